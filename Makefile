@@ -1,0 +1,40 @@
+# Every target sets up what it needs. Only Python 3.11+, git and make are assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+LAYERS := kernel projections policies board transports
+DIR ?= .
+
+.PHONY: setup check format test demo bench docs clean
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tallyboard needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,bench]'
+	mkdir -p .venv/typing/tallyboard
+	for layer in $(LAYERS); do ln -sfn ../../../$$layer .venv/typing/tallyboard/$$layer; done
+	touch $@
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+demo: $(READY)
+	$(BIN)/python examples/demo/run.py "$(DIR)"
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis .import_linter_cache

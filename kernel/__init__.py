@@ -1,0 +1,36 @@
+"""The journal, its one write path, and the protocols that features plug into.
+
+The names exported here are what a plug-in needs. The modules behind them are private.
+"""
+
+from tallyboard.kernel.event import Draft, Event, EventType
+from tallyboard.kernel.protocols import (
+    Context,
+    Decision,
+    ExtensionPoint,
+    Policy,
+    Projection,
+    Setting,
+)
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.scope import Caller, Scope, Topics
+from tallyboard.kernel.storage import Db, Table, View
+
+__all__ = [
+    "Caller",
+    "Context",
+    "Db",
+    "Decision",
+    "Draft",
+    "Event",
+    "EventType",
+    "ExtensionPoint",
+    "Policy",
+    "Projection",
+    "Refusal",
+    "Scope",
+    "Setting",
+    "Table",
+    "Topics",
+    "View",
+]

@@ -1,0 +1,42 @@
+"""Bodies too large for an event's text: a random id in the event's data, the SHA-256 in its text."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tallyboard.kernel import chain
+from tallyboard.kernel.storage import Artifacts
+
+ID = re.compile(r"[0-9a-f]{32}")
+
+
+class Artifact(NamedTuple):
+    id: str
+    sha256: str
+
+
+def save(store: Artifacts, chunks: Iterable[bytes]) -> Artifact:
+    artifact, digest = secrets.token_hex(16), hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+
+    store.put(artifact, hashed())
+    return Artifact(artifact, digest.hexdigest())
+
+
+def load(store: Artifacts, artifact: Artifact) -> Iterator[bytes]:
+    """The check comes after the last chunk, so trust none of them before that."""
+    digest = hashlib.sha256()
+    try:
+        for chunk in store.get(artifact.id):
+            digest.update(chunk)
+            yield chunk
+    except FileNotFoundError:
+        raise chain.damaged(f"Artifact {artifact.id} is missing") from None
+    if digest.hexdigest() != artifact.sha256:
+        raise chain.damaged(f"Artifact {artifact.id} does not match its hash")

@@ -1,0 +1,69 @@
+"""Artifacts as files in the board's folder."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tallyboard.kernel import limits
+from tallyboard.kernel.artifacts import ID
+from tallyboard.kernel.stores import faults
+
+
+def sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+class LocalArtifacts:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def put(self, artifact: str, chunks: Iterable[bytes]) -> None:
+        path = self._path(artifact)
+        try:
+            if not self._folder.exists():
+                self._folder.mkdir(exist_ok=True)
+                sync_folder(self._folder.parent)
+            with path.open("wb") as file:
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
+            sync_folder(self._folder)
+        except BaseException as error:
+            with suppress(OSError):
+                path.unlink()
+            if isinstance(error, OSError):
+                raise faults.from_os(error, str(self._folder.parent)) from error
+            raise
+
+    def get(self, artifact: str) -> Iterator[bytes]:
+        with self._path(artifact).open("rb") as file:
+            while chunk := file.read(limits.MIB):
+                yield chunk
+
+    def delete(self, artifact: str) -> None:
+        try:
+            self._path(artifact).unlink()
+            sync_folder(self._folder)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise faults.from_os(error, str(self._folder.parent)) from error
+
+    def older_than(self, age_s: float) -> Iterator[str]:
+        cutoff = time.time() - age_s
+        for path in self._folder.glob("*"):
+            with suppress(FileNotFoundError):
+                if ID.fullmatch(path.name) and path.stat().st_mtime < cutoff:
+                    yield path.name
+
+    def _path(self, artifact: str) -> Path:
+        # The id may come from an export that somebody else wrote.
+        if not ID.fullmatch(artifact):
+            raise FileNotFoundError(artifact)
+        return self._folder / artifact

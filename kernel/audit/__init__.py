@@ -1,0 +1,1 @@
+"""Exporting, verifying and restoring a journal. Everything here streams."""

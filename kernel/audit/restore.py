@@ -1,0 +1,60 @@
+"""Making a board from an export, all or nothing."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import BinaryIO
+
+from tallyboard.kernel import erasure, journal, limits, schema
+from tallyboard.kernel.audit.check import ChainCheck
+from tallyboard.kernel.audit.exported import Exported
+from tallyboard.kernel.audit.verify import Checked, Verified, replay_checked
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.rules import Catalog, Rules
+from tallyboard.kernel.storage import Db, Store
+
+
+def restore(
+    file: BinaryIO,
+    store: Store,
+    catalog: Catalog,
+    against: str | None = None,
+    progress: Progress | None = None,
+) -> Verified:
+    kept: list[str] = []
+
+    def keep(artifact: str, chunks: Iterable[bytes]) -> None:
+        kept.append(artifact)
+        store.artifacts.put(artifact, chunks)
+
+    occupied = False
+    try:
+        check = ChainCheck(against)
+        with store.writing(limits.LOCK_WAIT_S, bulk=True) as db:
+            occupied = journal.exists(db)
+            if occupied:
+                raise Refusal(
+                    "conflict",
+                    f"{store.location} already holds a board, and a journal is never overwritten. "
+                    "Replay into a new location, or move that board away first.",
+                )
+            rules = Rules(catalog)
+            journal.create(db)
+            schema.create(db, rules)
+            replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress)
+            schema.follow_switches(db, catalog).require_complete()
+    except BaseException as error:
+        if not occupied and not (isinstance(error, Refusal) and error.code in ("busy", "outcome_unknown")):
+            with suppress(Refusal):
+                for artifact in kept:
+                    store.artifacts.delete(artifact)
+            store.discard()
+        raise
+    erasure.finish(store)
+    return Verified(check.head.seq, check.head.cursor, check.erased)
+
+
+def _appended(db: Db, checked: Checked) -> Checked:
+    for record, fields in checked:
+        journal.append(db, record)
+        yield record, fields

@@ -1,0 +1,134 @@
+"""Verifying a board or an export, and comparing a board's projections with a replay."""
+
+import sqlite3
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import zip_longest
+from typing import Any, BinaryIO, NamedTuple
+
+import orjson
+
+from tallyboard.kernel import artifacts, chain, erasure, journal, schema
+from tallyboard.kernel.audit.check import ChainCheck, fault
+from tallyboard.kernel.audit.exported import Exported
+from tallyboard.kernel.canonical import canonical
+from tallyboard.kernel.chain import Record
+from tallyboard.kernel.clock import system_clock
+from tallyboard.kernel.event import Event
+from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.replay import Progress, replay
+from tallyboard.kernel.rules import Catalog, Rules
+from tallyboard.kernel.storage import Artifacts, Connection, Store, View
+from tallyboard.kernel.stores.sqlite import SqliteConnection
+
+Checked = Iterable[tuple[Record, dict[str, Any]]]
+
+
+class Verified(NamedTuple):
+    events: int
+    cursor: str
+    erased: int
+
+
+def verify_export(
+    file: BinaryIO, against: str | None = None, deep: Catalog | None = None, progress: Progress | None = None
+) -> Verified:
+    """With `deep`, also show that the export replays."""
+    check = ChainCheck(against)
+    checked = Exported(file, check)
+    if deep is None:
+        deque(checked, maxlen=0)
+    else:
+        with _scratch(Rules(deep)) as db:
+            replay_checked(db, Rules(deep), checked, check, 0, progress)
+    return Verified(check.head.seq, check.head.cursor, check.erased)
+
+
+def verify_board(
+    store: Store, against: str | None = None, deep: Catalog | None = None, progress: Progress | None = None
+) -> Verified:
+    """With `deep`, also compare every row of every projection with a replay."""
+    check = ChainCheck(against)
+    with store.reading() as view:
+        checked = _stored(view, store.artifacts, check)
+        if deep is None:
+            deque(checked, maxlen=0)
+        else:
+            rules = schema.current_rules(view, deep)
+            schema.refuse_if_newer(view, rules)
+            rules.require_complete()
+            total = view.all("SELECT coalesce(max(seq), 0) FROM journal")[0][0]
+            with _scratch(rules) as db:
+                replay_checked(db, rules, checked, check, total, progress)
+                _compare(view, db, rules)
+    return Verified(check.head.seq, check.head.cursor, check.erased)
+
+
+def replay_checked(
+    db: Connection, rules: Rules, checked: Checked, check: ChainCheck, total: int, progress: Progress | None
+) -> None:
+    """A well-chained journal can still be nonsense, since anyone can compute hashes."""
+
+    def events() -> Iterator[Event[Any]]:
+        return (chain.as_event(record, fields) for record, fields in checked)
+
+    try:
+        replay(db, rules, events(), total, progress)
+    except (LookupError, TypeError, ValueError, AttributeError, sqlite3.IntegrityError) as error:
+        raise fault(check.head.seq, f"it cannot be applied ({type(error).__name__}: {error})") from error
+
+
+def _stored(view: View, store: Artifacts, check: ChainCheck) -> Checked:
+    for record in journal.records(view):
+        seq = check.head.seq + 1
+        try:
+            fields = orjson.loads(record.body)
+            sound = type(fields) is dict and canonical(fields) == record.body
+        except ValueError:
+            sound = False
+        if not sound:
+            raise fault(seq, "its bytes are not canonical JSON")
+        sha256 = check.feed(record, fields)
+        if sha256 is not None:
+            try:
+                deque(artifacts.load(store, artifacts.Artifact(fields["data"]["artifact"], sha256)), maxlen=0)
+            except Refusal as refusal:
+                if refusal.code != "damaged":
+                    raise
+                raise fault(seq, "its artifact is missing or does not match its hash") from None
+        if fields["type"] == erasure.ERASED.name:
+            for erased in fields["data"]["seqs"]:
+                if journal.text(view, erased) is not None:
+                    raise fault(erased, f"its text is still there, although event {seq} erased it")
+        yield record, fields
+    check.finish()
+
+
+@contextmanager
+def _scratch(rules: Rules) -> Iterator[Connection]:
+    # With no name, SQLite keeps the database in a temporary file that nothing can outlive.
+    with closing(sqlite3.connect("", isolation_level=None, cached_statements=512)) as raw:
+        raw.execute("PRAGMA journal_mode = OFF")
+        raw.execute("BEGIN")
+        db = SqliteConnection(raw, system_clock)
+        journal.create(db)
+        schema.create(db, rules)
+        yield db
+
+
+def _compare(live: Connection, replayed: View, rules: Rules) -> None:
+    if not schema.is_current(live, rules):
+        raise Refusal("damaged", "The projections are missing or out of date. Run `tallyboard rebuild`.")
+    for projection in rules.projections:
+        for table in projection.tables:
+            sql = f"SELECT * FROM {table.name} ORDER BY {table.key}"
+            for found, expected in zip_longest(live.stream(sql), replayed.stream(sql)):
+                if found != expected:
+                    raise Refusal(
+                        "damaged",
+                        f"The journal is sound, but the {projection.name} projection differs from a replay: "
+                        f"table {table.name} has {quote(found, 300)} where the replay has "
+                        f"{quote(expected, 300)}. Run `tallyboard rebuild`.",
+                        {"projection": projection.name},
+                    )

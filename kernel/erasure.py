@@ -1,0 +1,95 @@
+"""Erasing free text while the chain stays whole, and the list of artifacts that events own."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypedDict
+
+from tallyboard.kernel import journal, limits, receipts
+from tallyboard.kernel.event import AUDITORS, Event, EventType
+from tallyboard.kernel.protocols import Context, Decision, Projection
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.storage import Db, Store, Table, View
+
+
+class Erased(TypedDict):
+    seqs: list[int]
+
+
+ERASED = EventType[Erased]("content.erased", guarded=False)
+
+# Set with the event, and cleared once the bytes have left the files.
+_PENDING = "erasing"
+# An artifact is written before its event, so a young one without an event may still get it.
+_ORPHAN_AGE_S = 3600
+
+
+def erase(ctx: Context, seqs: Iterable[int], reason: str) -> Decision[list[int]]:
+    wanted: set[int] = set()
+    for seq in seqs:
+        event = journal.event(ctx.view, seq)
+        if event is None:
+            raise Refusal("not_found", f"There is no event {seq}. `tallyboard events` lists them.")
+        if event.text is None and not event.erased:
+            raise Refusal("invalid", f"Event {seq} ({event.type}) has no free text. Name one that has.")
+        if event.text is not None:
+            wanted.add(seq)
+            receipt = receipts.covering(ctx.view, seq)
+            if receipt is not None and journal.text(ctx.view, receipt) is not None:
+                wanted.add(receipt)
+    if wanted:
+        yield ERASED({"seqs": sorted(wanted)}, audience=AUDITORS, text={"reason": reason})
+    return sorted(wanted)
+
+
+def pending(view: View) -> bool:
+    return journal.note(view, _PENDING) is not None
+
+
+def finish(store: Store) -> bool:
+    """Remove erased bytes from the files. False leaves the work to a later try, by any process."""
+    with store.reading() as view:
+        mark = journal.note(view, _PENDING)
+        if mark is None:
+            return True
+        doomed = view.all("SELECT id FROM artifacts WHERE erased = 1")
+    for (artifact,) in doomed:
+        store.artifacts.delete(artifact)
+    if not store.scrub():
+        return False
+    with store.writing(limits.LOCK_WAIT_S) as db:
+        if journal.note(db, _PENDING) == mark:
+            journal.set_note(db, _PENDING, None)
+    return True
+
+
+def sweep(store: Store) -> None:
+    """Delete artifacts whose command crashed before its event was written."""
+    old = list(store.artifacts.older_than(_ORPHAN_AGE_S))
+    with store.reading() as view:
+        orphans = [name for name in old if not view.one("SELECT 1 FROM artifacts WHERE id = ?", name)]
+    for artifact in orphans:
+        store.artifacts.delete(artifact)
+
+
+def record_artifact(db: Db, event: Event[Any]) -> None:
+    db.run("INSERT INTO artifacts VALUES (?, ?, 0)", event.data["artifact"], event.seq)
+
+
+def _erased(db: Db, event: Event[Erased]) -> None:
+    for seq in event.data["seqs"]:
+        journal.blank_text(db, seq)
+        db.run("UPDATE artifacts SET erased = 1 WHERE seq = ?", seq)
+    journal.set_note(db, _PENDING, str(event.seq))
+
+
+def _dump(view: View) -> Iterator[dict[str, Any]]:
+    for artifact, seq, erased in view.stream("SELECT id, seq, erased FROM artifacts ORDER BY seq"):
+        yield {"id": artifact, "seq": seq, "erased": bool(erased)}
+
+
+PROJECTION = Projection(
+    name="artifacts",
+    version=1,
+    tables=(Table("artifacts", "id TEXT, seq INTEGER NOT NULL, erased INTEGER NOT NULL", "id", ("(seq)",)),),
+    apply={ERASED: _erased},
+    dump=_dump,
+)

@@ -1,0 +1,70 @@
+"""Events: their types, the drafts that policies propose, and what the journal gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+D = TypeVar("D", bound=Mapping[str, Any])
+
+# The audience of events that only auditors and the operator may see.
+AUDITORS: tuple[str, ...] = ()
+
+
+class Draft(NamedTuple):
+    """A proposed event. With neither `topic` nor `audience`, everyone may see it."""
+
+    type: EventType[Any]
+    data: Mapping[str, Any]
+    about: str | None
+    topic: str | None
+    audience: Sequence[str] | None
+    text: Mapping[str, Any] | None
+
+
+@dataclass(frozen=True, eq=False)
+class EventType(Generic[D]):
+    """A kind of event, with the shape of its `data`. Call it to make a draft.
+
+    `upcast` turns the data of an older version into today's.
+    """
+
+    name: str
+    version: int = 1
+    wakes: bool = True
+    guarded: bool = True
+    upcast: Callable[[int, Mapping[str, Any]], D] | None = None
+
+    def __call__(
+        self,
+        data: D,
+        *,
+        about: str | None = None,
+        topic: str | None = None,
+        audience: Sequence[str] | None = None,
+        text: Mapping[str, Any] | None = None,
+    ) -> Draft:
+        return Draft(self, data, about, topic, audience, text)
+
+
+class Event(NamedTuple, Generic[D]):
+    """An event in the journal. `text` is None where there is none, or it was erased."""
+
+    seq: int
+    hash: bytes
+    at: int
+    board_ms: int
+    actor: str
+    type: str
+    v: int
+    data: D
+    cmd: int
+    by: str
+    grant: str | None
+    via: str | None
+    about: str | None
+    topic: str | None
+    audience: Sequence[str] | None
+    text: Mapping[str, Any] | None
+    erased: bool

@@ -1,0 +1,118 @@
+"""The tables that are not projections: the events, their texts, and the kernel's own notes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import orjson
+
+from tallyboard.kernel import chain
+from tallyboard.kernel.chain import Head, Record
+from tallyboard.kernel.event import Event
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.storage import Connection, Db, Store, Table, View, scalar
+
+JOURNAL = Table("journal", "seq INTEGER, hash BLOB NOT NULL, body BLOB NOT NULL", "seq")
+TEXTS = Table("texts", "seq INTEGER, content BLOB, salt BLOB, text BLOB", "seq")
+META = Table("meta", "name TEXT, value TEXT NOT NULL", "name")
+
+BATCH = 256
+
+_RECORDS = """
+    SELECT j.seq, j.hash, j.body, t.salt, t.text FROM journal j LEFT JOIN texts t ON t.seq = j.seq
+    WHERE j.seq > ? ORDER BY j.seq LIMIT ?"""
+
+
+def create(db: Connection) -> None:
+    db.create(JOURNAL, append_only=True)
+    db.create(TEXTS)
+    db.create(META)
+
+
+def exists(db: Connection) -> bool:
+    return JOURNAL.name in db.tables()
+
+
+def append(db: Db, record: Record) -> None:
+    db.run("INSERT INTO journal VALUES (?, ?, ?)", record.seq, record.hash, record.body)
+    if record.salt is not None and record.text is not None:
+        content = chain.content_hash(record.salt, record.text)
+        db.run("INSERT INTO texts VALUES (?, ?, ?, ?)", record.seq, content, record.salt, record.text)
+
+
+def head(view: View) -> Head:
+    row = view.one("SELECT seq, hash, body FROM journal ORDER BY seq DESC LIMIT 1")
+    if row is None:
+        raise chain.damaged("The journal has no events")
+    last = chain.unseal(Record(*row))
+    return Head(last.seq, last.hash, last.at, last.board_ms)
+
+
+def records(view: View, after: int = 0) -> Iterator[Record]:
+    while rows := view.all(_RECORDS, after, BATCH):
+        yield from map(Record._make, rows)
+        after = rows[-1][0]
+
+
+async def fetch(store: Store, after: int) -> list[Record]:
+    """The next batch. One shorter than `BATCH` reached the head."""
+    return [Record._make(row) for row in await store.fetch(_RECORDS, after, BATCH)]
+
+
+def events(view: View, after: int = 0) -> Iterator[Event[Any]]:
+    return map(chain.unseal, records(view, after))
+
+
+def events_backward(view: View, last: int, after: int) -> Iterator[Event[Any]]:
+    while last > after:
+        count = min(BATCH, last - after)
+        rows = view.all(_RECORDS, last - count, count)
+        yield from (chain.unseal(Record(*row)) for row in reversed(rows))
+        last -= count
+
+
+def event(view: View, seq: int) -> Event[Any] | None:
+    row = view.one(_RECORDS, seq - 1, 1)
+    return chain.unseal(Record(*row)) if row is not None and row[0] == seq else None
+
+
+def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
+    """The free text of an event; None if it has none or it was erased."""
+    if seq is None:
+        return None
+    row = view.one("SELECT content, salt, text FROM texts WHERE seq = ?", seq)
+    if row is None or row[2] is None:
+        return None
+    if chain.content_hash(row[1] or b"", row[2]) != row[0]:
+        raise chain.damaged(f"The text of event {seq} does not match its hash")
+    parsed: Mapping[str, Any] = orjson.loads(row[2])
+    return parsed
+
+
+def blank_text(db: Db, seq: int) -> None:
+    # Deleting the row could make SQLite move its neighbours and leave stray copies of them.
+    db.run("UPDATE texts SET content = NULL, salt = NULL, text = NULL WHERE seq = ?", seq)
+
+
+def position(view: View, cursor: str) -> int:
+    """The position that a cursor names, provided that it lies on this board's history."""
+    seq = chain.cursor_seq(cursor)
+    stored = scalar(view, "SELECT hash FROM journal WHERE seq = ?", seq) if seq else chain.NO_HEAD.hash
+    if stored is None or chain.cursor(seq, stored) != cursor:
+        why = "is past this journal's end" if stored is None else "is not in this journal"
+        raise Refusal(
+            "invalid",
+            f"Cursor {cursor} {why}: it comes from another board, or the history was changed. "
+            "Start again without it, and have the operator run `tallyboard verify --against` with it.",
+        )
+    return seq
+
+
+def note(view: View, name: str) -> str | None:
+    value: str | None = scalar(view, "SELECT value FROM meta WHERE name = ?", name)
+    return value
+
+
+def set_note(db: Db, name: str, value: str | None) -> None:
+    db.run("DELETE FROM meta WHERE name = ?", name)
+    if value is not None:
+        db.run("INSERT INTO meta VALUES (?, ?)", name, value)

@@ -1,0 +1,220 @@
+"""One process's hold on a board: it opens the store, and runs commands and queries against it."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tallyboard.kernel import chain, erasure, journal, limits, schema, settings
+from tallyboard.kernel.clock import BoardTime, Clock, Moment
+from tallyboard.kernel.event import Event
+from tallyboard.kernel.protocols import Context, Decision
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.rules import Catalog, Rules
+from tallyboard.kernel.scope import BOARD, Caller
+from tallyboard.kernel.storage import Connection, Db, Store, no_board
+from tallyboard.kernel.transaction import KERNEL, Command, Transaction, overdue
+from tallyboard.kernel.wake import Follower
+from tallyboard.kernel.writer import Writer
+
+T = TypeVar("T")
+
+Admit = Callable[[Context], Caller]
+
+_READER_THREADS = 4
+# Whoever holds the lock at start-up may be rebuilding a long journal.
+_REBUILD_WAIT_S = 600
+
+
+class _Behind(Exception):
+    """A read found something that has to be written first."""
+
+    def __init__(self, must: bool) -> None:
+        self.must = must
+
+
+@dataclass
+class _Arrival:
+    """A command that only lets policies hear of a reading caller."""
+
+    admit: Admit
+    policy: str = KERNEL
+
+    def decide(self, ctx: Context) -> Decision[None]:
+        yield from ()
+
+    def answer(self, ctx: Context, outcome: Any) -> list[Event[Any]]:
+        return ctx.written
+
+    def refused(self, ctx: Context, refusal: Refusal) -> list[Event[Any]]:
+        return []
+
+
+class Kernel:
+    def __init__(self, store: Store, catalog: Catalog, clock: Clock) -> None:
+        self.store = store
+        self.clock = clock
+        self.is_new = False
+        self.follower = Follower(store, clock, self._time_to_deadline)
+        self._catalog = catalog
+        self._time = BoardTime()
+        self._known: tuple[str | None, Rules] = (None, Rules(catalog))
+        self._readers = ThreadPoolExecutor(_READER_THREADS, "tallyboard-reader")
+        self._writer = Writer(self._begin, store.is_failure, self.follower.nudge)
+        self._write_failed = False
+
+    @property
+    def rules(self) -> Rules:
+        """The rules as last seen. A context has the current ones."""
+        return self._known[1]
+
+    async def open(self, name: str | None, founder: Caller = BOARD, progress: Progress | None = None) -> None:
+        """Get ready for use. Without a `name` for a new board, it must exist."""
+        self.is_new = await self.in_thread(lambda: self._open(name, founder, progress))
+
+    async def close(self) -> None:
+        self.follower.stop()
+        await self._writer.close()
+        await asyncio.to_thread(self._readers.shutdown)
+        await self.store.close()
+
+    async def write(self, command: Command[T], wait_s: float = limits.LOCK_WAIT_S) -> T:
+        return await self._writer.submit(lambda transaction: transaction.run(command), wait_s)
+
+    async def read(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
+        """Run a query once what is due has been written and the caller has been heard."""
+        written: list[Event[Any]] = []
+        try:
+            return await self.in_thread(lambda: self._read(query, admit, None))
+        except _Behind as behind:
+            arrival = _Arrival(admit or (lambda ctx: BOARD))
+            if behind.must:
+                written = await self.write(arrival)
+            else:
+                with suppress(Refusal):
+                    written = await self.write(arrival, limits.SHORT_LOCK_WAIT_S)
+        return await self.in_thread(lambda: self._read(query, admit, written))
+
+    async def peek(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
+        """Run a query against the journal as it stands, writing nothing."""
+        return await self.in_thread(lambda: self._read(query, admit, []))
+
+    async def jot(self, change: Callable[[Db, int], None]) -> None:
+        """Change a side table, given the wall time. Such a change may be lost."""
+        with suppress(Refusal):
+            await self._writer.submit(lambda t: change(t.db, t.ctx.wall_ms), limits.SHORT_LOCK_WAIT_S)
+
+    async def check(self) -> None:
+        """Refuse unless the board could take a write now."""
+        await self.in_thread(self.store.check)
+        await self.peek(lambda ctx: ctx.rules.require_complete())
+        if self._write_failed:
+            await self._writer.submit(_trial_write, limits.SHORT_LOCK_WAIT_S)
+            self._write_failed = False
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._readers, work)
+
+    def _open(self, name: str | None, founder: Caller, progress: Progress | None) -> bool:
+        with self.store.reading() as view:
+            exists = journal.exists(view)
+        if not exists and name is None:
+            raise no_board(self.store.location)
+        created = not exists and self._create(name or "", founder)
+        with self.store.reading() as view:
+            stale = self._is_stale(view)
+        if stale:
+            with self.store.writing(_REBUILD_WAIT_S, bulk=True) as db:
+                if self._is_stale(db):
+                    schema.rebuild(db, self._catalog, progress)
+        with self.store.reading() as view:
+            self._rules(view)
+        # What a crash left undone must not keep a read-only board from being read.
+        with suppress(Refusal):
+            erasure.finish(self.store)
+        return created
+
+    def _is_stale(self, db: Connection) -> bool:
+        rules = schema.current_rules(db, self._catalog)
+        schema.refuse_if_newer(db, rules)
+        return not schema.is_current(db, rules)
+
+    def _create(self, name: str, founder: Caller) -> bool:
+        with self.store.writing(limits.LOCK_WAIT_S) as db:
+            if journal.exists(db):
+                return False
+            rules = Rules(self._catalog)
+            journal.create(db)
+            schema.create(db, rules)
+            ctx = Context(db, BOARD, 0, db.wall_ms(), chain.NO_HEAD, rules, [])
+            draft = settings.CREATED({"id": secrets.token_hex(16), "name": name, "format": chain.FORMAT})
+            Transaction(db, ctx, self.store.is_failure).record(draft, founder)
+        return True
+
+    def _rules(self, db: Connection) -> Rules:
+        shape, rows = schema.fingerprint(db), settings.rows(db)
+        known_shape, rules = self._known
+        if shape != known_shape or rows != rules.setting_rows:
+            rules = Rules(self._catalog, rows)
+            schema.refuse_if_newer(db, rules)
+            if not schema.is_current(db, rules):
+                raise Refusal(
+                    "unavailable",
+                    "This board's projections were built by other code than this process runs. "
+                    "Restart it, or run `tallyboard rebuild`.",
+                )
+            self._known = (shape, rules)
+        return rules
+
+    def _context(self, db: Connection) -> tuple[Context, Moment]:
+        rules, head = self._rules(db), journal.head(db)
+        now = self._time.read(head, db.wall_ms)
+        return Context(db, BOARD, now.board_ms, now.wall_ms, head, rules, []), now
+
+    @contextmanager
+    def _begin(self, wait_s: float) -> Iterator[Transaction]:
+        try:
+            with self.store.writing(wait_s) as db:
+                ctx, now = self._context(db)
+                transaction = Transaction(db, ctx, self.store.is_failure)
+                if not ctx.rules.missing:
+                    if now.set_back:
+                        transaction.note_clock_set_back()
+                    transaction.append_due()
+                yield transaction
+        except Refusal as refusal:
+            self._write_failed |= refusal.code != "busy"
+            raise
+
+    def _read(
+        self, query: Callable[[Context], T], admit: Admit | None, written: list[Event[Any]] | None
+    ) -> T:
+        with self.store.reading() as view:
+            ctx, now = self._context(view)
+            if written is None and (now.set_back or any(overdue(ctx))):
+                raise _Behind(must=not now.set_back)
+            if admit:
+                ctx.caller = admit(ctx)
+                if written is None and any(next(hear(ctx), None) for _, hear in ctx.rules.on_call):
+                    raise _Behind(must=False)
+            ctx.written = written or []
+            return query(ctx)
+
+    async def _time_to_deadline(self) -> int | None:
+        def left_ms(ctx: Context) -> int | None:
+            named = (p.next_deadline(ctx.view) for p in ctx.rules.policies if p.next_deadline)
+            return min((at_ms - ctx.now_ms for at_ms in named if at_ms is not None), default=None)
+
+        return await self.read(left_ms)
+
+
+def _trial_write(transaction: Transaction) -> None:
+    """About as large as a few commands, since a nearly full disk may still take one row."""
+    journal.set_note(transaction.db, "trial", secrets.token_hex(128 * limits.KIB))
+    journal.set_note(transaction.db, "trial", None)

@@ -1,0 +1,81 @@
+"""Retry keys: the same agent and key get the first outcome."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypedDict
+
+from tallyboard.kernel import chain, journal
+from tallyboard.kernel.event import Event, EventType
+from tallyboard.kernel.protocols import Context, Decision, Projection
+from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.storage import Db, Table, View, scalar
+
+
+class Issued(TypedDict):
+    key: str
+    operation: str
+    outcome: Any
+
+
+ISSUED = EventType[Issued]("receipt.issued", wakes=False, guarded=False)
+
+
+class Retry(NamedTuple):
+    key: str
+    # A hash of the arguments. It is kept as erasable text, since it could confirm a guess at them.
+    fingerprint: str
+
+
+def once(ctx: Context, retry: Retry, decision: Decision[Any]) -> Decision[Any]:
+    """Run `decision` unless this key has an outcome already. Outcomes are JSON without free text."""
+    operation = ctx.caller.operation
+    seq = scalar(ctx.view, "SELECT seq FROM receipts WHERE agent = ? AND key = ?", ctx.agent, retry.key)
+    if seq is None:
+        outcome = yield from decision
+        yield ISSUED(
+            {"key": retry.key, "operation": operation, "outcome": outcome},
+            audience=[ctx.agent],
+            text={"fingerprint": retry.fingerprint},
+        )
+        return outcome
+    first = journal.event(ctx.view, seq)
+    if first is None:
+        raise chain.damaged(f"Event {seq} is missing")
+    differs = first.text is not None and first.text["fingerprint"] != retry.fingerprint
+    if differs or first.data["operation"] != operation:
+        raise Refusal(
+            "invalid",
+            f"Key {quote(retry.key)} was used for {first.data['operation']} with other arguments. "
+            "Repeat that call exactly, or use a new key.",
+        )
+    return first.data["outcome"]
+
+
+def covering(view: View, seq: int) -> int | None:
+    """The receipt of the command that event `seq` belongs to."""
+    row = view.one("SELECT seq, cmd FROM receipts WHERE seq >= ? ORDER BY seq LIMIT 1", seq)
+    return row[0] if row is not None and row[1] <= seq else None
+
+
+def _issued(db: Db, event: Event[Issued]) -> None:
+    db.run("INSERT INTO receipts VALUES (?, ?, ?, ?)", event.actor, event.data["key"], event.seq, event.cmd)
+
+
+def _dump(view: View) -> Iterator[dict[str, Any]]:
+    for agent, key, seq in view.stream("SELECT agent, key, seq FROM receipts ORDER BY seq"):
+        yield {"agent": agent, "key": key, "seq": seq}
+
+
+PROJECTION = Projection(
+    name="receipts",
+    version=1,
+    tables=(
+        Table(
+            "receipts",
+            "agent TEXT, key TEXT, seq INTEGER NOT NULL, cmd INTEGER NOT NULL",
+            "agent, key",
+            indexes=("(seq)",),
+        ),
+    ),
+    apply={ISSUED: _issued},
+    dump=_dump,
+)

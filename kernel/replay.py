@@ -1,0 +1,60 @@
+"""The one way that events become projections, live and in every replay."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tallyboard.kernel import erasure, settings
+from tallyboard.kernel.chain import FORMAT
+from tallyboard.kernel.event import Event
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.storage import Db
+
+# Told how many events are done, and how many there are in all (0 if that is not known).
+Progress = Callable[[int, int], None]
+
+_REPORT_EVERY = 1000
+
+
+def apply(db: Db, rules: Rules, event: Event[Any]) -> None:
+    if "artifact" in event.data:
+        erasure.record_artifact(db, event)
+    kind = rules.types.get(event.type)
+    if kind is None:
+        return
+    if event.v > kind.version:
+        raise _from_the_future(f"Event {event.seq} is version {event.v} of {event.type}")
+    if event.v < kind.version and kind.upcast:
+        event = event._replace(data=kind.upcast(event.v, event.data))
+    for handler in rules.handlers[event.type]:
+        handler(db, event)
+    if kind is erasure.ERASED:
+        for projection in rules.projections:
+            if projection.forget:
+                projection.forget(db, event.data["seqs"])
+
+
+def replay(
+    db: Db, rules: Rules, events: Iterable[Event[Any]], total: int = 0, progress: Progress | None = None
+) -> None:
+    """Apply a journal from its start. No policy runs, no clock is read."""
+    plugged_in = set(rules.switches)
+    seq = 0
+    for event in events:
+        seq = event.seq
+        if event.type == settings.CREATED.name and event.data["format"] > FORMAT:
+            raise _from_the_future(f"The journal has format {event.data['format']}")
+        if event.type == settings.CHANGED.name and event.data["name"].startswith(settings.SWITCH):
+            plugged_in.add(event.data["name"].removeprefix(settings.SWITCH))
+        # A switched-off plug-in's events have no owner and are skipped. Any other would be lost.
+        if event.type not in rules.types and event.by not in plugged_in:
+            raise _from_the_future(f"Event {seq} has the unknown type {event.type}")
+        apply(db, rules, event)
+        if progress and seq % _REPORT_EVERY == 0:
+            progress(seq, total)
+    if progress:
+        progress(seq, seq)
+
+
+def _from_the_future(what: str) -> Refusal:
+    return Refusal("unavailable", f"{what}, which only a newer Tallyboard understands. Upgrade this one.")

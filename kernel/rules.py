@@ -1,0 +1,105 @@
+"""Which projections and policies this process has, and which of them a board has switched on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import orjson
+
+from tallyboard.kernel import erasure, receipts, settings
+from tallyboard.kernel.event import Event, EventType
+from tallyboard.kernel.protocols import Context, Decision, ExtensionPoint, Policy, Projection, Setting
+from tallyboard.kernel.refusal import Refusal, listing
+from tallyboard.kernel.storage import Db, Row
+
+T = TypeVar("T")
+
+_KERNEL = (settings.PROJECTION, receipts.PROJECTION, erasure.PROJECTION)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The code that a process can run.
+
+    `required` policies are always on. `optional` ones are loaded by name once a board switches them on,
+    or if they are in `on_by_default`.
+    """
+
+    projections: Sequence[Projection]
+    required: Sequence[Policy]
+    optional: Mapping[str, Callable[[], Policy]] = field(default_factory=dict)
+    on_by_default: frozenset[str] = frozenset()
+
+
+class Rules:
+    """A catalog under one board's settings, indexed for the write path."""
+
+    def __init__(self, catalog: Catalog, setting_rows: Sequence[Row] = ()) -> None:
+        self.catalog = catalog
+        self.setting_rows = setting_rows
+        self.values: dict[str, Any] = {name: orjson.loads(value) for name, value in setting_rows}
+        self.switches = dict.fromkeys(catalog.optional, False) | dict.fromkeys(catalog.on_by_default, True)
+        for name, value in self.values.items():
+            if name.startswith(settings.SWITCH):
+                self.switches[name.removeprefix(settings.SWITCH)] = value
+        self.missing: list[str] = []
+        self.policies = [*catalog.required, *self._load_optional()]
+        brought = (projection for policy in self.policies for projection in policy.projections)
+        self.projections = list(dict.fromkeys((*_KERNEL, *catalog.projections, *brought)))
+        self._index()
+
+    def _load_optional(self) -> list[Policy]:
+        loaded = []
+        for name in sorted(name for name, on in self.switches.items() if on):
+            if name not in self.catalog.optional:
+                self.missing.append(f"{name} (not installed)")
+                continue
+            try:
+                loaded.append(self.catalog.optional[name]())
+            except Exception as error:
+                self.missing.append(f"{name} ({type(error).__name__}: {error})")
+        return loaded
+
+    def _index(self) -> None:
+        self.types: dict[str, EventType[Any]] = {}
+        self.handlers: dict[str, list[Callable[[Db, Event[Any]], None]]] = defaultdict(list)
+        for projection in self.projections:
+            for kind, handler in projection.apply.items():
+                self.types[kind.name] = kind
+                self.handlers[kind.name].append(handler)
+        self.reactions: dict[str, list[tuple[str, Callable[[Context, Event[Any]], Decision[None]]]]] = {}
+        self._provided: dict[ExtensionPoint[Any], list[Any]] = {}
+        for policy in self.policies:
+            for kind, react in policy.react.items():
+                self.reactions.setdefault(kind.name, []).append((policy.name, react))
+            for point, value in policy.provides:
+                self._provided.setdefault(point, []).append(value)
+        self.guards = [policy.guard for policy in self.policies if policy.guard]
+        self.on_call = [(policy.name, policy.on_call) for policy in self.policies if policy.on_call]
+
+    def extensions(self, point: ExtensionPoint[T]) -> Sequence[T]:
+        return self._provided.get(point, ())
+
+    def wakes(self, event: Event[Any]) -> bool:
+        kind = self.types.get(event.type)
+        return kind is None or kind.wakes
+
+    def known_settings(self) -> dict[str, Setting[Any]]:
+        known = {setting.name: setting for policy in self.policies for setting in policy.settings}
+        summaries = {policy.name: policy.summary for policy in self.policies}
+        for name in sorted(self.switches):
+            switch = settings.SWITCH + name
+            summary = summaries.get(name) or f"Whether the policy {name} is on."
+            known[switch] = Setting.switch(switch, name in self.catalog.on_by_default, summary)
+        return known
+
+    def require_complete(self) -> None:
+        if self.missing:
+            raise Refusal(
+                "unavailable",
+                f"This board runs a policy that this process cannot load: {listing(self.missing)}. "
+                "Install its package, or switch it off with `tallyboard config policy.NAME false`.",
+            )

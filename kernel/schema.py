@@ -1,0 +1,108 @@
+"""Keeps the projections' tables in step with the code, by rebuilding them from the journal."""
+
+from typing import Any
+
+import orjson
+
+from tallyboard.kernel import journal, settings
+from tallyboard.kernel.canonical import compact
+from tallyboard.kernel.protocols import Projection
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.replay import Progress, replay
+from tallyboard.kernel.rules import Catalog, Rules
+from tallyboard.kernel.storage import Connection, View
+
+_NOTE = "projections"
+
+
+def _stamp(projection: Projection, rules: Rules) -> dict[str, Any]:
+    owners = [p.name for p in rules.policies if projection in p.projections and p.name in rules.switches]
+    return {
+        "version": projection.version,
+        "events": {kind.name: kind.version for kind in projection.apply},
+        "tables": [table.name for table in projection.tables],
+        "policy": owners[0] if owners else None,
+    }
+
+
+def _stamps(rules: Rules) -> dict[str, Any]:
+    return {projection.name: _stamp(projection, rules) for projection in rules.projections}
+
+
+def _built(view: View) -> dict[str, Any]:
+    built: dict[str, Any] = orjson.loads(journal.note(view, _NOTE) or "{}")
+    return built
+
+
+def fingerprint(view: View) -> str | None:
+    """Changes whenever any process rebuilds the projections in another shape."""
+    return journal.note(view, _NOTE)
+
+
+def refuse_if_newer(view: View, rules: Rules) -> None:
+    """Versions only rise: a process never writes to, or rebuilds, what newer code has built."""
+    mine = _stamps(rules)
+    for name, built in _built(view).items():
+        own = mine.get(name)
+        if own is None and built["policy"] is not None:
+            continue
+        if (
+            own is None
+            or built["version"] > own["version"]
+            or any(version > own["events"].get(kind, 0) for kind, version in built["events"].items())
+        ):
+            raise Refusal(
+                "unavailable",
+                f"A newer Tallyboard has upgraded this board (its {name} projection). "
+                "Upgrade this installation if you have not, and restart this process.",
+            )
+
+
+def is_current(db: Connection, rules: Rules) -> bool:
+    wanted = {t.name for p in rules.projections for t in (*p.tables, *p.side_tables)}
+    built = _built(db)
+    return wanted <= db.tables() and all(built.get(name) == own for name, own in _stamps(rules).items())
+
+
+def current_rules(db: Connection, catalog: Catalog) -> Rules:
+    return Rules(catalog, settings.rows(db) if "settings" in db.tables() else ())
+
+
+def create(db: Connection, rules: Rules) -> None:
+    """Replace all projections with empty ones."""
+    stamps = _stamps(rules)
+    for stamp in (*_built(db).values(), *stamps.values()):
+        for name in stamp["tables"]:
+            db.run(f"DROP TABLE IF EXISTS {name}")
+    present = db.tables()
+    for projection in rules.projections:
+        for table in (*projection.tables, *projection.side_tables):
+            if table.name not in present:
+                db.create(table)
+    journal.set_note(db, _NOTE, compact(stamps))
+
+
+def rebuild(db: Connection, catalog: Catalog, progress: Progress | None = None) -> Rules:
+    rules = current_rules(db, catalog)
+    refuse_if_newer(db, rules)
+    total = journal.head(db).seq
+    while True:
+        create(db, rules)
+        replay(db, rules, journal.events(db), total, progress)
+        # Where the settings were themselves lost, only now is it known which plug-ins are on.
+        used, rules = rules, current_rules(db, catalog)
+        rules.require_complete()
+        if used.projections == rules.projections:
+            return rules
+
+
+def follow_switches(db: Connection, catalog: Catalog) -> Rules:
+    """After a setting changed: drop what a switched-off policy brought, build what a new one brings."""
+    rules = current_rules(db, catalog)
+    built, mine = _built(db), _stamps(rules)
+    for name, stamp in list(built.items()):
+        if name not in mine and not rules.switches.get(stamp["policy"]):
+            for table in built.pop(name)["tables"]:
+                db.run(f"DROP TABLE IF EXISTS {table}")
+    journal.set_note(db, _NOTE, compact(built))
+    return rules if is_current(db, rules) else rebuild(db, catalog)

@@ -1,0 +1,176 @@
+"""Who is calling, and what they may see."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from tallyboard.kernel import limits
+from tallyboard.kernel.event import Event
+from tallyboard.kernel.refusal import Refusal, quote
+
+_ASCII_SEGMENT = re.compile(r"[A-Za-z0-9_-]+")
+
+
+def is_word(text: str, also: str = "") -> bool:
+    """Whether `text` is letters, marks and digits of any script, and characters from `also`."""
+    return bool(text) and all(c in also or unicodedata.category(c)[0] in "LMN" for c in text)
+
+
+def parse_topic(text: str) -> str:
+    topic = unicodedata.normalize("NFC", text)
+    if len(topic) > limits.NAME_CHARS:
+        raise Refusal("too_large", f"A topic has at most {limits.NAME_CHARS} characters. Shorten it.")
+    if not all(_ASCII_SEGMENT.fullmatch(part) or is_word(part, "_-") for part in topic.split(".")):
+        raise Refusal(
+            "invalid",
+            f"{quote(text)} is not a topic. Use words of letters, digits, _ and -, joined by dots: api.auth.",
+        )
+    return topic
+
+
+class Pattern(NamedTuple):
+    """`a.b` exactly, `a.*` one level below, or `a.**` it and all below."""
+
+    root: str
+    reach: Literal["", "*", "**"]
+
+    @classmethod
+    def parse(cls, text: str) -> Pattern:
+        root, dot, last = text.rpartition(".")
+        wild = last in ("*", "**")
+        if "*" in (root if wild else text):
+            raise Refusal(
+                "invalid", f"{quote(text)} is not a topic pattern. Use a.b, a.* (one level), a.** or **."
+            )
+        if not wild:
+            return cls(parse_topic(text), "")
+        return cls(parse_topic(root) if dot else "", "*" if last == "*" else "**")
+
+    def __str__(self) -> str:
+        return ".".join(part for part in self if part)
+
+    def covers(self, topic: str) -> bool:
+        if self.reach == "*":
+            return bool(topic) and topic.rpartition(".")[0] == self.root
+        if self.reach == "**" and (not self.root or topic.startswith(self.root + ".")):
+            return True
+        return topic == self.root
+
+    def meet(self, other: Pattern) -> Pattern | None:
+        """The topics in both, which are always one pattern or none."""
+        narrow, wide = sorted((self, other), key=lambda p: (len(p.reach), -len(p.root)))
+        if narrow.reach == "*" and wide.reach == "*":
+            return narrow if narrow == wide else None
+        if wide.covers(narrow.root):
+            return narrow
+        if narrow.reach == "*" and narrow.covers(wide.root):
+            return Pattern(wide.root, "")
+        return None
+
+    def sql(self, column: str) -> tuple[str, tuple[Any, ...]]:
+        if not self.reach:
+            return f"{column} = ?", (self.root,)
+        if not self.root:
+            return ("1 = 1" if self.reach == "**" else f"{column} NOT LIKE '%.%'"), ()
+        # "/" follows "." in byte order, so this range is everything below the root.
+        below, bounds = f"{column} > ? AND {column} < ?", (self.root + ".", self.root + "/")
+        if self.reach == "**":
+            return f"({column} = ? OR ({below}))", (self.root, *bounds)
+        return f"({below} AND substr({column}, {len(self.root) + 2}) NOT LIKE '%.%')", bounds
+
+
+_ALL = Pattern("", "**")
+
+
+class Topics(NamedTuple):
+    """A set of topics, as patterns."""
+
+    patterns: tuple[Pattern, ...]
+
+    @classmethod
+    def parse(cls, texts: Iterable[str]) -> Topics:
+        return cls(tuple(Pattern.parse(text) for text in texts))
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.patterns))
+
+    @property
+    def is_all(self) -> bool:
+        return _ALL in self.patterns
+
+    def covers(self, topic: str) -> bool:
+        return any(pattern.covers(topic) for pattern in self.patterns)
+
+    def narrow(self, pattern: str | None) -> Topics:
+        """The part of these topics that a caller named. Naming none of them is forbidden."""
+        if pattern is None:
+            return self
+        wanted = Pattern.parse(pattern)
+        both = tuple(met for own in self.patterns if (met := own.meet(wanted)))
+        if not both:
+            raise Refusal(
+                "forbidden",
+                f"Topic {pattern} is outside your grant, which covers {self}. "
+                "Use one of those, or ask the operator for a wider grant.",
+            )
+        return Topics(both)
+
+    def sql(self, column: str = "topic") -> tuple[str, tuple[Any, ...]]:
+        """A condition on `column`, and its parameters."""
+        parts = [pattern.sql(column) for pattern in self.patterns]
+        condition = " OR ".join(text for text, _ in parts) or "1 = 0"
+        return f"({condition})", tuple(value for _, values in parts for value in values)
+
+
+ALL_TOPICS = Topics((_ALL,))
+
+
+class Scope(NamedTuple):
+    """The one filter for events, wakes and queries."""
+
+    topics: Topics
+    agent: str | None = None
+    audits: bool = False
+
+    def allows(self, topic: str | None, audience: Sequence[str] | None = None) -> bool:
+        if self.audits:
+            return True
+        if audience is not None and self.agent not in audience:
+            return False
+        return topic is None or self.topics.covers(topic)
+
+    def sees(self, event: Event[Any]) -> bool:
+        return self.allows(event.topic, event.audience)
+
+
+class Caller(NamedTuple):
+    """`grant` is None for a process that opened the board itself, with no token."""
+
+    scope: Scope
+    role: str
+    grant: str | None = None
+    via: str | None = None
+    operation: str = ""
+    # False when the call is made for the agent and shows nothing about whether it is still there.
+    heard: bool = True
+    # Whether this call puts the agent's name on the board, if it is new.
+    joins: bool = False
+    # Where the journal stood when this call began to wait.
+    parked_at: int | None = None
+    # Whether this process renews the agent's claims for it.
+    keeps_alive: bool = False
+
+    @property
+    def agent(self) -> str | None:
+        return self.scope.agent
+
+    @property
+    def actor(self) -> str:
+        return self.scope.agent or self.grant or "anonymous"
+
+
+# The actor of events that time causes.
+BOARD = Caller(Scope(ALL_TOPICS, "board", audits=True), role="operator", heard=False)

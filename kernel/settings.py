@@ -1,0 +1,82 @@
+"""The board's identity and its settings. Both are events, so every process follows the same rules."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypedDict
+
+import orjson
+
+from tallyboard.kernel import chain
+from tallyboard.kernel.canonical import compact
+from tallyboard.kernel.event import Event, EventType
+from tallyboard.kernel.protocols import Projection
+from tallyboard.kernel.storage import Db, Row, Table, View
+
+
+class Created(TypedDict):
+    id: str
+    name: str
+    format: int
+
+
+class Changed(TypedDict):
+    name: str
+    # None goes back to the default.
+    value: Any
+
+
+class SetBack(TypedDict):
+    by_ms: int
+
+
+CREATED = EventType[Created]("board.created", guarded=False)
+# No guard may stand in the way of switching that guard off.
+CHANGED = EventType[Changed]("setting.changed", guarded=False)
+CLOCK_SET_BACK = EventType[SetBack]("clock.set_back", wakes=False, guarded=False)
+
+# A policy is switched by the setting of this prefix and its name.
+SWITCH = "policy."
+
+
+class Identity(NamedTuple):
+    id: str
+    name: str
+    format: int
+
+
+def identity(view: View) -> Identity:
+    row = view.one("SELECT id, name, format FROM board")
+    if row is None:
+        raise chain.damaged("The board has no identity")
+    return Identity(*row)
+
+
+def rows(view: View) -> list[Row]:
+    return view.all("SELECT name, value FROM settings ORDER BY name")
+
+
+def _created(db: Db, event: Event[Created]) -> None:
+    data = event.data
+    db.run("INSERT INTO board VALUES (?, ?, ?)", data["id"], data["name"], data["format"])
+
+
+def _changed(db: Db, event: Event[Changed]) -> None:
+    db.run("DELETE FROM settings WHERE name = ?", event.data["name"])
+    if event.data["value"] is not None:
+        db.run("INSERT INTO settings VALUES (?, ?)", event.data["name"], compact(event.data["value"]))
+
+
+def _dump(view: View) -> Iterator[dict[str, Any]]:
+    for name, value in rows(view):
+        yield {"name": name, "value": orjson.loads(value)}
+
+
+PROJECTION = Projection(
+    name="settings",
+    version=1,
+    tables=(
+        Table("board", "id TEXT, name TEXT NOT NULL, format INTEGER NOT NULL", "id"),
+        Table("settings", "name TEXT, value TEXT NOT NULL", "name"),
+    ),
+    apply={CREATED: _created, CHANGED: _changed, CLOCK_SET_BACK: lambda db, event: None},
+    dump=_dump,
+)

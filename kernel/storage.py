@@ -1,0 +1,116 @@
+"""What the kernel needs from a database and from an artifact store."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tallyboard.kernel.refusal import Refusal
+
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`columns` uses the types INTEGER, TEXT and BLOB. An index is `(columns)`, with or without a WHERE."""
+
+    name: str
+    columns: str
+    key: str
+    indexes: tuple[str, ...] = ()
+
+
+class View(Protocol):
+    """One consistent, read-only state of the board. SQL takes `?` parameters and must suit every store."""
+
+    def one(self, sql: str, *params: Any) -> Row | None: ...
+
+    def all(self, sql: str, *params: Any) -> list[Row]: ...
+
+    def stream(self, sql: str, *params: Any) -> Iterator[Row]:
+        """Like `all`, in bounded memory."""
+
+
+class Db(View, Protocol):
+    """The open write transaction. Only projections change it."""
+
+    def run(self, sql: str, *params: Any) -> None: ...
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+
+class Connection(Db, Protocol):
+    """What only the kernel does with a transaction."""
+
+    def wall_ms(self) -> int: ...
+
+    def tables(self) -> set[str]: ...
+
+    def create(self, table: Table, *, append_only: bool = False) -> None: ...
+
+
+class Artifacts(Protocol):
+    """Large bodies, by random id."""
+
+    def put(self, artifact: str, chunks: Iterable[bytes]) -> None:
+        """Returns once the bytes are durable."""
+
+    def get(self, artifact: str) -> Iterator[bytes]:
+        """Raises FileNotFoundError when there is no such artifact."""
+
+    def delete(self, artifact: str) -> None: ...
+
+    def older_than(self, age_s: float) -> Iterator[str]: ...
+
+
+class Store(Protocol):
+    """A board's database. Failures of the store itself leave these methods as refusals."""
+
+    # For messages: never holds a password.
+    location: str
+    artifacts: Artifacts
+
+    def writing(self, wait_s: float, *, bulk: bool = False) -> AbstractContextManager[Connection]:
+        """Hold the board's write lock over one transaction, durable when the block has ended."""
+
+    def reading(self) -> AbstractContextManager[Connection]: ...
+
+    async def fetch(self, sql: str, *params: Any) -> list[Row]:
+        """One read, for those who follow the journal from the event loop."""
+
+    def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        """Until `stop` is set, call `changed` whenever another process may have committed."""
+
+    def scrub(self) -> bool:
+        """Remove deleted bytes from the files. False if a reader is in the way."""
+
+    def check(self) -> None:
+        """Refuse if a write is bound to fail."""
+
+    def is_failure(self, error: BaseException) -> bool:
+        """Whether the store failed, rather than one statement being wrong."""
+
+    def discard(self) -> None:
+        """Remove what this process set up for a board that was then never made."""
+
+    async def close(self) -> None: ...
+
+
+def no_board(location: str) -> Refusal:
+    return Refusal(
+        "not_found",
+        f"There is no board at {location}. Create one with `tallyboard init`, or name another with --board.",
+    )
+
+
+def scalar(view: View, sql: str, *params: Any) -> Any:
+    """The first column of the first row, or None."""
+    row = view.one(sql, *params)
+    return None if row is None else row[0]
+
+
+def marks(count: int) -> str:
+    return ", ".join("?" * count)

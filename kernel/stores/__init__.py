@@ -1,0 +1,27 @@
+"""The databases that can hold a board."""
+
+from pathlib import Path
+
+from tallyboard.kernel.clock import Clock
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.storage import Store
+
+
+def is_postgres(location: str) -> bool:
+    return location.startswith(("postgresql://", "postgres://"))
+
+
+def open_store(location: str, *, create: bool, clock: Clock | None = None) -> Store:
+    """`location` is a folder or a PostgreSQL URL. Without a `clock`, the store's own is used."""
+    if not is_postgres(location):
+        from tallyboard.kernel.stores.sqlite import SqliteStore
+
+        return SqliteStore(Path(location), create=create, clock=clock)
+    try:
+        from tallyboard.kernel.stores.postgres import PostgresStore
+    except ImportError as error:
+        raise Refusal(
+            "unavailable",
+            f"A PostgreSQL board needs psycopg ({error}). Install Tallyboard with its `postgres` extra.",
+        ) from None
+    return PostgresStore(location, clock=clock)

@@ -1,0 +1,47 @@
+"""What to tell a user when the place that holds the board fails."""
+
+import errno
+
+from tallyboard.kernel import limits
+from tallyboard.kernel.refusal import Refusal
+
+
+def busy(location: str) -> Refusal:
+    return Refusal(
+        "busy",
+        f"Another process has held the write lock of {location} for over {limits.LOCK_WAIT_S} s, and "
+        "nothing was written. Try again; if this lasts, resume or end the process that is frozen.",
+    )
+
+
+def outcome_unknown(cause: object) -> Refusal:
+    return Refusal(
+        "outcome_unknown",
+        f"The commit failed midway ({cause}), so the write may or may not have happened. "
+        "Check the board's disk or connection, then retry with the same key.",
+    )
+
+
+def disk_full(location: str) -> Refusal:
+    return Refusal(
+        "unavailable",
+        f"The disk that holds {location} is full, and nothing was written. Free some space, then try again.",
+    )
+
+
+def read_only(location: str) -> Refusal:
+    return Refusal(
+        "unavailable",
+        f"{location} is read-only or closed to this user, and nothing was written. "
+        "Give this user permission to write there, or name another board with --board.",
+    )
+
+
+def from_os(error: OSError, location: str) -> Refusal:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return disk_full(location)
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return read_only(location)
+    if error.errno in (errno.ENOTDIR, errno.EEXIST):
+        return Refusal("invalid", f"{location} is not a folder. Give --board the folder of a board.")
+    return Refusal("unavailable", f"Cannot use {location}: {error.strerror}. Mend that, then try again.")

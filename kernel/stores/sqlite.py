@@ -1,0 +1,306 @@
+"""A board in a folder, shared by any number of processes with no daemon."""
+
+import asyncio
+import os
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from tallyboard.kernel import chain, limits
+from tallyboard.kernel.artifacts.local import LocalArtifacts, sync_folder
+from tallyboard.kernel.clock import Clock, system_clock
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.storage import Artifacts, Row, Table, no_board
+from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores.filelock import FileLock
+
+DATABASE = "board.db"
+
+_POLL_S = 0.02
+_SCRUB_WAIT_MS = 2000
+_LOW_DISK_BYTES = limits.MIB
+_WRITER_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    # On macOS a plain fsync stops at the drive's cache.
+    "fullfsync = ON",
+    "secure_delete = ON",
+    # Without it, INSERT OR REPLACE passes the append-only triggers.
+    "recursive_triggers = ON",
+    f"journal_size_limit = {16 * limits.MIB}",
+)
+_FAILURES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+def _code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+class SqliteConnection:
+    def __init__(self, raw: sqlite3.Connection, clock: Clock) -> None:
+        self.raw = raw
+        self.wall_ms = clock
+
+    def one(self, sql: str, *params: Any) -> Row | None:
+        row: Row | None = self.raw.execute(sql, params).fetchone()
+        return row
+
+    def all(self, sql: str, *params: Any) -> list[Row]:
+        return self.raw.execute(sql, params).fetchall()
+
+    def stream(self, sql: str, *params: Any) -> Iterator[Row]:
+        return self.raw.execute(sql, params)
+
+    def run(self, sql: str, *params: Any) -> None:
+        self.raw.execute(sql, params)
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self.raw.executemany(sql, rows)
+
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+    def create(self, table: Table, *, append_only: bool = False) -> None:
+        layout = "" if table.columns.startswith(f"{table.key} INTEGER") else " WITHOUT ROWID"
+        self.run(f"CREATE TABLE {table.name} ({table.columns}, PRIMARY KEY ({table.key})){layout}")
+        for number, index in enumerate(table.indexes):
+            self.run(f"CREATE INDEX {table.name}_{number} ON {table.name} {index}")
+        for change in ("UPDATE", "DELETE") if append_only else ():
+            self.run(
+                f"CREATE TRIGGER {table.name}_no_{change.lower()} BEFORE {change} ON {table.name} "
+                f"BEGIN SELECT RAISE(ABORT, 'the {table.name} is append-only'); END"
+            )
+
+
+class SqliteStore:
+    def __init__(self, folder: Path, *, create: bool, clock: Clock | None = None) -> None:
+        self.location = str(folder)
+        self.artifacts: Artifacts = LocalArtifacts(folder / "artifacts")
+        self._folder = folder
+        self._path = folder / DATABASE
+        self._clock = clock or system_clock
+        self._turn = threading.Lock()
+        self._lock: FileLock | None = None
+        self._writer: SqliteConnection | None = None
+        self._readers: list[SqliteConnection] = []
+        self._tail: asyncio.Task[aiosqlite.Connection] | None = None
+        self._made_folder = self._made_file = False
+        with self._explained():
+            if not self._path.exists():
+                if not create:
+                    raise no_board(self.location)
+                self._make_files()
+            self._inode = self._path.stat().st_ino
+
+    @contextmanager
+    def writing(self, wait_s: float, *, bulk: bool = False) -> Iterator[SqliteConnection]:
+        with self._explained(), self._locked(wait_s) as db:
+            if bulk:
+                # Savepoints are faster in memory, but a bulk change must not grow there.
+                db.run("PRAGMA temp_store = FILE")
+            try:
+                db.run("BEGIN IMMEDIATE")
+                yield db
+                self._commit(db)
+            finally:
+                if db.raw.in_transaction:
+                    db.raw.rollback()
+                if bulk:
+                    db.run("PRAGMA temp_store = MEMORY")
+
+    @contextmanager
+    def reading(self) -> Iterator[SqliteConnection]:
+        with self._explained():
+            try:
+                view = self._readers.pop()
+            except IndexError:
+                view = SqliteConnection(self._connect(), self._clock)
+                view.run("PRAGMA query_only = ON")
+            try:
+                view.run("BEGIN")
+                yield view
+            finally:
+                view.raw.rollback()
+                self._readers.append(view)
+
+    async def fetch(self, sql: str, *params: Any) -> list[Row]:
+        if self._tail is None:
+            self._tail = asyncio.create_task(self._connect_async())
+        with self._explained():
+            # Shielded, because a connection that is opened and then forgotten hangs the exit.
+            connection = await asyncio.shield(self._tail)
+            return [tuple(row) for row in await connection.execute_fetchall(sql, params)]
+
+    def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        while not stop.is_set():
+            with suppress(sqlite3.Error), closing(self._connect()) as raw:
+                seen = None
+                while not stop.is_set():
+                    version = raw.execute("PRAGMA data_version").fetchone()
+                    if version != seen:
+                        seen = version
+                        changed()
+                    time.sleep(_POLL_S)
+            stop.wait(1)
+
+    def scrub(self) -> bool:
+        with self._explained(), self._locked(limits.LOCK_WAIT_S) as db:
+            db.run(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+            try:
+                # A reader in the way is reported in the row, not as an error.
+                return not db.all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+            finally:
+                db.run(f"PRAGMA busy_timeout = {limits.LOCK_WAIT_S * 1000}")
+
+    def check(self) -> None:
+        with self._explained():
+            self._require_same_file()
+            if not (os.access(self._folder, os.W_OK) and os.access(self._path, os.W_OK)):
+                raise faults.read_only(self.location)
+            if shutil.disk_usage(self._folder).free < _LOW_DISK_BYTES:
+                raise faults.disk_full(self.location)
+
+    def is_failure(self, error: BaseException) -> bool:
+        return isinstance(error, sqlite3.Error) and _code(error) in _FAILURES
+
+    def discard(self) -> None:
+        if self._made_folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        elif self._made_file:
+            for name in (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", "write.lock", "write.gate"):
+                (self._folder / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                (self._folder / "artifacts").rmdir()
+
+    async def close(self) -> None:
+        if self._tail is not None:
+            with suppress(sqlite3.Error):
+                await (await self._tail).close()
+        for connection in (*self._readers, self._writer):
+            if connection is not None:
+                connection.raw.close()
+        if self._lock is not None:
+            self._lock.close()
+
+    def _make_files(self) -> None:
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            self._folder.mkdir(mode=0o700)
+            self._made_folder = True
+            (self._folder / ".gitignore").write_text("*\n")
+        with self._locked(limits.LOCK_WAIT_S, create=True):
+            self._made_file = True
+        sync_folder(self._folder)
+        sync_folder(self._folder.parent)
+
+    def _uri(self, create: bool = False) -> str:
+        uri = self._path.absolute().as_uri()
+        if not os.access(self._folder, os.W_OK) and not self._path.with_name(f"{DATABASE}-wal").exists():
+            # With no log and no way to make one, this is the only way to read a WAL database.
+            return f"{uri}?immutable=1"
+        return f"{uri}?mode={'rwc' if create else 'rw'}"
+
+    def _connect(self, create: bool = False) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self._uri(create),
+            uri=True,
+            timeout=limits.LOCK_WAIT_S,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+
+    async def _connect_async(self) -> aiosqlite.Connection:
+        return await aiosqlite.connect(self._uri(), uri=True, timeout=limits.LOCK_WAIT_S)
+
+    @contextmanager
+    def _locked(self, wait_s: float, create: bool = False) -> Iterator[SqliteConnection]:
+        """Before 3.51.3, SQLite can lose rows when a checkpoint races another connection's commit.
+
+        The automatic checkpoint runs after SQLite's own lock is released, so ours outlasts COMMIT.
+        """
+        if not self._turn.acquire(timeout=wait_s):
+            raise faults.busy(self.location)
+        try:
+            if not create:
+                self._require_same_file()
+            self._lock = self._lock or FileLock(self._folder / "write.lock")
+            if not self._lock.acquire(wait_s):
+                raise faults.busy(self.location)
+            try:
+                if self._writer is None:
+                    raw = self._connect(create)
+                    for pragma in (*_WRITER_PRAGMAS, "temp_store = MEMORY"):
+                        raw.execute(f"PRAGMA {pragma}")
+                    self._writer = SqliteConnection(raw, self._clock)
+                yield self._writer
+            finally:
+                self._lock.release()
+        finally:
+            self._turn.release()
+
+    def _require_same_file(self) -> None:
+        """Writes to a deleted file would be acknowledged and lost."""
+        with suppress(FileNotFoundError):
+            if os.stat(self._path).st_ino == self._inode:
+                return
+        raise Refusal(
+            "unavailable",
+            f"The board at {self.location} was removed or replaced while in use. Restart this process.",
+        )
+
+    def _commit(self, db: SqliteConnection) -> None:
+        try:
+            db.run("COMMIT")
+        except sqlite3.Error as error:
+            # A failed write leaves no commit record. After a failed sync there may be one.
+            if _code(error) == sqlite3.SQLITE_IOERR and error.sqlite_errorcode != sqlite3.SQLITE_IOERR_WRITE:
+                raise faults.outcome_unknown(error) from error
+            raise
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise faults.from_os(error, self.location) from error
+        except sqlite3.Error as error:
+            if not self.is_failure(error):
+                raise
+            raise self._refusal(error) from error
+
+    def _refusal(self, error: sqlite3.Error) -> Refusal:
+        code = _code(error)
+        if code == sqlite3.SQLITE_BUSY:
+            return faults.busy(self.location)
+        if code == sqlite3.SQLITE_FULL:
+            return faults.disk_full(self.location)
+        if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
+            return faults.read_only(self.location)
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return chain.damaged(f"The database at {self.location} is damaged ({error})")
+        return Refusal(
+            "unavailable",
+            f"The disk that holds {self.location} failed ({error}), and nothing was written. "
+            "It may be full: free some space, then try again.",
+        )

@@ -1,0 +1,124 @@
+"""Group commit: the commands that wait together share one transaction and one sync to disk."""
+
+import asyncio
+import copy
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tallyboard.kernel import limits
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.transaction import Transaction
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Callable[[Transaction], Any]
+    future: asyncio.Future[Any]
+    give_up_at: float
+    result: Any = None
+    error: Exception | None = None
+    settled: bool = False
+
+
+class Writer:
+    """Runs each transaction as one plain function on one thread, so no cancellation can cut it in half."""
+
+    def __init__(
+        self,
+        begin: Callable[[float], AbstractContextManager[Transaction]],
+        is_failure: Callable[[BaseException], bool],
+        committed: Callable[[], None],
+    ) -> None:
+        self._begin = begin
+        self._is_failure = is_failure
+        self._committed = committed
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[_Job] = deque()
+        self._groups: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._closed = False
+        threading.Thread(target=self._serve, name="tallyboard-writer", daemon=True).start()
+
+    async def submit(self, work: Callable[[Transaction], T], wait_s: float) -> T:
+        """Returns once the work is durable. Work that is cancelled before its turn is not done."""
+        if self._closed:
+            raise Refusal("unavailable", "This board has been closed. Open it again.")
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._waiting.append(_Job(work, future, time.monotonic() + wait_s))
+        if self._idle.is_set():
+            self._idle.clear()
+            # Callers that are ready in this turn of the loop still join the group.
+            self._loop.call_soon(self._send)
+        if wait_s >= limits.LOCK_WAIT_S:
+            return await future
+        # An impatient caller may be queued behind a group that waits longer.
+        try:
+            return await asyncio.wait_for(future, 2 * wait_s)
+        except TimeoutError:
+            raise Refusal("busy", "The board's write lock is taken. Try again.") from None
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._idle.wait()
+        self._groups.put(None)
+
+    def _send(self) -> None:
+        size = min(len(self._waiting), limits.GROUP_COMMANDS)
+        group = [job for _ in range(size) if not (job := self._waiting.popleft()).future.done()]
+        if group:
+            self._groups.put(group)
+        elif self._waiting:
+            self._send()
+        else:
+            self._idle.set()
+
+    def _serve(self) -> None:
+        while (group := self._groups.get()) is not None:
+            self._commit(group)
+            self._loop.call_soon_threadsafe(self._deliver, group)
+
+    def _commit(self, group: list[_Job]) -> None:
+        # Short tries, so that jobs which were cancelled meanwhile do not hold up a shutdown.
+        wait_s = min(limits.SHORT_LOCK_WAIT_S, min(job.give_up_at for job in group) - time.monotonic())
+        try:
+            with self._begin(max(0.0, wait_s)) as transaction:
+                for job in group:
+                    self._run(transaction, job)
+        except Exception as error:
+            busy = isinstance(error, Refusal) and error.code == "busy"
+            for job in group:
+                job.error = copy.copy(error) if isinstance(error, Refusal) else error
+                job.settled = not busy or job.give_up_at <= time.monotonic()
+
+    def _run(self, transaction: Transaction, job: _Job) -> None:
+        job.settled, job.error = True, None
+        if job.future.cancelled():
+            return
+        try:
+            job.result = job.work(transaction)
+        except Exception as error:
+            if self._is_failure(error):
+                raise
+            job.error = error
+
+    def _deliver(self, group: list[_Job]) -> None:
+        self._waiting.extendleft(job for job in reversed(group) if not job.settled)
+        for job in group:
+            if not job.settled or job.future.done():
+                continue
+            if job.error is None:
+                job.future.set_result(job.result)
+            else:
+                job.future.set_exception(job.error)
+        self._committed()
+        # After the callers have run, so that their next commands go out as one group.
+        self._loop.call_soon(self._send)
