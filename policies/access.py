@@ -1,0 +1,128 @@
+"""Who may do what: roles, tokens, the ownership of names, and the record of refusals."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from tallyboard.kernel import Context, Decision, Policy, Refusal
+from tallyboard.kernel.event import AUDITORS
+from tallyboard.kernel.refusal import quote, suggest
+from tallyboard.projections import agents, grants, refusals
+from tallyboard.projections.grants import Grant
+
+Role = Literal["reader", "worker", "planner", "reviewer", "auditor", "operator"]
+Right = Literal["read", "work", "plan", "settle", "audit", "operate"]
+
+RIGHTS: dict[str, tuple[Right, ...]] = {
+    "reader": ("read",),
+    "worker": ("read", "work"),
+    "planner": ("read", "work", "plan"),
+    "reviewer": ("read", "work", "settle"),
+    "auditor": ("read", "audit"),
+    "operator": get_args(Right),
+}
+
+OPERATOR = "operator"
+# The journal uses these for the person, for what time causes, and for a caller with no name.
+RESERVED_NAMES = frozenset({OPERATOR, "board", "anonymous"})
+
+_RECORDED = frozenset({"held", "stale_claim", "forbidden"})
+_QUIET_MS = 60_000
+
+
+class BadToken(Refusal):
+    """The caller is nobody, so this is not journaled: anyone could fill the journal that way."""
+
+
+def may(ctx: Context, right: Right) -> bool:
+    return right in RIGHTS[ctx.caller.role]
+
+
+def require(ctx: Context, right: Right, what: str) -> None:
+    if not may(ctx, right):
+        roles = " or ".join(role for role, rights in RIGHTS.items() if right in rights)
+        raise Refusal(
+            "forbidden",
+            f"{what} needs the role {roles}, and yours is {ctx.caller.role}. "
+            "Ask someone with that role, or the operator for another grant.",
+        )
+
+
+def authenticate(ctx: Context, token_sha256: str) -> Grant:
+    grant = grants.with_token(ctx.view, token_sha256)
+    if grant is None:
+        why = "is not one of this board's, or has been replaced"
+    elif grant.revoked:
+        why = "has been revoked"
+    elif grant.expires_at is not None and grant.expires_at <= ctx.wall_ms:
+        why = "has expired"
+    else:
+        return grant
+    raise BadToken("forbidden", f"The token {why}. The operator makes a new one with `tallyboard grant`.")
+
+
+def name_is_free(ctx: Context, name: str, grant: str | None) -> bool:
+    """Whether `grant` may act as `name`. An unused name is kept for the grant that is called so."""
+    owner = agents.owner(ctx.view, name)
+    if owner is not None:
+        return owner[0] == grant
+    return grant is None or grant == name or grants.named(ctx.view, name) is None
+
+
+def issue(
+    ctx: Context, name: str, role: Role, topics: Sequence[str], token_sha256: str, ttl_ms: int | None
+) -> Decision[None]:
+    """Issuing a name again replaces its token, role and topics. Its agents stay its own."""
+    if topics and list(topics) != ["**"] and "audit" in RIGHTS[role]:
+        raise Refusal("invalid", f"The role {role} sees every topic. Leave the topics out, or use reader.")
+    yield grants.ISSUED(
+        {
+            "name": name,
+            "role": role,
+            "topics": list(topics) or ["**"],
+            "token_sha256": token_sha256,
+            "expires_at": None if ttl_ms is None else ctx.wall_ms + ttl_ms,
+        },
+        about=f"grant:{name}",
+        audience=AUDITORS,
+    )
+
+
+def revoke(ctx: Context, name: str) -> Decision[None]:
+    grant = grants.named(ctx.view, name)
+    if grant is None:
+        hint = suggest(name, (known.name for known in grants.every(ctx.view)))
+        raise Refusal("not_found", f"There is no grant {quote(name)}.{hint} `tallyboard grants` lists them.")
+    if not grant.revoked:
+        yield grants.REVOKED({"name": name}, about=f"grant:{name}", audience=AUDITORS)
+
+
+def _join(ctx: Context) -> Decision[None]:
+    name = ctx.caller.agent
+    if name and ctx.caller.joins and may(ctx, "work") and agents.owner(ctx.view, name) is None:
+        yield agents.JOINED({"name": name}, about=f"agent:{name}")
+
+
+def _record(ctx: Context, refusal: Refusal) -> Decision[None]:
+    caller = ctx.caller
+    if not refusal.is_error:
+        yield from _join(ctx)
+    if refusal.code not in _RECORDED:
+        return
+    # By grant where forbidden, or a token could flood the journal by making up names.
+    who = caller.grant if refusal.code == "forbidden" and caller.grant else caller.actor
+    same_as = " ".join((who, caller.operation, refusal.code, refusal.about or "-"))
+    if not refusals.is_quiet(ctx.view, same_as, ctx.now_ms):
+        yield refusals.REFUSED(
+            {
+                "error": refusal.code,
+                "operation": caller.operation,
+                "same_as": same_as,
+                "quiet_until_ms": ctx.now_ms + _QUIET_MS,
+            },
+            about=refusal.about,
+            topic=refusal.topic,
+            audience=AUDITORS if refusal.topic is None else None,
+        )
+
+
+POLICY = Policy("access", "Roles, tokens and names.", on_call=_join, on_refusal=_record)

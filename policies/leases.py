@@ -1,0 +1,125 @@
+"""How long claims last, and what keeps them alive. Every kind of claim shares these rules."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Policy, Refusal, Setting, limits
+from tallyboard.projections import leases
+from tallyboard.projections.leases import Lease, Renewed, Terms
+
+TTL = Setting.integer(
+    "claims.ttl_s",
+    limits.CLAIM_DEFAULT_S,
+    limits.CLAIM_MIN_S,
+    limits.CLAIM_MAX_S,
+    "How long a claim lasts when its holder names no ttl_s.",
+)
+KEPT_TTL = Setting.integer(
+    "claims.kept_ttl_s",
+    limits.KEPT_CLAIM_S,
+    2,
+    limits.CLAIM_MAX_S,
+    "The same for claims that `tallyboard mcp` renews: how soon a killed agent's work is free again.",
+)
+
+# How long replies go on naming a lost claim, if its holder claims nothing new.
+_LOST_NOTICE_MS = 30 * 60_000
+
+
+class LeaseKind(NamedTuple):
+    """`expire` must yield an event that ends the lease."""
+
+    name: str
+    expire: Callable[[Context, Lease], Decision[None]]
+
+
+KINDS = ExtensionPoint[LeaseKind]("lease kinds")
+
+
+def terms(ctx: Context, ttl_ms: int | None) -> Terms:
+    """For a lease taken by the next event. Its fence is that event's position, so fences only rise."""
+    kept = ttl_ms is None and ctx.caller.keeps_alive
+    ttl_ms = ttl_ms or ctx.setting(KEPT_TTL if kept else TTL) * 1000
+    agreed: Terms = {"fence": ctx.head.seq + 1, "deadline_ms": ctx.now_ms + ttl_ms, "ttl_ms": ttl_ms}
+    if kept:
+        agreed["kept"] = True
+    # A caller that waited may have given up, and the board cannot always tell.
+    if ctx.caller.parked_at is not None:
+        agreed["provisional"] = True
+        agreed["deadline_ms"] = ctx.now_ms + min(ttl_ms, limits.PARKED_CLAIM_S * 1000)
+    return agreed
+
+
+def renew(ctx: Context, lease: Lease, ttl_ms: int | None = None) -> Decision[None]:
+    """With `ttl_ms` the holder takes over the timing; without, the terms stay as they were."""
+    lasts_ms = ttl_ms or lease.ttl_ms
+    data: Renewed = {"fence": lease.fence, "deadline_ms": ctx.now_ms + lasts_ms, "ttl_ms": lasts_ms}
+    if lease.kept and ttl_ms is None:
+        data["kept"] = True
+    if lease.provisional:
+        data["confirmed"] = True
+    elif (data["deadline_ms"], lasts_ms, "kept" in data) == (lease.deadline_ms, lease.ttl_ms, lease.kept):
+        return
+    yield leases.RENEWED(data, about=lease.resource, topic=lease.topic)
+
+
+def keep_alive(ctx: Context) -> Decision[None]:
+    """What the holder's process does for it while it is busy elsewhere."""
+    yield from _renew_where(
+        ctx, lambda lease: bool(lease.kept) and not lease.provisional and _half_gone(ctx, lease)
+    )
+
+
+def lost(ctx: Context) -> list[str]:
+    """The resources that the caller held and did not give up."""
+    if ctx.caller.agent is None:
+        return []
+    return [
+        loss.resource
+        for loss in leases.lost_by(ctx.view, ctx.caller.agent)
+        if ctx.now_ms - loss.lost_ms < _LOST_NOTICE_MS and ctx.caller.scope.allows(loss.topic)
+    ]
+
+
+def _half_gone(ctx: Context, lease: Lease) -> bool:
+    return 2 * (lease.deadline_ms - ctx.now_ms) <= lease.ttl_ms
+
+
+def _renew_where(ctx: Context, wanted: Callable[[Lease], bool]) -> Decision[None]:
+    renewed = None
+    for lease in leases.held_by(ctx.view, ctx.agent):
+        # A claim that has fallen outside the grant must run out, since it can no longer be released.
+        if lease.fence != renewed and wanted(lease) and ctx.caller.scope.allows(lease.topic):
+            renewed = lease.fence
+            yield from renew(ctx, lease)
+
+
+def _heard(ctx: Context) -> Decision[None]:
+    """Any call renews, but not before half the lifetime, so that calls do not each cost an event."""
+    if ctx.caller.heard and ctx.caller.agent is not None:
+        yield from _renew_where(ctx, lambda lease: bool(lease.provisional) or _half_gone(ctx, lease))
+
+
+def _heard_and_refused(ctx: Context, refusal: Refusal) -> Decision[None]:
+    return _heard(ctx)
+
+
+def _expire(ctx: Context) -> Decision[None]:
+    kinds = {kind.name: kind for kind in ctx.extensions(KINDS)}
+    previous = None
+    while (lease := leases.first_due(ctx.view, ctx.now_ms)) is not None:
+        if lease == previous:
+            raise RuntimeError(f"expiring {lease.resource} did not end it")
+        previous = lease
+        yield from kinds[lease.kind].expire(ctx, lease)
+
+
+POLICY = Policy(
+    "leases",
+    "Renewal and expiry of claims.",
+    on_call=_heard,
+    on_refusal=_heard_and_refused,
+    next_deadline=leases.next_deadline,
+    due=_expire,
+    settings=(TTL, KEPT_TTL),
+)

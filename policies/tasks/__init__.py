@@ -1,0 +1,1 @@
+"""The task queue's rules: planning, readiness, claiming and releasing."""

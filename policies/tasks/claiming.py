@@ -1,0 +1,201 @@
+"""Who gets which task."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NotRequired, TypedDict
+
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, limits
+from tallyboard.kernel.refusal import listing
+from tallyboard.policies import leases as lease_rules
+from tallyboard.policies.tasks import outlook
+from tallyboard.policies.tasks.lookup import draft, sees, visible
+from tallyboard.policies.tasks.readiness import is_clear
+from tallyboard.projections import leases
+from tallyboard.projections.leases import Lease
+from tallyboard.projections.tasks import events, queries, queue
+from tallyboard.projections.tasks.events import Git
+from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.tasks.queue import Selection
+
+# Gives a reason why the caller may not have a task now. Automatic claims then pass over it.
+OBJECTIONS = ExtensionPoint[Callable[[Context, Task], Refusal | None]]("who may claim what")
+
+
+class Request(NamedTuple):
+    id: str | None = None
+    topic: str | None = None
+    labels: Sequence[str] = ()
+    ttl_ms: int | None = None
+    progress: str | None = None
+    git: Git | None = None
+
+
+class Claim(TypedDict):
+    id: str
+    fence: int
+    attempt: int
+    deadline_ms: int
+    already_held: NotRequired[bool]
+    provisional: NotRequired[bool]
+
+
+def claim(ctx: Context, request: Request) -> Decision[Claim]:
+    selection = selection_of(ctx, request.topic, request.labels)
+    lease = _own(ctx, request.id)
+    if lease is not None:
+        # A second parked call shows no more than the first that the agent is still there.
+        if ctx.caller.heard:
+            yield from lease_rules.renew(ctx, lease, request.ttl_ms)
+            lease = leases.on(ctx.view, lease.resource)[0]
+        task = queries.get(ctx.view, lease.name)
+        result = Claim(
+            id=task.id,
+            fence=lease.fence,
+            attempt=task.spent + 1,
+            deadline_ms=lease.deadline_ms,
+            already_held=True,
+        )
+        provisional = bool(lease.provisional)
+    else:
+        task = _choose(ctx, request, selection)
+        resumed = _may_resume(ctx, task)
+        attempt = task.spent if resumed else task.spent + 1
+        terms = lease_rules.terms(ctx, request.ttl_ms)
+        yield draft(events.CLAIMED, task, attempt=attempt, resumed=resumed or None, git=request.git, **terms)
+        result = Claim(id=task.id, fence=terms["fence"], attempt=attempt, deadline_ms=terms["deadline_ms"])
+        provisional = "provisional" in terms
+    if provisional:
+        result["provisional"] = True
+    if request.progress not in (None, queries.words(ctx.view, task.progress_seq, "progress")):
+        yield draft(events.PROGRESSED, task, {"progress": request.progress or ""}, fence=result["fence"])
+    return result
+
+
+def selection_of(ctx: Context, topic: str | None, labels: Sequence[str] = ()) -> Selection:
+    return Selection(ctx.caller.scope.topics.narrow(topic), labels, ctx.agent)
+
+
+def held(ctx: Context) -> list[Lease]:
+    """The caller's task claims, oldest first."""
+    return [
+        lease
+        for lease in leases.held_by(ctx.view, ctx.agent)
+        if lease.kind == "task" and ctx.caller.scope.allows(lease.topic)
+    ]
+
+
+def next_for(ctx: Context, selection: Selection) -> Task | None:
+    """What an automatic claim would get: the caller's own expired task, else the best ready one."""
+    own = _resumable(ctx, selection)
+    if own is not None:
+        return own
+    skipped = queries.skipped_by(ctx.view, ctx.agent, ctx.now_ms)
+    for _, task_id in queue.select(ctx.view, "ready", selection):
+        if task_id not in skipped and _objection(ctx, task := queries.get(ctx.view, task_id)) is None:
+            return task
+    return None
+
+
+def _own(ctx: Context, task_id: str | None) -> Lease | None:
+    return next((lease for lease in held(ctx) if task_id in (None, lease.name)), None)
+
+
+def _resumable(ctx: Context, selection: Selection) -> Task | None:
+    for loss in leases.lost_by(ctx.view, ctx.agent):
+        kind, _, name = loss.resource.partition(":")
+        task = queries.get(ctx.view, name) if kind == "task" else None
+        if (
+            task is not None
+            and _may_resume(ctx, task)
+            and selection.topics.covers(task.topic)
+            and set(selection.labels) <= set(task.labels)
+            and _obstacle(ctx, task) is None
+        ):
+            return task
+    return None
+
+
+def _choose(ctx: Context, request: Request, selection: Selection) -> Task:
+    if request.id is not None:
+        task_id = request.id
+        task = visible(ctx, task_id)
+        refusal = _obstacle(ctx, task)
+        if refusal is None:
+            return task
+        if not refusal.is_error and task.state not in events.FINISHED:
+            refusal.retry_when = lambda later: _is_worth_trying(later, task_id)
+        raise refusal
+    # A note about one task must not land on whichever comes next.
+    found = next_for(ctx, selection) if request.progress is None else _resumable(ctx, selection)
+    if found is not None:
+        return found
+    if request.progress is not None:
+        raise Refusal(
+            "stale_claim",
+            "You hold no task, so the progress note was not saved. Give its task's id, or claim without it.",
+        )
+    raise _none_ready(ctx, request, selection)
+
+
+def _is_worth_trying(ctx: Context, task_id: str) -> bool:
+    task = visible(ctx, task_id)
+    return task.state in events.FINISHED or _own(ctx, task_id) is not None or _obstacle(ctx, task) is None
+
+
+def _may_resume(ctx: Context, task: Task) -> bool:
+    return task.resumable == ctx.agent and task.resumes < limits.RESUMES
+
+
+def _objection(ctx: Context, task: Task) -> Refusal | None:
+    return next(filter(None, (objects(ctx, task) for objects in ctx.extensions(OBJECTIONS))), None)
+
+
+def _obstacle(ctx: Context, task: Task) -> Refusal | None:
+    about = queries.resource(task.id)
+    if task.state == "claimed":
+        left_s = ctx.seconds_until(leases.on(ctx.view, about)[0].deadline_ms)
+        return Refusal(
+            "held",
+            f"{task.holder} holds {task.id} for another {left_s} s. Claim without an id to get other work.",
+            {"holder": task.holder, "expires_in_s": left_s},
+            about=about,
+            topic=task.topic,
+        )
+    if task.assignee not in ("", ctx.agent):
+        return Refusal(
+            "forbidden",
+            f"{task.id} is assigned to {task.assignee}. Claim other work, or have a planner reassign it.",
+            about=about,
+            topic=task.topic,
+        )
+    if task.state == "ready" or (
+        task.state == "failed" and _may_resume(ctx, task) and is_clear(ctx.view, task)
+    ):
+        return _objection(ctx, task)
+    why = f": {outlook.why_blocked(ctx, task)}" if task.state == "blocked" else ""
+    return Refusal(
+        "none_ready",
+        f"{task.id} is {task.state}{why}. Claim without an id to get other work.",
+        {"state": task.state, "drained": not outlook.Prospects(ctx.view).can_finish(task.id)},
+    )
+
+
+def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
+    drained = outlook.drained(ctx.view, selection)
+    advice = "None can become ready unless a planner acts: stop." if drained else "Call again with wait_s."
+    skipped = (
+        queries.get(ctx.view, name) for name in sorted(queries.skipped_by(ctx.view, ctx.agent, ctx.now_ms))
+    )
+    returned = [task.id for task in skipped if task.state == "ready" and sees(ctx, task)]
+    if returned:
+        advice += f" You returned {listing(returned, 3)}; claim by id to have it back."
+
+    def has_work(later: Context) -> bool:
+        wanted = selection_of(later, request.topic, request.labels)
+        return _own(later, None) is not None or next_for(later, wanted) is not None
+
+    return Refusal(
+        "none_ready",
+        f"No task is ready for you. {advice}",
+        {"counts": queue.counts(ctx.view, selection.topics), "drained": drained},
+        retry_when=has_work,
+    )

@@ -1,0 +1,70 @@
+"""Why a task is not ready, and whether any work can still come."""
+
+from itertools import islice
+
+from tallyboard.kernel import Context, View
+from tallyboard.kernel.refusal import listing
+from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.policies.tasks.lookup import HIDDEN, sees
+from tallyboard.policies.tasks.readiness import blockers
+from tallyboard.projections.tasks import queries, queue
+from tallyboard.projections.tasks.events import State
+from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.tasks.queue import Selection
+
+_MOVING: tuple[State, ...] = ("ready", "claimed", "review")
+_WALK_TASKS = 200
+_NAMED = 3
+
+
+def why_blocked(ctx: Context, task: Task) -> str:
+    """Names the failed and cancelled first, since only those need somebody."""
+    if task.parked:
+        return f"parked by {task.holder} until a planner reopens it"
+    waits = [(edge, queries.get(ctx.view, name)) for edge, name in islice(blockers(ctx.view, task, 50), 50)]
+    waits.sort(key=lambda wait: wait[1].state not in ("failed", "cancelled"))
+    reasons = [
+        f"{edge} {other.id} ({other.state})" if sees(ctx, other) else f"{edge} {HIDDEN}"
+        for edge, other in waits
+    ]
+    if task.not_before_ms is not None:
+        kind = "retry" if task.spent else "starts"
+        reasons.insert(0, f"{kind} in {ctx.seconds_until(task.not_before_ms)} s")
+    shown = list(dict.fromkeys(reasons))
+    return f"{listing(shown[:_NAMED])} and more" if len(waits) == 50 else listing(shown, _NAMED)
+
+
+class Prospects:
+    """Whether tasks can finish with no planner stepping in. Past a bounded walk, they are taken to."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._known: dict[str, bool] = {}
+
+    def can_finish(self, task_id: str) -> bool:
+        if task_id not in self._known:
+            if len(self._known) >= _WALK_TASKS:
+                return _anything_moves(self._view)
+            self._known[task_id] = True
+            task = queries.get(self._view, task_id)
+            self._known[task_id] = task.state in _MOVING or (
+                task.state == "blocked"
+                and not task.parked
+                and all(self.can_finish(other) for _, other in blockers(self._view, task, _WALK_TASKS))
+            )
+        return self._known[task_id]
+
+
+def drained(view: View, selection: Selection) -> bool:
+    """True only if no task of the selection can become ready, short of a planner adding or reopening one."""
+    if any(any(queue.select(view, state, selection)) for state in _MOVING):
+        return False
+    if not _anything_moves(view):
+        return True
+    prospects = Prospects(view)
+    return not any(prospects.can_finish(task_id) for _, task_id in queue.select(view, "blocked", selection))
+
+
+def _anything_moves(view: View) -> bool:
+    counts = queue.counts(view, ALL_TOPICS)
+    return any(state in counts for state in _MOVING) or queries.next_delay(view) is not None

@@ -1,0 +1,258 @@
+"""Adding, editing, cancelling and reopening tasks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
+from typing import Any, Literal, NamedTuple, cast
+
+from tallyboard.kernel import Context, Decision, Refusal, Setting, journal, limits
+from tallyboard.kernel.refusal import quote
+from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.policies import access
+from tallyboard.policies.tasks.cycles import refuse_cycles
+from tallyboard.policies.tasks.lookup import draft, sees, visible
+from tallyboard.policies.tasks.readiness import settle
+from tallyboard.projections.tasks import events, queries, queue
+from tallyboard.projections.tasks.queries import Task
+
+MAX_ATTEMPTS = Setting.integer(
+    "tasks.max_attempts",
+    3,
+    1,
+    limits.ATTEMPTS,
+    "How many attempts a task gets when it names no max_attempts.",
+)
+
+DEFAULT_TOPIC = "general"
+DEFAULT_PRIORITY = 2
+
+
+class Wording(NamedTuple):
+    """A task's text: `title`, and `body` or, for a body in `artifact`, its `sha256`."""
+
+    text: Mapping[str, str]
+    artifact: str | None = None
+
+
+class NewTask(NamedTuple):
+    wording: Wording
+    id: str | None = None
+    topic: str | None = None
+    priority: int = DEFAULT_PRIORITY
+    after: Sequence[str] = ()
+    parent: str | None = None
+    assignee: str | None = None
+    labels: Sequence[str] = ()
+    paths: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    review: bool = False
+    max_attempts: int | None = None
+    delay_ms: int = 0
+
+
+class Edit(NamedTuple):
+    """None leaves a field as it is. An empty `assignee` is anyone."""
+
+    id: str
+    wording: Wording
+    priority: int | None = None
+    after: Sequence[str] | None = None
+    assignee: str | None = None
+    labels: Sequence[str] | None = None
+    paths: Sequence[str] | None = None
+    state: Literal["cancelled", "open"] | None = None
+
+
+def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
+    """All or nothing. Tasks may refer to each other, in any order."""
+    free = _free_ids(ctx, tasks)
+    ids = [task.id or next(free) for task in tasks]
+    batch: dict[str, NewTask] = {}
+    for task_id, task in zip(ids, tasks, strict=True):
+        first = batch.setdefault(task_id, task)
+        if (first.wording.text, first[1:]) != (task.wording.text, task[1:]):
+            raise Refusal("invalid", f"Two different tasks have the id {quote(task_id)}. Give each its own.")
+    added = []
+    for task_id, task in batch.items():
+        topic, data = _topic(ctx, task, batch), _added(ctx, task_id, task)
+        existing = queries.find(ctx.view, task_id)
+        if existing is not None:
+            _require_same(ctx, existing, task, topic, data)
+            continue
+        _check_links(ctx, task_id, task, batch)
+        yield events.ADDED(data, about=queries.resource(task_id), topic=topic, text=task.wording.text)
+        added.append(task_id)
+    linked = [task_id for task_id in added if batch[task_id].after or batch[task_id].parent]
+    refuse_cycles(ctx, linked)
+    parents = dict.fromkeys(parent for task_id in added if (parent := batch[task_id].parent))
+    for parent in parents:
+        _check_depth(ctx, parent)
+    for task_id in dict.fromkeys((*added, *parents)):
+        yield from settle(ctx, task_id)
+    return ids
+
+
+def edit(ctx: Context, change: Edit) -> Decision[events.State]:
+    task = visible(ctx, change.id)
+    if task.author != ctx.agent:
+        access.require(ctx, "plan", f"Editing {task.id}, which {task.author} added,")
+    data = _changed_fields(ctx, task, change)
+    text = _changed_text(ctx, task, change.wording)
+    if text:
+        data["rewrites"] = ["title" if field == "title" else "body" for field in text]
+        if "sha256" in text:
+            data["artifact"] = change.wording.artifact
+    if data:
+        yield events.EDITED(
+            cast(events.Edited, {"id": task.id, **data}),
+            about=queries.resource(task.id),
+            topic=task.topic,
+            text=text or None,
+        )
+    if "after" in data:
+        refuse_cycles(ctx, [task.id])
+    if change.state == "cancelled":
+        yield from _cancel(ctx, queries.get(ctx.view, task.id))
+    elif change.state == "open":
+        yield from reopen(ctx, queries.get(ctx.view, task.id))
+    return queries.get(ctx.view, task.id).state
+
+
+def reopen(ctx: Context, task: Task) -> Decision[None]:
+    """A finished task starts afresh. One that is taken from its holder keeps its count of attempts."""
+    waits_only_for_others = task.state == "blocked" and not task.parked and task.not_before_ms is None
+    if task.state == "ready" or waits_only_for_others:
+        return
+    if task.state not in events.FINISHED:
+        access.require(ctx, "plan", f"Reopening a task that is {task.state}")
+    yield draft(events.REOPENED, task, spent=0 if task.state in events.FINISHED else task.spent)
+
+
+def _cancel(ctx: Context, task: Task) -> Decision[None]:
+    if task.state == "done":
+        raise Refusal(
+            "conflict",
+            f"Task {task.id} is done, so it cannot be cancelled. To undo that, set its state to open first.",
+            {"state": task.state},
+        )
+    if task.parked or (task.state in ("claimed", "review") and task.holder != ctx.agent):
+        access.require(ctx, "plan", f"Cancelling a task that {task.holder} has worked on")
+    if task.state != "cancelled":
+        yield draft(events.CANCELLED, task)
+
+
+def _free_ids(ctx: Context, tasks: Sequence[NewTask]) -> Iterator[str]:
+    # An id that the call only refers to must not come to mean one of its own tasks by chance.
+    named = {name for task in tasks for name in (task.id, task.parent, *task.after)}
+    for number in count(sum(queue.counts(ctx.view, ALL_TOPICS).values()) + 1):
+        if f"t{number}" not in named and queries.find(ctx.view, f"t{number}") is None:
+            yield f"t{number}"
+
+
+def _topic(ctx: Context, task: NewTask, batch: Mapping[str, NewTask]) -> str:
+    """Its own, else its parent's, else the default, else the only one that the grant names."""
+    topics = ctx.caller.scope.topics
+    for _ in range(limits.PARENT_DEPTH):
+        if task.topic is not None or task.parent is None or task.parent not in batch:
+            break
+        task = batch[task.parent]
+    if task.topic is not None:
+        topics.narrow(task.topic)
+        return task.topic
+    if task.parent is not None and task.parent not in batch:
+        return visible(ctx, task.parent, "parent: ").topic
+    if topics.covers(DEFAULT_TOPIC):
+        return DEFAULT_TOPIC
+    if len(topics.patterns) == 1 and topics.patterns[0].reach != "*":
+        return topics.patterns[0].root
+    raise Refusal("invalid", f"Give each task a topic. Your grant covers {topics}.")
+
+
+def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
+    optional = {
+        "after": sorted(set(task.after)),
+        "parent": task.parent,
+        "assignee": task.assignee,
+        "labels": sorted(set(task.labels)),
+        "paths": list(dict.fromkeys(task.paths)),
+        "inputs": list(dict.fromkeys(task.inputs)),
+        "review": task.review,
+        "not_before_ms": task.delay_ms and ctx.now_ms + task.delay_ms,
+        "artifact": task.wording.artifact,
+    }
+    data = {
+        "id": task_id,
+        "priority": task.priority,
+        "max_attempts": task.max_attempts or ctx.setting(MAX_ATTEMPTS),
+    }
+    return cast(events.Added, data | {name: value for name, value in optional.items() if value})
+
+
+def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data: Mapping[str, Any]) -> None:
+    """Compares with the task as it was first added, so that a plan can be sent again after edits."""
+    first = journal.event(ctx.view, existing.added_seq)
+    if first is None or not sees(ctx, existing):
+        raise Refusal("conflict", f"The id {quote(existing.id)} is taken. Choose another.")
+    ignored = {"artifact", "not_before_ms"} | ({"max_attempts"} if task.max_attempts is None else set())
+    differing = {name for name in {*data, *first.data} - ignored if data.get(name) != first.data.get(name)}
+    if first.data.get("not_before_ms", first.board_ms) - first.board_ms != task.delay_ms:
+        differing.add("delay_s")
+    if topic != existing.topic:
+        differing.add("topic")
+    for field in ("title", "body", "sha256"):
+        if first.text is not None and first.text.get(field) != task.wording.text.get(field):
+            differing.add("title" if field == "title" else "body")
+    if differing:
+        raise Refusal(
+            "conflict",
+            f"Task {quote(existing.id)} exists with another {', '.join(sorted(differing))}, and no task was "
+            "added. Use another id, or change it with edit_task.",
+        )
+
+
+def _check_links(ctx: Context, task_id: str, task: NewTask, batch: Mapping[str, NewTask]) -> None:
+    for needed in task.after:
+        if needed not in batch:
+            visible(ctx, needed, f"Task {quote(task_id)}, after: ")
+    # A child holds its parent back, so adding one is a kind of edit.
+    if task.parent is None or (task.parent in batch and queries.find(ctx.view, task.parent) is None):
+        return
+    parent = visible(ctx, task.parent, f"Task {quote(task_id)}, parent: ")
+    if parent.author != ctx.agent and not (parent.state == "claimed" and parent.holder == ctx.agent):
+        access.require(ctx, "plan", f"Adding a child to {parent.id}, which you neither added nor hold,")
+
+
+def _check_depth(ctx: Context, parent: str) -> None:
+    above = queries.lineage(ctx.view, queries.get(ctx.view, parent))
+    if any(islice(above, limits.PARENT_DEPTH - 1, None)):
+        raise Refusal(
+            "too_large", f"Tasks nest at most {limits.PARENT_DEPTH} deep. Use `after` for a chain of steps."
+        )
+
+
+def _changed_fields(ctx: Context, task: Task, change: Edit) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    if change.priority not in (None, task.priority):
+        data["priority"] = change.priority
+    if change.assignee not in (None, task.assignee):
+        data["assignee"] = change.assignee or None
+    if change.labels is not None and sorted(set(change.labels)) != task.labels:
+        data["labels"] = sorted(set(change.labels))
+    if change.paths is not None and list(dict.fromkeys(change.paths)) != task.paths:
+        data["paths"] = list(dict.fromkeys(change.paths))
+    if change.after is not None:
+        current = queries.needs(ctx.view, task.id, "after")
+        # The caller could not have listed what it cannot see, so that stays.
+        hidden = {needed for needed in current if not sees(ctx, queries.get(ctx.view, needed))}
+        wanted = hidden | {visible(ctx, needed, "after: ").id for needed in change.after}
+        if wanted != set(current):
+            data["after"] = sorted(wanted)
+    return data
+
+
+def _changed_text(ctx: Context, task: Task, wording: Wording) -> dict[str, str]:
+    changed = {}
+    for field, value in wording.text.items():
+        current = journal.text(ctx.view, task.title_seq if field == "title" else task.body_seq)
+        if current is None or current.get(field) != value:
+            changed[field] = value
+    return changed

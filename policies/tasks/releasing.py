@@ -1,0 +1,127 @@
+"""How a claim ends: by its holder's word, or by running out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Policy, Refusal, Setting
+from tallyboard.kernel.refusal import listing
+from tallyboard.policies import leases as lease_rules
+from tallyboard.policies.tasks.lookup import draft, shown, visible
+from tallyboard.policies.tasks.planning import MAX_ATTEMPTS
+from tallyboard.projections.leases import Lease
+from tallyboard.projections.tasks import events, queries
+from tallyboard.projections.tasks.events import Git
+from tallyboard.projections.tasks.queries import Attempt, Task
+
+Outcome = Literal["done", "failed", "returned", "blocked"]
+
+BACKOFF = Setting.integer(
+    "tasks.backoff_s", 5, 0, 3600, "The pause after a task's first failure. It doubles, up to 64 times."
+)
+SKIP = Setting.integer(
+    "tasks.skip_returned_s",
+    300,
+    0,
+    86400,
+    "How long an agent's automatic claims pass over a task it returned, if it finishes no other.",
+)
+
+
+class Release(NamedTuple):
+    id: str
+    fence: int
+    outcome: Outcome
+    digest: str
+    results: Sequence[str] = ()
+    git: Git | None = None
+
+
+# Asked when a task is released as done. It may refuse, or answer True to send the task to review.
+COMPLETION = ExtensionPoint[Callable[[Context, Task, Release], bool]]("what completion needs")
+
+_LOSSES = {
+    "expired": "expired",
+    "lapsed": "lapsed, since you won it while parked and made no call within a minute",
+    "taken": "was taken away by a planner",
+    "cancelled": "ended when the task was cancelled",
+}
+
+
+def release(ctx: Context, report: Release) -> Decision[events.State]:
+    task = visible(ctx, report.id)
+    text = {"digest": report.digest}
+    data: dict[str, Any] = {"fence": report.fence, "results": list(report.results) or None, "git": report.git}
+    if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
+        attempt = queries.attempt(ctx.view, task.id, report.fence)
+        own = attempt if attempt is not None and attempt.agent == ctx.agent else None
+        if own is not None and own.outcome == report.outcome:
+            return task.state
+        if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
+            yield draft(events.REPORTED_LATE, task, text, outcome=report.outcome, **data)
+        raise _stale(ctx, task, own)
+    if report.outcome == "done":
+        _require_children_finished(ctx, task)
+        verdicts = [needs_review(ctx, task, report) for needs_review in ctx.extensions(COMPLETION)]
+        yield draft(events.SUBMITTED if any(verdicts) else events.DONE, task, text, **data)
+    elif report.outcome == "failed":
+        spent = task.spent + 1
+        pause_ms = ctx.setting(BACKOFF) * 1000 * 2 ** min(task.spent, 6)
+        retry_ms = ctx.now_ms + pause_ms if pause_ms and spent < task.max_attempts else None
+        yield draft(events.ATTEMPT_FAILED, task, text, spent=spent, not_before_ms=retry_ms, **data)
+    elif report.outcome == "returned":
+        yield draft(events.RETURNED, task, text, skip_until_ms=ctx.now_ms + ctx.setting(SKIP) * 1000, **data)
+    else:
+        yield draft(events.PARKED, task, text, **data)
+    return queries.get(ctx.view, task.id).state
+
+
+def _require_children_finished(ctx: Context, task: Task) -> None:
+    children = queries.unmet(ctx.view, task.id, "child", 5)
+    if children:
+        names = listing(shown(ctx, queries.get(ctx.view, child)) for child in children)
+        raise Refusal(
+            "conflict",
+            f"{task.id} has unfinished children, such as {names}. You still hold it: release it as "
+            "returned, and it is ready again when they have finished.",
+        )
+
+
+def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
+    if own is None:
+        cause = f"{ctx.agent} never held {task.id} under that fence."
+    elif own.outcome in _LOSSES:
+        cause = f"Your claim on {task.id} {_LOSSES[own.outcome]}. Your digest is kept for the next holder."
+    else:
+        cause = f"You already released {task.id} as {own.outcome}."
+    details: dict[str, Any] = {"state": task.state}
+    if task.state == "claimed":
+        details["holder"] = task.holder
+    if task.state == "claimed" and task.holder != ctx.agent:
+        advice = f"{task.holder} holds it: " + (
+            "leave it to them." if own else "if that is you, say so in `agent`."
+        )
+    elif task.state in ("claimed", "ready") or (task.state == "failed" and task.resumable == ctx.agent):
+        advice = "To finish it, call claim_task with its id, then release with the fence you get."
+    else:
+        advice = f"It is {task.state}: claim other work."
+    about = queries.resource(task.id)
+    return Refusal(
+        "stale_claim", f"{cause} {advice}", details, about=about, topic=task.topic, keeps_events=True
+    )
+
+
+def _expire(ctx: Context, lease: Lease) -> Decision[None]:
+    task = queries.get(ctx.view, lease.name)
+    lapsed = bool(lease.provisional)
+    spent = task.spent if lapsed else task.spent + 1
+    yield draft(
+        events.EXPIRED, task, fence=lease.fence, holder=lease.holder, spent=spent, lapsed=lapsed or None
+    )
+
+
+POLICY = Policy(
+    "tasks",
+    "Planning, claiming and releasing tasks.",
+    settings=(MAX_ATTEMPTS, BACKOFF, SKIP),
+    provides=(lease_rules.KINDS.provide(lease_rules.LeaseKind("task", _expire)),),
+)

@@ -1,0 +1,1 @@
+"""Tasks: their states, their dependencies, their attempts, and the order in which they are handed out."""

@@ -1,0 +1,130 @@
+"""What can happen to a task, and the state that each event leaves it in."""
+
+from typing import Any, Literal, NotRequired, TypedDict, get_args
+
+from tallyboard.kernel import EventType
+from tallyboard.projections.leases import Terms
+
+State = Literal["claimed", "review", "failed", "ready", "blocked", "done", "cancelled"]
+# In the order that lists show them: what is in flight or needs somebody comes first.
+STATES: tuple[State, ...] = get_args(State)
+FINISHED: tuple[State, ...] = ("done", "failed", "cancelled")
+
+
+class Git(TypedDict, total=False):
+    worktree: str
+    branch: str
+    commit: str
+
+
+class About(TypedDict):
+    id: str
+
+
+class Plan(TypedDict, total=False):
+    """Absent fields are empty in `task.added`, and unchanged in `task.edited`."""
+
+    priority: int
+    after: list[str]
+    assignee: str | None
+    labels: list[str]
+    paths: list[str]
+    artifact: str
+
+
+class Added(About, Plan):
+    max_attempts: int
+    parent: NotRequired[str]
+    inputs: NotRequired[list[str]]
+    review: NotRequired[bool]
+    not_before_ms: NotRequired[int]
+
+
+class Edited(About, Plan):
+    # Which of title and body the event's text replaces.
+    rewrites: NotRequired[list[str]]
+
+
+class Claimed(About, Terms):
+    attempt: int
+    # Taken up again by the holder that let it expire, who gets that attempt back.
+    resumed: NotRequired[bool]
+    git: NotRequired[Git]
+
+
+class Progressed(About):
+    fence: int
+
+
+class Released(About, total=False):
+    """`fence` is absent when a review, not a holder, ends the task."""
+
+    fence: int
+    results: list[str]
+    git: Git
+    # Attempts spent, where this spends one.
+    spent: int
+    not_before_ms: int
+    # The holder's automatic claims pass over the task until then.
+    skip_until_ms: int
+
+
+class Expired(About):
+    fence: int
+    holder: str
+    spent: int
+    # Won while parked and never confirmed, so it costs nothing.
+    lapsed: NotRequired[bool]
+
+
+class Late(Released):
+    outcome: str
+
+
+class Reopened(About):
+    spent: int
+
+
+ADDED = EventType[Added]("task.added")
+EDITED = EventType[Edited]("task.edited")
+READY = EventType[About]("task.ready", guarded=False)
+BLOCKED = EventType[About]("task.blocked", guarded=False)
+DELAY_PASSED = EventType[About]("task.delay_passed", wakes=False)
+CLAIMED = EventType[Claimed]("task.claimed")
+PROGRESSED = EventType[Progressed]("task.progressed")
+DONE = EventType[Released]("task.done")
+SUBMITTED = EventType[Released]("task.submitted")
+ATTEMPT_FAILED = EventType[Released]("task.attempt_failed")
+RETURNED = EventType[Released]("task.returned")
+PARKED = EventType[Released]("task.parked")
+EXPIRED = EventType[Expired]("task.expired")
+REPORTED_LATE = EventType[Late]("task.reported_late", wakes=False)
+FAILED = EventType[About]("task.failed", guarded=False)
+CANCELLED = EventType[About]("task.cancelled")
+REOPENED = EventType[Reopened]("task.reopened")
+
+# Whatever puts a task back leaves it blocked. In the same transaction the readiness policy then
+# makes it ready or failed, so those two states are each entered by one event only.
+LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {
+    READY: (("blocked",), "ready"),
+    BLOCKED: (("ready",), "blocked"),
+    CLAIMED: (("ready", "failed"), "claimed"),
+    DONE: (("claimed", "review"), "done"),
+    SUBMITTED: (("claimed",), "review"),
+    ATTEMPT_FAILED: (("claimed",), "blocked"),
+    RETURNED: (("claimed",), "blocked"),
+    PARKED: (("claimed",), "blocked"),
+    EXPIRED: (("claimed",), "blocked"),
+    FAILED: (("blocked",), "failed"),
+    CANCELLED: (("blocked", "ready", "claimed", "review", "failed"), "cancelled"),
+    REOPENED: (("blocked", "claimed", "review", "done", "failed", "cancelled"), "blocked"),
+}
+
+# How each release ends its attempt, in the words of `release_task`.
+OUTCOMES: dict[EventType[Released], str] = {
+    DONE: "done",
+    SUBMITTED: "done",
+    ATTEMPT_FAILED: "failed",
+    RETURNED: "returned",
+    PARKED: "blocked",
+}

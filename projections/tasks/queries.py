@@ -1,0 +1,189 @@
+"""Reading one task: its fields, text, edges and attempts."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from tallyboard.kernel import View, journal
+from tallyboard.kernel.storage import scalar
+from tallyboard.projections.tasks.events import Git, State
+
+ERASED = "[erased]"
+
+# A task waits for the tasks it comes after, and for its children.
+Edge = Literal["after", "child"]
+
+_RANK_BITS = 48
+
+
+def rank(priority: int, seq: int) -> int:
+    """Most urgent first, then oldest first, as one number."""
+    return priority << _RANK_BITS | seq
+
+
+def unrank(value: int) -> tuple[int, int]:
+    return divmod(value, 1 << _RANK_BITS)
+
+
+def resource(task_id: str) -> str:
+    return f"task:{task_id}"
+
+
+class Task(NamedTuple):
+    id: str
+    topic: str
+    state: State
+    rank: int
+    # Empty when anyone may take it.
+    assignee: str
+    parent: str | None
+    author: str
+    # JSON with the labels, paths, inputs and review flag, where there are any.
+    extras: str | None
+    max_attempts: int
+    spent: int
+    resumes: int
+    # The holder whose claim expired, for as long as nobody else touches the task.
+    resumable: str | None
+    not_before_ms: int | None
+    parked: int
+    # Of the latest attempt.
+    holder: str | None
+    fence: int | None
+    title_seq: int
+    body_seq: int | None
+    progress_seq: int | None
+    changed_seq: int
+
+    @property
+    def priority(self) -> int:
+        return unrank(self.rank)[0]
+
+    @property
+    def added_seq(self) -> int:
+        return unrank(self.rank)[1]
+
+    @property
+    def labels(self) -> list[str]:
+        return self._extra("labels") or []
+
+    @property
+    def paths(self) -> list[str]:
+        return self._extra("paths") or []
+
+    @property
+    def inputs(self) -> list[str]:
+        return self._extra("inputs") or []
+
+    @property
+    def review(self) -> bool:
+        return bool(self._extra("review"))
+
+    def _extra(self, name: str) -> Any:
+        return orjson.loads(self.extras).get(name) if self.extras else None
+
+
+class Attempt(NamedTuple):
+    fence: int
+    agent: str
+    number: int
+    # A release's outcome, or expired, lapsed, taken or cancelled. None while it lasts.
+    outcome: str | None
+    # What a holder reported after it had lost the claim.
+    late_outcome: str | None
+    digest_seq: int | None
+    git_json: str | None
+    results_json: str | None
+
+    @property
+    def git(self) -> Git:
+        return orjson.loads(self.git_json) if self.git_json else {}
+
+    @property
+    def results(self) -> list[str]:
+        return orjson.loads(self.results_json) if self.results_json else []
+
+
+SELECT = f"SELECT {', '.join(Task._fields)} FROM tasks"
+_ATTEMPTS = f"SELECT {', '.join(Attempt._fields)} FROM task_attempts"
+
+
+def find(view: View, task_id: str) -> Task | None:
+    row = view.one(f"{SELECT} WHERE id = ?", task_id)
+    return Task(*row) if row else None
+
+
+def get(view: View, task_id: str) -> Task:
+    """For an id that the board itself supplied."""
+    task = find(view, task_id)
+    if task is None:
+        raise LookupError(f"no task {task_id!r}")
+    return task
+
+
+def words(view: View, seq: int | None, field: str) -> str | None:
+    """One field of an event's text."""
+    if seq is None:
+        return None
+    text = journal.text(view, seq)
+    return ERASED if text is None else text.get(field)
+
+
+def title(view: View, task: Task) -> str:
+    return words(view, task.title_seq, "title") or ""
+
+
+def needs(view: View, task_id: str, edge: Edge) -> list[str]:
+    sql = "SELECT needs FROM task_edges WHERE task = ? AND met IN (0, 1) AND edge = ? ORDER BY needs"
+    return [row[0] for row in view.all(sql, task_id, edge)]
+
+
+def unmet(view: View, task_id: str, edge: Edge, limit: int) -> list[str]:
+    sql = "SELECT needs FROM task_edges WHERE task = ? AND met = 0 AND edge = ? ORDER BY needs LIMIT ?"
+    return [row[0] for row in view.all(sql, task_id, edge, limit)]
+
+
+def needed_by(view: View, task_id: str) -> list[tuple[str, Edge]]:
+    sql = "SELECT task, edge FROM task_edges WHERE needs = ? ORDER BY task, edge"
+    return [(task, edge) for task, edge in view.all(sql, task_id)]
+
+
+def lineage(view: View, task: Task) -> Iterator[Task]:
+    """The task, then its ancestors."""
+    yield task
+    while task.parent is not None:
+        task = get(view, task.parent)
+        yield task
+
+
+def attempt(view: View, task_id: str, fence: int) -> Attempt | None:
+    row = view.one(f"{_ATTEMPTS} WHERE task = ? AND fence = ?", task_id, fence)
+    return Attempt(*row) if row else None
+
+
+def attempts(view: View, task_id: str, limit: int) -> list[Attempt]:
+    """Latest first."""
+    rows = view.all(f"{_ATTEMPTS} WHERE task = ? ORDER BY fence DESC LIMIT ?", task_id, limit)
+    return [Attempt(*row) for row in rows]
+
+
+def last_attempt(view: View, task: Task) -> Attempt | None:
+    return None if task.fence is None else attempt(view, task.id, task.fence)
+
+
+def skipped_by(view: View, agent: str, now_ms: int) -> set[str]:
+    return {
+        row[0]
+        for row in view.all("SELECT task FROM task_skips WHERE agent = ? AND until_ms > ?", agent, now_ms)
+    }
+
+
+def next_delay(view: View) -> int | None:
+    at_ms: int | None = scalar(view, "SELECT min(not_before_ms) FROM tasks WHERE not_before_ms IS NOT NULL")
+    return at_ms
+
+
+def delays_passed(view: View, now_ms: int) -> list[Task]:
+    rows = view.all(f"{SELECT} WHERE not_before_ms <= ? ORDER BY not_before_ms, id LIMIT 1000", now_ms)
+    return [Task(*row) for row in rows]
