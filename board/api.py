@@ -1,0 +1,183 @@
+"""The Python API."""
+
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, Literal, Self, TypeVar, cast
+
+from tallyboard.board import replies
+from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.files.locate import Place
+from tallyboard.board.operations.journal import Filter
+from tallyboard.board.session import Session, local_session
+from tallyboard.board.watching import follow
+from tallyboard.board.wiring import open_board
+from tallyboard.kernel import Refusal
+
+R = TypeVar("R", bound=replies.Reply)
+
+
+class Board:
+    """A board, opened with `async with`. Any number of tasks may share one, and their writes commit together.
+
+    The tools are its methods. Each returns its reply, or raises `Refusal`, also for the ordinary
+    results such as `none_ready` and `stale_claim`.
+
+    `location`, `agent` and `token` default to TALLYBOARD_BOARD, TALLYBOARD_AGENT and TALLYBOARD_TOKEN.
+    `operator` gives the rights of the command line. `clock` gives Unix milliseconds, for tests.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str] | None = None,
+        *,
+        agent: str | None = None,
+        token: str | None = None,
+        create: bool = False,
+        operator: bool = False,
+        clock: Callable[[], int] | None = None,
+    ) -> None:
+        place = Place.here()
+        self._session: Session = local_session("python", place, agent=agent, token=token, operator=operator)
+        self._opening = partial(
+            open_board, location, place, create="always" if create else "never", clock=clock
+        )
+        self._stack = AsyncExitStack()
+        self._dispatcher: Dispatcher | None = None
+
+    async def __aenter__(self) -> Self:
+        self._dispatcher = await self._stack.enter_async_context(self._opening())
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._dispatcher = None
+        await self._stack.aclose()
+
+    async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Any operation by name, a plug-in's too. A refusal is returned, as over HTTP."""
+        return await (await self._open().call(self._session, tool, dict(arguments or {}))).data()
+
+    async def join(
+        self, *, budget_tokens: int | None = None, page: str | None = None, agent: str | None = None
+    ) -> replies.Joined:
+        return await self._ask("join", replies.Joined, locals())
+
+    async def status(
+        self,
+        *,
+        view: str | None = None,
+        id: str | None = None,
+        state: str | None = None,
+        topic: str | None = None,
+        since: str | None = None,
+        budget_tokens: int | None = None,
+        page: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Status:
+        return await self._ask("status", replies.Status, locals())
+
+    async def wait(
+        self,
+        until: Sequence[str] | None = None,
+        *,
+        ids: Sequence[str] | None = None,
+        topic: str | None = None,
+        cursor: str | None = None,
+        timeout_s: float | None = None,
+        budget_tokens: int | None = None,
+        page: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Waited:
+        return await self._ask("wait", replies.Waited, locals())
+
+    async def add_tasks(
+        self, tasks: Sequence[replies.NewTask], *, key: str | None = None, agent: str | None = None
+    ) -> replies.Added:
+        return await self._ask("add_tasks", replies.Added, locals())
+
+    async def edit_task(
+        self,
+        id: str,
+        *,
+        title: str | None = None,
+        body: str | None = None,
+        priority: int | None = None,
+        after: Sequence[str] | None = None,
+        assignee: str | None = None,
+        labels: Sequence[str] | None = None,
+        paths: Sequence[str] | None = None,
+        state: Literal["cancelled", "open"] | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Changed:
+        return await self._ask("edit_task", replies.Changed, locals())
+
+    async def claim_task(
+        self,
+        id: str | None = None,
+        *,
+        topic: str | None = None,
+        labels: Sequence[str] | None = None,
+        ttl_s: float | None = None,
+        wait_s: float | None = None,
+        progress: str | None = None,
+        git: Mapping[str, str] | None = None,
+        budget_tokens: int | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Claimed:
+        return await self._ask("claim_task", replies.Claimed, locals())
+
+    async def release_task(
+        self,
+        id: str,
+        fence: int,
+        outcome: Literal["done", "failed", "returned", "blocked"],
+        digest: str,
+        *,
+        results: Sequence[str] | None = None,
+        git: Mapping[str, str] | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Changed:
+        return await self._ask("release_task", replies.Changed, locals())
+
+    async def events(
+        self,
+        after: str | None = None,
+        *,
+        types: Sequence[str] | None = None,
+        topic: str | None = None,
+        limit: int | None = None,
+        agent: str | None = None,
+    ) -> replies.Events:
+        """One page of the journal, as far as the caller may see it."""
+        return await self._ask("events", replies.Events, locals())
+
+    def watch(
+        self,
+        after: str | None = None,
+        *,
+        types: Sequence[str] | None = None,
+        topic: str | None = None,
+        agent: str | None = None,
+    ) -> AsyncGenerator[replies.Event, None]:
+        """Each event that would wake the caller, from `after` or from the first step of the iteration."""
+        wanted = Filter.parse({"after": after, "types": types, "topic": topic, "agent": agent})
+        return follow(self._open().kernel, self._session, wanted, waking=True)
+
+    def _open(self) -> Dispatcher:
+        if self._dispatcher is None:
+            raise Refusal(
+                "unavailable", "This board is not open. Use it inside `async with Board() as board:`."
+            )
+        return self._dispatcher
+
+    async def _ask(self, tool: str, shape: type[R], given: dict[str, Any]) -> R:
+        arguments = {name: value for name, value in given.items() if value is not None and name != "self"}
+        answer = await self._open().call(self._session, tool, arguments)
+        if answer.refusal is not None:
+            notices = {k: v for k, v in answer.reply.head.items() if k not in ("ok", "error", "message")}
+            raise Refusal(answer.refusal.code, answer.refusal.message, notices)
+        return cast(R, await answer.data())

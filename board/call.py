@@ -1,0 +1,101 @@
+"""One call of one operation, as the kernel runs it: admit the caller, decide, answer."""
+
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from tallyboard.board.arguments import Arguments, WriteArguments
+from tallyboard.board.operation import OPERATIONS, Command, Operation, Query
+from tallyboard.board.points import NOTICES
+from tallyboard.board.render.answer import Answer
+from tallyboard.board.render.reply import Reply
+from tallyboard.board.session import Session
+from tallyboard.kernel import Caller, Context, Decision, Refusal, receipts
+from tallyboard.kernel.clock import Clock
+from tallyboard.policies import access
+
+
+@dataclass
+class Call:
+    session: Session
+    operation: Operation
+    arguments: Arguments
+    clock: Clock
+    prepared: Any = None
+    retry: receipts.Retry | None = None
+    agent: str | None = None
+    # Whether a failed try has left the caller waiting, and where the journal stood at the first.
+    parked: bool = False
+    first_seq: int | None = None
+    owned_artifacts: set[str] = field(default_factory=set)
+    # A refusal that is already certain, and waits for the write path so that it can be journaled.
+    verdict: Refusal | None = None
+
+    @property
+    def policy(self) -> str:
+        return self.operation.policy if isinstance(self.operation, Command) else "access"
+
+    def admit(self, ctx: Context) -> Caller:
+        operation = self.operation
+        caller = self.session.authenticate(ctx, operation.name)
+        needed = isinstance(operation, Command) or operation.needs_agent
+        if self.agent is None and self.verdict is None:
+            try:
+                self.agent = self.session.identify(ctx, caller, self.arguments.agent, needed, self.clock())
+            except Refusal as refusal:
+                self.verdict = refusal
+            if self.agent is not None:
+                self.session.hear(self.agent, self.clock())
+        elif self.agent not in (None, access.OPERATOR) and not access.name_is_free(
+            ctx, self.agent, caller.grant
+        ):
+            # Another grant took the name between two tries of this call.
+            raise Refusal("forbidden", f"The name {self.agent} belongs to another grant. Give another.")
+        return caller._replace(
+            scope=caller.scope._replace(agent=self.agent),
+            joins=needed and self.agent != access.OPERATOR and operation.right in access.RIGHTS[caller.role],
+            heard=not self.parked,
+            parked_at=self.first_seq if self.parked else None,
+        )
+
+    def decide(self, ctx: Context) -> Decision[Any]:
+        self._authorize(ctx)
+        decision = cast(Command[WriteArguments], self.operation).decide(ctx, self.prepared)
+        return decision if self.retry is None else receipts.once(ctx, self.retry, decision)
+
+    def answer(self, ctx: Context, outcome: Any) -> Answer:
+        reply = cast(Command[WriteArguments], self.operation).answer(ctx, self.prepared, outcome)
+        answer = self._finish(ctx, reply)
+        answer.cursor = ctx.head.cursor
+        return answer
+
+    def read(self, ctx: Context) -> Answer:
+        try:
+            self._authorize(ctx)
+            return self._finish(ctx, cast(Query[Arguments], self.operation).answer(ctx, self.arguments))
+        except Refusal as refusal:
+            return self.refused(ctx, refusal)
+
+    def refused(self, ctx: Context, refusal: Refusal) -> Answer:
+        return self._finish(ctx, Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
+
+    def _authorize(self, ctx: Context) -> None:
+        if self.verdict is not None:
+            raise self.verdict
+        if self.operation not in ctx.extensions(OPERATIONS):
+            raise Refusal("not_found", f"The policy behind {self.operation.name} has been switched off.")
+        access.require(ctx, self.operation.right, self.operation.name)
+
+    def _finish(self, ctx: Context, reply: Reply, refusal: Refusal | None = None) -> Answer:
+        if self.first_seq is None:
+            self.first_seq = ctx.head.seq
+        self.owned_artifacts.update(
+            event.data["artifact"] for event in ctx.written if "artifact" in event.data
+        )
+        reply.head = {"ok": refusal is None, **reply.head}
+        if self.agent is not None:
+            for notice in ctx.extensions(NOTICES):
+                reply.head.update(notice(ctx))
+            # Nobody else would know which name the claim is under.
+            if self.agent == self.session.made_up and ctx.written:
+                reply.head.setdefault("agent", self.agent)
+        return Answer(reply, refusal, getattr(self.arguments, "budget_tokens", None))

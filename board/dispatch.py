@@ -1,0 +1,160 @@
+"""From an operation's name and arguments to its answer. Every transport comes through here."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from tallyboard.board.arguments import WriteArguments
+from tallyboard.board.call import Call
+from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies
+from tallyboard.board.render.answer import Answer
+from tallyboard.board.session import Session
+from tallyboard.board.waiting import Waiting
+from tallyboard.kernel import Context, Refusal, erasure, limits, receipts
+from tallyboard.kernel.kernel import Kernel
+from tallyboard.kernel.refusal import listing, quote, suggest
+from tallyboard.policies import access
+from tallyboard.projections import agents
+
+log = logging.getLogger("tallyboard")
+
+# Presence is written this seldom, since it costs a commit.
+_PRESENCE_MS = 30_000
+
+
+class Dispatcher:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.waiting = Waiting(kernel)
+        self._marked: dict[str, int] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+
+    async def close(self) -> None:
+        self.waiting.end()
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        await self.kernel.close()
+
+    def tidy(self) -> None:
+        """For long-running processes: sweep up, in the background, what crashes have left."""
+        self._later(asyncio.to_thread(erasure.sweep, self.kernel.store))
+
+    async def operations(self) -> dict[str, Operation]:
+        """Those of the policies that are on now."""
+        return {op.name: op for op in await self.kernel.peek(lambda ctx: ctx.extensions(OPERATIONS))}
+
+    async def call(
+        self, session: Session, name: str, given: Any, offered: Callable[[Operation], bool] | None = None
+    ) -> Answer:
+        """Never raises for a refusal. `offered` narrows the operations to those of one transport."""
+        try:
+            operation = await self._find(name, offered)
+            call = Call(session, operation, operation.arguments.parse(given), self.kernel.clock)
+            if operation.resolve and session.place:
+                operation.resolve(call.arguments, session.place)
+            answer = await (
+                self._command(call, operation) if isinstance(operation, Command) else self._wait(call)
+            )
+        except Refusal as refusal:
+            return Answer.refused(refusal)
+        except Exception as error:
+            log.exception("%s failed", name)
+            message = f"{name} failed inside the board ({type(error).__name__}), and wrote nothing. "
+            return Answer.refused(
+                Refusal("internal", message + "Its log has the details: please report them.")
+            )
+        self._mark_presence(call)
+        await answer.load(self.kernel.store.artifacts)
+        return answer
+
+    async def _find(self, name: str, offered: Callable[[Operation], bool] | None) -> Operation:
+        for operation in self.kernel.rules.extensions(OPERATIONS):
+            if operation.name == name and (offered is None or offered(operation)):
+                return operation
+        # Another process may just have switched its policy on.
+        known = {op.name: op for op in (await self.operations()).values() if offered is None or offered(op)}
+        if name in known:
+            return known[name]
+        tools = listing((op.name for op in known.values() if op.tool_sets), most=32)
+        raise Refusal(
+            "not_found", f"There is no tool {quote(name)}.{suggest(name, known)} The tools are {tools}."
+        )
+
+    async def _command(self, call: Call, command: Command[Any]) -> Answer:
+        arguments: WriteArguments = call.arguments  # type: ignore[assignment]
+        if arguments.key is not None:
+            call.retry = receipts.Retry(arguments.key, arguments.fingerprint())
+        supplies = Supplies(self.kernel.store.artifacts)
+        try:
+            call.prepared = await command.prepare(arguments, supplies)
+            answer = await self._wait(call)
+        except Refusal as refusal:
+            # Where the outcome is unknown, an event may own them. Otherwise the sweep takes them.
+            if refusal.code != "outcome_unknown":
+                await self._delete(set(supplies.saved))
+            raise
+        await self._delete(set(supplies.saved) - call.owned_artifacts)
+        if command.complete and answer.refusal is None:
+            await asyncio.to_thread(command.complete, self.kernel.store)
+        return answer
+
+    async def _delete(self, artifacts: set[str]) -> None:
+        for artifact in artifacts:
+            with suppress(Refusal):
+                await asyncio.to_thread(self.kernel.store.artifacts.delete, artifact)
+
+    async def _wait(self, call: Call) -> Answer:
+        """Try, and while the answer names something to wait for and the caller has time, try again."""
+        patience_s = call.operation.patience_s(call.arguments) if call.operation.patience_s else 0
+        if not patience_s:
+            return await self._try(call)
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + patience_s
+        answer = await self._try(call)
+        if answer.reply.retry_when is None:
+            return answer
+        call.parked = True
+        async with self.waiting.place(exclusive=isinstance(call.operation, Command)) as waiter:
+            while (
+                answer.reply.retry_when is not None and not self.waiting.ending and loop.time() < give_up_at
+            ):
+                await waiter.until(partial(_probe, call, answer.reply.retry_when), give_up_at - loop.time())
+                answer = await self._try(call)
+        return answer
+
+    async def _try(self, call: Call) -> Answer:
+        if not isinstance(call.operation, Query):
+            return await self.kernel.write(call)
+        read = self.kernel.read if call.operation.catches_up else self.kernel.peek
+        answer = await read(call.read, call.admit)
+        if answer.refusal is not None and answer.refusal.code == "forbidden":
+            call.verdict = answer.refusal
+            with suppress(Refusal):
+                await self.kernel.write(call, limits.SHORT_LOCK_WAIT_S)
+        return answer
+
+    def _mark_presence(self, call: Call) -> None:
+        name, now_ms = call.agent, self.kernel.clock()
+        if name is None or name == access.OPERATOR or abs(now_ms - self._marked.get(name, 0)) < _PRESENCE_MS:
+            return
+        if len(self._marked) > 10_000:
+            self._marked.clear()
+        self._marked[name] = now_ms
+        self._later(
+            self.kernel.jot(lambda db, wall_ms: agents.mark_seen(db, name, call.session.via, wall_ms))
+        )
+
+    def _later(self, chore: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(chore)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
+
+
+def _probe(call: Call, retry_when: Callable[[Context], bool], ctx: Context) -> bool:
+    try:
+        return retry_when(ctx.called_by(call.admit(ctx)))
+    except Refusal:
+        # Such as a revoked token: the next try tells the caller.
+        return True

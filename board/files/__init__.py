@@ -1,0 +1,1 @@
+"""What is resolved on the caller's own machine."""

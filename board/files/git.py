@@ -1,0 +1,81 @@
+"""Facts about the git checkout around a folder.
+
+They are read from git's files, because starting git would cost more than the claim that records them.
+"""
+
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tallyboard.projections.tasks.events import Git
+
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_BRANCHES = "refs/heads/"
+
+
+class Checkout(NamedTuple):
+    worktree: Path
+    git_dir: Path
+    # Shared by all worktrees of the repository.
+    common_dir: Path
+
+    def facts(self) -> Git:
+        """Whatever is known of the worktree, branch and commit now."""
+        head = _read(f"{self.git_dir}/HEAD")
+        ref = head.removeprefix("ref: ") if head.startswith("ref: ") else ""
+        if ref == f"{_BRANCHES}.invalid":
+            # The marker of a reftable repository, whose references only git can read.
+            ref, commit = (
+                self._git("symbolic-ref", "-q", "HEAD"),
+                self._git("rev-parse", "-q", "--verify", "HEAD"),
+            )
+        else:
+            commit = self._resolve(ref) if ref else head
+        facts = Git(worktree=str(self.worktree).encode(errors="replace").decode())
+        if ref.startswith(_BRANCHES):
+            facts["branch"] = ref.removeprefix(_BRANCHES)
+        if _COMMIT.fullmatch(commit):
+            facts["commit"] = commit
+        return facts
+
+    def _resolve(self, ref: str) -> str:
+        if loose := _read(f"{self.common_dir}/{ref}"):
+            return loose
+        packed = _read(f"{self.common_dir}/packed-refs") + "\n"
+        end = packed.find(f" {ref}\n")
+        return packed[packed.rfind("\n", 0, end) + 1 : end] if end > 0 else ""
+
+    def _git(self, *arguments: str) -> str:
+        with suppress(OSError, subprocess.SubprocessError):
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=self.worktree,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=5,
+            )
+            return done.stdout.decode(errors="replace").strip()
+        return ""
+
+
+def find_checkout(start: Path) -> Checkout | None:
+    start = start.resolve()
+    for folder in (start, *start.parents):
+        marker = folder / ".git"
+        link = _read(str(marker))
+        git_dir = (
+            (folder / link.removeprefix("gitdir: ")).resolve() if link.startswith("gitdir: ") else marker
+        )
+        if _read(f"{git_dir}/HEAD"):
+            return Checkout(folder, git_dir, (git_dir / _read(f"{git_dir}/commondir")).resolve())
+    return None
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode(errors="replace").strip()
+    except (OSError, ValueError):
+        return ""

@@ -1,0 +1,64 @@
+"""The one loop that keeps claims alive for agents that are busy elsewhere."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from tallyboard.board.session import Session
+from tallyboard.kernel import Caller, Context, Decision, Refusal, limits
+from tallyboard.kernel.kernel import Kernel
+from tallyboard.policies import leases
+
+log = logging.getLogger("tallyboard")
+
+_TICK_S = 0.5
+
+
+@dataclass
+class _Renewal:
+    session: Session
+    agent: str
+    policy: str = leases.POLICY.name
+
+    def admit(self, ctx: Context) -> Caller:
+        caller = self.session.authenticate(ctx, "keep_alive")
+        return caller._replace(scope=caller.scope._replace(agent=self.agent), heard=False)
+
+    def decide(self, ctx: Context) -> Decision[None]:
+        return leases.keep_alive(ctx)
+
+    def answer(self, ctx: Context, outcome: Any) -> None:
+        return None
+
+    def refused(self, ctx: Context, refusal: Refusal) -> None:
+        raise refusal
+
+
+async def keep_alive(kernel: Kernel, session: Session) -> None:
+    """Runs until it is cancelled, which is when the session's client has gone."""
+    last_ms, pause_ms = 0, 0
+    while True:
+        await asyncio.sleep(_TICK_S)
+        now_ms = kernel.clock()
+        if abs(now_ms - last_ms) >= pause_ms:
+            try:
+                last_ms, pause_ms = now_ms, await renew(kernel, session)
+            except Refusal as refusal:
+                last_ms, pause_ms = now_ms, 5000
+                log.warning("cannot keep claims alive: %s", refusal)
+
+
+async def renew(kernel: Kernel, session: Session) -> int:
+    """One round. Gives the milliseconds until the next."""
+    oldest_ms = kernel.clock() - limits.KEEP_ALIVE_S * 1000
+    renewals = [_Renewal(session, name) for name, at_ms in session.heard.copy().items() if at_ms > oldest_ms]
+
+    def look(ctx: Context) -> tuple[list[_Renewal], int]:
+        needed = [one for one in renewals if any(one.decide(ctx.called_by(one.admit(ctx))))]
+        return needed, min(ctx.setting(leases.KEPT_TTL) * 100, 10_000)
+
+    needed, pause_ms = await kernel.peek(look)
+    for renewal in needed:
+        await kernel.write(renewal)
+    return pause_ms

@@ -1,0 +1,90 @@
+"""An operation is declared once. MCP, HTTP, the command line, Python and the reference derive from it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from tallyboard.board.arguments import Arguments, WriteArguments
+from tallyboard.board.files.locate import Place
+from tallyboard.board.render import tokens
+from tallyboard.board.render.reply import Reply
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, artifacts, limits
+from tallyboard.kernel.storage import Artifacts, Store
+from tallyboard.policies.access import Right
+
+A = TypeVar("A", bound=Arguments)
+W = TypeVar("W", bound=WriteArguments)
+
+
+@dataclass
+class Supplies:
+    """The slow work that a command gets done before the write lock is taken."""
+
+    store: Artifacts
+    # Those that no event comes to own are deleted after the call.
+    saved: list[str] = field(default_factory=list)
+
+    async def require_tokens(self, name: str, text: str, most: int) -> None:
+        if tokens.surely_fits(text, most):
+            return
+        count = await asyncio.to_thread(tokens.count, text)
+        if count > most:
+            raise Refusal("too_large", f"{name} has {count} tokens, and the limit is {most}. Shorten it.")
+
+    async def keep_body(self, body: str) -> tuple[dict[str, str], str | None]:
+        """The body's part of an event's text, and the id of its artifact if it is too large for that."""
+        encoded = body.encode()
+        if len(encoded) <= limits.TEXT_BODY_BYTES:
+            return {"body": body}, None
+        artifact = await asyncio.to_thread(artifacts.save, self.store, [encoded])
+        self.saved.append(artifact.id)
+        return {"sha256": artifact.sha256}, artifact.id
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Operation(Generic[A]):
+    name: str
+    # What a model reads on every turn, so every word counts.
+    description: str
+    arguments: type[A]
+    right: Right
+    # The MCP tool sets that list it. With none, MCP does not offer it.
+    tool_sets: tuple[str, ...] = ("all",)
+    # Fills in what only the caller's own machine knows.
+    resolve: Callable[[A, Place], None] | None = None
+    # How long the caller is willing to be parked.
+    patience_s: Callable[[A], float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Query(_Operation[A]):
+    answer: Callable[[Context, A], Reply]
+    needs_agent: bool = False
+    # False to show the journal as it stands, without first appending what is due.
+    catches_up: bool = True
+
+
+async def _as_given(arguments: Any, supplies: Supplies) -> Any:
+    return arguments
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Command(_Operation[W]):
+    """`prepare` gives what `decide` and `answer` are handed. `decide` returns JSON without free text."""
+
+    policy: str
+    prepare: Callable[[W, Supplies], Awaitable[Any]] = _as_given
+    decide: Callable[[Context, Any], Decision[Any]]
+    answer: Callable[[Context, Any, Any], Reply]
+    # Work on the store's files after the commit, without which the command has not succeeded.
+    complete: Callable[[Store], None] | None = None
+    # Whether it can undo or take away what others did.
+    destructive: bool = False
+    # Whether repeating it changes nothing more.
+    idempotent: bool = False
+
+
+Operation = Query[Any] | Command[Any]
+
+OPERATIONS = ExtensionPoint[Operation]("operations")

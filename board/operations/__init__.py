@@ -1,0 +1,1 @@
+"""One file for each feature. Each lists what it plugs in, as `PROVIDES`."""

@@ -1,0 +1,177 @@
+"""`claim_task` and `release_task`, and what every reply says about the caller's claims."""
+
+from typing import Any, NamedTuple, cast
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import Fields, WriteArguments
+from tallyboard.board.files.locate import Place
+from tallyboard.board.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.operations.handover import handover
+from tallyboard.board.operations.planning import state_reply
+from tallyboard.board.points import BRIEF, NOTICES
+from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.kernel import Context, limits
+from tallyboard.policies import leases as lease_rules
+from tallyboard.policies.tasks import claiming, lookup, releasing
+from tallyboard.policies.tasks.claiming import Claim, Request
+from tallyboard.policies.tasks.releasing import Outcome, Release
+from tallyboard.projections import leases
+from tallyboard.projections.leases import Lease
+from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks.events import Git
+
+
+class GitFields(Fields):
+    worktree: values.Reference | None = Field(None, description="The checkout's folder.")
+    branch: values.Reference | None = Field(None, description="Its branch.")
+    commit: values.Id | None = Field(None, description="Its commit.")
+
+
+class _Located(WriteArguments):
+    UNLISTED = WriteArguments.UNLISTED | {"git"}
+
+    git: GitFields | None = Field(
+        None, description="Where the work is. Filled in for callers on this machine."
+    )
+
+    def git_facts(self) -> Git | None:
+        return (
+            None
+            if self.git is None
+            else cast(Git, {name: value for name, value in self.git if value}) or None
+        )
+
+
+class ClaimArguments(_Located):
+    id: values.Id | None = Field(None, description="One task. Your own is renewed.")
+    topic: values.TopicPattern | None = Field(None, description="Only tasks in this topic or pattern.")
+    labels: values.Labels = Field([], description="Only tasks with all of these.")
+    ttl_s: values.Lifetime | None = Field(None, description="How long the claim lasts without a call.")
+    wait_s: values.Patience = Field(0, description="Park this long for work to appear.")
+    progress: values.Note | None = Field(None, description="A note that the next holder receives.")
+
+
+class ReleaseArguments(_Located):
+    id: values.Id = Field(description="The task.")
+    fence: values.Position = Field(description="From your claim.")
+    outcome: Outcome = Field(description="`returned` costs no attempt; `blocked` parks it for a planner.")
+    digest: values.Note = Field(description="What came of it, or why not, for whoever comes next.")
+    results: values.References = Field([], description="Where the results are.")
+
+
+class _Asked(NamedTuple):
+    request: Request
+    budget_tokens: int
+
+
+def _add_git(arguments: _Located, place: Place) -> None:
+    if arguments.git is None and place.checkout is not None:
+        facts: dict[str, Any] = dict(place.checkout.facts())
+        arguments.git = GitFields.model_construct(**facts)
+
+
+async def _prepare_claim(arguments: ClaimArguments, supplies: Supplies) -> _Asked:
+    if arguments.progress is not None:
+        await supplies.require_tokens("progress", arguments.progress, limits.PROGRESS_TOKENS)
+    ttl_ms = values.milliseconds(arguments.ttl_s)
+    request = Request(
+        arguments.id, arguments.topic, arguments.labels, ttl_ms, arguments.progress, arguments.git_facts()
+    )
+    return _Asked(request, arguments.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
+
+
+async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> Release:
+    await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
+    return Release(
+        arguments.id,
+        arguments.fence,
+        arguments.outcome,
+        arguments.digest,
+        arguments.results,
+        arguments.git_facts(),
+    )
+
+
+def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
+    task = lookup.visible(ctx, claim["id"])
+    fields = {
+        "id": task.id,
+        "title": queries.title(ctx.view, task),
+        "fence": claim["fence"],
+        "attempt": claim["attempt"],
+        "expires_in_s": ctx.seconds_until(claim["deadline_ms"]),
+    }
+    head: dict[str, Any] = {"task": fields}
+    if claim.get("already_held"):
+        fields["already_held"] = True
+    if claim.get("provisional"):
+        head["confirm"] = "Call claim_task with this id now, or the claim lapses."
+    pager = Pager(None, asked.budget_tokens)
+    # A holder that reports progress has the hand-over already, and would pay for it again.
+    if not (claim.get("already_held") and asked.request.progress):
+        handover(ctx, task, pager)
+    return Reply(head, pager.parts(), page_with="status id")
+
+
+def _notices(ctx: Context) -> dict[str, Any]:
+    notices: dict[str, Any] = {}
+    if lost := lease_rules.lost(ctx):
+        notices["lost"] = [resource.partition(":")[2] for resource in lost]
+    # The caller may have given up on the call that won this claim, and not know of it.
+    confirmed = [e.about for e in ctx.written if e.type == leases.RENEWED.name and e.data.get("confirmed")]
+    if confirmed and ctx.caller.operation not in (CLAIM.name, RELEASE.name):
+        notices["holding"] = [str(resource).partition(":")[2] for resource in confirmed]
+    return notices
+
+
+def _holding(ctx: Context, pager: Pager) -> None:
+    def describe(lease: Lease) -> dict[str, Any]:
+        task = queries.get(ctx.view, lease.name)
+        return row(
+            id=task.id,
+            fence=lease.fence,
+            expires_in_s=ctx.seconds_until(lease.deadline_ms),
+            title=queries.title(ctx.view, task),
+            progress=queries.words(ctx.view, task.progress_seq, "progress"),
+        )
+
+    pager.rows("claims", ("id", "fence", "expires_in_s", "title", "progress"), claiming.held(ctx), describe)
+
+
+CLAIM = Command(
+    name="claim_task",
+    description="Take the next ready task, or the one with id. If you hold one, you get it back, renewed; "
+    "progress leaves a note. wait_s waits for work. Keep the fence.",
+    arguments=ClaimArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="tasks",
+    resolve=_add_git,
+    patience_s=lambda arguments: arguments.wait_s,
+    prepare=_prepare_claim,
+    decide=lambda ctx, asked: claiming.claim(ctx, asked.request),
+    answer=_claimed,
+)
+RELEASE = Command(
+    name="release_task",
+    description="End your claim. digest: the result or reason, max 200 tokens. "
+    "failed: retried. returned: someone else should do it. blocked: needs a planner.",
+    arguments=ReleaseArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="tasks",
+    resolve=_add_git,
+    prepare=_prepare_release,
+    decide=releasing.release,
+    answer=state_reply,
+    idempotent=True,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(CLAIM),
+    OPERATIONS.provide(RELEASE),
+    NOTICES.provide(_notices),
+    BRIEF.provide(_holding),
+)

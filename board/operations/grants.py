@@ -1,0 +1,105 @@
+"""The operator's `grant`, `revoke` and `grants`."""
+
+import secrets
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import Arguments, WriteArguments
+from tallyboard.board.operation import OPERATIONS, Command, Query, Supplies
+from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.session import token_hash
+from tallyboard.kernel import Context, Decision, limits
+from tallyboard.policies import access
+from tallyboard.projections import grants
+
+# So that a scanner for secrets can tell one at sight.
+TOKEN_PREFIX = "tbk_"
+
+
+class RevokeArguments(WriteArguments):
+    name: values.OwnName = Field(description="The grant's name.")
+
+
+class GrantArguments(RevokeArguments):
+    role: access.Role = Field(description="What its agents may do.")
+    topics: Annotated[list[values.TopicPattern], Field(max_length=limits.LABELS)] = Field(
+        [], description="What they may see. By default `**`."
+    )
+    ttl_s: Annotated[float, Field(ge=1, le=10 * limits.DELAY_MAX_S)] | None = Field(
+        None, description="How long the token works, in wall time."
+    )
+
+
+class _Minted(NamedTuple):
+    arguments: GrantArguments
+    token: str
+
+
+async def _mint(arguments: GrantArguments, supplies: Supplies) -> _Minted:
+    return _Minted(arguments, TOKEN_PREFIX + secrets.token_hex(24))
+
+
+def _issue(ctx: Context, minted: _Minted) -> Decision[None]:
+    asked = minted.arguments
+    ttl_ms = values.milliseconds(asked.ttl_s)
+    return access.issue(ctx, asked.name, asked.role, asked.topics, token_hash(minted.token), ttl_ms)
+
+
+def _issued(ctx: Context, minted: _Minted, outcome: None) -> Reply:
+    name = minted.arguments.name
+    if grants.with_token(ctx.view, token_hash(minted.token)) is None:
+        return Reply({"name": name, "warning": "A token is shown only once. Grant again, with a new key."})
+    head = {"name": name, "token": minted.token}
+    if not access.name_is_free(ctx, name, name):
+        head["warning"] = (
+            f"An agent outside this grant is called {name}, so its callers must give another name."
+        )
+    return Reply(head)
+
+
+def _list(ctx: Context, arguments: Arguments) -> Reply:
+    def state(grant: grants.Grant) -> str:
+        expired = grant.expires_at is not None and grant.expires_at <= ctx.wall_ms
+        return "revoked" if grant.revoked else "expired" if expired else "valid"
+
+    rows = [
+        row(
+            name=g.name,
+            role=g.role,
+            topics=[str(p) for p in g.topics.patterns],
+            state=state(g),
+            expires_at=g.expires_at,
+        )
+        for g in grants.every(ctx.view)
+    ]
+    return Reply({"grants": rows})
+
+
+GRANT = Command(
+    name="grant",
+    description="Make a token. Granting a name again replaces its token, role and topics.",
+    arguments=GrantArguments,
+    right="operate",
+    tool_sets=(),
+    policy="access",
+    prepare=_mint,
+    decide=_issue,
+    answer=_issued,
+)
+REVOKE = Command(
+    name="revoke",
+    description="End a grant's token, at once on every server and open stream.",
+    arguments=RevokeArguments,
+    right="operate",
+    tool_sets=(),
+    policy="access",
+    decide=lambda ctx, arguments: access.revoke(ctx, arguments.name),
+    answer=lambda ctx, arguments, outcome: Reply({"name": arguments.name}),
+)
+GRANTS = Query(
+    name="grants", description="Every grant.", arguments=Arguments, right="audit", tool_sets=(), answer=_list
+)
+
+PROVIDES = (OPERATIONS.provide(GRANT), OPERATIONS.provide(REVOKE), OPERATIONS.provide(GRANTS))

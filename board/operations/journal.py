@@ -1,0 +1,167 @@
+"""Reading the journal within a caller's scope, and erasing text from it."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import Arguments, WriteArguments
+from tallyboard.board.operation import OPERATIONS, Command, Query
+from tallyboard.board.render.reply import Reply
+from tallyboard.kernel import (
+    Context,
+    Event,
+    Refusal,
+    Scope,
+    Topics,
+    chain,
+    erasure,
+    journal,
+    limits,
+    settings,
+)
+from tallyboard.kernel.canonical import canonical
+from tallyboard.kernel.refusal import quote, suggest
+from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.storage import Store
+
+# A page ends here even if nothing was visible, so that a narrow grant cannot cause a long read.
+_SCAN_EVENTS = 20_000
+
+
+class Filter(Arguments):
+    after: values.Id | None = Field(None, description="A cursor or a position: only what came later.")
+    types: values.Labels = Field([], description="Event types or patterns, such as `task.done` or `task.*`.")
+    topic: values.TopicPattern | None = Field(None, description="Only events in this topic or pattern.")
+
+
+class EventsArguments(Filter):
+    limit: Annotated[int, Field(ge=1, le=limits.EVENTS_PER_PAGE)] = Field(
+        100, description="Events in a page."
+    )
+
+
+class EraseArguments(WriteArguments):
+    seqs: Annotated[list[values.Position], Field(min_length=1, max_length=limits.TASKS_PER_CALL)] = Field(
+        description="The events whose text is to go."
+    )
+    reason: values.Title = Field(description="Why, for the auditor.")
+
+
+class Interest(NamedTuple):
+    """Which events a caller may see and has asked for. `waking` leaves out its own, and the quiet ones."""
+
+    scope: Scope
+    rules: Rules
+    types: Sequence[str]
+    topics: Topics | None
+    waking: bool
+
+    @classmethod
+    def of(cls, ctx: Context, wanted: Filter, waking: bool) -> "Interest":
+        types = [name.strip() for names in wanted.types for name in names.split(",") if name.strip()]
+        for pattern in types:
+            # A mistyped name would otherwise be a watcher that never wakes.
+            if not any(fnmatchcase(known, pattern) for known in ctx.rules.types):
+                hint = suggest(pattern, ctx.rules.types)
+                raise Refusal(
+                    "invalid", f"No event type matches {quote(pattern)}.{hint} Try task.* for all of tasks."
+                )
+        scope = ctx.caller.scope
+        return cls(
+            scope,
+            ctx.rules,
+            types,
+            None if wanted.topic is None else scope.topics.narrow(wanted.topic),
+            waking,
+        )
+
+    def matches(self, event: Event[Any]) -> bool:
+        return (
+            self.scope.sees(event)
+            and not (self.waking and (event.actor == self.scope.agent or not self.rules.wakes(event)))
+            and (self.topics is None or (event.topic is not None and self.topics.covers(event.topic)))
+            and (not self.types or any(fnmatchcase(event.type, pattern) for pattern in self.types))
+        )
+
+
+def position(ctx: Context, after: str) -> int:
+    if after.isascii() and after.isdecimal() and int(after) <= ctx.head.seq:
+        return int(after)
+    return journal.position(ctx.view, after)
+
+
+def shown(event: Event[Any]) -> dict[str, Any]:
+    """Without the chain's fields, which would let a reader test guesses about events that it cannot see."""
+    names = ("seq", "type", "at", "actor", "about", "topic", "by", "via", "data", "text")
+    fields = {name: value for name in names if (value := getattr(event, name)) is not None}
+    return fields | {"erased": True} if event.erased else fields
+
+
+def page(ctx: Context, wanted: Interest, after: int, limit: int) -> dict[str, Any]:
+    found: list[dict[str, Any]] = []
+    cursor, size, more = ctx.head.cursor, 0, False
+    for event in islice(journal.events(ctx.view, after), _SCAN_EVENTS):
+        if wanted.matches(event):
+            if len(found) == limit or size > limits.REQUEST_BYTES:
+                more = True
+                break
+            found.append(shown(event))
+            size += len(canonical(found[-1]))
+        cursor, more = chain.cursor(event.seq, event.hash), event.seq < ctx.head.seq
+    return {"events": found, "cursor": cursor, "more": more}
+
+
+def _events(ctx: Context, arguments: EventsArguments) -> Reply:
+    after = 0 if arguments.after is None else position(ctx, arguments.after)
+    return Reply(page(ctx, Interest.of(ctx, arguments, waking=False), after, arguments.limit))
+
+
+def _head(ctx: Context, arguments: Arguments) -> Reply:
+    board = settings.identity(ctx.view)
+    return Reply({"cursor": ctx.head.cursor, "seq": ctx.head.seq, "board": board.id, "name": board.name})
+
+
+def _scrub(store: Store) -> None:
+    if not erasure.finish(store):
+        raise Refusal(
+            "busy",
+            "The text is gone from the board, but a reader still keeps its bytes in the files. Repeat this "
+            "when the reader has finished; the next process that opens the board also completes it.",
+        )
+
+
+EVENTS = Query(
+    name="events",
+    description="The events that the caller may see, oldest first.",
+    arguments=EventsArguments,
+    right="read",
+    tool_sets=(),
+    answer=_events,
+)
+HEAD = Query(
+    name="head",
+    description="The cursor of the last event, and the board's id and name.",
+    arguments=Arguments,
+    right="read",
+    tool_sets=(),
+    catches_up=False,
+    answer=_head,
+)
+ERASE = Command(
+    name="erase",
+    description="Remove the free text of events from the board and its files. The chain still verifies.",
+    arguments=EraseArguments,
+    right="operate",
+    tool_sets=(),
+    policy="kernel",
+    decide=lambda ctx, arguments: erasure.erase(ctx, arguments.seqs, arguments.reason),
+    answer=lambda ctx, arguments, seqs: Reply({"erased": seqs}),
+    complete=_scrub,
+    destructive=True,
+)
+
+PROVIDES = (OPERATIONS.provide(EVENTS), OPERATIONS.provide(HEAD), OPERATIONS.provide(ERASE))

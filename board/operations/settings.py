@@ -1,0 +1,78 @@
+"""The operator's `config` and `set_config`, which also switch policies."""
+
+from typing import Any
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import Arguments, WriteArguments
+from tallyboard.board.operation import OPERATIONS, Command, Query
+from tallyboard.board.render.reply import Reply
+from tallyboard.kernel import Context, Decision, Refusal, Setting, settings
+from tallyboard.kernel.event import AUDITORS
+from tallyboard.kernel.refusal import quote, suggest
+
+
+class ConfigArguments(Arguments):
+    name: values.Id | None = Field(None, description="One setting.")
+
+
+class SetArguments(WriteArguments):
+    name: values.Id = Field(description="The setting.")
+    value: Any = Field(None, description="Left out, the setting goes back to its default.")
+
+
+def _setting(ctx: Context, name: str) -> Setting[Any]:
+    known = ctx.rules.known_settings()
+    if name not in known:
+        hint = suggest(name, known)
+        if name.startswith(settings.SWITCH):
+            hint += " A plug-in's package must be installed before it is switched on."
+        raise Refusal(
+            "not_found", f"There is no setting {quote(name)}.{hint} `tallyboard config` lists them."
+        )
+    return known[name]
+
+
+def _show(ctx: Context, arguments: ConfigArguments) -> Reply:
+    chosen = [_setting(ctx, arguments.name)] if arguments.name else ctx.rules.known_settings().values()
+    rows = [
+        {"name": s.name, "value": ctx.setting(s), "default": s.default, "summary": s.summary} for s in chosen
+    ]
+    return Reply({"settings": rows})
+
+
+def _set(ctx: Context, arguments: SetArguments) -> Decision[Any]:
+    setting = _setting(ctx, arguments.name)
+    value = None if arguments.value is None else setting.check(arguments.value)
+    if value != ctx.rules.values.get(setting.name):
+        missing = set(ctx.rules.missing)
+        yield settings.CHANGED(
+            {"name": setting.name, "value": value}, about=f"setting:{setting.name}", audience=AUDITORS
+        )
+        if not missing.issuperset(ctx.rules.missing):
+            ctx.rules.require_complete()
+    return setting.default if value is None else value
+
+
+CONFIG = Query(
+    name="config",
+    description="The settings, and which optional policies are on.",
+    arguments=ConfigArguments,
+    right="read",
+    tool_sets=(),
+    catches_up=False,
+    answer=_show,
+)
+SET_CONFIG = Command(
+    name="set_config",
+    description="Change a setting for every process. `policy.NAME` switches a policy.",
+    arguments=SetArguments,
+    right="operate",
+    tool_sets=(),
+    policy="kernel",
+    decide=_set,
+    answer=lambda ctx, arguments, value: Reply({"name": arguments.name, "value": value}),
+)
+
+PROVIDES = (OPERATIONS.provide(CONFIG), OPERATIONS.provide(SET_CONFIG))

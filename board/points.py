@@ -1,0 +1,34 @@
+"""Where features add to the replies of others."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from tallyboard.board.render.reply import Pager, Reply
+from tallyboard.kernel import Context, ExtensionPoint
+from tallyboard.projections.tasks.queries import Task
+
+
+class View(NamedTuple):
+    """A value of `status view=`. It is handed the arguments of `status`."""
+
+    name: str
+    answer: Callable[[Context, Any], Reply]
+
+
+class Wait(NamedTuple):
+    """A value of `wait until=`.
+
+    `begin` is handed the arguments of `wait` and the position to look from. It gives a check, which is run
+    whenever the board changes, and answers once the wait is over.
+    """
+
+    name: str
+    begin: Callable[[Context, Any, int], Callable[[Context], Reply | None]]
+
+
+VIEWS = ExtensionPoint[View]("views of status")
+WAITS = ExtensionPoint[Wait]("things to wait for")
+# Fields for the first line of any reply to a named agent. Nothing, when there is nothing to tell.
+NOTICES = ExtensionPoint[Callable[[Context], Mapping[str, Any]]]("notices on replies")
+BRIEF = ExtensionPoint[Callable[[Context, Pager], None]]("sections of the brief")
+HANDOVER = ExtensionPoint[Callable[[Context, Task, Pager], None]]("sections of the hand-over")

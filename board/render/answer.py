@@ -1,0 +1,62 @@
+"""What a call comes back with, in the two forms that transports need."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tallyboard.board.render import budget, tokens
+from tallyboard.board.render.budget import Cut
+from tallyboard.board.render.reply import Reply, Text
+from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel.storage import Artifacts
+
+_SMALL_UNITS = 1000
+
+
+@dataclass
+class Answer:
+    """`budget_tokens` is None where the caller set none and the call is no read.
+
+    Text is always cut, since a model pays for it. A program is not handed half a task unasked.
+    """
+
+    reply: Reply
+    refusal: Refusal | None = None
+    budget_tokens: int | None = None
+    # After a write, where the journal stood.
+    cursor: str | None = None
+
+    @classmethod
+    def refused(cls, refusal: Refusal) -> "Answer":
+        return cls(Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
+
+    async def text(self) -> str:
+        return (await self._cut(self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)).text()
+
+    async def data(self) -> dict[str, Any]:
+        data = (await self._cut(self.budget_tokens)).data()
+        if self.cursor is not None:
+            data.setdefault("cursor", self.cursor)
+        return data
+
+    async def _cut(self, budget_tokens: int | None) -> Cut:
+        everything = budget.whole(self.reply)
+        if budget_tokens is None or (
+            everything.units < _SMALL_UNITS and tokens.surely_fits(everything.text(), budget_tokens)
+        ):
+            return everything
+        return await asyncio.to_thread(budget.fit, self.reply, budget_tokens)
+
+    async def load(self, store: Artifacts) -> None:
+        """Read the artifacts that the reply names."""
+        if not any(isinstance(part, Text) and not isinstance(part.value, str) for part in self.reply.parts):
+            return
+        try:
+            parts = await asyncio.to_thread(lambda: [part.loaded(store) for part in self.reply.parts])
+            self.reply = replace(self.reply, parts=parts)
+        except Refusal as refusal:
+            if self.cursor is None:
+                self.reply, self.refusal = Reply(refusal.reply()), refusal
+            else:
+                # The write has happened, and its caller needs the fence to undo it.
+                self.reply = Reply(self.reply.head | {"damaged": refusal.message})

@@ -1,0 +1,111 @@
+"""Cutting a reply so that its whole text fits a budget, and saying what was left out."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tallyboard.board.render import text, tokens
+from tallyboard.board.render.reply import Part, Reply, Rows
+
+# A caller cannot act without these, whatever its budget.
+_NEVER_CUT = frozenset({"ok", "error", "id", "ids", "fence", "uri", "version", "cursor", "agent", "state"})
+# The longest token there is.
+_TOKEN_CHARS = 128
+_SHORTEST_CHARS = 12
+
+
+@dataclass
+class Cut:
+    """The first `units` of a reply's parts: rows of a table, characters of a text."""
+
+    reply: Reply
+    units: int
+
+    def text(self) -> str:
+        parts = (part.text(shown) for part, shown in self._shown() if shown)
+        return "\n".join((text.json_line(self._head()), *parts))
+
+    def data(self) -> dict[str, Any]:
+        whole = self._head()
+        for part, shown in self._shown():
+            if shown or not part.size:
+                outer, _, key = part.key.rpartition(".")
+                if outer:
+                    whole[outer] = {**whole[outer], key: part.data(shown)}
+                else:
+                    whole[key] = part.data(shown)
+        return whole
+
+    def _shown(self) -> Iterator[tuple[Part, int]]:
+        left = self.units
+        for part in self.reply.parts:
+            shown = min(left, part.size)
+            yield part, shown
+            left = 0 if part.left_out(shown) else left - shown
+
+    def _head(self) -> dict[str, Any]:
+        head = dict(self.reply.head)
+        cut = [(part, shown) for part, shown in self._shown() if part.left_out(shown)]
+        if cut:
+            head["omitted"] = sum(part.left_out(shown) for part, shown in cut)
+            head["next_page"] = cut[0][0].page(cut[0][1])
+            if self.reply.page_with:
+                head["page_with"] = self.reply.page_with
+        return head
+
+
+def whole(reply: Reply) -> Cut:
+    return Cut(reply, sum(part.size for part in reply.parts))
+
+
+def fit(reply: Reply, budget: int) -> Cut:
+    def fits(cut: Cut) -> bool:
+        return tokens.fits(cut.text(), budget)
+
+    everything = whole(reply)
+    if everything.units <= budget * _TOKEN_CHARS and fits(everything):
+        return everything
+    # Every page must show something, or paging would never end.
+    least = min(1, everything.units)
+    if not fits(Cut(reply, least)):
+        reply = _shorten(reply, lambda shorter: fits(Cut(shorter, least)))
+    most = min(everything.units, budget * _TOKEN_CHARS)
+    return Cut(reply, _largest(least, most, budget // 8, lambda units: fits(Cut(reply, units))))
+
+
+def _largest(low: int, high: int, guess: int, fits: Callable[[int], bool]) -> int:
+    """Doubles from the guess, so that the texts that are counted stay near the budget's size."""
+    while low < high:
+        middle = min(max(guess, 2 * low), (low + high + 1) // 2)
+        low, high = (middle, high) if fits(middle) else (low, middle - 1)
+    return low
+
+
+def _shorten(reply: Reply, fits: Callable[[Reply], bool]) -> Reply:
+    """Halve the longest values of the first line and the first row. `shortened` names them."""
+    head, parts = copy.deepcopy(reply.head), list(reply.parts)
+    holders: list[Any] = [head, *(value for value in head.values() if isinstance(value, dict))]
+    first = next((index for index, part in enumerate(parts) if part.size), None)
+    if first is not None and isinstance(table := parts[first], Rows):
+        rows = [copy.copy(table.rows[0]), *table.rows[1:]]
+        parts[first] = replace(table, rows=rows)
+        holders.append(rows[0] if table.columns else rows)
+    shorter = replace(reply, head=head, parts=parts)
+    while not fits(shorter) and (longest := _longest(holders)):
+        holder, key = longest
+        value = holder[key]
+        holder[key] = value[: len(value) // 2] + ("…" if isinstance(value, str) else [])
+        head["shortened"] = sorted({*head.get("shortened", ()), key if isinstance(key, str) else "row"})
+    return shorter
+
+
+def _longest(holders: Sequence[Any]) -> tuple[Any, Any] | None:
+    sizes = [
+        (len(str(holder[key])), index, key)
+        for index, holder in enumerate(holders)
+        for key in (holder if isinstance(holder, dict) else [0])
+        if isinstance(holder[key], str | list) and key not in _NEVER_CUT and key != "shortened"
+    ]
+    size, index, key = max(sizes, key=lambda found: found[0], default=(0, 0, 0))
+    return (holders[index], key) if size > _SHORTEST_CHARS else None

@@ -1,0 +1,162 @@
+"""The shapes of the Python API's arguments and replies, which are those of `/v1` and `tallyboard call`."""
+
+from typing import Any, NotRequired, Required
+
+from typing_extensions import TypedDict
+
+
+class NewTask(TypedDict, total=False):
+    title: Required[str]
+    id: str
+    body: str
+    topic: str
+    priority: int
+    after: list[str]
+    parent: str
+    assignee: str
+    labels: list[str]
+    paths: list[str]
+    inputs: list[str]
+    review: bool
+    max_attempts: int
+    delay_s: float
+
+
+class Reply(TypedDict, total=False):
+    """What any reply may have."""
+
+    ok: Required[bool]
+    agent: str
+    cursor: str
+    lost: list[str]
+    holding: list[str]
+    omitted: int
+    next_page: str
+    page_with: str
+    shortened: list[str]
+
+
+class Work(TypedDict, total=False):
+    agent: str
+    digest: str
+    results: list[str]
+    branch: str
+    commit: str
+    worktree: str
+
+
+class Result(Work):
+    id: str
+    state: NotRequired[str]
+
+
+class Attempt(Work):
+    attempt: int
+    outcome: str
+
+
+class TaskText(TypedDict, total=False):
+    body: str
+    progress: str
+    paths: list[str]
+    inputs: list[str]
+
+
+class Handover(Reply, total=False):
+    prerequisites: list[Result]
+    children: list[Result]
+    attempts: list[Attempt]
+
+
+class ClaimedTask(TaskText):
+    id: str
+    title: str
+    fence: int
+    attempt: int
+    expires_in_s: int
+    already_held: NotRequired[bool]
+
+
+class Claimed(Handover):
+    task: ClaimedTask
+    confirm: NotRequired[str]
+    damaged: NotRequired[str]
+
+
+class Task(TaskText, total=False):
+    id: Required[str]
+    state: str
+    title: str
+    priority: int
+    topic: str
+    holder: str
+    fence: int
+    expires_in_s: int
+    assignee: str
+    labels: list[str]
+    why: str
+    parent: str
+    author: str
+    attempts_spent: int
+    max_attempts: int
+    review: bool
+
+
+class Agent(TypedDict):
+    agent: str
+    state: str
+    seen_s: int
+    grant: NotRequired[str]
+    holds: NotRequired[list[str]]
+    expires_in_s: NotRequired[int]
+
+
+class Status(Handover, total=False):
+    counts: dict[str, int]
+    tasks: list[Task]
+    task: Task
+    agents: list[Agent]
+
+
+class Joined(Reply):
+    counts: dict[str, int]
+    claims: NotRequired[list[Task]]
+
+
+class Added(Reply):
+    ids: list[str]
+
+
+class Changed(Reply):
+    state: str
+
+
+class Event(TypedDict, total=False):
+    seq: Required[int]
+    type: Required[str]
+    actor: Required[str]
+    at: int
+    about: str
+    topic: str
+    by: str
+    via: str
+    data: dict[str, Any]
+    text: dict[str, Any]
+    erased: bool
+
+
+class Waited(Reply, total=False):
+    reason: Required[str]
+    id: str
+    title: str
+    tasks: list[Result]
+    counts: dict[str, int]
+    events: list[Event]
+    more: bool
+    unfinished: int
+    stuck: list[Task]
+
+
+class Events(Reply):
+    events: list[Event]
+    more: bool

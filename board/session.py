@@ -1,0 +1,117 @@
+"""One way in to the board, such as a stdio process or a token, and which agent each of its calls is."""
+
+import hashlib
+import os
+import secrets
+from dataclasses import dataclass, field
+
+from tallyboard.board.arguments import Arguments
+from tallyboard.board.files.locate import Place
+from tallyboard.kernel import Caller, Context, Refusal, Scope, limits
+from tallyboard.kernel.refusal import listing
+from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.policies import access
+from tallyboard.projections import agents, leases
+
+# A name stays in use for as long as its claims would be kept alive.
+LATELY_MS = limits.KEEP_ALIVE_S * 1000
+OVER_HTTP = ("http", "mcp-http")
+
+_REMEMBERED_NAMES = 1024
+
+
+def token_hash(token: str) -> str:
+    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()
+
+
+@dataclass(eq=False)
+class Session:
+    """A session is never an agent: helpers share their parent's, and two terminals may share a token."""
+
+    via: str
+    token_sha256: str | None = None
+    # None for a caller on the far side of a socket.
+    place: Place | None = None
+    # The name for calls that give none, whatever else is in use.
+    agent: str | None = None
+    # The name for calls that give none while no other is in use.
+    first_name: str | None = None
+    # The person at the command line.
+    operator: bool = False
+    # Whether names count as in use when other processes have used them with the same token.
+    spans_processes: bool = False
+    keeps_alive: bool = False
+    # Host time of each name's latest call.
+    heard: dict[str, int] = field(default_factory=dict)
+    made_up: str = field(default_factory=lambda: f"agent-{secrets.token_hex(3)}")
+
+    def authenticate(self, ctx: Context, operation: str = "") -> Caller:
+        """The caller, still without a name."""
+        if self.token_sha256 is None:
+            role, grant, topics = "operator" if self.operator else "planner", None, ALL_TOPICS
+        else:
+            grant, role, topics, _, _ = access.authenticate(ctx, self.token_sha256)
+        scope = Scope(topics, None, audits="audit" in access.RIGHTS[role])
+        return Caller(scope, role, grant, self.via, operation, keeps_alive=self.keeps_alive)
+
+    def identify(
+        self, ctx: Context, caller: Caller, given: str | None, needed: bool, now_ms: int
+    ) -> str | None:
+        """The name that a call acts as. None if it needs none and there are several."""
+        name = given or self.agent
+        if name is None and self.operator:
+            if caller.role == "operator":
+                return access.OPERATOR
+            name = self.first_name or caller.grant
+        if name is None:
+            names = self._in_use(ctx, caller.grant, now_ms)
+            if len(names) > 1:
+                if not needed:
+                    return None
+                raise Refusal(
+                    "invalid",
+                    f"Several agents share this connection: {listing(sorted(names))}. "
+                    "Repeat the call with your own name in `agent`.",
+                    {"agents": sorted(names)[:32]},
+                )
+            name = names.pop() if names else self.first_name or caller.grant or self.made_up
+        if not access.name_is_free(ctx, name, caller.grant):
+            if given is None and not needed:
+                return None
+            raise Refusal("forbidden", f"The name {name} belongs to another grant. Give another in `agent`.")
+        return name
+
+    def hear(self, name: str, now_ms: int) -> None:
+        self.heard[name] = now_ms
+        if len(self.heard) > 2 * _REMEMBERED_NAMES:
+            for oldest, _ in sorted(self.heard.copy().items(), key=lambda item: item[1])[:_REMEMBERED_NAMES]:
+                self.heard.pop(oldest, None)
+
+    def _in_use(self, ctx: Context, grant: str | None, now_ms: int) -> set[str]:
+        silent_ms = {name: now_ms - at_ms for name, at_ms in self.heard.copy().items()}
+        if self.spans_processes:
+            for agent in agents.of_grant(ctx.view, grant):
+                if agent.name not in silent_ms and (grant is not None or agent.via in OVER_HTTP):
+                    silent_ms[agent.name] = ctx.wall_ms - agent.seen_at
+        if len(silent_ms) == 1:
+            return set(silent_ms)
+        return {name for name, ms in silent_ms.items() if ms < LATELY_MS or leases.held_by(ctx.view, name)}
+
+
+def local_session(
+    via: str, place: Place, *, agent: str | None = None, token: str | None = None, operator: bool = False
+) -> Session:
+    """For a process that opens the board itself. The environment names its grant and its first agent."""
+    token = token or os.environ.get("TALLYBOARD_TOKEN")
+    try:
+        first_name = Arguments.parse({"agent": os.environ.get("TALLYBOARD_AGENT")}).agent
+    except Refusal as refusal:
+        raise Refusal(refusal.code, f"TALLYBOARD_AGENT cannot be used as {refusal.message}") from None
+    return Session(
+        via,
+        token_sha256=token_hash(token) if token else None,
+        place=place,
+        agent=Arguments.parse({"agent": agent}).agent,
+        first_name=first_name,
+        operator=operator,
+    )

@@ -1,0 +1,97 @@
+"""The kinds of value that arguments are made of, each with its limit."""
+
+import unicodedata
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+from pydantic_core import PydanticCustomError
+
+from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel.scope import Pattern, is_word, parse_topic
+from tallyboard.policies.access import RESERVED_NAMES
+
+
+def checked(check: Callable[[str], str]) -> AfterValidator:
+    """Lets a refusal pass through pydantic, which adds where in the arguments it arose."""
+
+    def validate(value: str) -> str:
+        try:
+            return check(value)
+        except Refusal as refusal:
+            raise PydanticCustomError("refusal", "", {"refusal": refusal}) from None
+
+    return AfterValidator(validate)
+
+
+def _line(value: str) -> str:
+    value = unicodedata.normalize("NFC", value.strip())
+    if not value or (
+        not value.isprintable() and any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in value)
+    ):
+        raise Refusal("invalid", "Give one line of text, not blank and without control characters.")
+    return value
+
+
+def _words(value: str) -> str:
+    if not value.strip():
+        raise Refusal("invalid", "It is blank. Write something.")
+    return value
+
+
+def _name(value: str) -> str:
+    name = unicodedata.normalize("NFC", value.strip())
+    if not (name.isascii() and name.isalnum()) and not (is_word(name, "_-.:/@+") and is_word(name[0], "_")):
+        raise Refusal("invalid", "A name is letters, digits and _ - . : / @ +, with no spaces. Try worker-1.")
+    return name
+
+
+def _own_name(value: str) -> str:
+    name = _name(value)
+    if name.casefold() in RESERVED_NAMES:
+        raise Refusal("forbidden", f"The name {name} is reserved. Choose another.")
+    return name
+
+
+def _pattern(value: str) -> str:
+    return str(Pattern.parse(value))
+
+
+def _body(value: str) -> str:
+    if len(value) * 4 > limits.BODY_BYTES and (size := len(value.encode())) > limits.BODY_BYTES:
+        raise Refusal(
+            "too_large", f"It has {size} bytes, and the limit is 1 MiB. Put it in a file and refer to that."
+        )
+    return value
+
+
+_SHORT = Field(max_length=limits.NAME_CHARS)
+
+Id = Annotated[str, _SHORT, checked(_line)]
+Name = Annotated[str, _SHORT, checked(_name)]
+OwnName = Annotated[str, _SHORT, checked(_own_name)]
+# A name, or * for anyone.
+Assignee = Annotated[str, _SHORT, checked(lambda value: value if value == "*" else _name(value))]
+Topic = Annotated[str, checked(parse_topic)]
+TopicPattern = Annotated[str, checked(_pattern)]
+Title = Annotated[str, Field(max_length=limits.TITLE_CHARS), checked(_words)]
+Body = Annotated[str, checked(_body)]
+# Counted in tokens before the write lock is taken.
+Note = Annotated[Body, checked(_words)]
+Reference = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_line)]
+
+Ids = Annotated[list[Id], Field(max_length=limits.TASKS_PER_CALL)]
+Labels = Annotated[list[Id], Field(max_length=limits.LABELS)]
+References = Annotated[list[Reference], Field(max_length=limits.ITEMS_PER_CALL)]
+
+Priority = Annotated[int, Field(ge=0, le=4)]
+Position = Annotated[int, Field(ge=0, lt=2**53)]
+Lifetime = Annotated[float, Field(ge=limits.CLAIM_MIN_S, le=limits.CLAIM_MAX_S)]
+# Clamped rather than refused.
+Patience = Annotated[float, Field(ge=0), AfterValidator(lambda seconds: min(seconds, limits.WAIT_MAX_S))]
+Budget = Annotated[int, Field(ge=limits.BUDGET_MIN_TOKENS, le=limits.BUDGET_MAX_TOKENS)]
+Page = Annotated[str, Field(max_length=256)]
+
+
+def milliseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1000)
