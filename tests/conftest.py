@@ -1,0 +1,64 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import settings
+
+from tests.support import postgres
+from tests.support.clock import ManualClock
+from tests.support.world import World
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def _away_from_real_boards(monkeypatch, tmp_path):
+    for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if postgres.programs() is None:
+        missing = "PostgreSQL's programs (initdb, pg_ctl) are not installed"
+        if os.environ.get("TALLYBOARD_TEST_NO_SKIP"):
+            pytest.fail(missing)
+        pytest.skip(missing)
+    with postgres.running() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_location(request, tmp_path):
+    """Gives places for boards, on each store in turn."""
+    if request.param == "sqlite":
+        return lambda: str(tmp_path / f"board-{uuid.uuid4().hex[:8]}")
+    url = request.getfixturevalue("postgres_server").url
+    return lambda: f"{url}?board=b{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+async def world(new_location, clock):
+    """Every test that uses it also shows that its journal verifies and replays to the same board."""
+    async with World(new_location(), clock) as world:
+        yield world
+        world.verify()
+
+
+@pytest.fixture
+async def local_world(tmp_path, clock):
+    """For what only SQLite does, or what no store affects."""
+    async with World(str(tmp_path / "board"), clock) as world:
+        yield world

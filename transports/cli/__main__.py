@@ -1,0 +1,3 @@
+from tallyboard.transports.cli import main
+
+main()

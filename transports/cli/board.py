@@ -1,0 +1,85 @@
+"""`init`, `config` and `call`."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+import orjson
+
+from tallyboard.board.arguments import decode
+from tallyboard.board.operations.settings import SetArguments
+from tallyboard.kernel import Refusal, limits
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+
+
+@command()
+@click.option("--name", help="The board's name. Default: the project folder's.")
+async def init(run: Invocation, name: str | None) -> None:
+    """Create the board, or say where it already is."""
+    try:
+        name = name and SetArguments.parse({"name": name}).name
+    except Refusal as refusal:
+        raise click.BadParameter(refusal.message, param_hint="--name") from None
+    async with run.open("always", name) as dispatcher:
+        kernel = dispatcher.kernel
+        reply = await run.ask_on(dispatcher, "head", {})
+    verb = "Created the board" if kernel.is_new else "There is already a board"
+    run.show(
+        reply | {"location": kernel.store.location, "created": kernel.is_new},
+        f"{verb} {reply['name']} at {kernel.store.location}",
+    )
+
+
+@command()
+@click.argument("words", nargs=-1, metavar="[NAME [VALUE]]")
+@click.option("--unset", is_flag=True, help="Put NAME back to its default.")
+async def config(run: Invocation, words: tuple[str, ...], unset: bool) -> None:
+    """List the settings, show one, or change one for every process."""
+    # People who know other tools type a verb first. No setting is called so.
+    if words and words[0] in ("list", "get", "set", "unset"):
+        unset, words = unset or words[0] == "unset", words[1:]
+    if len(words) > 2 or (unset and len(words) != 1):
+        raise click.UsageError("Give NAME to show a setting, NAME VALUE to change it, or --unset NAME.")
+    if unset or len(words) == 2:
+        reply = await run.ask("set_config", name=words[0], value=None if unset else _value(words[1]))
+        run.show(reply, f"{reply['name']} = {orjson.dumps(reply['value']).decode()}")
+        return
+    reply = await run.ask("config", name=words[0] if words else None)
+    rows = reply["settings"]
+    if words:
+        run.show(reply, orjson.dumps(rows[0]["value"]).decode())
+    else:
+        run.show(reply, lambda: output.table(("name", "value", "default", "summary"), rows))
+
+
+def _value(text: str) -> Any:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads({"on": "true", "off": "false"}.get(text, text))
+    return text
+
+
+@command()
+@click.argument("tool")
+@click.argument("arguments", metavar="[JSON]", default="")
+@click.option("--agent", help="Who is calling. Default: TALLYBOARD_AGENT.")
+async def call(run: Invocation, tool: str, arguments: str, agent: str | None) -> None:
+    """Call a tool as an agent would, and print its reply as JSON.
+
+    JSON is the tool's arguments, or - to read them from standard input.
+    """
+    try:
+        given = decode(sys.stdin.buffer.read(4 * limits.REQUEST_BYTES) if arguments == "-" else arguments)
+        if agent is not None and isinstance(given, dict):
+            given["agent"] = agent
+        async with run.open() as dispatcher:
+            reply = await (await dispatcher.call(run.session(operator=False), tool, given)).data()
+    except Refusal as refusal:
+        reply = refusal.reply()
+    output.json(reply)
+    if not reply["ok"]:
+        raise click.exceptions.Exit(1)
+
+
+COMMANDS = (init, config, call)

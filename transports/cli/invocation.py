@@ -1,0 +1,139 @@
+"""What all commands share: --board, --json, opening the board, and how a refusal ends a command."""
+
+import asyncio
+import functools
+import re
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.files.locate import Create, Place
+from tallyboard.board.session import Session, local_session
+from tallyboard.board.wiring import open_board
+from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel.clock import Clock
+from tallyboard.transports.cli import output
+
+
+@dataclass
+class Invocation:
+    location: str | None
+    as_json: bool
+    clock: Clock | None
+    place: Place
+
+    @asynccontextmanager
+    async def open(self, create: Create = "never", name: str | None = None) -> AsyncIterator[Dispatcher]:
+        with output.progress_bar("Rebuilding projections") as progress:
+            async with open_board(
+                self.location, self.place, create=create, name=name, clock=self.clock, progress=progress
+            ) as dispatcher:
+                yield dispatcher
+
+    def session(self, *, operator: bool = True, via: str = "cli") -> Session:
+        session = local_session(via, self.place, operator=operator)
+        # Each command is a new process, so only the board knows which names a token has in use.
+        session.spans_processes = via == "cli" and session.token_sha256 is not None
+        return session
+
+    async def ask(self, name: str, /, **arguments: Any) -> dict[str, Any]:
+        """One operation, as the operator."""
+        async with self.open() as dispatcher:
+            return await self.ask_on(dispatcher, name, arguments)
+
+    async def ask_on(self, dispatcher: Dispatcher, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        answer = await dispatcher.call(self.session(), name, arguments)
+        if answer.refusal is not None:
+            raise answer.refusal
+        return await answer.data()
+
+    async def ask_all(self, name: str, /, **arguments: Any) -> dict[str, Any]:
+        """Every page of a read, as one reply. A person pays no tokens."""
+        arguments["budget_tokens"] = limits.BUDGET_MAX_TOKENS
+        async with self.open() as dispatcher:
+            whole = page = await self.ask_on(dispatcher, name, arguments)
+            while "next_page" in page:
+                page = await self.ask_on(dispatcher, name, arguments | {"page": page["next_page"]})
+                _extend(whole, page)
+        return {key: value for key, value in whole.items() if key not in ("omitted", "next_page")}
+
+    def show(self, reply: Any, for_people: Callable[[], None] | str) -> None:
+        if self.as_json:
+            output.json(reply)
+        elif isinstance(for_people, str):
+            output.line(for_people)
+        else:
+            for_people()
+
+
+def _extend(whole: dict[str, Any], page: dict[str, Any]) -> None:
+    for key, value in page.items():
+        if key == "task":
+            _extend(whole[key], value)
+        elif key in whole and (isinstance(value, list) or key in ("body", "progress")):
+            whole[key] += value
+        else:
+            whole.setdefault(key, value)
+
+
+def command(
+    name: str | None = None, *, fast_loop: bool = False
+) -> Callable[[Callable[..., Coroutine[Any, Any, None]]], click.Command]:
+    """Makes a command of an async function whose first parameter is the invocation."""
+
+    def decorate(function: Callable[..., Coroutine[Any, Any, None]]) -> click.Command:
+        @functools.wraps(function)
+        def run(board: str | None, as_json: bool, **options: Any) -> None:
+            try:
+                invocation = Invocation(board, as_json, click.get_current_context().obj, Place.here())
+                with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else None) as runner:
+                    runner.run(function(invocation, **options))
+            except Refusal as refusal:
+                if as_json:
+                    output.json(refusal.reply())
+                else:
+                    output.warn(f"{refusal.code}: {refusal.message}")
+                sys.exit(1)
+            except KeyboardInterrupt:
+                sys.exit(130)
+            except BrokenPipeError:
+                sys.exit(0)
+            except OSError as error:
+                output.warn(f"{error.filename or 'output'}: {error.strerror}. Mend that, then try again.")
+                sys.exit(1)
+
+        made = click.command(name)(run)
+        made.params += [
+            click.Option(
+                ["--board"],
+                metavar="FOLDER|URL",
+                help="The board. Default: TALLYBOARD_BOARD, else this repository's.",
+            ),
+            click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
+        ]
+        return made
+
+    return decorate
+
+
+def _fast_loop() -> Callable[[], asyncio.AbstractEventLoop] | None:
+    try:
+        import uvloop
+    except ImportError:
+        return None
+    return uvloop.new_event_loop
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw]?)", str(value))
+        if match is None:
+            self.fail(f"{value!r} is not a duration. Use seconds, or 90s, 15m, 8h, 30d.", param, ctx)
+        return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[match[2]]

@@ -1,0 +1,94 @@
+"""`events`, `watch` and `head`."""
+
+from contextlib import aclosing
+from typing import Any
+
+import click
+import orjson
+
+from tallyboard.board.operations.journal import Filter
+from tallyboard.board.watching import follow
+from tallyboard.kernel import limits
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+
+_GIST_CHARS = 120
+
+_after = click.option("--after", metavar="CURSOR", help="Only what came after this cursor or position.")
+_types = click.option(
+    "--type", "--types", "types", multiple=True, help="Such as task.done or 'task.*'; may be repeated."
+)
+_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
+
+
+def _print(run: Invocation, event: dict[str, Any]) -> None:
+    words = (output.when(event["at"]), event["actor"], event["type"], event.get("about"), _gist(event))
+    run.show(event, "  ".join((str(event["seq"]), *filter(None, words))))
+
+
+def _gist(event: dict[str, Any]) -> str | None:
+    if event.get("erased"):
+        return "[erased]"
+    text, data = event.get("text", {}), event["data"]
+    said = next(
+        (text[name] for name in ("title", "subject", "digest", "progress", "reason") if name in text), None
+    )
+    if said is None:
+        return " ".join(
+            f"{name}={data[name]}" for name in ("error", "holder", "role", "value") if name in data
+        )
+    return orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode()
+
+
+async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: int | None = None) -> None:
+    session = run.session(operator=False) if waking else run.session()
+    # Unless it watches for an agent, the command is the operator's and sees everything.
+    session.operator = not (waking and (wanted["agent"] or session.first_name))
+    async with (
+        run.open() as dispatcher,
+        aclosing(follow(dispatcher.kernel, session, Filter.parse(wanted), waking)) as stream,
+    ):
+        async for event in stream:
+            _print(run, event)
+            if count is not None and not (count := count - 1):
+                return
+
+
+@command()
+@_after
+@_types
+@_topic
+@click.option("--follow", "-f", "stay", is_flag=True, help="Go on printing new events.")
+async def events(run: Invocation, stay: bool, **wanted: Any) -> None:
+    """Print the journal, an event a line."""
+    if stay:
+        await _follow(run, wanted | {"after": wanted["after"] or "0"}, waking=False)
+        return
+    async with run.open() as dispatcher:
+        page = {"more": True, "cursor": wanted["after"]}
+        while page["more"]:
+            arguments = wanted | {"after": page["cursor"], "limit": limits.EVENTS_PER_PAGE}
+            page = await run.ask_on(dispatcher, "events", arguments)
+            for event in page["events"]:
+                _print(run, event)
+
+
+@command()
+@_after
+@_types
+@_topic
+@click.option("--agent", help="Leave out this agent's own events. Default: TALLYBOARD_AGENT.")
+@click.option("--count", "-n", type=click.IntRange(1), help="Exit after this many lines.")
+async def watch(run: Invocation, count: int | None, **wanted: Any) -> None:
+    """Print one line for each new event of interest, for use in a monitor."""
+    await _follow(run, wanted, waking=True, count=count)
+
+
+@command()
+async def head(run: Invocation) -> None:
+    """Print the cursor of the last event. Keep it elsewhere, for `verify --against`."""
+    reply = await run.ask("head")
+    run.show(reply, reply["cursor"])
+
+
+COMMANDS = (events, watch, head)

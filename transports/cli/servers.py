@@ -1,0 +1,53 @@
+"""`mcp` and `serve`."""
+
+import asyncio
+import signal
+
+import click
+
+from tallyboard.transports.cli.invocation import Invocation, command
+
+DEFAULT_PORT = 7437
+
+_tools = click.option(
+    "--tools",
+    type=click.Choice(["all", "store", "worker"]),
+    default="all",
+    show_default=True,
+    help="Which tools MCP offers. Fewer cost a model fewer tokens.",
+)
+
+
+@command()
+@_tools
+async def mcp(run: Invocation, tools: str) -> None:
+    """Serve one MCP client on standard input and output."""
+    from tallyboard.transports.mcp.stdio import serve_stdio
+
+    session = run.session(operator=False, via="mcp-stdio")
+    async with run.open("implied") as dispatcher:
+        await serve_stdio(dispatcher, session, tools)
+
+
+@command(fast_loop=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="A loopback address.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 for any."
+)
+@click.option("--open", "is_open", is_flag=True, help="Need no token: anyone on this machine is a planner.")
+@_tools
+async def serve(run: Invocation, host: str, port: int, is_open: bool, tools: str) -> None:
+    """Serve MCP, the tools, the events and the wake stream over HTTP."""
+    from tallyboard.transports.http.server import bind, serving
+
+    with bind(host, port) as listener:
+        async with run.open("implied") as dispatcher:
+            stop = asyncio.Event()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            async with serving(dispatcher, listener, tool_set=tools, is_open=is_open) as url:
+                run.show({"ok": True, "url": url}, f"Tallyboard is listening on {url}")
+                await stop.wait()
+
+
+COMMANDS = (mcp, serve)

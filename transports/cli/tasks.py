@@ -1,0 +1,131 @@
+"""`status` and `task`."""
+
+import sys
+from typing import Any
+
+import click
+
+from tallyboard.board.operations.status import COLUMNS
+from tallyboard.kernel import limits
+from tallyboard.projections.tasks.events import STATES
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Duration, Invocation, command
+
+_STATUS_ROWS = 30
+_REPORT_COLUMNS = ("id", "attempt", "state", "outcome", "agent", "digest", "results", "branch", "commit")
+
+_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
+
+
+def _print_tasks(reply: dict[str, Any]) -> None:
+    if reply["tasks"]:
+        output.table(COLUMNS, reply["tasks"])
+    else:
+        output.line(
+            "No task matches."
+            if reply["counts"]
+            else "There are no tasks. Add one with `tallyboard task add`."
+        )
+
+
+@command()
+@_topic
+async def status(run: Invocation, topic: str | None) -> None:
+    """Show how many tasks are in each state, and the first of those that are not finished."""
+    reply = await run.ask("status", topic=topic)
+
+    def for_people() -> None:
+        counts = reply["counts"]
+        rows = [row for row in reply["tasks"] if row["state"] not in ("done", "cancelled")][:_STATUS_ROWS]
+        if counts:
+            output.line(", ".join(f"{count} {state}" for state, count in counts.items()))
+        if rows or not counts:
+            _print_tasks(reply | {"tasks": rows})
+        if rest := sum(counts.values()) - len(rows):
+            output.line(f"`tallyboard task list` also shows the other {rest}.")
+
+    run.show(reply, for_people)
+
+
+@command("list")
+@click.option("--state", type=click.Choice(STATES), help="Only tasks in this state.")
+@_topic
+async def list_tasks(run: Invocation, state: str | None, topic: str | None) -> None:
+    """List every task."""
+    reply = await run.ask_all("status", state=state, topic=topic)
+    run.show(reply, lambda: _print_tasks(reply))
+
+
+@command()
+@click.argument("task_id", metavar="ID")
+async def show(run: Invocation, task_id: str) -> None:
+    """Show one task whole, and why it is blocked."""
+    reply = await run.ask_all("status", id=task_id)
+
+    def for_people() -> None:
+        task = dict(reply["task"])
+        body = task.pop("body", None)
+        output.fields(task)
+        if body:
+            output.block(f"\n{body}")
+        for name, rows in reply.items():
+            if isinstance(rows, list) and rows and isinstance(rows[0], dict):
+                output.block(f"\n{name.capitalize()}:")
+                output.table([*_REPORT_COLUMNS, *sorted({*rows[0]} - {*_REPORT_COLUMNS, "worktree"})], rows)
+
+    run.show(reply, for_people)
+
+
+@command()
+@click.argument("title")
+@click.option("--id", help="Default: t1, t2 and so on.")
+@click.option("--body", help="The details, or - to read them from standard input.")
+@click.option("--topic", help="Default: its parent's, else general.")
+@click.option("--priority", type=click.IntRange(0, 4), help="0 (most urgent) to 4. Default: 2.")
+@click.option("--after", multiple=True, metavar="ID", help="A task that must be done first; may be repeated.")
+@click.option("--parent", metavar="ID", help="The task that this is part of.")
+@click.option("--assignee", metavar="AGENT", help="The only agent that may claim it.")
+@click.option("--label", "labels", multiple=True, help="May be repeated.")
+@click.option("--path", "paths", multiple=True, help="A file that it changes; may be repeated.")
+@click.option("--input", "inputs", multiple=True, help="What it builds on; may be repeated.")
+@click.option("--max-attempts", type=int, help="Default: the setting tasks.max_attempts.")
+@click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
+async def add(run: Invocation, **task: Any) -> None:
+    """Add a task and print its id."""
+    if task["body"] == "-":
+        task["body"] = sys.stdin.buffer.read(2 * limits.BODY_BYTES).decode(errors="surrogateescape")
+    reply = await run.ask("add_tasks", tasks=[task])
+    run.show(reply, reply["ids"][0])
+
+
+async def _change(run: Invocation, operation: str, task_id: str, **arguments: str) -> None:
+    reply = await run.ask(operation, id=task_id, **arguments)
+    run.show(reply, f"{task_id} is {reply['state']}.")
+
+
+@command()
+@click.argument("task_id", metavar="ID")
+async def cancel(run: Invocation, task_id: str) -> None:
+    """Cancel a task. Those that come after it stay blocked."""
+    await _change(run, "edit_task", task_id, state="cancelled")
+
+
+@command()
+@click.argument("task_id", metavar="ID")
+async def reopen(run: Invocation, task_id: str) -> None:
+    """Put a failed, cancelled, parked or done task back in the queue."""
+    await _change(run, "edit_task", task_id, state="open")
+
+
+@command()
+@click.argument("task_id", metavar="ID")
+async def release(run: Invocation, task_id: str) -> None:
+    """Take a task from its holder and put it back in the queue."""
+    await _change(run, "take_back_task", task_id)
+
+
+task = click.Group(
+    "task", [add, list_tasks, show, cancel, reopen, release], help="Add, list and steer tasks."
+)
+
+COMMANDS = (status, task)

@@ -1,0 +1,149 @@
+"""The routes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any
+
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tallyboard.board.arguments import decode, request_too_large
+from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.operations.journal import Filter
+from tallyboard.board.watching import Watch
+from tallyboard.kernel import Refusal, limits
+from tallyboard.transports.http.gate import SESSION, Gate
+from tallyboard.transports.http.responses import refuse, respond
+from tallyboard.transports.mcp.server import make_server
+
+# How long a client may leave what it was sent unread before it is dropped.
+STALL_S = 10
+
+
+class Routes:
+    def __init__(self, dispatcher: Dispatcher, tool_set: str, is_open: bool) -> None:
+        self._dispatcher = dispatcher
+        self._watches: set[Watch] = set()
+        self._ending = False
+        self._mcp = StreamableHTTPSessionManager(
+            make_server(dispatcher, tool_set, lambda ctx: ctx.request.scope[SESSION]),  # type: ignore[union-attr]
+            json_response=True,
+            stateless=True,
+            max_request_body_size=limits.REQUEST_BYTES,
+            json_cancel_on_disconnect=True,
+        )
+        routes = [
+            Route("/mcp", StreamableHTTPASGIApp(self._mcp)),
+            Route("/v1/tools/{name}", self._tool, methods=["POST"]),
+            Route("/v1/events", self._events),
+            Route("/v1/wake", self._wake),
+            Route("/healthz", self._health),
+            Route("/readyz", self._ready),
+        ]
+        handlers: dict[Any, Any] = {Refusal: _refused, HTTPException: _no_route, ClientDisconnect: _gone}
+        app = Starlette(routes=routes, exception_handlers=handlers, lifespan=self._lifespan)
+        self.app = Gate(app, dispatcher.kernel, is_open)
+
+    def end(self) -> None:
+        """Streams and parked calls would otherwise hold up a shutdown."""
+        self._ending = True
+        self._dispatcher.waiting.end()
+        for watch in self._watches:
+            watch.end()
+
+    @asynccontextmanager
+    async def _lifespan(self, app: Starlette) -> AsyncIterator[None]:
+        async with self._mcp.run():
+            yield
+
+    async def _tool(self, request: Request) -> Response:
+        arguments = decode(await _body(request))
+        call = asyncio.ensure_future(self._call(request, request.path_params["name"], arguments))
+        # After the body, the only message left is the disconnect. A wait should not outlive its caller.
+        gone = asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait((call, gone), return_when=asyncio.FIRST_COMPLETED)
+            if not call.done():
+                raise ClientDisconnect
+            return call.result()
+        finally:
+            call.cancel()
+            gone.cancel()
+
+    async def _events(self, request: Request) -> Response:
+        return await self._call(request, "events", _query(request))
+
+    async def _call(self, request: Request, name: str, arguments: Any) -> Response:
+        answer = await self._dispatcher.call(request.scope[SESSION], name, arguments)
+        return respond(await answer.data(), answer.refusal)
+
+    async def _wake(self, request: Request) -> Response:
+        arguments = _query(request)
+        # A client that reconnects repeats its URL, so the header is the later of the two.
+        arguments["after"] = request.headers.get("last-event-id") or arguments.get("after")
+        watch = Watch(self._dispatcher.kernel, request.scope[SESSION], Filter.parse(arguments))
+        await watch.open()
+        return EventSourceResponse(self._stream(watch), sep="\n", send_timeout=2 * STALL_S)
+
+    async def _stream(self, watch: Watch) -> AsyncIterator[ServerSentEvent]:
+        if self._ending:
+            return
+        self._watches.add(watch)
+        try:
+            yield ServerSentEvent(comment="watching", sep="\n")
+            # When the grant ends, so does the stream. Reconnecting tells the client why.
+            with suppress(Refusal):
+                async with aclosing(watch.wakes()) as wakes:
+                    async for cursor in wakes:
+                        yield ServerSentEvent(f'{{"cursor":"{cursor}"}}', event="wake", id=cursor, sep="\n")
+        finally:
+            self._watches.discard(watch)
+
+    async def _health(self, request: Request) -> Response:
+        return respond({"ok": True})
+
+    async def _ready(self, request: Request) -> Response:
+        try:
+            await self._dispatcher.kernel.check()
+        except Refusal as refusal:
+            return refuse(refusal, 503)
+        return respond({"ok": True})
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limits.REQUEST_BYTES:
+            raise request_too_large()
+    return bytes(body)
+
+
+def _query(request: Request) -> dict[str, Any]:
+    return {
+        **request.query_params,
+        "types": [types for types in request.query_params.getlist("types") if types],
+    }
+
+
+async def _refused(request: Request, refusal: Refusal) -> Response:
+    return refuse(refusal)
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    message = f"{error.detail}. Use /mcp, POST /v1/tools/NAME, /v1/events, /v1/wake, /healthz or /readyz."
+    response = refuse(
+        Refusal("not_found" if error.status_code == 404 else "invalid", message), error.status_code
+    )
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _gone(request: Request, error: ClientDisconnect) -> Response:
+    return Response(status_code=499)
