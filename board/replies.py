@@ -33,7 +33,7 @@ class Reply(TypedDict, total=False):
     omitted: int
     next_page: str
     page_with: str
-    shortened: list[str]
+    shortened: bool
 
 
 class Work(TypedDict, total=False):

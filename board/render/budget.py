@@ -9,7 +9,9 @@ from tallyboard.board.render import text, tokens
 from tallyboard.board.render.reply import Part, Reply, Rows
 
 # A caller cannot act without these, whatever its budget.
-_NEVER_CUT = frozenset({"ok", "error", "id", "ids", "fence", "uri", "version", "cursor", "agent", "state"})
+_NEVER_CUT = frozenset(
+    ["ok", "error", "id", "ids", "fence", "uri", "version", "cursor", "agent", "shortened"]
+)
 # The longest token there is.
 _TOKEN_CHARS = 128
 _SHORTEST_CHARS = 12
@@ -83,7 +85,7 @@ def _largest(low: int, high: int, guess: int, fits: Callable[[int], bool]) -> in
 
 
 def _shorten(reply: Reply, fits: Callable[[Reply], bool]) -> Reply:
-    """Halve the longest values of the first line and the first row. `shortened` names them."""
+    """Halve, and at last drop, the longest values of the first line and the first row."""
     head, parts = copy.deepcopy(reply.head), list(reply.parts)
     holders: list[Any] = [head, *(value for value in head.values() if isinstance(value, dict))]
     first = next((index for index, part in enumerate(parts) if part.size), None)
@@ -95,17 +97,19 @@ def _shorten(reply: Reply, fits: Callable[[Reply], bool]) -> Reply:
     while not fits(shorter) and (longest := _longest(holders)):
         holder, key = longest
         value = holder[key]
-        holder[key] = value[: len(value) // 2] + ("…" if isinstance(value, str) else [])
-        head["shortened"] = sorted({*head.get("shortened", ()), key if isinstance(key, str) else "row"})
+        if isinstance(value, str | list) and len(value) > 1 and len(str(value)) > _SHORTEST_CHARS:
+            holder[key] = value[: len(value) // 2] + ("…" if isinstance(value, str) else [])
+        else:
+            del holder[key]
+        head["shortened"] = True
     return shorter
 
 
 def _longest(holders: Sequence[Any]) -> tuple[Any, Any] | None:
-    sizes = [
-        (len(str(holder[key])), index, key)
-        for index, holder in enumerate(holders)
-        for key in (holder if isinstance(holder, dict) else [0])
-        if isinstance(holder[key], str | list) and key not in _NEVER_CUT and key != "shortened"
+    places = [
+        (holder, key)
+        for holder in holders
+        for key in (holder if isinstance(holder, dict) else [0] * (len(holder[0]) > _SHORTEST_CHARS))
+        if key not in _NEVER_CUT and not any(holder[key] is inner for inner in holders)
     ]
-    size, index, key = max(sizes, key=lambda found: found[0], default=(0, 0, 0))
-    return (holders[index], key) if size > _SHORTEST_CHARS else None
+    return max(places, key=lambda place: len(str(place[0][place[1]])), default=None)

@@ -1,0 +1,142 @@
+import asyncio
+
+from tallyboard.board import keepalive
+
+
+async def test_parked_claims_are_served_in_order_and_only_the_winner_takes_the_lock(world, monkeypatch):
+    waiters = [await world.parked(world.agent(f"w{n}").claim_task(wait_s=50)) for n in range(8)]
+    writes, write = [], world.kernel.write
+
+    async def counted(command, *more):
+        writes.append(command)
+        return await write(command, *more)
+
+    monkeypatch.setattr(world.kernel, "write", counted)
+    lead = world.agent("lead", process=await world.process())
+    await lead.add_tasks(tasks=[{"id": "a", "title": "a"}, {"id": "b", "title": "b"}])
+    assert [(await waiter)["task"]["id"] for waiter in waiters[:2]] == ["a", "b"]
+    await world.dispatcher.waiting._server
+    assert len(writes) == 2
+    assert not any(waiter.done() for waiter in waiters[2:])
+    world.dispatcher.waiting.end()
+    assert {reply["error"] for reply in await asyncio.gather(*waiters[2:])} == {"none_ready"}
+
+
+async def test_a_waiter_who_cannot_take_the_task_does_not_hold_up_those_behind(world):
+    picky = await world.parked(world.agent("picky").claim_task(labels=["gpu"], wait_s=50))
+    gone = await world.parked(world.agent("gone").claim_task(wait_s=50))
+    plain = await world.parked(world.agent("plain").claim_task(wait_s=50))
+    gone.cancel()
+    await world.add("a")
+    assert (await plain)["task"]["id"] == "a"
+    assert not picky.done()
+    picky.cancel()
+
+
+async def test_a_claim_won_while_parked_lapses_after_a_minute_at_no_cost(world):
+    ann = world.agent("ann", keeps_alive=True)
+    # A client that gives up and asks again leaves two calls parked.
+    waiters = [await world.parked(ann.claim_task(wait_s=50)) for _ in range(2)]
+    await world.add("a", "b", max_attempts=1)
+    assert [(r["task"]["id"], r["task"]["expires_in_s"]) for r in await asyncio.gather(*waiters)] == [
+        ("a", 60)
+    ] * 2
+    world.clock.advance(59)
+    await keepalive.renew(world.kernel, ann.session)
+    world.clock.advance(1)
+    reply = await world.agent("bob").claim_task()
+    assert (reply["task"]["id"], reply["task"]["attempt"], "attempts" in reply) == ("a", 1, False)
+
+
+async def test_any_call_confirms_a_claim_won_while_parked_and_tells_of_it(world):
+    ann = world.agent("ann")
+    waiter = await world.parked(ann.claim_task(wait_s=50, ttl_s=600))
+    await world.add("a")
+    assert "confirm" in await waiter
+    assert (await ann.status())["holding"] == ["a"]
+    world.clock.advance(599)
+    assert (await world.task("a"))["holder"] == "ann"
+
+
+async def test_a_parked_claim_wakes_for_an_expiry_and_for_a_delay(world):
+    await world.add("a")
+    await world.add("b", delay_s=40)
+    await world.agent("ann").take(ttl_s=30)
+    by_id = await world.parked(world.agent("bob").claim_task(id="a", wait_s=50))
+    world.clock.advance(30)
+    assert (await by_id)["task"]["attempt"] == 2
+    anything = await world.parked(world.agent("cy").claim_task(wait_s=50))
+    world.clock.advance(10)
+    assert (await anything)["task"]["id"] == "b"
+
+
+async def test_a_wait_that_runs_out_says_so(world):
+    ann = world.agent("ann")
+    assert (await ann.claim_task(wait_s=0.01))["error"] == "none_ready"
+    assert await ann.wait(timeout_s=0.01) == {"ok": True, "reason": "deadline", "cursor": await world.head()}
+
+
+async def test_revoking_a_token_ends_its_parked_call(world):
+    waiter = await world.parked((await world.granted("ann")).claim_task(wait_s=50))
+    await world.operator.revoke(name="ann")
+    assert (await waiter)["error"] == "forbidden"
+
+
+async def test_a_lead_waits_until_all_given_tasks_have_finished_and_gets_their_digests(world):
+    await world.add("a", "b", "c", "unrelated", max_attempts=1)
+    waiter = await world.parked(world.lead.wait(ids=["a", "b", "c"], timeout_s=50))
+    await world.agent("ann").do("a", digest="built")
+    await world.agent("ann").do("b", "failed", "broke")
+    assert not waiter.done()
+    await world.operator.edit_task(id="c", state="cancelled")
+    reply = await waiter
+    assert reply["reason"] == "finished"
+    assert [(t["id"], t["state"], t.get("digest")) for t in reply["tasks"]] == [
+        ("a", "done", "built"),
+        ("b", "failed", "broke"),
+        ("c", "cancelled", None),
+    ]
+
+
+async def test_a_lead_learns_of_a_task_that_can_never_finish(world):
+    await world.add("a")
+    await world.add("b", after=["a"])
+    await world.lead.edit_task(id="a", state="cancelled")
+    assert (await world.lead.wait(ids=["b"], timeout_s=0))["stuck"] == [
+        {"id": "b", "why": "after a (cancelled)"}
+    ]
+
+
+async def test_finished_without_ids_waits_for_the_whole_topic(world):
+    await world.add("a", topic="api")
+    await world.add("b")
+    waiter = await world.parked(world.lead.wait(until="finished", topic="api", timeout_s=50))
+    await world.agent("ann").do("a")
+    assert (await waiter)["counts"] == {"done": 1}
+
+
+async def test_waiting_for_a_task_takes_none(world):
+    waiter = await world.parked(world.agent("ann").wait(timeout_s=50))
+    await world.add("a")
+    assert ((await waiter)["reason"], await world.states()) == ("task_ready", {"a": "ready"})
+
+
+async def test_a_change_is_not_ones_own_event_a_renewal_or_a_refusal(world):
+    await world.add("a")
+    ann = world.agent("ann")
+    task = await ann.take()
+    waiter = await world.parked(world.lead.wait(until="change", timeout_s=50))
+    await world.add("own")
+    await ann.take(ttl_s=60)
+    await world.agent("bob").claim_task(id="a")
+    await ann.end(task)
+    assert [(event["type"], event["actor"]) for event in (await waiter)["events"]] == [("task.done", "ann")]
+
+
+async def test_following_changes_by_cursor_misses_and_repeats_nothing(world):
+    cursor, seen, ann = await world.head(), [], world.agent("ann")
+    await world.add(*(f"n{n}" for n in range(25)))
+    while (reply := await ann.wait(until="change", cursor=cursor, timeout_s=0))["reason"] == "changed":
+        cursor = reply["cursor"]
+        seen += [event["seq"] for event in reply["events"]]
+    assert seen == [event.seq for event in await world.events("task.added", "task.ready")]
