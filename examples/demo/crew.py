@@ -1,0 +1,39 @@
+"""The worker processes, as the demo sees them."""
+
+import json
+import os
+import sys
+from asyncio.subprocess import Process
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from processes import next_line, started
+
+# The transport of each, in the journal's words.
+TRANSPORTS = {"ada": "mcp-stdio", "ben": "mcp-stdio", "cy": "mcp-http", "dee": "mcp-http"}
+VICTIM = "dee"
+
+_PROGRAM = Path(__file__).resolve().with_name("worker.py")
+
+
+class Worker(NamedTuple):
+    name: str
+    process: Process
+
+    async def hear(self) -> dict[str, Any]:
+        return json.loads(await next_line(self.process, f"The worker {self.name}"))
+
+    def begin(self) -> None:
+        assert self.process.stdin is not None
+        self.process.stdin.write(b"begin\n")
+
+
+@asynccontextmanager
+async def hired(name: str, token: str, target: str, stall_after: int | None) -> AsyncIterator[Worker]:
+    options = () if stall_after is None else ("--stall-after", str(stall_after))
+    # Not an argument, which any user of the machine could read.
+    env = os.environ | {"TALLYBOARD_TOKEN": token}
+    async with started(sys.executable, "-B", _PROGRAM, target, *options, env=env) as process:
+        yield Worker(name, process)

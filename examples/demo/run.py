@@ -1,0 +1,69 @@
+"""Four agents share a plan, one is killed, and an auditor checks the record."""
+
+import argparse
+import asyncio
+import os
+import signal
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from pathlib import Path
+
+import story
+from narration import Failure, readable
+from processes import TALLYBOARD
+
+from tallyboard.board import Refusal
+
+_GIVE_UP_S = 180
+
+
+async def run(source: Path) -> None:
+    # A signal cancels the story, which then stops its processes and removes its files.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, _interrupt, asyncio.current_task())
+    with tempfile.TemporaryDirectory(prefix="tallyboard-demo-") as name:
+        scratch = Path(name).resolve()
+        with chdir(scratch):
+            async with asyncio.timeout(_GIVE_UP_S):
+                await story.tell(source, scratch)
+
+
+def _interrupt(task: asyncio.Task[None]) -> None:
+    # A second Ctrl-C must not cut the clearing up short.
+    if not task.cancelling():
+        task.cancel()
+
+
+def main() -> int | str:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", default=".", help="whose files to work on; it is only read")
+    source = Path(os.path.realpath(os.path.expanduser(parser.parse_args().folder)))
+    try:
+        os.scandir(source).close()
+    except OSError as error:
+        parser.error(f"cannot list {readable(source)}: {error.strerror}. Name a folder that you can read.")
+    if not TALLYBOARD.exists():
+        parser.error(f"there is no {TALLYBOARD}. Use the Python of an environment that has Tallyboard.")
+    # The user's own board, token and name have no part in this.
+    for name in [name for name in os.environ if name.startswith("TALLYBOARD_")]:
+        del os.environ[name]
+
+    sys.stdout.reconfigure(errors="replace")
+    print(f"Tallyboard demo. {__doc__}")
+    began = time.monotonic()
+    try:
+        asyncio.run(run(source))
+    except (Failure, Refusal) as failure:
+        return f"\nFAILED. {failure}"
+    except TimeoutError:
+        return f"\nFAILED. That step had not ended after {_GIVE_UP_S} s."
+    except (asyncio.CancelledError, BrokenPipeError):
+        return "\nInterrupted."
+    print(f"\nEvery check passed, in {time.monotonic() - began:.0f} s. The temporary board is gone.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
