@@ -1,0 +1,290 @@
+"""Writes docs/reference.md from the product's own declarations. Run it with `make docs`."""
+
+import ast
+import importlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
+
+import click
+
+from tallyboard.board import schemas, wiring
+from tallyboard.board.arguments import Arguments, Fields, ReadArguments, WriteArguments, bare
+from tallyboard.board.operation import OPERATIONS, Command, Operation
+from tallyboard.kernel import EventType, Refusal, limits, settings
+from tallyboard.kernel.refusal import Code
+from tallyboard.kernel.rules import Rules
+from tallyboard.policies.access import RIGHTS
+from tallyboard.transports.cli import tallyboard
+from tallyboard.transports.http.responses import respond
+
+PAGE = Path(__file__).with_suffix(".md")
+ROOT = PAGE.parent.parent
+LAYERS = ("kernel", "projections", "policies", "board")
+
+SHARED = {Arguments: "every operation", ReadArguments: "paged reads", WriteArguments: "writes"}
+SHARED_FLAGS = ("board", "as_json")
+JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null", Any: "any"}
+BOUNDS = {
+    "minimum": "≥ {:,.0f}",
+    "maximum": "≤ {:,.0f}",
+    "maxLength": "≤ {:,} characters",
+    "minItems": "≥ {:,} item",
+    "maxItems": "≤ {:,} items",
+}
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(
+        "| " + " | ".join(" ".join(str(cell).split()).replace("|", "\\|") for cell in line) + " |"
+        for line in lines
+    )
+
+
+def code(names: Iterable[object]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def modules_with(text: str) -> Iterator[tuple[ModuleType, str]]:
+    """The modules whose source holds `text`, with that source."""
+    for path in sorted(path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")):
+        if text in (source := path.read_text(encoding="utf-8")):
+            name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+            yield importlib.import_module(f"tallyboard.{name}"), source
+
+
+def built_in_rules() -> Rules:
+    """Every built-in policy switched on, and none of the plug-ins that happen to be installed."""
+    catalog = wiring.catalog()
+    outside = set(entry_points(group=wiring.ENTRY_POINTS).names)
+    optional = {name: load for name, load in catalog.optional.items() if name not in outside}
+    own = type(catalog)(**vars(catalog) | {"optional": optional})
+    return Rules(own, [(settings.SWITCH + name, "true") for name in optional])
+
+
+def argument_rows(model: type[Fields], names: Iterable[str], prefix: str = "") -> Iterator[list[str]]:
+    properties = model.model_json_schema()["properties"]
+    for name in names:
+        field = model.model_fields[name]
+        shape = schemas.of(field.annotation)
+        kind = "any" if field.annotation is Any else code(shape.get("enum", ())) or shape["type"]
+        if "items" in shape:
+            kind = f"list of {code(shape['items'].get('enum', ())) or shape['items']['type'] + 's'}"
+        limited = properties[name].get("anyOf", [properties[name]])[0]
+        bounds = [form.format(limited[key]) for key, form in BOUNDS.items() if key in limited]
+        default = "" if field.default in (None, []) else f"`{field.default}`"
+        yield [
+            f"`{prefix}{name}`" + (" †" if name in model.UNLISTED and model not in SHARED else ""),
+            ", ".join((kind, *bounds)),
+            "required" if field.is_required() else default.replace("False", "false").replace("True", "true"),
+            field.description or "",
+        ]
+        inner, step = bare(field.annotation), "."
+        if get_origin(inner) is list:
+            inner, step = bare(get_args(inner)[0]), "[]."
+        if isinstance(inner, type) and issubclass(inner, Fields):
+            yield from argument_rows(inner, inner.model_fields, f"{prefix}{name}{step}")
+
+
+def operation_section(operation: Operation) -> Iterator[str]:
+    model = operation.arguments
+    base = next(base for base in model.__mro__ if base in SHARED)
+    shared = [
+        name for name, field in base.model_fields.items() if repr(field) == repr(model.model_fields[name])
+    ]
+    kind = "Write" if isinstance(operation, Command) else "Read"
+    also = ", ".join(f"`{name}`" + " †" * (name in model.UNLISTED) for name in shared)
+    yield f"### {operation.name}"
+    yield operation.description.replace("*", "\\*")
+    yield f"{kind}; needs the right `{operation.right}`. Shared arguments: {also}."
+    if own := [name for name in model.model_fields if name not in shared]:
+        yield table(("Argument", "Type", "Default", "Meaning"), argument_rows(model, own))
+
+
+def operations(rules: Rules) -> Iterator[str]:
+    every = rules.extensions(OPERATIONS)
+    yield (
+        "Every operation can be called through `POST /v1/tools/NAME`, `tallyboard call` and `Board.call`, "
+        "by a caller that has its right. MCP offers those of one tool set, chosen with `--tools`. "
+        "An argument marked † is accepted but left out of the MCP schema, to save tokens."
+    )
+    sets: dict[str, list[str]] = {}
+    for operation in sorted(every, key=lambda operation: not operation.tool_sets):
+        for name in operation.tool_sets or ("",):
+            sets.setdefault(name, []).append(f"[`{operation.name}`](#{operation.name})")
+    yield table(
+        ("Tool set", "Operations"),
+        ((f"`{name}`" if name else "not over MCP", ", ".join(links)) for name, links in sets.items()),
+    )
+    yield table(
+        ("Shared argument", "Type", "Default", "Meaning", "On"),
+        (
+            [*row, where]
+            for model, where in SHARED.items()
+            for row in argument_rows(
+                model,
+                (n for n in model.model_fields if model is Arguments or n not in Arguments.model_fields),
+            )
+        ),
+    )
+    for operation in every:
+        yield from operation_section(operation)
+
+
+def leaves(command: click.Command, parent: click.Context | None = None) -> Iterator[click.Context]:
+    ctx = click.Context(command, parent, info_name=command.name)
+    if not isinstance(command, click.Group) or command.invoke_without_command:
+        yield ctx
+    for child in getattr(command, "commands", {}).values():
+        yield from leaves(child, ctx)
+
+
+def flags(ctx: click.Context, shared: bool) -> list[tuple[str, str]]:
+    params = (param for param in ctx.command.params if (param.name in SHARED_FLAGS) == shared)
+    records = (param.get_help_record(ctx) for param in params if isinstance(param, click.Option))
+    return [(f"`{usage}`", meaning.replace("*", "\\*")) for usage, meaning in filter(None, records)]
+
+
+def commands(rules: Rules) -> Iterator[str]:
+    contexts = list(leaves(tallyboard))
+    yield (
+        "The exit status is 0 for success, 1 for a refusal or a failed check, and 2 for wrong usage. "
+        "Every command takes these flags after its name."
+    )
+    yield table(("Flag", "Meaning"), flags(contexts[0], shared=True))
+    for ctx in contexts:
+        arguments = ctx.command.collect_usage_pieces(ctx)[1:]
+        yield f"### {' '.join((ctx.command_path, *arguments))}"
+        yield " ".join((ctx.command.help or "").split())
+        if rows := flags(ctx, shared=False):
+            yield table(("Flag", "Meaning"), rows)
+
+
+def setting_list(rules: Rules) -> Iterator[str]:
+    yield "`tallyboard config NAME VALUE` changes one for every process; `--unset NAME` restores its default."
+    yield table(
+        ("Setting", "Default", "Meaning"),
+        ((f"`{s.name}`", f"`{json.dumps(s.default)}`", s.summary) for s in rules.known_settings().values()),
+    )
+
+
+def json_type(annotation: Any) -> str:
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if is_typeddict(annotation):
+        return "{" + data_fields(annotation) + "}"
+    if origin in (Union, UnionType):
+        return " or ".join(map(json_type, inner))
+    if origin is Literal:
+        return " or ".join(map(json.dumps, inner))
+    if origin in (list, tuple, Sequence):
+        return f"{json_type(inner[0])} list"
+    return JSON_TYPES.get(annotation, "object")
+
+
+def data_fields(shape: Any) -> str:
+    return ", ".join(
+        f"`{name}{'?' * (name not in shape.__required_keys__)}` {json_type(kind)}"
+        for name, kind in get_type_hints(shape).items()
+    )
+
+
+def data_shapes() -> Mapping[str, Any]:
+    """The `D` of each `EventType[D](...)`. A frozen instance does not keep it, so the source is read."""
+    shapes = {}
+    for module, source in modules_with("EventType["):
+        for node in ast.walk(ast.parse(source)):
+            match node:
+                case ast.Call(ast.Subscript(ast.Name("EventType"), shape), [ast.Constant(name), *_]):
+                    shapes[name] = eval(ast.unparse(shape), vars(module))
+    return shapes
+
+
+def events(rules: Rules) -> Iterator[str]:
+    shapes = data_shapes()
+    yield (
+        "A field marked `?` may be absent. Only the types that wake reach `/v1/wake`, `watch` and `wait`. "
+        "The fields around `data` are in [the journal format](journal-format.md#events)."
+    )
+    yield table(
+        ("Type", "Version", "Wakes", "Data"),
+        (
+            (f"`{name}`", kind.version, "yes" if kind.wakes else "no", data_fields(shapes[name]))
+            for name, kind in sorted(rules.types.items())
+        ),
+    )
+
+
+def life_cycles(rules: Rules) -> Iterator[str]:
+    yield "Each row is an event, the states in which it can happen, and the state that it leaves behind."
+    for module, _ in modules_with("\nLIFE_CYCLE"):
+        steps: Mapping[EventType[Any], tuple[Sequence[str], str]] = module.LIFE_CYCLE
+        yield table(
+            ("Event", "From", "To"),
+            ((f"`{kind.name}`", ", ".join(sources), target) for kind, (sources, target) in steps.items()),
+        )
+
+
+def roles(rules: Rules) -> Iterator[str]:
+    yield "Each operation names the right that it needs. See [access](access.md#roles)."
+    yield table(("Role", "Rights"), ((f"`{role}`", code(rights)) for role, rights in RIGHTS.items()))
+
+
+def refusals(rules: Rules) -> Iterator[str]:
+    yield "[Calls and replies](calls.md#refusals) says what each means and what to do."
+    every = [Refusal(name, "") for name in get_args(Code)]
+    yield table(
+        ("Code", "MCP `isError`", "HTTP status"),
+        ((f"`{r.code}`", "yes" if r.is_error else "no", respond({}, r).status_code) for r in every),
+    )
+
+
+def amount(name: str, value: int) -> str:
+    units = {
+        "S": (("days", 86400), ("h", 3600), ("min", 60), ("s", 1)),
+        "BYTES": (("MiB", limits.MIB), ("KiB", limits.KIB), ("bytes", 1)),
+    }
+    for unit, size in units.get(name.rpartition("_")[2], ()):
+        if value % size == 0 and (value > size or unit != "days"):
+            return f"{value // size:,} {unit}"
+    return f"{value:,}"
+
+
+def limit_list(rules: Rules) -> Iterator[str]:
+    yield "The bounds and defaults of `kernel/limits.py`, by their names there."
+    found = {name: value for name, value in vars(limits).items() if name.isupper()}
+    yield table(
+        ("Name", "Value"),
+        ((f"`{name}`", amount(name, value)) for name, value in found.items() if name not in ("KIB", "MIB")),
+    )
+
+
+SECTIONS = {
+    "Operations": operations,
+    "Commands": commands,
+    "Settings": setting_list,
+    "Event types": events,
+    "Life cycles": life_cycles,
+    "Roles": roles,
+    "Refusal codes": refusals,
+    "Limits": limit_list,
+}
+
+
+def render() -> str:
+    rules = built_in_rules()
+    parts = [
+        "# Reference",
+        "`make docs` writes this page from the declarations in the source. Change those, not the page.",
+        " · ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in SECTIONS),
+    ]
+    for title, section in SECTIONS.items():
+        parts += [f"## {title}", *section(rules)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
