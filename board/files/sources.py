@@ -1,0 +1,188 @@
+"""Which files the board may read for an agent, and opening one so that it cannot be swapped for another."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from tallyboard.board.files.git import Checkout, find_checkout
+from tallyboard.board.files.locate import Place
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.limits import MIB
+from tallyboard.kernel.refusal import quote
+from tallyboard.kernel.stores import is_postgres
+
+FILE_BYTES = 256 * MIB
+_PATH_CHARS = 4096
+
+_PRIVATE_FOLDERS = frozenset({".git", ".tallyboard"})
+_SECRETS = re.compile(r".*\.env|\.env\..*|\.envrc", re.DOTALL)
+# HFS+ ignores these when it compares names.
+_INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+_CORE_WORKTREE = re.compile(r'^\s*worktree\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
+# O_PATH passes through folders that may be entered but not listed.
+_AS_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+# O_NONBLOCK, in case a pipe takes the file's place at the last moment.
+_AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class Source:
+    """An open file. `path` is relative to its worktree or allowed folder."""
+
+    def __init__(self, path: str, descriptor: int) -> None:
+        self.path = path
+        self._descriptor = descriptor
+
+    def chunks(self) -> Iterator[bytes]:
+        size = 0
+        try:
+            while chunk := os.read(self._descriptor, MIB):
+                size += len(chunk)
+                _check_size(self.path, size)
+                yield chunk
+        except OSError as error:
+            raise _unreadable(self.path, error) from None
+
+
+@contextmanager
+def open_source(path: str, place: Place, allowed: Sequence[str], board: str) -> Iterator[Source]:
+    if not path or len(path) > _PATH_CHARS:
+        raise Refusal("invalid", f"Give a file's path, of 1 to {_PATH_CHARS} characters.")
+    try:
+        real = Path(os.path.realpath(place.folder / path))
+    except (ValueError, OSError, RecursionError):
+        raise Refusal("invalid", f"{quote(path)} is not a usable path. Check its spelling.") from None
+    worktrees = _worktrees(place.checkout) if place.checkout else [place.folder.resolve()]
+    worktree = _nearest(real, worktrees)
+    root = worktree or _nearest(real, _allowed_folders(allowed))
+    if root is None:
+        raise Refusal(
+            "forbidden",
+            f"{quote(path)} leads outside the folders that the board may read. Copy it into the project, or "
+            "ask the operator to allow its folder: `tallyboard config files.allowed '[\"/folder\"]'`.",
+        )
+    if _has_private_name(Path(path)) or _has_private_name(real) or _in_board(real, place, board):
+        raise _private(path)
+    with ExitStack() as opened:
+        try:
+            # The worktrees of a bare repository are often kept inside it.
+            descriptor = _open(path, real, worktree if place.checkout else None, opened)
+        except OSError as error:
+            raise _unreadable(path, error) from None
+        yield Source(os.fsencode(real.relative_to(root).as_posix()).decode(errors="replace"), descriptor)
+
+
+def _nearest(real: Path, roots: Sequence[Path]) -> Path | None:
+    return max(filter(real.is_relative_to, roots), key=lambda root: len(root.parts), default=None)
+
+
+def _allowed_folders(allowed: Sequence[str]) -> list[Path]:
+    folders = []
+    for folder in allowed:
+        with suppress(ValueError, OSError):
+            # A relative one would name another folder for each caller.
+            if os.path.isabs(expanded := os.path.expanduser(folder)):
+                folders.append(Path(os.path.realpath(expanded)))
+    return folders
+
+
+def _worktrees(checkout: Checkout) -> list[Path]:
+    common = checkout.common_dir
+    named = [common.parent, *(common / main for main in _CORE_WORKTREE.findall(_read(common / "config")))]
+    with suppress(OSError):
+        for linked in (common / "worktrees").iterdir():
+            named.append((linked / _read(linked / "gitdir")).parent)
+    worktrees = [checkout.worktree]
+    for folder in named:
+        with suppress(OSError, ValueError, RuntimeError):
+            # Git remembers a deleted worktree, whose place something else may have taken.
+            found = find_checkout(folder)
+            if found and found.common_dir == common:
+                worktrees.append(found.worktree)
+    return worktrees
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:
+        return ""
+
+
+def _folded(path: Path) -> Path:
+    return Path(_INVISIBLE.sub("", str(path)).casefold())
+
+
+def _has_private_name(path: Path) -> bool:
+    folded = _folded(path)
+    return not _PRIVATE_FOLDERS.isdisjoint(folded.parts) or bool(_SECRETS.fullmatch(folded.name))
+
+
+def _in_board(real: Path, place: Place, board: str) -> bool:
+    if not board or is_postgres(board):
+        return False
+    folder = Path(os.path.realpath(place.folder / board))
+    for parent in real.parents:
+        with suppress(OSError):
+            # Some file systems know one folder by several spellings.
+            if parent.samefile(folder):
+                return True
+    return _folded(real).is_relative_to(_folded(folder))
+
+
+def _open(path: str, real: Path, worktree: Path | None, opened: ExitStack) -> int:
+    """Walks down from / and follows no link, so that what is opened is what was judged."""
+    folder = None
+    for parent in reversed(real.parents):
+        folder = os.open(parent.name or "/", _AS_FOLDER, dir_fd=folder)
+        opened.callback(os.close, folder)
+        if not (worktree and worktree.is_relative_to(parent)) and _is_git_dir(folder):
+            raise _private(path)
+    # Before opening too, since opening a device or a pipe has effects.
+    _check_file(path, os.stat(real.name or "/", dir_fd=folder, follow_symlinks=False))
+    descriptor = os.open(real.name, _AS_FILE, dir_fd=folder)
+    opened.callback(os.close, descriptor)
+    _check_file(path, os.fstat(descriptor))
+    return descriptor
+
+
+def _is_git_dir(folder: int) -> bool:
+    return all(os.access(name, os.F_OK, dir_fd=folder) for name in ("HEAD", "objects", "refs"))
+
+
+def _check_file(path: str, status: os.stat_result) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise Refusal("invalid", f"{quote(path)} is a folder. Name one file in it.")
+    if not stat.S_ISREG(status.st_mode):
+        raise Refusal("invalid", f"{quote(path)} is not a regular file. Save its content to one first.")
+    _check_size(path, status.st_size)
+
+
+def _check_size(path: str, size: int) -> None:
+    if size > FILE_BYTES:
+        raise Refusal(
+            "too_large",
+            f"{quote(path)} is over the limit of {FILE_BYTES // MIB} MiB for a file. "
+            "Split it, or keep the part that matters.",
+        )
+
+
+def _private(path: str) -> Refusal:
+    return Refusal(
+        "forbidden",
+        f"{quote(path)} leads to git's files, a board's files or a .env file, which are never read. "
+        "Put what is safe to share in another file.",
+    )
+
+
+def _unreadable(path: str, error: OSError) -> Refusal:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return Refusal(
+            "not_found", f"There is no file {quote(path)}. Check the spelling, or give its absolute path."
+        )
+    return Refusal(
+        "forbidden" if isinstance(error, PermissionError) else "invalid",
+        f"{quote(path)} cannot be read: {error.strerror}. Check its path and its permissions.",
+    )
