@@ -1,5 +1,6 @@
 """The worker processes, as the demo sees them."""
 
+import asyncio
 import json
 import os
 import sys
@@ -37,3 +38,15 @@ async def hired(name: str, token: str, target: str, stall_after: int | None) -> 
     env = os.environ | {"TALLYBOARD_TOKEN": token}
     async with started(sys.executable, "-B", _PROGRAM, target, *options, env=env) as process:
         yield Worker(name, process)
+
+
+async def hear_all(workers: list[Worker]) -> dict[str, dict[str, Any]]:
+    """Fails as soon as any does, since the others may be waiting for its task."""
+    hearing = [asyncio.create_task(worker.hear()) for worker in workers]
+    try:
+        said = await asyncio.gather(*hearing)
+    finally:
+        for task in hearing:
+            task.cancel()
+        await asyncio.wait(hearing)
+    return {worker.name: fields for worker, fields in zip(workers, said, strict=True)}

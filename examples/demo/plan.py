@@ -27,7 +27,7 @@ def make(snapshot: Snapshot, workers: Sequence[str]) -> list[NewTask]:
         NewTask(
             id=f"file-{number}",
             title=f"Measure {readable(name)}",
-            body=json.dumps({"do": "measure", "path": str(snapshot.folder / name)}),
+            body=_order_to_measure(snapshot.folder / name),
             parent=ids[name.parent],
         )
         for number, name in enumerate(snapshot.contents, 1)
@@ -36,6 +36,11 @@ def make(snapshot: Snapshot, workers: Sequence[str]) -> list[NewTask]:
     for task, worker in zip(measures[:-1], workers, strict=False):
         task["assignee"] = worker
     return [*sums, *measures, NewTask(id=REPORT, title="Report the total", body=_ADD_UP, after=[ids[root]])]
+
+
+def _order_to_measure(path: Path) -> str:
+    # Over MCP, text that looks like a body's tag is escaped, and a file's name might.
+    return json.dumps({"do": "measure", "path": str(path)}).replace("<", r"\u003c").replace("&", r"\u0026")
 
 
 def right_answer(snapshot: Snapshot) -> str:

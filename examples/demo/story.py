@@ -12,7 +12,7 @@ import audit
 import plan
 import snapshot
 import watcher
-from crew import TRANSPORTS, VICTIM, Worker, hired
+from crew import TRANSPORTS, VICTIM, Worker, hear_all, hired
 from narration import check, counted, readable, say, step
 from processes import TALLYBOARD, next_line, started, tallyboard
 
@@ -43,7 +43,7 @@ async def tell(source: Path, scratch: Path) -> None:
 
         workers = await start_workers(stack, site, tasks)
         dropped = await kill_one(lead, workers.pop(VICTIM), list(workers.values()))
-        reports = dict(zip(workers, await asyncio.gather(*(w.hear() for w in workers.values())), strict=True))
+        reports = await hear_all(list(workers.values()))
         events = await task_events(lead, cursor)
         check_takeover(events, dropped, reports)
         check_work(events, tasks, plan.right_answer(files))
