@@ -1,0 +1,47 @@
+"""Measure Tallyboard beside its baselines. Files go in TMPDIR, which should be on a real disk."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import backlog, report, throughput
+from benchmarks.row import Invalid, Result
+
+ROWS = throughput.ROWS | backlog.ROWS
+
+
+def main() -> int | str:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    options = parser.parse_args()
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"there is no row {unknown[0]}. Choose from {', '.join(ROWS)}.")
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more.")
+    # The user's own token and name mean nothing on these boards.
+    for name in [name for name in os.environ if name.startswith("TALLYBOARD_")]:
+        del os.environ[name]
+
+    print(f"{report.machine()}. Medians of {options.rounds} rounds, with durable commits.")
+    print(
+        "A huey job is dequeue, run and store the result, with no claim, chain or access check.", flush=True
+    )
+    results: list[Result] = []
+    for name in options.rows or ROWS:
+        began = time.monotonic()
+        with tempfile.TemporaryDirectory(prefix="tallyboard-bench-") as folder:
+            try:
+                results += ROWS[name](Path(folder), options.rounds)
+            except Invalid as fault:
+                return f"{name} is not a valid measurement: {fault}."
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    print(f"\n{report.table(results)}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

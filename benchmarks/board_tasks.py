@@ -1,0 +1,62 @@
+"""Claiming and finishing tasks through the Python API, on SQLite with the default settings."""
+
+import asyncio
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks.race import Lap, Start, finished, race
+from benchmarks.row import require
+from tallyboard.board import Board, NewTask, Refusal
+
+_TASKS_PER_CALL = 5000
+
+
+def run(folder: Path, tasks: int, processes: int, callers: int) -> list[Lap]:
+    """`callers` is for each process."""
+    asyncio.run(_fill(folder, tasks))
+    laps = race(partial(_process, callers), folder, processes)
+    counts = asyncio.run(_counts(folder))
+    require(counts == {"done": tasks} and finished(laps) == tasks, f"not each task was done once: {counts}")
+    return laps
+
+
+async def add(board: Board, task: NewTask, copies: int) -> list[str]:
+    ids: list[str] = []
+    while left := copies - len(ids):
+        ids += (await board.add_tasks([task] * min(left, _TASKS_PER_CALL)))["ids"]
+    return ids
+
+
+async def _fill(folder: Path, tasks: int) -> None:
+    async with Board(folder, agent="lead", create=True) as board:
+        await add(board, NewTask(title="Do nothing"), tasks)
+
+
+async def _counts(folder: Path) -> dict[str, int]:
+    async with Board(folder, agent="lead") as board:
+        return (await board.status())["counts"]
+
+
+def _process(callers: int, folder: Path, number: int, start: Start) -> list[Lap]:
+    async def run_callers() -> list[Lap]:
+        agents = [f"worker-{number}-{caller}" for caller in range(callers)]
+        async with Board(folder) as board:
+            for agent in agents:
+                await board.join(agent=agent)
+            began = start()
+            return await asyncio.gather(*(_caller(board, agent, began) for agent in agents))
+
+    return asyncio.run(run_callers())
+
+
+async def _caller(board: Board, agent: str, began: float) -> Lap:
+    finishes: list[float] = []
+    while True:
+        try:
+            task = (await board.claim_task(agent=agent))["task"]
+        except Refusal as refusal:
+            require(refusal.code == "none_ready", f"a claim was refused: {refusal}")
+            return Lap(began, finishes, time.monotonic())
+        await board.release_task(task["id"], task["fence"], "done", f"Finished {task['id']}.", agent=agent)
+        finishes.append(time.monotonic())
