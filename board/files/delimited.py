@@ -22,6 +22,7 @@ _SAMPLE_ROWS = 200
 _TITLE_ROWS = 20
 # The rarer in ordinary text, the earlier: the first wins a tie.
 _DELIMITERS = "\t;|,"
+_FENCE = "```"
 _DECLARED = re.compile(r'\s*"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[-\d.,:/ ]*%?\s*")
 
@@ -140,7 +141,12 @@ def read_rows(stream: Iterable[str], layout: Layout) -> Iterator[list[str]]:
             yield io.StringIO(block)
         ended = True
 
-    reader = _reader(islice(chain.from_iterable(feed()), layout.skipped, None), layout)
+    lines: Iterator[str] = chain.from_iterable(feed())
+    above = list(islice(lines, layout.skipped))
+    if any(line.startswith(_FENCE) for line in above):
+        # Pasted from a chat, with its code fence.
+        lines = (line for line in lines if line.strip() != _FENCE)
+    reader = _reader(lines, layout)
     try:
         for row in reader:
             if ended:
@@ -162,8 +168,9 @@ def read_rows(stream: Iterable[str], layout: Layout) -> Iterator[list[str]]:
 
 def column_names(header: list[str], width: int = 0) -> list[str]:
     """A name of its own for each of at least `width` columns."""
-    check_width(max(width, len(header)))
-    given = [cell.strip() for cell in header] + [""] * (width - len(header))
+    width = max(width, filled_width(header))
+    check_width(width)
+    given = [cell.strip() for cell in header[:width]] + [""] * (width - len(header))
     reserved = set(given)
     names: dict[str, None] = {}
     copies: Counter[str] = Counter()
@@ -174,6 +181,11 @@ def column_names(header: list[str], width: int = 0) -> list[str]:
             name = f"{stem}_{copies[stem] + 1}"
         names[name] = None
     return list(names)
+
+
+def filled_width(row: list[str]) -> int:
+    """Without the empty cells that a delimiter at the end of each line leaves."""
+    return next((width for width in range(len(row), 0, -1) if row[width - 1].strip()), 0)
 
 
 def check_width(columns: int) -> None:

@@ -67,6 +67,8 @@ Summary = tuple[str, Callable[[int, int], str]]
 
 
 def describe(name: str, size: int, chunks: Callable[[], Iterable[bytes]], encoding: str | None) -> str:
+    if not size:
+        return "Empty file (0 bytes)."
     if encoding is None:
         return f"{_binary(first_bytes(chunks()))}, {_size(size)}."
     kind, say = _summarize(name.lower(), lambda: pieces(decoded(chunks(), encoding)))
@@ -120,7 +122,7 @@ def _log(head: str, stream: Iterator[str], is_log: bool) -> Summary:
             said += f", {_count(found.errors, 'error line')}"
         said += "."
         if not is_log and head.strip():
-            said += f" Begins: {_clip(plain(head.lstrip()[: 4 * KIB]), chars)}"
+            said += f" Begins: {_clip(head.lstrip(), chars)}"
         if errors := found.first_errors[: 1 + items // 6]:
             said += " First errors: " + " | ".join(f"L{at} {_clip(line, chars)}" for at, line in errors)
         if found.last_lines and (is_log or len(head.strip()) > chars):
@@ -150,15 +152,15 @@ def _outlined(
 
 
 def _table(rows: Iterator[list[str]]) -> Summary:
-    columns = delimited.column_names(next(rows, []))
-    first = next(rows, [])
+    header, first = next(rows, []), next(rows, [])
+    columns = delimited.column_names(header, delimited.filled_width(first))
     total = bool(first) + sum(1 for _ in rows)
 
     def say(items: int, chars: int) -> str:
         names = _some([_clip(name, chars) for name in columns[:items]], len(columns))
         said = f"{_count(total, 'row')}, {_count(len(columns), 'column')}: {names}."
         if first and len(columns) <= min(items, 12):
-            said += " First row: " + " | ".join(_clip(cell, chars // 3) for cell in first[:items])
+            said += " First row: " + " | ".join(_clip(cell, chars // 3) for cell in first[: len(columns)])
         return said
 
     return "Table", say
@@ -246,7 +248,7 @@ def _some(shown: list[str], total: int, between: str = ", ") -> str:
 
 
 def _clip(text: str, chars: int) -> str:
-    text = _BLANKS.sub(" ", text[: 4 * KIB]).strip()
+    text = _BLANKS.sub(" ", plain(text[: 4 * KIB])).strip()
     return text if len(text) <= chars else text[:chars].rstrip() + "…"
 
 

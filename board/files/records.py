@@ -80,11 +80,12 @@ def as_table(text: Callable[[], Iterable[str]], fields: Sequence[str], offset: i
 
 def _layout(head: str) -> delimited.Layout:
     layout = delimited.find_layout(head)
-    if layout and layout.regularity >= 0.6:
+    heading, _, rest = head.strip().partition("\n")
+    # A lone line with spaces after its commas is a sentence.
+    if layout and layout.regularity >= 0.6 and (rest or not layout.spaced):
         return layout
     # One column has no delimiter to show for itself; a heading of one word has to do.
-    heading, _, rest = head.strip().partition("\n")
-    if rest and heading.strip('" ').isidentifier():
+    if not heading or (rest and heading.strip('" ').isidentifier()):
         return delimited.Layout(",")
     raise Refusal(
         "invalid",
@@ -148,10 +149,10 @@ def _from_records(records: Iterable[Any], fields: list[str], page: range) -> Tab
 
 def _from_cells(rows: Iterator[list[str]], fields: list[str], page: range) -> Table:
     header = next(rows, [])
-    kept, width, total, chars = [], len(header), 0, 0
+    kept, width, total, chars = [], delimited.filled_width(header), 0, 0
     for total, row in enumerate(rows, 1):
         if len(row) > width and "".join(row[width:]).strip():
-            width = len(row)
+            width = delimited.filled_width(row)
         if total - 1 in page and chars < _PAGE_CHARS:
             kept.append(row)
             chars += _weight(row)

@@ -15,6 +15,8 @@ DOCUMENT_CHARS = 8 * MIB
 DOCUMENT_PARTS = 1_000_000
 # Leaves room for the reply around a value.
 _DEPTH = JSON_DEPTH - 8
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_PREAMBLE = re.compile(r"(?:\s*+(?://|```).*+)++")
 _FIRST_LINE = re.compile(r"\s*+([\[{][^\n]*+)\n\s*+\S")
 _START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[\[\]{"]|(?:-?[\d.eE+-]++|true|false|null|NaN)\s*+[,\]]))')
 
@@ -36,7 +38,9 @@ _DECODER = json.JSONDecoder(parse_int=_integer, parse_float=_fraction, parse_con
 
 
 def looks_like_json(head: str) -> bool:
-    return bool(_START.match(head))
+    """Also under a comment or a code fence, so that it is refused as JSON and not misread as CSV."""
+    preamble = _PREAMBLE.match(head)
+    return bool(_START.match(head, preamble.end() if preamble else 0))
 
 
 def is_json_lines(head: str) -> bool:
@@ -67,7 +71,8 @@ def whole(stream: Iterable[str]) -> str:
     taken, chars, parts = [], 0, 0
     for piece in stream:
         chars += len(piece)
-        parts += sum(map(piece.count, "[{,:"))
+        # A list or an object costs about twice what a plain value does.
+        parts += sum(map(piece.count, "[[{{,:"))
         if chars > DOCUMENT_CHARS or parts > DOCUMENT_PARTS:
             raise Refusal(
                 "too_large",
@@ -86,7 +91,7 @@ def each_line(stream: Iterable[str]) -> Iterator[Any]:
 def sendable(value: Any, depth: int = 0) -> Any:
     """Spells lone surrogates as escapes, and what is nested too deeply as JSON text."""
     if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+        return value.encode(errors="backslashreplace").decode() if _SURROGATE.search(value) else value
     if not isinstance(value, list | dict):
         return value
     if depth == _DEPTH:
