@@ -60,7 +60,7 @@ def _reading(path: str) -> Iterator[BinaryIO]:
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     """An export that fails leaves the previous one as it was."""
-    if path.exists() and not path.is_file():
+    if os.path.lexists(path) and not path.is_file():
         with path.open("wb") as device:
             yield device
         return
@@ -86,11 +86,11 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 async def export(run: Invocation, out: str | None) -> None:
     """Write the whole board as JSON Lines."""
     async with _store(run, "audit") as store:
-        if out in (None, "-"):
+        if out is None or out == "-":
             await write_export(store, sys.stdout.buffer)
             sys.stdout.buffer.flush()
             return
-        path = Path(out or "").resolve() if not (out or "").startswith("/dev/") else Path(out or "")
+        path = Path(out if out.startswith("/dev/") else os.path.realpath(out))
         if str(path.parent) == store.location and path.name.startswith(("board.db", "write.")):
             raise Refusal("invalid", f"{path} is one of the board's own files. Choose another --out.")
         with _replacing(path) as file:

@@ -5,9 +5,9 @@ import functools
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -94,18 +94,14 @@ def command(
                 with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else None) as runner:
                     runner.run(function(invocation, **options))
             except Refusal as refusal:
-                if as_json:
-                    output.json(refusal.reply())
-                else:
-                    output.warn(f"{refusal.code}: {refusal.message}")
-                sys.exit(1)
+                _fail(refusal, as_json)
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:
                 sys.exit(0)
             except OSError as error:
-                output.warn(f"{error.filename or 'output'}: {error.strerror}. Mend that, then try again.")
-                sys.exit(1)
+                message = f"Cannot use {error.filename or 'the output'}: {error.strerror}."
+                _fail(Refusal("unavailable", f"{message} Mend that, then try again."), as_json)
 
         made = click.command(name)(run)
         made.params += [
@@ -119,6 +115,16 @@ def command(
         return made
 
     return decorate
+
+
+def _fail(refusal: Refusal, as_json: bool) -> NoReturn:
+    if as_json:
+        # Standard output may be the very thing that failed.
+        with suppress(OSError):
+            output.json(refusal.reply())
+            sys.exit(1)
+    output.warn(f"{refusal.code}: {refusal.message}")
+    sys.exit(1)
 
 
 def _fast_loop() -> Callable[[], asyncio.AbstractEventLoop] | None:

@@ -1,24 +1,41 @@
 """Printing. Whatever agents wrote stays text: no escape sequence or markup gets through."""
 
+import os
 import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from json import dumps
 from typing import Any
 
+import click
 import orjson
 
 from tallyboard.kernel.replay import Progress
 
 # Control characters, and those that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_COLOURS = {"claimed": "cyan", "ready": "green", "failed": "red", "blocked": "yellow", "cancelled": "dim"}
-# These wrap. The others are short, and worthless when cut.
-_PROSE = ("title", "why", "digest", "summary", "progress", "worktree", "results", "holds")
-# rich takes a millisecond a row.
-_RICH_ROWS = 500
+_COLOURS = {"claimed": "cyan", "ready": "green", "failed": "red", "blocked": "yellow"}
+# A table's one column that wraps. The others are worthless when cut.
+_PROSE = ("title", "digest", "summary", "holds")
+_PROSE_CELLS = 32
+# Where a terminal is too narrow, columns move to a line under their row, in this order.
+_SPARE = (
+    "why",
+    "labels",
+    "assignee",
+    "worktree",
+    "results",
+    "commit",
+    "branch",
+    "expires_in_s",
+    "holder",
+    "topic",
+)
+_GAP = "  "
+_INDENT = "    "
 
 
 def safe(value: Any, keep: str = "") -> str:
@@ -41,7 +58,12 @@ def warn(text: str) -> None:
 
 
 def json(value: Any) -> None:
-    encoded = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", orjson.dumps(value).decode())
+    try:
+        text = orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:
+        # A file's name need not be UTF-8.
+        text = dumps(value, separators=(",", ":"))
+    encoded = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     sys.stdout.flush()
     sys.stdout.buffer.write(encoded.encode() + b"\n")
     sys.stdout.buffer.flush()
@@ -71,40 +93,91 @@ def _cell(column: str, value: Any) -> str:
 
 
 def table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-    """Wrapped to a terminal's width. In a pipe, each row is one whole line."""
+    """Fitted to a terminal's width. In a pipe, each row is one whole line."""
     from rich.cells import cell_len
 
     used = [column for column in columns if any(column in row for row in rows)]
-    lines = [[_heading(column) for column in used], *([_cell(c, row.get(c)) for c in used] for row in rows)]
-    if sys.stdout.isatty() and len(rows) <= _RICH_ROWS:
-        _rich_table(used, lines)
+    lines = [{c: _heading(c) for c in used}, *({c: _cell(c, row.get(c)) for c in used} for row in rows)]
+    widths = {column: max(cell_len(cells[column]) for cells in lines) for column in used}
+    if sys.stdout.isatty():
+        _print_fitted(lines, widths, shutil.get_terminal_size().columns)
         return
-    widths = [min(60, max(cell_len(cells[index]) for cells in lines)) for index in range(len(used))]
     for cells in lines:
-        print(
-            "  ".join(
-                c + " " * (width - cell_len(c)) for c, width in zip(cells, widths, strict=True)
-            ).rstrip()
+        print(_GAP.join(_pad(cells[column], min(60, widths[column])) for column in used).rstrip())
+
+
+def _fit(widths: Mapping[str, int], room: int) -> dict[str, int]:
+    """The columns that stay in the table, and their widths. Only the last may have to wrap."""
+    if sum(widths.values()) + len(_GAP) * (len(widths) - 1) <= room:
+        return dict(widths)
+    last = next((column for column in _PROSE if column in widths), [*widths][-1])
+    kept = {column: width for column, width in widths.items() if column != last}
+
+    def left() -> int:
+        return room - sum(width + len(_GAP) for width in kept.values())
+
+    # A reason is a sentence too, and there is no room for two.
+    kept.pop("why", None)
+    for column in (*_SPARE, *reversed([*kept])):
+        if left() < min(widths[last], _PROSE_CELLS):
+            kept.pop(column, None)
+    return kept | {last: left()}
+
+
+def _print_fitted(lines: Sequence[Mapping[str, str]], widths: Mapping[str, int], room: int) -> None:
+    kept = _fit(widths, room)
+    *short, last = kept
+    margin = " " * sum(kept[column] + len(_GAP) for column in short)
+    for number, cells in enumerate(lines):
+        start = "".join(
+            _style(_pad(cells[c], kept[c]), fg=_COLOURS.get(cells[c]) if c == "state" else None) + _GAP
+            for c in short
         )
+        text = (start + f"\n{margin}".join(_wrap(cells[last], kept[last]))).rstrip()
+        print(_style(text, bold=number == 0))
+        moved = [f"{_heading(c).lower()}: {cell}" for c, cell in cells.items() if cell and c not in kept]
+        for part in _pack(moved, room - len(_INDENT)) if number else ():
+            print(_style(_INDENT + part, dim=True))
 
 
-def _rich_table(columns: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def _pack(details: Sequence[str], width: int) -> list[str]:
+    """Several to a line, without parting one from its label."""
+    from rich.cells import cell_len
 
-    grid = Table(box=None, pad_edge=False, header_style="bold")
-    for index, column in enumerate(columns):
-        short = column not in _PROSE and max(len(cells[index]) for cells in lines) <= 24
-        grid.add_column(lines[0][index], no_wrap=short, overflow="fold")
-    for cells in lines[1:]:
-        grid.add_row(
-            *(
-                Text(c, _COLOURS.get(c, "") if name == "state" else "")
-                for name, c in zip(columns, cells, strict=True)
-            )
-        )
-    Console(width=shutil.get_terminal_size().columns).print(grid)
+    parts: list[str] = []
+    for detail in details:
+        if parts and cell_len(parts[-1] + _GAP + detail) <= width:
+            parts[-1] += _GAP + detail
+        else:
+            parts += _wrap(detail, width)
+    return parts
+
+
+def _pad(text: str, width: int) -> str:
+    from rich.cells import cell_len
+
+    return text + " " * (width - cell_len(text))
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """By cells, which textwrap cannot do: a Chinese character takes two."""
+    from rich.cells import cell_len, chop_cells
+
+    parts = [""]
+    for word in re.findall(r"[^ ]+ *", text):
+        if parts[-1] and cell_len(parts[-1] + word.rstrip(" ")) > width:
+            parts.append("")
+        if cell_len(word.rstrip(" ")) > width:
+            parts[-1:] = chop_cells(word, max(2, width))
+        else:
+            parts[-1] += word
+    return [part.rstrip(" ") for part in parts]
+
+
+def _style(text: str, **style: Any) -> str:
+    style = {name: value for name, value in style.items() if value}
+    plain = not style or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if plain else click.style(text, **style)
 
 
 def fields(values: Mapping[str, Any]) -> None:

@@ -12,7 +12,18 @@ from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Duration, Invocation, command
 
 _STATUS_ROWS = 30
-_REPORT_COLUMNS = ("id", "attempt", "state", "outcome", "agent", "digest", "results", "branch", "commit")
+_REPORT_COLUMNS = (
+    "id",
+    "attempt",
+    "state",
+    "outcome",
+    "agent",
+    "digest",
+    "results",
+    "branch",
+    "commit",
+    "worktree",
+)
 
 _topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
 
@@ -71,7 +82,7 @@ async def show(run: Invocation, task_id: str) -> None:
         for name, rows in reply.items():
             if isinstance(rows, list) and rows and isinstance(rows[0], dict):
                 output.block(f"\n{name.capitalize()}:")
-                output.table([*_REPORT_COLUMNS, *sorted({*rows[0]} - {*_REPORT_COLUMNS, "worktree"})], rows)
+                output.table([*_REPORT_COLUMNS, *sorted({*rows[0]} - {*_REPORT_COLUMNS})], rows)
 
     run.show(reply, for_people)
 
