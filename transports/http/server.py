@@ -18,12 +18,18 @@ from tallyboard.transports.http.gate import is_loopback
 _GRACE_S = 2
 # Left alone, the kernel buffers megabytes for a reader that has stopped, and hides that it has.
 _SEND_BUFFER_BYTES = 64 * limits.KIB
+# What may wait behind that before a reader counts as stalled.
+_UNSENT_BYTES = 8 * limits.KIB
 
 
 class _Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
     """Drops a stalled reader. An ordinary close would wait for it to read, and keep its descriptor."""
 
     _stalled: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
+        transport.set_write_buffer_limits(_UNSENT_BYTES)
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -47,6 +53,18 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self.listening.set()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn would cancel the requests of slow clients, and log a traceback for each.
+        deadline = asyncio.get_running_loop().call_later(_GRACE_S, self._hang_up)
+        try:
+            await super().shutdown(sockets)
+        finally:
+            deadline.cancel()
+
+    def _hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -87,7 +105,7 @@ async def serving(
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=_GRACE_S,
+            timeout_graceful_shutdown=_GRACE_S + 1,
         )
     )
     host, port = listener.getsockname()[:2]

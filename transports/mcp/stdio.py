@@ -1,5 +1,7 @@
 """One client on standard input and output, whose agents' claims are kept alive while it stays."""
 
+import signal
+
 import anyio
 from mcp.server.stdio import stdio_server
 
@@ -15,6 +17,8 @@ async def serve_stdio(dispatcher: Dispatcher, session: Session, tool_set: str) -
     await dispatcher.kernel.peek(session.authenticate)
     dispatcher.tidy()
     server = make_server(dispatcher, tool_set, lambda ctx: session)
+    # An orderly end would wait for the thread that reads standard input, and a board survives a sudden one.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     async with stdio_server() as (read, write), anyio.create_task_group() as group:
         group.start_soon(keep_alive, dispatcher.kernel, session)
         await server.run(read, write, server.create_initialization_options())
