@@ -14,6 +14,7 @@ from tallyboard.board.session import Session, local_session
 from tallyboard.board.watching import follow
 from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Refusal
+from tallyboard.projections.entries.events import Relation
 
 R = TypeVar("R", bound=replies.Reply)
 
@@ -142,6 +143,69 @@ class Board:
         agent: str | None = None,
     ) -> replies.Changed:
         return await self._ask("release_task", replies.Changed, locals())
+
+    async def update_state(
+        self,
+        uri: str,
+        digest: str | None = None,
+        body: str | Mapping[str, Any] | Sequence[Any] | None = None,
+        *,
+        source_path: str | os.PathLike[str] | None = None,
+        append: bool | None = None,
+        expect_version: int | None = None,
+        sources: Sequence[str] | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Written:
+        source_path = source_path and os.fspath(source_path)
+        return await self._ask("update_state", replies.Written, locals())
+
+    async def get_state(
+        self,
+        uris: str | Sequence[str],
+        mode: Literal["ref", "digest", "fields", "table", "full"] | None = None,
+        *,
+        fields: Sequence[str] | None = None,
+        find: str | None = None,
+        budget_tokens: int | None = None,
+        page: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Entries:
+        return await self._ask("get_state", replies.Entries, locals())
+
+    async def list_keys(
+        self,
+        topic: str | None = None,
+        kind: str | None = None,
+        *,
+        mode: Literal["ref", "digest", "table"] | None = None,
+        budget_tokens: int | None = None,
+        page: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Entries:
+        return await self._ask("list_keys", replies.Entries, locals())
+
+    async def search_keys(
+        self,
+        q: str,
+        *,
+        topic: str | None = None,
+        budget_tokens: int | None = None,
+        page: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Found:
+        return await self._ask("search_keys", replies.Found, locals())
+
+    async def link_state(
+        self,
+        src: str,
+        rel: Relation,
+        dst: str | Sequence[str],
+        *,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Linked:
+        return await self._ask("link_state", replies.Linked, locals())
 
     async def events(
         self,

@@ -58,7 +58,7 @@ class Call:
         )
 
     def decide(self, ctx: Context) -> Decision[Any]:
-        self._authorize(ctx)
+        self.authorize(ctx)
         decision = cast(Command[WriteArguments], self.operation).decide(ctx, self.prepared)
         return decision if self.retry is None else receipts.once(ctx, self.retry, decision)
 
@@ -70,7 +70,7 @@ class Call:
 
     def read(self, ctx: Context) -> Answer:
         try:
-            self._authorize(ctx)
+            self.authorize(ctx)
             return self._finish(ctx, cast(Query[Arguments], self.operation).answer(ctx, self.arguments))
         except Refusal as refusal:
             return self.refused(ctx, refusal)
@@ -78,7 +78,7 @@ class Call:
     def refused(self, ctx: Context, refusal: Refusal) -> Answer:
         return self._finish(ctx, Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
 
-    def _authorize(self, ctx: Context) -> None:
+    def authorize(self, ctx: Context) -> None:
         if self.verdict is not None:
             raise self.verdict
         if self.operation not in ctx.extensions(OPERATIONS):

@@ -5,10 +5,11 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.call import Call
+from tallyboard.board.files.locate import Place
 from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.session import Session
@@ -21,13 +22,16 @@ from tallyboard.projections import agents
 
 log = logging.getLogger("tallyboard")
 
+T = TypeVar("T")
+
 # Presence is written this seldom, since it costs a commit.
 _PRESENCE_MS = 30_000
 
 
 class Dispatcher:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, place: Place) -> None:
         self.kernel = kernel
+        self.place = place
         self.waiting = Waiting(kernel)
         self._marked: dict[str, int] = {}
         self._chores: set[asyncio.Task[None]] = set()
@@ -57,6 +61,7 @@ class Dispatcher:
             answer = await (
                 self._command(call, operation) if isinstance(operation, Command) else self._wait(call)
             )
+            await answer.complete(self.kernel.store)
         except Refusal as refusal:
             return Answer.refused(refusal)
         except Exception as error:
@@ -66,7 +71,6 @@ class Dispatcher:
                 Refusal("internal", message + "Its log has the details: please report them.")
             )
         self._mark_presence(call)
-        await answer.load(self.kernel.store.artifacts)
         return answer
 
     async def _find(self, name: str, offered: Callable[[Operation], bool] | None) -> Operation:
@@ -86,7 +90,7 @@ class Dispatcher:
         arguments: WriteArguments = call.arguments  # type: ignore[assignment]
         if arguments.key is not None:
             call.retry = receipts.Retry(arguments.key, arguments.fingerprint())
-        supplies = Supplies(self.kernel.store.artifacts)
+        supplies = Supplies(self.kernel.store, call.session.place or self.place, partial(self._look, call))
         try:
             call.prepared = await command.prepare(arguments, supplies)
             answer = await self._wait(call)
@@ -99,6 +103,24 @@ class Dispatcher:
         if command.complete and answer.refusal is None:
             await asyncio.to_thread(command.complete, self.kernel.store)
         return answer
+
+    async def _look(self, call: Call, query: Callable[[Context], T]) -> T:
+        def look(ctx: Context) -> T:
+            call.authorize(ctx)
+            return query(ctx)
+
+        try:
+            return await self.kernel.peek(look, call.admit)
+        except Refusal as refusal:
+            await self._record(call, refusal)
+            raise
+
+    async def _record(self, call: Call, refusal: Refusal | None) -> None:
+        """A read cannot journal its own refusal."""
+        if refusal is not None and refusal.code == "forbidden":
+            call.verdict = refusal
+            with suppress(Refusal):
+                await self.kernel.write(call, limits.SHORT_LOCK_WAIT_S)
 
     async def _delete(self, artifacts: set[str]) -> None:
         for artifact in artifacts:
@@ -129,10 +151,7 @@ class Dispatcher:
             return await self.kernel.write(call)
         read = self.kernel.read if call.operation.catches_up else self.kernel.peek
         answer = await read(call.read, call.admit)
-        if answer.refusal is not None and answer.refusal.code == "forbidden":
-            call.verdict = answer.refusal
-            with suppress(Refusal):
-                await self.kernel.write(call, limits.SHORT_LOCK_WAIT_S)
+        await self._record(call, answer.refusal)
         return answer
 
     def _mark_presence(self, call: Call) -> None:

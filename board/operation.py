@@ -10,7 +10,7 @@ from tallyboard.board.files.locate import Place
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, artifacts, limits
-from tallyboard.kernel.storage import Artifacts, Store
+from tallyboard.kernel.storage import Store
 from tallyboard.policies.access import Right
 
 A = TypeVar("A", bound=Arguments)
@@ -21,7 +21,11 @@ W = TypeVar("W", bound=WriteArguments)
 class Supplies:
     """The slow work that a command gets done before the write lock is taken."""
 
-    store: Artifacts
+    store: Store
+    # Where this process runs, or the caller's place if it is this process's own.
+    place: Place
+    # Runs a query as the caller, once the caller has been found to have the right to the command.
+    look: Callable[[Callable[[Context], Any]], Awaitable[Any]]
     # Those that no event comes to own are deleted after the call.
     saved: list[str] = field(default_factory=list)
 
@@ -37,7 +41,7 @@ class Supplies:
         encoded = body.encode()
         if len(encoded) <= limits.TEXT_BODY_BYTES:
             return {"body": body}, None
-        artifact = await asyncio.to_thread(artifacts.save, self.store, [encoded])
+        artifact = await asyncio.to_thread(artifacts.save, self.store.artifacts, [encoded])
         self.saved.append(artifact.id)
         return {"sha256": artifact.sha256}, artifact.id
 

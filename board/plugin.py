@@ -3,7 +3,9 @@
 from tallyboard.board.arguments import Arguments, ReadArguments, WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.points import BRIEF, HANDOVER, NOTICES, VIEWS, WAITS, View, Wait
-from tallyboard.board.render.reply import Pager, Reply, Rows, Text
+from tallyboard.board.render.brief import Section
+from tallyboard.board.render.parts import Rows, Text
+from tallyboard.board.render.reply import Pager, Reply
 from tallyboard.policies.tasks.claiming import OBJECTIONS
 from tallyboard.policies.tasks.releasing import COMPLETION
 
@@ -23,6 +25,7 @@ __all__ = [
     "ReadArguments",
     "Reply",
     "Rows",
+    "Section",
     "Supplies",
     "Text",
     "View",

@@ -1,8 +1,9 @@
 """Where features add to the replies of others."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply
 from tallyboard.kernel import Context, ExtensionPoint
 from tallyboard.projections.tasks.queries import Task
@@ -30,5 +31,5 @@ VIEWS = ExtensionPoint[View]("views of status")
 WAITS = ExtensionPoint[Wait]("things to wait for")
 # Fields for the first line of any reply to a named agent. Nothing, when there is nothing to tell.
 NOTICES = ExtensionPoint[Callable[[Context], Mapping[str, Any]]]("notices on replies")
-BRIEF = ExtensionPoint[Callable[[Context, Pager], None]]("sections of the brief")
+BRIEF = ExtensionPoint[Callable[[Context], Iterable[Section]]]("sections of the brief")
 HANDOVER = ExtensionPoint[Callable[[Context, Task, Pager], None]]("sections of the hand-over")

@@ -33,6 +33,7 @@ class Reply(TypedDict, total=False):
     omitted: int
     next_page: str
     page_with: str
+    left_out: list[str]
     shortened: bool
 
 
@@ -59,10 +60,64 @@ class TaskText(TypedDict, total=False):
     body: str
     progress: str
     paths: list[str]
-    inputs: list[str]
+
+
+class Line(TypedDict):
+    line: int
+    text: str
+
+
+class Entry(TypedDict, total=False):
+    """One that could not be read has `error` instead of the rest."""
+
+    uri: Required[str]
+    version: int
+    tokens: int
+    digest: str
+    author: str
+    age_s: int
+    latest: int
+    file: str
+    sources: list[str]
+    links: list[str]
+    linked_from: list[str]
+    body: str
+    binary: str
+    # The text of the JSON, if it had to be cut.
+    fields: dict[str, Any] | str
+    missing: list[str]
+    rows: list[dict[str, Any]]
+    total: int
+    lines: list[Line]
+    matches: int
+    reason: str
+    error: str
+    message: str
+
+
+class Entries(Reply):
+    entries: list[Entry]
+
+
+class Found(Entries):
+    found: int
+    partial: NotRequired[bool]
+
+
+class Written(Reply):
+    uri: str
+    version: int
+    digest: NotRequired[str]
+    not_entries: NotRequired[list[str]]
+
+
+class Linked(Reply):
+    src: str
+    dst: list[str]
 
 
 class Handover(Reply, total=False):
+    inputs: list[Entry]
     prerequisites: list[Result]
     children: list[Result]
     attempts: list[Attempt]
@@ -118,9 +173,19 @@ class Status(Handover, total=False):
     agents: list[Agent]
 
 
-class Joined(Reply):
+class Joined(Reply, total=False):
     counts: dict[str, int]
-    claims: NotRequired[list[Task]]
+    entries: int
+    begin: str
+    not_shown: dict[str, int]
+    state: list[Entry]
+    goal: str
+    claims: list[Task]
+    in_flight: list[Task]
+    ready: list[Task]
+    failed: list[Task]
+    decisions: list[Entry]
+    results: list[Result]
 
 
 class Added(Reply):

@@ -10,6 +10,7 @@ from pydantic_core import PydanticCustomError
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.scope import Pattern, is_word, parse_topic
 from tallyboard.policies.access import RESERVED_NAMES
+from tallyboard.projections.entries import address
 
 
 def checked(check: Callable[[str], str]) -> AfterValidator:
@@ -57,10 +58,16 @@ def _pattern(value: str) -> str:
     return str(Pattern.parse(value))
 
 
+def _address(value: str) -> str:
+    address.parse(value)
+    return value
+
+
 def _body(value: str) -> str:
     if len(value) * 4 > limits.BODY_BYTES and (size := len(value.encode())) > limits.BODY_BYTES:
         raise Refusal(
-            "too_large", f"It has {size} bytes, and the limit is 1 MiB. Put it in a file and refer to that."
+            "too_large",
+            f"It has {size} bytes, and the limit is 1 MiB. Store it from a file, with source_path.",
         )
     return value
 
@@ -83,6 +90,10 @@ Reference = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_li
 Ids = Annotated[list[Id], Field(max_length=limits.TASKS_PER_CALL)]
 Labels = Annotated[list[Id], Field(max_length=limits.LABELS)]
 References = Annotated[list[Reference], Field(max_length=limits.ITEMS_PER_CALL)]
+
+Uri = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_address)]
+Uris = Annotated[list[Uri], Field(min_length=1, max_length=limits.ITEMS_PER_CALL)]
+Kind = Annotated[str, checked(address.parse_kind)]
 
 Priority = Annotated[int, Field(ge=0, le=4)]
 Position = Annotated[int, Field(ge=0, lt=2**53)]

@@ -12,7 +12,20 @@ import anyio
 
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
-from tallyboard.board.operations import agents, claims, grants, journal, planning, settings, status, wait
+from tallyboard.board.operations import (
+    agents,
+    brief,
+    claims,
+    finding,
+    grants,
+    journal,
+    planning,
+    reading,
+    settings,
+    status,
+    wait,
+    writing,
+)
 from tallyboard.kernel import Caller, Policy, Scope
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
@@ -20,12 +33,14 @@ from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
 from tallyboard.kernel.stores import open_store
-from tallyboard.policies import access, leases
+from tallyboard.policies import access, entries, leases
 from tallyboard.policies.tasks import readiness, releasing
 from tallyboard.projections import agents as agents_projection
 from tallyboard.projections import grants as grants_projection
 from tallyboard.projections import leases as leases_projection
 from tallyboard.projections import refusals as refusals_projection
+from tallyboard.projections.entries import apply as entries_projection
+from tallyboard.projections.search import index as search_projection
 from tallyboard.projections.tasks import apply as tasks_projection
 
 ENTRY_POINTS = "tallyboard.policies"
@@ -36,9 +51,24 @@ PROJECTIONS = (
     refusals_projection.PROJECTION,
     leases_projection.PROJECTION,
     tasks_projection.PROJECTION,
+    entries_projection.PROJECTION,
+    search_projection.PROJECTION,
 )
-POLICIES = (access.POLICY, leases.POLICY, releasing.POLICY, readiness.POLICY)
-FEATURES = (agents, status, wait, planning, claims, journal, grants, settings)
+POLICIES = (access.POLICY, leases.POLICY, releasing.POLICY, readiness.POLICY, entries.POLICY)
+FEATURES = (
+    brief,
+    agents,
+    status,
+    wait,
+    planning,
+    claims,
+    writing,
+    reading,
+    finding,
+    journal,
+    grants,
+    settings,
+)
 
 
 @cache
@@ -71,7 +101,7 @@ async def open_board(
 ) -> AsyncIterator[Dispatcher]:
     found = locate(location, place, create)
     store = await asyncio.to_thread(open_store, found, create=create != "never", clock=clock)
-    dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock))
+    dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
     try:
         founder = Caller(Scope(ALL_TOPICS, access.OPERATOR), "operator") if create == "always" else BOARD
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()

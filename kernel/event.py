@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -13,7 +13,10 @@ AUDITORS: tuple[str, ...] = ()
 
 
 class Draft(NamedTuple):
-    """A proposed event. With neither `topic` nor `audience`, everyone may see it."""
+    """A proposed event. With neither `topic` nor `audience`, everyone may see it.
+
+    `also` lists other topics whose things it names. Only those who may see them all see the event.
+    """
 
     type: EventType[Any]
     data: Mapping[str, Any]
@@ -21,6 +24,7 @@ class Draft(NamedTuple):
     topic: str | None
     audience: Sequence[str] | None
     text: Mapping[str, Any] | None
+    also: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +48,11 @@ class EventType(Generic[D]):
         topic: str | None = None,
         audience: Sequence[str] | None = None,
         text: Mapping[str, Any] | None = None,
+        also: Iterable[str] = (),
     ) -> Draft:
-        return Draft(self, data, about, topic, audience, text)
+        return Draft(
+            self, data, about, topic, audience, text, sorted(set(also) - {topic or ""}) if also else ()
+        )
 
 
 class Event(NamedTuple, Generic[D]):
@@ -68,3 +75,4 @@ class Event(NamedTuple, Generic[D]):
     audience: Sequence[str] | None
     text: Mapping[str, Any] | None
     erased: bool
+    also: Sequence[str]

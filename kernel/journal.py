@@ -16,6 +16,8 @@ TEXTS = Table("texts", "seq INTEGER, content BLOB, salt BLOB, text BLOB", "seq")
 META = Table("meta", "name TEXT, value TEXT NOT NULL", "name")
 
 BATCH = 256
+# What readers are shown in place of erased text.
+ERASED = "[erased]"
 
 _RECORDS = """
     SELECT j.seq, j.hash, j.body, t.salt, t.text FROM journal j LEFT JOIN texts t ON t.seq = j.seq
@@ -86,6 +88,14 @@ def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
         raise chain.damaged(f"The text of event {seq} does not match its hash")
     parsed: Mapping[str, Any] = orjson.loads(row[2])
     return parsed
+
+
+def words(view: View, seq: int | None, field: str) -> str | None:
+    """One field of an event's text."""
+    if seq is None:
+        return None
+    found = text(view, seq)
+    return ERASED if found is None else found.get(field)
 
 
 def blank_text(db: Db, seq: int) -> None:

@@ -30,6 +30,7 @@ class Projection:
     `dump` gives this projection's part of `state`, in a fixed order.
     `forget` removes any copy of the text of the given events.
     `side_tables` hold what no decision reads, such as presence. Rebuilding leaves them alone.
+    `full_text` names the search indexes that it keeps, through `db.full_text(name)`.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Projection:
     dump: Callable[[View], Iterable[Mapping[str, Any]]]
     forget: Callable[[Db, Sequence[int]], None] | None = None
     side_tables: Sequence[Table] = ()
+    full_text: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)

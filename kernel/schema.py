@@ -20,7 +20,7 @@ def _stamp(projection: Projection, rules: Rules) -> dict[str, Any]:
     return {
         "version": projection.version,
         "events": {kind.name: kind.version for kind in projection.apply},
-        "tables": [table.name for table in projection.tables],
+        "tables": [*(table.name for table in projection.tables), *projection.full_text],
         "policy": owners[0] if owners else None,
     }
 
@@ -60,6 +60,7 @@ def refuse_if_newer(view: View, rules: Rules) -> None:
 
 def is_current(db: Connection, rules: Rules) -> bool:
     wanted = {t.name for p in rules.projections for t in (*p.tables, *p.side_tables)}
+    wanted |= {name for projection in rules.projections for name in projection.full_text}
     built = _built(db)
     return wanted <= db.tables() and all(built.get(name) == own for name, own in _stamps(rules).items())
 
@@ -79,6 +80,8 @@ def create(db: Connection, rules: Rules) -> None:
         for table in (*projection.tables, *projection.side_tables):
             if table.name not in present:
                 db.create(table)
+        for name in projection.full_text:
+            db.create_full_text(name)
     journal.set_note(db, _NOTE, compact(stamps))
 
 

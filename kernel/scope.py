@@ -143,7 +143,7 @@ class Scope(NamedTuple):
         return topic is None or self.topics.covers(topic)
 
     def sees(self, event: Event[Any]) -> bool:
-        return self.allows(event.topic, event.audience)
+        return self.allows(event.topic, event.audience) and all(map(self.allows, event.also))
 
 
 class Caller(NamedTuple):

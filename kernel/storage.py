@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -23,6 +23,23 @@ class Table:
     indexes: tuple[str, ...] = ()
 
 
+class FullText(Protocol):
+    """An index of numbered documents, each given as lower-case terms. The store adds English stemming."""
+
+    def add(self, doc: int, head: Sequence[str], body: Sequence[str]) -> None:
+        """Terms of the `head` count for more."""
+
+    def clear_head(self, doc: int) -> None: ...
+
+    def remove(self, doc: int) -> None: ...
+
+    def purge(self) -> None:
+        """Leave no trace of what was removed, once the store has been scrubbed."""
+
+    def matching(self, terms: Sequence[str], *, every: bool, scored: bool) -> tuple[str, tuple[Any, ...]]:
+        """A subquery with the columns `doc` and `score`, and its parameters. Rare terms score higher."""
+
+
 class View(Protocol):
     """One consistent, read-only state of the board. SQL takes `?` parameters and must suit every store."""
 
@@ -33,6 +50,8 @@ class View(Protocol):
     def stream(self, sql: str, *params: Any) -> Iterator[Row]:
         """Like `all`, in bounded memory."""
 
+    def full_text(self, name: str) -> FullText: ...
+
 
 class Db(View, Protocol):
     """The open write transaction. Only projections change it."""
@@ -40,6 +59,9 @@ class Db(View, Protocol):
     def run(self, sql: str, *params: Any) -> None: ...
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    def excerpt(self, artifact: str, start: int, size: int) -> bytes:
+        """Part of an artifact, unchecked and only for indexing. Empty if the artifact is gone."""
 
 
 class Connection(Db, Protocol):
@@ -51,6 +73,8 @@ class Connection(Db, Protocol):
 
     def create(self, table: Table, *, append_only: bool = False) -> None: ...
 
+    def create_full_text(self, name: str) -> None: ...
+
 
 class Artifacts(Protocol):
     """Large bodies, by random id."""
@@ -58,7 +82,7 @@ class Artifacts(Protocol):
     def put(self, artifact: str, chunks: Iterable[bytes]) -> None:
         """Returns once the bytes are durable."""
 
-    def get(self, artifact: str) -> Iterator[bytes]:
+    def get(self, artifact: str, start: int = 0) -> Iterator[bytes]:
         """Raises FileNotFoundError when there is no such artifact."""
 
     def delete(self, artifact: str) -> None: ...
@@ -104,6 +128,16 @@ def no_board(location: str) -> Refusal:
         "not_found",
         f"There is no board at {location}. Create one with `tallyboard init`, or name another with --board.",
     )
+
+
+def read_range(store: Artifacts, artifact: str, start: int, size: int) -> bytes:
+    found = b""
+    with suppress(FileNotFoundError):
+        for chunk in store.get(artifact, start):
+            found += chunk
+            if len(found) >= size:
+                break
+    return found[:size]
 
 
 def scalar(view: View, sql: str, *params: Any) -> Any:

@@ -163,6 +163,7 @@ def _fields(ctx: Context, by: str, draft: Draft) -> dict[str, Any]:
         "via": caller.via,
         "about": draft.about,
         "topic": draft.topic,
+        "also": draft.also or None,
         "audience": draft.audience,
     }
     return {name: value for name, value in fields.items() if value is not None}

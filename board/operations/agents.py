@@ -1,26 +1,15 @@
-"""`join`, and who is on the board."""
+"""Who is on the board."""
 
 from typing import Any
 
 from tallyboard.board.arguments import ReadArguments
-from tallyboard.board.operation import OPERATIONS, Query
-from tallyboard.board.points import BRIEF, VIEWS, View
+from tallyboard.board.points import VIEWS, View
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context
 from tallyboard.projections import agents, leases
 from tallyboard.projections.agents import Agent
-from tallyboard.projections.tasks import queue
 
 _ACTIVE_S = 5 * 60
-
-
-def _join(ctx: Context, arguments: ReadArguments) -> Reply:
-    pager = Pager(arguments.page, arguments.budget_tokens)
-    for section in ctx.extensions(BRIEF):
-        section(ctx, pager)
-    return Reply(
-        {"agent": ctx.agent, "counts": queue.counts(ctx.view, ctx.caller.scope.topics)}, pager.parts()
-    )
 
 
 def _view(ctx: Context, arguments: ReadArguments) -> Reply:
@@ -41,17 +30,7 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply:
     pager = Pager(arguments.page, arguments.budget_tokens)
     columns = ("agent", "state", "seen_s", "grant", "holds", "expires_in_s")
     pager.rows("agents", columns, agents.every(ctx.view), describe, even_if_empty=True)
-    return Reply({}, pager.parts())
+    return pager.reply({})
 
 
-JOIN = Query(
-    name="join",
-    description="Call first, and after losing context: your name, your claims and the state of the board.",
-    arguments=ReadArguments,
-    right="read",
-    tool_sets=("all", "store", "worker"),
-    needs_agent=True,
-    answer=_join,
-)
-
-PROVIDES = (OPERATIONS.provide(JOIN), VIEWS.provide(View("agents", _view)))
+PROVIDES = (VIEWS.provide(View("agents", _view)),)

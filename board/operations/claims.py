@@ -10,15 +10,14 @@ from tallyboard.board.files.locate import Place
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.operations.handover import handover
 from tallyboard.board.operations.planning import state_reply
-from tallyboard.board.points import BRIEF, NOTICES
-from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.points import NOTICES
+from tallyboard.board.render.reply import Pager, Reply
 from tallyboard.kernel import Context, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import claiming, lookup, releasing
 from tallyboard.policies.tasks.claiming import Claim, Request
 from tallyboard.policies.tasks.releasing import Outcome, Release
 from tallyboard.projections import leases
-from tallyboard.projections.leases import Lease
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.events import Git
 
@@ -109,10 +108,9 @@ def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
     if claim.get("provisional"):
         head["confirm"] = "Call claim_task with this id now, or the claim lapses."
     pager = Pager(None, asked.budget_tokens)
-    # A holder that reports progress has the hand-over already, and would pay for it again.
-    if not (claim.get("already_held") and asked.request.progress):
+    if claiming.gets_handover(asked.request, claim):
         handover(ctx, task, pager)
-    return Reply(head, pager.parts(), page_with="status id")
+    return pager.reply(head, page_with="status id")
 
 
 def _notices(ctx: Context) -> dict[str, Any]:
@@ -124,20 +122,6 @@ def _notices(ctx: Context) -> dict[str, Any]:
     if confirmed and ctx.caller.operation not in (CLAIM.name, RELEASE.name):
         notices["holding"] = [str(resource).partition(":")[2] for resource in confirmed]
     return notices
-
-
-def _holding(ctx: Context, pager: Pager) -> None:
-    def describe(lease: Lease) -> dict[str, Any]:
-        task = queries.get(ctx.view, lease.name)
-        return row(
-            id=task.id,
-            fence=lease.fence,
-            expires_in_s=ctx.seconds_until(lease.deadline_ms),
-            title=queries.title(ctx.view, task),
-            progress=queries.words(ctx.view, task.progress_seq, "progress"),
-        )
-
-    pager.rows("claims", ("id", "fence", "expires_in_s", "title", "progress"), claiming.held(ctx), describe)
 
 
 CLAIM = Command(
@@ -173,5 +157,4 @@ PROVIDES = (
     OPERATIONS.provide(CLAIM),
     OPERATIONS.provide(RELEASE),
     NOTICES.provide(_notices),
-    BRIEF.provide(_holding),
 )

@@ -6,6 +6,7 @@ from tallyboard.board.points import HANDOVER
 from tallyboard.board.render.reply import Pager, row
 from tallyboard.kernel import Context, View, journal
 from tallyboard.kernel.artifacts import Artifact
+from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Attempt, Task
@@ -26,9 +27,8 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
     is_short = isinstance(body, str) and len(body) <= _SHORT_BODY_CHARS
     if is_short:
         pager.text("task.body", body)
-    pager.text("task.progress", queries.words(view, task.progress_seq, "progress"))
+    pager.text("task.progress", journal.words(view, task.progress_seq, "progress"))
     pager.rows("task.paths", (), task.paths, str)
-    pager.rows("task.inputs", (), task.inputs, str)
     # Inherited ones too: a child builds on what its parent comes after.
     after = [
         name for member in queries.lineage(view, task) for name in queries.needs(view, member.id, "after")
@@ -43,7 +43,7 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
         for attempt in queries.attempts(view, task.id, _LATEST_ATTEMPTS)
         if attempt.outcome is not None and (attempt.outcome != "lapsed" or attempt.late_outcome)
     ]
-    pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(view, attempt))
+    pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(ctx, attempt))
     for section in ctx.extensions(HANDOVER):
         section(ctx, task, pager)
     if not is_short:
@@ -55,20 +55,20 @@ def result(ctx: Context, task: Task) -> dict[str, Any]:
     if not sees(ctx, task):
         return row(id=HIDDEN)
     attempt = queries.last_attempt(ctx.view, task) if task.state in ("done", "failed", "review") else None
-    return row(id=task.id, state=task.state) | (_report(ctx.view, attempt) if attempt else {})
+    return row(id=task.id, state=task.state) | (_report(ctx, attempt) if attempt else {})
 
 
-def _attempt(view: View, attempt: Attempt) -> dict[str, Any]:
+def _attempt(ctx: Context, attempt: Attempt) -> dict[str, Any]:
     late = f", then reported {attempt.late_outcome}" if attempt.late_outcome else ""
-    return row(attempt=attempt.number, outcome=f"{attempt.outcome}{late}") | _report(view, attempt)
+    return row(attempt=attempt.number, outcome=f"{attempt.outcome}{late}") | _report(ctx, attempt)
 
 
-def _report(view: View, attempt: Attempt) -> dict[str, Any]:
+def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:
     git = attempt.git
     return row(
         agent=attempt.agent,
-        digest=queries.words(view, attempt.digest_seq, "digest"),
-        results=attempt.results,
+        digest=journal.words(ctx.view, attempt.digest_seq, "digest"),
+        results=references.shown(ctx, attempt.results),
         branch=git.get("branch"),
         commit=git.get("commit", "")[:_COMMIT_CHARS],
         worktree=git.get("worktree"),
@@ -78,7 +78,7 @@ def _report(view: View, attempt: Attempt) -> dict[str, Any]:
 def _body(view: View, task: Task) -> str | Artifact | None:
     text = journal.text(view, task.body_seq)
     if text is None:
-        return queries.ERASED
+        return journal.ERASED
     if "sha256" in text and (event := journal.event(view, task.body_seq or 0)):
         return Artifact(event.data["artifact"], text["sha256"])
     return text.get("body")

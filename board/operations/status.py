@@ -11,7 +11,8 @@ from tallyboard.board.arguments import ReadArguments
 from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.operations.handover import handover
 from tallyboard.board.points import VIEWS, View
-from tallyboard.board.render.reply import Pager, Reply, Rows, bad_page, most_rows, row
+from tallyboard.board.render.parts import Rows
+from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
 from tallyboard.kernel import Context, Refusal, Topics, journal
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.tasks import lookup, outlook
@@ -55,7 +56,7 @@ def _why(ctx: Context, task: Task) -> str | None:
     if task.state not in ("blocked", "failed"):
         return None
     last = queries.last_attempt(ctx.view, task) if task.parked or task.state == "failed" else None
-    reason = last and (queries.words(ctx.view, last.digest_seq, "digest") or last.outcome)
+    reason = last and (journal.words(ctx.view, last.digest_seq, "digest") or last.outcome)
     why = (
         f"{task.spent} of {task.max_attempts} attempts spent"
         if task.state == "failed"
@@ -101,7 +102,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply:
         )
     pager = Pager(arguments.page, arguments.budget_tokens)
     handover(ctx, task, pager)
-    return Reply({"task": fields}, pager.parts())
+    return pager.reply({"task": fields})
 
 
 def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: StatusArguments) -> Rows:

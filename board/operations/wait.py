@@ -12,7 +12,8 @@ from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.operations.handover import RESULT_COLUMNS, result
 from tallyboard.board.operations.journal import Filter, Interest
 from tallyboard.board.points import WAITS, Wait
-from tallyboard.board.render.reply import Pager, Reply, Rows, row
+from tallyboard.board.render.parts import Rows
+from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context, Refusal, chain, journal, limits
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.tasks import claiming, lookup, outlook
@@ -95,7 +96,7 @@ def _finished(ctx: Context, arguments: WaitArguments, since: int) -> Check:
             return None
         pager = Pager(arguments.page, arguments.budget_tokens)
         pager.rows("tasks", RESULT_COLUMNS, ids, lambda name: result(now, queries.get(now.view, name)))
-        return Reply({"reason": "finished"}, pager.parts())
+        return pager.reply({"reason": "finished"})
 
     return check
 

@@ -1,14 +1,14 @@
 """What a call comes back with, in the two forms that transports need."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from tallyboard.board.render import budget, tokens
 from tallyboard.board.render.budget import Cut
-from tallyboard.board.render.reply import Reply, Text
+from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Refusal, limits
-from tallyboard.kernel.storage import Artifacts
+from tallyboard.kernel.storage import Store
 
 _SMALL_UNITS = 1000
 
@@ -40,20 +40,18 @@ class Answer:
         return data
 
     async def _cut(self, budget_tokens: int | None) -> Cut:
-        everything = budget.whole(self.reply)
+        everything = budget.whole(self.reply, budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
         if budget_tokens is None or (
             everything.units < _SMALL_UNITS and tokens.surely_fits(everything.text(), budget_tokens)
         ):
             return everything
         return await asyncio.to_thread(budget.fit, self.reply, budget_tokens)
 
-    async def load(self, store: Artifacts) -> None:
-        """Read the artifacts that the reply names."""
-        if not any(isinstance(part, Text) and not isinstance(part.value, str) for part in self.reply.parts):
+    async def complete(self, store: Store) -> None:
+        if self.reply.complete is None:
             return
         try:
-            parts = await asyncio.to_thread(lambda: [part.loaded(store) for part in self.reply.parts])
-            self.reply = replace(self.reply, parts=parts)
+            await asyncio.to_thread(self.reply.complete, self.reply, store)
         except Refusal as refusal:
             if self.cursor is None:
                 self.reply, self.refusal = Reply(refusal.reply()), refusal

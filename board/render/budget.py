@@ -3,18 +3,36 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 from tallyboard.board.render import text, tokens
-from tallyboard.board.render.reply import Part, Reply, Rows
+from tallyboard.board.render.parts import Part
+from tallyboard.board.render.reply import Reply
+from tallyboard.kernel import limits
 
 # A caller cannot act without these, whatever its budget.
 _NEVER_CUT = frozenset(
-    ["ok", "error", "id", "ids", "fence", "uri", "version", "cursor", "agent", "shortened"]
+    {
+        "ok",
+        "error",
+        "id",
+        "ids",
+        "fence",
+        "uri",
+        "version",
+        "cursor",
+        "agent",
+        "state",
+        "reason",
+        "lost",
+        "mail",
+    }
 )
 # The longest token there is.
 _TOKEN_CHARS = 128
 _SHORTEST_CHARS = 12
+_MOST_NAMES = 20
 
 
 @dataclass
@@ -23,6 +41,8 @@ class Cut:
 
     reply: Reply
     units: int
+    # How much of the first line may go to naming what was left out.
+    name_bytes: int = 0
 
     def text(self) -> str:
         parts = (part.text(shown) for part, shown in self._shown() if shown)
@@ -32,11 +52,7 @@ class Cut:
         whole = self._head()
         for part, shown in self._shown():
             if shown or not part.size:
-                outer, _, key = part.key.rpartition(".")
-                if outer:
-                    whole[outer] = {**whole[outer], key: part.data(shown)}
-                else:
-                    whole[key] = part.data(shown)
+                part.put(whole, shown)
         return whole
 
     def _shown(self) -> Iterator[tuple[Part, int]]:
@@ -52,31 +68,36 @@ class Cut:
         if cut:
             head["omitted"] = sum(part.left_out(shown) for part, shown in cut)
             head["next_page"] = cut[0][0].page(cut[0][1])
+            names = [name for part, shown in cut for name in part.names_left_out(shown)[:_MOST_NAMES]]
+            sizes = accumulate(len(name.encode()) for name in names)
+            if named := [name for name, size in zip(names, sizes, strict=True) if size <= self.name_bytes]:
+                head["left_out"] = named[:_MOST_NAMES]
             if self.reply.page_with:
                 head["page_with"] = self.reply.page_with
         return head
 
 
-def whole(reply: Reply) -> Cut:
-    return Cut(reply, sum(part.size for part in reply.parts))
+def whole(reply: Reply, budget: int = limits.BUDGET_DEFAULT_TOKENS) -> Cut:
+    return Cut(reply, sum(part.size for part in reply.parts), budget // 3)
 
 
 def fit(reply: Reply, budget: int) -> Cut:
-    def fits(cut: Cut) -> bool:
-        return tokens.fits(cut.text(), budget)
+    everything = whole(reply, budget)
 
-    everything = whole(reply)
-    if everything.units <= budget * _TOKEN_CHARS and fits(everything):
+    def fits(**changes: Any) -> bool:
+        return tokens.fits(replace(everything, **changes).text(), budget)
+
+    if everything.units <= budget * _TOKEN_CHARS and fits():
         return everything
     # Every page must show something, or paging would never end.
-    least = min(1, everything.units)
-    if not fits(Cut(reply, least)):
-        reply = _shorten(reply, lambda shorter: fits(Cut(shorter, least)))
-    most = min(everything.units, budget * _TOKEN_CHARS)
-    return Cut(reply, _largest(least, most, budget // 8, lambda units: fits(Cut(reply, units))))
+    least, most = min(1, everything.units), min(everything.units, budget * _TOKEN_CHARS)
+    if not fits(units=least):
+        everything.name_bytes = 0
+        everything.reply = _shorten(reply, lambda shorter: fits(reply=shorter, units=least))
+    return replace(everything, units=largest(least, most, budget // 8, lambda units: fits(units=units)))
 
 
-def _largest(low: int, high: int, guess: int, fits: Callable[[int], bool]) -> int:
+def largest(low: int, high: int, guess: int, fits: Callable[[int], bool]) -> int:
     """Doubles from the guess, so that the texts that are counted stay near the budget's size."""
     while low < high:
         middle = min(max(guess, 2 * low), (low + high + 1) // 2)
@@ -89,16 +110,18 @@ def _shorten(reply: Reply, fits: Callable[[Reply], bool]) -> Reply:
     head, parts = copy.deepcopy(reply.head), list(reply.parts)
     holders: list[Any] = [head, *(value for value in head.values() if isinstance(value, dict))]
     first = next((index for index, part in enumerate(parts) if part.size), None)
-    if first is not None and isinstance(table := parts[first], Rows):
-        rows = [copy.copy(table.rows[0]), *table.rows[1:]]
-        parts[first] = replace(table, rows=rows)
-        holders.append(rows[0] if table.columns else rows)
+    if first is not None:
+        parts[first], more = parts[first].editable()
+        holders += more
     shorter = replace(reply, head=head, parts=parts)
     while not fits(shorter) and (longest := _longest(holders)):
         holder, key = longest
         value = holder[key]
+        if isinstance(value, dict):
+            value = text.json_line(value)
         if isinstance(value, str | list) and len(value) > 1 and len(str(value)) > _SHORTEST_CHARS:
-            holder[key] = value[: len(value) // 2] + ("…" if isinstance(value, str) else [])
+            holder[key] = value[: len(value) // 2]
+            holder[key] += "…" if isinstance(value, str) else ()
         else:
             del holder[key]
         head["shortened"] = True
@@ -110,6 +133,6 @@ def _longest(holders: Sequence[Any]) -> tuple[Any, Any] | None:
         (holder, key)
         for holder in holders
         for key in (holder if isinstance(holder, dict) else [0] * (len(holder[0]) > _SHORTEST_CHARS))
-        if key not in _NEVER_CUT and not any(holder[key] is inner for inner in holders)
+        if key not in _NEVER_CUT and key != "shortened" and not any(holder[key] is inner for inner in holders)
     ]
     return max(places, key=lambda place: len(str(place[0][place[1]])), default=None)

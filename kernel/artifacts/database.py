@@ -11,7 +11,9 @@ _NOW_S = "CAST(extract(epoch FROM clock_timestamp()) AS BIGINT)"
 
 class DatabaseArtifacts:
     TABLE = Table(
-        "artifact_chunks", "id TEXT, part INTEGER, saved_s INTEGER NOT NULL, bytes BLOB NOT NULL", "id, part"
+        "artifact_chunks",
+        "id TEXT, ends_at INTEGER, saved_s INTEGER NOT NULL, bytes BLOB NOT NULL",
+        "id, ends_at",
     )
 
     def __init__(self, transaction: Callable[[str], AbstractContextManager[Db]]) -> None:
@@ -20,21 +22,26 @@ class DatabaseArtifacts:
     def put(self, artifact: str, chunks: Iterable[bytes]) -> None:
         with self._transaction("BEGIN") as db:
             db.run("DELETE FROM artifact_chunks WHERE id = ?", artifact)
-            # The empty first part marks even an empty artifact as present.
-            for part, chunk in enumerate(itertools.chain([b""], chunks)):
-                db.run(f"INSERT INTO artifact_chunks VALUES (?, ?, {_NOW_S}, ?)", artifact, part, chunk)
+            # The empty first row marks even an empty artifact as present.
+            end = 0
+            for chunk in itertools.chain([b""], filter(None, chunks)):
+                end += len(chunk)
+                db.run(f"INSERT INTO artifact_chunks VALUES (?, ?, {_NOW_S}, ?)", artifact, end, chunk)
             db.run("COMMIT")
 
-    def get(self, artifact: str) -> Iterator[bytes]:
-        for part in itertools.count():
+    def get(self, artifact: str, start: int = 0) -> Iterator[bytes]:
+        sql = (
+            "SELECT ends_at, bytes FROM artifact_chunks WHERE id = ? AND ends_at > ? ORDER BY ends_at LIMIT 1"
+        )
+        while True:
             with self._transaction("BEGIN") as db:
-                row = db.one("SELECT bytes FROM artifact_chunks WHERE id = ? AND part = ?", artifact, part)
-            if row is None:
-                if part == 0:
+                row = db.one(sql, artifact, start)
+                if row is None and not db.one(sql, artifact, -1):
                     raise FileNotFoundError(artifact)
+            if row is None:
                 return
-            if row[0]:
-                yield row[0]
+            yield row[1][start - row[0] :]
+            start = row[0]
 
     def delete(self, artifact: str) -> None:
         with self._transaction("BEGIN") as db:
@@ -43,5 +50,7 @@ class DatabaseArtifacts:
 
     def older_than(self, age_s: float) -> Iterator[str]:
         with self._transaction("BEGIN") as db:
-            rows = db.all(f"SELECT id FROM artifact_chunks WHERE part = 0 AND saved_s < {_NOW_S} - ?", age_s)
+            rows = db.all(
+                f"SELECT id FROM artifact_chunks WHERE ends_at = 0 AND saved_s < {_NOW_S} - ?", age_s
+            )
         return (artifact for (artifact,) in rows)

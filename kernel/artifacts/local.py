@@ -41,8 +41,9 @@ class LocalArtifacts:
                 raise faults.from_os(error, str(self._folder.parent)) from error
             raise
 
-    def get(self, artifact: str) -> Iterator[bytes]:
+    def get(self, artifact: str, start: int = 0) -> Iterator[bytes]:
         with self._path(artifact).open("rb") as file:
+            file.seek(start)
             while chunk := file.read(limits.MIB):
                 yield chunk
 

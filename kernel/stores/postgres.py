@@ -18,8 +18,9 @@ from psycopg.pq import TransactionStatus
 from tallyboard.kernel.artifacts.database import DatabaseArtifacts
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.refusal import Refusal, quote
-from tallyboard.kernel.storage import Artifacts, Row, Table
+from tallyboard.kernel.storage import Artifacts, Row, Table, read_range
 from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores.fulltext import TextSearch
 
 _TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
 _BOARD_NAME = re.compile(r"[a-z0-9_]{1,48}")
@@ -37,8 +38,9 @@ def _translate(sql: str) -> bytes:
 
 
 class PostgresConnection:
-    def __init__(self, raw: psycopg.Connection[Row], clock: Clock | None) -> None:
+    def __init__(self, raw: psycopg.Connection[Row], clock: Clock | None, artifacts: Artifacts) -> None:
         self.raw = raw
+        self._artifacts = artifacts
         self.changed = False
         self._clock = clock
 
@@ -67,6 +69,15 @@ class PostgresConnection:
         if self._clock:
             return self._clock()
         return int(self.all("SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)")[0][0])
+
+    def excerpt(self, artifact: str, start: int, size: int) -> bytes:
+        return read_range(self._artifacts, artifact, start, size)
+
+    def full_text(self, name: str) -> TextSearch:
+        return TextSearch(self, name)
+
+    def create_full_text(self, name: str) -> None:
+        self.full_text(name).create()
 
     def tables(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_setting('search_path')"
@@ -140,7 +151,7 @@ class PostgresStore:
     def scrub(self) -> bool:
         """Rewrites the tables that held the text. PostgreSQL's own log and backups are out of reach."""
         with self._transaction("SELECT 1") as db:
-            tables = ", ".join(db.tables() & {"texts", "artifact_chunks"})
+            tables = ", ".join(("texts", DatabaseArtifacts.TABLE.name, *TextSearch.names(db)))
             db.script("SET lock_timeout = 2000")
             try:
                 db.script(f"VACUUM FULL {tables}")
@@ -200,7 +211,7 @@ class PostgresStore:
             try:
                 db, fresh = self._idle.pop(), False
             except IndexError:
-                db, fresh = PostgresConnection(self._connect(), self._clock), True
+                db, fresh = PostgresConnection(self._connect(), self._clock, self.artifacts), True
             try:
                 db.script(begin)
             except psycopg.Error:

@@ -13,13 +13,14 @@ from typing import Any
 
 import aiosqlite
 
-from tallyboard.kernel import chain, limits
+from tallyboard.kernel import chain, journal, limits
 from tallyboard.kernel.artifacts.local import LocalArtifacts, sync_folder
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Artifacts, Row, Table, no_board
+from tallyboard.kernel.storage import Artifacts, Row, Table, no_board, read_range
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.filelock import FileLock
+from tallyboard.kernel.stores.fulltext import NEEDS_VACUUM, Fts5
 
 DATABASE = "board.db"
 
@@ -55,8 +56,9 @@ def _code(error: BaseException) -> int:
 
 
 class SqliteConnection:
-    def __init__(self, raw: sqlite3.Connection, clock: Clock) -> None:
+    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Artifacts | None = None) -> None:
         self.raw = raw
+        self._artifacts = artifacts
         self.wall_ms = clock
 
     def one(self, sql: str, *params: Any) -> Row | None:
@@ -74,6 +76,15 @@ class SqliteConnection:
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self.raw.executemany(sql, rows)
+
+    def excerpt(self, artifact: str, start: int, size: int) -> bytes:
+        return read_range(self._artifacts, artifact, start, size) if self._artifacts else b""
+
+    def full_text(self, name: str) -> Fts5:
+        return Fts5(self, name)
+
+    def create_full_text(self, name: str) -> None:
+        self.full_text(name).create()
 
     def tables(self) -> set[str]:
         return {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table'")}
@@ -132,7 +143,7 @@ class SqliteStore:
             try:
                 view = self._readers.pop()
             except IndexError:
-                view = SqliteConnection(self._connect(), self._clock)
+                view = SqliteConnection(self._connect(), self._clock, self.artifacts)
                 view.run("PRAGMA query_only = ON")
             try:
                 view.run("BEGIN")
@@ -163,6 +174,13 @@ class SqliteStore:
 
     def scrub(self) -> bool:
         with self._explained(), self._locked(limits.LOCK_WAIT_S) as db:
+            if journal.note(db, NEEDS_VACUUM):
+                db.run("PRAGMA temp_store = FILE")
+                try:
+                    db.run("VACUUM")
+                finally:
+                    db.run("PRAGMA temp_store = MEMORY")
+                journal.set_note(db, NEEDS_VACUUM, None)
             db.run(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
             try:
                 # A reader in the way is reported in the row, not as an error.
@@ -250,7 +268,7 @@ class SqliteStore:
                     raw = self._connect(create)
                     for pragma in (*_WRITER_PRAGMAS, "temp_store = MEMORY"):
                         raw.execute(f"PRAGMA {pragma}")
-                    self._writer = SqliteConnection(raw, self._clock)
+                    self._writer = SqliteConnection(raw, self._clock, self.artifacts)
                 yield self._writer
             finally:
                 self._lock.release()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, limits
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, journal, limits
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import outlook
@@ -18,6 +18,9 @@ from tallyboard.projections.tasks.queue import Selection
 
 # Gives a reason why the caller may not have a task now. Automatic claims then pass over it.
 OBJECTIONS = ExtensionPoint[Callable[[Context, Task], Refusal | None]]("who may claim what")
+
+# Run whenever a holder is given a task's hand-over, with the fence, to record what it was given.
+HANDED_OVER = ExtensionPoint[Callable[[Context, Task, int], Decision[None]]]("what was handed over")
 
 
 class Request(NamedTuple):
@@ -65,9 +68,17 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         provisional = "provisional" in terms
     if provisional:
         result["provisional"] = True
-    if request.progress not in (None, queries.words(ctx.view, task.progress_seq, "progress")):
+    if request.progress not in (None, journal.words(ctx.view, task.progress_seq, "progress")):
         yield draft(events.PROGRESSED, task, {"progress": request.progress or ""}, fence=result["fence"])
+    if gets_handover(request, result):
+        for record in ctx.extensions(HANDED_OVER):
+            yield from record(ctx, task, result["fence"])
     return result
+
+
+def gets_handover(request: Request, claim: Claim) -> bool:
+    """A holder that reports progress has the hand-over already, and would pay for it again."""
+    return not (claim.get("already_held") and request.progress)
 
 
 def selection_of(ctx: Context, topic: str | None, labels: Sequence[str] = ()) -> Selection:

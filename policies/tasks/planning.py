@@ -8,6 +8,7 @@ from tallyboard.kernel import Context, Decision, Refusal, Setting, journal, limi
 from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies import access
+from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.cycles import refuse_cycles
 from tallyboard.policies.tasks.lookup import draft, sees, visible
 from tallyboard.policies.tasks.readiness import settle
@@ -79,7 +80,18 @@ def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
             _require_same(ctx, existing, task, topic, data)
             continue
         _check_links(ctx, task_id, task, batch)
-        yield events.ADDED(data, about=queries.resource(task_id), topic=topic, text=task.wording.text)
+        topics = {name: _topic_of(ctx, name, batch) for name in (*task.after, task.parent) if name}
+        yield from references.announce(
+            events.ADDED(
+                data,
+                about=queries.resource(task_id),
+                topic=topic,
+                text=task.wording.text,
+                also=[topics[task.parent]] if task.parent else (),
+            ),
+            after=topics,
+            inputs=references.topics(ctx, data.get("inputs", ()), unwritten=True),
+        )
         added.append(task_id)
     linked = [task_id for task_id in added if batch[task_id].after or batch[task_id].parent]
     refuse_cycles(ctx, linked)
@@ -96,19 +108,18 @@ def edit(ctx: Context, change: Edit) -> Decision[events.State]:
     if task.author != ctx.agent:
         access.require(ctx, "plan", f"Editing {task.id}, which {task.author} added,")
     data = _changed_fields(ctx, task, change)
+    after = _changed_after(ctx, task, change.after)
     text = _changed_text(ctx, task, change.wording)
     if text:
         data["rewrites"] = ["title" if field == "title" else "body" for field in text]
         if "sha256" in text:
             data["artifact"] = change.wording.artifact
     if data:
-        yield events.EDITED(
-            cast(events.Edited, {"id": task.id, **data}),
-            about=queries.resource(task.id),
-            topic=task.topic,
-            text=text or None,
-        )
-    if "after" in data:
+        yield draft(events.EDITED, task, text or None)._replace(data={"id": task.id, **data})
+    if after is not None:
+        # An event of its own, which only those who may see every prerequisite get.
+        topics = {queries.get(ctx.view, needed).topic for needed in after} - {task.topic}
+        yield draft(events.EDITED, task, after=after)._replace(also=sorted(topics))
         refuse_cycles(ctx, [task.id])
     if change.state == "cancelled":
         yield from _cancel(ctx, queries.get(ctx.view, task.id))
@@ -167,6 +178,10 @@ def _topic(ctx: Context, task: NewTask, batch: Mapping[str, NewTask]) -> str:
     raise Refusal("invalid", f"Give each task a topic. Your grant covers {topics}.")
 
 
+def _topic_of(ctx: Context, task_id: str, batch: Mapping[str, NewTask]) -> str:
+    return _topic(ctx, batch[task_id], batch) if task_id in batch else queries.get(ctx.view, task_id).topic
+
+
 def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
     optional = {
         "after": sorted(set(task.after)),
@@ -174,7 +189,7 @@ def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
         "assignee": task.assignee,
         "labels": sorted(set(task.labels)),
         "paths": list(dict.fromkeys(task.paths)),
-        "inputs": list(dict.fromkeys(task.inputs)),
+        "inputs": references.spelled(ctx, task.inputs),
         "review": task.review,
         "not_before_ms": task.delay_ms and ctx.now_ms + task.delay_ms,
         "artifact": task.wording.artifact,
@@ -192,8 +207,12 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
     first = journal.event(ctx.view, existing.added_seq)
     if first is None or not sees(ctx, existing):
         raise Refusal("conflict", f"The id {quote(existing.id)} is taken. Choose another.")
+    was = dict(first.data)
+    linked = journal.event(ctx.view, existing.added_seq + 1)
+    if linked is not None and linked.type == events.LINKED.name:
+        was |= linked.data
     ignored = {"artifact", "not_before_ms"} | ({"max_attempts"} if task.max_attempts is None else set())
-    differing = {name for name in {*data, *first.data} - ignored if data.get(name) != first.data.get(name)}
+    differing = {name for name in {*data, *was} - ignored if data.get(name) != was.get(name)}
     if first.data.get("not_before_ms", first.board_ms) - first.board_ms != task.delay_ms:
         differing.add("delay_s")
     if topic != existing.topic:
@@ -239,14 +258,17 @@ def _changed_fields(ctx: Context, task: Task, change: Edit) -> dict[str, Any]:
         data["labels"] = sorted(set(change.labels))
     if change.paths is not None and list(dict.fromkeys(change.paths)) != task.paths:
         data["paths"] = list(dict.fromkeys(change.paths))
-    if change.after is not None:
-        current = queries.needs(ctx.view, task.id, "after")
-        # The caller could not have listed what it cannot see, so that stays.
-        hidden = {needed for needed in current if not sees(ctx, queries.get(ctx.view, needed))}
-        wanted = hidden | {visible(ctx, needed, "after: ").id for needed in change.after}
-        if wanted != set(current):
-            data["after"] = sorted(wanted)
     return data
+
+
+def _changed_after(ctx: Context, task: Task, after: Sequence[str] | None) -> list[str] | None:
+    if after is None:
+        return None
+    current = queries.needs(ctx.view, task.id, "after")
+    # The caller could not have listed what it cannot see, so that stays.
+    hidden = {needed for needed in current if not sees(ctx, queries.get(ctx.view, needed))}
+    wanted = hidden | {visible(ctx, needed, "after: ").id for needed in after}
+    return None if wanted == set(current) else sorted(wanted)
 
 
 def _changed_text(ctx: Context, task: Task, wording: Wording) -> dict[str, str]:

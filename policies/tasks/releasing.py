@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Policy, Refusal, Setting
+from tallyboard.kernel import Context, Decision, EventType, ExtensionPoint, Policy, Refusal, Setting
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies import leases as lease_rules
+from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import draft, shown, visible
 from tallyboard.policies.tasks.planning import MAX_ATTEMPTS
 from tallyboard.projections.leases import Lease
@@ -49,29 +50,34 @@ _LOSSES = {
 
 def release(ctx: Context, report: Release) -> Decision[events.State]:
     task = visible(ctx, report.id)
-    text = {"digest": report.digest}
-    data: dict[str, Any] = {"fence": report.fence, "results": list(report.results) or None, "git": report.git}
+    results = references.spelled(ctx, report.results)
+
+    def end(kind: EventType[Any], **more: Any) -> Decision[None]:
+        text = {"digest": report.digest}
+        event = draft(kind, task, text, fence=report.fence, results=results or None, git=report.git, **more)
+        return references.announce(event, results=references.topics(ctx, results))
+
     if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
         attempt = queries.attempt(ctx.view, task.id, report.fence)
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
         if own is not None and own.outcome == report.outcome:
             return task.state
         if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
-            yield draft(events.REPORTED_LATE, task, text, outcome=report.outcome, **data)
+            yield from end(events.REPORTED_LATE, outcome=report.outcome)
         raise _stale(ctx, task, own)
     if report.outcome == "done":
         _require_children_finished(ctx, task)
         verdicts = [needs_review(ctx, task, report) for needs_review in ctx.extensions(COMPLETION)]
-        yield draft(events.SUBMITTED if any(verdicts) else events.DONE, task, text, **data)
+        yield from end(events.SUBMITTED if any(verdicts) else events.DONE)
     elif report.outcome == "failed":
         spent = task.spent + 1
         pause_ms = ctx.setting(BACKOFF) * 1000 * 2 ** min(task.spent, 6)
         retry_ms = ctx.now_ms + pause_ms if pause_ms and spent < task.max_attempts else None
-        yield draft(events.ATTEMPT_FAILED, task, text, spent=spent, not_before_ms=retry_ms, **data)
+        yield from end(events.ATTEMPT_FAILED, spent=spent, not_before_ms=retry_ms)
     elif report.outcome == "returned":
-        yield draft(events.RETURNED, task, text, skip_until_ms=ctx.now_ms + ctx.setting(SKIP) * 1000, **data)
+        yield from end(events.RETURNED, skip_until_ms=ctx.now_ms + ctx.setting(SKIP) * 1000)
     else:
-        yield draft(events.PARKED, task, text, **data)
+        yield from end(events.PARKED)
     return queries.get(ctx.view, task.id).state
 
 

@@ -26,6 +26,7 @@ _TABLES = (
             "(state, assignee, rank)",
             "(state, topic, assignee, rank)",
             "(not_before_ms) WHERE not_before_ms IS NOT NULL",
+            "(state, changed_seq) WHERE state = 'done'",
         ),
     ),
     Table(
@@ -106,6 +107,7 @@ def _move(db: Db, event: Event[Any], **changes: Any) -> Task:
 
 
 def _link_after(db: Db, task_id: str, after: list[str]) -> None:
+    db.run("DELETE FROM task_edges WHERE task = ? AND edge = 'after'", task_id)
     # A task added later in the same call has no row yet, and is not done.
     db.many(
         """INSERT INTO task_edges VALUES
@@ -159,8 +161,18 @@ def _edited(db: Db, event: Event[events.Edited]) -> None:
         changes["assignee"] = data["assignee"] or ""
     _change(db, task, event, resumable=None, **changes)
     if "after" in data:
-        db.run("DELETE FROM task_edges WHERE task = ? AND edge = 'after'", task.id)
         _link_after(db, task.id, data["after"])
+
+
+def _linked(db: Db, event: Event[events.Linked]) -> None:
+    data, task = event.data, queries.get(db, event.data["id"])
+    if "after" in data:
+        _link_after(db, task.id, data["after"])
+    if "inputs" in data:
+        _change(db, task, event, extras=_extras(orjson.loads(task.extras or "{}") | data))
+    if "results" in data:
+        sql = "UPDATE task_attempts SET results_json = ? WHERE task = ? AND fence = ?"
+        db.run(sql, compact(data["results"]), task.id, data["fence"])
 
 
 def _delay_passed(db: Db, event: Event[events.About]) -> None:
@@ -249,9 +261,9 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
         body = journal.text(view, task.body_seq)
         shown = {
             "title": queries.title(view, task),
-            "body": queries.ERASED if body is None else body.get("body"),
+            "body": journal.ERASED if body is None else body.get("body"),
             "body_sha256": body and body.get("sha256"),
-            "progress": queries.words(view, task.progress_seq, "progress"),
+            "progress": journal.words(view, task.progress_seq, "progress"),
             "after": queries.needs(view, task.id, "after"),
             "assignee": task.assignee or None,
             "holder": task.holder if task.state == "claimed" else None,
@@ -266,13 +278,14 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 def _dump_attempt(view: View, attempt: queries.Attempt) -> dict[str, Any]:
     names = ("fence", "agent", "number", "outcome", "late_outcome", "git", "results")
     shown = {name: getattr(attempt, name) for name in names}
-    shown["digest"] = queries.words(view, attempt.digest_seq, "digest")
+    shown["digest"] = journal.words(view, attempt.digest_seq, "digest")
     return {name: value for name, value in shown.items() if value}
 
 
 _APPLY: dict[EventType[Any], Any] = {
     events.ADDED: _added,
     events.EDITED: _edited,
+    events.LINKED: _linked,
     events.DELAY_PASSED: _delay_passed,
     events.CLAIMED: _claimed,
     events.PROGRESSED: _progressed,

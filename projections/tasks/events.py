@@ -45,6 +45,15 @@ class Edited(About, Plan):
     rewrites: NotRequired[list[str]]
 
 
+class Linked(About, total=False):
+    """Completes the event before it, with the whole of each list that names things in other topics."""
+
+    after: list[str]
+    inputs: list[str]
+    results: list[str]
+    fence: int
+
+
 class Claimed(About, Terms):
     attempt: int
     # Taken up again by the holder that let it expire, who gets that attempt back.
@@ -87,6 +96,7 @@ class Reopened(About):
 
 ADDED = EventType[Added]("task.added")
 EDITED = EventType[Edited]("task.edited")
+LINKED = EventType[Linked]("task.linked", wakes=False)
 READY = EventType[About]("task.ready", guarded=False)
 BLOCKED = EventType[About]("task.blocked", guarded=False)
 DELAY_PASSED = EventType[About]("task.delay_passed", wakes=False)

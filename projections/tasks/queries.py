@@ -9,8 +9,6 @@ from tallyboard.kernel import View, journal
 from tallyboard.kernel.storage import scalar
 from tallyboard.projections.tasks.events import Git, State
 
-ERASED = "[erased]"
-
 # A task waits for the tasks it comes after, and for its children.
 Edge = Literal["after", "child"]
 
@@ -122,16 +120,8 @@ def get(view: View, task_id: str) -> Task:
     return task
 
 
-def words(view: View, seq: int | None, field: str) -> str | None:
-    """One field of an event's text."""
-    if seq is None:
-        return None
-    text = journal.text(view, seq)
-    return ERASED if text is None else text.get(field)
-
-
 def title(view: View, task: Task) -> str:
-    return words(view, task.title_seq, "title") or ""
+    return journal.words(view, task.title_seq, "title") or ""
 
 
 def needs(view: View, task_id: str, edge: Edge) -> list[str]:

@@ -96,6 +96,13 @@ def count_before(view: View, state: State, topics: Topics, rank: int) -> int:
     return int(view.all(sql, state, rank, *params)[0][0])
 
 
+def latest_done(view: View, topics: Topics, limit: int) -> list[Task]:
+    # The expression keeps the planner off the topic's index, with which it would sort every finished task.
+    condition, params = topics.sql("(topic || '')")
+    sql = f"{SELECT} WHERE state = 'done' AND {condition} ORDER BY changed_seq DESC LIMIT ?"
+    return [Task(*row) for row in view.all(sql, *params, limit)]
+
+
 def changed_since(
     view: View, seq: int, topics: Topics, state: State | None, limit: int
 ) -> tuple[list[Task], int]:

@@ -1,0 +1,120 @@
+"""Bodies on their way into the board and out of it, in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from tallyboard.board.files import decode, digest
+from tallyboard.board.files.locate import Place
+from tallyboard.board.files.sources import open_source
+from tallyboard.board.render import tokens
+from tallyboard.kernel import artifacts, journal, limits
+from tallyboard.kernel.artifacts import Artifact
+from tallyboard.kernel.storage import Store, View
+from tallyboard.policies.entries import Content
+from tallyboard.projections.entries import queries
+from tallyboard.projections.entries.events import BINARY
+from tallyboard.projections.entries.queries import Version
+
+# Past this much, a file's tokens are estimated from a sample of each chunk.
+_COUNTED_BYTES = 2 * limits.MIB
+_SAMPLE_CHARS = 4096
+_VERSIONS_AT_ONCE = 256
+
+
+def ingest(
+    store: Store, path: str, place: Place, allowed: Sequence[str], saved: list[str]
+) -> tuple[Content, str]:
+    """Copy a file into the artifact store. Gives its measures and a digest, both taken from the copy."""
+    size = 0
+
+    def counted(chunks: Iterator[bytes]) -> Iterator[bytes]:
+        nonlocal size
+        for chunk in chunks:
+            size += len(chunk)
+            yield chunk
+
+    with open_source(path, place, allowed, store.location) as source:
+        artifact = artifacts.save(store.artifacts, counted(source.chunks()))
+    saved.append(artifact.id)
+    chunks = partial(store.artifacts.get, artifact.id)
+    encoding = decode.detect(chunks)
+    chars = count = 0
+    for text in decode.decoded(chunks(), encoding) if encoding else ():
+        sample = text if size <= _COUNTED_BYTES else text[:_SAMPLE_CHARS]
+        chars, count = chars + len(text), count + tokens.count(sample) * len(text) // max(1, len(sample))
+    content = Content(
+        text={"sha256": artifact.sha256, "file": source.path},
+        bytes=size,
+        chars=chars,
+        tokens=count,
+        artifact=artifact.id,
+        encoding=None if encoding == "utf-8" else encoding or BINARY,
+        from_file=True,
+    )
+    return content, digest.describe(source.path, size, chunks, encoding)
+
+
+def read(store: Store, version: Version) -> Iterator[str]:
+    """A damaged artifact raises after its last chunk, so read to the end before trusting any."""
+    for piece in _pieces(store, version):
+        yield from _text(store, piece)
+
+
+def read_bytes(store: Store, version: Version) -> Iterator[bytes]:
+    """A file exactly as it was saved. A body of several additions is UTF-8."""
+    if version.base == version.version and version.artifact is not None:
+        with store.reading() as view:
+            text = journal.text(view, version.seq)
+        if text is not None:
+            return artifacts.load(store.artifacts, Artifact(version.artifact, text["sha256"]))
+    return map(str.encode, read(store, version))
+
+
+def window(store: Store, version: Version, start: int, chars: int) -> tuple[str, bool]:
+    """Characters from `start`, and whether more follow. Only the additions that hold them are read."""
+    found, position = "", 0
+    for piece in _pieces(store, version):
+        if len(found) > chars:
+            break
+        if position + piece.chars > start or not position:
+            at = position
+            for text in _text(store, piece):
+                found += text[max(0, start - at) :][: max(0, chars + 1 - len(found))]
+                at += len(text)
+        position += piece.chars
+    return found[:chars], len(found) > chars
+
+
+def inline(view: View, version: Version, most_pieces: int = 20) -> str | None:
+    """The start of a body, as far as it can be had without reading an artifact."""
+    pieces = queries.versions(
+        view, version.uri, version.base, min(version.version, version.base + most_pieces)
+    )
+    texts = [None if piece.artifact else journal.words(view, piece.seq, "body") for piece in pieces]
+    return "".join(text or "" for text in texts[: (*texts, None).index(None)]) or None
+
+
+def _pieces(store: Store, version: Version) -> Iterator[Version]:
+    for first in range(version.base, version.version + 1, _VERSIONS_AT_ONCE):
+        with store.reading() as view:
+            found = queries.versions(
+                view, version.uri, first, min(version.version, first + _VERSIONS_AT_ONCE - 1)
+            )
+        yield from found
+
+
+def _text(store: Store, piece: Version) -> Iterator[str]:
+    with store.reading() as view:
+        text = journal.text(view, piece.seq)
+    if text is None:
+        yield journal.ERASED
+    elif piece.artifact is None:
+        yield text.get("body", "")
+    else:
+        chunks = artifacts.load(store.artifacts, Artifact(piece.artifact, text["sha256"]))
+        # A body that was sent as text keeps even a leading byte-order mark.
+        yield from (
+            decode.decoded(chunks, piece.encoding or "utf-8")
+            if piece.from_file
+            else [b"".join(chunks).decode()]
+        )

@@ -1,0 +1,153 @@
+"""`join`: all that an agent needs to begin or resume, at a cost that does not grow with the board."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import ReadArguments
+from tallyboard.board.files import bodies
+from tallyboard.board.operation import OPERATIONS, Query
+from tallyboard.board.operations.handover import result
+from tallyboard.board.operations.reading import summary
+from tallyboard.board.operations.status import describe
+from tallyboard.board.points import BRIEF
+from tallyboard.board.render import brief
+from tallyboard.board.render.brief import Section
+from tallyboard.board.render.reply import Reply, row
+from tallyboard.kernel import Context, journal, limits
+from tallyboard.kernel.storage import Store
+from tallyboard.policies.tasks import claiming
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.tasks import queries, queue
+from tallyboard.projections.tasks.events import State
+
+GOAL = "run/state/current"
+
+_ROWS = 23
+_DECISIONS = 10
+_REASON_CHARS = 600
+
+
+class JoinArguments(ReadArguments):
+    UNLISTED = frozenset({"page"})
+
+    budget_tokens: values.Budget = Field(limits.BRIEF_TOKENS, description="The most that the reply may cost.")
+
+
+def _join(ctx: Context, arguments: JoinArguments) -> Reply:
+    topics = ctx.caller.scope.topics
+    counts, stored = queue.counts(ctx.view, topics), entries.count(ctx.view, topics)
+    head = {"agent": ctx.agent, "counts": counts} | row(entries=stored or None)
+    sections = [section for provide in ctx.extensions(BRIEF) for section in provide(ctx)]
+    may_see_goal = topics.covers(GOAL.partition("/")[0])
+    goal = entries.find(ctx.view, GOAL) if may_see_goal else None
+    if not counts and not stored:
+        head["begin"] = (
+            f"The board is empty. Write the goal, constraints and open questions to {GOAL} "
+            "with update_state, then plan with add_tasks."
+            if may_see_goal
+            else f"Nothing is in your topics ({topics}) yet. Wait for work with claim_task and wait_s."
+        )
+    about_goal = goal and Section(
+        "state", 0, ("uri", "version", "tokens", "digest"), [summary(ctx, goal)], text_key="goal"
+    )
+
+    def complete(reply: Reply, store: Store) -> None:
+        if goal is not None and about_goal is not None:
+            sections.append(replace(about_goal, text=_goal_text(store, goal, arguments.budget_tokens)))
+        brief.fit(reply, sections, arguments.budget_tokens, arguments.page)
+
+    return Reply(head, complete=complete)
+
+
+def _goal_text(store: Store, goal: Version, budget_tokens: int) -> str | None:
+    """Empty if it cannot fit, None if there is none."""
+    if goal.is_binary or not goal.bytes:
+        return None
+    return "".join(bodies.read(store, goal)) if goal.tokens < budget_tokens else ""
+
+
+def _claims(ctx: Context) -> Iterator[Section]:
+    rows = []
+    for lease in (held := claiming.held(ctx))[:_ROWS]:
+        task = queries.get(ctx.view, lease.name)
+        progress = journal.words(ctx.view, task.progress_seq, "progress")
+        left_s = ctx.seconds_until(lease.deadline_ms)
+        rows.append(
+            row(
+                id=task.id,
+                fence=lease.fence,
+                expires_in_s=left_s,
+                title=queries.title(ctx.view, task),
+                progress=progress,
+            )
+        )
+    # The note is what the agent resumes from, so it stays whole unless there are many.
+    prose = ("title",) if len(rows) == 1 else ("title", "progress")
+    yield Section(
+        "claims", 10, ("id", "fence", "expires_in_s", "title", "progress"), rows, len(held), _ROWS, prose
+    )
+
+
+def _tasks(ctx: Context) -> Iterator[Section]:
+    topics = ctx.caller.scope.topics
+    counts = queue.counts(ctx.view, topics)
+
+    def first(state: State) -> list[dict[str, Any]]:
+        found = queue.select(ctx.view, state, queue.Selection(topics)) if state in counts else iter(())
+        return [describe(ctx, queries.get(ctx.view, task_id)) for _, task_id in islice(found, _ROWS)]
+
+    def section(
+        key: str, order: int, columns: tuple[str, ...], rows: list[dict[str, Any]], total: int
+    ) -> Section:
+        kept = [{name: one[name] for name in columns if name in one} for one in rows]
+        return Section(key, order, columns, kept, total, prose=("title", "digest", "why"))
+
+    others = [one for one in first("claimed") if one["holder"] != ctx.agent]
+    yield section(
+        "in_flight", 30, ("id", "holder", "title"), others, counts.get("claimed", 0) - len(claiming.held(ctx))
+    )
+    yield section("ready", 40, ("id", "assignee", "title"), first("ready"), counts.get("ready", 0))
+    yield section("failed", 45, ("id", "why"), first("failed"), counts.get("failed", 0))
+    done = [result(ctx, task) for task in queue.latest_done(ctx.view, topics, _ROWS)]
+    yield section("results", 60, ("id", "digest"), done, counts.get("done", 0))
+
+
+def _decisions(ctx: Context) -> Iterator[Section]:
+    topics, rows = ctx.caller.scope.topics, []
+    for version in entries.newest(ctx.view, topics, "decision", ctx.head.seq + 1, _DECISIONS):
+        digest = entries.digest(ctx.view, version)
+        reason = " ".join((bodies.inline(ctx.view, version) or "")[: 4 * _REASON_CHARS].split())
+        reason = reason.removeprefix(digest).lstrip(" .")
+        rows.append(
+            row(
+                uri=version.uri,
+                digest=digest,
+                reason=reason[:_REASON_CHARS] + "…" * (len(reason) > _REASON_CHARS),
+            )
+        )
+    total = entries.count(ctx.view, topics, "decision")
+    yield Section("decisions", 50, ("uri", "digest", "reason"), rows, total, _DECISIONS, ("digest", "reason"))
+
+
+JOIN = Query(
+    name="join",
+    description="Call first, and after losing context: your name, the goal, your claims, decisions.",
+    arguments=JoinArguments,
+    right="read",
+    tool_sets=("all", "store", "worker"),
+    needs_agent=True,
+    answer=_join,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(JOIN),
+    BRIEF.provide(_claims),
+    BRIEF.provide(_tasks),
+    BRIEF.provide(_decisions),
+)

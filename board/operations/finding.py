@@ -1,0 +1,122 @@
+"""`list_keys`, `search_keys`, and an entry's history."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import ReadArguments
+from tallyboard.board.operation import OPERATIONS, Query
+from tallyboard.board.operations.reading import COLUMNS, summary
+from tallyboard.board.render.parts import Rows
+from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.kernel import Context, limits
+from tallyboard.policies import entries
+from tallyboard.projections.entries import address, queries
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.search import index, terms
+
+DETAIL_COLUMNS = ("uri", "version", "tokens", "author", "age_s", "appended", "digest")
+
+_PAGE = re.compile(r"before\.([0-9]{1,15})")
+# The best few are what a search is for, and the rest is a page away.
+_HITS_PER_PAGE = 10
+
+
+class ListArguments(ReadArguments):
+    topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
+    kind: values.Kind | None = Field(None, description="Only this kind.")
+    mode: Literal["ref", "digest", "table"] = Field(
+        "digest", description="`table` adds each one's author and age."
+    )
+
+
+class SearchArguments(ReadArguments):
+    q: Annotated[str, Field(max_length=limits.QUERY_CHARS)] = Field(description="Words, names or a question.")
+    topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
+
+
+class HistoryArguments(ReadArguments):
+    uri: values.Uri = Field(description="The entry.")
+
+
+def _detail(ctx: Context, version: Version) -> dict[str, Any]:
+    age_s = max(0, ctx.wall_ms - version.at) // 1000
+    return summary(ctx, version) | {"author": version.author, "age_s": age_s}
+
+
+def _list(ctx: Context, arguments: ListArguments) -> Reply:
+    topics = ctx.caller.scope.topics.narrow(arguments.topic)
+    left, before = queries.count(ctx.view, topics, arguments.kind), ctx.head.seq + 1
+    if arguments.page is not None:
+        match = _PAGE.fullmatch(arguments.page)
+        if match is None:
+            raise bad_page(arguments.page)
+        before = int(match[1])
+        left -= queries.count(ctx.view, topics, arguments.kind, before)
+    found = queries.newest(ctx.view, topics, arguments.kind, before, most_rows(arguments.budget_tokens) // 2)
+    rows = [
+        _detail(ctx, one) if arguments.mode == "table" else summary(ctx, one, arguments.mode == "digest")
+        for one in found
+    ]
+    starts = [before, *(one.seq for one in found)]
+    return Reply(
+        {}, [Rows("entries", DETAIL_COLUMNS, rows, left - len(rows), page_at=lambda n: f"before.{starts[n]}")]
+    )
+
+
+def _search(ctx: Context, arguments: SearchArguments) -> Reply:
+    topics = ctx.caller.scope.topics.narrow(arguments.topic)
+    query = terms.of_query(arguments.q)
+    found = index.search(ctx.view, query, topics) if query.required else index.Found([], partial=False)
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    pager.rows(
+        "entries",
+        COLUMNS,
+        found.uris,
+        lambda uri: summary(ctx, queries.get(ctx.view, uri)),
+        even_if_empty=True,
+        most=_HITS_PER_PAGE,
+    )
+    return pager.reply({"found": len(found.uris)} | row(partial=found.partial or None))
+
+
+def _history(ctx: Context, arguments: HistoryArguments) -> Reply:
+    latest = entries.visible(ctx, address.parse(arguments.uri))
+
+    def describe(number: int) -> dict[str, Any]:
+        version = queries.get(ctx.view, latest.uri, number)
+        return _detail(ctx, version) | row(appended=version.base < number or None)
+
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    pager.rows("versions", DETAIL_COLUMNS[1:], range(latest.version, 0, -1), describe)
+    return pager.reply({"uri": latest.uri})
+
+
+LIST = Query(
+    name="list_keys",
+    description="List entries, newest first.",
+    arguments=ListArguments,
+    right="read",
+    tool_sets=("all", "store"),
+    answer=_list,
+)
+SEARCH = Query(
+    name="search_keys",
+    description="Search entries in plain words, before redoing work.",
+    arguments=SearchArguments,
+    right="read",
+    tool_sets=("all", "store", "worker"),
+    answer=_search,
+)
+HISTORY = Query(
+    name="history",
+    description="An entry's versions, newest first.",
+    arguments=HistoryArguments,
+    right="read",
+    tool_sets=(),
+    answer=_history,
+)
+
+PROVIDES = (OPERATIONS.provide(LIST), OPERATIONS.provide(SEARCH), OPERATIONS.provide(HISTORY))

@@ -1,0 +1,135 @@
+"""`update_state` and `link_state`."""
+
+import asyncio
+from typing import Annotated, Any
+
+import orjson
+from pydantic import BeforeValidator, Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import WriteArguments
+from tallyboard.board.files import bodies
+from tallyboard.board.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.render import tokens
+from tallyboard.board.render.reply import Reply
+from tallyboard.kernel import Context, Decision, Refusal, limits
+from tallyboard.policies import entries
+from tallyboard.policies.entries import Content, Write, Wrote
+from tallyboard.projections.entries import address, queries
+from tallyboard.projections.entries.address import Address
+from tallyboard.projections.entries.events import Relation
+
+
+def _as_json(value: Any) -> Any:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+class UpdateArguments(WriteArguments):
+    UNLISTED = frozenset({"budget_tokens"})
+
+    uri: values.Uri = Field(description="`topic/kind/name`.")
+    digest: values.Note | None = Field(
+        None, description="What a reader needs to know. Optional only for an append or a file."
+    )
+    body: Annotated[values.Body, BeforeValidator(_as_json)] | None = Field(
+        None, description="Text. Anything else is stored as JSON."
+    )
+    source_path: Annotated[str, Field(max_length=4096)] | None = Field(
+        None, description="A file for the board to read, in place of `body`."
+    )
+    append: bool = Field(False, description="Add to the body, exactly as given.")
+    expect_version: values.Position | None = Field(
+        None, description="The version that you read; 0 for a new entry."
+    )
+    sources: values.References = Field(
+        [], description="What it rests on. An address makes a `derived_from` link."
+    )
+
+
+class LinkArguments(WriteArguments):
+    src: values.Uri = Field(description="Without `@N`, its current version.")
+    rel: Relation = Field(description="How `src` stands to each `dst`.")
+    dst: values.Uris = Field(description="Without `@N`, their current versions.")
+
+
+async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
+    where = address.parse(arguments.uri)
+    if where.version is not None:
+        raise Refusal(
+            "invalid",
+            f"A version never changes. Write to {where.uri}, with expect_version={where.version} if need be.",
+        )
+    if arguments.body is not None and arguments.source_path is not None:
+        raise Refusal("invalid", "Give body or source_path, not both.")
+    if arguments.append and not (
+        arguments.body or arguments.source_path or arguments.digest or arguments.sources
+    ):
+        raise Refusal("invalid", "There is nothing to append. Give a body, a source_path or a new digest.")
+    if arguments.digest is not None:
+        await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
+    if arguments.source_path is None:
+        content, made = await _measure(arguments.body or "", supplies), None
+    else:
+        content, made = await _ingest(where, arguments.source_path, supplies)
+    return Write(
+        where, content, arguments.digest, made, arguments.append, arguments.expect_version, arguments.sources
+    )
+
+
+async def _measure(body: str, supplies: Supplies) -> Content:
+    count = await asyncio.to_thread(tokens.count, body) if body else 0
+    text, artifact = await supplies.keep_body(body)
+    return Content(text, len(body.encode()), len(body), count, artifact)
+
+
+async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Content, str]:
+    def allowed(ctx: Context) -> list[str]:
+        entries.admit(ctx, where)
+        return ctx.setting(entries.ALLOWED_FOLDERS)
+
+    folders = await supplies.look(allowed)
+    return await asyncio.to_thread(
+        bodies.ingest, supplies.store, path, supplies.place, folders, supplies.saved
+    )
+
+
+def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
+    head: dict[str, Any] = {"uri": wrote["uri"], "version": wrote["version"]}
+    if wrote["made_digest"]:
+        head["digest"] = queries.digest(ctx.view, queries.get(ctx.view, wrote["uri"], wrote["version"]))
+    if wrote["unlinked"]:
+        head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]
+    return Reply(head)
+
+
+def _link(ctx: Context, arguments: LinkArguments) -> Decision[list[str]]:
+    return entries.link(
+        ctx, address.parse(arguments.src), arguments.rel, [address.parse(uri) for uri in arguments.dst]
+    )
+
+
+UPDATE = Command(
+    name="update_state",
+    description="Store a note at uri (topic/kind/name), then pass on only the uri. digest: the gist, max 200 "
+    "tokens. source_path stores a file without your reading it. Overwriting another's needs expect_version.",
+    arguments=UpdateArguments,
+    right="work",
+    tool_sets=("all", "store", "worker"),
+    policy="entries",
+    prepare=_prepare,
+    decide=entries.write,
+    answer=_written,
+)
+LINK = Command(
+    name="link_state",
+    description="Record how entry src relates to dst.",
+    arguments=LinkArguments,
+    right="work",
+    tool_sets=("all", "store"),
+    policy="entries",
+    decide=_link,
+    answer=lambda ctx, arguments, linked: Reply({"src": linked[0], "dst": linked[1:]}),
+    idempotent=True,
+)
+
+PROVIDES = (OPERATIONS.provide(UPDATE), OPERATIONS.provide(LINK))

@@ -1,0 +1,167 @@
+"""`note` and `brief`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from tallyboard.board.files import bodies
+from tallyboard.board.operations.finding import DETAIL_COLUMNS
+from tallyboard.kernel import Context, limits
+from tallyboard.policies import entries
+from tallyboard.projections.entries import address
+from tallyboard.projections.entries.queries import Version
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+
+_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
+
+
+def _entries(run: Invocation, reply: dict[str, Any], key: str, none: str) -> None:
+    rows = reply[key]
+    columns = DETAIL_COLUMNS[key == "versions" :]
+    run.show(reply, (lambda: output.table(columns, rows)) if rows else none)
+
+
+@command()
+@click.argument("uri")
+@click.argument("text", metavar="[BODY]", required=False)
+@click.option("--digest", "-d", help="What a reader needs to know, in at most 200 tokens.")
+@click.option("--body", help="The same as BODY. Either may be - for standard input.")
+@click.option(
+    "--file", "source_path", metavar="PATH", help="Store this file. Its digest is made if you give none."
+)
+@click.option("--append", is_flag=True, help="Add to the body.")
+@click.option(
+    "--expect-version", type=click.IntRange(0), help="The version that you read; 0 for a new entry."
+)
+@click.option("--source", "sources", multiple=True, help="What it rests on; may be repeated.")
+async def put(run: Invocation, text: str | None, body: str | None, **arguments: Any) -> None:
+    """Write an entry at URI, which is topic/kind/name."""
+    if text is not None and body is not None:
+        raise click.UsageError("Give the body once: as BODY or with --body.")
+    body = output.given_text(text if body is None else body)
+    reply = await run.ask("update_state", body=body, **arguments)
+    if "not_entries" in reply:
+        output.warn(f"Kept as plain sources, since they name no entry: {', '.join(reply['not_entries'])}")
+    run.show(
+        reply, f"{reply['uri']}@{reply['version']}" + (f"  {reply['digest']}" if "digest" in reply else "")
+    )
+
+
+@command()
+@click.argument("uri")
+@click.option(
+    "--mode", type=click.Choice(["ref", "digest", "fields", "table", "full"]), help="Default: full."
+)
+@click.option("--field", "fields", multiple=True, help="A dotted path, or a table's column; may be repeated.")
+@click.option("--find", help="Only the lines that hold this text.")
+@click.option(
+    "--out", type=click.Path(dir_okay=False, allow_dash=True), help="Save the exact body; - prints it."
+)
+async def get(run: Invocation, uri: str, out: str | None, **how: Any) -> None:
+    """Read an entry, or with URI@N one of its versions."""
+    if out is not None:
+        if any(how.values()):
+            raise click.UsageError(
+                "--out saves the whole body, so it goes without --mode, --field and --find."
+            )
+        await _save(run, uri, out)
+        return
+    how["mode"] = how["mode"] or (None if how["fields"] or how["find"] else "full")
+    arguments = {"uris": [uri], "budget_tokens": limits.BUDGET_MAX_TOKENS, **how}
+    async with run.open() as dispatcher:
+        page = await run.ask_on(dispatcher, "get_state", arguments)
+        entry = page["entries"][0]
+        while "next_page" in page:
+            page = await run.ask_on(dispatcher, "get_state", arguments | {"page": page["next_page"]})
+            for key in {"body", "rows", "lines", "fields"} & entry.keys():
+                entry[key] += page["entries"][0][key]
+    if isinstance(entry.get("fields"), str):
+        entry["fields"] = orjson.loads(entry["fields"])
+    run.show({"ok": True, "entries": [entry]}, lambda: _print_entry(dict(entry)))
+
+
+def _print_entry(entry: dict[str, Any]) -> None:
+    body, picked = entry.pop("body", None), entry.pop("fields", None)
+    rows = entry.pop("rows", None) or entry.pop("lines", None)
+    output.fields(entry)
+    if body:
+        output.block(f"\n{body}".removesuffix("\n"))
+    if picked is not None:
+        output.block("\n" + orjson.dumps(picked, option=orjson.OPT_INDENT_2).decode())
+    if rows:
+        output.block("")
+        output.table(list(dict.fromkeys(name for row in rows for name in row)), rows, as_written=True)
+
+
+async def _save(run: Invocation, uri: str, out: str) -> None:
+    def find(ctx: Context) -> Version:
+        return entries.visible(ctx, address.parse(uri))
+
+    async with run.open() as dispatcher:
+        version = await dispatcher.kernel.peek(find, run.session().authenticate)
+        chunks = bodies.read_bytes(dispatcher.kernel.store, version)
+        if out != "-":
+            with output.replacing(Path(out), dispatcher.kernel.store.location) as file:
+                file.writelines(chunks)
+            run.show(
+                {"ok": True, "uri": version.uri, "version": version.version},
+                f"Saved {version.address} to {out}",
+            )
+        elif sys.stdout.isatty():
+            raise click.UsageError("The exact bytes could steer a terminal. Pipe them, or leave --out out.")
+        else:
+            sys.stdout.buffer.writelines(chunks)
+
+
+@command("list")
+@_topic
+@click.option("--kind", help="Only this kind.")
+async def list_notes(run: Invocation, **arguments: Any) -> None:
+    """List every entry, newest first."""
+    _entries(run, await run.ask_all("list_keys", mode="table", **arguments), "entries", "No entry matches.")
+
+
+@command()
+@click.argument("words", nargs=-1, required=True)
+@_topic
+async def search(run: Invocation, words: tuple[str, ...], topic: str | None) -> None:
+    """Show the ten entries that match best."""
+    reply = await run.ask(
+        "search_keys", q=" ".join(words), topic=topic, budget_tokens=limits.BUDGET_MAX_TOKENS
+    )
+    _entries(run, reply, "entries", "Nothing was found.")
+    if not run.as_json and reply.get("partial"):
+        output.warn("No entry has all of that. These have part of it.")
+
+
+@command()
+@click.argument("uri")
+async def history(run: Invocation, uri: str) -> None:
+    """List an entry's versions, newest first."""
+    _entries(run, await run.ask_all("history", uri=uri), "versions", "")
+
+
+@command()
+@click.option("--agent", help="Whose brief. Default: TALLYBOARD_AGENT, else the operator's.")
+@click.option("--budget", "budget_tokens", type=int, help=f"In tokens. Default: {limits.BRIEF_TOKENS}.")
+async def brief(run: Invocation, agent: str | None, budget_tokens: int | None) -> None:
+    """Print what `join` tells an agent: the goal, claims, progress and decisions."""
+    session = run.session()
+    session.operator = not (agent or session.first_name)
+    async with run.open() as dispatcher:
+        answer = await dispatcher.call(session, "join", {"agent": agent, "budget_tokens": budget_tokens})
+        if answer.refusal is not None:
+            raise answer.refusal
+        if run.as_json:
+            output.json(await answer.data())
+        else:
+            output.block(await answer.text())
+
+
+note = click.Group("note", [put, get, list_notes, search, history], help="Write, read and find entries.")
+
+COMMANDS = (note, brief)
