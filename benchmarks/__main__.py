@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from benchmarks import backlog, report, throughput
 from benchmarks.row import Invalid, Result
@@ -35,10 +36,12 @@ def main() -> int | str:
         began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="tallyboard-bench-") as folder:
             try:
-                results += ROWS[name](Path(folder), options.rounds)
+                found = ROWS[name](Path(folder), options.rounds)
             except Invalid as fault:
                 return f"{name} is not a valid measurement: {fault}."
-        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+        ratios = ", ".join(f"{median(result.ratios):.2f}" for result in found)
+        print(f"{name}: {ratios} (took {time.monotonic() - began:.0f} s)", file=sys.stderr)
+        results += found
     print(f"\n{report.table(results)}")
     return 0
 

@@ -9,7 +9,7 @@ from benchmarks import board_tasks, huey_jobs
 from benchmarks.race import Lap, finished, rate
 from benchmarks.row import Result, Row
 
-TASKS = 2000
+TASKS = 1500
 
 # A worker is starved if, in any round, it gets less than this part of an even share, or waits this long.
 _STARVED_SHARE = 0.5
