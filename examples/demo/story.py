@@ -63,9 +63,11 @@ async def start_server(stack: AsyncExitStack, board: Path) -> Site:
     server = await stack.enter_async_context(
         started(TALLYBOARD, "serve", "--board", board, "--port", "0", "--json")
     )
-    tokens = {
-        name: await tallyboard("grant", name, "--role", ROLES[name], "--board", board) for name in ROLES
-    }
+    async with Board(board, operator=True) as operator:
+        tokens = {
+            name: (await operator.call("grant", {"name": name, "role": role}))["token"]
+            for name, role in ROLES.items()
+        }
     url = json.loads(await next_line(server, "The server"))["url"]
     say(f"It listens on {url}. The lead, a watcher and four workers each get a token.")
     statuses = []
