@@ -112,6 +112,7 @@ def as_event(record: Record, fields: Mapping[str, Any]) -> Event[Any]:
         None if record.text is None else orjson.loads(record.text),
         record.text is None and "content" in fields,
         optional("also", ()),
+        optional("owner"),
     )
 
 

@@ -17,7 +17,7 @@ class Erased(TypedDict):
 ERASED = EventType[Erased]("content.erased", guarded=False)
 
 # Set with the event, and cleared once the bytes have left the files.
-_PENDING = "erasing"
+PENDING = "erasing"
 # An artifact is written before its event, so a young one without an event may still get it.
 _ORPHAN_AGE_S = 3600
 
@@ -41,13 +41,13 @@ def erase(ctx: Context, seqs: Iterable[int], reason: str) -> Decision[list[int]]
 
 
 def pending(view: View) -> bool:
-    return journal.note(view, _PENDING) is not None
+    return journal.note(view, PENDING) is not None
 
 
 def finish(store: Store) -> bool:
     """Remove erased bytes from the files. False leaves the work to a later try, by any process."""
     with store.reading() as view:
-        mark = journal.note(view, _PENDING)
+        mark = journal.note(view, PENDING)
         if mark is None:
             return True
         doomed = view.all("SELECT id FROM artifacts WHERE erased = 1")
@@ -56,8 +56,8 @@ def finish(store: Store) -> bool:
     if not store.scrub():
         return False
     with store.writing(limits.LOCK_WAIT_S) as db:
-        if journal.note(db, _PENDING) == mark:
-            journal.set_note(db, _PENDING, None)
+        if journal.note(db, PENDING) == mark:
+            journal.set_note(db, PENDING, None)
     return True
 
 
@@ -78,7 +78,7 @@ def _erased(db: Db, event: Event[Erased]) -> None:
     for seq in event.data["seqs"]:
         journal.blank_text(db, seq)
         db.run("UPDATE artifacts SET erased = 1 WHERE seq = ?", seq)
-    journal.set_note(db, _PENDING, str(event.seq))
+    journal.set_note(db, PENDING, str(event.seq))
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:

@@ -76,3 +76,5 @@ class Event(NamedTuple, Generic[D]):
     text: Mapping[str, Any] | None
     erased: bool
     also: Sequence[str]
+    # The plug-in that brought its type, if one did.
+    owner: str | None

@@ -19,9 +19,11 @@ BATCH = 256
 # What readers are shown in place of erased text.
 ERASED = "[erased]"
 
+# SQLite keeps whatever type a hand edit gave a value.
+_TEXT = "SELECT content, CAST(salt AS BLOB), CAST(text AS BLOB) FROM texts WHERE seq = ?"
 _RECORDS = """
-    SELECT j.seq, j.hash, j.body, t.salt, t.text FROM journal j LEFT JOIN texts t ON t.seq = j.seq
-    WHERE j.seq > ? ORDER BY j.seq LIMIT ?"""
+    SELECT j.seq, CAST(j.hash AS BLOB), CAST(j.body AS BLOB), CAST(t.salt AS BLOB), CAST(t.text AS BLOB)
+    FROM journal j LEFT JOIN texts t ON t.seq = j.seq WHERE j.seq > ? ORDER BY j.seq LIMIT ?"""
 
 
 def create(db: Connection) -> None:
@@ -42,7 +44,7 @@ def append(db: Db, record: Record) -> None:
 
 
 def head(view: View) -> Head:
-    row = view.one("SELECT seq, hash, body FROM journal ORDER BY seq DESC LIMIT 1")
+    row = view.one("SELECT seq, hash, CAST(body AS BLOB) FROM journal ORDER BY seq DESC LIMIT 1")
     if row is None:
         raise chain.damaged("The journal has no events")
     last = chain.unseal(Record(*row))
@@ -81,13 +83,18 @@ def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
     """The free text of an event; None if it has none or it was erased."""
     if seq is None:
         return None
-    row = view.one("SELECT content, salt, text FROM texts WHERE seq = ?", seq)
+    row = view.one(_TEXT, seq)
     if row is None or row[2] is None:
         return None
     if chain.content_hash(row[1] or b"", row[2]) != row[0]:
         raise chain.damaged(f"The text of event {seq} does not match its hash")
     parsed: Mapping[str, Any] = orjson.loads(row[2])
     return parsed
+
+
+def text_is_sound(view: View, seq: int) -> bool:
+    content, salt, stored = view.all(_TEXT, seq)[0]
+    return bool(chain.content_hash(salt, stored) == content)
 
 
 def words(view: View, seq: int | None, field: str) -> str | None:

@@ -84,8 +84,25 @@ class Kernel:
         await asyncio.to_thread(self._readers.shutdown)
         await self.store.close()
 
-    async def write(self, command: Command[T], wait_s: float = limits.LOCK_WAIT_S) -> T:
-        return await self._writer.submit(lambda transaction: transaction.run(command), wait_s)
+    async def write(self, command: Command[T], wait_s: float | None = None) -> T:
+        return await self._writer.submit(lambda t: t.run(command), wait_s or limits.LOCK_WAIT_S)
+
+    async def reconfigure(self, command: Command[T]) -> T:
+        """Run a command that may switch policies. It calls no plug-in, so a broken one can be switched off.
+
+        It has a transaction to itself, since a new policy's projections are built in it.
+        """
+
+        def run() -> T:
+            with self.store.writing(limits.LOCK_WAIT_S, bulk=True) as db:
+                transaction = Transaction(db, self._context(db)[0], self.store.is_failure)
+                result = transaction.run(command, hooks=False)
+                schema.follow_switches(db, self._catalog)
+                return result
+
+        result = await asyncio.to_thread(run)
+        self.follower.nudge()
+        return result
 
     async def read(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
         """Run a query once what is due has been written and the caller has been heard."""
@@ -208,8 +225,7 @@ class Kernel:
 
     async def _time_to_deadline(self) -> int | None:
         def left_ms(ctx: Context) -> int | None:
-            named = (p.next_deadline(ctx.view) for p in ctx.rules.policies if p.next_deadline)
-            return min((at_ms - ctx.now_ms for at_ms in named if at_ms is not None), default=None)
+            return min((at_ms - ctx.now_ms for _, at_ms in ctx.rules.deadlines(ctx.view)), default=None)
 
         return await self.read(left_ms)
 

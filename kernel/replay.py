@@ -24,7 +24,9 @@ def apply(db: Db, rules: Rules, event: Event[Any]) -> None:
         return
     if event.v > kind.version:
         raise _from_the_future(f"Event {event.seq} is version {event.v} of {event.type}")
-    if event.v < kind.version and kind.upcast:
+    if event.v < kind.version:
+        if kind.upcast is None:
+            raise TypeError(f"{event.type} has version {kind.version}, and no upcast for version {event.v}")
         event = event._replace(data=kind.upcast(event.v, event.data))
     for handler in rules.handlers[event.type]:
         handler(db, event)
@@ -38,16 +40,14 @@ def replay(
     db: Db, rules: Rules, events: Iterable[Event[Any]], total: int = 0, progress: Progress | None = None
 ) -> None:
     """Apply a journal from its start. No policy runs, no clock is read."""
-    plugged_in = set(rules.switches)
+    running = {policy.name for policy in rules.policies}
     seq = 0
     for event in events:
         seq = event.seq
         if event.type == settings.CREATED.name and event.data["format"] > FORMAT:
             raise _from_the_future(f"The journal has format {event.data['format']}")
-        if event.type == settings.CHANGED.name and event.data["name"].startswith(settings.SWITCH):
-            plugged_in.add(event.data["name"].removeprefix(settings.SWITCH))
-        # A switched-off plug-in's events have no owner and are skipped. Any other would be lost.
-        if event.type not in rules.types and event.by not in plugged_in:
+        # The events of a plug-in that is not running are skipped. Any other would be lost.
+        if event.type not in rules.types and (event.owner is None or event.owner in running):
             raise _from_the_future(f"Event {seq} has the unknown type {event.type}")
         apply(db, rules, event)
         if progress and seq % _REPORT_EVERY == 0:

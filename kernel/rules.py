@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -13,7 +14,9 @@ from tallyboard.kernel import erasure, receipts, settings
 from tallyboard.kernel.event import Event, EventType
 from tallyboard.kernel.protocols import Context, Decision, ExtensionPoint, Policy, Projection, Setting
 from tallyboard.kernel.refusal import Refusal, listing
-from tallyboard.kernel.storage import Db, Row
+from tallyboard.kernel.storage import Db, Row, View
+
+log = logging.getLogger("tallyboard")
 
 T = TypeVar("T")
 
@@ -70,6 +73,13 @@ class Rules:
             for kind, handler in projection.apply.items():
                 self.types[kind.name] = kind
                 self.handlers[kind.name].append(handler)
+        built_in = {kind.name for p in self.projections if self.owner_of(p) is None for kind in p.apply}
+        self.owners = {
+            kind.name: self.owner_of(p)
+            for p in self.projections
+            for kind in p.apply
+            if kind.name not in built_in
+        }
         self.reactions: dict[str, list[tuple[str, Callable[[Context, Event[Any]], Decision[None]]]]] = {}
         self._provided: dict[ExtensionPoint[Any], list[Any]] = {}
         for policy in self.policies:
@@ -79,6 +89,26 @@ class Rules:
                 self._provided.setdefault(point, []).append(value)
         self.guards = [policy.guard for policy in self.policies if policy.guard]
         self.on_call = [(policy.name, policy.on_call) for policy in self.policies if policy.on_call]
+
+    def owner_of(self, projection: Projection) -> str | None:
+        """The optional policy that brought it."""
+        if projection in self.catalog.projections:
+            return None
+        return next(
+            (p.name for p in self.policies if projection in p.projections and p.name in self.switches), None
+        )
+
+    def deadlines(self, view: View) -> Iterator[tuple[Policy, int]]:
+        for policy in self.policies:
+            try:
+                at_ms = policy.next_deadline(view) if policy.next_deadline else None
+            except Exception:
+                if policy.name not in self.switches:
+                    raise
+                log.exception("policy %s failed to name its deadline", policy.name)
+                continue
+            if at_ms is not None:
+                yield policy, at_ms
 
     def extensions(self, point: ExtensionPoint[T]) -> Sequence[T]:
         return self._provided.get(point, ())

@@ -16,12 +16,11 @@ _NOTE = "projections"
 
 
 def _stamp(projection: Projection, rules: Rules) -> dict[str, Any]:
-    owners = [p.name for p in rules.policies if projection in p.projections and p.name in rules.switches]
     return {
         "version": projection.version,
         "events": {kind.name: kind.version for kind in projection.apply},
         "tables": [*(table.name for table in projection.tables), *projection.full_text],
-        "policy": owners[0] if owners else None,
+        "policy": rules.owner_of(projection),
     }
 
 
@@ -46,16 +45,18 @@ def refuse_if_newer(view: View, rules: Rules) -> None:
         own = mine.get(name)
         if own is None and built["policy"] is not None:
             continue
-        if (
-            own is None
-            or built["version"] > own["version"]
-            or any(version > own["events"].get(kind, 0) for kind, version in built["events"].items())
-        ):
+        if own is None or _is_newer(built, own):
             raise Refusal(
                 "unavailable",
                 f"A newer Tallyboard has upgraded this board (its {name} projection). "
                 "Upgrade this installation if you have not, and restart this process.",
             )
+
+
+def _is_newer(built: dict[str, Any], own: dict[str, Any]) -> bool:
+    if built["version"] != own["version"]:
+        return bool(built["version"] > own["version"])
+    return any(version > own["events"].get(kind, 0) for kind, version in built["events"].items())
 
 
 def is_current(db: Connection, rules: Rules) -> bool:
@@ -94,7 +95,6 @@ def rebuild(db: Connection, catalog: Catalog, progress: Progress | None = None) 
         replay(db, rules, journal.events(db), total, progress)
         # Where the settings were themselves lost, only now is it known which plug-ins are on.
         used, rules = rules, current_rules(db, catalog)
-        rules.require_complete()
         if used.projections == rules.projections:
             return rules
 

@@ -7,7 +7,7 @@ import orjson
 
 from tallyboard.kernel import chain
 from tallyboard.kernel.canonical import compact
-from tallyboard.kernel.event import Event, EventType
+from tallyboard.kernel.event import Draft, Event, EventType
 from tallyboard.kernel.protocols import Projection
 from tallyboard.kernel.storage import Db, Row, Table, View
 
@@ -41,6 +41,10 @@ class Identity(NamedTuple):
     id: str
     name: str
     format: int
+
+
+def switches_off(draft: Draft) -> bool:
+    return draft.type is CHANGED and draft.data["name"].startswith(SWITCH) and not draft.data["value"]
 
 
 def identity(view: View) -> Identity:

@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import orjson
 
-from tallyboard.kernel import chain, journal, limits, schema, settings
+from tallyboard.kernel import chain, journal, limits, settings
 from tallyboard.kernel.event import AUDITORS, Draft, Event
 from tallyboard.kernel.protocols import Context, Decision, Policy
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import apply
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.scope import BOARD, Caller
 from tallyboard.kernel.storage import Connection
 
@@ -40,10 +42,7 @@ class Command(Protocol[T_co]):
 
 
 def overdue(ctx: Context) -> Iterator[Policy]:
-    for policy in ctx.rules.policies:
-        deadline_ms = policy.next_deadline(ctx.view) if policy.next_deadline else None
-        if deadline_ms is not None and deadline_ms <= ctx.now_ms:
-            yield policy
+    return (policy for policy, at_ms in ctx.rules.deadlines(ctx.view) if at_ms <= ctx.now_ms)
 
 
 class Transaction:
@@ -57,8 +56,7 @@ class Transaction:
 
     def record(self, draft: Draft, caller: Caller = BOARD) -> None:
         """Append one of the kernel's own events."""
-        ctx = self.ctx.called_by(caller)
-        with self._step(ctx):
+        with self._step(caller) as (ctx, _):
             self._append(ctx, KERNEL, draft)
 
     def note_clock_set_back(self) -> None:
@@ -68,51 +66,66 @@ class Transaction:
 
     def append_due(self) -> None:
         for policy in overdue(self.ctx):
-            if policy.due is None:
-                continue
-            ctx = self.ctx.called_by(BOARD)
-            try:
-                with self._step(ctx):
-                    self._play(ctx, policy.name, policy.due(ctx), guarded=False)
-            except Exception as error:
-                # Nobody may act on a claim that should have expired. A plug-in's fault stops only itself.
-                if self._is_failure(error) or policy.name not in ctx.rules.switches:
-                    raise
-                log.exception("policy %s failed at its deadline", policy.name)
+            if policy.due is not None:
+                with self._step(BOARD) as (ctx, _):
+                    self._play_due(ctx, policy.name, partial(policy.due, ctx), 0)
 
-    def run(self, command: Command[T]) -> T:
-        """Anything that this raises has left nothing behind."""
-        ctx = self.ctx.called_by(BOARD)
-        with self._step(ctx) as undo:
+    def run(self, command: Command[T], hooks: bool = True) -> T:
+        """Anything that this raises has left nothing behind. Without `hooks`, no plug-in is called."""
+        with self._step(BOARD) as (ctx, undo):
             ctx.caller = command.admit(ctx)
+            policies = ctx.rules.policies if hooks else ctx.rules.catalog.required
             try:
-                for name, on_call in ctx.rules.on_call:
-                    self._play(ctx, name, on_call(ctx))
+                for policy in policies:
+                    if policy.on_call:
+                        self._play(ctx, policy.name, policy.on_call(ctx))
                 return command.answer(ctx, self._play(ctx, command.policy, command.decide(ctx)))
             except Refusal as refusal:
                 if not refusal.keeps_events:
                     undo()
-                for policy in ctx.rules.policies:
+                for policy in policies:
                     if policy.on_refusal:
                         self._play(ctx, policy.name, policy.on_refusal(ctx, refusal), guarded=False)
                 return command.refused(ctx, refusal)
 
     @contextmanager
-    def _step(self, ctx: Context) -> Iterator[Callable[[], None]]:
+    def _step(self, caller: Caller) -> Iterator[tuple[Context, Callable[[], None]]]:
+        ctx = self.ctx.called_by(caller)
+        with self._savepoint(ctx) as undo:
+            yield ctx, undo
+        self.ctx.head, self.ctx.rules = ctx.head, ctx.rules
+
+    @contextmanager
+    def _savepoint(self, ctx: Context) -> Iterator[Callable[[], None]]:
+        head, rules, written = ctx.head, ctx.rules, len(ctx.written)
+
         def undo() -> None:
             self.db.run("ROLLBACK TO SAVEPOINT step")
-            ctx.head, ctx.rules, ctx.written = self.ctx.head, self.ctx.rules, []
+            ctx.head, ctx.rules = head, rules
+            del ctx.written[written:]
 
         self.db.run("SAVEPOINT step")
         try:
             yield undo
-        except Exception as error:
+        except BaseException as error:
             if not self._is_failure(error):
                 undo()
                 self.db.run("RELEASE SAVEPOINT step")
             raise
         self.db.run("RELEASE SAVEPOINT step")
-        self.ctx.head, self.ctx.rules = ctx.head, ctx.rules
+
+    def _play_due(self, ctx: Context, by: str, decide: Callable[[], Decision[None]], depth: int) -> None:
+        """Nobody may act on a claim that should have expired, so a plug-in's fault stops only itself."""
+        if by not in ctx.rules.switches:
+            self._play(ctx, by, decide(), False, depth)
+            return
+        try:
+            with self._savepoint(ctx):
+                self._play(ctx, by, decide(), False, depth)
+        except Exception as error:
+            if self._is_failure(error):
+                raise
+            log.exception("policy %s failed on what was due", by)
 
     def _play(self, ctx: Context, by: str, decision: Decision[T], guarded: bool = True, depth: int = 0) -> T:
         while True:
@@ -123,15 +136,17 @@ class Transaction:
                 return outcome
             if depth > limits.REACTION_DEPTH:
                 raise RuntimeError(f"policy {by} still reacts {depth} events deep")
-            # Only switching a missing policy off is possible without it.
-            if draft.type is not settings.CHANGED:
+            if ctx.rules.missing and not settings.switches_off(draft):
                 ctx.rules.require_complete()
             if guarded and draft.type.guarded:
                 for guard in ctx.rules.guards:
                     guard(ctx, draft)
             event = self._append(ctx, by, draft)
             for name, react in ctx.rules.reactions.get(event.type, ()):
-                self._play(ctx, name, react(ctx, event), guarded, depth + 1)
+                if guarded:
+                    self._play(ctx, name, react(ctx, event), guarded, depth + 1)
+                else:
+                    self._play_due(ctx, name, partial(react, ctx, event), depth + 1)
 
     def _append(self, ctx: Context, by: str, draft: Draft) -> Event[Any]:
         if ctx.rules.types.get(draft.type.name) is not draft.type:
@@ -144,7 +159,7 @@ class Transaction:
         ctx.head = chain.Head(event.seq, event.hash, event.at, event.board_ms)
         ctx.written.append(event)
         if draft.type is settings.CHANGED:
-            ctx.rules = schema.follow_switches(self.db, ctx.rules.catalog)
+            ctx.rules = Rules(ctx.rules.catalog, settings.rows(self.db))
         return event
 
 
@@ -159,6 +174,7 @@ def _fields(ctx: Context, by: str, draft: Draft) -> dict[str, Any]:
         "data": draft.data,
         "cmd": ctx.written[0].seq if ctx.written else ctx.head.seq + 1,
         "by": by,
+        "owner": ctx.rules.owners.get(draft.type.name),
         "grant": caller.grant,
         "via": caller.via,
         "about": draft.about,

@@ -93,10 +93,10 @@ class Writer:
             with self._begin(max(0.0, wait_s)) as transaction:
                 for job in group:
                     self._run(transaction, job)
-        except Exception as error:
+        except BaseException as error:
             busy = isinstance(error, Refusal) and error.code == "busy"
             for job in group:
-                job.error = copy.copy(error) if isinstance(error, Refusal) else error
+                job.error = copy.copy(error) if isinstance(error, Refusal) else _deliverable(error)
                 job.settled = not busy or job.give_up_at <= time.monotonic()
 
     def _run(self, transaction: Transaction, job: _Job) -> None:
@@ -105,10 +105,10 @@ class Writer:
             return
         try:
             job.result = job.work(transaction)
-        except Exception as error:
+        except BaseException as error:
             if self._is_failure(error):
                 raise
-            job.error = error
+            job.error = _deliverable(error)
 
     def _deliver(self, group: list[_Job]) -> None:
         self._waiting.extendleft(job for job in reversed(group) if not job.settled)
@@ -122,3 +122,12 @@ class Writer:
         self._committed()
         # After the callers have run, so that their next commands go out as one group.
         self._loop.call_soon(self._send)
+
+
+def _deliverable(error: BaseException) -> Exception:
+    """A future refuses StopIteration, and SystemExit from a plug-in must end neither thread nor process."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    wrapped = RuntimeError(f"a command raised {type(error).__name__}")
+    wrapped.__cause__ = error
+    return wrapped

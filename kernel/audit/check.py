@@ -39,7 +39,9 @@ class ChainCheck:
         self.head = chain.NO_HEAD
         self.erased = 0
         self._against = against
-        self._against_seq = chain.cursor_seq(against) if against else 0
+        self._against_seq = 0 if against is None else chain.cursor_seq(against)
+        if against is not None and not self._against_seq:
+            raise Refusal("invalid", f"Cursor {against} names no event. Save one with `tallyboard head`.")
         # One bit for each event whose text is absent and not yet accounted for.
         self._absent = bytearray()
 

@@ -98,7 +98,7 @@ class Exported:
         try:
             body = canonical(line["event"])
             # A line that was reformatted is fine, unless it shows one value and hashes another.
-            if not self._raw.startswith(body, len(b'{"event":')):
+            if self._raw.rstrip() != orjson.dumps(line):
                 json.loads(self._raw, object_pairs_hook=_no_repeated_key)
             salt, text = line.get("salt"), line.get("text")
             record = Record(
@@ -113,6 +113,8 @@ class Exported:
         return record, line["event"]
 
     def _fault(self, what: str) -> Refusal:
+        if not self._check.head.seq:
+            what += ". Is this a JSON Lines file, as `tallyboard export` writes it? If so, it is damaged"
         return fault(self._check.head.seq + 1, f"line {self._number} {what}")
 
 

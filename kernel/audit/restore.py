@@ -41,8 +41,8 @@ def restore(
             rules = Rules(catalog)
             journal.create(db)
             schema.create(db, rules)
-            replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress)
-            schema.follow_switches(db, catalog).require_complete()
+            replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress, store)
+            schema.follow_switches(db, catalog)
     except BaseException as error:
         if not occupied and not (isinstance(error, Refusal) and error.code in ("busy", "outcome_unknown")):
             with suppress(Refusal):

@@ -66,7 +66,13 @@ def verify_board(
 
 
 def replay_checked(
-    db: Connection, rules: Rules, checked: Checked, check: ChainCheck, total: int, progress: Progress | None
+    db: Connection,
+    rules: Rules,
+    checked: Checked,
+    check: ChainCheck,
+    total: int,
+    progress: Progress | None,
+    store: Store | None = None,
 ) -> None:
     """A well-chained journal can still be nonsense, since anyone can compute hashes."""
 
@@ -75,7 +81,11 @@ def replay_checked(
 
     try:
         replay(db, rules, events(), total, progress)
-    except (LookupError, TypeError, ValueError, AttributeError, sqlite3.IntegrityError) as error:
+    except Exception as error:
+        if isinstance(error, Refusal | OSError | sqlite3.OperationalError) or (
+            store and store.is_failure(error)
+        ):
+            raise
         raise fault(check.head.seq, f"it cannot be applied ({type(error).__name__}: {error})") from error
 
 
@@ -90,6 +100,8 @@ def _stored(view: View, store: Artifacts, check: ChainCheck) -> Checked:
         if not sound:
             raise fault(seq, "its bytes are not canonical JSON")
         sha256 = check.feed(record, fields)
+        if record.text is not None and not journal.text_is_sound(view, seq):
+            raise fault(seq, "the hash that is stored beside its text is wrong")
         if sha256 is not None:
             try:
                 deque(artifacts.load(store, artifacts.Artifact(fields["data"]["artifact"], sha256)), maxlen=0)

@@ -72,9 +72,8 @@ class TextSearch:
         db.run(f"CREATE TEXT SEARCH DICTIONARY {name} (TEMPLATE = snowball, Language = english)")
         db.run(f"CREATE TEXT SEARCH CONFIGURATION {name} (COPY = simple)")
         db.run(f"ALTER TEXT SEARCH CONFIGURATION {name} ALTER MAPPING FOR asciiword WITH {name}")
-        db.run(
-            f"CREATE TABLE {name} (doc BIGINT, piece BIGINT, terms tsvector, PRIMARY KEY (doc, piece))"
-        )
+        db.run(f"CREATE TABLE {name} (doc BIGINT, piece BIGINT, terms tsvector, PRIMARY KEY (doc, piece))")
+        db.run(f"ALTER TABLE {name} ALTER terms SET STATISTICS 0")
         db.run(f"CREATE INDEX {name}_terms ON {name} USING gin (terms) WITH (fastupdate = off)")
 
     def add(self, doc: int, head: Sequence[str], body: Sequence[str]) -> None:

@@ -5,36 +5,43 @@ import hashlib
 import itertools
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import psycopg
 from psycopg import errors
 from psycopg.pq import TransactionStatus
 
+from tallyboard.kernel import erasure
 from tallyboard.kernel.artifacts.database import DatabaseArtifacts
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Artifacts, Row, Table, read_range
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.fulltext import TextSearch
+from tallyboard.kernel.stores.postgres_url import PostgresUrl
 
 _TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
-_BOARD_NAME = re.compile(r"[a-z0-9_]{1,48}")
 # A frozen process loses the lock after this long, before those who wait for it give up.
 _IDLE_IN_WRITE_MS = 8000
 _POLL_S = 1.0
 _CONNECT_S = 10
+_SCRUB_WAIT_S = 2
+# VACUUM keeps every row that a transaction from before the erasure could still see.
+_SEES_ERASED_ROWS = """
+    SELECT 1 FROM pg_stat_activity a, meta m
+    WHERE m.name = ? AND a.datname = current_database()
+    AND greatest(age(a.backend_xmin), age(a.backend_xid)) >= age(m.xmin)"""
 
 _cursor_numbers = itertools.count()
 
 
 @lru_cache(maxsize=1024)
 def _translate(sql: str) -> bytes:
-    return sql.replace("%", "%%").replace("?", "%s").encode()
+    return sql.replace(" AS BLOB)", " AS BYTEA)").replace("%", "%%").replace("?", "%s").encode()
 
 
 class PostgresConnection:
@@ -88,6 +95,9 @@ class PostgresConnection:
         name = table.name
         statements = [f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({table.key}))"]
         statements += [f"CREATE INDEX {name}_{n} ON {name} {index}" for n, index in enumerate(table.indexes)]
+        # The planner's statistics would keep samples of text after it is erased.
+        blobs = re.findall(r"(\w+) BLOB", table.columns)
+        statements += [f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0" for column in blobs]
         if append_only:
             statements += [
                 f"CREATE OR REPLACE FUNCTION {name}_refuse() RETURNS trigger LANGUAGE plpgsql "
@@ -100,8 +110,8 @@ class PostgresConnection:
 
 class PostgresStore:
     def __init__(self, url: str, *, clock: Clock | None = None) -> None:
-        self._url, name = _split_board(url)
-        self.location = _without_secrets(self._url) + (f"?board={name}" if name else "")
+        self._url = PostgresUrl.parse(url)
+        name, self.location = self._url.board, self._url.shown
         self.artifacts: Artifacts = DatabaseArtifacts(self._transaction)
         self._schema = f"tallyboard_{name}" if name else "tallyboard"
         # An advisory lock rather than a row's, so that it also covers making the board.
@@ -124,7 +134,7 @@ class PostgresStore:
             try:
                 db.script(f"NOTIFY {self._schema}; COMMIT" if db.changed else "COMMIT")
             except psycopg.OperationalError as error:
-                raise faults.outcome_unknown(_first_line(error)) from error
+                raise faults.outcome_unknown(self._url.explain(error)) from error
 
     @contextmanager
     def reading(self) -> Iterator[PostgresConnection]:
@@ -152,7 +162,12 @@ class PostgresStore:
         """Rewrites the tables that held the text. PostgreSQL's own log and backups are out of reach."""
         with self._transaction("SELECT 1") as db:
             tables = ", ".join(("texts", DatabaseArtifacts.TABLE.name, *TextSearch.names(db)))
-            db.script("SET lock_timeout = 2000")
+            give_up_at = time.monotonic() + _SCRUB_WAIT_S
+            while db.one(_SEES_ERASED_ROWS, erasure.PENDING):
+                if time.monotonic() > give_up_at:
+                    return False
+                time.sleep(0.05)
+            db.script(f"SET lock_timeout = {_SCRUB_WAIT_S * 1000}")
             try:
                 db.script(f"VACUUM FULL {tables}")
             except errors.LockNotAvailable:
@@ -167,7 +182,8 @@ class PostgresStore:
                 raise faults.read_only(self.location)
 
     def is_failure(self, error: BaseException) -> bool:
-        return isinstance(
+        # Class 54 is one statement over a limit, although psycopg counts it as operational.
+        return not (getattr(error, "sqlstate", None) or "").startswith("54") and isinstance(
             error,
             psycopg.OperationalError
             | psycopg.InterfaceError
@@ -202,7 +218,9 @@ class PostgresStore:
         self._schema_known = True
 
     def _connect(self) -> psycopg.Connection[Row]:
-        raw = psycopg.connect(self._url, autocommit=True, connect_timeout=_CONNECT_S, client_encoding="utf8")
+        raw = psycopg.connect(
+            self._url.for_libpq, autocommit=True, connect_timeout=_CONNECT_S, client_encoding="utf8"
+        )
         raw.execute(f"SET search_path = {self._schema}; SET synchronous_commit = on".encode())
         return raw
 
@@ -247,34 +265,9 @@ class PostgresStore:
                 raise
             raise Refusal(
                 "unavailable",
-                f"Cannot use PostgreSQL at {self.location} ({_first_line(error)}), and nothing was written. "
-                "Check the server and the URL, then try again.",
+                f"Cannot use PostgreSQL at {self.location} ({self._url.explain(error)}), "
+                "and nothing was written. Check the server and the URL, then try again.",
             ) from error
         finally:
             if db is not None:
                 self._put_back(db)
-
-
-def _split_board(url: str) -> tuple[str, str]:
-    base, _, query = url.partition("?")
-    pairs = [pair for pair in query.split("&") if pair]
-    names = [unquote(pair.removeprefix("board=")) for pair in pairs if pair.startswith("board=")]
-    if names and not _BOARD_NAME.fullmatch(names[-1]):
-        raise Refusal("invalid", f"board={quote(names[-1])} in the URL must be up to 48 of a-z, 0-9 and _.")
-    rest = "&".join(pair for pair in pairs if not pair.startswith("board="))
-    return base + (f"?{rest}" if rest else ""), names[-1] if names else ""
-
-
-def _without_secrets(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise Refusal(
-            "invalid", "That is not a PostgreSQL URL. Use postgresql://user@host/database."
-        ) from None
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def _first_line(error: psycopg.Error) -> str:
-    # libpq repeats a URL that it cannot parse, password and all.
-    return re.sub(r"postgres(ql)?://\S+", "the URL", str(error).strip().partition("\n")[0])

@@ -33,8 +33,6 @@ _WRITER_PRAGMAS = (
     # On macOS a plain fsync stops at the drive's cache.
     "fullfsync = ON",
     "secure_delete = ON",
-    # Without it, INSERT OR REPLACE passes the append-only triggers.
-    "recursive_triggers = ON",
     f"journal_size_limit = {16 * limits.MIB}",
 )
 _FAILURES = {
@@ -94,9 +92,11 @@ class SqliteConnection:
         self.run(f"CREATE TABLE {table.name} ({table.columns}, PRIMARY KEY ({table.key})){layout}")
         for number, index in enumerate(table.indexes):
             self.run(f"CREATE INDEX {table.name}_{number} ON {table.name} {index}")
-        for change in ("UPDATE", "DELETE") if append_only else ():
+        # The last one is for INSERT OR REPLACE, which fires no delete trigger by default.
+        replaces = f"WHEN NEW.{table.key} <= (SELECT max({table.key}) FROM {table.name})"
+        for change, when in (("UPDATE", ""), ("DELETE", ""), ("INSERT", replaces)) if append_only else ():
             self.run(
-                f"CREATE TRIGGER {table.name}_no_{change.lower()} BEFORE {change} ON {table.name} "
+                f"CREATE TRIGGER {table.name}_no_{change.lower()} BEFORE {change} ON {table.name} {when} "
                 f"BEGIN SELECT RAISE(ABORT, 'the {table.name} is append-only'); END"
             )
 
@@ -115,9 +115,11 @@ class SqliteStore:
         self._tail: asyncio.Task[aiosqlite.Connection] | None = None
         self._made_folder = self._made_file = False
         with self._explained():
-            if not self._path.exists():
+            try:
+                self._path.stat()
+            except FileNotFoundError:
                 if not create:
-                    raise no_board(self.location)
+                    raise no_board(self.location) from None
                 self._make_files()
             self._inode = self._path.stat().st_ino
 

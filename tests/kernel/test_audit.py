@@ -114,11 +114,7 @@ async def test_text_on_an_event_that_never_had_any_is_caught(export):
     ("key", "forged"),
     [
         (b'"actor":"lead"', b'"actor":"somebody"'),
-        pytest.param(
-            b'"text":',
-            b'"text":"forged"',
-            marks=pytest.mark.xfail(strict=True, reason="the check is skipped when the event is canonical"),
-        ),
+        (b'"text":', b'"text":"forged"'),
     ],
 )
 async def test_a_repeated_key_cannot_show_one_value_and_hash_another(export, key, forged):
@@ -159,7 +155,6 @@ async def test_only_a_saved_cursor_shows_a_cut_tail_or_a_whole_rewrite(export):
     assert bad_position(rechained(lines), against=saved) == 6
 
 
-@pytest.mark.xfail(strict=True, reason="an empty cursor, or one at position 0, is compared with nothing")
 @pytest.mark.parametrize("cursor", ["", "0.abcdefabcdef"])
 async def test_a_cursor_that_can_prove_nothing_is_refused(export, cursor):
     assert refusal_of(verified, export, against=cursor).is_error
@@ -215,7 +210,6 @@ async def test_a_changed_text_is_never_shown(victim):
     assert (await victim.operator.events())["error"] == "damaged"
 
 
-@pytest.mark.xfail(strict=True, raises=TypeError, reason="SQLite hands back str for what was edited as text")
 async def test_a_title_edited_in_the_sqlite_shell_is_named(local_world):
     await local_world.add("a")
     with closing(sqlite3.connect(f"{local_world.location}/board.db")) as shell, shell:
@@ -223,7 +217,6 @@ async def test_a_title_edited_in_the_sqlite_shell_is_named(local_world):
     assert refusal_of(verify_board, local_world.kernel.store).details == {"seq": 3}
 
 
-@pytest.mark.xfail(strict=True, reason="reads check texts.content, and verify never looks at it")
 async def test_verify_finds_whatever_damage_a_read_reports(local_world):
     await local_world.add("a")
     tamper(local_world, "UPDATE texts SET content = ?", bytes(32))
@@ -309,11 +302,8 @@ async def test_a_bad_export_leaves_a_folder_that_existed_as_it_was(local_world, 
 
 
 @pytest.mark.parametrize("nonsense", ["no data", "an id twice", "an object for an id"])
-async def test_well_chained_nonsense_is_refused_with_its_position(export, new_location, nonsense, request):
+async def test_well_chained_nonsense_is_refused_with_its_position(export, new_location, nonsense):
     lines, location = parsed(export), new_location()
-    if nonsense == "an object for an id" or (nonsense == "an id twice" and is_postgres(location)):
-        reason = "of the databases' errors, only sqlite3.IntegrityError is explained"
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
     data = lines[3]["event"]["data"]
     lines[3]["event"]["data"] = {
         "no data": {},

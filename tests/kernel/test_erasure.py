@@ -146,14 +146,12 @@ class TestOnPostgres:
         assert (await erase_first_task(world))["ok"]
         assert SECRET.encode() not in self.table_file(world)
 
-    @pytest.mark.xfail(strict=True, reason="VACUUM FULL copies the rows that an older snapshot may still see")
     async def test_success_is_not_reported_while_a_reader_keeps_the_text_in_the_file(self, world):
         with world.kernel.store.reading() as view:
             journal.head(view)
             reply = await erase_first_task(world)
         assert not reply["ok"] or SECRET.encode() not in self.table_file(world)
 
-    @pytest.mark.xfail(strict=True, reason="ANALYZE, which autovacuum runs, keeps samples of the column")
     async def test_the_text_leaves_the_planners_statistics(self, world):
         world.admin.execute("ANALYZE texts")
         assert (await erase_first_task(world))["ok"]

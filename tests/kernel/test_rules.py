@@ -106,7 +106,6 @@ async def test_a_process_that_lacks_a_policy_reads_but_does_not_write_and_says_w
     assert await rig.head() == head
 
 
-@pytest.mark.xfail(strict=True, reason="every setting.changed is exempt, not only a switch going off")
 async def test_a_process_that_lacks_a_policy_changes_no_other_setting(local_rig):
     await local_rig.switch("tally", True)
     lacking = operator_of(await local_rig.process(code=catalog()))
@@ -129,14 +128,12 @@ async def test_switching_off_needs_none_of_the_code_and_its_events_are_then_skip
     assert await tallied(rig) == ["kept", "a"]
 
 
-@pytest.mark.xfail(strict=True, raises=Refusal, reason="the rebuild at opening demands the missing policy")
 async def test_a_policy_that_went_missing_in_an_upgrade_can_still_be_switched_off(local_rig):
     await local_rig.switch("tally", True)
     newer = operator_of(await local_rig.process(code=upgraded(catalog())))
     assert (await newer.set_config(name="policy.tally", value=False))["ok"]
 
 
-@pytest.mark.xfail(strict=True, raises=Refusal, reason="replay takes `by` for the owner of an event's type")
 async def test_a_plug_ins_event_that_another_policy_decided_does_not_block_a_restore(local_rig, tmp_path):
     local_rig.code = installed(tally(decided_by="tasks"))
     await local_rig.restart()
@@ -146,7 +143,6 @@ async def test_a_plug_ins_event_that_another_policy_decided_does_not_block_a_res
     assert found.cursor == await local_rig.head()
 
 
-@pytest.mark.xfail(strict=True, reason="an unknown type is skipped even while its plug-in is on")
 async def test_an_unknown_type_of_a_plug_in_that_is_on_is_not_skipped(local_rig, tmp_path):
     await local_rig.switch("tally", True)
     await local_rig.lead.mark(word="a")
@@ -157,7 +153,6 @@ async def test_an_unknown_type_of_a_plug_in_that_is_on_is_not_skipped(local_rig,
 
 
 BUG = raising(ZeroDivisionError())
-BLOCKS_THE_SWITCH = pytest.mark.xfail(strict=True, reason="it also runs, and fails, ahead of the switch")
 
 
 @pytest.mark.parametrize(
@@ -165,9 +160,9 @@ BLOCKS_THE_SWITCH = pytest.mark.xfail(strict=True, reason="it also runs, and fai
     [
         pytest.param({"guard": BUG}, id="guard"),
         pytest.param({"next_deadline": lambda view: 0, "due": BUG}, id="due"),
-        pytest.param({"next_deadline": BUG}, id="next_deadline", marks=BLOCKS_THE_SWITCH),
-        pytest.param({"on_call": BUG}, id="on_call", marks=BLOCKS_THE_SWITCH),
-        pytest.param({"react": {EXPIRED: BUG}}, id="reaction to an expiry", marks=BLOCKS_THE_SWITCH),
+        pytest.param({"next_deadline": BUG}, id="next_deadline"),
+        pytest.param({"on_call": BUG}, id="on_call"),
+        pytest.param({"react": {EXPIRED: BUG}}, id="reaction to an expiry"),
     ],
 )
 async def test_a_plug_in_that_crashes_can_be_switched_off(tmp_path, clock, parts):
@@ -216,7 +211,6 @@ async def test_a_rebuild_that_fails_leaves_the_board_as_it_was(rig):
     await rig.add("b")
 
 
-@pytest.mark.xfail(strict=True, raises=Refusal, reason="a type that it no longer applies is taken for newer")
 async def test_a_new_version_of_a_projection_may_apply_fewer_types(local_rig):
     await local_rig.switch("tally", True)
     await local_rig.add("a")

@@ -243,18 +243,14 @@ def test_a_board_name_that_is_no_plain_schema_name_is_refused(name):
         open_store(f"postgresql://127.0.0.1/db?board={name}", create=True)
 
 
-QUOTED_BY_LIBPQ = pytest.mark.xfail(strict=True, reason="libpq quotes the part that it cannot decode")
-CUT_BY_URLSPLIT = pytest.mark.xfail(strict=True, reason="urlsplit ends the host's part inside the password")
-
-
 @pytest.mark.parametrize(
     "shape",
     [
         "postgresql://nobody:hunter2@{}",
         "postgresql://nobody@{}?password=hunter2",
         "postgresql://nobody:hunter2@{}?no_such_option=1",
-        pytest.param("postgresql://nobody:hunter2%zz@{}", marks=QUOTED_BY_LIBPQ),
-        pytest.param("postgresql://nobody:hunter2#x@{}", marks=CUT_BY_URLSPLIT),
+        "postgresql://nobody:hunter2%zz@{}",
+        "postgresql://nobody:hunter2#x@{}",
     ],
 )
 async def test_a_password_never_shows_in_a_message(postgres_server, clock, shape):
@@ -263,7 +259,6 @@ async def test_a_password_never_shows_in_a_message(postgres_server, clock, shape
     assert "hunter2" not in caught.value.message
 
 
-@CUT_BY_URLSPLIT
 @pytest.mark.parametrize("password", ["hunter2/x", "hunter2?x"])
 def test_a_password_that_should_have_been_escaped_is_not_part_of_the_location(password):
     try:

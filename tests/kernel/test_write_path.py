@@ -1,7 +1,6 @@
 import asyncio
 import secrets
 import sqlite3
-import sys
 import threading
 from contextlib import closing
 
@@ -77,10 +76,7 @@ async def test_an_event_that_the_format_forbids_spares_its_group(rig):
     assert (before, type(failed), after) == ([2], ValueError, [3])
 
 
-async def test_a_value_too_large_for_an_index_spares_its_group(rig, request):
-    if is_postgres(rig.location):
-        reason = "every OperationalError counts as a failure of the store, ProgramLimitExceeded too"
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+async def test_a_value_too_large_for_an_index_spares_its_group(rig):
     before, _, _ = await together(rig, Marking("a"), Marking([secrets.token_hex(5000)]), Marking("b"))
     assert before == [2]
     assert (await tallied(rig))[-1] == "b"
@@ -104,17 +100,7 @@ async def test_a_command_that_is_cancelled_before_its_turn_is_not_done(rig):
 
 @pytest.mark.parametrize(
     "error",
-    [
-        pytest.param(
-            StopIteration(),
-            marks=pytest.mark.xfail(
-                sys.version_info < (3, 12), strict=True, reason="a future rejects it, which ends delivery"
-            ),
-        ),
-        pytest.param(
-            SystemExit(), marks=pytest.mark.xfail(strict=True, reason="it ends the writer's thread")
-        ),
-    ],
+    [StopIteration(), SystemExit()],
     ids=repr,
 )
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
@@ -237,7 +223,6 @@ async def test_the_journal_is_append_only(world):
             db.run(sql)
 
 
-@pytest.mark.xfail(strict=True, reason="only the board's own connection has recursive_triggers on")
 async def test_the_journal_is_append_only_in_the_sqlite_shell_too(local_world):
     with (
         closing(sqlite3.connect(f"{local_world.location}/board.db")) as shell,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.files.locate import Place
 from tallyboard.board.plugin import OPERATIONS, Command, Reply, WriteArguments
 from tallyboard.board.session import Session
 from tallyboard.board.wiring import catalog
@@ -25,7 +26,7 @@ class Rig(World):
 
     async def process(self, create="never", code=None, progress=None):
         store = open_store(self.location, create=create != "never", clock=self.clock)
-        dispatcher = Dispatcher(Kernel(store, code or self.code, self.clock))
+        dispatcher = Dispatcher(Kernel(store, code or self.code, self.clock), Place.here())
         self._stack.push_async_callback(dispatcher.close)
         await dispatcher.kernel.open(None if create == "never" else "test", progress=progress)
         return dispatcher

@@ -1,0 +1,49 @@
+"""A board's PostgreSQL URL, whose password must never reach a message or a log."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from tallyboard.kernel.refusal import Refusal, quote
+
+_BOARD_NAME = re.compile(r"[a-z0-9_]{1,48}")
+_PASSWORD_OPTION = re.compile(r"(?<=[?&])(?:ssl)?password=([^&]*)")
+
+
+class PostgresUrl(NamedTuple):
+    for_libpq: str
+    shown: str
+    # From `?board=NAME`, which libpq does not know. Empty if there is none.
+    board: str
+    secrets: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, url: str) -> "PostgresUrl":
+        scheme, _, rest = _PASSWORD_OPTION.sub("", url).partition("://")
+        credentials, _, place = rest.rpartition("@")
+        if re.search("[/?#@]", credentials):
+            raise Refusal(
+                "invalid",
+                "The PostgreSQL URL has / ? # or @ in its user, password or options. "
+                "Write them as %2F %3F %23 and %40, or put the password in PGPASSWORD.",
+            )
+        base, _, query = url.partition("?")
+        options = [option for option in query.split("&") if option]
+        names = [unquote(option.removeprefix("board=")) for option in options if option.startswith("board=")]
+        board = names[-1] if names else ""
+        if names and not _BOARD_NAME.fullmatch(board):
+            raise Refusal("invalid", f"board={quote(board)} in the URL must be up to 48 of a-z, 0-9 and _.")
+        query = "&".join(option for option in options if not option.startswith("board="))
+        return cls(
+            for_libpq=f"{base}?{query}" if query else base,
+            shown=f"{scheme}://{place.partition('?')[0]}" + (f"?board={board}" if board else ""),
+            board=board,
+            secrets=tuple(filter(None, (credentials.partition(":")[2], *_PASSWORD_OPTION.findall(url)))),
+        )
+
+    def explain(self, error: Exception) -> str:
+        """libpq repeats whatever it cannot parse."""
+        line = str(error).strip().partition("\n")[0]
+        for secret in self.secrets:
+            line = line.replace(secret, "...")
+        return line
