@@ -12,6 +12,7 @@ from tallyboard.board.session import Session
 from tallyboard.kernel import Caller, Context, Decision, Refusal, receipts
 from tallyboard.kernel.clock import Clock
 from tallyboard.policies import access
+from tallyboard.projections.agents import JOINED
 
 
 @dataclass
@@ -96,6 +97,6 @@ class Call:
             for notice in ctx.extensions(NOTICES):
                 reply.head.update(notice(ctx))
             # Nobody else would know which name the claim is under.
-            if self.agent == self.session.made_up and ctx.written:
+            if self.agent == self.session.made_up and any(event.type == JOINED.name for event in ctx.written):
                 reply.head.setdefault("agent", self.agent)
         return Answer(reply, refusal, getattr(self.arguments, "budget_tokens", None))

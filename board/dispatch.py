@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.call import Call
 from tallyboard.board.files.locate import Place
-from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies
+from tallyboard.board.operation import OPERATIONS, Command, Operation, Supplies
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.session import Session
 from tallyboard.board.waiting import Waiting
@@ -147,8 +147,8 @@ class Dispatcher:
         return answer
 
     async def _try(self, call: Call) -> Answer:
-        if not isinstance(call.operation, Query):
-            return await self.kernel.write(call)
+        if isinstance(call.operation, Command):
+            return await (self.kernel.reconfigure if call.operation.reconfigures else self.kernel.write)(call)
         read = self.kernel.read if call.operation.catches_up else self.kernel.peek
         answer = await read(call.read, call.admit)
         await self._record(call, answer.refusal)

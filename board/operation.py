@@ -83,6 +83,8 @@ class Command(_Operation[W]):
     answer: Callable[[Context, Any, Any], Reply]
     # Work on the store's files after the commit, without which the command has not succeeded.
     complete: Callable[[Store], None] | None = None
+    # Whether it changes settings.
+    reconfigures: bool = False
     # Whether it can undo or take away what others did.
     destructive: bool = False
     # Whether repeating it changes nothing more.

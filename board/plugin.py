@@ -7,7 +7,10 @@ from tallyboard.board.render.brief import Section
 from tallyboard.board.render.parts import Rows, Text
 from tallyboard.board.render.reply import Pager, Reply
 from tallyboard.policies.tasks.claiming import OBJECTIONS
-from tallyboard.policies.tasks.releasing import COMPLETION
+from tallyboard.policies.tasks.releasing import COMPLETION, Release
+from tallyboard.projections.entries import events as entry_events
+from tallyboard.projections.tasks import events as task_events
+from tallyboard.projections.tasks.queries import Task
 
 __all__ = [
     "BRIEF",
@@ -23,12 +26,16 @@ __all__ = [
     "Pager",
     "Query",
     "ReadArguments",
+    "Release",
     "Reply",
     "Rows",
     "Section",
     "Supplies",
+    "Task",
     "Text",
     "View",
     "Wait",
     "WriteArguments",
+    "entry_events",
+    "task_events",
 ]

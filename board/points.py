@@ -10,10 +10,11 @@ from tallyboard.projections.tasks.queries import Task
 
 
 class View(NamedTuple):
-    """A value of `status view=`. It is handed the arguments of `status`."""
+    """A value of `status view=`. It is handed the arguments of `status`, and heeds those in `filters`."""
 
     name: str
     answer: Callable[[Context, Any], Reply]
+    filters: tuple[str, ...] = ()
 
 
 class Wait(NamedTuple):

@@ -218,6 +218,7 @@ class Waited(Reply, total=False):
     counts: dict[str, int]
     events: list[Event]
     more: bool
+    drained: bool
     unfinished: int
     stuck: list[Task]
 

@@ -81,6 +81,11 @@ def lost(ctx: Context) -> list[str]:
     ]
 
 
+def confirmed(ctx: Context) -> list[str]:
+    """The resources, won while parked, that this very call has confirmed."""
+    return [str(e.about) for e in ctx.written if e.type == leases.RENEWED.name and e.data.get("confirmed")]
+
+
 def _half_gone(ctx: Context, lease: Lease) -> bool:
     return 2 * (lease.deadline_ms - ctx.now_ms) <= lease.ttl_ms
 

@@ -49,7 +49,7 @@ def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = 
             "Give a folder or a postgresql:// URL.",
         )
     if location:
-        return str((place.folder / os.path.expanduser(location)).resolve())
+        return os.path.realpath(place.folder / os.path.expanduser(location))
     if place.checkout is not None:
         return str(place.checkout.common_dir / _IN_GIT)
     if create != "always":

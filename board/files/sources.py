@@ -10,11 +10,10 @@ from pathlib import Path
 from tallyboard.board.files.git import Checkout, find_checkout
 from tallyboard.board.files.locate import Place
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.limits import MIB
+from tallyboard.kernel.limits import FILE_BYTES, MIB
 from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.stores import is_postgres
 
-FILE_BYTES = 256 * MIB
 _PATH_CHARS = 4096
 
 _PRIVATE_FOLDERS = frozenset({".git", ".tallyboard"})

@@ -31,9 +31,7 @@ class GitFields(Fields):
 class _Located(WriteArguments):
     UNLISTED = WriteArguments.UNLISTED | {"git"}
 
-    git: GitFields | None = Field(
-        None, description="Where the work is. Filled in for callers on this machine."
-    )
+    git: GitFields | None = Field(None, description="Where the work is. Filled in, except over HTTP.")
 
     def git_facts(self) -> Git | None:
         return (
@@ -47,7 +45,9 @@ class ClaimArguments(_Located):
     id: values.Id | None = Field(None, description="One task. Your own is renewed.")
     topic: values.TopicPattern | None = Field(None, description="Only tasks in this topic or pattern.")
     labels: values.Labels = Field([], description="Only tasks with all of these.")
-    ttl_s: values.Lifetime | None = Field(None, description="How long the claim lasts without a call.")
+    ttl_s: values.Lifetime | None = Field(
+        None, description="How long the claim lasts. A call in its second half renews it."
+    )
     wait_s: values.Patience = Field(0, description="Park this long for work to appear.")
     progress: values.Note | None = Field(None, description="A note that the next holder receives.")
 
@@ -95,20 +95,24 @@ async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> R
 
 def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
     task = lookup.visible(ctx, claim["id"])
+    # A retry with a key gets the first outcome, but not a claim that has ended since.
+    lease = next(
+        (one for one in leases.on(ctx.view, queries.resource(task.id)) if one.fence == claim["fence"]), None
+    )
     fields = {
         "id": task.id,
         "title": queries.title(ctx.view, task),
         "fence": claim["fence"],
         "attempt": claim["attempt"],
-        "expires_in_s": ctx.seconds_until(claim["deadline_ms"]),
+        "expires_in_s": ctx.seconds_until(lease.deadline_ms) if lease else 0,
     }
     head: dict[str, Any] = {"task": fields}
     if claim.get("already_held"):
         fields["already_held"] = True
-    if claim.get("provisional"):
+    if lease and lease.provisional:
         head["confirm"] = "Call claim_task with this id now, or the claim lapses."
     pager = Pager(None, asked.budget_tokens)
-    if claiming.gets_handover(asked.request, claim):
+    if not claim.get("knows_task"):
         handover(ctx, task, pager)
     return pager.reply(head, page_with="status id")
 
@@ -118,9 +122,9 @@ def _notices(ctx: Context) -> dict[str, Any]:
     if lost := lease_rules.lost(ctx):
         notices["lost"] = [resource.partition(":")[2] for resource in lost]
     # The caller may have given up on the call that won this claim, and not know of it.
-    confirmed = [e.about for e in ctx.written if e.type == leases.RENEWED.name and e.data.get("confirmed")]
+    confirmed = lease_rules.confirmed(ctx)
     if confirmed and ctx.caller.operation not in (CLAIM.name, RELEASE.name):
-        notices["holding"] = [str(resource).partition(":")[2] for resource in confirmed]
+        notices["holding"] = [resource.partition(":")[2] for resource in confirmed]
     return notices
 
 

@@ -89,9 +89,13 @@ class Interest(NamedTuple):
 
 
 def position(ctx: Context, after: str) -> int:
-    if after.isascii() and after.isdecimal() and int(after) <= ctx.head.seq:
-        return int(after)
-    return journal.position(ctx.view, after)
+    if not (after.isascii() and after.isdecimal()):
+        return journal.position(ctx.view, after)
+    if int(after) > ctx.head.seq:
+        raise Refusal(
+            "invalid", f"Position {after} is past this journal's end. Give an earlier one, or a cursor."
+        )
+    return int(after)
 
 
 def shown(event: Event[Any]) -> dict[str, Any]:

@@ -72,6 +72,7 @@ SET_CONFIG = Command(
     tool_sets=(),
     policy="kernel",
     decide=_set,
+    reconfigures=True,
     answer=lambda ctx, arguments, value: Reply({"name": arguments.name, "value": value}),
 )
 

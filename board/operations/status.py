@@ -71,6 +71,15 @@ def _status(ctx: Context, arguments: StatusArguments) -> Reply:
         raise Refusal(
             "invalid", f"view must be one of {', '.join(sorted(views))}, not {quote(arguments.view)}."
         )
+    unused = arguments.model_fields_set - {
+        "view",
+        *ReadArguments.model_fields,
+        *views[arguments.view].filters,
+    }
+    if unused:
+        raise Refusal(
+            "invalid", f"view {arguments.view} takes no {', '.join(sorted(unused))}. Leave that out."
+        )
     return views[arguments.view].answer(ctx, arguments)
 
 
@@ -166,4 +175,7 @@ STATUS = Query(
     answer=_status,
 )
 
-PROVIDES = (OPERATIONS.provide(STATUS), VIEWS.provide(View("tasks", _tasks)))
+PROVIDES = (
+    OPERATIONS.provide(STATUS),
+    VIEWS.provide(View("tasks", _tasks, ("id", "state", "topic", "since"))),
+)

@@ -47,6 +47,10 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
     for name in names:
         if name not in kinds:
             raise Refusal("invalid", f"until takes {', '.join(sorted(kinds))}, not {quote(name)}.")
+    if arguments.ids and not {"finished", "change"} & set(names):
+        raise Refusal(
+            "invalid", "ids go with until finished or change. To wait for one task, use claim_task."
+        )
     if arguments.cursor is not None:
         since = journal.position(ctx.view, arguments.cursor)
     else:
@@ -55,6 +59,8 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
     reply = next(filter(None, (check(ctx) for check in checks)), None)
     if reply is None:
         reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(check(later) for check in checks))
+        if "task" in names and outlook.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
+            reply.head["drained"] = True
         if "finished" in names:
             _say_what_is_left(ctx, arguments, reply)
     reply.head.setdefault("cursor", ctx.head.cursor)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from tallyboard.board.render.parts import Part, Rows, Text
+from tallyboard.board.render.parts import Part, Rows, Text, label
 from tallyboard.kernel import Context, Refusal, artifacts
 from tallyboard.kernel.artifacts import Artifact
 from tallyboard.kernel.refusal import quote

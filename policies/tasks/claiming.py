@@ -36,49 +36,43 @@ class Claim(TypedDict):
     id: str
     fence: int
     attempt: int
-    deadline_ms: int
     already_held: NotRequired[bool]
-    provisional: NotRequired[bool]
+    knows_task: NotRequired[bool]
 
 
 def claim(ctx: Context, request: Request) -> Decision[Claim]:
     selection = selection_of(ctx, request.topic, request.labels)
     lease = _own(ctx, request.id)
+    if request.progress is not None and request.id is None and len(own := held(ctx)) > 1:
+        names = listing(one.name for one in own)
+        raise Refusal(
+            "invalid", f"You hold {names}. Give the id of the task that the progress note is about."
+        )
+    # Whoever confirms a claim by its id, or reports progress, has the hand-over and would pay for it again.
+    knows_task = lease is not None and bool(
+        request.progress or (request.id and lease.resource in lease_rules.confirmed(ctx))
+    )
     if lease is not None:
         # A second parked call shows no more than the first that the agent is still there.
         if ctx.caller.heard:
             yield from lease_rules.renew(ctx, lease, request.ttl_ms)
-            lease = leases.on(ctx.view, lease.resource)[0]
         task = queries.get(ctx.view, lease.name)
-        result = Claim(
-            id=task.id,
-            fence=lease.fence,
-            attempt=task.spent + 1,
-            deadline_ms=lease.deadline_ms,
-            already_held=True,
-        )
-        provisional = bool(lease.provisional)
+        result = Claim(id=task.id, fence=lease.fence, attempt=task.spent + 1, already_held=True)
     else:
         task = _choose(ctx, request, selection)
         resumed = _may_resume(ctx, task)
         attempt = task.spent if resumed else task.spent + 1
         terms = lease_rules.terms(ctx, request.ttl_ms)
         yield draft(events.CLAIMED, task, attempt=attempt, resumed=resumed or None, git=request.git, **terms)
-        result = Claim(id=task.id, fence=terms["fence"], attempt=attempt, deadline_ms=terms["deadline_ms"])
-        provisional = "provisional" in terms
-    if provisional:
-        result["provisional"] = True
+        result = Claim(id=task.id, fence=terms["fence"], attempt=attempt)
     if request.progress not in (None, journal.words(ctx.view, task.progress_seq, "progress")):
         yield draft(events.PROGRESSED, task, {"progress": request.progress or ""}, fence=result["fence"])
-    if gets_handover(request, result):
+    if knows_task:
+        result["knows_task"] = True
+    else:
         for record in ctx.extensions(HANDED_OVER):
             yield from record(ctx, task, result["fence"])
     return result
-
-
-def gets_handover(request: Request, claim: Claim) -> bool:
-    """A holder that reports progress has the hand-over already, and would pay for it again."""
-    return not (claim.get("already_held") and request.progress)
 
 
 def selection_of(ctx: Context, topic: str | None, labels: Sequence[str] = ()) -> Selection:

@@ -17,7 +17,7 @@ from tallyboard.projections.tasks.queries import Attempt, Task
 Outcome = Literal["done", "failed", "returned", "blocked"]
 
 BACKOFF = Setting.integer(
-    "tasks.backoff_s", 5, 0, 3600, "The pause after a task's first failure. It doubles, up to 64 times."
+    "tasks.backoff_s", 5, 0, 3600, "The pause after a task's first failure. It doubles, six times at most."
 )
 SKIP = Setting.integer(
     "tasks.skip_returned_s",

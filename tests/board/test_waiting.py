@@ -73,7 +73,12 @@ async def test_a_parked_claim_wakes_for_an_expiry_and_for_a_delay(world):
 async def test_a_wait_that_runs_out_says_so(world):
     ann = world.agent("ann")
     assert (await ann.claim_task(wait_s=0.01))["error"] == "none_ready"
-    assert await ann.wait(timeout_s=0.01) == {"ok": True, "reason": "deadline", "cursor": await world.head()}
+    assert await ann.wait(timeout_s=0.01) == {
+        "ok": True,
+        "reason": "deadline",
+        "drained": True,
+        "cursor": await world.head(),
+    }
 
 
 async def test_revoking_a_token_ends_its_parked_call(world):
@@ -140,3 +145,17 @@ async def test_following_changes_by_cursor_misses_and_repeats_nothing(world):
         cursor = reply["cursor"]
         seen += [event["seq"] for event in reply["events"]]
     assert seen == [event.seq for event in await world.events("task.added", "task.ready")]
+
+
+async def test_confirming_a_claim_does_not_cost_its_hand_over_again(world):
+    ann = world.agent("ann")
+    waiter = await world.parked(ann.claim_task(wait_s=50))
+    await world.add("a", body="long")
+    assert (await waiter)["task"]["body"] == "long"
+    confirmed = await ann.claim_task(id="a")
+    assert (confirmed["task"]["expires_in_s"], "body" in confirmed["task"], "confirm" in confirmed) == (
+        1800,
+        False,
+        False,
+    )
+    assert (await ann.take(id="a"))["body"] == "long"

@@ -167,3 +167,21 @@ async def test_finishing_another_task_ends_the_skip(world):
     ann = world.agent("ann")
     await ann.do(outcome="returned")
     assert [await ann.do(), await ann.do()] == ["b", "a"]
+
+
+async def test_with_several_tasks_held_a_progress_note_needs_its_id(world):
+    await world.add("a", "b")
+    ann = world.agent("ann")
+    await ann.take(id="a")
+    await ann.take(id="b")
+    assert "You hold a, b" in (await ann.claim_task(progress="which?"))["message"]
+    assert await world.events("task.progressed") == []
+
+
+async def test_a_retry_with_a_key_does_not_pass_an_ended_claim_off_as_live(world):
+    await world.add("a")
+    ann = world.agent("ann")
+    first = await ann.take(key="k")
+    await world.lead.edit_task(id="a", state="open")
+    again = await ann.claim_task(key="k")
+    assert (again["task"], again["lost"]) == (first | {"expires_in_s": 0}, ["a"])

@@ -3,11 +3,9 @@
 import json
 import re
 import socket
-import sys
 from pathlib import Path
 
 import click
-import pytest
 
 from tallyboard.transports.cli import tallyboard
 
@@ -232,7 +230,6 @@ def test_a_mistake_gets_its_cause_and_changes_nothing(cli):
     assert (cli("head"), set(Path().iterdir())) == (head, files)
 
 
-@pytest.mark.xfail(sys.version_info < (3, 13), reason="locate lets resolve's RuntimeError out", strict=True)
 def test_a_board_behind_a_loop_of_links_is_refused(bare_cli):
     Path("loop").symlink_to("loop")
     result = bare_cli.run("status", "--board", "loop")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from tallyboard.transports.cli import access, audit, board, journal, servers, tasks
+from tallyboard.transports.cli import access, audit, board, journal, notes, servers, tasks
 
 
 @click.group(
@@ -17,6 +17,7 @@ from tallyboard.transports.cli import access, audit, board, journal, servers, ta
         *servers.COMMANDS,
         *access.COMMANDS,
         *tasks.COMMANDS,
+        *notes.COMMANDS,
         *journal.COMMANDS,
         *audit.COMMANDS,
     ],

@@ -1,18 +1,14 @@
 """`export`, `verify`, `replay`, `rebuild` and `state`. Most go to the store, which may be damaged."""
 
-import os
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
-from typing import BinaryIO
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import click
 
 from tallyboard.board.files.locate import locate
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import Context, Refusal, erasure, journal, limits, schema
+from tallyboard.kernel import Context, erasure, journal, limits, schema
 from tallyboard.kernel.audit.export import export as write_export
 from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.audit.state import state as dump_state
@@ -20,7 +16,7 @@ from tallyboard.kernel.audit.verify import Verified, verify_board, verify_export
 from tallyboard.kernel.storage import Store, no_board
 from tallyboard.kernel.stores import open_store
 from tallyboard.policies import access
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _against = click.option(
@@ -45,42 +41,6 @@ async def _store(run: Invocation, right: access.Right) -> AsyncIterator[Store]:
         await store.close()
 
 
-@contextmanager
-def _reading(path: str) -> Iterator[BinaryIO]:
-    try:
-        file = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise Refusal(
-            "not_found", f"Cannot read {path}: {error.strerror}. Name a file that `export` wrote."
-        ) from None
-    with file:
-        yield file
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """An export that fails leaves the previous one as it was."""
-    if os.path.lexists(path) and not path.is_file():
-        with path.open("wb") as device:
-            yield device
-        return
-    try:
-        fd, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    except OSError as error:
-        raise Refusal(
-            "invalid", f"Cannot write in {path.parent}: {error.strerror}. Choose another --out."
-        ) from None
-    try:
-        with open(fd, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(fd)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
-
-
 @command()
 @click.option("--out", type=click.Path(dir_okay=False, allow_dash=True), help="Default: standard output.")
 async def export(run: Invocation, out: str | None) -> None:
@@ -90,10 +50,7 @@ async def export(run: Invocation, out: str | None) -> None:
             await write_export(store, sys.stdout.buffer)
             sys.stdout.buffer.flush()
             return
-        path = Path(out if out.startswith("/dev/") else os.path.realpath(out))
-        if str(path.parent) == store.location and path.name.startswith(("board.db", "write.")):
-            raise Refusal("invalid", f"{path} is one of the board's own files. Choose another --out.")
-        with _replacing(path) as file:
+        with files.replacing(out, store.location) as file:
             cursor = await write_export(store, file)
     run.show({"ok": True, "cursor": cursor, "out": out}, f"Exported the journal up to {cursor} to {out}")
 
@@ -113,7 +70,7 @@ async def verify(run: Invocation, file: str | None, against: str | None, deep: b
     code = catalog() if deep else None
     with output.progress_bar("Replaying") as progress:
         if file is not None:
-            with _reading(file) as stream:
+            with files.reading(file) as stream:
                 found = verify_export(stream, against, code, progress)
         else:
             async with _store(run, "audit") as store:
@@ -129,7 +86,7 @@ async def verify(run: Invocation, file: str | None, against: str | None, deep: b
 @_against
 async def replay(run: Invocation, file: str, into: str, against: str | None) -> None:
     """Make a new board from an export, verifying it on the way."""
-    with _reading(file) as stream, output.progress_bar("Replaying") as progress:
+    with files.reading(file) as stream, output.progress_bar("Replaying") as progress:
         store = open_store(locate(into or ".", run.place), create=True, clock=run.clock)
         try:
             found = restore(stream, store, catalog(), against, progress)
@@ -171,4 +128,16 @@ async def state(run: Invocation) -> None:
         await dispatcher.kernel.peek(write, run.session().authenticate)
 
 
-COMMANDS = (export, verify, replay, rebuild, state)
+@command()
+@click.argument("seqs", metavar="SEQ...", nargs=-1, required=True, type=click.IntRange(1))
+@click.option("--reason", required=True, help="Why, for the auditor.")
+async def erase(run: Invocation, seqs: tuple[int, ...], reason: str) -> None:
+    """Remove the free text of events from the board and its files. The chain still verifies."""
+    reply = await run.ask("erase", seqs=seqs, reason=reason)
+    run.show(
+        reply,
+        "Erased. Exports and backups made before now still hold the text; if it was a secret, replace it.",
+    )
+
+
+COMMANDS = (erase, export, verify, replay, rebuild, state)

@@ -1,7 +1,6 @@
 """`note` and `brief`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,11 +8,12 @@ import orjson
 
 from tallyboard.board.files import bodies
 from tallyboard.board.operations.finding import DETAIL_COLUMNS
+from tallyboard.board.render.text import tsv
 from tallyboard.kernel import Context, limits
 from tallyboard.policies import entries
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries.queries import Version
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
@@ -42,7 +42,7 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
     """Write an entry at URI, which is topic/kind/name."""
     if text is not None and body is not None:
         raise click.UsageError("Give the body once: as BODY or with --body.")
-    body = output.given_text(text if body is None else body)
+    body = files.given_text(text if body is None else body)
     reply = await run.ask("update_state", body=body, **arguments)
     if "not_entries" in reply:
         output.warn(f"Kept as plain sources, since they name no entry: {', '.join(reply['not_entries'])}")
@@ -94,7 +94,7 @@ def _print_entry(entry: dict[str, Any]) -> None:
         output.block("\n" + orjson.dumps(picked, option=orjson.OPT_INDENT_2).decode())
     if rows:
         output.block("")
-        output.table(list(dict.fromkeys(name for row in rows for name in row)), rows, as_written=True)
+        output.block(tsv(list(dict.fromkeys(name for row in rows for name in row)), rows))
 
 
 async def _save(run: Invocation, uri: str, out: str) -> None:
@@ -105,7 +105,7 @@ async def _save(run: Invocation, uri: str, out: str) -> None:
         version = await dispatcher.kernel.peek(find, run.session().authenticate)
         chunks = bodies.read_bytes(dispatcher.kernel.store, version)
         if out != "-":
-            with output.replacing(Path(out), dispatcher.kernel.store.location) as file:
+            with files.replacing(out, dispatcher.kernel.store.location) as file:
                 file.writelines(chunks)
             run.show(
                 {"ok": True, "uri": version.uri, "version": version.version},

@@ -81,7 +81,7 @@ def span(seconds: int) -> str:
 
 
 def _heading(column: str) -> str:
-    return {"priority": "PRI", "seen_s": "SEEN", "expires_in_s": "LEFT"}.get(
+    return {"priority": "PRI", "seen_s": "SEEN", "age_s": "AGE", "expires_in_s": "LEFT"}.get(
         column, column.upper().replace("_", " ")
     )
 

@@ -1,14 +1,12 @@
 """`status` and `task`."""
 
-import sys
 from typing import Any
 
 import click
 
 from tallyboard.board.operations.status import COLUMNS
-from tallyboard.kernel import limits
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Duration, Invocation, command
 
 _STATUS_ROWS = 30
@@ -103,8 +101,7 @@ async def show(run: Invocation, task_id: str) -> None:
 @click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
 async def add(run: Invocation, **task: Any) -> None:
     """Add a task and print its id."""
-    if task["body"] == "-":
-        task["body"] = sys.stdin.buffer.read(2 * limits.BODY_BYTES).decode(errors="surrogateescape")
+    task["body"] = files.given_text(task["body"])
     reply = await run.ask("add_tasks", tasks=[task])
     run.show(reply, reply["ids"][0])
 

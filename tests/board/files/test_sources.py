@@ -7,8 +7,9 @@ import pytest
 from tallyboard.board.files import sources
 from tallyboard.board.files.git import find_checkout
 from tallyboard.board.files.locate import Place
-from tallyboard.board.files.sources import FILE_BYTES, open_source
+from tallyboard.board.files.sources import open_source
 from tallyboard.kernel import Refusal
+from tallyboard.kernel.limits import FILE_BYTES
 
 
 def git(folder, *arguments):

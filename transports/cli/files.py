@@ -1,0 +1,57 @@
+"""The files and the standard input that commands are pointed at."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tallyboard.kernel import Refusal, limits
+
+
+def given_text(text: str | None) -> str | None:
+    """`-` stands for standard input. What is too long or not UTF-8 is left for the operation to refuse."""
+    if text != "-":
+        return text
+    return sys.stdin.buffer.read(2 * limits.BODY_BYTES).decode(errors="surrogateescape")
+
+
+@contextmanager
+def reading(path: str) -> Iterator[BinaryIO]:
+    try:
+        file = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise Refusal(
+            "not_found", f"Cannot read {path}: {error.strerror}. Name a file that `export` wrote."
+        ) from None
+    with file:
+        yield file
+
+
+@contextmanager
+def replacing(out: str, board: str) -> Iterator[BinaryIO]:
+    """A write that fails leaves the previous file as it was."""
+    path = Path(out if out.startswith("/dev/") else os.path.realpath(out))
+    if str(path.parent) == board and path.name.startswith(("board.db", "write.")):
+        raise Refusal("invalid", f"{path} is one of the board's own files. Choose another --out.")
+    if os.path.lexists(path) and not path.is_file():
+        with path.open("wb") as device:
+            yield device
+        return
+    try:
+        fd, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    except OSError as error:
+        raise Refusal(
+            "invalid", f"Cannot write in {path.parent}: {error.strerror}. Choose another --out."
+        ) from None
+    try:
+        with open(fd, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(fd)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise
