@@ -20,13 +20,14 @@ _TABLES = (
         parent TEXT, author TEXT NOT NULL, extras TEXT, max_attempts INTEGER NOT NULL, spent INTEGER NOT NULL,
         resumes INTEGER NOT NULL, resumable TEXT, not_before_ms INTEGER, parked INTEGER NOT NULL, holder TEXT,
         fence INTEGER, title_seq INTEGER NOT NULL, body_seq INTEGER, progress_seq INTEGER,
-        changed_seq INTEGER NOT NULL""",
+        changed_seq INTEGER NOT NULL, done_seq INTEGER""",
         key="id",
         indexes=(
             "(state, assignee, rank)",
             "(state, topic, assignee, rank)",
             "(not_before_ms) WHERE not_before_ms IS NOT NULL",
-            "(state, changed_seq) WHERE state = 'done'",
+            # With a condition on `state`, SQLite would plan every query that binds a state anew.
+            "(done_seq) WHERE done_seq IS NOT NULL",
         ),
     ),
     Table(
@@ -102,6 +103,8 @@ def _move(db: Db, event: Event[Any], **changes: Any) -> Task:
     sources, target = events.LIFE_CYCLE[_KINDS[event.type]]
     if task.state not in sources:
         raise ValueError(f"{event.type} cannot happen to a task that is {task.state}")
+    if "done" in (task.state, target):
+        changes["done_seq"] = event.seq if target == "done" else None
     _change(db, task, event, state=target, **changes)
     return task
 
@@ -139,6 +142,7 @@ def _added(db: Db, event: Event[events.Added]) -> None:
         body_seq=event.seq,
         progress_seq=None,
         changed_seq=event.seq,
+        done_seq=None,
     )
     db.run(f"INSERT INTO tasks VALUES ({marks(len(task))})", *task)
     db.run(f"INSERT INTO task_counts VALUES (?, ?, ?, 1) {_COUNT}", task.state, task.topic, task.assignee)

@@ -53,6 +53,7 @@ class Task(NamedTuple):
     body_seq: int | None
     progress_seq: int | None
     changed_seq: int
+    done_seq: int | None
 
     @property
     def priority(self) -> int:

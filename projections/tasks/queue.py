@@ -99,7 +99,7 @@ def count_before(view: View, state: State, topics: Topics, rank: int) -> int:
 def latest_done(view: View, topics: Topics, limit: int) -> list[Task]:
     # The expression keeps the planner off the topic's index, with which it would sort every finished task.
     condition, params = topics.sql("(topic || '')")
-    sql = f"{SELECT} WHERE state = 'done' AND {condition} ORDER BY changed_seq DESC LIMIT ?"
+    sql = f"{SELECT} WHERE done_seq IS NOT NULL AND {condition} ORDER BY done_seq DESC LIMIT ?"
     return [Task(*row) for row in view.all(sql, *params, limit)]
 
 
