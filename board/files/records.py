@@ -3,17 +3,18 @@
 Each reads the body to its end, because its hash is checked after the last chunk.
 """
 
+import threading
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from tallyboard.board.files import delimited, values
 from tallyboard.board.files.dotted import MISSING, follow
 from tallyboard.board.files.lines import LINE_CHARS, blocks, peek, pieces
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.limits import MIB, REFERENCE_CHARS
+from tallyboard.kernel.limits import KIB, MIB, REFERENCE_CHARS
 from tallyboard.kernel.refusal import listing, quote, suggest
 
 _EXCERPT_CHARS = 400
@@ -21,6 +22,10 @@ _EXCERPT_CHARS = 400
 _PAGE_CHARS = 2 * MIB
 # Fields may overlap, so together they can be many times the body.
 _PICKED_CHARS = 2 * values.DOCUMENT_CHARS
+# Parsed, this much JSON takes a few megabytes at most.
+_SMALL_JSON_CHARS = 128 * KIB
+
+_parsing = threading.Lock()
 
 
 class Table(NamedTuple):
@@ -39,12 +44,22 @@ def _reading(text: Callable[[], Iterable[str]]) -> Iterator[tuple[str, Iterator[
         deque(stream, maxlen=0)
 
 
+def _turn_to_parse(head: str) -> AbstractContextManager[object]:
+    """A parsed document can take 150 MB, so a process holds one at a time. Small ones do not queue."""
+    return _parsing if len(head) > _SMALL_JSON_CHARS else nullcontext()
+
+
 def pick_fields(text: Callable[[], Iterable[str]], fields: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     """Values by dotted path, and the paths not found. JSON Lines count as a list."""
-    with _reading(text) as (head, stream):
-        body = values.whole(stream)
-    document = list(values.each_line(pieces([body]))) if values.is_json_lines(head) else values.parse(body)
-    del body
+    with _reading(text) as (head, stream), _turn_to_parse(head):
+        return _picked(_document(head, values.whole(stream)), fields)
+
+
+def _document(head: str, body: str) -> Any:
+    return list(values.each_line(pieces([body]))) if values.is_json_lines(head) else values.parse(body)
+
+
+def _picked(document: Any, fields: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     found, missing, chars = {}, [], 0
     for field in dict.fromkeys(fields):
         if (value := follow(document, field)) is MISSING:
@@ -74,7 +89,8 @@ def as_table(text: Callable[[], Iterable[str]], fields: Sequence[str], offset: i
         if values.is_json_lines(head):
             return _from_records(values.each_line(stream), fields, page)
         if values.looks_like_json(head):
-            return _from_records(*_records_in(values.parse(values.whole(stream)), fields), page)
+            with _turn_to_parse(head):
+                return _from_records(*_records_in(values.parse(values.whole(stream)), fields), page)
         return _from_cells(delimited.read_rows(stream, _layout(head[: delimited.SAMPLE_CHARS])), fields, page)
 
 

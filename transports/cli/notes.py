@@ -1,12 +1,15 @@
 """`note` and `brief`."""
 
 import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import click
 import orjson
 
-from tallyboard.board.files import bodies
+from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.files import bodies, records
 from tallyboard.board.operations.finding import DETAIL_COLUMNS
 from tallyboard.board.render.text import tsv
 from tallyboard.kernel import Context, limits
@@ -75,13 +78,32 @@ async def get(run: Invocation, uri: str, out: str | None, **how: Any) -> None:
     async with run.open() as dispatcher:
         page = await run.ask_on(dispatcher, "get_state", arguments)
         entry = page["entries"][0]
-        while "next_page" in page:
-            page = await run.ask_on(dispatcher, "get_state", arguments | {"page": page["next_page"]})
-            for key in {"body", "rows", "lines", "fields"} & entry.keys():
-                entry[key] += page["entries"][0][key]
-    if isinstance(entry.get("fields"), str):
-        entry["fields"] = orjson.loads(entry["fields"])
+        if "next_page" in page or "shortened" in page:
+            version = await _version(run, dispatcher, f"{entry['uri']}@{entry['version']}")
+            entry |= _uncut(partial(bodies.read, dispatcher.kernel.store, version), entry, **how)
     run.show({"ok": True, "entries": [entry]}, lambda: _print_entry(dict(entry)))
+
+
+def _uncut(
+    text: Callable[[], Iterable[str]],
+    entry: dict[str, Any],
+    mode: str | None,
+    fields: Sequence[str],
+    find: str | None,
+) -> dict[str, Any]:
+    """A person has no budget, and each page of a reply would cost a pass over the whole body."""
+    if find:
+        return {"lines": records.find_lines(text, find, 0, sys.maxsize)[0]}
+    if mode == "table":
+        rows: list[dict[str, Any]] = []
+        while True:
+            table = records.as_table(text, fields, len(rows), sys.maxsize)
+            rows += table.rows
+            if len(rows) == table.total:
+                return {"rows": rows}
+    if fields:
+        return {"fields": records.pick_fields(text, fields)[0]}
+    return {"body": "".join(text())} if "body" in entry else {}
 
 
 def _print_entry(entry: dict[str, Any]) -> None:
@@ -97,12 +119,16 @@ def _print_entry(entry: dict[str, Any]) -> None:
         output.block(tsv(list(dict.fromkeys(name for row in rows for name in row)), rows))
 
 
-async def _save(run: Invocation, uri: str, out: str) -> None:
+async def _version(run: Invocation, dispatcher: Dispatcher, uri: str) -> Version:
     def find(ctx: Context) -> Version:
         return entries.visible(ctx, address.parse(uri))
 
+    return await dispatcher.kernel.peek(find, run.session().authenticate)
+
+
+async def _save(run: Invocation, uri: str, out: str) -> None:
     async with run.open() as dispatcher:
-        version = await dispatcher.kernel.peek(find, run.session().authenticate)
+        version = await _version(run, dispatcher, uri)
         chunks = bodies.read_bytes(dispatcher.kernel.store, version)
         if out != "-":
             with files.replacing(out, dispatcher.kernel.store.location) as file:
@@ -112,7 +138,7 @@ async def _save(run: Invocation, uri: str, out: str) -> None:
                 f"Saved {version.address} to {out}",
             )
         elif sys.stdout.isatty():
-            raise click.UsageError("The exact bytes could steer a terminal. Pipe them, or leave --out out.")
+            raise click.UsageError("The exact bytes could steer a terminal. Pipe them, or name a file.")
         else:
             sys.stdout.buffer.writelines(chunks)
 
