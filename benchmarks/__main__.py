@@ -6,12 +6,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
-from benchmarks import backlog, report, throughput
-from benchmarks.row import Invalid, Result
+from benchmarks import backlog, brief, ingest, report, savings, scale, throughput
+from benchmarks.row import Figure, Invalid, Result
 
-ROWS = throughput.ROWS | backlog.ROWS
+ROWS = throughput.ROWS | backlog.ROWS | brief.ROWS | savings.ROWS | ingest.ROWS | scale.ROWS
 
 
 def main() -> int | str:
@@ -31,7 +30,7 @@ def main() -> int | str:
     print(
         "A huey job is dequeue, run and store the result, with no claim, chain or access check.", flush=True
     )
-    results: list[Result] = []
+    results: list[Result | Figure] = []
     for name in options.rows or ROWS:
         began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="tallyboard-bench-") as folder:
@@ -39,10 +38,9 @@ def main() -> int | str:
                 found = ROWS[name](Path(folder), options.rounds)
             except Invalid as fault:
                 return f"{name} is not a valid measurement: {fault}."
-        ratios = ", ".join(f"{median(result.ratios):.2f}" for result in found)
-        print(f"{name}: {ratios} (took {time.monotonic() - began:.0f} s)", file=sys.stderr)
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
         results += found
-    print(f"\n{report.table(results)}")
+    print(f"\n{report.tables(results)}")
     return 0
 
 
