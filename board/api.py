@@ -71,6 +71,7 @@ class Board:
         id: str | None = None,
         state: str | None = None,
         topic: str | None = None,
+        path: str | None = None,
         since: str | None = None,
         budget_tokens: int | None = None,
         page: str | None = None,
@@ -207,6 +208,64 @@ class Board:
     ) -> replies.Linked:
         return await self._ask("link_state", replies.Linked, locals())
 
+    async def claim_paths(
+        self,
+        paths: str | Sequence[str],
+        *,
+        shared: bool | None = None,
+        reason: str | None = None,
+        ttl_s: float | None = None,
+        wait_s: float | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.PathsClaimed:
+        return await self._ask("claim_paths", replies.PathsClaimed, locals())
+
+    async def release_paths(
+        self, paths: str | Sequence[str] | None = None, *, key: str | None = None, agent: str | None = None
+    ) -> replies.PathsReleased:
+        return await self._ask("release_paths", replies.PathsReleased, locals())
+
+    async def say(
+        self,
+        body: str,
+        *,
+        to: str | Sequence[str] | None = None,
+        cc: str | Sequence[str] | None = None,
+        bcc: str | Sequence[str] | None = None,
+        subject: str | None = None,
+        thread: str | None = None,
+        reply_to: str | None = None,
+        need_ack: bool | None = None,
+        charter: str | None = None,
+        turns: int | None = None,
+        off_topic: str | None = None,
+        close: bool | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Said:
+        return await self._ask("say", replies.Said, locals())
+
+    async def read_mail(
+        self,
+        thread: str | None = None,
+        *,
+        budget_tokens: int | None = None,
+        page: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Mail:
+        return await self._ask("read_mail", replies.Mail, locals())
+
+    async def ack_mail(
+        self,
+        ids: str | Sequence[str],
+        mark: Literal["acknowledged", "read"] | None = None,
+        *,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Reply:
+        return await self._ask("ack_mail", replies.Reply, locals())
+
     async def events(
         self,
         after: str | None = None,
@@ -241,7 +300,8 @@ class Board:
     async def _ask(self, tool: str, shape: type[R], given: dict[str, Any]) -> R:
         arguments = {name: value for name, value in given.items() if value is not None and name != "self"}
         answer = await self._open().call(self._session, tool, arguments)
+        reply = await answer.data() if answer.refusal is None else answer.reply.head
         if answer.refusal is not None:
-            notices = {k: v for k, v in answer.reply.head.items() if k not in ("ok", "error", "message")}
-            raise Refusal(answer.refusal.code, answer.refusal.message, notices)
-        return cast(R, await answer.data())
+            details = {name: value for name, value in reply.items() if name not in ("ok", "error", "message")}
+            raise Refusal(answer.refusal.code, answer.refusal.message, details)
+        return cast(R, reply)

@@ -31,7 +31,8 @@ _PRESENCE_MS = 30_000
 class Dispatcher:
     def __init__(self, kernel: Kernel, place: Place) -> None:
         self.kernel = kernel
-        self.place = place
+        # For callers on the far side of a socket, who are on this machine but not in this folder.
+        self.place = place._replace(is_callers=False)
         self.waiting = Waiting(kernel)
         self._marked: dict[str, int] = {}
         self._chores: set[asyncio.Task[None]] = set()
@@ -56,8 +57,8 @@ class Dispatcher:
         try:
             operation = await self._find(name, offered)
             call = Call(session, operation, operation.arguments.parse(given), self.kernel.clock)
-            if operation.resolve and session.place:
-                operation.resolve(call.arguments, session.place)
+            if operation.resolve:
+                operation.resolve(call.arguments, session.place or self.place)
             answer = await (
                 self._command(call, operation) if isinstance(operation, Command) else self._wait(call)
             )

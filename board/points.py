@@ -26,6 +26,8 @@ class Wait(NamedTuple):
 
     name: str
     begin: Callable[[Context, Any, int], Callable[[Context], Reply | None]]
+    # Whether it also ends a wait that names nothing.
+    by_default: bool = False
 
 
 VIEWS = ExtensionPoint[View]("views of status")

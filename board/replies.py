@@ -28,6 +28,7 @@ class Reply(TypedDict, total=False):
     ok: Required[bool]
     agent: str
     cursor: str
+    mail: int
     lost: list[str]
     holding: list[str]
     omitted: int
@@ -108,6 +109,7 @@ class Written(Reply):
     uri: str
     version: int
     digest: NotRequired[str]
+    warning: NotRequired[str]
     not_entries: NotRequired[list[str]]
 
 
@@ -163,7 +165,81 @@ class Agent(TypedDict):
     seen_s: int
     grant: NotRequired[str]
     holds: NotRequired[list[str]]
+    paths: NotRequired[list[str]]
     expires_in_s: NotRequired[int]
+
+
+class PathClaim(TypedDict, total=False):
+    path: Required[str]
+    agent: str
+    shared: bool
+    expires_in_s: int
+    reason: str
+
+
+class PathWaiter(TypedDict):
+    agent: str
+    paths: list[str]
+    shared: NotRequired[bool]
+    reason: NotRequired[str]
+
+
+class PathsClaimed(Reply):
+    expires_in_s: int
+    fence: int
+    confirm: NotRequired[str]
+
+
+class PathsReleased(Reply):
+    released: int
+    not_held: NotRequired[list[str]]
+    held_with_task: NotRequired[list[str]]
+
+
+class Said(Reply):
+    id: str
+    thread: str
+    state: NotRequired[str]
+    turns_left: NotRequired[int]
+
+
+_From = TypedDict("_From", {"from": str})
+
+
+class Message(_From, total=False):
+    id: Required[str]
+    to: list[str]
+    cc: list[str]
+    bcc: list[str]
+    thread: str
+    state: str
+    subject: str
+    charter: str
+    turns: int
+    reply_to: str
+    off_topic: str
+    need_ack: bool
+    unacknowledged: list[str]
+    age_s: int
+    at: int
+    aside: bool
+    body: str
+
+
+class Acknowledgement(TypedDict):
+    ids: list[str]
+    agent: NotRequired[str]
+
+
+class Mail(Reply, total=False):
+    messages: list[Message]
+    # The arguments with which to acknowledge the messages that this reply shows to their end.
+    ack_mail: Acknowledgement
+    unacknowledged: dict[str, list[str]]
+    thread: str
+    state: str
+    waiting_for: list[str]
+    turns_left: dict[str, int]
 
 
 class Status(Handover, total=False):
@@ -171,6 +247,8 @@ class Status(Handover, total=False):
     tasks: list[Task]
     task: Task
     agents: list[Agent]
+    paths: list[PathClaim]
+    queue: list[PathWaiter]
 
 
 class Joined(Reply, total=False):
@@ -181,6 +259,8 @@ class Joined(Reply, total=False):
     state: list[Entry]
     goal: str
     claims: list[Task]
+    paths: list[PathClaim]
+    messages: list[Message]
     in_flight: list[Task]
     ready: list[Task]
     failed: list[Task]
@@ -210,7 +290,7 @@ class Event(TypedDict, total=False):
     erased: bool
 
 
-class Waited(Reply, total=False):
+class Waited(Mail, total=False):
     reason: Required[str]
     id: str
     title: str

@@ -95,7 +95,7 @@ class Session:
                     silent_ms[agent.name] = ctx.wall_ms - agent.seen_at
         if len(silent_ms) == 1:
             return set(silent_ms)
-        return {name for name, ms in silent_ms.items() if ms < LATELY_MS or leases.held_by(ctx.view, name)}
+        return {name for name, ms in silent_ms.items() if ms < LATELY_MS or leases.holds_any(ctx.view, name)}
 
 
 def local_session(

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import cache, partial
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -12,20 +13,6 @@ import anyio
 
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
-from tallyboard.board.operations import (
-    agents,
-    brief,
-    claims,
-    finding,
-    grants,
-    journal,
-    planning,
-    reading,
-    settings,
-    status,
-    wait,
-    writing,
-)
 from tallyboard.kernel import Caller, Policy, Scope
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
@@ -33,53 +20,69 @@ from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
 from tallyboard.kernel.stores import open_store
-from tallyboard.policies import access, entries, leases
-from tallyboard.policies.tasks import readiness, releasing
-from tallyboard.projections import agents as agents_projection
-from tallyboard.projections import grants as grants_projection
-from tallyboard.projections import leases as leases_projection
-from tallyboard.projections import refusals as refusals_projection
-from tallyboard.projections.entries import apply as entries_projection
-from tallyboard.projections.search import index as search_projection
-from tallyboard.projections.tasks import apply as tasks_projection
+from tallyboard.policies import access
 
 ENTRY_POINTS = "tallyboard.policies"
 
-PROJECTIONS = (
-    grants_projection.PROJECTION,
-    agents_projection.PROJECTION,
-    refusals_projection.PROJECTION,
-    leases_projection.PROJECTION,
-    tasks_projection.PROJECTION,
-    entries_projection.PROJECTION,
-    search_projection.PROJECTION,
+# Modules, in the order that they apply events, react to them, and are listed to a model.
+_PROJECTIONS = (
+    "grants",
+    "agents",
+    "refusals",
+    "leases",
+    "tasks.apply",
+    "entries.apply",
+    "search.index",
+    "paths.apply",
+    "mail.apply",
+    "threads",
 )
-POLICIES = (access.POLICY, leases.POLICY, releasing.POLICY, readiness.POLICY, entries.POLICY)
-FEATURES = (
-    brief,
-    agents,
-    status,
-    wait,
-    planning,
-    claims,
-    writing,
-    reading,
-    finding,
-    journal,
-    grants,
-    settings,
+_POLICIES = (
+    "access",
+    "leases",
+    "tasks.releasing",
+    "tasks.readiness",
+    "entries",
+    "paths.claiming",
+    "paths.with_tasks",
+    "threads",
+    "mail",
 )
+_OPERATIONS = (
+    "brief",
+    "agents",
+    "status",
+    "wait",
+    "planning",
+    "claims",
+    "writing",
+    "reading",
+    "finding",
+    "paths",
+    "saying",
+    "mail",
+    "journal",
+    "grants",
+    "settings",
+)
+
+
+def _collect(package: str, modules: Sequence[str], name: str) -> list[Any]:
+    return [getattr(import_module(f"tallyboard.{package}.{module}"), name) for module in modules]
 
 
 @cache
 def catalog() -> Catalog:
     """What is built in, and the plug-ins that are installed. A plug-in is imported once it is switched on."""
-    provides = [provision for feature in FEATURES for provision in feature.PROVIDES]
+    provides = [
+        provision for found in _collect("board.operations", _OPERATIONS, "PROVIDES") for provision in found
+    ]
     operations = Policy("operations", "The built-in tools and commands.", provides=provides)
     plugins: dict[str, Callable[[], Policy]] = {
         point.name: partial(_load, point) for point in entry_points(group=ENTRY_POINTS)
     }
-    return Catalog(PROJECTIONS, (*POLICIES, operations), plugins)
+    required = (*_collect("policies", _POLICIES, "POLICY"), operations)
+    return Catalog(_collect("projections", _PROJECTIONS, "PROJECTION"), required, plugins)
 
 
 def _load(point: EntryPoint) -> Policy:

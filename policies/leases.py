@@ -27,10 +27,11 @@ _LOST_NOTICE_MS = 30 * 60_000
 
 
 class LeaseKind(NamedTuple):
-    """`expire` must yield an event that ends the lease."""
+    """`expire` must yield an event that ends the lease. `names` gives what its holder would call it."""
 
     name: str
     expire: Callable[[Context, Lease], Decision[None]]
+    names: Callable[[Context, Lease], list[str]] = lambda ctx, lease: [lease.name]
 
 
 KINDS = ExtensionPoint[LeaseKind]("lease kinds")
@@ -40,11 +41,15 @@ def terms(ctx: Context, ttl_ms: int | None) -> Terms:
     """For a lease taken by the next event. Its fence is that event's position, so fences only rise."""
     kept = ttl_ms is None and ctx.caller.keeps_alive
     ttl_ms = ttl_ms or ctx.setting(KEPT_TTL if kept else TTL) * 1000
+    return terms_for(ctx, ttl_ms, kept=kept, parked=ctx.caller.parked_at is not None)
+
+
+def terms_for(ctx: Context, ttl_ms: int, *, kept: bool, parked: bool) -> Terms:
     agreed: Terms = {"fence": ctx.head.seq + 1, "deadline_ms": ctx.now_ms + ttl_ms, "ttl_ms": ttl_ms}
     if kept:
         agreed["kept"] = True
     # A caller that waited may have given up, and the board cannot always tell.
-    if ctx.caller.parked_at is not None:
+    if parked:
         agreed["provisional"] = True
         agreed["deadline_ms"] = ctx.now_ms + min(ttl_ms, limits.PARKED_CLAIM_S * 1000)
     return agreed
@@ -53,7 +58,12 @@ def terms(ctx: Context, ttl_ms: int | None) -> Terms:
 def renew(ctx: Context, lease: Lease, ttl_ms: int | None = None) -> Decision[None]:
     """With `ttl_ms` the holder takes over the timing; without, the terms stay as they were."""
     lasts_ms = ttl_ms or lease.ttl_ms
-    data: Renewed = {"fence": lease.fence, "deadline_ms": ctx.now_ms + lasts_ms, "ttl_ms": lasts_ms}
+    data: Renewed = {
+        "resource": lease.resource,
+        "fence": lease.fence,
+        "deadline_ms": ctx.now_ms + lasts_ms,
+        "ttl_ms": lasts_ms,
+    }
     if lease.kept and ttl_ms is None:
         data["kept"] = True
     if lease.provisional:
@@ -65,20 +75,13 @@ def renew(ctx: Context, lease: Lease, ttl_ms: int | None = None) -> Decision[Non
 
 def keep_alive(ctx: Context) -> Decision[None]:
     """What the holder's process does for it while it is busy elsewhere."""
-    yield from _renew_where(
-        ctx, lambda lease: bool(lease.kept) and not lease.provisional and _half_gone(ctx, lease)
-    )
+    yield from _renew_ripe(ctx, lambda lease: bool(lease.kept) and not lease.provisional)
 
 
 def lost(ctx: Context) -> list[str]:
-    """The resources that the caller held and did not give up."""
-    if ctx.caller.agent is None:
-        return []
-    return [
-        loss.resource
-        for loss in leases.lost_by(ctx.view, ctx.caller.agent)
-        if ctx.now_ms - loss.lost_ms < _LOST_NOTICE_MS and ctx.caller.scope.allows(loss.topic)
-    ]
+    """The names of what the caller held and did not give up."""
+    losses = leases.lost_by(ctx.view, ctx.agent, ctx.now_ms - _LOST_NOTICE_MS)
+    return [loss.resource.partition(":")[2] for loss in losses if ctx.caller.scope.allows(loss.topic)]
 
 
 def confirmed(ctx: Context) -> list[str]:
@@ -86,23 +89,25 @@ def confirmed(ctx: Context) -> list[str]:
     return [str(e.about) for e in ctx.written if e.type == leases.RENEWED.name and e.data.get("confirmed")]
 
 
-def _half_gone(ctx: Context, lease: Lease) -> bool:
-    return 2 * (lease.deadline_ms - ctx.now_ms) <= lease.ttl_ms
+def names(ctx: Context, lease: Lease) -> list[str]:
+    return _kind(ctx, lease).names(ctx, lease)
 
 
-def _renew_where(ctx: Context, wanted: Callable[[Lease], bool]) -> Decision[None]:
-    renewed = None
-    for lease in leases.held_by(ctx.view, ctx.agent):
+def _kind(ctx: Context, lease: Lease) -> LeaseKind:
+    return {kind.name: kind for kind in ctx.extensions(KINDS)}[lease.kind]
+
+
+def _renew_ripe(ctx: Context, wanted: Callable[[Lease], bool]) -> Decision[None]:
+    for lease in leases.ripe(ctx.view, ctx.agent, ctx.now_ms):
         # A claim that has fallen outside the grant must run out, since it can no longer be released.
-        if lease.fence != renewed and wanted(lease) and ctx.caller.scope.allows(lease.topic):
-            renewed = lease.fence
+        if wanted(lease) and ctx.caller.scope.allows(lease.topic):
             yield from renew(ctx, lease)
 
 
 def _heard(ctx: Context) -> Decision[None]:
     """Any call renews, but not before half the lifetime, so that calls do not each cost an event."""
     if ctx.caller.heard and ctx.caller.agent is not None:
-        yield from _renew_where(ctx, lambda lease: bool(lease.provisional) or _half_gone(ctx, lease))
+        yield from _renew_ripe(ctx, lambda lease: True)
 
 
 def _heard_and_refused(ctx: Context, refusal: Refusal) -> Decision[None]:
@@ -110,13 +115,12 @@ def _heard_and_refused(ctx: Context, refusal: Refusal) -> Decision[None]:
 
 
 def _expire(ctx: Context) -> Decision[None]:
-    kinds = {kind.name: kind for kind in ctx.extensions(KINDS)}
     previous = None
     while (lease := leases.first_due(ctx.view, ctx.now_ms)) is not None:
         if lease == previous:
             raise RuntimeError(f"expiring {lease.resource} did not end it")
         previous = lease
-        yield from kinds[lease.kind].expire(ctx, lease)
+        yield from _kind(ctx, lease).expire(ctx, lease)
 
 
 POLICY = Policy(

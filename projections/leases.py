@@ -4,7 +4,7 @@ A resource is named `KIND:NAME`. The feature that owns the kind takes and ends i
 events, through `hold`, `free` and `lose`, so that a claim is one event.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
@@ -22,6 +22,7 @@ class Terms(TypedDict):
 
 
 class Renewed(Terms):
+    resource: str
     confirmed: NotRequired[bool]
 
 
@@ -50,23 +51,39 @@ class Lease(NamedTuple):
 class Lost(NamedTuple):
     resource: str
     topic: str | None
-    lost_ms: int
 
 
 _SELECT = f"SELECT {', '.join(Lease._fields)} FROM leases"
+_OF_KIND = "resource > ? AND resource < ?"
 
 
-def held_by(view: View, agent: str) -> list[Lease]:
+def _bounds(kind: str) -> tuple[str, str]:
+    return f"{kind}:", f"{kind};"
+
+
+def find(view: View, holder: str | None, resource: str) -> Lease | None:
+    row = view.one(f"{_SELECT} WHERE holder = ? AND resource = ?", holder, resource)
+    return Lease(*row) if row else None
+
+
+def held_by(view: View, agent: str, kind: str) -> list[Lease]:
     """Oldest first."""
-    return [Lease(*row) for row in view.all(f"{_SELECT} WHERE holder = ? ORDER BY fence, resource", agent)]
+    rows = view.all(f"{_SELECT} WHERE holder = ? AND {_OF_KIND}", agent, *_bounds(kind))
+    return sorted(map(Lease._make, rows), key=lambda lease: lease.fence)
 
 
-def on(view: View, resource: str) -> list[Lease]:
-    return [Lease(*row) for row in view.all(f"{_SELECT} WHERE resource = ?", resource)]
+def holds_any(view: View, agent: str) -> bool:
+    return view.one("SELECT 1 FROM leases WHERE holder = ? LIMIT 1", agent) is not None
+
+
+def ripe(view: View, agent: str, now_ms: int) -> list[Lease]:
+    """Those that are provisional, or past half their lifetime."""
+    sql = f"{_SELECT} WHERE holder = ? AND ripe_ms <= ? ORDER BY ripe_ms, resource"
+    return [Lease(*row) for row in view.all(sql, agent, now_ms)]
 
 
 def first_due(view: View, now_ms: int) -> Lease | None:
-    row = view.one(f"{_SELECT} WHERE deadline_ms <= ? ORDER BY deadline_ms, holder, fence LIMIT 1", now_ms)
+    row = view.one(f"{_SELECT} WHERE deadline_ms <= ? ORDER BY deadline_ms, holder, resource LIMIT 1", now_ms)
     return Lease(*row) if row else None
 
 
@@ -75,52 +92,56 @@ def next_deadline(view: View) -> int | None:
     return deadline_ms
 
 
-def lost_by(view: View, agent: str) -> list[Lost]:
-    sql = "SELECT resource, topic, lost_ms FROM lost_leases WHERE agent = ? ORDER BY resource"
-    return [Lost(*row) for row in view.all(sql, agent)]
+def lost_by(view: View, agent: str, since_ms: int = -1) -> list[Lost]:
+    # Backwards, so that tasks come before the paths that may be many.
+    sql = """SELECT resource, topic FROM lost_leases WHERE agent = ? AND lost_ms > ?
+        ORDER BY resource DESC LIMIT 32"""
+    return [Lost(*row) for row in view.all(sql, agent, since_ms)]
 
 
-def hold(db: Db, event: Event[Any], resource: str) -> None:
-    """`event.data` has the terms. Claiming again shows that the agent has moved on from what it lost."""
-    terms: Terms = event.data
-    db.run(
-        "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        *(resource, event.actor, event.topic, terms["fence"], terms["deadline_ms"], terms["ttl_ms"]),
-        *(int(terms.get("kept", False)), int(terms.get("provisional", False))),
-    )
-    kind = resource.partition(":")[0]
-    db.run(
-        "DELETE FROM lost_leases WHERE agent = ? AND resource > ? AND resource < ?",
-        *(event.actor, f"{kind}:", f"{kind};"),
-    )
+def _timing(terms: Terms) -> tuple[int, ...]:
+    provisional = terms.get("provisional", False)
+    ripe_ms = 0 if provisional else terms["deadline_ms"] - terms["ttl_ms"] // 2
+    return terms["deadline_ms"], terms["ttl_ms"], int(terms.get("kept", False)), int(provisional), ripe_ms
 
 
-def free(db: Db, holder: str, fence: int) -> None:
-    db.run("DELETE FROM leases WHERE holder = ? AND fence = ?", holder, fence)
+def hold(db: Db, holder: str, resource: str, topic: str | None, terms: Terms) -> None:
+    sql = "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    db.run(sql, holder, resource, topic, terms["fence"], *_timing(terms))
 
 
-def lose(db: Db, holder: str, fence: int, now_ms: int) -> None:
-    """End a lease that its holder did not give up."""
-    db.run(
-        """INSERT INTO lost_leases SELECT holder, resource, topic, ? FROM leases
-        WHERE holder = ? AND fence = ?
+def free(db: Db, holder: str, resource: str) -> None:
+    db.run("DELETE FROM leases WHERE holder = ? AND resource = ?", holder, resource)
+
+
+def lose(db: Db, event: Event[Any], holder: str, resources: Iterable[str]) -> None:
+    """Note what a holder had and did not give up."""
+    db.many(
+        """INSERT INTO lost_leases VALUES (?, ?, ?, ?)
         ON CONFLICT (agent, resource) DO UPDATE SET lost_ms = excluded.lost_ms""",
-        *(now_ms, holder, fence),
+        [(holder, resource, event.topic, event.board_ms) for resource in resources],
     )
-    free(db, holder, fence)
+
+
+def get_over(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) -> None:
+    """The agent has shown that it knows of these losses, or of all of the kind."""
+    if names is None:
+        db.run(f"DELETE FROM lost_leases WHERE agent = ? AND {_OF_KIND}", agent, *_bounds(kind))
+    else:
+        rows = [(agent, f"{kind}:{name}") for name in names]
+        db.many("DELETE FROM lost_leases WHERE agent = ? AND resource = ?", rows)
 
 
 def _renewed(db: Db, event: Event[Renewed]) -> None:
-    data = event.data
     db.run(
-        """UPDATE leases SET deadline_ms = ?, ttl_ms = ?, kept = ?, provisional = 0
-        WHERE holder = ? AND fence = ?""",
-        *(data["deadline_ms"], data["ttl_ms"], int(data.get("kept", False)), event.actor, data["fence"]),
+        """UPDATE leases SET deadline_ms = ?, ttl_ms = ?, kept = ?, provisional = ?, ripe_ms = ?
+        WHERE holder = ? AND resource = ?""",
+        *(*_timing(event.data), event.actor, event.data["resource"]),
     )
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
-    for lease in map(Lease._make, view.stream(f"{_SELECT} ORDER BY resource, holder")):
+    for lease in map(Lease._make, view.stream(f"{_SELECT} ORDER BY holder, resource")):
         yield lease._asdict() | {"kept": bool(lease.kept), "provisional": bool(lease.provisional)}
 
 
@@ -130,10 +151,11 @@ PROJECTION = Projection(
     tables=(
         Table(
             "leases",
-            """resource TEXT, holder TEXT, topic TEXT, fence INTEGER, deadline_ms INTEGER NOT NULL,
-            ttl_ms INTEGER NOT NULL, kept INTEGER NOT NULL, provisional INTEGER NOT NULL""",
-            key="holder, fence, resource",
-            indexes=("(resource)", "(deadline_ms)"),
+            """holder TEXT, resource TEXT, topic TEXT, fence INTEGER NOT NULL, deadline_ms INTEGER NOT NULL,
+            ttl_ms INTEGER NOT NULL, kept INTEGER NOT NULL, provisional INTEGER NOT NULL,
+            ripe_ms INTEGER NOT NULL""",
+            key="holder, resource",
+            indexes=("(holder, ripe_ms)", "(deadline_ms)"),
         ),
         Table(
             "lost_leases",

@@ -3,6 +3,7 @@
 They are read from git's files, because starting git would cost more than the claim that records them.
 """
 
+import os
 import re
 import subprocess
 from contextlib import suppress
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from tallyboard.projections.tasks.events import Git
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_CORE_WORKTREE = re.compile(r'^\s*worktree\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
+_IGNORE_CASE = re.compile(r"^\s*ignorecase\s*(?:=\s*(\w+))?\s*(?:[#;].*)?$", re.MULTILINE | re.IGNORECASE)
 _BRANCHES = "refs/heads/"
 
 
@@ -35,10 +38,34 @@ class Checkout(NamedTuple):
             commit = self._resolve(ref) if ref else head
         facts = Git(worktree=str(self.worktree).encode(errors="replace").decode())
         if ref.startswith(_BRANCHES):
-            facts["branch"] = ref.removeprefix(_BRANCHES)
+            facts["branch"] = ref.removeprefix(_BRANCHES).encode(errors="replace").decode()
         if _COMMIT.fullmatch(commit):
             facts["commit"] = commit
         return facts
+
+    def worktrees(self) -> list[Path]:
+        """This one, and every other of the repository."""
+        common = self.common_dir
+        named = [
+            common.parent,
+            *(common / main for main in _CORE_WORKTREE.findall(_read(f"{common}/config"))),
+        ]
+        with suppress(OSError):
+            named += [
+                (linked / _read(f"{linked}/gitdir")).parent for linked in (common / "worktrees").iterdir()
+            ]
+        worktrees = [self.worktree]
+        for folder in named:
+            with suppress(OSError, ValueError, RuntimeError):
+                # Git remembers a deleted worktree, whose place something else may have taken.
+                found = find_checkout(folder)
+                if found and found.common_dir == common:
+                    worktrees.append(found.worktree)
+        return worktrees
+
+    def ignores_case(self) -> bool:
+        values = _IGNORE_CASE.findall(_read(f"{self.common_dir}/config"))
+        return bool(values) and values[-1].lower() in ("", "true", "yes", "on", "1")
 
     def _resolve(self, ref: str) -> str:
         if loose := _read(f"{self.common_dir}/{ref}"):
@@ -76,6 +103,6 @@ def find_checkout(start: Path) -> Checkout | None:
 def _read(path: str) -> str:
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read().decode(errors="replace").strip()
+            return os.fsdecode(file.read()).strip()
     except (OSError, ValueError):
         return ""

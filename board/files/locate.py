@@ -20,6 +20,8 @@ class Place(NamedTuple):
 
     folder: Path
     checkout: Checkout | None
+    # False where a server stands in for a caller whose own folder it does not know.
+    is_callers: bool = True
 
     @classmethod
     def here(cls) -> "Place":
@@ -28,6 +30,13 @@ class Place(NamedTuple):
         except FileNotFoundError:
             raise Refusal("unavailable", "The current folder has been removed. Change to another.") from None
         return cls(folder, find_checkout(folder))
+
+    @property
+    def root(self) -> Path:
+        """The top of the project."""
+        if self.checkout is not None:
+            return self.checkout.worktree
+        return _folder_with_board(self.folder) or self.folder
 
     @property
     def project(self) -> str:
@@ -53,12 +62,15 @@ def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = 
     if place.checkout is not None:
         return str(place.checkout.common_dir / _IN_GIT)
     if create != "always":
-        for folder in (place.folder, *place.folder.parents):
-            if os.path.isdir(folder / _OUTSIDE_GIT):
-                return str(folder / _OUTSIDE_GIT)
+        if folder := _folder_with_board(place.folder):
+            return str(folder / _OUTSIDE_GIT)
         raise Refusal(
             "not_found",
             f"There is no board here: {place.folder} is in no git repository, and there is no {_OUTSIDE_GIT} "
             "folder in or above it. Create one with `tallyboard init`, or name one with --board.",
         )
     return str(place.folder / _OUTSIDE_GIT)
+
+
+def _folder_with_board(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if os.path.isdir(folder / _OUTSIDE_GIT)), None)

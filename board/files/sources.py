@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tallyboard.board.files.git import Checkout, find_checkout
 from tallyboard.board.files.locate import Place
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.limits import FILE_BYTES, MIB
@@ -20,7 +19,6 @@ _PRIVATE_FOLDERS = frozenset({".git", ".tallyboard"})
 _SECRETS = re.compile(r".*\.env|\.env\..*|\.envrc", re.DOTALL)
 # HFS+ ignores these when it compares names.
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
-_CORE_WORKTREE = re.compile(r'^\s*worktree\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
 # O_PATH passes through folders that may be entered but not listed.
 _AS_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 # O_NONBLOCK, in case a pipe takes the file's place at the last moment.
@@ -53,7 +51,7 @@ def open_source(path: str, place: Place, allowed: Sequence[str], board: str) -> 
         real = Path(os.path.realpath(place.folder / path))
     except (ValueError, OSError, RecursionError):
         raise Refusal("invalid", f"{quote(path)} is not a usable path. Check its spelling.") from None
-    worktrees = _worktrees(place.checkout) if place.checkout else [place.folder.resolve()]
+    worktrees = place.checkout.worktrees() if place.checkout else [place.folder.resolve()]
     worktree = _nearest(real, worktrees)
     root = worktree or _nearest(real, _allowed_folders(allowed))
     if root is None:
@@ -85,29 +83,6 @@ def _allowed_folders(allowed: Sequence[str]) -> list[Path]:
             if os.path.isabs(expanded := os.path.expanduser(folder)):
                 folders.append(Path(os.path.realpath(expanded)))
     return folders
-
-
-def _worktrees(checkout: Checkout) -> list[Path]:
-    common = checkout.common_dir
-    named = [common.parent, *(common / main for main in _CORE_WORKTREE.findall(_read(common / "config")))]
-    with suppress(OSError):
-        for linked in (common / "worktrees").iterdir():
-            named.append((linked / _read(linked / "gitdir")).parent)
-    worktrees = [checkout.worktree]
-    for folder in named:
-        with suppress(OSError, ValueError, RuntimeError):
-            # Git remembers a deleted worktree, whose place something else may have taken.
-            found = find_checkout(folder)
-            if found and found.common_dir == common:
-                worktrees.append(found.worktree)
-    return worktrees
-
-
-def _read(path: Path) -> str:
-    try:
-        return os.fsdecode(path.read_bytes()).strip()
-    except OSError:
-        return ""
 
 
 def _folded(path: Path) -> Path:

@@ -8,7 +8,9 @@ from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context
 from tallyboard.projections import agents, leases
 from tallyboard.projections.agents import Agent
+from tallyboard.projections.paths import queries as paths
 
+_PATHS_NAMED = 5
 _ACTIVE_S = 5 * 60
 
 
@@ -16,19 +18,23 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply:
     def describe(agent: Agent) -> dict[str, Any]:
         seen_s = max(0, ctx.wall_ms - agent.seen_at) // 1000
         held = [
-            lease for lease in leases.held_by(ctx.view, agent.name) if ctx.caller.scope.allows(lease.topic)
+            one for one in leases.held_by(ctx.view, agent.name, "task") if ctx.caller.scope.allows(one.topic)
         ]
+        claimed = [claim.path for claim in paths.own(ctx.view, agent.name, limit=_PATHS_NAMED)]
+        if len(claimed) == _PATHS_NAMED and (rest := paths.count_own(ctx.view, agent.name) - _PATHS_NAMED):
+            claimed.append(f"and {rest} more")
         return row(
             agent=agent.name,
             state="active" if seen_s < _ACTIVE_S else "idle",
             seen_s=seen_s,
             grant=agent.grant if ctx.caller.scope.audits else None,
             holds=[lease.name for lease in held],
+            paths=claimed,
             expires_in_s=min((ctx.seconds_until(lease.deadline_ms) for lease in held), default=None),
         )
 
     pager = Pager(arguments.page, arguments.budget_tokens)
-    columns = ("agent", "state", "seen_s", "grant", "holds", "expires_in_s")
+    columns = ("agent", "state", "seen_s", "grant", "holds", "paths", "expires_in_s")
     pager.rows("agents", columns, agents.every(ctx.view), describe, even_if_empty=True)
     return pager.reply({})
 

@@ -11,7 +11,7 @@ from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.operations.handover import handover
 from tallyboard.board.operations.planning import state_reply
 from tallyboard.board.points import NOTICES
-from tallyboard.board.render.reply import Pager, Reply
+from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import claiming, lookup, releasing
@@ -20,6 +20,9 @@ from tallyboard.policies.tasks.releasing import Outcome, Release
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.events import Git
+
+_NAMED = 8
+_NAME_THEIR_CLAIM = ("claim_task", "claim_paths")
 
 
 class GitFields(Fields):
@@ -66,7 +69,7 @@ class _Asked(NamedTuple):
 
 
 def _add_git(arguments: _Located, place: Place) -> None:
-    if arguments.git is None and place.checkout is not None:
+    if arguments.git is None and place.is_callers and place.checkout is not None:
         facts: dict[str, Any] = dict(place.checkout.facts())
         arguments.git = GitFields.model_construct(**facts)
 
@@ -96,9 +99,8 @@ async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> R
 def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
     task = lookup.visible(ctx, claim["id"])
     # A retry with a key gets the first outcome, but not a claim that has ended since.
-    lease = next(
-        (one for one in leases.on(ctx.view, queries.resource(task.id)) if one.fence == claim["fence"]), None
-    )
+    lease = leases.find(ctx.view, ctx.agent, queries.resource(task.id))
+    lease = lease if lease and lease.fence == claim["fence"] else None
     fields = {
         "id": task.id,
         "title": queries.title(ctx.view, task),
@@ -118,14 +120,11 @@ def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
 
 
 def _notices(ctx: Context) -> dict[str, Any]:
-    notices: dict[str, Any] = {}
-    if lost := lease_rules.lost(ctx):
-        notices["lost"] = [resource.partition(":")[2] for resource in lost]
-    # The caller may have given up on the call that won this claim, and not know of it.
-    confirmed = lease_rules.confirmed(ctx)
-    if confirmed and ctx.caller.operation not in (CLAIM.name, RELEASE.name):
-        notices["holding"] = [resource.partition(":")[2] for resource in confirmed]
-    return notices
+    # The caller may have given up on the call that won a claim, and not know of it.
+    confirmed = [] if ctx.caller.operation in _NAME_THEIR_CLAIM else lease_rules.confirmed(ctx)
+    held = filter(None, (leases.find(ctx.view, ctx.agent, resource) for resource in confirmed))
+    holding = [name for lease in held for name in lease_rules.names(ctx, lease)]
+    return row(lost=lease_rules.lost(ctx)[:_NAMED], holding=holding[:_NAMED])
 
 
 CLAIM = Command(

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from tallyboard.board import values
 from tallyboard.board.arguments import Fields, WriteArguments
+from tallyboard.board.files.locate import Place
+from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Refusal, limits
@@ -26,7 +28,7 @@ class TaskFields(Fields):
     parent: values.Id | None = Field(None, description="The task that this is part of, which waits for it.")
     assignee: values.Assignee | None = Field(None, description="The only agent that may claim it.")
     labels: values.Labels = Field([], description="For `claim_task` to filter by.")
-    paths: values.References = Field([], description="The files that it changes.")
+    paths: values.References = Field([], description="The files that it changes, which are claimed with it.")
     inputs: values.References = Field([], description="What it builds on.")
     review: bool = Field(False, description="Recorded, for a review policy to act on.")
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] | None = Field(
@@ -60,6 +62,18 @@ class EditArguments(TaskArguments):
     state: Literal["cancelled", "open"] | None = Field(
         None, description="`open` reopens a finished or parked task, or takes a claim away."
     )
+
+
+def _spell_added(arguments: AddArguments, place: Place) -> None:
+    speller = Speller(place)
+    for task in arguments.tasks:
+        if task.paths:
+            task.paths = speller.all(task.paths)
+
+
+def _spell_edited(arguments: EditArguments, place: Place) -> None:
+    if arguments.paths:
+        arguments.paths = Speller(place).all(arguments.paths)
 
 
 async def _wording(title: str | None, body: str | None, supplies: Supplies) -> Wording:
@@ -112,10 +126,11 @@ def state_reply(ctx: Context, prepared: object, state: str) -> Reply:
 ADD = Command(
     name="add_tasks",
     description="Add tasks, all or none. after: ids that must be done first, also from this call. "
-    "A parent waits for its children. priority: 0 (urgent) to 4.",
+    "A parent waits for its children. paths are claimed with the task. priority: 0 (urgent) to 4.",
     arguments=AddArguments,
     right="work",
     policy="tasks",
+    resolve=_spell_added,
     prepare=_prepare_add,
     decide=planning.add,
     answer=lambda ctx, tasks, ids: Reply({"ids": ids}),
@@ -126,6 +141,7 @@ EDIT = Command(
     arguments=EditArguments,
     right="work",
     policy="tasks",
+    resolve=_spell_edited,
     prepare=_prepare_edit,
     decide=planning.edit,
     answer=state_reply,

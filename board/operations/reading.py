@@ -60,7 +60,11 @@ def summary(ctx: Context, version: Version, digest: bool = True) -> dict[str, An
 
 
 def _failed(uri: str, refusal: Refusal) -> dict[str, Any]:
-    return {"uri": uri, "error": refusal.code, "message": refusal.message}
+    return {
+        "uri": uri[:80] if refusal.code == "invalid" else uri,
+        "error": refusal.code,
+        "message": refusal.message,
+    }
 
 
 def _mode(arguments: GetArguments) -> str:
@@ -102,7 +106,8 @@ def _get(ctx: Context, arguments: GetArguments) -> Reply:
         return Reply(
             {}, [Rows("entries", COLUMNS, rows, page_at=lambda n: f"{first + n}.0.0", named_by="uri")]
         )
-    return Reply({}, complete=partial(_read_bodies, wanted, mode, arguments))
+    is_slow = sum(one.version.bytes for one in wanted if one.version) > limits.MIB
+    return Reply({}, complete=partial(_read_bodies, wanted, mode, arguments), is_slow=is_slow)
 
 
 def _fields(ctx: Context, version: Version, mode: str, offset: int) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from pydantic import Field
 
 from tallyboard.board import values
 from tallyboard.board.arguments import ReadArguments
+from tallyboard.board.files.locate import Place
+from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.operations.handover import handover
 from tallyboard.board.points import VIEWS, View
@@ -29,15 +31,16 @@ _SINCE_PAGE = re.compile(r"changed\.([0-9]{1,14})")
 
 
 class StatusArguments(ReadArguments):
-    view: values.Id = Field("tasks", description="`tasks` or `agents`.")
+    view: values.Id = Field("tasks", description="`tasks`, `agents` or `paths`.")
     id: values.Id | None = Field(None, description="One task, whole.")
     state: State | None = Field(None, description="Only tasks in this state.")
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
+    path: values.Reference | None = Field(None, description="Only the path claims that overlap this one.")
     since: values.Id | None = Field(None, description="A cursor: only tasks that changed after it.")
 
 
 def describe(ctx: Context, task: Task) -> dict[str, Any]:
-    lease = leases.on(ctx.view, queries.resource(task.id))[0] if task.state == "claimed" else None
+    lease = leases.find(ctx.view, task.holder, queries.resource(task.id)) if task.state == "claimed" else None
     return row(
         id=task.id,
         state=task.state,
@@ -63,6 +66,13 @@ def _why(ctx: Context, task: Task) -> str | None:
         else outlook.why_blocked(ctx, task)
     )
     return f"{why}: {reason}" if reason else why
+
+
+def _spell(arguments: StatusArguments, place: Place) -> None:
+    if arguments.path is not None:
+        arguments.path = Speller(place).one(arguments.path)
+        if "view" not in arguments.model_fields_set:
+            arguments.view = "paths"
 
 
 def _status(ctx: Context, arguments: StatusArguments) -> Reply:
@@ -168,10 +178,11 @@ def _changed(ctx: Context, topics: Topics, since: str, arguments: StatusArgument
 
 STATUS = Query(
     name="status",
-    description="List tasks (or view: agents). id: one task whole, and why it is blocked. since: a cursor.",
+    description="view: tasks, agents or paths. id: one task whole, and why it is blocked.",
     arguments=StatusArguments,
     right="read",
     tool_sets=("all", "worker"),
+    resolve=_spell,
     answer=_status,
 )
 

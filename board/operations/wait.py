@@ -31,7 +31,7 @@ class WaitArguments(ReadArguments):
 
     until: values.Labels = Field(
         [],
-        description="Any of `task`, `finished` and `change`. By default `finished` with `ids`, else `task`.",
+        description="Any of `mail`, `task`, `finished`, `change`. By default mail, and `finished` or `task`.",
     )
     ids: values.Ids = Field([], description="The tasks to see finished, or changed.")
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
@@ -43,7 +43,10 @@ class WaitArguments(ReadArguments):
 
 def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
     kinds = {kind.name: kind for kind in ctx.extensions(WAITS)}
-    names = arguments.until or (["finished"] if arguments.ids else ["task"])
+    names = arguments.until or [
+        *(kind.name for kind in kinds.values() if kind.by_default),
+        "finished" if arguments.ids else "task",
+    ]
     for name in names:
         if name not in kinds:
             raise Refusal("invalid", f"until takes {', '.join(sorted(kinds))}, not {quote(name)}.")
@@ -138,7 +141,7 @@ def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
 
 WAIT = Query(
     name="wait",
-    description="Use instead of polling. until: task (one is ready), finished (all ids), change.",
+    description="Use instead of polling. until: mail, task (one is ready), finished (all ids), change.",
     arguments=WaitArguments,
     right="read",
     tool_sets=("all", "worker"),

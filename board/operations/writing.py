@@ -1,12 +1,13 @@
 """`update_state` and `link_state`."""
 
 import asyncio
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
 from pydantic import BeforeValidator, Field
 
-from tallyboard.board import values
+from tallyboard.board import slow, values
 from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.files import bodies
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
@@ -88,8 +89,8 @@ async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Conten
         return ctx.setting(entries.ALLOWED_FOLDERS)
 
     folders = await supplies.look(allowed)
-    return await asyncio.to_thread(
-        bodies.ingest, supplies.store, path, supplies.place, folders, supplies.saved
+    return await slow.run(
+        partial(bodies.ingest, supplies.store, path, supplies.place, folders, supplies.saved)
     )
 
 
@@ -97,6 +98,10 @@ def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
     head: dict[str, Any] = {"uri": wrote["uri"], "version": wrote["version"]}
     if wrote["made_digest"]:
         head["digest"] = queries.digest(ctx.view, queries.get(ctx.view, wrote["uri"], wrote["version"]))
+    # A model that means to correct a digest often forgets the body.
+    before = queries.find(ctx.view, wrote["uri"], wrote["version"] - 1)
+    if before is not None and before.bytes and not (write.append or write.content.bytes):
+        head["warning"] = f"The body is now empty; @{before.version} has the old one. append keeps a body."
     if wrote["unlinked"]:
         head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]
     return Reply(head)

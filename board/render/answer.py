@@ -2,8 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from tallyboard.board import slow
 from tallyboard.board.render import budget, tokens
 from tallyboard.board.render.budget import Cut
 from tallyboard.board.render.reply import Reply
@@ -45,13 +47,27 @@ class Answer:
             everything.units < _SMALL_UNITS and tokens.surely_fits(everything.text(), budget_tokens)
         ):
             return everything
-        return await asyncio.to_thread(budget.fit, self.reply, budget_tokens)
+        return await asyncio.to_thread(self._fit, budget_tokens)
+
+    def _fit(self, budget_tokens: int) -> Cut:
+        """A write's ids may exceed the budget. A read that cannot keep to it says what it needs."""
+        cut = budget.fit(self.reply, budget_tokens)
+        if self.cursor is None and self.refusal is None and cut.units <= 1:
+            needed = tokens.count(cut.text())
+            if needed > budget_tokens:
+                self.refusal = Refusal(
+                    "too_large", f"The names here are too long for that budget. Give {2 * needed}."
+                )
+                return budget.whole(Reply(self.refusal.reply()))
+        return cut
 
     async def complete(self, store: Store) -> None:
         if self.reply.complete is None:
             return
         try:
-            await asyncio.to_thread(self.reply.complete, self.reply, store)
+            await (slow.run if self.reply.is_slow else asyncio.to_thread)(
+                partial(self.reply.complete, self.reply, store)
+            )
         except Refusal as refusal:
             if self.cursor is None:
                 self.reply, self.refusal = Reply(refusal.reply()), refusal

@@ -12,23 +12,8 @@ from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import limits
 
 # A caller cannot act without these, whatever its budget.
-_NEVER_CUT = frozenset(
-    {
-        "ok",
-        "error",
-        "id",
-        "ids",
-        "fence",
-        "uri",
-        "version",
-        "cursor",
-        "agent",
-        "state",
-        "reason",
-        "lost",
-        "mail",
-    }
-)
+_NEVER_CUT = frozenset({"id", "ids", "fence", "uri", "version", "state"})
+_NEVER_CUT_FIRST = _NEVER_CUT | {"ok", "error", "cursor", "agent", "reason", "lost", "mail", "shortened"}
 # The longest token there is.
 _TOKEN_CHARS = 128
 _SHORTEST_CHARS = 12
@@ -46,14 +31,21 @@ class Cut:
 
     def text(self) -> str:
         parts = (part.text(shown) for part, shown in self._shown() if shown)
-        return "\n".join((text.json_line(self._head()), *parts))
+        ending = (f"{tool} {text.json_line(arguments)}" for tool, arguments in self._next_call().items())
+        return "\n".join((text.json_line(self._head()), *parts, *ending))
 
     def data(self) -> dict[str, Any]:
         whole = self._head()
         for part, shown in self._shown():
             if shown or not part.size:
                 part.put(whole, shown)
-        return whole
+        return whole | self._next_call()
+
+    def _next_call(self) -> dict[str, Any]:
+        if self.reply.next_call is None:
+            return {}
+        call = self.reply.next_call([part for part, shown in self._shown() if not part.left_out(shown)])
+        return dict([call]) if call else {}
 
     def _shown(self) -> Iterator[tuple[Part, int]]:
         left = self.units
@@ -133,6 +125,7 @@ def _longest(holders: Sequence[Any]) -> tuple[Any, Any] | None:
         (holder, key)
         for holder in holders
         for key in (holder if isinstance(holder, dict) else [0] * (len(holder[0]) > _SHORTEST_CHARS))
-        if key not in _NEVER_CUT and key != "shortened" and not any(holder[key] is inner for inner in holders)
+        if key not in (_NEVER_CUT_FIRST if holder is holders[0] else _NEVER_CUT)
+        and not any(holder[key] is inner for inner in holders)
     ]
     return max(places, key=lambda place: len(str(place[0][place[1]])), default=None)

@@ -166,9 +166,11 @@ class Unread(Part):
 
     names: Sequence[str]
     start: str
+    # How many there are, where not all are named.
+    count: int = 0
 
     def left_out(self, shown: int) -> int:
-        return len(self.names)
+        return self.count or len(self.names)
 
     def names_left_out(self, shown: int) -> Sequence[str]:
         return self.names

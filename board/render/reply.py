@@ -24,6 +24,7 @@ class Reply:
 
     A caller that is willing to wait is parked until `retry_when` holds.
     `complete` does the slow part, such as reading artifacts, after the transaction and off the event loop.
+    `next_call` gives the call that ends the reply, from the parts that are shown to their end.
     """
 
     head: dict[str, Any]
@@ -31,6 +32,9 @@ class Reply:
     page_with: str | None = None
     retry_when: Callable[[Context], bool] | None = None
     complete: Callable[[Reply, Store], None] | None = None
+    # Whether `complete` may take seconds.
+    is_slow: bool = False
+    next_call: Callable[[Sequence[Part]], tuple[str, dict[str, Any]] | None] | None = None
 
 
 def row(**cells: Any) -> dict[str, Any]:

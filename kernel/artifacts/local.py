@@ -10,6 +10,8 @@ from tallyboard.kernel import limits
 from tallyboard.kernel.artifacts import ID
 from tallyboard.kernel.stores import faults
 
+_SYNC_CHUNKS = 4
+
 
 def sync_folder(folder: Path) -> None:
     fd = os.open(folder, os.O_RDONLY)
@@ -30,7 +32,11 @@ class LocalArtifacts:
                 self._folder.mkdir(exist_ok=True)
                 sync_folder(self._folder.parent)
             with path.open("wb") as file:
-                file.writelines(chunks)
+                for number, chunk in enumerate(chunks, 1):
+                    file.write(chunk)
+                    # One sync of the whole file would hold up every commit on the same disk.
+                    if number % _SYNC_CHUNKS == 0:
+                        os.fsync(file.fileno())
                 file.flush()
                 os.fsync(file.fileno())
             sync_folder(self._folder)

@@ -1,7 +1,7 @@
 """Who gets which task."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, journal, limits
 from tallyboard.kernel.refusal import listing
@@ -18,7 +18,8 @@ from tallyboard.projections.tasks.queue import Selection
 
 # Gives a reason why the caller may not have a task now. Automatic claims then pass over it.
 OBJECTIONS = ExtensionPoint[Callable[[Context, Task], Refusal | None]]("who may claim what")
-
+# The same objections in bulk, where thousands may apply: an SQL condition on `lane.id`, and its parameters.
+PASS_OVER = ExtensionPoint[Callable[[Context], tuple[str, tuple[Any, ...]] | None]]("what nobody may claim")
 # Run whenever a holder is given a task's hand-over, with the fence, to record what it was given.
 HANDED_OVER = ExtensionPoint[Callable[[Context, Task, int], Decision[None]]]("what was handed over")
 
@@ -82,9 +83,7 @@ def selection_of(ctx: Context, topic: str | None, labels: Sequence[str] = ()) ->
 def held(ctx: Context) -> list[Lease]:
     """The caller's task claims, oldest first."""
     return [
-        lease
-        for lease in leases.held_by(ctx.view, ctx.agent)
-        if lease.kind == "task" and ctx.caller.scope.allows(lease.topic)
+        lease for lease in leases.held_by(ctx.view, ctx.agent, "task") if ctx.caller.scope.allows(lease.topic)
     ]
 
 
@@ -94,7 +93,8 @@ def next_for(ctx: Context, selection: Selection) -> Task | None:
     if own is not None:
         return own
     skipped = queries.skipped_by(ctx.view, ctx.agent, ctx.now_ms)
-    for _, task_id in queue.select(ctx.view, "ready", selection):
+    conditions = tuple(filter(None, (condition(ctx) for condition in ctx.extensions(PASS_OVER))))
+    for _, task_id in queue.select(ctx.view, "ready", selection._replace(conditions=conditions)):
         if task_id not in skipped and _objection(ctx, task := queries.get(ctx.view, task_id)) is None:
             return task
     return None
@@ -156,8 +156,8 @@ def _objection(ctx: Context, task: Task) -> Refusal | None:
 
 def _obstacle(ctx: Context, task: Task) -> Refusal | None:
     about = queries.resource(task.id)
-    if task.state == "claimed":
-        left_s = ctx.seconds_until(leases.on(ctx.view, about)[0].deadline_ms)
+    if task.state == "claimed" and (lease := leases.find(ctx.view, task.holder, about)):
+        left_s = ctx.seconds_until(lease.deadline_ms)
         return Refusal(
             "held",
             f"{task.holder} holds {task.id} for another {left_s} s. Claim without an id to get other work.",
@@ -194,6 +194,10 @@ def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal
     if returned:
         advice += f" You returned {listing(returned, 3)}; claim by id to have it back."
 
+    counts = queue.counts(ctx.view, selection.topics)
+    if not (drained or returned) and any(queue.select(ctx.view, "ready", selection)):
+        advice += " Those that are ready need something that another agent holds, such as a path."
+
     def has_work(later: Context) -> bool:
         wanted = selection_of(later, request.topic, request.labels)
         return _own(later, None) is not None or next_for(later, wanted) is not None
@@ -201,6 +205,6 @@ def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal
     return Refusal(
         "none_ready",
         f"No task is ready for you. {advice}",
-        {"counts": queue.counts(ctx.view, selection.topics), "drained": drained},
+        {"counts": counts, "drained": drained},
         retry_when=has_work,
     )

@@ -53,6 +53,9 @@ def search(view: View, query: Query, topics: Topics) -> Found:
             common.append(term)
         return add(hits([term], scored=True)) if 0 < len(found) <= _COMMON else set()
 
+    # A path or an identifier mostly names one entry, and then there is nothing to rank.
+    if query.words == 1 and len(query.required) > 1 and len(only := hits(query.required)) == 1:
+        return Found([only[0][0]], partial=False)
     have = Counter(uri for term in query.required for uri in add_if_rare(term))
     if not common:
         full = {uri for uri, count in have.items() if count == len(query.required)}

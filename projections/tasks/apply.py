@@ -194,7 +194,8 @@ def _claimed(db: Db, event: Event[events.Claimed]) -> None:
         "INSERT INTO task_attempts (task, fence, agent, number, git_json) VALUES (?, ?, ?, ?, ?)",
         *(task.id, data["fence"], event.actor, data["attempt"], _json(data.get("git"))),
     )
-    leases.hold(db, event, queries.resource(task.id))
+    leases.hold(db, event.actor, queries.resource(task.id), task.topic, data)
+    leases.get_over(db, event.actor, "task")
 
 
 def _progressed(db: Db, event: Event[events.Progressed]) -> None:
@@ -217,7 +218,7 @@ def _released(db: Db, event: Event[events.Released]) -> None:
     if task.state != "claimed" or task.holder is None:
         return
     _report(db, event, "outcome", outcome)
-    leases.free(db, task.holder, data["fence"])
+    leases.free(db, task.holder, queries.resource(task.id))
     if outcome in ("done", "failed"):
         db.run("DELETE FROM task_skips WHERE agent = ?", task.holder)
     if "skip_until_ms" in data:
@@ -237,7 +238,8 @@ def _take_away(db: Db, task: Task, event: Event[Any], outcome: str) -> None:
         db.run(
             "UPDATE task_attempts SET outcome = ? WHERE task = ? AND fence = ?", outcome, task.id, task.fence
         )
-        leases.lose(db, task.holder, task.fence, event.board_ms)
+        leases.free(db, task.holder, queries.resource(task.id))
+        leases.lose(db, event, task.holder, [queries.resource(task.id)])
 
 
 def _expired(db: Db, event: Event[events.Expired]) -> None:

@@ -24,14 +24,20 @@ class Selection(NamedTuple):
     labels: Sequence[str] = ()
     # Tasks that this agent may take. None for anyone's.
     agent: str | None = None
+    # SQL on `lane.id`, each with its parameters.
+    conditions: Sequence[tuple[str, tuple[Any, ...]]] = ()
 
 
 class _Lane:
-    def __init__(self, view: View, table: str, equal: dict[str, str]) -> None:
-        conditions = "".join(f"{column} = ? AND " for column in equal)
-        self._sql = f"SELECT rank, id FROM {table} WHERE {conditions}rank >= ? ORDER BY rank LIMIT ?"
+    def __init__(self, view: View, table: str, equal: dict[str, str], selection: Selection) -> None:
+        conditions = [
+            *((f"{column} = ?", (value,)) for column, value in equal.items()),
+            *selection.conditions,
+        ]
+        where = " AND ".join(sql for sql, _ in conditions)
+        self._sql = f"SELECT rank, id FROM {table} lane WHERE {where} AND rank >= ? ORDER BY rank LIMIT ?"
         self._view = view
-        self._values = tuple(equal.values())
+        self._values = [value for _, values in conditions for value in values]
         self._rows: list[Any] = []
         self._batch = 1
         self._ended = False
@@ -77,8 +83,10 @@ def select(view: View, state: State, selection: Selection, from_rank: int = 0) -
     streams = []
     for place in _places(view, state, selection):
         equal = {"state": state, **place}
-        lanes = [_Lane(view, "task_labels", {"label": label, **equal}) for label in selection.labels]
-        streams.append(_common(lanes or [_Lane(view, "tasks", equal)], from_rank))
+        lanes = [
+            _Lane(view, "task_labels", {"label": label, **equal}, selection) for label in selection.labels
+        ]
+        streams.append(_common(lanes or [_Lane(view, "tasks", equal, selection)], from_rank))
     return heapq.merge(*streams)
 
 

@@ -85,7 +85,7 @@ async def test_no_reply_exceeds_its_budget_however_long_its_values(local_world, 
                 tool, budget_tokens=budget, **arguments, **({"page": page} if page else {})
             )
             assert exact_count(reply) <= budget, reply
-            assert head_of(reply)["ok"]
+            assert head_of(reply)["ok"], (tool, arguments, reply)
             page, pages = tool != "claim_task" and head_of(reply).get("next_page"), pages + 1
             assert pages < 10
 

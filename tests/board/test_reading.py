@@ -216,3 +216,15 @@ async def test_a_damaged_artifact_is_reported_and_never_served(lead, tmp_path):
     assert head_of(await lead.text("get_state", uris="a/note/x", mode="full"))["error"] == "damaged"
     both = (await lead.get_state(uris=["a/note/x", "a/note/y"], mode="full"))["entries"]
     assert [entry.get("error") or entry["body"] for entry in both] == ["damaged", "sound"]
+
+
+async def test_an_address_too_long_for_the_budget_is_refused_with_one_that_will_do(lead):
+    await lead.update_state(uri=(uri := "a/note/" + "龘" * 100), digest="d")
+    refusal = await lead.get_state(uris=uri, budget_tokens=100)
+    assert refusal["error"] == "too_large"
+    assert (await lead.get_state(uris=uri, budget_tokens=int(refusal["message"].split()[-1][:-1])))["ok"]
+
+
+async def test_emptying_a_body_is_pointed_out(lead):
+    assert "warning" not in await lead.update_state(uri="a/note/x", digest="d", body="b")
+    assert "@1 has the old one" in (await lead.update_state(uri="a/note/x", digest="better"))["warning"]

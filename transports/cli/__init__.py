@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from tallyboard.transports.cli import access, audit, board, journal, notes, servers, tasks
+from tallyboard.transports.cli import access, audit, board, journal, mail, notes, paths, servers, tasks
 
 
 @click.group(
@@ -18,6 +18,8 @@ from tallyboard.transports.cli import access, audit, board, journal, notes, serv
         *access.COMMANDS,
         *tasks.COMMANDS,
         *notes.COMMANDS,
+        *paths.COMMANDS,
+        *mail.COMMANDS,
         *journal.COMMANDS,
         *audit.COMMANDS,
     ],

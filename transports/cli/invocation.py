@@ -48,9 +48,10 @@ class Invocation:
 
     async def ask_on(self, dispatcher: Dispatcher, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         answer = await dispatcher.call(self.session(), name, arguments)
+        reply = await answer.data()
         if answer.refusal is not None:
             raise answer.refusal
-        return await answer.data()
+        return reply
 
     async def ask_all(self, name: str, /, **arguments: Any) -> dict[str, Any]:
         """Every page of a read, as one reply. A person pays no tokens."""

@@ -31,11 +31,14 @@ def _gist(event: dict[str, Any]) -> str | None:
         return "[erased]"
     text, data = event.get("text", {}), event["data"]
     said = next(
-        (text[name] for name in ("title", "subject", "digest", "progress", "reason") if name in text), None
+        (text[name] for name in ("title", "subject", "digest", "progress", "reason", "body") if name in text),
+        None,
     )
     if said is None:
         return " ".join(
-            f"{name}={data[name]}" for name in ("error", "holder", "role", "value") if name in data
+            f"{name}={output.safe(data[name])[:_GIST_CHARS]}"
+            for name in ("error", "holder", "role", "value", "paths", "to")
+            if name in data
         )
     return orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode()
 

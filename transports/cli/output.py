@@ -19,7 +19,7 @@ from tallyboard.kernel.replay import Progress
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"claimed": "cyan", "ready": "green", "failed": "red", "blocked": "yellow"}
 # A table's one column that wraps. The others are worthless when cut.
-_PROSE = ("title", "digest", "summary", "holds")
+_PROSE = ("title", "digest", "summary", "subject", "reason", "holds")
 _PROSE_CELLS = 32
 # Where a terminal is too narrow, columns move to a line under their row, in this order.
 _SPARE = (
@@ -87,7 +87,7 @@ def _heading(column: str) -> str:
 
 
 def _cell(column: str, value: Any) -> str:
-    if isinstance(value, int) and column.endswith(("_s", "_at")):
+    if isinstance(value, int) and (column == "at" or column.endswith(("_s", "_at"))):
         return span(value) if column.endswith("_s") else when(value)
     return safe(value)
 

@@ -22,6 +22,7 @@ Work in a loop: claim_task (with wait_s), do the task, release_task with its fen
 Stop when none_ready says drained. Use wait, never polling.
 Your calls keep your claim alive. After stale_claim or lost, leave that task unless you can claim it again.
 If helpers share this connection, every one of you passes its own name as agent in every call.
+Before editing files that your task does not list, claim_paths them. When a reply has mail, read_mail.
 Write a finding once with update_state and pass on its address. Try search_keys before investigating; \
 read digests before bodies.
 A reply's first line is JSON; when it has next_page, pass that as page for the rest.

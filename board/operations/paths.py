@@ -1,0 +1,169 @@
+"""`claim_paths` and `release_paths`, and who holds what."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import WriteArguments
+from tallyboard.board.files.locate import Place
+from tallyboard.board.files.spelling import Speller
+from tallyboard.board.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.points import BRIEF, VIEWS, View
+from tallyboard.board.render.brief import Section
+from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.kernel import Context, Refusal, journal
+from tallyboard.policies.paths import claiming, contention
+from tallyboard.policies.paths.claiming import Given, Request
+from tallyboard.projections import leases
+from tallyboard.projections.paths import keys, queries
+from tallyboard.projections.paths.queries import Claim, Waiter
+
+COLUMNS = ("path", "agent", "shared", "expires_in_s", "reason")
+QUEUE_COLUMNS = ("agent", "paths", "shared", "reason")
+
+_NAMED = 8
+
+
+class ClaimArguments(WriteArguments):
+    paths: Annotated[values.References, Field(min_length=1)] = Field(
+        description="Files, folders (`.` is everything) or named resources such as `@merge`."
+    )
+    shared: bool = Field(False, description="Let others claim them as shared too.")
+    reason: values.Title | None = Field(None, description="What those who are refused are told.")
+    ttl_s: values.Lifetime | None = Field(None, description="How long the claim lasts, as for a task.")
+    wait_s: values.Patience = Field(0, description="Queue for them this long.")
+
+
+class ReleaseArguments(WriteArguments):
+    paths: values.References | None = Field(
+        None, description="Your claims at or below these. By default all."
+    )
+
+
+class ForceArguments(WriteArguments):
+    paths: values.References = Field([], description="Every claim that overlaps these.")
+    holder: values.Name | None = Field(None, description="Only this agent's claims.")
+
+
+def _spell(arguments: ClaimArguments | ReleaseArguments | ForceArguments, place: Place) -> None:
+    if arguments.paths:
+        arguments.paths = Speller(place).all(arguments.paths)
+
+
+async def _prepare_claim(arguments: ClaimArguments, supplies: Supplies) -> Request:
+    ttl_ms, wait_ms = values.milliseconds(arguments.ttl_s), values.milliseconds(arguments.wait_s)
+    return Request(arguments.paths, arguments.shared, arguments.reason, ttl_ms, wait_ms or 0)
+
+
+async def _prepare_force(arguments: ForceArguments, supplies: Supplies) -> ForceArguments:
+    if not (arguments.paths or arguments.holder):
+        raise Refusal("invalid", "Name paths, a holder, or both. The path . takes every claim on files away.")
+    return arguments
+
+
+def _claimed(ctx: Context, request: Request, fence: int) -> Reply:
+    # Read afresh: a retry with a key must not pass an ended claim off as live.
+    mine = [
+        [one for one in queries.exactly(ctx.view, ctx.agent, path) if not one.task] for path in request.paths
+    ]
+    held = [
+        leases.find(ctx.view, ctx.agent, resource) for resource in {one[0].resource for one in mine if one}
+    ]
+    left_s = min(ctx.seconds_until(lease.deadline_ms) for lease in held if lease) if all(mine) else 0
+    head: dict[str, Any] = {"expires_in_s": left_s, "fence": fence}
+    if any(lease and lease.provisional for lease in held):
+        head["confirm"] = "Call claim_paths with these paths again now, or the claim lapses."
+    return Reply(head)
+
+
+def _released(ctx: Context, arguments: ReleaseArguments, given: Given) -> Reply:
+    return Reply(
+        {"released": given["released"]}
+        | row(not_held=given["not_held"], held_with_task=given["with_task"][:_NAMED])
+    )
+
+
+def _view(ctx: Context, arguments: Any) -> Reply:
+    path: str | None = arguments.path
+    claims = (
+        queries.every(ctx.view)
+        if path is None
+        else queries.overlapping(ctx.view, path, shared=False, limit=2**31)
+    )
+    queue = [
+        waiter
+        for waiter in queries.waiters(ctx.view)
+        if path is None or any(keys.overlap(keys.key(path), keys.key(wanted)) for wanted in waiter.paths)
+    ]
+
+    def waiting(waiter: Waiter) -> dict[str, Any]:
+        reason = journal.words(ctx.view, waiter.reason_seq, "reason")
+        return row(
+            agent=waiter.agent, paths=waiter.paths[:_NAMED], shared=waiter.shared or None, reason=reason
+        )
+
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    pager.rows("queue", QUEUE_COLUMNS, queue, waiting)
+    pager.rows(
+        "paths", COLUMNS, claims, lambda claim: row(**contention.describe(ctx, claim)), even_if_empty=True
+    )
+    return pager.reply({})
+
+
+def _holding(ctx: Context) -> Iterator[Section]:
+    def describe(claim: Claim) -> dict[str, Any]:
+        return row(**contention.describe(ctx, claim) | {"agent": None})
+
+    rows = [describe(claim) for claim in queries.own(ctx.view, ctx.agent, limit=3 * _NAMED)]
+    total = queries.count_own(ctx.view, ctx.agent) if rows else 0
+    yield Section("paths", 15, COLUMNS, rows, total, _NAMED, ("reason",))
+
+
+CLAIM = Command(
+    name="claim_paths",
+    description="Before editing, claim files, folders or @names, all or none. No wildcards. wait_s queues.",
+    arguments=ClaimArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="paths",
+    resolve=_spell,
+    patience_s=lambda arguments: arguments.wait_s,
+    prepare=_prepare_claim,
+    decide=claiming.claim,
+    answer=_claimed,
+)
+RELEASE = Command(
+    name="release_paths",
+    description="Free your paths (default: all).",
+    arguments=ReleaseArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="paths",
+    resolve=_spell,
+    decide=lambda ctx, arguments: claiming.release(ctx, arguments.paths),
+    answer=_released,
+    idempotent=True,
+)
+FORCE = Command(
+    name="take_back_paths",
+    description="Take path claims from their holders, who are told that they lost them.",
+    arguments=ForceArguments,
+    right="operate",
+    tool_sets=(),
+    policy="paths",
+    resolve=_spell,
+    prepare=_prepare_force,
+    decide=lambda ctx, arguments: claiming.force(ctx, arguments.paths, arguments.holder),
+    answer=lambda ctx, arguments, count: Reply({"released": count}),
+    destructive=True,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(CLAIM),
+    OPERATIONS.provide(RELEASE),
+    OPERATIONS.provide(FORCE),
+    VIEWS.provide(View("paths", _view, ("path",))),
+    BRIEF.provide(_holding),
+)

@@ -1,0 +1,174 @@
+"""Sending and acknowledging mail, of which only its author and recipients can learn."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypedDict, cast
+
+from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal, Setting
+from tallyboard.kernel.refusal import quote, suggest
+from tallyboard.policies.access import OPERATOR
+from tallyboard.projections import agents, threads
+from tallyboard.projections.mail import events, queries
+from tallyboard.projections.mail.events import EVERYONE, Mark
+from tallyboard.projections.mail.queries import Message
+from tallyboard.projections.threads import Thread
+
+PER_HOUR = Setting.integer(
+    "mail.per_hour",
+    120,
+    1,
+    1_000_000,
+    "How many messages an agent may send in any hour, in all threads together.",
+)
+
+_HOUR_MS = 3_600_000
+_LOOK_BACK = 100
+
+
+class Letter(NamedTuple):
+    """`text` has the body or its `sha256`, and any subject, charter and off_topic."""
+
+    text: Mapping[str, str]
+    artifact: str | None = None
+    to: Sequence[str] = ()
+    cc: Sequence[str] = ()
+    bcc: Sequence[str] = ()
+    thread: str | None = None
+    reply_to: str | None = None
+    need_ack: bool = False
+    turns: int | None = None
+    close: bool = False
+
+
+class Posted(TypedDict):
+    id: str
+    thread: str
+
+
+def reader(ctx: Context) -> str | None:
+    """Whose mail the caller may see. None for everyone's."""
+    return None if ctx.caller.scope.audits else ctx.agent
+
+
+def visible(ctx: Context, message_id: str) -> Message:
+    found = queries.find(ctx.view, message_id, reader(ctx))
+    if found is None:
+        raise Refusal("not_found", f"You have no message {quote(message_id)}. read_mail shows yours.")
+    return found
+
+
+def visible_thread(ctx: Context, thread_id: str) -> Thread:
+    thread = threads.find(ctx.view, thread_id)
+    if thread is None or not (reader(ctx) is None or ctx.agent in threads.members(ctx.view, thread_id)):
+        raise Refusal(
+            "not_found",
+            f"You are in no thread {quote(thread_id)}. Leave thread out to begin one; you get its id.",
+        )
+    return thread
+
+
+def require_known(ctx: Context, name: str) -> str:
+    if name != OPERATOR and agents.owner(ctx.view, name) is None:
+        hint = suggest(name, (OPERATOR, *(agent.name for agent in agents.every(ctx.view))))
+        raise Refusal("not_found", f"No agent {quote(name)} has joined.{hint or ' See status view=agents.'}")
+    return name
+
+
+def send(ctx: Context, letter: Letter) -> Decision[Posted]:
+    answered = None if letter.reply_to is None else visible(ctx, letter.reply_to)
+    if answered is not None and letter.thread not in (None, answered.thread):
+        raise Refusal("invalid", f"{answered.id} is in thread {answered.thread}. Leave thread out.")
+    thread = answered.thread if answered else letter.thread and visible_thread(ctx, letter.thread).id
+    if thread and letter.turns is not None:
+        raise Refusal("invalid", "A charter opens a new thread. Leave out thread and reply_to.")
+    members = threads.members(ctx.view, thread) if thread else {}
+    hidden = {member.agent for member in members.values() if member.hidden}
+    to = list(dict.fromkeys(letter.to)) or (_those_addressed(ctx, thread, answered, hidden) if thread else [])
+    recipients = _expand(ctx, (*to, *letter.cc))
+    blind = [agent for agent in _expand(ctx, letter.bcc) if agent not in recipients]
+    if not recipients and not blind:
+        raise Refusal(
+            "invalid", "There is nobody to send it to. Give to: names from status view=agents, * or operator."
+        )
+    if answered is not None and queries.delivery(ctx.view, answered.seq, ctx.agent):
+        yield from _mark(ctx, answered, "acknowledged")
+    seq = ctx.head.seq + 1
+    posted = Posted(id=f"m{seq}", thread=thread or f"th{seq}")
+    optional = {
+        "cc": [agent for agent in dict.fromkeys(letter.cc) if agent not in to],
+        "reply_to": letter.reply_to,
+        "need_ack": letter.need_ack,
+        "off_topic": "off_topic" in letter.text,
+        "aside": ctx.agent in hidden or (bool(recipients) and hidden.issuperset(recipients)),
+        "turns": letter.turns,
+        "closes": letter.close,
+        "artifact": letter.artifact,
+    }
+    data = {**posted, "to": to, "recipients": recipients} | {
+        name: value for name, value in optional.items() if value
+    }
+    about = events.about(posted["thread"])
+    yield events.SENT(
+        cast(events.Sent, data), about=about, audience=sorted({ctx.agent, *recipients}), text=letter.text
+    )
+    for agent in blind:
+        yield events.COPIED({**posted, "to": agent}, about=about, audience=sorted({ctx.agent, agent}))
+    return posted
+
+
+def mark(ctx: Context, ids: Sequence[str], how: Mark) -> Decision[None]:
+    for message_id in ids:
+        message = visible(ctx, message_id)
+        if queries.delivery(ctx.view, message.seq, ctx.agent) is None:
+            raise Refusal(
+                "invalid", f"{message.id} was not sent to you, so nothing was marked. Leave it out."
+            )
+        yield from _mark(ctx, message, how)
+
+
+def _mark(ctx: Context, message: Message, how: Mark) -> Decision[None]:
+    if not getattr(queries.delivery(ctx.view, message.seq, ctx.agent), how):
+        audience = sorted({ctx.agent, message.author})
+        yield events.MARKED(
+            {"id": message.id, "mark": how}, about=events.about(message.thread), audience=audience
+        )
+
+
+def _those_addressed(ctx: Context, thread: str, answered: Message | None, hidden: set[str]) -> list[str]:
+    """Everyone openly on the message that is answered, or on the thread's latest. It exposes no Bcc."""
+    if answered is None:
+        recent = queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
+        participants = [one.agent for one in threads.members(ctx.view, thread).values() if one.participant]
+        if participants and ctx.agent not in hidden:
+            return [agent for agent in participants if agent != ctx.agent]
+        answered = next((message for message in recent if not message.data.get("aside")), recent[0])
+    if ctx.agent not in answered.roster and ctx.agent != OPERATOR:
+        return [answered.author]
+    return [agent for agent in answered.roster if agent != ctx.agent]
+
+
+def _expand(ctx: Context, names: Sequence[str]) -> list[str]:
+    found: list[str] = []
+    for name in names:
+        if name == EVERYONE:
+            found += (agent.name for agent in agents.every(ctx.view) if agent.name != ctx.agent)
+        else:
+            found.append(require_known(ctx, name))
+    return list(dict.fromkeys(found))
+
+
+def _limit_rate(ctx: Context, draft: Draft) -> None:
+    if draft.type is not events.SENT or ctx.agent == OPERATOR:
+        return
+    most = ctx.setting(PER_HOUR)
+    oldest_ms = queries.sent_ms(ctx.view, ctx.agent, most - 1)
+    if oldest_ms is not None and oldest_ms + _HOUR_MS > ctx.now_ms:
+        left_s = ctx.seconds_until(oldest_ms + _HOUR_MS)
+        raise Refusal(
+            "paused",
+            f"You have sent {most} messages within an hour, which is the limit in all threads together. "
+            f"Get on with your work; you may send again in {left_s} s.",
+            {"retry_in_s": left_s},
+        )
+
+
+POLICY = Policy("mail", "Sending and acknowledging mail.", guard=_limit_rate, settings=(PER_HOUR,))

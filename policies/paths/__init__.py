@@ -1,0 +1,1 @@
+"""Advisory claims on files, folders and named resources."""

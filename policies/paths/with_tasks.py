@@ -1,0 +1,68 @@
+"""A task's paths are claimed with it and freed with it."""
+
+from typing import Any
+
+from tallyboard.kernel import Context, Decision, Event, Policy, Refusal
+from tallyboard.policies.paths import claiming, contention
+from tallyboard.policies.paths.contention import Contention, Want
+from tallyboard.policies.tasks.claiming import OBJECTIONS, PASS_OVER
+from tallyboard.projections.paths import events, keys, queries
+from tallyboard.projections.tasks import events as task_events
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks.queries import Task
+
+_OPTIONS = ("claim_task without an id, for work that does not collide", "call again with wait_s")
+
+
+def _obstacle(ctx: Context, task: Task, agent: str, paths: list[str]) -> Refusal | None:
+    if not paths:
+        return None
+    state = Contention(ctx.view, queries.waiters(ctx.view), Want(agent, paths, shared=False))
+    if state.is_free(agent):
+        return None
+    refusal = contention.refusal(ctx, state, agent, _OPTIONS)
+    refusal.about, refusal.topic = tasks.resource(task.id), task.topic
+    return refusal
+
+
+def _objection(ctx: Context, task: Task) -> Refusal | None:
+    return _obstacle(ctx, task, ctx.agent, task.paths)
+
+
+def _pass_over(ctx: Context) -> tuple[str, tuple[Any, ...]] | None:
+    return queries.tasks_with_free_paths(ctx.agent) if queries.any_held(ctx.view) else None
+
+
+def _follow(ctx: Context, event: Event[Any]) -> Decision[None]:
+    """Make the claims match the task. In review it keeps them, so that a lead can merge first."""
+    task = tasks.get(ctx.view, event.data["id"])
+    if (
+        task.holder is None
+        or task.fence is None
+        or (event.type == task_events.EDITED.name and "paths" not in event.data)
+    ):
+        return
+    wanted = {keys.key(path): path for path in task.paths} if task.state in ("claimed", "review") else {}
+    held = {claim.key: claim for claim in queries.under_fence(ctx.view, task.fence)}
+    if new := [path for key, path in wanted.items() if key not in held]:
+        if event.type == task_events.EDITED.name and (refusal := _obstacle(ctx, task, task.holder, new)):
+            refusal.details["options"] = [
+                "edit it again when they are free",
+                "take the task from its holder first",
+            ]
+            raise refusal
+        data = events.Claimed(holder=task.holder, paths=new, task=task.id, fence=task.fence)
+        yield events.CLAIMED(data, about=tasks.resource(task.id), topic=task.topic)
+    yield from claiming.end(ctx, [claim for key, claim in held.items() if key not in wanted], "task")
+
+
+_MOVES = [
+    kind for kind, (sources, target) in task_events.LIFE_CYCLE.items() if "claimed" in (*sources, target)
+]
+
+POLICY = Policy(
+    "task_paths",
+    "Claims a task's paths with it.",
+    react=dict.fromkeys((*_MOVES, task_events.EDITED), _follow),
+    provides=(OBJECTIONS.provide(_objection), PASS_OVER.provide(_pass_over)),
+)

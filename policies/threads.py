@@ -1,0 +1,139 @@
+"""What keeps agents who converse alone from running away, and lets a person step in."""
+
+from collections.abc import Iterable
+
+from tallyboard.kernel import Context, Decision, Draft, Event, EventType, Policy, Refusal, Setting
+from tallyboard.kernel.refusal import listing
+from tallyboard.policies import mail
+from tallyboard.policies.access import OPERATOR
+from tallyboard.projections import threads
+from tallyboard.projections.mail import events, queries
+from tallyboard.projections.threads import Member, Moved, Thread
+
+PAUSE_AFTER = Setting.integer(
+    "threads.pause_after",
+    50,
+    1,
+    1_000_000,
+    "After how many agent messages with no word from the operator a thread without a charter pauses.",
+)
+
+
+class _OutOfTurns(Refusal):
+    """Trying to go past the limit pauses the thread, so that a person hears of it."""
+
+
+def resume(ctx: Context, thread_id: str, letter: mail.Letter) -> Decision[None]:
+    """Everyone has their turns again. The letter wakes those who wait for mail."""
+    thread = mail.visible_thread(ctx, thread_id)
+    if thread.state not in threads.LIFE_CYCLE[threads.RESUMED][0]:
+        raise Refusal(
+            "conflict", f"Thread {thread.id} is {thread.state}, so it cannot be resumed.", _state(thread)
+        )
+    yield _move(threads.RESUMED, thread, threads.members(ctx.view, thread.id))
+    yield from mail.send(ctx, letter._replace(thread=thread.id))
+
+
+def close(ctx: Context, thread_id: str, letter: mail.Letter) -> Decision[None]:
+    thread = mail.visible_thread(ctx, thread_id)
+    if thread.state != "closed":
+        yield from mail.send(ctx, letter._replace(thread=thread.id, close=True))
+
+
+def unconfirmed(members: dict[str, Member]) -> list[str]:
+    return [member.agent for member in members.values() if member.participant and not member.said]
+
+
+def _move(kind: EventType[Moved], thread: Thread, audience: Iterable[str]) -> Draft:
+    return kind({"thread": thread.id}, about=events.about(thread.id), audience=sorted(audience))
+
+
+def _state(thread: Thread) -> dict[str, str]:
+    return {"thread": thread.id, "state": thread.state}
+
+
+def _guard(ctx: Context, draft: Draft) -> None:
+    if draft.type is not events.SENT:
+        return
+    thread = threads.find(ctx.view, draft.data["thread"])
+    if thread is None:
+        if "turns" in draft.data and len({ctx.agent, *draft.data["recipients"]} - {OPERATOR}) < 2:
+            raise Refusal(
+                "invalid", "A governed thread needs two or more agents. Name the others in to or cc."
+            )
+        return
+    if thread.state == "closed":
+        raise Refusal(
+            "conflict", f"Thread {thread.id} is closed for good. Begin a new one if you must.", _state(thread)
+        )
+    if ctx.agent == OPERATOR:
+        return
+    members = threads.members(ctx.view, thread.id)
+    me, closes = members.get(ctx.agent), draft.data.get("closes")
+    if me is None or (me.hidden and closes) or (thread.turns is not None and not me.participant):
+        raise Refusal(
+            "forbidden", f"Only those named in thread {thread.id} may do that. Write to one of them instead."
+        )
+    if thread.turns is not None and (owed := queries.owed(ctx.view, ctx.agent, thread.id)):
+        raise Refusal(
+            "conflict",
+            f"{listing(owed)} must be acknowledged first. Read it, then use reply_to or ack_mail.",
+            _state(thread) | {"unacknowledged": owed},
+        )
+    # One last message may always end a thread.
+    if not closes:
+        _require_turn(thread, me, members)
+
+
+def _require_turn(thread: Thread, me: Member, members: dict[str, Member]) -> None:
+    advice = "Only the operator resumes it. Get on with other work, or end it with close."
+    if thread.state == "paused":
+        raise Refusal("paused", f"Thread {thread.id} is paused at its limit. {advice}", _state(thread))
+    if thread.state == "pending" and me.said:
+        names = listing(unconfirmed(members))
+        raise Refusal(
+            "paused", f"Thread {thread.id} is pending until {names} reply. Wait for mail.", _state(thread)
+        )
+    if thread.turns is not None and me.said >= thread.turns:
+        raise _OutOfTurns(
+            "paused",
+            f"You have had your {thread.turns} turns, so thread {thread.id} is paused. {advice}",
+            _state(thread) | {"state": "paused"},
+        )
+
+
+def _sent(ctx: Context, event: Event[events.Sent]) -> Decision[None]:
+    thread = threads.get(ctx.view, event.data["thread"])
+    members = threads.members(ctx.view, thread.id)
+    # Only those who see the message: the actor of these events may be a Bcc recipient.
+    audience = event.audience or ()
+    if event.data.get("closes"):
+        yield _move(threads.CLOSED, thread, audience)
+        return
+    if thread.state == "pending":
+        if unconfirmed(members):
+            return
+        yield _move(threads.CONFIRMED, thread, audience)
+    if thread.turns is None:
+        spent = thread.unattended >= ctx.setting(PAUSE_AFTER)
+    else:
+        spent = all(member.said >= thread.turns for member in members.values() if member.participant)
+    if spent and thread.state != "paused":
+        yield _move(threads.PAUSED, thread, audience)
+
+
+def _refused(ctx: Context, refusal: Refusal) -> Decision[None]:
+    if isinstance(refusal, _OutOfTurns):
+        thread = threads.get(ctx.view, refusal.details["thread"])
+        participants = (one.agent for one in threads.members(ctx.view, thread.id).values() if one.participant)
+        yield _move(threads.PAUSED, thread, participants)
+
+
+POLICY = Policy(
+    "threads",
+    "Charters, turns and pauses of threads.",
+    guard=_guard,
+    react={events.SENT: _sent},
+    on_refusal=_refused,
+    settings=(PAUSE_AFTER,),
+)

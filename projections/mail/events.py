@@ -1,0 +1,51 @@
+"""What can happen to a message."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from tallyboard.kernel import EventType
+
+Mark = Literal["acknowledged", "read"]
+
+EVERYONE = "*"
+
+
+class Sent(TypedDict):
+    """Its text has `body` or the artifact's `sha256`, and any `subject`, `charter` and `off_topic`."""
+
+    id: str
+    thread: str
+    # As addressed, so `to` may be `*`.
+    to: list[str]
+    cc: NotRequired[list[str]]
+    # Everyone that those two came to.
+    recipients: list[str]
+    reply_to: NotRequired[str]
+    need_ack: NotRequired[bool]
+    off_topic: NotRequired[bool]
+    # Passed between a Bcc recipient and the thread, and so left out wherever Bcc is.
+    aside: NotRequired[bool]
+    # Opens a governed thread, with this many messages for each participant.
+    turns: NotRequired[int]
+    closes: NotRequired[bool]
+    artifact: NotRequired[str]
+
+
+class Copied(TypedDict):
+    id: str
+    thread: str
+    to: str
+
+
+class Marked(TypedDict):
+    id: str
+    mark: Mark
+
+
+SENT = EventType[Sent]("mail.sent")
+# An event is visible whole or not at all, so each Bcc is one of its own.
+COPIED = EventType[Copied]("mail.copied")
+MARKED = EventType[Marked]("mail.marked", wakes=False)
+
+
+def about(thread: str) -> str:
+    return f"thread:{thread}"

@@ -1,0 +1,58 @@
+"""What can happen to a path claim."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from tallyboard.kernel import EventType
+from tallyboard.projections.leases import Terms
+
+KIND = "path"
+
+
+class Claimed(TypedDict):
+    """Its text has the `reason`. The paths have a lease of their own, or are held under a `task`'s."""
+
+    holder: str
+    paths: list[str]
+    shared: NotRequired[bool]
+    terms: NotRequired[Terms]
+    task: NotRequired[str]
+    fence: NotRequired[int]
+    # For a hand-over: the event whose text has the reason.
+    reason_seq: NotRequired[int]
+
+
+class Released(TypedDict):
+    holder: str
+    fence: int
+    paths: list[str]
+    why: Literal["released", "expired", "forced", "task"]
+
+
+class Queued(TypedDict):
+    """Its text has the `reason`. A waiter that asks again keeps its `ticket`."""
+
+    paths: list[str]
+    shared: bool
+    ticket: int
+    deadline_ms: int
+    # The terms that it is to get.
+    ttl_ms: int
+    kept: bool
+
+
+class Waiter(TypedDict):
+    agent: str
+
+
+CLAIMED = EventType[Claimed]("paths.claimed")
+# What follows from one agent's release must not be able to fail it.
+HANDED_OVER = EventType[Claimed]("paths.handed_over", guarded=False)
+RELEASED = EventType[Released]("paths.released", guarded=False)
+QUEUED = EventType[Queued]("paths.queued", wakes=False)
+LEFT_QUEUE = EventType[Waiter]("paths.left_queue", guarded=False)
+LOSS_SEEN = EventType[Waiter]("paths.loss_seen", wakes=False, guarded=False)
+
+
+def resource(fence: int) -> str:
+    """One lease serves all the paths of one call."""
+    return f"{KIND}:{fence}"

@@ -1,0 +1,114 @@
+"""Finding the claims that overlap a path, by index."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from tallyboard.kernel import View
+from tallyboard.kernel.storage import marks, scalar
+from tallyboard.projections.paths import events, keys
+from tallyboard.projections.tasks.queries import resource as task_resource
+
+
+class Claim(NamedTuple):
+    key: str
+    holder: str
+    fence: int
+    shared: int
+    path: str
+    task: str | None
+    reason_seq: int | None
+
+    @property
+    def resource(self) -> str:
+        """The lease that it lasts by."""
+        return events.resource(self.fence) if self.task is None else task_resource(self.task)
+
+
+class Waiter(NamedTuple):
+    agent: str
+    ticket: int
+    paths: list[str]
+    shared: bool
+    deadline_ms: int
+    ttl_ms: int
+    kept: bool
+    reason_seq: int
+
+
+SELECT = f"SELECT {', '.join(Claim._fields)} FROM path_claims"
+_WAITERS = f"SELECT {', '.join(Waiter._fields)} FROM path_queue"
+
+
+def _claims(view: View, where: str, *params: Any) -> list[Claim]:
+    return [Claim(*row) for row in view.all(f"{SELECT} WHERE {where}", *params)]
+
+
+def overlapping(view: View, path: str, *, shared: bool, other_than: str = "", limit: int = 10) -> list[Claim]:
+    """The claims that stand in the way of one on `path`. Shared claims do not stand in each other's."""
+    key, found = keys.key(path), []
+    kinds, above = "shared = 0" if shared else "shared IN (0, 1)", keys.above(key)
+    rest = "holder <> ? ORDER BY shared, key, holder, fence LIMIT ?"
+    if above:
+        found = _claims(
+            view, f"{kinds} AND key IN ({marks(len(above))}) AND {rest}", *above, other_than, limit
+        )
+    return found + _claims(
+        view, f"{kinds} AND key >= ? AND key < ? AND {rest}", key, keys.end(key), other_than, limit
+    )
+
+
+def own(view: View, holder: str, path: str | None = None, limit: int = 2**31) -> list[Claim]:
+    """At or below `path`."""
+    if path is None:
+        return _claims(view, "holder = ? ORDER BY key, fence LIMIT ?", holder, limit)
+    key = keys.key(path)
+    return _claims(
+        view, "holder = ? AND key >= ? AND key < ? ORDER BY key, fence", holder, key, keys.end(key)
+    )
+
+
+def exactly(view: View, holder: str, path: str) -> list[Claim]:
+    return _claims(view, "holder = ? AND key = ? ORDER BY fence", holder, keys.key(path))
+
+
+def count_own(view: View, holder: str) -> int:
+    return int(scalar(view, "SELECT count(*) FROM path_claims WHERE holder = ?", holder))
+
+
+def under_fence(view: View, fence: int) -> list[Claim]:
+    return _claims(view, "fence = ? ORDER BY key", fence)
+
+
+def every(view: View) -> list[Claim]:
+    return _claims(view, "1 = 1 ORDER BY key, holder, fence")
+
+
+def any_held(view: View) -> bool:
+    return view.one("SELECT 1 FROM path_claims LIMIT 1") is not None
+
+
+def _waiters(rows: Iterable[Sequence[Any]]) -> list[Waiter]:
+    return [Waiter(a, t, orjson.loads(p), bool(s), d, ttl, bool(k), r) for a, t, p, s, d, ttl, k, r in rows]
+
+
+def waiters(view: View) -> list[Waiter]:
+    """In the order that they are served."""
+    return _waiters(view.all(f"{_WAITERS} ORDER BY ticket"))
+
+
+def waiter(view: View, agent: str) -> Waiter | None:
+    return next(iter(_waiters(view.all(f"{_WAITERS} WHERE agent = ?", agent))), None)
+
+
+def next_deadline(view: View) -> int | None:
+    deadline_ms: int | None = scalar(view, "SELECT min(deadline_ms) FROM path_queue")
+    return deadline_ms
+
+
+def tasks_with_free_paths(agent: str) -> tuple[str, tuple[Any, ...]]:
+    """A condition on the tasks of a lane. The database passes over thousands faster than Python would."""
+    sql = """NOT EXISTS (SELECT 1 FROM task_path_spans s CROSS JOIN path_claims c
+        WHERE s.task = lane.id AND c.key >= s.low AND c.key < s.high AND c.holder <> ?)"""
+    return sql, (agent,)

@@ -1,0 +1,241 @@
+import json
+
+import pytest
+
+from tests.board.test_budget import exact_count
+
+
+@pytest.fixture
+async def team(world):
+    agents = [world.agent(name) for name in ("ann", "bob", "carol", "dee")]
+    for agent in agents:
+        await agent.join()
+    return agents
+
+
+async def waiting(agent):
+    return [message["body"] for message in (await agent.read_mail())["messages"]]
+
+
+async def test_mail_stays_until_it_is_marked_however_often_it_is_fetched(world, team):
+    ann, bob, carol, _ = team
+    sent = await ann.say(to="bob", subject="s", body="hello", key="k")
+    assert (await ann.say(to="bob", subject="s", body="hello", key="k"))["id"] == sent["id"]
+    await bob.wait(timeout_s=0)
+    await world.operator.inbox(of="bob")
+    await world.operator.read_mail(thread=sent["thread"])
+    text = await bob.text("read_mail")
+    assert ((await bob.status())["mail"], await waiting(bob), await waiting(carol)) == (1, ["hello"], [])
+    assert (await bob.join())["messages"] == [{"id": sent["id"], "from": "ann", "subject": "s"}]
+    tool, _, arguments = text.splitlines()[-1].partition(" ")
+    assert "mail" not in await getattr(bob, tool)(**json.loads(arguments))
+    assert await waiting(bob) == []
+
+
+async def test_read_and_acknowledged_are_separate_for_each_recipient_and_the_author_sees_who_owes(
+    world, team
+):
+    ann, bob, carol, dee = team
+    sent = await ann.say(to="bob", cc="carol", bcc="dee", body="agree?", need_ack=True)
+    assert "mail" not in await bob.ack_mail(ids=sent["id"], mark="read")
+    assert await waiting(bob) == ["agree?"]
+    assert (await ann.read_mail())["unacknowledged"] == {sent["id"]: ["bob", "carol", "dee"]}
+    await carol.say(reply_to=sent["id"], to="ann", body="yes")
+    first = await dee.ack_mail(ids=sent["id"])
+    assert await dee.ack_mail(ids=sent["id"]) == first
+    assert (await ann.read_mail(thread=sent["thread"]))["messages"][0]["unacknowledged"] == ["bob"]
+    assert (await ann.ack_mail(ids=sent["id"]))["error"] == "invalid"
+
+
+async def test_star_reaches_every_agent_and_operator_the_person(world, team):
+    await team[0].say(to="*", body="all")
+    await team[0].say(to="operator", body="help")
+    assert [await waiting(agent) for agent in (*team, world.operator)] == [
+        [],
+        ["all"],
+        ["all"],
+        ["all"],
+        ["help"],
+    ]
+
+
+async def test_a_mistyped_name_is_refused_with_the_nearest(world, team):
+    await world.agent("reviewer").join()
+    refusal = await team[0].say(to=["bob", "reveiwer"], body="x")
+    assert (refusal["error"], "'reviewer'" in refusal["message"], await waiting(team[1])) == (
+        "not_found",
+        True,
+        [],
+    )
+    assert (await team[0].say(body="to nobody"))["error"] == "invalid"
+
+
+async def test_an_outsider_cannot_learn_of_a_message_by_any_road(world, team):
+    ann, _, _, dee = team
+    cursor = await world.head()
+    sent = await ann.say(to="bob", subject="secret", body="secret")
+    for tool, arguments in (
+        ("read_mail", {"thread": sent["thread"]}),
+        ("ack_mail", {"ids": sent["id"]}),
+        ("say", {"reply_to": sent["id"], "body": "x"}),
+        ("say", {"thread": sent["thread"], "to": "ann", "body": "x"}),
+    ):
+        assert (await getattr(dee, tool)(**arguments))["error"] == "not_found"
+    assert (await dee.inbox(of="bob"))["error"] == (await dee.threads())["error"] == "forbidden"
+    assert (await dee.wait(until=["mail", "change"], cursor=cursor, timeout_s=0))["reason"] == "deadline"
+    assert (await dee.events(after=cursor))["events"] == (await dee.search_keys(q="secret"))["entries"] == []
+
+
+async def test_bcc_stays_hidden_whoever_replies(world, team):
+    ann, bob, carol, _ = team
+    await world.operator.set_config(name="threads.pause_after", value=7)
+    cursor = await world.head()
+    sent = await ann.say(to="bob", bcc="carol", body="one", need_ack=True)
+    assert (await carol.read_mail())["messages"][0]["bcc"] == ["carol"]
+    aside = await carol.say(reply_to=sent["id"], body="private")
+    await ann.say(reply_to=aside["id"], body="private too")
+    await ann.say(thread=sent["thread"], body="two")
+    await bob.say(reply_to=sent["id"], body="three")
+    await bob.say(thread=sent["thread"], body="four")
+    assert (await carol.say(thread=sent["thread"], body="x", close=True))["error"] == "forbidden"
+    assert (await carol.say(thread=sent["thread"], body="private again"))["state"] == "paused"
+    await world.operator.resume_thread(thread=sent["thread"])
+    seen = [
+        await bob.read_mail(),
+        await bob.join(),
+        await bob.events(after=cursor),
+        await bob.wait(until="change", cursor=cursor),
+        thread := await bob.read_mail(thread=sent["thread"]),
+    ]
+    assert ("carol" in str(seen), "private" in str(seen)) == (False, False)
+    assert [message["body"] for message in thread["messages"]] == [
+        "one",
+        "two",
+        "three",
+        "four",
+        "Resumed. Go on.",
+    ]
+    assert await waiting(carol) == ["private too"]
+
+
+async def test_wait_returns_at_once_for_unread_mail_or_with_a_cursor_only_for_later_mail(world, team):
+    ann, bob, *_ = team
+    await ann.say(to="bob", body="early")
+    first = await bob.wait(timeout_s=50)
+    assert (first["reason"], first["messages"][0]["body"]) == ("mail_arrived", "early")
+    later = await world.parked(bob.wait(until="mail", cursor=first["cursor"], timeout_s=50))
+    await ann.say(to="carol", body="not for bob")
+    await ann.say(to="carol", bcc="bob", body="late")
+    assert [message["body"] for message in (await later)["messages"]] == ["late"]
+
+
+async def test_long_mail_is_paged_and_only_what_was_shown_to_its_end_is_offered_for_acknowledging(
+    world, team
+):
+    ann, bob, *_ = team
+    bodies = {
+        (await ann.say(to="bob", body=body))["id"]: body for body in ("short", "long 語 " * 2000, *"abcdefgh")
+    }
+    found, page = {}, None
+    while page or not found:
+        assert exact_count(await bob.text("read_mail", page=page, budget_tokens=400)) <= 400
+        reply = await bob.read_mail(page=page, budget_tokens=400)
+        for message in reply["messages"]:
+            found[message["id"]] = found.get(message["id"], "") + message["body"]
+        whole = [
+            message["id"] for message in reply["messages"] if found[message["id"]] == bodies[message["id"]]
+        ]
+        assert reply.get("ack_mail", {"ids": []})["ids"] == whole
+        if whole:
+            await bob.ack_mail(**reply["ack_mail"])
+        page = reply.get("next_page")
+    assert (found, await waiting(bob)) == (bodies, [])
+
+
+async def test_a_governed_thread_is_pending_then_active_then_paused_until_the_operator_resumes_it(
+    world, team
+):
+    ann, bob, carol, dee = team
+    opened = await ann.say(
+        to=["bob", "carol"], charter="Pick a cache; not the schema", turns=2, body="Redis?"
+    )
+    say = {"thread": opened["thread"], "body": "x"}
+    assert opened["state"] == (await bob.say(**say))["state"] == "pending"
+    assert "until carol" in (await ann.say(**say))["message"]
+    assert (await carol.say(**say))["turns_left"] == 1
+    await ann.say(**say, cc="dee")
+    assert (await dee.say(**say))["error"] == "forbidden"
+    await bob.say(**say)
+    assert (await carol.say(**say))["state"] == "paused"
+    assert (await ann.say(**say))["error"] == "paused"
+    assert (await world.lead.resume_thread(thread=opened["thread"]))["error"] == "forbidden"
+    await world.operator.say(**say)
+    assert (await ann.say(**say))["error"] == "paused"
+    await world.operator.resume_thread(thread=opened["thread"])
+    assert (await ann.read_mail(thread=opened["thread"]))["turns_left"] == {"ann": 2, "bob": 2, "carol": 2}
+    assert (await bob.say(**say, close=True))["state"] == "closed"
+    for reply in (
+        await ann.say(**say),
+        await world.operator.say(**say),
+        await world.operator.resume_thread(thread=opened["thread"]),
+    ):
+        assert (reply["error"], reply["state"]) == ("conflict", "closed")
+
+
+async def test_one_who_goes_past_its_turns_pauses_the_thread_for_a_person_to_see(world, team):
+    ann, bob, *_ = team
+    say = {"thread": (await ann.say(to="bob", charter="c", turns=2, body="x"))["thread"], "body": "x"}
+    for agent in (bob, ann):
+        await agent.say(**say)
+    assert (await ann.say(**say))["error"] == "paused"
+    assert [(one["state"], one["messages"]) for one in (await world.operator.threads())["threads"]] == [
+        ("paused", 3)
+    ]
+    assert (await world.operator.close_thread(thread=say["thread"]))["state"] == "closed"
+
+
+async def test_nobody_posts_past_a_message_that_needs_its_acknowledgement_and_off_topic_shows(world, team):
+    ann, bob, *_ = team
+    opened = await ann.say(to="bob", charter="c", body="x", need_ack=True)
+    refusal = await bob.say(thread=opened["thread"], body="ignoring it")
+    assert (refusal["error"], refusal["unacknowledged"]) == ("conflict", [opened["id"]])
+    assert (await bob.say(reply_to=opened["id"], body="y", off_topic="the build is down"))["ok"]
+    assert (await ann.read_mail())["messages"][0]["off_topic"] == "the build is down"
+
+
+@pytest.mark.parametrize("arguments", [{"to": "operator", "charter": "c"}, {"to": "bob", "turns": 2}])
+async def test_a_governed_thread_needs_a_charter_and_another_agent(world, team, arguments):
+    assert (await team[0].say(body="x", **arguments))["error"] == "invalid"
+
+
+async def test_nine_agents_who_answer_each_other_all_night_are_paused_until_a_person_resumes(world):
+    nine = [world.agent(f"a{n}") for n in range(9)]
+    for agent in nine:
+        await agent.join()
+    say = {"thread": (await nine[0].say(to="*", body="x"))["thread"], "body": "agreed"}
+
+    async def chatter(count):
+        world.clock.advance(3600)
+        return sum([(await nine[n % 9].say(**say))["ok"] for n in range(count)])
+
+    assert await chatter(10) == 10
+    await world.operator.say(**say)
+    assert [await chatter(55), await chatter(5)] == [50, 0]
+    await world.operator.resume_thread(thread=say["thread"])
+    assert await chatter(5) == 5
+
+
+async def test_new_threads_do_not_evade_an_agents_rate_limit(world, team):
+    ann, bob, *_ = team
+    await world.operator.set_config(name="mail.per_hour", value=3)
+    for _ in range(3):
+        assert (await ann.say(to="bob", body="x"))["ok"]
+        world.clock.advance(600)
+    refusal = await ann.say(to="carol", body="x")
+    assert (refusal["error"], refusal["retry_in_s"], (await bob.say(to="ann", body="x"))["ok"]) == (
+        "paused",
+        1800,
+        True,
+    )
+    world.clock.advance(1800)
+    assert [(await ann.say(to="bob", body="x"))["ok"] for _ in range(2)] == [True, False]

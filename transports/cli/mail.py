@@ -1,0 +1,181 @@
+"""`inbox`, `send`, `thread` and `worklog`."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.operations.journal import Filter
+from tallyboard.board.operations.mail import THREAD_COLUMNS
+from tallyboard.board.watching import Watch
+from tallyboard.kernel import limits
+from tallyboard.policies.access import OPERATOR
+from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.worklog import Worklog, entry
+
+_thread = click.argument("thread_id", metavar="THREAD")
+_message = click.option("--message", "-m", "body", help="What its agents are told.")
+
+
+async def _whole_messages(
+    run: Invocation, dispatcher: Dispatcher, name: str, arguments: dict[str, Any], head: dict[str, Any]
+) -> AsyncIterator[dict[str, Any]]:
+    """Puts together those that span pages. `head` gets the reply's other fields."""
+    arguments, begun = arguments | {"budget_tokens": limits.BUDGET_MAX_TOKENS}, None
+    while True:
+        page = await run.ask_on(dispatcher, name, arguments)
+        head |= {
+            key: page[key]
+            for key in page.keys() - {"messages", "omitted", "next_page", "left_out", "ack_mail"}
+        }
+        for message in page["messages"]:
+            if begun is not None and begun["id"] == message["id"]:
+                begun["body"] += message["body"]
+                continue
+            if begun is not None:
+                yield begun
+            begun = message
+        if "next_page" not in page:
+            break
+        arguments["page"] = page["next_page"]
+    if begun is not None:
+        yield begun
+
+
+async def _show(run: Invocation, name: str, arguments: dict[str, Any], none: str) -> list[dict[str, Any]]:
+    head: dict[str, Any] = {}
+    async with run.open() as dispatcher:
+        messages = [message async for message in _whole_messages(run, dispatcher, name, arguments, head)]
+
+    def for_people() -> None:
+        if "state" in head:
+            output.line(f"Thread {head['thread']} is {head['state']}.")
+        elif not messages:
+            output.line(none)
+        for number, message in enumerate(messages):
+            if number or "state" in head:
+                output.block("")
+            output.fields(
+                {key: value for key, value in message.items() if key not in ("body", "age_s", "aside")}
+            )
+            output.block("\n".join(f"    {line}" for line in message["body"].splitlines()))
+
+    run.show(head | {"messages": messages}, for_people)
+    return messages
+
+
+@command()
+@click.option("--agent", default=OPERATOR, help="Look at this agent's mail instead of your own.")
+@click.option(
+    "--ack", "ids", multiple=True, metavar="ID", help="Acknowledge this message of yours; may be repeated."
+)
+async def inbox(run: Invocation, agent: str, ids: tuple[str, ...]) -> None:
+    """Show mail that is unread or needs acknowledging. Looking marks nothing."""
+    if not ids:
+        await _show(run, "inbox", {"of": agent}, "No mail is waiting.")
+    elif agent != OPERATOR:
+        raise click.UsageError("Only an agent itself acknowledges its mail. Leave out --agent or --ack.")
+    else:
+        run.show(await run.ask("ack_mail", ids=ids), f"Acknowledged {', '.join(ids)}.")
+
+
+@command()
+@click.argument("text", metavar="[BODY]", required=False)
+@click.option("--body", help="The same as BODY. Either may be - for standard input.")
+@click.option("--to", multiple=True, metavar="AGENT", help="A name, or * for every agent; may be repeated.")
+@click.option("--cc", multiple=True, metavar="AGENT", help="May be repeated.")
+@click.option("--bcc", multiple=True, metavar="AGENT", help="May be repeated.")
+@click.option("--subject", help="One line.")
+@click.option("--thread", help="Post in this thread, to everyone openly in it.")
+@click.option("--reply-to", metavar="ID", help="Answer this message, and so acknowledge it.")
+@click.option("--need-ack", is_flag=True, help="It stays in each recipient's mail until acknowledged.")
+@click.option("--charter", help="Topic and scope. It opens a governed thread among the recipients.")
+@click.option("--turns", type=int, help="With --charter: messages for each participant.")
+async def send(run: Invocation, text: str | None, body: str | None, **arguments: Any) -> None:
+    """Send mail as the operator."""
+    if (text is None) == (body is None):
+        raise click.UsageError("Give the message once: as BODY or with --body.")
+    reply = await run.ask("say", body=files.given_text(text or body), **arguments)
+    state = f", which is {reply['state']}" if "state" in reply else ""
+    run.show(reply, f"Sent {reply['id']} in thread {reply['thread']}{state}.")
+
+
+@command("list")
+async def list_threads(run: Invocation) -> None:
+    """List the threads, the latest first."""
+    reply = await run.ask_all("threads")
+    rows = reply["threads"]
+    run.show(reply, (lambda: output.table(THREAD_COLUMNS, rows)) if rows else "There are no threads.")
+
+
+@command()
+@_thread
+async def show(run: Invocation, thread_id: str) -> None:
+    """Show a whole thread. Looking marks nothing."""
+    await _show(run, "read_mail", {"thread": thread_id}, "")
+
+
+@command()
+@_thread
+@_message
+async def resume(run: Invocation, thread_id: str, body: str | None) -> None:
+    """Let a paused thread go on, with all its turns."""
+    reply = await run.ask("resume_thread", thread=thread_id, body=body)
+    run.show(reply, f"Thread {thread_id} is {reply['state']}.")
+
+
+@command()
+@_thread
+@_message
+async def close(run: Invocation, thread_id: str, body: str | None) -> None:
+    """End a thread for good."""
+    reply = await run.ask("close_thread", thread=thread_id, body=body)
+    run.show(reply, f"Thread {thread_id} is {reply['state']}.")
+
+
+@command()
+@_thread
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Append what this file lacks.")
+@click.option("--follow", "-f", "stay", is_flag=True, help="Go on until the thread is closed.")
+async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool) -> None:
+    """Write a thread as Markdown, without Bcc, for `tail -F` or a synced folder."""
+    async with run.open() as dispatcher, AsyncExitStack() as stack:
+        watch = Watch(dispatcher.kernel, run.session(), Filter.parse({"types": "mail.sent"}), waking=False)
+        await watch.open()
+        wakes = await stack.enter_async_context(aclosing(watch.wakes()))
+        first = await run.ask_on(dispatcher, "read_mail", {"thread": thread_id})
+        subject = first["messages"][0].get("subject") or first["messages"][0].get("charter") or thread_id
+        log = out and stack.enter_context(
+            Worklog(out, thread_id, (await run.ask_on(dispatcher, "head", {}))["board"])
+        )
+        last, count = log.last_seq if log else 0, 0
+        while True:
+            head: dict[str, Any] = {}
+            arguments = {"thread": thread_id, "page": f"m{last + 1}.0"}
+            async for message in _whole_messages(run, dispatcher, "read_mail", arguments, head):
+                last = int(message["id"][1:])
+                if message.get("aside"):
+                    continue
+                count += 1
+                if log:
+                    log.append(message, subject)
+                elif run.as_json:
+                    output.json(
+                        {key: value for key, value in message.items() if key not in ("bcc", "unacknowledged")}
+                    )
+                else:
+                    print(entry(message, subject), flush=True)
+            if not stay or head["state"] == "closed":
+                break
+            await anext(wakes)
+    if out is not None:
+        run.show({"ok": True, "appended": count}, f"Appended {count} to {out}")
+
+
+thread = click.Group("thread", [list_threads, show, resume, close], help="Read along, and step in.")
+
+COMMANDS = (inbox, send, thread, worklog)

@@ -1,0 +1,50 @@
+"""`paths` and `paths release`."""
+
+import click
+
+from tallyboard.board.operations.paths import COLUMNS, QUEUE_COLUMNS
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+
+
+@command("list")
+@click.argument("path", required=False)
+async def list_paths(run: Invocation, path: str | None) -> None:
+    """List the path claims and their queue, or those that overlap PATH."""
+    reply = await run.ask_all("status", view="paths", path=path)
+
+    def for_people() -> None:
+        if reply["paths"]:
+            output.table(COLUMNS, reply["paths"])
+        else:
+            output.line("Nothing is claimed.")
+        if "queue" in reply:
+            output.block("\nWaiting, in order:")
+            output.table(QUEUE_COLUMNS, reply["queue"])
+
+    run.show(reply, for_people)
+
+
+@command()
+@click.argument("paths", nargs=-1)
+@click.option("--force", is_flag=True, help="Required: these are other agents' claims.")
+@click.option("--agent", "holder", help="Only this agent's claims; without PATHS, all of them.")
+async def release(run: Invocation, paths: tuple[str, ...], force: bool, holder: str | None) -> None:
+    """Take away every claim that overlaps PATHS. Their holders are told."""
+    if not force:
+        raise click.UsageError(
+            "This takes claims from agents that may still be editing. Add --force to do that."
+        )
+    reply = await run.ask("take_back_paths", paths=paths, holder=holder)
+    run.show(reply, f"Released {reply['released']}.")
+
+
+class _ListsByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = args and args[0] in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, args if named else ["list", *args])
+
+
+paths = _ListsByDefault("paths", [list_paths, release], help="Show who holds which paths, or take them away.")
+
+COMMANDS = (paths,)

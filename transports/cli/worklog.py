@@ -1,0 +1,78 @@
+"""A thread as an append-only Markdown file."""
+
+import fcntl
+import os
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from tallyboard.kernel import Refusal
+from tallyboard.transports.cli import output
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|#&]")
+
+
+def _inline(text: str) -> str:
+    """One line, in which nothing is markup or a field's separator."""
+    return _MARKUP.sub(
+        lambda match: "/" if match[0] == "|" else f"\\{match[0]}", output.safe(" ".join(text.split()))
+    )
+
+
+def entry(message: dict[str, Any], thread_subject: str) -> str:
+    """The body is indented as code, so no line of it can be a heading, to grep or to a renderer."""
+    moment = datetime.fromtimestamp(message["at"] / 1000).strftime("%Y-%m-%d %H:%M")
+    facts = [f"{message['id']} to {', '.join(message['to']) or 'nobody'}"]
+    facts += [f"cc {', '.join(message['cc'])}"] if "cc" in message else []
+    for name in ("reply_to", "charter", "turns", "off_topic"):
+        facts += [f"{name.replace('_', ' ')}: {message[name]}"] if name in message else []
+    facts += ["needs acknowledging"] if message.get("need_ack") else []
+    body = "\n".join("    " + output.safe(line, keep="\t") for line in message["body"].splitlines())
+    subject = _inline(message.get("subject") or thread_subject)
+    return f"## {moment} | {message['from']} | {subject}\n\n{_inline('; '.join(facts))}\n\n{body}\n"
+
+
+class Worklog:
+    """Each entry ends with a comment that names its message, so the file itself says where to resume."""
+
+    def __init__(self, path: Path, thread: str, board: str) -> None:
+        self._path = path
+        self._mark = f"<!-- tallyboard {board[:8]} {thread} m"
+        self.last_seq = 0
+        # What follows the last whole entry: the start of the next, if a write was cut short.
+        self._unfinished = b""
+
+    def __enter__(self) -> Self:
+        self._file = self._path.open("a+b")
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._file.close()
+            raise Refusal(
+                "busy", f"Another worklog is writing to {self._path}. Stop it, or use another file."
+            ) from None
+        self._file.seek(0)
+        mark = re.compile(re.escape(self._mark.encode()) + rb"([0-9]+) -->\r?\n")
+        rest = bytearray()
+        for line in self._file:
+            rest += line
+            if match := mark.fullmatch(line):
+                self.last_seq, rest = int(match[1]), bytearray()
+        self._unfinished = bytes(rest)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    def append(self, message: dict[str, Any], thread_subject: str) -> None:
+        text = f"\n{entry(message, thread_subject)}\n{self._mark}{message['id'][1:]} -->\n".encode()
+        done = len(self._unfinished) if text.startswith(self._unfinished) else 0
+        self._unfinished = b""
+        # A synced folder may have replaced the file, and later entries would go to the old one.
+        if not self._path.exists() or not os.path.samestat(self._path.stat(), os.fstat(self._file.fileno())):
+            self.__exit__()
+            self.__enter__()
+        self._file.write(text[done:])
+        self._file.flush()
+        os.fsync(self._file.fileno())
