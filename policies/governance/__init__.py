@@ -1,0 +1,1 @@
+"""Rules about what may be written to the board, and by whom."""
