@@ -22,6 +22,7 @@ _FILLER = re.compile(
     r"|(?:your|YOUR)[-_A-Z]|[-_](?:here|HERE)$"
 )
 _STAND_IN = re.compile(r"(?i)^\$|pass|pwd|p[a@4]ssw|secret|token|test|dummy|sample|admin|xxx|123|%[a-z]$")
+_CAMEL_CASE = re.compile(r"[a-z]*+(?:[A-Z][a-z]{2,}+)++")
 _UPPER = bytes(range(ord("A"), ord("Z") + 1))
 
 
@@ -37,7 +38,7 @@ def _is_mixed(secret: str) -> bool:
 
 
 def _is_random(secret: str) -> bool:
-    return _is_varied(secret) and _is_mixed(secret)
+    return _is_mixed(secret) and _is_varied(secret) and not _CAMEL_CASE.fullmatch(secret)
 
 
 def _is_key_material(line: str) -> bool:
@@ -82,6 +83,9 @@ _ARMOURED = (
     r"(?: BLOCK)?(?:-----| ----)(?:(?!----).){0,400}?"
     r"(?<![A-Za-z0-9+/])(?<![A-Za-z0-9][-.=])((?:[A-Za-z0-9+/]|\\/){60})"
 )
+# Starting only where a run starts keeps the long repeats from going over the same text again.
+# The tokens of tutorials claim next to nothing, or that their subject is "1234567890".
+_JWT = r"(?<![_-]eyJ)[\w-]{10,3000}+\.ey(?!JzdWIiOiIxMjM0NTY3ODkw)[\w-]{26,16000}+\.([\w-]{43})"
 _KEY_TYPES = ("", "RSA ", "DSA ", "EC ", "OPENSSH ", "ENCRYPTED ", "SSH2 ENCRYPTED ", "PGP ")
 
 _SHAPES = (
@@ -129,8 +133,7 @@ _SHAPES = (
     _Shape("a DigitalOcean token", _each("do{}_v1_", "p o r"), _hex(64), _is_varied),
     _Shape("a Shopify token", _each("shp{}_", "at ca pa ss"), _hex(32), _is_varied),
     _Shape("a Docker token", _each("dckr_{}_", "pat oat"), r"([\w-]{27,64})"),
-    # Starting only where a run starts keeps the long repeats from going over the same text again.
-    _Shape("a JSON Web Token", ("eyJ",), r"(?<![_-]eyJ)[\w-]{10,3000}+\.ey[\w-]{8,16000}+\.([\w-]{43})"),
+    _Shape("a JSON Web Token", ("eyJ",), _JWT),
     _Shape(
         "a URL with a password",
         ("://",),

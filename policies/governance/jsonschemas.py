@@ -6,6 +6,7 @@ The libraries are imported where they are used: they are slow to load, and most 
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
@@ -14,7 +15,7 @@ from tallyboard.kernel.refusal import Refusal, listing, quote
 
 _CACHED_VALIDATORS = 256
 _SHOWN_CHARS = 60
-_SHOWN_STEPS = 12
+_PATH_CHARS = 160
 
 _Path = tuple[str | int, ...]
 
@@ -109,7 +110,7 @@ def _validator(schema_json: str) -> Any:
 
 
 def _draft(schema: Any, path: _Path, default: Any = None) -> Any:
-    from jsonschema.validators import Draft202012Validator, validator_for
+    from jsonschema.validators import Draft202012Validator, validator_for  # type: ignore[import-untyped, unused-ignore]
 
     if not isinstance(schema, dict) or "$schema" not in schema:
         return default or Draft202012Validator
@@ -144,9 +145,11 @@ class _Survey:
         _check_form(self.root, (), draft)
         resource = _specification(draft).create_resource(self.root)
         base = resource.id() or ""
-        targets = self._walk(
-            self.root, Registry().with_resource(base, resource).crawl().resolver(base), draft
-        )
+        registry = Registry().with_resource(base, resource)
+        # Indexing ahead only saves time, and trips over `dependencies` that mix schemas with lists.
+        with suppress(AttributeError):
+            registry = registry.crawl()
+        targets = self._walk(self.root, registry.resolver(base), draft)
         while targets:
             schema, resolver, draft = targets.pop()
             if id(schema) not in self.applies:
@@ -256,7 +259,7 @@ def _refuse(path: _Path, fault: str) -> NoReturn:
 
 
 def _sentence(first: Any, base: _Path = ()) -> str:
-    from jsonschema.exceptions import best_match
+    from jsonschema.exceptions import best_match  # type: ignore[import-untyped, unused-ignore]
 
     error = best_match([first])
     path, keyword, value = (*base, *error.absolute_path), error.validator, error.validator_value
@@ -289,6 +292,5 @@ def _spell(path: Iterable[str | int]) -> str:
         else f"[{_show(step)}]"
         for step in path
     ]
-    if len(steps) > _SHOWN_STEPS:
-        steps[_SHOWN_STEPS // 2 : -_SHOWN_STEPS // 2] = ["…"]
-    return "$" + "".join(steps)
+    text, half = "$" + "".join(steps), _PATH_CHARS // 2
+    return text if len(text) <= _PATH_CHARS else f"{text[:half]}…{text[-half:]}"
