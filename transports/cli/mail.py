@@ -11,7 +11,7 @@ from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.operations.mail import THREAD_COLUMNS
 from tallyboard.board.watching import Watch
-from tallyboard.kernel import limits
+from tallyboard.kernel import Refusal, limits
 from tallyboard.policies.access import OPERATOR
 from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
@@ -137,6 +137,15 @@ async def close(run: Invocation, thread_id: str, body: str | None) -> None:
     run.show(reply, f"Thread {thread_id} is {reply['state']}.")
 
 
+async def _subject(run: Invocation, dispatcher: Dispatcher, thread_id: str) -> str:
+    arguments = {"thread": thread_id, "budget_tokens": limits.BUDGET_MAX_TOKENS}
+    first = (await run.ask_on(dispatcher, "read_mail", arguments))["messages"][0]
+    # Only those who see everything are told the times, and which messages are asides.
+    if "at" not in first:
+        raise Refusal("forbidden", "A worklog needs the operator or an auditor. Use `thread show` instead.")
+    return str(first.get("subject") or first.get("charter") or thread_id)
+
+
 @command()
 @_thread
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Append what this file lacks.")
@@ -147,13 +156,13 @@ async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool)
         watch = Watch(dispatcher.kernel, run.session(), Filter.parse({"types": "mail.sent"}), waking=False)
         await watch.open()
         wakes = await stack.enter_async_context(aclosing(watch.wakes()))
-        first = await run.ask_on(dispatcher, "read_mail", {"thread": thread_id})
-        subject = first["messages"][0].get("subject") or first["messages"][0].get("charter") or thread_id
-        log = out and stack.enter_context(
-            Worklog(out, thread_id, (await run.ask_on(dispatcher, "head", {}))["board"])
-        )
-        last, count = log.last_seq if log else 0, 0
+        subject, log = await _subject(run, dispatcher, thread_id), None
+        if out is not None:
+            board = (await run.ask_on(dispatcher, "head", {}))["board"]
+            log = stack.enter_context(Worklog(out, thread_id, board))
+        last = count = 0
         while True:
+            last = log.last_seq() if log else last
             head: dict[str, Any] = {}
             arguments = {"thread": thread_id, "page": f"m{last + 1}.0"}
             async for message in _whole_messages(run, dispatcher, "read_mail", arguments, head):

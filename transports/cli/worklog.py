@@ -10,14 +10,16 @@ from typing import Any, Self
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>|#&]")
+# What would part the fields, or have a renderer take HTML or fetch an image. The rest stays, for grep.
+_HARMLESS = {"|": "/", "<": "&lt;", "![": "!\\["}
+_HEADING = b"\n## "
 
 
 def _inline(text: str) -> str:
-    """One line, in which nothing is markup or a field's separator."""
-    return _MARKUP.sub(
-        lambda match: "/" if match[0] == "|" else f"\\{match[0]}", output.safe(" ".join(text.split()))
-    )
+    line = output.safe(" ".join(text.split()))
+    for markup, harmless in _HARMLESS.items():
+        line = line.replace(markup, harmless)
+    return line
 
 
 def entry(message: dict[str, Any], thread_subject: str) -> str:
@@ -39,11 +41,13 @@ class Worklog:
     def __init__(self, path: Path, thread: str, board: str) -> None:
         self._path = path
         self._mark = f"<!-- tallyboard {board[:8]} {thread} m"
-        self.last_seq = 0
-        # What follows the last whole entry: the start of the next, if a write was cut short.
+        self._last_seq = 0
+        # The start of the next entry, if a write was cut short.
         self._unfinished = b""
 
     def __enter__(self) -> Self:
+        if self._path.exists() and not self._path.is_file():
+            raise Refusal("invalid", f"{self._path} is not a regular file. Leave out --out to print the log.")
         self._file = self._path.open("a+b")
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,27 +56,35 @@ class Worklog:
             raise Refusal(
                 "busy", f"Another worklog is writing to {self._path}. Stop it, or use another file."
             ) from None
-        self._file.seek(0)
-        mark = re.compile(re.escape(self._mark.encode()) + rb"([0-9]+) -->\r?\n")
-        rest = bytearray()
-        for line in self._file:
-            rest += line
-            if match := mark.fullmatch(line):
-                self.last_seq, rest = int(match[1]), bytearray()
-        self._unfinished = bytes(rest)
+        self._find_end()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
 
-    def append(self, message: dict[str, Any], thread_subject: str) -> None:
-        text = f"\n{entry(message, thread_subject)}\n{self._mark}{message['id'][1:]} -->\n".encode()
-        done = len(self._unfinished) if text.startswith(self._unfinished) else 0
-        self._unfinished = b""
-        # A synced folder may have replaced the file, and later entries would go to the old one.
+    def last_seq(self) -> int:
+        """Of the file that has the name now: a synced folder may have put an older copy in its place."""
         if not self._path.exists() or not os.path.samestat(self._path.stat(), os.fstat(self._file.fileno())):
             self.__exit__()
             self.__enter__()
+        return self._last_seq
+
+    def append(self, message: dict[str, Any], thread_subject: str) -> None:
+        seq = int(message["id"][1:])
+        text = f"\n{entry(message, thread_subject)}\n{self._mark}{seq} -->\n".encode()
+        done = len(self._unfinished) if text.startswith(self._unfinished) else 0
         self._file.write(text[done:])
         self._file.flush()
         os.fsync(self._file.fileno())
+        self._last_seq, self._unfinished = seq, b""
+
+    def _find_end(self) -> None:
+        self._file.seek(0)
+        mark = re.compile(re.escape(self._mark.encode()) + rb"([0-9]+) -->\r?\n")
+        self._last_seq, rest = 0, bytearray()
+        for line in self._file:
+            rest += line
+            if match := mark.fullmatch(line):
+                self._last_seq, rest = int(match[1]), bytearray()
+        # A person's own notes, or another thread's entries, may stand before it.
+        self._unfinished = bytes(rest[max(0, rest.rfind(_HEADING)) :])
