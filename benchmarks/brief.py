@@ -22,6 +22,10 @@ _NOTES = (
     Note("run/state/current", project.GOAL_DIGEST, project.GOAL),
     *(Note(f"ledger/decision/{name}", digest, reason) for name, digest, reason in project.DECISIONS),
 )
+_MAIL = (
+    ("lead", "Leave closed periods out of the backfill"),
+    ("researcher", "Two invoices have no currency"),
+)
 
 
 async def _set_up(server: Server) -> None:
@@ -40,6 +44,10 @@ async def _set_up(server: Server) -> None:
     for title, holder in project.IN_FLIGHT.items():
         await server.call("claim_task", id=_IDS[title], ttl_s=3600, agent=holder)
     await server.call("claim_task", id=_IDS[project.MINE], ttl_s=3600, progress=project.PROGRESS, agent=_ME)
+    for author, subject in _MAIL:
+        await server.call(
+            "say", to=[_ME], subject=subject, body="Tell me if that is in the way.", agent=author
+        )
 
 
 def _lacks(brief: Reply) -> list[str]:
@@ -65,6 +73,7 @@ def _lacks(brief: Reply) -> list[str]:
         "goal": brief.part("goal") == project.GOAL,
         "counts": brief.head["counts"] == counts,
         "claim": shown("claims", "title", "progress") == [(project.MINE, project.PROGRESS)],
+        "mail": shown("messages", "from", "subject") == list(_MAIL) and brief.head.get("mail") == len(_MAIL),
         "work in flight": set(shown("in_flight", "title", "holder")) == set(project.IN_FLIGHT.items()),
         "ready tasks": begins("ready", ("id", "title"), [(_IDS[title], title) for title in project.READY]),
         "results": begins("results", ("id", "digest"), results),
