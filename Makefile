@@ -5,7 +5,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board transports
 DIR ?= .
 
-.PHONY: setup check format test demo bench docs clean
+.PHONY: setup check format test test-docs demo bench docs clean
 
 setup: $(READY)
 
@@ -28,7 +28,11 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/docs/test_examples.py $(ARGS)
+
+# The manual's examples start the command about a hundred times.
+test-docs: $(READY)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/docs/test_examples.py $(ARGS)
 
 demo: $(READY)
 	$(BIN)/python examples/demo/run.py "$(DIR)"

@@ -180,6 +180,7 @@ class Board:
         kind: str | None = None,
         *,
         mode: Literal["ref", "digest", "table"] | None = None,
+        hidden: bool | None = None,
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
@@ -265,6 +266,18 @@ class Board:
         agent: str | None = None,
     ) -> replies.Reply:
         return await self._ask("ack_mail", replies.Reply, locals())
+
+    async def review(
+        self,
+        target: str,
+        verdict: Literal["endorse", "contest", "withdraw"],
+        reason: str | None = None,
+        *,
+        evidence: Sequence[str] | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> replies.Reviewed:
+        return await self._ask("review", replies.Reviewed, locals())
 
     async def events(
         self,

@@ -11,6 +11,7 @@ from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, artifacts, limits
 from tallyboard.kernel.storage import Store
+from tallyboard.policies import inspection
 from tallyboard.policies.access import Right
 
 A = TypeVar("A", bound=Arguments)
@@ -36,11 +37,13 @@ class Supplies:
         if count > most:
             raise Refusal("too_large", f"{name} has {count} tokens, and the limit is {most}. Shorten it.")
 
-    async def keep_body(self, body: str) -> tuple[dict[str, str], str | None]:
+    async def keep_body(self, body: str, uri: str | None = None) -> tuple[dict[str, str], str | None]:
         """The body's part of an event's text, and the id of its artifact if it is too large for that."""
         encoded = body.encode()
         if len(encoded) <= limits.TEXT_BODY_BYTES:
             return {"body": body}, None
+        for check in await self.look(lambda ctx: inspection.checks(ctx, uri)):
+            await asyncio.to_thread(check, lambda: [body])
         artifact = await asyncio.to_thread(artifacts.save, self.store.artifacts, [encoded])
         self.saved.append(artifact.id)
         return {"sha256": artifact.sha256}, artifact.id

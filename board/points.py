@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply
-from tallyboard.kernel import Context, ExtensionPoint
+from tallyboard.kernel import Context, ExtensionPoint, Topics
+from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.queries import Task
 
 
@@ -36,3 +37,12 @@ WAITS = ExtensionPoint[Wait]("things to wait for")
 NOTICES = ExtensionPoint[Callable[[Context], Mapping[str, Any]]]("notices on replies")
 BRIEF = ExtensionPoint[Callable[[Context], Iterable[Section]]]("sections of the brief")
 HANDOVER = ExtensionPoint[Callable[[Context, Task, Pager], None]]("sections of the hand-over")
+# More about an entry version, given whether it is being read in full; and about a task.
+ENTRY_FIELDS = ExtensionPoint[Callable[[Context, Version, bool], Mapping[str, Any]]]("fields of entries")
+TASK_FIELDS = ExtensionPoint[Callable[[Context, Task], Mapping[str, Any]]]("fields of tasks")
+# Counts of what needs somebody's attention, for `status`.
+HEALTH = ExtensionPoint[Callable[[Context, Topics], Mapping[str, int]]]("the board's health")
+
+
+def fields(ctx: Context, point: ExtensionPoint[Any], *about: Any) -> dict[str, Any]:
+    return {name: value for provide in ctx.extensions(point) for name, value in provide(ctx, *about).items()}

@@ -38,6 +38,20 @@ class Reply(TypedDict, total=False):
     shortened: bool
 
 
+class Review(TypedDict, total=False):
+    agent: Required[str]
+    verdict: str
+    reason: str
+    evidence: list[str]
+
+
+class Reviewed(Reply):
+    status: str
+    version: NotRequired[int]
+    trust: NotRequired[int]
+    note: NotRequired[str]
+
+
 class Work(TypedDict, total=False):
     agent: str
     digest: str
@@ -50,6 +64,7 @@ class Work(TypedDict, total=False):
 class Result(Work):
     id: str
     state: NotRequired[str]
+    doubted_inputs: NotRequired[list[str]]
 
 
 class Attempt(Work):
@@ -74,6 +89,15 @@ class Entry(TypedDict, total=False):
     uri: Required[str]
     version: int
     tokens: int
+    trust: int
+    status: str
+    successor: list[str]
+    contradicts: list[str]
+    record: str
+    disputes: list[Review]
+    doubted_sources: list[str]
+    pinned: bool
+    file_is: str
     digest: str
     author: str
     age_s: int
@@ -123,6 +147,7 @@ class Handover(Reply, total=False):
     prerequisites: list[Result]
     children: list[Result]
     attempts: list[Attempt]
+    reviews: list[Review]
 
 
 class ClaimedTask(TaskText):
@@ -157,6 +182,8 @@ class Task(TaskText, total=False):
     attempts_spent: int
     max_attempts: int
     review: bool
+    by: str
+    doubted_inputs: list[str]
 
 
 class Agent(TypedDict):
@@ -164,6 +191,7 @@ class Agent(TypedDict):
     state: str
     seen_s: int
     grant: NotRequired[str]
+    record: NotRequired[str]
     holds: NotRequired[list[str]]
     paths: NotRequired[list[str]]
     expires_in_s: NotRequired[int]
@@ -244,6 +272,7 @@ class Mail(Reply, total=False):
 
 class Status(Handover, total=False):
     counts: dict[str, int]
+    health: dict[str, int]
     tasks: list[Task]
     task: Task
     agents: list[Agent]
@@ -261,6 +290,8 @@ class Joined(Reply, total=False):
     claims: list[Task]
     paths: list[PathClaim]
     messages: list[Message]
+    warning: str
+    to_review: list[Task]
     in_flight: list[Task]
     ready: list[Task]
     failed: list[Task]

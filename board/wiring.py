@@ -36,6 +36,9 @@ _PROJECTIONS = (
     "paths.apply",
     "mail.apply",
     "threads",
+    "trust.apply",
+    "reviews",
+    "quotas",
 )
 _POLICIES = (
     "access",
@@ -48,6 +51,8 @@ _POLICIES = (
     "threads",
     "mail",
 )
+# On until the operator switches them off, like a plug-in's policy once it is on.
+_GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "quotas")
 _OPERATIONS = (
     "brief",
     "agents",
@@ -61,6 +66,8 @@ _OPERATIONS = (
     "paths",
     "saying",
     "mail",
+    "trust",
+    "curation",
     "journal",
     "grants",
     "settings",
@@ -81,8 +88,16 @@ def catalog() -> Catalog:
     plugins: dict[str, Callable[[], Policy]] = {
         point.name: partial(_load, point) for point in entry_points(group=ENTRY_POINTS)
     }
+    plugins |= {name: partial(_built_in, name) for name in _GOVERNANCE}
     required = (*_collect("policies", _POLICIES, "POLICY"), operations)
-    return Catalog(_collect("projections", _PROJECTIONS, "PROJECTION"), required, plugins)
+    return Catalog(
+        _collect("projections", _PROJECTIONS, "PROJECTION"), required, plugins, frozenset(_GOVERNANCE)
+    )
+
+
+def _built_in(name: str) -> Policy:
+    policy: Policy = _collect("policies.governance", [name], "POLICY")[0]
+    return policy
 
 
 def _load(point: EntryPoint) -> Policy:

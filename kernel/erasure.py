@@ -14,7 +14,7 @@ class Erased(TypedDict):
     seqs: list[int]
 
 
-ERASED = EventType[Erased]("content.erased", guarded=False)
+ERASED = EventType[Erased]("content.erased")
 
 # Set with the event, and cleared once the bytes have left the files.
 PENDING = "erasing"

@@ -25,6 +25,8 @@ class Draft(NamedTuple):
     audience: Sequence[str] | None
     text: Mapping[str, Any] | None
     also: Sequence[str] = ()
+    # A policy's own notice: its actor is the board, whoever caused it, and no guard sees it.
+    from_board: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,6 +92,10 @@ def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
     return parsed
 
 
+def has_text(view: View, seq: int) -> bool:
+    return view.one("SELECT 1 FROM texts WHERE seq = ? AND salt IS NOT NULL", seq) is not None
+
+
 def text_is_sound(view: View, seq: int) -> bool:
     content, salt, stored = view.all(_TEXT, seq)[0]
     return bool(chain.content_hash(salt, stored) == content)

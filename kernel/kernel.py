@@ -124,7 +124,7 @@ class Kernel:
 
     async def jot(self, change: Callable[[Db, int], None]) -> None:
         """Change a side table, given the wall time. Such a change may be lost."""
-        with suppress(Refusal):
+        with suppress(Exception):
             await self._writer.submit(lambda t: change(t.db, t.ctx.wall_ms), limits.SHORT_LOCK_WAIT_S)
 
     async def check(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tallyboard.kernel import erasure, settings
+from tallyboard.kernel import erasure, journal, settings
 from tallyboard.kernel.chain import FORMAT
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.refusal import Refusal
@@ -28,12 +28,15 @@ def apply(db: Db, rules: Rules, event: Event[Any]) -> None:
         if kind.upcast is None:
             raise TypeError(f"{event.type} has version {kind.version}, and no upcast for version {event.v}")
         event = event._replace(data=kind.upcast(event.v, event.data))
+    # Text that is gone already was never shown to a projection, as in a rebuild.
+    copied = (
+        [seq for seq in event.data["seqs"] if journal.has_text(db, seq)] if kind is erasure.ERASED else ()
+    )
     for handler in rules.handlers[event.type]:
         handler(db, event)
-    if kind is erasure.ERASED:
-        for projection in rules.projections:
-            if projection.forget:
-                projection.forget(db, event.data["seqs"])
+    for projection in rules.projections if copied else ():
+        if projection.forget:
+            projection.forget(db, copied)
 
 
 def replay(

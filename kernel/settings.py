@@ -58,6 +58,12 @@ def rows(view: View) -> list[Row]:
     return view.all("SELECT name, value FROM settings ORDER BY name")
 
 
+def value(view: View, name: str) -> Any:
+    """For a policy's `next_deadline`, which has no context. None where the default holds."""
+    row = view.one("SELECT value FROM settings WHERE name = ?", name)
+    return row and orjson.loads(row[0])
+
+
 def _created(db: Db, event: Event[Created]) -> None:
     data = event.data
     db.run("INSERT INTO board VALUES (?, ?, ?)", data["id"], data["name"], data["format"])
@@ -70,8 +76,8 @@ def _changed(db: Db, event: Event[Changed]) -> None:
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
-    for name, value in rows(view):
-        yield {"name": name, "value": orjson.loads(value)}
+    for name, stored in rows(view):
+        yield {"name": name, "value": orjson.loads(stored)}
 
 
 PROJECTION = Projection(

@@ -138,7 +138,7 @@ class Transaction:
                 raise RuntimeError(f"policy {by} still reacts {depth} events deep")
             if ctx.rules.missing and not settings.switches_off(draft):
                 ctx.rules.require_complete()
-            if guarded and draft.type.guarded:
+            if guarded and draft.type.guarded and not draft.from_board:
                 for guard in ctx.rules.guards:
                     guard(ctx, draft)
             event = self._append(ctx, by, draft)
@@ -164,7 +164,7 @@ class Transaction:
 
 
 def _fields(ctx: Context, by: str, draft: Draft) -> dict[str, Any]:
-    caller = ctx.caller
+    caller = BOARD if draft.from_board else ctx.caller
     fields = {
         "at": ctx.wall_ms,
         "board_ms": ctx.now_ms,

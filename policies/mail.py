@@ -5,6 +5,7 @@ from typing import NamedTuple, TypedDict, cast
 
 from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal, Setting
 from tallyboard.kernel.refusal import quote, suggest
+from tallyboard.kernel.scope import BOARD
 from tallyboard.policies.access import OPERATOR
 from tallyboard.projections import agents, threads
 from tallyboard.projections.mail import events, queries
@@ -44,6 +45,14 @@ class Posted(TypedDict):
     thread: str
 
 
+class _Envelope(NamedTuple):
+    to: list[str]
+    cc: list[str]
+    recipients: list[str]
+    blind: list[str]
+    aside: bool
+
+
 def reader(ctx: Context) -> str | None:
     """Whose mail the caller may see. None for everyone's."""
     return None if ctx.caller.scope.audits else ctx.agent
@@ -80,11 +89,7 @@ def send(ctx: Context, letter: Letter) -> Decision[Posted]:
     thread = answered.thread if answered else letter.thread and visible_thread(ctx, letter.thread).id
     if thread and letter.turns is not None:
         raise Refusal("invalid", "A charter opens a new thread. Leave out thread and reply_to.")
-    members = threads.members(ctx.view, thread) if thread else {}
-    hidden = {member.agent for member in members.values() if member.hidden}
-    to = list(dict.fromkeys(letter.to)) or (_those_addressed(ctx, thread, answered, hidden) if thread else [])
-    recipients = _expand(ctx, (*to, *letter.cc))
-    blind = [agent for agent in _expand(ctx, letter.bcc) if agent not in recipients]
+    to, cc, recipients, blind, aside = _address(ctx, letter, thread, answered)
     if not recipients and not blind:
         raise Refusal(
             "invalid", "There is nobody to send it to. Give to: names from status view=agents, * or operator."
@@ -94,11 +99,11 @@ def send(ctx: Context, letter: Letter) -> Decision[Posted]:
     seq = ctx.head.seq + 1
     posted = Posted(id=f"m{seq}", thread=thread or f"th{seq}")
     optional = {
-        "cc": [agent for agent in dict.fromkeys(letter.cc) if agent not in to],
+        "cc": cc,
         "reply_to": letter.reply_to,
         "need_ack": letter.need_ack,
         "off_topic": "off_topic" in letter.text,
-        "aside": ctx.agent in hidden or (bool(recipients) and hidden.issuperset(recipients)),
+        "aside": aside,
         "turns": letter.turns,
         "closes": letter.close,
         "artifact": letter.artifact,
@@ -113,6 +118,16 @@ def send(ctx: Context, letter: Letter) -> Decision[Posted]:
     for agent in blind:
         yield events.COPIED({**posted, "to": agent}, about=about, audience=sorted({ctx.agent, agent}))
     return posted
+
+
+def notify(ctx: Context, agent: str, subject: str, body: str) -> Decision[None]:
+    """A policy's own letter. It comes from the board, so the caller who caused it learns nothing of it."""
+    seq = ctx.head.seq + 1
+    data = events.Sent(id=f"m{seq}", thread=f"th{seq}", to=[agent], recipients=[agent])
+    draft = events.SENT(
+        data, about=events.about(data["thread"]), audience=[agent], text={"subject": subject, "body": body}
+    )
+    yield draft._replace(from_board=True)
 
 
 def mark(ctx: Context, ids: Sequence[str], how: Mark) -> Decision[None]:
@@ -133,17 +148,41 @@ def _mark(ctx: Context, message: Message, how: Mark) -> Decision[None]:
         )
 
 
-def _those_addressed(ctx: Context, thread: str, answered: Message | None, hidden: set[str]) -> list[str]:
-    """Everyone openly on the message that is answered, or on the thread's latest. It exposes no Bcc."""
-    if answered is None:
-        recent = queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
-        participants = [one.agent for one in threads.members(ctx.view, thread).values() if one.participant]
-        if participants and ctx.agent not in hidden:
-            return [agent for agent in participants if agent != ctx.agent]
-        answered = next((message for message in recent if not message.data.get("aside")), recent[0])
-    if ctx.agent not in answered.roster and ctx.agent != OPERATOR:
-        return [answered.author]
-    return [agent for agent in answered.roster if agent != ctx.agent]
+def _address(ctx: Context, letter: Letter, thread: str | None, answered: Message | None) -> _Envelope:
+    """A name that the author did not type never shows a Bcc recipient to the others."""
+    members = threads.members(ctx.view, thread) if thread else {}
+    hidden = {one.agent for one in members.values() if one.hidden} - {OPERATOR}
+    to = list(dict.fromkeys(letter.to)) or (_by_default(ctx, thread, answered, hidden) if thread else [])
+    cc = list(letter.cc)
+    # What confirms, spends a turn of or ends a thread must reach those who wait on it.
+    if thread and ctx.agent not in hidden and not (hidden & set(to)):
+        cc += (
+            _by_default(ctx, thread, None, hidden)
+            if letter.close
+            else (m.agent for m in members.values() if m.participant)
+        )
+    cc = [
+        agent for agent in dict.fromkeys(cc) if agent not in to and (agent != ctx.agent or agent in letter.cc)
+    ]
+    roster = {ctx.agent, *_expand(ctx, (*to, *cc))}
+    # With two or more who are openly in the thread on it, it is no private word.
+    aside = bool(roster & hidden) and len(roster - hidden - {OPERATOR}) < 2
+    kept_hidden = [] if aside or letter.to else [agent for agent in to if agent in hidden]
+    to = [agent for agent in to if agent not in kept_hidden]
+    recipients = _expand(ctx, (*to, *cc))
+    blind = [agent for agent in _expand(ctx, (*letter.bcc, *kept_hidden)) if agent not in recipients]
+    return _Envelope(to, cc, recipients, blind, aside)
+
+
+def _by_default(ctx: Context, thread: str, answered: Message | None, hidden: set[str]) -> list[str]:
+    """Those on the message that is answered, or all whom the caller has seen openly in the thread."""
+    seen = [answered] if answered else queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
+    if ctx.agent in hidden:
+        names = [message.author for message in seen if message.author != ctx.agent][:1]
+    else:
+        open_ones = [message for message in reversed(seen) if answered or not message.data.get("aside")]
+        names = [agent for message in open_ones for agent in message.roster]
+    return [agent for agent in dict.fromkeys(names) if agent not in (ctx.agent, BOARD.actor)]
 
 
 def _expand(ctx: Context, names: Sequence[str]) -> list[str]:

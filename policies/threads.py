@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tallyboard.kernel import Context, Decision, Draft, Event, EventType, Policy, Refusal, Setting
+from tallyboard.kernel import Context, Decision, Draft, Event, EventType, Policy, Refusal, Setting, limits
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies import mail
 from tallyboard.policies.access import OPERATOR
@@ -16,6 +16,9 @@ PAUSE_AFTER = Setting.integer(
     1,
     1_000_000,
     "After how many agent messages with no word from the operator a thread without a charter pauses.",
+)
+MAX_TURNS = Setting.integer(
+    "threads.max_turns", 25, 1, limits.TURNS, "The most turns that an agent may give a governed thread."
 )
 
 
@@ -57,6 +60,10 @@ def _guard(ctx: Context, draft: Draft) -> None:
         return
     thread = threads.find(ctx.view, draft.data["thread"])
     if thread is None:
+        if ctx.agent != OPERATOR and draft.data.get("turns", 0) > (most := ctx.setting(MAX_TURNS)):
+            raise Refusal(
+                "invalid", f"turns must be at most {most}. The operator can resume a thread that needs more."
+            )
         if "turns" in draft.data and len({ctx.agent, *draft.data["recipients"]} - {OPERATOR}) < 2:
             raise Refusal(
                 "invalid", "A governed thread needs two or more agents. Name the others in to or cc."
@@ -135,5 +142,5 @@ POLICY = Policy(
     guard=_guard,
     react={events.SENT: _sent},
     on_refusal=_refused,
-    settings=(PAUSE_AFTER,),
+    settings=(PAUSE_AFTER, MAX_TURNS),
 )

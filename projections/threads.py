@@ -73,6 +73,10 @@ def newest(view: View) -> list[Thread]:
     return [Thread(*row) for row in view.all(f"{_SELECT} ORDER BY last_seq DESC")]
 
 
+def count_paused(view: View) -> int:
+    return int(view.all("SELECT count(*) FROM threads WHERE state = 'paused'")[0][0])
+
+
 def members(view: View, thread_id: str) -> dict[str, Member]:
     sql = f"SELECT {', '.join(Member._fields)} FROM thread_members WHERE thread = ? ORDER BY agent"
     return {row[0]: Member(*row) for row in view.all(sql, thread_id)}
@@ -139,6 +143,7 @@ PROJECTION = Projection(
             """id TEXT, state TEXT NOT NULL, seq INTEGER NOT NULL, opener TEXT NOT NULL, turns INTEGER,
             messages INTEGER NOT NULL, unattended INTEGER NOT NULL, last_seq INTEGER NOT NULL""",
             key="id",
+            indexes=("(state)",),
         ),
         Table(
             "thread_members",

@@ -1,7 +1,11 @@
 """Bodies on their way into the board and out of it, in bounded memory."""
 
+import hashlib
+import os
+import stat
 from collections.abc import Iterator, Sequence
 from functools import partial
+from urllib.parse import unquote_to_bytes
 
 from tallyboard.board.files import decode, digest
 from tallyboard.board.files.locate import Place
@@ -11,18 +15,20 @@ from tallyboard.kernel import artifacts, journal, limits
 from tallyboard.kernel.artifacts import Artifact
 from tallyboard.kernel.storage import Store, View
 from tallyboard.policies.entries import Content
+from tallyboard.policies.inspection import Check
 from tallyboard.projections.entries import queries
 from tallyboard.projections.entries.events import BINARY
 from tallyboard.projections.entries.queries import Version
 
 # Past this much, a file's tokens are estimated from a sample of each chunk.
 _COUNTED_BYTES = 2 * limits.MIB
+_COMPARED_BYTES = 16 * limits.MIB
 _SAMPLE_CHARS = 4096
 _VERSIONS_AT_ONCE = 256
 
 
 def ingest(
-    store: Store, path: str, place: Place, allowed: Sequence[str], saved: list[str]
+    store: Store, path: str, place: Place, allowed: Sequence[str], saved: list[str], checks: Sequence[Check]
 ) -> tuple[Content, str]:
     """Copy a file into the artifact store. Gives its measures and a digest, both taken from the copy."""
     size = 0
@@ -38,12 +44,19 @@ def ingest(
     saved.append(artifact.id)
     chunks = partial(store.artifacts.get, artifact.id)
     encoding = decode.detect(chunks)
+    for check in checks:
+        check(lambda: decode.decoded(chunks(), encoding or "latin-1"))
     chars = count = 0
     for text in decode.decoded(chunks(), encoding) if encoding else ():
         sample = text if size <= _COUNTED_BYTES else text[:_SAMPLE_CHARS]
         chars, count = chars + len(text), count + tokens.count(sample) * len(text) // max(1, len(sample))
     content = Content(
-        text={"sha256": artifact.sha256, "file": source.path},
+        text={
+            "sha256": artifact.sha256,
+            "file": source.path,
+            "origin": source.real.as_uri(),
+            "modified_ns": str(source.modified_ns),
+        },
         bytes=size,
         chars=chars,
         tokens=count,
@@ -52,6 +65,29 @@ def ingest(
         from_file=True,
     )
     return content, digest.describe(source.path, size, chunks, encoding)
+
+
+def file_state(store: Store, version: Version) -> str | None:
+    """`changed` or `gone`, if the file that a version was made from is no longer what it was."""
+    with store.reading() as view:
+        event = journal.event(view, version.seq)
+    if event is None or event.text is None:
+        return None
+    try:
+        path = os.fsdecode(unquote_to_bytes(event.text["origin"].removeprefix("file://")))
+        status = os.lstat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size != event.data["bytes"]:
+            return "changed"
+        if str(status.st_mtime_ns) == event.text["modified_ns"]:
+            return None
+        # A checkout touches files without changing them. A large one is not read again to find out.
+        if status.st_size <= _COMPARED_BYTES:
+            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                if hashlib.sha256(file.read(_COMPARED_BYTES)).hexdigest() == event.text["sha256"]:
+                    return None
+    except OSError:
+        return "gone"
+    return "changed"
 
 
 def read(store: Store, version: Version) -> Iterator[str]:

@@ -28,7 +28,9 @@ _AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 class Source:
     """An open file. `path` is relative to its worktree or allowed folder."""
 
-    def __init__(self, path: str, descriptor: int) -> None:
+    def __init__(self, path: str, real: Path, descriptor: int) -> None:
+        self.real = real
+        self.modified_ns = os.fstat(descriptor).st_mtime_ns
         self.path = path
         self._descriptor = descriptor
 
@@ -68,7 +70,9 @@ def open_source(path: str, place: Place, allowed: Sequence[str], board: str) -> 
             descriptor = _open(path, real, worktree if place.checkout else None, opened)
         except OSError as error:
             raise _unreadable(path, error) from None
-        yield Source(os.fsencode(real.relative_to(root).as_posix()).decode(errors="replace"), descriptor)
+        yield Source(
+            os.fsencode(real.relative_to(root).as_posix()).decode(errors="replace"), real, descriptor
+        )
 
 
 def _nearest(real: Path, roots: Sequence[Path]) -> Path | None:

@@ -9,6 +9,7 @@ from tallyboard.kernel import Context
 from tallyboard.projections import agents, leases
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.paths import queries as paths
+from tallyboard.projections.trust import queries as trust
 
 _PATHS_NAMED = 5
 _ACTIVE_S = 5 * 60
@@ -28,13 +29,14 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply:
             state="active" if seen_s < _ACTIVE_S else "idle",
             seen_s=seen_s,
             grant=agent.grant if ctx.caller.scope.audits else None,
+            record=str(record) if any(record := trust.record(ctx.view, agent.name)) else None,
             holds=[lease.name for lease in held],
             paths=claimed,
             expires_in_s=min((ctx.seconds_until(lease.deadline_ms) for lease in held), default=None),
         )
 
     pager = Pager(arguments.page, arguments.budget_tokens)
-    columns = ("agent", "state", "seen_s", "grant", "holds", "paths", "expires_in_s")
+    columns = ("agent", "state", "seen_s", "grant", "record", "holds", "paths", "expires_in_s")
     pager.rows("agents", columns, agents.every(ctx.view), describe, even_if_empty=True)
     return pager.reply({})
 

@@ -46,7 +46,9 @@ def _join(ctx: Context, arguments: JoinArguments) -> Reply:
     sections = [section for provide in ctx.extensions(BRIEF) for section in provide(ctx)]
     may_see_goal = topics.covers(GOAL.partition("/")[0])
     goal = entries.find(ctx.view, GOAL) if may_see_goal else None
-    if not counts and not stored:
+    if goal is not None and entries.is_hidden(ctx.view, GOAL):
+        head["warning"], goal = f"{GOAL} is {_notable(ctx, goal)}, so it is not shown.", None
+    elif not counts and not stored:
         head["begin"] = (
             f"The board is empty. Write the goal, constraints and open questions to {GOAL} "
             "with update_state, then plan with add_tasks."
@@ -115,7 +117,12 @@ def _tasks(ctx: Context) -> Iterator[Section]:
     yield section("ready", 40, ("id", "assignee", "title"), first("ready"), counts.get("ready", 0))
     yield section("failed", 45, ("id", "why"), first("failed"), counts.get("failed", 0))
     done = [result(ctx, task) for task in queue.latest_done(ctx.view, topics, _ROWS)]
-    yield section("results", 60, ("id", "digest"), done, counts.get("done", 0))
+    yield section("results", 60, ("id", "digest", "doubted_inputs"), done, counts.get("done", 0))
+
+
+def _notable(ctx: Context, version: Version) -> str | None:
+    status: str | None = summary(ctx, version, digest=False).get("status")
+    return None if status == "unverified" else status
 
 
 def _decisions(ctx: Context) -> Iterator[Section]:
@@ -127,12 +134,15 @@ def _decisions(ctx: Context) -> Iterator[Section]:
         rows.append(
             row(
                 uri=version.uri,
+                status=_notable(ctx, version),
                 digest=digest,
                 reason=reason[:_REASON_CHARS] + "…" * (len(reason) > _REASON_CHARS),
             )
         )
     total = entries.count(ctx.view, topics, "decision")
-    yield Section("decisions", 50, ("uri", "digest", "reason"), rows, total, _DECISIONS, ("digest", "reason"))
+    yield Section(
+        "decisions", 50, ("uri", "status", "digest", "reason"), rows, total, _DECISIONS, ("digest", "reason")
+    )
 
 
 JOIN = Query(

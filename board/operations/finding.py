@@ -17,7 +17,19 @@ from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.search import index, terms
 
-DETAIL_COLUMNS = ("uri", "version", "tokens", "author", "age_s", "appended", "digest")
+DETAIL_COLUMNS = (
+    "uri",
+    "version",
+    "tokens",
+    "trust",
+    "status",
+    "successor",
+    "contradicts",
+    "author",
+    "age_s",
+    "appended",
+    "digest",
+)
 
 _PAGE = re.compile(r"before\.([0-9]{1,15})")
 # The best few are what a search is for, and the rest is a page away.
@@ -25,6 +37,9 @@ _HITS_PER_PAGE = 10
 
 
 class ListArguments(ReadArguments):
+    UNLISTED = frozenset({"hidden"})
+
+    hidden: bool = Field(False, description="List the refuted, superseded and archived ones instead.")
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
     kind: values.Kind | None = Field(None, description="Only this kind.")
     mode: Literal["ref", "digest", "table"] = Field(
@@ -48,14 +63,16 @@ def _detail(ctx: Context, version: Version) -> dict[str, Any]:
 
 def _list(ctx: Context, arguments: ListArguments) -> Reply:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
-    left, before = queries.count(ctx.view, topics, arguments.kind), ctx.head.seq + 1
+    left, before = queries.count(ctx.view, topics, arguments.kind, hidden=arguments.hidden), ctx.head.seq + 1
     if arguments.page is not None:
         match = _PAGE.fullmatch(arguments.page)
         if match is None:
             raise bad_page(arguments.page)
         before = int(match[1])
-        left -= queries.count(ctx.view, topics, arguments.kind, before)
-    found = queries.newest(ctx.view, topics, arguments.kind, before, most_rows(arguments.budget_tokens) // 2)
+        left -= queries.count(ctx.view, topics, arguments.kind, before, arguments.hidden)
+    found = queries.newest(
+        ctx.view, topics, arguments.kind, before, most_rows(arguments.budget_tokens) // 3, arguments.hidden
+    )
     rows = [
         _detail(ctx, one) if arguments.mode == "table" else summary(ctx, one, arguments.mode == "digest")
         for one in found

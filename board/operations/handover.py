@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tallyboard.board.points import HANDOVER
+from tallyboard.board import points
 from tallyboard.board.render.reply import Pager, row
 from tallyboard.kernel import Context, View, journal
 from tallyboard.kernel.artifacts import Artifact
@@ -44,7 +44,7 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
         if attempt.outcome is not None and (attempt.outcome != "lapsed" or attempt.late_outcome)
     ]
     pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(ctx, attempt))
-    for section in ctx.extensions(HANDOVER):
+    for section in ctx.extensions(points.HANDOVER):
         section(ctx, task, pager)
     if not is_short:
         pager.text("task.body", body)
@@ -55,7 +55,11 @@ def result(ctx: Context, task: Task) -> dict[str, Any]:
     if not sees(ctx, task):
         return row(id=HIDDEN)
     attempt = queries.last_attempt(ctx.view, task) if task.state in ("done", "failed", "review") else None
-    return row(id=task.id, state=task.state) | (_report(ctx, attempt) if attempt else {})
+    return (
+        row(id=task.id, state=task.state)
+        | (_report(ctx, attempt) if attempt else {})
+        | points.fields(ctx, points.TASK_FIELDS, task)
+    )
 
 
 def _attempt(ctx: Context, attempt: Attempt) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from tallyboard.board.operation import OPERATIONS, Command, Query
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import (
     Context,
+    Decision,
     Event,
     Refusal,
     Scope,
@@ -27,6 +28,9 @@ from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.refusal import quote, suggest
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Store
+from tallyboard.policies import entries as entry_rules
+from tallyboard.projections.entries import address
+from tallyboard.projections.entries import queries as entries
 
 # A page ends here even if nothing was visible, so that a narrow grant cannot cause a long read.
 _SCAN_EVENTS = 20_000
@@ -45,8 +49,11 @@ class EventsArguments(Filter):
 
 
 class EraseArguments(WriteArguments):
-    seqs: Annotated[list[values.Position], Field(min_length=1, max_length=limits.TASKS_PER_CALL)] = Field(
-        description="The events whose text is to go."
+    seqs: Annotated[list[values.Position], Field(max_length=limits.TASKS_PER_CALL)] = Field(
+        [], description="The events whose text is to go."
+    )
+    uris: Annotated[list[values.Uri], Field(max_length=limits.ITEMS_PER_CALL)] = Field(
+        [], description="Entries, with every version; or with `@N`, what that version added."
     )
     reason: values.Title = Field(description="Why, for the auditor.")
 
@@ -129,6 +136,16 @@ def _head(ctx: Context, arguments: Arguments) -> Reply:
     return Reply({"cursor": ctx.head.cursor, "seq": ctx.head.seq, "board": board.id, "name": board.name})
 
 
+def _erase(ctx: Context, arguments: EraseArguments) -> Decision[list[int]]:
+    if not (arguments.seqs or arguments.uris):
+        raise Refusal("invalid", "Name what to erase: seqs, uris or both.")
+    seqs = list(arguments.seqs)
+    for where in map(address.parse, arguments.uris):
+        last = entry_rules.visible(ctx, where).version
+        seqs += (version.seq for version in entries.versions(ctx.view, where.uri, where.version or 1, last))
+    return erasure.erase(ctx, seqs, arguments.reason)
+
+
 def _scrub(store: Store) -> None:
     if not erasure.finish(store):
         raise Refusal(
@@ -162,7 +179,7 @@ ERASE = Command(
     right="operate",
     tool_sets=(),
     policy="kernel",
-    decide=lambda ctx, arguments: erasure.erase(ctx, arguments.seqs, arguments.reason),
+    decide=_erase,
     answer=lambda ctx, arguments, seqs: Reply({"erased": seqs}),
     complete=_scrub,
     destructive=True,

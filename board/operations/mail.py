@@ -11,7 +11,7 @@ from pydantic import Field
 from tallyboard.board import values
 from tallyboard.board.arguments import ReadArguments
 from tallyboard.board.operation import OPERATIONS, Query
-from tallyboard.board.points import BRIEF, NOTICES, WAITS, Wait
+from tallyboard.board.points import BRIEF, HEALTH, NOTICES, WAITS, Wait
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
@@ -223,6 +223,11 @@ PROVIDES = (
     OPERATIONS.provide(INBOX),
     OPERATIONS.provide(THREADS),
     WAITS.provide(Wait("mail", _arrival, by_default=True)),
+    HEALTH.provide(
+        lambda ctx, topics: (
+            {"paused_threads": threads.count_paused(ctx.view)} if ctx.caller.scope.audits else {}
+        )
+    ),
     NOTICES.provide(_notice),
     BRIEF.provide(_waiting),
 )

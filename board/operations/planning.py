@@ -17,8 +17,6 @@ from tallyboard.projections.tasks import queries
 
 
 class TaskFields(Fields):
-    UNLISTED = frozenset({"review"})
-
     title: values.Title = Field(description="What is to be done, in a line.")
     id: values.Id | None = Field(None, description="Made up if left out: t1, t2 and so on.")
     body: values.Body | None = Field(None, description="All that a worker with no other context needs.")
@@ -30,7 +28,7 @@ class TaskFields(Fields):
     labels: values.Labels = Field([], description="For `claim_task` to filter by.")
     paths: values.References = Field([], description="The files that it changes, which are claimed with it.")
     inputs: values.References = Field([], description="What it builds on.")
-    review: bool = Field(False, description="Recorded, for a review policy to act on.")
+    review: bool = Field(False, description="Done only once another agent has endorsed it.")
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] | None = Field(
         None, description="By default the setting `tasks.max_attempts`."
     )

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from tallyboard.board import values
+from tallyboard.board import points, values
 from tallyboard.board.arguments import ReadArguments
 from tallyboard.board.files import bodies, records
 from tallyboard.board.operation import OPERATIONS, Query
-from tallyboard.board.points import HANDOVER
 from tallyboard.board.render import text
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
@@ -22,7 +21,7 @@ from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.queries import Task
 
-COLUMNS = ("uri", "version", "tokens", "digest", "error", "message")
+COLUMNS = ("uri", "version", "tokens", "trust", "status", "digest", "error", "message")
 
 # Which of the uris, the version that its earlier pages came from, and how far into it.
 _PAGE = re.compile(r"([0-9]{1,3})\.([0-9]{1,15})\.([0-9]{1,15})")
@@ -53,9 +52,10 @@ class _Wanted(NamedTuple):
     offset: int
 
 
-def summary(ctx: Context, version: Version, digest: bool = True) -> dict[str, Any]:
+def summary(ctx: Context, version: Version, digest: bool = True, full: bool = False) -> dict[str, Any]:
     """`tokens` is what the body would cost."""
     shown = {"uri": version.uri, "version": version.version, "tokens": version.tokens}
+    shown |= points.fields(ctx, points.ENTRY_FIELDS, version, full)
     return shown | {"digest": queries.digest(ctx.view, version)} if digest else shown
 
 
@@ -103,8 +103,11 @@ def _get(ctx: Context, arguments: GetArguments) -> Reply:
         raise refusals[0]
     if mode in ("ref", "digest"):
         rows = [one.fields for one in wanted]
+        from_files = any(one.version and one.version.from_file for one in wanted)
         return Reply(
-            {}, [Rows("entries", COLUMNS, rows, page_at=lambda n: f"{first + n}.0.0", named_by="uri")]
+            {},
+            [Rows("entries", COLUMNS, rows, page_at=lambda n: f"{first + n}.0.0", named_by="uri")],
+            complete=partial(_check_files, wanted) if from_files else None,
         )
     is_slow = sum(one.version.bytes for one in wanted if one.version) > limits.MIB
     return Reply({}, complete=partial(_read_bodies, wanted, mode, arguments), is_slow=is_slow)
@@ -118,7 +121,7 @@ def _fields(ctx: Context, version: Version, mode: str, offset: int) -> dict[str,
     )
     written = [journal.text(ctx.view, one.seq) or {} for one in added]
     latest = queries.get(ctx.view, version.uri).version
-    return summary(ctx, version) | row(
+    return summary(ctx, version, full=True) | row(
         author=version.author,
         latest=latest if latest != version.version else None,
         file=written[-1].get("file"),
@@ -139,9 +142,16 @@ def _links(ctx: Context, version: Version, end: str) -> list[str]:
     return shown + [f"and {total - len(found)} earlier"] * (total > len(found))
 
 
+def _check_files(wanted: list[_Wanted], reply: Reply, store: Store) -> None:
+    for one in wanted:
+        if one.version is not None and one.version.from_file:
+            one.fields.update(row(file_is=bodies.file_state(store, one.version)))
+
+
 def _read_bodies(
     wanted: list[_Wanted], mode: str, arguments: GetArguments, reply: Reply, store: Store
 ) -> None:
+    _check_files(wanted, reply, store)
     parts: list[Part] = []
     room = arguments.budget_tokens * _CHARS_PER_TOKEN
     for position, one in enumerate(wanted):
@@ -219,4 +229,4 @@ GET = Query(
     answer=_get,
 )
 
-PROVIDES = (OPERATIONS.provide(GET), HANDOVER.provide(_inputs))
+PROVIDES = (OPERATIONS.provide(GET), points.HANDOVER.provide(_inputs))

@@ -43,8 +43,12 @@ def _show(ctx: Context, arguments: ConfigArguments) -> Reply:
 
 
 def _set(ctx: Context, arguments: SetArguments) -> Decision[Any]:
-    setting = _setting(ctx, arguments.name)
-    value = None if arguments.value is None else setting.check(arguments.value)
+    return change(ctx, _setting(ctx, arguments.name), arguments.value)
+
+
+def change(ctx: Context, setting: Setting[Any], given: Any) -> Decision[Any]:
+    """For a command that `reconfigures`. None goes back to the default."""
+    value = None if given is None else setting.check(given)
     if value != ctx.rules.values.get(setting.name):
         missing = set(ctx.rules.missing)
         yield settings.CHANGED(

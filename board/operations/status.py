@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tallyboard.board import values
+from tallyboard.board import points, values
 from tallyboard.board.arguments import ReadArguments
 from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
@@ -52,7 +52,7 @@ def describe(ctx: Context, task: Task) -> dict[str, Any]:
         labels=task.labels,
         title=queries.title(ctx.view, task),
         why=_why(ctx, task),
-    )
+    ) | points.fields(ctx, points.TASK_FIELDS, task)
 
 
 def _why(ctx: Context, task: Task) -> str | None:
@@ -103,7 +103,9 @@ def _tasks(ctx: Context, arguments: StatusArguments) -> Reply:
         if arguments.since
         else _listed(ctx, topics, counts, arguments)
     )
-    return Reply({"counts": counts, "cursor": ctx.head.cursor}, [rows])
+    health = points.fields(ctx, points.HEALTH, topics) | {"failed": counts.get("failed", 0)}
+    troubles = {name: count for name, count in health.items() if count}
+    return Reply({"counts": counts, **row(health=troubles or None), "cursor": ctx.head.cursor}, [rows])
 
 
 def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply:

@@ -31,7 +31,7 @@ class WaitArguments(ReadArguments):
 
     until: values.Labels = Field(
         [],
-        description="Any of `mail`, `task`, `finished`, `change`. By default mail, and `finished` or `task`.",
+        description="`mail`, `task`, `finished`, `review`, `change`. By default mail, and finished or task.",
     )
     ids: values.Ids = Field([], description="The tasks to see finished, or changed.")
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
@@ -141,7 +141,7 @@ def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
 
 WAIT = Query(
     name="wait",
-    description="Use instead of polling. until: mail, task (one is ready), finished (all ids), change.",
+    description="Use instead of polling. until: mail, task, finished (all ids), review, change.",
     arguments=WaitArguments,
     right="read",
     tool_sets=("all", "worker"),

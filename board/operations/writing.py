@@ -14,7 +14,7 @@ from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Refusal, limits
-from tallyboard.policies import entries
+from tallyboard.policies import entries, inspection
 from tallyboard.policies.entries import Content, Write, Wrote
 from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.address import Address
@@ -69,7 +69,7 @@ async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
     if arguments.digest is not None:
         await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
     if arguments.source_path is None:
-        content, made = await _measure(arguments.body or "", supplies), None
+        content, made = await _measure(where, arguments.body or "", supplies), None
     else:
         content, made = await _ingest(where, arguments.source_path, supplies)
     return Write(
@@ -77,20 +77,20 @@ async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
     )
 
 
-async def _measure(body: str, supplies: Supplies) -> Content:
+async def _measure(where: Address, body: str, supplies: Supplies) -> Content:
     count = await asyncio.to_thread(tokens.count, body) if body else 0
-    text, artifact = await supplies.keep_body(body)
+    text, artifact = await supplies.keep_body(body, where.uri)
     return Content(text, len(body.encode()), len(body), count, artifact)
 
 
 async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Content, str]:
-    def allowed(ctx: Context) -> list[str]:
+    def rules(ctx: Context) -> tuple[list[str], list[inspection.Check]]:
         entries.admit(ctx, where)
-        return ctx.setting(entries.ALLOWED_FOLDERS)
+        return ctx.setting(entries.ALLOWED_FOLDERS), inspection.checks(ctx, where.uri)
 
-    folders = await supplies.look(allowed)
+    folders, checks = await supplies.look(rules)
     return await slow.run(
-        partial(bodies.ingest, supplies.store, path, supplies.place, folders, supplies.saved)
+        partial(bodies.ingest, supplies.store, path, supplies.place, folders, supplies.saved, checks)
     )
 
 

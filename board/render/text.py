@@ -35,6 +35,8 @@ def cell(value: Any) -> str:
 
 def tsv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> str:
     """A column that is empty in every row is left out."""
-    used = [column for column in columns if any(column in row for row in rows)]
+    present = dict.fromkeys(name for row in rows for name in row)
+    # Fields that another feature has added come last.
+    used = [column for column in dict.fromkeys((*columns, *present)) if column in present]
     lines = ["\t".join(map(cell, used)), *("\t".join(cell(row.get(name)) for name in used) for row in rows)]
     return "\n".join(lines)

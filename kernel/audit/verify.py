@@ -40,7 +40,7 @@ def verify_export(
     if deep is None:
         deque(checked, maxlen=0)
     else:
-        with _scratch(Rules(deep)) as db:
+        with scratch(Rules(deep)) as db:
             replay_checked(db, Rules(deep), checked, check, 0, progress)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 
@@ -59,7 +59,7 @@ def verify_board(
             schema.refuse_if_newer(view, rules)
             rules.require_complete()
             total = view.all("SELECT coalesce(max(seq), 0) FROM journal")[0][0]
-            with _scratch(rules) as db:
+            with scratch(rules) as db:
                 replay_checked(db, rules, checked, check, total, progress)
                 _compare(view, db, rules)
     return Verified(check.head.seq, check.head.cursor, check.erased)
@@ -118,7 +118,7 @@ def _stored(view: View, store: Artifacts, check: ChainCheck) -> Checked:
 
 
 @contextmanager
-def _scratch(rules: Rules) -> Iterator[Connection]:
+def scratch(rules: Rules) -> Iterator[Connection]:
     # With no name, SQLite keeps the database in a temporary file that nothing can outlive.
     with closing(sqlite3.connect("", isolation_level=None, cached_statements=512)) as raw:
         raw.execute("PRAGMA journal_mode = OFF")

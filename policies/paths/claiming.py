@@ -47,7 +47,7 @@ def claim(ctx: Context, request: Request) -> Decision[int]:
         paths = place.paths
     else:
         place = None
-    state = Contention(ctx.view, queue, Want(ctx.agent, paths, request.shared))
+    state = Contention(ctx.view, queue, Want(ctx.agent, paths, request.shared), waits=bool(request.wait_ms))
     if not state.is_free(ctx.agent):
         raise (yield from _refuse(ctx, request._replace(paths=paths), state, place))
     terms = lease_rules.terms(ctx, request.ttl_ms)
@@ -134,7 +134,7 @@ def _is_plain_renewal(ctx: Context, request: Request, mine: list[Claim]) -> bool
 
 def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | None) -> Decision[Refusal]:
     agent = ctx.agent
-    if cycle := state.deadlock(agent):
+    if request.wait_ms and (cycle := state.deadlock(agent)):
         refusal = contention.refusal(
             ctx, state, agent, ("release_paths, then claim all that you need in one call",)
         )
@@ -165,6 +165,8 @@ def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | N
 
 def _serve(ctx: Context, event: Event[Any]) -> Decision[None]:
     """Hand paths straight to those whose turn it is, so that no newcomer gets in between."""
+    if event.type == events.CLAIMED.name and not event.data.get("shared"):
+        return
     while queue := queries.waiters(ctx.view):
         state = Contention(ctx.view, queue)
         waiter = next(

@@ -21,6 +21,19 @@ class Want(NamedTuple):
     shared: bool
 
 
+class _Reach:
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._own = {keys.key(path): path for path in paths}
+        self._with_folders = {top: path for key, path in self._own.items() for top in (*keys.above(key), key)}
+
+    def meets(self, other: "_Reach") -> str | None:
+        """One of these paths that overlaps one of the other's."""
+        if below := self._with_folders.keys() & other._own.keys():
+            return self._with_folders[min(below)]
+        above = self._own.keys() & other._with_folders.keys()
+        return self._own[min(above)] if above else None
+
+
 class Contention:
     """The queue as a graph, with one more `want` at its own place or at the end.
 
@@ -28,25 +41,33 @@ class Contention:
     one that is itself waiting for this agent, since standing behind that one would stall them both.
     """
 
-    def __init__(self, view: View, queue: Sequence[Waiter], want: Want | None = None) -> None:
+    def __init__(
+        self, view: View, queue: Sequence[Waiter], want: Want | None = None, waits: bool = False
+    ) -> None:
         wants = {one.agent: Want(one.agent, one.paths, one.shared) for one in queue}
         if want is not None:
             if wants.get(want.agent) != want:
                 wants.pop(want.agent, None)
             wants[want.agent] = want
-        self.holders = {agent: _in_the_way(view, one) for agent, one in wants.items()}
+        # One that touches no waiter and does not wait itself is spared the whole graph.
+        reach = {agent: _Reach(one.paths) for agent, one in wants.items()}
+        if (
+            want is not None
+            and not waits
+            and not any(reach[want.agent].meets(reach[a]) for a in wants if a != want.agent)
+        ):
+            wants = {want.agent: want}
+        most = _HOLDERS if len(wants) > 1 else _SHOWN + 1
+        self.holders = {agent: _in_the_way(view, one, most) for agent, one in wants.items()}
         self.ahead: dict[str, list[tuple[str, str]]] = {agent: [] for agent in wants}
         self._edges = {agent: {claim.holder for claim in claims} for agent, claims in self.holders.items()}
         holding = set().union(*self._edges.values())
-        earlier: list[tuple[Want, dict[str, str]]] = []
-        for one in wants.values():
-            own = {keys.key(path): path for path in one.paths}
-            for other, theirs in earlier:
-                clash = None if one.shared and other.shared else _first_overlap(theirs, own)
+        for index, one in enumerate(line := list(wants.values())):
+            for other in line[:index]:
+                clash = None if one.shared and other.shared else reach[other.agent].meets(reach[one.agent])
                 if clash and not (one.agent in holding and self._route(other.agent, one.agent)):
                     self.ahead[one.agent].append((other.agent, clash))
                     self._edges[one.agent].add(other.agent)
-            earlier.append((one, own))
 
     def is_free(self, agent: str) -> bool:
         return not self._edges[agent]
@@ -65,16 +86,12 @@ class Contention:
         return None
 
 
-def _in_the_way(view: View, want: Want) -> list[Claim]:
+def _in_the_way(view: View, want: Want, most: int) -> list[Claim]:
     found = (
-        queries.overlapping(view, path, shared=want.shared, other_than=want.agent, limit=_HOLDERS)
+        queries.overlapping(view, path, shared=want.shared, other_than=want.agent, limit=most)
         for path in want.paths
     )
     return list(dict.fromkeys(claim for claims in found for claim in claims))
-
-
-def _first_overlap(theirs: dict[str, str], own: dict[str, str]) -> str | None:
-    return next((path for key, path in theirs.items() if any(keys.overlap(key, mine) for mine in own)), None)
 
 
 def describe(ctx: Context, claim: Claim) -> dict[str, Any]:
@@ -100,8 +117,8 @@ def refusal(ctx: Context, contention: Contention, agent: str, options: Sequence[
             {"agent": other, "path": path, "reason": "ahead of you in the queue", "expires_in_s": left_s}
         )
     details: dict[str, Any] = {"blocked_by": blocked_by, "options": list(options)}
-    if (rest := len(holders) + len(ahead) - len(blocked_by)) > 0:
-        details["more_blockers"] = rest
+    if len(holders) + len(ahead) > len(blocked_by):
+        details["more_blockers"] = True
     names = listing(dict.fromkeys(one["agent"] for one in blocked_by))
     about = f"path:{blocked_by[0]['path']}"
     return Refusal(

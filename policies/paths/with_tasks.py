@@ -11,6 +11,7 @@ from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
 
+_WANTED_IN_SQL = 32
 _OPTIONS = ("claim_task without an id, for work that does not collide", "call again with wait_s")
 
 
@@ -30,7 +31,12 @@ def _objection(ctx: Context, task: Task) -> Refusal | None:
 
 
 def _pass_over(ctx: Context) -> tuple[str, tuple[Any, ...]] | None:
-    return queries.tasks_with_free_paths(ctx.agent) if queries.any_held(ctx.view) else None
+    if not queries.any_held(ctx.view):
+        return None
+    # An agent that holds nothing is waited for by nobody, and so passes no waiter.
+    queue = [] if queries.own(ctx.view, ctx.agent, limit=1) else queries.waiters(ctx.view)
+    wanted = sorted({keys.key(path) for one in queue if one.agent != ctx.agent for path in one.paths})
+    return queries.tasks_with_free_paths(ctx.agent, wanted[:_WANTED_IN_SQL])
 
 
 def _follow(ctx: Context, event: Event[Any]) -> Decision[None]:

@@ -11,10 +11,12 @@ from tallyboard.projections.entries.queries import Link, Version
 _TABLES = (
     Table(
         "entries",
-        "uri TEXT, topic TEXT NOT NULL, kind TEXT NOT NULL, version INTEGER NOT NULL, seq INTEGER NOT NULL",
+        """uri TEXT, topic TEXT NOT NULL, kind TEXT NOT NULL, version INTEGER NOT NULL, seq INTEGER NOT NULL,
+        hidden INTEGER NOT NULL""",
         key="uri",
-        indexes=("(seq)", "(kind, seq)", "(topic, kind, seq)"),
+        indexes=("(hidden, seq)", "(kind, hidden, seq)", "(topic, kind, hidden, seq)"),
     ),
+    # Of those that are not hidden.
     Table("entry_counts", "topic TEXT, kind TEXT, n INTEGER NOT NULL", "topic, kind"),
     Table(
         "entry_versions",
@@ -38,6 +40,14 @@ _TABLES = (
         indexes=("(uri, version)",),
     ),
 )
+
+
+def hide(db: Db, uri: str, version: int, hidden: bool) -> None:
+    """Take an entry out of lists, search and the brief, or put it back, if that is its current version."""
+    sql = "SELECT topic, kind FROM entries WHERE uri = ? AND version = ? AND hidden <> ?"
+    if row := db.one(sql, uri, version, int(hidden)):
+        db.run("UPDATE entries SET hidden = ? WHERE uri = ?", int(hidden), uri)
+        db.run("UPDATE entry_counts SET n = n + ? WHERE topic = ? AND kind = ?", -1 if hidden else 1, *row)
 
 
 def _written(db: Db, event: Event[events.Written]) -> None:
@@ -64,9 +74,10 @@ def _written(db: Db, event: Event[events.Written]) -> None:
     )
     db.run(f"INSERT INTO entry_versions VALUES ({marks(len(version))})", *version)
     if number > 1:
+        hide(db, uri, number - 1, hidden=False)
         db.run("UPDATE entries SET version = ?, seq = ? WHERE uri = ?", number, event.seq, uri)
         return
-    db.run("INSERT INTO entries VALUES (?, ?, ?, 1, ?)", uri, topic, kind, event.seq)
+    db.run("INSERT INTO entries VALUES (?, ?, ?, 1, ?, 0)", uri, topic, kind, event.seq)
     db.run(
         """INSERT INTO entry_counts VALUES (?, ?, 1)
         ON CONFLICT (topic, kind) DO UPDATE SET n = entry_counts.n + 1""",

@@ -70,6 +70,10 @@ def versions(view: View, uri: str, first: int, last: int) -> list[Version]:
     return [Version(*row) for row in view.all(sql, uri, first, last)]
 
 
+def is_hidden(view: View, uri: str) -> bool:
+    return bool(scalar(view, "SELECT hidden FROM entries WHERE uri = ?", uri))
+
+
 def digest(view: View, version: Version) -> str:
     return journal.words(view, version.digest_seq, "digest") or ""
 
@@ -84,7 +88,9 @@ def neighbours(view: View, uri: str, limit: int) -> list[str]:
     return [row[0] for row in rows]
 
 
-def newest(view: View, topics: Topics, kind: str | None, before_seq: int, limit: int) -> list[Version]:
+def newest(
+    view: View, topics: Topics, kind: str | None, before_seq: int, limit: int, hidden: bool = False
+) -> list[Version]:
     """From the few topic and kind pairs that match, or else by walking back from the newest of all."""
     condition, params = _where(topics, kind)
     places = (
@@ -97,21 +103,26 @@ def newest(view: View, topics: Topics, kind: str | None, before_seq: int, limit:
         wheres = [_where(topics, kind, "(topic || '')")]
     else:
         wheres = [("topic = ? AND kind = ?", place) for place in places]
-    sql = "SELECT seq, uri, version FROM entries WHERE {} AND seq < ? ORDER BY seq DESC LIMIT ?"
+    sql = (
+        "SELECT seq, uri, version FROM entries WHERE {} AND hidden = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+    )
     rows = [
-        row for where, values in wheres for row in view.all(sql.format(where), *values, before_seq, limit)
+        row
+        for where, values in wheres
+        for row in view.all(sql.format(where), *values, int(hidden), before_seq, limit)
     ]
     return [get(view, uri, version) for _, uri, version in sorted(rows, reverse=True)[:limit]]
 
 
-def count(view: View, topics: Topics, kind: str | None = None, from_seq: int | None = None) -> int:
-    """With `from_seq`, only those written then or later."""
+def count(
+    view: View, topics: Topics, kind: str | None = None, from_seq: int = 0, hidden: bool = False
+) -> int:
+    """Those written at `from_seq` or later."""
     condition, params = _where(topics, kind)
-    if from_seq is None:
+    if not (from_seq or hidden):
         return int(scalar(view, f"SELECT sum(n) FROM entry_counts WHERE {condition}", *params) or 0)
-    return int(
-        scalar(view, f"SELECT count(*) FROM entries WHERE {condition} AND seq >= ?", *params, from_seq)
-    )
+    sql = f"SELECT count(*) FROM entries WHERE {condition} AND hidden = ? AND seq >= ?"
+    return int(scalar(view, sql, *params, int(hidden), from_seq))
 
 
 def has_link(view: View, link: Link) -> bool:

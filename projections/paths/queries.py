@@ -107,8 +107,11 @@ def next_deadline(view: View) -> int | None:
     return deadline_ms
 
 
-def tasks_with_free_paths(agent: str) -> tuple[str, tuple[Any, ...]]:
+def tasks_with_free_paths(agent: str, wanted: Sequence[str]) -> tuple[str, tuple[Any, ...]]:
     """A condition on the tasks of a lane. The database passes over thousands faster than Python would."""
     sql = """NOT EXISTS (SELECT 1 FROM task_path_spans s CROSS JOIN path_claims c
         WHERE s.task = lane.id AND c.key >= s.low AND c.key < s.high AND c.holder <> ?)"""
-    return sql, (agent,)
+    if wanted:
+        within = " OR ".join(["(s.low <= ? AND s.high > ?)"] * len(wanted))
+        sql += f" AND NOT EXISTS (SELECT 1 FROM task_path_spans s WHERE s.task = lane.id AND ({within}))"
+    return sql, (agent, *(key for key in wanted for _ in range(2)))

@@ -29,8 +29,9 @@ def search(view: View, query: Query, topics: Topics) -> Found:
         sql, values = view.full_text(_INDEX).matching(wanted, every=every, scored=scored)
         order = "ORDER BY m.score DESC, m.doc DESC" if scored else ""
         return view.all(
-            f"""SELECT d.uri, m.score, m.doc FROM ({sql}) m CROSS JOIN search_docs d
-            WHERE d.doc = m.doc AND {condition} {order} LIMIT {_COMMON + 1}""",
+            f"""SELECT d.uri, m.score, m.doc FROM ({sql}) m CROSS JOIN search_docs d CROSS JOIN entries e
+            WHERE d.doc = m.doc AND e.uri = d.uri AND e.hidden = 0 AND {condition}
+            {order} LIMIT {_COMMON + 1}""",
             *(*values, *params),
         )
 

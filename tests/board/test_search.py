@@ -63,7 +63,10 @@ async def test_a_question_finds_the_best_partial_matches_and_only_digests(world)
     await fill(world)
     reply = await world.lead.search_keys(q="Why does the database connection keep timing out?")
     assert [entry["uri"] for entry in reply["entries"]] == ["t/k/pool", "t/k/cache"]
-    assert (reply["partial"], set(reply["entries"][0])) == (True, {"uri", "version", "tokens", "digest"})
+    assert (reply["partial"], set(reply["entries"][0])) == (
+        True,
+        {"uri", "version", "tokens", "trust", "status", "digest"},
+    )
     assert (await search(world.lead, "怎么修改权限"))[0] == "zh"
 
 

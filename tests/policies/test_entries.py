@@ -171,7 +171,7 @@ async def test_a_claim_hands_over_the_digests_of_inputs_and_records_their_versio
     ann = world.agent("ann")
     claim = await ann.claim_task()
     assert claim["inputs"] == [
-        {"uri": URI, "version": 1, "tokens": 3, "digest": "first"},
+        {"uri": URI, "version": 1, "tokens": 3, "trust": 50, "status": "unverified", "digest": "first"},
         {"uri": "api/note/later", "error": "not_found"},
         {"uri": "README.md"},
     ]

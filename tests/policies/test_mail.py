@@ -239,3 +239,37 @@ async def test_new_threads_do_not_evade_an_agents_rate_limit(world, team):
     )
     world.clock.advance(1800)
     assert [(await ann.say(to="bob", body="x"))["ok"] for _ in range(2)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("who", "more"),
+    [("operator", {}), ("ann", {"cc": "operator"}), ("ann", {"cc": "bob"}), ("ann", {"close": True})],
+)
+async def test_answering_a_bcc_recipient_never_brings_it_into_the_open(world, team, who, more):
+    ann, bob, carol, _ = team
+    sent = await ann.say(to="bob", bcc=["carol", "operator"], body="one")
+    aside = await carol.say(reply_to=sent["id"], body="private")
+    await (ann if who == "ann" else world.operator).say(reply_to=aside["id"], body="answer", **more)
+    await world.operator.close_thread(thread=sent["thread"])
+    assert "carol" not in str(await bob.read_mail(thread=sent["thread"]))
+    assert "answer" in await waiting(carol)
+    assert ("Closed." in await waiting(bob)) == ("close" not in more)
+
+
+async def test_a_word_to_the_thread_reaches_all_in_it_whoever_spoke_last_and_so_does_its_end(world, team):
+    ann, bob, carol, _ = team
+    thread = (await ann.say(to=["bob", "carol"], body="one"))["thread"]
+    await ann.say(thread=thread, to="bob", body="two")
+    await world.operator.say(thread=thread, body="all stop")
+    await bob.say(thread=thread, to="ann", body="the end", close=True)
+    assert await waiting(carol) == ["one", "all stop", "the end"]
+
+
+async def test_an_agent_cannot_give_itself_endless_turns_and_the_operator_sees_a_pause(world, team):
+    ann, bob, *_ = team
+    assert "at most 25" in (await ann.say(to="bob", charter="c", turns=1000, body="x"))["message"]
+    await bob.say(thread=(await ann.say(to="bob", charter="c", turns=1, body="x"))["thread"], body="y")
+    assert ((await world.operator.status())["health"], "health" in await ann.status()) == (
+        {"paused_threads": 1},
+        False,
+    )

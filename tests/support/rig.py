@@ -44,7 +44,10 @@ def operator_of(process):
 
 
 def installed(*policies):
-    return replace(catalog(), optional={policy.name: lambda policy=policy: policy for policy in policies})
+    return replace(
+        catalog(),
+        optional=catalog().optional | {policy.name: lambda policy=policy: policy for policy in policies},
+    )
 
 
 def built_in(*policies):

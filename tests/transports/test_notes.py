@@ -55,7 +55,7 @@ def test_a_note_is_written_read_listed_and_found(cli):
     head, body = cli("note", "get", "web/decision/b").split("\n\n")
     assert (dict(cells(head))["links"], body) == ("derived_from api/note/a@1", "one\ntwo")
     assert entry(cli, "bb://demo/web/decision/b")["body"] == "one\ntwo\n"
-    assert entry(cli, "api/note/a", "--mode", "ref").keys() == {"uri", "version", "tokens"}
+    assert entry(cli, "api/note/a", "--mode", "ref").keys() == {"uri", "version", "tokens", "trust", "status"}
     assert cli("note", "get", "web/decision/b", "--find", "TWO").endswith("line\ttext\n2\ttwo")
 
     assert [row[0] for row in cells(cli("note", "list"))] == ["URI", "web/decision/b", "api/note/a"]

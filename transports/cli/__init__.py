@@ -7,7 +7,18 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from tallyboard.transports.cli import access, audit, board, journal, mail, notes, paths, servers, tasks
+from tallyboard.transports.cli import (
+    access,
+    audit,
+    board,
+    governance,
+    journal,
+    mail,
+    notes,
+    paths,
+    servers,
+    tasks,
+)
 
 
 @click.group(
@@ -20,6 +31,7 @@ from tallyboard.transports.cli import access, audit, board, journal, mail, notes
         *notes.COMMANDS,
         *paths.COMMANDS,
         *mail.COMMANDS,
+        *governance.COMMANDS,
         *journal.COMMANDS,
         *audit.COMMANDS,
     ],

@@ -41,7 +41,7 @@ async def agents(run: Invocation) -> None:
     """List the agents, when each was last seen, and what it holds."""
     reply = await run.ask_all("status", view="agents")
     rows = reply["agents"]
-    columns = ("agent", "state", "seen_s", "grant", "holds", "paths", "expires_in_s")
+    columns = ("agent", "state", "seen_s", "grant", "record", "holds", "paths", "expires_in_s")
     run.show(reply, (lambda: output.table(columns, rows)) if rows else "No agent has joined yet.")
 
 

@@ -129,14 +129,15 @@ async def state(run: Invocation) -> None:
 
 
 @command()
-@click.argument("seqs", metavar="SEQ...", nargs=-1, required=True, type=click.IntRange(1))
+@click.argument("targets", metavar="URI|SEQ...", nargs=-1, required=True)
 @click.option("--reason", required=True, help="Why, for the auditor.")
-async def erase(run: Invocation, seqs: tuple[int, ...], reason: str) -> None:
-    """Remove the free text of events from the board and its files. The chain still verifies."""
-    reply = await run.ask("erase", seqs=seqs, reason=reason)
+async def erase(run: Invocation, targets: tuple[str, ...], reason: str) -> None:
+    """Remove an entry's every version, or an event's text, from all files. The chain still verifies."""
+    seqs, uris = ([target for target in targets if target.isdecimal() == is_seq] for is_seq in (True, False))
+    reply = await run.ask("erase", seqs=seqs, uris=uris, reason=reason)
     run.show(
         reply,
-        "Erased. Exports and backups made before now still hold the text; if it was a secret, replace it.",
+        "Erased. Backups, exports and worklogs made before now still hold it. If it was a secret, rotate it.",
     )
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from tallyboard.board.files import decode
 from tallyboard.kernel import Refusal, limits
 
 
@@ -18,14 +19,17 @@ def given_text(text: str | None) -> str | None:
     return sys.stdin.buffer.read(2 * limits.BODY_BYTES).decode(errors="surrogateescape")
 
 
+def text(data: bytes) -> str:
+    """A small file, in whatever encoding it was saved."""
+    return "".join(decode.decoded([data], decode.detect(lambda: [data]) or "utf-8"))
+
+
 @contextmanager
 def reading(path: str) -> Iterator[BinaryIO]:
     try:
         file = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
     except OSError as error:
-        raise Refusal(
-            "not_found", f"Cannot read {path}: {error.strerror}. Name a file that `export` wrote."
-        ) from None
+        raise Refusal("not_found", f"Cannot read {path}: {error.strerror}. Check its name.") from None
     with file:
         yield file
 

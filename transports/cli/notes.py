@@ -146,6 +146,7 @@ async def _save(run: Invocation, uri: str, out: str) -> None:
 @command("list")
 @_topic
 @click.option("--kind", help="Only this kind.")
+@click.option("--hidden", is_flag=True, help="The refuted, superseded and archived ones instead.")
 async def list_notes(run: Invocation, **arguments: Any) -> None:
     """List every entry, newest first."""
     _entries(run, await run.ask_all("list_keys", mode="table", **arguments), "entries", "No entry matches.")

@@ -48,6 +48,8 @@ async def status(run: Invocation, topic: str | None) -> None:
         rows = [row for row in reply["tasks"] if row["state"] not in ("done", "cancelled")][:_STATUS_ROWS]
         if counts:
             output.line(", ".join(f"{count} {state}" for state, count in counts.items()))
+        if "health" in reply:
+            output.line("Needs attention: " + ", ".join(f"{n} {name}" for name, n in reply["health"].items()))
         if rows or not counts:
             _print_tasks(reply | {"tasks": rows})
         if rest := sum(counts.values()) - len(rows):
@@ -97,6 +99,7 @@ async def show(run: Invocation, task_id: str) -> None:
 @click.option("--label", "labels", multiple=True, help="May be repeated.")
 @click.option("--path", "paths", multiple=True, help="A file that it changes; may be repeated.")
 @click.option("--input", "inputs", multiple=True, help="What it builds on; may be repeated.")
+@click.option("--review", is_flag=True, help="Done only once another agent has endorsed it.")
 @click.option("--max-attempts", type=int, help="Default: the setting tasks.max_attempts.")
 @click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
 async def add(run: Invocation, **task: Any) -> None:

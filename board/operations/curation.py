@@ -1,0 +1,127 @@
+"""The operator's `curate`, `pin` and `set_schema`."""
+
+from typing import Any
+
+import orjson
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import Arguments, WriteArguments
+from tallyboard.board.operation import OPERATIONS, Command, Query
+from tallyboard.board.operations.settings import change
+from tallyboard.board.render.reply import Reply
+from tallyboard.kernel import Context, Decision, Refusal
+from tallyboard.policies import entries
+from tallyboard.policies.governance import curation, schemas
+from tallyboard.projections.entries import address
+
+
+class SurveyArguments(Arguments):
+    topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
+
+
+class CurateArguments(WriteArguments, SurveyArguments):
+    file_tasks: bool = Field(False, description="Add a task to roll up each crowded topic.")
+
+
+class PinArguments(WriteArguments):
+    uri: values.Uri = Field(description="The entry.")
+    pinned: bool = Field(True, description="False lets it age again.")
+
+
+class SchemaArguments(WriteArguments):
+    topic: values.TopicPattern = Field(description="A topic or pattern.")
+    kind: values.Kind = Field(description="The kind of entry.")
+    json_schema: Any = Field(None, description="Left out, the registered one is removed.")
+
+
+def _survey(ctx: Context, arguments: SurveyArguments) -> Reply:
+    spent, crowded = curation.survey(ctx, ctx.caller.scope.topics.narrow(arguments.topic))
+    return Reply({"archived": [uri for uri, _ in spent], "crowded": crowded, "tasks": []})
+
+
+def _pin(ctx: Context, arguments: PinArguments) -> Decision[str]:
+    version = entries.visible(ctx, address.parse(arguments.uri))
+    yield from curation.pin(ctx, version, arguments.pinned)
+    return version.uri
+
+
+def _set_schema(ctx: Context, arguments: SchemaArguments) -> Decision[None]:
+    before = ctx.setting(schemas.REGISTERED)
+    rows = [row for row in before if row[:2] != [arguments.topic, arguments.kind]]
+    if arguments.json_schema is not None:
+        rows.append([arguments.topic, arguments.kind, orjson.dumps(arguments.json_schema).decode()])
+    elif rows == before:
+        raise Refusal(
+            "not_found",
+            f"Kind {arguments.kind} has no schema in {arguments.topic}. `tallyboard schema` lists them.",
+        )
+    yield from change(ctx, schemas.REGISTERED, rows or None)
+
+
+def _schemas(ctx: Context, arguments: Arguments) -> Reply:
+    rows = ctx.setting(schemas.REGISTERED)
+    return Reply(
+        {
+            "schemas": [
+                {"topic": topic, "kind": kind, "schema": orjson.loads(text)} for topic, kind, text in rows
+            ]
+        }
+    )
+
+
+SURVEY = Query(
+    name="survey",
+    description="What `curate` would do.",
+    arguments=SurveyArguments,
+    right="audit",
+    tool_sets=(),
+    answer=_survey,
+)
+CURATE = Command(
+    name="curate",
+    description="Archive the entries that are stale and that nothing depends on. Nothing is deleted.",
+    arguments=CurateArguments,
+    right="operate",
+    tool_sets=(),
+    policy="curation",
+    decide=lambda ctx, a: curation.curate(ctx, ctx.caller.scope.topics.narrow(a.topic), a.file_tasks),
+    answer=lambda ctx, arguments, curated: Reply(dict(curated)),
+)
+PIN = Command(
+    name="pin",
+    description="Keep an entry from going stale, or bring it back from the archive.",
+    arguments=PinArguments,
+    right="operate",
+    tool_sets=(),
+    policy="curation",
+    decide=_pin,
+    answer=lambda ctx, arguments, uri: Reply({"uri": uri, "pinned": arguments.pinned}),
+)
+SET_SCHEMA = Command(
+    name="set_schema",
+    description="Register, replace or remove the JSON Schema of a topic and kind.",
+    arguments=SchemaArguments,
+    right="operate",
+    tool_sets=(),
+    policy="schemas",
+    decide=_set_schema,
+    answer=lambda ctx, arguments, outcome: Reply({"topic": arguments.topic, "kind": arguments.kind}),
+    reconfigures=True,
+)
+SCHEMAS = Query(
+    name="schemas",
+    description="The registered schemas.",
+    arguments=Arguments,
+    right="audit",
+    tool_sets=(),
+    answer=_schemas,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(SURVEY),
+    OPERATIONS.provide(CURATE),
+    OPERATIONS.provide(PIN),
+    OPERATIONS.provide(SET_SCHEMA),
+    OPERATIONS.provide(SCHEMAS),
+)

@@ -1,0 +1,133 @@
+"""Entries go stale with age, and the operator archives them. Nothing is deleted."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+from tallyboard.kernel import Context, Decision, EventType, Policy, Refusal, Setting, Topics, View, settings
+from tallyboard.kernel.refusal import quote
+from tallyboard.policies.tasks import planning
+from tallyboard.policies.tasks.planning import NewTask, Wording
+from tallyboard.projections.entries import address
+from tallyboard.projections.entries import events as entry_events
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.tasks import queue
+from tallyboard.projections.trust import events, queries
+from tallyboard.projections.trust.events import Key
+
+_PER_EVENT = 1000
+_ROLL_UP = "roll-up"
+
+
+def _lifetimes(value: Any) -> dict[str, int]:
+    if not isinstance(value, dict) or not all(type(s) is int and 1 <= s <= 10**10 for s in value.values()):
+        raise Refusal(
+            "invalid",
+            f'curation.lifetimes_s takes seconds for each kind, such as {{"log":86400}}, not {quote(value)}.',
+        )
+    if not all(kind.isascii() for kind in value):
+        raise Refusal("invalid", "A lifetime can be set only for a kind that is written in ASCII.")
+    return {address.parse_kind(kind): seconds for kind, seconds in value.items()}
+
+
+LIFETIMES = Setting[dict[str, int]](
+    "curation.lifetimes_s",
+    {},
+    "For each kind, the seconds after its last write at which an entry is stale.",
+    _lifetimes,
+)
+CROWDED = Setting.integer(
+    "curation.crowded", 100, 2, 10**9, "From how many entries `curate` offers a topic for rolling up."
+)
+
+
+class Curated(TypedDict):
+    archived: list[str]
+    crowded: list[str]
+    tasks: list[str]
+
+
+def pin(ctx: Context, version: Version, pinned: bool) -> Decision[None]:
+    """Pinning also brings back an entry that is stale or archived."""
+    if queries.is_pinned(ctx.view, version.uri) != pinned:
+        data = events.Pinned(uri=version.uri, pinned=pinned)
+        yield events.PINNED(data, about=entry_events.about(version.uri), topic=version.topic)
+
+
+def survey(ctx: Context, topics: Topics) -> tuple[list[Key], list[str]]:
+    """What can be archived, and the topics that would still be crowded after that."""
+    spent = [one for one in queries.stale(ctx.view, topics) if not queries.is_depended_on(ctx.view, one[0])]
+    leaving = _by_topic(one for one in spent if not queries.standing(ctx.view, one).is_hidden)
+    least = ctx.setting(CROWDED)
+    counts = queries.crowded(ctx.view, topics, least)
+    return spent, [topic for topic, count in counts if count - len(leaving[topic]) >= least]
+
+
+def curate(ctx: Context, topics: Topics, file_tasks: bool) -> Decision[Curated]:
+    spent, crowded = survey(ctx, topics)
+    yield from _announce(events.ARCHIVED, spent)
+    wanted = [_roll_up(ctx, topic) for topic in crowded if file_tasks and not _is_being_rolled_up(ctx, topic)]
+    ids = (yield from planning.add(ctx, wanted)) if wanted else []
+    return Curated(archived=[uri for uri, _ in spent], crowded=crowded, tasks=ids)
+
+
+def _is_being_rolled_up(ctx: Context, topic: str) -> bool:
+    selection = queue.Selection(Topics.parse([topic]), [_ROLL_UP])
+    return any(
+        any(queue.select(ctx.view, state, selection)) for state in ("ready", "blocked", "claimed", "review")
+    )
+
+
+def _roll_up(ctx: Context, topic: str) -> NewTask:
+    body = (
+        f"Topic {topic} has too many entries to read. List them with list_keys. For each subject, read the "
+        "bodies and write one summary with them as its sources; then link_state it to them with supersedes. "
+        "Keep every decision's reason. Where two disagree, link them with contradicts instead."
+    )
+    return NewTask(
+        Wording({"title": f"Roll up the entries of {topic}", "body": body}),
+        topic=topic,
+        priority=4,
+        labels=[_ROLL_UP],
+    )
+
+
+def _by_topic(versions: Iterable[Key]) -> dict[str, list[Key]]:
+    found = defaultdict(list)
+    for version in versions:
+        found[version[0].partition("/")[0]].append(version)
+    return found
+
+
+def _announce(kind: EventType[events.Versions], versions: Iterable[Key]) -> Decision[None]:
+    for topic, some in _by_topic(versions).items():
+        for first in range(0, len(some), _PER_EVENT):
+            yield kind({"versions": some[first : first + _PER_EVENT]}, topic=topic)
+
+
+def _next_deadline(view: View) -> int | None:
+    lifetimes: dict[str, int] = settings.value(view, LIFETIMES.name) or {}
+    starts = ((queries.oldest_ms(view, kind), seconds) for kind, seconds in lifetimes.items())
+    return min((from_ms + seconds * 1000 for from_ms, seconds in starts if from_ms is not None), default=None)
+
+
+def _age(ctx: Context) -> Decision[None]:
+    for kind, seconds in ctx.setting(LIFETIMES).items():
+        while uris := queries.aged(ctx.view, kind, ctx.now_ms - seconds * 1000, _PER_EVENT):
+            needed = {
+                queries.key(entries.get(ctx.view, uri)): queries.is_depended_on(ctx.view, uri) for uri in uris
+            }
+            yield from _announce(events.SPARED, (version for version, spared in needed.items() if spared))
+            yield from _announce(
+                events.WENT_STALE, (version for version, spared in needed.items() if not spared)
+            )
+
+
+POLICY = Policy(
+    "curation",
+    "Marks old entries stale, unless they are pinned or depended on.",
+    next_deadline=_next_deadline,
+    due=_age,
+    settings=(LIFETIMES, CROWDED),
+)

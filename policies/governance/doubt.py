@@ -1,0 +1,112 @@
+"""Doubt flows from a disputed version to all that is derived from it. Credit does not."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from tallyboard.kernel import Context, Decision, Event, Policy, Topics
+from tallyboard.kernel.event import AUDITORS
+from tallyboard.kernel.refusal import listing
+from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.policies import mail
+from tallyboard.projections import agents, grants
+from tallyboard.projections.entries import events as entry_events
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.trust import events, queries
+from tallyboard.projections.trust.events import Key
+
+_PER_EVENT = 1000
+
+
+def _topic(version: Key) -> str:
+    return version[0].partition("/")[0]
+
+
+def _judged(ctx: Context, event: Event[Any]) -> Decision[None]:
+    root = (event.data["uri"], event.data["version"])
+    if queries.standing(ctx.view, root).is_disputed:
+        yield from _spread(ctx, root, root)
+    elif queries.reached_by(ctx.view, root):
+        yield events.RESTORED({"root": root}, about=event.about, topic=event.topic)
+
+
+def _inherit(ctx: Context, source: Key, heir: Key) -> Decision[None]:
+    for doubt in queries.roots(ctx.view, source):
+        yield from _spread(ctx, (doubt.uri, doubt.version), heir)
+
+
+def _linked(ctx: Context, event: Event[entry_events.Linked]) -> Decision[None]:
+    data = event.data
+    if data["rel"] == "derived_from":
+        yield from _inherit(ctx, (data["dst"], data["dst_version"]), (data["src"], data["src_version"]))
+
+
+def _written(ctx: Context, event: Event[entry_events.Written]) -> Decision[None]:
+    """An append still holds the disputed text, so it cannot be a way to shed the dispute."""
+    uri, number = event.data["uri"], event.data["version"]
+    if event.data["base"] < number:
+        yield from _inherit(ctx, (uri, number - 1), (uri, number))
+
+
+def _spread(ctx: Context, root: Key, start: Key) -> Decision[None]:
+    seen = queries.reached_by(ctx.view, root)
+    if start in seen:
+        return
+    reached = [start]
+    seen.add(start)
+    for version in reached:
+        for heir in sorted(set(queries.derived_from(ctx.view, version)) - seen):
+            seen.add(heir)
+            reached.append(heir)
+    by_topic = defaultdict(list)
+    for version in reached:
+        by_topic[_topic(version)].append(version)
+    for topic, versions in by_topic.items():
+        for first in range(0, len(versions), _PER_EVENT):
+            data = events.Doubted(root=root, versions=versions[first : first + _PER_EVENT])
+            yield events.DOUBTED(data, about=entry_events.about(root[0]), topic=topic, also=[_topic(root)])
+    yield from _tell(ctx, root, reached)
+
+
+def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
+    """By address only, so that the mail holds no copy of anything that may be erased."""
+    affected: dict[str, dict[str, str]] = defaultdict(dict)
+    for version in reached:
+        affected[entries.get(ctx.view, *version).author][f"{version[0]}@{version[1]}"] = _topic(version)
+        for task_id, fence in queries.users(ctx.view, version):
+            task = tasks.get(ctx.view, task_id)
+            if task.fence == fence and task.holder and task.state in ("claimed", "review", "done"):
+                for agent in (task.holder, task.author):
+                    affected[agent][f"task {task.id}"] = task.topic
+    news = sorted(agent for agent in affected if not queries.was_told(ctx.view, root, agent))
+    if not news:
+        return
+    yield events.TOLD({"root": root, "agents": news}, audience=AUDITORS)
+    verb = "refuted" if queries.standing(ctx.view, root).verdict == "refuted" else "contested"
+    for agent in news:
+        topics = _topics_of(ctx, agent)
+        names = [name for name, topic in affected[agent].items() if topics.covers(topic)]
+        source = f"{root[0]}@{root[1]}" if topics.covers(_topic(root)) else "An entry outside your topics"
+        # Whoever raises a dispute needs no letter about it, unless it reaches more of their work.
+        if names and (agent != ctx.agent or names != [source]):
+            body = f"{source} is {verb}. In doubt: {listing(names)}. Read it before building on these."
+            yield from mail.notify(ctx, agent, f"{source} is {verb}", body)
+
+
+def _topics_of(ctx: Context, agent: str) -> Topics:
+    owner = agents.owner(ctx.view, agent)
+    grant = grants.named(ctx.view, owner[0]) if owner and owner[0] else None
+    return grant.topics if grant else ALL_TOPICS
+
+
+POLICY = Policy(
+    "doubt",
+    "Marks what rests on a disputed entry, and tells those who depend on it.",
+    react={
+        events.VOTED: _judged,
+        events.SETTLED: _judged,
+        entry_events.LINKED: _linked,
+        entry_events.WRITTEN: _written,
+    },
+)

@@ -1,0 +1,37 @@
+"""What the policies that answer `review` have in common."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tallyboard.kernel import Context, Decision, ExtensionPoint
+from tallyboard.projections import agents
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.trust.events import Vote
+
+
+class Opinion(NamedTuple):
+    vote: Vote
+    reason: str | None = None
+    evidence: Sequence[str] = ()
+
+    @property
+    def text(self) -> dict[str, object]:
+        return {
+            name: value
+            for name, value in (("reason", self.reason), ("evidence", list(self.evidence)))
+            if value
+        }
+
+
+# Each decides an opinion, and may return a note on why it changed nothing.
+ENTRY_JUDGES = ExtensionPoint[Callable[[Context, Version, Opinion], Decision[str | None]]](
+    "reviews of entries"
+)
+TASK_JUDGES = ExtensionPoint[Callable[[Context, Task, Opinion], Decision[str | None]]]("reviews of tasks")
+
+
+def voter(ctx: Context, agent: str) -> str:
+    """All names under one grant are one voter, since whoever has the token can make up more."""
+    owner = (ctx.caller.grant,) if agent == ctx.agent else agents.owner(ctx.view, agent)
+    return f"grant:{owner[0]}" if owner and owner[0] else f"agent:{agent}"

@@ -1,0 +1,82 @@
+"""Verified completion: work that needs review is done only when another agent says so."""
+
+from typing import Any
+
+from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, Topics
+from tallyboard.kernel.refusal import quote
+from tallyboard.policies import access
+from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion, voter
+from tallyboard.policies.tasks.lookup import draft
+from tallyboard.policies.tasks.releasing import COMPLETION, Release
+from tallyboard.projections import reviews
+from tallyboard.projections.tasks import events, queries
+from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.trust import events as trust_events
+
+
+def _patterns(value: Any) -> list[str]:
+    patterns = [value] if isinstance(value, str) else value
+    if not isinstance(patterns, list) or not all(isinstance(pattern, str) for pattern in patterns):
+        raise Refusal(
+            "invalid", f'review.topics takes topic patterns, such as ["api.**"], not {quote(value)}.'
+        )
+    return [str(pattern) for pattern in Topics.parse(patterns).patterns]
+
+
+TOPICS = Setting[list[str]]("review.topics", [], "Topics in which every task needs review.", _patterns)
+REQUIRE_RESULTS = Setting.switch(
+    "review.require_results", False, "Whether a task can be released as done only with results, as evidence."
+)
+
+
+def _needs_review(ctx: Context, task: Task, release: Release) -> bool:
+    if ctx.setting(REQUIRE_RESULTS) and not release.results:
+        raise Refusal(
+            "invalid",
+            "This board wants evidence, and you still hold the task. Store it with update_state, such as "
+            "the test log, and release again with its address in results.",
+        )
+    patterns = ctx.setting(TOPICS)
+    return task.review or (bool(patterns) and Topics.parse(patterns).covers(task.topic))
+
+
+def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
+    if opinion.vote == "withdraw":
+        raise Refusal("invalid", "A task's review cannot be withdrawn. A planner can reopen the task.")
+    last = next(iter(reviews.of_task(ctx.view, task.id, 1)), None)
+    if last is not None and (last.fence, last.agent, last.verdict) == (task.fence, ctx.agent, opinion.vote):
+        return "That review was counted already."
+    worker, fence = task.holder or "", task.fence or 0
+    settles = access.may(ctx, "settle") and voter(ctx, worker) != voter(ctx, ctx.agent)
+    if task.state != "review" and not (task.state == "done" and access.may(ctx, "settle")):
+        raise Refusal(
+            "conflict", f"{task.id} is {task.state}, and not waiting for review.", {"state": task.state}
+        )
+    if worker == ctx.agent or (task.state == "done" and not settles):
+        about = queries.resource(task.id)
+        raise Refusal(
+            "forbidden",
+            "Nobody reviews their own work. Leave it to another agent.",
+            about=about,
+            topic=task.topic,
+        )
+    yield draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote)._replace(text=opinion.text)
+    # A peer's word moves the task but no record, or two agents could raise each other.
+    if settles:
+        scored = trust_events.Scored(
+            subject=f"task:{task.id}@{fence}", outcomes=[(worker, opinion.vote == "endorse")]
+        )
+        yield trust_events.SCORED(scored, about=queries.resource(task.id), topic=task.topic)
+    if opinion.vote == "contest":
+        yield draft(events.REOPENED, task, spent=task.spent)
+    elif task.state == "review":
+        yield draft(events.DONE, task)
+    return None
+
+
+POLICY = Policy(
+    "review",
+    "Holds finished work for another agent to endorse or contest.",
+    settings=(TOPICS, REQUIRE_RESULTS),
+    provides=(COMPLETION.provide(_needs_review), TASK_JUDGES.provide(_judge)),
+)

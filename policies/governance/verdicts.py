@@ -1,0 +1,102 @@
+"""Peers vote on an entry version. A reviewer or the operator settles it, and only that moves records."""
+
+from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal
+from tallyboard.policies import access
+from tallyboard.policies.governance.judging import ENTRY_JUDGES, Opinion, voter
+from tallyboard.projections.entries import events as entry_events
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.trust import events, queries
+
+_OPERATOR = f"agent:{access.OPERATOR}"
+
+
+def _authors(ctx: Context, version: Version) -> set[str]:
+    """Everyone who wrote part of its body."""
+    if version.owner is not None:
+        return {version.owner}
+    return {one.author for one in entries.versions(ctx.view, version.uri, version.base, version.version)}
+
+
+def _is_own(ctx: Context, version: Version) -> bool:
+    return voter(ctx, ctx.agent) in {voter(ctx, author) for author in _authors(ctx, version)}
+
+
+def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | None]:
+    own = _is_own(ctx, version)
+    if own and opinion.vote == "endorse":
+        if access.may(ctx, "settle"):
+            raise Refusal("forbidden", "Nobody verifies their own work. Ask another reviewer.")
+        return "An author's own endorsement adds nothing."
+    if access.may(ctx, "settle") and not own:
+        yield from _settle(ctx, version, opinion)
+        if opinion.vote != "withdraw":
+            return None
+    me = voter(ctx, ctx.agent)
+    before = next(
+        (b.vote for b in queries.ballots(ctx.view, queries.key(version)) if b.voter == me), "withdraw"
+    )
+    if before == opinion.vote:
+        return None if before == "withdraw" else "That vote was counted already."
+    weight = 0 if opinion.vote == "withdraw" else queries.record(ctx.view, ctx.agent).vote_weight
+    data = events.Voted(uri=version.uri, version=version.version, voter=me, vote=opinion.vote, weight=weight)
+    yield events.VOTED(data, about=entry_events.about(version.uri), topic=version.topic, text=opinion.text)
+    settled = queries.standing(ctx.view, queries.key(version)).verdict is not None
+    return "It is settled, so only a reviewer can change that." if settled else None
+
+
+def _settle(ctx: Context, version: Version, opinion: Opinion) -> Decision[None]:
+    me, standing = voter(ctx, ctx.agent), queries.standing(ctx.view, queries.key(version))
+    data = events.Settled(uri=version.uri, version=version.version, voter=me, verdict=None)
+    if opinion.vote != "withdraw":
+        data["verdict"] = "verified" if opinion.vote == "endorse" else "refuted"
+    elif standing.verdict_by != me and ctx.caller.role != "operator":
+        return
+    # Verifying again is how a version is cleared after its source was refuted.
+    if data["verdict"] == standing.verdict and queries.assess(ctx.view, version)[1] != "doubtful":
+        return
+    if standing.verdict_by == _OPERATOR and ctx.caller.role != "operator":
+        raise Refusal(
+            "forbidden", f"The operator has settled {version.address}. Write to operator if you disagree."
+        )
+    about = entry_events.about(version.uri)
+    yield events.SETTLED(data, about=about, topic=version.topic, text=opinion.text)
+    if data["verdict"] == standing.verdict:
+        return
+    outcomes: dict[str, bool] = {}
+    if data["verdict"] is not None:
+        holds = data["verdict"] == "verified"
+        # A vote that only followed an earlier verdict says nothing about its voter.
+        ballots = [b for b in queries.ballots(ctx.view, queries.key(version)) if b.voter != me]
+        outcomes = {
+            b.agent: (b.vote == "endorse") == holds
+            for b in ballots
+            if not standing.verdict_seq or b.seq < standing.verdict_seq
+        }
+        outcomes |= dict.fromkeys(_authors(ctx, version), holds)
+    scored = events.Scored(subject=f"entry:{version.address}", outcomes=sorted(outcomes.items()))
+    yield events.SCORED(scored, about=about, topic=version.topic)
+
+
+def _guard_superseding(ctx: Context, draft: Draft) -> None:
+    """Superseding hides an entry, so it must be no way around a verdict."""
+    if draft.type is not entry_events.LINKED or draft.data["rel"] != "supersedes":
+        return
+    new, old = ((draft.data[end], draft.data[f"{end}_version"]) for end in ("src", "dst"))
+    if queries.standing(ctx.view, new).is_hidden:
+        raise Refusal(
+            "conflict", f"{new[0]}@{new[1]} is itself no longer current. Write a new version, then link that."
+        )
+    if (
+        queries.standing(ctx.view, old).verdict == "verified"
+        and queries.standing(ctx.view, new).verdict != "verified"
+    ):
+        access.require(ctx, "settle", "Superseding a verified entry with one that is not")
+
+
+POLICY = Policy(
+    "verdicts",
+    "Votes and verdicts on entries, and the track records that follow from them.",
+    guard=_guard_superseding,
+    provides=(ENTRY_JUDGES.provide(_judge),),
+)

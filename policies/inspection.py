@@ -1,0 +1,15 @@
+"""Checks of bodies that are too large for an event's text, which a guard therefore never sees."""
+
+from collections.abc import Callable, Iterable
+
+from tallyboard.kernel import Context, ExtensionPoint
+
+# Reads a body, as often as it likes, and raises a refusal. It runs before the write lock is taken.
+Check = Callable[[Callable[[], Iterable[str]]], None]
+
+# Given the entry that the body is for, or None for a task's or a message's.
+INSPECTORS = ExtensionPoint[Callable[[Context, str | None], Check | None]]("checks of large bodies")
+
+
+def checks(ctx: Context, uri: str | None) -> list[Check]:
+    return [check for inspect in ctx.extensions(INSPECTORS) if (check := inspect(ctx, uri))]

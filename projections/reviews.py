@@ -1,0 +1,60 @@
+"""What reviewers said of finished work."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, journal
+
+
+class Reviewed(TypedDict):
+    """Its text has any `reason` and `evidence`. The task's own event follows."""
+
+    id: str
+    fence: int
+    verdict: Literal["endorse", "contest"]
+
+
+REVIEWED = EventType[Reviewed]("task.reviewed")
+
+
+class Review(NamedTuple):
+    seq: int
+    fence: int
+    agent: str
+    verdict: str
+
+
+def of_task(view: View, task: str, limit: int) -> list[Review]:
+    """Latest first."""
+    sql = f"SELECT {', '.join(Review._fields)} FROM reviews WHERE task = ? ORDER BY seq DESC LIMIT ?"
+    return [Review(*row) for row in view.all(sql, task, limit)]
+
+
+def _reviewed(db: Db, event: Event[Reviewed]) -> None:
+    data = event.data
+    db.run(
+        "INSERT INTO reviews VALUES (?, ?, ?, ?, ?)",
+        data["id"],
+        event.seq,
+        data["fence"],
+        event.actor,
+        data["verdict"],
+    )
+
+
+def _dump(view: View) -> Iterator[dict[str, Any]]:
+    for task, *rest in view.stream(
+        f"SELECT task, {', '.join(Review._fields)} FROM reviews ORDER BY task, seq"
+    ):
+        yield {"task": task, **Review(*rest)._asdict(), "text": journal.text(view, rest[0])}
+
+
+PROJECTION = Projection(
+    name="reviews",
+    version=1,
+    tables=(
+        Table("reviews", "task TEXT, seq INTEGER, fence INTEGER, agent TEXT, verdict TEXT", "task, seq"),
+    ),
+    apply={REVIEWED: _reviewed},
+    dump=_dump,
+)

@@ -1,0 +1,69 @@
+"""What bears on trust. A version is `[uri, number]`."""
+
+from typing import Literal, TypedDict
+
+from tallyboard.kernel import EventType
+
+Vote = Literal["endorse", "contest", "withdraw"]
+Key = tuple[str, int]
+
+
+class Voted(TypedDict):
+    """Its text has any `reason` and `evidence`. It replaces the voter's earlier vote."""
+
+    uri: str
+    version: int
+    # A grant, or without one a name.
+    voter: str
+    vote: Vote
+    weight: int
+
+
+class Settled(TypedDict):
+    uri: str
+    version: int
+    voter: str
+    verdict: Literal["verified", "refuted"] | None
+
+
+class Scored(TypedDict):
+    """Replaces what `subject` has added to agents' records: for each agent, whether it was right."""
+
+    subject: str
+    outcomes: list[tuple[str, bool]]
+
+
+class Doubted(TypedDict):
+    root: Key
+    versions: list[Key]
+
+
+class Root(TypedDict):
+    root: Key
+
+
+class Told(Root):
+    agents: list[str]
+
+
+class Versions(TypedDict):
+    versions: list[Key]
+
+
+class Pinned(TypedDict):
+    uri: str
+    pinned: bool
+
+
+VOTED = EventType[Voted]("trust.voted")
+SETTLED = EventType[Settled]("trust.settled")
+SCORED = EventType[Scored]("trust.scored", wakes=False, guarded=False)
+DOUBTED = EventType[Doubted]("trust.doubted", guarded=False)
+RESTORED = EventType[Root]("trust.restored", guarded=False)
+TOLD = EventType[Told]("trust.told", wakes=False, guarded=False)
+
+WENT_STALE = EventType[Versions]("entry.went_stale")
+# Still depended on at the end of its lifetime, and so given another.
+SPARED = EventType[Versions]("entry.spared", wakes=False)
+ARCHIVED = EventType[Versions]("entry.archived")
+PINNED = EventType[Pinned]("entry.pinned")

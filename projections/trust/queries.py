@@ -1,0 +1,187 @@
+"""Reading the evidence."""
+
+from typing import Any, NamedTuple
+
+from tallyboard.kernel import Topics, View
+from tallyboard.kernel.storage import scalar
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.trust import score
+from tallyboard.projections.trust.events import Key
+from tallyboard.projections.trust.score import Doubt, Record, Standing, Status
+
+
+class Ballot(NamedTuple):
+    voter: str
+    agent: str
+    vote: str
+    weight: int
+    seq: int
+
+
+_KEY = "uri = ? AND version = ?"
+_CURRENT = "CROSS JOIN entries e WHERE e.uri = s.uri AND e.version = s.version"
+
+
+def key(version: Version) -> Key:
+    return version.uri, version.version
+
+
+def standing(view: View, version: Key) -> Standing:
+    return Standing(
+        *view.one(f"SELECT {', '.join(Standing._fields)} FROM standings WHERE {_KEY}", *version) or ()
+    )
+
+
+def ballots(view: View, version: Key) -> list[Ballot]:
+    sql = f"SELECT {', '.join(Ballot._fields)} FROM votes WHERE {_KEY} ORDER BY seq"
+    return [Ballot(*row) for row in view.all(sql, *version)]
+
+
+def record(view: View, agent: str) -> Record:
+    return Record(*view.one("SELECT rights, wrongs FROM records WHERE agent = ?", agent) or ())
+
+
+def outcomes(view: View, agent: str) -> list[tuple[int, str, bool]]:
+    sql = "SELECT seq, subject, was_right FROM outcomes WHERE agent = ? ORDER BY seq"
+    return [(seq, subject, bool(right)) for seq, subject, right in view.all(sql, agent)]
+
+
+def has_outcomes(view: View, subject: str) -> bool:
+    return view.one("SELECT 1 FROM outcomes WHERE subject = ? LIMIT 1", subject) is not None
+
+
+def roots(view: View, version: Key) -> list[Doubt]:
+    """The disputed versions whose doubt has reached this one. A disputed version is among its own."""
+    sql = """SELECT d.root_uri, d.root_version, d.seq, CASE WHEN s.verdict = 'refuted' THEN s.verdict_seq END
+        FROM doubts d LEFT JOIN standings s ON s.uri = d.root_uri AND s.version = d.root_version
+        WHERE d.uri = ? AND d.version = ? ORDER BY d.seq, d.root_uri, d.root_version"""
+    return [Doubt(*row) for row in view.all(sql, *version)]
+
+
+def doubts(view: View, version: Key) -> list[Doubt]:
+    return [doubt for doubt in roots(view, version) if doubt[:2] != version]
+
+
+def assess(view: View, version: Version) -> tuple[int, Status]:
+    return score.assess(
+        standing(view, key(version)), doubts(view, key(version)), record(view, version.author)
+    )
+
+
+def reached_by(view: View, root: Key) -> set[Key]:
+    sql = "SELECT uri, version FROM doubts WHERE root_uri = ? AND root_version = ?"
+    return {(uri, version) for uri, version in view.all(sql, *root)}
+
+
+def derived_from(view: View, version: Key) -> list[Key]:
+    """What links to it as its source, and the next version if that only appended to it."""
+    linked = """SELECT src, src_version FROM entry_links
+        WHERE dst = ? AND dst_version = ? AND rel = 'derived_from'"""
+    appended = """SELECT uri, version FROM entry_versions
+        WHERE uri = ? AND version = ? + 1 AND base < version"""
+    return [(uri, number) for uri, number in view.all(f"{linked} UNION ALL {appended}", *version, *version)]
+
+
+def successors(view: View, version: Key) -> list[Key]:
+    """Those that supersede it, and have not been refuted."""
+    sql = """SELECT l.src, l.src_version FROM entry_links l
+        LEFT JOIN standings s ON s.uri = l.src AND s.version = l.src_version
+        WHERE l.dst = ? AND l.dst_version = ? AND l.rel = 'supersedes' AND coalesce(s.verdict, '') <> 'refuted'
+        ORDER BY l.seq"""
+    return [(uri, number) for uri, number in view.all(sql, *version)]
+
+
+def contradictions(view: View, version: Version) -> list[Key]:
+    one_way = """SELECT {1}, {1}_version FROM entry_links
+        WHERE {0} = ? AND {0}_version >= ? AND {0}_version <= ? AND rel = 'contradicts'"""
+    span = (version.uri, version.base, version.version)
+    sql = f"{one_way.format('src', 'dst')} UNION {one_way.format('dst', 'src')} ORDER BY 1, 2"
+    return [(uri, number) for uri, number in view.all(sql, *span, *span)]
+
+
+def users(view: View, version: Key) -> list[tuple[str, int]]:
+    """The tasks, with the fence of the attempt, that were handed this version."""
+    return [
+        (task, fence)
+        for task, fence in view.all(f"SELECT task, fence FROM entry_uses WHERE {_KEY}", *version)
+    ]
+
+
+def doubted_inputs(view: View, task: str, fence: int | None) -> list[Key]:
+    sql = """SELECT DISTINCT u.uri, u.version FROM entry_uses u CROSS JOIN doubts d
+        WHERE u.task = ? AND u.fence = ? AND d.uri = u.uri AND d.version = u.version ORDER BY 1, 2"""
+    return [(uri, number) for uri, number in view.all(sql, task, fence)]
+
+
+def was_told(view: View, root: Key, agent: str) -> bool:
+    return (
+        view.one("SELECT 1 FROM told WHERE root_uri = ? AND root_version = ? AND agent = ?", *root, agent)
+        is not None
+    )
+
+
+def health(view: View, topics: Topics) -> dict[str, int]:
+    """How many current entries are in each kind of trouble."""
+    condition, params = topics.sql("e.topic")
+
+    def count(source: str, where: str) -> int:
+        sql = f"""SELECT count(DISTINCT e.uri) FROM {source} {_CURRENT}
+            AND e.hidden = 0 AND {where} AND {condition}"""
+        return int(scalar(view, sql, *params))
+
+    # As in `score.assess`: its own dispute comes first, and only a later refutation unsettles a verdict.
+    doubtful = """(s.root_uri <> s.uri OR s.root_version <> s.version) AND NOT EXISTS (
+        SELECT 1 FROM standings own WHERE own.uri = s.uri AND own.version = s.version
+        AND (own.trouble = 'contested' OR own.verdict = 'verified' AND NOT EXISTS (
+            SELECT 1 FROM standings root WHERE root.uri = s.root_uri AND root.version = s.root_version
+            AND root.verdict = 'refuted' AND root.verdict_seq > own.verdict_seq)))"""
+    dangling = """(SELECT l.src AS uri, l.src_version AS version FROM standings gone CROSS JOIN entry_links l
+        WHERE gone.trouble = 'superseded' AND l.dst = gone.uri AND l.dst_version = gone.version
+        AND l.rel IN ('depends_on', 'part_of', 'cites')) s"""
+    return {
+        "contested": count("standings s", "s.trouble = 'contested'"),
+        "doubtful": count("doubts s", doubtful),
+        "stale": count("standings s", "s.trouble = 'stale'"),
+        "dangling": count(dangling, "1 = 1"),
+    }
+
+
+def oldest_ms(view: View, kind: str) -> int | None:
+    at_ms: int | None = scalar(view, "SELECT min(from_ms) FROM ageing WHERE kind = ?", kind)
+    return at_ms
+
+
+def aged(view: View, kind: str, before_ms: int, limit: int) -> list[str]:
+    sql = "SELECT uri FROM ageing WHERE kind = ? AND from_ms <= ? ORDER BY from_ms, uri LIMIT ?"
+    return [uri for (uri,) in view.all(sql, kind, before_ms, limit)]
+
+
+def stale(view: View, topics: Topics) -> list[Key]:
+    condition, params = topics.sql("e.topic")
+    sql = f"""SELECT s.uri, s.version FROM standings s {_CURRENT}
+        AND s.stale = 1 AND s.archived = 0 AND {condition}"""
+    return sorted((uri, version) for uri, version in view.all(sql, *params))
+
+
+def is_pinned(view: View, uri: str) -> bool:
+    return view.one("SELECT 1 FROM pins WHERE uri = ?", uri) is not None
+
+
+def is_depended_on(view: View, uri: str) -> bool:
+    """By an unfinished task, or by the current body of another entry that is listed and not stale."""
+    by_task = """SELECT 1 FROM task_inputs i CROSS JOIN tasks t
+        WHERE i.uri = ? AND t.id = i.task AND t.state NOT IN ('done', 'cancelled') LIMIT 1"""
+    by_entry = """SELECT 1 FROM entry_links l CROSS JOIN entries e CROSS JOIN entry_versions v
+        WHERE l.dst = ? AND l.src <> l.dst AND l.rel NOT IN ('supersedes', 'contradicts')
+        AND e.uri = l.src AND e.hidden = 0 AND v.uri = e.uri AND v.version = e.version
+        AND l.src_version >= v.base AND NOT EXISTS (
+            SELECT 1 FROM standings s WHERE s.uri = e.uri AND s.version = e.version AND s.stale = 1)
+        LIMIT 1"""
+    return bool(view.one(by_task, uri) or view.one(by_entry, uri))
+
+
+def crowded(view: View, topics: Topics, least: int) -> list[Any]:
+    condition, params = topics.sql()
+    sql = f"""SELECT topic, sum(n) FROM entry_counts WHERE {condition}
+        GROUP BY topic HAVING sum(n) >= ? ORDER BY topic"""
+    return [(topic, int(count)) for topic, count in view.all(sql, *params, least)]

@@ -1,0 +1,65 @@
+import os
+
+
+async def statuses(world):
+    rows = [row for hidden in (False, True) for row in (await world.lead.list_keys(hidden=hidden))["entries"]]
+    return {row["uri"].rpartition("/")[2]: row["status"] for row in rows}
+
+
+async def test_old_entries_go_stale_unless_pinned_or_depended_on_and_are_then_archived_not_deleted(world):
+    lead, operator = world.lead, world.operator
+    for name in ("old", "pinned", "cited", "input", "fresh", "wanted"):
+        await lead.update_state(uri=f"t/log/{name}", digest="d", body="kept")
+    await lead.update_state(uri="t/note/lasting", digest="d", sources=["t/log/cited"])
+    await world.add("a", inputs=["t/log/input@1"])
+    await operator.pin(uri="t/log/pinned")
+    await operator.set_config(name="curation.lifetimes_s", value={"log": 100})
+    world.clock.advance(99)
+    await lead.update_state(uri="t/log/fresh", append=True, body="+")
+    world.clock.advance(1)
+    assert {name for name, status in (await statuses(world)).items() if status == "stale"} == {
+        "old",
+        "wanted",
+    }
+    assert (await lead.status())["health"] == {"stale": 2}
+    await lead.link_state(src="t/note/lasting", rel="cites", dst="t/log/wanted")
+    head = await world.head()
+    assert ((await operator.survey())["archived"], await world.head()) == (["t/log/old"], head)
+    assert (await operator.curate())["archived"] == ["t/log/old"]
+    (entry,) = (await lead.get_state(uris="t/log/old", mode="full"))["entries"]
+    assert (entry["status"], entry["body"], (await lead.search_keys(q="old"))["found"]) == (
+        "archived",
+        "kept",
+        0,
+    )
+    await operator.pin(uri="t/log/old")
+    await world.agent("ann").do()
+    world.clock.advance(100)
+    assert {name for name, status in (await statuses(world)).items() if status != "unverified"} == {
+        "input",
+        "fresh",
+        "wanted",
+    }
+
+
+async def test_a_crowded_topic_gets_one_task_to_roll_it_up(world):
+    await world.operator.set_config(name="curation.crowded", value=3)
+    for uri in ("busy/n/a", "busy/n/b", "busy/n/c", "calm/n/a"):
+        await world.lead.update_state(uri=uri, digest="d")
+    assert ((reply := await world.operator.curate())["crowded"], reply["tasks"]) == (["busy"], [])
+    assert [(await world.operator.curate(file_tasks=True))["tasks"] for _ in range(2)] == [["t1"], []]
+    assert (await world.task("t1"))["topic"] == "busy"
+
+
+async def test_an_entry_made_from_a_file_shows_when_that_file_has_changed(local_world, tmp_path):
+    async def shown(mode="digest"):
+        return (await local_world.lead.get_state(uris="t/file/a", mode=mode))["entries"][0].get("file_is")
+
+    (file := tmp_path / "a é.txt").write_text("one")
+    await local_world.lead.update_state(uri="t/file/a", source_path=file.name)
+    os.utime(file, (1, 1))
+    assert await shown() is None
+    file.write_text("two")
+    assert [await shown(), await shown("full")] == ["changed", "changed"]
+    file.unlink()
+    assert await shown() == "gone"

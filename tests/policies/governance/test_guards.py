@@ -1,0 +1,182 @@
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tallyboard.board.trial import trial
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel import schema
+from tests.support.rig import raising
+
+SCHEMA = {
+    "type": "object",
+    "required": ["items"],
+    "properties": {"items": {"items": {"type": "number", "minimum": 0.5}}},
+}
+
+
+def in_files(world, text):
+    return [
+        file.name
+        for file in Path(world.location).rglob("*")
+        if file.is_file() and text.encode() in file.read_bytes()
+    ]
+
+
+async def tried(world, name):
+    return await world.kernel.peek(lambda ctx: list(trial(ctx, world.kernel.store, name)))
+
+
+async def test_a_schema_is_enforced_on_any_body_with_the_failing_path_named(world, tmp_path):
+    lead = world.lead
+    await world.operator.set_schema(topic="api.**", kind="result", json_schema=SCHEMA)
+    (tmp_path / "bad.json").write_text('{"items":[1,0]}', encoding="utf-16")
+    for content, fault in (
+        ({"body": {"items": [1, "x"]}}, "$.items[1]"),
+        ({"body": {"items": [1] * 6000 + [0]}}, "$.items[6000]"),
+        ({"source_path": "bad.json"}, "$.items[1]"),
+        ({"body": "words"}, "JSON"),
+    ):
+        refusal = await lead.update_state(uri="api.v1/result/a", digest="d", **content)
+        assert (refusal["error"], fault in refusal["message"]) == ("invalid", True), refusal
+    assert list(world.kernel.store.artifacts.older_than(-5)) == []
+    assert (await lead.update_state(uri="api/result/a", digest="d", body={"items": [1]}))["ok"]
+    assert (await lead.update_state(uri="api/result/a", append=True, body="x"))["error"] == "invalid"
+    assert (await lead.update_state(uri="web/result/a", digest="d", body="words"))["ok"]
+    remote = {"$ref": "http://127.0.0.1:9/schema.json"}
+    assert (await world.operator.set_schema(topic="a", kind="b", json_schema=remote))["error"] == "invalid"
+    await world.operator.set_schema(topic="api.**", kind="result")
+    assert (await lead.update_state(uri="api/result/a", digest="d", body="words"))["ok"]
+
+
+async def test_a_credential_is_refused_in_any_text_or_file_and_never_repeated_or_stored(
+    local_world, tmp_path
+):
+    world, lead = local_world, local_world.lead
+    await world.add("a")
+    task, secret = await lead.take(), await world.token("x")
+    await lead.update_state(uri="t/n/a", digest="d")
+    (tmp_path / "run.log").write_text(f"fine\nAuthorization: Bearer {secret}\n", encoding="utf-16")
+    for reply in (
+        await lead.update_state(uri="t/n/b", digest="d", body=f"key={secret}"),
+        await lead.update_state(uri="t/n/b", digest="d", body=f"{'x ' * 9000}{secret}"),
+        await lead.update_state(uri="t/n/b", source_path="run.log"),
+        await lead.update_state(uri=f"t/n/{secret}", digest="d"),
+        await lead.add_tasks(tasks=[{"title": "x", "labels": [secret]}]),
+        await lead.add_tasks(tasks=[{"title": "x", "body": f"{'x ' * 9000}{secret}"}]),
+        await lead.claim_task(progress=secret),
+        await lead.end(task, digest=secret),
+        await lead.say(to="operator", body=secret),
+        await lead.claim_paths(paths="a", reason=secret),
+        await lead.review(target="t/n/a", verdict="contest", reason=secret),
+        await world.operator.erase(uris="t/n/a", reason=secret),
+    ):
+        assert (reply["error"], "Tallyboard" in reply["message"], secret[4:] in str(reply)) == (
+            "invalid",
+            True,
+            False,
+        )
+    assert (in_files(world, secret), list(world.kernel.store.artifacts.older_than(-5))) == ([], [])
+
+
+async def test_an_erased_entry_is_in_no_file_of_the_board_and_a_replay_is_still_equal(local_world, tmp_path):
+    world, lead, word = local_world, local_world.lead, "zqxjkvbwsecret"
+    (tmp_path / "f.txt").write_text(word)
+    for content in (
+        {"body": word},
+        {"body": f"{word} " * 2000},
+        {"source_path": "f.txt"},
+        {"body": word, "append": True, "key": "k"},
+    ):
+        await lead.update_state(uri="t/decision/leak", digest=word, sources=[f"see {word}"], **content)
+    await world.agent("bob").update_state(uri="t/n/derived", digest="d", sources=["t/decision/leak"])
+    await world.agent("cy").review(target="t/decision/leak", verdict="contest", reason="leak")
+    await world.add("a", inputs=["t/decision/leak"])
+    await lead.take()
+    assert in_files(world, word)
+    assert (await world.operator.erase(uris="t/decision/leak", reason="leak"))["ok"]
+    assert in_files(world, word[1:]) == []
+    assert (await lead.join())["decisions"][0]["digest"] == "[erased]"
+    world.verify()
+
+
+async def test_quotas_on_claims_are_off_until_set(world):
+    ann, operator = world.agent("ann"), world.operator
+    await world.add("d1", "d2", topic="deploy", priority=0)
+    await world.add("a", "b")
+    await ann.claim_paths(paths=["x", "y"])
+    for name, value in (("tasks", 2), ("paths", 3), ("topic_claims", {"deploy.**": 1})):
+        await operator.set_config(name=f"quotas.{name}", value=value)
+    assert [(await ann.claim_paths(paths=paths)).get("error") for paths in (["y", "z"], ["w"])] == [
+        None,
+        "paused",
+    ]
+    first = await ann.take()
+    assert (await ann.claim_task(id="d2"))["error"] == "paused"
+    assert [(await ann.claim_task(id=name)).get("error") for name in "ab"] == [None, "paused"]
+    assert await world.agent("bob").do() == "b"
+    waiting = await world.parked(world.agent("bob").claim_task(wait_s=50))
+    await ann.end(first)
+    assert (await waiting)["task"]["id"] == "d2"
+
+
+async def test_the_write_rate_counts_calls_and_never_stops_an_agent_giving_work_back(world):
+    ann = world.agent("ann")
+    await world.operator.set_config(name="quotas.writes_per_minute", value=2)
+    assert (await ann.add_tasks(tasks=[{"title": "x", "paths": ["p"]}] * 5))["ok"]
+    task = await ann.take()
+    world.clock.advance(59)
+    assert (await ann.update_state(uri="t/n/a", digest="d"))["retry_in_s"] == 1
+    assert ((await ann.end(task))["ok"], (await world.lead.update_state(uri="t/n/b", digest="d"))["ok"]) == (
+        True,
+        True,
+    )
+    world.clock.advance(1)
+    assert (await ann.update_state(uri="t/n/a", digest="d"))["ok"]
+
+
+async def test_a_guard_is_tried_on_the_past_under_todays_settings_and_changes_nothing(world):
+    await world.operator.set_config(name="policy.secrets", value=False)
+    secret = await world.token("x")
+    for name, body in (("fine", '{"items":[1]}'), ("short", secret), ("long", f"{'x ' * 9000}{secret}")):
+        await world.lead.update_state(uri=f"api/result/{name}", digest="d", body=body)
+    await world.operator.set_schema(topic="api", kind="result", json_schema=SCHEMA)
+    before = await world.state()
+    for name in ("secrets", "schemas"):
+        found = await tried(world, name)
+        assert [one["about"] for one in found] == ["entry:api/result/short", "entry:api/result/long"]
+        assert secret not in str(found)
+    assert (await tried(world, "quotas"), await world.state()) == ([], before)
+    for name, why in (("secret", "'secrets'"), ("doubt", "no guard")):
+        with pytest.raises(Exception, match=why):
+            await tried(world, name)
+
+
+async def test_a_journal_replays_to_the_same_board_with_every_policy_replaced_by_one_that_raises(world):
+    ann, bob, operator = world.agent("ann"), world.agent("bob"), world.operator
+    await operator.set_config(name="curation.lifetimes_s", value={"log": 10})
+    await operator.set_config(name="quotas.writes_per_minute", value=100)
+    await ann.update_state(uri="t/note/a", digest="d")
+    await ann.update_state(uri="t/log/b", digest="d", sources=["t/note/a"])
+    await world.add("a", review=True, inputs=["t/note/a"], paths=["src"])
+    await ann.do()
+    await bob.claim_paths(paths="src", wait_s=0.001)
+    await asyncio.gather(
+        bob.review(target="a", verdict="endorse"),
+        operator.review(target="t/note/a", verdict="contest", reason="r"),
+    )
+    await bob.say(thread=(await ann.say(to="bob", charter="c", turns=1, body="x"))["thread"], body="y")
+    world.clock.advance(100)
+    await operator.curate()
+    before, code, bug = await world.state(), catalog(), raising(ZeroDivisionError())
+
+    def broken(policy):
+        hooks = dict.fromkeys(("guard", "next_deadline", "due", "on_call", "on_refusal"), bug)
+        return replace(policy, react=dict.fromkeys(policy.react, bug), provides=(), **hooks)
+
+    optional = {name: lambda load=load: broken(load()) for name, load in code.optional.items()}
+    with world.kernel.store.writing(10, bulk=True) as db:
+        schema.rebuild(db, replace(code, required=list(map(broken, code.required)), optional=optional))
+    assert await world.state() == before
+    assert all(word in before for word in (b'"archived":true', b'"refuted"', b'"paused"', b'"reviews"'))

@@ -1,0 +1,56 @@
+async def test_reviewed_work_holds_its_dependents_and_its_paths_until_another_agent_endorses_it(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    await world.add("a", review=True, paths=["src"])
+    await world.add("b", after=["a"])
+    waiting = await world.parked(bob.wait(until="review", timeout_s=50))
+    assert (await ann.end(await ann.take(), digest="built"))["state"] == "review"
+    woken = await waiting
+    assert (woken["reason"], woken["tasks"][0]["digest"]) == ("review_ready", "built")
+    world.clock.advance(86_400)
+    assert (await bob.claim_task())["drained"] is False
+    assert (await bob.claim_paths(paths="src/a.py"))["blocked_by"][0]["agent"] == "ann"
+    assert (await ann.wait(until="review", timeout_s=0))["reason"] == "deadline"
+    assert (await ann.review(target="a", verdict="endorse"))["error"] == "forbidden"
+    assert (await bob.join())["to_review"][0]["id"] == "a"
+    assert [(await bob.review(target="a", verdict="endorse"))["status"] for _ in range(2)] == ["done", "done"]
+    assert (await bob.claim_task())["prerequisites"][0]["digest"] == "built"
+    assert (await bob.claim_paths(paths="src/a.py"))["ok"]
+    assert (await world.operator.trust(of="ann"))["evidence"] == []
+
+
+async def test_contested_work_is_ready_again_with_the_critique_for_the_next_holder(world):
+    await world.operator.set_config(name="review.topics", value="api.**")
+    await world.add("a", topic="api.auth", max_attempts=1, paths=["src"])
+    await world.agent("ann").do()
+    rita = await world.granted("rita", "reviewer")
+    assert (await rita.review(target="a", verdict="contest", reason="no tests", evidence=["ci/42"]))[
+        "status"
+    ] == "ready"
+    assert (await world.agent("bob").claim_task())["reviews"] == [
+        {"agent": "rita", "verdict": "contest", "reason": "no tests", "evidence": ["ci/42"]}
+    ]
+    assert (await world.operator.trust(of="ann"))["wrong"] == 1
+
+
+async def test_only_a_verdict_reopens_work_that_is_done(world):
+    await world.add("a")
+    await world.agent("ann").do()
+    assert (await world.agent("bob").review(target="a", verdict="contest", reason="r"))["error"] == "conflict"
+    assert (await world.operator.review(target="a", verdict="contest", reason="r"))["status"] == "ready"
+    assert (await world.operator.review(target="nope", verdict="endorse"))["error"] == "not_found"
+
+
+async def test_a_setting_demands_results_as_evidence(world):
+    await world.operator.set_config(name="review.require_results", value=True)
+    await world.add("a")
+    ann = world.agent("ann")
+    task = await ann.take()
+    assert "evidence" in (await ann.end(task))["message"]
+    assert (await ann.end(task, results=["ci/log/42"]))["state"] == "done"
+
+
+async def test_with_the_policy_off_work_is_done_when_its_holder_says_so(world):
+    await world.operator.set_config(name="policy.review", value=False)
+    await world.add("a", review=True)
+    await world.agent("ann").do()
+    assert await world.states() == {"a": "done"}
