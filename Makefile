@@ -1,11 +1,12 @@
 # Every target sets up what it needs. Only Python 3.11+, git and make are assumed.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 READY := .venv/.ready
 LAYERS := kernel projections policies board transports
 DIR ?= .
 
-.PHONY: setup check format test test-docs demo bench docs clean
+.PHONY: setup check format test test-slow test-web test-docs interop demo bench docs clean
 
 setup: $(READY)
 
@@ -28,11 +29,20 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/docs/test_examples.py $(ARGS)
+	$(PYTEST) -m 'not slow and not web and not interop' --ignore tests/docs/test_examples.py $(ARGS)
+
+test-slow: $(READY)
+	$(PYTEST) -m slow $(ARGS)
+
+test-web: $(READY)
+	$(PYTEST) -m web $(ARGS)
+
+interop: $(READY)
+	$(BIN)/pytest -m interop $(ARGS)
 
 # The manual's examples start the command about a hundred times.
 test-docs: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/docs/test_examples.py $(ARGS)
+	$(PYTEST) tests/docs/test_examples.py $(ARGS)
 
 demo: $(READY)
 	$(BIN)/python examples/demo/run.py "$(DIR)"

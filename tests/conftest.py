@@ -18,7 +18,10 @@ def anyio_backend():
 
 
 @pytest.fixture(autouse=True)
-def _away_from_real_boards(monkeypatch, tmp_path):
+def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
+    home = tmp_path_factory.getbasetemp() / "homes" / tmp_path.name
+    for name in ("CONFIG", "STATE", "CACHE"):
+        monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
     for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)

@@ -18,10 +18,13 @@ _OPTIONS = ("claim_task without an id, for work that does not collide", "call ag
 def _obstacle(ctx: Context, task: Task, agent: str, paths: list[str]) -> Refusal | None:
     if not paths:
         return None
-    state = Contention(ctx.view, queries.waiters(ctx.view), Want(agent, paths, shared=False))
+    state = Contention(ctx.view, queries.waiters(ctx.view), Want(agent, paths, shared=False), waits=True)
     if state.is_free(agent):
         return None
     refusal = contention.refusal(ctx, state, agent, _OPTIONS)
+    if cycle := state.deadlock(agent):
+        refusal.message += f" Waiting would deadlock: {' -> '.join(cycle)}."
+        refusal.details |= {"cycle": cycle, "options": ["release_paths first", _OPTIONS[0]]}
     refusal.about, refusal.topic = tasks.resource(task.id), task.topic
     return refusal
 

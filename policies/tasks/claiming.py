@@ -126,7 +126,7 @@ def _choose(ctx: Context, request: Request, selection: Selection) -> Task:
         refusal = _obstacle(ctx, task)
         if refusal is None:
             return task
-        if not refusal.is_error and task.state not in events.FINISHED:
+        if not refusal.is_error and "cycle" not in refusal.details and task.state not in events.FINISHED:
             refusal.retry_when = lambda later: _is_worth_trying(later, task_id)
         raise refusal
     # A note about one task must not land on whichever comes next.

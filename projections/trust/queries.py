@@ -86,8 +86,8 @@ def successors(view: View, version: Key) -> list[Key]:
     """Those that supersede it, and have not been refuted."""
     sql = """SELECT l.src, l.src_version FROM entry_links l
         LEFT JOIN standings s ON s.uri = l.src AND s.version = l.src_version
-        WHERE l.dst = ? AND l.dst_version = ? AND l.rel = 'supersedes' AND coalesce(s.verdict, '') <> 'refuted'
-        ORDER BY l.seq"""
+        WHERE l.dst = ? AND l.dst_version = ? AND l.rel = 'supersedes'
+        AND coalesce(s.verdict, '') <> 'refuted' ORDER BY l.seq"""
     return [(uri, number) for uri, number in view.all(sql, *version)]
 
 

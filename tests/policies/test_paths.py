@@ -221,6 +221,8 @@ async def test_a_wait_that_would_deadlock_is_refused_at_once_with_the_cycle(worl
     refusal = await cy.claim_paths(paths="ann/file", wait_s=50)
     assert (refusal["error"], refusal["cycle"]) == ("held", ["cy", "ann", "bob", "cy"])
     assert len((await ann.status(view="paths"))["queue"]) == 2
+    await world.add("a", paths=["ann"])
+    assert (await cy.claim_task(id="a", wait_s=50))["cycle"] == refusal["cycle"]
 
 
 async def test_a_holder_passes_a_waiter_that_is_waiting_for_it(world, team):

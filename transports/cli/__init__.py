@@ -4,37 +4,35 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 
 import click
 
-from tallyboard.transports.cli import (
-    access,
-    audit,
-    board,
-    governance,
-    journal,
-    mail,
-    notes,
-    paths,
-    servers,
-    tasks,
+_MODULES = (
+    "board",
+    "servers",
+    "access",
+    "tasks",
+    "plans",
+    "work",
+    "notes",
+    "paths",
+    "mail",
+    "governance",
+    "journal",
+    "history",
+    "audit",
+    "proofs",
+    "web",
+    "install",
+    "hooks",
+    "operations",
 )
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[
-        *board.COMMANDS,
-        *servers.COMMANDS,
-        *access.COMMANDS,
-        *tasks.COMMANDS,
-        *notes.COMMANDS,
-        *paths.COMMANDS,
-        *mail.COMMANDS,
-        *governance.COMMANDS,
-        *journal.COMMANDS,
-        *audit.COMMANDS,
-    ],
+    commands=[one for name in _MODULES for one in import_module(f"{__name__}.{name}").COMMANDS],
 )
 @click.version_option(package_name="tallyboard")
 def tallyboard() -> None:

@@ -1,0 +1,3 @@
+"""`why` and `report`."""
+
+COMMANDS = ()

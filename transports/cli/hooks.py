@@ -1,0 +1,3 @@
+"""`hook` and `guard`."""
+
+COMMANDS = ()

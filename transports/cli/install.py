@@ -1,0 +1,3 @@
+"""`install` and `uninstall`."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""`doctor`, `support-bundle`, `service`, `logs` and `completion`."""
+
+COMMANDS = ()

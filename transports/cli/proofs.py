@@ -1,0 +1,3 @@
+"""`checkpoint`, `prove` and `backup`."""
+
+COMMANDS = ()

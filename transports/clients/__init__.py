@@ -1,0 +1,1 @@
+"""Coding clients: setting them up, and their hooks."""

@@ -1,0 +1,7 @@
+"""Where the `tallyboard` command starts."""
+
+
+def main() -> None:
+    from tallyboard.transports import cli
+
+    cli.main()
