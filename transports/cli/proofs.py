@@ -1,3 +1,5 @@
 """`checkpoint`, `prove` and `backup`."""
 
-COMMANDS = ()
+from tallyboard.transports.cli.verify import verify
+
+COMMANDS = (verify,)

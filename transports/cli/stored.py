@@ -1,0 +1,30 @@
+"""Opening a board's store alone, for the commands that must work when the rest is damaged."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import click
+
+from tallyboard.board.files.locate import locate
+from tallyboard.kernel import journal
+from tallyboard.kernel.storage import Store, no_board
+from tallyboard.kernel.stores import open_store
+from tallyboard.policies import access
+from tallyboard.transports.cli.invocation import Invocation
+
+
+@asynccontextmanager
+async def opened_store(run: Invocation, right: access.Right) -> AsyncIterator[Store]:
+    session = run.session()
+    if session.token_sha256 is not None:
+        what = click.get_current_context().info_name or ""
+        async with run.open() as dispatcher:
+            await dispatcher.kernel.peek(lambda ctx: access.require(ctx, right, what), session.authenticate)
+    store = open_store(locate(run.location, run.place), create=False, clock=run.clock)
+    try:
+        with store.reading() as view:
+            if not journal.exists(view):
+                raise no_board(store.location)
+        yield store
+    finally:
+        await store.close()
