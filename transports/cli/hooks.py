@@ -1,3 +1,5 @@
-"""`hook` and `guard`."""
+"""`mcp` and `hook`: what a client starts."""
 
-COMMANDS = ()
+from tallyboard.transports.cli.mcp import mcp
+
+COMMANDS = (mcp,)

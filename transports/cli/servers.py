@@ -1,4 +1,4 @@
-"""`mcp` and `serve`."""
+"""`serve`."""
 
 import asyncio
 import signal
@@ -6,27 +6,9 @@ import signal
 import click
 
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.mcp import tools_option
 
 DEFAULT_PORT = 7437
-
-_tools = click.option(
-    "--tools",
-    type=click.Choice(["all", "store", "worker"]),
-    default="all",
-    show_default=True,
-    help="Which tools MCP offers. Fewer cost a model fewer tokens.",
-)
-
-
-@command()
-@_tools
-async def mcp(run: Invocation, tools: str) -> None:
-    """Serve one MCP client on standard input and output."""
-    from tallyboard.transports.mcp.stdio import serve_stdio
-
-    session = run.session(operator=False, via="mcp-stdio")
-    async with run.open("implied") as dispatcher:
-        await serve_stdio(dispatcher, session, tools)
 
 
 @command(fast_loop=True)
@@ -35,7 +17,7 @@ async def mcp(run: Invocation, tools: str) -> None:
     "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 for any."
 )
 @click.option("--open", "is_open", is_flag=True, help="Need no token: anyone on this machine is a planner.")
-@_tools
+@tools_option
 async def serve(run: Invocation, host: str, port: int, is_open: bool, tools: str) -> None:
     """Serve MCP, the tools, the events and the wake stream over HTTP."""
     from tallyboard.transports.http.server import bind, serving
@@ -50,4 +32,4 @@ async def serve(run: Invocation, host: str, port: int, is_open: bool, tools: str
                 await stop.wait()
 
 
-COMMANDS = (mcp, serve)
+COMMANDS = (serve,)

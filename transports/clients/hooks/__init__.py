@@ -1,0 +1,1 @@
+"""`tallyboard hook`: what a client runs as its agent starts, is prompted, edits and stops."""

@@ -1,0 +1,87 @@
+"""The plug-in through which OpenCode, which has no command hooks, calls the hook."""
+
+SOURCE = r"""// Written by `tallyboard install`. It passes OpenCode's events to `tallyboard hook opencode`.
+import { spawn } from "node:child_process";
+
+const settings = {/* settings */};
+
+// Whatever goes wrong, the answer is an empty one, and the agent works on.
+function run(input) {
+  return new Promise((resolve) => {
+    const [program, ...words] = settings.command;
+    const options = { cwd: input.cwd, stdio: ["pipe", "pipe", "ignore"] };
+    const child = spawn(program, words, options);
+    const chunks = [];
+    const timer = setTimeout(() => child.kill("SIGKILL"), settings.timeoutMs);
+    const finish = () => {
+      clearTimeout(timer);
+      try {
+        resolve(JSON.parse(Buffer.concat(chunks).toString()) ?? {});
+      } catch {
+        resolve({});
+      }
+    };
+    child.on("error", finish).on("close", finish);
+    child.stdout.on("data", (chunk) => chunks.push(chunk));
+    child.stdin.on("error", () => {}).end(JSON.stringify(input));
+  }).catch(() => ({}));
+}
+
+export const Tallyboard = async ({ client, directory }) => {
+  // A helper's session has a parent.
+  const parents = new Map();
+  // Sessions whose turn failed or was interrupted. A reminder would start them again.
+  const halted = new Set();
+
+  const tell = (name, id, more = {}) => {
+    let root = id;
+    while (parents.has(root)) root = parents.get(root);
+    const helper = root === id ? undefined : id;
+    return run({ hook_event_name: name, session_id: root, agent_id: helper, cwd: directory, ...more });
+  };
+
+  return {
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      halted.delete(sessionID);
+      const { context } = await tell(parents.has(sessionID) ? "helper.message" : "chat.message", sessionID);
+      if (!context) return;
+      // Parts are ordered by id, so this one follows the prompt.
+      const id = `${parts.at(-1)?.id ?? `prt_${message.id}`}t`;
+      parts.push({ id, sessionID, messageID: message.id, type: "text", text: context, synthetic: true });
+    },
+
+    "tool.execute.before": async ({ tool, sessionID }, { args }) => {
+      if (!new RegExp(settings.edits).test(tool)) return;
+      const { deny } = await tell("tool.execute.before", sessionID, { tool_name: tool, tool_input: args });
+      if (deny) throw new Error(deny);
+    },
+
+    "tool.execute.after": async ({ tool, sessionID, args }, result) => {
+      if (!result) return;
+      const { context } = await tell("tool.execute.after", sessionID, { tool_name: tool, tool_input: args });
+      if (!context) return;
+      // An MCP tool's result is still in that protocol's form.
+      if (Array.isArray(result.content)) result.content.push({ type: "text", text: context });
+      else result.output = `${result.output ?? ""}\n\n${context}`;
+    },
+
+    event: async ({ event: { type, properties } }) => {
+      const id = properties?.sessionID;
+      if (type === "session.created" || type === "session.updated") {
+        if (properties.info?.parentID) parents.set(properties.info.id, properties.info.parentID);
+      } else if (type === "session.error") {
+        halted.add(id);
+      } else if (type === "session.compacted") {
+        await tell(type, id);
+      } else if (type === "session.idle" && parents.has(id)) {
+        await tell("helper.idle", id);
+      } else if (type === "session.idle" && !halted.has(id)) {
+        const { resume } = await tell(type, id);
+        if (!resume) return;
+        const body = { parts: [{ type: "text", text: resume, synthetic: true }] };
+        await client.session.promptAsync({ path: { id }, body }).catch(() => {});
+      }
+    },
+  };
+};
+"""
