@@ -76,6 +76,14 @@ class Call:
         except Refusal as refusal:
             return self.refused(ctx, refusal)
 
+    def read_past(self, ctx: Context) -> Answer:
+        """The caller has been authorized in the present, and notices would be old news."""
+        if self.operation not in ctx.extensions(OPERATIONS):
+            raise Refusal("not_found", f"The policy behind {self.operation.name} was not on at that time.")
+        reply = cast(Query[Arguments], self.operation).answer(ctx, self.arguments)
+        reply.head = {"ok": True, "at": {"seq": ctx.head.seq, "time": ctx.wall_ms}, **reply.head}
+        return Answer(reply, None, getattr(self.arguments, "budget_tokens", None))
+
     def refused(self, ctx: Context, refusal: Refusal) -> Answer:
         return self._finish(ctx, Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
 

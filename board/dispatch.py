@@ -7,15 +7,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from tallyboard.board.arguments import WriteArguments
+from tallyboard.board import folders, moments, values
+from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.call import Call
 from tallyboard.board.files.locate import Place
-from tallyboard.board.operation import OPERATIONS, Command, Operation, Supplies
+from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.session import Session
 from tallyboard.board.waiting import Waiting
-from tallyboard.kernel import Context, Refusal, erasure, limits, receipts
+from tallyboard.kernel import Caller, Context, Db, Event, Refusal, erasure, limits, receipts
 from tallyboard.kernel.kernel import Kernel
+from tallyboard.kernel.past import Past
 from tallyboard.kernel.refusal import listing, quote, suggest
 from tallyboard.policies import access
 from tallyboard.projections import agents
@@ -28,18 +30,24 @@ T = TypeVar("T")
 _PRESENCE_MS = 30_000
 
 
+class _Moment(Arguments):
+    at: values.Id
+
+
 class Dispatcher:
     def __init__(self, kernel: Kernel, place: Place) -> None:
         self.kernel = kernel
         # For callers on the far side of a socket, who are on this machine but not in this folder.
         self.place = place._replace(is_callers=False)
         self.waiting = Waiting(kernel)
+        self.past = Past(kernel.store, folders.cache, _mark_seen)
         self._marked: dict[str, int] = {}
         self._chores: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
         self.waiting.end()
         await asyncio.gather(*self._chores, return_exceptions=True)
+        await self.past.close()
         await self.kernel.close()
 
     def tidy(self) -> None:
@@ -56,12 +64,14 @@ class Dispatcher:
         """Never raises for a refusal. `offered` narrows the operations to those of one transport."""
         try:
             operation = await self._find(name, offered)
+            given, at = _split_at(operation, given)
             call = Call(session, operation, operation.arguments.parse(given), self.kernel.clock)
             if operation.resolve:
                 operation.resolve(call.arguments, session.place or self.place)
-            answer = await (
-                self._command(call, operation) if isinstance(operation, Command) else self._wait(call)
-            )
+            if isinstance(operation, Command):
+                answer = await self._command(call, operation)
+            else:
+                answer = await (self._wait(call) if at is None else self._then(call, operation, at))
             await answer.complete(self.kernel.store)
         except Refusal as refusal:
             return Answer.refused(refusal)
@@ -73,6 +83,25 @@ class Dispatcher:
             )
         self._mark_presence(call)
         return answer
+
+    async def look(
+        self, admit: Callable[[Context], Caller], query: Callable[[Context], T], at: str | None = None
+    ) -> T:
+        """A query on the journal as it stands, or stood `at` some moment."""
+        return await (self.kernel.peek(query, admit) if at is None else self._past(admit, query, at, False))
+
+    async def _past(
+        self, admit: Callable[[Context], Caller], query: Callable[[Context], T], at: str, catch_up: bool
+    ) -> T:
+        """Rights are the present ones, whatever the caller's were then."""
+        caller, point, rules = await self.kernel.peek(
+            lambda ctx: (ctx.caller, moments.point(ctx, at), ctx.rules), admit
+        )
+        return await self.past.read(point, rules, lambda ctx: query(ctx.called_by(caller)), catch_up)
+
+    async def _then(self, call: Call, query: Query[Any], at: str) -> Answer:
+        await self._look(call, lambda ctx: None)
+        return await self._past(call.admit, call.read_past, at, query.catches_up)
 
     async def _find(self, name: str, offered: Callable[[Operation], bool] | None) -> Operation:
         for operation in self.kernel.rules.extensions(OPERATIONS):
@@ -170,6 +199,23 @@ class Dispatcher:
         task = asyncio.create_task(chore)
         self._chores.add(task)
         task.add_done_callback(self._chores.discard)
+
+
+def _split_at(operation: Operation, given: Any) -> tuple[Any, str | None]:
+    """Every read takes `at`, so no operation declares it."""
+    if not isinstance(given, dict) or "at" not in given:
+        return given, None
+    rest = {name: value for name, value in given.items() if name != "at"}
+    if given["at"] in (None, ""):
+        return rest, None
+    if isinstance(operation, Command) or operation.patience_s:
+        raise Refusal("invalid", f"{operation.name} acts only in the present. Leave `at` out.")
+    return rest, _Moment.parse({"at": given["at"]}).at
+
+
+def _mark_seen(db: Db, event: Event[Any]) -> None:
+    """In the past, an agent was last seen at its last event."""
+    agents.mark_seen(db, event.actor, event.via or "", event.at)
 
 
 def _probe(call: Call, retry_when: Callable[[Context], bool], ctx: Context) -> bool:

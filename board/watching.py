@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 
-from tallyboard.board.operations.journal import Filter, Interest, page, position
+from tallyboard.board.moments import position
+from tallyboard.board.operations.journal import Filter, Interest, page
 from tallyboard.board.session import Session
 from tallyboard.kernel import Context, Event, Refusal, chain, journal, limits
 from tallyboard.kernel.kernel import Kernel

@@ -1,6 +1,8 @@
 """The tables that are not projections: the events, their texts, and the kernel's own notes."""
 
-from collections.abc import Iterator, Mapping
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -16,6 +18,7 @@ TEXTS = Table("texts", "seq INTEGER, content BLOB, salt BLOB, text BLOB", "seq")
 META = Table("meta", "name TEXT, value TEXT NOT NULL", "name")
 
 BATCH = 256
+_SCAN_BATCH = 2048
 # What readers are shown in place of erased text.
 ERASED = "[erased]"
 
@@ -24,6 +27,8 @@ _TEXT = "SELECT content, CAST(salt AS BLOB), CAST(text AS BLOB) FROM texts WHERE
 _RECORDS = """
     SELECT j.seq, CAST(j.hash AS BLOB), CAST(j.body AS BLOB), CAST(t.salt AS BLOB), CAST(t.text AS BLOB)
     FROM journal j LEFT JOIN texts t ON t.seq = j.seq WHERE j.seq > ? ORDER BY j.seq LIMIT ?"""
+_BODIES = """
+    SELECT seq, CAST(hash AS BLOB), CAST(body AS BLOB) FROM journal WHERE seq > ? AND seq <= ? ORDER BY seq"""
 
 
 def create(db: Connection) -> None:
@@ -64,6 +69,34 @@ async def fetch(store: Store, after: int) -> list[Record]:
 
 def events(view: View, after: int = 0) -> Iterator[Event[Any]]:
     return map(chain.unseal, records(view, after))
+
+
+def without_text(view: View, after: int, last: int) -> list[Event[Any]]:
+    """As if every text had been erased."""
+    rows = view.all(_BODIES, after, last)
+    if len(rows) != last - after:
+        raise chain.damaged(f"Events are missing between {after} and {last}")
+    return [chain.unseal(Record(*row)) for row in rows]
+
+
+def scan(store: Store, after: int, last: int, needles: Sequence[bytes]) -> Iterator[Event[Any]]:
+    """The events, without their text, whose bytes hold one of the needles. No transaction lasts long."""
+    found = re.compile(b"|".join(map(re.escape, needles))).search
+    for start in range(after, last, _SCAN_BATCH):
+        with store.reading() as view:
+            rows = view.all(_BODIES, start, min(last, start + _SCAN_BATCH))
+        yield from (chain.unseal(Record(*row)) for row in rows if found(row[2]))
+
+
+def last_by(view: View, wall_ms: int, head_seq: int) -> int:
+    """The position of the last event at or before a time, or 0. A time that came twice gives either."""
+    seqs = range(1, head_seq + 1)
+    return bisect_right(seqs, wall_ms, key=lambda seq: without_text(view, seq - 1, seq)[0].at)
+
+
+def hash_at(view: View, seq: int) -> bytes | None:
+    found: bytes | None = scalar(view, "SELECT hash FROM journal WHERE seq = ?", seq)
+    return found
 
 
 def events_backward(view: View, last: int, after: int) -> Iterator[Event[Any]]:
@@ -117,7 +150,7 @@ def blank_text(db: Db, seq: int) -> None:
 def position(view: View, cursor: str) -> int:
     """The position that a cursor names, provided that it lies on this board's history."""
     seq = chain.cursor_seq(cursor)
-    stored = scalar(view, "SELECT hash FROM journal WHERE seq = ?", seq) if seq else chain.NO_HEAD.hash
+    stored = hash_at(view, seq) if seq else chain.NO_HEAD.hash
     if stored is None or chain.cursor(seq, stored) != cursor:
         why = "is past this journal's end" if stored is None else "is not in this journal"
         raise Refusal(

@@ -42,7 +42,7 @@ def apply(db: Db, rules: Rules, event: Event[Any]) -> None:
 def replay(
     db: Db, rules: Rules, events: Iterable[Event[Any]], total: int = 0, progress: Progress | None = None
 ) -> None:
-    """Apply a journal from its start. No policy runs, no clock is read."""
+    """Apply a journal from where the projections stand. No policy runs, no clock is read."""
     running = {policy.name for policy in rules.policies}
     seq = 0
     for event in events:

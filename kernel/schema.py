@@ -28,6 +28,11 @@ def _stamps(rules: Rules) -> dict[str, Any]:
     return {projection.name: _stamp(projection, rules) for projection in rules.projections}
 
 
+def shape(rules: Rules) -> str:
+    """The same for rules whose projections come out the same."""
+    return compact(_stamps(rules))
+
+
 def _built(view: View) -> dict[str, Any]:
     built: dict[str, Any] = orjson.loads(journal.note(view, _NOTE) or "{}")
     return built

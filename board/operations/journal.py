@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from tallyboard.board import values
+from tallyboard.board import moments, values
 from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Query
 from tallyboard.board.render.reply import Reply
@@ -40,9 +40,14 @@ class Filter(Arguments):
     after: values.Id | None = Field(None, description="A cursor or a position: only what came later.")
     types: values.Labels = Field([], description="Event types or patterns, such as `task.done` or `task.*`.")
     topic: values.TopicPattern | None = Field(None, description="Only events in this topic or pattern.")
+    by: values.Name | None = Field(
+        None, description="Only what this agent did; `board` for what time caused."
+    )
 
 
 class EventsArguments(Filter):
+    since: values.Id | None = Field(None, description="A time or a position: only from then on.")
+    until: values.Id | None = Field(None, description="A time or a position: only up to then.")
     limit: Annotated[int, Field(ge=1, le=limits.EVENTS_PER_PAGE)] = Field(
         100, description="Events in a page."
     )
@@ -65,6 +70,7 @@ class Interest(NamedTuple):
     rules: Rules
     types: Sequence[str]
     topics: Topics | None
+    actor: str | None
     waking: bool
 
     @classmethod
@@ -83,6 +89,7 @@ class Interest(NamedTuple):
             ctx.rules,
             types,
             None if wanted.topic is None else scope.topics.narrow(wanted.topic),
+            wanted.by,
             waking,
         )
 
@@ -90,19 +97,10 @@ class Interest(NamedTuple):
         return (
             self.scope.sees(event)
             and not (self.waking and (event.actor == self.scope.agent or not self.rules.wakes(event)))
+            and self.actor in (None, event.actor)
             and (self.topics is None or (event.topic is not None and self.topics.covers(event.topic)))
             and (not self.types or any(fnmatchcase(event.type, pattern) for pattern in self.types))
         )
-
-
-def position(ctx: Context, after: str) -> int:
-    if not (after.isascii() and after.isdecimal()):
-        return journal.position(ctx.view, after)
-    if int(after) > ctx.head.seq:
-        raise Refusal(
-            "invalid", f"Position {after} is past this journal's end. Give an earlier one, or a cursor."
-        )
-    return int(after)
 
 
 def shown(event: Event[Any]) -> dict[str, Any]:
@@ -112,23 +110,26 @@ def shown(event: Event[Any]) -> dict[str, Any]:
     return fields | {"erased": True} if event.erased else fields
 
 
-def page(ctx: Context, wanted: Interest, after: int, limit: int) -> dict[str, Any]:
+def page(ctx: Context, wanted: Interest, after: int, limit: int, last: int | None = None) -> dict[str, Any]:
+    last = ctx.head.seq if last is None else last
     found: list[dict[str, Any]] = []
     cursor, size, more = ctx.head.cursor, 0, False
-    for event in islice(journal.events(ctx.view, after), _SCAN_EVENTS):
+    for event in islice(journal.events(ctx.view, after), max(0, min(_SCAN_EVENTS, last - after))):
         if wanted.matches(event):
             if len(found) == limit or size > limits.REQUEST_BYTES:
                 more = True
                 break
             found.append(shown(event))
             size += len(canonical(found[-1]))
-        cursor, more = chain.cursor(event.seq, event.hash), event.seq < ctx.head.seq
+        cursor, more = chain.cursor(event.seq, event.hash), event.seq < last
     return {"events": found, "cursor": cursor, "more": more}
 
 
 def _events(ctx: Context, arguments: EventsArguments) -> Reply:
-    after = 0 if arguments.after is None else position(ctx, arguments.after)
-    return Reply(page(ctx, Interest.of(ctx, arguments, waking=False), after, arguments.limit))
+    after, last = moments.span(ctx, arguments.since, arguments.until)
+    if arguments.after is not None:
+        after = max(after, moments.position(ctx, arguments.after))
+    return Reply(page(ctx, Interest.of(ctx, arguments, waking=False), after, arguments.limit, last))
 
 
 def _head(ctx: Context, arguments: Arguments) -> Reply:

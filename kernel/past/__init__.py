@@ -1,0 +1,103 @@
+"""The board as it was at any position or time."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from tallyboard.kernel import journal, schema, settings
+from tallyboard.kernel.chain import Head
+from tallyboard.kernel.past.copy import Copy, Observer
+from tallyboard.kernel.past.snapshots import Snapshots
+from tallyboard.kernel.past.view import PastView
+from tallyboard.kernel.protocols import Context
+from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.scope import BOARD
+from tallyboard.kernel.storage import Store
+from tallyboard.kernel.transaction import Transaction
+
+T = TypeVar("T")
+
+
+class Point(NamedTuple):
+    """Just after an event, or with `wall_ms` at a time between it and the next."""
+
+    seq: int
+    wall_ms: int | None = None
+
+
+class Past:
+    """Answers one question at a time, on a thread of its own, so that the present never waits for it.
+
+    `cache` gives the folder for snapshots. `observe` is told each actor's latest event, for side tables.
+    """
+
+    def __init__(self, store: Store, cache: Callable[[], Path], observe: Observer) -> None:
+        self.progress: Progress | None = None
+        self._store = store
+        self._cache = cache
+        self._observe = observe
+        self._thread = ThreadPoolExecutor(1, "tallyboard-past")
+        self._closing = threading.Event()
+        self._copy: Copy | None = None
+
+    async def read(self, point: Point, rules: Rules, query: Callable[[Context], T], catch_up: bool) -> T:
+        """With `catch_up`, show what was due by then as a read would have found it. Nothing is written."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._thread, self._read, point, rules, query, catch_up)
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self._copy is not None:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._drop_copy)
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _read(self, point: Point, rules: Rules, query: Callable[[Context], T], catch_up: bool) -> T:
+        copy, then = self._reach(point.seq, rules)
+        with self._store.reading() as live, copy.draft() as db:
+            view = PastView(db, live, point.seq)
+            head: Head = journal.head(view)
+            wall_ms = head.at if point.wall_ms is None else point.wall_ms
+            ctx = Context(view, BOARD, head.board_ms + wall_ms - head.at, wall_ms, head, then, [])
+            if catch_up and point.wall_ms is not None and not then.missing:
+                Transaction(db, ctx, self._store.is_failure).append_due()
+                ctx.head = head
+            return query(ctx)
+
+    def _reach(self, seq: int, rules: Rules) -> tuple[Copy, Rules]:
+        while True:
+            shape = hashlib.sha256(schema.shape(rules).encode()).hexdigest()[:16]
+            if self._copy is None or self._copy.shape != shape:
+                self._drop_copy()
+                self._copy = Copy(self._store, rules, shape, self._snapshots(shape), self._observe)
+            try:
+                self._copy.move(seq, self._closing, self.progress)
+            except BaseException:
+                self._drop_copy()
+                raise
+            then = Rules(rules.catalog, settings.rows(self._copy.db))
+            # A plug-in that has since been switched off needs its own tables.
+            if set(then.projections) <= set(rules.projections):
+                return self._copy, then
+            rules = then
+
+    def _snapshots(self, shape: str) -> Snapshots:
+        with self._store.reading() as view:
+            # Not the id itself, which may come from an export that somebody else wrote.
+            name = hashlib.sha256(settings.identity(view).id.encode()).hexdigest()[:32]
+        folder = None
+        with suppress(OSError, RuntimeError):
+            folder = self._cache() / "past" / name
+        return Snapshots(folder, shape)
+
+    def _drop_copy(self) -> None:
+        if self._copy is not None:
+            self._copy.close()
+            self._copy = None

@@ -1,0 +1,220 @@
+import random
+import time
+
+import pytest
+
+from tallyboard.board import folders, moments
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.audit.state import state
+from tallyboard.kernel.past import copy, snapshots
+from tests.support.clock import START_MS
+
+
+@pytest.fixture(autouse=True)
+def _small_steps(monkeypatch):
+    """So that a few hundred events cross many savepoints and snapshots."""
+    monkeypatch.setattr(copy, "_STEP", 4)
+    monkeypatch.setattr(copy, "LEAST_GAP", 8)
+    monkeypatch.setattr(snapshots, "LEAST_GAP", 8)
+
+
+@pytest.fixture
+def replayed(monkeypatch):
+    """The positions of the events that the past has applied."""
+    seqs, replay = [], copy.replay
+
+    def counting(db, rules, events):
+        seqs.extend(event.seq for event in events)
+        replay(db, rules, events)
+
+    monkeypatch.setattr(copy, "replay", counting)
+    return seqs
+
+
+async def state_at(world, at, process=None):
+    return await (process or world.dispatcher).look(
+        world.operator.session.authenticate, lambda ctx: b"".join(state(ctx.view, ctx.rules)), str(at)
+    )
+
+
+async def a_day(world, rounds=12):
+    """Gives the board's state after each call, by position."""
+    seen, ann, bob = {}, world.agent("ann"), world.agent("bob")
+    for n in range(rounds):
+        for call in (
+            lambda: world.add(f"t{n}", paths=[f"src/{n}"]),  # noqa: B023
+            lambda: ann.update_state(uri="a/note/n", digest=f"digest {n}", body=f"body {n}"),  # noqa: B023
+            lambda: bob.claim_paths(paths="docs", reason="why not", ttl_s=100),
+            lambda: ann.say(body="hello", to="bob"),
+            lambda: ann.do(),
+            lambda: bob.review(target="a/note/n", verdict="contest", reason="no"),
+        ):
+            await call()
+            world.clock.advance(30)
+            seen[(await world.operator.head())["seq"]] = await world.state()
+    return seen
+
+
+def cached():
+    return sorted(folders.cache().glob("past/*/*"))
+
+
+async def test_the_state_at_any_position_is_what_it_was_in_any_order(world):
+    seen = await a_day(world, 6)
+    order = [*seen, *reversed(seen), *random.Random(1).choices([*seen], k=30)]
+    for process in (world.dispatcher, await world.process()):
+        for seq in order:
+            assert await state_at(world, seq, process) == seen[seq], seq
+
+
+async def test_stepping_around_does_not_replay_from_the_start(local_world, replayed):
+    world = local_world
+    *_, last = await a_day(world)
+    await state_at(world, last)
+    assert len(replayed) == last > 120
+    for seq in (last - 1, last - 30, 50, 51):
+        replayed.clear()
+        await state_at(world, seq, await world.process())
+        assert len(replayed) <= snapshots.gap(last)
+    assert len(cached()) <= 20
+
+
+@pytest.mark.parametrize("harm", ["delete", "cut", "empty", "garble", "block"])
+async def test_the_cache_is_disposable(local_world, harm):
+    world = local_world
+    seen = await a_day(world, 4)
+    await state_at(world, max(seen))
+    assert cached()
+    for path in cached():
+        whole = path.read_bytes()
+        if harm in ("delete", "block"):
+            path.unlink()
+        else:
+            garbled = whole[:9000] + b"\xff" * (len(whole) - 9000)
+            path.write_bytes({"cut": whole[: len(whole) // 2], "empty": b"", "garble": garbled}[harm])
+    if harm == "block":
+        path.parent.rmdir()
+        path.parent.write_text("not a folder")
+    for seq in list(seen)[::-5]:
+        assert await state_at(world, seq, await world.process()) == seen[seq]
+
+
+async def test_what_is_erased_is_gone_from_every_past_and_was_never_cached(world):
+    ann = world.agent("ann")
+    await ann.update_state(uri="a/note/key", digest="zebra digest", body="zebra body")
+    then = (await world.operator.head())["seq"]
+    await world.add(*(f"t{n}" for n in range(20)))
+    await state_at(world, (await world.operator.head())["seq"])
+    assert (await ann.get_state(uris="a/note/key", mode="full", at=then))["entries"][0][
+        "body"
+    ] == "zebra body"
+    assert cached()
+    assert not any(b"zebra" in path.read_bytes() for path in cached())
+    await world.operator.erase(uris="a/note/key", reason="a secret")
+    assert b"zebra" not in await state_at(world, then)
+    assert "zebra" not in await ann.text("get_state", uris="a/note/key", mode="full", at=then)
+
+
+async def test_a_claim_that_had_run_out_is_not_shown_as_held_although_nobody_had_looked(world):
+    await world.agent("ann").claim_paths(paths="src/a.py", ttl_s=60)
+    await world.restart()
+    world.clock.advance(3600)
+    before = await world.head()
+
+    async def holders(seconds):
+        at = moments.iso(START_MS + seconds * 1000, "milliseconds")
+        reply = await world.operator.status(path="src/a.py", at=at)
+        return [(row["agent"], row["expires_in_s"]) for row in reply["paths"]]
+
+    assert [await holders(n) for n in (20, 61, 59)] == [[("ann", 40)], [], [("ann", 1)]]
+    assert await world.head() == before
+
+
+async def test_the_past_is_seen_with_present_rights(world):
+    await world.add("open", topic="web")
+    await world.add("secret", topic="pay")
+    wide = await world.granted("ann", topics=["**"])
+    then = (await world.operator.head())["seq"]
+    narrow = await world.granted("ann", topics=["web"])
+    assert [task["id"] for task in (await narrow.status(at=then))["tasks"]] == ["open"]
+    assert (await wide.status(at=then))["error"] == "forbidden"
+    assert (await narrow.grants(at=then))["error"] == "forbidden"
+
+
+async def test_agents_were_last_seen_at_their_last_event(local_world):
+    world, ann = local_world, local_world.agent("ann")
+    await ann.join()
+    world.clock.advance(1000)
+    await ann.claim_paths(paths="a")
+    world.clock.advance(2000)
+    await ann.release_paths()
+    reply = await world.operator.status(view="agents", at="1990s ago")
+    assert [(row["seen_s"], row["paths"]) for row in reply["agents"]] == [(10, ["a"])]
+    assert reply["at"]["time"] == START_MS + 1_010_000
+
+
+async def test_what_has_no_past_is_refused_with_the_reason(local_world):
+    lead = local_world.lead
+    await lead.update_state(uri="a/note/n", digest="word", body="word")
+    for reply, cause in (
+        (await lead.search_keys(q="word", at=3), "only the present"),
+        (await lead.wait(at=1), "only in the present"),
+        (await lead.claim_task(at=1), "only in the present"),
+        (await lead.status(at=0), "count from 1"),
+        (await lead.status(at=999), "past this journal's end"),
+        (await lead.status(at="1h ago"), "was made only at"),
+        (await lead.status(at="2999-01-01"), "still to come"),
+        (await lead.status(at="teatime"), "not a position or a time"),
+        (await lead.status(at=[1]), "at must be"),
+    ):
+        assert (reply["error"], cause in reply["message"]) == ("invalid", True), reply
+
+
+async def test_events_are_filtered_by_agent_and_time(world):
+    for name in ("ann", "bob", "ann"):
+        world.clock.advance(600)
+        await world.agent(name).update_state(uri=f"a/note/{name}", digest="d", body="b")
+
+    async def written(**wanted):
+        found = (await world.operator.events(types="entry.*", **wanted))["events"]
+        return [(event["actor"], (event["at"] - START_MS) // 1000) for event in found]
+
+    assert await written(by="ann") == [("ann", 600), ("ann", 1800)]
+    assert await written(since="10m ago") == [("bob", 1200), ("ann", 1800)]
+    assert await written(since="15m ago", until="10 minutes ago") == [("bob", 1200)]
+    assert await written(until="2000-01-01") == []
+    assert await written(at="5m ago") == [("ann", 600), ("bob", 1200)]
+
+
+@pytest.fixture
+def _in_berlin(monkeypatch):
+    monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.usefixtures("_in_berlin")
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("8:05", "2027-01-15T08:05:00.999+01:00"),
+        ("14:05", "2027-01-14T14:05:00.999+01:00"),
+        ("07:59:30Z", "2027-01-15T08:59:30.999+01:00"),
+        ("Yesterday 08:00", "2027-01-14T08:00:00.999+01:00"),
+        ("2h ago", "2027-01-15T07:00:00.000+01:00"),
+        ("1 hour 30m ago", "2027-01-15T07:30:00.000+01:00"),
+        ("2026-07-01 12:00", "2026-07-01T12:00:00.999+02:00"),
+        ("2026-07-01T12:00:00.250Z", "2026-07-01T14:00:00.250+02:00"),
+        ("120", "120"),
+    ],
+)
+def test_times_are_read_in_the_local_zone(text, meant):
+    assert moments.fixed(text, START_MS) == meant
+
+
+@pytest.mark.parametrize("text", ["", "25:00", "2 fortnights ago", "-5", "999999999w ago", "0001-01-01"])
+def test_what_is_no_time_is_refused(text):
+    with pytest.raises(Refusal, match="invalid"):
+        moments.fixed(text, START_MS)
