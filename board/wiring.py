@@ -69,6 +69,10 @@ _OPERATIONS = (
     "trust",
     "curation",
     "journal",
+    "overview",
+    "task_views",
+    "timeline",
+    "journal_views",
     "grants",
     "settings",
 )

@@ -73,6 +73,23 @@ def newest(view: View) -> list[Thread]:
     return [Thread(*row) for row in view.all(f"{_SELECT} ORDER BY last_seq DESC")]
 
 
+def page(
+    view: View, member: str | None, state: State | None, offset: int, limit: int
+) -> tuple[list[Thread], int]:
+    """Of one member's threads, or of all: the latest to be written in first, and how many there are."""
+    conditions = {
+        "state = ?": state,
+        "EXISTS (SELECT 1 FROM thread_members m WHERE m.thread = threads.id AND m.agent = ?)": member,
+    }
+    given = {sql: value for sql, value in conditions.items() if value is not None}
+    where = f"WHERE {' AND '.join(given) or '1 = 1'}"
+    rows = view.all(
+        f"{_SELECT} {where} ORDER BY last_seq DESC LIMIT ? OFFSET ?", *given.values(), limit, offset
+    )
+    total = view.all(f"SELECT count(*) FROM threads {where}", *given.values())[0][0]
+    return [Thread(*row) for row in rows], int(total)
+
+
 def count_paused(view: View) -> int:
     return int(view.all("SELECT count(*) FROM threads WHERE state = 'paused'")[0][0])
 

@@ -185,3 +185,11 @@ def crowded(view: View, topics: Topics, least: int) -> list[Any]:
     sql = f"""SELECT topic, sum(n) FROM entry_counts WHERE {condition}
         GROUP BY topic HAVING sum(n) >= ? ORDER BY topic"""
     return [(topic, int(count)) for topic, count in view.all(sql, *params, least)]
+
+
+def contested(view: View, topics: Topics, limit: int) -> tuple[list[Key], int]:
+    """The latest current entries whose dispute nobody has settled, and how many there are."""
+    condition, params = topics.sql("e.topic")
+    source = f"FROM standings s {_CURRENT} AND e.hidden = 0 AND s.trouble = 'contested' AND {condition}"
+    rows = view.all(f"SELECT s.uri, s.version {source} ORDER BY e.seq DESC LIMIT ?", *params, limit)
+    return [(uri, version) for uri, version in rows], int(scalar(view, f"SELECT count(*) {source}", *params))

@@ -5,6 +5,7 @@ import signal
 
 import click
 
+from tallyboard.board.files.locate import locate
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.mcp import tools_option
 
@@ -19,8 +20,9 @@ DEFAULT_PORT = 7437
 @click.option("--open", "is_open", is_flag=True, help="Need no token: anyone on this machine is a planner.")
 @tools_option
 async def serve(run: Invocation, host: str, port: int, is_open: bool, tools: str) -> None:
-    """Serve MCP, the tools, the events and the wake stream over HTTP."""
+    """Serve MCP, the tools, the events, the wake stream and the web board over HTTP."""
     from tallyboard.transports.http.server import bind, serving
+    from tallyboard.transports.web.running import announced
 
     with bind(host, port) as listener:
         async with run.open("implied") as dispatcher:
@@ -28,8 +30,9 @@ async def serve(run: Invocation, host: str, port: int, is_open: bool, tools: str
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
             async with serving(dispatcher, listener, tool_set=tools, is_open=is_open) as url:
-                run.show({"ok": True, "url": url}, f"Tallyboard is listening on {url}")
-                await stop.wait()
+                with announced(locate(run.location, run.place), url):
+                    run.show({"ok": True, "url": url}, f"Tallyboard is listening on {url}")
+                    await stop.wait()
 
 
 COMMANDS = (serve,)

@@ -1,3 +1,136 @@
 """`web`."""
 
-COMMANDS = ()
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from tallyboard.board.files.locate import locate
+from tallyboard.kernel import Refusal
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.servers import DEFAULT_PORT
+from tallyboard.transports.web import running
+
+_START_S = 60
+_ANSWER_S = 15
+
+
+def _usual_port() -> int:
+    """Or any, where another board has that one."""
+    with suppress(OSError), socket.create_server(("127.0.0.1", DEFAULT_PORT)):
+        return DEFAULT_PORT
+    return 0
+
+
+async def _start(location: str, port: int | None) -> running.Server:
+    log = running.folder(location) / "serve.log"
+    port = _usual_port() if port is None else port
+    # A database's URL may hold a password, which must not show in the list of processes.
+    environment = {name: value for name, value in os.environ.items() if name != "TALLYBOARD_TOKEN"}
+    with log.open("wb") as file:
+        process = subprocess.Popen(
+            # -P, or a folder called tallyboard in the user's project would be imported.
+            [sys.executable, "-P", "-m", "tallyboard.transports.cli", "serve", "--port", str(port)],
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            env=environment | {"TALLYBOARD_BOARD": location},
+            start_new_session=True,
+        )
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_START_S):
+            while process.poll() is None:
+                if server := running.find(location):
+                    return server
+                await asyncio.sleep(0.05)
+    process.terminate()
+    raise Refusal("unavailable", f"The server did not start. {_last_line(log)}")
+
+
+def _last_line(log: Path) -> str:
+    lines = log.read_text(errors="replace").splitlines()
+    return f"It said: {lines[-1]}" if lines else "Run `tallyboard serve` to see why."
+
+
+def _mint(url: str, headers: dict[str, str]) -> dict[str, Any]:
+    # It follows no redirect and uses no proxy, so the token goes to this server alone.
+    import http.client
+    from urllib.parse import urlsplit
+
+    try:
+        parts = urlsplit(url)
+        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        connection = kind(parts.netloc, timeout=_ANSWER_S)
+        try:
+            connection.request("POST", "/web/links", headers=headers)
+            reply: dict[str, Any] = orjson.loads(connection.getresponse().read())
+        finally:
+            connection.close()
+        if not reply["ok"]:
+            raise Refusal(reply["error"], reply["message"])
+        if not reply["path"].startswith("/"):
+            raise ValueError("no link in its reply")
+        return {"url": url, "link": url + reply["path"], "expires_in_s": reply["expires_in_s"]}
+    except (OSError, ValueError, LookupError, TypeError, http.client.HTTPException) as error:
+        raise Refusal(
+            "unavailable", f"No Tallyboard answered at {url} ({error}). Check the address, or restart it."
+        ) from None
+
+
+def _open_browser(link: str) -> bool:
+    # With no screen, Python would start a text browser, which uses up the link and cannot run the page.
+    if sys.platform != "darwin" and not any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
+        return False
+    import webbrowser
+
+    return webbrowser.open(link)
+
+
+@command()
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help=f"For a server that has to be started. Default: {DEFAULT_PORT} if it is free, else any.",
+)
+async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
+    """Open the web board, with a one-time sign-in link. Starts the server if need be."""
+    token = os.environ.get("TALLYBOARD_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Refusal("invalid", "TALLYBOARD_TOKEN is not a token. Copy it again, or unset it.")
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    url, started = (run.location or os.environ.get("TALLYBOARD_BOARD", "")).rstrip("/"), None
+    if not url.startswith(("http://", "https://")):
+        # No server is started for a board that is missing, or a token that is bad.
+        await run.ask("head")
+        location = locate(run.location, run.place)
+        server = running.find(location)
+        if server is None:
+            server = started = await _start(location, port)
+        url, headers = server.url, headers or {running.KEY_HEADER: server.key}
+    elif not token:
+        raise Refusal("forbidden", "A board at a URL needs a token. Set TALLYBOARD_TOKEN.")
+    minted = await asyncio.to_thread(_mint, url, headers)
+    opened = not no_browser and _open_browser(minted["link"])
+
+    def for_people() -> None:
+        if started is not None:
+            output.line(f"Started a server on {url}. Stop it with `kill {started.pid}`.")
+        if opened:
+            output.line(f"Opened {url} in your browser. If nothing appears, add --no-browser.")
+        else:
+            output.line(f"Open this link. It signs you in once, within {minted['expires_in_s']} seconds:")
+            output.line(minted["link"])
+
+    run.show({"ok": True, **minted, "opened": opened, "started_pid": started and started.pid}, for_people)
+
+
+COMMANDS = (web,)

@@ -21,6 +21,8 @@ from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http.gate import SESSION, Gate
 from tallyboard.transports.http.responses import refuse, respond
 from tallyboard.transports.mcp.server import make_server
+from tallyboard.transports.web.routes import Pages
+from tallyboard.transports.web.sign_in import SignIns
 
 # How long a client may leave what it was sent unread before it is dropped.
 STALL_S = 10
@@ -38,7 +40,9 @@ class Routes:
             max_request_body_size=limits.REQUEST_BYTES,
             json_cancel_on_disconnect=True,
         )
+        sign_ins = SignIns(dispatcher.kernel)
         routes = [
+            *Pages(sign_ins).routes,
             Route("/mcp", StreamableHTTPASGIApp(self._mcp)),
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
             Route("/v1/events", self._events),
@@ -48,7 +52,7 @@ class Routes:
         ]
         handlers: dict[Any, Any] = {Refusal: _refused, HTTPException: _no_route, ClientDisconnect: _gone}
         app = Starlette(routes=routes, exception_handlers=handlers, lifespan=self._lifespan)
-        self.app = Gate(app, dispatcher.kernel, is_open)
+        self.app = Gate(app, dispatcher.kernel, is_open, sign_ins)
 
     def end(self) -> None:
         """Streams and parked calls would otherwise hold up a shutdown."""

@@ -1,10 +1,11 @@
-"""What every request must pass: the Host and Origin checks, and its token."""
+"""What every request must pass: the Host and Origin checks, and its token or the page's cookie."""
 
 import ipaddress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tallyboard.board.session import Session, token_hash
@@ -12,6 +13,8 @@ from tallyboard.kernel import Refusal
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.policies.access import BadToken
 from tallyboard.transports.http.responses import refuse
+from tallyboard.transports.web import routes as web
+from tallyboard.transports.web.sign_in import SignIns, is_from_the_page
 
 SESSION = "tallyboard.session"
 
@@ -42,10 +45,11 @@ def _check_browser(headers: Headers) -> None:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, kernel: Kernel, is_open: bool) -> None:
+    def __init__(self, app: ASGIApp, kernel: Kernel, is_open: bool, sign_ins: SignIns) -> None:
         self._app = app
         self._kernel = kernel
         self._is_open = is_open
+        self._sign_ins = sign_ins
         self._sessions: dict[str | None, Session] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -53,13 +57,20 @@ class Gate:
             headers = Headers(scope=scope)
             try:
                 _check_browser(headers)
-                if scope["path"] not in _PROBES:
-                    session = await self._session(headers.get("authorization"))
-                    scope[SESSION] = replace(session, via="mcp-http") if scope["path"] == "/mcp" else session
+                if scope["path"] not in _PROBES and not web.is_own(scope["path"]):
+                    scope[SESSION] = await self._caller(HTTPConnection(scope))
             except Refusal as refusal:
                 await refuse(refusal)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
+
+    async def _caller(self, request: HTTPConnection) -> Session:
+        authorization = request.headers.get("authorization")
+        if request.scope["path"] == "/mcp":
+            return replace(await self._session(authorization), via="mcp-http")
+        if authorization is None and is_from_the_page(request):
+            return await self._sign_ins.session(request)
+        return await self._session(authorization)
 
     async def _session(self, authorization: str | None) -> Session:
         scheme, _, token = (authorization or "").partition(" ")

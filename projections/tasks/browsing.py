@@ -1,0 +1,47 @@
+"""Tasks as a person looks through them: by page, by edge, and by who worked on them."""
+
+from collections.abc import Iterator
+
+from tallyboard.kernel import Topics, View
+from tallyboard.projections.tasks.events import FINISHED, State
+from tallyboard.projections.tasks.queries import SELECT, Edge, Task
+
+
+def in_state(view: View, state: State, topics: Topics, offset: int, limit: int) -> list[Task]:
+    """What is finished comes latest first, and the rest in the order that it is handed out."""
+    condition, params = topics.sql()
+    order = "changed_seq DESC" if state in FINISHED else "rank"
+    sql = f"{SELECT} WHERE state = ? AND {condition} ORDER BY {order} LIMIT ? OFFSET ?"
+    return [Task(*row) for row in view.all(sql, state, *params, limit, offset)]
+
+
+def parked(view: View, topics: Topics, limit: int) -> tuple[list[Task], int]:
+    """The first of those that wait for a planner, and how many there are."""
+    condition, params = topics.sql()
+    where = f"WHERE state = 'blocked' AND parked = 1 AND {condition}"
+    rows = view.all(f"{SELECT} {where} ORDER BY rank LIMIT ?", *params, limit)
+    return [Task(*row) for row in rows], int(view.all(f"SELECT count(*) FROM tasks {where}", *params)[0][0])
+
+
+def with_edges(view: View, state: State, topics: Topics, limit: int) -> list[Task]:
+    condition, params = topics.sql()
+    sql = f"""{SELECT} WHERE state = ? AND {condition} AND (
+        EXISTS (SELECT 1 FROM task_edges e WHERE e.task = tasks.id)
+        OR EXISTS (SELECT 1 FROM task_edges e WHERE e.needs = tasks.id)) ORDER BY rank LIMIT ?"""
+    return [Task(*row) for row in view.all(sql, state, *params, limit)]
+
+
+def edges(view: View, task_id: str, topics: Topics) -> Iterator[tuple[str, str, Edge]]:
+    """Both ways, as (what is needed, what needs it, how), where the other end is within `topics`."""
+    condition, params = topics.sql("t.topic")
+    for own, other in (("task", "needs"), ("needs", "task")):
+        sql = f"""SELECT e.needs, e.task, e.edge FROM task_edges e CROSS JOIN tasks t
+            WHERE e.{own} = ? AND t.id = e.{other} AND {condition} ORDER BY e.met, t.rank"""
+        yield from ((needs, task, edge) for needs, task, edge in view.all(sql, task_id, *params))
+
+
+def attempt_before(view: View, task_id: str, seq: int) -> tuple[int, str | None] | None:
+    """The fence and outcome of the task's last attempt that began before a position."""
+    sql = "SELECT fence, outcome FROM task_attempts WHERE task = ? AND fence < ? ORDER BY fence DESC LIMIT 1"
+    row = view.one(sql, task_id, seq)
+    return (row[0], row[1]) if row else None

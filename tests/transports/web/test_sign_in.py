@@ -1,0 +1,193 @@
+"""Links, cookies and the command that opens the page."""
+
+import asyncio
+import json
+import os
+import signal
+import stat
+
+import pytest
+
+from tallyboard.transports.http.server import bind, serving
+from tallyboard.transports.web import running, sign_in
+from tests.support.clients import http
+from tests.support.processes import next_line, started
+from tests.support.world import eventually
+
+ADD = {"tasks": [{"title": "a"}]}
+
+
+async def mint(web, token=None):
+    headers = {"Authorization": f"Bearer {token}"} if token else {running.KEY_HEADER: running.own_key()}
+    return (await web.post("/web/links", headers=headers)).json()["path"]
+
+
+@pytest.fixture
+async def web(url):
+    async with http(url) as web:
+        yield web
+
+
+@pytest.fixture
+def ask(web, url):
+    return lambda name, **arguments: web.post(f"/v1/tools/{name}", json=arguments, headers={"Origin": url})
+
+
+async def test_a_link_signs_the_operator_in_once_and_actions_are_journaled_as_theirs(world, url, web, ask):
+    assert (await web.get("/")).status_code == 401
+    link = await mint(web)
+    assert (await web.head(link)).status_code == 401
+    entered = await web.get(link)
+    assert (entered.status_code, entered.headers["location"]) == (303, "/")
+    name, *attributes = entered.headers["set-cookie"].split("; ")
+    assert name.startswith(f"tallyboard_{url.rpartition(':')[2]}=")
+    assert {"HttpOnly", "SameSite=strict"} <= set(attributes)
+    assert "Secure" not in attributes
+    assert (await web.get("/")).status_code == 200
+    assert (await ask("add_tasks", **ADD)).json()["ids"] == ["t1"]
+    (added,) = await world.events("task.added")
+    assert (added.actor, added.via) == ("operator", "web")
+    async with http(url) as other:
+        assert (await other.get(link)).status_code == 401
+        assert not other.cookies
+
+
+async def test_links_and_unused_sign_ins_expire(world, web, ask):
+    late = await mint(web)
+    world.clock.advance(sign_in.LINK_S)
+    assert (await web.get(late)).status_code == 401
+    await web.get(await mint(web))
+    for _ in range(2):
+        world.clock.advance(sign_in.IDLE_S - 1)
+        assert (await ask("head")).is_success
+    world.clock.advance(sign_in.IDLE_S)
+    assert (await ask("head")).status_code == 401
+
+
+async def test_only_a_token_or_the_servers_key_mints_a_link(url, web):
+    await web.get(await mint(web))
+    for headers in ({}, {"Origin": url}, {running.KEY_HEADER: "wrong"}, {"Authorization": "Bearer wrong"}):
+        assert (await web.post("/web/links", headers=headers)).status_code == 401
+
+
+async def test_the_cookie_writes_only_from_the_pages_own_origin_and_never_over_mcp(world, url, web):
+    await web.get(await mint(web))
+    head = await world.head()
+    for origin in (None, "null", "http://127.0.0.1:1", url.replace("127.0.0.1", "localhost")):
+        headers = {"Origin": origin} if origin else {}
+        assert (await web.post("/v1/tools/add_tasks", json=ADD, headers=headers)).status_code == 403
+        assert (await web.delete("/web/session", headers=headers)).status_code == 403
+    assert (await web.post("/mcp", headers={"Origin": url})).status_code == 401
+    assert await world.head() == head
+
+
+async def test_a_token_signs_in_with_its_own_rights_until_it_is_revoked(world, url, web, ask):
+    token = await world.token("eve", "auditor")
+    entered = await web.post("/web/session", headers={"Origin": url, "Authorization": f"Bearer {token}"})
+    assert token not in entered.headers["set-cookie"]
+    assert (await ask("overview")).json()["you"]["role"] == "auditor"
+    assert (await ask("add_tasks", **ADD)).status_code == 403
+    await world.operator.revoke(name="eve")
+    refused = await ask("overview")
+    assert (refused.status_code, "revoked" in refused.json()["message"]) == (401, True)
+
+
+async def test_signing_out_ends_the_session_on_the_server_too(url, web, ask):
+    await web.get(await mint(web))
+    kept = dict(web.cookies)
+    await web.delete("/web/session", headers={"Origin": url})
+    assert not web.cookies
+    web.cookies = kept
+    assert (await ask("head")).status_code == 401
+
+
+async def test_one_tokens_many_sign_ins_do_not_end_anothers(world, url, web, ask):
+    await web.get(await mint(web))
+    headers = {"Origin": url, "Authorization": f"Bearer {await world.token('r', 'reader')}"}
+    async with http(url) as other:
+        for _ in range(40):
+            other.cookies.clear()
+            assert (await other.post("/web/session", headers=headers)).is_success
+    assert (await ask("head")).is_success
+
+
+async def test_the_cookie_is_secure_behind_https(web):
+    entered = await web.get(await mint(web), headers={"X-Forwarded-Proto": "https"})
+    assert "Secure" in entered.headers["set-cookie"].split("; ")
+
+
+async def test_the_page_of_an_open_server_still_has_to_sign_in(world):
+    async with serving(world.dispatcher, bind("127.0.0.1", 0), is_open=True) as url, http(url) as web:
+        assert (await web.post("/v1/tools/head")).is_success
+        assert (
+            await web.post("/v1/tools/head", headers={"Sec-Fetch-Site": "same-origin"})
+        ).status_code == 401
+        assert (await web.post("/web/links")).status_code == 401
+
+
+async def test_only_the_pages_own_files_are_served_and_under_a_strict_policy(web):
+    page = await web.get("/")
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+    assert "unsafe" not in page.headers["content-security-policy"]
+    tag = (await web.get("/static/index.html")).headers["etag"]
+    assert (await web.get("/static/index.html", headers={"If-None-Match": tag})).status_code == 304
+    for name in ("missing.js", "%2e%2e/routes.py", "", "%00"):
+        assert (await web.get(f"/static/{name}")).status_code == 404
+
+
+async def test_web_finds_the_running_server_and_signs_in_as_the_token_if_there_is_one(world, url, bare_cli):
+    token = await world.token("eve", "auditor")
+
+    async def role(board, **environment):
+        arguments = ("web", "--no-browser", "--board", board)
+        shown = await asyncio.to_thread(bare_cli, *arguments, env=environment)
+        async with http(url) as web:
+            await web.get(shown.splitlines()[-1])
+            return (await web.post("/v1/tools/overview", headers={"Origin": url})).json()["you"]["role"]
+
+    with running.announced(world.location, url):
+        (file,) = running.folder(world.location).iterdir()
+        assert stat.S_IMODE(file.stat().st_mode) == 0o600
+        assert await role(world.location) == "operator"
+        assert await role(world.location, TALLYBOARD_TOKEN=token) == "auditor"
+    assert not file.exists()
+    assert await role(url, TALLYBOARD_TOKEN=token) == "auditor"
+    for board, given, why in (
+        (url, "", "needs a token"),
+        (url, "x", "not one of"),
+        (url, "é\n", "not a token"),
+    ):
+        result = await asyncio.to_thread(
+            bare_cli.run, "web", "--board", board, env={"TALLYBOARD_TOKEN": given}
+        )
+        assert (result.exit_code, why in result.stderr) == (1, True)
+
+
+def test_web_starts_no_server_where_there_is_no_board(bare_cli):
+    result = bare_cli.run("web", "--no-browser")
+    assert (result.exit_code, "There is no board" in result.stderr) == (1, True)
+
+
+@pytest.mark.slow
+async def test_web_passes_over_a_dead_server_starts_one_and_opens_the_browser(world, clock, tmp_path):
+    async with started(clock, "serve", "--port", 0, "--board", world.location) as dead:
+        await next_line(dead)
+        assert running.find(world.location).pid == dead.pid
+    browser = tmp_path / "browser"
+    browser.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
+    browser.chmod(0o700)
+
+    async def web():
+        arguments = ("web", "--json", "--port", 0, "--board", world.location)
+        async with started(clock, *arguments, BROWSER=str(browser)) as process:
+            return json.loads(await process.stdout.read())
+
+    first = await web()
+    try:
+        second = await web()
+        assert (second["url"], second["started_pid"], second["opened"]) == (first["url"], None, True)
+        async with http(first["url"]) as client:
+            assert (await client.get((tmp_path / "opened").read_text().strip())).status_code == 303
+    finally:
+        os.kill(first["started_pid"], signal.SIGTERM)
+    await eventually(lambda: running.find(world.location) is None)

@@ -1,0 +1,131 @@
+"""The page, its files, and the routes that sign people in and out."""
+
+import hashlib
+import secrets
+from functools import cache
+from pathlib import Path
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from tallyboard.kernel import Refusal
+from tallyboard.policies.access import BadToken
+from tallyboard.transports.http.responses import respond
+from tallyboard.transports.web import running, sign_in
+from tallyboard.transports.web.sign_in import SignIns
+
+_STATIC = Path(__file__).with_name("static")
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    # With no referrer at all, some browsers also blank the Origin of the page's own calls.
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+# The server ends a sign-in that is not used. The cookie only has to outlast that.
+_COOKIE_S = 365 * 86_400
+
+
+def is_own(path: str) -> bool:
+    """These routes hold nothing of the board, and check for themselves who is calling."""
+    return path == "/" or path.startswith(("/web/", "/static/"))
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    """Read once, so that an upgrade under a running server cannot mix two versions."""
+    found = (path for path in _STATIC.rglob("*") if path.suffix in _TYPES)
+    return {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in found}
+
+
+def _page(status: int) -> Response:
+    """The same page in any case: it asks for the board, and shows how to sign in if that is refused."""
+    challenge = {"WWW-Authenticate": 'Bearer realm="tallyboard"'} if status == 401 else {}
+    headers = _HEADERS | challenge | {"Cache-Control": "no-store"}
+    return Response(_files()["index.html"], status, headers, _TYPES[".html"])
+
+
+def _token(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise BadToken(
+            "forbidden", "Send the header `Authorization: Bearer TOKEN`. `tallyboard grant` makes a token."
+        )
+    return token
+
+
+def _set_cookie(request: Request, response: Response, value: str) -> Response:
+    is_https = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+    response.set_cookie(
+        sign_in.cookie_name(request),
+        value,
+        max_age=_COOKIE_S if value else 0,
+        secure=is_https,
+        httponly=True,
+        samesite="strict",
+    )
+    return response
+
+
+class Pages:
+    def __init__(self, sign_ins: SignIns) -> None:
+        self._sign_ins = sign_ins
+        self.routes = [
+            Route("/", self._index),
+            Route("/static/{name:path}", self._static),
+            Route("/web/links", self._mint, methods=["POST"]),
+            Route("/web/enter", self._enter),
+            Route("/web/session", self._session, methods=["POST", "DELETE"]),
+        ]
+
+    async def _index(self, request: Request) -> Response:
+        try:
+            if "authorization" in request.headers:
+                await self._sign_ins.person(_token(request))
+            else:
+                await self._sign_ins.session(request)
+        except BadToken:
+            return _page(401)
+        return _page(200)
+
+    async def _static(self, request: Request) -> Response:
+        name = request.path_params["name"]
+        if name not in _files():
+            raise Refusal("not_found", "The page has no such file. Load the page again.")
+        body = _files()[name]
+        headers = _HEADERS | {
+            "ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"',
+            "Cache-Control": "no-cache",
+        }
+        if request.headers.get("if-none-match") == headers["ETag"]:
+            return Response(None, 304, headers)
+        return Response(body, 200, headers, _TYPES[Path(name).suffix])
+
+    async def _mint(self, request: Request) -> Response:
+        key = request.headers.get(running.KEY_HEADER, "")
+        is_local = secrets.compare_digest(key.encode(), running.own_key().encode())
+        code = self._sign_ins.link(await self._sign_ins.person(None if is_local else _token(request)))
+        return respond({"ok": True, "path": f"/web/enter?code={code}", "expires_in_s": sign_in.LINK_S})
+
+    async def _enter(self, request: Request) -> Response:
+        # Programs that preview a link ask with HEAD, and must not use it up.
+        session = request.method == "GET" and self._sign_ins.follow(request.query_params.get("code", ""))
+        if not session:
+            return _page(401)
+        self._sign_ins.end(request)
+        response = RedirectResponse("/", 303, _HEADERS | {"Cache-Control": "no-store"})
+        return _set_cookie(request, response, self._sign_ins.begin(session))
+
+    async def _session(self, request: Request) -> Response:
+        sign_in.require_own_origin(request)
+        session = await self._sign_ins.person(_token(request)) if request.method == "POST" else None
+        self._sign_ins.end(request)
+        return _set_cookie(request, respond({"ok": True}), self._sign_ins.begin(session) if session else "")
