@@ -11,6 +11,7 @@ from typing import Any
 
 import anyio
 
+from tallyboard.board import heads
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
 from tallyboard.kernel import Caller, Policy, Scope
@@ -128,7 +129,8 @@ async def open_board(
         founder = Caller(Scope(ALL_TOPICS, access.OPERATOR), "operator") if create == "always" else BOARD
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()
         await dispatcher.kernel.open(new_name, founder, progress)
-        yield dispatcher
+        async with heads.saving(dispatcher.kernel):
+            yield dispatcher
     finally:
         # Even when cancelled: a connection that is left open keeps the process from exiting.
         with anyio.CancelScope(shield=True):

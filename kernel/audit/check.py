@@ -1,8 +1,8 @@
 """The rules of journal format 1, checked one event at a time."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import orjson
 
@@ -32,10 +32,20 @@ def fault(seq: int, what: str) -> Refusal:
     )
 
 
+class Anchor(Protocol):
+    """Something kept apart from the journal, which the journal must agree with. It refuses if not."""
+
+    def feed(self, record: Record, fields: Mapping[str, Any]) -> None:
+        """Each event in turn, once it is known to chain on."""
+
+    def finish(self, seq: int) -> None: ...
+
+
 class ChainCheck:
     """Feed it every event in order, then call `finish`. It raises at the first fault."""
 
-    def __init__(self, against: str | None = None) -> None:
+    def __init__(self, against: str | None = None, anchors: Sequence[Anchor] = ()) -> None:
+        self._anchors = anchors
         self.head = chain.NO_HEAD
         self.erased = 0
         self._against = against
@@ -67,6 +77,8 @@ class ChainCheck:
         self.head = chain.Head(seq, record.hash, fields["at"], fields["board_ms"])
         if seq == self._against_seq and self.head.cursor != self._against:
             raise fault(seq, f"it is not the event of cursor {self._against}: the history up to here differs")
+        for anchor in self._anchors:
+            anchor.feed(record, fields)
         return self._check_text(record, fields)
 
     def finish(self) -> None:
@@ -81,6 +93,8 @@ class ChainCheck:
             raise fault(
                 self.head.seq + 1, f"it is missing: the journal was cut short of cursor {self._against}"
             )
+        for anchor in self._anchors:
+            anchor.finish(self.head.seq)
 
     def _check_kernel_events(self, seq: int, fields: Mapping[str, Any]) -> None:
         data = fields["data"]

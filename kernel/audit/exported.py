@@ -20,7 +20,7 @@ _EVENT_KEYS = {"event", "hash", "salt", "text"}
 _ARTIFACT_KEYS = {"artifact", "offset", "base64"}
 
 
-def _drain(artifact: str, chunks: Iterable[bytes]) -> None:
+def drain(artifact: str, chunks: Iterable[bytes]) -> None:
     for _ in chunks:
         pass
 
@@ -29,7 +29,7 @@ class Exported:
     """Iterating gives each record with its parsed fields. `keep` is handed each artifact first."""
 
     def __init__(
-        self, file: BinaryIO, check: ChainCheck, keep: Callable[[str, Iterable[bytes]], None] = _drain
+        self, file: BinaryIO, check: ChainCheck, keep: Callable[[str, Iterable[bytes]], None] = drain
     ) -> None:
         self._lines = _lines(file)
         self._check = check

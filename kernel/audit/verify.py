@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import zip_longest
 from typing import Any, BinaryIO, NamedTuple
@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, NamedTuple
 import orjson
 
 from tallyboard.kernel import artifacts, chain, erasure, journal, schema
-from tallyboard.kernel.audit.check import ChainCheck, fault
-from tallyboard.kernel.audit.exported import Exported
+from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
+from tallyboard.kernel.audit.exported import Exported, drain
 from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.chain import Record
 from tallyboard.kernel.clock import system_clock
@@ -19,7 +19,7 @@ from tallyboard.kernel.event import Event
 from tallyboard.kernel.refusal import Refusal, quote
 from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Catalog, Rules
-from tallyboard.kernel.storage import Artifacts, Connection, Store, View
+from tallyboard.kernel.storage import Connection, Store, View
 from tallyboard.kernel.stores.sqlite import SqliteConnection
 
 Checked = Iterable[tuple[Record, dict[str, Any]]]
@@ -32,10 +32,14 @@ class Verified(NamedTuple):
 
 
 def verify_export(
-    file: BinaryIO, against: str | None = None, deep: Catalog | None = None, progress: Progress | None = None
+    file: BinaryIO,
+    against: str | None = None,
+    deep: Catalog | None = None,
+    progress: Progress | None = None,
+    anchors: Sequence[Anchor] = (),
 ) -> Verified:
     """With `deep`, also show that the export replays."""
-    check = ChainCheck(against)
+    check = ChainCheck(against, anchors)
     checked = Exported(file, check)
     if deep is None:
         deque(checked, maxlen=0)
@@ -46,12 +50,16 @@ def verify_export(
 
 
 def verify_board(
-    store: Store, against: str | None = None, deep: Catalog | None = None, progress: Progress | None = None
+    store: Store,
+    against: str | None = None,
+    deep: Catalog | None = None,
+    progress: Progress | None = None,
+    anchors: Sequence[Anchor] = (),
 ) -> Verified:
     """With `deep`, also compare every row of every projection with a replay."""
-    check = ChainCheck(against)
+    check = ChainCheck(against, anchors)
     with store.reading() as view:
-        checked = _stored(view, store.artifacts, check)
+        checked = _stored(view, store, check)
         if deep is None:
             deque(checked, maxlen=0)
         else:
@@ -89,26 +97,41 @@ def replay_checked(
         raise fault(check.head.seq, f"it cannot be applied ({type(error).__name__}: {error})") from error
 
 
-def _stored(view: View, store: Artifacts, check: ChainCheck) -> Checked:
+def parsed(record: Record, check: ChainCheck) -> dict[str, Any]:
+    """The fields of the stored record that `check` gets next."""
+    try:
+        fields = orjson.loads(record.body)
+        if type(fields) is dict and canonical(fields) == record.body:
+            return fields
+    except ValueError:
+        pass
+    raise fault(check.head.seq + 1, "its bytes are not canonical JSON")
+
+
+def read_artifact(
+    store: Store, seq: int, artifact: artifacts.Artifact, keep: Callable[[str, Iterable[bytes]], None] = drain
+) -> bool:
+    """False if it has been erased since its event was read: no snapshot covers artifacts."""
+    try:
+        keep(artifact.id, artifacts.load(store.artifacts, artifact))
+    except Refusal as refusal:
+        if refusal.code != "damaged":
+            raise
+        with store.reading() as now:
+            if journal.has_text(now, seq):
+                raise fault(seq, "its artifact is missing or does not match its hash") from None
+        return False
+    return True
+
+
+def _stored(view: View, store: Store, check: ChainCheck) -> Checked:
     for record in journal.records(view):
-        seq = check.head.seq + 1
-        try:
-            fields = orjson.loads(record.body)
-            sound = type(fields) is dict and canonical(fields) == record.body
-        except ValueError:
-            sound = False
-        if not sound:
-            raise fault(seq, "its bytes are not canonical JSON")
+        seq, fields = record.seq, parsed(record, check)
         sha256 = check.feed(record, fields)
         if record.text is not None and not journal.text_is_sound(view, seq):
             raise fault(seq, "the hash that is stored beside its text is wrong")
         if sha256 is not None:
-            try:
-                deque(artifacts.load(store, artifacts.Artifact(fields["data"]["artifact"], sha256)), maxlen=0)
-            except Refusal as refusal:
-                if refusal.code != "damaged":
-                    raise
-                raise fault(seq, "its artifact is missing or does not match its hash") from None
+            read_artifact(store, seq, artifacts.Artifact(fields["data"]["artifact"], sha256))
         if fields["type"] == erasure.ERASED.name:
             for erased in fields["data"]["seqs"]:
                 if journal.text(view, erased) is not None:

@@ -150,7 +150,7 @@ def test_a_board_is_exported_verified_replayed_and_rebuilt(cli):
     assert cli.json("export", "--out", "x.jsonl")["cursor"] == head
     assert Path("x.jsonl").read_text() == export == cli("export", "--json") + "\n"
     for words in (("verify", "--deep", "--against", head), ("verify", "--file", "x.jsonl"), ("rebuild",)):
-        assert cli(*words).endswith(f"head {head}")
+        assert cli(*words).split("\n")[0].endswith(f"head {head}")
         assert cli.json(*words)["cursor"] == head
     assert cli("replay", "x.jsonl", "--into", "one").endswith(f"head {head}")
     assert cli.json("replay", "-", "--into", "two", input=export)["cursor"] == head

@@ -1,5 +1,111 @@
 """`checkpoint`, `prove` and `backup`."""
 
-from tallyboard.transports.cli.verify import verify
+import os
+import sys
+import time
+from pathlib import Path
 
-COMMANDS = (verify,)
+import click
+
+from tallyboard.board import backups, folders, heads, remembered
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.audit import proof
+from tallyboard.kernel.audit.checkpoint import Checkpoints, origin
+from tallyboard.kernel.audit.verify import verify_board
+from tallyboard.kernel.clock import system_clock
+from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.stored import opened_store
+from tallyboard.transports.cli.verify import read_checkpoint, report, verify
+
+
+@command()
+@click.option("--public-key", is_flag=True, help="Print the key that verifies this board's checkpoints.")
+@click.option("--out", type=click.Path(dir_okay=False, allow_dash=True), help="Default: standard output.")
+async def checkpoint(run: Invocation, public_key: bool, out: str | None) -> None:
+    """Verify the journal, and print a signed note of its size and Merkle root."""
+    from tallyboard.board import signing
+    from tallyboard.kernel.audit import note
+
+    async with opened_store(run, "audit") as store:
+        key = signing.key()
+        if public_key:
+            with store.reading() as view:
+                name = origin(heads.board_id(view))
+            text = f"{note.Verifier.of(name, key)}\n"
+            reply: dict[str, object] = {"key": text.strip()}
+        else:
+            head, tree = heads.SavedHead(store.location), Checkpoints()
+            found = verify_board(store, anchors=(head, tree))
+            _keep(head)
+            latest = tree.latest()
+            text = note.sign(str(latest), latest.origin, key)
+            reply = latest._asdict() | {"root": latest.root.hex(), "cursor": found.cursor, "note": text}
+    if out not in (None, "-"):
+        with files.replacing(out, store.location) as file:
+            file.write(text.encode())
+        run.show({"ok": True, **reply, "out": out}, f"Wrote {out}")
+    else:
+        # As bytes, since a note is UTF-8 in any locale.
+        run.show({"ok": True, **reply}, lambda: sys.stdout.buffer.writelines([text.encode()]))
+
+
+def _keep(head: heads.SavedHead) -> None:
+    head.keep()
+    for remark in filter(None, (head.replaced, head.trouble)):
+        output.warn(remark)
+
+
+@command()
+@click.argument("seq", type=int)
+@click.option("--checkpoint", "note", metavar="FILE", help="Prove it under this checkpoint, not the head.")
+async def prove(run: Invocation, seq: int, note: str | None) -> None:
+    """Print a proof that an event is in the journal, which reveals no other event."""
+    within = None if note is None else read_checkpoint(note, None)
+    async with opened_store(run, "audit") as store:
+        with store.reading() as view:
+            reply = proof.prove(view, seq, within).reply()
+
+    def for_people() -> None:
+        shown = {"event": f"{seq}, {reply['event']['type']} by {reply['event']['actor']}"}
+        shown |= {name: reply[name] for name in ("hash", "origin", "index", "size", "root")}
+        output.fields(shown | {f"path {step}": node for step, node in enumerate(reply["path"], 1)})
+
+    run.show({"ok": True, **reply}, for_people)
+
+
+@command()
+@click.argument("folder", required=False, type=click.Path())
+@click.option("--out", type=click.Path(), help="The same as FOLDER.")
+async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
+    """Copy the board and its artifacts into a new FOLDER, while agents work.
+
+    The copy is a board itself. By default it goes in your state folder.
+    """
+    from tallyboard.kernel.audit.backup import backup as copy
+
+    if folder and out:
+        raise click.UsageError("Give FOLDER or --out, not both.")
+    given, now_ms = folder or out, (run.clock or system_clock)()
+    if given and (given == "-" or "://" in given):
+        raise Refusal("invalid", "A backup is a folder. For a stream or a database, use `tallyboard export`.")
+    async with opened_store(run, "audit") as store:
+        path = Path(os.path.realpath(os.path.expanduser(given or _dated(store.location, now_ms))))
+        head = heads.SavedHead(store.location)
+        with output.progress_bar("Copying") as progress:
+            found = await copy(store, path, catalog(), [head], progress)
+    _keep(head)
+    try:
+        backups.record(store.location, backups.Backup(head.board, now_ms, found.events, str(path)))
+    except OSError as error:
+        output.warn(f"The backup is whole, but `doctor` will not know of it: {error}.")
+    report(run, found, f"Backed up to {path}", out=str(path))
+
+
+def _dated(location: str, now_ms: int) -> Path:
+    stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now_ms // 1000))
+    return folders.state() / "backups" / remembered.key(location)[:8] / f"{stamp}.{now_ms % 1000:03}Z"
+
+
+COMMANDS = (verify, checkpoint, prove, backup)

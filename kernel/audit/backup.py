@@ -1,0 +1,92 @@
+"""Copying a board that is in use into a new folder, verifying it on the way."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from tallyboard.kernel import artifacts, erasure, journal, limits, schema
+from tallyboard.kernel.artifacts.local import sync_folder
+from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
+from tallyboard.kernel.audit.verify import Checked, Verified, parsed, read_artifact, replay_checked
+from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.rules import Catalog, Rules
+from tallyboard.kernel.storage import Db, Store
+from tallyboard.kernel.stores.sqlite import SqliteStore
+
+
+async def backup(
+    source: Store,
+    folder: Path,
+    catalog: Catalog,
+    anchors: Sequence[Anchor] = (),
+    progress: Progress | None = None,
+) -> Verified:
+    """The copy is an SQLite board, whatever the source. It has its name only once it is whole."""
+    if folder.is_relative_to(source.location):
+        raise Refusal("invalid", f"{folder} is in the board's own folder. Name a folder elsewhere.")
+    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
+        raise Refusal("conflict", f"{folder} is taken, and a backup overwrites nothing. Name a new folder.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name}.partial."))
+    try:
+        (partial / ".gitignore").write_text("*\n")
+        copy = SqliteStore(partial, create=True)
+        try:
+            found = _fill(copy, source, catalog, ChainCheck(None, anchors), progress)
+        finally:
+            await copy.close()
+        # Where an interrupt arrived meanwhile, this is where it takes effect.
+        await asyncio.sleep(0)
+        partial.rename(folder)
+    except BaseException:
+        shutil.rmtree(partial, ignore_errors=True)
+        raise
+    sync_folder(folder.parent)
+    return found
+
+
+def _fill(
+    copy: Store, source: Store, catalog: Catalog, check: ChainCheck, progress: Progress | None
+) -> Verified:
+    with copy.writing(limits.LOCK_WAIT_S, bulk=True) as db:
+        rules = Rules(catalog)
+        journal.create(db)
+        schema.create(db, rules)
+        replay_checked(db, rules, _copied(db, copy, source, check), check, 0, progress, copy)
+        schema.follow_switches(db, catalog)
+    # Text that was copied and then erased must leave the copy's files too.
+    erasure.finish(copy)
+    return Verified(check.head.seq, check.head.cursor, check.erased)
+
+
+def _copied(db: Db, copy: Store, source: Store, check: ChainCheck) -> Checked:
+    """Holds no snapshot, which would keep erasures waiting.
+
+    It goes on to the latest event instead, so that whatever it found erased has its `content.erased`.
+    """
+    behind, vanished = True, set[int]()
+    while behind:
+        with source.reading() as view:
+            batch = list(islice(journal.records(view, check.head.seq), journal.BATCH))
+        behind = len(batch) == journal.BATCH
+        for record in batch:
+            fields = parsed(record, check)
+            sha256 = check.feed(record, fields)
+            if sha256 is not None:
+                artifact = artifacts.Artifact(fields["data"]["artifact"], sha256)
+                if not read_artifact(source, record.seq, artifact, copy.artifacts.put):
+                    # The erasure that took it is further on, and will take the text from the copy.
+                    behind = True
+                    vanished.add(record.seq)
+            if fields["type"] == erasure.ERASED.name:
+                vanished.difference_update(fields["data"]["seqs"])
+            journal.append(db, record)
+            yield record, fields
+    check.finish()
+    if vanished:
+        raise fault(min(vanished), "its text and artifact are gone, but were not erased")
