@@ -1,3 +1,186 @@
 """`install` and `uninstall`."""
 
-COMMANDS = ()
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tallyboard.board.files.locate import Place, locate
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.stores import is_postgres
+from tallyboard.kernel.stores.postgres_url import PostgresUrl
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.clients.hooks.events import EVENTS
+
+if TYPE_CHECKING:
+    from tallyboard.transports.clients.install.ledger import Scope
+    from tallyboard.transports.clients.install.plan import Plan
+
+_dry_run = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+
+
+def _clients(default: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option(
+        "--client",
+        "names",
+        type=click.Choice([*EVENTS]),
+        multiple=True,
+        help=f"Repeatable. Default: {default}.",
+    )
+
+
+@command()
+@_clients("those detected")
+@click.option(
+    "--scope",
+    type=click.Choice(["user", "project"]),
+    help="Write your own settings (the default), or files in the project to commit for the team.",
+)
+@click.option("--tools", type=click.Choice(["all", "store", "worker"]), help="Which tools MCP offers here.")
+@click.option("--guard", "with_guard", is_flag=True, help="Also check commits against path claims.")
+@_dry_run
+async def install(
+    run: Invocation,
+    names: tuple[str, ...],
+    scope: "Scope | None",
+    tools: str | None,
+    with_guard: bool,
+    dry_run: bool,
+) -> None:
+    """Set up agents' clients for this project: the MCP server, skills, a worker and hooks.
+
+    Creates the board if there is none.
+    """
+    from tallyboard.transports.clients.install.clients import CLIENTS
+
+    with _planning(run, dry_run, adding=True) as plan:
+        names = names or tuple(
+            name for name, one in CLIENTS.items() if one.is_detected() or plan.scope_of(name)
+        )
+        if not (names or with_guard):
+            raise Refusal(
+                "not_found", f"No client was detected. Name yours with --client: {', '.join(CLIENTS)}."
+            )
+        for name in dict.fromkeys(names):
+            plan.add_client(name, scope)
+        if tools:
+            plan.project.mcp_options = [] if tools == "all" else ["--tools", tools]
+        if with_guard:
+            plan.add_guard()
+        if not dry_run:
+            async with run.open("always"):
+                pass
+        titles = [CLIENTS[name].title for name in dict.fromkeys(names)] + ["the guard"] * with_guard
+        notes = [CLIENTS[name].advice for name in dict.fromkeys(names) if CLIENTS[name].advice]
+        if "user" in (plan.project.clients[name] for name in names):
+            notes.insert(0, "It works in every worktree of this project, and in no other project.")
+        _finish(run, plan, dry_run, f"Set up {', '.join(titles)}. Restart any client that is running.", notes)
+
+
+@command()
+@_clients("all, and the guard")
+@_dry_run
+async def uninstall(run: Invocation, names: tuple[str, ...], dry_run: bool) -> None:
+    """Take out what `install` put in for this project. The board stays."""
+    with _planning(run, dry_run, adding=False) as plan:
+        plan.remove_clients([*(names or EVENTS)])
+        if not names:
+            plan.remove_guard()
+        notes = [
+            f"Your own settings stay, since it is also installed for {key}."
+            for key, other in plan.book.projects.items()
+            if any(other.clients.get(name) == "user" for name in names or EVENTS)
+        ]
+        _finish(run, plan, dry_run, "Uninstalled. The board is kept.", notes)
+
+
+@contextmanager
+def _planning(run: Invocation, dry_run: bool, *, adding: bool) -> "Iterator[Plan]":
+    from tallyboard.transports.clients.install import launcher, ledger
+    from tallyboard.transports.clients.install.plan import Plan
+
+    with nullcontext() if dry_run else ledger.locked():
+        plan = Plan(run.place)
+        if adding:
+            plan.project.command = launcher.this_command()
+            plan.project.board = run.location = _board(run, plan.project.board)
+        # Outside git, a board in a folder above is the project's.
+        run.place = run.place._replace(folder=run.place.root)
+        yield plan
+
+
+def _board(run: Invocation, recorded: str | None) -> str | None:
+    """The location that clients must be told, if it is not the default."""
+    if not (run.location or os.environ.get("TALLYBOARD_BOARD")):
+        return recorded
+    location = locate(run.location, run.place, "always")
+    if is_postgres(location) and PostgresUrl.parse(location).secrets:
+        raise Refusal(
+            "invalid",
+            "The board's URL has a password, which `install` will not write down. "
+            "Put it in ~/.pgpass or PGPASSWORD, and give the URL without it.",
+        )
+    return location
+
+
+def _finish(run: Invocation, plan: "Plan", dry_run: bool, summary: str, notes: list[str]) -> None:
+    steps = plan.steps() if dry_run else plan.carry_out()
+    paths = {step.path: step.verb for step in steps}
+    if any(verb != "delete" and _is_shared(path, run.place) for path, verb in paths.items()):
+        notes = [*notes, "Commit the project's files, so that other worktrees and your team have them."]
+    notes = notes if steps and not dry_run else []
+    notes += [f"Left {_short(path)} alone: {reason}." for path, reason in plan.kept.items()]
+
+    def for_people() -> None:
+        if dry_run:
+            for step in steps:
+                output.block(step.diff())
+        else:
+            for path, verb in paths.items():
+                output.line(f"{verb:<8}{_short(path)}")
+        if not plan.problems:
+            output.line("Nothing to change." if not steps else "Nothing was changed." if dry_run else summary)
+        for note in notes:
+            output.line(note)
+        for path, reason in plan.problems.items():
+            output.warn(f"Left {_short(path)} alone: {reason}. Mend that, then run this again.")
+
+    reply = {
+        "ok": not plan.problems,
+        "dry_run": dry_run,
+        "clients": plan.project.clients,
+        "changes": [
+            {"action": step.verb, "path": str(step.path)} | ({"diff": step.diff()} if dry_run else {})
+            for step in steps
+        ],
+        "problems": [{"path": str(path), "reason": reason} for path, reason in plan.problems.items()],
+        "notes": notes,
+    }
+    run.show(reply, for_people)
+    if plan.problems:
+        raise click.exceptions.Exit(1)
+
+
+def _is_shared(path: Path, place: Place) -> bool:
+    """Whether git would offer it for a commit. A home that is a repository does not count."""
+    checkout = place.checkout
+    return (
+        checkout is not None
+        and path.is_relative_to(checkout.worktree)
+        and not path.is_relative_to(checkout.common_dir)
+        and not Path.home().is_relative_to(checkout.worktree)
+    )
+
+
+def _short(path: Path) -> str:
+    for base, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
+        with suppress(ValueError):
+            return f"{prefix}{path.relative_to(base)}"
+    return str(path)
+
+
+COMMANDS = (install, uninstall)

@@ -1,0 +1,75 @@
+"""What is installed for which project. It is kept with the user: a repository cannot enrol itself."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+from pydantic import BaseModel, ValidationError
+
+from tallyboard.board import folders
+from tallyboard.board.files.locate import Place
+from tallyboard.kernel import Refusal
+from tallyboard.transports.clients.install.part import NAME, Memo
+
+Scope = Literal["user", "project"]
+
+
+class Project(BaseModel):
+    # What starts Tallyboard: absolute, so that it needs no PATH.
+    command: list[str]
+    in_git: bool
+    clients: dict[str, Scope] = {}
+    # Where the board is, unless in its default place. Never with a password or token.
+    board: str | None = None
+    mcp_options: list[str] = []
+    # The git hook that runs the guard.
+    guard: str | None = None
+
+
+class Ledger(BaseModel):
+    # By git's common directory; outside git, by the folder that has the board.
+    projects: dict[str, Project] = {}
+    memos: dict[str, Memo] = {}
+    made_folders: list[str] = []
+    git: str = "git"
+
+    @classmethod
+    def read(cls) -> "Ledger":
+        try:
+            return cls.model_validate_json(path().read_bytes())
+        except FileNotFoundError:
+            return cls()
+        except ValidationError:
+            raise Refusal(
+                "invalid",
+                f"{path()} is damaged. Delete it, then run `tallyboard install` in each project that had it.",
+            ) from None
+
+
+def key(place: Place) -> str:
+    return str(place.checkout.common_dir if place.checkout else place.root)
+
+
+def folder() -> Path:
+    """As `folders.config`, without making it: a dry run and an inspection leave no trace."""
+    moved = os.environ.get("XDG_CONFIG_HOME")
+    return Path(moved, NAME).absolute() if moved else platformdirs.user_config_path(NAME)
+
+
+def path() -> Path:
+    return folder() / "installs.json"
+
+
+@contextmanager
+def locked() -> Iterator[None]:
+    """Installs in different projects share the ledger and the user's files."""
+    descriptor = os.open(folders.config(), os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
