@@ -1,4 +1,4 @@
-"""Running one policy's guard over the recorded history, under today's settings, changing nothing."""
+"""Running one policy's guard over the recorded history, changing nothing."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,10 +16,8 @@ from tallyboard.kernel import (
     artifacts,
     chain,
     journal,
-    settings,
 )
 from tallyboard.kernel.audit.verify import scratch
-from tallyboard.kernel.refusal import quote, suggest
 from tallyboard.kernel.replay import apply
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
@@ -30,46 +28,32 @@ from tallyboard.projections import grants
 from tallyboard.projections.entries import events as entry_events
 
 
-def trial(live: Context, store: Store, name: str) -> Iterator[dict[str, Any]]:
-    """Each event meets the board as it then stood, with what would have been refused left in."""
-    switch = settings.SWITCH + name
-    rows = [row for row in live.rules.setting_rows if row[0] != switch]
-    rules = Rules(live.rules.catalog, [*rows, (switch, "true")] if name in live.rules.switches else rows)
-    policy = _find(rules, name)
-    with scratch(rules) as db:
+def trial(store: Store, rules: Rules, policy: Policy) -> Iterator[dict[str, Any]]:
+    """Each event meets the board as it then stood, but for the settings, which are those of `rules`.
+
+    What would have been refused is left in, since later events depend on it.
+    """
+    with store.reading() as view, scratch(rules) as db:
         head = chain.NO_HEAD
-        for record in journal.records(live.view):
+        for record in journal.records(view):
             event = chain.unseal(record)
-            kind = rules.types.get(event.type)
-            if kind is not None and kind.guarded and event.actor != BOARD.actor:
+            if draft := _proposed(rules, event):
                 ctx = Context(db, _caller(db, event), event.board_ms, event.at, head, rules, [])
-                draft = Draft(
-                    kind, event.data, event.about, event.topic, event.audience, event.text, event.also
-                )
                 if (why := _objection(ctx, store, policy, draft)) is not None:
-                    yield {
-                        "seq": event.seq,
-                        "type": event.type,
-                        "actor": event.actor,
-                        "about": event.about,
-                        "why": why,
-                    }
+                    shown = {name: getattr(event, name) for name in ("seq", "type", "actor", "about")}
+                    yield shown | {"why": why}
             journal.append(db, record)
             apply(db, rules, event)
             head = chain.Head(event.seq, event.hash, event.at, event.board_ms)
 
 
-def _find(rules: Rules, name: str) -> Policy:
-    rules.require_complete()
-    known = {policy.name: policy for policy in rules.policies}
-    if name not in known:
-        hint = suggest(name, rules.switches)
-        raise Refusal(
-            "not_found", f"There is no policy {quote(name)}.{hint} `tallyboard policy list` shows them."
-        )
-    if known[name].guard is None:
-        raise Refusal("invalid", f"The policy {name} has no guard, so there is nothing to try.")
-    return known[name]
+def _proposed(rules: Rules, event: Event[Any]) -> Draft | None:
+    """The event as a guard would be shown it today, if it would be."""
+    kind = rules.types.get(event.type)
+    if kind is None or not kind.guarded or event.actor == BOARD.actor:
+        return None
+    data = kind.upcast(event.v, event.data) if kind.upcast and event.v < kind.version else event.data
+    return Draft(kind, data, event.about, event.topic, event.audience, event.text, event.also)
 
 
 def _caller(view: View, event: Event[Any]) -> Caller:

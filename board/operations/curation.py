@@ -8,11 +8,12 @@ from pydantic import Field
 from tallyboard.board import values
 from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Query
+from tallyboard.board.operations import switches
 from tallyboard.board.operations.settings import change
-from tallyboard.board.render.reply import Reply
+from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Decision, Refusal
 from tallyboard.policies import entries
-from tallyboard.policies.governance import curation, schemas
+from tallyboard.policies.governance import curation, judging, schemas
 from tallyboard.projections.entries import address
 
 
@@ -35,7 +36,18 @@ class SchemaArguments(WriteArguments):
     json_schema: Any = Field(None, description="Left out, the registered one is removed.")
 
 
+def _require_curation(ctx: Context) -> None:
+    if not ctx.rules.switches["curation"]:
+        raise judging.switched_off("curation")
+
+
+def _curate(ctx: Context, arguments: CurateArguments) -> Decision[curation.Curated]:
+    _require_curation(ctx)
+    return curation.curate(ctx, ctx.caller.scope.topics.narrow(arguments.topic), arguments.file_tasks)
+
+
 def _survey(ctx: Context, arguments: SurveyArguments) -> Reply:
+    _require_curation(ctx)
     spent, crowded = curation.survey(ctx, ctx.caller.scope.topics.narrow(arguments.topic))
     return Reply({"archived": [uri for uri, _ in spent], "crowded": crowded, "tasks": []})
 
@@ -48,7 +60,7 @@ def _pin(ctx: Context, arguments: PinArguments) -> Decision[str]:
 
 def _set_schema(ctx: Context, arguments: SchemaArguments) -> Decision[None]:
     before = ctx.setting(schemas.REGISTERED)
-    rows = [row for row in before if row[:2] != [arguments.topic, arguments.kind]]
+    rows = [one for one in before if one[:2] != [arguments.topic, arguments.kind]]
     if arguments.json_schema is not None:
         rows.append([arguments.topic, arguments.kind, orjson.dumps(arguments.json_schema).decode()])
     elif rows == before:
@@ -57,6 +69,12 @@ def _set_schema(ctx: Context, arguments: SchemaArguments) -> Decision[None]:
             f"Kind {arguments.kind} has no schema in {arguments.topic}. `tallyboard schema` lists them.",
         )
     yield from change(ctx, schemas.REGISTERED, rows or None)
+
+
+def _schema_set(ctx: Context, arguments: SchemaArguments, outcome: None) -> Reply:
+    is_idle = arguments.json_schema is not None and not ctx.rules.switches["schemas"]
+    note = "It is not enforced until `tallyboard policy enable schemas`." if is_idle else None
+    return Reply(row(topic=arguments.topic, kind=arguments.kind, note=note))
 
 
 def _schemas(ctx: Context, arguments: Arguments) -> Reply:
@@ -85,7 +103,7 @@ CURATE = Command(
     right="operate",
     tool_sets=(),
     policy="curation",
-    decide=lambda ctx, a: curation.curate(ctx, ctx.caller.scope.topics.narrow(a.topic), a.file_tasks),
+    decide=_curate,
     answer=lambda ctx, arguments, curated: Reply(dict(curated)),
 )
 PIN = Command(
@@ -106,7 +124,7 @@ SET_SCHEMA = Command(
     tool_sets=(),
     policy="schemas",
     decide=_set_schema,
-    answer=lambda ctx, arguments, outcome: Reply({"topic": arguments.topic, "kind": arguments.kind}),
+    answer=_schema_set,
     reconfigures=True,
 )
 SCHEMAS = Query(
@@ -119,6 +137,7 @@ SCHEMAS = Query(
 )
 
 PROVIDES = (
+    *switches.PROVIDES,
     OPERATIONS.provide(SURVEY),
     OPERATIONS.provide(CURATE),
     OPERATIONS.provide(PIN),

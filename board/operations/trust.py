@@ -1,4 +1,4 @@
-"""`review`, what reads show of trust, and the operator's explanation of it."""
+"""`review` and `verdict`, what reads show of trust, and the operator's explanation of it."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from pydantic import Field
 
 from tallyboard.board import values
-from tallyboard.board.arguments import Arguments, WriteArguments
+from tallyboard.board.arguments import Arguments, ReadArguments, WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.operations.handover import RESULT_COLUMNS, result
 from tallyboard.board.points import BRIEF, ENTRY_FIELDS, HANDOVER, HEALTH, TASK_FIELDS, WAITS, Wait
@@ -16,7 +16,7 @@ from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context, Decision, Refusal, Topics, journal, limits
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies import mail
-from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion
+from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, switched_off
 from tallyboard.policies.tasks import lookup, references
 from tallyboard.projections import reviews
 from tallyboard.projections.entries import address
@@ -26,15 +26,21 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import queries, score
-from tallyboard.projections.trust.events import Key
+from tallyboard.projections.trust.events import Key, Vote
+
+TROUBLE_COLUMNS = ("trouble", "uri", "trust", "author", "digest")
 
 _NAMED = 3
+_VOTES: dict[str, Vote] = {"verify": "endorse", "refute": "contest", "withdraw": "withdraw"}
 
 
-class ReviewArguments(WriteArguments):
+class _TargetArguments(WriteArguments):
     target: values.Reference = Field(
         description="An entry's address, with `@N` for a version, or a task's id."
     )
+
+
+class ReviewArguments(_TargetArguments):
     verdict: Literal["endorse", "contest", "withdraw"] = Field(
         description="A reviewer's verifies or refutes."
     )
@@ -42,8 +48,18 @@ class ReviewArguments(WriteArguments):
     evidence: values.References = Field([], description="Where others can check it.")
 
 
+class VerdictArguments(_TargetArguments):
+    verdict: Literal["verify", "refute", "withdraw"] = Field(description="It overrides peers.")
+    reason: values.Note | None = Field(None, description="Required to refute.")
+    evidence: values.References = Field([], description="Where others can check it.")
+
+
 class TrustArguments(Arguments):
     of: values.Reference = Field(description="An entry's address, or an agent's name.")
+
+
+class TroubleArguments(ReadArguments):
+    topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
 
 
 class _Asked(NamedTuple):
@@ -56,12 +72,15 @@ class _Judged(TypedDict):
     note: str | None
 
 
-async def _prepare(arguments: ReviewArguments, supplies: Supplies) -> _Asked:
+async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supplies) -> _Asked:
+    vote = _VOTES[arguments.verdict] if isinstance(arguments, VerdictArguments) else arguments.verdict
     if arguments.reason is not None:
         await supplies.require_tokens("reason", arguments.reason, limits.PROGRESS_TOKENS)
-    elif arguments.verdict == "contest":
-        raise Refusal("invalid", "reason is required to contest: say what is wrong, and how you know.")
-    return _Asked(arguments.target, Opinion(arguments.verdict, arguments.reason, arguments.evidence))
+    elif vote == "contest":
+        raise Refusal(
+            "invalid", f"reason is required to {arguments.verdict}: say what is wrong, and how you know."
+        )
+    return _Asked(arguments.target, Opinion(vote, arguments.reason, arguments.evidence))
 
 
 def _target(ctx: Context, target: str) -> Version | Task:
@@ -77,10 +96,7 @@ def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
     is_task = isinstance(target, Task)
     judges: Any = ctx.extensions(TASK_JUDGES) if is_task else ctx.extensions(ENTRY_JUDGES)
     if not judges:
-        name = "review" if is_task else "verdicts"
-        raise Refusal(
-            "invalid", f"The policy {name} is switched off. The operator has `tallyboard policy enable`."
-        )
+        raise switched_off("review" if is_task else "verdicts")
     note = None
     for judge in judges:
         note = (yield from judge(ctx, target, asked.opinion)) or note
@@ -190,6 +206,18 @@ def _awaiting_review(ctx: Context) -> Iterator[Section]:
     yield Section("to_review", 35, ("id", "by", "title"), rows, total, prose=("title",))
 
 
+def _troubles(ctx: Context, arguments: TroubleArguments) -> Reply:
+    def describe(found: tuple[str, str]) -> dict[str, Any]:
+        version = entries.get(ctx.view, found[1])
+        trust, digest = queries.assess(ctx.view, version)[0], entries.digest(ctx.view, version)
+        return row(trouble=found[0], uri=version.uri, trust=trust, author=version.author, digest=digest)
+
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    found = queries.troubled(ctx.view, ctx.caller.scope.topics.narrow(arguments.topic))
+    pager.rows("entries", TROUBLE_COLUMNS, found, describe, even_if_empty=True)
+    return pager.reply({})
+
+
 def _explain(ctx: Context, arguments: TrustArguments) -> Reply:
     where = entry_rules.recognise(ctx, arguments.of)
     if where is not None or arguments.of.startswith(address.SCHEME):
@@ -212,6 +240,10 @@ def _explain(ctx: Context, arguments: TrustArguments) -> Reply:
 
 
 def _explain_entry(ctx: Context, version: Version) -> Reply:
+    def said(seq: int) -> dict[str, Any]:
+        sources = (journal.text(ctx.view, seq) or {}).get("evidence")
+        return row(reason=journal.words(ctx.view, seq, "reason"), sources=sources)
+
     view, key = ctx.view, queries.key(version)
     standing, record = queries.standing(view, key), queries.record(view, version.author)
     evidence = [
@@ -226,9 +258,8 @@ def _explain_entry(ctx: Context, version: Version) -> Reply:
     ]
     for ballot in queries.ballots(view, key):
         weight = ballot.weight if ballot.vote == "endorse" else -ballot.weight
-        reason = journal.words(view, ballot.seq, "reason")
         evidence.append(
-            row(seq=ballot.seq, what=ballot.vote, agent=ballot.agent, weight=weight, reason=reason)
+            row(seq=ballot.seq, what=ballot.vote, agent=ballot.agent, weight=weight) | said(ballot.seq)
         )
     for doubt in queries.doubts(view, key):
         state = "contested" if doubt.refuted_seq is None else "refuted"
@@ -240,15 +271,8 @@ def _explain_entry(ctx: Context, version: Version) -> Reply:
             }
         )
     if standing.verdict is not None and (verdict := journal.event(view, standing.verdict_seq)):
-        reason = journal.words(view, verdict.seq, "reason")
-        evidence.append(
-            row(
-                seq=verdict.seq,
-                what=f"{standing.verdict}, which overrides peers",
-                agent=verdict.actor,
-                reason=reason,
-            )
-        )
+        what = f"{standing.verdict}, which overrides peers"
+        evidence.append(row(seq=verdict.seq, what=what, agent=verdict.actor) | said(verdict.seq))
     trust, status = queries.assess(view, version)
     return Reply({"of": version.address, "trust": trust, "status": status, "evidence": evidence})
 
@@ -265,6 +289,26 @@ REVIEW = Command(
     answer=_reviewed,
     idempotent=True,
 )
+VERDICT = Command(
+    name="verdict",
+    description="Settle an entry or a finished task. Unlike `review`, it refuses a caller who can only vote.",
+    arguments=VerdictArguments,
+    right="settle",
+    tool_sets=(),
+    policy="verdicts",
+    prepare=_prepare,
+    decide=_review,
+    answer=_reviewed,
+    idempotent=True,
+)
+TROUBLES = Query(
+    name="troubles",
+    description="The entries that `status` counts as contested, doubtful, stale or dangling.",
+    arguments=TroubleArguments,
+    right="read",
+    tool_sets=(),
+    answer=_troubles,
+)
 TRUST = Query(
     name="trust",
     description="Every event that counts towards an entry's score or an agent's record, with its weight.",
@@ -276,6 +320,8 @@ TRUST = Query(
 
 PROVIDES = (
     OPERATIONS.provide(REVIEW),
+    OPERATIONS.provide(VERDICT),
+    OPERATIONS.provide(TROUBLES),
     OPERATIONS.provide(TRUST),
     ENTRY_FIELDS.provide(_entry_fields),
     TASK_FIELDS.provide(_task_fields),

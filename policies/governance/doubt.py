@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Event, Policy, Topics
+from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Topics, settings
 from tallyboard.kernel.event import AUDITORS
 from tallyboard.kernel.refusal import listing
 from tallyboard.kernel.scope import ALL_TOPICS
@@ -27,8 +27,20 @@ def _judged(ctx: Context, event: Event[Any]) -> Decision[None]:
     root = (event.data["uri"], event.data["version"])
     if queries.standing(ctx.view, root).is_disputed:
         yield from _spread(ctx, root, root)
-    elif queries.reached_by(ctx.view, root):
-        yield events.RESTORED({"root": root}, about=event.about, topic=event.topic)
+    elif queries.is_reached(ctx.view, root, root):
+        yield _restored(root)
+
+
+def _restored(root: Key) -> Draft:
+    return events.RESTORED({"root": root}, about=entry_events.about(root[0]), topic=_topic(root))
+
+
+def _switched(ctx: Context, event: Event[Any]) -> Decision[None]:
+    """While this policy was off, disputes began and ended, and more was built on them."""
+    if event.data["name"] == settings.SWITCH + POLICY.name:
+        yield from map(_restored, queries.spreading(ctx.view))
+        for root in queries.disputed(ctx.view):
+            yield from _spread(ctx, root, root)
 
 
 def _inherit(ctx: Context, source: Key, heir: Key) -> Decision[None]:
@@ -50,15 +62,18 @@ def _written(ctx: Context, event: Event[entry_events.Written]) -> Decision[None]
 
 
 def _spread(ctx: Context, root: Key, start: Key) -> Decision[None]:
-    seen = queries.reached_by(ctx.view, root)
-    if start in seen:
+    # A root's first doubt is its own, so from there nothing can have been reached before.
+    def is_new(version: Key) -> bool:
+        return start == root or not queries.is_reached(ctx.view, root, version)
+
+    if queries.is_reached(ctx.view, root, start):
         return
-    reached = [start]
-    seen.add(start)
+    reached, seen = [start], {start}
     for version in reached:
         for heir in sorted(set(queries.derived_from(ctx.view, version)) - seen):
             seen.add(heir)
-            reached.append(heir)
+            if is_new(heir):
+                reached.append(heir)
     by_topic = defaultdict(list)
     for version in reached:
         by_topic[_topic(version)].append(version)
@@ -108,5 +123,6 @@ POLICY = Policy(
         events.SETTLED: _judged,
         entry_events.LINKED: _linked,
         entry_events.WRITTEN: _written,
+        settings.CHANGED: _switched,
     },
 )

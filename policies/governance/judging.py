@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal
 from tallyboard.projections import agents
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.queries import Task
@@ -29,6 +29,13 @@ ENTRY_JUDGES = ExtensionPoint[Callable[[Context, Version, Opinion], Decision[str
     "reviews of entries"
 )
 TASK_JUDGES = ExtensionPoint[Callable[[Context, Task, Opinion], Decision[str | None]]]("reviews of tasks")
+
+
+def switched_off(policy: str) -> Refusal:
+    return Refusal(
+        "invalid",
+        f"The policy {policy} is switched off. The operator has `tallyboard policy enable`.",
+    )
 
 
 def voter(ctx: Context, agent: str) -> str:

@@ -13,6 +13,8 @@ from tallyboard.projections.tasks import events, queries
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import events as trust_events
 
+_REVIEWS_SCORED = 100
+
 
 def _patterns(value: Any) -> list[str]:
     patterns = [value] if isinstance(value, str) else value
@@ -63,9 +65,13 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     yield draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote)._replace(text=opinion.text)
     # A peer's word moves the task but no record, or two agents could raise each other.
     if settles:
-        scored = trust_events.Scored(
-            subject=f"task:{task.id}@{fence}", outcomes=[(worker, opinion.vote == "endorse")]
-        )
+        outcomes = {
+            peer.agent: peer.verdict == opinion.vote
+            for peer in reversed(reviews.of_task(ctx.view, task.id, _REVIEWS_SCORED))
+            if peer.fence == fence and voter(ctx, peer.agent) != voter(ctx, ctx.agent)
+        }
+        outcomes[worker] = opinion.vote == "endorse"
+        scored = trust_events.Scored(subject=f"task:{task.id}@{fence}", outcomes=sorted(outcomes.items()))
         yield trust_events.SCORED(scored, about=queries.resource(task.id), topic=task.topic)
     if opinion.vote == "contest":
         yield draft(events.REOPENED, task, spent=task.spent)

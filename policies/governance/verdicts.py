@@ -42,7 +42,11 @@ def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | N
     data = events.Voted(uri=version.uri, version=version.version, voter=me, vote=opinion.vote, weight=weight)
     yield events.VOTED(data, about=entry_events.about(version.uri), topic=version.topic, text=opinion.text)
     settled = queries.standing(ctx.view, queries.key(version)).verdict is not None
-    return "It is settled, so only a reviewer can change that." if settled else None
+    if settled:
+        return "It is settled, so only a reviewer can change that."
+    if own and opinion.vote == "contest" and access.may(ctx, "settle"):
+        return "Nobody settles their own work, so that counts as a vote. Write a new version to replace it."
+    return None
 
 
 def _settle(ctx: Context, version: Version, opinion: Opinion) -> Decision[None]:
@@ -71,7 +75,7 @@ def _settle(ctx: Context, version: Version, opinion: Opinion) -> Decision[None]:
         outcomes = {
             b.agent: (b.vote == "endorse") == holds
             for b in ballots
-            if not standing.verdict_seq or b.seq < standing.verdict_seq
+            if standing.verdict is None or b.seq < standing.verdict_seq
         }
         outcomes |= dict.fromkeys(_authors(ctx, version), holds)
     scored = events.Scored(subject=f"entry:{version.address}", outcomes=sorted(outcomes.items()))

@@ -57,8 +57,8 @@ def _change(db: Db, version: Key, **changes: Any) -> None:
     new = queries.standing(db, version)._replace(**changes)
     troubles = (
         ("contested", new.is_disputed and new.verdict is None),
-        ("superseded", new.superseded),
-        ("stale", new.stale and not new.archived),
+        ("hidden", new.is_hidden),
+        ("stale", new.stale),
     )
     trouble = next((name for name, holds in troubles if holds), None)
     db.run("DELETE FROM standings WHERE uri = ? AND version = ?", *version)
@@ -203,7 +203,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="trust",
-    version=1,
+    version=2,
     tables=_TABLES,
     apply={
         events.VOTED: _voted,

@@ -20,6 +20,25 @@ class Ballot(NamedTuple):
 
 _KEY = "uri = ? AND version = ?"
 _CURRENT = "CROSS JOIN entries e WHERE e.uri = s.uri AND e.version = s.version"
+# For each kind of trouble, the listed entries `e` that are in it.
+_TROUBLES = {
+    "contested": f"standings s {_CURRENT} AND e.hidden = 0 AND s.trouble = 'contested'",
+    # As in `score.assess`: its own dispute comes first, and only a later refutation unsettles a verdict.
+    "doubtful": f"""doubts s {_CURRENT} AND e.hidden = 0
+        AND (s.root_uri <> s.uri OR s.root_version <> s.version) AND NOT EXISTS (
+        SELECT 1 FROM standings own WHERE own.uri = s.uri AND own.version = s.version
+        AND (own.trouble = 'contested' OR own.verdict = 'verified' AND NOT EXISTS (
+            SELECT 1 FROM standings root WHERE root.uri = s.root_uri AND root.version = s.root_version
+            AND root.verdict = 'refuted' AND root.verdict_seq > own.verdict_seq)))""",
+    "stale": f"standings s {_CURRENT} AND e.hidden = 0 AND s.trouble = 'stale'",
+    # A link stays with a body that is appended to.
+    "dangling": """standings gone CROSS JOIN entry_links l CROSS JOIN entries e CROSS JOIN entry_versions v
+        WHERE gone.trouble IN ('hidden', 'contested')
+        AND (gone.trouble = 'hidden' OR gone.superseded > 0 OR gone.archived = 1)
+        AND l.dst = gone.uri AND l.dst_version = gone.version AND l.rel IN ('depends_on', 'part_of', 'cites')
+        AND e.uri = l.src AND e.hidden = 0 AND v.uri = e.uri AND v.version = e.version
+        AND l.src_version >= v.base""",
+}
 
 
 def key(version: Version) -> Key:
@@ -46,10 +65,6 @@ def outcomes(view: View, agent: str) -> list[tuple[int, str, bool]]:
     return [(seq, subject, bool(right)) for seq, subject, right in view.all(sql, agent)]
 
 
-def has_outcomes(view: View, subject: str) -> bool:
-    return view.one("SELECT 1 FROM outcomes WHERE subject = ? LIMIT 1", subject) is not None
-
-
 def roots(view: View, version: Key) -> list[Doubt]:
     """The disputed versions whose doubt has reached this one. A disputed version is among its own."""
     sql = """SELECT d.root_uri, d.root_version, d.seq, CASE WHEN s.verdict = 'refuted' THEN s.verdict_seq END
@@ -68,9 +83,9 @@ def assess(view: View, version: Version) -> tuple[int, Status]:
     )
 
 
-def reached_by(view: View, root: Key) -> set[Key]:
-    sql = "SELECT uri, version FROM doubts WHERE root_uri = ? AND root_version = ?"
-    return {(uri, version) for uri, version in view.all(sql, *root)}
+def is_reached(view: View, root: Key, version: Key) -> bool:
+    sql = f"SELECT 1 FROM doubts WHERE {_KEY} AND root_uri = ? AND root_version = ?"
+    return view.one(sql, *version, *root) is not None
 
 
 def derived_from(view: View, version: Key) -> list[Key]:
@@ -123,27 +138,32 @@ def was_told(view: View, root: Key, agent: str) -> bool:
 def health(view: View, topics: Topics) -> dict[str, int]:
     """How many current entries are in each kind of trouble."""
     condition, params = topics.sql("e.topic")
-
-    def count(source: str, where: str) -> int:
-        sql = f"""SELECT count(DISTINCT e.uri) FROM {source} {_CURRENT}
-            AND e.hidden = 0 AND {where} AND {condition}"""
-        return int(scalar(view, sql, *params))
-
-    # As in `score.assess`: its own dispute comes first, and only a later refutation unsettles a verdict.
-    doubtful = """(s.root_uri <> s.uri OR s.root_version <> s.version) AND NOT EXISTS (
-        SELECT 1 FROM standings own WHERE own.uri = s.uri AND own.version = s.version
-        AND (own.trouble = 'contested' OR own.verdict = 'verified' AND NOT EXISTS (
-            SELECT 1 FROM standings root WHERE root.uri = s.root_uri AND root.version = s.root_version
-            AND root.verdict = 'refuted' AND root.verdict_seq > own.verdict_seq)))"""
-    dangling = """(SELECT l.src AS uri, l.src_version AS version FROM standings gone CROSS JOIN entry_links l
-        WHERE gone.trouble = 'superseded' AND l.dst = gone.uri AND l.dst_version = gone.version
-        AND l.rel IN ('depends_on', 'part_of', 'cites')) s"""
     return {
-        "contested": count("standings s", "s.trouble = 'contested'"),
-        "doubtful": count("doubts s", doubtful),
-        "stale": count("standings s", "s.trouble = 'stale'"),
-        "dangling": count(dangling, "1 = 1"),
+        name: int(scalar(view, f"SELECT count(DISTINCT e.uri) FROM {source} AND {condition}", *params))
+        for name, source in _TROUBLES.items()
     }
+
+
+def troubled(view: View, topics: Topics) -> list[tuple[str, str]]:
+    """What `health` counts, as the trouble and the entry."""
+    condition, params = topics.sql("e.topic")
+    return [
+        (name, uri)
+        for name, source in _TROUBLES.items()
+        for (uri,) in sorted(view.all(f"SELECT DISTINCT e.uri FROM {source} AND {condition}", *params))
+    ]
+
+
+def disputed(view: View) -> list[Key]:
+    sql = """SELECT uri, version FROM standings
+        WHERE trouble = 'contested' OR (trouble = 'hidden' AND verdict = 'refuted')"""
+    return sorted((uri, version) for uri, version in view.all(sql))
+
+
+def spreading(view: View) -> list[Key]:
+    """The versions whose doubt is recorded."""
+    sql = "SELECT DISTINCT root_uri, root_version FROM doubts"
+    return sorted((uri, version) for uri, version in view.all(sql))
 
 
 def oldest_ms(view: View, kind: str) -> int | None:

@@ -1,68 +1,91 @@
 """`policy`, `trust`, `verdict`, `schema`, `curate` and `pin`."""
 
+from contextlib import suppress
 from typing import Any
 
 import click
 import orjson
 
-from tallyboard.board.arguments import decode
-from tallyboard.kernel import Context, limits, settings
-from tallyboard.policies import access
+from tallyboard.board.operations.trust import TROUBLE_COLUMNS
+from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _name = click.argument("name")
+_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
 
 
 @command("list")
 async def list_policies(run: Invocation) -> None:
     """List the policies that can be switched, with those of installed plug-ins."""
-    rows = [
-        {"policy": row["name"].removeprefix(settings.SWITCH), "on": row["value"], "summary": row["summary"]}
-        for row in (await run.ask("config"))["settings"]
-        if row["name"].startswith(settings.SWITCH)
-    ]
-    run.show({"ok": True, "policies": rows}, lambda: output.table(("policy", "on", "summary"), rows))
+    reply = await run.ask("policies")
+    run.show(reply, lambda: output.table(("policy", "on", "from", "summary"), reply["policies"]))
 
 
 @command()
 @_name
 async def enable(run: Invocation, name: str) -> None:
     """Switch a policy on, for every process."""
-    run.show(await run.ask("set_config", name=settings.SWITCH + name, value=True), f"{name} is on.")
+    run.show(await run.ask("set_policy", name=name, on=True), f"{name} is on.")
 
 
 @command()
 @_name
 async def disable(run: Invocation, name: str) -> None:
     """Switch a policy off. What it has recorded stays."""
-    run.show(await run.ask("set_config", name=settings.SWITCH + name, value=False), f"{name} is off.")
+    run.show(await run.ask("set_policy", name=name, on=False), f"{name} is off.")
+
+
+def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise click.BadParameter("Give a setting and its value, such as quotas.tasks=1.")
+        found[name] = value
+        with suppress(orjson.JSONDecodeError):
+            found[name] = orjson.loads(value)
+    return found
 
 
 @command("try")
 @_name
-async def try_policy(run: Invocation, name: str) -> None:
+@click.option(
+    "--set",
+    "settings",
+    metavar="SETTING=VALUE",
+    multiple=True,
+    callback=_settings,
+    help="Suppose this value, in place of the board's; may be repeated.",
+)
+async def try_policy(run: Invocation, name: str, settings: dict[str, Any]) -> None:
     """List what a policy's guard would have refused in the past. It changes nothing."""
-    from tallyboard.board.trial import trial
+    reply = await run.ask("try_policy", name=name, settings=settings)
 
-    async with run.open() as dispatcher:
+    def for_people() -> None:
+        output.table(("seq", "type", "actor", "about", "why"), reply["refused"])
+        if rest := reply["total"] - len(reply["refused"]):
+            output.line(f"And {rest} more.")
 
-        def look(ctx: Context) -> list[dict[str, Any]]:
-            access.require(ctx, "audit", "policy try")
-            return list(trial(ctx, dispatcher.kernel.store, name))
-
-        rows = await dispatcher.kernel.peek(look, run.session().authenticate)
-    columns = ("seq", "type", "actor", "about", "why")
-    run.show(
-        {"ok": True, "refused": rows},
-        (lambda: output.table(columns, rows)) if rows else "It would have refused nothing.",
-    )
+    run.show(reply, for_people if reply["total"] else "It would have refused nothing.")
 
 
 @command()
-@click.argument("of", metavar="URI|AGENT")
-async def trust(run: Invocation, of: str) -> None:
-    """Explain an entry's score or an agent's record: every event that counts, and its weight."""
+@click.argument("of", metavar="[URI|AGENT]", required=False)
+@_topic
+async def trust(run: Invocation, of: str | None, topic: str | None) -> None:
+    """Explain an entry's score or an agent's record: every event that counts, and its weight.
+
+    With neither, list the entries that are contested, doubtful, stale or dangling.
+    """
+    if of is None:
+        found = await run.ask_all("troubles", topic=topic)
+        rows = found["entries"]
+        run.show(
+            found, (lambda: output.table(TROUBLE_COLUMNS, rows)) if rows else "No entry needs attention."
+        )
+        return
+    if topic is not None:
+        raise click.UsageError("--topic narrows the list, so it goes without URI or AGENT.")
     reply = await run.ask("trust", of=of)
 
     def for_people() -> None:
@@ -71,7 +94,7 @@ async def trust(run: Invocation, of: str) -> None:
         )
         if reply["evidence"]:
             output.block("")
-            output.table(("seq", "weight", "what", "about", "agent", "reason"), reply["evidence"])
+            output.table(("seq", "weight", "what", "about", "agent", "reason", "sources"), reply["evidence"])
 
     run.show(reply, for_people)
 
@@ -83,15 +106,25 @@ async def trust(run: Invocation, of: str) -> None:
 @click.option("--evidence", multiple=True, help="Where others can check it; may be repeated.")
 async def verdict(run: Invocation, target: str, word: str, **arguments: Any) -> None:
     """Settle an entry or a finished task. This overrides peers and moves track records."""
-    async with run.open() as dispatcher:
-        # With a worker's token the same call would be only a vote.
-        await dispatcher.kernel.peek(
-            lambda ctx: access.require(ctx, "settle", "verdict"), run.session().authenticate
-        )
-        vote = {"verify": "endorse", "refute": "contest"}.get(word, word)
-        reply = await run.ask_on(dispatcher, "review", {"target": target, "verdict": vote, **arguments})
+    reply = await run.ask("verdict", target=target, verdict=word, **arguments)
     score = f", trust {reply['trust']}" if "trust" in reply else ""
     run.show(reply, f"{target} is {reply['status']}{score}. {reply.get('note', '')}".strip())
+
+
+def _read_schema(path: str) -> Any:
+    with files.reading(path) as file:
+        raw = file.read(limits.BODY_BYTES + 1)
+    where = "Standard input" if path == "-" else path
+    if len(raw) > limits.BODY_BYTES:
+        raise Refusal("too_large", f"{where} is over 1 MiB, the limit for a schema. Shorten it.")
+    try:
+        given = orjson.loads(files.text(raw))
+    except orjson.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise Refusal("invalid", f"{where} is not JSON ({place}). Mend it, then try again.") from None
+    if not isinstance(given, dict | bool):
+        raise Refusal("invalid", f'{where} is not a schema. Write an object, such as {{"type":"object"}}.')
+    return given
 
 
 @command()
@@ -99,23 +132,24 @@ async def verdict(run: Invocation, target: str, word: str, **arguments: Any) -> 
 @click.option("--remove", is_flag=True, help="Remove the schema of TOPIC and KIND.")
 async def schema(run: Invocation, words: tuple[str, ...], remove: bool) -> None:
     """List the JSON Schemas, show one, or register FILE (- for standard input) for a topic and kind."""
+    words = () if words == ("list",) else words
     if len(words) not in ((2,) if remove else (0, 2, 3)):
         raise click.UsageError(
             "Give nothing to list, TOPIC KIND to show or --remove, or TOPIC KIND FILE to register."
         )
     if remove or len(words) == 3:
-        given = None
-        if not remove:
-            with files.reading(words[2]) as file:
-                given = decode(files.text(file.read(limits.BODY_BYTES)) or "?")
+        given = None if remove else _read_schema(words[2])
         reply = await run.ask("set_schema", topic=words[0], kind=words[1], json_schema=given)
-        run.show(
-            reply, f"{'Removed' if remove else 'Registered'} the schema of kind {words[1]} in {words[0]}."
-        )
+        done = f"{'Removed' if remove else 'Registered'} the schema of kind {words[1]} in {words[0]}."
+        run.show(reply, f"{done} {reply.get('note', '')}".strip())
         return
     rows = [
         row for row in (await run.ask("schemas"))["schemas"] if words in ((), (row["topic"], row["kind"]))
     ]
+    if words and not rows:
+        raise Refusal(
+            "not_found", f"Kind {words[1]} has no schema in {words[0]}. `tallyboard schema` lists them."
+        )
 
     def for_people() -> None:
         if words:
@@ -123,11 +157,12 @@ async def schema(run: Invocation, words: tuple[str, ...], remove: bool) -> None:
         else:
             output.table(("topic", "kind"), rows)
 
-    run.show({"ok": True, "schemas": rows}, for_people if rows else "No schema is registered for that.")
+    none = "There are no schemas. Register one with `tallyboard schema TOPIC KIND FILE`."
+    run.show({"ok": True, "schemas": rows}, for_people if rows else none)
 
 
 @command()
-@click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
+@_topic
 @click.option("--file-tasks", is_flag=True, help="Add a task to roll up each crowded topic.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be done.")
 async def curate(run: Invocation, topic: str | None, file_tasks: bool, dry_run: bool) -> None:
@@ -137,7 +172,10 @@ async def curate(run: Invocation, topic: str | None, file_tasks: bool, dry_run: 
     )
 
     def for_people() -> None:
-        output.line(f"{'Would archive' if dry_run else 'Archived'} {len(reply['archived'])}.")
+        if count := len(reply["archived"]):
+            output.line(f"{'Would archive' if dry_run else 'Archived'} {count}:")
+        else:
+            output.line("Nothing to archive. Entries go stale by the setting curation.lifetimes_s.")
         for uri in reply["archived"]:
             output.line(f"  {uri}")
         if reply["crowded"]:

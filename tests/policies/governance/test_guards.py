@@ -2,9 +2,6 @@ import asyncio
 from dataclasses import replace
 from pathlib import Path
 
-import pytest
-
-from tallyboard.board.trial import trial
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import schema
 from tests.support.rig import raising
@@ -25,7 +22,7 @@ def in_files(world, text):
 
 
 async def tried(world, name):
-    return await world.kernel.peek(lambda ctx: list(trial(ctx, world.kernel.store, name)))
+    return (await world.operator.try_policy(name=name))["refused"]
 
 
 async def test_a_schema_is_enforced_on_any_body_with_the_failing_path_named(world, tmp_path):
@@ -149,8 +146,7 @@ async def test_a_guard_is_tried_on_the_past_under_todays_settings_and_changes_no
         assert secret not in str(found)
     assert (await tried(world, "quotas"), await world.state()) == ([], before)
     for name, why in (("secret", "'secrets'"), ("doubt", "no guard")):
-        with pytest.raises(Exception, match=why):
-            await tried(world, name)
+        assert why in (await world.operator.try_policy(name=name))["message"]
 
 
 async def test_a_journal_replays_to_the_same_board_with_every_policy_replaced_by_one_that_raises(world):

@@ -54,3 +54,11 @@ async def test_with_the_policy_off_work_is_done_when_its_holder_says_so(world):
     await world.add("a", review=True)
     await world.agent("ann").do()
     assert await world.states() == {"a": "done"}
+
+
+async def test_a_verdict_on_a_task_also_settles_the_peers_review_of_it(world):
+    await world.add("a", review=True)
+    await world.agent("ann").do()
+    await world.agent("bob").review(target="a", verdict="endorse")
+    await world.operator.verdict(target="a", verdict="refute", reason="it does not build")
+    assert [(await world.operator.trust(of=name))["wrong"] for name in ("ann", "bob")] == [1, 1]

@@ -1,3 +1,4 @@
+import asyncio
 import random
 
 import pytest
@@ -267,3 +268,86 @@ async def test_each_rule_can_be_switched_off_by_itself(world, team):
     await world.operator.set_config(name="policy.verdicts", value=False)
     assert "switched off" in (await contest(bob, B))["message"]
     assert await statuses(world, A, B) == ["contested", "unverified"]
+
+
+async def test_doubt_catches_up_with_what_happened_while_it_was_off(world, team):
+    ann, bob, cy = team
+    other, late = "t/note/other", "t/note/late"
+    for uri, *sources in ((A,), (B, A), (other,), (C, other)):
+        await write(ann, uri, *sources)
+    await contest(bob, A)
+    await world.operator.set_policy(name="doubt", on=False)
+    await bob.review(target=A, verdict="withdraw")
+    await contest(world.operator, other)
+    await write(cy, late, C)
+    await world.operator.set_policy(name="doubt", on=True)
+    assert await statuses(world, B, C, late) == ["unverified", "doubtful", "doubtful"]
+    assert len(await letters(cy)) == 1
+
+
+async def test_an_entry_dangles_once_what_its_body_leans_on_has_left_the_lists(world, team):
+    ann = team[0]
+    await write(ann, A)
+    await write(ann, B, body="one")
+    await ann.link_state(src=B, rel="depends_on", dst=A)
+    await ann.update_state(uri=B, append=True, body="two")
+    await contest(world.operator, A)
+    assert (await ann.status())["health"] == {"dangling": 1}
+    assert [(one["trouble"], one["uri"]) for one in (await ann.troubles())["entries"]] == [("dangling", B)]
+    assert (await (await world.granted("web", topics=["web"])).troubles())["entries"] == []
+    await write(ann, B)
+    assert "health" not in await ann.status()
+
+
+async def test_a_vote_counts_for_its_voters_record_if_no_verdict_stood_when_it_was_cast(world, team):
+    ann, bob, _ = team
+    await write(ann, A)
+    for verdict in ("verify", "withdraw"):
+        await world.operator.verdict(target=A, verdict=verdict)
+    await contest(bob, A)
+    await contest(world.operator, A)
+    assert (await world.operator.trust(of="bob"))["right"] == 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_whatever_peers_vote_only_each_outside_voters_last_word_counts_and_no_record_moves(
+    local_world, seed
+):
+    world, chance = local_world, random.Random(seed)
+    tokens = {grant: await world.token(grant) for grant in ("authors", "ring")}
+    voters = [(grant, world.agent(f"{grant}{n}", token)) for grant, token in tokens.items() for n in range(3)]
+    voters += [(f"solo{n}", world.agent(f"solo{n}")) for n in range(3)]
+    author, last = voters[0][1], {}
+    await write(author, A)
+    for _ in range(60):
+        (voter, agent), vote = chance.choice(voters), chance.choice(["endorse", "contest", "withdraw"])
+        if chance.random() < 0.1:
+            await write(author, A)
+            last.clear()
+        if (voter, vote) != ("authors", "endorse"):
+            last[voter] = vote
+        pro, con = (20 + 10 * list(last.values()).count(side) for side in ("endorse", "contest"))
+        assert (await agent.review(target=A, verdict=vote, reason="r"))["trust"] == 20 + 60 * pro // (
+            pro + con
+        )
+    assert not any("record" in one for one in (await world.operator.status(view="agents"))["agents"])
+
+
+@pytest.mark.slow
+async def test_doubt_goes_round_a_cycle_of_10_000_and_is_lifted_again(local_world):
+    world, uris = local_world, [f"t/n/e{n}" for n in range(10_001)]
+    ann, bob = world.agent("ann"), world.agent("bob")
+    for first in range(0, len(uris), 100):
+        await asyncio.gather(*(write(ann, uri) for uri in uris[first : first + 100]))
+    for first in range(0, len(uris), 100):
+        numbers = range(len(uris))[first : first + 100]
+        await asyncio.gather(
+            *(ann.link_state(src=uris[n], rel="derived_from", dst=uris[n - 1]) for n in numbers)
+        )
+    await contest(bob, uris[0])
+    assert ((await bob.status())["health"], len(await letters(ann))) == (
+        {"contested": 1, "doubtful": 10_000},
+        1,
+    )
+    await bob.review(target=uris[0], verdict="withdraw")
+    assert "health" not in await bob.status()
