@@ -7,10 +7,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import backlog, brief, ingest, paths, report, savings, scale, throughput
+from benchmarks import backlog, brief, doubt, ingest, paths, report, savings, scale, throughput
 from benchmarks.row import Figure, Invalid, Result
 
-ROWS = throughput.ROWS | backlog.ROWS | paths.ROWS | brief.ROWS | savings.ROWS | ingest.ROWS | scale.ROWS
+ROWS = (
+    throughput.ROWS
+    | backlog.ROWS
+    | paths.ROWS
+    | brief.ROWS
+    | savings.ROWS
+    | ingest.ROWS
+    | scale.ROWS
+    | doubt.ROWS
+)
 
 
 def main() -> int | str:
