@@ -1,0 +1,1 @@
+"""Agents report what tasks cost, and a topic stops at its budget."""

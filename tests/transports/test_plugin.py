@@ -1,0 +1,138 @@
+"""The example plug-in, installed by pip, and a plug-in that raises."""
+
+import ast
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tallyboard.board import plugin
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel import ExtensionPoint
+from tests.support.clients import over_stdio
+from tests.support.processes import ROOT, command_line, environment
+
+EXAMPLE = Path(ROOT, "examples", "plugin")
+
+FAULTY = """
+from tallyboard.kernel import Policy
+
+def guard(ctx, draft):
+    if draft.topic == "odd":
+        raise ZeroDivisionError("a bug")
+
+POLICY = Policy("faulty", guard=guard)
+"""
+
+
+def test_the_example_imports_only_the_public_modules():
+    nodes = [node for file in EXAMPLE.glob("*/*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    ours = {module for module in modules if module.partition(".")[0] == "tallyboard"}
+    assert ours == {"tallyboard.kernel", "tallyboard.board.plugin"}
+
+
+def test_the_guide_names_every_extension_point_and_all_else_that_is_exported():
+    guide = Path(ROOT, "docs", "plugins.md").read_text()
+    points = [name for name in plugin.__all__ if isinstance(getattr(plugin, name), ExtensionPoint)]
+    assert [name for name in points if f"\n| `{name}` |" not in guide] == []
+    assert [name for name in plugin.__all__ if f"`{name}" not in guide] == []
+
+
+@pytest.fixture
+def faulty(tmp_path, monkeypatch):
+    info = tmp_path / "site" / "faulty-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: faulty\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[tallyboard.policies]\nfaulty = faulty:POLICY\nbroken = absent:POLICY\n"
+    )
+    (info.parent / "faulty.py").write_text(FAULTY)
+    monkeypatch.syspath_prepend(info.parent)
+    catalog.cache_clear()
+    yield
+    catalog.cache_clear()
+    sys.modules.pop("faulty", None)
+
+
+def test_a_policy_that_raises_shows_in_a_trial_fails_that_command_alone_and_can_be_switched_off(faulty, cli):
+    cli("task", "add", "first", "--topic", "odd")
+    cli("policy", "list")
+    assert "faulty" not in sys.modules
+    (found,) = cli.json("policy", "try", "faulty")["refused"]
+    assert (found["about"], found["why"]) == ("task:t1", "The guard raised ZeroDivisionError: a bug")
+    cli("policy", "enable", "faulty")
+    before = cli("state")
+    failed = cli.run("call", "add_tasks", '{"tasks":[{"title":"a"},{"title":"b","topic":"odd"}]}')
+    assert (json.loads(failed.stdout)["error"], cli("state")) == ("internal", before)
+    assert cli("task", "add", "second") == "t2"
+    cli("policy", "disable", "faulty")
+    assert cli("task", "add", "third", "--topic", "odd") == "t3"
+
+
+def test_a_plug_in_that_cannot_be_imported_is_neither_tried_nor_switched_on(faulty, cli):
+    head = cli("head")
+    for verb in ("try", "enable"):
+        assert "No module named 'absent'" in cli.run("policy", verb, "broken").stderr
+    assert cli("head") == head
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """From a copy, since a build leaves files beside its source."""
+    folder = tmp_path_factory.mktemp("plugin")
+    source = shutil.copytree(EXAMPLE, folder / "source")
+    install = ["install", "--quiet", "--no-deps", "--target", folder / "site", source]
+    done = subprocess.run([sys.executable, "-m", "pip", *install], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder / "site"
+
+
+@pytest.mark.slow
+async def test_the_example_is_installed_and_used_from_the_command_and_by_an_mcp_client(
+    site, new_location, clock
+):
+    path, board = f"{ROOT}:{site}", new_location()
+
+    def run(*words, installed=True):
+        line = command_line(clock, *words, "--board", board, "--json")
+        env = environment(PYTHONPATH=path if installed else ROOT)
+        done = subprocess.run(line, env=env, capture_output=True, text=True)
+        assert done.stderr == ""
+        return json.loads(done.stdout)
+
+    run("init")
+    async with over_stdio(
+        SimpleNamespace(location=board, clock=clock), PYTHONPATH=path, TALLYBOARD_AGENT="ann"
+    ) as ann:
+        assert "spend" not in await ann.tools()
+        assert run("policy", "enable", "budgets")["on"]
+        assert (await ann.tools())["spend"].input_schema["required"] == ["id", "cents"]
+        await ann.add_tasks(tasks=[{"id": "a", "title": "a", "topic": "api.auth"}])
+        reports = [await ann.spend(id="a", cents="300", note="a model", key="k") for _ in range(2)]
+        assert [report["spent_cents"] for report in reports] == [300, 300]
+        await ann.add_tasks(tasks=[{"id": "b", "title": "b", "topic": "api"}, {"id": "c", "title": "c"}])
+        tried = run("policy", "try", "budgets", "--set", 'budgets.cents={"api.**":300}')
+        assert [one["about"] for one in tried["refused"]] == ["task:b"]
+        run("config", "budgets.cents", '{"api.**":500}')
+        for cents in (200, 1):
+            await ann.spend(id="b", cents=cents)
+        assert (await ann.add_tasks(tasks=[{"title": "d", "topic": "api"}]))["error"] == "paused"
+        assert (await ann.claim_task())["task"]["id"] == "c"
+        assert "api.auth\t300\napi\t201" in await ann.text("status", view="spending")
+        assert (await ann.status(id="a"))["task"]["spent_cents"] == 300
+        assert (await ann.spend(id="absent", cents=1))["error"] == "not_found"
+    assert [letter["subject"] for letter in run("inbox")["messages"]] == ["The budget of api.** is spent"]
+    assert run("verify", "--deep")["ok"]
+
+    assert run("task", "add", "e", installed=False)["error"] == "unavailable"
+    assert "Cannot be loaded" in run("policy", "list", installed=False)["policies"][0]["summary"]
+    run("policy", "disable", "budgets", installed=False)
+    assert run("task", "add", "e", "--topic", "api", installed=False)["ok"]
+    run("policy", "enable", "budgets")
+    assert run("call", "status", '{"view":"spending"}')["cents"] == 501
