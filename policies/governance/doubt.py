@@ -103,9 +103,15 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
         topics = _topics_of(ctx, agent)
         names = [name for name, topic in affected[agent].items() if topics.covers(topic)]
         source = f"{root[0]}@{root[1]}" if topics.covers(_topic(root)) else "An entry outside your topics"
+        heirs = [name for name in names if name != source]
         # Whoever raises a dispute needs no letter about it, unless it reaches more of their work.
-        if names and (agent != ctx.agent or names != [source]):
-            body = f"{source} is {verb}. In doubt: {listing(names)}. Read it before building on these."
+        if heirs or (names and agent != ctx.agent):
+            advice = (
+                f"In doubt: {listing(heirs)}. Read it before building on these."
+                if heirs
+                else "You wrote it. Read it in full for the reasons, and write a new version if they hold."
+            )
+            body = f"{source} is {verb}. {advice}"
             yield from mail.notify(ctx, agent, f"{source} is {verb}", body)
 
 

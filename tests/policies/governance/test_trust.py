@@ -130,7 +130,7 @@ async def test_doubt_flows_at_any_depth_tells_each_author_once_and_is_lifted_aga
         assert [await seen(world, B), await seen(world, C)] == [("unverified", 50)] * 2
     (letter,) = await letters(bob)
     assert f"{A}@1 is contested. In doubt: {B}@1, {C}@1." in letter
-    assert (len(await letters(ann)), await letters(cy)) == (1, [])
+    assert (["You wrote it" in letter for letter in await letters(ann)], await letters(cy)) == ([True], [])
 
 
 async def test_what_is_derived_or_appended_later_is_doubtful_too_but_a_rewrite_is_not(world, team):
