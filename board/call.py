@@ -27,6 +27,7 @@ class Call:
     # Whether a failed try has left the caller waiting, and where the journal stood at the first.
     parked: bool = False
     first_seq: int | None = None
+    first_ms: int = 0
     owned_artifacts: set[str] = field(default_factory=set)
     # A refusal that is already certain, and waits for the write path so that it can be journaled.
     verdict: Refusal | None = None
@@ -56,6 +57,7 @@ class Call:
             joins=needed and self.agent != access.OPERATOR and operation.right in access.RIGHTS[caller.role],
             heard=not self.parked,
             parked_at=self.first_seq if self.parked else None,
+            waited_ms=ctx.now_ms - self.first_ms if self.parked else 0,
         )
 
     def decide(self, ctx: Context) -> Decision[Any]:
@@ -96,7 +98,7 @@ class Call:
 
     def _finish(self, ctx: Context, reply: Reply, refusal: Refusal | None = None) -> Answer:
         if self.first_seq is None:
-            self.first_seq = ctx.head.seq
+            self.first_seq, self.first_ms = ctx.head.seq, ctx.now_ms
         self.owned_artifacts.update(
             event.data["artifact"] for event in ctx.written if "artifact" in event.data
         )

@@ -106,6 +106,14 @@ def span(ctx: Context, since: str | None, until: str | None) -> tuple[int, int]:
     return last(since, False) if since else 0, last(until, True) if until else ctx.head.seq
 
 
+def instant(ctx: Context, text: str, seq: int, *, through: bool = True) -> tuple[int, int]:
+    """The wall time and board time of one end of a `span`, given its position there."""
+    seq = max(1, seq if through or is_time(text) else min(seq + 1, ctx.head.seq))
+    event = journal.without_text(ctx.view, seq - 1, seq)[0]
+    at_ms = min(ctx.wall_ms, parse_time(text, ctx.wall_ms, through=through)) if is_time(text) else event.at
+    return at_ms, event.board_ms + at_ms - event.at
+
+
 def _on_day(match: re.Match[str], now_ms: int) -> datetime:
     """A time of day alone is its latest occurrence."""
     of_day = time.fromisoformat(match[2].zfill(2) + match[3].upper()) if match[2] else time()

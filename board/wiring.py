@@ -74,6 +74,7 @@ _OPERATIONS = (
     "task_views",
     "timeline",
     "journal_views",
+    "history",
     "grants",
     "settings",
 )
@@ -125,6 +126,7 @@ async def open_board(
     found = locate(location, place, create)
     store = await asyncio.to_thread(open_store, found, create=create != "never", clock=clock)
     dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
+    dispatcher.past.progress = progress
     try:
         founder = Caller(Scope(ALL_TOPICS, access.OPERATOR), "operator") if create == "always" else BOARD
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()

@@ -158,8 +158,9 @@ class Caller(NamedTuple):
     heard: bool = True
     # Whether this call puts the agent's name on the board, if it is new.
     joins: bool = False
-    # Where the journal stood when this call began to wait.
+    # Where the journal stood when this call began to wait, and how long ago that was.
     parked_at: int | None = None
+    waited_ms: int = 0
     # Whether this process renews the agent's claims for it.
     keeps_alive: bool = False
 

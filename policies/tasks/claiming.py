@@ -64,7 +64,8 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         resumed = _may_resume(ctx, task)
         attempt = task.spent if resumed else task.spent + 1
         terms = lease_rules.terms(ctx, request.ttl_ms)
-        yield draft(events.CLAIMED, task, attempt=attempt, resumed=resumed or None, git=request.git, **terms)
+        facts = {"resumed": resumed or None, "waited_ms": ctx.caller.waited_ms or None, "git": request.git}
+        yield draft(events.CLAIMED, task, None, attempt=attempt, **facts, **terms)
         result = Claim(id=task.id, fence=terms["fence"], attempt=attempt)
     if request.progress not in (None, journal.words(ctx.view, task.progress_seq, "progress")):
         yield draft(events.PROGRESSED, task, {"progress": request.progress or ""}, fence=result["fence"])

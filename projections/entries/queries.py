@@ -65,6 +65,14 @@ def get(view: View, uri: str, version: int | None = None) -> Version:
     return found
 
 
+def as_of(view: View, uri: str, version: int | None, seq: int) -> Version | None:
+    """What an address stood for at a position."""
+    if version is not None:
+        return find(view, uri, version)
+    row = view.one(f"{SELECT} WHERE uri = ? AND seq <= ? ORDER BY version DESC LIMIT 1", uri, seq)
+    return Version(*row) if row else None
+
+
 def versions(view: View, uri: str, first: int, last: int) -> list[Version]:
     sql = f"{SELECT} WHERE uri = ? AND version >= ? AND version <= ? ORDER BY version"
     return [Version(*row) for row in view.all(sql, uri, first, last)]

@@ -58,6 +58,8 @@ class Claimed(About, Terms):
     attempt: int
     # Taken up again by the holder that let it expire, who gets that attempt back.
     resumed: NotRequired[bool]
+    # How long the call had been parked.
+    waited_ms: NotRequired[int]
     git: NotRequired[Git]
 
 

@@ -3,7 +3,7 @@
 import click
 
 from tallyboard.policies.access import RIGHTS
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import output, when
 from tallyboard.transports.cli.invocation import Duration, Invocation, command
 
 
@@ -37,11 +37,14 @@ async def grants(run: Invocation) -> None:
 
 
 @command()
-async def agents(run: Invocation) -> None:
+@when.at_option
+async def agents(run: Invocation, at: str | None) -> None:
     """List the agents, when each was last seen, and what it holds."""
-    reply = await run.ask_all("status", view="agents")
+    reply = await run.ask_all("status", view="agents", at=at)
     rows = reply["agents"]
     columns = ("agent", "state", "seen_s", "grant", "record", "holds", "paths", "expires_in_s")
+    if not run.as_json:
+        when.announce(reply)
     run.show(reply, (lambda: output.table(columns, rows)) if rows else "No agent has joined yet.")
 
 

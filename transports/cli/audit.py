@@ -12,7 +12,7 @@ from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.audit.state import state as dump_state
 from tallyboard.kernel.stores import open_store
 from tallyboard.policies import access
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.stored import opened_store
 from tallyboard.transports.cli.verify import against_option, report
@@ -68,18 +68,22 @@ async def rebuild(run: Invocation) -> None:
 
 
 @command()
-async def state(run: Invocation) -> None:
+@when.at_option
+async def state(run: Invocation, at: str | None) -> None:
     """Print the whole board as canonical JSON: the same bytes for the same journal."""
     async with run.open() as dispatcher:
 
         def write(ctx: Context) -> None:
-            access.require(ctx, "audit", "state")
             ctx.rules.require_complete()
+            if at is not None:
+                output.warn(when.as_of(ctx.head.seq, ctx.wall_ms))
             sys.stdout.buffer.writelines(dump_state(ctx.view, ctx.rules))
             sys.stdout.buffer.write(b"\n")
             sys.stdout.buffer.flush()
 
-        await dispatcher.kernel.peek(write, run.session().authenticate)
+        admit = run.session().authenticate
+        await dispatcher.look(admit, lambda ctx: access.require(ctx, "audit", "state"))
+        await dispatcher.look(admit, write, at)
 
 
 @command()

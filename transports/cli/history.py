@@ -1,3 +1,72 @@
 """`why` and `report`."""
 
-COMMANDS = ()
+from typing import Any
+
+import click
+
+from tallyboard.board.operations import paths
+from tallyboard.board.operations.history import FOUNDATION_COLUMNS, PATH_COLUMNS, WORK_COLUMNS
+from tallyboard.transports.cli import output, when
+from tallyboard.transports.cli.invocation import Invocation, command
+
+
+def _print_story(reply: dict[str, Any]) -> None:
+    when.announce(reply)
+    if "path" not in reply:
+        output.fields(reply.get("task") or reply["entry"])
+    elif "held" in reply:
+        output.table(paths.COLUMNS, reply["held"])
+    else:
+        output.line(f"Nobody {'held' if 'at' in reply else 'holds'} {reply['path']}.")
+    if "rests_on" in reply:
+        output.block("\nRests on:")
+        output.table(FOUNDATION_COLUMNS, reply["rests_on"])
+    if not reply["story"]:
+        output.line("There has been no claim on it, and no task or entry has that name.")
+        return
+    output.block("")
+    rows = [
+        line | {"what": line["what"] + (f': "{line["said"]}"' if "said" in line else "")}
+        for line in reply["story"]
+    ]
+    output.table(("seq", "at", "actor", "rule", "what"), rows)
+
+
+@command()
+@click.argument("target", metavar="TASK|URI|PATH")
+@when.at_option
+async def why(run: Invocation, target: str, at: str | None) -> None:
+    """Tell the story of one task, entry or path: who did what and when, and by which rule.
+
+    Put task:, entry: or path: in front where a name could be more than one.
+    """
+    reply = await run.ask_all("why", target=target, at=at)
+    run.show(reply, lambda: _print_story(reply))
+
+
+@command()
+@when.since_option
+@when.until_option
+@click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
+async def report(run: Invocation, **wanted: Any) -> None:
+    """Add up the work by agent and by topic, and list the most contended paths."""
+    reply = await run.ask_all("report", **wanted)
+
+    def for_people() -> None:
+        start = output.when(reply["since"]) if "since" in reply else "the beginning"
+        output.line(f"From {start} to {output.when(reply['until'])}.")
+        for name, columns in (
+            ("agents", ("agent", *WORK_COLUMNS)),
+            ("topics", ("topic", *WORK_COLUMNS)),
+            ("paths", PATH_COLUMNS),
+        ):
+            if reply[name]:
+                output.block("")
+                output.table(columns, reply[name])
+        if not (reply["agents"] or reply["topics"]):
+            output.line("No work was done.")
+
+    run.show(reply, for_people)
+
+
+COMMANDS = (why, report)

@@ -9,7 +9,7 @@ import orjson
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.watching import follow
 from tallyboard.kernel import limits
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _GIST_CHARS = 120
@@ -61,19 +61,23 @@ async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: 
 @_after
 @_types
 @_topic
+@click.option("--agent", "by", help="Only what this agent did.")
+@when.since_option
+@when.until_option
 @click.option("--follow", "-f", "stay", is_flag=True, help="Go on printing new events.")
-async def events(run: Invocation, stay: bool, **wanted: Any) -> None:
+async def events(run: Invocation, stay: bool, since: str | None, until: str | None, **wanted: Any) -> None:
     """Print the journal, an event a line."""
-    if stay:
-        await _follow(run, wanted | {"after": wanted["after"] or "0"}, waking=False)
-        return
+    if stay and until:
+        raise click.UsageError("--follow has no end, so it goes without --until.")
     async with run.open() as dispatcher:
         page = {"more": True, "cursor": wanted["after"]}
         while page["more"]:
-            arguments = wanted | {"after": page["cursor"], "limit": limits.EVENTS_PER_PAGE}
-            page = await run.ask_on(dispatcher, "events", arguments)
+            bounds = {"after": page["cursor"], "since": since, "until": until}
+            page = await run.ask_on(dispatcher, "events", wanted | bounds | {"limit": limits.EVENTS_PER_PAGE})
             for event in page["events"]:
                 _print(run, event)
+    if stay:
+        await _follow(run, wanted | {"after": page["cursor"]}, waking=False)
 
 
 @command()

@@ -16,7 +16,7 @@ from tallyboard.kernel import Context, limits
 from tallyboard.policies import entries
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries.queries import Version
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
@@ -64,24 +64,28 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
 @click.option(
     "--out", type=click.Path(dir_okay=False, allow_dash=True), help="Save the exact body; - prints it."
 )
-async def get(run: Invocation, uri: str, out: str | None, **how: Any) -> None:
+@when.at_option
+async def get(run: Invocation, uri: str, out: str | None, at: str | None, **how: Any) -> None:
     """Read an entry, or with URI@N one of its versions."""
     if out is not None:
         if any(how.values()):
             raise click.UsageError(
                 "--out saves the whole body, so it goes without --mode, --field and --find."
             )
-        await _save(run, uri, out)
+        await _save(run, uri, out, at)
         return
     how["mode"] = how["mode"] or (None if how["fields"] or how["find"] else "full")
-    arguments = {"uris": [uri], "budget_tokens": limits.BUDGET_MAX_TOKENS, **how}
+    arguments = {"uris": [uri], "budget_tokens": limits.BUDGET_MAX_TOKENS, "at": at, **how}
     async with run.open() as dispatcher:
         page = await run.ask_on(dispatcher, "get_state", arguments)
         entry = page["entries"][0]
         if "next_page" in page or "shortened" in page:
             version = await _version(run, dispatcher, f"{entry['uri']}@{entry['version']}")
             entry |= _uncut(partial(bodies.read, dispatcher.kernel.store, version), entry, **how)
-    run.show({"ok": True, "entries": [entry]}, lambda: _print_entry(dict(entry)))
+    if not run.as_json:
+        when.announce(page)
+    then = {"at": page["at"]} if at else {}
+    run.show({"ok": True, **then, "entries": [entry]}, lambda: _print_entry(dict(entry)))
 
 
 def _uncut(
@@ -119,16 +123,16 @@ def _print_entry(entry: dict[str, Any]) -> None:
         output.block(tsv(list(dict.fromkeys(name for row in rows for name in row)), rows))
 
 
-async def _version(run: Invocation, dispatcher: Dispatcher, uri: str) -> Version:
+async def _version(run: Invocation, dispatcher: Dispatcher, uri: str, at: str | None = None) -> Version:
     def find(ctx: Context) -> Version:
         return entries.visible(ctx, address.parse(uri))
 
-    return await dispatcher.kernel.peek(find, run.session().authenticate)
+    return await dispatcher.look(run.session().authenticate, find, at)
 
 
-async def _save(run: Invocation, uri: str, out: str) -> None:
+async def _save(run: Invocation, uri: str, out: str, at: str | None) -> None:
     async with run.open() as dispatcher:
-        version = await _version(run, dispatcher, uri)
+        version = await _version(run, dispatcher, uri, at)
         chunks = bodies.read_bytes(dispatcher.kernel.store, version)
         if out != "-":
             with files.replacing(out, dispatcher.kernel.store.location) as file:

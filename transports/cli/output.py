@@ -6,24 +6,26 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from json import dumps
 from typing import Any
 
 import click
 import orjson
 
+from tallyboard.board import moments
 from tallyboard.kernel.replay import Progress
 
 # Control characters, and those that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"claimed": "cyan", "ready": "green", "failed": "red", "blocked": "yellow"}
 # A table's one column that wraps. The others are worthless when cut.
-_PROSE = ("title", "digest", "summary", "subject", "reason", "holds")
+_PROSE = ("what", "title", "digest", "summary", "subject", "reason", "holds")
 _PROSE_CELLS = 32
 # Where a terminal is too narrow, columns move to a line under their row, in this order.
 _SPARE = (
     "why",
+    "how",
+    "rule",
     "labels",
     "assignee",
     "worktree",
@@ -40,7 +42,7 @@ _INDENT = "    "
 
 def safe(value: Any, keep: str = "") -> str:
     if isinstance(value, list):
-        value = ", ".join(map(str, value))
+        value = ", ".join(": ".join(map(str, v.values())) if isinstance(v, dict) else str(v) for v in value)
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
@@ -70,7 +72,7 @@ def json(value: Any) -> None:
 
 
 def when(at_ms: int) -> str:
-    return datetime.fromtimestamp(at_ms / 1000).astimezone().isoformat(timespec="seconds")
+    return moments.iso(at_ms)
 
 
 def span(seconds: int) -> str:
@@ -82,7 +84,7 @@ def span(seconds: int) -> str:
 
 def _heading(column: str) -> str:
     return {"priority": "PRI", "seen_s": "SEEN", "age_s": "AGE", "expires_in_s": "LEFT"}.get(
-        column, column.upper().replace("_", " ")
+        column, column.removesuffix("_s").upper().replace("_", " ")
     )
 
 

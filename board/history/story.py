@@ -1,0 +1,123 @@
+"""The events that concern one task, entry or path, and the entry versions that it rests on."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from tallyboard.kernel import Context, Event, View, journal
+from tallyboard.kernel.canonical import canonical
+from tallyboard.policies import entries as entry_rules
+from tallyboard.projections import leases
+from tallyboard.projections.entries import events as entry_events
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.paths import events as path_events
+from tallyboard.projections.paths import keys
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.trust import events as trust_events
+
+# Bookkeeping, which `events` shows.
+_UNTOLD = frozenset(kind.name for kind in (leases.RENEWED, trust_events.SCORED, trust_events.TOLD))
+_RESTS_ON = ("derived_from", "depends_on", "cites", "refines")
+_MOST_FOUNDATIONS = 200
+_COMMAND_START = 8
+
+
+class Subject(NamedTuple):
+    """Its events lie after `after`, hold one of the `needles` in their bytes, and pass `concerns`."""
+
+    after: int
+    needles: list[bytes]
+    concerns: Callable[[Event[Any]], bool]
+
+    def tells(self, event: Event[Any]) -> bool:
+        return event.type not in _UNTOLD and self.concerns(event)
+
+
+class Foundation(NamedTuple):
+    version: Version
+    how: str
+
+
+def of_task(task: Task) -> Subject:
+    about = tasks.resource(task.id)
+    return Subject(task.added_seq - 1, [canonical(about)], lambda event: event.about == about)
+
+
+def of_entry(view: View, uri: str) -> Subject:
+    def names(value: Any) -> bool:
+        if isinstance(value, str):
+            return value == uri or value.rpartition("@")[0] == uri
+        return isinstance(value, list) and any(map(names, value))
+
+    def concerns(event: Event[Any]) -> bool:
+        return event.about == entry_events.about(uri) or any(map(names, event.data.values()))
+
+    return Subject(entries.get(view, uri, 1).seq - 1, [canonical(uri)[1:-1]], concerns)
+
+
+def of_path(path: str) -> Subject:
+    key = keys.key(path)
+
+    def concerns(event: Event[Any]) -> bool:
+        kind, _, name = (event.about or "").partition(":")
+        if event.type.startswith("paths."):
+            named = event.data.get("paths", ())
+        else:
+            named = [name] if kind == path_events.KIND and event.type == "call.refused" else []
+        return any(keys.overlap(key, keys.key(one)) for one in named)
+
+    return Subject(0, [b'"type":"paths.', b'"about":"path:'], concerns)
+
+
+def cause(view: View, event: Event[Any], visible: Callable[[Event[Any]], bool]) -> Event[Any] | None:
+    """What set a rule off, if the command began with something else."""
+    if event.cmd == event.seq or event.actor == "board":
+        return None
+    earlier = journal.without_text(view, event.cmd - 1, min(event.seq - 1, event.cmd + _COMMAND_START))
+    first = next((one for one in earlier if one.by not in ("access", "leases")), None)
+    is_other = first is not None and first.by != event.by and first.about != event.about
+    return first if first is not None and is_other and visible(first) else None
+
+
+def under_task(ctx: Context, task: Task) -> list[Foundation]:
+    """What its latest attempt was handed, what that gave as results, and all that those rest on."""
+    attempt = tasks.last_attempt(ctx.view, task)
+    if attempt is None:
+        return []
+    handed = [entries.get(ctx.view, *key) for key in entries.handed_over(ctx.view, task.id, attempt.fence)]
+    results = (entry_rules.recognise(ctx, text) for text in attempt.results)
+    ended = attempt.digest_seq or 0
+    found = (entries.as_of(ctx.view, where.uri, where.version, ended) for where in results if where)
+    return _down_from(
+        ctx,
+        [
+            *(Foundation(version, f"handed to attempt {attempt.number}") for version in handed),
+            *(Foundation(version, "its result") for version in found if version),
+        ],
+    )
+
+
+def under_entry(ctx: Context, version: Version) -> list[Foundation]:
+    return _down_from(ctx, [Foundation(version, "")])[1:]
+
+
+def _down_from(ctx: Context, tops: Iterable[Foundation]) -> list[Foundation]:
+    """Nearest first. What the caller may not see ends its branch."""
+    found: dict[str, Foundation] = {}
+    line = deque(one for one in tops if ctx.caller.scope.allows(one.version.topic))
+    while line and len(found) < _MOST_FOUNDATIONS:
+        one = line.popleft()
+        if found.setdefault(one.version.address, one) is one:
+            line.extend(_sources(ctx, one.version))
+    return list(found.values())
+
+
+def _sources(ctx: Context, version: Version) -> Iterator[Foundation]:
+    links, _ = entries.links(ctx.view, version, "src", ctx.caller.scope.topics, _MOST_FOUNDATIONS)
+    for link in reversed(links):
+        if link.rel in _RESTS_ON:
+            yield Foundation(
+                entries.get(ctx.view, link.dst, link.dst_version), f"{version.address} {link.rel}"
+            )

@@ -1,0 +1,110 @@
+"""Who did how much, and where time went: one pass over the journal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from tallyboard.kernel import Event
+from tallyboard.projections.tasks import events as tasks
+
+# Only events whose bytes hold one of these count.
+NEEDLES = (b'"type":"task.', b'"type":"paths.', b'"type":"entry.written"', b'"type":"call.refused"')
+
+_ENDS_CLAIM = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "claimed" in sources)
+_ENDS_READY = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "ready" in sources)
+
+
+class Tally:
+    """Counts events after the position `after`, and the part of each span that lies after `start_ms`.
+
+    It is fed from the journal's beginning, since a claim may have begun before the period.
+    """
+
+    def __init__(self, after: int, start_ms: int) -> None:
+        self.agents: dict[str, Counter[str]] = defaultdict(Counter)
+        self.topics: dict[str, Counter[str]] = defaultdict(Counter)
+        self.paths: dict[str, Counter[str]] = defaultdict(Counter)
+        self._after = after
+        self._start_ms = start_ms
+        # What is under way: by task, by task, by agent, and by task.
+        self._held: dict[str, tuple[str, str, int]] = {}
+        self._ready: dict[str, tuple[str, int]] = {}
+        self._queued: dict[str, tuple[int, str, int]] = {}
+        self._submitted_by: dict[str, str] = {}
+
+    def feed(self, events: Iterable[Event[Any]], end_ms: int) -> None:
+        for event in events:
+            if event.type.startswith("task."):
+                self._task(event)
+            elif event.type == "entry.written":
+                self._count(event, event.actor, "tokens", event.data["tokens"])
+            else:
+                self._path(event)
+        for task in list(self._held):
+            self._end_claim(task, end_ms)
+        for task in list(self._ready):
+            self._end_ready(task, end_ms)
+        for agent in list(self._queued):
+            self._end_wait(agent, end_ms)
+
+    def _task(self, event: Event[Any]) -> None:
+        task, kind, now_ms = event.data["id"], event.type, event.board_ms
+        if kind in _ENDS_CLAIM:
+            self._end_claim(task, now_ms)
+        if kind in _ENDS_READY:
+            self._end_ready(task, now_ms)
+        if kind == tasks.READY.name:
+            self._ready[task] = (event.topic or "", now_ms)
+        elif kind == tasks.CLAIMED.name:
+            self._held[task] = (event.actor, event.topic or "", now_ms)
+            self._count(event, event.actor, "retries", int(event.data["attempt"] > 1))
+            if waited_ms := self._since(now_ms - event.data.get("waited_ms", 0), now_ms):
+                self.agents[event.actor]["waited_ms"] += waited_ms
+        elif kind == tasks.SUBMITTED.name:
+            self._submitted_by[task] = event.actor
+        elif kind == tasks.DONE.name:
+            # After a review, the one who did the work is not the event's actor.
+            worker = self._submitted_by.pop(task, None)
+            self._count(event, event.actor if "fence" in event.data or not worker else worker, "done")
+        elif kind == tasks.ATTEMPT_FAILED.name:
+            self._count(event, event.actor, "failures")
+        elif kind == tasks.EXPIRED.name:
+            self._count(event, event.data["holder"], "expiries")
+
+    def _path(self, event: Event[Any]) -> None:
+        kind, _, path = (event.about or "").partition(":")
+        data, counts = event.data, event.seq > self._after
+        if event.type == "call.refused" and kind == "path" and counts:
+            self.paths[path]["refusals"] += 1
+        elif event.type == "paths.queued" and self._queued.get(event.actor, (0,))[0] != data["ticket"]:
+            self._end_wait(event.actor, event.board_ms)
+            self._queued[event.actor] = (data["ticket"], path, event.board_ms)
+            if counts:
+                self.paths[path]["waits"] += 1
+        elif event.type in ("paths.handed_over", "paths.left_queue"):
+            self._end_wait(data.get("holder") or data["agent"], event.board_ms)
+        elif event.type == "paths.released" and data["why"] == "expired":
+            self._count(event, data["holder"], "expiries")
+
+    def _count(self, event: Event[Any], agent: str, what: str, amount: int = 1) -> None:
+        if event.seq > self._after:
+            self.agents[agent][what] += amount
+            if event.topic is not None:
+                self.topics[event.topic][what] += amount
+
+    def _since(self, from_ms: int, to_ms: int) -> int:
+        return max(0, to_ms - max(from_ms, self._start_ms))
+
+    def _end_claim(self, task: str, now_ms: int) -> None:
+        if (held := self._held.pop(task, None)) and (ms := self._since(held[2], now_ms)):
+            self.agents[held[0]]["held_ms"] += ms
+            self.topics[held[1]]["held_ms"] += ms
+
+    def _end_ready(self, task: str, now_ms: int) -> None:
+        if (ready := self._ready.pop(task, None)) and (ms := self._since(ready[1], now_ms)):
+            self.topics[ready[0]]["waited_ms"] += ms
+
+    def _end_wait(self, agent: str, now_ms: int) -> None:
+        if (queued := self._queued.pop(agent, None)) and (ms := self._since(queued[2], now_ms)):
+            self.agents[agent]["waited_ms"] += ms
+            self.paths[queued[1]]["waited_ms"] += ms
