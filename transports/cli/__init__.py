@@ -9,6 +9,7 @@ from importlib import import_module
 import click
 
 _MODULES = (
+    "making",
     "board",
     "servers",
     "access",

@@ -1,21 +1,17 @@
-"""`export`, `replay`, `rebuild` and `state`. Most go to the store, which may be damaged."""
+"""`export`, `erase`, `rebuild` and `state`. Most go to the store, which may be damaged."""
 
 import sys
 
 import click
 
-from tallyboard.board.files.locate import locate
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Context, erasure, journal, limits, schema
 from tallyboard.kernel.audit.export import export as write_export
-from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.audit.state import state as dump_state
-from tallyboard.kernel.stores import open_store
 from tallyboard.policies import access
 from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.stored import opened_store
-from tallyboard.transports.cli.verify import against_option, report
 
 
 @command()
@@ -30,23 +26,6 @@ async def export(run: Invocation, out: str | None) -> None:
         with files.replacing(out, store.location) as file:
             cursor = await write_export(store, file)
     run.show({"ok": True, "cursor": cursor, "out": out}, f"Exported the journal up to {cursor} to {out}")
-
-
-@command()
-@click.argument("file")
-@click.option(
-    "--into", metavar="FOLDER|URL", required=True, help="Where the new board goes. None may be there yet."
-)
-@against_option
-async def replay(run: Invocation, file: str, into: str, against: str | None) -> None:
-    """Make a new board from an export, verifying it on the way."""
-    with files.reading(file) as stream, output.progress_bar("Replaying") as progress:
-        store = open_store(locate(into or ".", run.place), create=True, clock=run.clock)
-        try:
-            found = restore(stream, store, catalog(), against, progress)
-        finally:
-            await store.close()
-    report(run, found, f"Replayed into {store.location}")
 
 
 @command()
@@ -99,4 +78,4 @@ async def erase(run: Invocation, targets: tuple[str, ...], reason: str) -> None:
     )
 
 
-COMMANDS = (erase, export, replay, rebuild, state)
+COMMANDS = (erase, export, rebuild, state)

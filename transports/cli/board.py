@@ -1,4 +1,4 @@
-"""`init`, `config` and `call`."""
+"""`config` and `call`."""
 
 import sys
 from contextlib import suppress
@@ -8,28 +8,9 @@ import click
 import orjson
 
 from tallyboard.board.arguments import decode
-from tallyboard.board.operations.settings import SetArguments
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
-
-
-@command()
-@click.option("--name", help="The board's name. Default: the project folder's.")
-async def init(run: Invocation, name: str | None) -> None:
-    """Create the board, or say where it already is."""
-    try:
-        name = name and SetArguments.parse({"name": name}).name
-    except Refusal as refusal:
-        raise click.BadParameter(refusal.message, param_hint="--name") from None
-    async with run.open("always", name) as dispatcher:
-        kernel = dispatcher.kernel
-        reply = await run.ask_on(dispatcher, "head", {})
-    verb = "Created the board" if kernel.is_new else "There is already a board"
-    run.show(
-        reply | {"location": kernel.store.location, "created": kernel.is_new},
-        f"{verb} {reply['name']} at {kernel.store.location}",
-    )
 
 
 @command()
@@ -82,4 +63,4 @@ async def call(run: Invocation, tool: str, arguments: str, agent: str | None) ->
         raise click.exceptions.Exit(1)
 
 
-COMMANDS = (init, config, call)
+COMMANDS = (config, call)

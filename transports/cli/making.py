@@ -1,0 +1,51 @@
+"""`init` and `replay`, the commands that make a board."""
+
+import click
+
+from tallyboard.board.files.locate import locate
+from tallyboard.board.operations.settings import SetArguments
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.audit.restore import restore
+from tallyboard.kernel.stores import open_store
+from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.verify import against_option, report
+
+
+@command()
+@click.option("--name", help="The board's name. Default: the project folder's.")
+async def init(run: Invocation, name: str | None) -> None:
+    """Create the board, or say where it already is."""
+    try:
+        name = name and SetArguments.parse({"name": name}).name
+    except Refusal as refusal:
+        raise click.BadParameter(refusal.message, param_hint="--name") from None
+    async with run.open("always", name) as dispatcher:
+        kernel = dispatcher.kernel
+        reply = await run.ask_on(dispatcher, "head", {})
+    verb = "Created the board" if kernel.is_new else "There is already a board"
+    run.show(
+        reply | {"location": kernel.store.location, "created": kernel.is_new},
+        f"{verb} {reply['name']} at {kernel.store.location}",
+    )
+
+
+@command()
+@click.argument("file")
+@click.option(
+    "--into", metavar="FOLDER|URL", required=True, help="Where the new board goes. None may be there yet."
+)
+@against_option
+async def replay(run: Invocation, file: str, into: str, against: str | None) -> None:
+    """Make a new board from an export, verifying it on the way."""
+    with files.reading(file) as stream, output.progress_bar("Replaying") as progress:
+        store = open_store(locate(into or ".", run.place), create=True, clock=run.clock)
+        try:
+            found = restore(stream, store, catalog(), against, progress)
+        finally:
+            await store.close()
+    report(run, found, f"Replayed into {store.location}")
+
+
+COMMANDS = (init, replay)
