@@ -34,6 +34,8 @@ def main() -> int | str:
     # The user's own token and name mean nothing on these boards.
     for name in [name for name in os.environ if name.startswith("TALLYBOARD_")]:
         del os.environ[name]
+    # This acts as the operator of its own boards, even when an agent runs it.
+    os.environ["TALLYBOARD_DETECT"] = "off"
 
     print(f"{report.machine()}. Medians of {options.rounds} rounds, with durable commits.")
     print(

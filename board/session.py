@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tallyboard.board.arguments import Arguments
 from tallyboard.board.files.locate import Place
+from tallyboard.board.operation import OPERATIONS, Command
 from tallyboard.kernel import Caller, Context, Refusal, Scope, limits
 from tallyboard.kernel.refusal import listing
 from tallyboard.kernel.scope import ALL_TOPICS
@@ -38,6 +39,8 @@ class Session:
     first_name: str | None = None
     # The person at the command line.
     operator: bool = False
+    # A command in an agent's shell, which may read what the operator may, but writes as that agent.
+    in_agents_shell: bool = False
     # Whether names count as in use when other processes have used them with the same token.
     spans_processes: bool = False
     keeps_alive: bool = False
@@ -51,6 +54,11 @@ class Session:
             role, grant, topics = "operator" if self.operator else "planner", None, ALL_TOPICS
         else:
             grant, role, topics, _, _ = access.authenticate(ctx, self.token_sha256)
+        if self.in_agents_shell and role == "operator":
+            writes = any(
+                op.name == operation and isinstance(op, Command) for op in ctx.extensions(OPERATIONS)
+            )
+            role = "planner" if writes else "auditor"
         scope = Scope(topics, None, audits="audit" in access.RIGHTS[role])
         return Caller(scope, role, grant, self.via, operation, keeps_alive=self.keeps_alive)
 
@@ -59,7 +67,7 @@ class Session:
     ) -> str | None:
         """The name that a call acts as. None if it needs none and there are several."""
         name = given or self.agent
-        if name is None and self.operator:
+        if name is None and self.operator and not self.in_agents_shell:
             if caller.role == "operator":
                 return access.OPERATOR
             name = self.first_name or caller.grant

@@ -67,6 +67,7 @@ _OPERATIONS = (
     "paths",
     "saying",
     "mail",
+    "delivery",
     "trust",
     "curation",
     "journal",

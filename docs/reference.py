@@ -26,7 +26,7 @@ ROOT = PAGE.parent.parent
 LAYERS = ("kernel", "projections", "policies", "board")
 
 SHARED = {Arguments: "every operation", ReadArguments: "paged reads", WriteArguments: "writes"}
-SHARED_FLAGS = ("board", "as_json")
+SHARED_FLAGS = ("board", "as_json", "as_operator")
 JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null", Any: "any"}
 BOUNDS = {
     "minimum": "≥ {:,.0f}",

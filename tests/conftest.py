@@ -24,6 +24,9 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
     for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT"):
         monkeypatch.delenv(name, raising=False)
+    # The tests may themselves run in an agent's shell, beside its seat.
+    monkeypatch.setenv("TALLYBOARD_DETECT", "off")
+    monkeypatch.setenv("TALLYBOARD_SEATS", str(home / "seats"))
     monkeypatch.chdir(tmp_path)
 
 

@@ -49,6 +49,8 @@ def main() -> int | str:
     # The user's own board, token and name have no part in this.
     for name in [name for name in os.environ if name.startswith("TALLYBOARD_")]:
         del os.environ[name]
+    # This acts as the operator of its own boards, even when an agent runs it.
+    os.environ["TALLYBOARD_DETECT"] = "off"
 
     sys.stdout.reconfigure(errors="replace")
     print(f"Tallyboard demo. {__doc__}")

@@ -1,5 +1,23 @@
 """`mcp` and `hook`: what a client starts."""
 
-from tallyboard.transports.cli.mcp import mcp
+import asyncio
 
-COMMANDS = (mcp,)
+import click
+
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.mcp import mcp
+from tallyboard.transports.clients.hooks.events import EVENTS
+
+
+@command()
+@click.argument("client", type=click.Choice(list(EVENTS)))
+@click.option("--event", metavar="NAME", help="The client's name for the event, where its JSON has none.")
+async def hook(run: Invocation, client: str, event: str | None) -> None:
+    """Answer a client's hook, whose JSON comes on standard input."""
+    from tallyboard.transports.clients.hooks.main import run as run_hook
+
+    # The usual spelling never comes this far: launch.py takes it.
+    await asyncio.to_thread(run_hook, client, event, run.location)
+
+
+COMMANDS = (mcp, hook)

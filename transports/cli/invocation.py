@@ -16,8 +16,9 @@ from tallyboard.board.files.locate import Create, Place
 from tallyboard.board.session import Session, local_session
 from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Refusal, limits
-from tallyboard.kernel.clock import Clock
+from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.transports.cli import output
+from tallyboard.transports.clients import identity
 
 
 @dataclass
@@ -26,6 +27,12 @@ class Invocation:
     as_json: bool
     clock: Clock | None
     place: Place
+    as_operator: bool = False
+
+    @functools.cached_property
+    def shell(self) -> identity.Shell | None:
+        """The agent's shell that this command runs in."""
+        return None if self.as_operator else identity.current_shell()
 
     @asynccontextmanager
     async def open(self, create: Create = "never", name: str | None = None) -> AsyncIterator[Dispatcher]:
@@ -39,6 +46,11 @@ class Invocation:
         session = local_session(via, self.place, operator=operator)
         # Each command is a new process, so only the board knows which names a token has in use.
         session.spans_processes = via == "cli" and session.token_sha256 is not None
+        if via == "cli" and self.shell is not None:
+            session.in_agents_shell = True
+            # With several, a write that names none is refused as on their MCP connection.
+            if self.shell.sure or session.token_sha256 is None:
+                session.heard = dict.fromkeys(self.shell.names, (self.clock or system_clock)())
         return session
 
     async def ask(self, name: str, /, **arguments: Any) -> dict[str, Any]:
@@ -89,13 +101,15 @@ def command(
 
     def decorate(function: Callable[..., Coroutine[Any, Any, None]]) -> click.Command:
         @functools.wraps(function)
-        def run(board: str | None, as_json: bool, **options: Any) -> None:
+        def run(board: str | None, as_json: bool, as_operator: bool, **options: Any) -> None:
+            invocation = None
             try:
-                invocation = Invocation(board, as_json, click.get_current_context().obj, Place.here())
+                clock = click.get_current_context().obj
+                invocation = Invocation(board, as_json, clock, Place.here(), as_operator)
                 with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else None) as runner:
                     runner.run(function(invocation, **options))
             except Refusal as refusal:
-                _fail(refusal, as_json)
+                _fail(_in_shell(refusal) if invocation and invocation.shell else refusal, as_json)
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:
@@ -112,10 +126,21 @@ def command(
                 help="The board. Default: TALLYBOARD_BOARD, else this repository's.",
             ),
             click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
+            click.Option(["--as-operator"], is_flag=True, help="In an agent's shell, act as the person."),
         ]
         return made
 
     return decorate
+
+
+def _in_shell(refusal: Refusal) -> Refusal:
+    if refusal.code == "forbidden":
+        advice = "This is an agent's shell. Add --as-operator only if the person has asked for this."
+    elif "agents" in refusal.details:
+        advice = "In a shell, give the name in TALLYBOARD_AGENT."
+    else:
+        return refusal
+    return Refusal(refusal.code, f"{refusal.message} {advice}", refusal.details)
 
 
 def _fail(refusal: Refusal, as_json: bool) -> NoReturn:

@@ -1,8 +1,13 @@
 """`mcp`."""
 
+import asyncio
+from importlib import import_module
+
 import click
 
+from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.clients import processes
 
 tools_option = click.option(
     "--tools",
@@ -15,10 +20,19 @@ tools_option = click.option(
 
 @command()
 @tools_option
-async def mcp(run: Invocation, tools: str) -> None:
+@click.option("--channel", is_flag=True, help="Push mail into a running Claude Code.")
+async def mcp(run: Invocation, tools: str, channel: bool) -> None:
     """Serve one MCP client on standard input and output."""
-    from tallyboard.transports.mcp.stdio import serve_stdio
+    from tallyboard.transports.clients.hooks.courier import Courier
+    from tallyboard.transports.mcp import seat
 
     session = run.session(operator=False, via="mcp-stdio")
+    family = processes.family(processes.ancestors())
     async with run.open("implied") as dispatcher:
-        await serve_stdio(dispatcher, session, tools)
+        courier = Courier(dispatcher, session, run.clock or system_clock, family[0].key if family else "")
+        with seat.take(family, run.place.root) as taken:
+            session.made_up = taken.made_up if taken else session.made_up
+            async with seat.answering(taken, courier):
+                # The seat answers during this import, since the hook at a client's start comes early.
+                stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
+                await stdio.serve_stdio(dispatcher, session, tools, courier, channel)

@@ -1,25 +1,47 @@
 """One client on standard input and output, whose agents' claims are kept alive while it stays."""
 
+import asyncio
 import signal
+from typing import Any
 
 import anyio
+from mcp import types
+from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.keepalive import keep_alive
 from tallyboard.board.session import Session
+from tallyboard.transports.clients.hooks.courier import Courier
+from tallyboard.transports.mcp import channel
 from tallyboard.transports.mcp.server import make_server
 
 
-async def serve_stdio(dispatcher: Dispatcher, session: Session, tool_set: str) -> None:
+async def serve_stdio(
+    dispatcher: Dispatcher, session: Session, tool_set: str, courier: Courier, pushes: bool = False
+) -> None:
     session.keeps_alive = True
     # A bad token should stop the start, not fail every call.
     await dispatcher.kernel.peek(session.authenticate)
     dispatcher.tidy()
-    server = make_server(dispatcher, tool_set, lambda ctx: session)
+    server = make_server(dispatcher, tool_set, lambda ctx: session, courier.observe)
     # An orderly end would wait for the thread that reads standard input, and a board survives a sudden one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     async with stdio_server() as (read, write), anyio.create_task_group() as group:
         group.start_soon(keep_alive, dispatcher.kernel, session)
-        await server.run(read, write, server.create_initialization_options())
+        if pushes:
+            ready = asyncio.Event()
+
+            async def initialized(ctx: Any, params: Any) -> None:
+                ready.set()
+
+            server.add_notification_handler(
+                "notifications/initialized", types.NotificationParams, initialized
+            )
+            group.start_soon(channel.push_mail, courier, write.send, ready)
+            options = server.create_initialization_options(experimental_capabilities={channel.CAPABILITY: {}})
+            # Only the revisions with a handshake let a server speak unasked.
+            await serve_loop(server, read, write, lifespan_state=None, init_options=options)
+        else:
+            await server.run(read, write, server.create_initialization_options())
         group.cancel_scope.cancel()
