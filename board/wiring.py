@@ -70,6 +70,7 @@ _OPERATIONS = (
     "delivery",
     "trust",
     "curation",
+    "switches",
     "journal",
     "overview",
     "task_views",

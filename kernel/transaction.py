@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import orjson
 
@@ -45,6 +44,39 @@ def overdue(ctx: Context) -> Iterator[Policy]:
     return (policy for policy, at_ms in ctx.rules.deadlines(ctx.view) if at_ms <= ctx.now_ms)
 
 
+class _Savepoint:
+    """A block that leaves nothing if it raises. If it ends well, `outer` goes on from where it got to."""
+
+    __slots__ = ("_before", "_db", "_is_failure", "_outer", "ctx")
+
+    def __init__(
+        self, db: Connection, is_failure: Callable[[BaseException], bool], ctx: Context, outer: Context
+    ) -> None:
+        self.ctx = ctx
+        self._db = db
+        self._is_failure = is_failure
+        self._outer = outer
+        self._before = ctx.head, ctx.rules, len(ctx.written)
+
+    def __enter__(self) -> Self:
+        self._db.run("SAVEPOINT step")
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None:
+            self._outer.head, self._outer.rules = self.ctx.head, self.ctx.rules
+        elif self._is_failure(error):
+            return
+        else:
+            self.undo()
+        self._db.run("RELEASE SAVEPOINT step")
+
+    def undo(self) -> None:
+        self._db.run("ROLLBACK TO SAVEPOINT step")
+        self.ctx.head, self.ctx.rules, written = self._before
+        del self.ctx.written[written:]
+
+
 class Transaction:
     """One hold of the write lock, at one instant of board time."""
 
@@ -56,8 +88,8 @@ class Transaction:
 
     def record(self, draft: Draft, caller: Caller = BOARD) -> None:
         """Append one of the kernel's own events."""
-        with self._step(caller) as (ctx, _):
-            self._append(ctx, KERNEL, draft)
+        with self._step(caller) as step:
+            self._append(step.ctx, KERNEL, draft)
 
     def note_clock_set_back(self) -> None:
         head = self.ctx.head
@@ -67,12 +99,13 @@ class Transaction:
     def append_due(self) -> None:
         for policy in overdue(self.ctx):
             if policy.due is not None:
-                with self._step(BOARD) as (ctx, _):
-                    self._play_due(ctx, policy.name, partial(policy.due, ctx), 0)
+                with self._step(BOARD) as step:
+                    self._play_due(step.ctx, policy.name, partial(policy.due, step.ctx), 0)
 
     def run(self, command: Command[T], hooks: bool = True) -> T:
         """Anything that this raises has left nothing behind. Without `hooks`, no plug-in is called."""
-        with self._step(BOARD) as (ctx, undo):
+        with self._step(BOARD) as step:
+            ctx = step.ctx
             ctx.caller = command.admit(ctx)
             policies = ctx.rules.policies if hooks else ctx.rules.catalog.required
             try:
@@ -82,37 +115,14 @@ class Transaction:
                 return command.answer(ctx, self._play(ctx, command.policy, command.decide(ctx)))
             except Refusal as refusal:
                 if not refusal.keeps_events:
-                    undo()
+                    step.undo()
                 for policy in policies:
                     if policy.on_refusal:
                         self._play(ctx, policy.name, policy.on_refusal(ctx, refusal), guarded=False)
                 return command.refused(ctx, refusal)
 
-    @contextmanager
-    def _step(self, caller: Caller) -> Iterator[tuple[Context, Callable[[], None]]]:
-        ctx = self.ctx.called_by(caller)
-        with self._savepoint(ctx) as undo:
-            yield ctx, undo
-        self.ctx.head, self.ctx.rules = ctx.head, ctx.rules
-
-    @contextmanager
-    def _savepoint(self, ctx: Context) -> Iterator[Callable[[], None]]:
-        head, rules, written = ctx.head, ctx.rules, len(ctx.written)
-
-        def undo() -> None:
-            self.db.run("ROLLBACK TO SAVEPOINT step")
-            ctx.head, ctx.rules = head, rules
-            del ctx.written[written:]
-
-        self.db.run("SAVEPOINT step")
-        try:
-            yield undo
-        except BaseException as error:
-            if not self._is_failure(error):
-                undo()
-                self.db.run("RELEASE SAVEPOINT step")
-            raise
-        self.db.run("RELEASE SAVEPOINT step")
+    def _step(self, caller: Caller) -> _Savepoint:
+        return _Savepoint(self.db, self._is_failure, self.ctx.called_by(caller), self.ctx)
 
     def _play_due(self, ctx: Context, by: str, decide: Callable[[], Decision[None]], depth: int) -> None:
         """Nobody may act on a claim that should have expired, so a plug-in's fault stops only itself."""
@@ -120,7 +130,7 @@ class Transaction:
             self._play(ctx, by, decide(), False, depth)
             return
         try:
-            with self._savepoint(ctx):
+            with _Savepoint(self.db, self._is_failure, ctx, ctx):
                 self._play(ctx, by, decide(), False, depth)
         except Exception as error:
             if self._is_failure(error):
@@ -174,12 +184,16 @@ def _fields(ctx: Context, by: str, draft: Draft) -> dict[str, Any]:
         "data": draft.data,
         "cmd": ctx.written[0].seq if ctx.written else ctx.head.seq + 1,
         "by": by,
-        "owner": ctx.rules.owners.get(draft.type.name),
-        "grant": caller.grant,
-        "via": caller.via,
-        "about": draft.about,
-        "topic": draft.topic,
-        "also": draft.also or None,
-        "audience": draft.audience,
     }
-    return {name: value for name, value in fields.items() if value is not None}
+    for name, value in (
+        ("owner", ctx.rules.owners.get(draft.type.name)),
+        ("grant", caller.grant),
+        ("via", caller.via),
+        ("about", draft.about),
+        ("topic", draft.topic),
+        ("also", draft.also or None),
+        ("audience", draft.audience),
+    ):
+        if value is not None:
+            fields[name] = value
+    return fields

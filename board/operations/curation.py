@@ -8,7 +8,6 @@ from pydantic import Field
 from tallyboard.board import values
 from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Query
-from tallyboard.board.operations import switches
 from tallyboard.board.operations.settings import change
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Decision, Refusal
@@ -137,7 +136,6 @@ SCHEMAS = Query(
 )
 
 PROVIDES = (
-    *switches.PROVIDES,
     OPERATIONS.provide(SURVEY),
     OPERATIONS.provide(CURATE),
     OPERATIONS.provide(PIN),

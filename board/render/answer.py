@@ -36,7 +36,10 @@ class Answer:
         return (await self._cut(self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)).text()
 
     async def data(self) -> dict[str, Any]:
-        data = (await self._cut(self.budget_tokens)).data()
+        if self.budget_tokens is None and not (self.reply.parts or self.reply.next_call):
+            data = dict(self.reply.head)
+        else:
+            data = (await self._cut(self.budget_tokens)).data()
         if self.cursor is not None:
             data.setdefault("cursor", self.cursor)
         return data

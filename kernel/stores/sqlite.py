@@ -21,6 +21,7 @@ from tallyboard.kernel.storage import Artifacts, Row, Table, no_board, read_rang
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.filelock import FileLock
 from tallyboard.kernel.stores.fulltext import NEEDS_VACUUM, Fts5
+from tallyboard.kernel.stores.memo import Memo, Statements
 
 DATABASE = "board.db"
 
@@ -53,7 +54,7 @@ def _code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-class SqliteConnection:
+class SqliteConnection(Statements):
     def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Artifacts | None = None) -> None:
         self.raw = raw
         self._artifacts = artifacts
@@ -101,6 +102,23 @@ class SqliteConnection:
             )
 
 
+class _Writing(Memo, SqliteConnection):
+    """The one connection that writes."""
+
+    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Artifacts) -> None:
+        super().__init__(raw, clock, artifacts)
+        self.start_memo()
+        self._version = None
+
+    def begin(self) -> None:
+        self.raw.execute("BEGIN IMMEDIATE")
+        # It changes with the commits of every other connection.
+        version = self.raw.execute("PRAGMA data_version").fetchone()
+        if version != self._version:
+            self._version = version
+            self.forget()
+
+
 class SqliteStore:
     def __init__(self, folder: Path, *, create: bool, clock: Clock | None = None) -> None:
         self.location = str(folder)
@@ -110,7 +128,7 @@ class SqliteStore:
         self._clock = clock or system_clock
         self._turn = threading.Lock()
         self._lock: FileLock | None = None
-        self._writer: SqliteConnection | None = None
+        self._writer: _Writing | None = None
         self._readers: list[SqliteConnection] = []
         self._tail: asyncio.Task[aiosqlite.Connection] | None = None
         self._made_folder = self._made_file = False
@@ -130,9 +148,12 @@ class SqliteStore:
                 # Savepoints are faster in memory, but a bulk change must not grow there.
                 db.run("PRAGMA temp_store = FILE")
             try:
-                db.run("BEGIN IMMEDIATE")
+                db.begin()
                 yield db
                 self._commit(db)
+            except BaseException:
+                db.forget()
+                raise
             finally:
                 if db.raw.in_transaction:
                     db.raw.rollback()
@@ -176,6 +197,7 @@ class SqliteStore:
 
     def scrub(self) -> bool:
         with self._explained(), self._locked(limits.LOCK_WAIT_S) as db:
+            db.forget()
             if journal.note(db, NEEDS_VACUUM):
                 db.run("PRAGMA temp_store = FILE")
                 try:
@@ -252,7 +274,7 @@ class SqliteStore:
         return await aiosqlite.connect(self._uri(), uri=True, timeout=limits.LOCK_WAIT_S)
 
     @contextmanager
-    def _locked(self, wait_s: float, create: bool = False) -> Iterator[SqliteConnection]:
+    def _locked(self, wait_s: float, create: bool = False) -> Iterator[_Writing]:
         """Before 3.51.3, SQLite can lose rows when a checkpoint races another connection's commit.
 
         The automatic checkpoint runs after SQLite's own lock is released, so ours outlasts COMMIT.
@@ -270,7 +292,7 @@ class SqliteStore:
                     raw = self._connect(create)
                     for pragma in (*_WRITER_PRAGMAS, "temp_store = MEMORY"):
                         raw.execute(f"PRAGMA {pragma}")
-                    self._writer = SqliteConnection(raw, self._clock, self.artifacts)
+                    self._writer = _Writing(raw, self._clock, self.artifacts)
                 yield self._writer
             finally:
                 self._lock.release()
@@ -289,7 +311,7 @@ class SqliteStore:
 
     def _commit(self, db: SqliteConnection) -> None:
         try:
-            db.run("COMMIT")
+            db.raw.execute("COMMIT")
         except sqlite3.Error as error:
             # A failed write leaves no commit record. After a failed sync there may be one.
             if _code(error) == sqlite3.SQLITE_IOERR and error.sqlite_errorcode != sqlite3.SQLITE_IOERR_WRITE:

@@ -46,7 +46,8 @@ def _follow(ctx: Context, event: Event[Any]) -> Decision[None]:
     """Make the claims match the task. In review it keeps them, so that a lead can merge first."""
     task = tasks.get(ctx.view, event.data["id"])
     if (
-        task.holder is None
+        not (task.paths or queries.any_held(ctx.view))
+        or task.holder is None
         or task.fence is None
         or (event.type == task_events.EDITED.name and "paths" not in event.data)
     ):

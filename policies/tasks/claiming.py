@@ -67,8 +67,8 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         facts = {"resumed": resumed or None, "waited_ms": ctx.caller.waited_ms or None, "git": request.git}
         yield draft(events.CLAIMED, task, None, attempt=attempt, **facts, **terms)
         result = Claim(id=task.id, fence=terms["fence"], attempt=attempt)
-    if request.progress not in (None, journal.words(ctx.view, task.progress_seq, "progress")):
-        yield draft(events.PROGRESSED, task, {"progress": request.progress or ""}, fence=result["fence"])
+    if request.progress and request.progress != journal.words(ctx.view, task.progress_seq, "progress"):
+        yield draft(events.PROGRESSED, task, {"progress": request.progress}, fence=result["fence"])
     if knows_task:
         result["knows_task"] = True
     else:
