@@ -182,6 +182,14 @@ def test_a_workers_token_gets_no_proofs_and_an_auditors_accepts_nothing(cli, mon
     assert "forbidden" in refused(cli, "verify", "--accept")
 
 
+def test_an_agents_shell_cannot_set_the_saved_head_aside(cli, monkeypatch):
+    monkeypatch.delenv("TALLYBOARD_DETECT")
+    monkeypatch.setenv("GEMINI_CLI", "1")
+    cli("verify")
+    assert "--as-operator" in refused(cli, "verify", "--accept")
+    cli("verify", "--accept", "--as-operator")
+
+
 def test_commands_work_with_nowhere_to_save_heads(cli, monkeypatch, tmp_path):
     Path("file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))

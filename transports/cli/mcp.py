@@ -8,6 +8,7 @@ import click
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.clients import processes
+from tallyboard.transports.upkeep import logbook
 
 tools_option = click.option(
     "--tools",
@@ -26,13 +27,14 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
     from tallyboard.transports.clients.hooks.courier import Courier
     from tallyboard.transports.mcp import seat
 
-    session = run.session(operator=False, via="mcp-stdio")
-    family = processes.family(processes.ancestors())
-    async with run.open("implied") as dispatcher:
-        courier = Courier(dispatcher, session, run.clock or system_clock, family[0].key if family else "")
-        with seat.take(family, run.place.root) as taken:
-            session.made_up = taken.made_up if taken else session.made_up
-            async with seat.answering(taken, courier):
-                # The seat answers during this import, since the hook at a client's start comes early.
-                stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
-                await stdio.serve_stdio(dispatcher, session, tools, courier, channel)
+    with logbook.recording("mcp", run.location, run.place):
+        session = run.session(operator=False, via="mcp-stdio")
+        family = processes.family(processes.ancestors())
+        async with run.open("implied") as dispatcher:
+            courier = Courier(dispatcher, session, run.clock or system_clock, family[0].key if family else "")
+            with seat.take(family, run.place.root) as taken:
+                session.made_up = taken.made_up if taken else session.made_up
+                async with seat.answering(taken, courier):
+                    # The seat answers during this import, since the hook at a client's start comes early.
+                    stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
+                    await stdio.serve_stdio(dispatcher, session, tools, courier, channel)

@@ -8,6 +8,7 @@ import click
 from tallyboard.board.files.locate import locate
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.mcp import tools_option
+from tallyboard.transports.upkeep import logbook
 
 DEFAULT_PORT = 7437
 
@@ -24,7 +25,7 @@ async def serve(run: Invocation, host: str, port: int, is_open: bool, tools: str
     from tallyboard.transports.http.server import bind, serving
     from tallyboard.transports.web.running import announced
 
-    with bind(host, port) as listener:
+    with logbook.recording("serve", run.location, run.place), bind(host, port) as listener:
         async with run.open("implied") as dispatcher:
             stop = asyncio.Event()
             for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,0 +1,115 @@
+"""`service install`, `status` and `uninstall`."""
+
+import secrets
+
+import click
+
+from tallyboard.board.files.locate import locate
+from tallyboard.kernel import Refusal
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.servers import DEFAULT_PORT
+from tallyboard.transports.cli.stored import opened_store, refuse_an_agent
+from tallyboard.transports.upkeep import background, supervisors
+
+
+@command()
+@click.option("--port", type=click.IntRange(1, 65535), help=f"Default: as before, else {DEFAULT_PORT}.")
+@click.option("--tools", type=click.Choice(["all", "store", "worker"]), help="Default: as before, else all.")
+@click.option("--supervisor", type=click.Choice(list(supervisors.KINDS)), help="Default: this system's.")
+@click.option("--dry-run", is_flag=True, help="Print the unit or agent, and change nothing.")
+async def install(
+    run: Invocation, port: int | None, tools: str | None, supervisor: str | None, dry_run: bool
+) -> None:
+    """Run `serve` for this board now and at each login. Run it again to restart the server."""
+    async with opened_store(run, "operate"):
+        location = locate(run.location, run.place)
+    before = background.installed(location)
+    usual = before or background.Installed(
+        supervisors.NATIVE, DEFAULT_PORT, "all", f"service-{secrets.token_hex(4)}", ""
+    )
+    wanted = usual._replace(
+        supervisor=supervisor or usual.supervisor, port=port or usual.port, tools=tools or usual.tools
+    )
+    keeper = background.supervisor(wanted.supervisor, location)
+    job = background.job(location, run.place.root, wanted.port, wanted.tools)
+    if dry_run:
+        text = keeper.render(job).decode()
+        run.show({"ok": True, "file": str(keeper.path), "text": text}, lambda: output.block(text.rstrip()))
+        return
+    if before and before.supervisor != wanted.supervisor:
+        raise Refusal("conflict", f"{before.supervisor} runs it. Run `tallyboard service uninstall` first.")
+    keeper.reach()
+    if before is None or before.port != wanted.port:
+        from tallyboard.transports.http.server import bind
+
+        bind("127.0.0.1", wanted.port).close()
+    granted = await run.ask("grant", name=wanted.grant, role="reader", topics=[wanted.grant])
+    wanted = wanted._replace(token=granted["token"])
+    try:
+        background.remember(location, wanted)
+        background.start(keeper, job)
+    except (Refusal, OSError):
+        if before is None:
+            await run.ask("revoke", name=wanted.grant)
+            background.remember(location, None)
+        raise
+    await _report(run, location, wanted, background.START_WAIT_S)
+
+
+async def _report(run: Invocation, location: str, found: background.Installed, wait_s: float) -> None:
+    keeper, trouble = background.supervisor(found.supervisor, location), None
+    try:
+        said = await background.answer(found, wait_s)
+    except Refusal as refusal:
+        said, trouble = "", refusal
+    try:
+        state = keeper.state()
+    except Refusal:
+        state = "unknown"
+    facts = {"url": found.url, "supervisor": found.supervisor, "state": state, "file": str(keeper.path)}
+    if trouble:
+        raise Refusal(
+            "unavailable",
+            f"{trouble.message} To {found.supervisor} the service is {state}. "
+            "See `tallyboard logs`, then run `tallyboard service install` again.",
+            facts,
+        )
+    run.show({"ok": True, **facts, "handshake": said}, lambda: output.fields(facts | {"handshake": said}))
+
+
+@command()
+async def status(run: Invocation) -> None:
+    """Shake hands with the server over MCP, and fail unless it answers for this board."""
+    location = locate(run.location, run.place)
+    found = background.installed(location)
+    if found is None:
+        raise Refusal("not_found", "This board has no service. Run `tallyboard service install`.")
+    await _report(run, location, found, 0)
+
+
+@command()
+async def uninstall(run: Invocation) -> None:
+    """Stop the server and remove its unit or agent. The board stays."""
+    location = locate(run.location, run.place)
+    found = background.installed(location)
+    # The state folder may have been cleared since.
+    keeper = background.supervisor(found.supervisor if found else supervisors.NATIVE, location)
+    if found is None and not keeper.path.exists():
+        run.show({"ok": True, "removed": None}, "This board has no service.")
+        return
+    refuse_an_agent(run)
+    keeper.reach()
+    keeper.remove()
+    if found:
+        background.remember(location, None)
+        try:
+            await run.ask("revoke", name=found.grant)
+        except Refusal as refusal:
+            output.warn(f"Its grant {found.grant} was not revoked: {refusal.message}")
+    run.show({"ok": True, "removed": str(keeper.path)}, f"Stopped the server and removed {keeper.path}")
+
+
+service = click.Group(
+    "service", [install, status, uninstall], help="Keep `serve` running, under systemd or launchd."
+)

@@ -1,0 +1,49 @@
+"""What a check is given, and what it gives."""
+
+import shlex
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Literal, NamedTuple
+
+from tallyboard.board.files.locate import Place, locate
+from tallyboard.kernel.storage import Store
+from tallyboard.kernel.stores import is_postgres
+
+Status = Literal["ok", "warn", "fail", "skip"]
+
+
+class Finding(NamedTuple):
+    """`message` never holds agents' text. A warning or failure has the command that mends it in `fix`."""
+
+    check: str
+    status: Status
+    message: str
+    fix: str | None = None
+
+
+class Subject(NamedTuple):
+    """The installation under examination."""
+
+    # As --board gave it.
+    given: str | None
+    place: Place
+    now_ms: int
+    open: Callable[[], AbstractAsyncContextManager[Store]]
+
+    @property
+    def location(self) -> str:
+        return locate(self.given, self.place)
+
+    def command(self, words: str) -> str:
+        """For this board. A URL is not repeated, since it can hold a password."""
+        if not self.given:
+            return f"tallyboard {words}"
+        return f"tallyboard {words} --board {'URL' if '://' in self.given else shlex.quote(self.given)}"
+
+    @property
+    def restore(self) -> str:
+        """The commands that put a backup in this board's place."""
+        if is_postgres(self.location):
+            return "tallyboard export --board BACKUP | tallyboard replay - --into NEW_URL"
+        board, aside = shlex.quote(self.location), shlex.quote(f"{self.location}.damaged")
+        return f"mv {board} {aside} && tallyboard backup {board} --board BACKUP"
