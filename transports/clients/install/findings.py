@@ -14,6 +14,7 @@ from tallyboard.transports.clients.install.clients import CLIENTS
 from tallyboard.transports.clients.install.draft import peek
 from tallyboard.transports.clients.install.part import NAME, Unusable
 from tallyboard.transports.clients.install.plan import Plan
+from tallyboard.transports.clients.repository import GitError
 
 State = Literal["installed", "not_installed", "stale", "unparseable", "command_not_found"]
 
@@ -79,7 +80,7 @@ def _guard(plan: Plan) -> Iterator[Finding]:
     try:
         hook = git_hook.slots(plan.place.checkout)[0]
         git_hook.add(hook, plan.draft)
-    except Unusable as reason:
+    except (Unusable, GitError) as reason:
         yield Finding("guard", "unparseable", f"The guard's hook cannot run: {reason}.", None, mend)
         return
     if missing := _missing(plan):

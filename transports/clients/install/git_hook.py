@@ -11,7 +11,7 @@ from pathlib import Path
 from tallyboard.board.files.git import Checkout
 from tallyboard.transports.clients.install.draft import Change, Draft, Step, peek
 from tallyboard.transports.clients.install.part import NAME, Unusable
-from tallyboard.transports.clients.install.repository import git
+from tallyboard.transports.clients.repository import git
 
 # Each clone opts in by this, so the line is harmless in a committed hook, or in one for all repositories.
 SETTING = "tallyboard.guard"

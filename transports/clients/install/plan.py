@@ -14,7 +14,8 @@ from tallyboard.transports.clients.install.clients import CLIENTS
 from tallyboard.transports.clients.install.draft import Draft, Step, peek
 from tallyboard.transports.clients.install.ledger import Ledger, Project, Scope
 from tallyboard.transports.clients.install.part import NAME, NOTICE, Part, Theirs, Unusable, is_ours
-from tallyboard.transports.clients.install.repository import Setting
+from tallyboard.transports.clients.install.settings import Setting
+from tallyboard.transports.clients.repository import GitError
 
 SCOPES: tuple[Scope, ...] = ("user", "project")
 
@@ -76,7 +77,7 @@ class Plan:
             return
         hooks = [Path(self.project.guard)] if self.project.guard else []
         self.project.guard = None
-        with suppress(Unusable):
+        with suppress(Unusable, GitError):
             hooks += git_hook.slots(self.place.checkout)
         # One folder of hooks may serve many repositories.
         in_use = {project.guard for project in self.book.projects.values()}
@@ -175,7 +176,7 @@ class Plan:
             yield
         except Theirs as reason:
             self.kept[path] = str(reason)
-        except Unusable as reason:
+        except (Unusable, GitError) as reason:
             self.problems[path] = str(reason)
         except OSError as error:
             self.problems[path] = f"it cannot be written ({error.strerror})"

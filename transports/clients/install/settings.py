@@ -1,30 +1,10 @@
-"""Asking git, and our settings in a repository's own config."""
+"""Our settings in a repository's own git config."""
 
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from tallyboard.board.files.git import Checkout
-from tallyboard.transports.clients.install.part import Unusable
-
-_GIT_TIMEOUT_S = 30
-
-
-def git(checkout: Checkout, *arguments: str, allowed: tuple[int, ...] = ()) -> str:
-    try:
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=checkout.worktree,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="surrogateescape",
-            timeout=_GIT_TIMEOUT_S,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Unusable(f"git cannot be run ({error})") from None
-    if done.returncode not in (0, *allowed):
-        raise Unusable(f"git says: {' '.join(done.stderr.split())}")
-    return done.stdout.removesuffix("\n")
+from tallyboard.transports.clients.repository import git
 
 
 @dataclass
