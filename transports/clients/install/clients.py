@@ -15,7 +15,7 @@ from tallyboard.transports.clients.install.toml_part import TomlServer
 
 # The server must see what the hooks see. These are names: no value is written.
 _VARIABLES = (
-    *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT")),
+    *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT", "SEATS")),
     *(f"XDG_{name}_HOME" for name in ("CONFIG", "STATE", "CACHE")),
     "PGPASSWORD",
 )

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,12 +33,17 @@ class Change:
     # None where there is no file.
     before: str | None
     after: str | None
-    # For a new file, before the umask. An old one keeps its own.
+    # For a new file, before the umask. An old one keeps its own, but a script is made executable.
     mode: int = 0o666
 
     @property
     def verb(self) -> str:
         return "create" if self.before is None else "delete" if self.after is None else "change"
+
+    @property
+    def is_needed(self) -> bool:
+        is_script = self.after is not None and bool(self.mode & stat.S_IXUSR)
+        return self.before != self.after or (is_script and not os.access(self.path, os.X_OK))
 
     def diff(self) -> str:
         lines = difflib.unified_diff(
@@ -69,7 +75,7 @@ class Change:
                     old = target.stat()
                     with suppress(PermissionError):
                         os.fchown(descriptor, old.st_uid, old.st_gid)
-                    os.fchmod(descriptor, old.st_mode & 0o7777)
+                    os.fchmod(descriptor, old.st_mode & 0o7777 | self.mode & stat.S_IXUSR)
                 file.flush()
                 os.fsync(descriptor)
             self._check_unchanged()
@@ -97,7 +103,7 @@ class Draft:
         change.after, change.mode = text, mode
 
     def changes(self) -> list[Change]:
-        return [change for change in self._files.values() if change.before != change.after]
+        return [change for change in self._files.values() if change.is_needed]
 
     def new_folders(self) -> Iterator[Path]:
         for change in self.changes():

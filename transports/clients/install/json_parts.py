@@ -76,11 +76,15 @@ class JsonHooks:
             return left
         root = jsonc.parse(left)
         version = root.item("version")
-        if version and len(root.items) == 1 and (memo is None or _ADDED_VERSION in memo):
+        is_ours_too = len(root.items) == 1 if memo is None else _ADDED_VERSION in memo
+        # Hooks that the user has added since need it.
+        if version and is_ours_too and not _has_hooks(root.value.get("hooks")):
             return _pruned(jsonc.remove(left, root, version), (), memo)
-        if version and "hooks" not in root.value and memo and _ADDED_VERSION in memo:
-            return jsonc.remove(left, root, version)
         return left
+
+
+def _has_hooks(events: Any) -> bool:
+    return isinstance(events, dict) and any(events.values())
 
 
 def _ours_of(one: Any) -> Any:

@@ -51,8 +51,10 @@ class TomlServer:
         # Line by line, since tomlkit takes the comments above the next table for ours.
         header = rf"\[{self.section}\.{NAME}(?:\.[^\]\r\n]+)?\]"
         setting = r"(?:[ \t]*(?:#.*)?\r?\n)*?[ \t]*[^\s#\[].*(?:\n|\Z)"
-        left = re.sub(rf"(?:\r?\n|\A|(?<=\n)){header}.*\n(?:{setting})*", "", text)
-        if not self._means(left, wanted):
+        tables = re.finditer(rf"(?:(?:\r?\n|\A|(?<=\n)){header}.*\n(?:{setting})*)+", text)
+        cuts = (text[: table.start()] + text[table.end() :] for table in tables)
+        left = next((cut for cut in cuts if self._means(cut, wanted)), None)
+        if left is None:
             left = self._edited(text, wanted)
         return left if left or (memo and _WAS_THERE in memo) else None
 

@@ -46,7 +46,7 @@ def written(value, random, gaps):
     return f"{{{inner}}}" if isinstance(value, dict) else f"[{inner}]"
 
 
-@settings(max_examples=150)
+@settings(max_examples=1500)
 @given(DOCUMENTS, st.lists(GAPS, min_size=1, max_size=4), st.randoms(use_true_random=True), st.booleans())
 def test_json_in_any_layout_comes_back_byte_for_byte(document, gaps, random, crlf):
     text = (gaps[0] + written(document, random, gaps) + gaps[-1]).replace("\n", "\r\n" if crlf else "\n")
@@ -62,7 +62,9 @@ def test_json_in_any_layout_comes_back_byte_for_byte(document, gaps, random, crl
         "hooks": hooks | {event: [*hooks.get(event, []), GROUP] for event in ("Start", "Stop")},
     }
     assert HOOKS.add(SERVER.add(added, memo), memo) == added
-    assert SERVER.remove(HOOKS.remove(added, memo), memo) == text
+    # A version that we added stays for the sake of the user's hooks.
+    if "version" in document or not any(hooks.values()):
+        assert SERVER.remove(HOOKS.remove(added, memo), memo) == text
 
 
 @pytest.mark.parametrize("part", [SERVER, HOOKS])

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shutil
@@ -301,7 +302,7 @@ def test_each_finding_names_the_command_that_mends_it(cli, home, repo, echo, mon
 
 @pytest.mark.slow
 async def test_an_mcp_client_gets_the_tools_here_and_none_elsewhere(cli, repo, tmp_path):
-    cli("install", *CLAUDE)
+    await asyncio.to_thread(cli, "install", *CLAUDE)
     program, *arguments = inspect(repo)[0].server
     other = repository(tmp_path / "other")
     for folder, has_tools in ((repo, True), (other, False)):
