@@ -1,4 +1,4 @@
-"""Other people's programs, freshly installed, each run with an empty environment and only a loopback network."""
+"""Other people's programs, freshly installed, and run with an empty environment and no network."""
 
 import hashlib
 import os

@@ -106,7 +106,10 @@ def insert(text: str, container: Node, key: str | None, value: Any) -> str:
     last = container.items[-1]
     end = last.node.end
     if "\n" not in text[container.start : container.items[0].start]:
-        return f"{text[:end]}, {label}{json.dumps(value, ensure_ascii=False)}{text[end:]}"
+        item = label + json.dumps(value, ensure_ascii=False)
+        if last.comma is None:
+            return f"{text[:end]}, {item}{text[end:]}"
+        return f"{text[: last.comma + 1]} {item},{text[last.comma + 1 :]}"
     margin = _margin(text, last.start)
     line = newline(text) + margin + label + _dump(text, value, margin)
     # A comment at the end of a line stays with that line.
@@ -123,19 +126,16 @@ def replace(text: str, node: Node, value: Any) -> str:
 def remove(text: str, container: Node, item: Item) -> str:
     end = item.node.end
     rest = text[end:] if item.comma is None else text[end : item.comma] + text[item.comma + 1 :]
+    commas = [one.comma for one in container.items if one.comma is not None and one.comma < item.start]
+    comments = re.findall(_COMMENT, text[max([container.start, *commas]) + 1 : item.start])
     before = text[: item.start]
-    kept = before.rstrip()
-    gap = before[len(kept) :]
-    if "\n" in gap and _REST_IS_BLANK.match(rest):
+    if "\n" in before[len(before.rstrip()) :] and _REST_IS_BLANK.match(rest):
         before = before[: before.rindex("\n")].removesuffix("\r")
-    elif "\n" not in gap:
-        before = kept
-    elif "//" not in kept[kept.rfind("\n") + 1 :]:
-        # After a line comment the line must still end, or the comment would swallow what follows.
-        before = kept
-    if item.comma is None and len(container.items) > 1:
-        comma = container.items[-2].comma or 0
-        before = before[:comma] + before[comma + 1 :]
+    # After a line comment the line must still end, or the comment would swallow what follows.
+    elif not (comments and comments[-1].startswith("//")):
+        before = before.rstrip()
+    if item.comma is None and commas:
+        before = before[: commas[-1]] + before[commas[-1] + 1 :]
     return before + rest
 
 

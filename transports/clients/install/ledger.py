@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -67,9 +67,16 @@ def path() -> Path:
 @contextmanager
 def locked() -> Iterator[None]:
     """Installs in different projects share the ledger and the user's files."""
-    descriptor = os.open(folders.config(), os.O_RDONLY)
+    # The folder above, since ours goes when it is empty.
+    folder().parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder().parent, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        # A network file system may have no such lock. Each write still checks that its file is unchanged.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        folders.config()
         yield
     finally:
+        with suppress(OSError):
+            folder().rmdir()
         os.close(descriptor)

@@ -51,8 +51,9 @@ class TomlServer:
         # Line by line, since tomlkit takes the comments above the next table for ours.
         header = rf"\[{self.section}\.{NAME}(?:\.[^\]\r\n]+)?\]"
         setting = r"(?:[ \t]*(?:#.*)?\r?\n)*?[ \t]*[^\s#\[].*(?:\n|\Z)"
-        tables = re.finditer(rf"(?:(?:\r?\n|\A|(?<=\n)){header}.*\n(?:{setting})*)+", text)
-        cuts = (text[: table.start()] + text[table.end() :] for table in tables)
+        # Every match, even one within another: a string may hold what looks like our table.
+        tables = re.finditer(rf"(?=((?:(?:\r?\n|\A|(?<=\n)){header}.*\n(?:{setting})*)+))", text)
+        cuts = (text[: table.start()] + text[table.end(1) :] for table in tables)
         left = next((cut for cut in cuts if self._means(cut, wanted)), None)
         if left is None:
             left = self._edited(text, wanted)

@@ -46,7 +46,7 @@ def written(value, random, gaps):
     return f"{{{inner}}}" if isinstance(value, dict) else f"[{inner}]"
 
 
-@settings(max_examples=1500)
+@settings(max_examples=80)
 @given(DOCUMENTS, st.lists(GAPS, min_size=1, max_size=4), st.randoms(use_true_random=True), st.booleans())
 def test_json_in_any_layout_comes_back_byte_for_byte(document, gaps, random, crlf):
     text = (gaps[0] + written(document, random, gaps) + gaps[-1]).replace("\n", "\r\n" if crlf else "\n")

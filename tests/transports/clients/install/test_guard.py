@@ -116,8 +116,8 @@ def shell(hooks):
 
 def python_that_needs_its_name_and_neighbour(hooks):
     put(hooks / "neighbour.py", PYTHON_SAYS)
-    text = "import sys; sys.dont_write_bytecode = True; assert __file__.endswith('/pre-commit'); import neighbour\n"
-    put(hooks / "pre-commit", PYTHON + text, 0o755)
+    text = "import sys; sys.dont_write_bytecode = True; assert __file__.endswith('/pre-commit')\n"
+    put(hooks / "pre-commit", f"{PYTHON}{text}import neighbour\n", 0o755)
 
 
 def polyglot(hooks):
