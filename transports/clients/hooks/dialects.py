@@ -74,6 +74,7 @@ def read(client: str, event: Event, given: dict[str, Any]) -> Request | None:
     root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else ""
     folder = _text(given, "cwd") or root or os.getcwd()
     command = _text(arguments, "command") if event.moment == "tool" else ""
+    claims_in_shell = "tallyboard" in command and "claim_" in command
     return Request(
         event.moment,
         conversation=_text(given, "conversation_id", "session_id", "sessionId"),
@@ -82,7 +83,7 @@ def read(client: str, event: Event, given: dict[str, Any]) -> Request | None:
         folder=folder,
         paths=[os.path.join(folder, path) for path in _edited(arguments)] if event.moment == "edit" else (),
         called_as=_text(arguments, "agent"),
-        shell_names=re.findall(_SHELL_NAME, command[:4096]) if "tallyboard" in command else (),
+        shell_names=re.findall(_SHELL_NAME, command[:4096]) if claims_in_shell else (),
         names_helpers=client in _NAME_HELPERS,
         hears_warnings=client in _HEAR_WARNINGS,
         cleared=given.get("source") == "clear",
