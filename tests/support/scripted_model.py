@@ -72,5 +72,7 @@ class Model(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     script, log = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
-    threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", PORT), Model).serve_forever, daemon=True).start()
+    threading.Thread(
+        target=ThreadingHTTPServer(("127.0.0.1", PORT), Model).serve_forever, daemon=True
+    ).start()
     sys.exit(subprocess.run(sys.argv[3:], stdin=subprocess.DEVNULL, timeout=100).returncode)

@@ -17,6 +17,7 @@ from tallyboard.board.session import Session, local_session
 from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock, system_clock
+from tallyboard.policies.access import BadToken
 from tallyboard.transports.cli import output
 from tallyboard.transports.clients import identity
 
@@ -28,6 +29,8 @@ class Invocation:
     clock: Clock | None
     place: Place
     as_operator: bool = False
+    # Whether a session has been made for the agent whose shell this is.
+    acts_as_agent: bool = False
 
     @functools.cached_property
     def shell(self) -> identity.Shell | None:
@@ -47,7 +50,7 @@ class Invocation:
         # Each command is a new process, so only the board knows which names a token has in use.
         session.spans_processes = via == "cli" and session.token_sha256 is not None
         if via == "cli" and self.shell is not None:
-            session.in_agents_shell = True
+            session.in_agents_shell = self.acts_as_agent = True
             # With several, a write that names none is refused as on their MCP connection.
             if self.shell.sure or session.token_sha256 is None:
                 session.heard = dict.fromkeys(self.shell.names, (self.clock or system_clock)())
@@ -109,7 +112,7 @@ def command(
                 with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else None) as runner:
                     runner.run(function(invocation, **options))
             except Refusal as refusal:
-                _fail(_in_shell(refusal) if invocation and invocation.shell else refusal, as_json)
+                _fail(_in_shell(refusal) if invocation and invocation.acts_as_agent else refusal, as_json)
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:
@@ -134,7 +137,7 @@ def command(
 
 
 def _in_shell(refusal: Refusal) -> Refusal:
-    if refusal.code == "forbidden":
+    if refusal.code == "forbidden" and not isinstance(refusal, BadToken):
         advice = "This is an agent's shell. Add --as-operator only if the person has asked for this."
     elif "agents" in refusal.details:
         advice = "In a shell, give the name in TALLYBOARD_AGENT."

@@ -70,14 +70,14 @@ def _conversations() -> list[str]:
 
 
 def _by_seat(above: list[Process]) -> Shell | None:
-    every, ids = seats.every(), _conversations()
-    groups = [[seat for seat in every if seat.family[0] == process.key] for process in above]
+    ids = _conversations()
+    groups = [seats.of_client(process) for process in above if not process.is_go_between]
     if os.environ.get("CURSOR_AGENT"):
         groups.append(seats.of_editor(above, os.getcwd()))
     for group in groups:
         answers = [seats.ask(seat, "who", ids=ids) for seat in seats.choose(group, ids=ids).likeliest]
         if any(answer is not None for answer in answers):
-            names = sorted({name for answer in answers if answer for name in answer["names"]})
+            names = sorted({name for answer in answers if answer for name in answer.get("names", ())})
             return Shell(tuple(names), sure=len(names) == 1)
     return None
 

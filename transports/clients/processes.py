@@ -67,7 +67,7 @@ def ancestors() -> Iterator[Process]:
 
 
 def family(above: Iterator[Process]) -> list[Process]:
-    """The client that started this process, then its own ancestors up to the next shell or terminal.
+    """The client that started this process, then its own ancestors up to a shell, terminal or known client.
 
     Empty for a process that a person started.
     """
@@ -77,6 +77,9 @@ def family(above: Iterator[Process]) -> list[Process]:
             break
         if found or not process.is_go_between:
             found.append(process)
+        # A client may have been started by another, with no shell between.
+        if process.is_known_client:
+            break
     return found
 
 

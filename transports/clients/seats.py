@@ -18,6 +18,9 @@ MESSAGE_BYTES = 4 * 2**20
 # Within the time that clients are told to give a hook.
 ANSWER_WAIT_S = 5.0
 
+# How well a seat knows a conversation: it serves others, serves none yet, has had its hooks, or its calls.
+TAKEN, UNUSED, HOOKED, CALLED = range(4)
+
 # macOS allows 104 with the closing zero, and Linux 108.
 _ADDRESS_BYTES = 103
 
@@ -79,7 +82,9 @@ def every(prefix: str = "") -> list[Seat]:
 
 
 def of_client(client: Process) -> list[Seat]:
-    return every(f"{client.key}.")
+    """Those that it started, or else those that it started through a launcher not known as one."""
+    own = every(f"{client.key}.")
+    return own if own or not client.is_known_client else [one for one in every() if client.key in one.family]
 
 
 def of_editor(family: list[Process], within: str) -> list[Seat]:
@@ -121,12 +126,8 @@ def choose(seats: list[Seat], **about: Any) -> Choice:
     """Codex starts a server for each conversation and helper, so a client may have several seats."""
     if len(seats) < 2:
         return Choice(seats, True, [])
-    answers = [(seat, answer) for seat in seats if (answer := ask(seat, "know", **about))]
+    answers = [(seat, answer) for seat in seats if "familiar" in (answer := ask(seat, "know", **about) or {})]
     best = max((answer["familiar"] for _, answer in answers), default=0)
     likeliest = [seat for seat, answer in answers if answer["familiar"] == best]
     sure = len(answers) == 1 or (len(likeliest) == 1 and best == CALLED)
     return Choice(likeliest, sure, [name for _, answer in answers for name in answer["names"]])
-
-
-# How well a seat knows a conversation: it serves others, serves none yet, has had its hooks, or its calls.
-TAKEN, UNUSED, HOOKED, CALLED = range(4)

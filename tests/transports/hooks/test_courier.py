@@ -253,6 +253,19 @@ async def test_a_helpers_stop_ends_its_keep_alive_and_not_its_parents(world, nam
     assert await world.states() == {"a": "claimed", "b": "ready"}
 
 
+async def test_a_helper_with_a_server_of_its_own_need_give_no_name(world):
+    parent, helper = Client(world, "codex"), Client(world, "codex")
+    await world.add("a")
+    await parent.call("claim_paths", paths=["parent.py"])
+    helper.courier.observe("join", {}, "h1", "")
+    name = (await helper.call("claim_task", "h1"))["agent"]
+    await world.lead.say(to=[name], body="FOR THE HELPER")
+    assert "FOR THE HELPER" in await helper.told("tool", agent_id="h1")
+    assert await helper.edit("parent.py", agent_id="h1") == "passed"
+    await helper.hook("helper_stop", agent_id="h1")
+    assert helper.session.heard == {}
+
+
 async def test_where_the_input_does_not_say_which_helper_edits_the_hook_warns(world):
     gemini = Client(world, "gemini")
     await gemini.hook("start")

@@ -106,6 +106,15 @@ def test_a_client_inside_anothers_shell_is_an_agent_of_its_own(terminal, between
 
 
 @pytest.mark.slow
+def test_a_server_behind_an_unknown_launcher_is_found(terminal):
+    claude = terminal("c1")
+    launcher = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:])"]
+    claude.order("connect", [*launcher, *TALLYBOARD, "mcp"])
+    claude.call("join", agent="ann")
+    assert claude.name() == json.loads(claude.run("call", "join")[1])["agent"] == "ann"
+
+
+@pytest.mark.slow
 def test_a_client_with_a_server_for_each_conversation(terminal):
     codex = terminal("t1")
     codex.connect()

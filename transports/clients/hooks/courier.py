@@ -1,6 +1,7 @@
 """Answers a client's hooks from the board: the brief, news, and whether an edit may go ahead."""
 
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -51,6 +52,8 @@ class Courier:
         self._client = client
         self._roster = Roster(session, clock)
         self._board = ""
+        # For calls that must leave out no holder, renew no claim, and make no agent look active.
+        self._nobody = f"hook-{secrets.token_hex(6)}"
         # Conversations that the client has named in its calls, and mail that their replies have shown.
         self._callers: dict[str, None] = {}
         self._shown: dict[tuple[str | None, str], None] = {}
@@ -59,9 +62,14 @@ class Courier:
         is_new = self._roster.find([request.conversation]) is None
         actor = self._roster.meet(request)
         if is_new:
-            self._take_up(actor.parent or actor, request, may_rename=request.sure or not seated)
+            may_rename = actor.parent is None and (request.sure or not seated)
+            self._take_up(actor.parent or actor, request, may_rename)
         default = await self._default_name()
-        if request.moment == "tool":
+        if actor.parent is not None and list(self._callers) == [actor.id]:
+            # This server is the helper's alone, so its calls need no name, and its parent's is elsewhere.
+            self._roster.assign(actor, self._roster.in_use())
+            default = marks.read(*self._key(actor.parent)).get("name", default)
+        elif request.moment == "tool":
             self._roster.learn(actor, request.called_as, default)
         match request.moment:
             case "edit":
@@ -112,7 +120,7 @@ class Courier:
         key = await self._marks_of(name)
         done = marks.read(*key)
         after = max(done.get("mail", 0), done.get("pushed", 0))
-        reply = await self._ask("await_mail", of=name, after=after, wait_s=wait_s)
+        reply = await self._ask("await_mail", agent=self._nobody, of=name, after=after, wait_s=wait_s)
         with marks.editing(*key) as done:
             messages = self._fresh(name, reply, after, done, max(done.get("mail", 0), done.get("pushed", 0)))
             text, count = "", 0
@@ -256,9 +264,7 @@ class Courier:
     async def _edit(self, actor: Actor, request: Request, default: str) -> Outcome:
         if not request.paths:
             return Outcome()
-        # As nobody, so that every holder is listed and no claim is renewed for the wrong agent.
-        nobody = f"hook-{seats.short_hash(self._client)[:12]}"
-        rows = (await self._ask("path_holders", agent=nobody, paths=request.paths))["holders"]
+        rows = (await self._ask("path_holders", agent=self._nobody, paths=request.paths))["holders"]
         standing = {
             holder: self._roster.standing(actor, holder, request, default)
             for holder in {row["agent"] for row in rows}

@@ -49,7 +49,7 @@ def _give_up(cause: str) -> None:
 def _answer(client: str, request: Request, board: str | None) -> Outcome:
     family = processes.family(processes.ancestors())
     outcome = _from_seat(client, family, request)
-    if outcome is not None or not _may_have_board(request.folder, board):
+    if outcome is not None or request.moment == "helper_stop" or not _may_have_board(request.folder, board):
         return outcome or Outcome()
     from tallyboard.transports.clients.hooks import alone
 

@@ -91,6 +91,11 @@ class Roster:
             if not self.in_use() - theirs - self._of_helpers():
                 self._session.hear(default, self._clock())
 
+    def assign(self, actor: Actor, names: set[str]) -> None:
+        """Nobody else uses these."""
+        actor.names |= names
+        actor.name = max(names, key=lambda name: self._session.heard.get(name, 0), default=actor.name)
+
     def in_use(self) -> set[str]:
         heard, now_ms = self._session.heard.copy(), self._clock()
         return {name for name, at_ms in heard.items() if len(heard) == 1 or now_ms - at_ms < LATELY_MS}
