@@ -45,11 +45,12 @@ def prove(view: View, seq: int, within: Checkpoint | None = None) -> Proof:
     first, event = journal.event(view, 1), journal.event(view, seq)
     try:
         leaf, path = merkle.inclusion((row[0] for row in view.stream(_HASHES, size)), seq - 1, size)
+        root = merkle.root_from(leaf, seq - 1, size, path)
     except ValueError:
-        raise chain.damaged(f"The journal has fewer than {size} events") from None
+        raise chain.damaged(f"The journal does not hold the hashes of {size} events") from None
     if first is None or event is None or event.hash != leaf:
         raise chain.damaged("The journal has a gap")
-    tree = Checkpoint(origin(first.data.get("id")), size, merkle.root_from(leaf, seq - 1, size, path))
+    tree = Checkpoint(origin(first.data.get("id")), size, root)
     if within and within != tree:
         raise Refusal(
             "damaged",

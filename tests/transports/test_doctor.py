@@ -1,3 +1,4 @@
+import asyncio
 import fcntl
 import json
 import os
@@ -12,14 +13,17 @@ from pathlib import Path
 import pytest
 
 from tallyboard.board.render import tokens
+from tallyboard.kernel.stores import open_store
 from tallyboard.transports.upkeep import bundle, disk, doctor, handshake
+
+pytestmark = pytest.mark.slow
 
 REAL_MCP = handshake.over_stdio
 
 
 @pytest.fixture(autouse=True)
 def _quick_and_alone(monkeypatch, tmp_path):
-    """Only the slow tests start `mcp`. No client of this machine is seen, and any disk will do."""
+    """Few tests start `mcp`. No client of this machine is seen, and any disk will do."""
 
     async def not_started(location):
         return "nothing"
@@ -52,7 +56,6 @@ def edit(sql):
         db.executescript(sql)
 
 
-@pytest.mark.slow
 def test_a_sound_board_passes_with_a_real_round_trip_that_writes_nothing(bare_cli, new_location, monkeypatch):
     monkeypatch.setattr(handshake, "over_stdio", REAL_MCP)
     # The server that it starts has the real clock.
@@ -64,7 +67,6 @@ def test_a_sound_board_passes_with_a_real_round_trip_that_writes_nothing(bare_cl
     assert bare_cli("head", *board) == head
 
 
-@pytest.mark.slow
 def test_an_mcp_server_that_cannot_start_is_a_failure(cli, monkeypatch):
     monkeypatch.setattr(handshake, "over_stdio", REAL_MCP)
     monkeypatch.setattr(handshake, "PROGRAM", (*handshake.PROGRAM, "no-such-command"))
@@ -134,11 +136,22 @@ def test_a_broken_tokenizer_and_state_folder_are_found(cli, monkeypatch):
     assert {"tokenizer", "state folder"} == troubles(cli).keys()
 
 
+def test_a_held_lock_is_found_on_either_store(bare_cli, new_location, monkeypatch):
+    monkeypatch.setattr(doctor, "LOCK_WAIT_S", 0.05)
+    location = new_location()
+    bare_cli("init", "--board", location)
+    store = open_store(location, create=False)
+    with store.writing(30, bulk=True):
+        assert "keeps the write lock" in troubles(bare_cli, "--board", location)["lock"]["message"]
+    asyncio.run(store.close())
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who holds a lock")
 def test_the_process_that_froze_with_the_lock_is_named(cli, monkeypatch):
     monkeypatch.setattr(doctor, "LOCK_WAIT_S", 0.05)
     code = (
-        f"import fcntl, os; lock = open('.tallyboard/write.lock'); fcntl.flock(lock, {fcntl.LOCK_EX}); "
+        f"import asyncio
+import fcntl, os; lock = open('.tallyboard/write.lock'); fcntl.flock(lock, {fcntl.LOCK_EX}); "
         f"os.kill(os.getpid(), {int(signal.SIGSTOP)})"
     )
     with subprocess.Popen([sys.executable, "-c", code]) as frozen:

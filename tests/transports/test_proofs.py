@@ -1,6 +1,8 @@
 import base64
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -59,6 +61,7 @@ def test_a_checkpoint_and_every_proof_agree_with_the_rfc(cli, lines):
         assert "There is no event" in refused(cli, "prove", seq)
 
 
+@pytest.mark.slow
 def test_the_commands_work_on_either_store(bare_cli, new_location, monkeypatch):
     monkeypatch.setenv("TALLYBOARD_BOARD", new_location())
     bare_cli("init")
@@ -117,6 +120,18 @@ def test_a_broken_chain_is_neither_signed_nor_accepted(cli):
     next(Path(".tallyboard/artifacts").iterdir()).unlink()
     for command in (["checkpoint"], ["verify", "--accept"]):
         assert "artifact is missing" in refused(cli, *command)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["DROP TABLE texts", "UPDATE journal SET hash = 7 WHERE seq = 2", "DELETE FROM journal WHERE seq = 2"],
+)
+def test_a_database_edited_by_hand_is_called_damaged(cli, damage):
+    cli("task", "add", "one")
+    with closing(sqlite3.connect(".tallyboard/board.db")) as db:
+        db.executescript(f"DROP TRIGGER journal_no_update; DROP TRIGGER journal_no_delete; {damage}")
+    for command in (["verify"], ["checkpoint"], ["prove", 1], ["backup"]):
+        assert "damaged" in refused(cli, *command)
 
 
 def test_checkpoints_hold_after_more_work_and_erasure_however_they_were_saved(cli, lines):

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.processes import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def notes(tmp_path, monkeypatch):
@@ -48,7 +50,6 @@ def grants(cli):
     return [grant["state"] for grant in cli.json("grants")["grants"]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("supervisor", "state"), [("systemd", "active"), ("launchd", "running")])
 def test_a_service_is_installed_answers_and_is_removed(
     cli, notes, port, supervisor, state, caplog, monkeypatch

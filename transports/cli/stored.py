@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import click
 
 from tallyboard.board.files.locate import locate
-from tallyboard.kernel import Refusal, journal
+from tallyboard.kernel import Refusal, chain, journal
 from tallyboard.kernel.storage import Store, no_board
 from tallyboard.kernel.stores import open_store
 from tallyboard.policies import access
@@ -33,6 +33,8 @@ async def opened_store(run: Invocation, right: access.Right) -> AsyncIterator[St
         with store.reading() as view:
             if not journal.exists(view):
                 raise no_board(store.location)
+            if journal.TEXTS.name not in view.tables():
+                raise chain.damaged("The table of the events' texts is gone")
         yield store
     finally:
         await store.close()

@@ -125,7 +125,7 @@ async def _backup(subject: Subject, store: Store) -> Findings:
     try:
         with store.reading() as view:
             events, last = journal.head(view).seq, backups.last(store.location, heads.board_id(view))
-    except (Refusal, OSError):
+    except (Refusal, OSError, RuntimeError):
         yield Finding("backup", "skip", "Not known, until the journal and the state folder can be read.")
         return
     fix = subject.command("backup")
