@@ -150,8 +150,7 @@ def test_a_held_lock_is_found_on_either_store(bare_cli, new_location, monkeypatc
 def test_the_process_that_froze_with_the_lock_is_named(cli, monkeypatch):
     monkeypatch.setattr(doctor, "LOCK_WAIT_S", 0.05)
     code = (
-        f"import asyncio
-import fcntl, os; lock = open('.tallyboard/write.lock'); fcntl.flock(lock, {fcntl.LOCK_EX}); "
+        f"import fcntl, os; lock = open('.tallyboard/write.lock'); fcntl.flock(lock, {fcntl.LOCK_EX}); "
         f"os.kill(os.getpid(), {int(signal.SIGSTOP)})"
     )
     with subprocess.Popen([sys.executable, "-c", code]) as frozen:
