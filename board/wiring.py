@@ -60,6 +60,7 @@ _OPERATIONS = (
     "status",
     "wait",
     "planning",
+    "importing",
     "claims",
     "writing",
     "reading",

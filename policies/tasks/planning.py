@@ -72,9 +72,16 @@ def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
         first = batch.setdefault(task_id, task)
         if (first.wording.text, first[1:]) != (task.wording.text, task[1:]):
             raise Refusal("invalid", f"Two different tasks have the id {quote(task_id)}. Give each its own.")
-    added = []
+    added = yield from record(ctx, batch)
+    yield from settle_added(ctx, added)
+    return ids
+
+
+def record(ctx: Context, batch: Mapping[str, NewTask]) -> Decision[dict[str, NewTask]]:
+    """Gives the tasks that are new. They are blocked until `settle_added` has run."""
+    added = {}
     for task_id, task in batch.items():
-        topic, data = _topic(ctx, task, batch), _added(ctx, task_id, task)
+        topic, data = topic_for(ctx, task, batch), _added(ctx, task_id, task)
         existing = queries.find(ctx.view, task_id)
         if existing is not None:
             _require_same(ctx, existing, task, topic, data)
@@ -92,15 +99,20 @@ def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
             after=topics,
             inputs=references.topics(ctx, data.get("inputs", ()), unwritten=True),
         )
-        added.append(task_id)
-    linked = [task_id for task_id in added if batch[task_id].after or batch[task_id].parent]
-    refuse_cycles(ctx, linked)
-    parents = dict.fromkeys(parent for task_id in added if (parent := batch[task_id].parent))
-    for parent in parents:
+        added[task_id] = task
+    refuse_cycles(ctx, [task_id for task_id, task in added.items() if task.after or task.parent])
+    for parent in _parents(added):
         _check_depth(ctx, parent)
-    for task_id in dict.fromkeys((*added, *parents)):
+    return added
+
+
+def settle_added(ctx: Context, added: Mapping[str, NewTask]) -> Decision[None]:
+    for task_id in dict.fromkeys((*added, *_parents(added))):
         yield from settle(ctx, task_id)
-    return ids
+
+
+def _parents(tasks: Mapping[str, NewTask]) -> list[str]:
+    return list(dict.fromkeys(task.parent for task in tasks.values() if task.parent))
 
 
 def edit(ctx: Context, change: Edit) -> Decision[events.State]:
@@ -159,7 +171,7 @@ def _free_ids(ctx: Context, tasks: Sequence[NewTask]) -> Iterator[str]:
             yield f"t{number}"
 
 
-def _topic(ctx: Context, task: NewTask, batch: Mapping[str, NewTask]) -> str:
+def topic_for(ctx: Context, task: NewTask, batch: Mapping[str, NewTask]) -> str:
     """Its own, else its parent's, else the default, else the only one that the grant names."""
     topics = ctx.caller.scope.topics
     for _ in range(limits.PARENT_DEPTH):
@@ -179,7 +191,7 @@ def _topic(ctx: Context, task: NewTask, batch: Mapping[str, NewTask]) -> str:
 
 
 def _topic_of(ctx: Context, task_id: str, batch: Mapping[str, NewTask]) -> str:
-    return _topic(ctx, batch[task_id], batch) if task_id in batch else queries.get(ctx.view, task_id).topic
+    return topic_for(ctx, batch[task_id], batch) if task_id in batch else queries.get(ctx.view, task_id).topic
 
 
 def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:

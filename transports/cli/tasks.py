@@ -6,7 +6,7 @@ import click
 
 from tallyboard.board.operations.status import COLUMNS
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import files, output, spreadsheet
 from tallyboard.transports.cli.invocation import Duration, Invocation, command
 
 _STATUS_ROWS = 30
@@ -61,10 +61,13 @@ async def status(run: Invocation, topic: str | None) -> None:
 @command("list")
 @click.option("--state", type=click.Choice(STATES), help="Only tasks in this state.")
 @_topic
-async def list_tasks(run: Invocation, state: str | None, topic: str | None) -> None:
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
+async def list_tasks(run: Invocation, state: str | None, topic: str | None, as_csv: bool) -> None:
     """List every task."""
+    if as_csv and run.as_json:
+        raise click.UsageError("Give --csv or --json, not both.")
     reply = await run.ask_all("status", state=state, topic=topic)
-    run.show(reply, lambda: _print_tasks(reply))
+    run.show(reply, lambda: spreadsheet.write(COLUMNS, reply["tasks"]) if as_csv else _print_tasks(reply))
 
 
 @command()

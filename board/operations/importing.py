@@ -1,0 +1,179 @@
+"""`import_tasks`: a whole plan in one transaction."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import WriteArguments
+from tallyboard.board.files.locate import Place
+from tallyboard.board.files.spelling import Speller
+from tallyboard.board.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.operations.planning import TaskFields
+from tallyboard.board.render.reply import Reply, row
+from tallyboard.kernel import Context, Refusal
+from tallyboard.kernel.refusal import listing, quote
+from tallyboard.policies import inspection
+from tallyboard.policies.tasks import importing
+from tallyboard.policies.tasks.importing import Imported, Request
+from tallyboard.policies.tasks.matching import Planned, State
+from tallyboard.policies.tasks.planning import NewTask, Wording
+
+# Other writers wait for the whole import, and give up after ten seconds.
+MOST_TASKS = 50_000
+
+_STEM_CHARS = 24
+_AS_GIVEN = ("priority", "after", "parent", "labels", "paths", "inputs", "review", "max_attempts")
+_WITHHELD = "[The board refused this task's text. The plan's file has it.]"
+_FINDINGS = {
+    "missing": "Its dependency on {} is left out: neither the file nor the board has that task.",
+    "orphan": "It has no parent: neither the file nor the board has {}.",
+    "taken": "Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
+    "changed": "The board has it already, and does not follow the file's other {}.",
+}
+
+
+class PlannedFields(TaskFields):
+    id: values.Id = Field(description="Unique in the plan.")
+    state: State = Field("open", description="`parked` keeps it from workers until a planner reopens it.")
+    place: values.Id | None = Field(
+        None, description="Where the id is made from the title: what tells it from others of that title."
+    )
+
+
+class ImportArguments(WriteArguments):
+    plan: values.Reference = Field(
+        description="The plan's name, such as its file's path, then `#` and a tag."
+    )
+    tasks: Annotated[list[PlannedFields], Field(max_length=MOST_TASKS)] = Field(
+        description="As for `add_tasks`. Those that the board has are skipped, and links to nothing dropped."
+    )
+    topic: values.Topic | None = Field(None, description="For tasks with no topic or parent of their own.")
+    dry_run: bool = Field(False, description="Say what would be added, and write nothing.")
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Each task is held to the limit of a request, rather than all of them together."""
+        tasks = given.get("tasks") if isinstance(given, dict) else None
+        if not isinstance(tasks, list):
+            return super().parse(given)
+        if len(tasks) > MOST_TASKS:
+            raise Refusal("too_large", f"The plan has over {MOST_TASKS:,} tasks. Split it.")
+        whole = super().parse(given | {"tasks": []})
+        for number, task in enumerate(tasks):
+            try:
+                whole.tasks += super().parse({"plan": whole.plan, "tasks": [task]}).tasks
+            except Refusal as refusal:
+                raise Refusal(refusal.code, refusal.message.replace("tasks[0]", f"tasks[{number}]")) from None
+        if len({task.id for task in whole.tasks}) < len(tasks):
+            raise Refusal("invalid", "Two tasks have the same id. Give each its own.")
+        return whole
+
+
+class _Prepared(NamedTuple):
+    request: Request
+    # The position among the arguments of each task in the request.
+    positions: list[int]
+    notes: list[dict[str, Any]]
+
+
+def _spell(arguments: ImportArguments, place: Place) -> None:
+    speller = Speller(place)
+    for task in arguments.tasks:
+        if task.paths:
+            task.paths = speller.all(task.paths)
+
+
+def _objection(checks: Sequence[inspection.Check], text: str) -> str | None:
+    try:
+        for check in checks:
+            check(lambda: [text])
+    except Refusal as refusal:
+        return refusal.message.partition(", so nothing was written")[0].rstrip(".")
+    return None
+
+
+def _screen(
+    tasks: Sequence[PlannedFields], checks: Sequence[inspection.Check]
+) -> tuple[list[int], list[Any]]:
+    """One credential in an old task must not keep all the others out."""
+    kept, notes = [], []
+    for position, task in enumerate(tasks):
+        names = (task.title, task.id, task.assignee or "", *task.labels, *task.paths, *task.inputs)
+        if why := _objection(checks, " ".join(names)):
+            message = f"Left out: {why.replace('Line 1 of the body', 'its title or a short field')}."
+            notes.append({"task": position, "kind": "refused", "message": message})
+            continue
+        if task.body and (why := _objection(checks, task.body)):
+            task.body = _WITHHELD
+            notes.append({"task": position, "kind": "text", "message": f"{why}, so the body is left out."})
+        kept.append(position)
+    return kept, notes
+
+
+def _stem(plan: str) -> str:
+    """The tag, else the file's name."""
+    name = plan.rpartition("#")[2] if "#" in plan else plan.rpartition("/")[2].partition(".")[0]
+    return re.sub(r"[^\w-]+", "-", name).strip("-")[:_STEM_CHARS] or "plan"
+
+
+async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
+    checks = await supplies.look(lambda ctx: inspection.checks(ctx, None))
+    positions, notes = await asyncio.to_thread(_screen, arguments.tasks, checks)
+    tasks = [arguments.tasks[position] for position in positions]
+    ids, planned = {task.id for task in tasks}, []
+    for task in tasks:
+        body, artifact = ({}, None) if task.body is None else await supplies.keep_body(task.body)
+        new = NewTask(
+            Wording(row(title=task.title, plan=arguments.plan, place=task.place) | body, artifact),
+            topic=task.topic or (None if task.parent in ids else arguments.topic),
+            assignee=None if task.assignee == "*" else task.assignee,
+            delay_ms=(task.state == "open" and values.milliseconds(task.delay_s)) or 0,
+            **{name: getattr(task, name) for name in _AS_GIVEN},
+        )
+        planned.append(Planned(task.id, new, task.state))
+    return _Prepared(Request(planned, _stem(arguments.plan), arguments.dry_run), positions, notes)
+
+
+def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply:
+    notes = list(prepared.notes)
+    given = len({*prepared.positions, *(note["task"] for note in notes)})
+    if prefix := imported["prefix"]:
+        notes.append({"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"})
+    for position, kind, names in imported["findings"]:
+        message = _FINDINGS[kind].format(listing(names if kind == "changed" else map(quote, names)))
+        notes.append({"task": prepared.positions[position], "kind": kind, "message": message})
+    ids = dict(zip(prepared.positions, imported["ids"], strict=True))
+    added = sum(imported["states"].values())
+    taken = sum(kind == "taken" for _, kind, _ in imported["findings"])
+    return Reply(
+        {
+            "added": added,
+            "skipped": given - added,
+            "existing": len(ids) - added - taken,
+            "states": imported["states"],
+            "ids": [ids.get(position) for position in range(given)],
+            "notes": notes,
+        }
+    )
+
+
+IMPORT = Command(
+    name="import_tasks",
+    description="Add a whole plan in one transaction, with its done, cancelled and parked tasks. "
+    "`tallyboard import` makes the call from a file.",
+    arguments=ImportArguments,
+    right="plan",
+    tool_sets=(),
+    policy="tasks",
+    resolve=_spell,
+    prepare=_prepare,
+    decide=lambda ctx, prepared: importing.import_plan(ctx, prepared.request),
+    answer=_answer,
+    idempotent=True,
+)
+
+PROVIDES = (OPERATIONS.provide(IMPORT),)

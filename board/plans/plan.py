@@ -1,0 +1,59 @@
+"""What every format is read into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+@dataclass(eq=False)
+class Item:
+    """A task as its file has it. A link is the item meant, or the words that the file names it by."""
+
+    # Where a person finds it, such as "line 12".
+    where: str
+    title: str = ""
+    id: str | None = None
+    body: str = ""
+    status: str = ""
+    priority: str = ""
+    topic: str = ""
+    labels: list[str] = field(default_factory=list)
+    after: list[Item | str] = field(default_factory=list)
+    parent: Item | str | None = None
+    # The headings above it.
+    section: str = ""
+    # Other fields of add_tasks, unchecked.
+    extras: dict[str, object] = field(default_factory=dict)
+
+    def append(self, heading: str, text: str) -> None:
+        """Keeps in the body what the board has no field for."""
+        if text := text.strip():
+            gap = "\n" if "\n" in text else " "
+            self.body = f"{self.body}\n\n{heading}:{gap}{text}".lstrip("\n")
+
+
+class Note(NamedTuple):
+    """Something that was changed or left out."""
+
+    kind: str
+    message: str
+    where: str = ""
+    id: str | None = None
+
+
+@dataclass
+class Plan:
+    format: str
+    items: list[Item] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    # Records that did not become items.
+    left_out: int = 0
+    tag: str | None = None
+
+    def note(self, kind: str, item: Item, message: str) -> None:
+        self.notes.append(Note(kind, message, item.where, item.id))
+
+    def leave_out(self, kind: str, item: Item, why: str) -> None:
+        self.left_out += 1
+        self.note(kind, item, f"Left out: {why}.")
