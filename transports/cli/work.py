@@ -1,3 +1,133 @@
 """`work`."""
 
-COMMANDS = ()
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tallyboard.board.files.locate import locate
+from tallyboard.board.operations.claims import ClaimArguments
+from tallyboard.board.render.reply import row
+from tallyboard.kernel.refusal import listing
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Duration, Invocation, command
+
+if TYPE_CHECKING:
+    from tallyboard.transports.runner.crew import Crew
+    from tallyboard.transports.runner.worktrees import Worktree
+
+MOST_SLOTS = 64
+# They would point git in every worktree at the checkout that the runner was started in.
+_GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+@command()
+@click.argument("words", metavar="-- COMMAND [ARGUMENT]...", nargs=-1, required=True)
+@click.option(
+    "--jobs", "-j", type=click.IntRange(1, MOST_SLOTS), default=1, help="How many at once. Default: 1."
+)
+@click.option("--topic", metavar="GLOB", help="Only tasks in this topic or pattern.")
+@click.option(
+    "--label", "--labels", "labels", multiple=True, help="Only tasks with this label; may be repeated."
+)
+@click.option("--agent", metavar="NAME", help="Call the slots NAME-1, NAME-2 and so on.")
+@click.option("--worktree", is_flag=True, help="Give each slot a git worktree and a branch of its own.")
+@click.option(
+    "--worktree-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The same, in this folder. Default: in your state folder.",
+)
+@click.option("--timeout", "timeout_s", type=Duration(), help="Stop a command after this long, and fail it.")
+@click.option(
+    "--grace", "grace_s", type=Duration(), default="10", help="From SIGTERM to SIGKILL. Default: 10s."
+)
+@click.option(
+    "--ttl",
+    "ttl_s",
+    type=Duration(),
+    default="60",
+    help="How long a claim outlasts a dead runner. Default: 60s.",
+)
+@click.option("--stay", is_flag=True, help="Wait for new tasks once the queue is drained.")
+@click.option("--idle", "idle_s", type=Duration(), help="Exit after this long with nothing to run.")
+@click.option(
+    "--halt-after", type=click.IntRange(1), help="Take no more once so many tasks in a row have failed."
+)
+async def work(
+    run: Invocation,
+    words: Sequence[str],
+    jobs: int,
+    agent: str | None,
+    worktree: bool,
+    worktree_dir: Path | None,
+    **options: Any,
+) -> None:
+    """Run COMMAND once for each task, until no more can become ready.
+
+    It gets the task on standard input, and TALLYBOARD_TASK_ID, TALLYBOARD_FENCE, TALLYBOARD_AGENT and
+    TALLYBOARD_BOARD in its environment. Exit status 0 makes the task done, and any other fails the
+    attempt. What it prints is filed as an entry.
+    """
+    from tallyboard.transports.cli import work_progress
+    from tallyboard.transports.runner import running, seats
+    from tallyboard.transports.runner.crew import Crew
+    from tallyboard.transports.runner.job import Job, find_program
+    from tallyboard.transports.runner.worktrees import Worktree
+
+    if options["timeout_s"] == 0:
+        raise click.UsageError("--timeout must be more than 0. Leave it out for no limit.")
+    asked = ClaimArguments.parse(
+        {"agent": agent and f"{agent}-1", **{name: options[name] for name in ("topic", "labels", "ttl_s")}}
+    )
+    options |= {"topic": asked.topic, "labels": asked.labels}
+    job = Job(words, find_program(words[0]), locate(run.location, run.place), **options)
+    name = (asked.agent or "").removesuffix("-1") or seats.default_name(run.session().token_sha256)
+    async with run.open() as dispatcher:
+        with seats.taken(job.board, name, jobs) as taken, work_progress.shown() as progress:
+            trees = [
+                Worktree(run.place, seat.agent, worktree_dir) for seat in taken if worktree or worktree_dir
+            ]
+            for variable in _GIT_PLACES if trees else ():
+                os.environ.pop(variable, None)
+            crew = Crew(job, progress)
+            await running.drain(
+                crew, dispatcher, lambda: run.session(operator=False, via="work"), run.place, taken, trees
+            )
+        status = await dispatcher.call(run.session(), "status", {"topic": job.topic})
+        counts = (await status.data()).get("counts", {})
+    # The terminal may have gone.
+    with suppress(OSError):
+        _summarise(run, crew, counts, trees)
+    if crew.signal or crew.fault or crew.failed:
+        sys.exit(128 + crew.signal if crew.signal else 1)
+
+
+def _summarise(run: Invocation, crew: "Crew", counts: dict[str, int], trees: Sequence["Worktree"]) -> None:
+    from tallyboard.transports.cli.work_progress import tally
+
+    summary = {
+        "ok": not (crew.signal or crew.fault or crew.failed),
+        **({"error": crew.fault.code, "message": crew.fault.message} if crew.fault else {}),
+        "interrupted": crew.signal is not None,
+        "outcomes": dict(crew.outcomes),
+        "failed": [*crew.failed],
+        "counts": counts,
+        "attempts": [row(**report._asdict()) for report in crew.reports],
+        **row(worktrees=[{"path": str(tree.path), "branch": tree.branch} for tree in trees]),
+    }
+
+    def for_people() -> None:
+        output.line(f"Attempts: {tally(crew.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}.")
+        if crew.failed:
+            output.line(f"Out of attempts: {listing(crew.failed)}. `tallyboard task show ID` says why.")
+        if crew.fault:
+            output.warn(str(crew.fault))
+
+    run.show(summary, for_people)
+
+
+COMMANDS = (work,)

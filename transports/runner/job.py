@@ -1,0 +1,55 @@
+"""What a run is asked to do, and what came of each attempt."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tallyboard.kernel import Refusal, Topics
+from tallyboard.kernel.refusal import quote
+
+
+class Job(NamedTuple):
+    command: Sequence[str]
+    # The command's program, found once, so that it is the same in every worktree.
+    program: str
+    board: str
+    topic: str | None
+    labels: Sequence[str]
+    ttl_s: float
+    timeout_s: float | None
+    grace_s: float
+    stay: bool
+    idle_s: float | None
+    halt_after: int | None
+
+    def covers(self, topic: str, labels: Sequence[str]) -> bool:
+        return Topics.parse([self.topic or "**"]).covers(topic) and set(self.labels) <= set(labels)
+
+
+class Report(NamedTuple):
+    id: str
+    agent: str
+    attempt: int
+    # A release's outcome; or `lost`; or `released`, where the command did that itself.
+    outcome: str
+    # The task's state afterwards, if the board could be asked.
+    state: str | None
+    exit_status: int | None
+    seconds: float
+    digest: str
+    entry: str | None
+    # The folder of the whole output, where the entry does not have all of it.
+    logs: str | None
+
+
+def find_program(name: str) -> str:
+    if found := shutil.which(name):
+        return os.path.abspath(found)
+    if os.path.isfile(name):
+        remedy = "Make it executable with chmod +x" if os.sep in name else f"Write it as ./{name}"
+    elif " " in name:
+        remedy = "No shell reads the command: give its words one by one, or use sh -c '...'"
+    else:
+        remedy = "Check its spelling, and your PATH"
+    raise Refusal("not_found", f"There is no program {quote(name)} to run, so no task was claimed. {remedy}.")

@@ -1,0 +1,54 @@
+"""A whole run: seats, worktrees, the warden, signals, and a loop for each slot."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.files.locate import Place
+from tallyboard.board.session import Session
+from tallyboard.transports.runner import warden
+from tallyboard.transports.runner.agent import Agent
+from tallyboard.transports.runner.crew import Crew
+from tallyboard.transports.runner.seats import Seat
+from tallyboard.transports.runner.slot import Slot
+from tallyboard.transports.runner.worktrees import Worktree
+
+
+@contextmanager
+def _interruptible(crew: Crew) -> Iterator[None]:
+    loop, numbers = asyncio.get_running_loop(), [signal.SIGINT, signal.SIGTERM]
+    # Not under nohup.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        loop.add_signal_handler(number, crew.interrupt, number)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            loop.remove_signal_handler(number)
+
+
+async def drain(
+    crew: Crew,
+    dispatcher: Dispatcher,
+    new_session: Callable[[], Session],
+    place: Place,
+    seats: Sequence[Seat],
+    worktrees: Sequence[Worktree],
+) -> None:
+    with _interruptible(crew), warden.on_watch(crew.job.grace_s, [seat.lock for seat in seats]) as tell:
+        # One at a time, since git locks what they share.
+        for worktree in worktrees:
+            if not crew.closing.is_set():
+                await asyncio.to_thread(worktree.prepare)
+                crew.display.say(f"The branch {worktree.branch} is checked out in {worktree.path}")
+        async with asyncio.TaskGroup() as slots:
+            for index, seat in enumerate(seats):
+                agent = Agent(seat.agent, dispatcher, new_session(), crew.hurry)
+                slot = Slot(
+                    index + 1, crew, agent, seat, place, worktrees[index] if worktrees else None, tell
+                )
+                slots.create_task(slot.run())
