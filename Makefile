@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-docs interop demo bench docs clean
+.PHONY: setup check format test test-slow test-web test-docs interop soak demo bench docs clean
 
 setup: $(READY)
 
@@ -43,6 +43,9 @@ interop: $(READY)
 # The manual's examples start the command about a hundred times.
 test-docs: $(READY)
 	$(PYTEST) tests/docs/test_examples.py $(ARGS)
+
+soak: $(READY)
+	$(BIN)/python -m tests.simulation.soak $(ARGS)
 
 demo: $(READY)
 	$(BIN)/python examples/demo/run.py "$(DIR)"

@@ -1,0 +1,28 @@
+"""The properties that the simulation holds the board to."""
+
+from enum import StrEnum
+
+
+class Check(StrEnum):
+    ONE_HOLDER = "one holder at a time"
+    NO_OVERLAP = "no overlapping exclusive claims"
+    FENCE = "no stale fence accepted"
+    PREREQUISITES = "no task started before its prerequisites"
+    WAKE = "no lost wake"
+    GRANT = "nothing seen outside a grant"
+    REPLAY = "replay equals live"
+    TIME = "claims end on time, by a clock that never goes back"
+    RETRY = "a retry writes nothing twice"
+    ERASURE = "erased text is gone"
+    REPLY = "replies agree with the model"
+
+
+class Violation(AssertionError):
+    def __init__(self, check, detail):
+        super().__init__(f"{check}: {detail}")
+        self.check = check
+
+
+def require(holds, check, *detail):
+    if not holds:
+        raise Violation(check, " ".join(map(str, detail)))

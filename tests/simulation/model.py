@@ -1,0 +1,390 @@
+"""The board as the manual describes it. It shares no code with the product.
+
+It follows the journal, and objects to an event that the manual rules out. It takes outcomes from events, such
+as who won, and works out for itself what follows from them: readiness, attempts, collisions and who sees what.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tests.simulation.checks import Check, require
+
+FINISHED = ("done", "failed", "cancelled")
+OUTCOMES = {
+    "task.done": "done",
+    "task.submitted": "done",
+    "task.attempt_failed": "failed",
+    "task.returned": "returned",
+    "task.parked": "blocked",
+}
+RIGHTS = {
+    "reader": {"read"},
+    "worker": {"read", "work"},
+    "planner": {"read", "work", "plan"},
+    "reviewer": {"read", "work", "settle"},
+    "auditor": {"read", "audit"},
+    "operator": {"read", "work", "plan", "settle", "audit", "operate"},
+}
+_DEFAULTS = {"claims.ttl_s": 1800, "tasks.backoff_s": 5, "tasks.skip_returned_s": 300}
+_UNCONFIRMED_MS = 60_000
+
+
+def covers(patterns, topic):
+    words = topic.split(".")
+    for pattern in patterns:
+        *root, last = pattern.split(".")
+        if pattern == topic or (last == "*" and words[:-1] == root):
+            return True
+        if last == "**" and words[: len(root)] == root:
+            return True
+    return False
+
+
+def within(inner, outer):
+    if outer == ".":
+        return not inner.startswith("@")
+    return f"{inner.rstrip('/')}/".startswith(f"{outer.rstrip('/')}/")
+
+
+class Viewer(NamedTuple):
+    """An agent under its grant. With a token that has ended, it has no rights and no topics."""
+
+    name: str
+    rights: set
+    topics: tuple
+
+    def sees(self, topic):
+        return "audit" in self.rights or covers(self.topics, topic)
+
+    def sees_event(self, event):
+        if "audit" in self.rights:
+            return True
+        addressed = event.audience is None or self.name in event.audience
+        return addressed and all(self.sees(topic) for topic in (event.topic, *event.also) if topic)
+
+
+@dataclass
+class Task:
+    id: str
+    topic: str
+    author: str
+    seq: int
+    priority: int = 2
+    max_attempts: int = 3
+    after: list = field(default_factory=list)
+    parent: str | None = None
+    assignee: str | None = None
+    labels: list = field(default_factory=list)
+    paths: list = field(default_factory=list)
+    not_before_ms: int = 0
+    # One of claimed, review, done and cancelled; or open, which the model resolves for itself.
+    phase: str = "open"
+    parked: bool = False
+    spent: int = 0
+    holder: str | None = None
+    fence: int | None = None
+    expired_under: str | None = None
+    children: list = field(default_factory=list)
+
+
+@dataclass
+class Lease:
+    holder: str
+    deadline_ms: int
+    provisional: bool
+
+
+class PathClaim(NamedTuple):
+    holder: str
+    path: str
+    task: str | None
+
+
+@dataclass
+class Message:
+    seq: int
+    author: str
+    thread: str
+    recipients: set
+    blind: set = field(default_factory=set)
+    read_by: set = field(default_factory=set)
+
+    @property
+    def readers(self):
+        return {self.author, *self.recipients, *self.blind}
+
+
+class Version(NamedTuple):
+    seq: int
+    author: str
+    appends: bool
+
+
+class Model:
+    def __init__(self, wall_ms):
+        self.wall_ms, self.now_ms = wall_ms, 0
+        self.events = []
+        self.settings = dict(_DEFAULTS)
+        self.grants = {}
+        self.tasks = {}
+        self.leases = {}
+        # For each fence of a task: the task, its holder, and how the holder released it.
+        self.attempts = {}
+        self.returned = defaultdict(dict)
+        # The fence of each claim, and whether it is shared.
+        self.paths = {}
+        self.queue = set()
+        self.entries = defaultdict(list)
+        self.messages = {}
+        self.erased = set()
+
+    def move_clock(self, ms):
+        self.wall_ms += ms
+        self.now_ms += max(0, ms)
+
+    def viewer(self, name, grant, token_sha256):
+        if grant is None:
+            return Viewer(name, RIGHTS["operator" if name == "operator" else "planner"], ("**",))
+        terms = self.grants.get(grant)
+        if (
+            not terms
+            or terms["token_sha256"] != token_sha256
+            or self.wall_ms >= (terms["expires_at"] or 2**53)
+        ):
+            return Viewer(name, set(), ())
+        return Viewer(name, RIGHTS[terms["role"]], tuple(terms["topics"]))
+
+    def waits_for(self, task):
+        unmet = [child for child in task.children if self.tasks[child].phase not in ("done", "cancelled")]
+        while task:
+            unmet += (needed for needed in task.after if self.tasks[needed].phase != "done")
+            task = self.tasks.get(task.parent)
+        return unmet
+
+    def state(self, task):
+        if task.phase != "open":
+            return task.phase
+        if task.spent >= task.max_attempts:
+            return "failed"
+        return (
+            "blocked" if task.parked or task.not_before_ms > self.now_ms or self.waits_for(task) else "ready"
+        )
+
+    def held_by(self, viewer):
+        mine = (
+            task for task in self.tasks.values() if task.phase == "claimed" and task.holder == viewer.name
+        )
+        return sorted((task for task in mine if viewer.sees(task.topic)), key=lambda task: task.fence)
+
+    def in_the_way(self, agent, paths, shared=False):
+        return [
+            claim
+            for claim, (_, is_shared) in self.paths.items()
+            if claim.holder != agent
+            and not (shared and is_shared)
+            and any(within(path, claim.path) or within(claim.path, path) for path in paths)
+        ]
+
+    def on_offer(self, viewer, topic=None, labels=()):
+        """What a claim without an id may get, best first."""
+        fitting = (
+            task
+            for task in self.tasks.values()
+            if task.phase == "open"
+            and viewer.sees(task.topic)
+            and covers([topic or "**"], task.topic)
+            and task.assignee in (None, viewer.name)
+            and set(labels) <= set(task.labels)
+            and self.returned[viewer.name].get(task.id, 0) <= self.now_ms
+            and self.state(task) == "ready"
+            and not self.in_the_way(viewer.name, task.paths)
+        )
+        return sorted(fitting, key=lambda task: (task.priority, task.seq))
+
+    def unread(self, agent):
+        return [
+            name
+            for name, message in self.messages.items()
+            if (agent in message.recipients or agent in message.blind) and agent not in message.read_by
+        ]
+
+    def overdue(self):
+        return [fence for fence, lease in self.leases.items() if lease.deadline_ms <= self.now_ms]
+
+    def has_quotas(self):
+        on = self.settings.get("policy.quotas", True)
+        return on and any(value for name, value in self.settings.items() if name.startswith("quotas."))
+
+    def follow(self, event):
+        require(event.seq == len(self.events) + 1, Check.REPLAY, "a gap before", event)
+        require(event.board_ms == self.now_ms, Check.TIME, "board time is", self.now_ms, "at", event)
+        self.events.append(event)
+        if event.type in OUTCOMES:
+            self._released(event, self.tasks[event.data["id"]])
+        elif handler := getattr(self, "_" + event.type.replace(".", "_"), None):
+            handler(event, event.data)
+
+    def _setting_changed(self, event, data):
+        self.settings[data["name"]] = data["value"]
+        if data["value"] is None:
+            del self.settings[data["name"]]
+            self.settings = _DEFAULTS | self.settings
+
+    def _grant_issued(self, event, data):
+        self.grants[data["name"]] = data
+
+    def _grant_revoked(self, event, data):
+        self.grants[data["name"]] = None
+
+    def _content_erased(self, event, data):
+        self.erased.update(data["seqs"])
+
+    def _task_added(self, event, data):
+        require(data["id"] not in self.tasks, Check.RETRY, "added again:", event)
+        task = self.tasks[data["id"]] = Task(data["id"], event.topic, event.actor, event.seq)
+        self._task_edited(event, data)
+        if task.parent:
+            self.tasks[task.parent].children.append(task.id)
+
+    def _task_edited(self, event, data):
+        task = self.tasks[data["id"]]
+        for name in (
+            "priority",
+            "max_attempts",
+            "after",
+            "parent",
+            "assignee",
+            "labels",
+            "paths",
+            "not_before_ms",
+        ):
+            setattr(task, name, data.get(name, getattr(task, name)))
+
+    _task_linked = _task_edited
+
+    def _lease(self, event, holder, terms):
+        require(terms["fence"] == event.seq, Check.FENCE, "not higher than any before:", event)
+        provisional = terms.get("provisional", False)
+        lasts_ms = min(terms["ttl_ms"], _UNCONFIRMED_MS) if provisional else terms["ttl_ms"]
+        self.leases[terms["fence"]] = Lease(holder, self.now_ms + lasts_ms, provisional)
+
+    def _live_lease(self, event, fence):
+        lease = self.leases.get(fence)
+        require(lease and lease.holder == event.actor, Check.FENCE, "not the holder's fence:", event)
+        require(lease.deadline_ms > self.now_ms, Check.TIME, "the claim had run out:", event)
+        return lease
+
+    def _lease_renewed(self, event, data):
+        lease = self._live_lease(event, data["fence"])
+        lease.deadline_ms, lease.provisional = self.now_ms + data["ttl_ms"], False
+
+    def _task_claimed(self, event, data):
+        task = self.tasks[data["id"]]
+        require(task.phase == "open", Check.ONE_HOLDER, task, "was claimed by", event)
+        require(not self.waits_for(task), Check.PREREQUISITES, task, "waits for", self.waits_for(task))
+        if data.get("resumed"):
+            require(task.expired_under == event.actor, Check.REPLY, task, "was resumed by", event)
+            task.spent -= 1
+        require(self.state(task) == "ready", Check.PREREQUISITES, task, "is", self.state(task))
+        require(task.assignee in (None, event.actor), Check.REPLY, task, "was claimed by", event)
+        require(data["attempt"] == task.spent + 1, Check.REPLY, task, "has another attempt than", event)
+        require(not self.in_the_way(event.actor, task.paths), Check.NO_OVERLAP, task, "in", self.paths)
+        self._lease(event, event.actor, data)
+        task.phase, task.holder, task.fence, task.expired_under = "claimed", event.actor, data["fence"], None
+        self.attempts[task.fence] = (task.id, event.actor, None)
+
+    def _task_progressed(self, event, data):
+        self._live_lease(event, data["fence"])
+
+    def _released(self, event, task):
+        if task.phase == "review" and event.type == "task.done":
+            require(event.actor != task.holder, Check.REPLY, "reviewed its own work:", event)
+            task.phase = "done"
+            return
+        is_current = task.phase == "claimed" and task.fence == event.data.get("fence")
+        require(is_current, Check.FENCE, task, "was released by", event)
+        self._live_lease(event, task.fence)
+        del self.leases[task.fence]
+        outcome = OUTCOMES[event.type]
+        self.attempts[task.fence] = (task.id, task.holder, outcome)
+        task.phase = {"task.done": "done", "task.submitted": "review"}.get(event.type, "open")
+        task.parked = outcome == "blocked"
+        if outcome == "failed":
+            task.spent += 1
+            if task.spent < task.max_attempts:
+                pause_s = self.settings["tasks.backoff_s"] * 2 ** min(task.spent - 1, 6)
+                task.not_before_ms = self.now_ms + pause_s * 1000
+        if outcome == "returned":
+            self.returned[task.holder][task.id] = self.now_ms + self.settings["tasks.skip_returned_s"] * 1000
+        elif outcome != "blocked":
+            self.returned[task.holder].clear()
+
+    def _task_expired(self, event, data):
+        task, lease = self.tasks[data["id"]], self.leases.pop(data["fence"], None)
+        require(lease and lease.deadline_ms <= self.now_ms, Check.TIME, lease, "was ended by", event)
+        task.phase = "open"
+        if not lease.provisional:
+            task.spent, task.expired_under = task.spent + 1, lease.holder
+
+    def _task_cancelled(self, event, data, phase="cancelled"):
+        task = self.tasks[data["id"]]
+        self.leases.pop(task.fence, None)
+        task.phase, task.parked, task.not_before_ms, task.expired_under = phase, False, 0, None
+
+    def _task_reopened(self, event, data):
+        task = self.tasks[data["id"]]
+        if self.state(task) in FINISHED and event.by != "review":
+            task.spent = 0
+        self._task_cancelled(event, data, "open")
+
+    def _paths_claimed(self, event, data):
+        holder, shared = data["holder"], data.get("shared", False)
+        others = self.in_the_way(holder, data["paths"], shared)
+        require(not others, Check.NO_OVERLAP, others, "are held at", event)
+        if "terms" in data:
+            self._lease(event, holder, data["terms"])
+        for path in data["paths"]:
+            self.paths[PathClaim(holder, path, data.get("task"))] = (data.get("terms", data)["fence"], shared)
+        self._drop_empty_leases()
+
+    def _paths_handed_over(self, event, data):
+        require(data["holder"] in self.queue, Check.REPLY, "it was not waiting:", event)
+        self.queue.remove(data["holder"])
+        self._paths_claimed(event, data)
+
+    def _paths_released(self, event, data):
+        if data["why"] == "expired":
+            require(data["fence"] in self.overdue(), Check.TIME, "too early:", event)
+        if data["why"] == "released":
+            self._live_lease(event, data["fence"])
+        self.paths = {
+            claim: terms
+            for claim, terms in self.paths.items()
+            if not (terms[0] == data["fence"] and claim.path in data["paths"])
+        }
+        self._drop_empty_leases()
+
+    def _drop_empty_leases(self):
+        used = {fence for fence, _ in self.paths.values()}
+        self.leases = {f: lease for f, lease in self.leases.items() if f in used or f in self.attempts}
+
+    def _paths_queued(self, event, data):
+        self.queue.add(event.actor)
+
+    def _paths_left_queue(self, event, data):
+        self.queue.discard(data["agent"])
+
+    def _entry_written(self, event, data):
+        versions = self.entries[data["uri"]]
+        versions.append(Version(event.seq, event.actor, appends=data["base"] != data["version"]))
+        require(data["version"] == len(versions), Check.REPLY, "a version out of turn:", event)
+
+    def _mail_sent(self, event, data):
+        self.messages[data["id"]] = Message(event.seq, event.actor, data["thread"], set(data["recipients"]))
+
+    def _mail_copied(self, event, data):
+        self.messages[data["id"]].blind.add(data["to"])
+
+    def _mail_marked(self, event, data):
+        self.messages[data["id"]].read_by.add(event.actor)

@@ -1,0 +1,444 @@
+"""One seeded run: real processes' holds on a real board, step by step against the model."""
+
+import asyncio
+import hashlib
+import io
+import random
+import subprocess
+from collections import Counter, deque
+from contextlib import AsyncExitStack
+from pathlib import Path
+from unittest import mock
+
+from tallyboard.board.operation import Query
+from tallyboard.board.session import Session, token_hash
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel import Refusal, journal, schema
+from tallyboard.kernel.audit.verify import verify_export
+from tests.simulation import sleepers
+from tests.simulation.checks import Check, Violation, require
+from tests.simulation.model import Model
+from tests.simulation.moves import AGENTS, GRANTS, OPERATOR_WRITES, WRITES, Call, Moves
+from tests.simulation.secrecy import WORD, Secrecy, words_in
+from tests.simulation.sleepers import Sleeper, Watcher
+from tests.simulation.verdicts import Verdicts, judge_any, outcome
+from tests.support.clock import ManualClock
+from tests.support.world import World
+
+STEPS = {
+    "write": 56,
+    "read": 22,
+    "operate": 6,
+    "retry": 4,
+    "burst": 1,
+    "park": 4,
+    "watch": 0.7,
+    "jump": 4,
+    "set_back": 0.6,
+    "look_back": 0.7,
+    "restart": 0.3,
+}
+_PROCESSES = 3
+_REPLAY_EVERY = 500
+_LATELY = 12
+# Reads that have the most to show are made more often than the rest.
+_READS = {"status": 10, "get_state": 4, "read_mail": 4, "events": 3, "why": 3, "join": 2, "latest_events": 2}
+# What any call may cause, a repeated one too.
+_INCIDENTAL = {"lease.renewed", "call.refused", "quota.spent"}
+_RANDOM_FIELDS = {"artifact", "token_sha256"}
+# Real time between looks at the clock and at the file. Shorter ones change nothing but how long a run takes.
+_PAUSES = {"tallyboard.kernel.wake.TICK_S": 0.01, "tallyboard.kernel.stores.sqlite._POLL_S": 0.002}
+
+
+class Run:
+    def __init__(self, seed, location, patience_s=30):
+        self.seed, self.step = seed, 0
+        # How often each outcome, event type and kind of step occurred.
+        self.reach = Counter()
+        self.commands = 0
+        self._trace = hashlib.sha256()
+        self._lately = deque(maxlen=_LATELY)
+        self._patience_s = patience_s
+        self._random = random.Random(seed)
+        self._world = World(location, ManualClock())
+        self._model = Model(self._world.clock())
+        self._secrecy = Secrecy(self._model)
+        self._verdicts = Verdicts(self._model)
+        self._moves = Moves(self._random, self._model, self._secrecy, self._viewer)
+        self._tokens = {}
+        self._sleepers, self._watchers = [], []
+        self._unanswered = deque(maxlen=20)
+        self._pasts = {}
+
+    @property
+    def fingerprint(self):
+        """Of every call's outcome and every event, without what the board draws at random."""
+        return self._trace.hexdigest()
+
+    async def play(self, steps):
+        async with AsyncExitStack() as stack:
+            for name, seconds in _PAUSES.items():
+                stack.enter_context(mock.patch(name, seconds))
+            await stack.enter_async_context(self._world)
+            stack.push_async_callback(self._abandon_all)
+            try:
+                await self._begin()
+                for self.step in range(1, steps + 1):
+                    await self._take_step()
+                await self._abandon_all()
+                await self._compare_with_replay(exported=True)
+            except Exception as error:
+                error.add_note(self._how_to_repeat())
+                raise
+        return self
+
+    def _how_to_repeat(self):
+        store = " --postgres" if self._world.location.startswith("postgresql:") else ""
+        return "\n".join(
+            (
+                "The last steps:",
+                *(f"  {line[:400]}" for line in self._lately),
+                f"Seed {self.seed} failed at step {self.step}. To run it again:",
+                f"  make soak ARGS='--seed {self.seed} --steps {self.step}{store}'",
+            )
+        )
+
+    async def _begin(self):
+        await self._open_processes()
+        self._follow(self._new_events())
+        operations = await self._world.dispatcher.operations()
+        reads = sorted(name for name, operation in operations.items() if isinstance(operation, Query))
+        self._reads = dict.fromkeys(reads, 1) | _READS
+        for name in GRANTS:
+            await self._grant(name)
+        for agent in AGENTS:
+            await self._perform(Call(agent, "join", {}))
+        for tool in ("update_state", "add_tasks", "add_tasks"):
+            await self._perform(self._moves.call(tool, "lead"))
+
+    async def _open_processes(self):
+        self._processes = [self._world.dispatcher]
+        self._processes += [await self._world.process() for _ in range(_PROCESSES - 1)]
+
+    async def _take_step(self):
+        kind = self._moves.weighted(STEPS)
+        self.reach[f"step {kind}"] += 1
+        await getattr(self, f"_{kind}")()
+        # The step after a call has parked may come before the process has begun to listen for it.
+        if kind != "park":
+            await self._settle()
+        if self.step % _REPLAY_EVERY == 0:
+            await self._settle()
+            await self._compare_with_replay()
+
+    def _viewer(self, agent, token=None):
+        grant = AGENTS.get(agent)
+        return self._model.viewer(agent, grant, grant and token_hash(token or self._tokens[grant]))
+
+    def _session(self, agent):
+        token = self._tokens.get(AGENTS.get(agent))
+        return Session("test", token and token_hash(token), operator=agent == "operator")
+
+    def _note(self, line):
+        self._lately.append(f"{self.step}: {line}")
+
+    async def _ask(self, call, process):
+        self.commands += 1
+        named = {} if call.agent == "operator" else {"agent": call.agent}
+        answer = await process.call(self._session(call.agent), call.tool, named | call.arguments)
+        reply = await answer.data()
+        # Presence is written in the background, and its transaction would append what is due.
+        await asyncio.gather(*process._chores)
+        return reply
+
+    def _new_events(self):
+        """Straight from the store: a call would first append what is due, and hide a board that did not."""
+        with self._world.kernel.store.reading() as view:
+            return list(journal.events(view, len(self._model.events)))
+
+    def _follow(self, events):
+        for event in events:
+            self._model.follow(event)
+            self._secrecy.stored(event.seq, event.text)
+            self.reach[event.type] += 1
+            data = {name: value for name, value in event.data.items() if name not in _RANDOM_FIELDS}
+            if event.seq > 1:
+                self._trace.update(repr((event.seq, event.type, event.actor, event.at, data)).encode())
+
+    def _received(self, viewer, call, reply):
+        """What holds for every reply. False if the caller had no right to the call."""
+        self._note(f"{call.agent} {call.tool} -> {outcome(reply)} {call.arguments}")
+        self._trace.update(f"{call.agent} {call.tool} {outcome(reply)}".encode())
+        self.reach.update((f"{call.tool} {outcome(reply)}", outcome(reply)))
+        self._secrecy.inspect(viewer, call.arguments, reply)
+        if call.tool == "claim_task" and reply["ok"]:
+            self._verdicts.judge_claim(viewer, reply)
+        return judge_any(viewer, call, reply)
+
+    async def _perform(self, call, first_reply=None):
+        """Make one call and judge it. `first_reply` is what the same call got before, with the same key."""
+        model, viewer = self._model, self._viewer(call.agent)
+        self._note(f"{call.agent} calls {call.tool}")
+        reply = await self._ask(call, self._random.choice(self._processes))
+        self._lately.pop()
+        events = self._new_events()
+        # What came due is written ahead of the call, which is judged by the board as that left it.
+        due = next((index for index, event in enumerate(events) if event.actor != "board"), len(events))
+        self._follow(events[:due])
+        is_write = call.tool in WRITES or call.tool in OPERATOR_WRITES
+        if reply["ok"] and call.tool in WRITES:
+            require(not model.overdue(), Check.TIME, "fences", model.overdue(), "have run out at", call)
+        foreseen = self._verdicts.foresee(viewer, call)
+        self._follow(events[due:])
+        own = [event for event in events[due:] if event.cmd == events[due].cmd and event.actor == call.agent]
+        if reply["ok"]:
+            self._learn(call, reply, own)
+        if not self._received(viewer, call, reply):
+            return reply
+        if first_reply is not None:
+            self._judge_retry(first_reply, reply, own)
+        elif is_write:
+            self._verdicts.judge_write(foreseen, reply)
+        else:
+            self._verdicts.judge_read(viewer, call, reply)
+        return reply
+
+    def _learn(self, call, reply, events):
+        given = call.arguments
+        if call.tool == "grant":
+            self._tokens[given["name"]] = reply["token"]
+            for agent in (agent for agent, grant in AGENTS.items() if grant == given["name"]):
+                self._secrecy.granted(agent, given["topics"])
+        for event in events:
+            if "artifact" in event.data:
+                tasks = (task for task in given.get("tasks", ()) if task["id"] == event.data["id"])
+                self._secrecy.stored(event.seq, next(tasks, given)["body"])
+            if event.type == "entry.written":
+                self._verdicts.bodies[event.seq] = given["body"]
+            if event.type == "mail.sent" and call.tool == "say":
+                message = self._model.messages[event.data["id"]]
+                self._verdicts.judge_letter(given, message)
+                self._secrecy.mailed(given, message.readers)
+
+    async def _write(self):
+        call = self._moves.call(self._moves.weighted(WRITES))
+        if self._moves.chance(0.25):
+            call.arguments["key"] = f"key-{self.step}"
+        reply = await self._perform(call)
+        if reply["ok"] and ("key" in call.arguments or call.tool in ("add_tasks", "release_task")):
+            self._unanswered.append((call, reply))
+
+    async def _retry(self):
+        """The reply was lost. The agent asks again, perhaps much later and of another process."""
+        if self._unanswered:
+            await self._perform(*self._random.choice(self._unanswered))
+
+    def _judge_retry(self, first, reply, events):
+        written = [event for event in events if event.type not in _INCIDENTAL]
+        require(not written, Check.RETRY, written)
+        # Its grant may have been narrowed since.
+        require(
+            outcome(reply) in ("ok", "not_found", "forbidden", "paused"), Check.RETRY, first, "then", reply
+        )
+        for name in ("ids", "id", "fence", "version", "thread") if reply["ok"] else ():
+            same = first.get("task", first).get(name) == reply.get("task", reply).get(name)
+            require(same, Check.RETRY, first, "then", reply)
+        self.reach["retry answered"] += reply["ok"]
+
+    async def _read(self):
+        call = self._moves.call(self._moves.weighted(self._reads))
+        if call.tool != "wait" and self._moves.chance(0.12):
+            call.arguments["at"] = str(self._random.randint(1, len(self._model.events)))
+        reply = await self._perform(call)
+        self.reach["read of the past"] += reply["ok"] and "at" in call.arguments
+
+    async def _look_back(self):
+        """The past is what the model had then."""
+        await self._catch_up()
+        model = self._model
+        self._pasts[len(model.events)] = {name: model.state(task) for name, task in model.tasks.items()}
+        seq = self._random.choice(list(self._pasts))
+        reply = await self._perform(Call("operator", "status", {"at": str(seq), "budget_tokens": 20_000}))
+        if "omitted" not in reply:
+            self._verdicts.judge_states(self._pasts[seq], reply)
+
+    async def _operate(self):
+        ended = [grant for agent, grant in AGENTS.items() if not self._viewer(agent).rights]
+        if ended:
+            await self._grant(ended[0])
+            return
+        call = self._moves.call(self._moves.weighted(OPERATOR_WRITES))
+        if call.tool in ("grant", "revoke", "erase"):
+            await self._stop_watching()
+        reply = await self._perform(call)
+        if call.tool == "erase" and reply["ok"]:
+            self._search_the_files()
+
+    async def _grant(self, name):
+        await self._stop_watching()
+        terms = self._moves.grant(None, name)
+        await self._perform(Call("operator", "grant", {key: value for key, value in terms.items() if value}))
+
+    def _search_the_files(self):
+        # Reading the database here would drop this process's locks on it, so a child does.
+        folder = Path(self._world.location)
+        if folder.is_dir():
+            found = subprocess.run(["grep", "-rahoE", WORD.pattern, folder], capture_output=True, text=True)
+            words = words_in(found.stdout)
+            left = sorted(word for word in words if self._secrecy.is_erased(word))
+            require(words and not left, Check.ERASURE, left, "are still in the files")
+
+    async def _burst(self):
+        """Calls that share a commit, several of them after the same task and paths."""
+        await self._abandon_all()
+        moves, process = self._moves, self._random.choice(self._processes)
+        rivals = self._random.sample(list(AGENTS), 4)
+        contested = [moves.call(tool, "lead") for tool in ("claim_task", "claim_paths")]
+        calls = [call._replace(agent=agent) for call in contested for agent in rivals]
+        calls += [moves.call("release_paths") for _ in range(2)]
+        self._random.shuffle(calls)
+        replies = await asyncio.gather(*(self._ask(call, process) for call in calls))
+        self._follow(self._new_events())
+        for call, reply in zip(calls, replies, strict=True):
+            self._received(self._viewer(call.agent), call, reply)
+
+    async def _park(self):
+        await self._settle()
+        tool = self._moves.weighted({"wait": 3, "claim_task": 2, "claim_paths": 2})
+        # A parked write shares the board with no other parked call: which woke first would be up to chance.
+        if any("wait_s" in one.call.arguments or tool != "wait" for one in self._sleepers):
+            return
+        await self._catch_up()
+        call, process = self._moves.call(tool), self._random.choice(self._processes)
+        call.arguments["timeout_s" if tool == "wait" else "wait_s"] = 50
+        before = sleepers.in_line(process)
+        future = asyncio.ensure_future(self._ask(call, process))
+        began = await sleepers.until(lambda: future.done() or sleepers.in_line(process) > before, 60)
+        require(began, Check.WAKE, call, "neither answers nor parks")
+        self._follow(self._new_events())
+        if future.done():
+            self._received(self._viewer(call.agent), call, future.result())
+            return
+        self._note(f"{call.agent} parks in {tool} {call.arguments}")
+        token, last_step = self._tokens.get(AGENTS.get(call.agent)), self.step + self._random.randint(3, 30)
+        self._sleepers.append(Sleeper(call, token, process, future, len(self._model.events), last_step))
+
+    async def _watch(self):
+        await self._catch_up()
+        viewer = self._viewer(self._random.choice(list(AGENTS)))
+        grant = self._model.grants.get(AGENTS[viewer.name]) or {}
+        if viewer.rights and not grant.get("expires_at"):
+            after = max(0, len(self._model.events) - self._random.choice((0, 20)))
+            self._watchers.append(Watcher(viewer, after, self.step + self._random.randint(5, 25)))
+            self._watchers[-1].start(self._random.choice(self._processes), self._session(viewer.name))
+            self._note(f"{viewer.name} watches after {after}")
+
+    async def _settle(self):
+        """Let every wake happen, and require those that the model calls for."""
+        model = self._model
+
+        def at_rest():
+            self._follow(self._new_events())
+            asleep = [one.process for one in self._sleepers if not one.future.done()]
+            return all(sleepers.is_at_rest(p, asleep.count(p), len(model.events)) for p in self._processes)
+
+        if self._sleepers:
+            require(
+                await sleepers.until(at_rest, self._patience_s), Check.WAKE, "a process does not catch up"
+            )
+        for sleeper in list(self._sleepers):
+            viewer = self._viewer(sleeper.call.agent, sleeper.token)
+            if sleeper.future.done():
+                self._received(viewer, sleeper.call, reply := sleeper.future.result())
+                self.reach[f"woke {reply.get('reason', sleeper.call.tool)}"] += reply["ok"]
+            else:
+                reason = sleeper.reason_to_wake(model, viewer)
+                require(not reason, Check.WAKE, sleeper.call, "sleeps on, despite", reason)
+                if self.step < sleeper.last_step:
+                    continue
+                await sleepers.abandon(sleeper.future)
+            self._sleepers.remove(sleeper)
+        for watcher in list(self._watchers):
+            await self._hear(watcher)
+            if self.step >= watcher.last_step:
+                await sleepers.abandon(watcher.future)
+                self._watchers.remove(watcher)
+
+    async def _hear(self, watcher):
+        expected = sleepers.news(self._model, watcher.viewer, watcher.after)
+        await sleepers.until(lambda: len(watcher.heard) >= len(expected), self._patience_s)
+        heard = [event["seq"] for event in watcher.heard]
+        for event in watcher.heard[watcher.checked :]:
+            self._secrecy.inspect(watcher.viewer, {}, event)
+            self.reach["woke a watcher"] += 1
+        watcher.checked = len(heard)
+        require(set(heard) <= set(expected), Check.GRANT, watcher.viewer, "heard", heard, "of", expected)
+        require(heard == expected, Check.WAKE, watcher.viewer, "heard", heard, "of", expected)
+
+    async def _stop_watching(self):
+        while self._watchers:
+            await sleepers.abandon(self._watchers.pop().future)
+
+    async def _abandon_all(self):
+        await self._stop_watching()
+        while self._sleepers:
+            await sleepers.abandon(self._sleepers.pop().future)
+
+    async def _catch_up(self):
+        await self._ask(Call("operator", "grants", {}), self._random.choice(self._processes))
+        self._follow(self._new_events())
+        require(not self._model.overdue(), Check.TIME, "a read left", self._model.overdue(), "standing")
+        await self._settle()
+
+    def _move_clock(self, ms):
+        self._note(f"the clock moves by {ms} ms")
+        self._world.clock.now_ms += ms
+        self._model.move_clock(ms)
+
+    async def _jump(self):
+        await self._settle()
+        model = self._model
+        ms = self._random.choice((1, 1000, 3000, 6000, 21_000, 45_000, 301_000, 2_000_000))
+        if model.leases and self._moves.chance(0.3):
+            # To the very moment at which a claim ends, or the one before.
+            first_ms = min(lease.deadline_ms for lease in model.leases.values())
+            ms = max(1, first_ms - model.now_ms - self._random.randrange(2))
+        self._move_clock(ms)
+        if self._sleepers or self._watchers:
+            # With nobody calling, those who wait must bring about the expiry themselves.
+            def has_expired():
+                self._follow(self._new_events())
+                return not model.overdue()
+
+            require(await sleepers.until(has_expired, self._patience_s), Check.WAKE, "no expiry was written")
+            await self._catch_up()
+
+    async def _set_back(self):
+        # An event first: time that only a read has seen is known to one process, and to no model.
+        lifetime_s = self._random.choice((100, 101))
+        for value in (lifetime_s + 2, lifetime_s):
+            await self._perform(Call("operator", "set_config", {"name": "claims.kept_ttl_s", "value": value}))
+            await self._settle()
+        self._move_clock(-self._random.choice((1, 5000, 3_600_000)))
+        await self._catch_up()
+
+    async def _restart(self):
+        self._note("all processes restart")
+        await self._abandon_all()
+        before = await self._world.state()
+        if self._moves.chance(0.4):
+            with self._world.kernel.store.writing(10, bulk=True) as db:
+                schema.rebuild(db, catalog(), None)
+        await self._world.restart()
+        await self._open_processes()
+        require(await self._world.state() == before, Check.REPLAY, "the state differs after a restart")
+
+    async def _compare_with_replay(self, exported=False):
+        try:
+            cursor = self._world.verify().cursor
+            if exported:
+                verify_export(io.BytesIO(await self._world.export()), cursor)
+        except Refusal as refusal:
+            raise Violation(Check.REPLAY, refusal.message) from None
+        self.reach["replay compared"] += 1
+        self.reach["marker seen"] = self._secrecy.sightings

@@ -1,0 +1,153 @@
+"""The simulation can fail: each fault that is planted in the product is caught, by the check that is meant to."""
+
+import pytest
+
+from tallyboard.board import waiting, watching
+from tallyboard.board.operations import mail as mail_reads
+from tallyboard.kernel import Scope, clock, journal, receipts, transaction
+from tallyboard.policies.paths import contention
+from tallyboard.policies.tasks import claiming, readiness, releasing
+from tallyboard.projections.mail import queries as letters
+from tallyboard.projections.tasks import queries as tasks
+from tests.simulation.checks import Check, Violation
+from tests.simulation.run import Run
+
+
+def skip_the_fence_check(patch):
+    """The holder's release goes through under any fence."""
+    visible = releasing.visible
+
+    class AnyFence(int):
+        __hash__ = int.__hash__
+
+        def __eq__(self, other):
+            return True
+
+    patch(releasing, "visible", lambda ctx, name: visible(ctx, name)._replace(fence=AnyFence()))
+
+
+def skip_a_projection_update(patch):
+    apply = transaction.apply
+    patch(
+        transaction, "apply", lambda db, rules, event: event.type == "entry.linked" or apply(db, rules, event)
+    )
+
+
+def leak_a_bcc(patch):
+    fields = mail_reads._fields
+
+    def with_bcc(ctx, message, *rest, **more):
+        blind = [one.agent for one in letters.deliveries(ctx.view, message.seq) if one.blind]
+        return fields(ctx, message, *rest, **more) | {"bcc": blind}
+
+    patch(mail_reads, "_fields", with_bcc)
+
+
+def show_events_of_other_topics(patch):
+    patch(Scope, "sees", lambda scope, event: scope.allows(None, event.audience))
+
+
+def name_a_hidden_task_beside_its_path(patch):
+    patch(contention, "sees", lambda ctx, task: True)
+
+
+def take_anothers_claim_for_ones_own(patch):
+    def own(ctx, task_id):
+        task = task_id and tasks.find(ctx.view, task_id)
+        return claiming.leases.find(ctx.view, task.holder, tasks.resource(task.id)) if task else None
+
+    real = claiming._own
+    patch(claiming, "_own", lambda ctx, task_id: real(ctx, task_id) or own(ctx, task_id))
+    patch(claiming.lease_rules, "renew", lambda *_: iter(()))
+
+
+def overlook_a_claim_on_the_folder(patch):
+    in_the_way = contention._in_the_way
+    patch(
+        contention,
+        "_in_the_way",
+        lambda view, want, most: [one for one in in_the_way(view, want, most) if one.path in want.paths],
+    )
+
+
+def ignore_prerequisites(patch):
+    patch(readiness, "blockers", lambda *_: iter(()))
+
+
+def wake_no_parked_call(patch):
+    patch(waiting.Waiting, "_heard", lambda *_: None)
+
+
+def wake_no_watcher(patch):
+    patch(watching.Watch, "_heard", lambda *_: None)
+
+
+def forget_keys(patch):
+    patch(receipts, "once", lambda ctx, retry, decision: decision)
+
+
+def keep_erased_text(patch):
+    patch(journal, "blank_text", lambda db, seq: None)
+
+
+def let_board_time_go_back(patch):
+    def read(self, head, now):
+        return clock.Moment(now(), head.board_ms + now() - head.at, set_back=False)
+
+    patch(clock.BoardTime, "read", read)
+
+
+def never_expire(patch):
+    patch(transaction.Transaction, "append_due", lambda self: None)
+
+
+FAULTS = {
+    skip_the_fence_check: Check.FENCE,
+    skip_a_projection_update: Check.REPLAY,
+    leak_a_bcc: Check.GRANT,
+    show_events_of_other_topics: Check.GRANT,
+    name_a_hidden_task_beside_its_path: Check.GRANT,
+    take_anothers_claim_for_ones_own: Check.ONE_HOLDER,
+    overlook_a_claim_on_the_folder: Check.NO_OVERLAP,
+    ignore_prerequisites: Check.PREREQUISITES,
+    wake_no_parked_call: Check.WAKE,
+    wake_no_watcher: Check.WAKE,
+    forget_keys: Check.RETRY,
+    keep_erased_text: Check.ERASURE,
+    let_board_time_go_back: Check.TIME,
+    never_expire: Check.TIME,
+}
+
+
+async def caught(check, folder):
+    """The first run that this check ends. Another may see the same fault sooner, as a wrong `status` does."""
+    others = []
+    for seed in range(1, 13):
+        run = Run(seed, str(folder / f"board-{seed}"), patience_s=2)
+        try:
+            await run.play(200)
+        except Violation as violation:
+            if violation.check is check:
+                return run, violation
+            others.append(violation)
+    pytest.fail(f"{check} caught nothing. Other checks found: {others}")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("plant", FAULTS, ids=lambda plant: plant.__name__)
+async def test_a_planted_fault_is_caught_and_only_while_it_is_there(plant, tmp_path):
+    with pytest.MonkeyPatch.context() as patches:
+        plant(patches.setattr)
+        run, _ = await caught(FAULTS[plant], tmp_path)
+    await Run(run.seed, str(tmp_path / "sound")).play(run.step)
+
+
+async def test_a_failure_says_how_to_run_it_again_and_then_fails_at_the_same_step(monkeypatch, tmp_path):
+    overlook_a_claim_on_the_folder(monkeypatch.setattr)
+    run, violation = await caught(Check.NO_OVERLAP, tmp_path)
+    (note,) = violation.__notes__
+    assert note.endswith(f"make soak ARGS='--seed {run.seed} --steps {run.step}'")
+    with pytest.raises(Violation, match=Check.NO_OVERLAP) as again:
+        await Run(run.seed, str(tmp_path / "again")).play(run.step)
+    assert again.value.__notes__ == [note]

@@ -1,0 +1,86 @@
+"""The board agrees with the model, in runs that reach what they are meant to."""
+
+import ast
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tallyboard.board.operation import OPERATIONS
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel.rules import Rules
+from tests.simulation.moves import OPERATOR_WRITES, WRITES
+from tests.simulation.run import STEPS, Run
+
+ORDINARY = ("held", "none_ready", "conflict", "stale_claim", "paused", "invalid", "not_found", "forbidden")
+EVENTS = {
+    "task": "added edited linked ready blocked claimed progressed done submitted reviewed attempt_failed "
+    "returned parked expired failed cancelled reopened reported_late delay_passed",
+    "paths": "claimed released queued handed_over left_queue",
+    "entry": "written linked handed_over went_stale pinned",
+    "mail": "sent copied marked",
+    "thread": "confirmed paused resumed closed",
+    "trust": "voted settled doubted scored",
+    "grant": "issued revoked",
+    "lease": "renewed",
+    "receipt": "issued",
+    "content": "erased",
+    "clock": "set_back",
+    "setting": "changed",
+    "call": "refused",
+}
+WAKES = ("mail_arrived", "task_ready", "finished", "changed", "claim_task", "claim_paths", "a watcher")
+READS = ("why", "report", "events", "latest_events", "overview", "attention", "roster", "conversations")
+READS += ("browse_tasks", "task_graph", "timeline", "history", "troubles", "inbox", "threads", "trust")
+
+
+def tools_succeeding():
+    return {f"{op.name} ok" for op in Rules(catalog()).extensions(OPERATIONS) if op.tool_sets}
+
+
+async def play_until_reached(wanted, new_location, seeds, steps, at_least=1):
+    """A new operation changes what each seed does, so more seeds follow while something is missing."""
+    reach = Counter()
+    for played, seed in enumerate(seeds, 1):
+        reach += (await Run(seed, new_location()).play(steps)).reach
+        if played >= at_least and wanted <= set(reach):
+            break
+    assert wanted - set(reach) == set()
+
+
+async def test_a_short_run_agrees_with_the_model(tmp_path):
+    places = (str(tmp_path / f"board-{number}") for number in range(9))
+    wanted = {*tools_succeeding(), *ORDINARY, "task.expired", "retry answered", "marker seen"}
+    await play_until_reached(wanted, places.__next__, range(1, 9), steps=500)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+async def test_long_runs_agree_with_the_model_and_reach_everything(new_location):
+    wanted = {
+        *tools_succeeding(),
+        *ORDINARY,
+        *(f"{name} ok" for name in (*WRITES, *OPERATOR_WRITES, *READS)),
+        *(f"{kind}.{name}" for kind, names in EVENTS.items() for name in names.split()),
+        *(f"step {kind}" for kind in STEPS),
+        *(f"woke {reason}" for reason in WAKES),
+        *("retry answered", "read of the past", "replay compared", "marker seen"),
+    }
+    first = 200 if new_location().startswith("postgresql:") else 100
+    await play_until_reached(wanted, new_location, range(first, first + 12), steps=1000, at_least=3)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+async def test_a_seed_gives_the_same_run_on_each_store_and_another_seed_does_not(tmp_path, postgres_server):
+    places = (tmp_path / "one", tmp_path / "two", f"{postgres_server.url}?board=same_seed")
+    (same,) = {(await Run(7, str(place)).play(400)).fingerprint for place in places}
+    assert (await Run(8, str(tmp_path / "other")).play(400)).fingerprint != same
+
+
+@pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks"])
+def test_the_model_imports_nothing_of_the_product(module):
+    tree = ast.parse(Path(__file__).with_name(f"{module}.py").read_text())
+    imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    assert imports
+    assert not [line for line in imports if "tallyboard" in line or "tests.support" in line]

@@ -1,0 +1,185 @@
+"""What the manual says that a call must answer, given the model as it stood before the call."""
+
+from tests.simulation.checks import Check, require
+from tests.simulation.model import covers
+
+# The board's own failures. Nothing in a simulated run may cause one.
+_FAILURES = {"internal", "damaged", "unavailable", "busy", "outcome_unknown"}
+_RIGHT_OF = {
+    **dict.fromkeys(("add_tasks", "edit_task", "claim_task", "release_task", "review", "say"), "work"),
+    **dict.fromkeys(("update_state", "link_state", "claim_paths", "release_paths", "ack_mail"), "work"),
+    **dict.fromkeys(("inbox", "threads", "trust", "grants", "config", "survey", "verification"), "audit"),
+    **dict.fromkeys(("erase", "grant", "revoke", "set_config", "set_policy", "take_back_paths"), "operate"),
+    "take_back_task": "plan",
+    "verdict": "settle",
+}
+
+
+def outcome(reply):
+    return "ok" if reply["ok"] else reply["error"]
+
+
+def judge_any(viewer, call, reply):
+    """False if the caller had no right to the call, so that nothing more is to be judged."""
+    require(outcome(reply) not in _FAILURES and "damaged" not in reply, Check.REPLY, reply)
+    allowed = _RIGHT_OF.get(call.tool, "read") in viewer.rights
+    require(allowed or not reply["ok"], Check.GRANT, viewer, "got", reply)
+    return allowed
+
+
+class Verdicts:
+    def __init__(self, model):
+        self._model = model
+        # What each write of an entry added to its body, by its event.
+        self.bodies = {}
+
+    def foresee(self, viewer, call):
+        """The outcomes that a write may have, and fields that its reply must have. None leaves it open."""
+        rule = getattr(self, f"_before_{call.tool}", None)
+        return rule and rule(viewer, call.arguments)
+
+    def judge_write(self, foreseen, reply):
+        if foreseen is None or (outcome(reply) == "paused" and self._model.has_quotas()):
+            return
+        outcomes, fields = foreseen
+        check = Check.FENCE if outcomes == {"stale_claim"} and reply["ok"] else Check.REPLY
+        require(outcome(reply) in outcomes, check, "expected", sorted(outcomes), "and got", reply)
+        for name, value in fields.items() if reply["ok"] else ():
+            require(
+                reply.get("task", reply).get(name) == value, Check.REPLY, name, "is not", value, "in", reply
+            )
+
+    def judge_read(self, viewer, call, reply):
+        rule = getattr(self, f"_after_{call.tool}", None)
+        if rule and reply["ok"] and "at" not in call.arguments and not {"omitted", "shortened"} & set(reply):
+            rule(viewer, call.arguments, reply)
+
+    def judge_claim(self, viewer, reply):
+        """Whoever is told that it holds a task does."""
+        told = reply["task"]
+        claimant = self._model.attempts.get(told["fence"], ())[:2]
+        require(claimant == (told["id"], viewer.name), Check.ONE_HOLDER, claimant, "has the fence of", reply)
+
+    def _before_claim_task(self, viewer, given):
+        model = self._model
+        if "topic" in given and not viewer.sees(given["topic"]):
+            return {"forbidden"}, {}
+        own = [task for task in model.held_by(viewer) if given.get("id", task.id) == task.id]
+        if own:
+            return {"ok"}, {"id": own[0].id, "fence": own[0].fence, "already_held": True}
+        if "id" not in given:
+            may_resume = any(task.expired_under == viewer.name for task in model.tasks.values())
+            if may_resume or model.queue or model.has_quotas():
+                return {"ok", "none_ready"}, {}
+            offer = model.on_offer(viewer, given.get("topic"), given.get("labels", ()))
+            lasts_s = given.get("ttl_s", model.settings["claims.ttl_s"])
+            return ({"ok"}, {"id": offer[0].id, "expires_in_s": lasts_s}) if offer else ({"none_ready"}, {})
+        task = model.tasks.get(given["id"])
+        if task is None or not viewer.sees(task.topic):
+            return {"not_found"}, {}
+        if task.phase == "claimed":
+            return {"held"}, {}
+        if task.assignee not in (None, viewer.name):
+            return {"forbidden"}, {}
+        if model.state(task) == "failed" and task.expired_under == viewer.name:
+            return {"ok", "held", "none_ready"}, {}
+        if model.state(task) != "ready":
+            return {"none_ready"}, {}
+        return self._before_claim_paths(viewer, {"paths": task.paths})[0], {"id": task.id}
+
+    def _before_release_task(self, viewer, given):
+        model, task = self._model, self._model.tasks.get(given["id"])
+        if task is None or not viewer.sees(task.topic):
+            return {"not_found"}, {}
+        if not all(viewer.sees(uri.partition("/")[0]) for uri in given.get("results", ())):
+            return None
+        if (task.phase, task.holder, task.fence) != ("claimed", viewer.name, given["fence"]):
+            repeats = model.attempts.get(given["fence"]) == (task.id, viewer.name, given["outcome"])
+            return {"ok" if repeats else "stale_claim"}, {}
+        unfinished = set(model.waits_for(task)) & set(task.children)
+        unfinished = [child for child in unfinished if model.tasks[child].phase != "cancelled"]
+        return {"conflict" if unfinished and given["outcome"] == "done" else "ok"}, {}
+
+    def _before_claim_paths(self, viewer, given):
+        if self._model.in_the_way(viewer.name, given["paths"], given.get("shared", False)):
+            return {"held"}, {}
+        return {"ok", "held"} if self._model.queue - {viewer.name} and given["paths"] else {"ok"}, {}
+
+    def _before_update_state(self, viewer, given):
+        if not viewer.sees(given["uri"].partition("/")[0]):
+            return {"forbidden"}, {}
+        if not all(viewer.sees(uri.partition("/")[0]) for uri in given.get("sources", ())):
+            return None
+        versions = self._model.entries.get(given["uri"], [])
+        if given.get("append") and not versions and given.get("expect_version") != 0:
+            return {"not_found", "conflict"}, {}
+        if "expect_version" in given:
+            fits = given["expect_version"] == len(versions)
+        else:
+            fits = given.get("append") or all(one.author == viewer.name for one in _of_body(versions))
+        return ({"ok"}, {"version": len(versions) + 1}) if fits else ({"conflict"}, {})
+
+    def judge_letter(self, given, message):
+        """Mail goes to those who were named, and in a thread to nobody who was not in it."""
+        named, blind = {*given.get("to", ()), *given.get("cc", ())}, set(given.get("bcc", ()))
+        if "*" in named:
+            return
+        earlier = [
+            m for m in self._model.messages.values() if m.thread == message.thread and m is not message
+        ]
+        openly = {name for one in earlier for name in (one.author, *one.recipients)}
+        anyhow = {name for one in earlier for name in one.readers}
+        require(named | blind <= message.readers, Check.REPLY, message, "misses some of", given)
+        require(message.recipients <= named | openly, Check.GRANT, message, "openly exceeds", given)
+        require(message.blind <= blind | anyhow, Check.GRANT, message, "exceeds", given)
+
+    def _after_status(self, viewer, given, reply):
+        model = self._model
+        if given.get("view") == "paths":
+            shown = sorted((row["agent"], row["path"], row.get("shared", False)) for row in reply["paths"])
+            held = sorted((claim.holder, claim.path, shared) for claim, (_, shared) in model.paths.items())
+            require(shown == held, Check.REPLY, "paths are", held, "and not", shown)
+        elif "counts" in reply:
+            seen = [task for task in model.tasks.values() if viewer.sees(task.topic)]
+            seen = [task for task in seen if covers([given.get("topic", "**")], task.topic)]
+            require(sum(reply["counts"].values()) <= len(seen), Check.GRANT, "too many in", reply["counts"])
+            if not {"state", "since"} & set(given):
+                self.judge_states({task.id: model.state(task) for task in seen}, reply)
+        for row in [reply["task"]] if "task" in reply else reply.get("tasks", ()):
+            task = model.tasks[row["id"]]
+            holder = task.holder if task.phase == "claimed" else None
+            require((row["state"], row.get("holder")) == (model.state(task), holder), Check.REPLY, row, task)
+
+    def judge_states(self, expected, reply):
+        shown = {row["id"]: row["state"] for row in reply["tasks"]}
+        differing = sorted(set(shown.items()) ^ set(expected.items()))
+        require(not differing, Check.REPLY, "the board and the model differ in", differing)
+
+    def _after_get_state(self, viewer, given, reply):
+        for entry in (entry for entry in reply["entries"] if "error" not in entry):
+            versions = self._model.entries[entry["uri"].partition("@")[0]]
+            require(entry["version"] == len(versions), Check.REPLY, entry, "is not the last of", versions)
+            seqs = [version.seq for version in _of_body(versions)]
+            if given.get("mode") == "full" and not self._model.erased.intersection(seqs):
+                body = "".join(self.bodies[seq] for seq in seqs)
+                require(entry.get("body", "") == body, Check.REPLY, entry, "should have the body", body)
+
+    def _after_read_mail(self, viewer, given, reply):
+        unread = self._model.unread(viewer.name)
+        require(reply.get("mail", 0) == len(unread), Check.REPLY, unread, "are unread, but got", reply)
+        if "thread" not in given:
+            shown = {message["id"] for message in reply["messages"]}
+            require(shown >= set(unread), Check.REPLY, unread, "are unread, but got", reply)
+
+    def _after_events(self, viewer, given, reply):
+        after, last = int(given["after"]), int(reply["cursor"].partition(".")[0])
+        expected = [event.seq for event in self._model.events[after:last] if viewer.sees_event(event)]
+        shown = [event["seq"] for event in reply["events"]]
+        require(set(shown) <= set(expected), Check.GRANT, viewer, "saw", shown, "and not only", expected)
+        require(shown == expected, Check.REPLY, viewer, "saw", shown, "and not", expected)
+
+
+def _of_body(versions):
+    """The last write that replaced the body, and the appends since."""
+    start = max((index for index, version in enumerate(versions) if not version.appends), default=0)
+    return versions[start:]
