@@ -1,7 +1,7 @@
 """The board as the manual describes it. It shares no code with the product.
 
 It follows the journal, and objects to an event that the manual rules out. It takes outcomes from events, such
-as who won, and works out for itself what follows from them: readiness, attempts, collisions and who sees what.
+as who won, and works out what follows from them: readiness, attempts, collisions and who sees what.
 """
 
 from collections import defaultdict

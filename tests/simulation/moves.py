@@ -231,13 +231,16 @@ class Moves:
             topic = self._topic(viewer)
             uri = f"{topic}/{self._pick(('fact', 'decision', 'log'))}/{self._word(topic, is_name=True)}"
         topic, version = uri.partition("/")[0], len(self._model.entries.get(uri, ()))
+        # A source that its author cannot see is kept as plain text, which the entry's readers may read.
+        seen = [known for known in self._model.entries if viewer.sees(known.partition("/")[0])]
+        source = seen and self._pick(seen[-10:])
         return {
             "uri": uri,
             "digest": f"{self._word(topic)} note",
             "body": self._body(topic),
             "append": self._maybe(0.35 if version else 0.03, True),
             "expect_version": self._maybe(0.4, self._pick((version, version, version, max(0, version - 1)))),
-            "sources": self._maybe(0.4, [self._uri(viewer)]) if self._model.entries and not version else None,
+            "sources": self._maybe(0.4, [source]) if source and not version else None,
         }
 
     def link_state(self, viewer):

@@ -1,6 +1,6 @@
 """Marker words: each text, task id and entry name has its own, and every reply is searched for them.
 
-Who may see a word is noted when it is made up, from what its author meant, and not from what the board recorded.
+Who may see a word is noted when it is made up, from what its author meant, not what the board recorded.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The simulation can fail: each fault that is planted in the product is caught, by the check that is meant to."""
+"""The simulation can fail: each fault planted in the product is caught by the right check."""
 
 import pytest
 

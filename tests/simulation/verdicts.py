@@ -108,8 +108,6 @@ class Verdicts:
     def _before_update_state(self, viewer, given):
         if not viewer.sees(given["uri"].partition("/")[0]):
             return {"forbidden"}, {}
-        if not all(viewer.sees(uri.partition("/")[0]) for uri in given.get("sources", ())):
-            return None
         versions = self._model.entries.get(given["uri"], [])
         if given.get("append") and not versions and given.get("expect_version") != 0:
             return {"not_found", "conflict"}, {}
