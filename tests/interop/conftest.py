@@ -97,9 +97,11 @@ class Box:
             (self.home / name).parent.mkdir(parents=True)
             (self.home / name).write_text(text)
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+        (folder / "tmp").mkdir()
         self.environment = QUIET | {
             "HOME": str(self.home),
             "PATH": f"{programs}/node_modules/.bin:{programs}/conda/bin:/usr/bin:/bin",
+            "TMPDIR": str(folder / "tmp"),
             "TALLYBOARD_SEATS": str(folder / "seats"),
         }
         self.new_repository(self.repo)

@@ -18,19 +18,30 @@ OPENCODE_MODEL = {
     },
     "model": "local/any",
 }
-# How each client takes one prompt to a model of the user's choice. The keys open nothing.
+# One prompt to a model of the user's choice, with keys that open nothing. Claude Code and Codex are told
+# to wait for the server, whose tools would otherwise come with a later request.
 PROMPTS = {
-    "claude": (["claude", "-p", "Hello"], {"ANTHROPIC_BASE_URL": MODEL, "ANTHROPIC_API_KEY": "none"}),
+    "claude": (
+        ["claude", "-p", "Hello"],
+        {
+            "ANTHROPIC_BASE_URL": MODEL,
+            "ANTHROPIC_API_KEY": "none",
+            "MCP_CONNECTION_NONBLOCKING": "0",
+            "MCP_CONNECT_TIMEOUT_MS": "60000",
+        },
+    ),
     "codex": (
         [
-            *("codex", "exec", "-c", 'model_provider="local"'),
-            *("-c", f'model_providers.local={{name="local",base_url="{MODEL}"}}', "-m", "any", "Hello"),
+            *("codex", "exec", "-m", "any", "-c", 'model_provider="local"'),
+            *("-c", f'model_providers.local={{name="local",base_url="{MODEL}"}}'),
+            *("-c", "mcp_servers.tallyboard.required=true", "Hello"),
         ],
         {},
     ),
     "opencode": (["opencode", "run", "Hello"], {"OPENCODE_CONFIG_CONTENT": json.dumps(OPENCODE_MODEL)}),
+    # Unattended, it offers the model only tools that need no approval.
     "gemini": (
-        ["gemini", "-m", "gemini-2.5-pro", "-p", "Hello"],
+        ["gemini", "-m", "gemini-2.5-pro", "--allowed-tools", "mcp_tallyboard_link_state", "-p", "Hello"],
         {"GOOGLE_GEMINI_BASE_URL": MODEL, "GEMINI_API_KEY": "none"},
     ),
     "copilot": (["copilot", "-p", "Hello"], {"COPILOT_PROVIDER_BASE_URL": MODEL, "COPILOT_MODEL": "any"}),
@@ -65,8 +76,8 @@ def installed(box, client, scope):
     return later
 
 
-def ask_codex(box, folder):
-    box.scene("codex", record := box.home / "replies.json", cwd=folder)
+def ask_codex(box, folder, **variables):
+    box.scene("codex", record := box.home / "replies.json", cwd=folder, **variables)
     return json.loads(record.read_text())
 
 
@@ -123,3 +134,13 @@ def test_codex_calls_a_tool_and_reads_every_hook(box):
 
     (idle,) = ask_codex(box, box.new_repository(box.repo.with_name("other")))["mcpServerStatus/list"]["data"]
     assert (idle["runtimeStatus"], idle["tools"]) == ("connected", {})
+
+
+def test_a_token_reaches_the_server_through_clients_that_withhold_variables(box):
+    later = installed(box, "codex", "user")
+    box.tallyboard("install", "--client", "gemini")
+    token = box.tallyboard("grant", "night-shift", "--role", "worker").strip()
+    joined = ask_codex(box, later, TALLYBOARD_TOKEN=token)["mcpServer/tool/call"]
+    assert '"agent":"night-shift"' in joined["content"][0]["text"]
+    for given, status in ((token, "- Connected"), (f"{token}x", "- Disconnected")):
+        assert status in box.run("gemini", "mcp", "list", cwd=later, TALLYBOARD_TOKEN=given)

@@ -54,6 +54,10 @@ def slots(checkout: Checkout) -> list[Path]:
     if folder.name == "_" and (folder.parent.name == ".husky" or (folder / "h").exists()):
         # Husky writes that folder anew at each `npm install`. The user's scripts are above it.
         return [folder.parent / _HOOK]
+    return slots_in(folder)
+
+
+def slots_in(folder: Path) -> list[Path]:
     both = [folder / _HOOK, folder / _LEGACY]
     return both[::-1] if _FRAMEWORK in peek(both[0]) else both
 

@@ -26,7 +26,7 @@ class Project(BaseModel):
     # Where the board is, unless in its default place. Never with a password or token.
     board: str | None = None
     mcp_options: list[str] = []
-    # The git hook that runs the guard.
+    # The folder of the git hook that runs the guard.
     guard: str | None = None
 
 

@@ -39,7 +39,9 @@ def is_ours(value: Any) -> bool:
 
 
 def merged(present: Any, wanted: Any) -> Any:
-    """Whatever the user added to an entry of ours, such as a timeout, stays."""
+    """Whatever the user added to an entry of ours, such as a timeout or a last argument, stays."""
+    if isinstance(present, list) and isinstance(wanted, list) and present[: len(wanted)] == wanted:
+        return present
     if not (isinstance(present, dict) and isinstance(wanted, dict)):
         return wanted
     return present | {key: merged(present.get(key), value) for key, value in wanted.items()}

@@ -46,6 +46,11 @@ class Plan:
         self.project.clients[name] = scope = scope or before or "user"
         for part in CLIENTS[name].parts(scope, self.place.root):
             with self._about(part.path):
+                # A cloned repository must not steer a write to some other file.
+                if scope == "project" and not Path(os.path.realpath(part.path)).is_relative_to(
+                    self.place.root
+                ):
+                    raise Unusable("a link leads it out of the project")
                 memo = self.book.memos.get(str(part.path), {})
                 text = part.add(self.draft.read(part.path), memo)
                 self.draft.write(part.path, text, 0o600 if scope == "user" else 0o666)
@@ -61,6 +66,11 @@ class Plan:
         # A deleted repository must not keep the user's files installed for ever.
         self.book.projects = {key: one for key, one in self.book.projects.items() if os.path.exists(key)}
         self._remove_unneeded(names, SCOPES)
+        if not any(one.clients for one in self.book.projects.values()):
+            for path in set(self._leftovers()) - set(self.problems):
+                self.kept[path] = (
+                    "its client's folder is elsewhere now. Uninstall with the variable that names it"
+                )
 
     def add_guard(self) -> None:
         checkout = self.place.checkout
@@ -70,19 +80,19 @@ class Plan:
             hook = git_hook.slots(checkout)[0]
             with self._about(hook):
                 self._others += git_hook.add(hook, self.draft)
-                self.project.guard = str(hook)
+                self.project.guard = str(hook.parent)
 
     def remove_guard(self) -> None:
         if self.place.checkout is None:
             return
-        hooks = [Path(self.project.guard)] if self.project.guard else []
+        hooks = git_hook.slots_in(Path(self.project.guard)) if self.project.guard else []
         self.project.guard = None
         with suppress(Unusable, GitError):
             hooks += git_hook.slots(self.place.checkout)
         # One folder of hooks may serve many repositories.
         in_use = {project.guard for project in self.book.projects.values()}
         for hook in dict.fromkeys(hooks):
-            if str(hook) not in in_use:
+            if str(hook.parent) not in in_use:
                 with self._about(hook):
                     self._others += git_hook.remove(hook, self.draft)
 
@@ -116,8 +126,13 @@ class Plan:
                 folder = folder.parent
 
     def _is_last(self) -> bool:
-        # What could not be taken out still names the launcher.
-        return not (self.problems or any(one.clients or one.guard for one in self.book.projects.values()))
+        return not (any(one.clients or one.guard for one in self.book.projects.values()) or self._leftovers())
+
+    def _leftovers(self) -> list[Path]:
+        """Files that will still name the launcher, such as those of a client's second profile."""
+        after = {change.path: change.after or "" for change in self.draft.changes()}
+        paths = map(Path, self.book.memos)
+        return [path for path in paths if launcher.path().name in after.get(path, peek(path))]
 
     def _own_files(self) -> list[Step]:
         book = self.book
@@ -126,14 +141,14 @@ class Plan:
         book.made_folders = sorted(
             {*filter(os.path.isdir, book.made_folders), *map(str, self.draft.new_folders())}
         )
-        own = Draft()
+        own, is_last = Draft(), self._is_last()
         for path, text, mode in (
             (ledger.path(), book.model_dump_json(indent=2) + "\n", 0o600),
             (launcher.idle_path(), launcher.idle_text(), 0o600),
             (launcher.path(), launcher.script(book), 0o700),
         ):
             with self._about(path):
-                own.write(path, None if self._is_last() else text, mode)
+                own.write(path, None if is_last else text, mode)
         return [*own.changes()]
 
     def _settings(self, checkout: Checkout) -> list[Step]:

@@ -99,9 +99,10 @@ def test_what_is_not_such_json_is_unusable(text):
 
 
 def test_an_update_keeps_what_the_user_added_to_ours():
-    old = {"command": "/old/tallyboard-launch", "env": {"A": "b"}}
+    added = {"args": ["mcp", "--channel"], "env": {"A": "b"}}
+    old = {"command": "/old/tallyboard-launch"} | added
     text = SERVER.add(json.dumps({"servers": {"tallyboard": old}}), {})
-    assert json.loads(text)["servers"]["tallyboard"] == ENTRY | {"env": {"A": "b"}}
+    assert json.loads(text)["servers"]["tallyboard"] == ENTRY | added
 
     shared = {"hooks": [{"command": "lint"}, {"command": "/old/tallyboard-launch"}]}
     text = HOOKS.add(json.dumps({"version": 1, "hooks": {"Start": [shared], "Gone": [GROUP]}}), {})

@@ -130,6 +130,22 @@ def test_a_clients_own_variable_moves_its_files(cli, home, monkeypatch):
     }
 
 
+def test_a_second_profile_keeps_the_launcher_until_it_is_uninstalled_too(cli, home):
+    work = {"CLAUDE_CONFIG_DIR": str(home / "work")}
+    cli("install", *CLAUDE)
+    cli("install", *CLAUDE, env=work)
+    assert "Left ~/work/.claude.json alone" in cli("uninstall")
+    assert launcher.path().exists()
+    cli("uninstall", env=work)
+    assert [path for path in home.rglob("*") if path.is_file()] == []
+
+
+def test_a_link_in_the_project_leads_no_write_out_of_it(cli, home, repo):
+    (repo / ".mcp.json").symlink_to(outside := put(home / "other.json", "{}"))
+    result = cli.run("install", *CLAUDE, "--scope", "project")
+    assert (result.exit_code, outside.read_text()) == (1, "{}")
+
+
 @pytest.mark.parametrize("broken", [b'{"hooks": ', b'{"hooks": {"Stop": 1}}', "{}".encode("utf-16")])
 def test_a_file_that_cannot_be_parsed_is_left_alone(cli, home, repo, broken):
     settings = put(home / ".claude/settings.json", broken)
