@@ -49,8 +49,9 @@ def codex(record):
 
         ask("initialize", clientInfo={"name": "interop", "version": "1"})
         thread = ask("thread/start", cwd=os.getcwd())["thread"]["id"]
-        ask("mcpServerStatus/list", threadId=thread)
         ask("mcpServer/tool/call", threadId=thread, server="tallyboard", tool="join", arguments={})
+        # After the call, which waits for the server to start.
+        ask("mcpServerStatus/list", threadId=thread)
         ask("hooks/list")
     Path(record).write_text(json.dumps(replies))
 

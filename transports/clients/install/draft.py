@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from typing import Protocol
 from tallyboard.transports.clients.install.part import Unusable
 
 CONFIG_BYTES = 64 * 2**20
+# Few, because the neighbours of our entries are other servers' credentials.
+_CONTEXT_LINES = 1
 
 
 class Step(Protocol):
@@ -46,16 +49,22 @@ class Change:
         return self.before != self.after or (is_script and not os.access(self.path, os.X_OK))
 
     def diff(self) -> str:
+        old, new = (self.before or "").splitlines(), (self.after or "").splitlines()
+        # difflib takes half a minute over the megabytes that Claude Code's file grows to.
+        head = max(0, _alike(old, new) - _CONTEXT_LINES)
+        tail = max(0, _alike(old[head:][::-1], new[head:][::-1]) - 2 * _CONTEXT_LINES)
         lines = difflib.unified_diff(
-            (self.before or "").splitlines(),
-            (self.after or "").splitlines(),
+            old[head : len(old) - tail],
+            new[head : len(new) - tail],
             os.devnull if self.before is None else str(self.path),
             os.devnull if self.after is None else str(self.path),
-            # Few, because the neighbours of our entries are other servers' credentials.
-            n=1,
+            n=_CONTEXT_LINES,
             lineterm="",
         )
-        return "\n".join(lines)
+        return "\n".join(
+            re.sub(r"(?<=[-+])\d+", lambda start: str(int(start[0]) + head), line) if line[0] == "@" else line
+            for line in lines
+        )
 
     def make(self) -> None:
         # Through a link, which a dotfile manager may own.
@@ -139,6 +148,11 @@ def peek(path: Path) -> str:
     with suppress(Unusable):
         return read(path) or ""
     return ""
+
+
+def _alike(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((number for number, (one, other) in pairs if one != other), min(len(old), len(new)))
 
 
 def _umask() -> int:

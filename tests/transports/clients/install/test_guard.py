@@ -1,9 +1,11 @@
+import asyncio
 import json
 import os
 import sys
 from pathlib import Path
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 from tallyboard.transports.clients import guard
 from tallyboard.transports.clients.install import inspect, launcher
@@ -150,6 +152,7 @@ def commit(flag=None, **options):
     return done.returncode == 0, done.stderr.split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", [".git/hooks", ".githooks"])
 @pytest.mark.parametrize(
     "write", [shell, python_that_needs_its_name_and_neighbour, polyglot, no_shebang, relative_link]
@@ -227,3 +230,18 @@ def test_a_real_commit_in_a_later_worktree_is_refused(cli, held, tmp_path):
     refused = git("commit", "-am", "Change", cwd=later, check=False, TALLYBOARD_AGENT="bob")
     assert (refused.returncode, "ann holds src/" in refused.stderr) == (1, True)
     git("commit", "-am", "Change", cwd=later, TALLYBOARD_AGENT="ann")
+
+
+@pytest.mark.slow
+async def test_an_agent_is_known_by_its_client_and_passes_its_own_claims(cli, held, repo, monkeypatch):
+    await asyncio.to_thread(cli, "install", "--client", "claude", "--guard")
+    monkeypatch.setenv("TALLYBOARD_DETECT", "on")
+    program, *arguments = inspect(repo)[0].server
+    # This process is the client: it starts the server, and the shell that commits.
+    async with Client(StdioServerParameters(command=program, args=arguments, env=dict(os.environ))) as client:
+        await client.call_tool("claim_paths", {"paths": ["mine/"]})
+        stage("mine/a.py")
+        assert commit() == (True, [])
+        stage("src/a.py")
+        passed, said = commit()
+        assert (passed, "ann" in said) == (False, True)

@@ -195,6 +195,13 @@ def test_links_are_written_through(cli, home):
     assert snapshot(home) == before
 
 
+def test_the_diff_of_a_long_file_says_where_it_changes(tmp_path):
+    old = [f"line {number}" for number in range(1, 1001)]
+    new = [*old[:500], "ours", *old[500:]]
+    diff = Change(tmp_path, "\n".join(old), "\n".join(new)).diff()
+    assert diff.splitlines()[2:] == ["@@ -500,2 +500,3 @@", " line 500", "+ours", " line 501"]
+
+
 def test_a_write_is_whole_or_not_at_all(tmp_path, monkeypatch):
     path = put(tmp_path / "files/a.json", "theirs, newer")
     with pytest.raises(Unusable, match="another program"):
@@ -325,3 +332,12 @@ async def test_an_mcp_client_gets_the_tools_here_and_none_elsewhere(cli, repo, t
         async with Client(StdioServerParameters(command=program, args=arguments, cwd=folder)) as client:
             assert bool((await client.list_tools()).tools) == has_tools
     assert not (other / ".git/tallyboard").exists()
+
+
+@pytest.mark.slow
+def test_installs_at_once_lose_no_project(home, tmp_path):
+    projects = [repository(tmp_path / f"project-{number}") for number in range(4)]
+    line = [*launcher.this_command(), "install", *CLAUDE]
+    processes = [subprocess.Popen(line, cwd=project, stdout=subprocess.DEVNULL) for project in projects]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert [states(project) for project in projects] == [{"claude": "installed"}] * 4
