@@ -29,8 +29,6 @@ class Invocation:
     clock: Clock | None
     place: Place
     as_operator: bool = False
-    # Whether a session has been made for the agent whose shell this is.
-    acts_as_agent: bool = False
 
     @functools.cached_property
     def shell(self) -> identity.Shell | None:
@@ -50,7 +48,7 @@ class Invocation:
         # Each command is a new process, so only the board knows which names a token has in use.
         session.spans_processes = via == "cli" and session.token_sha256 is not None
         if via == "cli" and self.shell is not None:
-            session.in_agents_shell = self.acts_as_agent = True
+            session.in_agents_shell = True
             # With several, a write that names none is refused as on their MCP connection.
             if self.shell.sure or session.token_sha256 is None:
                 session.heard = dict.fromkeys(self.shell.names, (self.clock or system_clock)())
@@ -112,7 +110,9 @@ def command(
                 with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else None) as runner:
                     runner.run(function(invocation, **options))
             except Refusal as refusal:
-                _fail(_in_shell(refusal) if invocation and invocation.acts_as_agent else refusal, as_json)
+                # Only if the command has looked: a server acts as nobody's shell.
+                in_shell = invocation is not None and vars(invocation).get("shell") is not None
+                _fail(_in_shell(refusal) if in_shell else refusal, as_json)
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:

@@ -74,7 +74,7 @@ def test_without_a_seat_a_clients_variable_shows_an_agents_shell_but_not_whose(
 def test_in_an_agents_shell_writes_are_its_own_reads_work_and_operator_commands_need_a_flag(cli, under):
     under("bash -c x", "claude", CLAUDECODE="1", TALLYBOARD_AGENT="ann")
     cli("task", "add", "Write it")
-    for words in (["grant", "ci", "--role", "worker"], ["config", "claims.ttl_s", "60"]):
+    for words in (["grant", "ci", "--role", "worker"], ["config", "claims.ttl_s", "60"], ["rebuild"]):
         result = cli.run(*words)
         assert (result.exit_code, "--as-operator" in result.stderr) == (1, True)
         cli(*words, "--as-operator")

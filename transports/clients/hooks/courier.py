@@ -197,11 +197,13 @@ class Courier:
         try:
             if needs_brief:
                 parts.append(wording.unnamed(names) if name is None else await self._brief(name, room()))
+            if name is not None and request.moment != "start":
+                parts += await self._news(name, room())
         except BaseException:
-            self._forget_brief(actor, request)
+            # Also when time runs out: the next hook then brings the brief.
+            if needs_brief:
+                self._forget_brief(actor, request)
             raise
-        if name is not None and request.moment != "start":
-            parts += await self._news(name, room())
         return "\n\n".join(parts)
 
     async def _brief(self, name: str, room: int) -> str:

@@ -1,6 +1,6 @@
 """A model that follows a script, for real clients: `python scripted_model.py SCRIPT LOG COMMAND...`.
 
-It serves Anthropic's and OpenAI's streaming APIs on loopback while COMMAND runs, and logs what it is sent.
+It serves three vendors' streaming APIs on loopback while COMMAND runs, and logs what it is sent.
 SCRIPT is JSON: for each word, the turns of the conversation whose prompt has that word.
 """
 
@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
-PORT = 8931
+from scenes import MODEL_PORT
+
 ids = count(1)
 
 
@@ -46,16 +47,25 @@ def openai(turn):
     yield "response.completed", {"response": response}
 
 
+def google(turn):
+    part = {"functionCall": {"name": turn["name"], "args": turn["input"]}} if turn else {"text": "Finished."}
+    yield "", {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+
+
+APIS = {"messages": anthropic, "input": openai, "contents": google}
+
+
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        said = json.dumps(request.get("messages") or request.get("input"))
+        field = next(field for field in APIS if field in request)
+        said = json.dumps(request[field])
         # A parent's conversation holds its helper's word too, but its own comes first.
         word = min((word for word in script if word in said), key=said.index, default=None)
         turn = None
         if word and request.get("tools"):
             with open(log, "a") as file:
-                print(json.dumps({"word": word, "said": said, "tools": request["tools"]}), file=file)
+                print(json.dumps({"word": word, "said": said}), file=file)
             turn = script[word].pop(0) if script[word] else None
             # As a model would, it takes its name from what it has been told.
             names = re.findall(r"(?:you are|your name is) ((?:agent|helper)-\w+)", said) or [""]
@@ -63,8 +73,9 @@ class Model(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for kind, fields in (openai if "input" in request else anthropic)(turn):
-            self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode())
+        for kind, fields in APIS[field](turn):
+            name = f"event: {kind}\n" if kind else ""
+            self.wfile.write(f"{name}data: {json.dumps({'type': kind, **fields})}\n\n".encode())
 
     def log_message(self, *arguments):
         pass
@@ -73,6 +84,6 @@ class Model(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     script, log = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
     threading.Thread(
-        target=ThreadingHTTPServer(("127.0.0.1", PORT), Model).serve_forever, daemon=True
+        target=ThreadingHTTPServer(("127.0.0.1", MODEL_PORT), Model).serve_forever, daemon=True
     ).start()
-    sys.exit(subprocess.run(sys.argv[3:], stdin=subprocess.DEVNULL, timeout=100).returncode)
+    sys.exit(subprocess.run(sys.argv[3:], stdin=subprocess.DEVNULL).returncode)

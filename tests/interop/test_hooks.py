@@ -1,0 +1,136 @@
+"""A turn of work in each real client, by a scripted model: what the hooks block, and what it is told."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.interop.conftest import TALLYBOARD
+from tests.interop.test_clients import GOAL, MODEL, PROMPTS, installed, trust_codex_hooks
+
+pytestmark = pytest.mark.interop
+
+SCRIPTED = Path(__file__).with_name("scripted_model.py")
+ANTHROPIC = {"anthropic": {"options": {"baseURL": f"{MODEL}/v1"}, "models": {"any": {}}}}
+SHELL = (
+    f"""{TALLYBOARD} call say '{{"to":["$NAME"],"body":"Lunch is served"}}' --agent ann; """
+    f"{TALLYBOARD} grant ci --role worker; {TALLYBOARD} task add Second"
+)
+
+
+def use(name, given, **more):
+    return {"name": name, "input": given, **more}
+
+
+def patch(path):
+    return use("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch")
+
+
+def command(line):
+    return use("exec_command", {"cmd": line, "login": False, "yield_time_ms": 30_000})
+
+
+# Flags, variables, and how each calls the board, writes a file, runs a command and starts a helper.
+CLIENTS = {
+    "claude": (
+        ["--permission-mode", "acceptEdits", "--allowedTools", "Bash,Agent,mcp__tallyboard"],
+        {"ENABLE_TOOL_SEARCH": "false"},
+        lambda tool, given: use(f"mcp__tallyboard__{tool}", given),
+        lambda path: use("Write", {"file_path": path, "content": "x"}),
+        lambda line: use("Bash", {"command": line}),
+        [use("Agent", {"description": "Help", "prompt": "Assist me", "run_in_background": False})],
+    ),
+    "codex": (
+        ["-s", "danger-full-access"],
+        {},
+        lambda tool, given: use(tool, given, namespace="mcp__tallyboard"),
+        patch,
+        command,
+        [
+            use("spawn_agent", {"message": "Assist me"}, namespace="multi_agent_v1"),
+            *[command("for n in $(seq 25); do test -e helper.txt || sleep 1; done")] * 3,
+        ],
+    ),
+    "opencode": (
+        [],
+        {
+            "ANTHROPIC_API_KEY": "none",
+            "OPENCODE_CONFIG_CONTENT": json.dumps({"provider": ANTHROPIC, "model": "anthropic/any"}),
+        },
+        lambda tool, given: use(f"tallyboard_{tool}", given),
+        lambda path: use("write", {"filePath": path, "content": "x"}),
+        lambda line: use("bash", {"command": line, "description": "Run"}),
+        [use("task", {"description": "Help", "prompt": "Assist me", "subagent_type": "general"})],
+    ),
+    "gemini": (
+        ["--approval-mode", "yolo"],
+        {},
+        lambda tool, given: use(f"mcp_tallyboard_{tool}", given),
+        lambda path: use("write_file", {"file_path": path, "content": "x"}),
+        lambda line: use("run_shell_command", {"command": line}),
+        [],
+    ),
+    "copilot": (
+        ["--allow-all-tools", "--allow-all-paths"],
+        {"COPILOT_PROVIDER_TYPE": "anthropic", "COPILOT_PROVIDER_API_KEY": "none"},
+        lambda tool, given: use(f"tallyboard-{tool}", given),
+        lambda path: use("create", {"path": path, "file_text": "x"}),
+        lambda line: use("bash", {"command": line, "description": "Run", "initial_wait": 60}),
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_turn_of_work(box, client):
+    flags, variables, board, write, shell, delegation = CLIENTS[client]
+    folder = installed(box, client, "user")
+    box.tallyboard("task", "add", "First")
+    box.tallyboard("call", "claim_paths", '{"paths":["anns.txt"]}', "--agent", "ann")
+    line, usual = PROMPTS[client]
+    if client == "codex":
+        trust_codex_hooks(box, folder)
+        # It offers apply_patch only to models that it knows.
+        line = ["gpt-5.5" if word == "any" else word for word in line]
+    anns, own, helpers = (write(str(folder / name)) for name in ("anns.txt", "own.txt", "helper.txt"))
+    # Codex does not wait for its servers.
+    ready = [shell("sleep 15")] * (client == "codex")
+    script = {
+        "Hello": [
+            *ready,
+            board("claim_task", {}),
+            board("claim_paths", {"paths": ["own.txt"]}),
+            *(anns, own, shell(SHELL)),
+            board("claim_paths", {"paths": ["brief.txt"], "ttl_s": 1}),
+            board("wait", {"until": ["finished"], "ids": ["t1"], "timeout_s": 2}),
+            *delegation,
+        ],
+        "Assist me": [
+            *ready,
+            # Codex gives a helper a server of its own, and says which thread calls it.
+            board(
+                "claim_paths", {"paths": ["helper.txt"]} | ({} if client == "codex" else {"agent": "$NAME"})
+            ),
+            *(anns, helpers),
+        ],
+    }
+    (box.home / "script").write_text(json.dumps(script))
+    program = (Path(TALLYBOARD).with_name("python"), SCRIPTED, box.home / "script", box.home / "said")
+    printed = box.run(*program, *line, *flags, cwd=folder, **usual | variables)
+
+    said = {one["word"]: one["said"] for one in map(json.loads, (box.home / "said").read_text().splitlines())}
+    told = [GOAL, "blocked by an exclusive claim of ann", "new mail for", "has lost these", "--as-operator"]
+    # `opencode run` exits as soon as the session is idle.
+    told += ["before you stop"] * (client != "opencode")
+    assert [words for words in told if words not in said["Hello"]] == [], printed
+    assert said["Hello"].count("new mail for") == 1
+    assert sorted(os.listdir(folder)) == [".git", *["helper.txt"] * bool(delegation), "own.txt"]
+    assert not delegation or "your name is helper-" in said["Assist me"]
+
+    name = re.search(r"you are (agent-\w+)", said["Hello"])[1]
+    actors = {
+        one["type"]: one["actor"] for one in map(json.loads, box.tallyboard("events", "--json").splitlines())
+    }
+    assert (actors["task.claimed"], actors["task.added"], actors.get("grant.issued")) == (name, name, None)
