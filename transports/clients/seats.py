@@ -16,7 +16,7 @@ from tallyboard.transports.clients.processes import Process
 RECORD, SOCKET = ".seat", ".sock"
 MESSAGE_BYTES = 4 * 2**20
 # Within the time that clients are told to give a hook.
-ANSWER_WAIT_S = 5.0
+ANSWER_WAIT_S = 9.0
 
 # How well a seat knows a conversation: it serves others, serves none yet, has had its hooks, or its calls.
 TAKEN, UNUSED, HOOKED, CALLED = range(4)

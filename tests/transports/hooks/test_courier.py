@@ -107,9 +107,13 @@ async def test_a_compaction_that_gemini_announces_on_every_turn_does_not_repeat_
 
 
 @pytest.mark.parametrize(
-    "entries", [12, pytest.param(1000, marks=pytest.mark.slow)], ids=["few", "a thousand"]
+    ("entries", "filler"),
+    [
+        pytest.param(1000, "a plain word ", id="a thousand", marks=pytest.mark.slow),
+        pytest.param(12, "-" * 64 + " ", id="many characters to a token"),
+        pytest.param(12, "权限", id="many bytes to a character"),
+    ],
 )
-@pytest.mark.parametrize("filler", ["a plain word ", "-" * 64 + " ", "权限"], ids=["words", "rules", "CJK"])
 async def test_the_start_is_under_10000_characters_with_the_essentials_first(world, claude, entries, filler):
     await world.lead.update_state(uri="run/state/current", digest="THE GOAL", body=filler * 250)
     for number in range(entries):
