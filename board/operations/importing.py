@@ -145,6 +145,8 @@ def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply:
         notes.append({"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"})
     for position, kind, names in imported["findings"]:
         message = _FINDINGS[kind].format(listing(names if kind == "changed" else map(quote, names)))
+        if kind == "changed" and "title" in names:
+            message += " If it is another task, import with --prefix."
         notes.append({"task": prepared.positions[position], "kind": kind, "message": message})
     ids = dict(zip(prepared.positions, imported["ids"], strict=True))
     added = sum(imported["states"].values())

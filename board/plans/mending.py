@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tallyboard.board.arguments import Arguments
-from tallyboard.board.files.escapes import unescaped
+from tallyboard.board.files import survey
 from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operations.planning import TaskFields
@@ -61,7 +61,7 @@ def _mend_characters(plan: Plan, item: Item) -> None:
 
 
 def _mend_title(plan: Plan, item: Item) -> None:
-    given = unescaped(item.title).strip()
+    given = survey.plain(item.title).strip()
     if not given and item.body.strip():
         given, _, rest = item.body.strip().partition("\n")
         item.body = rest.strip("\n")
@@ -190,7 +190,7 @@ def _extras(plan: Plan, item: Item, speller: Speller) -> dict[str, Any]:
 
 
 def _body(plan: Plan, item: Item) -> str:
-    body = unicodedata.normalize("NFC", unescaped(item.body)).replace("\0", "")
+    body = unicodedata.normalize("NFC", survey.plain(item.body))
     encoded, ending = body.encode(), "\n[Cut here. The plan's file has the rest.]"
     if len(encoded) <= limits.BODY_BYTES:
         return body

@@ -59,6 +59,7 @@ def give_ids(plan: Plan) -> set[Item]:
 
     for item in plan.items:
         item.parent = twins.get(item.parent, item.parent) if isinstance(item.parent, Item) else item.parent
+        item.after = [twins.get(link, link) if isinstance(link, Item) else link for link in item.after]
         given = one_line(item.id or "")
         item.id = _spelled(given)
         if not given:
@@ -89,7 +90,7 @@ class _Index:
     def find(self, link: Item | str) -> Item | str | None:
         """What the file does not have stays a name, since the board may have it."""
         if isinstance(link, Item):
-            return link if link in self._present else link.id and _spelled(link.id)
+            return link if link in self._present else self.find(link.id or "")
         name = _spelled(link)
         # A spreadsheet writes 3 as 3.0, and a person as #3.
         plain = re.sub(r"^#|(?<=[0-9])\.0$", "", name)

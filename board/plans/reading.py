@@ -5,7 +5,7 @@ import re
 from pathlib import PurePath
 from typing import Any
 
-from tallyboard.board.files import decode, escapes, lines
+from tallyboard.board.files import decode, lines, survey
 from tallyboard.board.plans import beads, documents, markdown, records, table, taskmaster, vocabulary
 from tallyboard.board.plans.plan import Item, Note, Plan
 from tallyboard.kernel import Refusal, limits
@@ -59,7 +59,7 @@ def _text(data: bytes) -> str:
     text = "".join(lines.pieces(decode.decoded([data], encoding))).rstrip("\x1a\0").replace("\ufeff", "")
     if not text.strip():
         raise Refusal("invalid", "The file is empty. Check its name.")
-    return escapes.unescaped(text)
+    return survey.plain(text)
 
 
 def _guess(text: str) -> str:
@@ -110,7 +110,7 @@ def _json(plan: Plan, text: str) -> list[tuple[str, Any]]:
     return found
 
 
-def _tasks(plan: Plan, document: Any, tag: str | None, prefix: str = "task ") -> list[tuple[str, Any]]:
+def _tasks(plan: Plan, document: Any, tag: str | None, prefix: str = "record ") -> list[tuple[str, Any]]:
     if isinstance(document, list):
         return [*records.numbered(document, prefix)]
     if not isinstance(document, dict):

@@ -49,7 +49,7 @@ def _names(value: Any) -> list[str]:
     )
 
 
-def numbered(value: Any, prefix: str = "task ") -> Iterator[tuple[str, Any]]:
+def numbered(value: Any, prefix: str = "record ") -> Iterator[tuple[str, Any]]:
     """A list of records, or an object of them by id, each with where it stands."""
     if isinstance(value, dict):
         value = [

@@ -65,12 +65,15 @@ def _break_cycles(plan: Plan) -> None:
     """One walk, which strikes off each edge as it is cleared or cut."""
     waits: dict[_Point, list[_Point]] = {}
     for item in plan.items:
-        waits[item, True] = [(item, False)]
+        waits[item, True] = []
         waits[item, False] = [(other, True) for other in item.after if isinstance(other, Item)]
     for item in plan.items:
         if isinstance(item.parent, Item):
             waits[item.parent, True].append((item, True))
             waits[item, False].append((item.parent, False))
+    for item in plan.items:
+        # Walked first, so that a cycle is shown without a detour through the children.
+        waits[item, True].append((item, False))
     # From the last, so that the link that closes a cycle tends to be one that points ahead in the file.
     for item in reversed(plan.items):
         path: dict[_Point, None] = {(item, True): None}

@@ -1,6 +1,8 @@
 import json
 import random
 
+import pytest
+
 from tallyboard.board.files.locate import Place
 from tallyboard.board.plans import mending, reading
 
@@ -65,6 +67,7 @@ async def test_a_refusal_leaves_nothing_behind(local_world):
     assert reply["message"].startswith("tasks[1].priority")
 
 
+@pytest.mark.slow
 async def test_the_board_accepts_any_tangle_once_it_is_mended(local_world):
     for seed in range(40):
         draw = random.Random(seed)

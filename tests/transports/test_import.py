@@ -82,8 +82,8 @@ def test_a_credential_costs_its_text_and_not_the_plan(cli):
     reply = cli.json("import", save("plan.json", tasks))
     assert (reply["ids"], reply["skipped"]) == (["b"], 1)
     assert [note["where"] for note in reply["notes"] if "GitHub token" in note["message"]] == [
-        "task 1",
-        "task 2",
+        "record 1",
+        "record 2",
     ]
     assert token not in json.dumps(reply) + cli("export")
 

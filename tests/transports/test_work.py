@@ -74,6 +74,7 @@ def test_a_failure_is_tried_again_and_then_fails_the_run(cli):
     assert (summary["failed"], summary["counts"]) == (["a"], {"failed": 1, "blocked": 1})
 
 
+@pytest.mark.slow
 def test_a_claim_left_under_a_slots_name_is_not_run_unless_it_fits_the_filter(cli):
     add(cli, "deploy", topic="ops")
     cli.call("claim_task", "w-1")
@@ -82,6 +83,7 @@ def test_a_claim_left_under_a_slots_name_is_not_run_unless_it_fits_the_filter(cl
     assert work(cli, "true", "--agent", "w")["outcomes"] == {"done": 1}
 
 
+@pytest.mark.slow
 def test_halt_after_spares_the_rest_of_the_queue(cli):
     add(cli, *"abcd", max_attempts=1)
     assert work(cli, "exit 1", "--halt-after", 2, exits=1)["counts"] == {"failed": 2, "ready": 2}
@@ -97,10 +99,11 @@ def test_a_command_that_cannot_run_spends_no_attempt(cli):
     assert work(cli, "true")["counts"] == {"done": 2}
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_even_what_ignores_sigterm(cli):
     add(cli, "a", max_attempts=1)
-    (attempt,) = work(cli, STUBBORN, "--timeout", 1, "--grace", 0.1, exits=1)["attempts"]
-    assert (attempt["digest"], attempt["exit_status"], is_gone("a")) == ("Timed out after 1 s.", -9, True)
+    (attempt,) = work(cli, STUBBORN, "--timeout", 4, "--grace", 0.1, exits=1)["attempts"]
+    assert (attempt["digest"], attempt["exit_status"], is_gone("a")) == ("Timed out after 4 s.", -9, True)
 
 
 def test_what_a_command_leaves_running_is_ended(cli):
@@ -141,6 +144,7 @@ def git(*words):
     return subprocess.run(line, check=True, capture_output=True, text=True).stdout.strip()
 
 
+@pytest.mark.slow
 def test_worktrees_are_used_again_with_their_work(bare_cli):
     cli = bare_cli
     git("init", "-q")

@@ -43,12 +43,13 @@ def _name(file: str, place: Place, tag: str | None) -> str:
 
 
 def _notes(plan: Plan, reply: dict[str, Any]) -> list[dict[str, Any]]:
-    """The file's and the board's, each under the id that its task has on the board."""
+    """The file's and the board's, in the file's order, each under the id that its task has on the board."""
     ids = {item.where: name for item, name in zip(plan.items, reply["ids"], strict=True)}
     notes = plan.notes + [
         Note(note["kind"], note["message"], plan.items[note["task"]].where if "task" in note else "")
         for note in reply["notes"]
     ]
+    notes.sort(key=lambda note: [int(number) for number in re.findall("[0-9]+", note.where)])
     return [
         row(where=note.where, id=ids.get(note.where, note.id), kind=note.kind, message=note.message)
         for note in notes

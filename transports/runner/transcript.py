@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tallyboard.board.files import decode
-from tallyboard.board.files.escapes import unescaped
+from tallyboard.board.files import decode, survey
 from tallyboard.board.render import tokens
 from tallyboard.kernel import limits
 from tallyboard.policies.governance import credentials
@@ -84,5 +83,5 @@ def _excerpt(path: Path, most_bytes: int) -> tuple[str, bool]:
 
 
 def _plain(data: bytes, encoding: str) -> bytes:
-    text = unescaped("".join(decode.decoded([data], encoding)))
+    text = survey.plain("".join(decode.decoded([data], encoding)))
     return _CONTROLS.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).encode()

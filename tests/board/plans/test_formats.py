@@ -180,6 +180,13 @@ def test_task_master():
     assert [*by_id("tasks.json", tag="mobile")[0]] == ["1", "2"]
 
 
+def test_a_cycle_is_shown_and_a_repeated_task_goes_with_its_sub_tasks():
+    assert any(note.message.endswith("the cycle 4 -> 3 -> 4.") for note in read("tasks.json")[1].notes)
+    subtasks = [{"id": 1, "title": "a"}, {"id": 2, "title": "b", "dependencies": [1]}]
+    tasks, plan = read("tasks.json", {"tasks": [{"id": 7, "title": "c", "subtasks": subtasks}] * 2})
+    assert ([task["id"] for task in tasks], plan.left_out) == (["7", "7.1", "7.2"], 3)
+
+
 def test_yaml_keeps_words_as_words_and_follows_aliases():
     text = "- &a {id: no, title: on, labels: [010, 1e3, 12:30]}\n- {<<: *a, id: 1.0, after: no, parent: ~}\n"
     assert read("a.yml", text)[0][1] == {
