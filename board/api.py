@@ -7,12 +7,10 @@ from functools import partial
 from typing import Any, Literal, Self, TypeVar, cast
 
 from tallyboard.board import replies
-from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.locate import Place
-from tallyboard.board.operations.journal import Filter
+from tallyboard.board.gateway import Gateway
+from tallyboard.board.opening import connect
 from tallyboard.board.session import Session, local_session
-from tallyboard.board.watching import follow
-from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Refusal
 from tallyboard.projections.entries.events import Relation
 
@@ -25,7 +23,8 @@ class Board:
     The tools are its methods. Each returns its reply, or raises `Refusal`, also for the ordinary
     results such as `none_ready` and `stale_claim`.
 
-    `location`, `agent` and `token` default to TALLYBOARD_BOARD, TALLYBOARD_AGENT and TALLYBOARD_TOKEN.
+    `location` is a folder, a PostgreSQL URL or a server's URL.
+    It, `agent` and `token` default to TALLYBOARD_BOARD, TALLYBOARD_AGENT and TALLYBOARD_TOKEN.
     `operator` gives the rights of the command line. `clock` gives Unix milliseconds, for tests.
     """
 
@@ -40,12 +39,12 @@ class Board:
         clock: Callable[[], int] | None = None,
     ) -> None:
         place = Place.here()
-        self._session: Session = local_session("python", place, agent=agent, token=token, operator=operator)
-        self._opening = partial(
-            open_board, location, place, create="always" if create else "never", clock=clock
+        self._session: Session = local_session(
+            "python", place, location, agent=agent, token=token, operator=operator
         )
+        self._opening = partial(connect, location, place, create="always" if create else "never", clock=clock)
         self._stack = AsyncExitStack()
-        self._dispatcher: Dispatcher | None = None
+        self._dispatcher: Gateway | None = None
 
     async def __aenter__(self) -> Self:
         self._dispatcher = await self._stack.enter_async_context(self._opening())
@@ -217,6 +216,7 @@ class Board:
         reason: str | None = None,
         ttl_s: float | None = None,
         wait_s: float | None = None,
+        git: Mapping[str, str] | None = None,
         key: str | None = None,
         agent: str | None = None,
     ) -> replies.PathsClaimed:
@@ -300,10 +300,10 @@ class Board:
         agent: str | None = None,
     ) -> AsyncGenerator[replies.Event, None]:
         """Each event that would wake the caller, from `after` or from the first step of the iteration."""
-        wanted = Filter.parse({"after": after, "types": types, "topic": topic, "agent": agent})
-        return follow(self._open().kernel, self._session, wanted, waking=True)
+        wanted = {"after": after, "types": types, "topic": topic, "agent": agent}
+        return self._open().follow(self._session, wanted, waking=True)
 
-    def _open(self) -> Dispatcher:
+    def _open(self) -> Gateway:
         if self._dispatcher is None:
             raise Refusal(
                 "unavailable", "This board is not open. Use it inside `async with Board() as board:`."
@@ -313,7 +313,7 @@ class Board:
     async def _ask(self, tool: str, shape: type[R], given: dict[str, Any]) -> R:
         arguments = {name: value for name, value in given.items() if value is not None and name != "self"}
         answer = await self._open().call(self._session, tool, arguments)
-        reply = await answer.data() if answer.refusal is None else answer.reply.head
+        reply = await answer.data()
         if answer.refusal is not None:
             details = {name: value for name, value in reply.items() if name not in ("ok", "error", "message")}
             raise Refusal(answer.refusal.code, answer.refusal.message, details)

@@ -67,7 +67,7 @@ class Arguments(Fields):
 
     @classmethod
     def parse(cls, given: Any) -> Self:
-        _check_size(given)
+        check_size(given)
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -123,7 +123,7 @@ def _decoded(value: Any, opening: Literal["[", "{"]) -> Any:
     return value
 
 
-def _check_size(given: Any) -> None:
+def check_size(given: Any) -> None:
     if not isinstance(given, dict):
         raise Refusal("invalid", f"The arguments must be one JSON object, not {quote(given)}.")
     try:

@@ -2,17 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from importlib.metadata import entry_points
+from traceback import walk_tb
+from typing import Any, BinaryIO, TypeVar
 
-from tallyboard.board import folders, moments, values
+from tallyboard.board import downloads, folders, keepalive, moments, values, watching
 from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.call import Call
 from tallyboard.board.files.locate import Place
+from tallyboard.board.gateway import Download
 from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies
+from tallyboard.board.operations.journal import Filter
 from tallyboard.board.render.answer import Answer
+from tallyboard.board.schemas import Tool, tool
 from tallyboard.board.session import Session
 from tallyboard.board.waiting import Waiting
 from tallyboard.kernel import Caller, Context, Db, Event, Refusal, erasure, limits, receipts
@@ -26,6 +31,8 @@ log = logging.getLogger("tallyboard")
 
 T = TypeVar("T")
 
+ENTRY_POINTS = "tallyboard.policies"
+
 # Presence is written this seldom, since it costs a commit.
 _PRESENCE_MS = 30_000
 
@@ -35,8 +42,11 @@ class _Moment(Arguments):
 
 
 class Dispatcher:
+    """The gateway to a board that this process has open."""
+
     def __init__(self, kernel: Kernel, place: Place) -> None:
         self.kernel = kernel
+        self.location = kernel.store.location
         # For callers on the far side of a socket, who are on this machine but not in this folder.
         self.place = place._replace(is_callers=False)
         self.waiting = Waiting(kernel)
@@ -58,12 +68,25 @@ class Dispatcher:
         """Those of the policies that are on now."""
         return {op.name: op for op in await self.kernel.peek(lambda ctx: ctx.extensions(OPERATIONS))}
 
-    async def call(
-        self, session: Session, name: str, given: Any, offered: Callable[[Operation], bool] | None = None
-    ) -> Answer:
-        """Never raises for a refusal. `offered` narrows the operations to those of one transport."""
+    async def tools(self, session: Session, tool_set: str) -> list[Tool]:
+        known = await self.kernel.peek(lambda ctx: ctx.extensions(OPERATIONS), session.authenticate)
+        return [tool(operation) for operation in known if tool_set in operation.tool_sets]
+
+    def follow(self, session: Session, wanted: Mapping[str, Any], waking: bool) -> AsyncGenerator[Any, None]:
+        return watching.follow(self.kernel, session, Filter.parse(dict(wanted)), waking)
+
+    async def download(
+        self, session: Session, what: Download, arguments: Mapping[str, Any], out: BinaryIO
+    ) -> dict[str, Any]:
+        look = partial(self.look, session.authenticate)
+        return await downloads.download(look, self.kernel.store, what, arguments, out)
+
+    async def renew(self, session: Session) -> int:
+        return await keepalive.renew(self.kernel, session)
+
+    async def call(self, session: Session, name: str, given: Any, tool_set: str | None = None) -> Answer:
         try:
-            operation = await self._find(name, offered)
+            operation = await self.find(name, tool_set)
             given, at = _split_at(operation, given)
             call = Call(session, operation, operation.arguments.parse(given), self.kernel.clock)
             if operation.resolve:
@@ -77,11 +100,12 @@ class Dispatcher:
             return Answer.refused(refusal)
         except Exception as error:
             log.exception("%s failed", name)
-            message = f"{name} failed inside the board ({type(error).__name__}), and wrote nothing. "
+            message = f"{name} failed inside {_culprit(error)} ({type(error).__name__}), and wrote nothing. "
             return Answer.refused(
                 Refusal("internal", message + "Its log has the details: please report them.")
             )
         self._mark_presence(call)
+        answer.agent = call.agent
         return answer
 
     async def look(
@@ -103,12 +127,14 @@ class Dispatcher:
         await self._look(call, lambda ctx: None)
         return await self._past(call.admit, call.read_past, at, query.catches_up)
 
-    async def _find(self, name: str, offered: Callable[[Operation], bool] | None) -> Operation:
+    async def find(self, name: str, tool_set: str | None = None) -> Operation:
         for operation in self.kernel.rules.extensions(OPERATIONS):
-            if operation.name == name and (offered is None or offered(operation)):
+            if operation.name == name and (tool_set is None or tool_set in operation.tool_sets):
                 return operation
         # Another process may just have switched its policy on.
-        known = {op.name: op for op in (await self.operations()).values() if offered is None or offered(op)}
+        known = {
+            op.name: op for op in (await self.operations()).values() if tool_set in (None, *op.tool_sets)
+        }
         if name in known:
             return known[name]
         tools = listing((op.name for op in known.values() if op.tool_sets), most=32)
@@ -190,9 +216,11 @@ class Dispatcher:
             return
         if len(self._marked) > 10_000:
             self._marked.clear()
-        self._marked[name] = now_ms
+        self._marked[name], session = now_ms, call.session
         self._later(
-            self.kernel.jot(lambda db, wall_ms: agents.mark_seen(db, name, call.session.via, wall_ms))
+            self.kernel.jot(
+                lambda db, wall_ms: agents.mark_seen(db, name, session.via, session.host, wall_ms)
+            )
         )
 
     def _later(self, chore: Coroutine[Any, Any, None]) -> None:
@@ -213,9 +241,18 @@ def _split_at(operation: Operation, given: Any) -> tuple[Any, str | None]:
     return rest, _Moment.parse({"at": given["at"]}).at
 
 
+def _culprit(error: Exception) -> str:
+    """The first package that the board called on the way to the error, if that is a plug-in's."""
+    packages = (
+        str(frame.f_globals.get("__name__")).split(".")[0] for frame, _ in walk_tb(error.__traceback__)
+    )
+    plug_ins = {point.module.split(".")[0]: point.name for point in entry_points(group=ENTRY_POINTS)}
+    return next((f"the plug-in {plug_ins[name]}" for name in packages if name in plug_ins), "the board")
+
+
 def _mark_seen(db: Db, event: Event[Any]) -> None:
     """In the past, an agent was last seen at its last event."""
-    agents.mark_seen(db, event.actor, event.via or "", event.at)
+    agents.mark_seen(db, event.actor, event.via or "", None, event.at)
 
 
 def _probe(call: Call, retry_when: Callable[[Context], bool], ctx: Context) -> bool:

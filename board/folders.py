@@ -1,6 +1,8 @@
 """The user's own folders, for what must not live with the board. Each is made on need, owner-only."""
 
+import errno
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -8,20 +10,23 @@ import platformdirs
 _NAME = "tallyboard"
 
 
-def _made(variable: str, default: Path) -> Path:
+def _made(variable: str, default: Callable[[str], Path]) -> Path:
     # The variable counts on macOS too, so that one setting moves the folder on any system.
-    folder = Path(os.environ[variable], _NAME) if os.environ.get(variable) else default
+    try:
+        folder = Path(os.environ[variable], _NAME) if os.environ.get(variable) else default(_NAME)
+    except RuntimeError:
+        raise OSError(errno.ENOENT, f"there is no home folder, and {variable} is not set", "~") from None
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
 def config() -> Path:
-    return _made("XDG_CONFIG_HOME", platformdirs.user_config_path(_NAME))
+    return _made("XDG_CONFIG_HOME", platformdirs.user_config_path)
 
 
 def state() -> Path:
-    return _made("XDG_STATE_HOME", platformdirs.user_state_path(_NAME))
+    return _made("XDG_STATE_HOME", platformdirs.user_state_path)
 
 
 def cache() -> Path:
-    return _made("XDG_CACHE_HOME", platformdirs.user_cache_path(_NAME))
+    return _made("XDG_CACHE_HOME", platformdirs.user_cache_path)

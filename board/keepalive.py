@@ -5,10 +5,12 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
+from tallyboard.board.gateway import Gateway
 from tallyboard.board.session import Session
 from tallyboard.kernel import Caller, Context, Decision, Refusal, limits
+from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.kernel import Kernel
-from tallyboard.policies import leases
+from tallyboard.policies import access, leases
 
 log = logging.getLogger("tallyboard")
 
@@ -35,15 +37,15 @@ class _Renewal:
         raise refusal
 
 
-async def keep_alive(kernel: Kernel, session: Session) -> None:
+async def keep_alive(board: Gateway, session: Session, clock: Clock) -> None:
     """Runs until it is cancelled, which is when the session's client has gone."""
     last_ms, pause_ms = 0, 0
     while True:
         await asyncio.sleep(_TICK_S)
-        now_ms = kernel.clock()
+        now_ms = clock()
         if abs(now_ms - last_ms) >= pause_ms:
             try:
-                last_ms, pause_ms = now_ms, await renew(kernel, session)
+                last_ms, pause_ms = now_ms, await board.renew(session)
             except Refusal as refusal:
                 last_ms, pause_ms = now_ms, 5000
                 log.warning("cannot keep claims alive: %s", refusal)
@@ -55,7 +57,10 @@ async def renew(kernel: Kernel, session: Session) -> int:
     renewals = [_Renewal(session, name) for name, at_ms in session.heard.copy().items() if at_ms > oldest_ms]
 
     def look(ctx: Context) -> tuple[list[_Renewal], int]:
-        needed = [one for one in renewals if any(one.decide(ctx.called_by(one.admit(ctx))))]
+        # A remote process may say that it has heard from any name.
+        grant = session.authenticate(ctx).grant
+        own = (one for one in renewals if access.name_is_free(ctx, one.agent, grant))
+        needed = [one for one in own if any(one.decide(ctx.called_by(one.admit(ctx))))]
         return needed, min(ctx.setting(leases.KEPT_TTL) * 100, 10_000)
 
     needed, pause_ms = await kernel.peek(look)

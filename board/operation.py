@@ -92,6 +92,10 @@ class Command(_Operation[W]):
     destructive: bool = False
     # Whether repeating it changes nothing more.
     idempotent: bool = False
+    # Whether a copy that arrives late does no harm either, so that a remote caller needs no key to retry.
+    repeatable: bool = False
+    # The file on the caller's machine that it reads, which a remote caller sends along.
+    upload: Callable[[W], str | None] | None = None
 
 
 Operation = Query[Any] | Command[Any]

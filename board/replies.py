@@ -59,6 +59,7 @@ class Work(TypedDict, total=False):
     branch: str
     commit: str
     worktree: str
+    host: str
 
 
 class Result(Work):
@@ -190,6 +191,7 @@ class Agent(TypedDict):
     agent: str
     state: str
     seen_s: int
+    host: str
     grant: NotRequired[str]
     record: NotRequired[str]
     holds: NotRequired[list[str]]
@@ -203,6 +205,8 @@ class PathClaim(TypedDict, total=False):
     shared: bool
     expires_in_s: int
     reason: str
+    host: str
+    branch: str
 
 
 class PathWaiter(TypedDict):

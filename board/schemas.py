@@ -1,10 +1,30 @@
 """JSON Schemas for the operations' arguments, in the small subset that every MCP client accepts."""
 
-from typing import Any, Literal, get_args, get_origin
+from functools import cache
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from tallyboard.board.arguments import Fields, bare
+from tallyboard.board.operation import Command, Operation
 
 _NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_READS = (True, False, True)
+
+
+class Tool(NamedTuple):
+    """An operation as a model is told of it."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    read_only: bool
+    destructive: bool
+    idempotent: bool
+
+
+@cache
+def tool(operation: Operation) -> Tool:
+    hints = (False, operation.destructive, operation.idempotent) if isinstance(operation, Command) else _READS
+    return Tool(operation.name, operation.description, schema(operation.arguments), *hints)
 
 
 def schema(model: type[Fields]) -> dict[str, Any]:

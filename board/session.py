@@ -3,10 +3,12 @@
 import hashlib
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tallyboard.board.arguments import Arguments
-from tallyboard.board.files.locate import Place
+from tallyboard.board.files import team
+from tallyboard.board.files.locate import Place, locate, this_host
 from tallyboard.board.operation import OPERATIONS, Command
 from tallyboard.kernel import Caller, Context, Refusal, Scope, limits
 from tallyboard.kernel.refusal import listing
@@ -47,6 +49,9 @@ class Session:
     # Host time of each name's latest call.
     heard: dict[str, int] = field(default_factory=dict)
     made_up: str = field(default_factory=lambda: f"agent-{secrets.token_hex(3)}")
+    host: str | None = None
+    # Kept only by the process that it was given to, to send to a server.
+    token: str | None = field(default=None, repr=False)
 
     def authenticate(self, ctx: Context, operation: str = "") -> Caller:
         """The caller, still without a name."""
@@ -60,7 +65,7 @@ class Session:
             )
             role = "planner" if writes else "auditor"
         scope = Scope(topics, None, audits="audit" in access.RIGHTS[role])
-        return Caller(scope, role, grant, self.via, operation, keeps_alive=self.keeps_alive)
+        return Caller(scope, role, grant, self.via, operation, keeps_alive=self.keeps_alive, host=self.host)
 
     def identify(
         self, ctx: Context, caller: Caller, given: str | None, needed: bool, now_ms: int
@@ -107,10 +112,18 @@ class Session:
 
 
 def local_session(
-    via: str, place: Place, *, agent: str | None = None, token: str | None = None, operator: bool = False
+    via: str,
+    place: Place,
+    location: str | os.PathLike[str] | None,
+    *,
+    agent: str | None = None,
+    token: str | None = None,
+    operator: bool = False,
 ) -> Session:
-    """For a process that opens the board itself. The environment names its grant and its first agent."""
-    token = token or os.environ.get("TALLYBOARD_TOKEN")
+    """For this process's own calls. The environment names its grant and its first agent."""
+    token = (token or os.environ.get("TALLYBOARD_TOKEN") or _saved_token(location, place) or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise access.BadToken("forbidden", "That is not a token. Copy it again, or unset TALLYBOARD_TOKEN.")
     try:
         first_name = Arguments.parse({"agent": os.environ.get("TALLYBOARD_AGENT")}).agent
     except Refusal as refusal:
@@ -122,4 +135,14 @@ def local_session(
         agent=Arguments.parse({"agent": agent}).agent,
         first_name=first_name,
         operator=operator,
+        host=this_host(),
+        token=token or None,
     )
+
+
+def _saved_token(location: str | os.PathLike[str] | None, place: Place) -> str | None:
+    """Only for the very address that it was saved with."""
+    with suppress(Refusal):
+        found = locate(location, place)
+        return saved.token if "://" in found and (saved := team.saved_at(found)) else None
+    return None

@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 
 from tallyboard.board import heads
-from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.dispatch import ENTRY_POINTS, Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
 from tallyboard.kernel import Caller, Policy, Scope
 from tallyboard.kernel.clock import Clock, system_clock
@@ -22,8 +22,6 @@ from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
 from tallyboard.kernel.stores import open_store
 from tallyboard.policies import access
-
-ENTRY_POINTS = "tallyboard.policies"
 
 # Modules, in the order that they apply events, react to them, and are listed to a model.
 _PROJECTIONS = (

@@ -163,6 +163,8 @@ class Caller(NamedTuple):
     waited_ms: int = 0
     # Whether this process renews the agent's claims for it.
     keeps_alive: bool = False
+    # The machine that it says it is on.
+    host: str | None = None
 
     @property
     def agent(self) -> str | None:

@@ -99,7 +99,10 @@ def revoke(ctx: Context, name: str) -> Decision[None]:
 def _join(ctx: Context) -> Decision[None]:
     name = ctx.caller.agent
     if name and ctx.caller.joins and may(ctx, "work") and agents.owner(ctx.view, name) is None:
-        yield agents.JOINED({"name": name}, about=f"agent:{name}")
+        data = agents.Joined(name=name)
+        if ctx.caller.host is not None:
+            data["host"] = ctx.caller.host
+        yield agents.JOINED(data, about=f"agent:{name}")
 
 
 def _record(ctx: Context, refusal: Refusal) -> Decision[None]:

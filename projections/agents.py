@@ -1,13 +1,14 @@
 """Agents: names, the grant that each belongs to, and when each was last seen."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
 
 
 class Joined(TypedDict):
     name: str
+    host: NotRequired[str]
 
 
 JOINED = EventType[Joined]("agent.joined", wakes=False)
@@ -19,10 +20,12 @@ class Agent(NamedTuple):
     # The transport and wall time of its latest known call.
     via: str | None
     seen_at: int
+    host: str | None
 
 
 _SELECT = """
-    SELECT a.name, a.grant_name, coalesce(p.via, a.via), coalesce(p.seen_at, a.joined_at)
+    SELECT a.name, a.grant_name, coalesce(p.via, a.via), coalesce(p.seen_at, a.joined_at),
+    coalesce(p.host, a.host)
     FROM agents a LEFT JOIN presence p ON p.agent = a.name"""
 
 
@@ -41,16 +44,18 @@ def of_grant(view: View, grant: str | None) -> list[Agent]:
     return [Agent(*row) for row in view.all(f"{_SELECT} WHERE a.grant_name = ?", grant)]
 
 
-def mark_seen(db: Db, name: str, via: str, wall_ms: int) -> None:
+def mark_seen(db: Db, name: str, via: str, host: str | None, wall_ms: int) -> None:
     db.run(
-        """INSERT INTO presence SELECT name, ?, ? FROM agents WHERE name = ?
-        ON CONFLICT (agent) DO UPDATE SET via = excluded.via, seen_at = excluded.seen_at""",
-        *(via, wall_ms, name),
+        """INSERT INTO presence SELECT name, ?, ?, ? FROM agents WHERE name = ?
+        ON CONFLICT (agent) DO UPDATE
+        SET via = excluded.via, seen_at = excluded.seen_at, host = excluded.host""",
+        *(via, wall_ms, host, name),
     )
 
 
 def _joined(db: Db, event: Event[Joined]) -> None:
-    db.run("INSERT INTO agents VALUES (?, ?, ?, ?)", event.data["name"], event.grant, event.via, event.at)
+    name, host = event.data["name"], event.data.get("host")
+    db.run("INSERT INTO agents VALUES (?, ?, ?, ?, ?)", name, event.grant, event.via, event.at, host)
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
@@ -64,12 +69,14 @@ PROJECTION = Projection(
     tables=(
         Table(
             "agents",
-            "name TEXT, grant_name TEXT, via TEXT, joined_at INTEGER NOT NULL",
+            "name TEXT, grant_name TEXT, via TEXT, joined_at INTEGER NOT NULL, host TEXT",
             key="name",
             indexes=("(grant_name)",),
         ),
     ),
-    side_tables=(Table("presence", "agent TEXT, via TEXT NOT NULL, seen_at INTEGER NOT NULL", key="agent"),),
+    side_tables=(
+        Table("presence", "agent TEXT, via TEXT NOT NULL, seen_at INTEGER NOT NULL, host TEXT", key="agent"),
+    ),
     apply={JOINED: _joined},
     dump=_dump,
 )

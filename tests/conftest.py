@@ -27,6 +27,7 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
     # The tests may themselves run in an agent's shell, beside its seat.
     monkeypatch.setenv("TALLYBOARD_DETECT", "off")
     monkeypatch.setenv("TALLYBOARD_SEATS", str(home / "seats"))
+    monkeypatch.setenv("TALLYBOARD_HOST", "here")
     monkeypatch.chdir(tmp_path)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from urllib.parse import unquote_to_bytes
 
 from tallyboard.board.files import decode, digest
-from tallyboard.board.files.locate import Place
+from tallyboard.board.files.locate import Place, this_host
 from tallyboard.board.files.sources import open_source
 from tallyboard.board.render import tokens
 from tallyboard.kernel import artifacts, journal, limits
@@ -50,13 +50,11 @@ def ingest(
     for text in decode.decoded(chunks(), encoding) if encoding else ():
         sample = text if size <= _COUNTED_BYTES else text[:_SAMPLE_CHARS]
         chars, count = chars + len(text), count + tokens.count(sample) * len(text) // max(1, len(sample))
+    facts = {"sha256": artifact.sha256, "file": source.path}
+    if source.real is not None:
+        facts |= {"origin": source.real.as_uri(), "modified_ns": str(source.modified_ns), "host": this_host()}
     content = Content(
-        text={
-            "sha256": artifact.sha256,
-            "file": source.path,
-            "origin": source.real.as_uri(),
-            "modified_ns": str(source.modified_ns),
-        },
+        text=facts,
         bytes=size,
         chars=chars,
         tokens=count,
@@ -68,10 +66,10 @@ def ingest(
 
 
 def file_state(store: Store, version: Version) -> str | None:
-    """`changed` or `gone`, if the file that a version was made from is no longer what it was."""
+    """`changed` or `gone`, if the file on this host that a version was made from is no longer what it was."""
     with store.reading() as view:
         event = journal.event(view, version.seq)
-    if event is None or event.text is None:
+    if event is None or event.text is None or event.text.get("host") != this_host():
         return None
     try:
         path = os.fsdecode(unquote_to_bytes(event.text["origin"].removeprefix("file://")))

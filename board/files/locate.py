@@ -1,11 +1,16 @@
 """Where the board is."""
 
 import os
+import re
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
+from tallyboard.board.files import team
 from tallyboard.board.files.git import Checkout, find_checkout
-from tallyboard.kernel import Refusal
+from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.stores import is_postgres
 
 # `implied` makes a missing board where its place is beyond doubt; `always` also in the current folder.
@@ -15,6 +20,13 @@ _IN_GIT = "tallyboard"
 _OUTSIDE_GIT = ".tallyboard"
 
 
+class Upload(NamedTuple):
+    """A file that a remote caller has sent: its name there, and a descriptor of its bytes here."""
+
+    name: str
+    descriptor: int
+
+
 class Place(NamedTuple):
     """Where a caller works."""
 
@@ -22,6 +34,9 @@ class Place(NamedTuple):
     checkout: Checkout | None
     # False where a server stands in for a caller whose own folder it does not know.
     is_callers: bool = True
+    # The caller may be on another machine, so nothing on this one's disk is looked at for it.
+    is_remote: bool = False
+    upload: Upload | None = None
 
     @classmethod
     def here(cls) -> "Place":
@@ -47,15 +62,31 @@ class Place(NamedTuple):
         return (common.parent.name if common.name.startswith(".") else common.stem) or "board"
 
 
+NOWHERE = Place(Path("/"), None, is_callers=False, is_remote=True)
+
+
+def this_host() -> str:
+    name = os.environ.get("TALLYBOARD_HOST") or os.uname().nodename
+    return "".join(filter(str.isprintable, name)).strip()[: limits.NAME_CHARS] or "localhost"
+
+
+def is_remote(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
 def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = "never") -> str:
     location = os.fspath(given) if given else os.environ.get("TALLYBOARD_BOARD", "")
+    if not location and (saved := team.saved_for(_marker_folders(place))):
+        location = saved.location
     if is_postgres(location):
         return location
+    if is_remote(location):
+        return ",".join(map(_server, location.split(",")))
     if "://" in location:
         raise Refusal(
             "invalid",
             f"A board cannot be opened at a {location.partition('://')[0]}:// URL. "
-            "Give a folder or a postgresql:// URL.",
+            "Give a folder, a postgresql:// URL, or the https:// URL of a server.",
         )
     if location:
         return os.path.realpath(place.folder / os.path.expanduser(location))
@@ -70,6 +101,25 @@ def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = 
             "folder in or above it. Create one with `tallyboard init`, or name one with --board.",
         )
     return str(place.folder / _OUTSIDE_GIT)
+
+
+def _server(url: str) -> str:
+    url = url.strip().rstrip("/").removesuffix("/mcp")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if is_remote(url) and parts.hostname and parts.port != 0 and not re.search(r"[@?#\s]", url):
+            return url
+    # It is not repeated, in case it holds a token.
+    raise Refusal("invalid", "A server's URL is like https://host:7437. Its token goes in TALLYBOARD_TOKEN.")
+
+
+def _marker_folders(place: Place) -> list[Path]:
+    if place.checkout is None:
+        found = (place.folder, *place.folder.parents)
+        return [*takewhile(lambda folder: not os.path.isdir(folder / _OUTSIDE_GIT), found), place.root]
+    # The main worktree too, since a branch may be older than the marker.
+    common = place.checkout.common_dir
+    return [place.checkout.worktree, *([common.parent] if common.name == ".git" else ())]
 
 
 def _folder_with_board(start: Path) -> Path | None:

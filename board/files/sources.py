@@ -26,9 +26,9 @@ _AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 class Source:
-    """An open file. `path` is relative to its worktree or allowed folder."""
+    """An open file. `path` is relative to its worktree or allowed folder. An upload has no `real` path."""
 
-    def __init__(self, path: str, real: Path, descriptor: int) -> None:
+    def __init__(self, path: str, real: Path | None, descriptor: int) -> None:
         self.real = real
         self.modified_ns = os.fstat(descriptor).st_mtime_ns
         self.path = path
@@ -39,7 +39,7 @@ class Source:
         try:
             while chunk := os.read(self._descriptor, MIB):
                 size += len(chunk)
-                _check_size(self.path, size)
+                check_size(self.path, size)
                 yield chunk
         except OSError as error:
             raise _unreadable(self.path, error) from None
@@ -49,6 +49,15 @@ class Source:
 def open_source(path: str, place: Place, allowed: Sequence[str], board: str) -> Iterator[Source]:
     if not path or len(path) > _PATH_CHARS:
         raise Refusal("invalid", f"Give a file's path, of 1 to {_PATH_CHARS} characters.")
+    if place.upload is not None:
+        yield Source(place.upload.name, None, place.upload.descriptor)
+        return
+    if place.is_remote:
+        raise Refusal(
+            "forbidden",
+            "This server reads no file for a remote caller. Send the text as body, "
+            "or connect through `tallyboard mcp --board URL`, which uploads files.",
+        )
     try:
         real = Path(os.path.realpath(place.folder / path))
     except (ValueError, OSError, RecursionError):
@@ -135,10 +144,10 @@ def _check_file(path: str, status: os.stat_result) -> None:
         raise Refusal("invalid", f"{quote(path)} is a folder. Name one file in it.")
     if not stat.S_ISREG(status.st_mode):
         raise Refusal("invalid", f"{quote(path)} is not a regular file. Save its content to one first.")
-    _check_size(path, status.st_size)
+    check_size(path, status.st_size)
 
 
-def _check_size(path: str, size: int) -> None:
+def check_size(path: str, size: int) -> None:
     if size > FILE_BYTES:
         raise Refusal(
             "too_large",

@@ -16,6 +16,12 @@ _WILDCARD = re.compile(r"[*?]|\{[^}]*,[^}]*\}")
 _DRIVE = re.compile(r"[A-Za-z]:/")
 
 
+def _plainly_within(path: str) -> str | None:
+    """By its letters alone. Links and letter case are for the caller's own machine to settle."""
+    inner = unicodedata.normalize("NFC", posixpath.normpath(path))
+    return None if inner.startswith("/") or inner.split("/")[0] == ".." else inner
+
+
 class Speller:
     """A relative path counts from the root of the caller's worktree, wherever in it the caller runs."""
 
@@ -37,13 +43,17 @@ class Speller:
             )
         if keys.is_named(path) and not is_folder:
             return path.lower()
-        inner = (
-            None if _DRIVE.match(path) else self._within(posixpath.join(self._root, os.path.expanduser(path)))
-        )
+        if _DRIVE.match(path):
+            inner = None
+        elif self._place.is_remote:
+            inner = _plainly_within(path)
+        else:
+            inner = self._within(posixpath.join(self._root, os.path.expanduser(path)))
         if inner is None:
             raise Refusal(
                 "invalid",
-                f"{quote(given)} is outside the repository. Give a path in it, or a name such as @deploy.",
+                f"{quote(given)} is outside the repository. "
+                "Give a path from its root, or a name such as @deploy.",
             )
         inner += "/" * (is_folder and inner != keys.EVERYTHING)
         return f"./{inner}" if keys.is_named(inner) else inner

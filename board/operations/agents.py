@@ -28,6 +28,7 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply:
             agent=agent.name,
             state="active" if seen_s < _ACTIVE_S else "idle",
             seen_s=seen_s,
+            host=agent.host,
             grant=agent.grant if ctx.caller.scope.audits else None,
             record=str(record) if any(record := trust.record(ctx.view, agent.name)) else None,
             holds=[lease.name for lease in held],
@@ -36,7 +37,7 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply:
         )
 
     pager = Pager(arguments.page, arguments.budget_tokens)
-    columns = ("agent", "state", "seen_s", "grant", "record", "holds", "paths", "expires_in_s")
+    columns = ("agent", "state", "seen_s", "host", "grant", "record", "holds", "paths", "expires_in_s")
     pager.rows("agents", columns, agents.every(ctx.view), describe, even_if_empty=True)
     return pager.reply({})
 

@@ -1,17 +1,16 @@
 """`claim_task` and `release_task`, and what every reply says about the caller's claims."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from tallyboard.board import values
-from tallyboard.board.arguments import Fields, WriteArguments
-from tallyboard.board.files.locate import Place
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.operations.handover import handover
 from tallyboard.board.operations.planning import state_reply
 from tallyboard.board.points import NOTICES
 from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.whereabouts import Located, add_git
 from tallyboard.kernel import Context, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import claiming, lookup, releasing
@@ -19,32 +18,12 @@ from tallyboard.policies.tasks.claiming import Claim, Request
 from tallyboard.policies.tasks.releasing import Outcome, Release
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queries
-from tallyboard.projections.tasks.events import Git
 
 _NAMED = 8
 _NAME_THEIR_CLAIM = ("claim_task", "claim_paths")
 
 
-class GitFields(Fields):
-    worktree: values.Reference | None = Field(None, description="The checkout's folder.")
-    branch: values.Reference | None = Field(None, description="Its branch.")
-    commit: values.Id | None = Field(None, description="Its commit.")
-
-
-class _Located(WriteArguments):
-    UNLISTED = WriteArguments.UNLISTED | {"git"}
-
-    git: GitFields | None = Field(None, description="Where the work is. Filled in, except over HTTP.")
-
-    def git_facts(self) -> Git | None:
-        return (
-            None
-            if self.git is None
-            else cast(Git, {name: value for name, value in self.git if value}) or None
-        )
-
-
-class ClaimArguments(_Located):
+class ClaimArguments(Located):
     id: values.Id | None = Field(None, description="One task. Your own is renewed.")
     topic: values.TopicPattern | None = Field(None, description="Only tasks in this topic or pattern.")
     labels: values.Labels = Field([], description="Only tasks with all of these.")
@@ -55,7 +34,7 @@ class ClaimArguments(_Located):
     progress: values.Note | None = Field(None, description="A note that the next holder receives.")
 
 
-class ReleaseArguments(_Located):
+class ReleaseArguments(Located):
     id: values.Id = Field(description="The task.")
     fence: values.Position = Field(description="From your claim.")
     outcome: Outcome = Field(description="`returned` costs no attempt; `blocked` parks it for a planner.")
@@ -66,12 +45,6 @@ class ReleaseArguments(_Located):
 class _Asked(NamedTuple):
     request: Request
     budget_tokens: int
-
-
-def _add_git(arguments: _Located, place: Place) -> None:
-    if arguments.git is None and place.is_callers and place.checkout is not None:
-        facts: dict[str, Any] = dict(place.checkout.facts())
-        arguments.git = GitFields.model_construct(**facts)
 
 
 async def _prepare_claim(arguments: ClaimArguments, supplies: Supplies) -> _Asked:
@@ -135,11 +108,12 @@ CLAIM = Command(
     right="work",
     tool_sets=("all", "worker"),
     policy="tasks",
-    resolve=_add_git,
+    resolve=add_git,
     patience_s=lambda arguments: arguments.wait_s,
     prepare=_prepare_claim,
     decide=lambda ctx, asked: claiming.claim(ctx, asked.request),
     answer=_claimed,
+    repeatable=True,
 )
 RELEASE = Command(
     name="release_task",
@@ -149,11 +123,12 @@ RELEASE = Command(
     right="work",
     tool_sets=("all", "worker"),
     policy="tasks",
-    resolve=_add_git,
+    resolve=add_git,
     prepare=_prepare_release,
     decide=releasing.release,
     answer=state_reply,
     idempotent=True,
+    repeatable=True,
 )
 
 PROVIDES = (

@@ -11,8 +11,18 @@ from tallyboard.policies.tasks.lookup import HIDDEN, sees
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Attempt, Task
 
-RESULT_COLUMNS = ("id", "state", "agent", "digest", "results", "branch", "commit", "worktree")
-_ATTEMPT_COLUMNS = ("attempt", "agent", "outcome", "digest", "results", "branch", "commit", "worktree")
+RESULT_COLUMNS = ("id", "state", "agent", "digest", "results", "branch", "commit", "worktree", "host")
+_ATTEMPT_COLUMNS = (
+    "attempt",
+    "agent",
+    "outcome",
+    "digest",
+    "results",
+    "branch",
+    "commit",
+    "worktree",
+    "host",
+)
 
 _LATEST_ATTEMPTS = 10
 _SHORT_BODY_CHARS = 3000
@@ -76,6 +86,7 @@ def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:
         branch=git.get("branch"),
         commit=git.get("commit", "")[:_COMMIT_CHARS],
         worktree=git.get("worktree"),
+        host=None if git.get("host") == ctx.caller.host else git.get("host"),
     )
 
 

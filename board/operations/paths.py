@@ -13,20 +13,21 @@ from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.points import BRIEF, VIEWS, View
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.whereabouts import Located, add_git
 from tallyboard.kernel import Context, Refusal, journal
 from tallyboard.policies.paths import claiming, contention
 from tallyboard.policies.paths.claiming import Given, Request
 from tallyboard.projections import leases
-from tallyboard.projections.paths import keys, queries
+from tallyboard.projections.paths import events, keys, queries
 from tallyboard.projections.paths.queries import Claim, Waiter
 
-COLUMNS = ("path", "agent", "shared", "expires_in_s", "reason")
+COLUMNS = ("path", "agent", "shared", "expires_in_s", "host", "branch", "reason")
 QUEUE_COLUMNS = ("agent", "paths", "shared", "reason")
 
 _NAMED = 8
 
 
-class ClaimArguments(WriteArguments):
+class ClaimArguments(Located):
     paths: Annotated[values.References, Field(min_length=1)] = Field(
         description="Files, folders (`.` is everything) or named resources such as `@merge`."
     )
@@ -52,9 +53,15 @@ def _spell(arguments: ClaimArguments | ReleaseArguments | ForceArguments, place:
         arguments.paths = Speller(place).all(arguments.paths)
 
 
+def _resolve_claim(arguments: ClaimArguments, place: Place) -> None:
+    _spell(arguments, place)
+    add_git(arguments, place)
+
+
 async def _prepare_claim(arguments: ClaimArguments, supplies: Supplies) -> Request:
     ttl_ms, wait_ms = values.milliseconds(arguments.ttl_s), values.milliseconds(arguments.wait_s)
-    return Request(arguments.paths, arguments.shared, arguments.reason, ttl_ms, wait_ms or 0)
+    site = events.site(arguments.git_facts() or {})
+    return Request(arguments.paths, arguments.shared, arguments.reason, ttl_ms, wait_ms or 0, site)
 
 
 async def _prepare_force(arguments: ForceArguments, supplies: Supplies) -> ForceArguments:
@@ -114,7 +121,7 @@ def _view(ctx: Context, arguments: Any) -> Reply:
 
 def _holding(ctx: Context) -> Iterator[Section]:
     def describe(claim: Claim) -> dict[str, Any]:
-        return row(**contention.describe(ctx, claim) | {"agent": None})
+        return row(**contention.describe(ctx, claim) | dict.fromkeys(("agent", "host", "branch")))
 
     rows = [describe(claim) for claim in queries.own(ctx.view, ctx.agent, limit=3 * _NAMED)]
     total = queries.count_own(ctx.view, ctx.agent) if rows else 0
@@ -128,7 +135,7 @@ CLAIM = Command(
     right="work",
     tool_sets=("all", "worker"),
     policy="paths",
-    resolve=_spell,
+    resolve=_resolve_claim,
     patience_s=lambda arguments: arguments.wait_s,
     prepare=_prepare_claim,
     decide=claiming.claim,

@@ -121,6 +121,7 @@ UPDATE = Command(
     right="work",
     tool_sets=("all", "store", "worker"),
     policy="entries",
+    upload=lambda arguments: arguments.source_path,
     prepare=_prepare,
     decide=entries.write,
     answer=_written,

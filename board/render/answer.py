@@ -27,6 +27,8 @@ class Answer:
     budget_tokens: int | None = None
     # After a write, where the journal stood.
     cursor: str | None = None
+    # The name that the call acted as.
+    agent: str | None = None
 
     @classmethod
     def refused(cls, refusal: Refusal) -> "Answer":

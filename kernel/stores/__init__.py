@@ -13,6 +13,12 @@ def is_postgres(location: str) -> bool:
 
 def open_store(location: str, *, create: bool, clock: Clock | None = None) -> Store:
     """`location` is a folder or a PostgreSQL URL. Without a `clock`, the store's own is used."""
+    if location.startswith(("http://", "https://")):
+        raise Refusal(
+            "invalid",
+            f"This needs the board's own folder or database, and {location} is a server. "
+            "Run it where the server runs, with the server's --board.",
+        )
     if not is_postgres(location):
         from tallyboard.kernel.stores.sqlite import SqliteStore
 

@@ -23,6 +23,7 @@ class Request(NamedTuple):
     reason: str | None = None
     ttl_ms: int | None = None
     wait_ms: int = 0
+    site: events.Site | None = None
 
 
 class Given(TypedDict):
@@ -54,6 +55,8 @@ def claim(ctx: Context, request: Request) -> Decision[int]:
     data = events.Claimed(holder=ctx.agent, paths=paths, terms=terms)
     if request.shared:
         data["shared"] = True
+    if request.site:
+        data["site"] = request.site
     if request.reason is None and mine and mine[0].reason_seq is not None:
         data["reason_seq"] = mine[0].reason_seq
     yield events.CLAIMED(data, about=events.resource(terms["fence"]), text=_text(request))
@@ -159,6 +162,8 @@ def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | N
             ttl_ms=terms["ttl_ms"],
             kept="kept" in terms,
         )
+        if request.site:
+            data["site"] = request.site
         yield events.QUEUED(data, about=refusal.about, text=_text(request) or {})
     return refusal
 
@@ -182,6 +187,8 @@ def _serve(ctx: Context, event: Event[Any]) -> Decision[None]:
             terms=terms,
             reason_seq=waiter.reason_seq,
         )
+        if site := contention.site_in(ctx.view, waiter.reason_seq):
+            data["site"] = site
         yield events.HANDED_OVER(data, about=events.resource(terms["fence"]))
 
 

@@ -7,7 +7,7 @@ from tallyboard.kernel import Context, Refusal, View, journal
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections import leases
-from tallyboard.projections.paths import keys, queries
+from tallyboard.projections.paths import events, keys, queries
 from tallyboard.projections.paths.queries import Claim, Waiter
 from tallyboard.projections.tasks import queries as tasks
 
@@ -94,6 +94,12 @@ def _in_the_way(view: View, want: Want, most: int) -> list[Claim]:
     return list(dict.fromkeys(claim for claims in found for claim in claims))
 
 
+def site_in(view: View, seq: int) -> events.Site:
+    """That of the event which claimed or queued."""
+    event = journal.event(view, seq)
+    return events.site(event.data.get("site") or event.data.get("git") or {}) if event else {}
+
+
 def describe(ctx: Context, claim: Claim) -> dict[str, Any]:
     """A task that is in review keeps its paths, and has no deadline."""
     reason = journal.words(ctx.view, claim.reason_seq, "reason")
@@ -104,6 +110,9 @@ def describe(ctx: Context, claim: Claim) -> dict[str, Any]:
     shown: dict[str, Any] = {"agent": claim.holder, "path": claim.path, "reason": reason or ""}
     if lease is not None:
         shown["expires_in_s"] = ctx.seconds_until(lease.deadline_ms)
+    # A fence is the position of the claim's event.
+    if claim.task is None or sees(ctx, tasks.get(ctx.view, claim.task)):
+        shown |= site_in(ctx.view, claim.fence)
     return shown | {"shared": True} if claim.shared else shown
 
 

@@ -1,11 +1,19 @@
 """What can happen to a path claim."""
 
-from typing import Literal, NotRequired, TypedDict
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from tallyboard.kernel import EventType
 from tallyboard.projections.leases import Terms
 
 KIND = "path"
+
+
+class Site(TypedDict, total=False):
+    """Where the holder works. A claim binds every host and branch all the same."""
+
+    host: str
+    branch: str
 
 
 class Claimed(TypedDict):
@@ -19,6 +27,7 @@ class Claimed(TypedDict):
     fence: NotRequired[int]
     # For a hand-over: the event whose text has the reason.
     reason_seq: NotRequired[int]
+    site: NotRequired[Site]
 
 
 class Released(TypedDict):
@@ -38,6 +47,7 @@ class Queued(TypedDict):
     # The terms that it is to get.
     ttl_ms: int
     kept: bool
+    site: NotRequired[Site]
 
 
 class Waiter(TypedDict):
@@ -51,6 +61,10 @@ RELEASED = EventType[Released]("paths.released", guarded=False)
 QUEUED = EventType[Queued]("paths.queued", wakes=False)
 LEFT_QUEUE = EventType[Waiter]("paths.left_queue", guarded=False)
 LOSS_SEEN = EventType[Waiter]("paths.loss_seen", wakes=False, guarded=False)
+
+
+def site(facts: Mapping[str, Any]) -> Site:
+    return cast(Site, {name: facts[name] for name in ("host", "branch") if name in facts})
 
 
 def resource(fence: int) -> str:

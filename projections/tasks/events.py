@@ -15,6 +15,7 @@ class Git(TypedDict, total=False):
     worktree: str
     branch: str
     commit: str
+    host: str
 
 
 class About(TypedDict):

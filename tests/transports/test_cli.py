@@ -71,7 +71,7 @@ def test_tasks_are_added_listed_and_shown(cli):
 def test_a_person_takes_back_cancels_and_reopens(cli):
     cli("task", "add", "a")
     cli.call("claim_task", "ann")
-    assert cells(cli("agents"))[1] == ["ann", "active", "0s", "t1", "30m"]
+    assert cells(cli("agents"))[1] == ["ann", "active", "0s", "here", "t1", "30m"]
     assert cli.json("agents")["agents"][0]["holds"] == ["t1"]
     assert cli("task", "release", "t1") == "t1 is ready."
     assert cli("task", "cancel", "t1") == "t1 is cancelled."
@@ -182,7 +182,7 @@ MISTAKES = {
     "config claims.ttl 5": (1, "claims.ttl_s"),
     "config claims.ttl_s soon": (1, "claims.ttl_s"),
     f"config claims.ttl_s {NOT_UTF8}": (1, ""),
-    "events --after 99": (1, "cursor"),
+    "events --after 99": (1, "earlier"),
     "watch --type task.dnoe": (1, "task.done"),
     "verify --against soon": (1, "cursor"),
     f"verify --against {NOT_UTF8}": (1, "cursor"),

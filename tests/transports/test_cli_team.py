@@ -19,8 +19,8 @@ def test_paths_shows_the_claims_and_the_queue_and_force_hands_them_on(cli):
     cli.call("claim_paths", "ann", paths=["src/", "@merge"], reason="renaming")
     cli.run("call", "claim_paths", '{"paths":["src/a.py"],"wait_s":0.001}', "--agent", "bob")
     assert rows(cli("paths", "./src/a.py")) == [
-        ["PATH", "AGENT", "LEFT", "REASON"],
-        ["src/", "ann", "30m", "renaming"],
+        ["PATH", "AGENT", "LEFT", "HOST", "REASON"],
+        ["src/", "ann", "30m", "here", "renaming"],
         [],
         ["Waiting,", "in", "order:"],
         ["AGENT", "PATHS"],

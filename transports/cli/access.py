@@ -42,7 +42,7 @@ async def agents(run: Invocation, at: str | None) -> None:
     """List the agents, when each was last seen, and what it holds."""
     reply = await run.ask_all("status", view="agents", at=at)
     rows = reply["agents"]
-    columns = ("agent", "state", "seen_s", "grant", "record", "holds", "paths", "expires_in_s")
+    columns = ("agent", "state", "seen_s", "host", "grant", "record", "holds", "paths", "expires_in_s")
     if not run.as_json:
         when.announce(reply)
     run.show(reply, (lambda: output.table(columns, rows)) if rows else "No agent has joined yet.")

@@ -1,14 +1,14 @@
 """`export`, `erase`, `rebuild` and `state`. Most go to the store, which may be damaged."""
 
 import sys
+from contextlib import nullcontext
 
 import click
 
+from tallyboard.board.files.locate import locate
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import Context, erasure, journal, limits, schema
+from tallyboard.kernel import erasure, journal, limits, schema
 from tallyboard.kernel.audit.export import export as write_export
-from tallyboard.kernel.audit.state import state as dump_state
-from tallyboard.policies import access
 from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.stored import opened_store
@@ -18,20 +18,24 @@ from tallyboard.transports.cli.stored import opened_store
 @click.option("--out", type=click.Path(dir_okay=False, allow_dash=True), help="Default: standard output.")
 async def export(run: Invocation, out: str | None) -> None:
     """Write the whole board as JSON Lines."""
-    async with opened_store(run, "audit") as store:
-        if out is None or out == "-":
-            await write_export(store, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
-            return
-        with files.replacing(out, store.location) as file:
-            cursor = await write_export(store, file)
+    to_file = out not in (None, "-")
+    board = locate(run.location, run.place)
+    with files.replacing(out or "", board) if to_file else nullcontext(sys.stdout.buffer) as file:
+        if run.is_remote:
+            cursor = (await run.download("export", file))["cursor"]
+        else:
+            async with opened_store(run, "audit") as store:
+                cursor = await write_export(store, file)
+        file.flush()
+    if not to_file:
+        return
     run.show({"ok": True, "cursor": cursor, "out": out}, f"Exported the journal up to {cursor} to {out}")
 
 
 @command()
 async def rebuild(run: Invocation) -> None:
     """Drop every projection and build it again from the journal."""
-    async with opened_store(run, "operate") as store:
+    async with opened_store(run, "operate", copy_will_do=False) as store:
         with (
             output.progress_bar("Rebuilding projections") as progress,
             store.writing(limits.LOCK_WAIT_S, bulk=True) as db,
@@ -50,19 +54,9 @@ async def rebuild(run: Invocation) -> None:
 @when.at_option
 async def state(run: Invocation, at: str | None) -> None:
     """Print the whole board as canonical JSON: the same bytes for the same journal."""
-    async with run.open() as dispatcher:
-
-        def write(ctx: Context) -> None:
-            ctx.rules.require_complete()
-            if at is not None:
-                output.warn(when.as_of(ctx.head.seq, ctx.wall_ms))
-            sys.stdout.buffer.writelines(dump_state(ctx.view, ctx.rules))
-            sys.stdout.buffer.write(b"\n")
-            sys.stdout.buffer.flush()
-
-        admit = run.session().authenticate
-        await dispatcher.look(admit, lambda ctx: access.require(ctx, "audit", "state"))
-        await dispatcher.look(admit, write, at)
+    reply = await run.download("state", sys.stdout.buffer, at=at)
+    if "at" in reply:
+        output.warn(when.as_of(reply["at"]["seq"], reply["at"]["time"]))
 
 
 @command()

@@ -7,12 +7,14 @@ import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import click
 
 from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.files.locate import Create, Place
+from tallyboard.board.files.locate import Create, Place, is_remote, locate
+from tallyboard.board.gateway import Download, Gateway
+from tallyboard.board.opening import connect
 from tallyboard.board.session import Session, local_session
 from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Refusal, limits
@@ -36,15 +38,35 @@ class Invocation:
         return None if self.as_operator else identity.current_shell()
 
     @asynccontextmanager
-    async def open(self, create: Create = "never", name: str | None = None) -> AsyncIterator[Dispatcher]:
+    async def open(self, create: Create = "never") -> AsyncIterator[Gateway]:
         with output.progress_bar("Rebuilding projections") as progress:
-            async with open_board(
-                self.location, self.place, create=create, name=name, clock=self.clock, progress=progress
+            async with connect(
+                self.location, self.place, create=create, clock=self.clock, progress=progress
             ) as dispatcher:
                 yield dispatcher
 
+    @asynccontextmanager
+    async def open_here(self, create: Create = "never", name: str | None = None) -> AsyncIterator[Dispatcher]:
+        """For what cannot be done through a server."""
+        with output.progress_bar("Rebuilding projections") as progress:
+            opening = open_board(
+                self.location, self.place, create=create, name=name, clock=self.clock, progress=progress
+            )
+            async with opening as dispatcher:
+                yield dispatcher
+
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(locate(self.location, self.place))
+
+    async def download(self, what: Download, out: BinaryIO, **arguments: Any) -> dict[str, Any]:
+        async with self.open() as board:
+            reply = await board.download(self.session(), what, arguments, out)
+        out.flush()
+        return reply
+
     def session(self, *, operator: bool = True, via: str = "cli") -> Session:
-        session = local_session(via, self.place, operator=operator)
+        session = local_session(via, self.place, self.location, operator=operator)
         # Each command is a new process, so only the board knows which names a token has in use.
         session.spans_processes = via == "cli" and session.token_sha256 is not None
         if via == "cli" and self.shell is not None:
@@ -59,7 +81,7 @@ class Invocation:
         async with self.open() as dispatcher:
             return await self.ask_on(dispatcher, name, arguments)
 
-    async def ask_on(self, dispatcher: Dispatcher, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def ask_on(self, dispatcher: Gateway, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         answer = await dispatcher.call(self.session(), name, arguments)
         reply = await answer.data()
         if answer.refusal is not None:

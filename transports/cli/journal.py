@@ -6,8 +6,6 @@ from typing import Any
 import click
 import orjson
 
-from tallyboard.board.operations.journal import Filter
-from tallyboard.board.watching import follow
 from tallyboard.kernel import limits
 from tallyboard.transports.cli import output, when
 from tallyboard.transports.cli.invocation import Invocation, command
@@ -49,7 +47,7 @@ async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: 
     session.operator = not (waking and (wanted["agent"] or session.first_name))
     async with (
         run.open() as dispatcher,
-        aclosing(follow(dispatcher.kernel, session, Filter.parse(wanted), waking)) as stream,
+        aclosing(dispatcher.follow(session, wanted, waking)) as stream,
     ):
         async for event in stream:
             _print(run, event)

@@ -7,10 +7,8 @@ from typing import Any
 
 import click
 
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.operations.journal import Filter
+from tallyboard.board.gateway import Gateway
 from tallyboard.board.operations.mail import THREAD_COLUMNS
-from tallyboard.board.watching import Watch
 from tallyboard.kernel import Refusal, limits
 from tallyboard.policies.access import OPERATOR
 from tallyboard.transports.cli import files, output
@@ -22,7 +20,7 @@ _message = click.option("--message", "-m", "body", help="What its agents are tol
 
 
 async def _whole_messages(
-    run: Invocation, dispatcher: Dispatcher, name: str, arguments: dict[str, Any], head: dict[str, Any]
+    run: Invocation, dispatcher: Gateway, name: str, arguments: dict[str, Any], head: dict[str, Any]
 ) -> AsyncIterator[dict[str, Any]]:
     """Puts together those that span pages. `head` gets the reply's other fields."""
     arguments, begun = arguments | {"budget_tokens": limits.BUDGET_MAX_TOKENS}, None
@@ -137,7 +135,7 @@ async def close(run: Invocation, thread_id: str, body: str | None) -> None:
     run.show(reply, f"Thread {thread_id} is {reply['state']}.")
 
 
-async def _subject(run: Invocation, dispatcher: Dispatcher, thread_id: str) -> str:
+async def _subject(run: Invocation, dispatcher: Gateway, thread_id: str) -> str:
     arguments = {"thread": thread_id, "budget_tokens": limits.BUDGET_MAX_TOKENS}
     first = (await run.ask_on(dispatcher, "read_mail", arguments))["messages"][0]
     # Only those who see everything are told the times, and which messages are asides.
@@ -153,13 +151,14 @@ async def _subject(run: Invocation, dispatcher: Dispatcher, thread_id: str) -> s
 async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool) -> None:
     """Write a thread as Markdown, without Bcc, for `tail -F` or a synced folder."""
     async with run.open() as dispatcher, AsyncExitStack() as stack:
-        watch = Watch(dispatcher.kernel, run.session(), Filter.parse({"types": "mail.sent"}), waking=False)
-        await watch.open()
-        wakes = await stack.enter_async_context(aclosing(watch.wakes()))
+        now = await run.ask_on(dispatcher, "head", {})
+        following = dispatcher.follow(
+            run.session(), {"types": "mail.sent", "after": now["cursor"]}, waking=False
+        )
+        wakes = await stack.enter_async_context(aclosing(following))
         subject, log = await _subject(run, dispatcher, thread_id), None
         if out is not None:
-            board = (await run.ask_on(dispatcher, "head", {}))["board"]
-            log = stack.enter_context(Worklog(out, thread_id, board))
+            log = stack.enter_context(Worklog(out, thread_id, now["board"]))
         last = count = 0
         while True:
             last = log.last_seq() if log else last

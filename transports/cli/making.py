@@ -21,7 +21,7 @@ async def init(run: Invocation, name: str | None) -> None:
         name = name and SetArguments.parse({"name": name}).name
     except Refusal as refusal:
         raise click.BadParameter(refusal.message, param_hint="--name") from None
-    async with run.open("always", name) as dispatcher:
+    async with run.open_here("always", name) as dispatcher:
         kernel = dispatcher.kernel
         reply = await run.ask_on(dispatcher, "head", {})
     verb = "Created the board" if kernel.is_new else "There is already a board"

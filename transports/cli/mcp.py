@@ -37,4 +37,6 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
                 async with seat.answering(taken, courier):
                     # The seat answers during this import, since the hook at a client's start comes early.
                     stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
-                    await stdio.serve_stdio(dispatcher, session, tools, courier, channel)
+                    await stdio.serve_stdio(
+                        dispatcher, session, tools, courier, run.clock or system_clock, channel
+                    )

@@ -1,21 +1,20 @@
 """`note` and `brief`."""
 
+import codecs
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 import orjson
 
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.files import bodies, records
+from tallyboard.board.files import records
+from tallyboard.board.files.locate import locate
 from tallyboard.board.operations.finding import DETAIL_COLUMNS
 from tallyboard.board.render.text import tsv
-from tallyboard.kernel import Context, limits
-from tallyboard.policies import entries
-from tallyboard.projections.entries import address
-from tallyboard.projections.entries.queries import Version
+from tallyboard.kernel import limits
 from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 
@@ -80,8 +79,10 @@ async def get(run: Invocation, uri: str, out: str | None, at: str | None, **how:
         page = await run.ask_on(dispatcher, "get_state", arguments)
         entry = page["entries"][0]
         if "next_page" in page or "shortened" in page:
-            version = await _version(run, dispatcher, f"{entry['uri']}@{entry['version']}")
-            entry |= _uncut(partial(bodies.read, dispatcher.kernel.store, version), entry, **how)
+            with tempfile.TemporaryFile() as body:
+                version = {"uri": f"{entry['uri']}@{entry['version']}"}
+                await dispatcher.download(run.session(), "text", version, body)
+                entry |= _uncut(partial(_text_of, body), entry, **how)
     if not run.as_json:
         when.announce(page)
     then = {"at": page["at"]} if at else {}
@@ -123,28 +124,20 @@ def _print_entry(entry: dict[str, Any]) -> None:
         output.block(tsv(list(dict.fromkeys(name for row in rows for name in row)), rows))
 
 
-async def _version(run: Invocation, dispatcher: Dispatcher, uri: str, at: str | None = None) -> Version:
-    def find(ctx: Context) -> Version:
-        return entries.visible(ctx, address.parse(uri))
-
-    return await dispatcher.look(run.session().authenticate, find, at)
+def _text_of(file: BinaryIO) -> Iterable[str]:
+    file.seek(0)
+    return codecs.iterdecode(iter(partial(file.read, limits.MIB), b""), "utf-8")
 
 
 async def _save(run: Invocation, uri: str, out: str, at: str | None) -> None:
-    async with run.open() as dispatcher:
-        version = await _version(run, dispatcher, uri, at)
-        chunks = bodies.read_bytes(dispatcher.kernel.store, version)
-        if out != "-":
-            with files.replacing(out, dispatcher.kernel.store.location) as file:
-                file.writelines(chunks)
-            run.show(
-                {"ok": True, "uri": version.uri, "version": version.version},
-                f"Saved {version.address} to {out}",
-            )
-        elif sys.stdout.isatty():
-            raise click.UsageError("The exact bytes could steer a terminal. Pipe them, or name a file.")
-        else:
-            sys.stdout.buffer.writelines(chunks)
+    if out != "-":
+        with files.replacing(out, locate(run.location, run.place)) as file:
+            reply = await run.download("body", file, uri=uri, at=at)
+        run.show(reply, f"Saved {reply['uri']}@{reply['version']} to {out}")
+    elif sys.stdout.isatty():
+        raise click.UsageError("The exact bytes could steer a terminal. Pipe them, or name a file.")
+    else:
+        await run.download("body", sys.stdout.buffer, uri=uri, at=at)
 
 
 @command("list")

@@ -26,7 +26,7 @@ async def serve(run: Invocation, host: str, port: int, is_open: bool, tools: str
     from tallyboard.transports.web.running import announced
 
     with logbook.recording("serve", run.location, run.place), bind(host, port) as listener:
-        async with run.open("implied") as dispatcher:
+        async with run.open_here("implied") as dispatcher:
             stop = asyncio.Event()
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -127,7 +127,7 @@ async def verify(
             with files.reading(file) as stream:
                 found = verify_export(stream, against, code, progress, anchors)
         else:
-            async with opened_store(run, "operate" if accept else "audit") as store:
+            async with opened_store(run, "operate" if accept else "audit", copy_will_do=not deep) as store:
                 head = SavedHead(store.location, accept=accept)
                 found = verify_board(store, against, code, progress, [*anchors, head])
                 head.keep()

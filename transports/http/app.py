@@ -1,8 +1,7 @@
 """The routes."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
@@ -13,12 +12,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tallyboard.board.arguments import decode, request_too_large
+from tallyboard.board.arguments import decode
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.watching import Watch
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http.gate import SESSION, Gate
+from tallyboard.transports.http.relay import Relay
+from tallyboard.transports.http.requests import body, while_connected
 from tallyboard.transports.http.responses import refuse, respond
 from tallyboard.transports.mcp.server import make_server
 from tallyboard.transports.web.routes import Pages
@@ -45,6 +46,7 @@ class Routes:
             *Pages(sign_ins).routes,
             Route("/mcp", StreamableHTTPASGIApp(self._mcp)),
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
+            *Relay(dispatcher, self._watching).routes,
             Route("/v1/events", self._events),
             Route("/v1/wake", self._wake),
             Route("/healthz", self._health),
@@ -67,18 +69,8 @@ class Routes:
             yield
 
     async def _tool(self, request: Request) -> Response:
-        arguments = decode(await _body(request))
-        call = asyncio.ensure_future(self._call(request, request.path_params["name"], arguments))
-        # After the body, the only message left is the disconnect. A wait should not outlive its caller.
-        gone = asyncio.ensure_future(request.receive())
-        try:
-            await asyncio.wait((call, gone), return_when=asyncio.FIRST_COMPLETED)
-            if not call.done():
-                raise ClientDisconnect
-            return call.result()
-        finally:
-            call.cancel()
-            gone.cancel()
+        arguments = decode(await body(request))
+        return await while_connected(request, self._call(request, request.path_params["name"], arguments))
 
     async def _events(self, request: Request) -> Response:
         return await self._call(request, "events", _query(request))
@@ -96,16 +88,20 @@ class Routes:
         return EventSourceResponse(self._stream(watch), sep="\n", send_timeout=2 * STALL_S)
 
     async def _stream(self, watch: Watch) -> AsyncIterator[ServerSentEvent]:
+        # When the grant ends, so does the stream. Reconnecting tells the client why.
+        with suppress(Refusal), self._watching(watch):
+            yield ServerSentEvent(comment="watching", sep="\n")
+            async with aclosing(watch.wakes()) as wakes:
+                async for cursor in wakes:
+                    yield ServerSentEvent(f'{{"cursor":"{cursor}"}}', event="wake", id=cursor, sep="\n")
+
+    @contextmanager
+    def _watching(self, watch: Watch) -> Iterator[None]:
         if self._ending:
-            return
+            raise Refusal("unavailable", "This server is stopping. Try again, or try another.")
         self._watches.add(watch)
         try:
-            yield ServerSentEvent(comment="watching", sep="\n")
-            # When the grant ends, so does the stream. Reconnecting tells the client why.
-            with suppress(Refusal):
-                async with aclosing(watch.wakes()) as wakes:
-                    async for cursor in wakes:
-                        yield ServerSentEvent(f'{{"cursor":"{cursor}"}}', event="wake", id=cursor, sep="\n")
+            yield
         finally:
             self._watches.discard(watch)
 
@@ -118,15 +114,6 @@ class Routes:
         except Refusal as refusal:
             return refuse(refusal, 503)
         return respond({"ok": True})
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limits.REQUEST_BYTES:
-            raise request_too_large()
-    return bytes(body)
 
 
 def _query(request: Request) -> dict[str, Any]:

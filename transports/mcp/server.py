@@ -1,7 +1,6 @@
 """The tools, on whichever transport."""
 
 from collections.abc import Callable
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -10,8 +9,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.operation import OPERATIONS, Command, Operation
-from tallyboard.board.schemas import schema
+from tallyboard.board.gateway import Gateway
+from tallyboard.board.operation import OPERATIONS
+from tallyboard.board.schemas import Tool, tool
 from tallyboard.board.session import Session
 from tallyboard.board.skills import skills
 from tallyboard.kernel.refusal import quote
@@ -33,44 +33,30 @@ RequestContext = ServerRequestContext[Any, Any]
 Observer = Callable[[str, dict[str, Any], object, str], None]
 
 
-@cache
-def describe(operation: Operation) -> types.Tool:
-    if isinstance(operation, Command):
-        hints = types.ToolAnnotations(
-            read_only_hint=False,
-            destructive_hint=operation.destructive,
-            idempotent_hint=operation.idempotent,
-            open_world_hint=False,
-        )
-    else:
-        hints = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+def describe(tool: Tool) -> types.Tool:
+    hints = types.ToolAnnotations(read_only_hint=tool.read_only, open_world_hint=False)
+    if not tool.read_only:
+        hints.destructive_hint, hints.idempotent_hint = tool.destructive, tool.idempotent
     return types.Tool(
-        name=operation.name,
-        description=operation.description,
-        input_schema=schema(operation.arguments),
-        annotations=hints,
+        name=tool.name, description=tool.description, input_schema=tool.input_schema, annotations=hints
     )
 
 
 def make_server(
-    dispatcher: Dispatcher,
+    dispatcher: Gateway,
     tool_set: str,
     session_of: Callable[[RequestContext], Session],
     observe: Observer | None = None,
 ) -> Server[Any]:
-    def offered(operation: Operation) -> bool:
-        return tool_set in operation.tool_sets
-
     async def list_tools(
         ctx: RequestContext, params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        operations = (await dispatcher.operations()).values()
         return types.ListToolsResult(
-            tools=[describe(operation) for operation in operations if offered(operation)]
+            tools=[*map(describe, await dispatcher.tools(session_of(ctx), tool_set))]
         )
 
     async def call_tool(ctx: RequestContext, params: types.CallToolRequestParams) -> types.CallToolResult:
-        answer = await dispatcher.call(session_of(ctx), params.name, params.arguments or {}, offered)
+        answer = await dispatcher.call(session_of(ctx), params.name, params.arguments or {}, tool_set)
         text = await answer.text()
         if observe is not None:
             observe(params.name, params.arguments or {}, (params.meta or {}).get("threadId"), text)
@@ -98,8 +84,11 @@ def make_server(
         return types.GetPromptResult(description=skill.description, messages=[message])
 
     def input_schema(name: str) -> dict[str, Any] | None:
-        known = dispatcher.kernel.rules.extensions(OPERATIONS)
-        return next((describe(op).input_schema for op in known if op.name == name and offered(op)), None)
+        """For the checks of HTTP headers, which only a process with the board open is asked for."""
+        known = dispatcher.kernel.rules.extensions(OPERATIONS) if isinstance(dispatcher, Dispatcher) else ()
+        return next(
+            (tool(op).input_schema for op in known if op.name == name and tool_set in op.tool_sets), None
+        )
 
     return Server(
         "tallyboard",

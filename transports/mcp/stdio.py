@@ -9,26 +9,27 @@ from mcp import types
 from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 
-from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.gateway import Gateway
 from tallyboard.board.keepalive import keep_alive
 from tallyboard.board.session import Session
+from tallyboard.kernel.clock import Clock
 from tallyboard.transports.clients.hooks.courier import Courier
 from tallyboard.transports.mcp import channel
 from tallyboard.transports.mcp.server import make_server
 
 
 async def serve_stdio(
-    dispatcher: Dispatcher, session: Session, tool_set: str, courier: Courier, pushes: bool = False
+    dispatcher: Gateway, session: Session, tool_set: str, courier: Courier, clock: Clock, pushes: bool = False
 ) -> None:
     session.keeps_alive = True
     # A bad token should stop the start, not fail every call.
-    await dispatcher.kernel.peek(session.authenticate)
+    await dispatcher.tools(session, tool_set)
     dispatcher.tidy()
     server = make_server(dispatcher, tool_set, lambda ctx: session, courier.observe)
     # An orderly end would wait for the thread that reads standard input, and a board survives a sudden one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     async with stdio_server() as (read, write), anyio.create_task_group() as group:
-        group.start_soon(keep_alive, dispatcher.kernel, session)
+        group.start_soon(keep_alive, dispatcher, session, clock)
         if pushes:
             ready = asyncio.Event()
 

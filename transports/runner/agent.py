@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.gateway import Gateway
 from tallyboard.board.session import Session
 from tallyboard.kernel import Refusal, limits
 
@@ -29,7 +29,7 @@ class Claim(NamedTuple):
 @dataclass
 class Agent:
     name: str
-    dispatcher: Dispatcher
+    dispatcher: Gateway
     session: Session
     # Set when nothing is worth a second try.
     hurry: asyncio.Event

@@ -5,8 +5,8 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.locate import Place
+from tallyboard.board.gateway import Gateway
 from tallyboard.board.session import Session
 from tallyboard.transports.runner import warden
 from tallyboard.transports.runner.agent import Agent
@@ -33,7 +33,7 @@ def _interruptible(crew: Crew) -> Iterator[None]:
 
 async def drain(
     crew: Crew,
-    dispatcher: Dispatcher,
+    dispatcher: Gateway,
     new_session: Callable[[], Session],
     place: Place,
     seats: Sequence[Seat],

@@ -12,8 +12,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from tallyboard.board.dispatch import ENTRY_POINTS
 from tallyboard.board.operations.grants import TOKEN_PREFIX
-from tallyboard.board.wiring import ENTRY_POINTS, catalog
+from tallyboard.board.wiring import catalog
 from tallyboard.kernel import journal, schema
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Connection, Store, scalar

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tallyboard.board.files.git import find_checkout
 from tallyboard.board.files.locate import Place
+from tallyboard.board.opening import connect
 from tallyboard.board.session import local_session
-from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.clients import seats
@@ -37,12 +37,12 @@ def answer(request: Request, family: list[Process], board: str | None) -> Outcom
 async def _answer(request: Request, family: list[Process], board: str | None) -> Outcome:
     folder = Path(request.folder).resolve()
     place = Place(folder, find_checkout(folder))
-    session = local_session("hook", place)
+    session = local_session("hook", place, board)
     if family:
         session.made_up = seats.made_up_name(family[0])
     elif request.conversation:
         session.made_up = f"agent-{seats.short_hash(request.conversation)[:6]}"
-    async with open_board(board, place) as dispatcher:
+    async with connect(board, place) as dispatcher:
         courier = Courier(dispatcher, session, system_clock, family[0].key if family else "")
         # The agent may reach the board some other way, under a name of its own choice.
         return await courier.answer(request._replace(sure=bool(request.named)), seated=False)

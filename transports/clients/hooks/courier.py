@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tallyboard.board.arguments import Arguments
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.render.answer import Answer
+from tallyboard.board.gateway import Answered, Gateway
 from tallyboard.board.session import Session
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock
@@ -45,7 +44,7 @@ def _fitting(name: str, messages: Sequence[Any], unread: int, room: int) -> tupl
 class Courier:
     """`session` is the client's own. `client` is the key of its process."""
 
-    def __init__(self, dispatcher: Dispatcher, session: Session, clock: Clock, client: str) -> None:
+    def __init__(self, dispatcher: Gateway, session: Session, clock: Clock, client: str) -> None:
         self._dispatcher = dispatcher
         self._session = session
         self._clock = clock
@@ -131,7 +130,7 @@ class Courier:
                 done["pushed"] = _position(passed[-1])
         return wording.inert(text)
 
-    async def _call(self, operation: str, arguments: dict[str, Any]) -> Answer:
+    async def _call(self, operation: str, arguments: dict[str, Any]) -> Answered:
         # Apart from the client's session, where a name that only a hook has used would count as in use.
         answer = await self._dispatcher.call(replace(self._session, heard={}), operation, arguments)
         if answer.refusal is not None:

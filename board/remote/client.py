@@ -1,0 +1,250 @@
+"""The caller's half of each call: what only its machine knows is worked out here, and the rest is sent."""
+
+import asyncio
+import math
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, BinaryIO, TypeVar
+
+import anyio
+import httpx2
+import orjson
+
+from tallyboard.board import moments
+from tallyboard.board.arguments import check_size
+from tallyboard.board.files import team
+from tallyboard.board.files.locate import Place
+from tallyboard.board.files.sources import Source, open_source
+from tallyboard.board.gateway import Answered, Download
+from tallyboard.board.operation import OPERATIONS, Command, Operation, Query
+from tallyboard.board.remote import wire
+from tallyboard.board.remote.link import Again, Link, again_if_passing, refusal_of
+from tallyboard.board.render.answer import Answer
+from tallyboard.board.schemas import Tool, tool
+from tallyboard.board.session import Session
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel.clock import Clock
+from tallyboard.kernel.rules import Rules
+
+T = TypeVar("T")
+
+# A server that takes longer over an agent's call is frozen, and another may be well.
+ANSWER_S = 2 * limits.LOCK_WAIT_S
+# For what may replay the journal or take in a large file.
+_SLOW_ANSWER_S = 900
+_WAITS = ("wait_s", "timeout_s")
+
+
+@dataclass
+class _Relayed:
+    refusal: Refusal | None
+    _text: str
+    _data: dict[str, Any]
+
+    async def text(self) -> str:
+        return self._text
+
+    async def data(self) -> dict[str, Any]:
+        return self._data
+
+
+@cache
+def _built_in() -> dict[str, Operation]:
+    return {operation.name: operation for operation in Rules(catalog()).extensions(OPERATIONS)}
+
+
+async def _json(response: httpx2.Response) -> Any:
+    return orjson.loads(await response.aread())
+
+
+class Remote:
+    def __init__(self, location: str, place: Place, clock: Clock) -> None:
+        self.location = location
+        self.link = Link(location)
+        self._place = place
+        self._clock = clock
+        saved = team.saved_at(location)
+        self._board = saved and saved.board
+
+    def tidy(self) -> None:
+        """The server does that."""
+
+    async def call(self, session: Session, name: str, given: Any, tool_set: str | None = None) -> Answered:
+        operation, key = _built_in().get(name), f"r-{secrets.token_hex(8)}"
+        try:
+            return await self._call(session, name, operation, given, tool_set, key)
+        except Refusal as refusal:
+            return Answer.refused(refusal)
+        except Again as again:
+            if not again.may_have_run or isinstance(operation, Query):
+                return Answer.refused(again.refusal)
+            key = given.get("key") or key
+            message = f"{again.refusal.message} The write may or may not have happened: retry with key {key}."
+            return Answer.refused(Refusal("outcome_unknown", message, {"key": key}))
+
+    async def tools(self, session: Session, tool_set: str) -> list[Tool]:
+        try:
+            listed = (await self._ask(session, "hello", tool_set=tool_set))["tools"]
+        except Refusal as refusal:
+            if refusal.code not in ("unavailable", "busy"):
+                raise
+            # A client asks once, at its start. The server may be back before the first call.
+            return [tool(operation) for operation in _built_in().values() if tool_set in operation.tool_sets]
+        return [Tool(**{name: one[name] for name in Tool._fields}) for one in listed]
+
+    async def follow(
+        self, session: Session, wanted: Mapping[str, Any], waking: bool
+    ) -> AsyncGenerator[Any, None]:
+        arguments = dict(wanted)
+        while True:
+            page = await self._ask(session, "follow", forever=True, arguments=arguments, waking=waking)
+            arguments["after"] = page["cursor"]
+            for event in page["events"]:
+                yield event
+
+    async def download(
+        self, session: Session, what: Download, arguments: Mapping[str, Any], out: BinaryIO
+    ) -> dict[str, Any]:
+        async def save(response: httpx2.Response) -> dict[str, Any]:
+            reply: dict[str, Any] = orjson.loads(response.headers[wire.REPLY_HEADER])
+            try:
+                async for chunk in response.aiter_bytes():
+                    out.write(chunk)
+            except httpx2.TransportError:
+                # What has been written cannot be taken back.
+                raise Refusal("unavailable", f"The {what} broke off midway. Try again.") from None
+            return reply
+
+        fields = {"what": what, "arguments": self._dated(dict(arguments))}
+        return await self._post(session, "download", fields, _SLOW_ANSWER_S, save)
+
+    async def renew(self, session: Session) -> int:
+        return int((await self._ask(session, "renew"))["pause_ms"]) if session.heard else 1000
+
+    async def _call(
+        self,
+        session: Session,
+        name: str,
+        operation: Operation | None,
+        given: Any,
+        tool_set: str | None,
+        key: str,
+    ) -> Answered:
+        check_size(given)
+        arguments, path = self._resolved(operation, self._dated(given), session.place or self._place)
+        folders = (await self._ask(session, "hello"))["folders"] if path is not None else []
+        is_slow = path is not None or "at" in arguments or (operation is not None and not operation.tool_sets)
+        may_wait = operation is None or operation.patience_s is not None
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+
+        async def attempt() -> Answered:
+            left, wait_s = _less_waited(arguments, loop.time() - began) if may_wait else (arguments, 0)
+            fields = {"tool": name, "arguments": left, "tool_set": tool_set, "key": key}
+            if name == "wait" and "timeout_s" not in left:
+                wait_s = limits.WAIT_DEFAULT_S
+            with ExitStack() as opened:
+                content: Any = None
+                if path is not None:
+                    source = opened.enter_context(
+                        open_source(path, session.place or self._place, folders, "")
+                    )
+                    content = _with_file(self._envelope(session, fields | {"upload": source.path}), source)
+                timeout_s = _SLOW_ANSWER_S if is_slow and not may_wait else ANSWER_S + wait_s
+                content = content or self._envelope(session, fields)
+                return self._read(
+                    session, await self.link.post("call", session.token, content, timeout_s, _json)
+                )
+
+        return await self.link.insist(attempt)
+
+    def _resolved(self, operation: Operation | None, given: Any, place: Place) -> tuple[Any, str | None]:
+        """The arguments as the server is to get them, and the file that goes with them."""
+        upload = operation.upload if isinstance(operation, Command) else None
+        if operation is None or not (operation.resolve or upload):
+            return given, None
+        at = {"at": given["at"]} if "at" in given else {}
+        arguments = operation.arguments.parse({name: value for name, value in given.items() if name != "at"})
+        if operation.resolve:
+            operation.resolve(arguments, place)
+        return arguments.model_dump(mode="json", exclude_unset=True) | at, upload and upload(arguments)
+
+    def _dated(self, given: dict[str, Any]) -> dict[str, Any]:
+        """A time of day is the caller's."""
+        if not isinstance(given.get("at"), str) or not given["at"].strip():
+            return given
+        return given | {"at": moments.fixed(given["at"].strip(), self._clock())}
+
+    def _read(self, session: Session, relayed: Any) -> Answered:
+        try:
+            data, text = relayed["data"], relayed["text"]
+            refusal = None if data["ok"] else refusal_of(data)
+        except (LookupError, TypeError):
+            raise Refusal("unavailable", f"{self.location} is not a Tallyboard. Check the URL.") from None
+        if refusal is not None:
+            again_if_passing(refusal)
+        if relayed.get("agent"):
+            session.hear(relayed["agent"], self._clock())
+        return _Relayed(refusal, text, data)
+
+    def _envelope(self, session: Session, fields: Mapping[str, Any]) -> bytes:
+        whole = {"session": wire.packed(session, self._clock()), "board": self._board, **fields}
+        try:
+            return orjson.dumps(whole, option=orjson.OPT_APPEND_NEWLINE)
+        except TypeError as error:
+            raise Refusal(
+                "invalid", f"The arguments are not plain JSON ({error}). Use valid Unicode."
+            ) from None
+
+    async def _ask(self, session: Session, route: str, forever: bool = False, **fields: Any) -> Any:
+        timeout_s = ANSWER_S + (wire.FOLLOW_S if route == "follow" else 0)
+        return await self._post(session, route, fields, timeout_s, _json, forever)
+
+    async def _post(
+        self,
+        session: Session,
+        route: str,
+        fields: Mapping[str, Any],
+        timeout_s: float,
+        read: Callable[[httpx2.Response], Awaitable[T]],
+        forever: bool = False,
+    ) -> T:
+        def attempt() -> Awaitable[T]:
+            return self.link.post(route, session.token, self._envelope(session, fields), timeout_s, read)
+
+        try:
+            return await self.link.insist(attempt, forever=forever)
+        except Again as again:
+            raise again.refusal from None
+
+
+def _less_waited(arguments: dict[str, Any], waited_s: float) -> tuple[dict[str, Any], float]:
+    """A wait that is taken up again goes on for what is left of it."""
+    for name in _WAITS:
+        with suppress(LookupError, TypeError, ValueError):
+            asked_s = float(arguments[name])
+            if math.isfinite(asked_s) and asked_s > 0:
+                left_s = max(0.0, min(asked_s, limits.WAIT_MAX_S) - math.floor(waited_s))
+                return (arguments | {name: left_s} if waited_s >= 1 else arguments), left_s
+    return arguments, 0
+
+
+async def _with_file(envelope: bytes, source: Source) -> AsyncIterator[bytes]:
+    yield envelope
+    chunks = source.chunks()
+    while chunk := await asyncio.to_thread(next, chunks, b""):
+        yield chunk
+
+
+@asynccontextmanager
+async def open_remote(location: str, place: Place, clock: Clock) -> AsyncIterator[Remote]:
+    remote = Remote(location, place, clock)
+    try:
+        yield remote
+    finally:
+        with anyio.CancelScope(shield=True):
+            await remote.link.close()

@@ -1,0 +1,33 @@
+"""Where a caller works, as its own machine tells it: recorded with claims and releases."""
+
+from typing import Any, cast
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import Fields, WriteArguments
+from tallyboard.board.files.locate import Place, this_host
+from tallyboard.projections.tasks.events import Git
+
+
+class GitFields(Fields):
+    worktree: values.Reference | None = Field(None, description="The checkout's folder.")
+    branch: values.Reference | None = Field(None, description="Its branch.")
+    commit: values.Id | None = Field(None, description="Its commit.")
+    host: values.Id | None = Field(None, description="Its machine.")
+
+
+class Located(WriteArguments):
+    UNLISTED = WriteArguments.UNLISTED | {"git"}
+
+    git: GitFields | None = Field(None, description="Where the work is. Filled in, except over plain HTTP.")
+
+    def git_facts(self) -> Git | None:
+        facts = {name: value for name, value in vars(self.git).items() if value} if self.git else None
+        return cast(Git, facts) or None
+
+
+def add_git(arguments: Located, place: Place) -> None:
+    if arguments.git is None and place.is_callers:
+        facts: dict[str, Any] = dict(place.checkout.facts()) if place.checkout else {}
+        arguments.git = GitFields.model_construct(**facts, host=this_host())
