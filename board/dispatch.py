@@ -51,6 +51,8 @@ class Dispatcher:
         self.place = place._replace(is_callers=False)
         self.waiting = Waiting(kernel)
         self.past = Past(kernel.store, folders.cache, _mark_seen)
+        # Told of each call: the operation, if there is one of that name, and the code of any refusal.
+        self.observers: list[Callable[[Operation | None, str | None], None]] = []
         self._marked: dict[str, int] = {}
         self._chores: set[asyncio.Task[None]] = set()
 
@@ -85,25 +87,33 @@ class Dispatcher:
         return await keepalive.renew(self.kernel, session)
 
     async def call(self, session: Session, name: str, given: Any, tool_set: str | None = None) -> Answer:
+        operation = None
         try:
             operation = await self.find(name, tool_set)
-            given, at = _split_at(operation, given)
-            call = Call(session, operation, operation.arguments.parse(given), self.kernel.clock)
-            if operation.resolve:
-                operation.resolve(call.arguments, session.place or self.place)
-            if isinstance(operation, Command):
-                answer = await self._command(call, operation)
-            else:
-                answer = await (self._wait(call) if at is None else self._then(call, operation, at))
-            await answer.complete(self.kernel.store)
+            answer = await self._answer(session, operation, given)
         except Refusal as refusal:
-            return Answer.refused(refusal)
+            answer = Answer.refused(refusal)
         except Exception as error:
             log.exception("%s failed", name)
             message = f"{name} failed inside {_culprit(error)} ({type(error).__name__}), and wrote nothing. "
-            return Answer.refused(
+            answer = Answer.refused(
                 Refusal("internal", message + "Its log has the details: please report them.")
             )
+        for observe in self.observers:
+            observe(operation, answer.refusal and answer.refusal.code)
+        return answer
+
+    async def _answer(self, session: Session, operation: Operation, given: Any) -> Answer:
+        given, at = _split_at(operation, given)
+        call = Call(session, operation, operation.arguments.parse(given), self.kernel.clock)
+        if operation.resolve:
+            operation.resolve(call.arguments, session.place or self.place)
+        if isinstance(operation, Command):
+            answer = await self._command(call, operation)
+        else:
+            answer = await (self._wait(call) if at is None else self._then(call, operation, at))
+        if answer.reply.complete is not None:
+            await answer.complete(self.kernel.store)
         self._mark_presence(call)
         answer.agent = call.agent
         return answer

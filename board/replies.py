@@ -191,7 +191,7 @@ class Agent(TypedDict):
     agent: str
     state: str
     seen_s: int
-    host: str
+    host: NotRequired[str]
     grant: NotRequired[str]
     record: NotRequired[str]
     holds: NotRequired[list[str]]

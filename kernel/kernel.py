@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -61,6 +62,8 @@ class Kernel:
         self.store = store
         self.clock = clock
         self.is_new = False
+        # Told, on the writer's thread, the seconds from taking the lock until a commit was durable.
+        self.on_commit: Callable[[float], None] | None = None
         self.follower = Follower(store, clock, self._time_to_deadline)
         self._catalog = catalog
         self._time = BoardTime()
@@ -198,6 +201,7 @@ class Kernel:
     def _begin(self, wait_s: float) -> Iterator[Transaction]:
         try:
             with self.store.writing(wait_s) as db:
+                began = time.perf_counter()
                 ctx, now = self._context(db)
                 transaction = Transaction(db, ctx, self.store.is_failure)
                 if not ctx.rules.missing:
@@ -205,6 +209,8 @@ class Kernel:
                         transaction.note_clock_set_back()
                     transaction.append_due()
                 yield transaction
+            if self.on_commit:
+                self.on_commit(time.perf_counter() - began)
         except Refusal as refusal:
             self._write_failed |= refusal.code != "busy"
             raise

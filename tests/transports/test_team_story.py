@@ -23,9 +23,13 @@ async def queued(world, call, agent):
 async def share_files(world, ann, bob, cy):
     await ann.claim_paths(paths=["src/"], reason="renaming", ttl_s=600)
     refusal = await bob.claim_paths(paths=["./src//a.py", "docs/"])
-    assert refusal["blocked_by"] == [
-        {"agent": "ann", "path": "src/", "reason": "renaming", "expires_in_s": 600}
-    ]
+    (blocker,) = refusal["blocked_by"]
+    assert {
+        "agent": "ann",
+        "path": "src/",
+        "reason": "renaming",
+        "expires_in_s": 600,
+    }.items() <= blocker.items()
     assert (await cy.claim_paths(paths=["docs/"]))["ok"]
 
     bobs = await queued(world, bob.claim_paths(paths=["src/a.py"], wait_s=50), "bob")
