@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.board.plans.test_formats import SAMPLES, sample
+from tests.support.processes import next_line, started
 
 
 def listed(cli):
@@ -107,3 +108,11 @@ def test_a_plan_may_be_larger_than_a_request(cli):
     ]
     assert cli.json("import", save("plan.json", tasks))["added"] == 6000
     assert cli.json("status")["counts"] == {"ready": 1, "blocked": 5999}
+
+
+@pytest.mark.slow
+async def test_a_planner_imports_through_a_server(world, url):
+    line = ("import", SAMPLES / "tasks.json", "--board", url, "--json")
+    async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("p", "planner")) as process:
+        assert json.loads(await next_line(process))["added"] == 10
+    assert (await world.states())["1"] == "done"

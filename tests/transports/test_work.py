@@ -317,3 +317,17 @@ async def test_two_runners_share_no_name_and_one_may_stay_or_give_up(world):
         await running("b")
         first.terminate()
         assert (await ended(first))[0] == 143
+
+
+@pytest.mark.slow
+async def test_it_works_through_a_server(world, url):
+    await world.add("a", body="Say hello.")
+    await world.add("b", after=["a"])
+    script = f'grep -c "Say hello" || {{ {SLEEPER}; }}'
+    line = ("work", "--board", url, "--json", "--", "sh", "-c", script)
+    async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("crew")) as process:
+        await running("b")
+        await world.lead.edit_task(id="b", state="cancelled")
+        _, summary = await ended(process)
+    assert [(one["id"], one["outcome"]) for one in summary["attempts"]] == [("a", "done"), ("b", "lost")]
+    assert (summary["attempts"][0]["digest"], summary["counts"]) == ("1", {"done": 1, "cancelled": 1})
