@@ -100,7 +100,7 @@ class Dispatcher:
                 Refusal("internal", message + "Its log has the details: please report them.")
             )
         for observe in self.observers:
-            observe(operation, answer.refusal and answer.refusal.code)
+            observe(operation, answer.refusal.code if answer.refusal else None)
         return answer
 
     async def _answer(self, session: Session, operation: Operation, given: Any) -> Answer:

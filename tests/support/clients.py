@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
@@ -62,7 +63,10 @@ async def over_stdio(world, *options, mode="auto", pid_file="/dev/null", **env):
     line = command_line(world.clock, "mcp", "--board", world.location, *options)
     # The SDK does not tell the id of the process that it starts.
     arguments = ["-c", 'echo $$ > "$0"; exec "$@"', str(pid_file), *line]
-    server = StdioServerParameters(command="sh", args=arguments, env={"PYTHONPATH": ROOT, **env})
+    sandbox = {
+        name: value for name, value in os.environ.items() if name.startswith(("XDG_", "TALLYBOARD_SEATS"))
+    }
+    server = StdioServerParameters(command="sh", args=arguments, env={"PYTHONPATH": ROOT, **sandbox, **env})
     async with Client(server, mode=mode) as client:
         yield Model(client)
 
