@@ -62,15 +62,6 @@ def trust(box, *folders):
         file.writelines(f'\n[projects."{name}"]\ntrust_level = "trusted"\n' for name in names)
 
 
-def be_patient(box):
-    """`gemini mcp list` allows a server 5 seconds, which is too few on a loaded machine."""
-    path = box.home / ".gemini/settings.json"
-    settings = json.loads(path.read_text())
-    for server in settings.get("mcpServers", {}).values():
-        server["timeout"] = 60_000
-    path.write_text(json.dumps(settings))
-
-
 def installed(box, client, scope):
     later = box.repo.with_name("later")
     trust(box, box.repo, later, box.repo.with_name("other"))
@@ -123,7 +114,6 @@ def test_the_model_is_sent_the_tools_the_skills_the_worker_and_the_brief(box, cl
 @pytest.mark.parametrize("client", ["claude", "opencode", "gemini"])
 def test_it_is_listed_as_connected_here_and_in_other_projects(box, client):
     later, other = installed(box, client, "user"), box.new_repository(box.repo.with_name("other"))
-    be_patient(box)
     for folder in (later, other):
         printed = box.run(client, "mcp", "list", cwd=folder)
         assert re.search(r"tallyboard.*(\b|90m)connected", printed, re.IGNORECASE), printed
@@ -149,7 +139,6 @@ def test_codex_calls_a_tool_and_reads_every_hook(box):
 def test_a_token_reaches_the_server_through_clients_that_withhold_variables(box):
     later = installed(box, "codex", "user")
     box.tallyboard("install", "--client", "gemini")
-    be_patient(box)
     token = box.tallyboard("grant", "night-shift", "--role", "worker").strip()
     joined = ask_codex(box, later, TALLYBOARD_TOKEN=token)["mcpServer/tool/call"]
     assert '"agent":"night-shift"' in joined["content"][0]["text"]

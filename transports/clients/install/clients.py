@@ -19,6 +19,10 @@ _VARIABLES = (
     *(f"XDG_{name}_HOME" for name in ("CONFIG", "STATE", "CACHE")),
     "PGPASSWORD",
 )
+# Codex's own 10 seconds are too few when many agents start at once.
+_CODEX_START_S = 60
+# Gemini CLI's own default, except in `gemini mcp list`, which would allow 5 seconds.
+_GEMINI_CALL_MS = 600_000
 
 
 class Site(NamedTuple):
@@ -78,16 +82,20 @@ def _claude(site: Site) -> list[Part]:
             site.either(_moved("CLAUDE_CONFIG_DIR", "") / ".claude.json", ".mcp.json"),
             "mcpServers",
             {"type": "stdio"} | site.server(),
+            strict=True,
         ),
-        JsonHooks(site.folder / "settings.json", site.hooks({"timeout": TIMEOUT_S}, grouped=True)),
+        JsonHooks(
+            site.folder / "settings.json", site.hooks({"timeout": TIMEOUT_S}, grouped=True), strict=True
+        ),
         *texts.skill_files(site.folder / "skills"),
         texts.markdown_worker(site.folder / "agents"),
     ]
 
 
 def _codex(site: Site) -> list[Part]:
+    server = site.server() | {"env_vars": [*_VARIABLES], "startup_timeout_sec": _CODEX_START_S}
     return [
-        TomlServer(site.folder / "config.toml", "mcp_servers", site.server() | {"env_vars": [*_VARIABLES]}),
+        TomlServer(site.folder / "config.toml", "mcp_servers", server),
         JsonHooks(site.folder / "hooks.json", site.hooks({"timeout": TIMEOUT_S}, grouped=True)),
         *site.shared_skills(),
         texts.toml_worker(site.folder / "agents"),
@@ -130,7 +138,7 @@ def _gemini(site: Site) -> list[Part]:
     # It withholds a variable whose name has TOKEN in it, unless the entry asks.
     token = {"env": {"TALLYBOARD_TOKEN": "${TALLYBOARD_TOKEN:-}"}}
     return [
-        JsonServer(settings, "mcpServers", site.server() | token),
+        JsonServer(settings, "mcpServers", site.server() | token | {"timeout": _GEMINI_CALL_MS}),
         JsonHooks(settings, site.hooks({"name": NAME, "timeout": TIMEOUT_S * 1000}, grouped=True)),
         *site.shared_skills(),
         texts.markdown_worker(site.folder / "agents"),

@@ -21,9 +21,11 @@ class JsonServer:
     path: Path
     section: str
     entry: Mapping[str, Any]
+    # Whether the client ignores a file that has a comment or a trailing comma.
+    strict: bool = False
 
     def add(self, text: str | None, memo: Memo) -> str:
-        text = _rooted(text, memo)
+        text = _rooted(text, memo, self.strict)
         present = _find(text, (self.section, NAME))
         if present is None:
             return _insert(text, (self.section,), NAME, self.entry, memo)
@@ -47,9 +49,10 @@ class JsonHooks:
     path: Path
     events: Mapping[str, list[dict[str, Any]]]
     version: int | None = None
+    strict: bool = False
 
     def add(self, text: str | None, memo: Memo) -> str:
-        text = _rooted(text, memo)
+        text = _rooted(text, memo, self.strict)
         if self.version is not None and _find(text, ("version",)) is None:
             text = _insert(text, (), "version", self.version, memo)
             memo[_ADDED_VERSION] = ""
@@ -113,7 +116,14 @@ def _without_ours(text: str, event: str) -> str:
     return text
 
 
-def _rooted(text: str | None, memo: Memo) -> str:
+def _rooted(text: str | None, memo: Memo, strict: bool) -> str:
+    if strict and text and (plain := text.removeprefix("\ufeff")).strip():
+        try:
+            json.loads(plain)
+        except (ValueError, RecursionError) as error:
+            raise Unusable(
+                f"its client needs plain JSON, with no comment or trailing comma: {error}"
+            ) from None
     if text is None:
         memo.clear()
         memo[_ADDED_FILE] = ""

@@ -10,6 +10,8 @@ NOTICE = "Written by `tallyboard install`. Delete this line to keep your own cha
 
 # Every command that we write goes through the launcher, by its path or by git's setting.
 _OURS = re.compile(r"tallyboard[-.]launch\b")
+# Ours are only defaults.
+_TIMEOUTS = ("timeout", "timeoutSec", "startup_timeout_sec")
 
 # What removing must know to restore a file's bytes. Never its content, which may hold credentials.
 Memo = dict[str, str]
@@ -44,7 +46,8 @@ def merged(present: Any, wanted: Any) -> Any:
         return present
     if not (isinstance(present, dict) and isinstance(wanted, dict)):
         return wanted
-    return present | {key: merged(present.get(key), value) for key, value in wanted.items()}
+    ours = {key: value for key, value in wanted.items() if not (key in _TIMEOUTS and key in present)}
+    return present | {key: merged(present.get(key), value) for key, value in ours.items()}
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,10 @@ class TomlServer:
             if entry is None:
                 del servers[NAME]
             elif NAME in servers:
-                servers[NAME].update({key: entry[key] for key in self.entry})
+                present = self._read(text)[self.section][NAME]
+                servers[NAME].update(
+                    {key: entry[key] for key in self.entry if entry[key] != present.get(key)}
+                )
             else:
                 inline = tomlkit.inline_table()
                 inline.update(entry)

@@ -111,6 +111,12 @@ def test_an_update_keeps_what_the_user_added_to_ours():
     assert json.loads(HOOKS.remove(text, None)) == {"version": 1, "hooks": {"Start": [theirs]}}
 
 
+def test_a_timeout_that_the_user_changed_stays():
+    part = TomlServer(Path(), "servers", ENTRY | {"startup_timeout_sec": 60})
+    text = part.add(None, {}).replace("60", "7.5")
+    assert part.add(text.replace("/x/", "/old/"), {}) == text
+
+
 @pytest.mark.parametrize(
     ("part", "text"),
     [(SERVER, '{"servers":{"tallyboard":{"url":"u"}}}'), (TOML, '[servers.tallyboard]\nurl = "u"\n')],

@@ -20,12 +20,12 @@ CLAUDE = ("--client", "claude")
 JSONC = '// mine\n{\n\t"mcpServers": {"a": {"command": "a"}}, /* too */\n\t"hooks": {},\n}'
 THEIRS = {
     "user": [
-        ".claude.json",
+        ".copilot/mcp-config.json",
         ".gemini/settings.json",
         ".config/opencode/opencode.jsonc",
         ".cursor/hooks.json",
     ],
-    "project": [".mcp.json", ".gemini/settings.json", "opencode.jsonc", ".cursor/hooks.json"],
+    "project": [".github/mcp.json", ".gemini/settings.json", "opencode.jsonc", ".cursor/hooks.json"],
 }
 
 
@@ -69,6 +69,7 @@ def test_install_keeps_the_rest_repeats_as_nothing_and_is_undone_exactly(cli, ho
     monkeypatch.setenv("TALLYBOARD_TOKEN", "tb_secret")
     base = home if scope == "user" else repo
     theirs = [put(base / name, JSONC, 0o640) for name in THEIRS[scope]]
+    put(base / ".claude/settings.json", '{"hooks": {"Stop": [{"hooks": [{"command": "lint"}]}]}}')
     put(base / ".codex/config.toml", '# mine\nmodel = "m"')
     for folder in (home / ".config", base / ".agents"):
         folder.mkdir(exist_ok=True)
@@ -146,7 +147,10 @@ def test_a_link_in_the_project_leads_no_write_out_of_it(cli, home, repo):
     assert (result.exit_code, outside.read_text()) == (1, "{}")
 
 
-@pytest.mark.parametrize("broken", [b'{"hooks": ', b'{"hooks": {"Stop": 1}}', "{}".encode("utf-16")])
+@pytest.mark.parametrize(
+    "broken",
+    [b'{"hooks": ', b"{} // Claude Code takes no comments", b'{"hooks": {"Stop": 1}}', "{}".encode("utf-16")],
+)
 def test_a_file_that_cannot_be_parsed_is_left_alone(cli, home, repo, broken):
     settings = put(home / ".claude/settings.json", broken)
     result = cli.run("install", *CLAUDE, "--client", "codex")
