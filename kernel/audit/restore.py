@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from tallyboard.kernel import erasure, journal, limits, schema
+from tallyboard.kernel.artifacts import placement
+from tallyboard.kernel.artifacts.s3_url import S3Url
 from tallyboard.kernel.audit.check import ChainCheck
 from tallyboard.kernel.audit.exported import Exported
 from tallyboard.kernel.audit.verify import Checked, Verified, replay_checked
@@ -20,6 +22,7 @@ def restore(
     catalog: Catalog,
     against: str | None = None,
     progress: Progress | None = None,
+    bucket: S3Url | None = None,
 ) -> Verified:
     kept: list[str] = []
 
@@ -40,6 +43,8 @@ def restore(
                 )
             rules = Rules(catalog)
             journal.create(db)
+            if bucket is not None:
+                placement.of(store).note(db, bucket)
             schema.create(db, rules)
             replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress, store)
             schema.follow_switches(db, catalog)

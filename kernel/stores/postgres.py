@@ -17,9 +17,10 @@ from psycopg.pq import TransactionStatus
 
 from tallyboard.kernel import erasure
 from tallyboard.kernel.artifacts.database import DatabaseArtifacts
+from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Artifacts, Row, Table, read_range
+from tallyboard.kernel.storage import Artifacts, Row, Table
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.fulltext import TextSearch
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
@@ -45,7 +46,7 @@ def _translate(sql: str) -> bytes:
 
 
 class PostgresConnection:
-    def __init__(self, raw: psycopg.Connection[Row], clock: Clock | None, artifacts: Artifacts) -> None:
+    def __init__(self, raw: psycopg.Connection[Row], clock: Clock | None, artifacts: Placement) -> None:
         self.raw = raw
         self._artifacts = artifacts
         self.changed = False
@@ -78,7 +79,7 @@ class PostgresConnection:
         return int(self.all("SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)")[0][0])
 
     def excerpt(self, artifact: str, start: int, size: int) -> bytes:
-        return read_range(self._artifacts, artifact, start, size)
+        return self._artifacts.excerpt(self, artifact, start, size)
 
     def full_text(self, name: str) -> TextSearch:
         return TextSearch(self, name)
@@ -112,7 +113,8 @@ class PostgresStore:
     def __init__(self, url: str, *, clock: Clock | None = None) -> None:
         self._url = PostgresUrl.parse(url)
         name, self.location = self._url.board, self._url.shown
-        self.artifacts: Artifacts = DatabaseArtifacts(self._transaction)
+        self._placement = Placement(self, DatabaseArtifacts(self._transaction))
+        self.artifacts: Artifacts = self._placement
         self._schema = f"tallyboard_{name}" if name else "tallyboard"
         # An advisory lock rather than a row's, so that it also covers making the board.
         self._lock_id = int.from_bytes(hashlib.sha256(self._schema.encode()).digest()[:7])
@@ -229,7 +231,7 @@ class PostgresStore:
             try:
                 db, fresh = self._idle.pop(), False
             except IndexError:
-                db, fresh = PostgresConnection(self._connect(), self._clock, self.artifacts), True
+                db, fresh = PostgresConnection(self._connect(), self._clock, self._placement), True
             try:
                 db.script(begin)
             except psycopg.Error:

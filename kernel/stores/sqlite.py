@@ -15,9 +15,10 @@ import aiosqlite
 
 from tallyboard.kernel import chain, journal, limits
 from tallyboard.kernel.artifacts.local import LocalArtifacts, sync_folder
+from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Artifacts, Row, Table, no_board, read_range
+from tallyboard.kernel.storage import Artifacts, Row, Table, no_board
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.filelock import FileLock
 from tallyboard.kernel.stores.fulltext import NEEDS_VACUUM, Fts5
@@ -55,7 +56,7 @@ def _code(error: BaseException) -> int:
 
 
 class SqliteConnection(Statements):
-    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Artifacts | None = None) -> None:
+    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Placement | None = None) -> None:
         self.raw = raw
         self._artifacts = artifacts
         self.wall_ms = clock
@@ -77,7 +78,7 @@ class SqliteConnection(Statements):
         self.raw.executemany(sql, rows)
 
     def excerpt(self, artifact: str, start: int, size: int) -> bytes:
-        return read_range(self._artifacts, artifact, start, size) if self._artifacts else b""
+        return self._artifacts.excerpt(self, artifact, start, size) if self._artifacts else b""
 
     def full_text(self, name: str) -> Fts5:
         return Fts5(self, name)
@@ -105,7 +106,7 @@ class SqliteConnection(Statements):
 class _Writing(Memo, SqliteConnection):
     """The one connection that writes."""
 
-    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Artifacts) -> None:
+    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Placement) -> None:
         super().__init__(raw, clock, artifacts)
         self.start_memo()
         self._version = None
@@ -122,7 +123,8 @@ class _Writing(Memo, SqliteConnection):
 class SqliteStore:
     def __init__(self, folder: Path, *, create: bool, clock: Clock | None = None) -> None:
         self.location = str(folder)
-        self.artifacts: Artifacts = LocalArtifacts(folder / "artifacts")
+        self._placement = Placement(self, LocalArtifacts(folder / "artifacts"))
+        self.artifacts: Artifacts = self._placement
         self._folder = folder
         self._path = folder / DATABASE
         self._clock = clock or system_clock
@@ -166,7 +168,7 @@ class SqliteStore:
             try:
                 view = self._readers.pop()
             except IndexError:
-                view = SqliteConnection(self._connect(), self._clock, self.artifacts)
+                view = SqliteConnection(self._connect(), self._clock, self._placement)
                 view.run("PRAGMA query_only = ON")
             try:
                 view.run("BEGIN")
@@ -292,7 +294,7 @@ class SqliteStore:
                     raw = self._connect(create)
                     for pragma in (*_WRITER_PRAGMAS, "temp_store = MEMORY"):
                         raw.execute(f"PRAGMA {pragma}")
-                    self._writer = _Writing(raw, self._clock, self.artifacts)
+                    self._writer = _Writing(raw, self._clock, self._placement)
                 yield self._writer
             finally:
                 self._lock.release()

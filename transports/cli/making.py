@@ -6,28 +6,45 @@ from tallyboard.board.files.locate import locate
 from tallyboard.board.operations.settings import SetArguments
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal
+from tallyboard.kernel.artifacts import placement
 from tallyboard.kernel.audit.restore import restore
+from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import open_store
+from tallyboard.policies import access
 from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.verify import against_option, report
 
+_artifacts_option = click.option(
+    "--artifacts",
+    metavar="URL",
+    help="Keep large bodies in S3, at s3://BUCKET/PREFIX?endpoint=URL. Default: beside the journal.",
+)
+
 
 @command()
 @click.option("--name", help="The board's name. Default: the project folder's.")
-async def init(run: Invocation, name: str | None) -> None:
+@_artifacts_option
+async def init(run: Invocation, name: str | None, artifacts: str | None) -> None:
     """Create the board, or say where it already is."""
     try:
         name = name and SetArguments.parse({"name": name}).name
     except Refusal as refusal:
         raise click.BadParameter(refusal.message, param_hint="--name") from None
+    bucket = None if artifacts is None else placement.reserve(artifacts)
     async with run.open_here("always", name) as dispatcher:
         kernel = dispatcher.kernel
         reply = await run.ask_on(dispatcher, "head", {})
+        if bucket is not None:
+            await kernel.peek(
+                lambda ctx: access.require(ctx, "operate", "init --artifacts"), run.session().authenticate
+            )
+            placement.place(kernel.store, bucket)
+        fields, words = _where(kernel.store)
     verb = "Created the board" if kernel.is_new else "There is already a board"
     run.show(
-        reply | {"location": kernel.store.location, "created": kernel.is_new},
-        f"{verb} {reply['name']} at {kernel.store.location}",
+        reply | {"location": kernel.store.location, "created": kernel.is_new} | fields,
+        f"{verb} {reply['name']} at {kernel.store.location}{words}",
     )
 
 
@@ -37,15 +54,24 @@ async def init(run: Invocation, name: str | None) -> None:
     "--into", metavar="FOLDER|URL", required=True, help="Where the new board goes. None may be there yet."
 )
 @against_option
-async def replay(run: Invocation, file: str, into: str, against: str | None) -> None:
+@_artifacts_option
+async def replay(run: Invocation, file: str, into: str, against: str | None, artifacts: str | None) -> None:
     """Make a new board from an export, verifying it on the way."""
+    bucket = None if artifacts is None else placement.reserve(artifacts)
     with files.reading(file) as stream, output.progress_bar("Replaying") as progress:
         store = open_store(locate(into or ".", run.place), create=True, clock=run.clock)
         try:
-            found = restore(stream, store, catalog(), against, progress)
+            found = restore(stream, store, catalog(), against, progress, bucket)
+            fields, words = _where(store)
         finally:
             await store.close()
-    report(run, found, f"Replayed into {store.location}")
+    report(run, found, f"Replayed into {store.location}{words}", **fields)
+
+
+def _where(store: Store) -> tuple[dict[str, str], str]:
+    """Fields for the reply, and words for people."""
+    bucket = placement.of(store).bucket()
+    return ({"artifacts": str(bucket.url)}, f", with artifacts at {bucket.url}") if bucket else ({}, "")
 
 
 COMMANDS = (init, replay)
