@@ -1,14 +1,12 @@
 """The journal for a person: its latest events, and how far it has been verified."""
 
 import threading
-from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
-import orjson
 from pydantic import Field
 
 from tallyboard.board import values
@@ -18,7 +16,7 @@ from tallyboard.board.operations.journal import Filter, Interest, shown
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Refusal, artifacts, journal
 from tallyboard.kernel.audit.check import ChainCheck, fault
-from tallyboard.kernel.chain import Record
+from tallyboard.kernel.audit.verify import parsed, read_artifact
 from tallyboard.kernel.storage import Store, View
 
 _SCAN_EVENTS = 20_000
@@ -31,7 +29,7 @@ class LatestArguments(Arguments):
     before: values.Position | None = Field(None, description="Only events before this position.")
     types: values.Labels = Field([], description="Event types or patterns, such as `task.*`.")
     topic: values.TopicPattern | None = Field(None, description="Only events in this topic or pattern.")
-    actor: values.Name | None = Field(None, description="Only this agent's.")
+    by: values.Name | None = Field(None, description="Only what this agent did.")
     quiet: bool = Field(True, description="Whether to give renewals and the other events that wake nobody.")
     limit: Annotated[int, Field(ge=1, le=200)] = Field(50, description="Events in a page.")
 
@@ -46,18 +44,14 @@ def _clipped(value: Any) -> Any:
 
 def _latest(ctx: Context, arguments: LatestArguments) -> Reply:
     wanted = Interest.of(
-        ctx, Filter.parse({"types": arguments.types, "topic": arguments.topic}), waking=False
+        ctx, Filter.parse(arguments.model_dump(include={"types", "topic", "by"})), waking=False
     )
     last = ctx.head.seq if arguments.before is None else min(ctx.head.seq, arguments.before - 1)
     found: list[dict[str, Any]] = []
     reached = 0
     for event in journal.events_backward(ctx.view, last, max(0, last - _SCAN_EVENTS)):
         reached = event.seq
-        if (
-            wanted.matches(event)
-            and arguments.actor in (None, event.actor)
-            and (arguments.quiet or ctx.rules.wakes(event))
-        ):
+        if wanted.matches(event) and (arguments.quiet or ctx.rules.wakes(event)):
             text = event.text and {name: _clipped(value) for name, value in event.text.items()}
             found.append(shown(event._replace(text=text)))
             if len(found) == arguments.limit:
@@ -75,19 +69,6 @@ class _Progress:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-def _feed(check: ChainCheck, record: Record, store: Store) -> None:
-    try:
-        fields = orjson.loads(record.body)
-    except ValueError:
-        fields = None
-    if not isinstance(fields, dict):
-        raise fault(record.seq, "its bytes are not a JSON object")
-    if sha256 := check.feed(record, fields):
-        deque(
-            artifacts.load(store.artifacts, artifacts.Artifact(fields["data"]["artifact"], sha256)), maxlen=0
-        )
-
-
 def _step(check: ChainCheck, store: Store, view: View) -> None:
     if check.head.seq:
         last = next(journal.records(view, check.head.seq - 1), None)
@@ -95,7 +76,9 @@ def _step(check: ChainCheck, store: Store, view: View) -> None:
             raise fault(check.head.seq, "it has been removed or replaced since it was verified")
     records = journal.records(view, check.head.seq)
     for record in islice(records, STEP_EVENTS):
-        _feed(check, record, store)
+        fields = parsed(record, check)
+        if sha256 := check.feed(record, fields):
+            read_artifact(store, record.seq, artifacts.Artifact(fields["data"]["artifact"], sha256))
     if next(records, None) is None:
         check.finish()
 

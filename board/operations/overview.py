@@ -1,5 +1,6 @@
 """The board at a glance, for a person: its counts, what needs them, the agents and the threads."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -76,7 +77,7 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply:
     view, caller, topics = ctx.view, ctx.caller, ctx.caller.scope.topics
     counts = queue.counts(view, topics)
     needs = {
-        "mail": _inbox(ctx, 1)[1],
+        "inbox": _inbox(ctx, 1)[1],
         "paused": _threads(ctx, "paused", 0, 0)[1],
         "failed": counts.get("failed", 0),
         "parked": browsing.parked(view, topics, 0)[1],
@@ -110,7 +111,7 @@ def _attention(ctx: Context, arguments: Arguments) -> Reply:
 
     return Reply(
         {
-            "mail": [_excerpt(ctx, message) for message in _inbox(ctx, _EACH_KIND)[0]],
+            "inbox": [_excerpt(ctx, message) for message in _inbox(ctx, _EACH_KIND)[0]],
             "paused": [_thread(ctx, thread) for thread in _threads(ctx, "paused", 0, _EACH_KIND)[0]],
             "failed": [task(one) for one in browsing.in_state(view, "failed", topics, 0, _EACH_KIND)],
             "parked": [task(one) for one in browsing.parked(view, topics, _EACH_KIND)[0]],
@@ -118,6 +119,11 @@ def _attention(ctx: Context, arguments: Arguments) -> Reply:
             "disputes": [dispute(*key) for key in trust.contested(view, topics, _EACH_KIND)[0]],
         }
     )
+
+
+def _padded(name: str) -> str:
+    """Sorts w-2 before w-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), name)
 
 
 def _roster(ctx: Context, arguments: PageArguments) -> Reply:
@@ -155,7 +161,7 @@ def _roster(ctx: Context, arguments: PageArguments) -> Reply:
             waits_for=waiting.get(agent.name),
         )
 
-    everyone = sorted(agents.every(view), key=lambda agent: not held[agent.name])
+    everyone = sorted(agents.every(view), key=lambda agent: (not held[agent.name], _padded(agent.name)))
     shown = everyone[arguments.offset : arguments.offset + arguments.limit]
     working = sum(map(bool, held.values()))
     return Reply({"total": len(everyone), "working": working, "agents": [describe(one) for one in shown]})

@@ -1,6 +1,7 @@
 """Tasks for a person: pages of each state, and the dependency graph in pieces small enough to draw."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -14,14 +15,16 @@ from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Topics, limits
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections.tasks import browsing, queries, queue
+from tallyboard.projections.tasks.browsing import Link
 from tallyboard.projections.tasks.events import STATES, State
-from tallyboard.projections.tasks.queries import Edge, Task
+from tallyboard.projections.tasks.queries import Task
 
 # Titles are in no index, so a filter reads this many tasks of each state at most.
 _FILTERED_TASKS = 20_000
 _MOST_NODES = 200
-# Of one task's neighbours, so that a parent of thousands leaves room for the rest.
-_FAN = 12
+_MOST_EDGES = 1000
+_BOTH_ENDS: tuple[str, ...] = ("needed", "needing")
+_IN_FLIGHT: tuple[State, ...] = ("claimed", "review", "failed")
 
 
 class BrowseArguments(PageArguments):
@@ -33,7 +36,9 @@ class BrowseArguments(PageArguments):
 
 
 class GraphArguments(Arguments):
-    id: values.Id | None = Field(None, description="Around this task. By default, around the work in flight.")
+    id: values.Id | None = Field(
+        None, description="What this task waits for and holds up. By default, the work in flight."
+    )
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
     limit: Annotated[int, Field(ge=1, le=_MOST_NODES)] = Field(60, description="The most tasks to give.")
 
@@ -70,26 +75,38 @@ def _browse(ctx: Context, arguments: BrowseArguments) -> Reply:
     return Reply({"groups": groups} | row(partial=partial or None))
 
 
-def _seeds(ctx: Context, topics: Topics, limit: int) -> list[Task]:
-    found: list[Task] = []
+def _seeds(ctx: Context, topics: Topics, limit: int) -> Iterator[list[str]]:
+    """First the work in flight, leaving room for its neighbours. Then other tasks, one at a time."""
+    busy = [task.id for state in _IN_FLIGHT for task in browsing.with_edges(ctx.view, state, topics, limit)]
+    yield busy[: limit // 3]
     for state in STATES:
-        if len(found) < limit:
-            found += browsing.with_edges(ctx.view, state, topics, limit - len(found))
-    return found
+        yield from ([task.id] for task in browsing.with_edges(ctx.view, state, topics, limit))
+
+
+def _spread(
+    ctx: Context, topics: Topics, seeds: Iterable[list[str]], limit: int, keeps_direction: bool
+) -> dict[str, list[Link]]:
+    """Tasks take turns to add a neighbour, so that a parent of thousands leaves room for the rest."""
+    around: dict[str, list[Link]] = {}
+    for first in seeds:
+        turns = deque((iter([name]), _BOTH_ENDS) for name in first)
+        while turns and len(around) < limit:
+            names, ends = turn = turns.popleft()
+            if (name := next((one for one in names if one not in around), None)) is not None:
+                around[name] = browsing.edges(ctx.view, name, topics)
+                turns.append(turn)
+                for end in ends:
+                    others = [edge[0] if end == "needed" else edge[1] for edge in around[name]]
+                    turns.append((iter(others), (end,) if keeps_direction else _BOTH_ENDS))
+        if len(around) == limit:
+            break
+    return around
 
 
 def _graph(ctx: Context, arguments: GraphArguments) -> Reply:
     topics, limit = ctx.caller.scope.topics.narrow(arguments.topic), arguments.limit
-    seeds = _seeds(ctx, topics, limit) if arguments.id is None else [lookup.visible(ctx, arguments.id)]
-    around: dict[str, list[tuple[str, str, Edge]]] = {}
-    for seed in seeds:
-        line = deque([seed.id])
-        while line and len(around) < limit:
-            if (name := line.popleft()) not in around:
-                around[name] = list(browsing.edges(ctx.view, name, topics))
-                fan = limit if name == arguments.id else _FAN
-                line += [needs for needs, _, _ in around[name] if needs != name][:fan]
-                line += [task for _, task, _ in around[name] if task != name][:fan]
+    seeds = _seeds(ctx, topics, limit) if arguments.id is None else [[lookup.visible(ctx, arguments.id).id]]
+    around = _spread(ctx, topics, seeds, limit, keeps_direction=arguments.id is not None)
 
     def node(name: str) -> dict[str, Any]:
         task = queries.get(ctx.view, name)
@@ -98,7 +115,12 @@ def _graph(ctx: Context, arguments: GraphArguments) -> Reply:
         return fields | row(holder=task.holder if task.state == "claimed" else None, more=len(beyond) or None)
 
     edges = [edge for name, own in around.items() for edge in own if edge[1] == name and edge[0] in around]
-    return Reply({"tasks": [node(name) for name in around], "edges": edges, "full": len(around) == limit})
+    head = {
+        "tasks": [node(name) for name in around],
+        "edges": edges[:_MOST_EDGES],
+        "full": len(around) == limit,
+    }
+    return Reply(head | row(edges_omitted=max(0, len(edges) - _MOST_EDGES) or None))
 
 
 BROWSE = Query(

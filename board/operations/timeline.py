@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -29,11 +30,9 @@ class TimelineArguments(Arguments):
     last_s: Annotated[int, Field(ge=1, le=_LONGEST_S)] = Field(3600, description="How far back to look.")
 
 
-def _ended(ctx: Context, after: int) -> Iterator[tuple[int, Event[Any]]]:
-    """The fence of each attempt that ended after a position, with the event that ended it."""
-    for record in journal.records(ctx.view, after):
-        if record.seq > ctx.head.seq:
-            return
+def _ended(ctx: Context, after: int, last: int) -> Iterator[tuple[int, Event[Any]]]:
+    """The fence of each attempt that ended between two positions, with each event that may have ended it."""
+    for record in islice(journal.records(ctx.view, after), last - after):
         # Most events are of other types, and are not worth decoding.
         if not any(map(record.body.__contains__, _MARKS)):
             continue
@@ -48,6 +47,18 @@ def _ended(ctx: Context, after: int) -> Iterator[tuple[int, Event[Any]]]:
                 yield fence, event
 
 
+def _first_ends(ctx: Context, after: int) -> dict[int, Event[Any]]:
+    ends: dict[int, Event[Any]] = {}
+    for fence, end in _ended(ctx, after, ctx.head.seq):
+        ends.setdefault(fence, end)
+    # An event with no fence may only follow the one that ended the attempt, before the period began.
+    unsure = [fence for fence, end in ends.items() if fence < after and "fence" not in end.data]
+    if unsure:
+        for fence, _ in _ended(ctx, max(min(unsure), after - _SCAN_EVENTS), after):
+            ends.pop(fence, None)
+    return ends
+
+
 def _span(ctx: Context, fence: int, end: Event[Any] | None) -> dict[str, Any]:
     # A fence is the position of its claim's event.
     claim = journal.event(ctx.view, fence)
@@ -60,14 +71,12 @@ def _span(ctx: Context, fence: int, end: Event[Any] | None) -> dict[str, Any]:
 
 def _timeline(ctx: Context, arguments: TimelineArguments) -> Reply:
     def event(seq: int) -> Event[Any]:
-        return next(journal.events_backward(ctx.view, seq, seq - 1))
+        return journal.without_text(ctx.view, seq - 1, seq)[0]
 
     from_ms = ctx.now_ms - arguments.last_s * 1000
     wanted = bisect_left(range(1, ctx.head.seq + 1), from_ms, key=lambda seq: event(seq).board_ms)
     after = max(wanted, ctx.head.seq - _SCAN_EVENTS)
-    ends: dict[int, Event[Any]] = {}
-    for fence, end in _ended(ctx, after):
-        ends.setdefault(fence, end)
+    ends = _first_ends(ctx, after)
     latest = list(ends.items())[-_MOST_SPANS:]
     held = browsing.in_state(ctx.view, "claimed", ctx.caller.scope.topics, 0, _MOST_SPANS)
     spans = [_span(ctx, fence, end) for fence, end in latest]

@@ -1,10 +1,11 @@
 """Tasks as a person looks through them: by page, by edge, and by who worked on them."""
 
-from collections.abc import Iterator
-
 from tallyboard.kernel import Topics, View
 from tallyboard.projections.tasks.events import FINISHED, State
 from tallyboard.projections.tasks.queries import SELECT, Edge, Task
+
+# What is needed, what needs it, and how.
+Link = tuple[str, str, Edge]
 
 
 def in_state(view: View, state: State, topics: Topics, offset: int, limit: int) -> list[Task]:
@@ -31,13 +32,15 @@ def with_edges(view: View, state: State, topics: Topics, limit: int) -> list[Tas
     return [Task(*row) for row in view.all(sql, state, *params, limit)]
 
 
-def edges(view: View, task_id: str, topics: Topics) -> Iterator[tuple[str, str, Edge]]:
-    """Both ways, as (what is needed, what needs it, how), where the other end is within `topics`."""
+def edges(view: View, task_id: str, topics: Topics) -> list[Link]:
+    """Both ways, where the other end is within `topics`. Those that still hold a task up come first."""
     condition, params = topics.sql("t.topic")
+    found: list[Link] = []
     for own, other in (("task", "needs"), ("needs", "task")):
         sql = f"""SELECT e.needs, e.task, e.edge FROM task_edges e CROSS JOIN tasks t
             WHERE e.{own} = ? AND t.id = e.{other} AND {condition} ORDER BY e.met, t.rank"""
-        yield from ((needs, task, edge) for needs, task, edge in view.all(sql, task_id, *params))
+        found += ((needs, task, edge) for needs, task, edge in view.all(sql, task_id, *params))
+    return found
 
 
 def attempt_before(view: View, task_id: str, seq: int) -> tuple[int, str | None] | None:

@@ -1,0 +1,40 @@
+"""Chromium, signed in to a board's page."""
+
+import os
+import shutil
+from contextlib import asynccontextmanager
+
+from playwright.async_api import async_playwright
+
+from tallyboard.transports.web import running
+from tests.support.clients import http
+
+_FLAGS = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
+
+
+def program():
+    names = (os.environ.get("TALLYBOARD_TEST_CHROMIUM", "chromium"), "chromium-browser")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@asynccontextmanager
+async def chromium():
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program(), args=_FLAGS)
+        try:
+            yield browser
+        finally:
+            await browser.close()
+
+
+async def link(url, token=None):
+    """For a server in this process. With no token, the operator's."""
+    async with http(url, token) as web:
+        reply = await web.post("/web/links", headers={} if token else {running.KEY_HEADER: running.own_key()})
+    return url + reply.json()["path"]

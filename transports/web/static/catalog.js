@@ -1,0 +1,20 @@
+// The only list of the page's views, in the order of their keys, and of what opens beside them.
+
+import entry from "./details/entry.js";
+import path from "./details/path.js";
+import task from "./details/task.js";
+import thread from "./details/thread.js";
+import agents from "./views/agents.js";
+import entries from "./views/entries.js";
+import graph from "./views/graph.js";
+import home from "./views/home.js";
+import journal from "./views/journal.js";
+import paths from "./views/paths.js";
+import tasks from "./views/tasks.js";
+import threads from "./views/threads.js";
+import timeline from "./views/timeline.js";
+
+export const VIEWS = { home, tasks, graph, agents, timeline, paths, entries, threads, journal };
+export const DETAILS = { task, entry, thread, path };
+
+export const viewOf = (name) => (Object.hasOwn(VIEWS, name) ? VIEWS[name] : home);

@@ -1,0 +1,60 @@
+// What `why` tells of a task, entry or path: what it rests on, and who did what under which rule.
+
+import { h } from "../dom.js";
+import { model } from "../model.js";
+import { badge, link, onward, section, time } from "../parts.js";
+import { changed, here } from "../route.js";
+
+const BUDGET_TOKENS = 6000;
+
+let last = {};
+
+// Telling it scans the journal, so it is asked again only once that has grown.
+export async function readStory(read, kind, name) {
+  const { at, story: page } = here().params;
+  const key = JSON.stringify([kind, name, at, page, model.present.cursor, model.present.you]);
+  if (last.key !== key)
+    last = {
+      key,
+      told: await read("why", { target: `${kind}:${name}`, page, budget_tokens: BUDGET_TOKENS }),
+    };
+  return last.told;
+}
+
+const foundation = (one) =>
+  h(
+    ".record",
+    h(
+      ".line",
+      link("entry", `${one.uri}@${one.version}`),
+      badge(one.status),
+      one.latest && h("span.aside", `now at version ${one.latest}`),
+    ),
+    h("p", one.digest),
+  );
+
+function step({ seq, at, actor, what, said, rule, via }) {
+  const then = h(
+    "a",
+    { href: changed({ at: seq, story: null }), title: "Show the board as it was then" },
+    time(at),
+    ` · event ${seq}`,
+  );
+  return h(
+    "li.step",
+    { key: seq },
+    h("b", actor),
+    ` ${what}`,
+    said && h("p.soft", said),
+    h("p.aside", then, rule && ` · rule ${rule}`, via && ` · via ${via}`),
+  );
+}
+
+export const story = (told) => [
+  section("Rests on", told.rests_on?.map(foundation)),
+  section(
+    "Story",
+    told.story?.length > 0 && h("ul", told.story.map(step)),
+    onward(told.next_page, "story", "Later"),
+  ),
+];

@@ -1,0 +1,101 @@
+// One task, whole.
+
+import { prioritySelect, taskButtons } from "../actions.js";
+import { h } from "../dom.js";
+import { stateIcon } from "../icons.js";
+import { badge, facts, left, link, onward, section, tags } from "../parts.js";
+import { to } from "../route.js";
+import { readStory, story } from "./story.js";
+
+const BUDGET_TOKENS = 8000;
+
+// A result or an input is free text. It is offered as an entry where it has the form of an address.
+const reference = (name) =>
+  h(
+    ".line",
+    /^(bb:\/\/)?[^\s/:]+\/[a-z_]+\/[^\s.]+$/.test(name) ? link("entry", name) : h("span.code", name),
+  );
+
+function report(one) {
+  const work = [one.branch, one.commit].filter(Boolean).join(" @ ");
+  return [one.digest && h("p", one.digest), one.results?.map(reference), work && h("p.code.soft", work)];
+}
+
+const relative = (one) =>
+  h(
+    ".record",
+    one.state
+      ? h(
+          ".line",
+          stateIcon(one.state),
+          link("task", one.id),
+          h("span.aside", [one.state, one.agent].filter(Boolean).join(" · ")),
+        )
+      : one.id,
+    report(one),
+  );
+
+const attempt = (one) =>
+  h(
+    ".record",
+    h(".line", h("b", one.agent), badge(one.outcome), h("span.aside", `attempt ${one.attempt}`)),
+    report(one),
+  );
+
+const input = (one) =>
+  h(
+    ".record",
+    one.version
+      ? [h(".line", link("entry", `${one.uri}@${one.version}`), badge(one.status)), h("p", one.digest)]
+      : h("span.code", one.uri),
+  );
+
+const review = (one) => h(".record", h(".line", h("b", one.agent), badge(one.verdict)), h("p", one.reason));
+
+function heading(task) {
+  return [
+    h("h2", task.title),
+    h(
+      ".buttons",
+      taskButtons(task),
+      h("a.button", { href: to("graph", { around: task.id, open: `task:${task.id}` }) }, "Show in graph"),
+    ),
+    facts({
+      State: [badge(task.state), task.why && h("span.soft", task.why)],
+      Holder: task.holder && [h("b", task.holder), left(task.expires_in_s)],
+      Priority: prioritySelect(task),
+      Topic: task.topic,
+      Assignee: task.assignee,
+      Labels: tags(task.labels),
+      "Part of": task.parent && link("task", task.parent),
+      "Added by": task.author,
+      Attempts: `${task.attempts_spent} of ${task.max_attempts} spent`,
+      Review: task.review && "needed",
+      "Doubted inputs": task.doubted_inputs?.map((uri) => link("entry", uri)),
+    }),
+  ];
+}
+
+export default {
+  load: (read, id, { part }) =>
+    Promise.all([
+      read("status", { id, page: part, budget_tokens: BUDGET_TOKENS }),
+      readStory(read, "task", id),
+    ]),
+  render: ([{ task, ...rest }, told]) => [
+    task.state && heading(task),
+    section("Details", task.body && h("pre.body", task.body)),
+    section("Progress", task.progress && h("pre.body", task.progress)),
+    section(
+      "Paths",
+      task.paths?.map((path) => h(".line", link("path", path))),
+    ),
+    section("Comes after", rest.prerequisites?.map(relative)),
+    section("Parts", rest.children?.map(relative)),
+    section("Inputs", rest.inputs?.map(input)),
+    section("Attempts", rest.attempts?.map(attempt)),
+    section("Reviews", rest.reviews?.map(review)),
+    onward(rest.next_page, "part", "Read on"),
+    story(told),
+  ],
+};

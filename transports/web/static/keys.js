@@ -1,0 +1,61 @@
+// The keyboard.
+
+import { addTask, write } from "./actions.js";
+import { VIEWS } from "./catalog.js";
+import { h } from "./dom.js";
+import { openDialog } from "./forms.js";
+import { may, model } from "./model.js";
+import { closing, go, opened, to } from "./route.js";
+import { step, toPresent } from "./slider.js";
+
+const KEYS = {
+  j: ["Next row", () => move(1)],
+  k: ["Previous row", () => move(-1)],
+  "/": ["Filter or search", () => document.querySelector(".filter")?.focus()],
+  n: ["New task", () => may("work") && addTask()],
+  m: ["Send mail", () => may("work") && write()],
+  "[": ["One event back", () => step(-1)],
+  "]": ["One event on", () => step(1)],
+  l: ["Back to live", toPresent],
+  "?": ["These keys", showKeys],
+};
+
+function move(by) {
+  const stops = [...document.querySelectorAll("main .stop")];
+  const from = stops.indexOf(document.activeElement);
+  stops[from < 0 ? Math.max(0, stops.indexOf(currentStop())) : from + by]?.focus();
+}
+
+const currentStop = () => document.querySelector("main .current .stop, main .current.stop");
+
+export function showKeys() {
+  const rows = [
+    ["1–9", "Go to a view"],
+    ["Enter", "Open the row"],
+    ["Esc", "Close, or leave a field"],
+    ...Object.entries(KEYS).map(([key, [what]]) => [key, what]),
+    ["Ctrl Enter", "Send a form"],
+  ];
+  const content = h(
+    "dl.facts",
+    rows.map(([key, what]) => [h("dt", h("kbd", key)), h("dd", what)]),
+  );
+  openDialog({ id: "keys", title: "Keyboard", content });
+}
+
+export function onKey(event) {
+  const isChord =
+    event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^\d$/.test(event.key));
+  if (isChord || event.isComposing || model.dialog || model.signedOut || !model.shown) return;
+  const isTyping = event.target.matches("input:not([type=range]), textarea, select");
+  const view = /^[1-9]$/.test(event.key) && Object.keys(VIEWS)[event.key - 1];
+  if (event.key === "Escape" && isTyping) event.target.blur();
+  else if (isTyping) return;
+  else if (event.key === "Escape" && opened()) {
+    currentStop()?.focus({ preventScroll: true });
+    go(closing());
+  } else if (view) go(to(view));
+  else if (Object.hasOwn(KEYS, event.key)) KEYS[event.key][1]();
+  else return;
+  event.preventDefault();
+}

@@ -1,0 +1,32 @@
+// What the page knows. Whoever changes it calls `redraw`.
+
+import { here } from "./route.js";
+
+export const model = {
+  // The overview of the present, and of the moment that is shown.
+  present: null,
+  shown: null,
+  // Each is {key, data} or {key, error}.
+  view: null,
+  detail: null,
+  loadedAt: 0,
+  // The address that they were read for.
+  loadedFor: null,
+  // Why the person is signed out, or why the board cannot be read.
+  signedOut: null,
+  trouble: null,
+  dialog: null,
+  notice: null,
+};
+
+export const signals = new EventTarget();
+export const redraw = () => signals.dispatchEvent(new Event("redraw"));
+export const reload = () => signals.dispatchEvent(new Event("reload"));
+
+export const isPast = () => Boolean(here().params.at || model.shown?.at);
+export const has = (right) => model.present.you.rights.includes(right);
+export const may = (right) => !isPast() && has(right);
+
+// Time stands still in the past. In the present it runs on from the board's clock, not from this machine's.
+export const elapsedS = () => (isPast() ? 0 : Math.max(0, Date.now() - model.loadedAt) / 1000);
+export const now = () => model.shown.now + elapsedS() * 1000;

@@ -1,0 +1,151 @@
+// The small things that views are made of.
+
+import { h } from "./dom.js";
+import { ago, clock, moment, number, span } from "./format.js";
+import { icon } from "./icons.js";
+import { elapsedS, now } from "./model.js";
+import { changed, go, here, isOpen, opening, replace } from "./route.js";
+
+const TYPING_MS = 200;
+const SOON_S = 60;
+
+export const link = (kind, name, ...label) =>
+  h("a", { href: opening(kind, name), class: label.length ? null : "code" }, label.length ? label : name);
+
+// The link that j and k stop at.
+export const rowLink = (kind, name, ...label) => h("a.stop", { href: opening(kind, name) }, label);
+
+export const badge = (text, tone = text) => h("span.badge", { "data-tone": tone }, text);
+
+export const tags = (names = []) => names.map((name) => h("span.tag", name));
+
+export const button = (label, onclick, props = {}) =>
+  h("button.button", { type: "button", onclick, ...props }, label);
+
+export const priority = (level) => h("span.priority", { "data-level": level }, `P${level}`);
+
+export const since = (atMs) => h("time", { title: moment(atMs) }, ago((now() - atMs) / 1000));
+
+export const age = (seconds) => h("time", ago(seconds + elapsedS()));
+
+export const time = (atMs) => h("time", { title: moment(atMs) }, clock(atMs, now()));
+
+export const meter = (share, tone) =>
+  h("span.meter", { "data-tone": tone, vars: { share: Math.max(0, Math.min(1, share)) } });
+
+export function left(expiresInS, ttlS) {
+  if (expiresInS === undefined) return null;
+  const seconds = expiresInS - elapsedS();
+  const urgency = seconds <= 0 ? "over" : seconds < SOON_S ? "soon" : null;
+  const bar = ttlS ? meter(seconds / ttlS, urgency ? "paused" : "claimed") : null;
+  return h("span.left", { class: urgency }, bar, h("span", `${span(seconds)} left`));
+}
+
+export const empty = (name, heading, ...advice) => h(".empty", icon(name), h("h2", heading), h("p", advice));
+
+export const section = (heading, ...content) =>
+  content.flat(Infinity).some(Boolean) && h("section.section", { key: heading }, h("h3", heading), content);
+
+export function facts(named) {
+  const given = Object.entries(named).filter(([, value]) => value && value.length !== 0);
+  return (
+    given.length > 0 &&
+    h(
+      "dl.facts",
+      given.map(([name, value]) => [h("dt", { key: name }, name), h("dd", { key: name }, value)]),
+    )
+  );
+}
+
+// A click anywhere in a row opens it, unless it is on a control or ends a selection.
+export function openable(kind, name) {
+  const onclick = (event) => {
+    if (!event.target.closest("a, button") && getSelection().isCollapsed) go(opening(kind, name));
+  };
+  return { onclick, class: isOpen(kind, name) ? "opens current" : "opens" };
+}
+
+// `columns` maps a heading to [its classes, its cell]. `props` gives each row its key.
+export function table(columns, rows, props) {
+  const all = Object.entries(columns);
+  return h(
+    "table.table",
+    h(
+      "thead",
+      h(
+        "tr",
+        all.map(([heading, [kind]]) => h("th", { class: kind, scope: "col" }, h("span", heading))),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          props(row),
+          all.map(([, [kind, cell]]) => h("td", { class: kind }, cell(row))),
+        ),
+      ),
+    ),
+  );
+}
+
+export function tabs(param, choices, label) {
+  const chosen = here().params[param] ?? "";
+  const tab = ([value, text]) => {
+    const href = changed({ [param]: value, page: null });
+    return h("a", { key: value, href, "aria-current": value === chosen && "true" }, text);
+  };
+  return h("nav.tabs", { key: param, "aria-label": label }, choices.map(tab));
+}
+
+const typing = new Map();
+
+export function filter(param, label) {
+  const { view, params } = here();
+  const key = `${view} ${param}`;
+  const oninput = ({ target: { value } }) => {
+    clearTimeout(typing.get(key)?.timer);
+    const timer = setTimeout(() => {
+      typing.delete(key);
+      if (here().view === view) replace(changed({ [param]: value, page: null }));
+    }, TYPING_MS);
+    typing.set(key, { value, timer });
+  };
+  const value = typing.get(key)?.value ?? params[param] ?? "";
+  return h("input.filter", { key, type: "search", placeholder: label, "aria-label": label, value, oninput });
+}
+
+export const offsetOf = (params, size) => Math.max(0, Number.parseInt(params.page, 10) || 0) * size;
+
+export function pager(total, size) {
+  const offset = offsetOf(here().params, size);
+  if (total <= size && !offset) return null;
+  const page = offset / size;
+  const last = Math.max(0, Math.ceil(total / size) - 1);
+  const turn = (label, target) => h("a.button", { key: label, href: changed({ page: target }) }, label);
+  return h(
+    "nav.pager",
+    { "aria-label": "Pages" },
+    h(
+      "span",
+      offset < total && `${number(offset + 1)}–${number(Math.min(total, offset + size))} of ${number(total)}`,
+    ),
+    page > 1 && turn("First", 0),
+    page > 0 && turn("Previous", Math.min(page - 1, last)),
+    page < last && turn("Next", page + 1),
+    page + 1 < last && turn("Last", last),
+  );
+}
+
+// For replies that are paged by their own `next_page`.
+export function onward(next, param = "page", label = "Next") {
+  const isLater = here().params[param];
+  if (!next && !isLater) return null;
+  return h(
+    "nav.pager",
+    { "aria-label": "Pages" },
+    isLater && h("a.button", { key: "first", href: changed({ [param]: null }) }, "First"),
+    next && h("a.button", { key: "next", href: changed({ [param]: next }) }, label),
+  );
+}

@@ -1,0 +1,81 @@
+// The bar that shows the whole board at any past position.
+
+import { h } from "./dom.js";
+import { moment, number } from "./format.js";
+import { icon } from "./icons.js";
+import { isPast, model } from "./model.js";
+import { button } from "./parts.js";
+import { changed, here, replace } from "./route.js";
+
+// Browsers refuse a page that changes its address many times a second.
+const DRAG_MS = 350;
+
+let dragged = null;
+let timer = null;
+
+function position() {
+  const { at } = here().params;
+  return dragged ?? (/^\d+$/.test(at) ? Number(at) : at ? model.shown.seq : model.present.seq);
+}
+
+function settle() {
+  clearTimeout(timer);
+  const seq = position();
+  dragged = timer = null;
+  replace(changed({ at: seq < model.present.seq ? seq : null, page: null, part: null, story: null }));
+}
+
+function moveTo(seq) {
+  dragged = Math.max(1, Math.min(model.present.seq, seq));
+  if (timer) return;
+  settle();
+  timer = setTimeout(() => (dragged === null ? (timer = null) : settle()), DRAG_MS);
+}
+
+export const step = (by) => moveTo(position() + by);
+
+export const toPresent = () => moveTo(Infinity);
+
+function jump(event) {
+  event.preventDefault();
+  const input = event.target.elements.at;
+  replace(changed({ at: input.value.trim(), page: null, part: null, story: null }));
+  input.value = "";
+}
+
+export function slider() {
+  const head = model.present.seq;
+  const state = model.trouble ? ["Offline", "failed"] : isPast() ? ["Past", "paused"] : ["Live", "done"];
+  const where = isPast()
+    ? `Event ${number(model.shown.seq)} of ${number(head)} · ${moment(model.shown.now)}`
+    : `Event ${number(head)}`;
+  return h(
+    "footer.slider",
+    { class: isPast() && "past" },
+    h("span.pulse", { "data-tone": state[1] }, state[0]),
+    button(icon("back"), () => step(-1), { class: "quiet", "aria-label": "One event back" }),
+    h("input", {
+      type: "range",
+      min: 1,
+      max: head,
+      value: position(),
+      vars: { share: head > 1 ? (position() - 1) / (head - 1) : 1 },
+      "aria-label": "Position in the journal",
+      "aria-valuetext": where,
+      oninput: ({ target }) => moveTo(Number(target.value)),
+    }),
+    button(icon("on"), () => step(1), { class: "quiet", "aria-label": "One event on" }),
+    // Its width is fixed, or the track would change under the pointer that drags it.
+    h(
+      ".whereabouts",
+      h("span.where", where),
+      isPast()
+        ? button("Back to live", toPresent, { key: "live" })
+        : h(
+            "form",
+            { onsubmit: jump },
+            h("input", { name: "at", placeholder: "Go to 14:05, 2h ago", "aria-label": "Go to a time" }),
+          ),
+    ),
+  );
+}

@@ -1,0 +1,71 @@
+// The agents, with what each holds and for how long.
+
+import { write } from "../actions.js";
+import { h } from "../dom.js";
+import { icon } from "../icons.js";
+import { may, now } from "../model.js";
+import { button, empty, left, link, offsetOf, pager, rowLink, since, table } from "../parts.js";
+
+const PAGE = 100;
+const ACTIVE_MS = 5 * 60_000;
+const NAMED_PATHS = 2;
+
+function name({ agent, seen_at: seenAt, grant, via }) {
+  const isActive = now() - seenAt < ACTIVE_MS;
+  const title = [isActive ? "active" : "idle", grant && `grant ${grant}`, via].filter(Boolean).join(", ");
+  return h("b.pulse", { "data-tone": isActive ? "done" : "cancelled", title }, agent);
+}
+
+function holds(agent) {
+  const one = (task) =>
+    h(
+      ".line",
+      { key: task.id },
+      h("span.code.soft", task.id),
+      "\u2002",
+      rowLink("task", task.id, task.title),
+      task.progress && h("p.aside", task.progress),
+    );
+  return agent.holds?.map(one) ?? h("span.soft", "Nothing");
+}
+
+function paths({ paths: held = [], path_count: count, waits_for: wanted }) {
+  return [
+    held.slice(0, NAMED_PATHS).map((path) => h(".line", link("path", path))),
+    count > NAMED_PATHS && h(".line.soft", `and ${count - NAMED_PATHS} more`),
+    wanted && h(".line.waits", "waits for ", link("path", wanted[0])),
+  ];
+}
+
+const COLUMNS = {
+  Agent: ["w-name", name],
+  Holds: ["", holds],
+  "Time left": [
+    "w-meter",
+    (agent) => agent.holds?.map((task) => h(".line", left(task.expires_in_s, task.ttl_s))),
+  ],
+  Paths: ["w-path wide-only", paths],
+  Record: ["w-time soft wide-only", (agent) => agent.record && `${agent.record} right`],
+  Seen: ["w-time soft mid-only", (agent) => since(agent.seen_at)],
+  Write: [
+    "w-mark unheaded",
+    ({ agent }) =>
+      may("work") &&
+      button(icon("mail"), () => write(agent), { class: "quiet", "aria-label": `Write to ${agent}` }),
+  ],
+};
+
+export default {
+  title: "Agents",
+  load: (read, params) => read("roster", { offset: offsetOf(params, PAGE), limit: PAGE }),
+  render: ({ agents, total }) =>
+    total
+      ? [table(COLUMNS, agents, (one) => ({ key: one.agent })), pager(total, PAGE)]
+      : empty(
+          "agents",
+          "No agent has joined yet",
+          "Run ",
+          h("code", "tallyboard install"),
+          " to connect your agents.",
+        ),
+};

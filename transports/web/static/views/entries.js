@@ -1,0 +1,64 @@
+// Entries, newest first or by search.
+
+import { h } from "../dom.js";
+import { number } from "../format.js";
+import { age, badge, empty, filter, meter, onward, openable, rowLink, table, tabs } from "../parts.js";
+
+const BUDGET_TOKENS = 6000;
+
+const FOUND = {
+  Entry: [
+    "",
+    (one) => [
+      h(".line.code", rowLink("entry", one.uri, one.uri), h("span.soft", `@${one.version}`)),
+      h("p.aside", one.digest),
+    ],
+  ],
+  Status: ["w-status", (one) => badge(one.status)],
+  Trust: ["w-time mid-only", (one) => h("span.left", meter(one.trust / 100, one.status), String(one.trust))],
+  Tokens: ["w-time end soft wide-only", (one) => number(one.tokens)],
+};
+const LISTED = {
+  ...FOUND,
+  Author: ["w-name wide-only", (one) => one.author],
+  Written: ["w-time soft mid-only", (one) => age(one.age_s)],
+};
+
+export default {
+  title: "Entries",
+  count: (overview) => overview.entries,
+  controls: () => [
+    tabs(
+      "hidden",
+      [
+        ["", "Current"],
+        ["true", "Refuted, superseded, archived"],
+      ],
+      "Which",
+    ),
+    filter("q", "Search entries"),
+  ],
+  async load(read, { q, hidden, page }) {
+    const paging = { page, budget_tokens: BUDGET_TOKENS };
+    return q?.trim()
+      ? read("search_keys", { q, ...paging })
+      : read("list_keys", { mode: "table", hidden, ...paging });
+  },
+  render({ entries = [], found, next_page: next }) {
+    const isSearch = found !== undefined;
+    if (!entries.length) {
+      return [
+        empty(
+          "entries",
+          isSearch ? "No entry matches" : "No entries here",
+          "Agents store findings, decisions and results as entries.",
+        ),
+        onward(next),
+      ];
+    }
+    return [
+      table(isSearch ? FOUND : LISTED, entries, (one) => ({ key: one.uri, ...openable("entry", one.uri) })),
+      onward(next),
+    ];
+  },
+};

@@ -1,0 +1,129 @@
+// The dependency graph: around the work in flight, or around one task.
+
+import { h } from "../dom.js";
+import { counted, number } from "../format.js";
+import { stateIcon } from "../icons.js";
+import { place } from "../layers.js";
+import { empty, filter, tabs } from "../parts.js";
+import { changed, isOpen, opening } from "../route.js";
+
+const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [184, 50, 232, 62, 20];
+const BEND = (COLUMN - WIDTH) / 2;
+
+const leftMiddle = ({ column, row }) => [MARGIN + column * COLUMN, MARGIN / 2 + row * ROW];
+
+function edge([from, to, kind], stops, states) {
+  const points = stops.map(leftMiddle);
+  const legs = points
+    .slice(1)
+    .map(
+      ([x, y], index) => `H${x - 2 * BEND}C${x - BEND} ${points[index][1]} ${x - BEND} ${y} ${x - 3} ${y}`,
+    );
+  const marks = [
+    kind,
+    states.get(from) === "done" && "met",
+    (isOpen("task", from) || isOpen("task", to)) && "lit",
+  ];
+  const d = `M${points[0][0] + WIDTH} ${points[0][1]}${legs.join("")}h2m-4 -3l4 3l-4 3`;
+  return h("path", { key: JSON.stringify([from, to, kind]), class: marks.filter(Boolean).join(" "), d });
+}
+
+function node(task, places, centre) {
+  const [x, y] = leftMiddle(places.get(task.id));
+  const mounted = (own) => task.id === centre && own.scrollIntoView({ block: "center", inline: "center" });
+  return h(
+    ".node",
+    {
+      key: task.id,
+      class: isOpen("task", task.id) ? "current" : task.id === centre && "centre",
+      "data-tone": task.state,
+      vars: { x: `${x}px`, y: `${y - HEIGHT / 2}px` },
+      mounted,
+    },
+    h(
+      "a.stop",
+      { href: opening("task", task.id), title: task.title },
+      h("span", stateIcon(task.state), h("span.code", task.id), h("span.aside", task.holder ?? task.state)),
+      h("span.name", task.title),
+    ),
+    task.more &&
+      h(
+        "a.more",
+        {
+          href: changed({ around: task.id }),
+          title: `${counted(task.more, "more neighbour")}: centre on ${task.id}`,
+        },
+        `+${number(task.more)}`,
+      ),
+  );
+}
+
+export default {
+  title: "Graph",
+  controls: () => [
+    tabs(
+      "size",
+      [
+        ["", "60 tasks"],
+        ["200", "200 tasks"],
+      ],
+      "Size",
+    ),
+    h("span.legend", h("i.line"), "comes after", h("i.line.child"), "is part of"),
+    filter("around", "Around task id"),
+  ],
+  async load(read, params) {
+    const centre = params.around?.trim();
+    const graph = await read("task_graph", { id: centre, limit: params.size });
+    return {
+      ...graph,
+      ...place(
+        graph.tasks.map((task) => task.id),
+        graph.edges,
+      ),
+      centre,
+    };
+  },
+  render({ tasks, edges, places, routes, full, centre, edges_omitted: omitted }) {
+    if (!tasks.length)
+      return empty(
+        "graph",
+        "No dependencies",
+        "Tasks that come after others, or have a parent, are drawn here.",
+      );
+    const states = new Map(tasks.map((task) => [task.id, task.state]));
+    const corners = [...new Set([...places.values(), ...routes.flat()])].map(leftMiddle);
+    const width = Math.max(...corners.map(([x]) => x)) + WIDTH + MARGIN;
+    const height = Math.max(...corners.map(([, y]) => y)) + HEIGHT + MARGIN;
+    const inOrder = tasks.toSorted(
+      (a, b) =>
+        places.get(a.id).column - places.get(b.id).column || places.get(a.id).row - places.get(b.id).row,
+    );
+    return [
+      full &&
+        h(
+          "p.note",
+          `The ${tasks.length} tasks nearest to ${centre || "the work in flight"}. A + leads on to a task's other neighbours.`,
+        ),
+      omitted && h("p.note", `${counted(omitted, "more edge")} between them are not drawn.`),
+      h(
+        ".graph",
+        {
+          key: `around ${centre}`,
+          vars: {
+            width: `${width}px`,
+            height: `${height}px`,
+            "node-width": `${WIDTH}px`,
+            "node-height": `${HEIGHT}px`,
+          },
+        },
+        h(
+          "svg.edges",
+          { width, height, "aria-hidden": "true" },
+          edges.map((one, index) => edge(one, routes[index], states)),
+        ),
+        inOrder.map((task) => node(task, places, centre)),
+      ),
+    ];
+  },
+};

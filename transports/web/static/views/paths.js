@@ -1,0 +1,75 @@
+// Path claims, and who is queueing for them.
+
+import { pathButton } from "../actions.js";
+import { h } from "../dom.js";
+import { number } from "../format.js";
+import { badge, empty, filter, left, link, onward, openable, rowLink, table } from "../parts.js";
+
+const BUDGET_TOKENS = 6000;
+
+const shared = (one) => one.shared && badge("shared", "ready");
+
+const CLAIMS = {
+  Path: ["code", (one) => [rowLink("path", one.path, one.path), shared(one)]],
+  Holder: ["w-name", (one) => one.agent],
+  Reason: ["soft wide-only", (one) => one.reason],
+  "Time left": ["w-time end", (one) => left(one.expires_in_s) ?? h("span.soft", "in review")],
+  Release: ["w-button end unheaded mid-only", pathButton],
+};
+const QUEUE = {
+  "Waits for": [
+    "",
+    (one) => [
+      h("span.soft", `${one.place}. `),
+      one.paths.map((path) => [link("path", path), " "]),
+      shared(one),
+    ],
+  ],
+  Agent: ["w-name", (one) => one.agent],
+  Reason: ["soft wide-only", (one) => one.reason],
+  "Time left": ["w-time unheaded", () => null],
+  Release: ["w-button unheaded mid-only", () => null],
+};
+
+export default {
+  title: "Paths",
+  controls: () => filter("path", "Overlapping a path"),
+  load: (read, params) =>
+    read("status", {
+      view: "paths",
+      path: params.path?.trim(),
+      page: params.page,
+      budget_tokens: BUDGET_TOKENS,
+    }),
+  render({ paths = [], queue = [], omitted = 0, next_page: next }, params) {
+    if (!paths.length && !queue.length) {
+      return empty(
+        "paths",
+        params.path ? "Nobody holds that path" : "No path is claimed",
+        "Agents claim files and folders before they edit them.",
+      );
+    }
+    const band = (heading, count, rows) =>
+      h(
+        "section.band",
+        { key: heading, "aria-label": heading },
+        h("h2", heading, h("span.count", count)),
+        rows,
+      );
+    const waiting = queue.map((one, index) => ({ ...one, place: index + 1 }));
+    return [
+      queue.length > 0 &&
+        band(
+          "Queue",
+          number(queue.length),
+          table(QUEUE, waiting, (one) => ({ key: one.agent })),
+        ),
+      band(
+        "Claims",
+        number(paths.length) + (omitted ? `, and ${number(omitted)} more` : ""),
+        table(CLAIMS, paths, (one) => ({ key: `${one.agent} ${one.path}`, ...openable("path", one.path) })),
+      ),
+      onward(next),
+    ];
+  },
+};
