@@ -7,7 +7,20 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import backlog, brief, doubt, ingest, paths, report, savings, scale, throughput
+from benchmarks import (
+    backlog,
+    brief,
+    doubt,
+    hook,
+    ingest,
+    mcp_writes,
+    paths,
+    plans,
+    report,
+    savings,
+    scale,
+    throughput,
+)
 from benchmarks.row import Figure, Invalid, Result
 
 ROWS = (
@@ -19,6 +32,9 @@ ROWS = (
     | ingest.ROWS
     | scale.ROWS
     | doubt.ROWS
+    | hook.ROWS
+    | plans.ROWS
+    | mcp_writes.ROWS
 )
 
 
@@ -26,6 +42,9 @@ def main() -> int | str:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="keep the large board here, for the next run"
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]}. Choose from {', '.join(ROWS)}.")
@@ -42,15 +61,20 @@ def main() -> int | str:
         "A huey job is dequeue, run and store the result, with no claim, chain or access check.", flush=True
     )
     results: list[Result | Figure] = []
-    for name in options.rows or ROWS:
-        began = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="tallyboard-bench-") as folder:
-            try:
-                found = ROWS[name](Path(folder), options.rounds)
-            except Invalid as fault:
-                return f"{name} is not a valid measurement: {fault}."
-        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
-        results += found
+    with tempfile.TemporaryDirectory(prefix="tallyboard-bench-") as scratch:
+        # Nor do their logs, saved heads and snapshots belong in the user's folders.
+        os.environ.update({f"XDG_{name}_HOME": f"{scratch}/{name}" for name in ("CACHE", "CONFIG", "STATE")})
+        root = (options.keep or Path(scratch)).absolute()
+        root.mkdir(parents=True, exist_ok=True)
+        for name in options.rows or ROWS:
+            began = time.monotonic()
+            with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=root) as folder:
+                try:
+                    results += ROWS[name](Path(folder), options.rounds)
+                except Invalid as fault:
+                    print(f"\n{report.tables(results)}")
+                    return f"{name} is not a valid measurement: {fault}."
+            print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     print(f"\n{report.tables(results)}")
     return 0
 

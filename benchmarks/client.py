@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import sys
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from mcp import Client, StdioServerParameters
 from mcp.types import TextContent
 
+from benchmarks.programs import TALLYBOARD
 from benchmarks.row import Invalid, require
 from tallyboard.board import Board
 
@@ -64,7 +64,7 @@ async def serve(board: Path, agent: str) -> AsyncIterator[Server]:
     async with Board(board, create=True):
         pass
     pid_file = board.parent / f"{board.name}-{agent}.pid"
-    command = [str(Path(sys.executable).with_name("tallyboard")), "mcp", "--board", str(board)]
+    command = [TALLYBOARD, "mcp", "--board", str(board)]
     parameters = StdioServerParameters(
         command="sh",
         # The SDK does not tell the id of the process that it starts.

@@ -11,12 +11,12 @@ from pathlib import Path
 from statistics import median
 from subprocess import PIPE
 
+from benchmarks.programs import TALLYBOARD
 from benchmarks.row import Figure, Row, require
 from tallyboard.board import Board
 
 REACH = 0.25
 
-_TALLYBOARD = str(Path(sys.executable).with_name("tallyboard"))
 _IMPORT = (sys.executable, "-c", "import tallyboard.transports.mcp.server")
 _EDIT = {"hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": {"file_path": "held.py"}}
 
@@ -38,13 +38,13 @@ def _hook(folder: Path, rounds: int) -> list[Figure]:
     env = os.environ | {f"TALLYBOARD_{name}": str(value) for name, value in own.items()}
 
     def denial_ms() -> float:
-        taken_ms, answer = _timed((_TALLYBOARD, "hook", "claude"), env, json.dumps(_EDIT))
+        taken_ms, answer = _timed((TALLYBOARD, "hook", "claude"), env, json.dumps(_EDIT))
         require('"deny"' in answer, "the hook let the edit of a claimed file pass")
         return taken_ms
 
     alone = [denial_ms() for _ in range(rounds)]
     # This process is the client of both the server and the hook.
-    with subprocess.Popen((_TALLYBOARD, "mcp"), env=env, stdin=PIPE, stdout=PIPE, text=True) as server:
+    with subprocess.Popen((TALLYBOARD, "mcp"), env=env, stdin=PIPE, stdout=PIPE, text=True) as server:
         print('{"jsonrpc":"2.0","id":1,"method":"ping"}', file=server.stdin, flush=True)
         require(bool(server.stdout and server.stdout.readline()), "the server did not start")
         pairs = [(denial_ms(), _timed(_IMPORT, env)[0]) for _ in range(rounds)]

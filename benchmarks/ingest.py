@@ -4,13 +4,13 @@ import asyncio
 import hashlib
 import os
 import random
-import re
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import TypeVar
 from uuid import uuid4
 
+from benchmarks import programs
 from benchmarks.client import Server, serve
 from benchmarks.row import Figure, Row, require
 
@@ -48,13 +48,6 @@ def _sha256(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _peak_mb(server: Server) -> float:
-    """The kernel's own high-water mark, which misses no spike as sampling would."""
-    status = Path(f"/proc/{server.pid}/status")
-    require(status.exists(), "peak memory is read from Linux's /proc")
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", status.read_text())[0]) * 1024 / 1e6
-
-
 async def _writing(servers: Sequence[Server], during: Awaitable[T]) -> tuple[T, list[list[float]]]:
     """What `during` gives, and how long each server's writes took meanwhile."""
     work = asyncio.ensure_future(during)
@@ -84,9 +77,9 @@ async def _measure(folder: Path, rounds: int) -> list[Figure]:
         # A server's first write loads the tokenizer.
         _, first = await _writing(servers, asyncio.sleep(1))
         _, quiet = await _writing(servers, asyncio.sleep(_QUIET_S))
-        before_mb = _peak_mb(server)
+        before_mb = programs.peak_mb(server.pid)
         reply, busy = await _writing(servers, server.call("update_state", uri=uri, source_path=str(log)))
-        peak_mb = _peak_mb(server)
+        peak_mb = programs.peak_mb(server.pid)
         require(_LAST_LINE[-20:] in reply.text, f"the digest lacks the end of the log: {reply.text}")
         found = await neighbour.call("search_keys", q="ledger checksum mismatch")
         require(uri in found.text, "a search does not find the log's last line")

@@ -2,13 +2,11 @@
 
 import json
 import random
-import subprocess
-import sys
-import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks.programs import run
 from benchmarks.row import Figure, Row, require
 
 TASKS = 10_000
@@ -33,22 +31,14 @@ def _issue(number: int, draw: random.Random) -> dict[str, Any]:
     }
 
 
-def _run(board: Path, *words: str) -> tuple[float, dict[str, Any]]:
-    line = [sys.executable, "-m", "tallyboard.transports.cli", *words, "--board", str(board), "--json"]
-    began = time.perf_counter()
-    done = subprocess.run(line, capture_output=True, check=False)
-    require(done.returncode == 0, f"{words[0]} failed: {done.stdout[:300]!r}")
-    return time.perf_counter() - began, json.loads(done.stdout)
-
-
 def _measure(folder: Path, rounds: int) -> list[Figure]:
     draw, plan = random.Random(0), folder / "issues.jsonl"
     plan.write_text("".join(json.dumps(_issue(number, draw)) + "\n" for number in range(TASKS)))
     taken_s: dict[int, list[float]] = {TASKS: [], 0: []}
     for number in range(rounds):
-        _run(board := folder / f"board-{number}", "init")
+        run(board := folder / f"board-{number}", "init")
         for added, times in taken_s.items():
-            seconds, reply = _run(board, "import", str(plan))
+            seconds, reply = run(board, "import", str(plan))
             require((reply["added"], reply["notes"]) == (added, []), f"{added} tasks should be added cleanly")
             times.append(seconds)
     return [

@@ -57,7 +57,11 @@ def _cells(result: Result) -> tuple[str, ...]:
 
 def _cost_cells(figure: Figure) -> tuple[str, ...]:
     def amount(value: float | None) -> str:
-        return "" if value is None else f"{value:,.{0 if value >= 100 else 1}f} {figure.unit}"
+        return (
+            ""
+            if value is None
+            else f"{value:,.{0 if value >= 100 else 1 if value >= 3 else 2}f} {figure.unit}"
+        )
 
     return (
         figure.work,
