@@ -71,7 +71,7 @@ async def _compare(ours: Listening, noop: Listening, revision: str, rounds: int)
                 alone_ms[one] += [await one.write_ms() for _ in range(_CALLS_ALONE)]
         stored = (await reader.call("join", agent="reader"))["entries"] - before
         require(stored == board.written, f"{board.written} writes were answered, and {stored} stored")
-    cpu = f"The server's CPU time for a call: {median(board.cpu_ms):.2f} ms, no-op {median(baseline.cpu_ms):.2f} ms."
+    cpu = f"CPU time for a call: {median(board.cpu_ms):.2f} ms, against {median(baseline.cpu_ms):.2f} ms."
     ours_ms, noop_ms = map(median, alone_ms.values())
     return [
         Result(
