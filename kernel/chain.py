@@ -79,10 +79,15 @@ def seal(head: Head, fields: dict[str, Any], text: Mapping[str, Any] | None) -> 
     return Record(head.seq + 1, leaf_hash(body), body, salt, encoded)
 
 
+def require_hash(record: Record) -> None:
+    # A damaged page can give a row with no bytes at all.
+    if leaf_hash(record.body or b"") != record.hash:
+        raise damaged(f"Event {record.seq} does not match its hash")
+
+
 def unseal(record: Record) -> Event[Any]:
     """The event that a record holds, provided that it still matches its hashes."""
-    if leaf_hash(record.body) != record.hash:
-        raise damaged(f"Event {record.seq} does not match its hash")
+    require_hash(record)
     fields = orjson.loads(record.body)
     if record.text is not None and content_hash(record.salt or b"", record.text).hex() != fields.get(
         "content"

@@ -21,6 +21,8 @@ BATCH = 256
 _SCAN_BATCH = 2048
 # What readers are shown in place of erased text.
 ERASED = "[erased]"
+# What erasing leaves of a row of texts.
+_BLANK = (None, None, None)
 
 # SQLite keeps whatever type a hand edit gave a value.
 _TEXT = "SELECT content, CAST(salt AS BLOB), CAST(text AS BLOB) FROM texts WHERE seq = ?"
@@ -46,6 +48,9 @@ def append(db: Db, record: Record) -> None:
     if record.salt is not None and record.text is not None:
         content = chain.content_hash(record.salt, record.text)
         db.run("INSERT INTO texts VALUES (?, ?, ?, ?)", record.seq, content, record.salt, record.text)
+    elif b'"content":"' in record.body:
+        # A copy of an erased event. The empty row tells erased text from lost text.
+        db.run("INSERT INTO texts (seq) VALUES (?)", record.seq)
 
 
 def head(view: View) -> Head:
@@ -68,15 +73,30 @@ async def fetch(store: Store, after: int) -> list[Record]:
 
 
 def events(view: View, after: int = 0) -> Iterator[Event[Any]]:
-    return map(chain.unseal, records(view, after))
+    for seq, record in enumerate(records(view, after), after + 1):
+        yield _whole(view, seq, record)
+
+
+def _whole(view: View, seq: int, record: Record) -> Event[Any]:
+    """The event at `seq`, provided that neither it nor its text has been lost."""
+    if record.seq != seq:
+        raise chain.damaged(f"Event {seq} is missing")
+    found = chain.unseal(record)
+    if found.erased and view.one(_TEXT, seq) != _BLANK:
+        raise chain.damaged(f"The text of event {seq} is missing, and was not erased")
+    return found
+
+
+def _bodies(view: View, after: int, last: int) -> list[Record]:
+    rows = view.all(_BODIES, after, last)
+    if [row[0] for row in rows] != list(range(after + 1, last + 1)):
+        raise chain.damaged(f"Events are missing between {after} and {last}")
+    return [Record(*row) for row in rows]
 
 
 def without_text(view: View, after: int, last: int) -> list[Event[Any]]:
     """As if every text had been erased."""
-    rows = view.all(_BODIES, after, last)
-    if len(rows) != last - after:
-        raise chain.damaged(f"Events are missing between {after} and {last}")
-    return [chain.unseal(Record(*row)) for row in rows]
+    return [chain.unseal(record) for record in _bodies(view, after, last)]
 
 
 def scan(store: Store, after: int, last: int, needles: Sequence[bytes]) -> Iterator[Event[Any]]:
@@ -84,8 +104,12 @@ def scan(store: Store, after: int, last: int, needles: Sequence[bytes]) -> Itera
     found = re.compile(b"|".join(map(re.escape, needles))).search
     for start in range(after, last, _SCAN_BATCH):
         with store.reading() as view:
-            rows = view.all(_BODIES, start, min(last, start + _SCAN_BATCH))
-        yield from (chain.unseal(Record(*row)) for row in rows if found(row[2]))
+            batch = _bodies(view, start, min(last, start + _SCAN_BATCH))
+        for record in batch:
+            # Also those that are passed over: damage may be why they hold no needle.
+            chain.require_hash(record)
+            if found(record.body):
+                yield chain.unseal(record)
 
 
 def last_by(view: View, wall_ms: int, head_seq: int) -> int:
@@ -103,13 +127,15 @@ def events_backward(view: View, last: int, after: int) -> Iterator[Event[Any]]:
     while last > after:
         count = min(BATCH, last - after)
         rows = view.all(_RECORDS, last - count, count)
-        yield from (chain.unseal(Record(*row)) for row in reversed(rows))
+        if len(rows) != count:
+            raise chain.damaged(f"Events are missing between {last - count} and {last}")
+        yield from (_whole(view, last - back, Record(*row)) for back, row in enumerate(reversed(rows)))
         last -= count
 
 
 def event(view: View, seq: int) -> Event[Any] | None:
     row = view.one(_RECORDS, seq - 1, 1)
-    return chain.unseal(Record(*row)) if row is not None and row[0] == seq else None
+    return _whole(view, seq, Record(*row)) if row is not None and row[0] == seq else None
 
 
 def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
@@ -117,9 +143,12 @@ def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
     if seq is None:
         return None
     row = view.one(_TEXT, seq)
-    if row is None or row[2] is None:
+    if row is None:
+        # It refuses if the event should have had a text.
+        event(view, seq)
+    if row is None or row == _BLANK:
         return None
-    if chain.content_hash(row[1] or b"", row[2]) != row[0]:
+    if chain.content_hash(row[1] or b"", row[2] or b"") != row[0]:
         raise chain.damaged(f"The text of event {seq} does not match its hash")
     parsed: Mapping[str, Any] = orjson.loads(row[2])
     return parsed

@@ -114,6 +114,9 @@ class Store(Protocol):
     def check(self) -> None:
         """Refuse if a write is bound to fail."""
 
+    def inspect(self, view: View) -> None:
+        """Refuse if the store's own structures, such as its indexes, are damaged."""
+
     def is_failure(self, error: BaseException) -> bool:
         """Whether the store failed, rather than one statement being wrong."""
 

@@ -70,6 +70,7 @@ def verify_board(
             with scratch(rules) as db:
                 replay_checked(db, rules, checked, check, total, progress)
                 _compare(view, db, rules)
+            store.inspect(view)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 
 

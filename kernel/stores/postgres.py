@@ -20,7 +20,7 @@ from tallyboard.kernel.artifacts.database import DatabaseArtifacts
 from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Artifacts, Row, Table
+from tallyboard.kernel.storage import Artifacts, Row, Table, View
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.fulltext import TextSearch
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
@@ -182,6 +182,9 @@ class PostgresStore:
         with self._transaction("BEGIN") as db:
             if db.all("SHOW transaction_read_only")[0][0] == "on":
                 raise faults.read_only(self.location)
+
+    def inspect(self, view: View) -> None:
+        """The server looks after its own files, with data checksums and `pg_amcheck`."""
 
     def is_failure(self, error: BaseException) -> bool:
         # Class 54 is one statement over a limit, although psycopg counts it as operational.

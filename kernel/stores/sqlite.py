@@ -18,8 +18,8 @@ from tallyboard.kernel.artifacts.local import LocalArtifacts, sync_folder
 from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Artifacts, Row, Table, no_board
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.storage import Artifacts, Row, Table, View, no_board
+from tallyboard.kernel.stores import faults, integrity
 from tallyboard.kernel.stores.filelock import FileLock
 from tallyboard.kernel.stores.fulltext import NEEDS_VACUUM, Fts5
 from tallyboard.kernel.stores.memo import Memo, Statements
@@ -52,6 +52,9 @@ _FAILURES = {
 
 
 def _code(error: BaseException) -> int:
+    # Python's own error, which has no code. Only UTF-8 is ever written.
+    if isinstance(error, sqlite3.OperationalError) and str(error).startswith("Could not decode to UTF-8"):
+        return sqlite3.SQLITE_CORRUPT
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
@@ -221,6 +224,9 @@ class SqliteStore:
                 raise faults.read_only(self.location)
             if shutil.disk_usage(self._folder).free < _LOW_DISK_BYTES:
                 raise faults.disk_full(self.location)
+
+    def inspect(self, view: View) -> None:
+        integrity.inspect(view, self.location)
 
     def is_failure(self, error: BaseException) -> bool:
         return isinstance(error, sqlite3.Error) and _code(error) in _FAILURES
