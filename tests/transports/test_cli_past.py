@@ -34,6 +34,9 @@ def test_reads_take_a_time_and_show_its_zone(cli, then):
         (("paths", "src/a.py"), "ann"),
         (("why", "src/a.py"), "claimed src/ with task parse"),
         (("agents",), "parse"),
+        (("status",), "1 claimed"),
+        (("task", "list"), "claimed"),
+        (("task", "show", "parse"), "claimed"),
         (("note", "get", "a/note/n"), "old body"),
     ):
         first, rest = cli(*words, "--at", "55m ago").split("\n", 1)

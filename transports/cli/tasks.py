@@ -6,7 +6,7 @@ import click
 
 from tallyboard.board.operations.status import COLUMNS
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import files, output, spreadsheet
+from tallyboard.transports.cli import files, output, spreadsheet, when
 from tallyboard.transports.cli.invocation import Duration, Invocation, command
 
 _STATUS_ROWS = 30
@@ -39,11 +39,13 @@ def _print_tasks(reply: dict[str, Any]) -> None:
 
 @command()
 @_topic
-async def status(run: Invocation, topic: str | None) -> None:
+@when.at_option
+async def status(run: Invocation, topic: str | None, at: str | None) -> None:
     """Show how many tasks are in each state, and the first of those that are not finished."""
-    reply = await run.ask("status", topic=topic)
+    reply = await run.ask("status", topic=topic, at=at)
 
     def for_people() -> None:
+        when.announce(reply)
         counts = reply["counts"]
         rows = [row for row in reply["tasks"] if row["state"] not in ("done", "cancelled")][:_STATUS_ROWS]
         if counts:
@@ -62,21 +64,31 @@ async def status(run: Invocation, topic: str | None) -> None:
 @click.option("--state", type=click.Choice(STATES), help="Only tasks in this state.")
 @_topic
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
-async def list_tasks(run: Invocation, state: str | None, topic: str | None, as_csv: bool) -> None:
+@when.at_option
+async def list_tasks(
+    run: Invocation, state: str | None, topic: str | None, as_csv: bool, at: str | None
+) -> None:
     """List every task."""
     if as_csv and run.as_json:
         raise click.UsageError("Give --csv or --json, not both.")
-    reply = await run.ask_all("status", state=state, topic=topic)
-    run.show(reply, lambda: spreadsheet.write(COLUMNS, reply["tasks"]) if as_csv else _print_tasks(reply))
+    reply = await run.ask_all("status", state=state, topic=topic, at=at)
+
+    def for_people() -> None:
+        when.announce(reply)
+        _print_tasks(reply)
+
+    run.show(reply, (lambda: spreadsheet.write(COLUMNS, reply["tasks"])) if as_csv else for_people)
 
 
 @command()
 @click.argument("task_id", metavar="ID")
-async def show(run: Invocation, task_id: str) -> None:
+@when.at_option
+async def show(run: Invocation, task_id: str, at: str | None) -> None:
     """Show one task whole, and why it is blocked."""
-    reply = await run.ask_all("status", id=task_id)
+    reply = await run.ask_all("status", id=task_id, at=at)
 
     def for_people() -> None:
+        when.announce(reply)
         task = dict(reply["task"])
         body = task.pop("body", None)
         output.fields(task)
