@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from tallyboard.board import values
+from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.operations.handover import handover
 from tallyboard.board.operations.planning import state_reply
@@ -40,6 +41,11 @@ class ReleaseArguments(Located):
     outcome: Outcome = Field(description="`returned` costs no attempt; `blocked` parks it for a planner.")
     digest: values.Note = Field(description="What came of it, or why not, for whoever comes next.")
     results: values.References = Field([], description="Where the results are.")
+
+
+class RenewArguments(WriteArguments):
+    id: values.Id = Field(description="The task.")
+    ttl_s: values.Lifetime | None = Field(None, description="How long the claim lasts from now.")
 
 
 class _Asked(NamedTuple):
@@ -130,9 +136,21 @@ RELEASE = Command(
     idempotent=True,
     repeatable=True,
 )
+RENEW = Command(
+    name="renew_task",
+    description="Renew your claim, if you still have it. It takes no task and hands over nothing.",
+    arguments=RenewArguments,
+    right="work",
+    tool_sets=(),
+    policy="tasks",
+    decide=lambda ctx, asked: claiming.renew(ctx, Request(asked.id, ttl_ms=values.milliseconds(asked.ttl_s))),
+    answer=lambda ctx, asked, fence: Reply(row(held=fence is not None, fence=fence)),
+    repeatable=True,
+)
 
 PROVIDES = (
     OPERATIONS.provide(CLAIM),
     OPERATIONS.provide(RELEASE),
+    OPERATIONS.provide(RENEW),
     NOTICES.provide(_notices),
 )

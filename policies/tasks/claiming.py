@@ -77,6 +77,15 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
     return result
 
 
+def renew(ctx: Context, request: Request) -> Decision[int | None]:
+    """Gives the fence. Unlike a claim by id, it never takes back a task that the caller has lost."""
+    lease = _own(ctx, request.id)
+    if lease is None:
+        return None
+    yield from lease_rules.renew(ctx, lease, request.ttl_ms)
+    return lease.fence
+
+
 def selection_of(ctx: Context, topic: str | None, labels: Sequence[str] = ()) -> Selection:
     return Selection(ctx.caller.scope.topics.narrow(topic), labels, ctx.agent)
 

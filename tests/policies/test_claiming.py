@@ -185,3 +185,16 @@ async def test_a_retry_with_a_key_does_not_pass_an_ended_claim_off_as_live(world
     await world.lead.edit_task(id="a", state="open")
     again = await ann.claim_task(key="k")
     assert (again["task"], again["lost"]) == (first | {"expires_in_s": 0}, ["a"])
+
+
+async def test_a_bare_renewal_moves_the_deadline_and_never_takes_a_task(world, clock):
+    await world.add("a")
+    ann = world.agent("ann")
+    task = await ann.take(ttl_s=60)
+    clock.advance(10)
+    assert (await ann.renew_task(id="a", ttl_s=600))["fence"] == task["fence"]
+    assert (await world.task("a"))["expires_in_s"] == 600
+    assert (await world.agent("bob").renew_task(id="a"))["held"] is False
+    await ann.end(task, "returned")
+    assert (await ann.renew_task(id="a"))["held"] is False
+    assert await world.states() == {"a": "ready"}

@@ -17,6 +17,8 @@ _MARKERS = (
     "GEMINI_CLI",
     "OPENCODE",
     "COPILOT_CLI",
+    # Our own runner's.
+    "TALLYBOARD_TASK_ID",
 )
 # Claude Code's editor extensions also set this in the person's own terminals.
 _WEAK_MARKER = "CLAUDECODE"

@@ -1,4 +1,4 @@
-"""A slot's calls to the board. They are all ordinary tools, so any board will do."""
+"""A slot's calls to the board. They are all ordinary operations, so any board will do."""
 
 import asyncio
 import json

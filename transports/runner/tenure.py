@@ -1,15 +1,11 @@
 """Keeping a claim alive while its command runs, and noticing when it has ended."""
 
 import asyncio
-import secrets
 from typing import Any, Literal
 
 from tallyboard.transports.runner.agent import PASSING, Agent, Claim
 
 _RENEWALS_PER_LIFETIME = 3
-# A claim by id would take back a task that has just been released or taken away. A claim for a label that
-# no task has can only renew.
-_NO_TASK = f"renewal-{secrets.token_hex(8)}"
 
 
 class Tenure:
@@ -40,11 +36,11 @@ class Tenure:
 
     async def _renew(self) -> None:
         began_at = self._loop.time()
-        reply = await self._agent.call("claim_task", labels=[_NO_TASK], ttl_s=self._ttl_s)
-        if reply["ok"] and reply["task"]["id"] == self._claim.id:
-            self.standing, self.fence, self._renewed_at = "held", reply["task"]["fence"], began_at
+        reply = await self._agent.call("renew_task", id=self._claim.id, ttl_s=self._ttl_s)
+        if reply.get("held"):
+            self.standing, self.fence, self._renewed_at = "held", reply["fence"], began_at
             return
-        if reply["ok"] or reply["error"] == "none_ready":
+        if reply["ok"]:
             reply = await self._agent.call("status", id=self._claim.id)
         if reply["ok"]:
             await self._find_out(reply)
@@ -60,7 +56,7 @@ class Tenure:
         if "fence" not in task and self._claim.id not in status.get("lost", ()) and not has_expired:
             self.standing = "released"
         elif "fence" in task or (has_expired and task["state"] in ("ready", "failed")):
-            # The machine slept, and nobody else has touched the task. Or the command holds several.
+            # The machine slept, and nobody else has touched the task. Or the command has just claimed it.
             reply = await self._agent.insist("claim_task", id=self._claim.id, ttl_s=self._ttl_s)
             if reply["ok"]:
                 self.standing, self.fence, self._renewed_at = (
