@@ -159,8 +159,9 @@ def has_text(view: View, seq: int) -> bool:
 
 
 def text_is_sound(view: View, seq: int) -> bool:
-    content, salt, stored = view.all(_TEXT, seq)[0]
-    return bool(chain.content_hash(salt, stored) == content)
+    # In a damaged tree, a look-up can miss a row that a scan has found.
+    content, salt, stored = view.one(_TEXT, seq) or _BLANK
+    return bool(chain.content_hash(salt or b"", stored or b"") == content)
 
 
 def words(view: View, seq: int | None, field: str) -> str | None:

@@ -1,5 +1,6 @@
 """Keeps the projections' tables in step with the code, by rebuilding them from the journal."""
 
+import zlib
 from typing import Any
 
 import orjson
@@ -13,6 +14,7 @@ from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Connection, View
 
 _NOTE = "projections"
+_CHECKSUM = "projections_crc"
 
 
 def _stamp(projection: Projection, rules: Rules) -> dict[str, Any]:
@@ -34,8 +36,20 @@ def shape(rules: Rules) -> str:
 
 
 def _built(view: View) -> dict[str, Any]:
-    built: dict[str, Any] = orjson.loads(journal.note(view, _NOTE) or "{}")
+    """A damaged note could pass for a newer version's. It counts as none, which leads to a rebuild."""
+    note = str(journal.note(view, _NOTE))
+    built: dict[str, Any] = orjson.loads(note) if journal.note(view, _CHECKSUM) == _checksum(note) else {}
     return built
+
+
+def _set_built(db: Connection, stamps: dict[str, Any]) -> None:
+    note = compact(stamps)
+    journal.set_note(db, _NOTE, note)
+    journal.set_note(db, _CHECKSUM, _checksum(note))
+
+
+def _checksum(note: str) -> str:
+    return f"{zlib.crc32(note.encode()):08x}"
 
 
 def fingerprint(view: View) -> str | None:
@@ -88,7 +102,7 @@ def create(db: Connection, rules: Rules) -> None:
                 db.create(table)
         for name in projection.full_text:
             db.create_full_text(name)
-    journal.set_note(db, _NOTE, compact(stamps))
+    _set_built(db, stamps)
 
 
 def rebuild(db: Connection, catalog: Catalog, progress: Progress | None = None) -> Rules:
@@ -112,5 +126,5 @@ def follow_switches(db: Connection, catalog: Catalog) -> Rules:
         if name not in mine and not rules.switches.get(stamp["policy"]):
             for table in built.pop(name)["tables"]:
                 db.run(f"DROP TABLE IF EXISTS {table}")
-    journal.set_note(db, _NOTE, compact(built))
+    _set_built(db, built)
     return rules if is_current(db, rules) else rebuild(db, catalog)
