@@ -1,5 +1,6 @@
 """Where a caller works, as its own machine tells it: recorded with claims and releases."""
 
+from functools import lru_cache
 from typing import Any, cast
 
 from pydantic import Field
@@ -29,5 +30,11 @@ class Located(WriteArguments):
 
 def add_git(arguments: Located, place: Place) -> None:
     if arguments.git is None and place.is_callers:
-        facts: dict[str, Any] = dict(place.checkout.facts()) if place.checkout else {}
-        arguments.git = GitFields.model_construct(**facts, host=this_host())
+        arguments.git = _fields(
+            **(place.checkout.facts() if place.checkout else Git()) | Git(host=this_host())
+        )
+
+
+@lru_cache(16)
+def _fields(**facts: Any) -> GitFields:
+    return GitFields.model_construct(**facts)

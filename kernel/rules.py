@@ -88,6 +88,7 @@ class Rules:
             for point, value in policy.provides:
                 self._provided.setdefault(point, []).append(value)
         self.guards = [policy.guard for policy in self.policies if policy.guard]
+        self._timed = [(policy, policy.next_deadline) for policy in self.policies if policy.next_deadline]
         self.on_call = [(policy.name, policy.on_call) for policy in self.policies if policy.on_call]
 
     def owner_of(self, projection: Projection) -> str | None:
@@ -99,9 +100,9 @@ class Rules:
         )
 
     def deadlines(self, view: View) -> Iterator[tuple[Policy, int]]:
-        for policy in self.policies:
+        for policy, next_deadline in self._timed:
             try:
-                at_ms = policy.next_deadline(view) if policy.next_deadline else None
+                at_ms = next_deadline(view)
             except Exception:
                 if policy.name not in self.switches:
                     raise

@@ -102,7 +102,7 @@ class Topics(NamedTuple):
         return _ALL in self.patterns
 
     def covers(self, topic: str) -> bool:
-        return any(pattern.covers(topic) for pattern in self.patterns)
+        return _ALL in self.patterns or any(pattern.covers(topic) for pattern in self.patterns)
 
     def narrow(self, pattern: str | None) -> Topics:
         """The part of these topics that a caller named. Naming none of them is forbidden."""

@@ -107,16 +107,15 @@ class Transaction:
         with self._step(BOARD) as step:
             ctx = step.ctx
             ctx.caller = command.admit(ctx)
-            policies = ctx.rules.policies if hooks else ctx.rules.catalog.required
             try:
-                for policy in policies:
-                    if policy.on_call:
-                        self._play(ctx, policy.name, policy.on_call(ctx))
+                for name, hear in ctx.rules.on_call:
+                    if hooks or name not in ctx.rules.switches:
+                        self._play(ctx, name, hear(ctx))
                 return command.answer(ctx, self._play(ctx, command.policy, command.decide(ctx)))
             except Refusal as refusal:
                 if not refusal.keeps_events:
                     step.undo()
-                for policy in policies:
+                for policy in ctx.rules.policies if hooks else ctx.rules.catalog.required:
                     if policy.on_refusal:
                         self._play(ctx, policy.name, policy.on_refusal(ctx, refusal), guarded=False)
                 return command.refused(ctx, refusal)

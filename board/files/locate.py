@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -66,7 +67,12 @@ NOWHERE = Place(Path("/"), None, is_callers=False, is_remote=True)
 
 
 def this_host() -> str:
-    name = os.environ.get("TALLYBOARD_HOST") or os.uname().nodename
+    return _host(os.environ.get("TALLYBOARD_HOST"))
+
+
+@cache
+def _host(given: str | None) -> str:
+    name = given or os.uname().nodename
     return "".join(filter(str.isprintable, name)).strip()[: limits.NAME_CHARS] or "localhost"
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 # No shape is shorter, or looks further behind or ahead of its prefix.
-_SHORTEST_CHARS = 16
+SHORTEST_CHARS = 16
 _BEHIND_CHARS = 64
 _AHEAD_CHARS = 20_000
 # A search holds the GIL until it returns, so each covers only this much.
@@ -185,7 +185,7 @@ def _scanner() -> _Scanner:
 
 def find(text: str) -> str | None:
     """The kind of the first credential in `text`, such as "a GitHub token"."""
-    if len(text) < _SHORTEST_CHARS or (len(text) < _STEP_CHARS and not _scanner().prefix.search(text)):
+    if len(text) < SHORTEST_CHARS or (len(text) < _STEP_CHARS and not _scanner().prefix.search(text)):
         return None
     found = _first(text, 0, len(text))
     return found[0] if found else None

@@ -1,14 +1,12 @@
 """Credentials are refused in anything that would be stored. A refusal never repeats them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 from tallyboard.kernel import Context, Draft, Policy, Refusal
 from tallyboard.policies.governance import credentials
 from tallyboard.policies.inspection import INSPECTORS
-
-# No credential is shorter.
-_SHORTEST_CHARS = 12
 
 
 def _refusal(where: str, kind: str) -> Refusal:
@@ -19,23 +17,21 @@ def _refusal(where: str, kind: str) -> Refusal:
     )
 
 
-def _strings(fields: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, value in fields.items():
+def _scan(fields: Iterable[tuple[str, Any]]) -> None:
+    for name, value in fields:
         if isinstance(value, str):
-            if len(value) >= _SHORTEST_CHARS:
-                yield name, value
-        elif isinstance(value, Mapping):
-            yield from _strings(value)
-        elif isinstance(value, list | tuple):
-            for item in value:
-                yield from _strings({name: item})
+            if len(value) >= credentials.SHORTEST_CHARS and (kind := credentials.find(value)):
+                raise _refusal(f"The {name}", kind)
+        elif isinstance(value, dict):
+            _scan(value.items())
+        elif isinstance(value, (list, tuple)):
+            _scan(zip(repeat(name), value))
 
 
 def _guard(ctx: Context, draft: Draft) -> None:
-    for fields in (draft.data, draft.text or {}):
-        for name, text in _strings(fields):
-            if kind := credentials.find(text):
-                raise _refusal(f"The {name}", kind)
+    _scan(draft.data.items())
+    if draft.text:
+        _scan(draft.text.items())
 
 
 def _check(text: Callable[[], Iterable[str]]) -> None:

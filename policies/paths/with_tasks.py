@@ -12,6 +12,10 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
 
 _WANTED_IN_SQL = 32
+_HOLDING = ("claimed", "review")
+# After any other event, paths can only be freed.
+_TAKING = {kind.name for kind, (_, target) in task_events.LIFE_CYCLE.items() if target in _HOLDING}
+_TAKING.add(task_events.EDITED.name)
 _OPTIONS = ("claim_task without an id, for work that does not collide", "call again with wait_s")
 
 
@@ -44,15 +48,18 @@ def _pass_over(ctx: Context) -> tuple[str, tuple[Any, ...]] | None:
 
 def _follow(ctx: Context, event: Event[Any]) -> Decision[None]:
     """Make the claims match the task. In review it keeps them, so that a lead can merge first."""
+    any_held = queries.any_held(ctx.view)
+    if not any_held and event.type not in _TAKING:
+        return
     task = tasks.get(ctx.view, event.data["id"])
     if (
-        not (task.paths or queries.any_held(ctx.view))
+        not (any_held or task.paths)
         or task.holder is None
         or task.fence is None
         or (event.type == task_events.EDITED.name and "paths" not in event.data)
     ):
         return
-    wanted = {keys.key(path): path for path in task.paths} if task.state in ("claimed", "review") else {}
+    wanted = {keys.key(path): path for path in task.paths} if task.state in _HOLDING else {}
     held = {claim.key: claim for claim in queries.under_fence(ctx.view, task.fence)}
     if new := [path for key, path in wanted.items() if key not in held]:
         if event.type == task_events.EDITED.name and (refusal := _obstacle(ctx, task, task.holder, new)):

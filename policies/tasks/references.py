@@ -44,6 +44,9 @@ def announce(event: Draft, **where: Mapping[str, str]) -> Decision[None]:
     An event is visible whole or not at all. So it keeps only the items of its own topic,
     and a second event, for those who may see them all, has the whole lists.
     """
+    if not any(where.values()):
+        yield event
+        return
     own, whole, also = dict(event.data), {}, set[str]()
     for field, topic_of in where.items():
         items = event.data.get(field, ())

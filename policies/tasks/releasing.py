@@ -78,7 +78,7 @@ def release(ctx: Context, report: Release) -> Decision[events.State]:
         yield from end(events.RETURNED, skip_until_ms=ctx.now_ms + ctx.setting(SKIP) * 1000)
     else:
         yield from end(events.PARKED)
-    return queries.get(ctx.view, task.id).state
+    return queries.state_of(ctx.view, task.id)
 
 
 def _require_children_finished(ctx: Context, task: Task) -> None:

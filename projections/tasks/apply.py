@@ -1,6 +1,7 @@
 """The task tables, and how each event changes them."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import orjson
@@ -55,6 +56,7 @@ _TABLES = (
 _EXTRAS = ("labels", "paths", "inputs", "review")
 _MEETS: dict[Edge, tuple[State, ...]] = {"after": ("done",), "child": ("done", "cancelled")}
 _COUNT = "ON CONFLICT (state, topic, assignee) DO UPDATE SET n = task_counts.n + excluded.n"
+_RECOUNT = f"INSERT INTO task_counts VALUES (?, ?, ?, -1), (?, ?, ?, 1) {_COUNT}"
 _KINDS = {kind.name: kind for kind in events.LIFE_CYCLE}
 
 
@@ -64,6 +66,11 @@ def _json(value: Any) -> str | None:
 
 def _extras(data: Mapping[str, Any]) -> str | None:
     return _json({name: data[name] for name in _EXTRAS if data.get(name)})
+
+
+@cache
+def _update(*columns: str) -> str:
+    return f"UPDATE tasks SET {' = ?, '.join(columns)} = ? WHERE id = ?"
 
 
 def _relabel(db: Db, old: Task | None, new: Task) -> None:
@@ -82,18 +89,16 @@ def _relabel(db: Db, old: Task | None, new: Task) -> None:
 def _change(db: Db, old: Task, event: Event[Any], **changes: Any) -> None:
     """Update a task, and every table that is derived from its row."""
     changes["changed_seq"] = event.seq
-    new = old._replace(**changes)
-    db.run(f"UPDATE tasks SET {' = ?, '.join(changes)} = ? WHERE id = ?", *changes.values(), old.id)
-    _relabel(db, old, new)
-    if (old.state, old.assignee) != (new.state, new.assignee):
-        db.run(
-            f"INSERT INTO task_counts VALUES (?, ?, ?, -1), (?, ?, ?, 1) {_COUNT}",
-            *(old.state, old.topic, old.assignee, new.state, new.topic, new.assignee),
-        )
-    if old.state != new.state and (old.state in _MEETS["child"] or new.state in _MEETS["child"]):
+    db.run(_update(*changes), *changes.values(), old.id)
+    if old.extras or changes.get("extras"):
+        _relabel(db, old, old._replace(**changes))
+    state, assignee = changes.get("state", old.state), changes.get("assignee", old.assignee)
+    if state != old.state or assignee != old.assignee:
+        db.run(_RECOUNT, old.state, old.topic, old.assignee, state, old.topic, assignee)
+    if old.state != state and (old.state in _MEETS["child"] or state in _MEETS["child"]):
         db.run(
             "UPDATE task_edges SET met = CASE edge WHEN 'after' THEN ? ELSE ? END WHERE needs = ?",
-            *(int(new.state in _MEETS["after"]), int(new.state in _MEETS["child"]), old.id),
+            *(int(state in _MEETS["after"]), int(state in _MEETS["child"]), old.id),
         )
 
 

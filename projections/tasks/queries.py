@@ -105,12 +105,18 @@ class Attempt(NamedTuple):
 
 
 SELECT = f"SELECT {', '.join(Task._fields)} FROM tasks"
+_BY_ID = f"{SELECT} WHERE id = ?"
 _ATTEMPTS = f"SELECT {', '.join(Attempt._fields)} FROM task_attempts"
 
 
 def find(view: View, task_id: str) -> Task | None:
-    row = view.one(f"{SELECT} WHERE id = ?", task_id)
-    return Task(*row) if row else None
+    row = view.one(_BY_ID, task_id)
+    return Task._make(row) if row else None
+
+
+def state_of(view: View, task_id: str) -> State:
+    state: State = scalar(view, "SELECT state FROM tasks WHERE id = ?", task_id)
+    return state
 
 
 def get(view: View, task_id: str) -> Task:
