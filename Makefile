@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-docs interop soak demo bench docs clean
+.PHONY: setup check format test test-slow test-web test-docs interop soak demo bench docs keep-board clean
 
 setup: $(READY)
 
@@ -55,6 +55,10 @@ bench: $(READY)
 
 docs: $(READY)
 	$(BIN)/python docs/reference.py
+	$(BIN)/python -m tests.compatibility.record_surface
+
+keep-board: $(READY)
+	$(BIN)/python -m tests.compatibility.record_board $(NAME) $(ARGS)
 
 clean:
 	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis .import_linter_cache

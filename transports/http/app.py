@@ -42,7 +42,7 @@ class Routes:
             json_cancel_on_disconnect=True,
         )
         sign_ins = SignIns(dispatcher.kernel)
-        routes = [
+        self.routes = [
             *Pages(sign_ins).routes,
             Route("/mcp", StreamableHTTPASGIApp(self._mcp)),
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
@@ -53,7 +53,7 @@ class Routes:
             Route("/readyz", self._ready),
         ]
         handlers: dict[Any, Any] = {Refusal: _refused, HTTPException: _no_route, ClientDisconnect: _gone}
-        app = Starlette(routes=routes, exception_handlers=handlers, lifespan=self._lifespan)
+        app = Starlette(routes=self.routes, exception_handlers=handlers, lifespan=self._lifespan)
         self.app = Gate(app, dispatcher.kernel, is_open, sign_ins)
 
     def end(self) -> None:

@@ -1,0 +1,167 @@
+"""What the kept boards hold. It must cause every type of event, so a new type gets a scene here."""
+
+from pathlib import Path
+
+from tallyboard.board.files.locate import NOWHERE, Upload
+
+LARGE_URI = "api/log/build"
+LARGE_BODY = "".join(f"line {number} of the build: café 权限 🙂\r\n" for number in range(400))
+ERASED_WORD = "regrettable"
+# Made with a key, so that a later version can be seen to honour the retry.
+PLAN = {
+    "key": "plan",
+    "tasks": [
+        {
+            "id": "schema",
+            "title": 'Add the "café" table 权限',
+            "topic": "db",
+            "paths": ["db/"],
+            "priority": 1,
+        },
+        {"id": "api", "title": "Write the API", "topic": "api", "after": ["schema"], "inputs": [LARGE_URI]},
+        {"id": "epic", "title": "Ship it", "body": "line\r\n\u2028\x7f", "labels": ["big"]},
+        {"id": "part", "title": "Review me", "parent": "epic", "review": True},
+        {"id": "flaky", "title": "Fail twice", "max_attempts": 2},
+        {"id": "later", "title": "Not yet", "delay_s": 30, "assignee": "bob"},
+        {"id": "slow", "title": "Outlast a claim"},
+        {"id": "stuck", "title": "Need a planner"},
+        {"id": "dropped", "title": f"A {ERASED_WORD} title", "body": f"{ERASED_WORD} " * 1000},
+    ],
+}
+
+
+async def done(call):
+    reply = await call
+    assert reply["ok"], reply
+    return reply
+
+
+async def play(world):
+    """Gives the token of the grant `ci`, which is left working."""
+    token = await world.token("ci", topics=["api.**"])
+    for scene in (
+        _access,
+        _entries,
+        _tasks,
+        _expiry,
+        _paths,
+        _mail,
+        _trust,
+        _curation,
+        _erasure,
+        _unfinished,
+    ):
+        await scene(world)
+    return token
+
+
+async def _access(world):
+    visitor = await world.granted("visitor", "reader", ["docs"], ttl_s=3600)
+    assert (await visitor.add_tasks(tasks=[{"title": "Not allowed"}]))["error"] == "forbidden"
+    await done(world.operator.revoke(name="visitor"))
+    await done(world.operator.set_config(name="quotas.writes_per_minute", value=100))
+    await done(world.lead.say(to=["operator"], body="Counted against the quota."))
+    await done(world.operator.set_config(name="quotas.writes_per_minute"))
+    await done(world.operator.set_schema(topic="api", kind="port", json_schema={"type": "integer"}))
+    await done(world.operator.set_policy(name="secrets", on=False))
+    await done(world.operator.set_policy(name="secrets", on=True))
+    world.clock.advance(-120)
+    await done(world.lead.join())
+
+
+async def _entries(world):
+    write = world.agent("ann").update_state
+    await done(write(uri=LARGE_URI, digest="The build's log.", body=LARGE_BODY))
+    await done(write(uri="api/finding/slow", digest="Login is slow.", body="One. "))
+    await done(write(uri="api/finding/slow", body="Two.", append=True))
+    await done(write(uri="api/port/main", digest="The port.", body="8080"))
+    Path("people.csv").write_bytes("name;city\r\nZoë;Köln\r\n".encode("cp1252"))
+    # Uploaded, since a file that the board reads itself is journaled with its whole path.
+    with open("people.csv", "rb") as file:
+        remote = world.agent("ann", place=NOWHERE._replace(upload=Upload(file.name, file.fileno())))
+        await done(remote.update_state(uri="db/table/people", source_path=file.name))
+    bob = world.agent("bob")
+    await done(bob.update_state(uri="api/decision/cache", digest="Cache it.", sources=["api/finding/slow"]))
+    await done(bob.link_state(src="api/decision/cache", rel="cites", dst=[LARGE_URI]))
+
+
+async def _tasks(world):
+    lead, ann, bob = world.lead, world.agent("ann"), world.agent("bob")
+    await done(lead.add_tasks(**PLAN))
+    git = {"worktree": "work", "branch": "main", "commit": "0" * 40, "host": "here"}
+    schema = await ann.take(id="schema", git=git)
+    await ann.take(id="schema", progress="Half of it.", ttl_s=600)
+    await done(ann.end(schema, digest="Table added.", results=["db/table/people"]))
+    await done(lead.edit_task(id="api", title="Write the whole API", after=["stuck"]))
+    await ann.do("stuck", "returned", "Not for me.")
+    await bob.do("stuck", "blocked", "Which database?")
+    await done(lead.edit_task(id="stuck", state="open"))
+    await bob.do("stuck")
+    await ann.do("part")
+    await done(bob.review(target="part", verdict="contest", reason="No tests."))
+    world.clock.advance(60)
+    await ann.do("part")
+    await done(world.operator.verdict(target="part", verdict="verify"))
+    for _ in range(2):
+        await bob.do("flaky", "failed", "It crashed.")
+        world.clock.advance(60)
+    await done(lead.edit_task(id="dropped", state="cancelled"))
+    imported = [{"id": "old", "title": "Done long ago", "state": "done"}]
+    await done(lead.import_tasks(plan="plan.md", tasks=imported))
+
+
+async def _expiry(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    lost = await ann.take(id="slow", ttl_s=10)
+    world.clock.advance(11)
+    held = await bob.take(id="slow")
+    assert (await ann.end(lost, digest="Too late."))["error"] == "stale_claim"
+    await done(bob.end(held))
+
+
+async def _paths(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    await done(ann.claim_paths(paths=["src/", "@deploy"], reason="Renaming."))
+    waiting = await world.parked(bob.claim_paths(paths=["src/a.py"], wait_s=50, ttl_s=10))
+    await done(ann.release_paths())
+    await done(waiting)
+    assert (await ann.claim_paths(paths=["src/a.py"], wait_s=0.01))["error"] == "held"
+    await done(ann.release_paths())
+    world.clock.advance(61)
+    await done(bob.release_paths())
+
+
+async def _mail(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    letter = await done(world.lead.say(to=["ann"], bcc=["bob"], subject="Hi", body="Read.", need_ack=True))
+    await done(ann.ack_mail(ids=[letter["id"]]))
+    opened = await done(ann.say(to=["bob"], charter="Which cache?", turns=1, body="I say none."))
+    await done(bob.say(reply_to=opened["id"], body="I say a small one."))
+    await done(world.operator.resume_thread(thread=opened["thread"], body="Once more."))
+    await done(world.operator.close_thread(thread=opened["thread"]))
+
+
+async def _trust(world):
+    await done(world.lead.review(target="api/finding/slow", verdict="contest", reason="Not for me."))
+    await done(world.operator.verdict(target="api/finding/slow", verdict="verify"))
+    await done(world.operator.verdict(target="api/port/main", verdict="refute", reason="It is 443."))
+
+
+async def _curation(world):
+    await done(world.agent("ann").update_state(uri="api/log/old", digest="An old log."))
+    await done(world.operator.pin(uri="db/table/people"))
+    await done(world.operator.set_config(name="curation.lifetimes_s", value={"log": 60}))
+    world.clock.advance(61)
+    await done(world.operator.curate())
+
+
+async def _erasure(world):
+    await done(world.lead.update_state(uri="api/note/oops", digest=f"A {ERASED_WORD} note."))
+    (dropped,) = (event for event in await world.events("task.added") if event.data["id"] == "dropped")
+    await done(world.operator.erase(seqs=[dropped.seq], uris=["api/note/oops"], reason="A mistake."))
+
+
+async def _unfinished(world):
+    await world.agent("ann").take(id="api", ttl_s=86400)
+    await done(world.agent("bob").claim_paths(paths=["docs/"], shared=True, ttl_s=86400))
+    await done(world.lead.say(to=["bob"], body="Still unread.", need_ack=True))
