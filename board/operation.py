@@ -33,7 +33,7 @@ class Supplies:
     async def require_tokens(self, name: str, text: str, most: int) -> None:
         if tokens.surely_fits(text, most):
             return
-        count = await asyncio.to_thread(tokens.count, text)
+        count = await tokens.count_soon(text)
         if count > most:
             raise Refusal("too_large", f"{name} has {count} tokens, and the limit is {most}. Shorten it.")
 

@@ -1,6 +1,5 @@
 """`update_state` and `link_state`."""
 
-import asyncio
 from functools import partial
 from typing import Annotated, Any
 
@@ -78,7 +77,7 @@ async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
 
 
 async def _measure(where: Address, body: str, supplies: Supplies) -> Content:
-    count = await asyncio.to_thread(tokens.count, body) if body else 0
+    count = await tokens.count_soon(body)
     text, artifact = await supplies.keep_body(body, where.uri)
     return Content(text, len(body.encode()), len(body), count, artifact)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import gzip
 import hashlib
@@ -26,6 +27,7 @@ _PIECES = (
 )
 # The tokenizer is slow on one long run of a character, and can crash on it.
 _SLICE_CHARS = 4096
+_QUICK_CHARS = 1024
 # The last place that no token spans: a space after a word, or the start of a line that is not indented.
 _BOUNDARY = re.compile(r".*(?:\S(?= )|\n(?=\S))", re.DOTALL)
 
@@ -66,6 +68,12 @@ def _counts(text: str) -> Iterator[int]:
 
 def count(text: str) -> int:
     return sum(_counts(text)) if text else 0
+
+
+async def count_soon(text: str) -> int:
+    """Off the event loop, unless the hop to a thread would cost more than the count."""
+    is_quick = not text or (len(text) <= _QUICK_CHARS and _load.cache_info().currsize)
+    return count(text) if is_quick else await asyncio.to_thread(count, text)
 
 
 def surely_fits(text: str, budget: int) -> bool:

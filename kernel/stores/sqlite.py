@@ -29,6 +29,8 @@ DATABASE = "board.db"
 _POLL_S = 0.02
 _SCRUB_WAIT_MS = 2000
 _LOW_DISK_BYTES = limits.MIB
+_CACHE_KIB = 2048
+_BULK_CACHE_KIB = 16_384
 _WRITER_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
@@ -152,6 +154,7 @@ class SqliteStore:
             if bulk:
                 # Savepoints are faster in memory, but a bulk change must not grow there.
                 db.run("PRAGMA temp_store = FILE")
+                db.run(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
             try:
                 db.begin()
                 yield db
@@ -164,6 +167,7 @@ class SqliteStore:
                     db.raw.rollback()
                 if bulk:
                     db.run("PRAGMA temp_store = MEMORY")
+                    db.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     @contextmanager
     def reading(self) -> Iterator[SqliteConnection]:

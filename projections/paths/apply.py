@@ -96,7 +96,8 @@ def _planned(db: Db, event: Event[Any]) -> None:
     spans = {(key, keys.end(key)) for key in own} | {
         (top, f"{top} ") for key in own for top in keys.above(key)
     }
-    db.run("DELETE FROM task_path_spans WHERE task = ?", task)
+    if event.type != task_events.ADDED.name:
+        db.run("DELETE FROM task_path_spans WHERE task = ?", task)
     db.many("INSERT INTO task_path_spans VALUES (?, ?, ?)", [(task, *span) for span in spans])
 
 

@@ -56,6 +56,7 @@ _TABLES = (
 _EXTRAS = ("labels", "paths", "inputs", "review")
 _MEETS: dict[Edge, tuple[State, ...]] = {"after": ("done",), "child": ("done", "cancelled")}
 _COUNT = "ON CONFLICT (state, topic, assignee) DO UPDATE SET n = task_counts.n + excluded.n"
+_INSERT = f"INSERT INTO tasks VALUES ({marks(len(Task._fields))})"
 _RECOUNT = f"INSERT INTO task_counts VALUES (?, ?, ?, -1), (?, ?, ?, 1) {_COUNT}"
 _KINDS = {kind.name: kind for kind in events.LIFE_CYCLE}
 
@@ -74,12 +75,12 @@ def _update(*columns: str) -> str:
 
 
 def _relabel(db: Db, old: Task | None, new: Task) -> None:
-    if old is not None and old.extras:
+    if old is not None and old.labels:
         db.many(
             "DELETE FROM task_labels WHERE label = ? AND state = ? AND assignee = ? AND rank = ?",
             [(label, old.state, old.assignee, old.rank) for label in old.labels],
         )
-    if new.extras:
+    if new.labels:
         db.many(
             "INSERT INTO task_labels VALUES (?, ?, ?, ?, ?, ?)",
             [(label, new.state, new.assignee, new.rank, new.topic, new.id) for label in new.labels],
@@ -90,7 +91,7 @@ def _change(db: Db, old: Task, event: Event[Any], **changes: Any) -> None:
     """Update a task, and every table that is derived from its row."""
     changes["changed_seq"] = event.seq
     db.run(_update(*changes), *changes.values(), old.id)
-    if old.extras or changes.get("extras"):
+    if "extras" in changes or old.labels:
         _relabel(db, old, old._replace(**changes))
     state, assignee = changes.get("state", old.state), changes.get("assignee", old.assignee)
     if state != old.state or assignee != old.assignee:
@@ -114,8 +115,9 @@ def _move(db: Db, event: Event[Any], **changes: Any) -> Task:
     return task
 
 
-def _link_after(db: Db, task_id: str, after: list[str]) -> None:
-    db.run("DELETE FROM task_edges WHERE task = ? AND edge = 'after'", task_id)
+def _link_after(db: Db, task_id: str, after: list[str], is_new: bool = False) -> None:
+    if not is_new:
+        db.run("DELETE FROM task_edges WHERE task = ? AND edge = 'after'", task_id)
     # A task added later in the same call has no row yet, and is not done.
     db.many(
         """INSERT INTO task_edges VALUES
@@ -149,11 +151,11 @@ def _added(db: Db, event: Event[events.Added]) -> None:
         changed_seq=event.seq,
         done_seq=None,
     )
-    db.run(f"INSERT INTO tasks VALUES ({marks(len(task))})", *task)
+    db.run(_INSERT, *task)
     db.run(f"INSERT INTO task_counts VALUES (?, ?, ?, 1) {_COUNT}", task.state, task.topic, task.assignee)
     _relabel(db, None, task)
     if "after" in data:
-        _link_after(db, task.id, data["after"])
+        _link_after(db, task.id, data["after"], is_new=True)
     if task.parent is not None:
         db.run("INSERT INTO task_edges VALUES (?, 0, 'child', ?)", task.parent, task.id)
 

@@ -80,7 +80,8 @@ class Task(NamedTuple):
         return bool(self._extra("review"))
 
     def _extra(self, name: str) -> Any:
-        return orjson.loads(self.extras).get(name) if self.extras else None
+        # Looking for the name first spares most of the parsing.
+        return orjson.loads(self.extras).get(name) if self.extras and name in self.extras else None
 
 
 class Attempt(NamedTuple):
