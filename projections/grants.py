@@ -59,6 +59,11 @@ def with_token(view: View, token_sha256: str) -> Grant | None:
     return _grant(row) if row else None
 
 
+def live_tokens(view: View, wall_ms: int) -> frozenset[str]:
+    sql = "SELECT token_sha256 FROM grants WHERE revoked = 0 AND (expires_at IS NULL OR expires_at > ?)"
+    return frozenset(row[0] for row in view.all(sql, wall_ms))
+
+
 def every(view: View) -> list[Grant]:
     return [_grant(row) for row in view.all(f"{_SELECT} ORDER BY name")]
 

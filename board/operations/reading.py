@@ -9,6 +9,7 @@ from pydantic import Field
 from tallyboard.board import points, values
 from tallyboard.board.arguments import ReadArguments
 from tallyboard.board.files import bodies, records
+from tallyboard.board.files.locate import Place
 from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.render import text
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
@@ -42,6 +43,12 @@ class GetArguments(ReadArguments):
     find: Annotated[str, Field(max_length=limits.QUERY_CHARS)] | None = Field(
         None, description="Only the lines that hold this text, in any letter case."
     )
+    # Whether the files that entries were made from may be looked at, to tell if they have changed.
+    _sees_disk: bool = False
+
+
+def _place(arguments: GetArguments, place: Place) -> None:
+    arguments._sees_disk = not place.is_remote
 
 
 class _Wanted(NamedTuple):
@@ -103,7 +110,7 @@ def _get(ctx: Context, arguments: GetArguments) -> Reply:
         raise refusals[0]
     if mode in ("ref", "digest"):
         rows = [one.fields for one in wanted]
-        from_files = any(one.version and one.version.from_file for one in wanted)
+        from_files = arguments._sees_disk and any(one.version and one.version.from_file for one in wanted)
         return Reply(
             {},
             [Rows("entries", COLUMNS, rows, page_at=lambda n: f"{first + n}.0.0", named_by="uri")],
@@ -151,7 +158,8 @@ def _check_files(wanted: list[_Wanted], reply: Reply, store: Store) -> None:
 def _read_bodies(
     wanted: list[_Wanted], mode: str, arguments: GetArguments, reply: Reply, store: Store
 ) -> None:
-    _check_files(wanted, reply, store)
+    if arguments._sees_disk:
+        _check_files(wanted, reply, store)
     parts: list[Part] = []
     room = arguments.budget_tokens * _CHARS_PER_TOKEN
     for position, one in enumerate(wanted):
@@ -226,6 +234,7 @@ GET = Query(
     arguments=GetArguments,
     right="read",
     tool_sets=("all", "store", "worker"),
+    resolve=_place,
     answer=_get,
 )
 

@@ -73,6 +73,10 @@ def exactly(view: View, holder: str, path: str) -> list[Claim]:
     return _claims(view, "holder = ? AND key = ? ORDER BY fence", holder, keys.key(path))
 
 
+def count(view: View) -> int:
+    return int(scalar(view, "SELECT count(*) FROM path_claims"))
+
+
 def count_own(view: View, holder: str) -> int:
     return int(scalar(view, "SELECT count(*) FROM path_claims WHERE holder = ?", holder))
 

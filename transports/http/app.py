@@ -1,8 +1,10 @@
 """The routes."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
-from typing import Any
+from contextlib import aclosing, asynccontextmanager, contextmanager, nullcontext, suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -11,27 +13,52 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from tallyboard.board.arguments import decode
 from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.files.locate import NOWHERE
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.watching import Watch
 from tallyboard.kernel import Refusal, limits
+from tallyboard.transports.http.admission import Admission, for_strangers
+from tallyboard.transports.http.allowance import LOCAL_CAPS, Allowance, Caps
+from tallyboard.transports.http.exposure import LOCAL, Exposure, open_and_shared
 from tallyboard.transports.http.gate import SESSION, Gate
 from tallyboard.transports.http.relay import Relay
+from tallyboard.transports.http.request_log import RequestLog, Write
 from tallyboard.transports.http.requests import body, while_connected
 from tallyboard.transports.http.responses import refuse, respond
 from tallyboard.transports.mcp.server import make_server
 from tallyboard.transports.web.routes import Pages
 from tallyboard.transports.web.sign_in import SignIns
 
+if TYPE_CHECKING:
+    from tallyboard.transports.http.metrics import Metrics
+
 # How long a client may leave what it was sent unread before it is dropped.
 STALL_S = 10
 
 
 class Routes:
-    def __init__(self, dispatcher: Dispatcher, tool_set: str, is_open: bool) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        tool_set: str,
+        is_open: bool,
+        exposure: Exposure = LOCAL,
+        caps: Caps = LOCAL_CAPS,
+        log: Write | None = None,
+    ) -> None:
+        if exposure.is_shared:
+            if is_open:
+                raise open_and_shared()
+            # On the dispatcher, so that no route, now or later, can forget it.
+            dispatcher.place = NOWHERE
         self._dispatcher = dispatcher
+        self._is_shared = exposure.is_shared
+        self._checking: asyncio.Task[Refusal | None] | None = None
+        self.draining = False
         self._watches: set[Watch] = set()
         self._ending = False
         self._mcp = StreamableHTTPSessionManager(
@@ -41,32 +68,40 @@ class Routes:
             max_request_body_size=limits.REQUEST_BYTES,
             json_cancel_on_disconnect=True,
         )
-        sign_ins = SignIns(dispatcher.kernel)
-        self.routes = [
+        kernel = dispatcher.kernel
+        allowance = Allowance(caps, kernel.clock)
+        admission = Admission(kernel, allowance, exposure.is_shared)
+        sign_ins = SignIns(admission, kernel.clock)
+        self._metrics = _metrics(dispatcher, allowance)
+        self.routes = routes = [
             *Pages(sign_ins).routes,
             Route("/mcp", StreamableHTTPASGIApp(self._mcp)),
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
             *Relay(dispatcher, self._watching).routes,
             Route("/v1/events", self._events),
             Route("/v1/wake", self._wake),
+            Route("/metrics", self._measures),
             Route("/healthz", self._health),
             Route("/readyz", self._ready),
         ]
         handlers: dict[Any, Any] = {Refusal: _refused, HTTPException: _no_route, ClientDisconnect: _gone}
-        app = Starlette(routes=self.routes, exception_handlers=handlers, lifespan=self._lifespan)
-        self.app = Gate(app, dispatcher.kernel, is_open, sign_ins)
+        app = Starlette(routes=routes, exception_handlers=handlers, lifespan=self._lifespan)
+        turned_away = self._metrics.turned_away if self._metrics else lambda refusal: None
+        gate = Gate(app, exposure, is_open, admission, allowance, sign_ins, turned_away)
+        self.app: ASGIApp = RequestLog(gate, routes, kernel, log) if log else gate
 
     def end(self) -> None:
         """Streams and parked calls would otherwise hold up a shutdown."""
-        self._ending = True
+        self.draining = self._ending = True
         self._dispatcher.waiting.end()
         for watch in self._watches:
             watch.end()
 
     @asynccontextmanager
     async def _lifespan(self, app: Starlette) -> AsyncIterator[None]:
-        async with self._mcp.run():
-            yield
+        with self._metrics.observing() if self._metrics else nullcontext():
+            async with self._mcp.run():
+                yield
 
     async def _tool(self, request: Request) -> Response:
         arguments = decode(await body(request))
@@ -98,7 +133,7 @@ class Routes:
     @contextmanager
     def _watching(self, watch: Watch) -> Iterator[None]:
         if self._ending:
-            raise Refusal("unavailable", "This server is stopping. Try again, or try another.")
+            raise _stopping()
         self._watches.add(watch)
         try:
             yield
@@ -109,11 +144,38 @@ class Routes:
         return respond({"ok": True})
 
     async def _ready(self, request: Request) -> Response:
+        if self.draining:
+            return refuse(_stopping())
+        # It needs no token, so those who ask at once share one look at the board.
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._trouble())
+        trouble = await asyncio.shield(self._checking)
+        return refuse(trouble, 503) if trouble else respond({"ok": True})
+
+    async def _trouble(self) -> Refusal | None:
         try:
             await self._dispatcher.kernel.check()
         except Refusal as refusal:
-            return refuse(refusal, 503)
-        return respond({"ok": True})
+            return for_strangers(refusal) if self._is_shared else refusal
+        return None
+
+    async def _measures(self, request: Request) -> Response:
+        if self._metrics is None:
+            advice = "Install Tallyboard with its `metrics` extra, then restart the server."
+            return refuse(Refusal("unavailable", f"Metrics need prometheus-client. {advice}"), 501)
+        return await self._metrics.page(request.scope[SESSION])
+
+
+def _metrics(dispatcher: Dispatcher, allowance: Allowance) -> "Metrics | None":
+    if find_spec("prometheus_client") is None:
+        return None
+    from tallyboard.transports.http.metrics import Metrics
+
+    return Metrics(dispatcher, allowance)
+
+
+def _stopping() -> Refusal:
+    return Refusal("unavailable", "This server is stopping. Try again, or try another.")
 
 
 def _query(request: Request) -> dict[str, Any]:
@@ -128,7 +190,8 @@ async def _refused(request: Request, refusal: Refusal) -> Response:
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:
-    message = f"{error.detail}. Use /mcp, POST /v1/tools/NAME, /v1/events, /v1/wake, /healthz or /readyz."
+    routes = "/mcp, POST /v1/tools/NAME, /v1/events, /v1/wake, /metrics, /healthz or /readyz"
+    message = f"{error.detail}. Use {routes}."
     response = refuse(
         Refusal("not_found" if error.status_code == 404 else "invalid", message), error.status_code
     )

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
+from tallyboard.transports.http.allowance import TooMany
 
 # Ordinary refusals, such as `held`, are results like any other and come with 200.
 _STATUS = {
@@ -26,6 +27,9 @@ def respond(body: Any, refusal: Refusal | None = None, status: int | None = None
     headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     if isinstance(refusal, BadToken):
         status, headers["WWW-Authenticate"] = 401, 'Bearer realm="tallyboard"'
+    elif isinstance(refusal, TooMany):
+        # A full server is not the caller's doing, and a client then tries another.
+        status, headers["Retry-After"] = 503 if refusal.reason == "streams" else 429, str(refusal.after_s)
     status = status or _STATUS.get(refusal.code if refusal else "", 200)
     if status == 503:
         headers["Retry-After"] = "1"

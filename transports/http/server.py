@@ -13,7 +13,14 @@ from uvicorn.protocols.http.auto import AutoHTTPProtocol
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http import app
-from tallyboard.transports.http.gate import is_loopback
+from tallyboard.transports.http.allowance import LOCAL_CAPS, Caps
+from tallyboard.transports.http.exposure import LOCAL, Exposure, is_loopback
+from tallyboard.transports.http.request_log import Write
+
+# A shared server goes on answering this long after /readyz has begun to fail.
+DRAIN_S = 1
+# How long a connection may go without a whole request. Longer than proxies keep theirs.
+IDLE_S = 75
 
 _GRACE_S = 2
 # Left alone, the kernel buffers megabytes for a reader that has stopped, and hides that it has.
@@ -23,13 +30,45 @@ _UNSENT_BYTES = 8 * limits.KIB
 
 
 class _Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
-    """Drops a stalled reader. An ordinary close would wait for it to read, and keep its descriptor."""
+    """Drops a stalled reader, and headers that never end. An ordinary close would wait for the peer."""
 
     _stalled: asyncio.TimerHandle | None = None
+    _idle: asyncio.TimerHandle | None = None
+    # None except within a request's headers.
+    _header_bytes: int | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         super().connection_made(transport)
         transport.set_write_buffer_limits(_UNSENT_BYTES)
+        self._time_idling()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        super().connection_lost(error)
+        if self._idle is not None:
+            self._idle.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._time_idling()
+        if self._header_bytes is not None:
+            self._header_bytes += len(data)
+            if self._header_bytes > limits.HEADERS_BYTES:
+                self.transport.abort()
+
+    def on_message_begin(self) -> None:
+        self._header_bytes = 0
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = None
+        super().on_headers_complete()
+
+    def _time_idling(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self._idle = self._idle or self.loop.call_later(IDLE_S, self.transport.abort)
+        elif self._idle is not None:
+            self._idle.cancel()
+            self._idle = None
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -67,33 +106,45 @@ class _Server(uvicorn.Server):
             connection.transport.abort()
 
 
-def bind(host: str, port: int) -> socket.socket:
-    if not is_loopback(host):
-        raise Refusal(
-            "invalid",
-            f"{host} is not a loopback address, and tokens would cross the network in the clear. "
-            "Use 127.0.0.1, ::1 or localhost, and an SSH tunnel from other machines.",
-        )
+def bind(host: str, port: int, exposure: Exposure = LOCAL) -> socket.socket:
+    if not (is_loopback(host) or exposure.is_shared):
+        raise Refusal("invalid", f"{host} is not a loopback address, and the server is not a shared one.")
     try:
         listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            (host, port),
+            family=socket.AF_INET6 if ":" in host else socket.AF_INET,
+            dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6(),
         )
     except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL or (error.errno or 0) < 0:
+            raise Refusal(
+                "invalid", f"{host} is not an address of this machine. Give one, or --host 0.0.0.0 for all."
+            ) from None
         cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
         raise Refusal(
             "unavailable", f"Port {port} on {host} {cause}. Choose another with --port, or any with --port 0."
         ) from None
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+    if not exposure.is_shared:
+        # Over a real network, so small a buffer would slow every download.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 @asynccontextmanager
 async def serving(
-    dispatcher: Dispatcher, listener: socket.socket, *, tool_set: str = "all", is_open: bool = False
+    dispatcher: Dispatcher,
+    listener: socket.socket,
+    *,
+    tool_set: str = "all",
+    is_open: bool = False,
+    exposure: Exposure = LOCAL,
+    caps: Caps = LOCAL_CAPS,
+    log_request: Write | None = None,
 ) -> AsyncIterator[str]:
     """Serves for as long as the block lasts, and gives the URL."""
-    routes = app.Routes(dispatcher, tool_set, is_open)
+    routes = app.Routes(dispatcher, tool_set, is_open, exposure, caps, log_request)
+    certificate = exposure.certificate
     server = _Server(
         uvicorn.Config(
             routes.app,
@@ -104,7 +155,8 @@ async def serving(
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            timeout_keep_alive=75,
+            ssl_context_factory=(lambda *_: certificate.context) if certificate else None,
+            timeout_keep_alive=IDLE_S,
             timeout_graceful_shutdown=_GRACE_S + 1,
         )
     )
@@ -116,7 +168,10 @@ async def serving(
         if running.done():
             raise Refusal("internal", "The server could not start. Its log has the details.")
         dispatcher.tidy()
-        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        yield exposure.url(host, port)
+        if exposure.is_shared:
+            routes.draining = True
+            await asyncio.sleep(DRAIN_S)
     finally:
         routes.end()
         server.should_exit = True

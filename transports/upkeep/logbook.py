@@ -8,10 +8,11 @@ import fcntl
 import logging
 import os
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -60,6 +61,20 @@ def _append(entry: dict[str, Any]) -> None:
             # Another process may just have moved it.
             if os.path.samestat(os.fstat(file.fileno()), path().stat()):
                 path().replace(_previous())
+
+
+def _echo(entry: dict[str, Any]) -> None:
+    # Not the board's key: logs that are shipped elsewhere should hold nothing made from a password.
+    shown = {name: value for name, value in entry.items() if name != "board" and value is not None}
+    with suppress(OSError, ValueError):
+        sys.stderr.write(orjson.dumps(shown).decode() + "\n")
+        sys.stderr.flush()
+
+
+def echo_request(fields: dict[str, Any]) -> None:
+    """Not in the file, where requests would push out the faults."""
+    own = {"at": system_clock(), "level": "info", "process": "serve", "pid": os.getpid()}
+    _echo(own | {"message": "request"} | fields)
 
 
 def _site(filename: str, line: int | None) -> str:
@@ -116,15 +131,19 @@ def _message(record: logging.LogRecord) -> str:
 
 
 class _Logbook(logging.Handler):
-    def __init__(self, process: str, board: str | None) -> None:
+    def __init__(self, process: str, board: str | None, echo: bool) -> None:
         super().__init__(logging.WARNING)
+        self._echo = echo
         self._own = {"process": process, "pid": os.getpid(), "board": board}
         # For each fault: when it was last written, and how often it has come since.
         self._seen: dict[tuple[str, ...], tuple[float, int]] = {}
 
     def write(self, level: str, message: str, **more: Any) -> None:
         entry = {"at": system_clock(), "level": level, **self._own, "message": message}
-        _append(entry | {name: value for name, value in more.items() if value})
+        entry |= {name: value for name, value in more.items() if value}
+        _append(entry)
+        if self._echo:
+            _echo(entry)
 
     def emit(self, record: logging.LogRecord) -> None:
         errors = described(record.exc_info[1] if record.exc_info else None)
@@ -141,15 +160,44 @@ class _Logbook(logging.Handler):
 
 
 @contextmanager
-def recording(process: str, location: str | None, place: Place) -> Iterator[None]:
-    """Logs the start, every warning and error while the block lasts, and how it ends."""
-    book = _Logbook(process, board_key(location, place))
+def _nothing_else_on_stderr() -> Iterator[None]:
+    """Python's own reports have exceptions' messages. They go through the log instead."""
+
+    def uncaught(report: Any) -> None:
+        logging.getLogger("tallyboard").error("an error was not caught", exc_info=report.exc_value)
+
+    root = logging.getLogger()
+    plain = [handler for handler in root.handlers if type(handler) is logging.StreamHandler]
+    hooks = threading.excepthook, sys.unraisablehook
+    threading.excepthook = sys.unraisablehook = uncaught
+    logging.captureWarnings(True)
+    for handler in plain:
+        root.removeHandler(handler)
+    try:
+        yield
+    finally:
+        threading.excepthook, sys.unraisablehook = hooks
+        logging.captureWarnings(False)
+        for handler in plain:
+            root.addHandler(handler)
+
+
+@contextmanager
+def recording(process: str, location: str | None, place: Place, echo: bool = False) -> Iterator[None]:
+    """Logs the start, every warning and error while the block lasts, and how it ends.
+
+    With `echo`, the same entries are all that goes to standard error.
+    """
+    book = _Logbook(process, board_key(location, place), echo)
     book.write("info", "started")
     logging.getLogger().addHandler(book)
     try:
-        yield
+        with _nothing_else_on_stderr() if echo else nullcontext():
+            yield
     except Exception as error:
         book.write("error", "stopped by an error", errors=described(error))
+        if echo and not isinstance(error, Refusal):
+            raise SystemExit(1) from None
         raise
     except BaseException:
         book.write("info", "interrupted")

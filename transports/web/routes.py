@@ -89,7 +89,7 @@ class Pages:
     async def _index(self, request: Request) -> Response:
         try:
             if "authorization" in request.headers:
-                await self._sign_ins.person(_token(request))
+                await self._sign_ins.person(request, _token(request))
             else:
                 await self._sign_ins.session(request)
         except BadToken:
@@ -112,7 +112,9 @@ class Pages:
     async def _mint(self, request: Request) -> Response:
         key = request.headers.get(running.KEY_HEADER, "")
         is_local = secrets.compare_digest(key.encode(), running.own_key().encode())
-        code = self._sign_ins.link(await self._sign_ins.person(None if is_local else _token(request)))
+        code = self._sign_ins.link(
+            await self._sign_ins.person(request, None if is_local else _token(request))
+        )
         return respond({"ok": True, "path": f"/web/enter?code={code}", "expires_in_s": sign_in.LINK_S})
 
     async def _enter(self, request: Request) -> Response:
@@ -126,6 +128,6 @@ class Pages:
 
     async def _session(self, request: Request) -> Response:
         sign_in.require_own_origin(request)
-        session = await self._sign_ins.person(_token(request)) if request.method == "POST" else None
+        session = await self._sign_ins.person(request, _token(request)) if request.method == "POST" else None
         self._sign_ins.end(request)
         return _set_cookie(request, respond({"ok": True}), self._sign_ins.begin(session) if session else "")

@@ -8,8 +8,9 @@ from starlette.requests import HTTPConnection
 
 from tallyboard.board.session import Session, token_hash
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.kernel import Kernel
+from tallyboard.kernel.clock import Clock
 from tallyboard.policies.access import BadToken
+from tallyboard.transports.http.admission import Admission
 
 LINK_S = 120
 IDLE_S = 7 * 86_400
@@ -74,39 +75,39 @@ def require_own_origin(request: HTTPConnection) -> None:
 
 
 class SignIns:
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+    def __init__(self, admission: Admission, clock: Clock) -> None:
+        self._admission = admission
+        self._clock = clock
         self._links = _Tickets(LINK_S)
         self._cookies = _Tickets(IDLE_S)
 
-    async def person(self, token: str | None) -> Session:
+    async def person(self, request: HTTPConnection, token: str | None) -> Session:
         """With no token, the local operator."""
         session = Session("web", None if token is None else token_hash(token), operator=True)
-        await self._kernel.peek(session.authenticate)
+        await self._admission.admit(request, session)
         return session
 
     def link(self, session: Session) -> str:
-        return self._links.issue(session, self._kernel.clock())
+        return self._links.issue(session, self._clock())
 
     def follow(self, code: str) -> Session | None:
-        return self._links.take(code, self._kernel.clock())
+        return self._links.take(code, self._clock())
 
     def begin(self, session: Session) -> str:
         """Gives the cookie's value."""
-        return self._cookies.issue(session, self._kernel.clock())
+        return self._cookies.issue(session, self._clock())
 
     def end(self, request: HTTPConnection) -> None:
-        self._cookies.take(request.cookies.get(cookie_name(request), ""), self._kernel.clock())
+        self._cookies.take(request.cookies.get(cookie_name(request), ""), self._clock())
 
     async def session(self, request: HTTPConnection) -> Session:
-        session = self._cookies.renew(request.cookies.get(cookie_name(request), ""), self._kernel.clock())
+        session = self._cookies.renew(request.cookies.get(cookie_name(request), ""), self._clock())
         if session is None:
             raise BadToken("forbidden", "You are not signed in. Run `tallyboard web`, or give a token.")
         require_own_origin(request)
-        if session.token_sha256 is not None:
-            try:
-                await self._kernel.peek(session.authenticate)
-            except BadToken:
-                self.end(request)
-                raise
+        try:
+            await self._admission.admit(request, session)
+        except BadToken:
+            self.end(request)
+            raise
         return session
