@@ -11,15 +11,21 @@ from benchmarks import (
     backlog,
     brief,
     doubt,
+    footprint,
     hook,
     ingest,
+    large,
     mcp_writes,
+    past,
     paths,
     plans,
+    rebuild,
     report,
     savings,
     scale,
     throughput,
+    verify,
+    wake,
 )
 from benchmarks.row import Figure, Invalid, Result
 
@@ -35,6 +41,12 @@ ROWS = (
     | hook.ROWS
     | plans.ROWS
     | mcp_writes.ROWS
+    | wake.ROWS
+    | verify.ROWS
+    | rebuild.ROWS
+    | large.ROWS
+    | footprint.ROWS
+    | past.ROWS
 )
 
 
@@ -43,7 +55,7 @@ def main() -> int | str:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument(
-        "--keep", type=Path, metavar="FOLDER", help="keep the large board here, for the next run"
+        "--keep", type=Path, metavar="FOLDER", help="keep the large boards here, for the next run"
     )
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import time
 from collections.abc import AsyncIterator, Iterable
@@ -69,12 +70,14 @@ async def serve(board: Path, agent: str) -> AsyncIterator[Server]:
         command="sh",
         # The SDK does not tell the id of the process that it starts.
         args=["-c", 'echo $$ > "$0"; exec "$@"', str(pid_file), *command],
-        env={"TALLYBOARD_AGENT": agent},
+        env=os.environ | {"TALLYBOARD_AGENT": agent},
         cwd=board.parent,
     )
     async with Client(parameters) as client:
+        pid = int(pid_file.read_text())
+        pid_file.unlink()
         try:
-            yield Server(client, int(pid_file.read_text()))
+            yield Server(client, pid)
             return
         except Invalid as invalid:
             # Raised in here, the SDK would wrap it in exception groups.

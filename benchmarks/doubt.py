@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from benchmarks.paths import Stopwatch
 from benchmarks.row import Figure, Row, require
+from benchmarks.stopwatch import Stopwatch
 from tallyboard.board import Board
 from tallyboard.kernel import limits
 

@@ -1,14 +1,13 @@
 """What path claims cost with many held, against a few, and what passing over taken tasks costs."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.row import Figure, Row, require
+from benchmarks.stopwatch import Stopwatch
 from tallyboard.board import Board, NewTask
 from tallyboard.kernel import limits
 
@@ -21,17 +20,6 @@ PASS_OVER_MS = 100
 _ME = "caller"
 _OTHERS = 10
 _DAY_S = 24 * 3600
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.took_ms: list[float] = []
-
-    @contextmanager
-    def lap(self) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self.took_ms.append((time.perf_counter() - began) * 1000)
 
 
 Step = Callable[[Board, int, Stopwatch], Awaitable[None]]
