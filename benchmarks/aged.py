@@ -61,7 +61,7 @@ def task_id(wave: int, worker: int) -> str:
 
 
 def note_uri(wave: int, worker: int) -> str:
-    return f"area{worker % TOPICS}/{'decision' if worker == 0 else 'note'}/n{wave}-{worker}"
+    return f"area{worker % TOPICS}/{'decision' if worker in (0, 64) else 'note'}/n{wave}-{worker}"
 
 
 def file(wave: int, worker: int) -> str:
@@ -107,7 +107,7 @@ async def _wave(board: Board, wave: int, chance: random.Random) -> None:
         await board.release_task(task["id"], task["fence"], "done", prose.words(chance, 12), agent=agent)
 
     async def tell(number: int) -> None:
-        letter = await board.say(prose.words(chance, 20), to=WORKERS[number], agent=WORKERS[number + 1])
+        letter = await board.say(prose.words(chance, 20), to=WORKERS[number], agent=WORKERS[number - 1])
         await board.ack_mail(letter["id"], agent=WORKERS[number])
 
     everyone = range(len(WORKERS))
@@ -125,4 +125,5 @@ async def _wave(board: Board, wave: int, chance: random.Random) -> None:
         ]
     )
     await asyncio.gather(*map(work, everyone))
-    await asyncio.gather(*map(tell, everyone[::16]))
+    # By turns, to stay under the hourly limit on each sender.
+    await asyncio.gather(*map(tell, everyone[wave % 16 :: 16]))

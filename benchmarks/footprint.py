@@ -45,7 +45,11 @@ async def _work(process: Process) -> None:
         await call("list_keys", topic=aged.topic(chance))
         await call("status", topic=aged.topic(chance))
         await call(
-            "update_state", uri=f"ops/note/{uuid4().hex}", body=prose.words(chance, 3000), sources=[uri]
+            "update_state",
+            uri=f"ops/note/{uuid4().hex}",
+            digest="Found.",
+            body=prose.words(chance, 3000),
+            sources=[uri],
         )
         await call("release_paths", paths=[path])
         await call("release_task", id=task["id"], fence=task["fence"], outcome="done", digest="Finished.")

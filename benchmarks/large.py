@@ -14,6 +14,8 @@ REACH = 0.8
 
 # It has as long a record as any.
 _AGENT = aged.WORKERS[0]
+# A budget that even the small board fills, so that both replies are as long.
+_FULL_PAGE = 500
 
 Step = Callable[[Board, Stopwatch], Awaitable[None]]
 _chance = random.Random(0)
@@ -36,7 +38,7 @@ async def _brief(board: Board, watch: Stopwatch) -> None:
     )
 
 
-def _status(rows: str, **arguments: str) -> Step:
+def _status(rows: str, **arguments: str | int) -> Step:
     async def step(board: Board, watch: Stopwatch) -> None:
         with watch.lap():
             reply = await board.call("status", arguments)
@@ -55,9 +57,9 @@ async def _changes(board: Board, watch: Stopwatch) -> None:
 _STEPS: dict[str, tuple[Step, int]] = {
     "brief": (_brief, 12),
     "status": (_status("tasks"), 12),
-    "status of a topic": (_status("tasks", topic="area1"), 12),
+    "status of a topic": (_status("tasks", topic="area1", budget_tokens=_FULL_PAGE), 12),
     "status of a task": (_status("task", id=aged.task_id(0, 0)), 40),
-    "status of the agents": (_status("agents", view="agents"), 8),
+    "status of the agents": (_status("agents", view="agents", budget_tokens=_FULL_PAGE), 8),
     "status since a cursor": (_changes, 8),
     "claim and finish": (_claim, 50),
 }
