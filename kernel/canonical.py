@@ -9,6 +9,8 @@ import orjson
 
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 _SCALARS = frozenset({str, int, bool, type(None)})
+# With signs and digits dropped, and these mapped, every float leaves `:e`.
+_FLOAT_MARKS = bytes.maketrans(b",[.", b"::e")
 
 
 def canonical(value: Any) -> bytes:
@@ -18,6 +20,17 @@ def canonical(value: Any) -> bytes:
     except TypeError as error:
         raise ValueError(str(error)) from None
     _check((value,))
+    return encoded
+
+
+def recanonical(parsed: dict[str, Any]) -> bytes:
+    """`canonical` for an object that a JSON parser gave. Quicker, since its bytes mostly show it sound."""
+    try:
+        encoded = orjson.dumps(parsed, option=_OPTIONS)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    if not encoded.isascii() or encoded.translate(_FLOAT_MARKS, b"-0123456789").find(b":e") >= 0:
+        _check((parsed,))
     return encoded
 
 

@@ -21,6 +21,7 @@ _REQUIRED = {
     "v": int,
     "data": dict,
 }
+_KERNEL_TYPES = (settings.CREATED.name, erasure.ERASED.name)
 _NONCE = re.compile(r"[0-9a-f]{32}")
 
 
@@ -57,28 +58,38 @@ class ChainCheck:
 
     def feed(self, record: Record, fields: Mapping[str, Any]) -> str | None:
         """`fields` is `record.body`, parsed. Gives the hash that the event's artifact must have, if any."""
-        seq = self.head.seq + 1
-        for name, kind in _REQUIRED.items():
-            if type(fields.get(name)) is not kind:
-                raise fault(seq, f"its field {name} is missing or of the wrong type")
+        head, get = self.head, fields.get
+        seq, at, board_ms, kind = head.seq + 1, get("at"), get("board_ms"), get("type")
+        stated, prev, nonce = get("seq"), get("prev"), get("nonce")
+        # Spelled out, since a loop over the fields costs as much as parsing them.
+        if not (
+            type(stated) is type(at) is type(board_ms) is type(get("v")) is int
+            and type(prev) is type(nonce) is type(kind) is type(get("actor")) is str
+            and type(get("data")) is dict
+        ):
+            name = next(name for name, wanted in _REQUIRED.items() if type(get(name)) is not wanted)
+            raise fault(seq, f"its field {name} is missing or of the wrong type")
         if chain.leaf_hash(record.body) != record.hash:
             raise fault(seq, "its bytes do not match its hash")
-        if fields["seq"] != seq or record.seq != seq:
-            raise fault(seq, f"it is missing or out of order, and event {fields['seq']} stands in its place")
-        if fields["prev"] != self.head.hash.hex():
+        if stated != seq or record.seq != seq:
+            raise fault(seq, f"it is missing or out of order, and event {stated} stands in its place")
+        if prev != head.hash.hex():
             raise fault(
                 seq, "its prev is not the hash of the event before it, so one of the two was replaced"
             )
-        if not _NONCE.fullmatch(fields["nonce"]):
+        if not _NONCE.fullmatch(nonce):
             raise fault(seq, "its nonce is not 16 bytes of hex")
-        if fields["board_ms"] < self.head.board_ms:
+        if board_ms < head.board_ms:
             raise fault(seq, "its board time goes back")
-        self._check_kernel_events(seq, fields)
-        self.head = chain.Head(seq, record.hash, fields["at"], fields["board_ms"])
+        if seq == 1 or kind in _KERNEL_TYPES:
+            self._check_kernel_events(seq, fields)
+        self.head = tuple.__new__(chain.Head, (seq, record.hash, at, board_ms))
         if seq == self._against_seq and self.head.cursor != self._against:
             raise fault(seq, f"it is not the event of cursor {self._against}: the history up to here differs")
         for anchor in self._anchors:
             anchor.feed(record, fields)
+        if record.text is None and record.salt is None and "content" not in fields:
+            return None
         return self._check_text(record, fields)
 
     def finish(self) -> None:
@@ -118,9 +129,8 @@ class ChainCheck:
     def _check_text(self, record: Record, fields: Mapping[str, Any]) -> str | None:
         seq = record.seq
         if record.text is None and record.salt is None:
-            if "content" in fields:
-                self._absent.extend(bytes(seq // 8 + 1 - len(self._absent)))
-                self._absent[seq // 8] |= 1 << seq % 8
+            self._absent.extend(bytes(seq // 8 + 1 - len(self._absent)))
+            self._absent[seq // 8] |= 1 << seq % 8
             return None
         if record.text is None or record.salt is None or len(record.salt) != chain.SALT_BYTES:
             raise fault(seq, f"its text must come with exactly {chain.SALT_BYTES} bytes of salt")
