@@ -166,7 +166,7 @@ def _changed(ctx: Context, topics: Topics, since: str, arguments: StatusArgument
             raise bad_page(arguments.page)
         after = int(match[1])
     tasks, total = queue.changed_since(
-        ctx.view, after, topics, arguments.state, most_rows(arguments.budget_tokens) // 2
+        ctx.view, after, ctx.head.seq, topics, arguments.state, most_rows(arguments.budget_tokens) // 2
     )
     rows = [describe(ctx, task) for task in tasks]
     return Rows(

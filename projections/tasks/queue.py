@@ -9,13 +9,17 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Topics, View
+from tallyboard.kernel import Topics, View, journal
+from tallyboard.projections.tasks.apply import PROJECTION
 from tallyboard.projections.tasks.events import STATES, State
-from tallyboard.projections.tasks.queries import SELECT, Task
+from tallyboard.projections.tasks.queries import SELECT, Task, get
 
 Ranked = tuple[int, str]
 
 _MOST_AT_ONCE = 512
+# No index holds the last change, since every write would pay for it. Up to here the journal is quicker.
+_RECENT_EVENTS = 2000
+_CHANGES = frozenset(kind.name for kind in PROJECTION.apply)
 
 
 class Selection(NamedTuple):
@@ -112,9 +116,17 @@ def latest_done(view: View, topics: Topics, limit: int) -> list[Task]:
 
 
 def changed_since(
-    view: View, seq: int, topics: Topics, state: State | None, limit: int
+    view: View, seq: int, head_seq: int, topics: Topics, state: State | None, limit: int
 ) -> tuple[list[Task], int]:
     """The first tasks in the order of their last change, and how many there are in all."""
+    if head_seq - seq <= _RECENT_EVENTS:
+        ids = {e.data["id"] for e in journal.without_text(view, seq, head_seq) if e.type in _CHANGES}
+        found = [
+            task
+            for task in (get(view, task_id) for task_id in ids)
+            if task.changed_seq > seq and topics.covers(task.topic) and state in (None, task.state)
+        ]
+        return sorted(found, key=lambda task: task.changed_seq)[:limit], len(found)
     condition, params = topics.sql()
     where, params = f"WHERE changed_seq > ? AND {condition}", (seq, *params)
     if state is not None:

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallyboard.board.render import text, tokens
+from tallyboard.projections.tasks import queue
 
 
 def exact_count(reply):
@@ -40,7 +41,9 @@ async def test_tasks_that_move_between_two_pages_make_no_other_be_skipped(world)
     assert [task["id"] for task in first["tasks"] + rest["tasks"]] == ids
 
 
-async def test_since_lists_only_what_changed_page_by_page(world):
+@pytest.mark.parametrize("recent_events", [0, 2000], ids=["from the table", "from the journal"])
+async def test_since_lists_only_what_changed_page_by_page(world, monkeypatch, recent_events):
+    monkeypatch.setattr(queue, "_RECENT_EVENTS", recent_events)
     await world.add("old", "touched")
     cursor = (await world.lead.status())["cursor"]
     await world.agent("ann").do("touched")
@@ -52,6 +55,10 @@ async def test_since_lists_only_what_changed_page_by_page(world):
         "touched",
         *(f"n{n}" for n in range(30)),
     ]
+    assert [task["id"] for task in (await world.lead.status(since=cursor, state="done"))["tasks"]] == [
+        "touched"
+    ]
+    assert (await world.lead.status(since=cursor, topic="elsewhere"))["tasks"] == []
 
 
 async def test_a_cut_claim_keeps_its_fence_and_goes_on_in_status(world):
