@@ -64,12 +64,16 @@ class _Savepoint:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error is None:
+            try:
+                self._db.run("RELEASE SAVEPOINT step")
+            except Exception as late:
+                # A store that sends changes in batches learns only now that one of them failed.
+                self.__exit__(kind, late, trace)
+                raise
             self._outer.head, self._outer.rules = self.ctx.head, self.ctx.rules
-        elif self._is_failure(error):
-            return
-        else:
+        elif not self._is_failure(error):
             self.undo()
-        self._db.run("RELEASE SAVEPOINT step")
+            self._db.run("RELEASE SAVEPOINT step")
 
     def undo(self) -> None:
         self._db.run("ROLLBACK TO SAVEPOINT step")

@@ -32,12 +32,16 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
+def postgres_programs():
     if postgres.programs() is None:
         missing = "PostgreSQL's programs (initdb, pg_ctl) are not installed"
         if os.environ.get("TALLYBOARD_TEST_NO_SKIP"):
             pytest.fail(missing)
         pytest.skip(missing)
+
+
+@pytest.fixture(scope="session")
+def postgres_server(postgres_programs):
     with postgres.running() as server:
         yield server
 

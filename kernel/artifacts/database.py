@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
+from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Db, Table
 
 _NOW_S = "CAST(extract(epoch FROM clock_timestamp()) AS BIGINT)"
@@ -16,25 +17,35 @@ class DatabaseArtifacts:
         "id, ends_at",
     )
 
-    def __init__(self, transaction: Callable[[str], AbstractContextManager[Db]]) -> None:
+    def __init__(self, transaction: Callable[[], AbstractContextManager[Db]]) -> None:
+        """`transaction` commits durably when its block ends."""
         self._transaction = transaction
 
     def put(self, artifact: str, chunks: Iterable[bytes]) -> None:
-        with self._transaction("BEGIN") as db:
-            db.run("DELETE FROM artifact_chunks WHERE id = ?", artifact)
-            # The empty first row marks even an empty artifact as present.
-            end = 0
-            for chunk in itertools.chain([b""], filter(None, chunks)):
-                end += len(chunk)
-                db.run(f"INSERT INTO artifact_chunks VALUES (?, ?, {_NOW_S}, ?)", artifact, end, chunk)
-            db.run("COMMIT")
+        """A commit for each chunk, so that a slow source holds no connection. The sweep mends a crash."""
+        insert = f"INSERT INTO artifact_chunks VALUES (?, ?, {_NOW_S}, ?)"
+        pieces, end = filter(None, chunks), 0
+        try:
+            for chunk in itertools.chain([next(pieces, b"")], pieces):
+                with self._transaction() as db:
+                    if not end:
+                        db.run("DELETE FROM artifact_chunks WHERE id = ?", artifact)
+                        # The empty first row marks even an empty artifact as present.
+                        db.run(insert, artifact, 0, b"")
+                    if chunk:
+                        end += len(chunk)
+                        db.run(insert, artifact, end, chunk)
+        except BaseException:
+            with suppress(Refusal):
+                self.delete(artifact)
+            raise
 
     def get(self, artifact: str, start: int = 0) -> Iterator[bytes]:
         sql = (
             "SELECT ends_at, bytes FROM artifact_chunks WHERE id = ? AND ends_at > ? ORDER BY ends_at LIMIT 1"
         )
         while True:
-            with self._transaction("BEGIN") as db:
+            with self._transaction() as db:
                 row = db.one(sql, artifact, start)
                 if row is None and not db.one(sql, artifact, -1):
                     raise FileNotFoundError(artifact)
@@ -44,12 +55,11 @@ class DatabaseArtifacts:
             start = row[0]
 
     def delete(self, artifact: str) -> None:
-        with self._transaction("BEGIN") as db:
+        with self._transaction() as db:
             db.run("DELETE FROM artifact_chunks WHERE id = ?", artifact)
-            db.run("COMMIT")
 
     def older_than(self, age_s: float) -> Iterator[str]:
-        with self._transaction("BEGIN") as db:
+        with self._transaction() as db:
             rows = db.all(
                 f"SELECT id FROM artifact_chunks WHERE ends_at = 0 AND saved_s < {_NOW_S} - ?", age_s
             )

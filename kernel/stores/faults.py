@@ -22,6 +22,12 @@ def outcome_unknown(cause: object) -> Refusal:
     )
 
 
+def replaced(location: str) -> Refusal:
+    return Refusal(
+        "unavailable", f"The board at {location} was removed or replaced while in use. Restart this process."
+    )
+
+
 def disk_full(location: str) -> Refusal:
     return Refusal(
         "unavailable",

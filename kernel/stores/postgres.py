@@ -1,186 +1,149 @@
-"""A board in one schema of a PostgreSQL database. `?board=NAME` in the URL picks the schema."""
+"""A board in one schema of a PostgreSQL database. `?board=NAME` in the URL picks the schema.
+
+Nothing that matters is kept in a session, so a pooler may give each transaction another.
+"""
 
 import asyncio
 import hashlib
-import itertools
-import re
+import logging
+import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import errors
-from psycopg.pq import TransactionStatus
 
-from tallyboard.kernel import erasure
+from tallyboard.kernel import journal, limits
 from tallyboard.kernel.artifacts.database import DatabaseArtifacts
 from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Artifacts, Row, Table, View
-from tallyboard.kernel.stores import faults
-from tallyboard.kernel.stores.fulltext import TextSearch
+from tallyboard.kernel.storage import Artifacts, Row, Table, View, scalar
+from tallyboard.kernel.stores import faults, postgres_scrub
+from tallyboard.kernel.stores.postgres_connection import PostgresConnection, Writing
+from tallyboard.kernel.stores.postgres_pool import Exhausted, Pool
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
+from tallyboard.kernel.stores.postgres_wire import Wire
 
-_TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
+log = logging.getLogger("tallyboard")
+
 # A frozen process loses the lock after this long, before those who wait for it give up.
 _IDLE_IN_WRITE_MS = 8000
+# That spares a bulk write, and one that froze halfway through a message. Those who wait end these.
+_SILENT_HOLDER_S = 30
+# How long the server may take over a statement, beyond any wait for a lock.
+_WRITE_ANSWER_S = 15
+_READ_ANSWER_S = 120
+# How long to try to learn what became of a commit.
+_SETTLE_S = 10
 _POLL_S = 1.0
-_CONNECT_S = 10
-_SCRUB_WAIT_S = 2
-# VACUUM keeps every row that a transaction from before the erasure could still see.
-_SEES_ERASED_ROWS = """
-    SELECT 1 FROM pg_stat_activity a, meta m
-    WHERE m.name = ? AND a.datname = current_database()
-    AND greatest(age(a.backend_xmin), age(a.backend_xid)) >= age(m.xmin)"""
+_POLL_WITHOUT_NOTIFY_S = 0.1
 
-_cursor_numbers = itertools.count()
+# The latest commits. They tell a writer whether another has written, and whether its own commit held.
+_COMMITS = Table("commits", "number INTEGER, token INTEGER NOT NULL", "number")
+_KEPT_COMMITS = 65_536
+_TRIM_EVERY = 1024
+
+# A plan is made once, perhaps while a table is small, and must stay good as the table grows.
+_PLANS = """
+    SELECT set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('enable_seqscan', 'off', true)"""
+_END_SILENT_HOLDER = """
+    SELECT pg_terminate_backend(a.pid) FROM pg_locks l JOIN pg_stat_activity a ON a.pid = l.pid
+    WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND a.datname = current_database()
+    AND (CAST(l.classid AS BIGINT) << 32) + CAST(l.objid AS BIGINT) = ?
+    AND a.wait_event_type = 'Client' AND a.state_change < clock_timestamp() - ? * interval '1 second'
+    AND to_regclass('journal') IS NOT NULL"""
 
 
-@lru_cache(maxsize=1024)
-def _translate(sql: str) -> bytes:
-    return sql.replace(" AS BLOB)", " AS BYTEA)").replace("%", "%%").replace("?", "%s").encode()
+class _Commit(NamedTuple):
+    number: int
+    token: int
 
 
-class PostgresConnection:
-    def __init__(self, raw: psycopg.Connection[Row], clock: Clock | None, artifacts: Placement) -> None:
-        self.raw = raw
-        self._artifacts = artifacts
-        self.changed = False
-        self._clock = clock
+class _Unanswered(Exception):
+    """A commit was sent, and no word came of it."""
 
-    def one(self, sql: str, *params: Any) -> Row | None:
-        return self.raw.execute(_translate(sql), params).fetchone()
-
-    def all(self, sql: str, *params: Any) -> list[Row]:
-        return self.raw.execute(_translate(sql), params).fetchall()
-
-    def stream(self, sql: str, *params: Any) -> Iterator[Row]:
-        with self.raw.cursor(f"stream_{next(_cursor_numbers)}") as cursor:
-            yield from cursor.execute(_translate(sql), params)
-
-    def run(self, sql: str, *params: Any) -> None:
-        self.changed |= sql.startswith("INSERT INTO journal")
-        self.raw.execute(_translate(sql), params)
-
-    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.raw.cursor().executemany(_translate(sql), rows)
-
-    def script(self, sql: str) -> None:
-        """Several statements in one round trip."""
-        self.raw.execute(sql.encode(), prepare=False)
-
-    def wall_ms(self) -> int:
-        if self._clock:
-            return self._clock()
-        return int(self.all("SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)")[0][0])
-
-    def excerpt(self, artifact: str, start: int, size: int) -> bytes:
-        return self._artifacts.excerpt(self, artifact, start, size)
-
-    def full_text(self, name: str) -> TextSearch:
-        return TextSearch(self, name)
-
-    def create_full_text(self, name: str) -> None:
-        self.full_text(name).create()
-
-    def tables(self) -> set[str]:
-        sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_setting('search_path')"
-        return {name for (name,) in self.all(sql)}
-
-    def create(self, table: Table, *, append_only: bool = False) -> None:
-        columns = re.sub(r"\b(INTEGER|BLOB|TEXT)\b", lambda match: _TYPES[match[0]], table.columns)
-        name = table.name
-        statements = [f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({table.key}))"]
-        statements += [f"CREATE INDEX {name}_{n} ON {name} {index}" for n, index in enumerate(table.indexes)]
-        # The planner's statistics would keep samples of text after it is erased.
-        blobs = re.findall(r"(\w+) BLOB", table.columns)
-        statements += [f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0" for column in blobs]
-        if append_only:
-            statements += [
-                f"CREATE OR REPLACE FUNCTION {name}_refuse() RETURNS trigger LANGUAGE plpgsql "
-                f"AS $$ BEGIN RAISE EXCEPTION 'the {name} is append-only'; END $$",
-                f"CREATE TRIGGER {name}_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {name} "
-                f"EXECUTE FUNCTION {name}_refuse()",
-            ]
-        self.script(";".join(statements))
+    def __init__(self, commit: _Commit, cause: str) -> None:
+        self.commit = commit
+        self.cause = cause
 
 
 class PostgresStore:
     def __init__(self, url: str, *, clock: Clock | None = None) -> None:
         self._url = PostgresUrl.parse(url)
         name, self.location = self._url.board, self._url.shown
-        self._placement = Placement(self, DatabaseArtifacts(self._transaction))
+        self._placement = Placement(self, DatabaseArtifacts(self._errand))
         self.artifacts: Artifacts = self._placement
         self._schema = f"tallyboard_{name}" if name else "tallyboard"
         # An advisory lock rather than a row's, so that it also covers making the board.
         self._lock_id = int.from_bytes(hashlib.sha256(self._schema.encode()).digest()[:7])
         self._clock = clock
-        self._idle: list[PostgresConnection] = []
-        self._schema_known = self._made_schema = False
+        self._pool = Pool(self._url)
+        self._writer = Writing(clock, self._placement, self.is_failure)
+        # The commit after which the writer's memory was last true.
+        self._latest: _Commit | None = None
+        # Of the table of commits, once it is known to exist. A board made in this one's place has another.
+        self._identity: int | None = None
+        self._made_schema = False
 
     @contextmanager
     def writing(self, wait_s: float, *, bulk: bool = False) -> Iterator[PostgresConnection]:
-        self._make_schema()
-        begin = (
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {max(1, int(wait_s * 1000))};"
-            f"SET LOCAL idle_in_transaction_session_timeout = {0 if bulk else _IDLE_IN_WRITE_MS};"
-            f"SELECT pg_advisory_xact_lock({self._lock_id})"
-        )
-        with self._transaction(begin) as db:
-            db.changed = False
-            yield db
-            try:
-                db.script(f"NOTIFY {self._schema}; COMMIT" if db.changed else "COMMIT")
-            except psycopg.OperationalError as error:
-                raise faults.outcome_unknown(self._url.explain(error)) from error
+        try:
+            with self._locked(wait_s, bulk) as db:
+                yield db
+        except _Unanswered as unanswered:
+            self._settle(unanswered)
 
     @contextmanager
     def reading(self) -> Iterator[PostgresConnection]:
-        with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY") as view:
-            yield view
+        def begin(wire: Wire, gated: bool = True) -> None:
+            wire.patience_s = _READ_ANSWER_S
+            wire.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            if gated:
+                # Waits for a rebuild to end. Unlike a query, these take no snapshot.
+                wire.queue(f"SET LOCAL lock_timeout = {limits.LOCK_WAIT_S * 1000}")
+                wire.queue(f"LOCK TABLE {self._schema}.{journal.META.name} IN ACCESS SHARE MODE")
+            self._queue_settings(wire, limits.LOCK_WAIT_S, idle_ms=0)
+            try:
+                wire.exchange()
+            except (errors.UndefinedTable, errors.InvalidSchemaName):
+                wire.reset()
+                begin(wire, gated=False)
+
+        with self._explained(), self._pool.lend(self._pool.readers, limits.LOCK_WAIT_S, begin) as wire:
+            yield self._on(wire)
 
     async def fetch(self, sql: str, *params: Any) -> list[Row]:
         def read() -> list[Row]:
-            with self.reading() as view:
-                return view.all(sql, *params)
+            with self._errand() as db:
+                return db.all(sql, *params)
 
         return await asyncio.to_thread(read)
 
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
         while not stop.is_set():
-            with suppress(psycopg.Error), self._connect() as raw:
-                raw.execute(f"LISTEN {self._schema}".encode())
-                while not stop.is_set():
-                    # A notification can be lost, so its absence is a hint too.
-                    changed()
-                    list(raw.notifies(timeout=_POLL_S, stop_after=1))
-            stop.wait(_POLL_S)
+            if self._pool.behind_pooler:
+                stop.wait(_POLL_WITHOUT_NOTIFY_S)
+            else:
+                with suppress(psycopg.Error), self._pool.connect() as raw:
+                    raw.execute(f"LISTEN {self._schema}".encode())
+                    while not stop.is_set():
+                        # A notification can be lost, so its absence is a hint too.
+                        changed()
+                        list(raw.notifies(timeout=_POLL_S, stop_after=1))
+                stop.wait(_POLL_S)
+            changed()
 
     def scrub(self) -> bool:
-        """Rewrites the tables that held the text. PostgreSQL's own log and backups are out of reach."""
-        with self._transaction("SELECT 1") as db:
-            tables = ", ".join(("texts", DatabaseArtifacts.TABLE.name, *TextSearch.names(db)))
-            give_up_at = time.monotonic() + _SCRUB_WAIT_S
-            while db.one(_SEES_ERASED_ROWS, erasure.PENDING):
-                if time.monotonic() > give_up_at:
-                    return False
-                time.sleep(0.05)
-            db.script(f"SET lock_timeout = {_SCRUB_WAIT_S * 1000}")
-            try:
-                db.script(f"VACUUM FULL {tables}")
-            except errors.LockNotAvailable:
-                return False
-            finally:
-                db.script("RESET lock_timeout")
-        return True
+        return postgres_scrub.scrub(self._errand)
 
     def check(self) -> None:
-        with self._transaction("BEGIN") as db:
-            if db.all("SHOW transaction_read_only")[0][0] == "on":
+        with self._errand() as db:
+            if scalar(db, "SHOW transaction_read_only") == "on":
                 raise faults.read_only(self.location)
 
     def inspect(self, view: View) -> None:
@@ -199,80 +162,170 @@ class PostgresStore:
 
     def discard(self) -> None:
         if self._made_schema:
-            with suppress(Refusal), self._transaction("SELECT 1") as db:
-                db.script(f"DROP SCHEMA {self._schema} CASCADE")
+            with suppress(Refusal), self._errand() as db:
+                db.run("SELECT pg_advisory_xact_lock(?)", self._lock_id)
+                # Another process may have made its board here meanwhile.
+                if not journal.exists(db):
+                    db.run(f"DROP SCHEMA {self._schema} CASCADE")
+                    self._identity = None
 
     async def close(self) -> None:
-        while self._idle:
-            self._idle.pop().raw.close()
-
-    def _make_schema(self) -> None:
-        if self._schema_known:
-            return
-        with self._transaction("BEGIN") as db:
-            if not db.one("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
-                # Another process may get there first.
-                with suppress(errors.UniqueViolation, errors.DuplicateSchema):
-                    db.script(f"CREATE SCHEMA {self._schema}")
-                    db.create(DatabaseArtifacts.TABLE)
-                    db.script("COMMIT")
-                    self._made_schema = True
-            elif DatabaseArtifacts.TABLE.name not in db.tables():
-                db.create(DatabaseArtifacts.TABLE)
-                db.script("COMMIT")
-        self._schema_known = True
-
-    def _connect(self) -> psycopg.Connection[Row]:
-        raw = psycopg.connect(
-            self._url.for_libpq, autocommit=True, connect_timeout=_CONNECT_S, client_encoding="utf8"
-        )
-        raw.execute(f"SET search_path = {self._schema}; SET synchronous_commit = on".encode())
-        return raw
-
-    def _begin(self, begin: str) -> PostgresConnection:
-        while True:
-            try:
-                db, fresh = self._idle.pop(), False
-            except IndexError:
-                db, fresh = PostgresConnection(self._connect(), self._clock, self._placement), True
-            try:
-                db.script(begin)
-            except psycopg.Error:
-                # An idle connection may have died with a restart of the server.
-                broken = db.raw.broken
-                self._put_back(db)
-                if fresh or not broken:
-                    raise
-            else:
-                return db
-
-    def _put_back(self, db: PostgresConnection) -> None:
-        try:
-            if db.raw.info.transaction_status != TransactionStatus.IDLE:
-                db.script("ROLLBACK")
-            self._idle.append(db)
-        except psycopg.Error:
-            db.raw.close()
+        self._pool.close()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[PostgresConnection]:
-        """Whatever the block has not committed is rolled back."""
-        db = None
+    def _locked(self, wait_s: float, bulk: bool) -> Iterator[Writing]:
+        if self._identity is None:
+            self._make_schema()
+        found: list[Row] = []
+
+        def begin(wire: Wire) -> None:
+            wire.patience_s = wait_s + _WRITE_ANSWER_S
+            wire.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+            self._queue_settings(wire, wait_s, idle_ms=0 if bulk else _IDLE_IN_WRITE_MS)
+            wire.queue(_PLANS)
+            wire.queue("SELECT pg_advisory_xact_lock(?)", (self._lock_id,))
+            with suppress(errors.UndefinedTable):
+                found[:] = wire.ask(
+                    "SELECT tableoid, number, token FROM commits ORDER BY number DESC LIMIT 1"
+                )
+            if bulk:
+                wire.patience_s = None
+
+        db = self._writer
         try:
-            db = self._begin(begin)
-            yield db
-        except errors.LockNotAvailable as error:
+            with self._explained(), self._pool.lend(self._pool.writer, wait_s, begin) as wire:
+                if not found or found[0][0] != self._identity:
+                    raise faults.replaced(self.location)
+                latest = _Commit(*found[0][1:])
+                if latest != self._latest:
+                    db.forget()
+                self._latest = None
+                db.start(wire, bulk)
+                yield db
+                self._latest = self._commit(db, latest)
+        except Refusal as refusal:
+            if refusal.code == "busy" and not found:
+                self._end_silent_holder()
+            raise
+
+    def _commit(self, db: Writing, latest: _Commit) -> _Commit:
+        wire = db.wire
+        if not db.wrote:
+            return latest
+        commit = _Commit(latest.number + 1, secrets.randbits(62) | 1 << 62)
+        # This also fails an aborted transaction, whose COMMIT would roll back without a word.
+        wire.queue("INSERT INTO commits VALUES (?, ?)", commit)
+        if commit.number % _TRIM_EVERY == 0:
+            wire.queue("DELETE FROM commits WHERE number <= ?", (commit.number - _KEPT_COMMITS,))
+        before = wire.queued
+        wire.queue("COMMIT")
+        if db.appended:
+            # Within the transaction, it would make all the server's boards take turns to commit.
+            wire.queue(f"NOTIFY {self._schema}")
+        try:
+            wire.exchange()
+        except psycopg.Error as error:
+            if wire.done > before:
+                return commit
+            if wire.closed or wire.done == before:
+                raise _Unanswered(commit, self._url.explain(error)) from error
+            raise
+        return commit
+
+    def _settle(self, unanswered: _Unanswered) -> None:
+        """Returns if the commit held. Once the lock can be had again, that can no longer change."""
+        give_up_at = time.monotonic() + _SETTLE_S
+        number, token = unanswered.commit
+        while True:
+            try:
+                with self._locked(limits.SHORT_LOCK_WAIT_S, bulk=False) as db:
+                    sql = "SELECT number, token FROM commits WHERE number >= ? ORDER BY number LIMIT 1"
+                    row = db.one(sql, number)
+                    # A commit of this one waits for the replicas, as the lost one may not have.
+                    db.wrote = True
+                break
+            except (Refusal, _Unanswered):
+                if time.monotonic() > give_up_at:
+                    raise faults.outcome_unknown(unanswered.cause) from None
+                time.sleep(0.1)
+        if row is not None and row[0] != number:
+            raise faults.outcome_unknown(unanswered.cause)
+        if row != (number, token):
+            raise self._unavailable(unanswered.cause)
+
+    def _end_silent_holder(self) -> None:
+        with suppress(Refusal), self._errand() as db:
+            if db.all(_END_SILENT_HOLDER, self._lock_id, _SILENT_HOLDER_S):
+                log.warning("ended a connection that held the write lock of %s in silence", self.location)
+
+    def _make_schema(self) -> None:
+        wanted = (DatabaseArtifacts.TABLE, _COMMITS)
+        with self._errand() as db:
+            if not {table.name for table in wanted} <= db.tables():
+                # Not the write lock, which a long replay may hold.
+                db.run("SELECT pg_advisory_xact_lock(?)", -self._lock_id)
+                if not db.one("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
+                    db.run(f"CREATE SCHEMA {self._schema}")
+                    self._made_schema = True
+                present = db.tables()
+                for table in wanted:
+                    if table.name not in present:
+                        db.create(table)
+                db.run("INSERT INTO commits SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM commits)")
+            identity = scalar(db, "SELECT tableoid FROM commits LIMIT 1")
+        self._identity = identity
+
+    def _queue_settings(self, wire: Wire, wait_s: float, idle_ms: int) -> None:
+        wire.queue(
+            "SELECT set_config('search_path', ?, true), set_config('synchronous_commit', ?, true), "
+            "set_config('lock_timeout', ?, true), set_config('jit', 'off', true), "
+            "set_config('idle_in_transaction_session_timeout', ?, true)",
+            (self._schema, self._pool.synchronous_commit, str(max(1, int(wait_s * 1000))), str(idle_ms)),
+        )
+
+    def _on(self, wire: Wire) -> PostgresConnection:
+        db = PostgresConnection(self._clock, self._placement)
+        db.wire = wire
+        return db
+
+    @contextmanager
+    def _errand(self) -> Iterator[PostgresConnection]:
+        """A short transaction without the write lock. It changes nothing that the writer remembers."""
+
+        def begin(wire: Wire) -> None:
+            wire.patience_s = limits.LOCK_WAIT_S + _WRITE_ANSWER_S
+            wire.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+            self._queue_settings(wire, limits.LOCK_WAIT_S, _IDLE_IN_WRITE_MS)
+            wire.exchange()
+
+        with self._explained(), self._pool.lend(self._pool.errands, limits.LOCK_WAIT_S, begin) as wire:
+            yield self._on(wire)
+            wire.ask("COMMIT")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (errors.LockNotAvailable, errors.DeadlockDetected) as error:
             raise faults.busy(self.location) from error
+        except Exhausted:
+            raise Refusal(
+                "busy",
+                f"This process's connections to {self.location} are all in use, and nothing was written. "
+                "Try again; if this lasts for reads, raise readers= in the URL.",
+            ) from None
         except errors.DiskFull as error:
             raise faults.disk_full(self.location) from error
+        except errors.ReadOnlySqlTransaction as error:
+            raise faults.read_only(self.location) from error
         except psycopg.Error as error:
-            if db is not None and not self.is_failure(error):
+            if not self.is_failure(error):
                 raise
-            raise Refusal(
-                "unavailable",
-                f"Cannot use PostgreSQL at {self.location} ({self._url.explain(error)}), "
-                "and nothing was written. Check the server and the URL, then try again.",
-            ) from error
-        finally:
-            if db is not None:
-                self._put_back(db)
+            raise self._unavailable(self._url.explain(error)) from error
+
+    def _unavailable(self, cause: str) -> Refusal:
+        return Refusal(
+            "unavailable",
+            f"Cannot use PostgreSQL at {self.location} ({cause}), and nothing was written. "
+            "Check the server and the URL, then try again.",
+        )

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from tallyboard.kernel.refusal import Refusal, quote
 
+_READERS = 8
 _BOARD_NAME = re.compile(r"[a-z0-9_]{1,48}")
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])(?:ssl)?password=([^&]*)")
 
@@ -15,6 +16,8 @@ class PostgresUrl(NamedTuple):
     shown: str
     # From `?board=NAME`, which libpq does not know. Empty if there is none.
     board: str
+    # From `?readers=N`: how many reads a process may have open at once.
+    readers: int
     secrets: tuple[str, ...]
 
     @classmethod
@@ -29,15 +32,19 @@ class PostgresUrl(NamedTuple):
             )
         base, _, query = url.partition("?")
         options = [option for option in query.split("&") if option]
-        names = [unquote(option.removeprefix("board=")) for option in options if option.startswith("board=")]
-        board = names[-1] if names else ""
-        if names and not _BOARD_NAME.fullmatch(board):
+        pairs = [option.partition("=") for option in options]
+        own = {name: unquote(value) for name, _, value in pairs if name in ("board", "readers")}
+        board, readers = own.get("board", ""), own.get("readers", str(_READERS))
+        if "board" in own and not _BOARD_NAME.fullmatch(board):
             raise Refusal("invalid", f"board={quote(board)} in the URL must be up to 48 of a-z, 0-9 and _.")
-        query = "&".join(option for option in options if not option.startswith("board="))
+        if not re.fullmatch("[0-9]{1,2}", readers) or int(readers) < 2:
+            raise Refusal("invalid", f"readers={quote(readers)} in the URL must be a number from 2 to 99.")
+        query = "&".join("".join(pair) for pair in pairs if pair[0] not in own)
         return cls(
             for_libpq=f"{base}?{query}" if query else base,
             shown=f"{scheme}://{place.partition('?')[0]}" + (f"?board={board}" if board else ""),
             board=board,
+            readers=int(readers),
             secrets=tuple(filter(None, (credentials.partition(":")[2], *_PASSWORD_OPTION.findall(url)))),
         )
 

@@ -316,10 +316,7 @@ class SqliteStore:
         with suppress(FileNotFoundError):
             if os.stat(self._path).st_ino == self._inode:
                 return
-        raise Refusal(
-            "unavailable",
-            f"The board at {self.location} was removed or replaced while in use. Restart this process.",
-        )
+        raise faults.replaced(self.location)
 
     def _commit(self, db: SqliteConnection) -> None:
         try:

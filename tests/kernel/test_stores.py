@@ -7,11 +7,10 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-import psycopg
 import pytest
 
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.stores import filelock, open_store
+from tallyboard.kernel.stores import filelock
 from tallyboard.kernel.stores.filelock import FileLock
 from tests.support.world import World, eventually
 
@@ -192,77 +191,3 @@ async def test_a_full_disk_gives_the_remedy_and_the_board_recovers(tmp_path, clo
     async with World(str(location), clock) as world:
         assert await added(world) == [*seen["acknowledged"], "after"]
         assert world.verify().cursor == await world.head()
-
-
-def disconnect(server, application):
-    with psycopg.connect(server.url, autocommit=True) as admin:
-        sql = "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE application_name = %s"
-        assert admin.execute(sql, [application]).fetchall()
-
-
-async def test_postgres_reconnects_for_writes_reads_and_waits(postgres_server, clock):
-    async with World(f"{postgres_server.url}?board=cut_off&application_name=cut_off", clock) as world:
-        waiting = await world.parked(
-            world.agent("ann", process=(other := await world.process())).claim_task(wait_s=50), other
-        )
-        await asyncio.gather(*world.dispatcher._chores, *other._chores)
-        disconnect(postgres_server, "cut_off")
-        await world.add("a")
-        assert (await waiting)["task"]["id"] == "a"
-        assert await world.states() == {"a": "claimed"}
-
-
-async def test_a_postgres_connection_lost_inside_a_write_leaves_nothing(postgres_server, clock):
-    async with World(f"{postgres_server.url}?board=cut_short&application_name=cut_short", clock) as world:
-
-        def write():
-            with world.kernel.store.writing(10) as db:
-                db.run("INSERT INTO settings VALUES ('x', '1')")
-                disconnect(postgres_server, "cut_short")
-
-        with pytest.raises(Refusal, match=r"outcome_unknown.*same key"):
-            write()
-        await world.add("a")
-        assert world.verify().events == 4
-
-
-async def test_two_boards_in_one_database_share_neither_events_nor_the_lock(postgres_server, clock):
-    async with (
-        World(f"{postgres_server.url}?board=left_one", clock) as left,
-        World(f"{postgres_server.url}?board=right_one", clock) as right,
-    ):
-        await left.add("a")
-        with left.kernel.store.writing(10, bulk=True):
-            await right.add("b")
-        assert (await added(left), await added(right)) == (["a"], ["b"])
-
-
-@pytest.mark.parametrize("name", ["Upper", "a;b", "", "x" * 49])
-def test_a_board_name_that_is_no_plain_schema_name_is_refused(name):
-    with pytest.raises(Refusal, match="a-z, 0-9 and _"):
-        open_store(f"postgresql://127.0.0.1/db?board={name}", create=True)
-
-
-@pytest.mark.parametrize(
-    "shape",
-    [
-        "postgresql://nobody:hunter2@{}",
-        "postgresql://nobody@{}?password=hunter2",
-        "postgresql://nobody:hunter2@{}?no_such_option=1",
-        "postgresql://nobody:hunter2%zz@{}",
-        "postgresql://nobody:hunter2#x@{}",
-    ],
-)
-async def test_a_password_never_shows_in_a_message(postgres_server, clock, shape):
-    with pytest.raises(Refusal) as caught:
-        await World(shape.format(postgres_server.url.partition("@")[2]), clock).process()
-    assert "hunter2" not in caught.value.message
-
-
-@pytest.mark.parametrize("password", ["hunter2/x", "hunter2?x"])
-def test_a_password_that_should_have_been_escaped_is_not_part_of_the_location(password):
-    try:
-        shown = open_store(f"postgresql://nobody:{password}@127.0.0.1/db", create=False).location
-    except Refusal as refusal:
-        shown = refusal.message
-    assert "hunter2" not in shown

@@ -30,16 +30,20 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def unprivileged(folder):
+    """Options for running a program in a folder. PostgreSQL and PgBouncer refuse to run as root."""
+    if os.geteuid() != 0:
+        return {"cwd": folder}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"cwd": folder, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 class Server:
     def __init__(self, folder):
         self._data = f"{folder}/data"
         self._log = f"{folder}/log"
-        self._as = {"cwd": folder}
-        # PostgreSQL refuses to run as root.
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            self._as |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._as = unprivileged(folder)
         self._port = free_port()
         self.url = f"postgresql://tallyboard@127.0.0.1:{self._port}/postgres"
         self._run(
@@ -52,8 +56,9 @@ class Server:
         )
         self._run("pg_ctl", "start", "--wait", "--log", self._log, "--options", options)
 
-    def stop(self):
-        self._run("pg_ctl", "stop", "--wait", "--mode=fast")
+    def stop(self, mode="fast"):
+        """`immediate` is a crash: the next start has to recover from the log."""
+        self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
 
     def _run(self, program, *arguments):
         command = [programs() / program, "--pgdata", self._data, *arguments]

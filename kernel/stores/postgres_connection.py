@@ -1,0 +1,167 @@
+"""What the kernel and the projections do with a transaction, in PostgreSQL's terms."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import psycopg
+
+from tallyboard.kernel import journal
+from tallyboard.kernel.artifacts.placement import Placement
+from tallyboard.kernel.clock import Clock
+from tallyboard.kernel.storage import Row, Table
+from tallyboard.kernel.stores.fulltext import TextSearch
+from tallyboard.kernel.stores.memo import Memo, Statements
+from tallyboard.kernel.stores.postgres_wire import Wire
+
+_TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
+_STREAM_ROWS = 256
+_QUEUED_STATEMENTS = 128
+_NOW_MS = "SELECT CAST(floor(date_part('epoch', clock_timestamp()) * 1000) AS BIGINT)"
+
+_cursor_numbers = itertools.count()
+
+
+class PostgresConnection(Statements):
+    wire: Wire
+
+    def __init__(self, clock: Clock | None, artifacts: Placement) -> None:
+        self._artifacts = artifacts
+        self._clock = clock
+
+    def one(self, sql: str, *params: Any) -> Row | None:
+        rows = self._ask(sql, params)
+        return rows[0] if rows else None
+
+    def all(self, sql: str, *params: Any) -> list[Row]:
+        return self._ask(sql, params)
+
+    def stream(self, sql: str, *params: Any) -> Iterator[Row]:
+        # One that is left unfinished ends with its transaction.
+        name = f"stream_{next(_cursor_numbers)}"
+        self.wire.queue(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", params)
+        while len(rows := self.wire.ask(f"FETCH {_STREAM_ROWS} FROM {name}")) == _STREAM_ROWS:
+            yield from rows
+        self.wire.queue(f"CLOSE {name}")
+        yield from rows
+
+    def run(self, sql: str, *params: Any) -> None:
+        self._ask(sql, params)
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        for row in rows:
+            self._ask(sql, row)
+
+    def wall_ms(self) -> int:
+        return self._clock() if self._clock else int(self.wire.ask(_NOW_MS)[0][0])
+
+    def excerpt(self, artifact: str, start: int, size: int) -> bytes:
+        return self._artifacts.excerpt(self, artifact, start, size)
+
+    def full_text(self, name: str) -> TextSearch:
+        return TextSearch(self, name)
+
+    def create_full_text(self, name: str) -> None:
+        self.full_text(name).create()
+
+    def tables(self) -> set[str]:
+        sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_setting('search_path')"
+        return {name for (name,) in self.wire.ask(sql)}
+
+    def create(self, table: Table, *, append_only: bool = False) -> None:
+        columns = re.sub(r"\b(INTEGER|BLOB|TEXT)\b", lambda match: _TYPES[match[0]], table.columns)
+        name = table.name
+        self.run(f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({table.key}))")
+        for number, index in enumerate(table.indexes):
+            self.run(f"CREATE INDEX {name}_{number} ON {name} {index}")
+        # The planner's statistics would keep samples of text after it is erased.
+        for column in re.findall(r"(\w+) BLOB", table.columns):
+            self.run(f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0")
+        if append_only:
+            self.run(
+                f"CREATE OR REPLACE FUNCTION {name}_refuse() RETURNS trigger LANGUAGE plpgsql "
+                f"AS $$ BEGIN RAISE EXCEPTION 'the {name} is append-only'; END $$"
+            )
+            self.run(
+                f"CREATE TRIGGER {name}_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {name} "
+                f"EXECUTE FUNCTION {name}_refuse()"
+            )
+
+    def _ask(self, sql: str, params: Sequence[Any]) -> list[Row]:
+        return self.wire.ask(sql, params)
+
+
+class _Batching(PostgresConnection):
+    """A change is sent with the next read. Its error is raised there, or at the next savepoint's edge."""
+
+    def __init__(
+        self, clock: Clock | None, artifacts: Placement, is_failure: Callable[[BaseException], bool]
+    ) -> None:
+        super().__init__(clock, artifacts)
+        self._is_failure = is_failure
+
+    def start(self, wire: Wire, bulk: bool) -> None:
+        self.wire = wire
+        self.wrote = self.appended = False
+        # A replay names the event that it cannot apply, so its errors must come at once.
+        self._room = 1 if bulk else _QUEUED_STATEMENTS
+        self._unchecked = self._shut_out_readers = False
+
+    def run(self, sql: str, *params: Any) -> None:
+        if sql.startswith(("SAVEPOINT", "RELEASE")):
+            self._check()
+            self.wire.queue(sql)
+            # Someone has swallowed an error. Unless it was rolled back, this step must fail too.
+            if self.wire.aborted:
+                self.wire.exchange()
+        elif sql.startswith("ROLLBACK"):
+            try:
+                self._check()
+            except psycopg.Error as error:
+                if self._is_failure(error):
+                    raise
+            self._shut_out_readers = False
+            self.wire.queue(sql)
+        else:
+            self._change(sql, params, self._room)
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        for row in rows:
+            self._change(sql, row, _QUEUED_STATEMENTS)
+        if self.wire.queued >= self._room:
+            self._check()
+
+    def _change(self, sql: str, params: Sequence[Any], room: int) -> None:
+        if sql.startswith("INSERT INTO journal"):
+            self.appended = True
+        elif sql.startswith("DROP TABLE") and not self._shut_out_readers:
+            # A snapshot from before a table was made again would find it empty.
+            self._shut_out_readers = True
+            if journal.META.name in self.tables():
+                self.wire.queue(f"LOCK TABLE {journal.META.name}")
+        self.wire.queue(sql, params)
+        self.wrote = self._unchecked = True
+        if self.wire.queued >= room:
+            self._check()
+
+    def _ask(self, sql: str, params: Sequence[Any]) -> list[Row]:
+        self.wire.queue(sql, params)
+        self._unchecked = False
+        self.wrote = self.wrote or not sql.lstrip().startswith("SELECT")
+        return self.wire.exchange()
+
+    def _check(self) -> None:
+        unchecked, self._unchecked = self._unchecked, False
+        if unchecked and self.wire.queued:
+            self.wire.exchange()
+
+
+class Writing(Memo, _Batching):
+    """A process's one writer. What it remembers outlasts a connection."""
+
+    def __init__(
+        self, clock: Clock | None, artifacts: Placement, is_failure: Callable[[BaseException], bool]
+    ) -> None:
+        super().__init__(clock, artifacts, is_failure)
+        self.start_memo()
