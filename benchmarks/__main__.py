@@ -19,6 +19,7 @@ from benchmarks import (
     past,
     paths,
     plans,
+    postgres,
     rebuild,
     report,
     savings,
@@ -31,6 +32,7 @@ from benchmarks.row import Figure, Invalid, Result
 
 ROWS = (
     throughput.ROWS
+    | postgres.ROWS
     | backlog.ROWS
     | paths.ROWS
     | brief.ROWS

@@ -1,4 +1,4 @@
-"""Claiming and finishing tasks through the Python API, on SQLite with the default settings."""
+"""Claiming and finishing tasks through the Python API, with the default settings."""
 
 import asyncio
 import time
@@ -12,11 +12,11 @@ from tallyboard.board import Board, NewTask, Refusal
 _TASKS_PER_CALL = 5000
 
 
-def run(folder: Path, tasks: int, processes: int, callers: int) -> list[Lap]:
+def run(location: Path | str, tasks: int, processes: int, callers: int) -> list[Lap]:
     """`callers` is for each process."""
-    asyncio.run(_fill(folder, tasks))
-    laps = race(partial(_process, callers), folder, processes)
-    counts = asyncio.run(_counts(folder))
+    asyncio.run(_fill(location, tasks))
+    laps = race(partial(_process, callers), location, processes)
+    counts = asyncio.run(_counts(location))
     require(counts == {"done": tasks} and finished(laps) == tasks, f"not each task was done once: {counts}")
     return laps
 
@@ -28,20 +28,20 @@ async def add(board: Board, task: NewTask, copies: int) -> list[str]:
     return ids
 
 
-async def _fill(folder: Path, tasks: int) -> None:
-    async with Board(folder, agent="lead", create=True) as board:
+async def _fill(location: Path | str, tasks: int) -> None:
+    async with Board(location, agent="lead", create=True) as board:
         await add(board, NewTask(title="Do nothing"), tasks)
 
 
-async def _counts(folder: Path) -> dict[str, int]:
-    async with Board(folder, agent="lead") as board:
+async def _counts(location: Path | str) -> dict[str, int]:
+    async with Board(location, agent="lead") as board:
         return (await board.status())["counts"]
 
 
-def _process(callers: int, folder: Path, number: int, start: Start) -> list[Lap]:
+def _process(callers: int, location: Path | str, number: int, start: Start) -> list[Lap]:
     async def run_callers() -> list[Lap]:
         agents = [f"worker-{number}-{caller}" for caller in range(callers)]
-        async with Board(folder) as board:
+        async with Board(location) as board:
             for agent in agents:
                 await board.join(agent=agent)
             began = start()

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Place = TypeVar("Place")
 
 _START_S = 120
 
@@ -27,10 +28,10 @@ class Lap(NamedTuple):
 # Returns, with the time, once every process has called it.
 Start = Callable[[], float]
 # Takes the queue's location and the process's number, and gives a lap for each of its callers.
-Runner = Callable[[Path, int, Start], list[Lap]]
+Runner = Callable[[Place, int, Start], list[Lap]]
 
 
-def race(runner: Runner, location: Path, processes: int) -> list[Lap]:
+def race(runner: Runner[Place], location: Place, processes: int) -> list[Lap]:
     context = multiprocessing.get_context("forkserver")
     # Or importing, in every process of every round, would take longer than the work.
     context.set_forkserver_preload(["benchmarks.board_tasks", "benchmarks.huey_jobs"])
