@@ -26,7 +26,12 @@ RIGHTS = {
     "auditor": {"read", "audit"},
     "operator": {"read", "work", "plan", "settle", "audit", "operate"},
 }
-_DEFAULTS = {"claims.ttl_s": 1800, "tasks.backoff_s": 5, "tasks.skip_returned_s": 300}
+_DEFAULTS = {
+    "claims.ttl_s": 1800,
+    "claims.kept_ttl_s": 300,
+    "tasks.backoff_s": 5,
+    "tasks.skip_returned_s": 300,
+}
 _UNCONFIRMED_MS = 60_000
 
 
@@ -93,6 +98,9 @@ class Lease:
     holder: str
     deadline_ms: int
     provisional: bool
+    ttl_ms: int
+    kept: bool
+    topic: str | None
 
 
 class PathClaim(NamedTuple):
@@ -212,6 +220,16 @@ class Model:
     def overdue(self):
         return [fence for fence, lease in self.leases.items() if lease.deadline_ms <= self.now_ms]
 
+    def past_half(self, viewer):
+        """The fences of its claims that the holder's next call must renew."""
+        return {
+            fence
+            for fence, lease in self.leases.items()
+            if lease.holder == viewer.name
+            and (lease.topic is None or viewer.sees(lease.topic))
+            and 2 * (lease.deadline_ms - self.now_ms) < lease.ttl_ms
+        }
+
     def has_quotas(self):
         on = self.settings.get("policy.quotas", True)
         return on and any(value for name, value in self.settings.items() if name.startswith("quotas."))
@@ -267,7 +285,14 @@ class Model:
         require(terms["fence"] == event.seq, Check.FENCE, "not higher than any before:", event)
         provisional = terms.get("provisional", False)
         lasts_ms = min(terms["ttl_ms"], _UNCONFIRMED_MS) if provisional else terms["ttl_ms"]
-        self.leases[terms["fence"]] = Lease(holder, self.now_ms + lasts_ms, provisional)
+        self.leases[terms["fence"]] = Lease(
+            holder,
+            self.now_ms + lasts_ms,
+            provisional,
+            terms["ttl_ms"],
+            terms.get("kept", False),
+            event.topic,
+        )
 
     def _live_lease(self, event, fence):
         lease = self.leases.get(fence)
@@ -278,6 +303,7 @@ class Model:
     def _lease_renewed(self, event, data):
         lease = self._live_lease(event, data["fence"])
         lease.deadline_ms, lease.provisional = self.now_ms + data["ttl_ms"], False
+        lease.ttl_ms, lease.kept = data["ttl_ms"], data.get("kept", False)
 
     def _task_claimed(self, event, data):
         task = self.tasks[data["id"]]

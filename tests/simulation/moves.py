@@ -26,6 +26,8 @@ AGENTS = {
     "rita": "readers",
     "ada": "auditors",
 }
+# Those who come through `tallyboard mcp`, which keeps their claims alive.
+KEPT = ("solo", "al")
 _WORKERS = tuple(AGENTS)[:8]
 _LABELS = ("py", "js")
 _SETTINGS = {
@@ -51,7 +53,9 @@ WRITES = {
     "edit_task": 5,
     "claim_task": 16,
     "release_task": 15,
+    "renew_task": 2,
     "take_back_task": 1,
+    "import_tasks": 1,
     "update_state": 8,
     "link_state": 3,
     "review": 6,
@@ -63,6 +67,7 @@ WRITES = {
 OPERATOR_WRITES = {
     "set_config": 6,
     "set_policy": 2,
+    "set_schema": 1,
     "erase": 3,
     "grant": 2,
     "revoke": 1,
@@ -100,12 +105,16 @@ class Moves:
         return self._random.random() < share
 
     def _agent_for(self, tool):
+        if tool == "read_mail" and self.chance(0.7):
+            return self._pick([agent for agent in AGENTS if self._model.unread(agent)] or _WORKERS)
         if self.chance(0.04) or (tool not in WRITES and tool not in OPERATOR_WRITES):
             return self._pick([*AGENTS, "operator"])
         if tool in OPERATOR_WRITES:
             return "operator"
+        holders = [task.holder for task in self._model.tasks.values() if task.phase == "claimed"]
         likely = {
-            "release_task": [task.holder for task in self._model.tasks.values() if task.phase == "claimed"],
+            **dict.fromkeys(("release_task", "renew_task"), holders),
+            "import_tasks": ("lead", "pat"),
             "release_paths": [claim.holder for claim in self._model.paths],
             **dict.fromkeys(("add_tasks", "edit_task", "take_back_task", "link_state"), ("lead", "pat")),
         }.get(tool)
@@ -174,6 +183,14 @@ class Moves:
             tasks.append({name: value for name, value in task.items() if value is not None})
         return {"tasks": tasks}
 
+    def import_tasks(self, viewer):
+        tasks = self.add_tasks(viewer)["tasks"]
+        for task in tasks:
+            # A task may be imported as done ahead of its prerequisites, which the model would object to.
+            if not {"after", "parent", "assignee", "delay_s"} & set(task):
+                task["state"] = self._pick(("open", "done", "parked", "cancelled"))
+        return {"plan": "plan.md", "tasks": tasks}
+
     def edit_task(self, viewer):
         task = self._task(viewer)
         changes = {
@@ -220,6 +237,11 @@ class Moves:
             "digest": self._word(task.topic),
             "results": self._maybe(0.25, [self._uri(viewer)]),
         }
+
+    def renew_task(self, viewer):
+        held = self._model.held_by(viewer)
+        task = self._pick(held) if held and self.chance(0.8) else self._task(viewer, "claimed", "ready")
+        return {"id": task.id, "ttl_s": self._lifetime()}
 
     def take_back_task(self, viewer):
         return {"id": self._task(viewer, "claimed").id}
@@ -317,6 +339,10 @@ class Moves:
         off = [name for name in _POLICIES if self._model.settings.get(f"policy.{name}") is False]
         return {"name": self._pick(off or _POLICIES), "on": bool(off)}
 
+    def set_schema(self, viewer):
+        """No body of a simulated agent fits it."""
+        return {"topic": "api.**", "kind": "fact", "json_schema": self._maybe(0.5, {"type": "object"})}
+
     def erase(self, viewer):
         reason = self._word(readers=set())
         if self.chance(0.4):
@@ -369,6 +395,12 @@ class Moves:
 
     def read_mail(self, viewer):
         return {"thread": self._maybe(0.5, self._thread(viewer))}
+
+    def await_mail(self, viewer):
+        return {"of": viewer.name if self.chance(0.6) else self._pick(_WORKERS)}
+
+    def path_holders(self, viewer):
+        return {"paths": ["src/a.py", "src/ui/c.js", "docs/d.md"]}
 
     def inbox(self, viewer):
         return {"of": self._pick(_WORKERS)}

@@ -15,10 +15,10 @@ from tallyboard.board.session import Session, token_hash
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, journal, schema
 from tallyboard.kernel.audit.verify import verify_export
-from tests.simulation import sleepers
+from tests.simulation import outages, sleepers
 from tests.simulation.checks import Check, Violation, require
 from tests.simulation.model import Model
-from tests.simulation.moves import AGENTS, GRANTS, OPERATOR_WRITES, WRITES, Call, Moves
+from tests.simulation.moves import AGENTS, GRANTS, KEPT, OPERATOR_WRITES, WRITES, Call, Moves
 from tests.simulation.secrecy import WORD, Secrecy, words_in
 from tests.simulation.sleepers import Sleeper, Watcher
 from tests.simulation.verdicts import Verdicts, judge_any, outcome
@@ -30,6 +30,8 @@ STEPS = {
     "read": 22,
     "operate": 6,
     "retry": 4,
+    "lose_reply": 2,
+    "keep_alive": 1.5,
     "burst": 1,
     "park": 4,
     "watch": 0.7,
@@ -137,7 +139,9 @@ class Run:
 
     def _session(self, agent):
         token = self._tokens.get(AGENTS.get(agent))
-        return Session("test", token and token_hash(token), operator=agent == "operator")
+        return Session(
+            "test", token and token_hash(token), operator=agent == "operator", keeps_alive=agent in KEPT
+        )
 
     def _note(self, line):
         self._lately.append(f"{self.step}: {line}")
@@ -199,6 +203,8 @@ class Run:
             self._judge_retry(first_reply, reply, own)
         elif is_write:
             self._verdicts.judge_write(foreseen, reply)
+            if reply["ok"] and call.tool in WRITES:
+                require(not model.past_half(viewer), Check.TIME, call, "left", model.past_half(viewer))
         else:
             self._verdicts.judge_read(viewer, call, reply)
         return reply
@@ -209,6 +215,8 @@ class Run:
             self._tokens[given["name"]] = reply["token"]
             for agent in (agent for agent, grant in AGENTS.items() if grant == given["name"]):
                 self._secrecy.granted(agent, given["topics"])
+        if call.tool == "set_schema":
+            self._verdicts.schema = given if "json_schema" in given else None
         for event in events:
             if "artifact" in event.data:
                 tasks = (task for task in given.get("tasks", ()) if task["id"] == event.data["id"])
@@ -229,9 +237,56 @@ class Run:
             self._unanswered.append((call, reply))
 
     async def _retry(self):
-        """The reply was lost. The agent asks again, perhaps much later and of another process."""
+        """The agent asks again, perhaps much later and of another process."""
         if self._unanswered:
             await self._perform(*self._random.choice(self._unanswered))
+
+    async def _lose_reply(self):
+        """The store fails at the commit. Not knowing the outcome, the agent repeats the call with its key."""
+        await self._abandon_all()
+        await self._catch_up()
+        call, commits = self._moves.call(self._moves.weighted(WRITES)), self._moves.chance(0.5)
+        call.arguments["key"] = f"key-{self.step}"
+        viewer, process = self._viewer(call.agent), self._random.choice(self._processes)
+        with outages.cut_off(process.kernel.store, commits):
+            reply = await self._ask(call, process)
+        self._note(
+            f"{call.agent} {call.tool} -> {outcome(reply)}, cut off {'after' if commits else 'before'}"
+        )
+        self._follow(events := self._new_events())
+        require(commits or not events, Check.RETRY, "a failed commit left", events)
+        if events:
+            require(outcome(reply) == "outcome_unknown", Check.REPLY, "a failed commit got", reply)
+        if any(event.type == "receipt.issued" for event in events):
+            self.reach["reply lost after the commit"] += 1
+            self._learn(call, reply, [event for event in events if event.actor == viewer.name])
+            again = await self._perform(call, reply)
+            require(again["ok"], Check.RETRY, call, "was done, and then got", again)
+        elif not reply["ok"]:
+            self.reach["reply lost before the commit"] += not commits and reply["error"] == "outcome_unknown"
+            await self._perform(call)
+
+    async def _keep_alive(self):
+        """A round of an agent's process, which renews the claims that it keeps and no others."""
+        await self._catch_up()
+        model, agent = self._model, self._random.choice(KEPT)
+        own = [lease for lease in model.leases.values() if lease.holder == agent]
+        if own:
+            await self._let_pass((self._random.choice(own).deadline_ms - model.now_ms) * 2 // 3)
+            await self._catch_up()
+        viewer = self._viewer(agent)
+        if not viewer.rights:
+            return
+        self._note(f"the process of {viewer.name} renews")
+        kept = {fence for fence, lease in model.leases.items() if lease.kept and not lease.provisional}
+        session = self._session(viewer.name)
+        session.hear(viewer.name, model.wall_ms)
+        await self._random.choice(self._processes).renew(session)
+        self._follow(events := self._new_events())
+        renewed = {event.data["fence"] for event in events if event.type == "lease.renewed"}
+        require(renewed <= kept, Check.TIME, "the process renewed", renewed, "and keeps", kept)
+        require(not model.past_half(viewer) & kept, Check.TIME, "the process left", model.past_half(viewer))
+        self.reach["kept alive"] += bool(renewed)
 
     def _judge_retry(self, first, reply, events):
         written = [event for event in events if event.type not in _INCIDENTAL]
@@ -240,7 +295,7 @@ class Run:
         require(
             outcome(reply) in ("ok", "not_found", "forbidden", "paused"), Check.RETRY, first, "then", reply
         )
-        for name in ("ids", "id", "fence", "version", "thread") if reply["ok"] else ():
+        for name in ("ids", "id", "fence", "version", "thread") if first["ok"] and reply["ok"] else ():
             same = first.get("task", first).get(name) == reply.get("task", reply).get(name)
             require(same, Check.RETRY, first, "then", reply)
         self.reach["retry answered"] += reply["ok"]
@@ -403,6 +458,10 @@ class Run:
             # To the very moment at which a claim ends, or the one before.
             first_ms = min(lease.deadline_ms for lease in model.leases.values())
             ms = max(1, first_ms - model.now_ms - self._random.randrange(2))
+        await self._let_pass(ms)
+
+    async def _let_pass(self, ms):
+        model = self._model
         self._move_clock(ms)
         if self._sleepers or self._watchers:
             # With nobody calling, those who wait must bring about the expiry themselves.

@@ -1,10 +1,14 @@
 """The simulation can fail: each fault planted in the product is caught by the right check."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from tallyboard.board import waiting, watching
 from tallyboard.board.operations import mail as mail_reads
-from tallyboard.kernel import Scope, clock, journal, receipts, transaction
+from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transaction
+from tallyboard.kernel.stores.sqlite import SqliteStore
+from tallyboard.policies import leases
 from tallyboard.policies.paths import contention
 from tallyboard.policies.tasks import claiming, readiness, releasing
 from tallyboard.projections.mail import queries as letters
@@ -101,6 +105,27 @@ def never_expire(patch):
     patch(transaction.Transaction, "append_due", lambda self: None)
 
 
+def keep_no_claim_alive(patch):
+    patch(leases, "keep_alive", lambda ctx: iter(()))
+
+
+def commit_what_has_failed(patch):
+    writing = SqliteStore.writing
+
+    @contextmanager
+    def stubborn(*arguments, **options):
+        failure = None
+        with writing(*arguments, **options) as db:
+            try:
+                yield db
+            except Refusal as refusal:
+                failure = refusal
+        if failure:
+            raise failure
+
+    patch(SqliteStore, "writing", stubborn)
+
+
 FAULTS = {
     skip_the_fence_check: Check.FENCE,
     skip_a_projection_update: Check.REPLAY,
@@ -116,13 +141,15 @@ FAULTS = {
     keep_erased_text: Check.ERASURE,
     let_board_time_go_back: Check.TIME,
     never_expire: Check.TIME,
+    keep_no_claim_alive: Check.TIME,
+    commit_what_has_failed: Check.RETRY,
 }
 
 
 async def caught(check, folder):
     """The first run that this check ends. Another may see the same fault sooner, as a wrong `status` does."""
     others = []
-    for seed in range(1, 13):
+    for seed in range(1, 41):
         run = Run(seed, str(folder / f"board-{seed}"), patience_s=2)
         try:
             await run.play(200)
@@ -133,8 +160,12 @@ async def caught(check, folder):
     pytest.fail(f"{check} caught nothing. Other checks found: {others}")
 
 
+def test_each_check_but_the_general_one_has_a_fault_to_catch():
+    assert set(FAULTS.values()) == set(Check) - {Check.REPLY}
+
+
 @pytest.mark.slow
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("plant", FAULTS, ids=lambda plant: plant.__name__)
 async def test_a_planted_fault_is_caught_and_only_while_it_is_there(plant, tmp_path):
     with pytest.MonkeyPatch.context() as patches:

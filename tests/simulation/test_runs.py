@@ -1,16 +1,19 @@
 """The board agrees with the model, in runs that reach what they are meant to."""
 
 import ast
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from tallyboard.board.operation import OPERATIONS
+from tallyboard.board.operation import OPERATIONS, Command
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel.rules import Rules
 from tests.simulation.moves import OPERATOR_WRITES, WRITES
 from tests.simulation.run import STEPS, Run
+from tests.support.processes import environment
 
 ORDINARY = ("held", "none_ready", "conflict", "stale_claim", "paused", "invalid", "not_found", "forbidden")
 EVENTS = {
@@ -32,6 +35,7 @@ EVENTS = {
 WAKES = ("mail_arrived", "task_ready", "finished", "changed", "claim_task", "claim_paths", "a watcher")
 READS = ("why", "report", "events", "latest_events", "overview", "attention", "roster", "conversations")
 READS += ("browse_tasks", "task_graph", "timeline", "history", "troubles", "inbox", "threads", "trust")
+READS += ("news", "await_mail", "path_holders")
 
 
 def tools_succeeding():
@@ -42,6 +46,8 @@ async def play_until_reached(wanted, new_location, seeds, steps, at_least=1):
     """A new operation changes what each seed does, so more seeds follow while something is missing."""
     reach = Counter()
     for played, seed in enumerate(seeds, 1):
+        # Shown if a time limit ends the test, which leaves no note on an error.
+        print("Seed", seed)
         reach += (await Run(seed, new_location()).play(steps)).reach
         if played >= at_least and wanted <= set(reach):
             break
@@ -64,7 +70,8 @@ async def test_long_runs_agree_with_the_model_and_reach_everything(new_location)
         *(f"{kind}.{name}" for kind, names in EVENTS.items() for name in names.split()),
         *(f"step {kind}" for kind in STEPS),
         *(f"woke {reason}" for reason in WAKES),
-        *("retry answered", "read of the past", "replay compared", "marker seen"),
+        *("retry answered", "read of the past", "replay compared", "marker seen", "kept alive"),
+        *("reply lost before the commit", "reply lost after the commit"),
     }
     first = 200 if new_location().startswith("postgresql:") else 100
     await play_until_reached(wanted, new_location, range(first, first + 12), steps=1000, at_least=3)
@@ -76,6 +83,19 @@ async def test_a_seed_gives_the_same_run_on_each_store_and_another_seed_does_not
     places = (tmp_path / "one", tmp_path / "two", f"{postgres_server.url}?board=same_seed")
     (same,) = {(await Run(7, str(place)).play(400)).fingerprint for place in places}
     assert (await Run(8, str(tmp_path / "other")).play(400)).fingerprint != same
+
+
+def test_every_write_of_the_product_is_among_the_moves():
+    writes = {op.name for op in Rules(catalog()).extensions(OPERATIONS) if isinstance(op, Command)}
+    assert writes == {*WRITES, *OPERATOR_WRITES}
+
+
+@pytest.mark.slow
+def test_the_soak_goes_on_to_further_seeds_until_it_has_its_commands():
+    line = [sys.executable, "-m", "tests.simulation.soak", "--commands=100", "--steps=40", "--jobs=1"]
+    done = subprocess.run(line, env=environment(), capture_output=True, text=True, check=True)
+    *_, before, last = (int(line.split()[0]) for line in done.stdout.splitlines())
+    assert before < 100 <= last
 
 
 @pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks"])

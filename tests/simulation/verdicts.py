@@ -2,6 +2,7 @@
 
 from tests.simulation.checks import Check, require
 from tests.simulation.model import covers
+from tests.simulation.moves import KEPT
 
 # The board's own failures. Nothing in a simulated run may cause one.
 _FAILURES = {"internal", "damaged", "unavailable", "busy", "outcome_unknown"}
@@ -10,7 +11,9 @@ _RIGHT_OF = {
     **dict.fromkeys(("update_state", "link_state", "claim_paths", "release_paths", "ack_mail"), "work"),
     **dict.fromkeys(("inbox", "threads", "trust", "grants", "config", "survey", "verification"), "audit"),
     **dict.fromkeys(("erase", "grant", "revoke", "set_config", "set_policy", "take_back_paths"), "operate"),
-    "take_back_task": "plan",
+    **dict.fromkeys(("take_back_task", "import_tasks"), "plan"),
+    "renew_task": "work",
+    "set_schema": "operate",
     "verdict": "settle",
 }
 
@@ -32,6 +35,8 @@ class Verdicts:
         self._model = model
         # What each write of an entry added to its body, by its event.
         self.bodies = {}
+        # The arguments that registered a schema, while it stands.
+        self.schema = None
 
     def foresee(self, viewer, call):
         """The outcomes that a write may have, and fields that its reply must have. None leaves it open."""
@@ -72,7 +77,8 @@ class Verdicts:
             if may_resume or model.queue or model.has_quotas():
                 return {"ok", "none_ready"}, {}
             offer = model.on_offer(viewer, given.get("topic"), given.get("labels", ()))
-            lasts_s = given.get("ttl_s", model.settings["claims.ttl_s"])
+            default = "claims.kept_ttl_s" if viewer.name in KEPT else "claims.ttl_s"
+            lasts_s = given.get("ttl_s", model.settings[default])
             return ({"ok"}, {"id": offer[0].id, "expires_in_s": lasts_s}) if offer else ({"none_ready"}, {})
         task = model.tasks.get(given["id"])
         if task is None or not viewer.sees(task.topic):
@@ -86,6 +92,10 @@ class Verdicts:
         if model.state(task) != "ready":
             return {"none_ready"}, {}
         return self._before_claim_paths(viewer, {"paths": task.paths})[0], {"id": task.id}
+
+    def _before_renew_task(self, viewer, given):
+        fences = [task.fence for task in self._model.held_by(viewer) if task.id == given["id"]]
+        return {"ok"}, {"held": bool(fences), "fence": fences[0] if fences else None}
 
     def _before_release_task(self, viewer, given):
         model, task = self._model, self._model.tasks.get(given["id"])
@@ -106,8 +116,12 @@ class Verdicts:
         return {"ok", "held"} if self._model.queue - {viewer.name} and given["paths"] else {"ok"}, {}
 
     def _before_update_state(self, viewer, given):
-        if not viewer.sees(given["uri"].partition("/")[0]):
+        topic, kind, _ = given["uri"].split("/")
+        if not viewer.sees(topic):
             return {"forbidden"}, {}
+        schema = self._model.settings.get("policy.schemas", True) and self.schema
+        if schema and covers([schema["topic"]], topic) and kind == schema["kind"]:
+            return {"invalid", "conflict", "not_found"}, {}
         versions = self._model.entries.get(given["uri"], [])
         if given.get("append") and not versions and given.get("expect_version") != 0:
             return {"not_found", "conflict"}, {}
