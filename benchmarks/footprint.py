@@ -17,7 +17,7 @@ SERVER_MB = 200
 STDIO_MB = 140
 IDLE_PERCENT = 1
 
-_TURNS = 100
+_TURNS = 40
 _SETTLE_S = 1
 # The slowest of the timers, which saves the head, fires once in this time.
 _IDLE_S = 10

@@ -7,6 +7,7 @@ import base64
 import gzip
 import hashlib
 import importlib.util
+import io
 import re
 import threading
 from collections.abc import Iterator
@@ -48,8 +49,11 @@ def _load() -> Encoding:
         vocabulary = b""
     if hashlib.sha256(vocabulary).hexdigest() != _VOCABULARY_SHA256:
         raise Refusal("unavailable", "The token vocabulary is missing or damaged. Reinstall Tallyboard.")
-    ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, vocabulary.splitlines())}
-    return Encoding("cl100k_base", pat_str=_PIECES, mergeable_ranks=ranks, special_tokens={})
+    ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, io.BytesIO(vocabulary))}
+    encoding = Encoding("cl100k_base", pat_str=_PIECES, mergeable_ranks=ranks, special_tokens={})
+    # It has made its own copy, and keeps these 13 MB only to be pickled.
+    ranks.clear()
+    return encoding
 
 
 def _counts(text: str) -> Iterator[int]:
