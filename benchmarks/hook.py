@@ -19,6 +19,7 @@ REACH = 0.25
 
 _IMPORT = (sys.executable, "-c", "import tallyboard.transports.mcp.server")
 _EDIT = {"hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": {"file_path": "held.py"}}
+_TOOL = {"hook_event_name": "PostToolUse", "tool_name": "Read"}
 
 
 def _timed(line: Sequence[str], env: Mapping[str, str], given: str = "") -> tuple[float, str]:
@@ -42,7 +43,12 @@ def _hook(folder: Path, rounds: int) -> list[Figure]:
         require('"deny"' in answer, "the hook let the edit of a claimed file pass")
         return taken_ms
 
+    def no_news_ms() -> float:
+        return _timed((TALLYBOARD, "hook", "claude"), env, json.dumps(_TOOL))[0]
+
     alone = [denial_ms() for _ in range(rounds)]
+    # The first gives the brief, and the second finds that nothing is new.
+    lulled = [no_news_ms() for _ in range(2 + rounds)][2:]
     # This process is the client of both the server and the hook.
     with subprocess.Popen((TALLYBOARD, "mcp"), env=env, stdin=PIPE, stdout=PIPE, text=True) as server:
         print('{"jsonrpc":"2.0","id":1,"method":"ping"}', file=server.stdin, flush=True)
@@ -53,6 +59,7 @@ def _hook(folder: Path, rounds: int) -> list[Figure]:
     return [
         Figure("A hook that blocks an edit", seated_ms, "ms", against, import_ms, most_ratio=REACH),
         Figure("The same, with no `mcp` process to ask", median(alone), "ms", against, import_ms),
+        Figure("With none, and nothing new", median(lulled), "ms", against, import_ms, most_ratio=REACH),
     ]
 
 

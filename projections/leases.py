@@ -92,6 +92,12 @@ def next_deadline(view: View) -> int | None:
     return deadline_ms
 
 
+def next_ripe(view: View, now_ms: int) -> int | None:
+    """When a call would next renew a lease that it would not renew now."""
+    ripe_ms: int | None = scalar(view, "SELECT min(ripe_ms) FROM leases WHERE ripe_ms > ?", now_ms)
+    return ripe_ms
+
+
 def lost_by(view: View, agent: str, since_ms: int = -1) -> list[Lost]:
     # Backwards, so that tasks come before the paths that may be many.
     sql = """SELECT resource, topic FROM lost_leases WHERE agent = ? AND lost_ms > ?

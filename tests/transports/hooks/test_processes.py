@@ -207,3 +207,19 @@ def test_a_folder_that_others_can_use_gets_no_seat_and_mcp_still_works(terminal)
     assert claude.call("join")["ok"]
     code, out, err = claude.run("hook", "claude", given='{"hook_event_name":"SessionStart"}')
     assert (code, out, "TALLYBOARD_SEATS" in err, os.listdir(folder)) == (0, "", True, [])
+
+
+@pytest.mark.slow
+def test_a_hook_without_a_seat_does_not_load_the_board_while_nothing_is_new(terminal):
+    claude = terminal("c1")
+    claude.name()
+    given = json.dumps({"hook_event_name": "PostToolUse", "session_id": "c1"})
+
+    def loads_the_board():
+        return (
+            "tallyboard.kernel" in claude.run("hook", "claude", given=given, PYTHONPROFILEIMPORTTIME="1")[2]
+        )
+
+    assert loads_the_board()
+    # On a slow machine, a lull may have run out by the next hook.
+    assert not all(loads_the_board() for _ in range(3))

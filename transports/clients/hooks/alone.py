@@ -5,19 +5,27 @@ import os
 import threading
 from pathlib import Path
 
+from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.git import find_checkout
 from tallyboard.board.files.locate import Place
 from tallyboard.board.opening import connect
 from tallyboard.board.session import local_session
-from tallyboard.kernel import Refusal
-from tallyboard.kernel.clock import system_clock
+from tallyboard.kernel import Context, Refusal
+from tallyboard.kernel.clock import Clock, system_clock
+from tallyboard.kernel.stores import is_postgres
+from tallyboard.kernel.stores.sqlite import DATABASE
+from tallyboard.projections import leases
+from tallyboard.projections.paths import queries as paths
 from tallyboard.transports.clients import seats
+from tallyboard.transports.clients.hooks import lull
 from tallyboard.transports.clients.hooks.courier import Courier
 from tallyboard.transports.clients.hooks.dialects import Outcome, Request
 from tallyboard.transports.clients.hooks.events import TIMEOUT_S
 from tallyboard.transports.clients.processes import Process
 
 _GIVE_UP_S = TIMEOUT_S - 5
+# So that the agent is still seen as present.
+_LONGEST_LULL_MS = 30_000
 
 
 def answer(request: Request, family: list[Process], board: str | None) -> Outcome:
@@ -25,7 +33,7 @@ def answer(request: Request, family: list[Process], board: str | None) -> Outcom
     limit = threading.Timer(_GIVE_UP_S, os._exit, [0])
     limit.start()
     try:
-        return asyncio.run(_answer(request, family, board))
+        return asyncio.run(ask(request, family, board))
     except Refusal as refusal:
         if refusal.code == "not_found":
             return Outcome()
@@ -34,7 +42,9 @@ def answer(request: Request, family: list[Process], board: str | None) -> Outcom
         limit.cancel()
 
 
-async def _answer(request: Request, family: list[Process], board: str | None) -> Outcome:
+async def ask(
+    request: Request, family: list[Process], board: str | None, clock: Clock | None = None
+) -> Outcome:
     folder = Path(request.folder).resolve()
     place = Place(folder, find_checkout(folder))
     session = local_session("hook", place, board)
@@ -42,7 +52,28 @@ async def _answer(request: Request, family: list[Process], board: str | None) ->
         session.made_up = seats.made_up_name(family[0])
     elif request.conversation:
         session.made_up = f"agent-{seats.short_hash(request.conversation)[:6]}"
-    async with connect(board, place) as dispatcher:
-        courier = Courier(dispatcher, session, system_clock, family[0].key if family else "")
+    client = family[0].key if family else ""
+    async with connect(board, place, clock=clock) as dispatcher:
+        before = None
+        brings_news = request.moment in ("prompt", "tool")
+        if brings_news and isinstance(dispatcher, Dispatcher) and not is_postgres(dispatcher.location):
+            # Before the news is asked for, so that whatever happens meanwhile ends the lull.
+            before = await dispatcher.kernel.peek(lambda ctx: _lull(ctx, dispatcher.location))
+        courier = Courier(dispatcher, session, clock or system_clock, client)
         # The agent may reach the board some other way, under a name of its own choice.
-        return await courier.answer(request._replace(sure=bool(request.named)), seated=False)
+        outcome = await courier.answer(request._replace(sure=bool(request.named)), seated=False)
+    if before is not None and not outcome.text:
+        lull.note(before, request, client, board)
+    return outcome
+
+
+def _lull(ctx: Context, folder: str) -> lull.Lull:
+    ends_ms = [at_ms for _, at_ms in ctx.rules.deadlines(ctx.view)]
+    ends_ms += [leases.next_ripe(ctx.view, ctx.now_ms) or ctx.now_ms + _LONGEST_LULL_MS]
+    return lull.Lull(
+        Path(folder, DATABASE).as_uri(),
+        ctx.head.hash.hex(),
+        ctx.wall_ms,
+        ctx.wall_ms + min(min(ends_ms) - ctx.now_ms, _LONGEST_LULL_MS),
+        sorted({claim.holder for claim in paths.every(ctx.view) if not claim.shared})[:2],
+    )

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Sequence
 
 from tallyboard.transports.clients import processes, seats
@@ -51,6 +52,10 @@ def _answer(client: str, request: Request, board: str | None) -> Outcome:
     outcome = _from_seat(client, family, request)
     if outcome is not None or request.moment == "helper_stop" or not _may_have_board(request.folder, board):
         return outcome or Outcome()
+    from tallyboard.transports.clients.hooks import lull
+
+    if lull.lasts(request, family[0].key if family else "", board, time.time_ns() // 1_000_000):
+        return Outcome()
     from tallyboard.transports.clients.hooks import alone
 
     # That import takes about as long as a server that was started with this hook needs to be ready.
