@@ -31,6 +31,8 @@ class Tally:
         self._ready: dict[str, tuple[str, int]] = {}
         self._queued: dict[str, tuple[int, str, int]] = {}
         self._submitted_by: dict[str, str] = {}
+        # The latest command that added tasks, and those tasks.
+        self._added: tuple[int, set[str]] = (0, set())
 
     def feed(self, events: Iterable[Event[Any]], end_ms: int) -> None:
         for event in events:
@@ -49,6 +51,13 @@ class Tally:
 
     def _task(self, event: Event[Any]) -> None:
         task, kind, now_ms = event.data["id"], event.type, event.board_ms
+        if kind == tasks.ADDED.name:
+            self._added = self._added if self._added[0] == event.cmd else (event.cmd, set())
+            self._added[1].add(task)
+        elif "fence" in event.data and event.cmd == self._added[0] and task in self._added[1]:
+            # An import holds a done or parked task for an instant, which is nobody's work.
+            self._ready.pop(task, None)
+            return
         if kind in _ENDS_CLAIM:
             self._end_claim(task, now_ms)
         if kind in _ENDS_READY:

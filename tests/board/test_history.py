@@ -169,6 +169,18 @@ async def test_the_report_adds_up_work_by_agent_and_topic(worked):
     assert figures(reply["paths"]) == {"hot": {"refusals": 2, "waits": 1, "waited_s": 40}}
 
 
+async def test_what_was_imported_as_done_or_parked_is_nobodys_work(world):
+    tasks = [{"id": state, "title": state, "state": state} for state in ("done", "parked", "open")]
+    await world.lead.import_tasks(plan="p", tasks=tasks)
+    await world.agent("ann").do("open")
+    world.clock.advance(60)
+    reply = await world.operator.report()
+    assert (figures(reply["agents"]), figures(reply["topics"])) == (
+        {"ann": {"done": 1}},
+        {"general": {"done": 1}},
+    )
+
+
 async def test_a_period_counts_only_its_part_of_a_claim(worked):
     reply = await worked.operator.report(since="850s ago", until="750s ago")
     assert figures(reply["agents"]) == {"ann": {"held_s": 100}}

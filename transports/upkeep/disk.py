@@ -82,7 +82,7 @@ def held_lock(folder: Path) -> Finding:
                 if Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T"):
                     said = f"Process {pid} was stopped while it held the write lock."
                     return Finding("lock", "fail", said, f"kill -CONT {pid}")
-                said = f"Process {pid} keeps the write lock. End it, unless it is rebuilding or erasing."
+                said = f"Process {pid} keeps the write lock. End it, unless it imports, rebuilds or erases."
                 return Finding("lock", "fail", said, f"kill {pid}")
     said = "Another process keeps the write lock. Find it, and resume or end it."
     return Finding("lock", "fail", said, f"lsof {shlex.quote(str(lock))}")
