@@ -42,7 +42,14 @@ class Board:
         self._session: Session = local_session(
             "python", place, location, agent=agent, token=token, operator=operator
         )
-        self._opening = partial(connect, location, place, create="always" if create else "never", clock=clock)
+        self._opening = partial(
+            connect,
+            location,
+            place,
+            create="always" if create else "never",
+            founder=self._session.founder(),
+            clock=clock,
+        )
         self._stack = AsyncExitStack()
         self._dispatcher: Gateway | None = None
 

@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager
 
 from tallyboard.board.files.locate import Create, Place, is_remote, locate
 from tallyboard.board.gateway import Gateway
+from tallyboard.board.session import AS_OPERATOR
 from tallyboard.board.wiring import open_board
+from tallyboard.kernel import Caller
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.replay import Progress
 
@@ -17,6 +19,7 @@ async def connect(
     place: Place,
     *,
     create: Create = "never",
+    founder: Caller = AS_OPERATOR,
     clock: Clock | None = None,
     progress: Progress | None = None,
 ) -> AsyncIterator[Gateway]:
@@ -28,5 +31,7 @@ async def connect(
         async with open_remote(found, place, clock or system_clock) as remote:
             yield remote
     else:
-        async with open_board(location, place, create=create, clock=clock, progress=progress) as here:
+        async with open_board(
+            location, place, create=create, founder=founder, clock=clock, progress=progress
+        ) as here:
             yield here

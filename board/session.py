@@ -12,13 +12,14 @@ from tallyboard.board.files.locate import Place, locate, this_host
 from tallyboard.board.operation import OPERATIONS, Command
 from tallyboard.kernel import Caller, Context, Refusal, Scope, limits
 from tallyboard.kernel.refusal import listing
-from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.kernel.scope import ALL_TOPICS, BOARD
 from tallyboard.policies import access
 from tallyboard.projections import agents, leases
 
 # A name stays in use for as long as its claims would be kept alive.
 LATELY_MS = limits.KEEP_ALIVE_S * 1000
 OVER_HTTP = ("http", "mcp-http")
+AS_OPERATOR = Caller(Scope(ALL_TOPICS, access.OPERATOR), "operator")
 
 _REMEMBERED_NAMES = 1024
 
@@ -93,6 +94,13 @@ class Session:
                 return None
             raise Refusal("forbidden", f"The name {name} belongs to another grant. Give another in `agent`.")
         return name
+
+    def founder(self) -> Caller:
+        """Who the journal says made a board. It has no grants or agents yet, so nothing is looked up."""
+        if self.operator and not (self.agent or self.in_agents_shell):
+            return AS_OPERATOR
+        name = self.agent or (next(iter(self.heard)) if len(self.heard) == 1 else self.first_name)
+        return Caller(Scope(ALL_TOPICS, name), "planner") if name else BOARD
 
     def hear(self, name: str, now_ms: int) -> None:
         self.heard[name] = now_ms

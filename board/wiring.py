@@ -14,14 +14,14 @@ import anyio
 from tallyboard.board import heads
 from tallyboard.board.dispatch import ENTRY_POINTS, Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
-from tallyboard.kernel import Caller, Policy, Scope
+from tallyboard.board.session import AS_OPERATOR
+from tallyboard.kernel import Caller, Policy
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog
-from tallyboard.kernel.scope import ALL_TOPICS, BOARD
+from tallyboard.kernel.scope import BOARD
 from tallyboard.kernel.stores import open_store
-from tallyboard.policies import access
 
 # Modules, in the order that they apply events, react to them, and are listed to a model.
 _PROJECTIONS = (
@@ -121,6 +121,7 @@ async def open_board(
     *,
     create: Create = "never",
     name: str | None = None,
+    founder: Caller = AS_OPERATOR,
     clock: Clock | None = None,
     progress: Progress | None = None,
 ) -> AsyncIterator[Dispatcher]:
@@ -129,9 +130,8 @@ async def open_board(
     dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
     dispatcher.past.progress = progress
     try:
-        founder = Caller(Scope(ALL_TOPICS, access.OPERATOR), "operator") if create == "always" else BOARD
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()
-        await dispatcher.kernel.open(new_name, founder, progress)
+        await dispatcher.kernel.open(new_name, founder if create == "always" else BOARD, progress)
         async with heads.saving(dispatcher.kernel):
             yield dispatcher
     finally:

@@ -6,6 +6,7 @@ import socket
 from pathlib import Path
 
 import click
+import pytest
 
 from tallyboard.transports.cli import tallyboard
 
@@ -273,3 +274,13 @@ def test_a_body_of_many_pages_is_whole(cli):
     reply = cli.json("task", "show", "t1")
     assert reply["task"]["body"] == body
     assert not {"omitted", "next_page"} & set(reply)
+
+
+@pytest.mark.parametrize("command", ["export", "state"])
+def test_json_for_a_terminal_has_the_same_values_and_no_control_character(cli, command, monkeypatch):
+    cli("task", "add", "Title", "--body", "\x9b2J \u202e")
+    piped = cli(command)
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda self: True)
+    shown = cli(command)
+    assert ("\x9b" in piped, "\x9b" in shown, "\u202e" in shown) == (True, False, False)
+    assert [*map(json.loads, shown.split("\n"))] == [*map(json.loads, piped.split("\n"))]

@@ -220,3 +220,8 @@ def test_large_json_is_parsed_one_at_a_time_and_small_json_does_not_wait(monkeyp
         both_began = begun.acquire(timeout=0.2)
         may_end.set()
     assert (both_began, fields.result(), table.result().total) == (False, ({}, ["0.b"]), 1)
+
+
+def test_a_person_is_warned_of_a_body_that_a_write_has_emptied(cli):
+    cli("note", "put", "a/note/x", "The body", "-d", "One")
+    assert "@1 has the old one" in cli.run("note", "put", "a/note/x", "-d", "Two").stderr

@@ -4,7 +4,8 @@ import click
 
 from tallyboard.policies.access import RIGHTS
 from tallyboard.transports.cli import output, when
-from tallyboard.transports.cli.invocation import Duration, Invocation, command
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import Duration
 
 
 @command()
@@ -15,8 +16,6 @@ from tallyboard.transports.cli.invocation import Duration, Invocation, command
 async def grant(run: Invocation, name: str, role: str, topics: tuple[str, ...], ttl: float | None) -> None:
     """Make a token and print it, this once. Granting NAME again replaces its token."""
     reply = await run.ask("grant", name=name, role=role, topics=topics, ttl_s=ttl)
-    if "warning" in reply:
-        output.warn(reply["warning"])
     run.show(reply, reply["token"])
 
 

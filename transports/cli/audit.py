@@ -1,8 +1,5 @@
 """`export`, `erase`, `rebuild` and `state`. Most go to the store, which may be damaged."""
 
-import sys
-from contextlib import nullcontext
-
 import click
 
 from tallyboard.board.files.locate import locate
@@ -20,7 +17,7 @@ async def export(run: Invocation, out: str | None) -> None:
     """Write the whole board as JSON Lines."""
     to_file = out not in (None, "-")
     board = locate(run.location, run.place)
-    with files.replacing(out or "", board) if to_file else nullcontext(sys.stdout.buffer) as file:
+    with files.replacing(out or "", board) if to_file else output.json_stream() as file:
         if run.is_remote:
             cursor = (await run.download("export", file))["cursor"]
         else:
@@ -54,7 +51,8 @@ async def rebuild(run: Invocation) -> None:
 @when.at_option
 async def state(run: Invocation, at: str | None) -> None:
     """Print the whole board as canonical JSON: the same bytes for the same journal."""
-    reply = await run.download("state", sys.stdout.buffer, at=at)
+    with output.json_stream() as out:
+        reply = await run.download("state", out, at=at)
     if "at" in reply:
         output.warn(when.as_of(reply["at"]["seq"], reply["at"]["time"]))
 

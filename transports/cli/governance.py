@@ -10,9 +10,9 @@ from tallyboard.board.operations.trust import TROUBLE_COLUMNS
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import topic_option
 
 _name = click.argument("name")
-_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
 
 
 @command("list")
@@ -71,7 +71,7 @@ async def try_policy(run: Invocation, name: str, settings: dict[str, Any]) -> No
 
 @command()
 @click.argument("of", metavar="[URI|AGENT]", required=False)
-@_topic
+@topic_option
 async def trust(run: Invocation, of: str | None, topic: str | None) -> None:
     """Explain an entry's score or an agent's record: every event that counts, and its weight.
 
@@ -162,7 +162,7 @@ async def schema(run: Invocation, words: tuple[str, ...], remove: bool) -> None:
 
 
 @command()
-@_topic
+@topic_option
 @click.option("--file-tasks", is_flag=True, help="Add a task to roll up each crowded topic.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be done.")
 async def curate(run: Invocation, topic: str | None, file_tasks: bool, dry_run: bool) -> None:

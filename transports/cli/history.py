@@ -8,6 +8,7 @@ from tallyboard.board.operations import paths
 from tallyboard.board.operations.history import FOUNDATION_COLUMNS, PATH_COLUMNS, WORK_COLUMNS
 from tallyboard.transports.cli import output, when
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import topic_option
 
 
 def _print_story(reply: dict[str, Any]) -> None:
@@ -47,7 +48,7 @@ async def why(run: Invocation, target: str, at: str | None) -> None:
 @command()
 @when.since_option
 @when.until_option
-@click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
+@topic_option
 async def report(run: Invocation, **wanted: Any) -> None:
     """Add up the work by agent and by topic, and list the most contended paths."""
     reply = await run.ask_all("report", **wanted)

@@ -2,9 +2,8 @@
 
 import asyncio
 import functools
-import re
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NoReturn
@@ -17,8 +16,9 @@ from tallyboard.board.gateway import Download, Gateway
 from tallyboard.board.opening import connect
 from tallyboard.board.session import Session, local_session
 from tallyboard.board.wiring import open_board
-from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel import Caller, Refusal, limits
 from tallyboard.kernel.clock import Clock, system_clock
+from tallyboard.kernel.scope import BOARD
 from tallyboard.policies.access import BadToken
 from tallyboard.transports.cli import output
 from tallyboard.transports.clients import identity
@@ -41,7 +41,12 @@ class Invocation:
     async def open(self, create: Create = "never") -> AsyncIterator[Gateway]:
         with output.progress_bar("Rebuilding projections") as progress:
             async with connect(
-                self.location, self.place, create=create, clock=self.clock, progress=progress
+                self.location,
+                self.place,
+                create=create,
+                founder=self._founder(create),
+                clock=self.clock,
+                progress=progress,
             ) as dispatcher:
                 yield dispatcher
 
@@ -50,10 +55,19 @@ class Invocation:
         """For what cannot be done through a server."""
         with output.progress_bar("Rebuilding projections") as progress:
             opening = open_board(
-                self.location, self.place, create=create, name=name, clock=self.clock, progress=progress
+                self.location,
+                self.place,
+                create=create,
+                name=name,
+                founder=self._founder(create),
+                clock=self.clock,
+                progress=progress,
             )
             async with opening as dispatcher:
                 yield dispatcher
+
+    def _founder(self, create: Create) -> Caller:
+        return self.session().founder() if create == "always" else BOARD
 
     @property
     def is_remote(self) -> bool:
@@ -98,10 +112,13 @@ class Invocation:
                 _extend(whole, page)
         return {key: value for key, value in whole.items() if key not in ("omitted", "next_page")}
 
-    def show(self, reply: Any, for_people: Callable[[], None] | str) -> None:
+    def show(self, reply: Mapping[str, Any], for_people: Callable[[], None] | str) -> None:
         if self.as_json:
             output.json(reply)
-        elif isinstance(for_people, str):
+            return
+        if "warning" in reply:
+            output.warn(reply["warning"])
+        if isinstance(for_people, str):
             output.line(for_people)
         else:
             for_people()
@@ -184,13 +201,3 @@ def _fast_loop() -> Callable[[], asyncio.AbstractEventLoop] | None:
     except ImportError:
         return None
     return uvloop.new_event_loop
-
-
-class Duration(click.ParamType):  # type: ignore[type-arg]
-    name = "duration"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw]?)", str(value))
-        if match is None:
-            self.fail(f"{value!r} is not a duration. Use seconds, or 90s, 15m, 8h, 30d.", param, ctx)
-        return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[match[2]]

@@ -9,6 +9,7 @@ import orjson
 from tallyboard.kernel import limits
 from tallyboard.transports.cli import output, when
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import topic_option
 
 _GIST_CHARS = 120
 
@@ -16,7 +17,6 @@ _after = click.option("--after", metavar="CURSOR", help="Only what came after th
 _types = click.option(
     "--type", "--types", "types", multiple=True, help="Such as task.done or 'task.*'; may be repeated."
 )
-_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
 
 
 def _print(run: Invocation, event: dict[str, Any]) -> None:
@@ -58,7 +58,7 @@ async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: 
 @command()
 @_after
 @_types
-@_topic
+@topic_option
 @click.option("--agent", "by", help="Only what this agent did.")
 @when.since_option
 @when.until_option
@@ -81,7 +81,7 @@ async def events(run: Invocation, stay: bool, since: str | None, until: str | No
 @command()
 @_after
 @_types
-@_topic
+@topic_option
 @click.option("--agent", help="Leave out this agent's own events. Default: TALLYBOARD_AGENT.")
 @click.option("--count", "-n", type=click.IntRange(1), help="Exit after this many lines.")
 async def watch(run: Invocation, count: int | None, **wanted: Any) -> None:

@@ -67,15 +67,16 @@ async def _show(run: Invocation, name: str, arguments: dict[str, Any], none: str
 
 
 @command()
-@click.option("--agent", default=OPERATOR, help="Look at this agent's mail instead of your own.")
+@click.option("--agent", help="Look at this agent's mail instead of your own.")
 @click.option(
     "--ack", "ids", multiple=True, metavar="ID", help="Acknowledge this message of yours; may be repeated."
 )
-async def inbox(run: Invocation, agent: str, ids: tuple[str, ...]) -> None:
+async def inbox(run: Invocation, agent: str | None, ids: tuple[str, ...]) -> None:
     """Show mail that is unread or needs acknowledging. Looking marks nothing."""
     if not ids:
-        await _show(run, "inbox", {"of": agent}, "No mail is waiting.")
-    elif agent != OPERATOR:
+        name, arguments = ("inbox", {"of": agent}) if agent else ("read_mail", {})
+        await _show(run, name, arguments, "No mail is waiting.")
+    elif agent not in (None, OPERATOR):
         raise click.UsageError("Only an agent itself acknowledges its mail. Leave out --agent or --ack.")
     else:
         run.show(await run.ask("ack_mail", ids=ids), f"Acknowledged {', '.join(ids)}.")
@@ -94,7 +95,7 @@ async def inbox(run: Invocation, agent: str, ids: tuple[str, ...]) -> None:
 @click.option("--charter", help="Topic and scope. It opens a governed thread among the recipients.")
 @click.option("--turns", type=int, help="With --charter: messages for each participant.")
 async def send(run: Invocation, text: str | None, body: str | None, **arguments: Any) -> None:
-    """Send mail as the operator."""
+    """Send mail: as the operator, or in an agent's shell as that agent."""
     if (text is None) == (body is None):
         raise click.UsageError("Give the message once: as BODY or with --body.")
     reply = await run.ask("say", body=files.given_text(text or body), **arguments)

@@ -17,8 +17,7 @@ from tallyboard.board.render.text import tsv
 from tallyboard.kernel import limits
 from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
-
-_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
+from tallyboard.transports.cli.options import topic_option
 
 
 def _entries(run: Invocation, reply: dict[str, Any], key: str, none: str) -> None:
@@ -141,7 +140,7 @@ async def _save(run: Invocation, uri: str, out: str, at: str | None) -> None:
 
 
 @command("list")
-@_topic
+@topic_option
 @click.option("--kind", help="Only this kind.")
 @click.option("--hidden", is_flag=True, help="The refuted, superseded and archived ones instead.")
 async def list_notes(run: Invocation, **arguments: Any) -> None:
@@ -151,7 +150,7 @@ async def list_notes(run: Invocation, **arguments: Any) -> None:
 
 @command()
 @click.argument("words", nargs=-1, required=True)
-@_topic
+@topic_option
 async def search(run: Invocation, words: tuple[str, ...], topic: str | None) -> None:
     """Show the ten entries that match best."""
     reply = await run.ask(

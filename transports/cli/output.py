@@ -1,13 +1,16 @@
 """Printing. Whatever agents wrote stays text: no escape sequence or markup gets through."""
 
+import codecs
+import io
 import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from json import dumps
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 import orjson
@@ -65,10 +68,30 @@ def json(value: Any) -> None:
     except orjson.JSONEncodeError:
         # A file's name need not be UTF-8.
         text = dumps(value, separators=(",", ":"))
-    encoded = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    _write_json(text + "\n")
+
+
+def _write_json(text: str) -> None:
+    """Compact JSON has a line feed only between documents, so escaping the rest changes no value."""
+    escaped = _UNSAFE.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
     sys.stdout.flush()
-    sys.stdout.buffer.write(encoded.encode() + b"\n")
+    sys.stdout.buffer.write(escaped.encode())
     sys.stdout.buffer.flush()
+
+
+@contextmanager
+def json_stream() -> Iterator[BinaryIO]:
+    """A pipe or a file gets the exact bytes. JSON leaves some characters bare that steer a terminal."""
+    if not sys.stdout.isatty():
+        yield sys.stdout.buffer
+        return
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        for text in codecs.iterdecode(
+            iter(lambda: file.read(io.DEFAULT_BUFFER_SIZE), b""), "utf-8", "replace"
+        ):
+            _write_json(text)
 
 
 def when(at_ms: int) -> str:

@@ -7,7 +7,8 @@ import click
 from tallyboard.board.operations.status import COLUMNS
 from tallyboard.projections.tasks.events import STATES
 from tallyboard.transports.cli import files, output, spreadsheet, when
-from tallyboard.transports.cli.invocation import Duration, Invocation, command
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import Duration, topic_option
 
 _STATUS_ROWS = 30
 _REPORT_COLUMNS = (
@@ -23,8 +24,6 @@ _REPORT_COLUMNS = (
     "worktree",
 )
 
-_topic = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
-
 
 def _print_tasks(reply: dict[str, Any]) -> None:
     if reply["tasks"]:
@@ -38,7 +37,7 @@ def _print_tasks(reply: dict[str, Any]) -> None:
 
 
 @command()
-@_topic
+@topic_option
 @when.at_option
 async def status(run: Invocation, topic: str | None, at: str | None) -> None:
     """Show how many tasks are in each state, and the first of those that are not finished."""
@@ -62,7 +61,7 @@ async def status(run: Invocation, topic: str | None, at: str | None) -> None:
 
 @command("list")
 @click.option("--state", type=click.Choice(STATES), help="Only tasks in this state.")
-@_topic
+@topic_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
 @when.at_option
 async def list_tasks(

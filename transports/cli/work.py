@@ -14,7 +14,8 @@ from tallyboard.board.operations.claims import ClaimArguments
 from tallyboard.board.render.reply import row
 from tallyboard.kernel.refusal import listing
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Duration, Invocation, command
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import Duration
 
 if TYPE_CHECKING:
     from tallyboard.transports.runner.crew import Crew

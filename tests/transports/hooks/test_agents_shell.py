@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tallyboard.board import Board
 from tallyboard.transports.clients import identity, processes
 from tallyboard.transports.clients.processes import Process
 
@@ -89,3 +90,34 @@ def test_an_unnamed_agents_commands_all_act_under_one_name(cli, under):
     names = {cli.json("call", "join")["agent"] for _ in range(2)}
     assert len(names) == 1
     assert names.pop().startswith("agent-")
+
+
+@pytest.mark.parametrize("words", [["init"], ["install", "--client", "cursor"]])
+@pytest.mark.parametrize(("flags", "actor"), [([], "ann"), (["--as-operator"], "operator")])
+def test_a_board_that_an_agent_makes_is_not_put_down_to_the_person(
+    bare_cli, under, monkeypatch, tmp_path, words, flags, actor
+):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    under("bash -c x", "claude", CLAUDECODE="1", TALLYBOARD_AGENT="ann")
+    bare_cli(*words, *flags)
+    assert bare_cli.json("events")["actor"] == actor
+
+
+async def test_nor_is_one_that_a_program_makes():
+    for number, (who, actor) in enumerate(
+        (({"agent": "ann"}, "ann"), ({}, "board"), ({"operator": True}, "operator"))
+    ):
+        async with Board(f"b{number}", create=True, **who):
+            pass
+        async with Board(f"b{number}", operator=True) as board:
+            assert (await board.call("events"))["events"][0]["actor"] == actor
+
+
+def test_an_agents_inbox_is_its_own(cli, under):
+    cli.call("say", "ann", to=["operator"], body="For the person")
+    cli("send", "For ann", "--to", "ann")
+    under("bash -c x", "claude", CLAUDECODE="1", TALLYBOARD_AGENT="ann")
+    (message,) = cli.json("inbox")["messages"]
+    assert message["body"] == "For ann"
+    cli("inbox", "--ack", message["id"])
+    assert cli("inbox") == "No mail is waiting."
