@@ -300,7 +300,8 @@ class Moves:
             "cc": self._maybe(0.15, self._some(others)),
             "need_ack": self._maybe(0.2, True),
         }
-        if self.chance(0.6):
+        has_mail = any(viewer.name in message.readers for message in self._model.messages.values())
+        if self.chance(0.6 if has_mail else 0.1):
             where = (
                 {"reply_to": self._message(viewer)} if self.chance(0.7) else {"thread": self._thread(viewer)}
             )

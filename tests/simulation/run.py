@@ -235,6 +235,11 @@ class Run:
         reply = await self._perform(call)
         if reply["ok"] and ("key" in call.arguments or call.tool in ("add_tasks", "release_task")):
             self._unanswered.append((call, reply))
+        # Left to chance, few letters would be read before they are acknowledged.
+        if reply["ok"] and call.tool == "say":
+            readers = sorted(self._model.messages[reply["id"]].readers - {call.agent})
+            for reader in self._random.sample(readers, min(2, len(readers))):
+                await self._perform(self._moves.call("read_mail", reader))
 
     async def _retry(self):
         """The agent asks again, perhaps much later and of another process."""
