@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-docs interop soak demo bench docs keep-board clean
+.PHONY: setup check format test test-slow test-web test-docs interop soak outages demo bench docs keep-board clean
 
 setup: $(READY)
 
@@ -46,6 +46,9 @@ test-docs: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m tests.simulation.soak $(ARGS)
+
+outages: $(READY)
+	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/transports/test_outages.py $(ARGS)
 
 demo: $(READY)
 	$(BIN)/python examples/demo/run.py "$(DIR)"

@@ -47,10 +47,16 @@ _COMMITS = Table("commits", "number INTEGER, token INTEGER NOT NULL", "number")
 _KEPT_COMMITS = 65_536
 _TRIM_EVERY = 1024
 
-# A plan is made once, perhaps while a table is small, and must stay good as the table grows.
-_PLANS = """
+# A merge join would read all of `texts` up to the page of the journal that is wanted.
+_SETTINGS = """
+    SELECT set_config('search_path', ?, true), set_config('synchronous_commit', ?, true),
+    set_config('lock_timeout', ?, true), set_config('idle_in_transaction_session_timeout', ?, true),
+    set_config('enable_mergejoin', 'off', true), set_config('random_page_cost', '1.1', true),
+    set_config('jit', 'off', true)"""
+# The writer looks up a few rows by key, and planning that would take longer than doing it.
+_WRITERS_PLANS = """
     SELECT set_config('plan_cache_mode', 'force_generic_plan', true),
-    set_config('enable_seqscan', 'off', true)"""
+    set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true)"""
 _END_SILENT_HOLDER = """
     SELECT pg_terminate_backend(a.pid) FROM pg_locks l JOIN pg_stat_activity a ON a.pid = l.pid
     WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND a.datname = current_database()
@@ -182,7 +188,7 @@ class PostgresStore:
             wire.patience_s = wait_s + _WRITE_ANSWER_S
             wire.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
             self._queue_settings(wire, wait_s, idle_ms=0 if bulk else _IDLE_IN_WRITE_MS)
-            wire.queue(_PLANS)
+            wire.queue(_WRITERS_PLANS)
             wire.queue("SELECT pg_advisory_xact_lock(?)", (self._lock_id,))
             with suppress(errors.UndefinedTable):
                 found[:] = wire.ask(
@@ -276,12 +282,9 @@ class PostgresStore:
         self._identity = identity
 
     def _queue_settings(self, wire: Wire, wait_s: float, idle_ms: int) -> None:
-        wire.queue(
-            "SELECT set_config('search_path', ?, true), set_config('synchronous_commit', ?, true), "
-            "set_config('lock_timeout', ?, true), set_config('jit', 'off', true), "
-            "set_config('idle_in_transaction_session_timeout', ?, true)",
-            (self._schema, self._pool.synchronous_commit, str(max(1, int(wait_s * 1000))), str(idle_ms)),
-        )
+        wait_ms = max(1, int(wait_s * 1000))
+        wire.replan_if_due()
+        wire.queue(_SETTINGS, (self._schema, self._pool.synchronous_commit, str(wait_ms), str(idle_ms)))
 
     def _on(self, wire: Wire) -> PostgresConnection:
         db = PostgresConnection(self._clock, self._placement)

@@ -140,6 +140,7 @@ class _Batching(PostgresConnection):
             self._shut_out_readers = True
             if journal.META.name in self.tables():
                 self.wire.queue(f"LOCK TABLE {journal.META.name}")
+        self.wire.replan_if_due()
         self.wire.queue(sql, params)
         self.wrote = self._unchecked = True
         if self.wire.queued >= room:

@@ -19,6 +19,7 @@ from psycopg.pq.abc import PGresult
 from tallyboard.kernel.storage import Row
 
 _KNOWN_STATEMENTS = 1024
+_REPLAN_STATEMENTS = 4096
 _FATAL, _SYNC = int(ExecStatus.FATAL_ERROR), int(ExecStatus.PIPELINE_SYNC)
 _BINARY = int(Format.BINARY)
 _AUTO = [PyFormat.AUTO]
@@ -48,6 +49,7 @@ class Wire:
         # Empty for a statement that has run only once, as most that change tables do.
         self._names: dict[_Shape, bytes] = {}
         self._numbers = itertools.count()
+        self._since_replan = 0
         self._poll = select.poll()
         self._socket = self._pg.socket
         self._poll.register(self._socket, select.POLLIN)
@@ -84,6 +86,7 @@ class Wire:
         """Sends the queue in one round trip. Gives the last statement's rows, or raises the first error."""
         queue, self._queue = self._queue, []
         self.done = 0
+        self._since_replan += len(queue)
         try:
             last = self._receive(self._send(queue))
         except BaseException:
@@ -98,6 +101,12 @@ class Wire:
         rows: list[Row] = self._adapt.load_rows(0, count, tuple)
         self._adapt.set_pgresult(None, set_loaders=False)
         return rows
+
+    def replan_if_due(self) -> None:
+        """A plan that was made for a small table may read all of it, and the server keeps it as it grows."""
+        if self.prepares and self._since_replan >= _REPLAN_STATEMENTS:
+            self._since_replan = 0
+            self.queue("DISCARD PLANS")
 
     def reset(self) -> None:
         """Ends the transaction, if there is one, and keeps nothing of it."""

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import Refusal, erasure, limits, schema
+from tallyboard.kernel import Refusal, erasure, journal, limits, schema
 from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.storage import Table, scalar
 from tallyboard.kernel.stores import open_store, postgres, postgres_scrub, postgres_wire
@@ -544,3 +544,30 @@ async def test_a_follower_outlasts_a_crash_and_callers_are_told_meanwhile(postgr
             await world.add("b")
             await world.kernel.check()
             await eventually(lambda: [e.data["id"] for e in seen if e.type == "task.added"] == ["a", "b"])
+
+
+def rows_read(admin, name, table):
+    """Once the board's connections have ended, and so reported."""
+    sql = """SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relid = t.relid)
+        FROM pg_stat_user_tables t WHERE schemaname = %s AND relname = %s"""
+    return admin.execute(sql, [f"tallyboard_{name}", table]).fetchone()[0]
+
+
+@pytest.mark.slow
+async def test_plans_made_for_a_small_board_do_not_read_all_of_a_large_one(location, clock, admin, name):
+    count = 2000
+    async with World(location, clock) as world:
+        await world.add("a", "b", "c")
+        await world.add("d", after=["a"])
+        admin.execute(f"ANALYZE tallyboard_{name}.task_edges, tallyboard_{name}.texts")
+        for _ in range(4):
+            await world.agent("ann").do()
+        tasks = [{"id": f"t{n}", "title": "x", "after": [f"t{n - 1}"] if n else []} for n in range(count)]
+        assert (await world.lead.add_tasks(tasks=tasks))["ok"]
+        for _ in range(100):
+            await world.agent("ann").do()
+        for _ in range(100):
+            await world.kernel.peek(lambda ctx: journal.event(ctx.view, ctx.head.seq))
+    await eventually(lambda: not sessions(admin, name))
+    read = {table: rows_read(admin, name, table) for table in ("task_edges", "texts")}
+    assert all(0 < rows < 25 * count for rows in read.values()), read
