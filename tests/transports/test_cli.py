@@ -284,3 +284,18 @@ def test_json_for_a_terminal_has_the_same_values_and_no_control_character(cli, c
     shown = cli(command)
     assert ("\x9b" in piped, "\x9b" in shown, "\u202e" in shown) == (True, False, False)
     assert [*map(json.loads, shown.split("\n"))] == [*map(json.loads, piped.split("\n"))]
+
+
+@pytest.mark.parametrize("words", ["task show", "thread show", "worklog", "task cancel", "replay x --into"])
+def test_an_empty_argument_is_not_taken_for_one_left_out(cli, words):
+    result = cli.run(*words.split(), "")
+    assert (result.exit_code, "is empty" in result.stderr) == (1, True)
+
+
+def test_saving_over_a_file_keeps_its_mode_but_an_export_is_private(cli, tmp_path):
+    cli("note", "put", "a/note/x", "echo", "-d", "A script")
+    (out := tmp_path / "out").touch()
+    out.chmod(0o755)
+    for words, mode in (("note get a/note/x", 0o755), ("export", 0o600)):
+        cli(*words.split(), "--out", out)
+        assert out.stat().st_mode & 0o777 == mode

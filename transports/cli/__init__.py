@@ -10,7 +10,8 @@ import click
 
 _MODULES = (
     "making",
-    "board",
+    "config",
+    "call",
     "servers",
     "access",
     "tasks",
@@ -26,8 +27,9 @@ _MODULES = (
     "proofs",
     "web",
     "install",
-    "hooks",
-    "operations",
+    "mcp",
+    "hook",
+    "upkeep",
 )
 
 

@@ -17,7 +17,7 @@ async def export(run: Invocation, out: str | None) -> None:
     """Write the whole board as JSON Lines."""
     to_file = out not in (None, "-")
     board = locate(run.location, run.place)
-    with files.replacing(out or "", board) if to_file else output.json_stream() as file:
+    with files.replacing(out or "", board, private=True) if to_file else output.json_stream() as file:
         if run.is_remote:
             cursor = (await run.download("export", file))["cursor"]
         else:

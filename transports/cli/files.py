@@ -35,8 +35,11 @@ def reading(path: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def replacing(out: str, board: str) -> Iterator[BinaryIO]:
-    """A write that fails leaves the previous file as it was."""
+def replacing(out: str, board: str, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A write that fails leaves the previous file as it was.
+
+    A new file is its owner's alone. An old one keeps its mode, unless what goes in it is `private`.
+    """
     path = Path(out if out.startswith("/dev/") else os.path.realpath(out))
     if str(path.parent) == board and path.name.startswith(("board.db", "write.")):
         raise Refusal("invalid", f"{path} is one of the board's own files. Choose another --out.")
@@ -53,6 +56,8 @@ def replacing(out: str, board: str) -> Iterator[BinaryIO]:
     try:
         with open(fd, "wb") as file:
             yield file
+            if not private and path.exists():
+                os.fchmod(fd, path.stat().st_mode & 0o777)
             file.flush()
             os.fsync(fd)
         os.replace(temporary, path)

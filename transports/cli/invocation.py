@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NoReturn
@@ -144,6 +144,7 @@ def command(
         def run(board: str | None, as_json: bool, as_operator: bool, **options: Any) -> None:
             invocation = None
             try:
+                _refuse_empty(made.params, options)
                 clock = click.get_current_context().obj
                 invocation = Invocation(board, as_json, clock, Place.here(), as_operator)
                 with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else None) as runner:
@@ -173,6 +174,14 @@ def command(
         return made
 
     return decorate
+
+
+def _refuse_empty(params: Sequence[click.Parameter], given: Mapping[str, Any]) -> None:
+    """As from a variable that is not set. An operation would take it for an argument left out."""
+    for param in params:
+        if param.required and isinstance(value := given.get(param.name or ""), str) and not value.strip():
+            name = param.opts[0] if isinstance(param, click.Option) else param.human_readable_name
+            raise Refusal("invalid", f"{name} is required, and is empty. Give it a value.")
 
 
 def _in_shell(refusal: Refusal) -> Refusal:

@@ -59,7 +59,7 @@ async def replay(run: Invocation, file: str, into: str, against: str | None, art
     """Make a new board from an export, verifying it on the way."""
     bucket = None if artifacts is None else placement.reserve(artifacts)
     with files.reading(file) as stream, output.progress_bar("Replaying") as progress:
-        store = open_store(locate(into or ".", run.place), create=True, clock=run.clock)
+        store = open_store(locate(into, run.place), create=True, clock=run.clock)
         try:
             found = restore(stream, store, catalog(), against, progress, bucket)
             fields, words = _where(store)

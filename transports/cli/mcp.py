@@ -10,17 +10,15 @@ from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.clients import processes
 from tallyboard.transports.upkeep import logbook
 
-tools_option = click.option(
+
+@command()
+@click.option(
     "--tools",
     type=click.Choice(["all", "store", "worker"]),
     default="all",
     show_default=True,
     help="Which tools MCP offers. Fewer cost a model fewer tokens.",
 )
-
-
-@command()
-@tools_option
 @click.option("--channel", is_flag=True, help="Push mail into a running Claude Code.")
 async def mcp(run: Invocation, tools: str, channel: bool) -> None:
     """Serve one MCP client on standard input and output."""
@@ -40,3 +38,6 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
                     await stdio.serve_stdio(
                         dispatcher, session, tools, courier, run.clock or system_clock, channel
                     )
+
+
+COMMANDS = (mcp,)

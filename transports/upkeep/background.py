@@ -18,7 +18,11 @@ START_WAIT_S = 30
 
 _KIND = "services"
 _POLL_S = 0.25
-_CARRIED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "PGPASSFILE", "PGSERVICEFILE")
+# They say where things are, and none is a secret.
+_CARRIED = (
+    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+    *("PGPASSFILE", "PGSERVICEFILE", "AWS_PROFILE", "AWS_CA_BUNDLE"),
+)
 _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 

@@ -15,9 +15,13 @@ from tallyboard.transports.clients.install.toml_part import TomlServer
 
 # The server must see what the hooks see. These are names: no value is written.
 _VARIABLES = (
-    *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT", "SEATS")),
+    *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT", "SEATS", "HOST", "CA_FILE")),
     *(f"XDG_{name}_HOME" for name in ("CONFIG", "STATE", "CACHE")),
     "PGPASSWORD",
+    *(
+        f"AWS_{name}"
+        for name in ("PROFILE", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "CA_BUNDLE")
+    ),
 )
 # Codex's own 10 seconds are too few when many agents start at once.
 _CODEX_START_S = 60

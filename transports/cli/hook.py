@@ -1,11 +1,10 @@
-"""`mcp` and `hook`: what a client starts."""
+"""`hook`."""
 
 import asyncio
 
 import click
 
 from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.mcp import mcp
 from tallyboard.transports.clients.hooks.events import EVENTS
 
 
@@ -20,4 +19,4 @@ async def hook(run: Invocation, client: str, event: str | None) -> None:
     await asyncio.to_thread(run_hook, client, event, run.location)
 
 
-COMMANDS = (mcp, hook)
+COMMANDS = (hook,)

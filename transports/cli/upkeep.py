@@ -74,7 +74,7 @@ async def support_bundle(run: Invocation, out: str) -> None:
         return
     with suppress(Refusal):
         board = locate(run.location, run.place)
-    with files.replacing(out, board) as file:
+    with files.replacing(out, board, private=True) as file:
         file.write(orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
     run.show({"ok": True, "out": out}, f"Wrote {out}. Nothing was sent: read it before you share it.")
 
