@@ -13,9 +13,8 @@ from tallyboard.projections.tasks.queries import Task
 
 _WANTED_IN_SQL = 32
 _HOLDING = ("claimed", "review")
-# After any other event, paths can only be freed.
-_TAKING = {kind.name for kind, (_, target) in task_events.LIFE_CYCLE.items() if target in _HOLDING}
-_TAKING.add(task_events.EDITED.name)
+# Only these check that the paths are free. One that was forced from the task may be another's by now.
+_TAKING = (task_events.CLAIMED.name, task_events.EDITED.name)
 _OPTIONS = ("claim_task without an id, for work that does not collide", "call again with wait_s")
 
 
@@ -61,7 +60,7 @@ def _follow(ctx: Context, event: Event[Any]) -> Decision[None]:
         return
     wanted = {keys.key(path): path for path in task.paths} if task.state in _HOLDING else {}
     held = {claim.key: claim for claim in queries.under_fence(ctx.view, task.fence)}
-    if new := [path for key, path in wanted.items() if key not in held]:
+    if event.type in _TAKING and (new := [path for key, path in wanted.items() if key not in held]):
         if event.type == task_events.EDITED.name and (refusal := _obstacle(ctx, task, task.holder, new)):
             refusal.details["options"] = [
                 "edit it again when they are free",

@@ -301,3 +301,13 @@ async def test_no_exclusive_claims_ever_overlap_and_the_queue_never_stalls(local
                 await agent.release_paths()
     assert "queue" not in await world.operator.status(view="paths")
     world.verify()
+
+
+async def test_going_to_review_does_not_take_back_a_path_that_was_forced_from_the_task(world, team):
+    ann, bob, *_ = team
+    await world.add("a", review=True, paths=["src/", "docs/"])
+    task = await ann.take()
+    await world.operator.take_back_paths(paths="src/")
+    assert (await bob.claim_paths(paths="src/"))["ok"]
+    assert (await ann.end(task))["state"] == "review"
+    assert await holders(world) == {("docs/", "ann"), ("src/", "bob")}
