@@ -129,8 +129,8 @@ class Context:
 
     @property
     def agent(self) -> str:
-        """The caller's name, for operations that need an identity."""
-        return self.caller.actor
+        """The caller's name. Never its grant's, since an agent of another grant may be called so."""
+        return self.caller.agent or "anonymous"
 
     def setting(self, setting: Setting[T]) -> T:
         value: T = self.rules.values.get(setting.name, setting.default)

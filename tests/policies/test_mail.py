@@ -273,3 +273,13 @@ async def test_an_agent_cannot_give_itself_endless_turns_and_the_operator_sees_a
         {"paused_threads": 1},
         False,
     )
+
+
+async def test_a_grant_that_is_called_like_anothers_agent_learns_nothing_of_that_agent(world):
+    bob = world.agent("bob")
+    await world.add("a")
+    await bob.take()
+    await world.agent("ann").say(to="bob", body="for bob alone", need_ack=True)
+    news = await world.agent(token=await world.token("bob", "reader")).news()
+    assert [news[name] for name in ("unread", "messages", "tasks", "to_acknowledge")] == [0, [], [], []]
+    assert (await bob.news())["unread"] == 1
