@@ -27,6 +27,8 @@ class Draft(NamedTuple):
     also: Sequence[str] = ()
     # A policy's own notice: its actor is the board, whoever caused it, and no guard sees it.
     from_board: bool = False
+    # The policy that decided it, where that is not the one whose command or reaction is running.
+    by: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

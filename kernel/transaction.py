@@ -186,7 +186,7 @@ def _fields(ctx: Context, by: str, draft: Draft) -> dict[str, Any]:
         "v": draft.type.version,
         "data": draft.data,
         "cmd": ctx.written[0].seq if ctx.written else ctx.head.seq + 1,
-        "by": by,
+        "by": draft.by or by,
     }
     for name, value in (
         ("owner", ctx.rules.owners.get(draft.type.name)),

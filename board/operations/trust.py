@@ -91,15 +91,26 @@ def _target(ctx: Context, target: str) -> Version | Task:
     return entry_rules.visible(ctx, address.parse(target))
 
 
+def _decided_by(policy: str, decision: Decision[str | None]) -> Decision[str | None]:
+    while True:
+        try:
+            draft = next(decision)
+        except StopIteration as stop:
+            note: str | None = stop.value
+            return note
+        yield draft._replace(by=policy)
+
+
 def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
     target = _target(ctx, asked.target)
     is_task = isinstance(target, Task)
-    judges: Any = ctx.extensions(TASK_JUDGES) if is_task else ctx.extensions(ENTRY_JUDGES)
+    wanted = TASK_JUDGES if is_task else ENTRY_JUDGES
+    judges = [(one.name, judge) for one in ctx.rules.policies for at, judge in one.provides if at is wanted]
     if not judges:
         raise switched_off("review" if is_task else "verdicts")
     note = None
-    for judge in judges:
-        note = (yield from judge(ctx, target, asked.opinion)) or note
+    for policy, judge in judges:
+        note = (yield from _decided_by(policy, judge(ctx, target, asked.opinion))) or note
     return _Judged(version=target.version if isinstance(target, Version) else None, note=note)
 
 

@@ -62,3 +62,13 @@ async def test_a_verdict_on_a_task_also_settles_the_peers_review_of_it(world):
     await world.agent("bob").review(target="a", verdict="endorse")
     await world.operator.verdict(target="a", verdict="refute", reason="it does not build")
     assert [(await world.operator.trust(of=name))["wrong"] for name in ("ann", "bob")] == [1, 1]
+
+
+async def test_each_judgement_is_journaled_under_the_policy_that_made_it(world):
+    await world.add("a", review=True)
+    await world.agent("ann").do()
+    await world.lead.update_state(uri="t/note/a", digest="d")
+    for target in ("a", "t/note/a"):
+        await world.agent("bob").review(target=target, verdict="endorse")
+    events = await world.events("task.reviewed", "task.done", "trust.voted")
+    assert [event.by for event in events] == ["review", "review", "verdicts"]
