@@ -1,4 +1,4 @@
-"""Running one policy's guard over the recorded history, changing nothing."""
+"""Running one policy's guard, checks of bodies and objections to claims over the recorded history."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -24,8 +24,15 @@ from tallyboard.kernel.scope import ALL_TOPICS, BOARD
 from tallyboard.kernel.storage import Store, View
 from tallyboard.policies import access
 from tallyboard.policies.inspection import INSPECTORS
+from tallyboard.policies.tasks.claiming import OBJECTIONS
 from tallyboard.projections import grants
 from tallyboard.projections.entries import events as entry_events
+from tallyboard.projections.tasks import events as task_events
+from tallyboard.projections.tasks import queries as tasks
+
+
+def can_try(policy: Policy) -> bool:
+    return policy.guard is not None or any(point in (INSPECTORS, OBJECTIONS) for point, _ in policy.provides)
 
 
 def trial(store: Store, rules: Rules, policy: Policy) -> Iterator[dict[str, Any]]:
@@ -67,11 +74,15 @@ def _objection(ctx: Context, store: Store, policy: Policy, draft: Draft) -> str 
     try:
         if policy.guard is not None:
             policy.guard(ctx, draft)
-        if draft.text and "sha256" in draft.text:
-            uri = draft.data["uri"] if draft.type is entry_events.WRITTEN else None
-            for point, inspect in policy.provides:
-                if point is INSPECTORS and (check := inspect(ctx, uri)):
+        for point, provided in policy.provides:
+            if point is INSPECTORS and draft.text and "sha256" in draft.text:
+                uri = draft.data["uri"] if draft.type is entry_events.WRITTEN else None
+                if check := provided(ctx, uri):
                     check(partial(_body, store, draft))
+            elif point is OBJECTIONS and draft.type is task_events.CLAIMED:
+                task = tasks.get(ctx.view, draft.data["id"])
+                if objection := provided(ctx, task):
+                    raise objection
     except Refusal as refusal:
         return refusal.message
     except Exception as error:

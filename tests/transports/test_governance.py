@@ -46,13 +46,13 @@ def test_a_guard_is_tried_under_supposed_settings_and_nothing_changes(cli, monke
         cli("task", "add", name, "--id", name)
         cli.call("claim_task", "ann", id=name)
     before, trial = cli("state"), ("policy", "try", "quotas")
-    assert cli(*trial) == "It would have refused nothing."
+    assert cli(*trial).startswith("It would have refused nothing.\n")
     assert [one["about"] for one in cli.json(*trial, "--set", "quotas.tasks=1")["refused"]] == [
         "task:b",
         "task:c",
     ]
     monkeypatch.setattr(switches, "_LISTED_REFUSALS", 1)
-    _, first, rest = table(cli(*trial, "--set", "quotas.tasks=1"))
+    _, first, rest, _ = table(cli(*trial, "--set", "quotas.tasks=1"))
     assert ("task.claimed ann task:b" in first, rest, cli("state")) == (True, "And 1 more.", before)
     assert "'quotas.tasks'?" in refusal(cli, *trial, "--set", "quotas.task=1")
     assert "whole number" in refusal(cli, *trial, "--set", "quotas.tasks=many")

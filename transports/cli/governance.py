@@ -62,11 +62,16 @@ async def try_policy(run: Invocation, name: str, settings: dict[str, Any]) -> No
     reply = await run.ask("try_policy", name=name, settings=settings)
 
     def for_people() -> None:
-        output.table(("seq", "type", "actor", "about", "why"), reply["refused"])
+        if reply["total"]:
+            output.table(("seq", "type", "actor", "about", "why"), reply["refused"])
+        else:
+            output.line("It would have refused nothing.")
         if rest := reply["total"] - len(reply["refused"]):
             output.line(f"And {rest} more.")
+        if "note" in reply:
+            output.line(reply["note"])
 
-    run.show(reply, for_people if reply["total"] else "It would have refused nothing.")
+    run.show(reply, for_people)
 
 
 @command()

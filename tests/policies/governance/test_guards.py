@@ -176,3 +176,13 @@ async def test_a_journal_replays_to_the_same_board_with_every_policy_replaced_by
         schema.rebuild(db, replace(code, required=list(map(broken, code.required)), optional=optional))
     assert await world.state() == before
     assert all(word in before for word in (b'"archived":true', b'"refuted"', b'"paused"', b'"reviews"'))
+
+
+async def test_a_trial_covers_objections_to_claims_and_owns_up_to_what_it_leaves_out(world):
+    await world.add("a", "b", topic="deploy")
+    for name in ("ann", "bob"):
+        await world.agent(name).take()
+    reply = await world.operator.try_policy(name="quotas", settings={"quotas.topic_claims": {"deploy": 1}})
+    assert [(one["actor"], one["about"]) for one in reply["refused"]] == [("bob", "task:b")]
+    assert "write rate" in reply["note"]
+    assert "note" not in await world.operator.try_policy(name="secrets")
