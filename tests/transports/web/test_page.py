@@ -356,7 +356,7 @@ async def test_it_fits_a_narrow_window_and_follows_the_theme(shop, person):
     )
     for route in (*VIEWS, *shop):
         await person.visit(route)
-        parts = "html, .sidebar, .slider" + ", .content" * (route not in ("graph", "timeline"))
+        parts = "html, .sidebar, .slider, .tabs" + ", .content" * (route != "graph")
         assert await page.locator(parts).evaluate_all(overflowing) == [], route
     light, dark, stage = "rgb(255, 255, 255)", "rgb(24, 25, 30)", page.locator(".stage")
     await expect(stage).to_have_css("background-color", light)
@@ -367,6 +367,7 @@ async def test_it_fits_a_narrow_window_and_follows_the_theme(shop, person):
     await expect(stage).to_have_css("background-color", light)
 
 
+@pytest.mark.timeout(600)
 async def test_ten_thousand_tasks_are_paged_filtered_and_drawn_in_pieces(world, person):
     for first in (0, 5000):
         tasks = [

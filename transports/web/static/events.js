@@ -41,7 +41,7 @@ const VERBS = {
   "task.submitted": "asked for review of",
   "thread.closed": "closed",
   "thread.confirmed": "confirmed",
-  "thread.paused": "paused",
+  "thread.paused": "reached the limit of",
   "thread.resumed": "resumed",
   "trust.doubted": "cast doubt on what rests on",
   "trust.settled": (data) => data.verdict ?? "withdrew the verdict on",

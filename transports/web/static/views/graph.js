@@ -69,7 +69,7 @@ export default {
       ],
       "Size",
     ),
-    h("span.legend", h("i.line"), "comes after", h("i.line.child"), "is part of"),
+    h("span.legend", h("span", h("i.line"), "comes after"), h("span", h("i.line.child"), "is part of")),
     filter("around", "Around task id"),
   ],
   async load(read, params) {

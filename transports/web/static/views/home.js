@@ -22,7 +22,8 @@ const STEPS =
 const ACTIVITY = [
   ...STEPS.split(" ").map((step) => `task.${step}`),
   "entry.written",
-  "trust.*",
+  "trust.voted",
+  "trust.settled",
   "thread.paused",
 ];
 

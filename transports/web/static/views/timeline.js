@@ -62,7 +62,7 @@ export default {
     tabs("last", RANGES, "Period"),
     h(
       "span.legend",
-      Object.entries(LEGEND).map(([tone, text]) => [h("i.swatch", { "data-tone": tone }), text]),
+      Object.entries(LEGEND).map(([tone, text]) => h("span", h("i.swatch", { "data-tone": tone }), text)),
     ),
   ],
   load: (read, params) => read("timeline", { last_s: params.last }),
