@@ -16,25 +16,32 @@ from tallyboard.board.points import (
     Wait,
 )
 from tallyboard.board.render.brief import Section
-from tallyboard.board.render.parts import Rows, Text
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel.journal import words as event_text
-from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion
+from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
+from tallyboard.kernel.settings import value as setting_value
+from tallyboard.policies.access import may
+from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, voter
 from tallyboard.policies.inspection import INSPECTORS
 from tallyboard.policies.mail import notify
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
 from tallyboard.policies.tasks.lookup import visible as visible_task
+from tallyboard.policies.tasks.planning import add_one as add_task
 from tallyboard.policies.tasks.releasing import COMPLETION, Release
 from tallyboard.projections.entries import events as entry_events
-from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.entries.queries import find as find_entry
 from tallyboard.projections.mail import events as mail_events
 from tallyboard.projections.paths import events as path_events
+from tallyboard.projections.paths.queries import held as held_paths
 from tallyboard.projections.tasks import events as task_events
-from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks.browsing import held as held_tasks
 from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.tasks.queries import find as find_task
+from tallyboard.projections.tasks.queries import title as task_title
+from tallyboard.projections.tasks.queue import counts as task_counts
 from tallyboard.projections.trust import events as trust_events
-from tallyboard.projections.trust import queries as trust
+from tallyboard.projections.trust.queries import assess as entry_trust
 
 __all__ = [
     "BRIEF",
@@ -49,6 +56,7 @@ __all__ = [
     "OBJECTIONS",
     "OPERATIONS",
     "PASS_OVER",
+    "SETTING_CHANGED",
     "TASK_FIELDS",
     "TASK_JUDGES",
     "VIEWS",
@@ -61,26 +69,32 @@ __all__ = [
     "ReadArguments",
     "Release",
     "Reply",
-    "Rows",
     "Section",
     "Supplies",
     "Task",
-    "Text",
     "Version",
     "View",
     "Wait",
     "WriteArguments",
-    "entries",
+    "add_task",
     "entry_events",
+    "entry_trust",
     "event_text",
+    "find_entry",
+    "find_task",
+    "held_paths",
+    "held_tasks",
     "mail_events",
+    "may",
     "notify",
     "path_events",
     "row",
+    "setting_value",
+    "task_counts",
     "task_events",
-    "tasks",
-    "trust",
+    "task_title",
     "trust_events",
     "values",
     "visible_task",
+    "voter",
 ]

@@ -18,6 +18,7 @@ from tallyboard.board.session import AS_OPERATOR
 from tallyboard.kernel import Caller, Policy
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
+from tallyboard.kernel.protocols import Provision
 from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.scope import BOARD
@@ -71,26 +72,30 @@ _OPERATIONS = (
     "curation",
     "switches",
     "journal",
-    "overview",
-    "task_views",
-    "timeline",
-    "journal_views",
     "history",
     "grants",
     "settings",
 )
+# These serve only the web page, which comes from the same server, so they may change with it.
+_PAGE_OPERATIONS = ("overview", "task_views", "timeline", "journal_views")
 
 
 def _collect(package: str, modules: Sequence[str], name: str) -> list[Any]:
     return [getattr(import_module(f"tallyboard.{package}.{module}"), name) for module in modules]
 
 
+def _provided(modules: Sequence[str]) -> list[Provision]:
+    return [provision for found in _collect("board.operations", modules, "PROVIDES") for provision in found]
+
+
+def page_operations() -> list[str]:
+    return [provision.value.name for provision in _provided(_PAGE_OPERATIONS)]
+
+
 @cache
 def catalog() -> Catalog:
     """What is built in, and the plug-ins that are installed. A plug-in is imported once it is switched on."""
-    provides = [
-        provision for found in _collect("board.operations", _OPERATIONS, "PROVIDES") for provision in found
-    ]
+    provides = _provided((*_OPERATIONS, *_PAGE_OPERATIONS))
     operations = Policy("operations", "The built-in tools and commands.", provides=provides)
     plugins: dict[str, Callable[[], Policy]] = {
         point.name: partial(_load, point) for point in entry_points(group=ENTRY_POINTS)

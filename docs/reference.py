@@ -105,13 +105,18 @@ def operation_section(operation: Operation) -> Iterator[str]:
         yield table(("Argument", "Type", "Default", "Meaning"), argument_rows(model, own))
 
 
+def public_operations(rules: Rules) -> list[Operation]:
+    return [one for one in rules.extensions(OPERATIONS) if one.name not in wiring.page_operations()]
+
+
 def operations(rules: Rules) -> Iterator[str]:
-    every = rules.extensions(OPERATIONS)
+    every = public_operations(rules)
     yield (
         "Every operation can be called through `POST /v1/tools/NAME`, `tallyboard call` and `Board.call`, "
         "by a caller that has its right. MCP offers those of one tool set, chosen with `--tools`. "
         "An argument marked † is accepted but left out of the MCP schema, to save tokens."
     )
+    yield f"These reads serve only the web page, and may change with it: {code(wiring.page_operations())}."
     sets: dict[str, list[str]] = {}
     for operation in sorted(every, key=lambda operation: not operation.tool_sets):
         for name in operation.tool_sets or ("",):

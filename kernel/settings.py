@@ -8,7 +8,7 @@ import orjson
 from tallyboard.kernel import chain
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.event import Draft, Event, EventType
-from tallyboard.kernel.protocols import Projection
+from tallyboard.kernel.protocols import Projection, Setting, T
 from tallyboard.kernel.storage import Db, Row, Table, View
 
 
@@ -58,10 +58,11 @@ def rows(view: View) -> list[Row]:
     return view.all("SELECT name, value FROM settings ORDER BY name")
 
 
-def value(view: View, name: str) -> Any:
-    """For a policy's `next_deadline`, which has no context. None where the default holds."""
-    row = view.one("SELECT value FROM settings WHERE name = ?", name)
-    return row and orjson.loads(row[0])
+def value(view: View, setting: Setting[T]) -> T:
+    """For a policy's `next_deadline`, which has no context."""
+    row = view.one("SELECT value FROM settings WHERE name = ?", setting.name)
+    found: T = orjson.loads(row[0]) if row else setting.default
+    return found
 
 
 def _created(db: Db, event: Event[Created]) -> None:

@@ -7,7 +7,6 @@ from typing import Any, TypedDict
 from tallyboard.kernel import Context, Decision, EventType, Policy, Refusal, Setting, Topics, View, settings
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.tasks import planning
-from tallyboard.policies.tasks.planning import NewTask, Wording
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
@@ -17,6 +16,8 @@ from tallyboard.projections.trust import events, queries
 from tallyboard.projections.trust.events import Key
 
 _PER_EVENT = 1000
+# A new lifetime can make a whole board due at once, and the write lock is held meanwhile.
+_PER_TRANSACTION = 5000
 _ROLL_UP = "roll-up"
 
 
@@ -67,8 +68,10 @@ def survey(ctx: Context, topics: Topics) -> tuple[list[Key], list[str]]:
 def curate(ctx: Context, topics: Topics, file_tasks: bool) -> Decision[Curated]:
     spent, crowded = survey(ctx, topics)
     yield from _announce(events.ARCHIVED, spent)
-    wanted = [_roll_up(ctx, topic) for topic in crowded if file_tasks and not _is_being_rolled_up(ctx, topic)]
-    ids = (yield from planning.add(ctx, wanted)) if wanted else []
+    ids = []
+    for topic in crowded if file_tasks else ():
+        if not _is_being_rolled_up(ctx, topic):
+            ids.append((yield from _roll_up(ctx, topic)))
     return Curated(archived=[uri for uri, _ in spent], crowded=crowded, tasks=ids)
 
 
@@ -79,18 +82,14 @@ def _is_being_rolled_up(ctx: Context, topic: str) -> bool:
     )
 
 
-def _roll_up(ctx: Context, topic: str) -> NewTask:
+def _roll_up(ctx: Context, topic: str) -> Decision[str]:
     body = (
         f"Topic {topic} has too many entries to read. List them with list_keys. For each subject, read the "
         "bodies and write one summary with them as its sources; then link_state it to them with supersedes. "
         "Keep every decision's reason. Where two disagree, link them with contradicts instead."
     )
-    return NewTask(
-        Wording({"title": f"Roll up the entries of {topic}", "body": body}),
-        topic=topic,
-        priority=4,
-        labels=[_ROLL_UP],
-    )
+    title = f"Roll up the entries of {topic}"
+    return planning.add_one(ctx, title, body=body, topic=topic, priority=4, labels=[_ROLL_UP])
 
 
 def _by_topic(versions: Iterable[Key]) -> dict[str, list[Key]]:
@@ -107,14 +106,14 @@ def _announce(kind: EventType[events.Versions], versions: Iterable[Key]) -> Deci
 
 
 def _next_deadline(view: View) -> int | None:
-    lifetimes: dict[str, int] = settings.value(view, LIFETIMES.name) or {}
+    lifetimes = settings.value(view, LIFETIMES)
     starts = ((queries.oldest_ms(view, kind), seconds) for kind, seconds in lifetimes.items())
     return min((from_ms + seconds * 1000 for from_ms, seconds in starts if from_ms is not None), default=None)
 
 
 def _age(ctx: Context) -> Decision[None]:
     for kind, seconds in ctx.setting(LIFETIMES).items():
-        while uris := queries.aged(ctx.view, kind, ctx.now_ms - seconds * 1000, _PER_EVENT):
+        if uris := queries.aged(ctx.view, kind, ctx.now_ms - seconds * 1000, _PER_TRANSACTION):
             needed = {
                 queries.key(entries.get(ctx.view, uri)): queries.is_depended_on(ctx.view, uri) for uri in uris
             }

@@ -6,13 +6,13 @@ from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, 
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.access import OPERATOR
 from tallyboard.policies.tasks.claiming import OBJECTIONS, PASS_OVER
-from tallyboard.projections import leases, quotas
+from tallyboard.projections import quotas
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.mail import events as mail_events
 from tallyboard.projections.paths import events as path_events
 from tallyboard.projections.paths import queries as paths
+from tallyboard.projections.tasks import browsing, queue
 from tallyboard.projections.tasks import events as task_events
-from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import events as trust_events
 
@@ -62,10 +62,10 @@ TOPIC_CLAIMS = Setting[dict[str, int]](
 
 def _guard(ctx: Context, draft: Draft) -> None:
     if draft.type is task_events.CLAIMED and (most := ctx.setting(TASKS)):
-        if len(leases.held_by(ctx.view, ctx.agent, "task")) >= most:
+        if len(browsing.held(ctx.view, ctx.agent)) >= most:
             raise Refusal("paused", f"You hold {most} tasks, which is your quota. Release one first.")
     elif draft.type in (path_events.CLAIMED, path_events.QUEUED) and (most := ctx.setting(PATHS)):
-        held = {claim.path.rstrip("/") for claim in paths.own(ctx.view, ctx.agent) if claim.task is None}
+        held = {path.rstrip("/") for path in paths.held(ctx.view, ctx.agent)}
         if "task" not in draft.data and len(held | {path.rstrip("/") for path in draft.data["paths"]}) > most:
             raise Refusal(
                 "paused", f"Your quota is {most} paths. Release some, or claim their folder instead."

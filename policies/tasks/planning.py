@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 from tallyboard.kernel import Context, Decision, Refusal, Setting, journal, limits
 from tallyboard.kernel.refusal import quote
-from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.kernel.scope import ALL_TOPICS, parse_topic
 from tallyboard.policies import access
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.cycles import refuse_cycles
@@ -75,6 +75,23 @@ def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
     added = yield from record(ctx, batch)
     yield from settle_added(ctx, added)
     return ids
+
+
+def add_one(
+    ctx: Context,
+    title: str,
+    *,
+    body: str = "",
+    topic: str = DEFAULT_TOPIC,
+    priority: int = DEFAULT_PRIORITY,
+    labels: Sequence[str] = (),
+) -> Decision[str]:
+    """A task that a policy files, in the caller's name. Gives its id."""
+    if not 0 <= priority <= 4:
+        raise Refusal("invalid", f"A priority is from 0 to 4, not {priority}.")
+    wording = Wording({"title": title, "body": body} if body else {"title": title})
+    (task_id,) = yield from add(ctx, [NewTask(wording, None, parse_topic(topic), priority, labels=labels)])
+    return task_id
 
 
 def record(ctx: Context, batch: Mapping[str, NewTask]) -> Decision[dict[str, NewTask]]:

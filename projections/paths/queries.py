@@ -69,6 +69,11 @@ def own(view: View, holder: str, path: str | None = None, limit: int = 2**31) ->
     )
 
 
+def held(view: View, agent: str) -> list[str]:
+    """The paths that it has claimed itself, without those of its tasks."""
+    return [claim.path for claim in own(view, agent) if claim.task is None]
+
+
 def exactly(view: View, holder: str, path: str) -> list[Claim]:
     return _claims(view, "holder = ? AND key = ? ORDER BY fence", holder, keys.key(path))
 

@@ -1,6 +1,7 @@
 """Tasks as a person looks through them: by page, by edge, and by who worked on them."""
 
 from tallyboard.kernel import Topics, View
+from tallyboard.projections import leases
 from tallyboard.projections.tasks.events import FINISHED, State
 from tallyboard.projections.tasks.queries import SELECT, Edge, Task
 
@@ -48,3 +49,8 @@ def attempt_before(view: View, task_id: str, seq: int) -> tuple[int, str | None]
     sql = "SELECT fence, outcome FROM task_attempts WHERE task = ? AND fence < ? ORDER BY fence DESC LIMIT 1"
     row = view.one(sql, task_id, seq)
     return (row[0], row[1]) if row else None
+
+
+def held(view: View, agent: str) -> list[str]:
+    """The ids of the tasks that it has claimed, oldest first."""
+    return [lease.name for lease in leases.held_by(view, agent, "task")]

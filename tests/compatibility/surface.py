@@ -10,9 +10,8 @@ import click
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
-from docs.reference import built_in_rules, leaves
+from docs.reference import built_in_rules, leaves, public_operations
 from tallyboard.board import Board, schemas
-from tallyboard.board.operation import OPERATIONS
 from tallyboard.kernel.refusal import Code, Refusal
 from tallyboard.policies.access import RIGHTS
 from tallyboard.transports.cli import tallyboard
@@ -25,6 +24,7 @@ HANDED_OUT = {
     "Caller",
     "Context",
     "Db",
+    "Draft",
     "Event",
     "Opinion",
     "Release",
@@ -34,7 +34,7 @@ HANDED_OUT = {
     "Version",
 }
 # Their members are mostly the board's own workings, or mirror a table that a rebuild may change.
-OPAQUE = {"Caller", "Rows", "Task", "Text", "Version"}
+OPAQUE = {"Caller", "Task", "Version"}
 BOUNDS = ("minimum", "maximum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems")
 
 
@@ -47,7 +47,7 @@ def surface(dispatcher):
 
 
 def _tools(rules):
-    for operation in rules.extensions(OPERATIONS):
+    for operation in public_operations(rules):
         schema = operation.arguments.model_json_schema()
         name = f"tool {operation.name}"
         yield from _argument(name, schema, schema.get("$defs", {}))

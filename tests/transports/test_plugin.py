@@ -29,6 +29,37 @@ POLICY = Policy("faulty", guard=guard)
 """
 
 
+# What the governance policies do: a deadline by a setting, roles, quotas, trust, and catching up.
+STEWARD = """
+from tallyboard.board import plugin as p
+from tallyboard.kernel import Policy, Refusal, Setting, Topics
+
+AT_MS = Setting.integer("steward.at_ms", 0, 0, 2**52, "When to ask for a check.")
+
+def deadline(view):
+    return None if p.task_counts(view, Topics.parse(["checks"])) else p.setting_value(view, AT_MS) or None
+
+def due(ctx):
+    score, status = p.entry_trust(ctx.view, p.find_entry(ctx.view, "t/note/a"))
+    added = yield from p.add_task(ctx, f"Check it: {score}, {status}", topic="checks")
+    yield from p.notify(ctx, "operator", p.task_title(ctx.view, p.find_task(ctx.view, added)), "Filed.")
+
+def objection(ctx, task):
+    held = p.held_tasks(ctx.view, ctx.agent) + p.held_paths(ctx.view, ctx.agent)
+    if held and not p.may(ctx, "settle"):
+        return Refusal("paused", f"{p.voter(ctx, ctx.agent)} holds {held}.")
+
+def switched(ctx, event):
+    if event.data["name"] == "policy.steward":
+        yield from p.notify(ctx, "operator", "On duty", "Hello.")
+
+POLICY = Policy(
+    "steward", next_deadline=deadline, due=due, settings=[AT_MS], react={p.SETTING_CHANGED: switched},
+    provides=[p.OBJECTIONS.provide(objection)],
+)
+"""
+
+
 def test_the_example_imports_only_the_public_modules():
     nodes = [node for file in EXAMPLE.glob("*/*.py") for node in ast.walk(ast.parse(file.read_text()))]
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
@@ -45,22 +76,42 @@ def test_the_guide_names_every_extension_point_and_all_else_that_is_exported():
 
 
 @pytest.fixture
-def faulty(tmp_path, monkeypatch):
+def installed(tmp_path, monkeypatch):
     info = tmp_path / "site" / "faulty-1.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Name: faulty\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
-        "[tallyboard.policies]\nfaulty = faulty:POLICY\nbroken = absent:POLICY\n"
+        "[tallyboard.policies]\nfaulty = faulty:POLICY\nbroken = absent:POLICY\nsteward = steward:POLICY\n"
     )
     (info.parent / "faulty.py").write_text(FAULTY)
+    (info.parent / "steward.py").write_text(STEWARD)
     monkeypatch.syspath_prepend(info.parent)
     catalog.cache_clear()
     yield
     catalog.cache_clear()
-    sys.modules.pop("faulty", None)
+    for name in ("faulty", "steward"):
+        sys.modules.pop(name, None)
 
 
-def test_a_policy_that_raises_shows_in_a_trial_fails_that_command_alone_and_can_be_switched_off(faulty, cli):
+async def test_the_public_names_are_enough_for_a_governance_policy(installed, world):
+    ann, operator = world.agent("ann"), world.operator
+    await ann.update_state(uri="t/note/a", digest="d")
+    await world.add("a", "b")
+    await ann.claim_paths(paths="src/")
+    await ann.take(id="a")
+    (tried,) = (await operator.try_policy(name="steward"))["refused"]
+    assert tried["why"] == "agent:ann holds ['src/']."
+    await operator.set_policy(name="steward", on=True)
+    assert (await ann.claim_task(id="b"))["message"] == "agent:ann holds ['a', 'src/']."
+    await operator.set_config(name="steward.at_ms", value=1000)
+    world.clock.advance(1)
+    subjects = [letter["subject"] for letter in (await operator.inbox(of="operator"))["messages"]]
+    assert subjects == ["On duty", "Check it: 50, unverified"]
+
+
+def test_a_policy_that_raises_shows_in_a_trial_fails_that_command_alone_and_can_be_switched_off(
+    installed, cli
+):
     cli("task", "add", "first", "--topic", "odd")
     cli("policy", "list")
     assert "faulty" not in sys.modules
@@ -75,7 +126,7 @@ def test_a_policy_that_raises_shows_in_a_trial_fails_that_command_alone_and_can_
     assert cli("task", "add", "third", "--topic", "odd") == "t3"
 
 
-def test_a_plug_in_that_cannot_be_imported_is_neither_tried_nor_switched_on(faulty, cli):
+def test_a_plug_in_that_cannot_be_imported_is_neither_tried_nor_switched_on(installed, cli):
     head = cli("head")
     for verb in ("try", "enable"):
         assert "No module named 'absent'" in cli.run("policy", verb, "broken").stderr
@@ -99,9 +150,9 @@ async def test_the_example_is_installed_and_used_from_the_command_and_by_an_mcp_
 ):
     path, board = f"{ROOT}:{site}", new_location()
 
-    def run(*words, installed=True):
+    def run(*words, with_it=True):
         line = command_line(clock, *words, "--board", board, "--json")
-        env = environment(PYTHONPATH=path if installed else ROOT)
+        env = environment(PYTHONPATH=path if with_it else ROOT)
         done = subprocess.run(line, env=env, capture_output=True, text=True)
         assert done.stderr == ""
         return json.loads(done.stdout)
@@ -130,9 +181,9 @@ async def test_the_example_is_installed_and_used_from_the_command_and_by_an_mcp_
     assert [letter["subject"] for letter in run("inbox")["messages"]] == ["The budget of api.** is spent"]
     assert run("verify", "--deep")["ok"]
 
-    assert run("task", "add", "e", installed=False)["error"] == "unavailable"
-    assert "Cannot be loaded" in run("policy", "list", installed=False)["policies"][0]["summary"]
-    run("policy", "disable", "budgets", installed=False)
-    assert run("task", "add", "e", "--topic", "api", installed=False)["ok"]
+    assert run("task", "add", "e", with_it=False)["error"] == "unavailable"
+    assert "Cannot be loaded" in run("policy", "list", with_it=False)["policies"][0]["summary"]
+    run("policy", "disable", "budgets", with_it=False)
+    assert run("task", "add", "e", "--topic", "api", with_it=False)["ok"]
     run("policy", "enable", "budgets")
     assert run("call", "status", '{"view":"spending"}')["cents"] == 501

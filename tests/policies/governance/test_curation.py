@@ -63,3 +63,14 @@ async def test_an_entry_made_from_a_file_shows_when_that_file_has_changed(local_
     assert [await shown(), await shown("full")] == ["changed", "changed"]
     file.unlink()
     assert await shown() == "gone"
+
+
+async def test_a_backlog_goes_stale_in_steps_so_that_no_call_holds_the_lock_for_long(world, monkeypatch):
+    monkeypatch.setattr("tallyboard.policies.governance.curation._PER_TRANSACTION", 2)
+    for name in "abc":
+        await world.lead.update_state(uri=f"t/log/{name}", digest="d")
+    await world.operator.set_config(name="curation.lifetimes_s", value={"log": 1})
+    world.clock.advance(1)
+    await world.lead.update_state(uri="t/note/a", digest="d")
+    assert (await world.lead.status())["health"] == {"stale": 3}
+    assert [len(event.data["versions"]) for event in await world.events("entry.went_stale")] == [2, 1]
