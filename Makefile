@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-docs interop soak outages demo bench docs keep-board clean
+.PHONY: setup check format test test-slow test-web test-docs interop soak outages fuzz demo bench docs keep-board clean
 
 setup: $(READY)
 
@@ -49,6 +49,9 @@ soak: $(READY)
 
 outages: $(READY)
 	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/transports/test_outages.py $(ARGS)
+
+fuzz: $(READY)
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 demo: $(READY)
 	$(BIN)/python examples/demo/run.py "$(DIR)"

@@ -49,7 +49,8 @@ def parse_time(text: str, now_ms: int, *, through: bool = True) -> int:
 
 
 def iso(at_ms: int, timespec: str = "seconds") -> str:
-    return datetime.fromtimestamp(at_ms / 1000).astimezone().isoformat(timespec=timespec)
+    moment = datetime.fromtimestamp(at_ms // 1000).replace(microsecond=at_ms % 1000 * 1000)
+    return moment.astimezone().isoformat(timespec=timespec)
 
 
 def fixed(text: str, now_ms: int, *, through: bool = True) -> str:

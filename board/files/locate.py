@@ -110,10 +110,13 @@ def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = 
 
 
 def _server(url: str) -> str:
+    import httpx2
+
     url = url.strip().rstrip("/").removesuffix("/mcp")
-    with suppress(ValueError):
+    with suppress(ValueError, httpx2.InvalidURL):
         parts = urlsplit(url)
-        if is_remote(url) and parts.hostname and parts.port != 0 and not re.search(r"[@?#\s]", url):
+        # The client is stricter about hosts, and `urlsplit` about ports.
+        if is_remote(url) and httpx2.URL(url).host and parts.port != 0 and not re.search(r"[@?#\s]", url):
             return url
     # It is not repeated, in case it holds a token.
     raise Refusal("invalid", "A server's URL is like https://host:7437. Its token goes in TALLYBOARD_TOKEN.")

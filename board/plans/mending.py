@@ -11,7 +11,7 @@ from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operations.planning import TaskFields
 from tallyboard.board.plans import naming, vocabulary
-from tallyboard.board.plans.plan import Item, Plan
+from tallyboard.board.plans.plan import Item, Note, Plan
 from tallyboard.board.plans.untangling import ancestors, untangle
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
@@ -43,18 +43,20 @@ def mend(
     known = vocabulary.STATUSES | {vocabulary.folded(word): state for word, state in (statuses or {}).items()}
     states = _states(plan, known)
     speller = Speller(place)
-    return [_task(plan, item, states[item], item in made_up, speller) for item in plan.items]
+    tasks = [_task(plan, item, states[item], item in made_up, speller) for item in plan.items]
+    plan.notes = [Note(*map(_whole, note)) for note in plan.notes]
+    return tasks
+
+
+def _whole(value: Any) -> Any:
+    """JSON can spell half of a character, which no other encoding can."""
+    if isinstance(value, list):
+        return [_whole(one) for one in value]
+    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not value.isascii() else value
 
 
 def _mend_characters(plan: Plan, item: Item) -> None:
-    """JSON can spell half of a character, which no other encoding can."""
-
-    def whole(value: Any) -> Any:
-        if isinstance(value, list):
-            return [whole(one) for one in value]
-        return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not value.isascii() else value
-
-    mended = {name: whole(value) for name, value in vars(item).items()}
+    mended = {name: _whole(value) for name, value in vars(item).items()}
     if mended != vars(item):
         vars(item).update(mended)
         plan.note("text", item, "A broken character is replaced by \ufffd.")
@@ -184,7 +186,7 @@ def _extras(plan: Plan, item: Item, speller: Speller) -> dict[str, Any]:
             checked = getattr(_Probe.parse({"task": {"title": "-", field: value}}).task, field)
             kept[field] = speller.all(checked) if field == "paths" else checked
         except Refusal as refusal:
-            item.append(field.replace("_", " ").capitalize(), _SURROGATE.sub("\ufffd", str(value)))
+            item.append(field.replace("_", " ").capitalize(), _whole(str(value)))
             plan.note("field", item, f"Only named in the body: {refusal.message.removeprefix('task.')}")
     return kept
 

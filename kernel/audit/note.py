@@ -73,7 +73,7 @@ def verified(note: str, verifiers: Sequence[Verifier], source: str) -> str:
         if (name, signed[:_ID_BYTES]) in known
     ]
     if not checks:
-        signers = listing(f"{name}+{signed[:_ID_BYTES].hex()}" for name, signed in signatures)
+        signers = listing(f"{name[:200]}+{signed[:_ID_BYTES].hex()}" for name, signed in signatures)
         raise Refusal(
             "damaged",
             f"{source} is not signed by the key given, but by {signers}. "

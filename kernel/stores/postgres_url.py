@@ -50,7 +50,7 @@ class PostgresUrl(NamedTuple):
 
     def explain(self, error: Exception) -> str:
         """libpq repeats whatever it cannot parse."""
-        line = str(error).strip().partition("\n")[0]
+        text = str(error)
         for secret in self.secrets:
-            line = line.replace(secret, "...")
-        return line
+            text = text.replace(secret, "...")
+        return text.strip().partition("\n")[0]

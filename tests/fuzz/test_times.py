@@ -1,0 +1,53 @@
+from datetime import UTC, datetime, timedelta, timezone
+
+import click
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tallyboard.board import moments
+from tallyboard.transports.cli.invocation import Duration
+from tests.fuzz.effort import examples
+from tests.fuzz.inputs import damaged, unless_refused
+from tests.support.clock import START_MS
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+ZONES = st.integers(-12 * 60, 14 * 60).map(lambda minutes: timezone(timedelta(minutes=minutes)))
+UNITS = {"s": "seconds", " min": "minutes", "h": "hours", " days": "days", "w": "weeks"}
+SAMPLES = ["now", "1h 30m ago", "1.5 days ago", "yesterday 9:05", "14:05:09.5Z", "2026-03-01T14:05:00+01:00"]
+ENDS = ["0001-01-01T00:00", "9999-12-31T23:59:59", "999999999w ago"]
+
+
+@examples(25)
+@given(st.integers(0, 2 * START_MS), ZONES)
+def test_a_time_in_any_zone_is_the_instant_that_it_names(at_ms, zone):
+    moment = (EPOCH + timedelta(milliseconds=at_ms)).astimezone(zone)
+    assert moments.parse_time(moment.isoformat(timespec="milliseconds"), START_MS) == at_ms
+    assert moments.parse_time(moment.isoformat(" ", "seconds"), START_MS) == at_ms // 1000 * 1000 + 999
+    # A time of day is its latest occurrence.
+    of_day = moment.timetz().isoformat("milliseconds")
+    assert moments.parse_time(of_day, START_MS) == START_MS - (START_MS - at_ms) % 86_400_000
+
+
+@examples(25)
+@given(st.dictionaries(st.sampled_from([*UNITS]), st.integers(0, 999), min_size=1))
+def test_the_parts_of_a_time_ago_add_up(parts):
+    text = " ".join(f"{count}{unit}" for unit, count in parts.items()) + " ago"
+    span = timedelta(**{UNITS[unit]: count for unit, count in parts.items()})
+    assert moments.parse_time(text, START_MS) == START_MS - span // timedelta(milliseconds=1)
+
+
+@examples(50)
+@given(damaged(st.sampled_from(SAMPLES + ENDS), [":", "-", "+", "T", "Z", "W", ".", " ago", "24", "60"]))
+def test_a_fixed_time_means_the_same_a_day_later(text):
+    if (fixed := unless_refused(moments.fixed, text, START_MS)) and moments.is_time(text):
+        assert moments.parse_time(fixed, START_MS + 86_400_000) == moments.parse_time(text, START_MS)
+
+
+@examples(25)
+@given(damaged(st.sampled_from(["90", "1.5h", "30 d"]), "smhdw.e-"))
+def test_a_duration_is_a_number_of_seconds_that_can_be_counted_with(text):
+    try:
+        seconds = Duration().convert(text, None, None)
+    except click.BadParameter:
+        return
+    assert round(seconds * 1000) >= round(float(text.rstrip("smhdw")) * 1000) >= 0
