@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import accumulate
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
@@ -18,6 +19,7 @@ from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import quote, suggest
 
 _BOUNDS = {"greater_than_equal": "at least", "less_than_equal": "at most", "less_than": "below"}
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 def bare(annotation: Any) -> Any:
@@ -101,6 +103,8 @@ def decode(raw: bytes | str) -> Any:
     try:
         return orjson.loads(raw) if raw.strip() else {}
     except orjson.JSONDecodeError as error:
+        # It was not read to its end, or is more than the parser takes.
+        _check_encoded(raw.encode(errors="replace") if isinstance(raw, str) else raw)
         raise Refusal(
             "invalid", f'The arguments are not JSON ({error}). Send one object, such as {{"id":"t1"}}.'
         ) from None
@@ -108,6 +112,20 @@ def decode(raw: bytes | str) -> Any:
 
 def request_too_large() -> Refusal:
     return Refusal("too_large", "The request is over the limit of 4 MiB. Split it into several calls.")
+
+
+def request_too_deep() -> Refusal:
+    return Refusal("too_large", f"The arguments nest more than {limits.JSON_DEPTH} deep. Flatten them.")
+
+
+def nests_deeper(encoded: bytes, most: int) -> bool:
+    """Of JSON text, without parsing it."""
+    if encoded.count(b"[") + encoded.count(b"{") <= most:
+        return False
+    structure = encoded.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    # Every second piece is inside a string. Most strings hold no bracket, and are dropped first.
+    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > most
 
 
 @cache
@@ -118,6 +136,7 @@ def _types(model: type[Fields]) -> dict[str, Any]:
 
 def _decoded(value: Any, opening: Literal["[", "{"]) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(opening):
+        _check_encoded(value.encode())
         with suppress(orjson.JSONDecodeError):
             return orjson.loads(value)
     return value
@@ -134,21 +153,15 @@ def check_size(given: Any) -> None:
                 "invalid",
                 f"The arguments are not plain JSON ({error}). Use valid Unicode and smaller numbers.",
             ) from None
-        encoded = b"[" * (limits.JSON_DEPTH + 1)
+        raise request_too_deep() from None
+    _check_encoded(encoded)
+
+
+def _check_encoded(encoded: bytes) -> None:
     if len(encoded) > limits.REQUEST_BYTES:
         raise request_too_large()
-    if encoded.count(b"[") + encoded.count(b"{") > limits.JSON_DEPTH and _is_too_deep(given):
-        raise Refusal("too_large", f"The arguments nest more than {limits.JSON_DEPTH} deep. Flatten them.")
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(limits.JSON_DEPTH):
-        inner = (outer.values() if isinstance(outer, dict) else outer for outer in level)
-        level = list(
-            {id(item): item for items in inner for item in items if isinstance(item, dict | list)}.values()
-        )
-    return bool(level)
+    if nests_deeper(encoded, limits.JSON_DEPTH):
+        raise request_too_deep()
 
 
 def _refusal(errors: list[ErrorDetails]) -> Refusal:

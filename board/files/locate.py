@@ -91,9 +91,11 @@ def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = 
     if "://" in location:
         raise Refusal(
             "invalid",
-            f"A board cannot be opened at a {location.partition('://')[0]}:// URL. "
+            f"A board cannot be opened at a {location.partition('://')[0][:40]}:// URL. "
             "Give a folder, a postgresql:// URL, or the https:// URL of a server.",
         )
+    if "\0" in location:
+        raise Refusal("invalid", "The board's folder has a null character in its name. Check its spelling.")
     if location:
         return os.path.realpath(place.folder / os.path.expanduser(location))
     if place.checkout is not None:

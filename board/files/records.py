@@ -14,7 +14,7 @@ from tallyboard.board.files import delimited, values
 from tallyboard.board.files.dotted import MISSING, follow
 from tallyboard.board.files.lines import LINE_CHARS, blocks, peek, pieces
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.limits import KIB, MIB, REFERENCE_CHARS
+from tallyboard.kernel.limits import KIB, MIB, QUERY_CHARS
 from tallyboard.kernel.refusal import listing, quote, suggest
 
 _EXCERPT_CHARS = 400
@@ -194,8 +194,8 @@ def find_lines(
     text: Callable[[], Iterable[str]], needle: str, offset: int, limit: int
 ) -> tuple[list[dict[str, Any]], int]:
     """A page of the lines that hold `needle` in any letter case, and how many do."""
-    if not 0 < len(needle) <= REFERENCE_CHARS or "\n" in needle or "\r" in needle:
-        raise Refusal("invalid", f"`find` takes 1 to {REFERENCE_CHARS} characters from a single line.")
+    if not 0 < len(needle) <= QUERY_CHARS or "\n" in needle or "\r" in needle:
+        raise Refusal("invalid", f"`find` takes 1 to {QUERY_CHARS} characters from a single line.")
     needle = needle.casefold()
     rows: list[dict[str, Any]] = []
     total, first = 0, 1

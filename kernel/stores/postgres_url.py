@@ -24,11 +24,13 @@ class PostgresUrl(NamedTuple):
     def parse(cls, url: str) -> "PostgresUrl":
         scheme, _, rest = _PASSWORD_OPTION.sub("", url).partition("://")
         credentials, _, place = rest.rpartition("@")
-        if re.search("[/?#@]", credentials):
+        hosts = re.sub(r"\[[^]]*]", "", re.split("[/?]", place)[0])
+        # What is no port is the start of a password, whose rest was taken for something else.
+        if re.search("[/?#@]", credentials) or re.search(r":[0-9]*[^0-9,]", hosts):
             raise Refusal(
                 "invalid",
-                "The PostgreSQL URL has / ? # or @ in its user, password or options. "
-                "Write them as %2F %3F %23 and %40, or put the password in PGPASSWORD.",
+                "The PostgreSQL URL has a port that is no number, or / ? # or @ in its user, password or "
+                "options. Write them as %2F %3F %23 and %40, or put the password in PGPASSWORD.",
             )
         base, _, query = url.partition("?")
         options = [option for option in query.split("&") if option]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tallyboard.board import moments
-from tallyboard.transports.cli.invocation import Duration
+from tallyboard.transports.cli.options import Duration
 from tests.fuzz.effort import examples
 from tests.fuzz.inputs import damaged, unless_refused
 from tests.support.clock import START_MS

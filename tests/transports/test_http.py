@@ -119,7 +119,8 @@ async def test_bad_json_is_refused_and_writes_nothing(world, web):
     for body in (b"{", b"[]", b"7", b"\xff", b'{"ttl_s":NaN}', b'{"id":"\\ud800"}', deep):
         response = await web.post("/v1/tools/claim_task", content=body)
         assert refusal(response) in ((400, "invalid"), (413, "too_large")), body[:20]
-        assert (await web.post("/mcp", content=body, headers=ACCEPT)).status_code == 400, body[:20]
+        status = (await web.post("/mcp", content=body, headers=ACCEPT)).status_code
+        assert status == (413 if body is deep else 400), body[:20]
     assert await world.head() == head
 
 

@@ -27,7 +27,7 @@ from tallyboard.transports.http.exposure import LOCAL, Exposure, open_and_shared
 from tallyboard.transports.http.gate import SESSION, Gate
 from tallyboard.transports.http.relay import Relay
 from tallyboard.transports.http.request_log import RequestLog, Write
-from tallyboard.transports.http.requests import body, while_connected
+from tallyboard.transports.http.requests import BoundedMcp, body, while_connected
 from tallyboard.transports.http.responses import refuse, respond
 from tallyboard.transports.mcp.server import make_server
 from tallyboard.transports.web.routes import Pages
@@ -75,7 +75,7 @@ class Routes:
         self._metrics = _metrics(dispatcher, allowance)
         self.routes = routes = [
             *Pages(sign_ins).routes,
-            Route("/mcp", StreamableHTTPASGIApp(self._mcp)),
+            Route("/mcp", BoundedMcp(StreamableHTTPASGIApp(self._mcp))),
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
             *Relay(dispatcher, self._watching).routes,
             Route("/v1/events", self._events),

@@ -5,9 +5,12 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tallyboard.board.arguments import request_too_large
-from tallyboard.kernel import limits
+from tallyboard.kernel import Refusal, limits
+from tallyboard.transports.http.responses import respond
+from tallyboard.transports.mcp import bounds
 
 T = TypeVar("T")
 
@@ -19,6 +22,27 @@ async def body(request: Request) -> bytes:
         if len(read) > limits.REQUEST_BYTES:
             raise request_too_large()
     return bytes(read)
+
+
+class BoundedMcp:
+    """The SDK's own refusals of a long or deep message name no limit."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        read = b""
+        try:
+            bounds.check(read := await body(Request(scope, receive)))
+        except Refusal as refusal:
+            await respond(bounds.error(refusal, read, read).model_dump(), refusal)(scope, receive, send)
+            return
+        unread = [{"type": "http.request", "body": read}]
+
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await self._app(scope, again, send)
 
 
 async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:

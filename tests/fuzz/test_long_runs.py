@@ -1,0 +1,80 @@
+"""No parser stalls on a long run of one of its own words, as a pattern that backtracks would."""
+
+import random as randomness
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tallyboard.board.files import digest, records
+from tallyboard.kernel import Refusal
+from tallyboard.projections.search import terms
+from tallyboard.transports.clients.hooks import dialects
+from tallyboard.transports.clients.hooks.events import Event
+from tallyboard.transports.clients.install.json_parts import JsonServer
+from tallyboard.transports.clients.install.part import Theirs, Unusable
+from tallyboard.transports.clients.install.toml_part import TomlServer
+from tests.fuzz import test_clients, test_files, test_imports
+from tests.fuzz.effort import SEED, TIMES
+
+pytestmark = pytest.mark.skipif(TIMES == 1, reason="it is timed, so only `make fuzz` runs it")
+
+RUN_CHARS = 50_000
+# Processor time. One pass over such a run takes a small part of this, and a pass for each character more.
+STALLED_S = 3
+WORDS = [
+    *' \n\t"\\,[{<#-.*/`~>=0aA',
+    "a ",
+    ", ",
+    "/*",
+    "//",
+    '\\"',
+    "<!--",
+    "<h1>",
+    "\x1b[",
+    "\n ",
+    "a.",
+    "- ",
+]
+
+
+def edit(part):
+    return lambda text: part.remove(part.add(text, memo := {}), memo)
+
+
+def described(name):
+    return lambda text: digest.describe(name, len(text), lambda: [text.encode()], "utf-8")
+
+
+def imported(name):
+    return lambda text: test_imports.tasks_of(text.encode(), name)
+
+
+def patched(text):
+    return dialects.read("codex", Event("PreToolUse", "edit"), {"tool_input": text})
+
+
+TARGETS = {
+    **{
+        f"import {path.name}": (path.read_text("utf-8"), imported(path.name)) for path in test_imports.SAMPLES
+    },
+    "import unnamed": ("# Plan\ntasks:\n- title: a\n", imported("-")),
+    **{f"digest {name}": (text, described(name)) for name, text in test_files.SAMPLES.items()},
+    "table": (test_files.SAMPLES["a.csv"], lambda text: records.as_table(lambda: [text], [], 0, 10)),
+    "terms": ("parseHTTP pol-358 权限", terms.of_document),
+    "patch": ("*** Begin Patch\n*** Update File: a.py\n", patched),
+    "json settings": (test_clients.JSON[1], edit(JsonServer(Path(), "servers", test_clients.ENTRY))),
+    "toml settings": (test_clients.TOML[0], edit(TomlServer(Path(), "servers", test_clients.ENTRY))),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_long_run_of_one_word_does_not_stall_a_parser(target):
+    (sample, parse), random = TARGETS[target], randomness.Random(SEED)
+    for _ in range(TIMES):
+        at, word = random.randint(0, len(sample)), random.choice(WORDS)
+        started = time.process_time()
+        with suppress(Refusal, Theirs, Unusable):
+            parse(sample[:at] + word * (RUN_CHARS // len(word)) + sample[at:])
+        assert time.process_time() - started < STALLED_S, f"{word!r} after {sample[:at][-40:]!r}"
