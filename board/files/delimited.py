@@ -24,7 +24,7 @@ _TITLE_ROWS = 20
 _DELIMITERS = "\t;|,"
 _FENCE = "```"
 _DECLARED = re.compile(r'\s*"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
-_NUMBER = re.compile(r"\s*[-+$€£]?\d[-\d.,:/ ]*%?\s*")
+_NUMBER = re.compile(r"\s*[-+$€£]?\d[-\d.,:/ ]*+%?\s*")
 
 
 class Layout(NamedTuple):

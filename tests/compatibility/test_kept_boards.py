@@ -72,6 +72,7 @@ async def test_a_kept_board_opens_to_the_same_state_and_goes_on_working(kept, tm
     await goes_on_working(kept, kept.unpack(tmp_path / "board"))
 
 
+@pytest.mark.slow
 async def test_a_kept_export_replays_to_the_same_state_and_goes_on_working(kept, new_location):
     await restored(kept.export, location := new_location(), against=kept.facts["cursor"])
     await goes_on_working(kept, location)

@@ -1,7 +1,13 @@
+import re
+from importlib import import_module
+from pathlib import Path
+
 import pytest
 
 from tests.compatibility import record_surface
 from tests.compatibility.record_surface import REMEDY, current, losses, recorded
+from tests.compatibility.surface import PUBLIC_MODULES
+from tests.support.processes import ROOT
 
 
 def test_the_public_surface_only_grows():
@@ -10,6 +16,12 @@ def test_the_public_surface_only_grows():
     assert {name.split()[0] for name in then} == kinds
     lost = [*losses(then, current())]
     assert not lost, "\n".join((*lost, REMEDY))
+
+
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
+def test_nothing_is_exported_that_the_manual_does_not_offer(module):
+    manual = "".join(Path(ROOT, "docs", page).read_text("utf-8") for page in ("calls.md", "plugins.md"))
+    assert [name for name in import_module(module).__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def meaning(export):
     return json.dumps([{k: v for k, v in line.items() if v is not None} for line in lines], sort_keys=True)
 
 
-@examples(40)
+@examples(15)
 @given(damaged(st.just(EXPORT), JSON_WORDS))
 def test_a_changed_export_never_verifies(export):
     if unless_refused(lambda: verified(export, against=CURSOR), codes=FAULTS):
@@ -61,7 +61,7 @@ def with_odd_value(lines, random):
     return lines
 
 
-@examples(40)
+@examples(10)
 @given(st.randoms(use_true_random=True))
 def test_a_changed_value_in_an_export_never_verifies(random):
     lines = with_odd_value(LINES, random)

@@ -166,6 +166,7 @@ async def test_every_operation_answers_or_refuses_cleanly_and_the_board_still_re
         world.verify()
 
 
+@pytest.mark.slow
 @examples(30)
 @given(
     made_of("login", "a-b", "NEAR(", " OR ", "*", '"', ":", "^", "&", "|", "!", "<->", ")", "权限", "x" * 70)

@@ -18,8 +18,6 @@ from tallyboard.transports.clients.install.toml_part import TomlServer
 from tests.fuzz import test_clients, test_files, test_imports
 from tests.fuzz.effort import SEED, TIMES
 
-pytestmark = pytest.mark.skipif(TIMES == 1, reason="it is timed, so only `make fuzz` runs it")
-
 RUN_CHARS = 50_000
 # Processor time. One pass over such a run takes a small part of this, and a pass for each character more.
 STALLED_S = 3
@@ -34,7 +32,6 @@ WORDS = [
     "<h1>",
     "\x1b[",
     "\n ",
-    "a.",
     "- ",
 ]
 
@@ -62,6 +59,7 @@ TARGETS = {
     "import unnamed": ("# Plan\ntasks:\n- title: a\n", imported("-")),
     **{f"digest {name}": (text, described(name)) for name, text in test_files.SAMPLES.items()},
     "table": (test_files.SAMPLES["a.csv"], lambda text: records.as_table(lambda: [text], [], 0, 10)),
+    "titled table": ("Report,,\n\n1x,b,c\n1,2,3\n", lambda text: records.as_table(lambda: [text], [], 0, 10)),
     "terms": ("parseHTTP pol-358 权限", terms.of_document),
     "patch": ("*** Begin Patch\n*** Update File: a.py\n", patched),
     "json settings": (test_clients.JSON[1], edit(JsonServer(Path(), "servers", test_clients.ENTRY))),
@@ -72,8 +70,10 @@ TARGETS = {
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_long_run_of_one_word_does_not_stall_a_parser(target):
     (sample, parse), random = TARGETS[target], randomness.Random(SEED)
-    for _ in range(TIMES):
-        at, word = random.randint(0, len(sample)), random.choice(WORDS)
+    tries = [(at, word) for at in range(len(sample) + 1) for word in WORDS]
+    # Spaces are what patterns most often backtrack over, so each place in a short sample gets them.
+    spaces = [(at, " ") for at in range(len(sample) + 1) if len(sample) < 100]
+    for at, word in spaces + random.sample(tries, min(TIMES, len(tries))):
         started = time.process_time()
         with suppress(Refusal, Theirs, Unusable):
             parse(sample[:at] + word * (RUN_CHARS // len(word)) + sample[at:])

@@ -27,6 +27,11 @@ NOT_REFUSED = {
     *("KEPT_CLAIM_S", "KEEP_ALIVE_S", "PARKED_CLAIM_S", "QUEUE_GRACE_S", "RESUMES"),
     *("SHORT_LOCK_WAIT_S", "GROUP_COMMANDS", "REACTION_DEPTH"),
 }
+# In tests/transports/http.
+OF_A_SERVER = {
+    *("TOKEN_REQUESTS_A_SECOND", "TOKEN_CALLS", "TOKEN_STREAMS", "SERVER_STREAMS", "LOCAL_STREAMS"),
+    *("BURST_S", "BAD_TOKENS", "BAD_TOKENS_A_SECOND", "HEADERS_BYTES"),
+}
 TESTED_BELOW = {"WAIT_MAX_S", "LOCK_WAIT_S", "EXPORT_LINE_BYTES", "TEXT_BODY_BYTES", "INDEXED_BYTES"}
 
 
@@ -175,7 +180,8 @@ async def test_a_call_within_a_limit_works_and_one_past_it_names_the_limit_and_w
 
 def test_every_limit_is_tried():
     tried = {case.limit for case in CASES.values()}
-    assert {name for name in vars(limits) if name.isupper()} - NOT_REFUSED - TESTED_BELOW == tried
+    wanted = {name for name in vars(limits) if name.isupper()} - NOT_REFUSED - OF_A_SERVER - TESTED_BELOW
+    assert wanted == tried, "Give a new limit a case in cases.py, or list it at the top of this file."
 
 
 async def test_every_wait_is_cut_to_50_seconds(local_world):

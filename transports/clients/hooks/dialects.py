@@ -16,7 +16,7 @@ _HEAR_WARNINGS = ("claude", "codex")
 
 _PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "target_file")
 _PATCH_KEYS = ("command", "patchText", "patch", "input")
-_PATCHED = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$"
+_PATCHED = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 _SHELL_NAME = r"""(?:\bcall\b.*?--agent[= ]+|TALLYBOARD_AGENT=|"agent\\?": *\\?)["']?([\w.:/@+-]+)"""
 _MOST_PATHS = 1000
 
