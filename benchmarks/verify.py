@@ -1,10 +1,12 @@
 """Verifying, against a bare loop over the same export."""
 
 import asyncio
+import json
 import time
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -17,16 +19,16 @@ from tallyboard.kernel.stores.sqlite import SqliteStore
 REACH = 0.5
 
 
-def _bare_loop(export: Path) -> int:
+def _bare_loop(export: Path, parse: Callable[[bytes], Any]) -> int:
     """Counts the events whose own hash, and whose text's, is right. It checks nothing else."""
-    sound = 0
+    sound, start = 0, len(b'{"event":')
     with export.open("rb") as file:
         for raw in file:
-            line = orjson.loads(raw)
-            event = line["event"]
-            sound += sha256(b"\0" + orjson.dumps(event)).hexdigest() == line["hash"] and (
+            line, body = parse(raw), raw[start : raw.rindex(b',"hash":"')]
+            sound += sha256(b"\0" + body).hexdigest() == line["hash"] and (
                 "text" not in line
-                or sha256(bytes.fromhex(line["salt"]) + line["text"].encode()).hexdigest() == event["content"]
+                or sha256(bytes.fromhex(line["salt"]) + line["text"].encode()).hexdigest()
+                == line["event"]["content"]
             )
     return sound
 
@@ -46,15 +48,20 @@ def _measure(folder: Path, rounds: int) -> list[Result]:
         require(work() == events, "not every event was found sound")
         return events / (time.perf_counter() - began)
 
-    works = (lambda: _bare_loop(export), lambda: _of_export(export), lambda: verify_board(store).events)
+    works = (
+        lambda: _bare_loop(export, orjson.loads),
+        lambda: _of_export(export),
+        lambda: verify_board(store).events,
+        lambda: _bare_loop(export, json.loads),
+    )
     try:
-        bare, exported, stored = zip(*([*map(rate, works)] for _ in range(rounds)), strict=True)
+        quick, exported, stored, standard = zip(*([*map(rate, works)] for _ in range(rounds)), strict=True)
     finally:
         asyncio.run(store.close())
-    against = "a bare loop, with orjson"
     return [
-        Result("verify an export, events", exported, against, bare, REACH),
-        Result("verify the board, events", stored, against, bare, REACH),
+        Result(f"verify {what}, events", rates, f"a bare loop with {parser}", bare, REACH)
+        for parser, bare in (("orjson", quick), ("json", standard))
+        for what, rates in (("an export", exported), ("the board", stored))
     ]
 
 
