@@ -10,7 +10,8 @@ def busy(location: str) -> Refusal:
     return Refusal(
         "busy",
         f"Another process has held the write lock of {location} for over {limits.LOCK_WAIT_S} s, and "
-        "nothing was written. Try again; if this lasts, resume or end the process that is frozen.",
+        "nothing was written. Try again, as it may be importing or rebuilding. "
+        "If this lasts, resume or end the process that is frozen.",
     )
 
 
