@@ -4,6 +4,10 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
+import sys
+
+import pytest
 
 from tests.support.clients import over_stdio
 from tests.support.processes import next_line, started
@@ -113,3 +117,28 @@ async def test_an_interrupt_ends_it_though_its_input_is_still_open(world):
         process.send_signal(signal.SIGINT)
         await eventually(lambda: process.returncode is not None, 10)
         assert await process.stderr.read() == b""
+
+
+@pytest.mark.slow
+def test_a_client_that_gave_up_on_its_probe_can_still_shake_hands():
+    client = {"name": "impatient", "version": "1"}
+    about = {"protocolVersion": "2026-07-28", "clientInfo": client, "clientCapabilities": {}}
+    probe = {"_meta": {f"io.modelcontextprotocol/{name}": value for name, value in about.items()}}
+    hello = {"protocolVersion": "2025-11-25", "clientInfo": client, "capabilities": {}}
+    line = [sys.executable, "-m", "tallyboard.transports.cli", "mcp", "--board", "board"]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+
+        def send(method, **more):
+            print(json.dumps({"jsonrpc": "2.0", "method": method, **more}), file=server.stdin, flush=True)
+
+        def result(number):
+            return next(reply for reply in map(json.loads, server.stdout) if reply["id"] == number)["result"]
+
+        send("server/discover", id=1, params=probe)
+        send("notifications/cancelled", params={"requestId": 1})
+        send("initialize", id=2, params=hello)
+        assert result(2)["protocolVersion"] == "2025-11-25"
+        send("notifications/initialized")
+        send("tools/call", id=3, params={"name": "join", "arguments": {}})
+        assert result(3)["content"][0]["text"].startswith('{"ok":true')
+    assert server.returncode == 0

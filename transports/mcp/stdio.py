@@ -17,6 +17,7 @@ from tallyboard.kernel.clock import Clock
 from tallyboard.transports.clients.hooks.courier import Courier
 from tallyboard.transports.mcp import bounds, channel
 from tallyboard.transports.mcp.server import make_server
+from tallyboard.transports.mcp.versions import serve_any
 
 
 async def serve_stdio(
@@ -46,5 +47,5 @@ async def serve_stdio(
             # Only the revisions with a handshake let a server speak unasked.
             await serve_loop(server, read, write, lifespan_state=None, init_options=options)
         else:
-            await server.run(read, write, server.create_initialization_options())
+            await serve_any(server, read, write)
         group.cancel_scope.cancel()
