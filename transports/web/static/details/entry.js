@@ -12,16 +12,14 @@ const VERSIONS_TOKENS = 2000;
 
 const addresses = (names) => names?.map((name) => link("entry", name));
 
-// A link is its relation and an address, in either order.
-const relation = (text) =>
-  h(
-    ".line",
-    text
-      .split(" ")
-      .map((word) =>
-        word.includes("/") ? link("entry", word) : h("span.soft", ` ${word.replaceAll("_", " ")} `),
-      ),
-  );
+// A link is its relation and an address, in either order. An address may hold spaces.
+function relation(text) {
+  const parts = /^(?:(\w+) )?(.+\/.+@\d+)(?: (\w+))?$/s.exec(text);
+  const words = (some) => some && h("span.soft", ` ${some.replaceAll("_", " ")} `);
+  if (!parts) return h(".line", words(text));
+  const [, before, address, after] = parts;
+  return h(".line", words(before), link("entry", address), words(after && `${after} this`));
+}
 
 function evidence({ what, agent, weight, reason }) {
   const signed = weight > 0 ? `+${weight}` : weight < 0 ? `−${-weight}` : weight === 0 ? "0" : "";
@@ -90,7 +88,7 @@ export default {
       "Provenance",
       entry.sources?.map((source) => h(".line", h("span.soft", "source "), h("span.code", source))),
       entry.links?.map(relation),
-      entry.linked_from?.map((text) => relation(text.includes("/") ? `${text} this` : text)),
+      entry.linked_from?.map(relation),
     ),
     trust
       ? section("Why this trust", trust.evidence.map(evidence))
