@@ -10,6 +10,7 @@ from tallyboard.projections.tasks import events as tasks
 # Only events whose bytes hold one of these count.
 NEEDLES = (b'"type":"task.', b'"type":"paths.', b'"type":"entry.written"', b'"type":"call.refused"')
 
+_MOVES_TASK = frozenset(kind.name for kind in (tasks.ADDED, *tasks.LIFE_CYCLE))
 _ENDS_CLAIM = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "claimed" in sources)
 _ENDS_READY = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "ready" in sources)
 
@@ -36,7 +37,7 @@ class Tally:
 
     def feed(self, events: Iterable[Event[Any]], end_ms: int) -> None:
         for event in events:
-            if event.type.startswith("task."):
+            if event.type in _MOVES_TASK:
                 self._task(event)
             elif event.type == "entry.written":
                 self._count(event, event.actor, "tokens", event.data["tokens"])
