@@ -1,4 +1,4 @@
-"""Reading the journal within a caller's scope, and erasing text from it."""
+"""Reading the journal within a caller's scope."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -8,18 +8,16 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from tallyboard.board import moments, values
-from tallyboard.board.arguments import Arguments, WriteArguments
-from tallyboard.board.operation import OPERATIONS, Command, Query
+from tallyboard.board.arguments import Arguments
+from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import (
     Context,
-    Decision,
     Event,
     Refusal,
     Scope,
     Topics,
     chain,
-    erasure,
     journal,
     limits,
     settings,
@@ -27,10 +25,6 @@ from tallyboard.kernel import (
 from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.refusal import quote, suggest
 from tallyboard.kernel.rules import Rules
-from tallyboard.kernel.storage import Store
-from tallyboard.policies import entries as entry_rules
-from tallyboard.projections.entries import address
-from tallyboard.projections.entries import queries as entries
 
 # A page ends here even if nothing was visible, so that a narrow grant cannot cause a long read.
 _SCAN_EVENTS = 20_000
@@ -51,16 +45,6 @@ class EventsArguments(Filter):
     limit: Annotated[int, Field(ge=1, le=limits.EVENTS_PER_PAGE)] = Field(
         100, description="Events in a page."
     )
-
-
-class EraseArguments(WriteArguments):
-    seqs: Annotated[list[values.Position], Field(max_length=limits.TASKS_PER_CALL)] = Field(
-        [], description="The events whose text is to go."
-    )
-    uris: Annotated[list[values.Uri], Field(max_length=limits.ITEMS_PER_CALL)] = Field(
-        [], description="Entries, with every version; or with `@N`, what that version added."
-    )
-    reason: values.Title = Field(description="Why, for the auditor.")
 
 
 class Interest(NamedTuple):
@@ -137,25 +121,6 @@ def _head(ctx: Context, arguments: Arguments) -> Reply:
     return Reply({"cursor": ctx.head.cursor, "seq": ctx.head.seq, "board": board.id, "name": board.name})
 
 
-def _erase(ctx: Context, arguments: EraseArguments) -> Decision[list[int]]:
-    if not (arguments.seqs or arguments.uris):
-        raise Refusal("invalid", "Name what to erase: seqs, uris or both.")
-    seqs = list(arguments.seqs)
-    for where in map(address.parse, arguments.uris):
-        last = entry_rules.visible(ctx, where).version
-        seqs += (version.seq for version in entries.versions(ctx.view, where.uri, where.version or 1, last))
-    return erasure.erase(ctx, seqs, arguments.reason)
-
-
-def _scrub(store: Store) -> None:
-    if not erasure.finish(store):
-        raise Refusal(
-            "busy",
-            "The text is gone from the board, but a reader still keeps its bytes in the files. Repeat this "
-            "when the reader has finished; the next process that opens the board also completes it.",
-        )
-
-
 EVENTS = Query(
     name="events",
     description="The events that the caller may see, oldest first.",
@@ -173,17 +138,5 @@ HEAD = Query(
     catches_up=False,
     answer=_head,
 )
-ERASE = Command(
-    name="erase",
-    description="Remove the free text of events from the board and its files. The chain still verifies.",
-    arguments=EraseArguments,
-    right="operate",
-    tool_sets=(),
-    policy="kernel",
-    decide=_erase,
-    answer=lambda ctx, arguments, seqs: Reply({"erased": seqs}),
-    complete=_scrub,
-    destructive=True,
-)
 
-PROVIDES = (OPERATIONS.provide(EVENTS), OPERATIONS.provide(HEAD), OPERATIONS.provide(ERASE))
+PROVIDES = (OPERATIONS.provide(EVENTS), OPERATIONS.provide(HEAD))

@@ -1,0 +1,193 @@
+"""`review` and `verdict`, the tasks that wait for them, and the critiques that they leave."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from pydantic import Field
+
+from tallyboard.board import values
+from tallyboard.board.arguments import WriteArguments
+from tallyboard.board.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.operations.handover import RESULT_COLUMNS, result
+from tallyboard.board.points import BRIEF, HANDOVER, WAITS, Wait
+from tallyboard.board.render.brief import Section
+from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.kernel import Context, Decision, Refusal, Topics, journal, limits
+from tallyboard.policies import entries as entry_rules
+from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, switched_off
+from tallyboard.policies.tasks import lookup
+from tallyboard.projections import reviews
+from tallyboard.projections.entries import address
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks import queue
+from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.trust import queries
+from tallyboard.projections.trust.events import Vote
+
+_CRITIQUES = 3
+_VOTES: dict[str, Vote] = {"verify": "endorse", "refute": "contest", "withdraw": "withdraw"}
+
+
+class _TargetArguments(WriteArguments):
+    target: values.Reference = Field(
+        description="An entry's address, with `@N` for a version, or a task's id."
+    )
+
+
+class ReviewArguments(_TargetArguments):
+    verdict: Literal["endorse", "contest", "withdraw"] = Field(
+        description="A reviewer's verifies or refutes."
+    )
+    reason: values.Note | None = Field(None, description="Required to contest.")
+    evidence: values.References = Field([], description="Where others can check it.")
+
+
+class VerdictArguments(_TargetArguments):
+    verdict: Literal["verify", "refute", "withdraw"] = Field(description="It overrides peers.")
+    reason: values.Note | None = Field(None, description="Required to refute.")
+    evidence: values.References = Field([], description="Where others can check it.")
+
+
+class _Asked(NamedTuple):
+    target: str
+    opinion: Opinion
+
+
+class _Judged(TypedDict):
+    version: int | None
+    note: str | None
+
+
+async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supplies) -> _Asked:
+    vote = _VOTES[arguments.verdict] if isinstance(arguments, VerdictArguments) else arguments.verdict
+    if arguments.reason is not None:
+        await supplies.require_tokens("reason", arguments.reason, limits.PROGRESS_TOKENS)
+    elif vote == "contest":
+        raise Refusal(
+            "invalid", f"reason is required to {arguments.verdict}: say what is wrong, and how you know."
+        )
+    return _Asked(arguments.target, Opinion(vote, arguments.reason, arguments.evidence))
+
+
+def _target(ctx: Context, target: str) -> Version | Task:
+    """A task's id may read like an address. Where both exist, `bb://` names the entry."""
+    task = tasks.find(ctx.view, target)
+    if (task is not None and lookup.sees(ctx, task)) or "/" not in target:
+        return lookup.visible(ctx, target)
+    return entry_rules.visible(ctx, address.parse(target))
+
+
+def _decided_by(policy: str, decision: Decision[str | None]) -> Decision[str | None]:
+    while True:
+        try:
+            draft = next(decision)
+        except StopIteration as stop:
+            note: str | None = stop.value
+            return note
+        yield draft._replace(by=policy)
+
+
+def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
+    target = _target(ctx, asked.target)
+    is_task = isinstance(target, Task)
+    wanted = TASK_JUDGES if is_task else ENTRY_JUDGES
+    judges = [(one.name, judge) for one in ctx.rules.policies for at, judge in one.provides if at is wanted]
+    if not judges:
+        raise switched_off("review" if is_task else "verdicts")
+    note = None
+    for policy, judge in judges:
+        note = (yield from _decided_by(policy, judge(ctx, target, asked.opinion))) or note
+    return _Judged(version=target.version if isinstance(target, Version) else None, note=note)
+
+
+def _reviewed(ctx: Context, asked: _Asked, judged: _Judged) -> Reply:
+    if judged["version"] is None:
+        return Reply({"status": tasks.get(ctx.view, asked.target).state} | row(note=judged["note"]))
+    version = entries.get(ctx.view, address.parse(asked.target).uri, judged["version"])
+    trust, status = queries.assess(ctx.view, version)
+    return Reply({"version": version.version, "status": status, "trust": trust} | row(note=judged["note"]))
+
+
+def _critiques(ctx: Context, task: Task, pager: Pager) -> None:
+    def describe(review: reviews.Review) -> dict[str, Any]:
+        text = journal.text(ctx.view, review.seq)
+        return {
+            "agent": review.agent,
+            "verdict": review.verdict,
+            **({"reason": journal.ERASED} if text is None else text),
+        }
+
+    pager.rows(
+        "reviews",
+        ("agent", "verdict", "reason", "evidence"),
+        reviews.of_task(ctx.view, task.id, _CRITIQUES),
+        describe,
+    )
+
+
+def _to_review(ctx: Context, topics: Topics) -> Iterator[Task]:
+    found = (
+        tasks.get(ctx.view, task_id)
+        for _, task_id in queue.select(ctx.view, "review", queue.Selection(topics))
+    )
+    return (task for task in found if task.holder != ctx.agent)
+
+
+def _review_ready(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
+    topics = ctx.caller.scope.topics.narrow(arguments.topic)
+
+    def check(now: Context) -> Reply | None:
+        task = next(_to_review(now, topics), None)
+        if task is None:
+            return None
+        pager = Pager(None, arguments.budget_tokens)
+        pager.rows("tasks", RESULT_COLUMNS, [task], lambda one: result(now, one))
+        return pager.reply({"reason": "review_ready", "id": task.id, "title": tasks.title(now.view, task)})
+
+    return check
+
+
+def _awaiting_review(ctx: Context) -> Iterator[Section]:
+    topics = ctx.caller.scope.topics
+    rows = [
+        row(id=t.id, by=t.holder, title=tasks.title(ctx.view, t)) for t in islice(_to_review(ctx, topics), 10)
+    ]
+    total = queue.counts(ctx.view, topics).get("review", 0) if rows else 0
+    yield Section("to_review", 35, ("id", "by", "title"), rows, total, prose=("title",))
+
+
+REVIEW = Command(
+    name="review",
+    description="Judge an entry (uri) or another's task in review, once checked. contest needs a reason.",
+    arguments=ReviewArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="verdicts",
+    prepare=_prepare,
+    decide=_review,
+    answer=_reviewed,
+    idempotent=True,
+)
+VERDICT = Command(
+    name="verdict",
+    description="Settle an entry or a finished task. Unlike `review`, it refuses a caller who can only vote.",
+    arguments=VerdictArguments,
+    right="settle",
+    tool_sets=(),
+    policy="verdicts",
+    prepare=_prepare,
+    decide=_review,
+    answer=_reviewed,
+    idempotent=True,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(REVIEW),
+    OPERATIONS.provide(VERDICT),
+    HANDOVER.provide(_critiques),
+    WAITS.provide(Wait("review", _review_ready)),
+    BRIEF.provide(_awaiting_review),
+)
