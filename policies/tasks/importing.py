@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 
 from tallyboard.kernel import Context, Decision, journal, limits
 from tallyboard.policies import leases as lease_rules
-from tallyboard.policies.tasks import matching, planning
+from tallyboard.policies.tasks import matching, planning, references
 from tallyboard.policies.tasks.lookup import draft, sees
 from tallyboard.policies.tasks.matching import Planned
 from tallyboard.policies.tasks.planning import NewTask
@@ -94,7 +94,7 @@ def _compare(ctx: Context, existing: Task, one: Planned) -> Iterator[tuple[str, 
         "priority": first.data["priority"] != one.task.priority,
         "labels": set(first.data.get("labels", ())) != set(one.task.labels),
         "parent": existing.parent != one.task.parent,
-        "dependencies": after != set(first.data.get("after", ()))
+        "dependencies": after != set(references.as_added(ctx, first).get("after", ()))
         and after != set(queries.needs(ctx.view, existing.id, "after")),
         "state": one.state in ("done", "cancelled") and existing.state not in ("done", "cancelled"),
     }

@@ -236,10 +236,7 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
     first = journal.event(ctx.view, existing.added_seq)
     if first is None or not sees(ctx, existing):
         raise Refusal("conflict", f"The id {quote(existing.id)} is taken. Choose another.")
-    was = dict(first.data)
-    linked = journal.event(ctx.view, existing.added_seq + 1)
-    if linked is not None and linked.type == events.LINKED.name:
-        was |= linked.data
+    was = references.as_added(ctx, first)
     ignored = {"artifact", "not_before_ms"} | ({"max_attempts"} if task.max_attempts is None else set())
     differing = {name for name in {*data, *was} - ignored if data.get(name) != was.get(name)}
     if first.data.get("not_before_ms", first.board_ms) - first.board_ms != task.delay_ms:

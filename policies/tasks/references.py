@@ -1,9 +1,10 @@
 """What a task names beyond itself, without that reaching anyone outside the topic it lies in."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
-from tallyboard.kernel import Context, Decision, Draft, ExtensionPoint
+from tallyboard.kernel import Context, Decision, Draft, Event, ExtensionPoint, journal
 from tallyboard.projections.tasks import events
 
 HIDDEN = "(outside your topics)"
@@ -58,3 +59,14 @@ def announce(event: Draft, **where: Mapping[str, str]) -> Decision[None]:
     if whole:
         about = {name: value for name, value in own.items() if name in ("id", "fence")}
         yield Draft(events.LINKED, about | whole, event.about, event.topic, None, None, sorted(also))
+
+
+def as_added(ctx: Context, added: Event[Any]) -> dict[str, Any]:
+    """The data of `task.added`, with whole lists. Reactions may stand between it and the second event."""
+    for seq in count(added.seq + 1):
+        event = journal.event(ctx.view, seq)
+        if event is None or event.cmd != added.cmd or (event.type, event.by) == (added.type, added.by):
+            break
+        if event.type == events.LINKED.name and event.about == added.about:
+            return {**added.data, **event.data}
+    return dict(added.data)

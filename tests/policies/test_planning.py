@@ -38,6 +38,16 @@ async def test_adding_the_same_task_again_changes_nothing_even_after_an_edit(wor
     assert len(list(world.kernel.store.artifacts.older_than(-5))) == 1
 
 
+async def test_adding_again_changes_nothing_when_a_policy_has_reacted_to_the_first_time(local_world):
+    await local_world.add("a", topic="web")
+    await local_world.operator.set_config(name="quotas.writes_per_minute", value=50)
+    task = {"id": "b", "title": "b", "topic": "api", "after": ["a"]}
+    await local_world.lead.add_tasks(tasks=[task])
+    assert [e.type for e in await local_world.events()][-3:] == ["task.added", "quota.spent", "task.linked"]
+    assert (await local_world.lead.add_tasks(tasks=[task]))["ids"] == ["b"]
+    assert (await local_world.lead.add_tasks(tasks=[task | {"after": []}]))["error"] == "conflict"
+
+
 @pytest.mark.parametrize(
     "change",
     [{"title": "other"}, {"body": "new"}, {"priority": 0}, {"topic": "x"}, {"labels": ["l"]}, {"delay_s": 1}],
