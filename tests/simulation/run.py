@@ -45,6 +45,7 @@ _REPLAY_EVERY = 500
 _LATELY = 12
 # Reads that have the most to show are made more often than the rest.
 _READS = {"status": 10, "get_state": 4, "read_mail": 4, "events": 3, "why": 3, "join": 2, "latest_events": 2}
+_READS |= {"list_keys": 2, "search_keys": 2, "wait": 2}
 # What any call may cause, a repeated one too.
 _INCIDENTAL = {"lease.renewed", "call.refused", "quota.spent"}
 _RANDOM_FIELDS = {"artifact", "token_sha256"}
@@ -260,7 +261,8 @@ class Run:
         )
         self._follow(events := self._new_events())
         require(commits or not events, Check.RETRY, "a failed commit left", events)
-        if events:
+        # A refusal stands whether or not it could be journaled.
+        if events and outcome(reply) != "forbidden":
             require(outcome(reply) == "outcome_unknown", Check.REPLY, "a failed commit got", reply)
         if any(event.type == "receipt.issued" for event in events):
             self.reach["reply lost after the commit"] += 1

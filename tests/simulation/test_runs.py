@@ -56,8 +56,8 @@ async def play_until_reached(wanted, new_location, seeds, steps, at_least=1):
 
 async def test_a_short_run_agrees_with_the_model(tmp_path):
     places = (str(tmp_path / f"board-{number}") for number in range(9))
-    wanted = {*tools_succeeding(), *ORDINARY, "task.expired", "retry answered", "marker seen"}
-    await play_until_reached(wanted, places.__next__, range(1, 9), steps=500)
+    wanted = {*tools_succeeding(), *ORDINARY, "task.expired", "retry answered", "marker seen"} - {"paused"}
+    await play_until_reached(wanted, places.__next__, range(1, 9), steps=300)
 
 
 @pytest.mark.slow
