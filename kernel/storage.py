@@ -114,8 +114,8 @@ class Store(Protocol):
     def check(self) -> None:
         """Refuse if a write is bound to fail."""
 
-    def inspect(self, view: View) -> None:
-        """Refuse if the store's own structures, such as its indexes, are damaged."""
+    def inspect(self, view: View, tables: Iterable[Table]) -> None:
+        """Refuse if the store's own structures, such as its indexes or these tables' columns, are damaged."""
 
     def is_failure(self, error: BaseException) -> bool:
         """Whether the store failed, rather than one statement being wrong."""

@@ -69,8 +69,7 @@ def verify_board(
             total = view.all("SELECT coalesce(max(seq), 0) FROM journal")[0][0]
             with scratch(rules) as db:
                 replay_checked(db, rules, checked, check, total, progress)
-                _compare(view, db, rules)
-            store.inspect(view)
+                _compare(store, view, db, rules)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 
 
@@ -153,9 +152,10 @@ def scratch(rules: Rules) -> Iterator[Connection]:
         yield db
 
 
-def _compare(live: Connection, replayed: View, rules: Rules) -> None:
+def _compare(store: Store, live: Connection, replayed: View, rules: Rules) -> None:
     if not schema.is_current(live, rules):
         raise Refusal("damaged", "The projections are missing or out of date. Run `tallyboard rebuild`.")
+    store.inspect(live, [table for one in rules.projections for table in (*one.tables, *one.side_tables)])
     for projection in rules.projections:
         for table in projection.tables:
             sql = f"SELECT * FROM {table.name} ORDER BY {table.key}"

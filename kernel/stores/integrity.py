@@ -1,16 +1,27 @@
-"""Damage in a SQLite file that no comparison of rows shows: in its indexes and its search index."""
+"""Damage in a SQLite file that no comparison of rows shows: in its schema, indexes and search index."""
 
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
 
+from tallyboard.kernel import chain
 from tallyboard.kernel.refusal import Refusal, quote
-from tallyboard.kernel.storage import View, marks
+from tallyboard.kernel.storage import Table, View, marks
 
 _SEARCH_INDEXES = "SELECT name, sql FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE % USING fts5%'"
 _SHADOW_TABLES = ("config", "content", "data", "docsize", "idx")
 
 
-def inspect(view: View, location: str) -> None:
+def require_columns(view: View, tables: Iterable[Table], location: str) -> None:
+    """A changed letter in the schema renames a column, and SQLite sees nothing wrong."""
+    for table in tables:
+        found = [name for (name,) in view.all("SELECT lower(name) FROM pragma_table_info(?)", table.name)]
+        if found != [column.split()[0].lower() for column in table.columns.split(",")]:
+            raise chain.damaged(f"Table {table.name} of the database at {location} has lost a column")
+
+
+def inspect(view: View, tables: Iterable[Table], location: str) -> None:
+    require_columns(view, tables, location)
     (finding,) = view.all("PRAGMA integrity_check(1)")[0]
     if finding != "ok":
         raise _damaged(f"the database at {location} is damaged ({quote(finding, 200)})")

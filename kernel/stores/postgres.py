@@ -9,7 +9,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -152,7 +152,7 @@ class PostgresStore:
             if scalar(db, "SHOW transaction_read_only") == "on":
                 raise faults.read_only(self.location)
 
-    def inspect(self, view: View) -> None:
+    def inspect(self, view: View, tables: Iterable[Table]) -> None:
         """The server looks after its own files, with data checksums and `pg_amcheck`."""
 
     def is_failure(self, error: BaseException) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 
 import aiosqlite
 
-from tallyboard.kernel import chain, journal, limits
+from tallyboard.kernel import chain, journal, limits, settings
 from tallyboard.kernel.artifacts.local import LocalArtifacts, sync_folder
 from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock, system_clock
@@ -39,6 +39,7 @@ _WRITER_PRAGMAS = (
     "secure_delete = ON",
     f"journal_size_limit = {16 * limits.MIB}",
 )
+_KERNEL_TABLES = (journal.JOURNAL, journal.TEXTS, journal.META, *settings.PROJECTION.tables)
 _FAILURES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -180,6 +181,11 @@ class SqliteStore:
             try:
                 view.run("BEGIN")
                 yield view
+            except sqlite3.OperationalError as error:
+                # Otherwise the statement is at fault.
+                if str(error).startswith(("no such column", "no such table")):
+                    integrity.require_columns(view, _KERNEL_TABLES, self.location)
+                raise
             finally:
                 view.raw.rollback()
                 self._readers.append(view)
@@ -229,8 +235,8 @@ class SqliteStore:
             if shutil.disk_usage(self._folder).free < _LOW_DISK_BYTES:
                 raise faults.disk_full(self.location)
 
-    def inspect(self, view: View) -> None:
-        integrity.inspect(view, self.location)
+    def inspect(self, view: View, tables: Iterable[Table]) -> None:
+        integrity.inspect(view, tables, self.location)
 
     def is_failure(self, error: BaseException) -> bool:
         return isinstance(error, sqlite3.Error) and _code(error) in _FAILURES
@@ -335,6 +341,11 @@ class SqliteStore:
             raise
         except OSError as error:
             raise faults.from_os(error, self.location) from error
+        except UnicodeDecodeError as error:
+            # SQLite's complaint quotes the damaged bytes, and Python fails to make an error of it.
+            if not error.object.startswith(b"malformed database schema"):
+                raise
+            raise chain.damaged(f"The database at {self.location} has a malformed schema") from error
         except sqlite3.Error as error:
             if not self.is_failure(error):
                 raise

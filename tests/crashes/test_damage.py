@@ -196,6 +196,25 @@ def test_a_damaged_page_is_reported(sound, tmp_path, part):
     print(part, dict(seen))
 
 
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [
+        (b"TABLE settings (name TEXT, value", b"TABLE settings (name TEXT, valud"),
+        (b"TABLE meta (name TEXT, value", b"TABLE meta (name TEXT, valud"),
+        (b"TABLE texts (seq INTEGER, content", b"TABLE texts (seq INTEGER, contenu"),
+        (
+            b"TABLE artifacts (id TEXT, seq INTEGER NOT NULL, e",
+            b"TABLE artifacts (id TEXT, seq INTEGER NOT NULL, d",
+        ),
+        (b"tabletextstexts", b"table\xfcextstexts"),
+    ],
+)
+def test_a_changed_letter_in_the_schema_is_reported(sound, tmp_path, was, now):
+    database = copy_of(sound, tmp_path, "bad") / "board.db"
+    database.write_bytes(database.read_bytes().replace(was, now))
+    assert command(database.parent, "verify", "--deep")["error"] == "damaged"
+
+
 @pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.5, 0.9, 0.999])
 def test_a_database_that_was_cut_short_is_reported(sound, tmp_path, share):
     good, location = read_all(copy_of(sound, tmp_path, "good")), copy_of(sound, tmp_path, "cut")
