@@ -4,9 +4,9 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from tallyboard.kernel import journal, schema
+from tallyboard.kernel import chain, journal, schema
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.past.snapshots import LEAST_GAP, Snapshot, Snapshots, gap
@@ -22,6 +22,11 @@ Observer = Callable[[Db, Event[Any]], None]
 _STEP = 512
 
 
+class _Mark(NamedTuple):
+    seq: int
+    hash: bytes
+
+
 class Copy:
     """Since its last snapshot it is one open transaction, with a savepoint every few events."""
 
@@ -33,8 +38,8 @@ class Copy:
         self._rules = rules
         self._snapshots = snapshots
         self._observe = observe
-        self._seq = 0
-        self._marks: list[int] = []
+        self._seq = self._head_seq = 0
+        self._marks: list[_Mark] = []
         self._started_from: Snapshot | None = None
         self.db = _empty()
 
@@ -62,6 +67,7 @@ class Copy:
             self.db.run("RELEASE draft")
 
     def close(self) -> None:
+        self._leave()
         self.db.raw.close()
 
     def _move(self, seq: int, stop: threading.Event, progress: Progress | None) -> None:
@@ -70,20 +76,15 @@ class Copy:
         if start == seq:
             return
         with self._store.reading() as view:
-            head_seq = journal.head(view).seq
-        is_far = seq - start > LEAST_GAP
+            self._head_seq = journal.head(view).seq
         while self._seq < seq:
             if stop.is_set():
                 raise Refusal("unavailable", "This board has been closed. Open it again.")
             last = self._step(min(seq, self._seq - self._seq % _STEP + _STEP))
             if last.seq % _STEP == 0:
-                # Whoever came this far will look nearby next, perhaps from another process.
-                is_nearby = is_far and _STEP <= seq - last.seq < 2 * _STEP
-                if is_nearby or last.seq % gap(head_seq) == 0:
-                    self.db.run("COMMIT")
-                    self._snapshots.save(self.db.raw, last.seq, last.hash, head_seq)
-                    self._marks.clear()
-                self._mark()
+                if last.seq % gap(self._head_seq) == 0:
+                    self._save(_Mark(last.seq, last.hash))
+                self._mark(last.hash)
             if progress and seq - start > 8 * LEAST_GAP:
                 progress(self._seq - start, seq - start)
 
@@ -97,12 +98,29 @@ class Copy:
         self._seq = seq
         return events[-1]
 
+    def _save(self, mark: _Mark) -> None:
+        """The copy must stand at the mark. It loses its savepoints."""
+        self.db.run("COMMIT")
+        self._marks.clear()
+        self._snapshots.save(self.db.raw, mark.seq, mark.hash, self._head_seq)
+
+    def _leave(self) -> None:
+        """Whoever came far will look nearby again, perhaps from another process."""
+        behind = [mark for mark in self._marks if mark.seq <= self._seq - _STEP]
+        if behind and self._seq - behind[0].seq > LEAST_GAP:
+            with suppress(sqlite3.Error):
+                self.db.run(f"ROLLBACK TO at_{behind[-1].seq}")
+                self._save(behind[-1])
+        self._marks.clear()
+
     def _go_near(self, seq: int) -> None:
         """To the closest position at or before `seq` that needs no replay."""
-        while self._marks and self._marks[-1] > seq:
+        if self._marks and seq < self._marks[0].seq:
+            self._leave()
+        while self._marks and self._marks[-1].seq > seq:
             self._marks.pop()
         if self._marks and self._seq > seq:
-            self._seq = self._marks[-1]
+            self._seq = self._marks[-1].seq
             self.db.run(f"ROLLBACK TO at_{self._seq}")
         if self._marks and seq - self._seq <= LEAST_GAP:
             return
@@ -127,13 +145,12 @@ class Copy:
         with suppress(sqlite3.Error):
             self.close()
         self.db, self._started_from, self._seq = db, snapshot, snapshot.seq if snapshot else 0
-        self._marks.clear()
-        self._mark()
+        self._mark(snapshot.hash if snapshot else chain.NO_HEAD.hash)
         return True
 
-    def _mark(self) -> None:
+    def _mark(self, event_hash: bytes) -> None:
         self.db.run(f"SAVEPOINT at_{self._seq}")
-        self._marks.append(self._seq)
+        self._marks.append(_Mark(self._seq, event_hash))
 
 
 def _empty() -> SqliteConnection:

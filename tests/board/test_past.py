@@ -79,6 +79,22 @@ async def test_stepping_around_does_not_replay_from_the_start(local_world, repla
     assert len(cached()) <= 20
 
 
+async def test_going_back_replays_little_here_and_in_the_next_process(local_world, replayed, monkeypatch):
+    monkeypatch.setattr(snapshots, "LEAST_GAP", 1024)
+    world = local_world
+    seen = await a_day(world, 6)
+    *_, last = seen
+    for seq in (last, last - 20, last - 40):
+        replayed.clear()
+        await state_at(world, seq)
+    assert len(replayed) < copy._STEP
+    await state_at(world, last)
+    await world.restart()
+    replayed.clear()
+    assert await state_at(world, last) == seen[last]
+    assert len(replayed) < 2 * copy._STEP
+
+
 @pytest.mark.parametrize("harm", ["delete", "cut", "empty", "garble", "block"])
 async def test_the_cache_is_disposable(local_world, harm):
     world = local_world
