@@ -111,6 +111,14 @@ def test_the_model_is_sent_the_tools_the_skills_the_worker_and_the_brief(box, cl
     ] == []
 
 
+def test_copilot_gets_the_tools_of_a_server_that_is_slower_than_its_probe(box):
+    later = installed(box, "copilot", "user")
+    launcher = box.home / ".config/tallyboard/tallyboard-launch"
+    # It waits ten seconds for the probe's answer.
+    launcher.write_text(launcher.read_text().replace("\n", '\n[ "$3" != mcp ] || sleep 11\n', 1))
+    assert "link_state" in sent_to_the_model(box, "copilot", later)
+
+
 @pytest.mark.parametrize("client", ["claude", "opencode", "gemini"])
 def test_it_is_listed_as_connected_here_and_in_other_projects(box, client):
     later, other = installed(box, client, "user"), box.new_repository(box.repo.with_name("other"))
