@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from tallyboard.kernel.storage import Row
@@ -22,6 +23,13 @@ _PLAIN_READ = re.compile(
 _WRITE = re.compile(r"\s*(?:(INSERT) INTO|UPDATE|DELETE FROM) (\w+)\s")
 
 Answers = dict[tuple[Any, ...], Any]
+
+
+@lru_cache(maxsize=_STATEMENTS)
+def table_written(sql: str) -> str | None:
+    """None if the statement may change any."""
+    match = _WRITE.match(sql)
+    return match[2].lower() if match else None
 
 
 class _Table:
@@ -78,6 +86,10 @@ class Memo(Statements):
             read.every.clear()
             read.table.is_empty, read.table.misses = False, 0
         self._used.clear()
+
+    def forget_table(self, name: str) -> None:
+        """Enough when another process is known to have written only there."""
+        self._changes(f"INSERT INTO {name} ")
 
     def one(self, sql: str, *params: Any) -> Row | None:
         read = self._reads.get(sql) or self._plan(sql)

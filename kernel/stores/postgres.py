@@ -42,10 +42,14 @@ _SETTLE_S = 10
 _POLL_S = 1.0
 _POLL_WITHOUT_NOTIFY_S = 0.1
 
-# The latest commits. They tell a writer whether another has written, and whether its own commit held.
-_COMMITS = Table("commits", "number INTEGER, token INTEGER NOT NULL", "number")
+# The latest commits. They tell a writer which tables others have written, and whether its own commit held.
+_COMMITS = Table("commits", "number INTEGER, token INTEGER NOT NULL, written TEXT NOT NULL", "number")
 _KEPT_COMMITS = 65_536
 _TRIM_EVERY = 1024
+_COMMITS_SINCE = """
+    SELECT tableoid, number, token, written FROM commits
+    WHERE number >= least(CAST(? AS BIGINT), (SELECT max(number) FROM commits))
+    ORDER BY number DESC LIMIT 32"""
 
 # A merge join would read all of `texts` up to the page of the journal that is wanted.
 _SETTINGS = """
@@ -191,9 +195,7 @@ class PostgresStore:
             wire.queue(_WRITERS_PLANS)
             wire.queue("SELECT pg_advisory_xact_lock(?)", (self._lock_id,))
             with suppress(errors.UndefinedTable):
-                found[:] = wire.ask(
-                    "SELECT tableoid, number, token FROM commits ORDER BY number DESC LIMIT 1"
-                )
+                found[:] = wire.ask(_COMMITS_SINCE, (self._latest.number if self._latest else None,))
             if bulk:
                 wire.patience_s = None
 
@@ -202,8 +204,10 @@ class PostgresStore:
             with self._explained(), self._pool.lend(self._pool.writer, wait_s, begin) as wire:
                 if not found or found[0][0] != self._identity:
                     raise faults.replaced(self.location)
-                latest = _Commit(*found[0][1:])
-                if latest != self._latest:
+                latest = _Commit(*found[0][1:3])
+                if found[-1][1:3] == self._latest:
+                    db.learn(table for row in found[:-1] for table in row[3].split())
+                else:
                     db.forget()
                 self._latest = None
                 db.start(wire, bulk)
@@ -216,16 +220,16 @@ class PostgresStore:
 
     def _commit(self, db: Writing, latest: _Commit) -> _Commit:
         wire = db.wire
-        if not db.wrote:
+        if not db.written:
             return latest
         commit = _Commit(latest.number + 1, secrets.randbits(62) | 1 << 62)
         # This also fails an aborted transaction, whose COMMIT would roll back without a word.
-        wire.queue("INSERT INTO commits VALUES (?, ?)", commit)
+        wire.queue("INSERT INTO commits VALUES (?, ?, ?)", (*commit, " ".join(db.written)))
         if commit.number % _TRIM_EVERY == 0:
             wire.queue("DELETE FROM commits WHERE number <= ?", (commit.number - _KEPT_COMMITS,))
         before = wire.queued
         wire.queue("COMMIT")
-        if db.appended:
+        if journal.JOURNAL.name in db.written:
             # Within the transaction, it would make all the server's boards take turns to commit.
             wire.queue(f"NOTIFY {self._schema}")
         try:
@@ -248,7 +252,7 @@ class PostgresStore:
                     sql = "SELECT number, token FROM commits WHERE number >= ? ORDER BY number LIMIT 1"
                     row = db.one(sql, number)
                     # A commit of this one waits for the replicas, as the lost one may not have.
-                    db.wrote = True
+                    db.written.add(_COMMITS.name)
                 break
             except (Refusal, _Unanswered):
                 if time.monotonic() > give_up_at:
@@ -277,7 +281,7 @@ class PostgresStore:
                 for table in wanted:
                     if table.name not in present:
                         db.create(table)
-                db.run("INSERT INTO commits SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM commits)")
+                db.run("INSERT INTO commits SELECT 0, 0, '' WHERE NOT EXISTS (SELECT 1 FROM commits)")
             identity = scalar(db, "SELECT tableoid FROM commits LIMIT 1")
         self._identity = identity
 

@@ -12,10 +12,11 @@ from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.storage import Row, Table
 from tallyboard.kernel.stores.fulltext import TextSearch
-from tallyboard.kernel.stores.memo import Memo, Statements
+from tallyboard.kernel.stores.memo import Memo, Statements, table_written
 from tallyboard.kernel.stores.postgres_wire import Wire
 
 _TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
+_ANY_TABLE = "*"
 _STREAM_ROWS = 256
 _QUEUED_STATEMENTS = 128
 _NOW_MS = "SELECT CAST(floor(date_part('epoch', clock_timestamp()) * 1000) AS BIGINT)"
@@ -103,7 +104,8 @@ class _Batching(PostgresConnection):
 
     def start(self, wire: Wire, bulk: bool) -> None:
         self.wire = wire
-        self.wrote = self.appended = False
+        # The tables that it may have changed.
+        self.written: set[str] = set()
         # A replay names the event that it cannot apply, so its errors must come at once.
         self._room = 1 if bulk else _QUEUED_STATEMENTS
         self._unchecked = self._shut_out_readers = False
@@ -133,23 +135,23 @@ class _Batching(PostgresConnection):
             self._check()
 
     def _change(self, sql: str, params: Sequence[Any], room: int) -> None:
-        if sql.startswith("INSERT INTO journal"):
-            self.appended = True
-        elif sql.startswith("DROP TABLE") and not self._shut_out_readers:
+        if sql.startswith("DROP TABLE") and not self._shut_out_readers:
             # A snapshot from before a table was made again would find it empty.
             self._shut_out_readers = True
             if journal.META.name in self.tables():
                 self.wire.queue(f"LOCK TABLE {journal.META.name}")
         self.wire.replan_if_due()
         self.wire.queue(sql, params)
-        self.wrote = self._unchecked = True
+        self.written.add(table_written(sql) or _ANY_TABLE)
+        self._unchecked = True
         if self.wire.queued >= room:
             self._check()
 
     def _ask(self, sql: str, params: Sequence[Any]) -> list[Row]:
         self.wire.queue(sql, params)
         self._unchecked = False
-        self.wrote = self.wrote or not sql.lstrip().startswith("SELECT")
+        if not sql.lstrip().startswith("SELECT"):
+            self.written.add(_ANY_TABLE)
         return self.wire.exchange()
 
     def _check(self) -> None:
@@ -166,3 +168,11 @@ class Writing(Memo, _Batching):
     ) -> None:
         super().__init__(clock, artifacts, is_failure)
         self.start_memo()
+
+    def learn(self, written: Iterable[str]) -> None:
+        """Takes what other processes had in `written`."""
+        for table in set(written):
+            if table == _ANY_TABLE:
+                self.forget()
+            else:
+                self.forget_table(table)

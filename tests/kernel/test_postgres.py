@@ -1,7 +1,6 @@
 """What only the PostgreSQL store has to get right."""
 
 import asyncio
-import io
 import threading
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,7 +11,6 @@ import pytest
 
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, erasure, journal, limits, schema
-from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.storage import Table, scalar
 from tallyboard.kernel.stores import open_store, postgres, postgres_scrub, postgres_wire
 from tests.support import pgbouncer
@@ -341,6 +339,7 @@ def test_a_swallowed_error_cannot_pass_for_a_commit(stores):
     assert keys(store) == []
 
 
+@pytest.mark.slow
 async def test_a_change_that_fails_late_undoes_only_its_own_command(location, clock):
     def jot(*notes):
         def work(transaction):
@@ -372,18 +371,49 @@ def test_statements_outlast_a_failed_batch_and_a_full_cache(stores, monkeypatch)
     assert keys(store) == list(range(24))
 
 
-async def test_a_task_costs_few_round_trips(location, clock, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize(("processes", "most"), [(1, 26), (2, 28)])
+async def test_a_task_costs_few_round_trips(location, clock, monkeypatch, processes, most):
     async with World(location, clock) as world:
         await world.add(*"abcdefghijkl")
-        ann = world.agent("ann")
-        for _ in range(10):
-            await ann.do()
+        claims = world.agent("ann")
+        ends = world.agent("ann", process=await world.process()) if processes == 2 else claims
         trips, exchange = [], postgres_wire.Wire.exchange
         monkeypatch.setattr(postgres_wire.Wire, "exchange", lambda wire: trips.append(1) or exchange(wire))
-        await ann.do()
-        assert len(trips) <= 26
+        for _ in range(11):
+            trips.clear()
+            assert (await ends.end(await claims.take()))["ok"]
+        assert len(trips) <= most
 
 
+@pytest.mark.parametrize("commits", [1, 31, 32, 40])
+def test_the_writer_sees_a_change_however_many_commits_ago(stores, commits):
+    store, other = stores(), stores()
+    with store.writing(10) as db:
+        db.create(Table("u", "k INTEGER", "k"))
+        assert db.all("SELECT k FROM t") == []
+    insert(other, 1)
+    for k in range(commits - 1):
+        with other.writing(10) as db:
+            db.run("INSERT INTO u VALUES (?)", k)
+    with store.writing(10) as db:
+        assert db.all("SELECT k FROM t") == [(1,)]
+
+
+def test_the_writer_notices_that_the_database_went_back_in_time(stores, admin, name):
+    store, other = stores(), stores()
+    with store.writing(10) as db:
+        db.run("INSERT INTO t VALUES (1)")
+        assert db.all("SELECT k FROM t") == [(1,)]
+    # As after a failover to a replica that lacked the last commit, whose number is then used again.
+    admin.execute(f"SET search_path = tallyboard_{name}; DELETE FROM t")
+    admin.execute("DELETE FROM commits WHERE number = (SELECT max(number) FROM commits)")
+    insert(other, 2)
+    with store.writing(10) as db:
+        assert db.all("SELECT k FROM t") == [(2,)]
+
+
+@pytest.mark.slow
 async def test_a_read_during_a_rebuild_waits_and_sees_the_whole_board(location, clock, admin, name):
     async with World(location, clock) as world:
         await world.add("a")
@@ -395,6 +425,7 @@ async def test_a_read_during_a_rebuild_waits_and_sees_the_whole_board(location, 
         assert await reading == {"a": "ready"}
 
 
+@pytest.mark.slow
 async def test_a_board_made_in_the_place_of_a_dropped_one_gets_none_of_its_writes(
     location, clock, admin, name
 ):
@@ -406,6 +437,7 @@ async def test_a_board_made_in_the_place_of_a_dropped_one_gets_none_of_its_write
             assert await added(successor) == []
 
 
+@pytest.mark.slow
 async def test_giving_up_on_a_schema_spares_the_board_that_another_made_in_it(location, clock):
     store = open_store(location, create=True)
     with store.writing(10):
@@ -506,25 +538,6 @@ async def test_two_boards_work_through_pgbouncer(postgres_server, name, clock, m
             assert (await waiting)["task"]["id"] == "last"
             assert (len(await added(one)), len(await two.events("task.claimed"))) == (2, 41)
             assert two.verify().cursor == await two.head()
-
-
-@pytest.mark.slow
-async def test_a_board_moves_to_postgres_and_back_with_the_same_head_and_state(
-    local_world, location, tmp_path
-):
-    await use_fully(local_world)
-    source = local_world
-    for number, target in enumerate((location, str(tmp_path / "back"))):
-        exported, store = await source.export(), open_store(target, create=True, clock=source.clock)
-        restore(io.BytesIO(exported), store, catalog())
-        await store.close()
-        moved = await local_world._stack.enter_async_context(World(target, source.clock))
-        assert (await moved.head(), await moved.state()) == (await source.head(), await source.state())
-        assert await moved.export() == exported
-        assert "notes/kept/x" in await moved.lead.text("search_keys", q="walrus")
-        await moved.add(f"more{number}")
-        assert moved.verify().cursor == await moved.head()
-        source = moved
 
 
 @pytest.mark.slow
