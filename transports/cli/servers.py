@@ -86,7 +86,8 @@ async def serve(
 
     To share it with other machines, give --allow-host, and a certificate or --secured-by.
     """
-    stop = _stop_signal()
+    closed = threading.Event()
+    stop = _stop_signal(closed)
     from tallyboard.transports.http.allowance import LOCAL_CAPS, SHARED_CAPS
     from tallyboard.transports.http.exposure import Exposure
     from tallyboard.transports.http.server import bind, serving
@@ -119,16 +120,17 @@ async def serve(
                 await stop.wait()
         # Here rather than later, so that a thread that never ends is still logged in the same form.
         await asyncio.get_running_loop().shutdown_default_executor()
+    closed.set()
 
 
-def _stop_signal() -> asyncio.Event:
+def _stop_signal(closed: threading.Event) -> asyncio.Event:
     """Heard from the start, since a container's first process ignores a signal that it does not handle."""
     stop = asyncio.Event()
 
     def heard() -> None:
         if not stop.is_set():
             stop.set()
-            deadline = threading.Timer(_STOP_S, _give_up)
+            deadline = threading.Timer(_STOP_S, _give_up, [closed])
             deadline.daemon = True
             deadline.start()
 
@@ -138,8 +140,10 @@ def _stop_signal() -> asyncio.Event:
     return stop
 
 
-def _give_up() -> None:
+def _give_up(closed: threading.Event) -> None:
     """Such as when the database is frozen. A board survives a sudden end."""
+    if closed.is_set():
+        os._exit(0)
     log.error("stopped without waiting any longer for the board")
     os._exit(1)
 

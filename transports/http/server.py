@@ -23,6 +23,7 @@ DRAIN_S = 1
 IDLE_S = 75
 
 _GRACE_S = 2
+_GOODBYE_S = 0.5
 # Left alone, the kernel buffers megabytes for a reader that has stopped, and hides that it has.
 _SEND_BUFFER_BYTES = 64 * limits.KIB
 # What may wait behind that before a reader counts as stalled.
@@ -62,6 +63,12 @@ class _Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
     def on_headers_complete(self) -> None:
         self._header_bytes = None
         super().on_headers_complete()
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        if self.scheme == "https" and self.transport.is_closing():
+            # TLS would wait for an idle peer to say goodbye too.
+            self.loop.call_later(_GOODBYE_S, self.transport.abort)
 
     def _time_idling(self) -> None:
         if self.cycle is None or self.cycle.response_complete:

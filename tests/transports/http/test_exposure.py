@@ -58,7 +58,7 @@ async def test_loopback_behind_a_proxy_is_never_open_either(serve, proxied):
 
 
 def test_options_come_from_the_environment_and_a_refused_start_makes_no_board(bare_cli, monkeypatch):
-    monkeypatch.setattr(servers, "_stop_signal", lambda: None)
+    monkeypatch.setattr(servers, "_stop_signal", lambda closed: None)
 
     def refusal(*words, **variables):
         env = {f"TALLYBOARD_SERVE_{name}": value for name, value in variables.items()}
