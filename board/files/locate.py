@@ -82,7 +82,7 @@ def is_remote(location: str) -> bool:
 
 def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = "never") -> str:
     location = os.fspath(given) if given else os.environ.get("TALLYBOARD_BOARD", "")
-    if not location and (saved := team.saved_for(_marker_folders(place))):
+    if not location and (saved := team.saved_for(marker_folders(place))):
         location = saved.location
     if is_postgres(location):
         return location
@@ -99,7 +99,7 @@ def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = 
     if location:
         return os.path.realpath(place.folder / os.path.expanduser(location))
     if place.checkout is not None:
-        return str(place.checkout.common_dir / _IN_GIT)
+        return str(own_folder(place))
     if create != "always":
         if folder := _folder_with_board(place.folder):
             return str(folder / _OUTSIDE_GIT)
@@ -109,6 +109,11 @@ def locate(given: str | os.PathLike[str] | None, place: Place, create: Create = 
             "folder in or above it. Create one with `tallyboard init`, or name one with --board.",
         )
     return str(place.folder / _OUTSIDE_GIT)
+
+
+def own_folder(place: Place) -> Path:
+    """Where the project's board is, or would be, with no setting."""
+    return place.checkout.common_dir / _IN_GIT if place.checkout else place.root / _OUTSIDE_GIT
 
 
 def _server(url: str) -> str:
@@ -124,7 +129,7 @@ def _server(url: str) -> str:
     raise Refusal("invalid", "A server's URL is like https://host:7437. Its token goes in TALLYBOARD_TOKEN.")
 
 
-def _marker_folders(place: Place) -> list[Path]:
+def marker_folders(place: Place) -> list[Path]:
     if place.checkout is None:
         found = (place.folder, *place.folder.parents)
         return [*takewhile(lambda folder: not os.path.isdir(folder / _OUTSIDE_GIT), found), place.root]

@@ -68,7 +68,8 @@ class Remote:
         self._place = place
         self._clock = clock
         saved = team.saved_at(location)
-        self._board = saved and saved.board
+        # The id that the server's board must have.
+        self.board = saved and saved.board
 
     def tidy(self) -> None:
         """The server does that."""
@@ -192,7 +193,7 @@ class Remote:
         return _Relayed(refusal, text, data)
 
     def _envelope(self, session: Session, fields: Mapping[str, Any]) -> bytes:
-        whole = {"session": wire.packed(session, self._clock()), "board": self._board, **fields}
+        whole = {"session": wire.packed(session, self._clock()), "board": self.board, **fields}
         try:
             return orjson.dumps(whole, option=orjson.OPT_APPEND_NEWLINE)
         except TypeError as error:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args
 import httpx2
 import orjson
 
+from tallyboard.board.files import team
 from tallyboard.board.remote import wire
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.refusal import Code
@@ -56,7 +57,7 @@ class Link:
         self._urls = location.split(",")
         self._has_answered = False
         self._client = httpx2.AsyncClient(
-            verify=_trust() if "https://" in location else False,
+            verify=trust(location),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
         )
 
@@ -140,12 +141,18 @@ def _stranger(url: str, how: str) -> Refusal:
     return Refusal("unavailable", f"{url} answered {how}. Give the URL that `tallyboard serve` printed.")
 
 
-def _trust() -> ssl.SSLContext | bool:
-    path = os.environ.get(CA_VARIABLE)
+def trust(location: str) -> ssl.SSLContext | bool:
+    """For httpx's `verify`. Certificates are slow to load, so none are for plain HTTP."""
+    if "https://" not in location:
+        return False
+    saved = team.saved_at(location)
+    path = os.environ.get(CA_VARIABLE) or (saved and saved.ca_file)
     try:
         return ssl.create_default_context(cafile=path) if path else True
     except OSError as error:
-        raise Refusal("invalid", f"{CA_VARIABLE} must name a file of PEM certificates ({error}).") from None
+        raise Refusal(
+            "invalid", f"{path} is no file of PEM certificates ({error}). Name one in {CA_VARIABLE}."
+        ) from None
 
 
 def _refuse_bad_certificate(url: str, error: BaseException | None) -> None:

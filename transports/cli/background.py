@@ -4,13 +4,24 @@ import secrets
 
 import click
 
-from tallyboard.board.files.locate import locate
+from tallyboard.board.files.locate import is_remote, locate
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.servers import DEFAULT_PORT
 from tallyboard.transports.cli.stored import opened_store, refuse_an_agent
 from tallyboard.transports.upkeep import background, supervisors
+
+
+def _location(run: Invocation) -> str:
+    location = locate(run.location, run.place)
+    if is_remote(location):
+        raise Refusal(
+            "invalid",
+            f"The board is at {location}, so it has a server already. `tallyboard doctor` checks that one. "
+            "For the service of a board on this machine, give its folder with --board.",
+        )
+    return location
 
 
 @command()
@@ -22,8 +33,9 @@ async def install(
     run: Invocation, port: int | None, tools: str | None, supervisor: str | None, dry_run: bool
 ) -> None:
     """Run `serve` for this board now and at each login. Run it again to restart the server."""
+    location = _location(run)
     async with opened_store(run, "operate"):
-        location = locate(run.location, run.place)
+        pass
     before = background.installed(location)
     usual = before or background.Installed(
         supervisors.NATIVE, DEFAULT_PORT, "all", f"service-{secrets.token_hex(4)}", ""
@@ -81,7 +93,7 @@ async def _report(run: Invocation, location: str, found: background.Installed, w
 @command()
 async def status(run: Invocation) -> None:
     """Shake hands with the server over MCP, and fail unless it answers for this board."""
-    location = locate(run.location, run.place)
+    location = _location(run)
     found = background.installed(location)
     if found is None:
         raise Refusal("not_found", "This board has no service. Run `tallyboard service install`.")
@@ -91,7 +103,7 @@ async def status(run: Invocation) -> None:
 @command()
 async def uninstall(run: Invocation) -> None:
     """Stop the server and remove its unit or agent. The board stays."""
-    location = locate(run.location, run.place)
+    location = _location(run)
     found = background.installed(location)
     # The state folder may have been cleared since.
     keeper = background.supervisor(found.supervisor if found else supervisors.NATIVE, location)

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tallyboard.board.files.locate import Place, locate
+from tallyboard.board.files import team
+from tallyboard.board.files.locate import Place, is_remote, locate, marker_folders
 from tallyboard.kernel import Refusal
+from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.stores import is_postgres
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
 from tallyboard.transports.cli import output
@@ -59,7 +61,8 @@ async def install(
 ) -> None:
     """Set up agents' clients for this project: the MCP server, skills, a worker and hooks.
 
-    Creates the board if there is none.
+    Creates the board if there is none. With a server's URL as --board, saves that and TALLYBOARD_TOKEN
+    for you, and names the board in the repository.
     """
     from tallyboard.transports.clients.install.clients import CLIENTS
 
@@ -67,7 +70,8 @@ async def install(
         names = names or tuple(
             name for name, one in CLIENTS.items() if one.is_detected() or plan.scope_of(name)
         )
-        if not (names or with_guard):
+        joined, team_notes = await _join(run, plan)
+        if not (names or with_guard or joined):
             raise Refusal(
                 "not_found", f"No client was detected. Name yours with --client: {', '.join(CLIENTS)}."
             )
@@ -80,17 +84,37 @@ async def install(
         if not dry_run:
             async with run.open("always"):
                 pass
-        titles = [CLIENTS[name].title for name in dict.fromkeys(names)] + ["the guard"] * with_guard
+        titles = [CLIENTS[name].title for name in dict.fromkeys(names)] + ["the guard"] * with_guard + joined
         notes = [CLIENTS[name].advice for name in dict.fromkeys(names) if CLIENTS[name].advice]
         if "user" in (plan.project.clients[name] for name in names):
             notes.insert(0, "It works in every worktree of this project, and in no other project.")
-        _finish(run, plan, dry_run, f"Set up {', '.join(titles)}. Restart any client that is running.", notes)
+        summary = f"Set up {', '.join(titles)}. Restart any client that is running."
+        _finish(run, plan, dry_run, summary, notes + team_notes)
+
+
+async def _join(run: Invocation, plan: "Plan") -> tuple[list[str], list[str]]:
+    """The title of the board, if it was given as a server's URL, and notes."""
+    # This also refuses a teammate who lacks the setting.
+    location = locate(run.location, run.place, "always")
+    if not (run.location and is_remote(location)):
+        return [], []
+    from tallyboard.transports.clients.install import teaming
+
+    found = await teaming.find(location, run.session(), run.place)
+    plan.set_team(
+        None if found.saved == team.saved_at(location) else teaming.Remembered(found.saved),
+        None if found.is_marked else team.marker_text(found.saved.board, found.name),
+    )
+    # Clients find it as commands do, so that the two cannot come to differ.
+    plan.project.board = None
+    return [f"the board {quote(found.name)} at {location}"], found.notes
 
 
 @command()
 @_clients("all, and the guard")
+@click.option("--forget", is_flag=True, help="Also delete your saved URL and token for the team's board.")
 @_dry_run
-async def uninstall(run: Invocation, names: tuple[str, ...], dry_run: bool) -> None:
+async def uninstall(run: Invocation, names: tuple[str, ...], forget: bool, dry_run: bool) -> None:
     """Take out what `install` put in for this project. The board stays."""
     with _planning(run, dry_run, adding=False) as plan:
         plan.remove_clients([*(names or EVENTS)])
@@ -101,7 +125,24 @@ async def uninstall(run: Invocation, names: tuple[str, ...], dry_run: bool) -> N
             for key, other in plan.book.projects.items()
             if any(other.clients.get(name) == "user" for name in names or EVENTS)
         ]
+        saved = _saved(run)
+        if saved and forget:
+            from tallyboard.transports.clients.install.teaming import Remembered
+
+            plan.set_team(Remembered(saved, is_wanted=False))
+            notes.append("The token is good until the operator revokes it.")
+        elif saved and not names:
+            # A token is shown only once, and another clone may use this one.
+            notes.append("Your URL and token stay, for the command line. --forget deletes them.")
         _finish(run, plan, dry_run, "Uninstalled. The board is kept.", notes)
+
+
+def _saved(run: Invocation) -> team.Saved | None:
+    with suppress(Refusal):
+        if run.location:
+            return team.saved_at(locate(run.location, run.place))
+        return team.saved_for(marker_folders(run.place))
+    return None
 
 
 @command()

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-import orjson
 
-from tallyboard.board.files.locate import locate
+from tallyboard.board.files.locate import is_remote, locate
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.servers import DEFAULT_PORT
+from tallyboard.transports.cli.servers import DEFAULT_PORT, VARIABLES
 from tallyboard.transports.web import running
 
 _START_S = 60
@@ -33,8 +32,12 @@ def _usual_port() -> int:
 async def _start(location: str, port: int | None) -> running.Server:
     log = running.folder(location) / "serve.log"
     port = _usual_port() if port is None else port
-    # A database's URL may hold a password, which must not show in the list of processes.
-    environment = {name: value for name, value in os.environ.items() if name != "TALLYBOARD_TOKEN"}
+    # This server is for this machine alone, however `serve` is set up here.
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("TALLYBOARD_TOKEN", VARIABLES))
+    }
     with log.open("wb") as file:
         process = subprocess.Popen(
             # -P, or a folder called tallyboard in the user's project would be imported.
@@ -42,6 +45,7 @@ async def _start(location: str, port: int | None) -> running.Server:
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
+            # A database's URL may hold a password, which must not show in the list of processes.
             env=environment | {"TALLYBOARD_BOARD": location},
             start_new_session=True,
         )
@@ -60,26 +64,32 @@ def _last_line(log: Path) -> str:
     return f"It said: {lines[-1]}" if lines else "Run `tallyboard serve` to see why."
 
 
-def _mint(url: str, headers: dict[str, str]) -> dict[str, Any]:
-    # It follows no redirect and uses no proxy, so the token goes to this server alone.
-    import http.client
-    from urllib.parse import urlsplit
+def _mint(location: str, headers: dict[str, str]) -> dict[str, Any]:
+    """At the first of a board's servers that can."""
+    *others, last = location.split(",")
+    for url in others:
+        with suppress(Refusal):
+            return _mint_at(url, location, headers)
+    return _mint_at(last, location, headers)
+
+
+def _mint_at(url: str, location: str, headers: dict[str, str]) -> dict[str, Any]:
+    import httpx2
+
+    from tallyboard.board.remote.link import refusal_of, trust
 
     try:
-        parts = urlsplit(url)
-        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        connection = kind(parts.netloc, timeout=_ANSWER_S)
-        try:
-            connection.request("POST", "/web/links", headers=headers)
-            reply: dict[str, Any] = orjson.loads(connection.getresponse().read())
-        finally:
-            connection.close()
+        # It follows no redirect, and shows no proxy a token or key in the clear.
+        is_tls = url.startswith("https://")
+        reply = httpx2.post(
+            f"{url}/web/links", headers=headers, verify=trust(location), trust_env=is_tls, timeout=_ANSWER_S
+        ).json()
         if not reply["ok"]:
-            raise Refusal(reply["error"], reply["message"])
+            raise refusal_of(reply)
         if not reply["path"].startswith("/"):
             raise ValueError("no link in its reply")
         return {"url": url, "link": url + reply["path"], "expires_in_s": reply["expires_in_s"]}
-    except (OSError, ValueError, LookupError, TypeError, http.client.HTTPException) as error:
+    except (ValueError, LookupError, TypeError, httpx2.HTTPError) as error:
         raise Refusal(
             "unavailable", f"No Tallyboard answered at {url} ({error}). Check the address, or restart it."
         ) from None
@@ -103,15 +113,12 @@ def _open_browser(link: str) -> bool:
 )
 async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
     """Open the web board, with a one-time sign-in link. Starts the server if need be."""
-    token = os.environ.get("TALLYBOARD_TOKEN", "").strip()
-    if not (token.isascii() and token.isprintable()):
-        raise Refusal("invalid", "TALLYBOARD_TOKEN is not a token. Copy it again, or unset it.")
+    url = location = locate(run.location, run.place)
+    token, started = run.session().token, None
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    url, started = (run.location or os.environ.get("TALLYBOARD_BOARD", "")).rstrip("/"), None
-    if not url.startswith(("http://", "https://")):
+    if not is_remote(location):
         # No server is started for a board that is missing, or a token that is bad.
         await run.ask("head")
-        location = locate(run.location, run.place)
         server = running.find(location)
         if server is None:
             server = started = await _start(location, port)
@@ -119,6 +126,7 @@ async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
     elif not token:
         raise Refusal("forbidden", "A board at a URL needs a token. Set TALLYBOARD_TOKEN.")
     minted = await asyncio.to_thread(_mint, url, headers)
+    url = minted["url"]
     opened = not no_browser and _open_browser(minted["link"])
 
     def for_people() -> None:

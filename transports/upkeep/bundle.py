@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tallyboard.board.dispatch import ENTRY_POINTS
+from tallyboard.board.files.locate import is_remote
 from tallyboard.board.operations.grants import TOKEN_PREFIX
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import journal, schema
@@ -43,8 +44,10 @@ async def gather(subject: Subject) -> dict[str, Any]:
         "files": _part(lambda: _files(subject.location)),
     }
     try:
-        async with subject.open() as store:
-            document["board"] = {name: _part(_read, store, look) for name, look in _OF_THE_BOARD.items()}
+        # Of a remote board, that would be a download of the whole journal.
+        if not subject.is_remote:
+            async with subject.open() as store:
+                document["board"] = {name: _part(_read, store, look) for name, look in _OF_THE_BOARD.items()}
     except Exception as error:
         document["board"] = {"errors": logbook.described(error)}
     cleaned: dict[str, Any] = redacted(document)
@@ -73,7 +76,7 @@ def _versions() -> dict[str, Any]:
 
 
 def _files(location: str) -> dict[str, int]:
-    if is_postgres(location):
+    if is_postgres(location) or is_remote(location):
         return {}
     sizes = {path.name: path.stat().st_size for path in Path(location).glob("board.db*")}
     artifacts = [path.stat().st_size for path in Path(location).glob("artifacts/*")]

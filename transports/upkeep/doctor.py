@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from tallyboard.board import backups, folders, heads
+from tallyboard.board.files.team import NoSetting
 from tallyboard.board.render import tokens
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, erasure, journal, schema
@@ -15,7 +16,7 @@ from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import is_postgres
 from tallyboard.transports.clients import install
-from tallyboard.transports.upkeep import background, disk, handshake
+from tallyboard.transports.upkeep import background, disk, far, handshake
 from tallyboard.transports.upkeep.finding import Finding, Status, Subject
 
 BACKUP_DAYS = 7
@@ -29,25 +30,33 @@ Findings = AsyncIterator[Finding]
 
 
 async def examine(subject: Subject) -> Findings:
-    async with AsyncExitStack() as stack:
-        store, usable = None, True
-        try:
-            store = await stack.enter_async_context(subject.open())
-        except Exception as error:
-            yield _unopened(subject, error)
-        for name, check in _OF_THE_STORE.items() if store else ():
-            async for finding in _guarded(name, subject, check(subject, store)):  # type: ignore[arg-type]
-                usable &= finding.status != "fail" or name == "chain"
-                yield finding
+    usable = True
+    async for finding in (
+        _guarded("board", subject, far.examine(subject)) if subject.is_remote else _near(subject)
+    ):
+        usable &= finding.status != "fail" or finding.check == "chain"
+        yield finding
     for name, look in _OF_THE_MACHINE.items():
         async for finding in _guarded(name, subject, look(subject)):
             yield finding
-    if store and usable:
+    if usable:
         async for finding in _guarded("mcp", subject, _mcp(subject)):
             yield finding
     else:
         # `mcp` would make a missing board, and wait for a held lock.
         yield Finding("mcp", "skip", "Not tried, until the board can be used.")
+
+
+async def _near(subject: Subject) -> Findings:
+    async with AsyncExitStack() as stack:
+        try:
+            store = await stack.enter_async_context(subject.open())
+        except Exception as error:
+            yield _unopened(subject, error)
+            return
+        for name, check in _OF_THE_STORE.items():
+            async for finding in _guarded(name, subject, check(subject, store)):
+                yield finding
 
 
 async def _guarded(name: str, subject: Subject, findings: Findings) -> Findings:
@@ -70,6 +79,8 @@ def _broken(name: str, subject: Subject, error: Exception) -> Finding:
 def _unopened(subject: Subject, error: Exception) -> Finding:
     if not isinstance(error, Refusal) or error.code == "damaged":
         return _broken("board", subject, error)
+    if isinstance(error, NoSetting):
+        return Finding("board", "fail", error.message, far.INSTALL)
     fixes = {
         "not_found": subject.command("init"),
         "forbidden": f"env -u TALLYBOARD_TOKEN {subject.command('doctor')}",

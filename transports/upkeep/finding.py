@@ -2,10 +2,11 @@
 
 import shlex
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Literal, NamedTuple
 
-from tallyboard.board.files.locate import Place, locate
+from tallyboard.board.files.locate import Place, is_remote, locate
+from tallyboard.kernel import Refusal
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import is_postgres
 
@@ -33,6 +34,12 @@ class Subject(NamedTuple):
     @property
     def location(self) -> str:
         return locate(self.given, self.place)
+
+    @property
+    def is_remote(self) -> bool:
+        with suppress(Refusal):
+            return is_remote(self.location)
+        return False
 
     def command(self, words: str) -> str:
         """For this board. A URL is not repeated, since it can hold a password."""

@@ -14,7 +14,7 @@ PROGRAM = (sys.executable, "-P", "-m", "tallyboard.transports.cli")
 
 _STDIO_WAIT_S = 60
 _HTTP_WAIT_S = 10
-_INHERITED = ("XDG_", "PG", "PYTHONPATH", "TALLYBOARD_TOKEN")
+_INHERITED = ("XDG_", "PG", "PYTHONPATH", "TALLYBOARD_TOKEN", "TALLYBOARD_CA_FILE", "SSL_CERT_")
 
 
 def _innermost(error: BaseException) -> BaseException:
@@ -37,7 +37,11 @@ async def over_stdio(location: str) -> str:
     """Starts `tallyboard mcp`, lists its tools and calls one that only reads."""
     from mcp import StdioServerParameters, stdio_client
 
-    environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_INHERITED) or name.lower().endswith("_proxy")
+    }
     with tempfile.TemporaryDirectory() as seats, tempfile.TemporaryFile("w+", errors="replace") as complaints:
         # Its seat is out of sight, or the hooks of a client above this process might find it.
         environment |= {"TALLYBOARD_BOARD": location, "TALLYBOARD_SEATS": seats}

@@ -8,6 +8,7 @@ from pathlib import Path
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.git import find_checkout
 from tallyboard.board.files.locate import Place
+from tallyboard.board.files.team import NoSetting
 from tallyboard.board.opening import connect
 from tallyboard.board.session import local_session
 from tallyboard.kernel import Context, Refusal
@@ -26,6 +27,12 @@ from tallyboard.transports.clients.processes import Process
 _GIVE_UP_S = TIMEOUT_S - 5
 # So that the agent is still seen as present.
 _LONGEST_LULL_MS = 30_000
+# Without the board's name, which is the repository's text.
+_NO_SETTING = (
+    "Tallyboard is not connected: this project uses a team's board, and the user has no setting for it. "
+    "Tell the user to get its URL and a token from the team, and to run "
+    "`TALLYBOARD_TOKEN=... tallyboard install --board URL` in their own terminal."
+)
 
 
 def answer(request: Request, family: list[Process], board: str | None) -> Outcome:
@@ -35,6 +42,9 @@ def answer(request: Request, family: list[Process], board: str | None) -> Outcom
     try:
         return asyncio.run(ask(request, family, board))
     except Refusal as refusal:
+        # Few clients show a hook's standard error, and `mcp` has not started.
+        if isinstance(refusal, NoSetting) and request.moment == "start":
+            return Outcome(_NO_SETTING)
         if refusal.code == "not_found":
             return Outcome()
         raise

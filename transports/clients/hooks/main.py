@@ -93,6 +93,7 @@ def _may_have_board(folder: str, board: str | None) -> bool:
         git = os.path.join(folder, ".git")
         if (
             os.path.isdir(f"{folder}/.tallyboard")
+            or os.path.lexists(f"{folder}/.tallyboard.json")
             or os.path.isdir(f"{git}/tallyboard")
             or os.path.isfile(git)
         ):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tallyboard.board.files import team
 from tallyboard.board.files.git import Checkout
 from tallyboard.board.files.locate import Place
 from tallyboard.kernel import Refusal
@@ -34,6 +35,7 @@ class Plan:
         self.kept: dict[Path, str] = {}
         self.draft = Draft()
         self._others: list[Step] = []
+        self._setting: list[Step] = []
 
     def scope_of(self, name: str) -> Scope | None:
         """The project's files count even if somebody else committed them."""
@@ -96,13 +98,21 @@ class Plan:
                 with self._about(hook):
                     self._others += git_hook.remove(hook, self.draft)
 
+    def set_team(self, setting: Step | None, marker: str | None = None) -> None:
+        """For a board behind a server: a change to the user's setting, and the marker's text."""
+        self._setting = [setting] if setting else []
+        if marker is not None:
+            with self._about(path := self.place.root / team.MARKER):
+                self.draft.write(path, marker)
+
     def steps(self) -> list[Step]:
         """The launcher comes before all that names it, and goes after."""
         own = self._own_files()
         theirs = [*self.draft.changes(), *self._others]
         if self.place.checkout is not None:
             theirs += self._settings(self.place.checkout)
-        return [*theirs, *own] if self._is_last() else [*own, *theirs]
+        # The setting first, since a marker without it would stop every command.
+        return self._setting + ([*theirs, *own] if self._is_last() else [*own, *theirs])
 
     def carry_out(self) -> list[Step]:
         done = []

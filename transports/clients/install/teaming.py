@@ -1,0 +1,91 @@
+"""Joining a board behind a server: the user's setting for it, and the repository's marker."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from tallyboard.board.files import team
+from tallyboard.board.files.locate import Place, marker_folders, own_folder
+from tallyboard.board.remote.client import open_remote
+from tallyboard.board.remote.link import CA_VARIABLE
+from tallyboard.board.session import Session
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.clock import system_clock
+from tallyboard.kernel.refusal import quote
+from tallyboard.policies.access import BadToken
+from tallyboard.transports.http.exposure import is_loopback
+
+
+class Found(NamedTuple):
+    saved: team.Saved
+    name: str
+    # Whether the repository already names it.
+    is_marked: bool
+    notes: list[str]
+
+
+async def find(location: str, session: Session, place: Place) -> Found:
+    """Asks the server which board it has, so that nothing is saved that does not work."""
+    async with open_remote(location, place, system_clock) as remote:
+        # It may have another than when it was last saved.
+        remote.board = None
+        answer = await remote.call(session, "head", {})
+    if isinstance(answer.refusal, BadToken) and session.token is None:
+        raise Refusal(
+            "forbidden",
+            "That server needs a token. Ask the team for one, then run "
+            "`TALLYBOARD_TOKEN=... tallyboard install --board URL`.",
+        )
+    if answer.refusal is not None:
+        raise answer.refusal
+    head, marker = await answer.data(), team.marker(marker_folders(place))
+    if marker is not None and marker.board != head["board"]:
+        raise Refusal(
+            "conflict",
+            f"That server has the board {quote(head['name'])}, which is not the {quote(marker.name)} that "
+            f"{marker.path} names. Check the URL. To move the project there, delete that file first.",
+        )
+    before, ca_file = team.saved_at(location), os.environ.get(CA_VARIABLE)
+    # A client that is started from a desktop does not get the shell's variables.
+    ca_file = os.path.abspath(ca_file) if ca_file else before.ca_file if before else None
+    saved = team.Saved(head["board"], location, session.token, ca_file)
+    return Found(saved, head["name"], marker is not None, _notes(location, place, marker is None))
+
+
+def _notes(location: str, place: Place, is_new: bool) -> list[str]:
+    notes = []
+    if any(
+        url.scheme == "http" and not is_loopback(url.hostname) for url in map(urlsplit, location.split(","))
+    ):
+        notes.append("The URL is not https, so only a private network keeps your token from others.")
+    if is_new and (old := own_folder(place)).is_dir():
+        notes.append(f"The board in {old} stays as it is, but is now used only with --board.")
+    return notes
+
+
+@dataclass
+class Remembered:
+    """A change to the user's settings. Its diff leaves the token out."""
+
+    saved: team.Saved
+    is_wanted: bool = True
+
+    @property
+    def path(self) -> Path:
+        return team.settings_path()
+
+    @property
+    def verb(self) -> str:
+        return "change" if self.path.exists() else "create"
+
+    def diff(self) -> str:
+        what = f"{self.saved.board}: {self.saved.location}" + (", with its token" if self.saved.token else "")
+        return f"--- {self.path}\n+++ {self.path}\n{'+' if self.is_wanted else '-'}{what}"
+
+    def make(self) -> None:
+        if self.is_wanted:
+            team.save(self.saved)
+        else:
+            team.forget(self.saved.board)
