@@ -1,0 +1,15 @@
+# Servers for a board in your own PostgreSQL. See docs/serving.md for the two secrets that they need.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - deployment.yaml
+  - service.yaml
+  - disruption-budget.yaml
+images:
+  - name: tallyboard
+    newName: registry.example.com/tallyboard
+    newTag: 0.1.0
+configMapGenerator:
+  - name: tallyboard
+    literals:
+      - TALLYBOARD_SERVE_ALLOW_HOST=board.example.com
