@@ -27,6 +27,7 @@ _MODULES = (
     "proofs",
     "web",
     "install",
+    "guard",
     "mcp",
     "hook",
     "upkeep",

@@ -1,8 +1,6 @@
-"""`install`, `uninstall` and `guard`."""
+"""`install` and `uninstall`."""
 
-import functools
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -18,17 +16,13 @@ from tallyboard.kernel.stores import is_postgres
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.clients import guard as guarding
 from tallyboard.transports.clients.hooks.events import EVENTS
-from tallyboard.transports.clients.repository import GitError
 
 if TYPE_CHECKING:
     from tallyboard.transports.clients.install.ledger import Scope
     from tallyboard.transports.clients.install.plan import Plan
 
-_HOLDERS_SHOWN = 20
-
-_dry_run = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 
 
 def _clients(default: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -50,7 +44,7 @@ def _clients(default: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 )
 @click.option("--tools", type=click.Choice(["all", "store", "worker"]), help="Which tools MCP offers here.")
 @click.option("--guard", "with_guard", is_flag=True, help="Also check commits against path claims.")
-@_dry_run
+@dry_run_option
 async def install(
     run: Invocation,
     names: tuple[str, ...],
@@ -66,7 +60,7 @@ async def install(
     """
     from tallyboard.transports.clients.install.clients import CLIENTS
 
-    with _planning(run, dry_run, adding=True) as plan:
+    with planning(run, dry_run, adding=True) as plan:
         names = names or tuple(
             name for name, one in CLIENTS.items() if one.is_detected() or plan.scope_of(name)
         )
@@ -89,7 +83,7 @@ async def install(
         if "user" in (plan.project.clients[name] for name in names):
             notes.insert(0, "It works in every worktree of this project, and in no other project.")
         summary = f"Set up {', '.join(titles)}. Restart any client that is running."
-        _finish(run, plan, dry_run, summary, notes + team_notes)
+        finish(run, plan, dry_run, summary, notes + team_notes)
 
 
 async def _join(run: Invocation, plan: "Plan") -> tuple[list[str], list[str]]:
@@ -113,10 +107,10 @@ async def _join(run: Invocation, plan: "Plan") -> tuple[list[str], list[str]]:
 @command()
 @_clients("all, and the guard")
 @click.option("--forget", is_flag=True, help="Also delete your saved URL and token for the team's board.")
-@_dry_run
+@dry_run_option
 async def uninstall(run: Invocation, names: tuple[str, ...], forget: bool, dry_run: bool) -> None:
     """Take out what `install` put in for this project. The board stays."""
-    with _planning(run, dry_run, adding=False) as plan:
+    with planning(run, dry_run, adding=False) as plan:
         plan.remove_clients([*(names or EVENTS)])
         if not names:
             plan.remove_guard()
@@ -134,7 +128,7 @@ async def uninstall(run: Invocation, names: tuple[str, ...], forget: bool, dry_r
         elif saved and not names:
             # A token is shown only once, and another clone may use this one.
             notes.append("Your URL and token stay, for the command line. --forget deletes them.")
-        _finish(run, plan, dry_run, "Uninstalled. The board is kept.", notes)
+        finish(run, plan, dry_run, "Uninstalled. The board is kept.", notes)
 
 
 def _saved(run: Invocation) -> team.Saved | None:
@@ -145,78 +139,8 @@ def _saved(run: Invocation) -> team.Saved | None:
     return None
 
 
-@command()
-@click.argument("action", type=click.Choice(["check", "install", "uninstall"]), default="check")
-@click.option(
-    "--mode",
-    type=click.Choice(guarding.MODES, case_sensitive=False),
-    envvar="TALLYBOARD_GUARD",
-    show_envvar=True,
-    help="Default: block when it is known who commits, else warn.",
-)
-@click.option("--agent", help="Who commits. Default: TALLYBOARD_AGENT, else the agent whose shell this is.")
-@_dry_run
-async def guard(run: Invocation, action: str, mode: str | None, agent: str | None, dry_run: bool) -> None:
-    """Check the staged files against other agents' exclusive claims.
-
-    `guard install` has git do that before each commit, beside any hook that you have.
-    """
-    if action == "check":
-        await _check(run, mode, guarding.Committer.find(agent))
-        return
-    with _planning(run, dry_run, adding=action == "install") as plan:
-        if action == "install":
-            plan.add_guard()
-        else:
-            plan.remove_guard()
-        _finish(run, plan, dry_run, f"The guard is {action}ed.", [])
-
-
-async def _check(run: Invocation, mode: str | None, who: guarding.Committer) -> None:
-    held: list[guarding.Holder] = []
-    unchecked = None
-    try:
-        if mode != "off" and run.place.checkout and (paths := guarding.staged(run.place.checkout)):
-            async with run.open() as dispatcher:
-                held = await guarding.holders(functools.partial(run.ask_on, dispatcher), paths, who)
-    except Refusal as refusal:
-        # A board in trouble must not stop all commits.
-        unchecked = None if refusal.code == "not_found" else refusal.message
-    except (GitError, OSError) as error:
-        unchecked = f"{error}."
-    outcome = guarding.judge(mode, who, held)
-
-    def for_people() -> None:
-        if unchecked:
-            output.warn(f"The commit was not checked against claims: {unchecked}")
-        if held:
-            _explain(outcome, who, held)
-
-    reply = {"ok": outcome != "block", "outcome": outcome, "agent": who.name, "holders": held}
-    run.show(reply | ({"unchecked": unchecked} if unchecked else {}), for_people)
-    if outcome == "block":
-        raise click.exceptions.Exit(1)
-
-
-def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guarding.Holder]) -> None:
-    output.warn(f"{'Commit refused' if outcome == 'block' else 'Warning'}: staged files are claimed.")
-    lines = [
-        f"  {one['file']}: {one['agent']} holds {one['path']} for {output.span(one['expires_in_s'])} more"
-        + (f" ({one['reason']})" if one.get("reason") else "")
-        for one in held[:_HOLDERS_SHOWN]
-    ]
-    if len(held) > _HOLDERS_SHOWN:
-        lines.append(f"  and {len(held) - _HOLDERS_SHOWN} more; `tallyboard guard --json` lists all.")
-    if outcome == "block":
-        lines.append("Unstage them (git restore --staged FILE), write to the holder, or wait for the claim.")
-    if who.name is None:
-        lines.append("It is not known who commits. If a claim is yours, give your name in TALLYBOARD_AGENT.")
-    for line in lines:
-        print(output.safe(line), file=sys.stderr)
-
-
 @contextmanager
-def _planning(run: Invocation, dry_run: bool, *, adding: bool) -> "Iterator[Plan]":
+def planning(run: Invocation, dry_run: bool, *, adding: bool) -> "Iterator[Plan]":
     from tallyboard.transports.clients.install import launcher, ledger
     from tallyboard.transports.clients.install.plan import Plan
 
@@ -244,7 +168,7 @@ def _board(run: Invocation, recorded: str | None) -> str | None:
     return location
 
 
-def _finish(run: Invocation, plan: "Plan", dry_run: bool, summary: str, notes: list[str]) -> None:
+def finish(run: Invocation, plan: "Plan", dry_run: bool, summary: str, notes: list[str]) -> None:
     steps = plan.steps() if dry_run else plan.carry_out()
     paths = {step.path: step.verb for step in steps}
     if any(verb != "delete" and _is_shared(path, run.place) for path, verb in paths.items()):
@@ -300,4 +224,4 @@ def _short(path: Path) -> str:
     return str(path)
 
 
-COMMANDS = (install, uninstall, guard)
+COMMANDS = (install, uninstall)

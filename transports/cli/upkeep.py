@@ -13,8 +13,8 @@ from tallyboard.board.files.locate import locate
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli import files, output
-from tallyboard.transports.cli.background import service
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.service import service
 from tallyboard.transports.cli.stored import opened_store
 from tallyboard.transports.upkeep import logbook
 from tallyboard.transports.upkeep.finding import Finding, Subject

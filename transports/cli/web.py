@@ -16,6 +16,7 @@ from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.servers import DEFAULT_PORT, VARIABLES
+from tallyboard.transports.cli.stored import refuse_an_agent
 from tallyboard.transports.web import running
 
 _START_S = 60
@@ -113,6 +114,8 @@ def _open_browser(link: str) -> bool:
 )
 async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
     """Open the web board, with a one-time sign-in link. Starts the server if need be."""
+    # The link signs in as the person.
+    refuse_an_agent(run)
     url = location = locate(run.location, run.place)
     token, started = run.session().token, None
     headers = {"Authorization": f"Bearer {token}"} if token else {}

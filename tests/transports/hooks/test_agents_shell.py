@@ -121,3 +121,9 @@ def test_an_agents_inbox_is_its_own(cli, under):
     assert message["body"] == "For ann"
     cli("inbox", "--ack", message["id"])
     assert cli("inbox") == "No mail is waiting."
+
+
+def test_an_agent_gets_no_link_that_signs_in_as_the_person(cli, under):
+    under("bash -c x", "claude", CLAUDECODE="1")
+    result = cli.run("web", "--no-browser")
+    assert (result.exit_code, "--as-operator" in result.stderr) == (1, True)

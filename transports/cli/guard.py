@@ -1,0 +1,88 @@
+"""`guard`."""
+
+import functools
+import sys
+
+import click
+
+from tallyboard.kernel import Refusal
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.install import dry_run_option, finish, planning
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.clients import guard as guarding
+from tallyboard.transports.clients.repository import GitError
+
+_HOLDERS_SHOWN = 20
+
+
+@command()
+@click.argument("action", type=click.Choice(["check", "install", "uninstall"]), default="check")
+@click.option(
+    "--mode",
+    type=click.Choice(guarding.MODES, case_sensitive=False),
+    envvar="TALLYBOARD_GUARD",
+    show_envvar=True,
+    help="Default: block when it is known who commits, else warn.",
+)
+@click.option("--agent", help="Who commits. Default: TALLYBOARD_AGENT, else the agent whose shell this is.")
+@dry_run_option
+async def guard(run: Invocation, action: str, mode: str | None, agent: str | None, dry_run: bool) -> None:
+    """Check the staged files against other agents' exclusive claims.
+
+    `guard install` has git do that before each commit, beside any hook that you have.
+    """
+    if action == "check":
+        await _check(run, mode, guarding.Committer.find(agent))
+        return
+    with planning(run, dry_run, adding=action == "install") as plan:
+        if action == "install":
+            plan.add_guard()
+        else:
+            plan.remove_guard()
+        finish(run, plan, dry_run, f"The guard is {action}ed.", [])
+
+
+async def _check(run: Invocation, mode: str | None, who: guarding.Committer) -> None:
+    held: list[guarding.Holder] = []
+    unchecked = None
+    try:
+        if mode != "off" and run.place.checkout and (paths := guarding.staged(run.place.checkout)):
+            async with run.open() as dispatcher:
+                held = await guarding.holders(functools.partial(run.ask_on, dispatcher), paths, who)
+    except Refusal as refusal:
+        # A board in trouble must not stop all commits.
+        unchecked = None if refusal.code == "not_found" else refusal.message
+    except (GitError, OSError) as error:
+        unchecked = f"{error}."
+    outcome = guarding.judge(mode, who, held)
+
+    def for_people() -> None:
+        if unchecked:
+            output.warn(f"The commit was not checked against claims: {unchecked}")
+        if held:
+            _explain(outcome, who, held)
+
+    reply = {"ok": outcome != "block", "outcome": outcome, "agent": who.name, "holders": held}
+    run.show(reply | ({"unchecked": unchecked} if unchecked else {}), for_people)
+    if outcome == "block":
+        raise click.exceptions.Exit(1)
+
+
+def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guarding.Holder]) -> None:
+    output.warn(f"{'Commit refused' if outcome == 'block' else 'Warning'}: staged files are claimed.")
+    lines = [
+        f"  {one['file']}: {one['agent']} holds {one['path']} for {output.span(one['expires_in_s'])} more"
+        + (f" ({one['reason']})" if one.get("reason") else "")
+        for one in held[:_HOLDERS_SHOWN]
+    ]
+    if len(held) > _HOLDERS_SHOWN:
+        lines.append(f"  and {len(held) - _HOLDERS_SHOWN} more; `tallyboard guard --json` lists all.")
+    if outcome == "block":
+        lines.append("Unstage them (git restore --staged FILE), write to the holder, or wait for the claim.")
+    if who.name is None:
+        lines.append("It is not known who commits. If a claim is yours, give your name in TALLYBOARD_AGENT.")
+    for line in lines:
+        print(output.safe(line), file=sys.stderr)
+
+
+COMMANDS = (guard,)
