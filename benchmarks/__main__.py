@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 from benchmarks import (
@@ -75,6 +76,7 @@ def main() -> int | str:
         "A huey job is dequeue, run and store the result, with no claim, chain or access check.", flush=True
     )
     results: list[Result | Figure] = []
+    faults: list[str] = []
     with tempfile.TemporaryDirectory(prefix="tallyboard-bench-") as scratch:
         # Nor do their logs, saved heads and snapshots belong in the user's folders.
         os.environ.update({f"XDG_{name}_HOME": f"{scratch}/{name}" for name in ("CACHE", "CONFIG", "STATE")})
@@ -86,11 +88,13 @@ def main() -> int | str:
                 try:
                     results += ROWS[name](Path(folder), options.rounds)
                 except Invalid as fault:
-                    print(f"\n{report.tables(results)}")
-                    return f"{name} is not a valid measurement: {fault}."
+                    faults.append(f"{name} is not a valid measurement: {fault}.")
+                except Exception:
+                    # The other rows' figures took minutes, and still hold.
+                    faults.append(f"{name} failed. {traceback.format_exc()}")
             print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     print(f"\n{report.tables(results)}")
-    return 0
+    return "\n".join(faults) or 0
 
 
 if __name__ == "__main__":
