@@ -24,12 +24,14 @@ def tags(document: Any) -> dict[str, list[Any]]:
 def choose(plan: Plan, tagged: dict[str, list[Any]], tag: str | None) -> list[Any]:
     filled = [name for name, tasks in tagged.items() if tasks] or [*tagged]
     if tag is None and DEFAULT_TAG not in filled and len(filled) > 1:
-        raise Refusal("invalid", f"The file has the tags {listing(filled, 32)}. Choose one with --tag.")
+        raise Refusal(
+            "invalid", f"The file has the tags {listing(map(quote, filled), 32)}. Choose one with --tag."
+        )
     plan.tag = tag or (DEFAULT_TAG if DEFAULT_TAG in filled else filled[0])
     if plan.tag not in tagged:
         raise Refusal(
             "not_found",
-            f"The file has no tag {quote(tag)}.{suggest(plan.tag, tagged)} It has {listing(tagged, 32)}.",
+            f"The file has no tag {quote(tag)}.{suggest(plan.tag, tagged)} It has {listing(map(quote, tagged), 32)}.",
         )
     for name in filled:
         if name != plan.tag:

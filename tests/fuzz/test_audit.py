@@ -97,6 +97,11 @@ def test_a_changed_checkpoint_never_verifies(checkpoint, data):
         assert not isinstance(error, UnicodeError)  # noqa: PT017
 
 
+def test_a_long_name_of_a_signer_is_not_repeated_whole():
+    signed = note.sign("text\n", "x" * 5000, KEY)
+    assert unless_refused(note.verified, signed, [VERIFIER], "The file", codes=FAULTS) is None
+
+
 @examples(25)
 @given(damaged(st.just(str(VERIFIER)), ["+", "=", "A"]))
 def test_a_changed_verifier_key_is_refused(text):

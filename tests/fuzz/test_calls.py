@@ -6,8 +6,9 @@ from typing import get_args, get_origin
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
-from tallyboard.board.arguments import Fields, bare
+from tallyboard.board.arguments import Fields, bare, nests_deeper
 from tallyboard.board.operation import Command
 from tallyboard.board.render import tokens
 from tallyboard.board.session import Session
@@ -15,7 +16,7 @@ from tallyboard.kernel import limits
 from tallyboard.projections.search import terms
 from tests.compatibility.record_board import BOARDS
 from tests.fuzz.effort import examples, seeds
-from tests.fuzz.inputs import AWKWARD, NUMBERS, made_of
+from tests.fuzz.inputs import AWKWARD, NUMBERS, json_values, made_of
 from tests.support.exports import restored
 from tests.support.world import World
 
@@ -180,6 +181,17 @@ async def test_a_query_has_no_syntax_and_finds_the_entry_that_it_is_the_digest_o
         assert [entry["uri"].partition("@")[0] for entry in found["entries"]] == ["a/note/n"]
     else:
         assert found["ok"] or found["error"] == "invalid"
+
+
+@examples(40)
+@given(json_values(made_of("[", "]", "{", '"', "\\", most=4)), st.booleans())
+def test_the_depth_of_json_is_told_from_its_text(value, is_ascii):
+    def depth(value):
+        inner = value.values() if isinstance(value, dict) else value
+        return 1 + max(map(depth, inner), default=0) if isinstance(value, dict | list) else 0
+
+    text = json.dumps([value], ensure_ascii=is_ascii).encode(errors="replace")
+    assert (nests_deeper(text, depth(value)), nests_deeper(text, depth(value) + 1)) == (True, False)
 
 
 PAGED = [

@@ -86,6 +86,18 @@ async def test_records_of_any_shape_are_refused_or_imported_once(local_world, ra
     await is_taken_once(local_world, json.dumps(records).encode(), "plan.json")
 
 
+@pytest.mark.parametrize(
+    "plan",
+    [
+        [{"id": "\ud800", "title": "a", "status": "deleted"}, {"title": "b"}],
+        [{"issue_type": "bug", "id": "\ud800", "title": "a", "dependencies": [{"type": "related"}]}],
+        {"\ud800": {"tasks": [{"title": "a"}]}, "b": {"tasks": [{"title": "b"}]}},
+    ],
+)
+async def test_half_a_character_in_an_id_or_tag_reaches_no_note_or_refusal(local_world, plan):
+    await is_taken_once(local_world, json.dumps(plan).encode(), "plan.json")
+
+
 def as_csv(tasks, delimiter):
     writer = csv.DictWriter(out := io.StringIO(), [*tasks[0]], delimiter=delimiter)
     writer.writeheader()

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from urllib.parse import quote
 
 import httpx2
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from psycopg.conninfo import conninfo_to_dict
 
@@ -115,6 +115,8 @@ def test_a_buckets_url_is_stored_as_it_was_understood_and_without_credentials(te
 
 @examples(40)
 @given(made_of("a", ":", "/", "?", "@", "#", "&", "=", "password=", "board=x"), st.booleans(), st.booleans())
+@example("\n", False, False)
+@example("?password=", False, False)
 def test_a_postgres_password_reaches_the_driver_and_is_never_shown(middle, is_escaped, is_option):
     password = f"hunter{middle}hunter".encode(errors="replace").decode().replace("\0", "")
     written = quote(password, safe="") if is_escaped else password
@@ -137,6 +139,10 @@ SERVERS = ["http://127.0.0.1:1/mcp", "https://[::1]:1/a/", "http://localhost:1,h
 
 @examples(40)
 @given(damaged(st.sampled_from(SERVERS), ["/", ":", "@", "[", "]", ",", "?", "#", "/mcp", ".", "xn--"]))
+@example(text="https://[::1]\\/a/")
+@example(text="http://127.0.\\é/mcp")
+@example(text="a\0")
+@example(text="a" * 5000 + "://")
 def test_a_location_is_a_folder_or_urls_that_the_client_can_use(tmp_path, text):
     if location := unless_refused(locate, text, Place(tmp_path, None), "always"):
         if not os.path.isabs(location):

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta, timezone
 
 import click
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tallyboard.board import moments
@@ -38,6 +38,7 @@ def test_the_parts_of_a_time_ago_add_up(parts):
 
 @examples(50)
 @given(damaged(st.sampled_from(SAMPLES + ENDS), [":", "-", "+", "T", "Z", "W", ".", " ago", "24", "60"]))
+@example("9999-12-30T23:59:59")
 def test_a_fixed_time_means_the_same_a_day_later(text):
     if (fixed := unless_refused(moments.fixed, text, START_MS)) and moments.is_time(text):
         assert moments.parse_time(fixed, START_MS + 86_400_000) == moments.parse_time(text, START_MS)
@@ -45,6 +46,7 @@ def test_a_fixed_time_means_the_same_a_day_later(text):
 
 @examples(25)
 @given(damaged(st.sampled_from(["90", "1.5h", "30 d"]), "smhdw.e-"))
+@example("9" * 400)
 def test_a_duration_is_a_number_of_seconds_that_can_be_counted_with(text):
     try:
         seconds = Duration().convert(text, None, None)
