@@ -31,7 +31,8 @@ def choose(plan: Plan, tagged: dict[str, list[Any]], tag: str | None) -> list[An
     if plan.tag not in tagged:
         raise Refusal(
             "not_found",
-            f"The file has no tag {quote(tag)}.{suggest(plan.tag, tagged)} It has {listing(map(quote, tagged), 32)}.",
+            f"The file has no tag {quote(tag)}.{suggest(plan.tag, tagged)} "
+            f"It has {listing(map(quote, tagged), 32)}.",
         )
     for name in filled:
         if name != plan.tag:

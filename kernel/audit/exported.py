@@ -68,7 +68,7 @@ class Exported:
     def _parse(self, file: BinaryIO) -> Iterator[dict[str, Any]]:
         for self._number, raw in enumerate(_lines(file), 1):
             if len(raw) > limits.EXPORT_LINE_BYTES:
-                raise self._fault("is longer than any line of an export")
+                raise self._fault(f"is over {limits.EXPORT_LINE_BYTES // limits.MIB} MiB, as no export's is")
             try:
                 line = orjson.loads(raw)
             except orjson.JSONDecodeError as error:

@@ -129,8 +129,9 @@ async def answers_cleanly(world, session, operation, arguments):
     if reply.get("error") in ("invalid", "too_large", "not_found"):
         assert len(reply["message"]) < 2000
         written = (await world.operator.events(after=before))["events"]
-        # What came due is appended even so, by the board.
-        assert [event for event in written if event["actor"] != "board"] == []
+        # What came due is appended even so, and a new name joins before its first read is looked at.
+        allowed = set() if isinstance(operation, Command) else {"agent.joined"}
+        assert {event["type"] for event in written if event["actor"] != "board"} <= allowed
     if reply["ok"] and "page" in operation.arguments.model_fields:
         budget = operation.arguments.parse({k: v for k, v in arguments.items() if k != "at"}).budget_tokens
         assert tokens.fits(text, budget)
@@ -226,7 +227,6 @@ async def test_a_changed_page_token_gives_a_page_or_is_refused(new_location, clo
             for _ in range(8):
                 page = guesser.damage(first.get("next_page", "1"))
                 reply = await call(**arguments, budget_tokens=100, page=page)
-                assert reply["ok"] or (reply["error"], "page" in reply["message"]) == ("invalid", True), (
-                    tool,
-                    page,
-                )
+                # A page of a body names its version, and the changed one may not exist.
+                assert reply.get("error") in (None, "invalid", "not_found"), (tool, page)
+                assert reply.get("error") != "invalid" or "page" in reply["message"], (tool, page)

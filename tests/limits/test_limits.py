@@ -159,7 +159,8 @@ def names_the_limit(reply, case):
 @pytest.mark.parametrize("way", WAYS)
 async def test_a_call_within_a_limit_works_and_one_past_it_names_the_limit_and_writes_nothing(world, way):
     await world.operator.set_config(name="threads.max_turns", value=1000)
-    await asyncio.gather(*(world.agent(name).join() for name in names(300)))
+    # By a write, since a read does not wait long to journal its caller's name.
+    await asyncio.gather(*(world.agent(name).release_paths() for name in names(256)))
     wrong = []
     async with WAYS[way](world) as call:
         for name, case in CASES.items():
