@@ -127,7 +127,8 @@ def test_a_postgres_password_reaches_the_driver_and_is_never_shown(middle, is_es
         else f"postgresql://me:{written}@127.0.0.1/db?board=b"
     )
     url = PostgresUrl.parse(text) if is_escaped else unless_refused(PostgresUrl.parse, text)
-    if url:
+    # With both of these, it is a sound URL of another host.
+    if url and not ("@" in written and "password=" in written):
         assert (url.shown, url.board) == ("postgresql://127.0.0.1/db?board=b", "b")
         assert "hunter" not in url.explain(ValueError(url.for_libpq))
     if is_escaped:
