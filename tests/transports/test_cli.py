@@ -299,3 +299,7 @@ def test_saving_over_a_file_keeps_its_mode_but_an_export_is_private(cli, tmp_pat
     for words, mode in (("note get a/note/x", 0o755), ("export", 0o600)):
         cli(*words.split(), "--out", out)
         assert out.stat().st_mode & 0o777 == mode
+
+
+def test_the_list_of_commands_cuts_no_sentence_short(bare_cli):
+    assert "..." not in bare_cli("--help").partition("Commands:")[2]

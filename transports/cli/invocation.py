@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -161,7 +162,9 @@ def command(
                 message = f"Cannot use {error.filename or 'the output'}: {error.strerror}."
                 _fail(Refusal("unavailable", f"{message} Mend that, then try again."), as_json)
 
-        made = click.command(name)(run)
+        # Click would cut the sentence short in the list of commands.
+        summary = re.split(r"(?<=\.)\s", function.__doc__ or "")[0]
+        made = click.command(name, short_help=summary)(run)
         made.params += [
             click.Option(
                 ["--board"],
