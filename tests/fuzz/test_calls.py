@@ -17,11 +17,17 @@ from tallyboard.projections.search import terms
 from tests.compatibility.record_board import BOARDS
 from tests.fuzz.effort import examples, seeds
 from tests.fuzz.inputs import AWKWARD, NUMBERS, json_values, made_of
-from tests.support.exports import restored
+from tests.support.exports import parsed, restored
 from tests.support.world import World
 
 KEPT = BOARDS / "0.1.0"
 FACTS = json.loads((KEPT / "facts.json").read_bytes())
+LETTERS = [
+    line["event"]["data"]
+    for line in parsed((KEPT / "export.jsonl").read_bytes())
+    if line.get("event", {}).get("type") == "mail.sent"
+]
+THREADS, MESSAGES = ([letter[field] for letter in LETTERS[:4]] for field in ("thread", "id"))
 
 IDS = ["api", "epic", "later", "flaky", "dropped", "schema", "new"]
 URIS = [
@@ -39,14 +45,14 @@ MOMENTS = ["1", "60", FACTS["cursor"], "0.000000000000", "1m ago", "0001-01-02",
 LIKELY = {
     name: values
     for names, values in {
-        "id ids after parent": [*IDS, "m104", "m140"],
+        "id ids after parent": [*IDS, *MESSAGES[1:3]],
         "uri uris src dst sources inputs results evidence": URIS,
         "target of": URIS + IDS + AGENTS,
         "agent to cc bcc assignee holder by": AGENTS,
         "path paths source_path plan": PATHS,
         "topic topics": ["api", "general", "api.**", "*", "**"],
         "since until cursor at": [*MOMENTS, "change", "finished"],
-        "thread reply_to": ["th104", "th107", "m104", "m140"],
+        "thread reply_to": [*THREADS, *MESSAGES],
         "name": [
             "ci",
             "quotas",
@@ -208,7 +214,7 @@ PAGED = [
     ("get_state", {"uris": ["api/log/build"], "find": "line"}),
     ("get_state", {"uris": ["db/table/people"], "mode": "table"}),
     ("history", {"uri": "api/finding/slow"}),
-    ("read_mail", {"thread": "th107"}),
+    ("read_mail", {"thread": THREADS[2]}),
     ("threads", {}),
     ("why", {"target": "part"}),
 ]
