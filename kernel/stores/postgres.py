@@ -194,6 +194,9 @@ class PostgresStore:
             self._queue_settings(wire, wait_s, idle_ms=0 if bulk else _IDLE_IN_WRITE_MS)
             wire.queue(_WRITERS_PLANS)
             wire.queue("SELECT pg_advisory_xact_lock(?)", (self._lock_id,))
+            if wait_s > limits.LOCK_WAIT_S:
+                # From here on everyone waits with it, as when a frozen reader is in a rebuild's way.
+                wire.queue(f"SET LOCAL lock_timeout = {limits.LOCK_WAIT_S * 1000}")
             with suppress(errors.UndefinedTable):
                 found[:] = wire.ask(_COMMITS_SINCE, (self._latest.number if self._latest else None,))
             if bulk:

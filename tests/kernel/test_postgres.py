@@ -426,6 +426,18 @@ async def test_a_read_during_a_rebuild_waits_and_sees_the_whole_board(location, 
 
 
 @pytest.mark.slow
+async def test_a_patient_rebuild_does_not_keep_the_lock_for_a_frozen_reader(location, clock, monkeypatch):
+    async with World(location, clock) as world:
+        store = world.kernel.store
+        with store.reading():
+            monkeypatch.setattr(limits, "LOCK_WAIT_S", 0.1)
+            with pytest.raises(Refusal, match="busy"), store.writing(600, bulk=True) as db:
+                schema.rebuild(db, catalog())
+            monkeypatch.undo()
+            await world.add("a")
+
+
+@pytest.mark.slow
 async def test_a_board_made_in_the_place_of_a_dropped_one_gets_none_of_its_writes(
     location, clock, admin, name
 ):
