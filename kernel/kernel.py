@@ -125,6 +125,10 @@ class Kernel:
         """Run a query against the journal as it stands, writing nothing."""
         return await self.in_thread(lambda: self._read(query, admit, []))
 
+    async def glance(self, query: Callable[[Context], T]) -> T:
+        """A peek at a row or two, which on a local store costs less than the hop to a thread."""
+        return self._read(query, None, []) if self.store.is_local else await self.peek(query)
+
     async def jot(self, change: Callable[[Db, int], None]) -> None:
         """Change a side table, given the wall time. Such a change may be lost."""
         with suppress(Exception):

@@ -96,6 +96,8 @@ class Store(Protocol):
     # For messages: never holds a password.
     location: str
     artifacts: Artifacts
+    # Whether a read waits for neither a network nor a writer.
+    is_local: bool
 
     def writing(self, wait_s: float, *, bulk: bool = False) -> AbstractContextManager[Connection]:
         """Hold the board's write lock over one transaction, durable when the block has ended."""

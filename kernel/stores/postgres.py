@@ -83,6 +83,8 @@ class _Unanswered(Exception):
 
 
 class PostgresStore:
+    is_local = False
+
     def __init__(self, url: str, *, clock: Clock | None = None) -> None:
         self._url = PostgresUrl.parse(url)
         name, self.location = self._url.board, self._url.shown

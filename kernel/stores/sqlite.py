@@ -127,6 +127,8 @@ class _Writing(Memo, SqliteConnection):
 
 
 class SqliteStore:
+    is_local = True
+
     def __init__(self, folder: Path, *, create: bool, clock: Clock | None = None) -> None:
         self.location = str(folder)
         self._placement = Placement(self, LocalArtifacts(folder / "artifacts"))
@@ -360,7 +362,9 @@ class SqliteStore:
         if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
             return faults.read_only(self.location)
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return chain.damaged(f"The database at {self.location} is damaged ({error})")
+            # Python's own error goes on to quote the stored text.
+            cause = str(error).partition(" with text ")[0]
+            return chain.damaged(f"The database at {self.location} is damaged ({cause})")
         return Refusal(
             "unavailable",
             f"The disk that holds {self.location} failed ({error}), and nothing was written. "

@@ -73,7 +73,7 @@ class Admission:
 
     async def _authenticate(self, request: HTTPConnection, session: Session, token: str) -> None:
         try:
-            request.scope[GRANT] = (await self._kernel.peek(session.authenticate)).grant
+            request.scope[GRANT] = (await self._kernel.glance(session.authenticate)).grant
         except BadToken:
             self._known.discard(token)
             raise
