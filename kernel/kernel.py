@@ -36,8 +36,9 @@ _REBUILD_WAIT_S = 600
 class _Behind(Exception):
     """A read found something that has to be written first."""
 
-    def __init__(self, must: bool) -> None:
+    def __init__(self, must: bool, patient: bool = False) -> None:
         self.must = must
+        self.patient = patient
 
 
 @dataclass
@@ -118,7 +119,7 @@ class Kernel:
                 written = await self.write(arrival)
             else:
                 with suppress(Refusal):
-                    written = await self.write(arrival, limits.SHORT_LOCK_WAIT_S)
+                    written = await self.write(arrival, None if behind.patient else limits.SHORT_LOCK_WAIT_S)
         return await self.in_thread(lambda: self._read(query, admit, written))
 
     async def peek(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
@@ -229,7 +230,8 @@ class Kernel:
             if admit:
                 ctx.caller = admit(ctx)
                 if written is None and any(next(hear(ctx), None) for _, hear in ctx.rules.on_call):
-                    raise _Behind(must=False)
+                    # A caller that has joined expects others to find its name.
+                    raise _Behind(must=False, patient=ctx.caller.joins)
             ctx.written = written or []
             return query(ctx)
 

@@ -253,6 +253,18 @@ async def test_a_write_outwaits_a_lock_that_is_held_for_several_of_its_tries(rig
     assert await tallied(rig) == ["a"]
 
 
+async def test_joining_outwaits_a_lock_that_other_reads_give_up_on(local_world, monkeypatch):
+    world = local_world
+    monkeypatch.setattr(limits, "SHORT_LOCK_WAIT_S", 0.01)
+    other = await world.process()
+    with other.kernel.store.writing(10, bulk=True):
+        joining = asyncio.ensure_future(world.agent("ann").join())
+        with pytest.raises(Refusal, match="busy"):
+            await world.kernel.write(Marking("x"), 0.2)
+    assert (await joining)["ok"]
+    assert [event.actor for event in await world.events("agent.joined")] == ["ann"]
+
+
 async def test_closing_finishes_the_writes_that_wait_and_refuses_later_ones(rig):
     kernel = rig.kernel
     call = asyncio.ensure_future(kernel.write(Marking("a")))
