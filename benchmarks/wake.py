@@ -5,6 +5,7 @@ import random
 import re
 import resource
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from itertools import count
@@ -49,6 +50,7 @@ async def _woken(watcher: asyncio.StreamReader) -> tuple[float, int]:
 
 class _Writes:
     def __init__(self, board: Board) -> None:
+        self.replies: dict[Write, Stopwatch] = defaultdict(Stopwatch)
         self._board = board
         self._numbers = count()
         self._chance = random.Random(0)
@@ -58,7 +60,8 @@ class _Writes:
         wakes = asyncio.gather(*map(_woken, watchers))
         await asyncio.sleep(self._chance.uniform(0, _PAUSE_S))
         began = time.perf_counter()
-        await write(f"ops/note/n{next(self._numbers)}")
+        with self.replies[write].lap():
+            await write(f"ops/note/n{next(self._numbers)}")
         await asyncio.wait([wakes], timeout=_LOST_S)
         require(wakes.done(), "a watcher was not woken")
         times, positions = zip(*wakes.result(), strict=True)
@@ -90,6 +93,7 @@ async def _measure(location: Path, server: Listening, noop: Listening, rounds: i
             for write, delays_ms in alone_ms.items():
                 for _ in range(_WRITES):
                     delays_ms += await writes.delays_ms(write, watchers)
+        replies_ms = [*writes.replies[inside].took_ms]
 
         async with AsyncExitStack() as others:
             for _ in range(CROWD):
@@ -103,6 +107,7 @@ async def _measure(location: Path, server: Listening, noop: Listening, rounds: i
 
     return [
         figure("write to wake", alone_ms[inside], REACH),
+        figure("the same write to its own reply", replies_ms),
         figure("write in another process to wake", alone_ms[outside], REACH_ACROSS),
         figure(f"write to wake, beside {CROWD:,} watchers of another topic", among_ms),
         figure(f"write to the median of {CROWD:,} wakes", [*map(median, crowd_ms)]),

@@ -78,11 +78,12 @@ class Interest(NamedTuple):
         )
 
     def matches(self, event: Event[Any]) -> bool:
+        # Every watcher asks this of every event, so what most often fails comes first.
         return (
-            self.scope.sees(event)
-            and not (self.waking and (event.actor == self.scope.agent or not self.rules.wakes(event)))
-            and self.actor in (None, event.actor)
+            self.actor in (None, event.actor)
             and (self.topics is None or (event.topic is not None and self.topics.covers(event.topic)))
+            and self.scope.sees(event)
+            and not (self.waking and (event.actor == self.scope.agent or not self.rules.wakes(event)))
             and (not self.types or any(fnmatchcase(event.type, pattern) for pattern in self.types))
         )
 
