@@ -98,6 +98,20 @@ class Moves:
         arguments = getattr(self, tool, lambda viewer: {})(self._viewer_of(agent))
         return Call(agent, tool, {name: value for name, value in arguments.items() if value is not None})
 
+    def rousing(self, parked):
+        """A call that is likely to end a parked one. Left to chance, most would only time out."""
+        given, viewer = parked.arguments, self._viewer_of(parked.agent)
+        other = "solo" if parked.agent == "lead" else "lead"
+        if parked.tool == "claim_paths":
+            return Call("operator", "take_back_paths", {"paths": given["paths"]})
+        if "ids" in given:
+            return Call(other, "edit_task", {"id": given["ids"][0], "state": "cancelled"})
+        if given.get("until") == ["mail"]:
+            return Call(other, "say", {"to": [parked.agent], "body": self._body(readers={other})})
+        topic = given.get("topic") or self._topic(viewer)
+        task = {"id": self._word(topic, is_name=True), "title": self._word(topic), "topic": topic}
+        return Call(other, "add_tasks", {"tasks": [task | {"labels": list(_LABELS)}]})
+
     def weighted(self, weights):
         return self._random.choices(list(weights), list(weights.values()))[0]
 
@@ -105,6 +119,8 @@ class Moves:
         return self._random.random() < share
 
     def _agent_for(self, tool):
+        if tool in ("inbox", "threads", "trust") and self.chance(0.7):
+            return "ada"
         if tool == "read_mail" and self.chance(0.7):
             return self._pick([agent for agent in AGENTS if self._model.unread(agent)] or _WORKERS)
         if self.chance(0.04) or (tool not in WRITES and tool not in OPERATOR_WRITES):

@@ -33,7 +33,7 @@ STEPS = {
     "lose_reply": 2,
     "keep_alive": 1.5,
     "burst": 1,
-    "park": 4,
+    "park": 6,
     "watch": 0.7,
     "jump": 4,
     "set_back": 0.6,
@@ -384,6 +384,9 @@ class Run:
         self._note(f"{call.agent} parks in {tool} {call.arguments}")
         token, last_step = self._tokens.get(AGENTS.get(call.agent)), self.step + self._random.randint(3, 30)
         self._sleepers.append(Sleeper(call, token, process, future, len(self._model.events), last_step))
+        if self._moves.chance(0.6):
+            await self._perform(self._moves.rousing(call))
+            await self._settle()
 
     async def _watch(self):
         await self._catch_up()

@@ -61,7 +61,7 @@ async def test_a_short_run_agrees_with_the_model(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 async def test_long_runs_agree_with_the_model_and_reach_everything(new_location):
     wanted = {
         *tools_succeeding(),
@@ -74,7 +74,7 @@ async def test_long_runs_agree_with_the_model_and_reach_everything(new_location)
         *("reply lost before the commit", "reply lost after the commit"),
     }
     first = 200 if new_location().startswith("postgresql:") else 100
-    await play_until_reached(wanted, new_location, range(first, first + 12), steps=1000, at_least=3)
+    await play_until_reached(wanted, new_location, range(first, first + 20), steps=1000, at_least=3)
 
 
 @pytest.mark.slow
