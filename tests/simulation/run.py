@@ -175,7 +175,10 @@ class Run:
         self._note(f"{call.agent} {call.tool} -> {outcome(reply)} {call.arguments}")
         self._trace.update(f"{call.agent} {call.tool} {outcome(reply)}".encode())
         self.reach.update((f"{call.tool} {outcome(reply)}", outcome(reply)))
-        self._secrecy.inspect(viewer, call.arguments, reply)
+        # A caller may wait on behalf of another agent of its own grant.
+        behalf = call.arguments["of"] if call.tool == "await_mail" else viewer.name
+        reader = viewer._replace(name=behalf) if AGENTS.get(behalf) == AGENTS.get(viewer.name) else viewer
+        self._secrecy.inspect(reader, call.arguments, reply)
         if call.tool == "claim_task" and reply["ok"]:
             self._verdicts.judge_claim(viewer, reply)
         return judge_any(viewer, call, reply)
