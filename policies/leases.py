@@ -99,6 +99,9 @@ def _kind(ctx: Context, lease: Lease) -> LeaseKind:
 
 def _renew_ripe(ctx: Context, wanted: Callable[[Lease], bool]) -> Decision[None]:
     for lease in leases.ripe(ctx.view, ctx.agent, ctx.now_ms):
+        # A change of settings appends nothing that is due, so it can meet a claim that has run out.
+        if lease.deadline_ms <= ctx.now_ms:
+            continue
         # A claim that has fallen outside the grant must run out, since it can no longer be released.
         if wanted(lease) and ctx.caller.scope.allows(lease.topic):
             yield from renew(ctx, lease)

@@ -68,3 +68,11 @@ async def test_a_restarted_process_takes_over_the_keeping_once_the_agent_calls(w
         world.clock.advance(200)
         await keepalive.renew(world.kernel, again.session)
     assert (await again.join())["claims"][0]["id"] == "a"
+
+
+async def test_changing_a_setting_does_not_revive_the_callers_claim(local_world):
+    await local_world.add("a")
+    await local_world.operator.take(ttl_s=5)
+    local_world.clock.advance(6)
+    assert (await local_world.operator.set_config(name="claims.ttl_s", value=60))["ok"]
+    assert await local_world.states() == {"a": "ready"}
