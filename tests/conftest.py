@@ -46,7 +46,7 @@ def postgres_server(postgres_programs):
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def new_location(request, tmp_path):
     """Gives places for boards, on each store in turn."""
     if request.param == "sqlite":

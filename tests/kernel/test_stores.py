@@ -44,6 +44,7 @@ async def added(world):
     return [event.data["id"] for event in await world.events("task.added")]
 
 
+@pytest.mark.slow
 async def test_processes_that_race_to_create_and_write_keep_one_gapless_chain(new_location, clock, writers):
     location = new_location()
     processes = writers(location, "abc", 30)
@@ -57,6 +58,7 @@ async def test_processes_that_race_to_create_and_write_keep_one_gapless_chain(ne
         assert world.verify().events == 1 + 3 + 2 * 90
 
 
+@pytest.mark.slow
 async def test_killing_a_writer_loses_nothing_that_was_acknowledged(new_location, clock, writers):
     location, acknowledged = new_location(), []
     for turn, process in enumerate(writers(location, "abc", 2000)):

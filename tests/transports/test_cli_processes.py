@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.processes import all_at_once, command_line, environment, next_line, started
 
 
@@ -20,6 +22,7 @@ def test_a_plain_command_loads_neither_mcp_nor_the_tokenizer(cli):
     assert not imported & {"mcp", "tiktoken", "starlette", "uvicorn", "psycopg"}
 
 
+@pytest.mark.slow
 def test_30_processes_claim_one_task_and_the_losers_learn_who_won(cli):
     cli("task", "add", "a")
     names = [f"w{number}" for number in range(30)]
@@ -31,6 +34,7 @@ def test_30_processes_claim_one_task_and_the_losers_learn_who_won(cli):
     assert cli.json("verify", "--deep")["ok"]
 
 
+@pytest.mark.slow
 def test_a_reader_that_has_gone_is_no_error_and_hides_no_failed_check(cli):
     cli("task", "add", "a")
     reader, writer = os.pipe()
@@ -44,6 +48,7 @@ def test_a_reader_that_has_gone_is_no_error_and_hides_no_failed_check(cli):
             assert len(done.stderr.splitlines()) == code
 
 
+@pytest.mark.slow
 async def test_watch_and_follow_print_each_line_as_it_happens_until_they_are_stopped(world):
     token = await world.token("ann")
     start = await world.head()

@@ -158,6 +158,7 @@ async def test_a_body_cannot_close_its_tag(world, model):
     assert text.lower().replace(" ", "").count("</bb:body") == 1
 
 
+@pytest.mark.slow
 async def test_5000_tasks_come_a_page_at_a_time(world, model):
     await world.add(*(f"n{number}" for number in range(5000)))
     seen, page = [], None

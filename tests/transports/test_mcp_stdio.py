@@ -36,6 +36,7 @@ async def shake_hands(process):
     await send(process, "notifications/initialized")
 
 
+@pytest.mark.slow
 async def test_two_terminals_with_one_config_are_two_agents(world):
     await world.add("a", "b")
     config = ("--tools", "worker")
@@ -65,6 +66,7 @@ async def test_a_claim_outlasts_a_long_build_and_comes_back_five_minutes_after_a
     assert (await world.agent("bob").take(id="kept"))["attempt"] == 2
 
 
+@pytest.mark.slow
 async def test_renewal_stops_two_hours_after_an_agents_last_call(world):
     # Long claims take few renewals to get there.
     await world.operator.set_config(name="claims.kept_ttl_s", value=8000)

@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.support.clients import over_stdio
 from tests.support.world import eventually
 
@@ -95,6 +97,7 @@ async def discuss(command, ann, bob, cy):
     assert (await bob.say(**say))["error"] == "conflict"
 
 
+@pytest.mark.slow
 async def test_three_clients_claim_paths_write_mail_and_discuss_and_the_export_replays(world, bare_cli):
     async def command(*words, board=world.location):
         return await asyncio.to_thread(bare_cli, *words, "--board", board)

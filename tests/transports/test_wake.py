@@ -155,6 +155,7 @@ async def test_a_frozen_reader_is_dropped_and_others_go_on(world, monkeypatch):
         assert await lively.wake() == await world.head()
 
 
+@pytest.mark.slow
 async def test_2000_reconnects_leave_nothing_behind(world, url):
     token = await world.token("ann")
     before = descriptors(), threading.active_count()
