@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
@@ -145,16 +145,32 @@ def _decoded(value: Any, opening: Literal["[", "{"]) -> Any:
 def check_size(given: Any) -> None:
     if not isinstance(given, dict):
         raise Refusal("invalid", f"The arguments must be one JSON object, not {quote(given)}.")
+    _check_shape(given)
     try:
         encoded = orjson.dumps(given)
     except TypeError as error:
-        if "Recursion" not in str(error):
-            raise Refusal(
-                "invalid",
-                f"The arguments are not plain JSON ({error}). Use valid Unicode and smaller numbers.",
-            ) from None
-        raise request_too_deep() from None
+        raise Refusal(
+            "invalid", f"The arguments are not plain JSON ({error}). Use valid Unicode and smaller numbers."
+        ) from None
     _check_encoded(encoded)
+
+
+def _check_shape(given: dict[Any, Any]) -> None:
+    """Before encoding, which would take any amount of memory for a program's own objects."""
+    level: list[Any] = [given]
+    least_bytes = 0
+    for _ in range(limits.JSON_DEPTH):
+        inner = []
+        for outer in level:
+            for item in chain(outer, outer.values()) if isinstance(outer, dict) else outer:
+                least_bytes += 1 + (len(item) if isinstance(item, str) else 0)
+                if least_bytes > limits.REQUEST_BYTES:
+                    raise request_too_large()
+                if isinstance(item, (dict, list, tuple)):
+                    inner.append(item)
+        if not (level := inner):
+            return
+    raise request_too_deep()
 
 
 def _check_encoded(encoded: bytes) -> None:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tallyboard.board.arguments import check_size
 from tallyboard.board.operation import OPERATIONS
 from tallyboard.board.operations.claims import ClaimArguments
 from tallyboard.board.operations.planning import AddArguments
@@ -113,3 +114,14 @@ def test_any_json_is_either_parsed_or_refused(data):
     except Refusal as refusal:
         outcome = refusal.code
     assert outcome in (model, "invalid", "too_large")
+
+
+def test_a_programs_own_objects_are_refused_before_they_are_copied():
+    looped, doubled = [], ["x" * 100_000]
+    looped.append(looped)
+    for _ in range(40):
+        doubled = [doubled, doubled]
+    with pytest.raises(Refusal, match="nest more than 64"):
+        check_size({"tasks": looped})
+    with pytest.raises(Refusal, match="4 MiB"):
+        check_size({"tasks": doubled})
