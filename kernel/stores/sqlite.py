@@ -27,6 +27,9 @@ from tallyboard.kernel.stores.memo import Memo, Statements
 DATABASE = "board.db"
 
 _POLL_S = 0.02
+# Each poll wakes a core, so a board that has gone quiet is polled less often.
+_QUIET_POLL_S = 0.05
+_QUIET_AFTER_POLLS = 100
 _SCRUB_WAIT_MS = 2000
 _LOW_DISK_BYTES = limits.MIB
 _CACHE_KIB = 2048
@@ -203,13 +206,14 @@ class SqliteStore:
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
         while not stop.is_set():
             with suppress(sqlite3.Error), closing(self._connect()) as raw:
-                seen = None
+                seen, unchanged = None, 0
                 while not stop.is_set():
                     version = raw.execute("PRAGMA data_version").fetchone()
+                    unchanged += 1
                     if version != seen:
-                        seen = version
+                        seen, unchanged = version, 0
                         changed()
-                    time.sleep(_POLL_S)
+                    time.sleep(_POLL_S if unchanged < _QUIET_AFTER_POLLS else _QUIET_POLL_S)
             stop.wait(1)
 
     def scrub(self) -> bool:
