@@ -293,9 +293,9 @@ def test_the_projects_files_name_no_path_and_serve_a_whole_team(cli, home, repo,
 
 
 def test_a_board_elsewhere_is_remembered_but_no_password(cli, home, repo, echo):
-    cli("install", *CLAUDE, "--board", "../shared")
+    cli("install", *CLAUDE, "--board", "../common")
     assert cli("install", *CLAUDE) == "Nothing to change."
-    assert printed(server(home / ".claude.json"), repo) == f"mcp|{repo}|{repo.parent / 'shared'}"
+    assert printed(server(home / ".claude.json"), repo) == f"mcp|{repo}|{repo.parent / 'common'}"
     assert not (repo / ".git/tallyboard").exists()
     refused = cli.run("install", "--board", "postgresql://me:hunter2@127.0.0.1/db")
     assert (refused.exit_code, "hunter2" in refused.output, ".pgpass" in refused.stderr) == (1, False, True)
