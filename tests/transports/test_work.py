@@ -253,6 +253,14 @@ async def test_a_killed_runner_leaves_no_command_running_and_its_task_is_taken_u
 
 
 @pytest.mark.slow
+async def test_a_runner_killed_as_its_command_starts_leaves_nothing_running(world):
+    await world.add("a")
+    async with runner(world, f"trap '' TERM; kill -9 $PPID; {SLEEPER}", "--grace", 1):
+        await running("a")
+        await eventually(lambda: is_gone("a"))
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/proc/self/stat"), reason="only Linux shows who stems from whom")
 async def test_losing_the_claim_stops_the_command_and_the_sessions_that_it_began(world):
     await world.add("a")

@@ -4,7 +4,9 @@ import asyncio
 import os
 import signal
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 from tallyboard.transports.runner.groups import POLL_S, Family
@@ -13,18 +15,28 @@ from tallyboard.transports.runner.warden import Tell
 
 STREAMS = ("stdout", "stderr")
 
+_TICKETS = count()
+
 
 class Process:
-    def __init__(self, child: asyncio.subprocess.Process, tell: Tell) -> None:
+    def __init__(self, child: asyncio.subprocess.Process, forget: Callable[[], None]) -> None:
         self._child = child
-        self._tell = tell
-        tell(f"+{child.pid}")
+        self._forget = forget
 
     @classmethod
     async def start(
         cls, job: Job, given: str, folder: Path, environment: Mapping[str, str], logs: Path, tell: Tell
     ) -> "Process":
         logs.mkdir(parents=True, exist_ok=True)
+        ticket = str(next(_TICKETS))
+
+        def enrol() -> None:
+            """In the child, before its program runs, so that no kill of the runner can come between."""
+            # A warden that has gone must not take the command with it.
+            signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+            tell(f"{ticket} {os.getpid()}")
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+
         with (
             tempfile.TemporaryFile(dir=logs) as stdin,
             open(logs / STREAMS[0], "wb") as stdout,
@@ -32,7 +44,7 @@ class Process:
         ):
             stdin.write(given.encode())
             stdin.seek(0)
-            child = await asyncio.create_subprocess_exec(
+            starting = asyncio.create_subprocess_exec(
                 job.program,
                 *job.command[1:],
                 stdin=stdin,
@@ -42,8 +54,13 @@ class Process:
                 env={**os.environ, "PWD": str(folder), **environment},
                 # Away from the terminal, so that Ctrl-C reaches the runner alone.
                 start_new_session=True,
+                preexec_fn=enrol,
             )
-        return cls(child, tell)
+            try:
+                return cls(await starting, partial(tell, ticket))
+            except OSError:
+                tell(ticket)
+                raise
 
     async def wait(self) -> int:
         return await self._child.wait()
@@ -59,5 +76,5 @@ class Process:
                 await asyncio.sleep(POLL_S)
             family.signal(signal.SIGKILL)
         status = await self._child.wait()
-        self._tell(f"-{self._child.pid}")
+        self._forget()
         return status

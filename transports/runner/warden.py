@@ -1,6 +1,7 @@
 """A small process that outlives a killed runner, to end the commands that it left running.
 
-It reads a line for each command that starts (+PID) or has ended (-PID). Its input ends when the runner does.
+It reads a line for each command that starts (TICKET PID) or has ended (TICKET). Its input ends when the
+runner does.
 """
 
 import signal
@@ -37,10 +38,13 @@ def on_watch(grace_s: float, locks: Sequence[int]) -> Iterator[Tell]:
 
 
 def _watch(grace_s: float) -> None:
-    leaders: set[int] = set()
-    for line in sys.stdin:
-        (leaders.add if line.startswith("+") else leaders.discard)(abs(int(line)))
-    families = [family for family in map(Family, leaders) if family.signal(signal.SIGTERM)]
+    leaders: dict[str, int] = {}
+    for ticket, *pid in map(str.split, sys.stdin):
+        if pid:
+            leaders[ticket] = int(pid[0])
+        else:
+            leaders.pop(ticket, None)
+    families = [family for family in map(Family, leaders.values()) if family.signal(signal.SIGTERM)]
     give_up_at = time.monotonic() + grace_s
     while families and time.monotonic() < give_up_at:
         time.sleep(POLL_S)
