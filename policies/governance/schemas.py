@@ -7,7 +7,8 @@ import orjson
 
 from tallyboard.kernel import Context, Draft, Policy, Refusal, Setting, limits
 from tallyboard.kernel.scope import Pattern
-from tallyboard.policies.governance import jsonschemas
+from tallyboard.policies.governance.jsonschemas.validating import violation
+from tallyboard.policies.governance.jsonschemas.vetting import check_schema
 from tallyboard.policies.inspection import INSPECTORS, Check
 from tallyboard.projections.entries import address, events
 
@@ -23,7 +24,7 @@ def _registered(value: Any) -> list[list[str]]:
     except (TypeError, ValueError, AttributeError):
         raise Refusal("invalid", "Change the schemas with `tallyboard schema`.") from None
     for _, _, schema in rows:
-        jsonschemas.check_schema(schema)
+        check_schema(schema)
     return sorted([str(topic), kind, orjson.dumps(schema).decode()] for topic, kind, schema in rows)
 
 
@@ -43,7 +44,7 @@ def _applying(ctx: Context, uri: str) -> list[list[str]]:
 
 def _require(rows: list[list[str]], body: str) -> None:
     for topic, kind, schema in rows:
-        if (fault := jsonschemas.violation(schema, body)) is not None:
+        if (fault := violation(schema, body)) is not None:
             raise Refusal("invalid", f"The body does not fit the schema for kind {kind} in {topic}. {fault}")
 
 
