@@ -21,6 +21,7 @@ from tallyboard.policies.tasks import importing
 from tallyboard.policies.tasks.importing import Imported, Request
 from tallyboard.policies.tasks.matching import Planned, State
 from tallyboard.policies.tasks.planning import NewTask, Wording
+from tallyboard.projections import agents
 
 # Other writers wait for the whole import, and give up after ten seconds.
 MOST_TASKS = 50_000
@@ -102,8 +103,8 @@ def _screen(
     """One credential in an old task must not keep all the others out."""
     kept, notes = [], []
     for position, task in enumerate(tasks):
-        names = (task.title, task.id, task.assignee or "", *task.labels, *task.paths, *task.inputs)
-        if why := _objection(checks, " ".join(names)):
+        names = (task.title, task.id, task.topic, task.assignee, *task.labels, *task.paths, *task.inputs)
+        if why := _objection(checks, " ".join(filter(None, names))):
             message = f"Left out: {why.replace('Line 1 of the body', 'its title or a short field')}."
             notes.append({"task": position, "kind": "refused", "message": message})
             continue
@@ -138,6 +139,19 @@ async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
     return _Prepared(Request(planned, _stem(arguments.plan), arguments.dry_run), positions, notes)
 
 
+def _strangers(ctx: Context, tasks: Sequence[Planned], imported: Imported) -> list[dict[str, Any]]:
+    """In another tool's file an assignee is mostly a person, who would keep every agent off the task."""
+    names = {one.task.assignee for one in tasks if one.task.assignee and one.state == "open"}
+    unknown = sorted(name for name in names if agents.owner(ctx.view, name) is None)
+    if not (unknown and imported["states"].get("open")):
+        return []
+    message = (
+        f"Only its assignee can claim a task, and these have not joined: {listing(unknown)}. "
+        "edit_task with assignee * opens a task to anyone."
+    )
+    return [{"kind": "field", "message": message}]
+
+
 def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply:
     notes = list(prepared.notes)
     given = len({*prepared.positions, *(note["task"] for note in notes)})
@@ -148,6 +162,7 @@ def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply:
         if kind == "changed" and "title" in names:
             message += " If it is another task, import with --prefix."
         notes.append({"task": prepared.positions[position], "kind": kind, "message": message})
+    notes += _strangers(ctx, prepared.request.tasks, imported)
     ids = dict(zip(prepared.positions, imported["ids"], strict=True))
     added = sum(imported["states"].values())
     taken = sum(kind == "taken" for _, kind, _ in imported["findings"])

@@ -40,7 +40,9 @@ def _ended(ctx: Context, after: int, last: int) -> Iterator[tuple[int, Event[Any
         if event.type not in _ENDS or not ctx.caller.scope.allows(event.topic):
             continue
         if "fence" in event.data:
-            yield event.data["fence"], event
+            # An import holds a done or parked task within its one command, which is nobody's work.
+            if event.data["fence"] < event.cmd:
+                yield event.data["fence"], event
         elif event.type != events.DONE.name:
             fence, outcome = browsing.attempt_before(ctx.view, event.data["id"], event.seq) or (0, None)
             if outcome == _ENDS[event.type]:

@@ -79,13 +79,18 @@ def _complete(plan: Plan, item: Item, issue: dict[str, Any]) -> None:
     for comment in _objects(issue, "comments"):
         author = records.text(comment.get("author"))
         item.append(f"Comment by {author}" if author else "Comment", records.text(comment.get("text")))
-    if vocabulary.STATUSES.get(vocabulary.folded(item.status)) in ("done", "cancelled"):
+    if _is_finished(item):
         return
     if flag := next((name for name in _NOT_WORK if vocabulary.truth(records.text(issue.get(name)))), None):
         item.status = "parked"
         plan.note("state", item, f"It is marked {flag}, which is not ordinary work, so it is parked.")
     elif (left_s := (_time(issue, "defer_until") - datetime.now(UTC)).total_seconds()) > 0:
-        item.status, item.extras["delay_s"] = "open", round(left_s)
+        item.extras["delay_s"] = round(left_s)
+        item.status = "parked" if item.status == "parked" else "open"
+
+
+def _is_finished(item: Item) -> bool:
+    return vocabulary.STATUSES.get(vocabulary.folded(item.status)) in ("done", "cancelled")
 
 
 def _link(plan: Plan, item: Item, link: dict[str, Any]) -> None:
@@ -100,7 +105,7 @@ def _link(plan: Plan, item: Item, link: dict[str, Any]) -> None:
         item.after.append(other)
         if difference := _BLOCKING[kind]:
             plan.note("link", item, f"{difference}. Here it comes after {quote(other)}.")
-        if kind == "conditional-blocks" and item.status != "closed":
+        if kind == "conditional-blocks" and not _is_finished(item):
             item.status = "parked"
     else:
         item.append(f"Link ({kind})", other)

@@ -81,6 +81,9 @@ def _mend_title(plan: Plan, item: Item) -> None:
 def _state(plan: Plan, item: Item, known: Mapping[str, str]) -> str:
     state = known.get(vocabulary.folded(item.status)) if item.status else "open"
     if state is None and (is_done := vocabulary.truth(item.status)) is not None:
+        # Some tools number their states, and begin at 1.
+        if is_done and item.status.isdecimal():
+            plan.note("state", item, "The state 1 is taken as done. --state 1=open says otherwise.")
         return "done" if is_done else "open"
     if state is None:
         item.append("State in the plan", item.status)

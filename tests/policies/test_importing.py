@@ -82,3 +82,22 @@ async def test_the_board_accepts_any_tangle_once_it_is_mended(local_world):
         reply = await local_world.lead.import_tasks(plan=f"p{seed}", tasks=tasks)
         assert reply.get("added") == 10, (seed, reply)
     local_world.verify()
+
+
+async def test_the_importers_instant_of_holding_a_task_is_no_work_on_the_timeline(world):
+    await world.lead.import_tasks(
+        plan="p", tasks=[task("a", state="done"), task("b", state="parked"), task("c")]
+    )
+    await world.lead.edit_task(id="b", state="open")
+    await world.agent("ann").do("c")
+    assert [(span["agent"], span["id"]) for span in (await world.lead.timeline())["spans"]] == [("ann", "c")]
+
+
+async def test_an_assignee_who_has_not_joined_is_named_since_nobody_else_can_claim_the_task(world):
+    await world.agent("ann").join()
+    tasks = [task("a", assignee="ann"), task("b", assignee="octo"), task("c", assignee="old", state="done")]
+    (note,) = (await world.lead.import_tasks(plan="p", tasks=tasks))["notes"]
+    assert "have not joined: octo." in note["message"]
+    assert (await world.lead.import_tasks(plan="p", tasks=tasks))["notes"] == []
+    await world.lead.edit_task(id="b", assignee="*")
+    assert await world.agent("ann").do("b") == "b"

@@ -247,3 +247,19 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 def test_what_cannot_be_read_is_refused_with_its_cause(name, content, says):
     with pytest.raises(Refusal, match=says):
         read(name, content)
+
+
+def test_a_state_that_is_a_number_is_not_taken_as_done_in_silence():
+    tasks, notes = by_id("p.csv", "id,title,status,done\na,A,1,\nb,B,,1\nc,C,0,\n")
+    assert ([task["state"] for task in tasks.values()], notes) == (["done", "done", "open"], [("a", "state")])
+
+
+def test_a_beads_issue_that_runs_only_on_a_failure_is_parked_unless_it_is_finished():
+    link = [{"depends_on_id": "a", "type": "conditional-blocks"}]
+    issues = [
+        {"id": "a", "title": "A"},
+        {"id": "b", "title": "B", "dependencies": link, "status": "done"},
+        {"id": "c", "title": "C", "dependencies": link, "defer_until": "2999-01-01T00:00:00Z"},
+    ]
+    tasks, _ = by_id("issues.json", issues)
+    assert [task["state"] for task in tasks.values()] == ["open", "done", "parked"]
