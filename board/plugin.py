@@ -18,10 +18,12 @@ from tallyboard.board.points import (
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel.journal import words as event_text
+from tallyboard.kernel.receipts import ISSUED as RECEIPT_ISSUED
 from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
 from tallyboard.kernel.settings import value as setting_value
 from tallyboard.policies.access import may
-from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, voter
+from tallyboard.policies.governance.identity import agent_topics, voter
+from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.inspection import INSPECTORS
 from tallyboard.policies.mail import notify
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
@@ -34,6 +36,7 @@ from tallyboard.projections.entries.queries import find as find_entry
 from tallyboard.projections.mail import events as mail_events
 from tallyboard.projections.paths import events as path_events
 from tallyboard.projections.paths.queries import held as held_paths
+from tallyboard.projections.reviews import REVIEWED as TASK_REVIEWED
 from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks.browsing import held as held_tasks
 from tallyboard.projections.tasks.queries import Task
@@ -56,9 +59,11 @@ __all__ = [
     "OBJECTIONS",
     "OPERATIONS",
     "PASS_OVER",
+    "RECEIPT_ISSUED",
     "SETTING_CHANGED",
     "TASK_FIELDS",
     "TASK_JUDGES",
+    "TASK_REVIEWED",
     "VIEWS",
     "WAITS",
     "Arguments",
@@ -77,6 +82,7 @@ __all__ = [
     "Wait",
     "WriteArguments",
     "add_task",
+    "agent_topics",
     "entry_events",
     "entry_trust",
     "event_text",

@@ -1,15 +1,18 @@
-"""Running one policy's guard, checks of bodies and objections to claims over the recorded history."""
+"""What one policy would have refused in the recorded history."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from tallyboard.board.files import decode
 from tallyboard.kernel import (
     Caller,
     Context,
+    Db,
     Draft,
     Event,
+    EventType,
     Policy,
     Refusal,
     Scope,
@@ -30,9 +33,12 @@ from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks import queries as tasks
 
+_DRAFTED = ("data", "about", "topic", "audience", "text", "also")
+
 
 def can_try(policy: Policy) -> bool:
-    return policy.guard is not None or any(point in (INSPECTORS, OBJECTIONS) for point, _ in policy.provides)
+    objects = any(point in (INSPECTORS, OBJECTIONS) for point, _ in policy.provides)
+    return bool(policy.guard or policy.react or objects)
 
 
 def trial(store: Store, rules: Rules, policy: Policy) -> Iterator[dict[str, Any]]:
@@ -40,27 +46,38 @@ def trial(store: Store, rules: Rules, policy: Policy) -> Iterator[dict[str, Any]
 
     What would have been refused is left in, since later events depend on it.
     """
+    shared = {kind for one in rules.projections if one not in policy.projections for kind in one.apply}
+    own = {kind for one in policy.projections for kind in one.apply} - shared
     with store.reading() as view, scratch(rules) as db:
-        head = chain.NO_HEAD
+        ctx = Context(db, BOARD, 0, 0, chain.NO_HEAD, rules, [])
+        # What the policy's reactions have made in this command, which the journal may hold as well.
+        made: list[str] = []
         for record in journal.records(view):
-            event = chain.unseal(record)
-            if draft := _proposed(rules, event):
-                ctx = Context(db, _caller(db, event), event.board_ms, event.at, head, rules, [])
-                if (why := _objection(ctx, store, policy, draft)) is not None:
-                    shown = {name: getattr(event, name) for name in ("seq", "type", "actor", "about")}
-                    yield shown | {"why": why}
+            event = _as_of_today(rules, chain.unseal(record))
+            if event.cmd == event.seq:
+                ctx.caller, ctx.written, made = BOARD, [], []
+            if event.actor != BOARD.actor:
+                ctx.caller = _caller(db, event)
+            ctx.now_ms, ctx.wall_ms = event.board_ms, event.at
+            why = _fault("guard", partial(_object, ctx, store, policy, event))
             journal.append(db, record)
-            apply(db, rules, event)
-            head = chain.Head(event.seq, event.hash, event.at, event.board_ms)
+            ctx.head = chain.Head(event.seq, event.hash, event.at, event.board_ms)
+            if event.by == policy.name and event.type in made:
+                made.remove(event.type)
+            else:
+                apply(db, rules, event)
+                ctx.written.append(event)
+                why = why or _fault("reaction", partial(_react, ctx, db, policy, event, own, made))
+            if why is not None:
+                shown = {name: getattr(event, name) for name in ("seq", "type", "actor", "about")}
+                yield shown | {"why": why}
 
 
-def _proposed(rules: Rules, event: Event[Any]) -> Draft | None:
-    """The event as a guard would be shown it today, if it would be."""
+def _as_of_today(rules: Rules, event: Event[Any]) -> Event[Any]:
     kind = rules.types.get(event.type)
-    if kind is None or not kind.guarded or event.actor == BOARD.actor:
-        return None
-    data = kind.upcast(event.v, event.data) if kind.upcast and event.v < kind.version else event.data
-    return Draft(kind, data, event.about, event.topic, event.audience, event.text, event.also)
+    if kind and kind.upcast and event.v < kind.version:
+        return event._replace(v=kind.version, data=kind.upcast(event.v, event.data))
+    return event
 
 
 def _caller(view: View, event: Event[Any]) -> Caller:
@@ -70,24 +87,46 @@ def _caller(view: View, event: Event[Any]) -> Caller:
     return Caller(scope, role, event.grant, event.via)
 
 
-def _objection(ctx: Context, store: Store, policy: Policy, draft: Draft) -> str | None:
+def _fault(part: str, run: Callable[[], None]) -> str | None:
     try:
-        if policy.guard is not None:
-            policy.guard(ctx, draft)
-        for point, provided in policy.provides:
-            if point is INSPECTORS and draft.text and "sha256" in draft.text:
-                uri = draft.data["uri"] if draft.type is entry_events.WRITTEN else None
-                if check := provided(ctx, uri):
-                    check(partial(_body, store, draft))
-            elif point is OBJECTIONS and draft.type is task_events.CLAIMED:
-                task = tasks.get(ctx.view, draft.data["id"])
-                if objection := provided(ctx, task):
-                    raise objection
+        run()
     except Refusal as refusal:
         return refusal.message
     except Exception as error:
-        return f"The guard raised {type(error).__name__}: {error}"
+        return f"The {part} raised {type(error).__name__}: {error}"
     return None
+
+
+def _object(ctx: Context, store: Store, policy: Policy, event: Event[Any]) -> None:
+    kind = ctx.rules.types.get(event.type)
+    if kind is None or not kind.guarded or event.actor == BOARD.actor:
+        return
+    draft = Draft(kind, event.data, event.about, event.topic, event.audience, event.text, event.also)
+    if policy.guard is not None:
+        policy.guard(ctx, draft)
+    for point, provided in policy.provides:
+        if point is INSPECTORS and draft.text and "sha256" in draft.text:
+            if check := provided(ctx, draft.data["uri"] if kind is entry_events.WRITTEN else None):
+                check(partial(_body, store, draft))
+        elif point is OBJECTIONS and kind is task_events.CLAIMED:
+            task = tasks.get(ctx.view, draft.data["id"])
+            if objection := provided(ctx, task):
+                raise objection
+
+
+def _react(
+    ctx: Context, db: Db, policy: Policy, event: Event[Any], own: Container[EventType[Any]], made: list[str]
+) -> None:
+    """It may keep its own tables. It ends at any other event, which would change the recorded past."""
+    kind = ctx.rules.types.get(event.type)
+    if kind is None or kind not in policy.react:
+        return
+    for draft in takewhile(lambda draft: draft.type in own, policy.react[kind](ctx, event)):
+        given = {name: getattr(draft, name) for name in _DRAFTED}
+        supposed = event._replace(type=draft.type.name, v=draft.type.version, by=policy.name, **given)
+        apply(db, ctx.rules, supposed)
+        ctx.written.append(supposed)
+        made.append(draft.type.name)
 
 
 def _body(store: Store, draft: Draft) -> Iterator[str]:

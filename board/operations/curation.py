@@ -47,8 +47,7 @@ def _curate(ctx: Context, arguments: CurateArguments) -> Decision[curation.Curat
 
 def _survey(ctx: Context, arguments: SurveyArguments) -> Reply:
     _require_curation(ctx)
-    spent, crowded = curation.survey(ctx, ctx.caller.scope.topics.narrow(arguments.topic))
-    return Reply({"archived": [uri for uri, _ in spent], "crowded": crowded, "tasks": []})
+    return Reply(dict(curation.survey(ctx, ctx.caller.scope.topics.narrow(arguments.topic))))
 
 
 def _pin(ctx: Context, arguments: PinArguments) -> Decision[str]:
@@ -97,7 +96,8 @@ SURVEY = Query(
 )
 CURATE = Command(
     name="curate",
-    description="Archive the entries that are stale and that nothing depends on. Nothing is deleted.",
+    description="Archive the entries that are stale and that nothing depends on. Nothing is deleted. "
+    "Repeat it while the reply has `more`.",
     arguments=CurateArguments,
     right="operate",
     tool_sets=(),

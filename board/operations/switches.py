@@ -10,7 +10,7 @@ from tallyboard.board import values
 from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Query
 from tallyboard.board.operations.settings import change
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply
 from tallyboard.board.trial import can_try, trial
 from tallyboard.kernel import Context, Decision, Policy, Refusal, settings
 from tallyboard.kernel.refusal import quote, suggest
@@ -89,9 +89,8 @@ def _try(ctx: Context, arguments: TryArguments) -> Reply:
     rules = _supposing(_supposing(ctx.rules, switched_on), (arguments.settings or {}) | switched_on)
     policy = next(policy for policy in rules.policies if policy.name == name)
     if not can_try(policy):
-        raise Refusal("invalid", f"The policy {name} has no guard, so there is nothing to try.")
-    note = "What its reactions refuse, such as a write rate, was not tried." if policy.react else None
-    return Reply(row(note=note), complete=partial(_run_trial, rules, policy), is_slow=True)
+        raise Refusal("invalid", f"The policy {name} has no guard or reaction, so there is nothing to try.")
+    return Reply({}, complete=partial(_run_trial, rules, policy), is_slow=True)
 
 
 def _run_trial(rules: Rules, policy: Policy, reply: Reply, store: Store) -> None:
@@ -124,7 +123,7 @@ SET_POLICY = Command(
 )
 TRY_POLICY = Query(
     name="try_policy",
-    description=f"The first {_LISTED_REFUSALS} recorded events that a policy's guard would have refused.",
+    description=f"The first {_LISTED_REFUSALS} recorded events that a policy would have refused.",
     arguments=TryArguments,
     # It runs code that the operator may not have switched on.
     right="operate",

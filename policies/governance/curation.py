@@ -1,11 +1,13 @@
 """Entries go stale with age, and the operator archives them. Nothing is deleted."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any, TypedDict
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NotRequired, TypedDict
 
 from tallyboard.kernel import Context, Decision, EventType, Policy, Refusal, Setting, Topics, View, settings
 from tallyboard.kernel.refusal import quote
+from tallyboard.policies.governance.batches import by_topic, topic_of
 from tallyboard.policies.tasks import planning
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import events as entry_events
@@ -15,7 +17,6 @@ from tallyboard.projections.tasks import queue
 from tallyboard.projections.trust import events, queries
 from tallyboard.projections.trust.events import Key
 
-_PER_EVENT = 1000
 # A new lifetime can make a whole board due at once, and the write lock is held meanwhile.
 _PER_TRANSACTION = 5000
 _ROLL_UP = "roll-up"
@@ -47,6 +48,8 @@ class Curated(TypedDict):
     archived: list[str]
     crowded: list[str]
     tasks: list[str]
+    # More can be archived, so what is crowded is not known yet.
+    more: NotRequired[bool]
 
 
 def pin(ctx: Context, version: Version, pinned: bool) -> Decision[None]:
@@ -56,23 +59,34 @@ def pin(ctx: Context, version: Version, pinned: bool) -> Decision[None]:
         yield events.PINNED(data, about=entry_events.about(version.uri), topic=version.topic)
 
 
-def survey(ctx: Context, topics: Topics) -> tuple[list[Key], list[str]]:
-    """What can be archived, and the topics that would still be crowded after that."""
-    spent = [one for one in queries.stale(ctx.view, topics) if not queries.is_depended_on(ctx.view, one[0])]
-    leaving = _by_topic(one for one in spent if not queries.standing(ctx.view, one).is_hidden)
-    least = ctx.setting(CROWDED)
-    counts = queries.crowded(ctx.view, topics, least)
-    return spent, [topic for topic, count in counts if count - len(leaving[topic]) >= least]
+def survey(ctx: Context, topics: Topics) -> Curated:
+    """What `curate` would come to, once it has no more to do."""
+    spent = list(_spent(ctx, topics))
+    return Curated(archived=[uri for uri, _ in spent], crowded=_crowded(ctx, topics, spent), tasks=[])
 
 
 def curate(ctx: Context, topics: Topics, file_tasks: bool) -> Decision[Curated]:
-    spent, crowded = survey(ctx, topics)
+    left = _spent(ctx, topics)
+    spent, more = list(islice(left, _PER_TRANSACTION)), any(left)
     yield from _announce(events.ARCHIVED, spent)
-    ids = []
+    archived = [uri for uri, _ in spent]
+    if more:
+        return Curated(archived=archived, crowded=[], tasks=[], more=True)
+    crowded, ids = _crowded(ctx, topics), []
     for topic in crowded if file_tasks else ():
         if not _is_being_rolled_up(ctx, topic):
             ids.append((yield from _roll_up(ctx, topic)))
-    return Curated(archived=[uri for uri, _ in spent], crowded=crowded, tasks=ids)
+    return Curated(archived=archived, crowded=crowded, tasks=ids)
+
+
+def _spent(ctx: Context, topics: Topics) -> Iterator[Key]:
+    return (one for one in queries.stale(ctx.view, topics) if not queries.is_depended_on(ctx.view, one[0]))
+
+
+def _crowded(ctx: Context, topics: Topics, leaving: Sequence[Key] = ()) -> list[str]:
+    fewer = Counter(topic_of(one) for one in leaving if not queries.standing(ctx.view, one).is_hidden)
+    least = ctx.setting(CROWDED)
+    return [topic for topic, n in queries.crowded(ctx.view, topics, least) if n - fewer[topic] >= least]
 
 
 def _is_being_rolled_up(ctx: Context, topic: str) -> bool:
@@ -92,17 +106,9 @@ def _roll_up(ctx: Context, topic: str) -> Decision[str]:
     return planning.add_one(ctx, title, body=body, topic=topic, priority=4, labels=[_ROLL_UP])
 
 
-def _by_topic(versions: Iterable[Key]) -> dict[str, list[Key]]:
-    found = defaultdict(list)
-    for version in versions:
-        found[version[0].partition("/")[0]].append(version)
-    return found
-
-
 def _announce(kind: EventType[events.Versions], versions: Iterable[Key]) -> Decision[None]:
-    for topic, some in _by_topic(versions).items():
-        for first in range(0, len(some), _PER_EVENT):
-            yield kind({"versions": some[first : first + _PER_EVENT]}, topic=topic)
+    for topic, some in by_topic(versions):
+        yield kind({"versions": some}, topic=topic)
 
 
 def _next_deadline(view: View) -> int | None:

@@ -4,23 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Topics, settings
+from tallyboard.kernel import Context, Decision, Draft, Event, Policy, settings
 from tallyboard.kernel.event import AUDITORS
 from tallyboard.kernel.refusal import listing
-from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies import mail
-from tallyboard.projections import agents, grants
+from tallyboard.policies.governance.batches import by_topic, topic_of
+from tallyboard.policies.governance.identity import agent_topics
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.trust import events, queries
 from tallyboard.projections.trust.events import Key
-
-_PER_EVENT = 1000
-
-
-def _topic(version: Key) -> str:
-    return version[0].partition("/")[0]
 
 
 def _judged(ctx: Context, event: Event[Any]) -> Decision[None]:
@@ -32,7 +26,7 @@ def _judged(ctx: Context, event: Event[Any]) -> Decision[None]:
 
 
 def _restored(root: Key) -> Draft:
-    return events.RESTORED({"root": root}, about=entry_events.about(root[0]), topic=_topic(root))
+    return events.RESTORED({"root": root}, about=entry_events.about(root[0]), topic=topic_of(root))
 
 
 def _switched(ctx: Context, event: Event[Any]) -> Decision[None]:
@@ -74,13 +68,9 @@ def _spread(ctx: Context, root: Key, start: Key) -> Decision[None]:
             seen.add(heir)
             if is_new(heir):
                 reached.append(heir)
-    by_topic = defaultdict(list)
-    for version in reached:
-        by_topic[_topic(version)].append(version)
-    for topic, versions in by_topic.items():
-        for first in range(0, len(versions), _PER_EVENT):
-            data = events.Doubted(root=root, versions=versions[first : first + _PER_EVENT])
-            yield events.DOUBTED(data, about=entry_events.about(root[0]), topic=topic, also=[_topic(root)])
+    for topic, versions in by_topic(reached):
+        data = events.Doubted(root=root, versions=versions)
+        yield events.DOUBTED(data, about=entry_events.about(root[0]), topic=topic, also=[topic_of(root)])
     yield from _tell(ctx, root, reached)
 
 
@@ -88,7 +78,7 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
     """By address only, so that the mail holds no copy of anything that may be erased."""
     affected: dict[str, dict[str, str]] = defaultdict(dict)
     for version in reached:
-        affected[entries.get(ctx.view, *version).author][f"{version[0]}@{version[1]}"] = _topic(version)
+        affected[entries.get(ctx.view, *version).author][f"{version[0]}@{version[1]}"] = topic_of(version)
         for task_id, fence in queries.users(ctx.view, version):
             task = tasks.get(ctx.view, task_id)
             if task.fence == fence and task.holder and task.state in ("claimed", "review", "done"):
@@ -100,9 +90,9 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
     yield events.TOLD({"root": root, "agents": news}, audience=AUDITORS)
     verb = "refuted" if queries.standing(ctx.view, root).verdict == "refuted" else "contested"
     for agent in news:
-        topics = _topics_of(ctx, agent)
+        topics = agent_topics(ctx, agent)
         names = [name for name, topic in affected[agent].items() if topics.covers(topic)]
-        source = f"{root[0]}@{root[1]}" if topics.covers(_topic(root)) else "An entry outside your topics"
+        source = f"{root[0]}@{root[1]}" if topics.covers(topic_of(root)) else "An entry outside your topics"
         heirs = [name for name in names if name != source]
         # Whoever raises a dispute needs no letter about it, unless it reaches more of their work.
         if heirs or (names and agent != ctx.agent):
@@ -113,12 +103,6 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
             )
             body = f"{source} is {verb}. {advice}"
             yield from mail.notify(ctx, agent, f"{source} is {verb}", body)
-
-
-def _topics_of(ctx: Context, agent: str) -> Topics:
-    owner = agents.owner(ctx.view, agent)
-    grant = grants.named(ctx.view, owner[0]) if owner and owner[0] else None
-    return grant.topics if grant else ALL_TOPICS
 
 
 POLICY = Policy(

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal
-from tallyboard.projections import agents
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust.events import Vote
@@ -36,9 +35,3 @@ def switched_off(policy: str) -> Refusal:
         "invalid",
         f"The policy {policy} is switched off. The operator has `tallyboard policy enable`.",
     )
-
-
-def voter(ctx: Context, agent: str) -> str:
-    """All names under one grant are one voter, since whoever has the token can make up more."""
-    owner = (ctx.caller.grant,) if agent == ctx.agent else agents.owner(ctx.view, agent)
-    return f"grant:{owner[0]}" if owner and owner[0] else f"agent:{agent}"

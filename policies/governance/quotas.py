@@ -120,5 +120,6 @@ POLICY = Policy(
     guard=_guard,
     react=dict.fromkeys(_WRITES, _count_write),
     settings=(TASKS, PATHS, WRITES, TOPIC_CLAIMS),
+    projections=(quotas.PROJECTION,),
     provides=(OBJECTIONS.provide(_objection), PASS_OVER.provide(_pass_over)),
 )

@@ -5,7 +5,8 @@ from typing import Any
 from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, Topics
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies import access
-from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion, voter
+from tallyboard.policies.governance.identity import voter
+from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion
 from tallyboard.policies.tasks.lookup import draft
 from tallyboard.policies.tasks.releasing import COMPLETION, Release
 from tallyboard.projections import reviews

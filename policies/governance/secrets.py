@@ -1,10 +1,12 @@
 """Credentials are refused in anything that would be stored. A refusal never repeats them."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import repeat
 from typing import Any
 
-from tallyboard.kernel import Context, Draft, Policy, Refusal
+from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, receipts, settings
+from tallyboard.kernel.canonical import compact
 from tallyboard.policies.governance import credentials
 from tallyboard.policies.inspection import INSPECTORS
 
@@ -32,6 +34,14 @@ def _guard(ctx: Context, draft: Draft) -> None:
     _scan(draft.data.items())
     if draft.text:
         _scan(draft.text.items())
+    if draft.topic and (kind := credentials.find(draft.topic)):
+        raise _refusal("The topic", kind)
+
+
+def _undo(field: str, ctx: Context, event: Event[Any]) -> Decision[None]:
+    """No guard sees a retry key or a setting, and neither could be erased."""
+    _scan([(field, compact(event.data[field]))])
+    yield from ()
 
 
 def _check(text: Callable[[], Iterable[str]]) -> None:
@@ -43,5 +53,6 @@ POLICY = Policy(
     "secrets",
     "Refuses private keys and tokens in any text or file.",
     guard=_guard,
+    react={receipts.ISSUED: partial(_undo, "key"), settings.CHANGED: partial(_undo, "value")},
     provides=(INSPECTORS.provide(lambda ctx, uri: _check),),
 )

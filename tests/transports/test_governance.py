@@ -46,13 +46,13 @@ def test_a_guard_is_tried_under_supposed_settings_and_nothing_changes(cli, monke
         cli("task", "add", name, "--id", name)
         cli.call("claim_task", "ann", id=name)
     before, trial = cli("state"), ("policy", "try", "quotas")
-    assert cli(*trial).startswith("It would have refused nothing.\n")
+    assert cli(*trial) == "It would have refused nothing."
     assert [one["about"] for one in cli.json(*trial, "--set", "quotas.tasks=1")["refused"]] == [
         "task:b",
         "task:c",
     ]
     monkeypatch.setattr(switches, "_LISTED_REFUSALS", 1)
-    _, first, rest, _ = table(cli(*trial, "--set", "quotas.tasks=1"))
+    _, first, rest = table(cli(*trial, "--set", "quotas.tasks=1"))
     assert ("task.claimed ann task:b" in first, rest, cli("state")) == (True, "And 1 more.", before)
     assert "'quotas.tasks'?" in refusal(cli, *trial, "--set", "quotas.task=1")
     assert "whole number" in refusal(cli, *trial, "--set", "quotas.tasks=many")
@@ -170,3 +170,22 @@ async def test_replies_that_governance_adds_to_have_exactly_the_declared_types(t
         assert claim["reviews"]
         assert (await call("get_state", [A, B], mode="full", agent="bob"))["entries"][0]["disputes"]
         assert (await call("status", agent="bob"))["tasks"][0]["doubted_inputs"]
+
+
+def test_curate_archives_a_backlog_in_steps_so_that_no_call_holds_the_lock_for_long(cli, clock, monkeypatch):
+    monkeypatch.setattr("tallyboard.policies.governance.curation._PER_TRANSACTION", 2)
+    logs = [f"t/log/{name}" for name in "abcde"]
+    for uri in (*logs, "u/note/a", "u/note/b"):
+        cli.call("update_state", "ann", uri=uri, digest="d")
+    cli("config", "curation.crowded", "2")
+    cli("config", "curation.lifetimes_s", '{"log":1}')
+    clock.advance(1)
+    for _ in range(3):
+        cli("status")
+    planned, done = cli.json("curate", "--dry-run"), cli.json("curate", "--file-tasks")
+    assert [(one["archived"], one["crowded"]) for one in (planned, done)] == [(logs, ["u"])] * 2
+    assert (done["tasks"], "more" in done) == (["t1"], False)
+    steps = [
+        line for line in map(json.loads, cli("export").splitlines()) if "versions" in line["event"]["data"]
+    ]
+    assert len({line["event"]["cmd"] for line in steps if line["event"]["type"] == "entry.archived"}) == 3

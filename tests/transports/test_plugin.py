@@ -6,13 +6,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
 from tallyboard.board import plugin
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import ExtensionPoint
+from tallyboard.kernel import EventType, ExtensionPoint
 from tests.support.clients import over_stdio
 from tests.support.processes import ROOT, command_line, environment
 
@@ -73,6 +73,26 @@ def test_the_guide_names_every_extension_point_and_all_else_that_is_exported():
     points = [name for name in plugin.__all__ if isinstance(getattr(plugin, name), ExtensionPoint)]
     assert [name for name in points if f"\n| `{name}` |" not in guide] == []
     assert [name for name in plugin.__all__ if f"`{name}" not in guide] == []
+
+
+def test_every_hook_and_event_that_a_governance_policy_uses_is_public():
+    exported = [getattr(plugin, name) for name in plugin.__all__]
+    exported += [value for one in exported if isinstance(one, ModuleType) for value in vars(one).values()]
+    public = {one for one in exported if isinstance(one, EventType | ExtensionPoint)}
+    for name in catalog().on_by_default:
+        policy = catalog().optional[name]()
+        module = sys.modules[f"tallyboard.policies.governance.{name}"]
+        source = Path(module.__file__).read_text()
+        named = [
+            getattr(vars(module).get(node.value.id), node.attr, None)
+            for node in ast.walk(ast.parse(source))
+            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+        ]
+        own = {kind for projection in policy.projections for kind in projection.apply}
+        used = {*policy.react, *(point for point, _ in policy.provides)}
+        used |= {one for one in named if isinstance(one, EventType)}
+        assert used
+        assert [one.name for one in used - own - public] == [], name
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
     help="Suppose this value, in place of the board's; may be repeated.",
 )
 async def try_policy(run: Invocation, name: str, settings: dict[str, Any]) -> None:
-    """List what a policy's guard would have refused in the past. It changes nothing."""
+    """List what a policy would have refused in the past. It changes nothing."""
     reply = await run.ask("try_policy", name=name, settings=settings)
 
     def for_people() -> None:
@@ -68,8 +68,6 @@ async def try_policy(run: Invocation, name: str, settings: dict[str, Any]) -> No
             output.line("It would have refused nothing.")
         if rest := reply["total"] - len(reply["refused"]):
             output.line(f"And {rest} more.")
-        if "note" in reply:
-            output.line(reply["note"])
 
     run.show(reply, for_people)
 
@@ -175,6 +173,9 @@ async def curate(run: Invocation, topic: str | None, file_tasks: bool, dry_run: 
     reply = await (
         run.ask("survey", topic=topic) if dry_run else run.ask("curate", topic=topic, file_tasks=file_tasks)
     )
+    while reply.get("more"):
+        step = await run.ask("curate", topic=topic, file_tasks=file_tasks)
+        reply = step | {"archived": reply["archived"] + step["archived"]}
 
     def for_people() -> None:
         if count := len(reply["archived"]):

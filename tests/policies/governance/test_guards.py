@@ -2,6 +2,8 @@ import asyncio
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import schema
 from tests.support.rig import raising
@@ -62,6 +64,11 @@ async def test_a_credential_is_refused_in_any_text_or_file_and_never_repeated_or
         await lead.update_state(uri=f"t/n/{secret}", digest="d"),
         await lead.add_tasks(tasks=[{"title": "x", "labels": [secret]}]),
         await lead.add_tasks(tasks=[{"title": "x", "body": f"{'x ' * 9000}{secret}"}]),
+        await lead.add_tasks(tasks=[{"title": "x", "topic": secret}]),
+        await lead.add_tasks(tasks=[{"title": "x"}], key=secret),
+        await world.operator.set_config(name="files.allowed", value=[f"/{secret}"]),
+        await world.operator.set_config(name="quotas.topic_claims", value={secret: 1}),
+        await world.operator.set_schema(topic="t", kind="n", json_schema={"const": secret}),
         await lead.claim_task(progress=secret),
         await lead.end(task, digest=secret),
         await lead.say(to="operator", body=secret),
@@ -145,7 +152,7 @@ async def test_a_guard_is_tried_on_the_past_under_todays_settings_and_changes_no
         assert [one["about"] for one in found] == ["entry:api/result/short", "entry:api/result/long"]
         assert secret not in str(found)
     assert (await tried(world, "quotas"), await world.state()) == ([], before)
-    for name, why in (("secret", "'secrets'"), ("doubt", "no guard")):
+    for name, why in (("secret", "'secrets'"), ("review", "no guard")):
         assert why in (await world.operator.try_policy(name=name))["message"]
 
 
@@ -178,11 +185,27 @@ async def test_a_journal_replays_to_the_same_board_with_every_policy_replaced_by
     assert all(word in before for word in (b'"archived":true', b'"refuted"', b'"paused"', b'"reviews"'))
 
 
-async def test_a_trial_covers_objections_to_claims_and_owns_up_to_what_it_leaves_out(world):
+async def test_a_trial_covers_objections_to_claims(world):
     await world.add("a", "b", topic="deploy")
     for name in ("ann", "bob"):
         await world.agent(name).take()
     reply = await world.operator.try_policy(name="quotas", settings={"quotas.topic_claims": {"deploy": 1}})
     assert [(one["actor"], one["about"]) for one in reply["refused"]] == [("bob", "task:b")]
-    assert "write rate" in reply["note"]
-    assert "note" not in await world.operator.try_policy(name="secrets")
+
+
+@pytest.mark.parametrize("recorded", [0, 100])
+async def test_a_trial_covers_reactions_so_a_write_rate_can_be_tried(world, recorded):
+    await world.operator.set_config(name="quotas.writes_per_minute", value=recorded)
+    await world.add("a", "b", "c")
+    for name in ("second", "third"):
+        await world.lead.update_state(uri=f"t/n/{name}", digest="d")
+    await world.agent("ann").update_state(uri="t/n/others", digest="d", sources=["t/n/third"])
+    await world.agent("bob").review(target="t/n/third", verdict="contest", reason="r")
+    world.clock.advance(60)
+    await world.lead.update_state(uri="t/n/later", digest="d")
+    before = await world.state()
+    reply = await world.operator.try_policy(name="quotas", settings={"quotas.writes_per_minute": 2})
+    assert [(one["about"], "2 writes a minute" in one["why"]) for one in reply["refused"]] == [
+        ("entry:t/n/third", True)
+    ]
+    assert (await tried(world, "doubt"), await world.state()) == ([], before)
