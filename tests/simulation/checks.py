@@ -14,6 +14,7 @@ class Check(StrEnum):
     TIME = "claims end on time, by a clock that never goes back"
     RETRY = "a retry writes nothing twice"
     ERASURE = "erased text is gone"
+    SILENCE = "nothing fails in the background"
     REPLY = "replies agree with the model"
 
 

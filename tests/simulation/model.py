@@ -6,6 +6,7 @@ as who won, and works out what follows from them: readiness, attempts, collision
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from tests.simulation.checks import Check, require
@@ -36,6 +37,11 @@ _UNCONFIRMED_MS = 60_000
 
 
 def covers(patterns, topic):
+    return _covers(tuple(patterns), topic)
+
+
+@cache
+def _covers(patterns, topic):
     words = topic.split(".")
     for pattern in patterns:
         *root, last = pattern.split(".")

@@ -3,10 +3,12 @@
 import asyncio
 import hashlib
 import io
+import logging
 import random
 import subprocess
 from collections import Counter, deque
 from contextlib import AsyncExitStack
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from unittest import mock
 
@@ -51,6 +53,12 @@ _INCIDENTAL = {"lease.renewed", "call.refused", "quota.spent"}
 _RANDOM_FIELDS = {"artifact", "token_sha256"}
 # Real time between looks at the clock and at the file. Shorter ones change nothing but how long a run takes.
 _PAUSES = {"tallyboard.kernel.wake.TICK_S": 0.01, "tallyboard.kernel.stores.sqlite._POLL_S": 0.002}
+# A run's journal is too short for the real distances between the past's savepoints and snapshots.
+_DISTANCES = {
+    "tallyboard.kernel.past.copy._STEP": 32,
+    "tallyboard.kernel.past.copy.LEAST_GAP": 128,
+    "tallyboard.kernel.past.snapshots.LEAST_GAP": 128,
+}
 
 
 class Run:
@@ -59,7 +67,10 @@ class Run:
         # How often each outcome, event type and kind of step occurred.
         self.reach = Counter()
         self.commands = 0
-        self._trace = hashlib.sha256()
+        # Apart, since a woken call may write before or after the reply to the call that woke it.
+        self._event_trace, self._reply_trace = hashlib.sha256(), hashlib.sha256()
+        self._log = BufferingHandler(capacity=10_000)
+        self._log.setLevel(logging.WARNING)
         self._lately = deque(maxlen=_LATELY)
         self._patience_s = patience_s
         self._random = random.Random(seed)
@@ -76,21 +87,28 @@ class Run:
     @property
     def fingerprint(self):
         """Of every call's outcome and every event, without what the board draws at random."""
-        return self._trace.hexdigest()
+        return self._event_trace.hexdigest() + self._reply_trace.hexdigest()
 
     async def play(self, steps):
         async with AsyncExitStack() as stack:
-            for name, seconds in _PAUSES.items():
-                stack.enter_context(mock.patch(name, seconds))
+            for name, value in (_PAUSES | _DISTANCES).items():
+                stack.enter_context(mock.patch(name, value))
+            logger = logging.getLogger("tallyboard")
+            logger.addHandler(self._log)
+            stack.callback(logger.removeHandler, self._log)
             await stack.enter_async_context(self._world)
             stack.push_async_callback(self._abandon_all)
             try:
                 await self._begin()
                 for self.step in range(1, steps + 1):
                     await self._take_step()
+                    if self.step % _REPLAY_EVERY == 0:
+                        await self._settle()
+                        if self.step < steps:
+                            await self._compare_with_replay()
                 await self._abandon_all()
                 await self._compare_with_replay(exported=True)
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
                 error.add_note(self._how_to_repeat())
                 raise
         return self
@@ -130,9 +148,8 @@ class Run:
         # The step after a call has parked may come before the process has begun to listen for it.
         if kind != "park":
             await self._settle()
-        if self.step % _REPLAY_EVERY == 0:
-            await self._settle()
-            await self._compare_with_replay()
+        # The board gets over a failure of a policy or of background work, and only logs it.
+        require(not self._log.buffer, Check.SILENCE, *map(self._log.format, self._log.buffer))
 
     def _viewer(self, agent, token=None):
         grant = AGENTS.get(agent)
@@ -168,12 +185,12 @@ class Run:
             self.reach[event.type] += 1
             data = {name: value for name, value in event.data.items() if name not in _RANDOM_FIELDS}
             if event.seq > 1:
-                self._trace.update(repr((event.seq, event.type, event.actor, event.at, data)).encode())
+                self._event_trace.update(repr((event.seq, event.type, event.actor, event.at, data)).encode())
 
     def _received(self, viewer, call, reply):
         """What holds for every reply. False if the caller had no right to the call."""
         self._note(f"{call.agent} {call.tool} -> {outcome(reply)} {call.arguments}")
-        self._trace.update(f"{call.agent} {call.tool} {outcome(reply)}".encode())
+        self._reply_trace.update(f"{call.agent} {call.tool} {outcome(reply)}".encode())
         self.reach.update((f"{call.tool} {outcome(reply)}", outcome(reply)))
         # A caller may wait on behalf of another agent of its own grant.
         behalf = call.arguments["of"] if call.tool == "await_mail" else viewer.name

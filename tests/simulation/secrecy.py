@@ -85,4 +85,5 @@ class Secrecy:
                     require(f'"{name}"' not in shown, Check.GRANT, viewer, "saw the Bcc to", name, "in", part)
             part = list(part.values())
         for inner in part if isinstance(part, list) else ():
-            self._look_for_bcc(viewer, inner)
+            if isinstance(inner, dict | list):
+                self._look_for_bcc(viewer, inner)

@@ -7,6 +7,7 @@ import pytest
 from tallyboard.board import waiting, watching
 from tallyboard.board.operations import mail as mail_reads
 from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transaction
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.stores.sqlite import SqliteStore
 from tallyboard.policies import leases
 from tallyboard.policies.paths import contention
@@ -126,6 +127,23 @@ def commit_what_has_failed(patch):
     patch(SqliteStore, "writing", stubborn)
 
 
+def fail_to_name_a_deadline(patch):
+    """The kernel survives this in a policy that can be switched off."""
+    index = Rules._index
+
+    def with_a_failing_policy(rules):
+        index(rules)
+        rules._timed += [(one, lambda view: 1 / 0) for one in rules.policies if one.name == "curation"]
+
+    patch(Rules, "_index", with_a_failing_policy)
+
+
+def hand_out_the_newest_task_first(patch):
+    rank, unrank = tasks.rank, tasks.unrank
+    patch(tasks, "rank", lambda priority, seq: rank(priority, 10**6 - seq))
+    patch(tasks, "unrank", lambda value: (unrank(value)[0], 10**6 - unrank(value)[1]))
+
+
 FAULTS = {
     skip_the_fence_check: Check.FENCE,
     skip_a_projection_update: Check.REPLAY,
@@ -143,6 +161,8 @@ FAULTS = {
     never_expire: Check.TIME,
     keep_no_claim_alive: Check.TIME,
     commit_what_has_failed: Check.RETRY,
+    fail_to_name_a_deadline: Check.SILENCE,
+    hand_out_the_newest_task_first: Check.REPLY,
 }
 
 
@@ -160,8 +180,8 @@ async def caught(check, folder):
     pytest.fail(f"{check} caught nothing. Other checks found: {others}")
 
 
-def test_each_check_but_the_general_one_has_a_fault_to_catch():
-    assert set(FAULTS.values()) == set(Check) - {Check.REPLY}
+def test_each_check_has_a_fault_to_catch():
+    assert set(FAULTS.values()) == set(Check)
 
 
 @pytest.mark.slow

@@ -98,6 +98,21 @@ def test_the_soak_goes_on_to_further_seeds_until_it_has_its_commands():
     assert before < 100 <= last
 
 
+@pytest.mark.slow
+def test_the_soak_goes_on_after_a_failure_and_names_every_seed_that_failed():
+    program = """
+import multiprocessing
+from tests.simulation import run, soak, test_planted_faults
+multiprocessing.set_start_method("fork")
+test_planted_faults.let_board_time_go_back(setattr)
+run.STEPS["set_back"] = 1000
+soak.main()
+"""
+    line = [sys.executable, "-c", program, "--first-seed=5", "--last-seed=7", "--steps=10", "--jobs=1"]
+    done = subprocess.run(line, env=environment(), capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "Seeds that failed: 5 6 7"), done.stderr
+
+
 @pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks"])
 def test_the_model_imports_nothing_of_the_product(module):
     tree = ast.parse(Path(__file__).with_name(f"{module}.py").read_text())

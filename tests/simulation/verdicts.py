@@ -12,8 +12,11 @@ _RIGHT_OF = {
     **dict.fromkeys(("inbox", "threads", "trust", "grants", "config", "survey", "verification"), "audit"),
     **dict.fromkeys(("erase", "grant", "revoke", "set_config", "set_policy", "take_back_paths"), "operate"),
     **dict.fromkeys(("take_back_task", "import_tasks"), "plan"),
+    **dict.fromkeys(
+        ("resume_thread", "close_thread", "curate", "pin", "set_schema", "try_policy"), "operate"
+    ),
+    **dict.fromkeys(("schemas", "policies"), "audit"),
     "renew_task": "work",
-    "set_schema": "operate",
     "verdict": "settle",
 }
 
