@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, NamedTuple
 
-import anyio
 import orjson
 
 from tallyboard.board import remembered
+from tallyboard.board.shield import shield
 from tallyboard.kernel import Refusal, chain, journal
 from tallyboard.kernel.chain import Record
 from tallyboard.kernel.kernel import Kernel
@@ -94,7 +94,7 @@ async def saving(kernel: Kernel) -> AsyncIterator[None]:
         yield
     finally:
         task.cancel()
-        with anyio.CancelScope(shield=True):
+        with shield():
             await kernel.in_thread(lambda: save(kernel.store))
 
 

@@ -9,12 +9,11 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-import anyio
-
 from tallyboard.board import heads
 from tallyboard.board.dispatch import ENTRY_POINTS, Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
 from tallyboard.board.session import AS_OPERATOR
+from tallyboard.board.shield import shield
 from tallyboard.kernel import Caller, Policy
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
@@ -143,5 +142,5 @@ async def open_board(
             yield dispatcher
     finally:
         # Even when cancelled: a connection that is left open keeps the process from exiting.
-        with anyio.CancelScope(shield=True):
+        with shield():
             await dispatcher.close()

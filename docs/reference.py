@@ -170,7 +170,7 @@ def commands(rules: Rules) -> Iterator[str]:
 
 
 def setting_list(rules: Rules) -> Iterator[str]:
-    yield "`tallyboard config NAME VALUE` changes one for every process; `--unset NAME` restores its default."
+    yield "`tallyboard config NAME VALUE` changes one for every process; `config unset NAME` undoes that."
     yield table(
         ("Setting", "Default", "Meaning"),
         ((f"`{s.name}`", f"`{json.dumps(s.default)}`", s.summary) for s in rules.known_settings().values()),

@@ -1,10 +1,18 @@
 """Where the `tallyboard` command starts."""
 
+import gc
+import os
 import sys
+from contextlib import suppress
+
+# This installation's command. Without -P, a folder called tallyboard in the user's project would be imported.
+PROGRAM = (sys.executable, "-P", "-m", "tallyboard.transports.launch")
 
 
 def main() -> None:
     words = sys.argv[1:]
+    # Imports make many objects and next to no garbage.
+    gc.disable()
     # A hook runs around every tool call, and the rest of the command takes most of a second to import.
     if words[:1] == ["hook"] and len(words) > 1 and not {"-h", "--help"} & set(words):
         from tallyboard.transports.clients.hooks import events
@@ -12,8 +20,17 @@ def main() -> None:
 
         if words[1] in events.EVENTS:
             hook(words[1], words[2:])
-            return
+            with suppress(OSError):
+                sys.stderr.flush()
+            # All is written and closed, and the client would wait while Python took its modules apart.
+            os._exit(0)
 
     from tallyboard.transports import cli
 
+    gc.freeze()
+    gc.enable()
     cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -66,6 +66,7 @@ def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path):
         "PYTHONPATH": str(folder),
         "HOME": str(tmp_path),
         "no_proxy": "127.0.0.1",
+        "PYTHONUNBUFFERED": "",
     }
 
     shell = subprocess.Popen(

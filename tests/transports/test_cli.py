@@ -119,7 +119,10 @@ def test_config_lists_shows_changes_and_resets(cli):
     assert cli("config", "claims.ttl_s", 60) == "claims.ttl_s = 60"
     assert cli("config", "claims.ttl_s") == cli("config", "get", "claims.ttl_s") == "60"
     assert ["claims.ttl_s", "60", "1800"] in [row[:3] for row in cells(cli("config"))]
-    assert cli.json("config", "--unset", "claims.ttl_s")["value"] == 1800
+    for mistake in ("get claims.ttl_s 5", "list claims.ttl_s 5", "set claims.ttl_s", "unset"):
+        assert cli.run("config", *mistake.split()).exit_code == 2
+    assert cli("config", "set", "claims.ttl_s", 70) == "claims.ttl_s = 70"
+    assert cli.json("config", "unset", "claims.ttl_s")["value"] == 1800
     assert cli.json("config", "claims.ttl_s")["settings"][0]["value"] == 1800
 
 

@@ -14,12 +14,23 @@ from tests.support.processes import all_at_once, command_line, environment, next
 
 def test_a_plain_command_loads_neither_mcp_nor_the_tokenizer(cli):
     cli("task", "add", "a")
-    line = [sys.executable, "-X", "importtime", "-m", "tallyboard.transports.cli", "status"]
+    line = [sys.executable, "-X", "importtime", "-m", "tallyboard.transports.launch", "status"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout.startswith("1 ready")
     assert "click" in imported
     assert not imported & {"mcp", "tiktoken", "starlette", "uvicorn", "psycopg"}
+
+
+@pytest.mark.slow
+def test_a_hook_that_opens_the_board_loads_neither_the_command_line_nor_anyio(cli):
+    cli("call", "claim_paths", '{"paths": ["a.py"]}', "--agent", "ann")
+    edit = '{"hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": {"file_path": "a.py"}}'
+    line = [sys.executable, "-X", "importtime", "-m", "tallyboard.transports.launch", "hook", "claude"]
+    done = subprocess.run(line, input=edit, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "exclusive claim of ann" in done.stdout
+    assert not imported & {"click", "anyio"}
 
 
 @pytest.mark.slow

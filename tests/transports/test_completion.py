@@ -27,7 +27,7 @@ def test_commands_options_and_choices_are_completed(bare_cli, shell, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for line, offered in (
         ("tallyboard checkp", "checkpoint"),
-        ("tallyboard service install --sup", "--supervisor"),
+        ("tallyboard service install --dr", "--dry-run"),
         ("tallyboard grant ci --role au", "auditor"),
     ):
         environment = os.environ | {"PATH": path, "LINE": line, "HOME": str(tmp_path)}

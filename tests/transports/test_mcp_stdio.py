@@ -127,7 +127,7 @@ def test_a_client_that_gave_up_on_its_probe_can_still_shake_hands():
     about = {"protocolVersion": "2026-07-28", "clientInfo": client, "clientCapabilities": {}}
     probe = {"_meta": {f"io.modelcontextprotocol/{name}": value for name, value in about.items()}}
     hello = {"protocolVersion": "2025-11-25", "clientInfo": client, "capabilities": {}}
-    line = [sys.executable, "-m", "tallyboard.transports.cli", "mcp", "--board", "board"]
+    line = [sys.executable, "-m", "tallyboard.transports.launch", "mcp", "--board", "board"]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
 
         def send(method, **more):

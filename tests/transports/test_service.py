@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tallyboard.transports.upkeep import supervisors
 from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.slow
@@ -28,6 +29,7 @@ def notes(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(supervisors, "NATIVE", "systemd")
     monkeypatch.chdir(project)
     yield folder
     if (folder / "pid").exists():
@@ -54,7 +56,8 @@ def grants(cli):
 def test_a_service_is_installed_answers_and_is_removed(
     cli, notes, port, supervisor, state, caplog, monkeypatch
 ):
-    made = cli.json("service", "install", "--port", port, "--tools", "store", "--supervisor", supervisor)
+    monkeypatch.setattr(supervisors, "NATIVE", supervisor)
+    made = cli.json("service", "install", "--port", port, "--tools", "store")
     file = Path(made["file"])
     assert (made["state"], file.stat().st_mode & 0o777) == (state, 0o600)
     assert "with 6 tools" in cli("service", "status")
@@ -88,7 +91,7 @@ def test_a_service_is_installed_answers_and_is_removed(
 def test_an_install_that_fails_leaves_no_service(cli, notes):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        install = ("install", "--supervisor", "systemd", "--port", port)
+        install = ("install", "--port", port)
         assert "is in use" in refused(cli, *install)
     (notes / "refuse-enable").touch()
     assert "Failed to enable: no luck" in refused(cli, *install)
@@ -110,7 +113,7 @@ def test_a_path_cannot_add_a_line_to_the_unit(bare_cli, port):
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_itself_finds_nothing_wrong_with_the_unit(cli, tmp_path):
-    made = cli.json("service", "install", "--dry-run", "--supervisor", "systemd")
+    made = cli.json("service", "install", "--dry-run")
     unit = tmp_path / Path(made["file"]).name
     unit.write_text(made["text"])
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)

@@ -8,41 +8,39 @@ from importlib import import_module
 
 import click
 
-_MODULES = (
-    "making",
-    "config",
-    "call",
-    "servers",
-    "access",
-    "tasks",
-    "plans",
-    "work",
-    "notes",
-    "paths",
-    "mail",
-    "governance",
-    "journal",
-    "history",
-    "audit",
-    "proofs",
-    "web",
-    "install",
-    "guard",
-    "mcp",
-    "hook",
-    "upkeep",
-)
+# The modules that declare commands, under the headings of --help.
+_SECTIONS = {
+    "Setting up": ("install", "making", "config", "guard", "upkeep"),
+    "Tasks": ("tasks", "plans", "work", "paths", "web"),
+    "Entries and mail": ("notes", "mail", "governance"),
+    "Agents and programs": ("mcp", "servers", "access", "call", "hook"),
+    "The journal": ("journal", "history", "audit", "proofs"),
+}
+_COMMANDS: dict[str, list[click.Command]] = {
+    heading: [one for name in modules for one in import_module(f"{__name__}.{name}").COMMANDS]
+    for heading, modules in _SECTIONS.items()
+}
+
+
+class _InSections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in _COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{one.name:<{width}}", one.get_short_help_str(80)) for one in commands])
 
 
 @click.group(
+    cls=_InSections,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[one for name in _MODULES for one in import_module(f"{__name__}.{name}").COMMANDS],
+    commands=[one for commands in _COMMANDS.values() for one in commands],
 )
 @click.version_option(package_name="tallyboard")
 def tallyboard() -> None:
     """The shared board of a team of AI agents.
 
-    Every command takes --board and --json after its name. Begin with `tallyboard init`.
+    Begin with `tallyboard install` in your project, or with `tallyboard init` for a board alone.
+    Every command takes --board and --json after its name.
     """
 
 

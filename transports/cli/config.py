@@ -9,19 +9,22 @@ import orjson
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 
+# How many words follow each. No setting is called so.
+_VERBS = {"list": 0, "get": 1, "set": 2, "unset": 1}
+
 
 @command()
 @click.argument("words", nargs=-1, metavar="[NAME [VALUE]]")
-@click.option("--unset", is_flag=True, help="Put NAME back to its default.")
-async def config(run: Invocation, words: tuple[str, ...], unset: bool) -> None:
-    """List the settings, show one, or change one for every process."""
-    # People who know other tools type a verb first. No setting is called so.
-    if words and words[0] in ("list", "get", "set", "unset"):
-        unset, words = unset or words[0] == "unset", words[1:]
-    if len(words) > 2 or (unset and len(words) != 1):
-        raise click.UsageError("Give NAME to show a setting, NAME VALUE to change it, or --unset NAME.")
-    if unset or len(words) == 2:
-        reply = await run.ask("set_config", name=words[0], value=None if unset else _value(words[1]))
+async def config(run: Invocation, words: tuple[str, ...]) -> None:
+    """List the settings, show one, or change one for every process.
+
+    `config unset NAME` puts one back to its default. As in git, list, get or set may come first.
+    """
+    verb, words = (words[0], words[1:]) if words and words[0] in _VERBS else (None, words)
+    if len(words) > 2 or (verb and len(words) != _VERBS[verb]):
+        raise click.UsageError("Give NAME to show a setting, NAME VALUE to change it, or unset NAME.")
+    if verb == "unset" or len(words) == 2:
+        reply = await run.ask("set_config", name=words[0], value=_value(words[1]) if words[1:] else None)
         run.show(reply, f"{reply['name']} = {orjson.dumps(reply['value']).decode()}")
         return
     reply = await run.ask("config", name=words[0] if words else None)

@@ -16,7 +16,7 @@ _HOLDERS_SHOWN = 20
 
 
 @command()
-@click.argument("action", type=click.Choice(["check", "install", "uninstall"]), default="check")
+@click.argument("action", type=click.Choice(["install", "uninstall"]), required=False)
 @click.option(
     "--mode",
     type=click.Choice(guarding.MODES, case_sensitive=False),
@@ -26,12 +26,14 @@ _HOLDERS_SHOWN = 20
 )
 @click.option("--agent", help="Who commits. Default: TALLYBOARD_AGENT, else the agent whose shell this is.")
 @dry_run_option
-async def guard(run: Invocation, action: str, mode: str | None, agent: str | None, dry_run: bool) -> None:
+async def guard(
+    run: Invocation, action: str | None, mode: str | None, agent: str | None, dry_run: bool
+) -> None:
     """Check the staged files against other agents' exclusive claims.
 
     `guard install` has git do that before each commit, beside any hook that you have.
     """
-    if action == "check":
+    if action is None:
         await _check(run, mode, guarding.Committer.find(agent))
         return
     with planning(run, dry_run, adding=action == "install") as plan:

@@ -16,6 +16,7 @@ from tallyboard.kernel.stores import is_postgres
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import TOOL_SETS
 from tallyboard.transports.clients.hooks.events import EVENTS
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def _clients(default: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     type=click.Choice(["user", "project"]),
     help="Write your own settings (the default), or files in the project to commit for the team.",
 )
-@click.option("--tools", type=click.Choice(["all", "store", "worker"]), help="Which tools MCP offers here.")
+@click.option("--tools", type=TOOL_SETS, help="Which tools MCP offers here.")
 @click.option("--guard", "with_guard", is_flag=True, help="Also check commits against path claims.")
 @dry_run_option
 async def install(

@@ -15,7 +15,7 @@ _GIST_CHARS = 120
 
 _after = click.option("--after", metavar="CURSOR", help="Only what came after this cursor or position.")
 _types = click.option(
-    "--type", "--types", "types", multiple=True, help="Such as task.done or 'task.*'; may be repeated."
+    "--type", "types", multiple=True, help="Such as task.done or 'task.*'; may be repeated."
 )
 
 

@@ -7,6 +7,7 @@ import click
 
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import TOOL_SETS
 from tallyboard.transports.clients import processes
 from tallyboard.transports.upkeep import logbook
 
@@ -14,7 +15,7 @@ from tallyboard.transports.upkeep import logbook
 @command()
 @click.option(
     "--tools",
-    type=click.Choice(["all", "store", "worker"]),
+    type=TOOL_SETS,
     default="all",
     show_default=True,
     help="Which tools MCP offers. Fewer cost a model fewer tokens.",

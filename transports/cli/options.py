@@ -7,6 +7,8 @@ import click
 
 from tallyboard.kernel.refusal import quote
 
+TOOL_SETS = click.Choice(["all", "store", "worker"])
+
 topic_option = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
 
 

@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from json import dumps
 from typing import Any, BinaryIO
 
@@ -59,6 +59,9 @@ def block(text: str) -> None:
 
 
 def warn(text: str) -> None:
+    # So that it keeps its place where both streams go to one file.
+    with suppress(OSError):
+        sys.stdout.flush()
     print(f"tallyboard: {safe(text)}", file=sys.stderr)
 
 

@@ -15,6 +15,7 @@ import click
 from tallyboard.board.files.locate import locate
 from tallyboard.kernel import limits
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import TOOL_SETS
 from tallyboard.transports.upkeep import logbook
 
 log = logging.getLogger("tallyboard")
@@ -43,7 +44,7 @@ def _cap(flag: str, what: str, shared: int) -> Callable[[Callable[..., Any]], Ca
 @click.option("--open", "is_open", is_flag=True, help="Need no token: anyone on this machine is a planner.")
 @_option(
     "--tools",
-    type=click.Choice(["all", "store", "worker"]),
+    type=TOOL_SETS,
     default="all",
     show_default=True,
     help="Which tools MCP offers. Fewer cost a model fewer tokens.",

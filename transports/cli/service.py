@@ -8,6 +8,7 @@ from tallyboard.board.files.locate import is_remote, locate
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import TOOL_SETS
 from tallyboard.transports.cli.servers import DEFAULT_PORT
 from tallyboard.transports.cli.stored import opened_store, refuse_an_agent
 from tallyboard.transports.upkeep import background, supervisors
@@ -26,31 +27,22 @@ def _location(run: Invocation) -> str:
 
 @command()
 @click.option("--port", type=click.IntRange(1, 65535), help=f"Default: as before, else {DEFAULT_PORT}.")
-@click.option("--tools", type=click.Choice(["all", "store", "worker"]), help="Default: as before, else all.")
-@click.option("--supervisor", type=click.Choice(list(supervisors.KINDS)), help="Default: this system's.")
+@click.option("--tools", type=TOOL_SETS, help="Default: as before, else all.")
 @click.option("--dry-run", is_flag=True, help="Print the unit or agent, and change nothing.")
-async def install(
-    run: Invocation, port: int | None, tools: str | None, supervisor: str | None, dry_run: bool
-) -> None:
+async def install(run: Invocation, port: int | None, tools: str | None, dry_run: bool) -> None:
     """Run `serve` for this board now and at each login. Run it again to restart the server."""
     location = _location(run)
     async with opened_store(run, "operate"):
         pass
     before = background.installed(location)
-    usual = before or background.Installed(
-        supervisors.NATIVE, DEFAULT_PORT, "all", f"service-{secrets.token_hex(4)}", ""
-    )
-    wanted = usual._replace(
-        supervisor=supervisor or usual.supervisor, port=port or usual.port, tools=tools or usual.tools
-    )
-    keeper = background.supervisor(wanted.supervisor, location)
+    usual = before or background.Installed(DEFAULT_PORT, "all", f"service-{secrets.token_hex(4)}", "")
+    wanted = usual._replace(port=port or usual.port, tools=tools or usual.tools)
+    keeper = background.supervisor(location)
     job = background.job(location, run.place.root, wanted.port, wanted.tools)
     if dry_run:
         text = keeper.render(job).decode()
         run.show({"ok": True, "file": str(keeper.path), "text": text}, lambda: output.block(text.rstrip()))
         return
-    if before and before.supervisor != wanted.supervisor:
-        raise Refusal("conflict", f"{before.supervisor} runs it. Run `tallyboard service uninstall` first.")
     keeper.reach()
     if before is None or before.port != wanted.port:
         from tallyboard.transports.http.server import bind
@@ -70,7 +62,7 @@ async def install(
 
 
 async def _report(run: Invocation, location: str, found: background.Installed, wait_s: float) -> None:
-    keeper, trouble = background.supervisor(found.supervisor, location), None
+    keeper, trouble = background.supervisor(location), None
     try:
         said = await background.answer(found, wait_s)
     except Refusal as refusal:
@@ -79,11 +71,11 @@ async def _report(run: Invocation, location: str, found: background.Installed, w
         state = keeper.state()
     except Refusal:
         state = "unknown"
-    facts = {"url": found.url, "supervisor": found.supervisor, "state": state, "file": str(keeper.path)}
+    facts = {"url": found.url, "supervisor": supervisors.NATIVE, "state": state, "file": str(keeper.path)}
     if trouble:
         raise Refusal(
             "unavailable",
-            f"{trouble.message} To {found.supervisor} the service is {state}. "
+            f"{trouble.message} To {supervisors.NATIVE} the service is {state}. "
             "See `tallyboard logs`, then run `tallyboard service install` again.",
             facts,
         )
@@ -105,8 +97,8 @@ async def uninstall(run: Invocation) -> None:
     """Stop the server and remove its unit or agent. The board stays."""
     location = _location(run)
     found = background.installed(location)
+    keeper = background.supervisor(location)
     # The state folder may have been cleared since.
-    keeper = background.supervisor(found.supervisor if found else supervisors.NATIVE, location)
     if found is None and not keeper.path.exists():
         run.show({"ok": True, "removed": None}, "This board has no service.")
         return

@@ -134,7 +134,7 @@ async def verify(
             held["saved_head"] = head.saved and head.saved.cursor
             remarks = [remark for remark in (head.replaced, head.trouble) if remark]
     held = {name: value for name, value in held.items() if value}
-    sentence = "Verified, and equal to a replay" if deep and file is None else "Verified"
+    sentence = "Verified" + (", and equal to a replay" if file is None else ", and it replays") * deep
     report(run, found, sentence, against=held, remarks=remarks)
     if not run.as_json:
         output.line("That is now the saved head." if accept else _checked_against(held))

@@ -17,6 +17,7 @@ from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.servers import DEFAULT_PORT, VARIABLES
 from tallyboard.transports.cli.stored import refuse_an_agent
+from tallyboard.transports.launch import PROGRAM
 from tallyboard.transports.web import running
 
 _START_S = 60
@@ -41,8 +42,7 @@ async def _start(location: str, port: int | None) -> running.Server:
     }
     with log.open("wb") as file:
         process = subprocess.Popen(
-            # -P, or a folder called tallyboard in the user's project would be imported.
-            [sys.executable, "-P", "-m", "tallyboard.transports.cli", "serve", "--port", str(port)],
+            [*PROGRAM, "serve", "--port", str(port)],
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
@@ -54,6 +54,8 @@ async def _start(location: str, port: int | None) -> running.Server:
         async with asyncio.timeout(_START_S):
             while process.poll() is None:
                 if server := running.find(location):
+                    # It is meant to outlive this process, which Popen would warn of.
+                    process.returncode = 0
                     return server
                 await asyncio.sleep(0.05)
     process.terminate()

@@ -32,9 +32,7 @@ _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     "--jobs", "-j", type=click.IntRange(1, MOST_SLOTS), default=1, help="How many at once. Default: 1."
 )
 @click.option("--topic", metavar="GLOB", help="Only tasks in this topic or pattern.")
-@click.option(
-    "--label", "--labels", "labels", multiple=True, help="Only tasks with this label; may be repeated."
-)
+@click.option("--label", "labels", multiple=True, help="Only tasks with this label; may be repeated.")
 @click.option("--agent", metavar="NAME", help="Call the slots NAME-1, NAME-2 and so on.")
 @click.option("--worktree", is_flag=True, help="Give each slot a git worktree and a branch of its own.")
 @click.option(

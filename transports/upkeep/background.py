@@ -11,8 +11,9 @@ import anyio
 
 from tallyboard.board import remembered
 from tallyboard.kernel import Refusal
-from tallyboard.transports.upkeep import handshake
-from tallyboard.transports.upkeep.supervisors import KINDS, Job, Supervisor
+from tallyboard.transports.launch import PROGRAM
+from tallyboard.transports.upkeep import handshake, supervisors
+from tallyboard.transports.upkeep.supervisors import Job, Supervisor
 
 START_WAIT_S = 30
 
@@ -27,7 +28,6 @@ _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 class Installed(NamedTuple):
-    supervisor: str
     port: int
     tools: str
     # A reader's grant that sees nothing, for the handshake.
@@ -39,14 +39,13 @@ class Installed(NamedTuple):
         return f"http://127.0.0.1:{self.port}"
 
 
-def supervisor(kind: str, location: str) -> Supervisor:
-    return KINDS[kind](f"tallyboard-{remembered.key(location)[:12]}")
+def supervisor(location: str) -> Supervisor:
+    return supervisors.KINDS[supervisors.NATIVE](f"tallyboard-{remembered.key(location)[:12]}")
 
 
 def installed(location: str) -> Installed | None:
     with suppress(TypeError):
-        found = Installed(**remembered.read(_KIND, location))
-        return found if found.supervisor in KINDS else None
+        return Installed(**remembered.read(_KIND, location))
     return None
 
 
@@ -60,7 +59,7 @@ def job(location: str, folder: Path, port: int, tools: str) -> Job:
     # Not an argument, since every user can list those and a URL can hold a password.
     environment = {"TALLYBOARD_BOARD": location}
     environment |= {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
-    made = Job((*handshake.PROGRAM, "serve", "--port", str(port), "--tools", tools), str(folder), environment)
+    made = Job((*PROGRAM, "serve", "--port", str(port), "--tools", tools), str(folder), environment)
     if any(map(_UNWRITABLE.search, (*made.command, made.folder, *environment.values()))):
         raise Refusal(
             "invalid",

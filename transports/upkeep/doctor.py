@@ -16,6 +16,7 @@ from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import is_postgres
 from tallyboard.transports.clients import install
+from tallyboard.transports.launch import PROGRAM
 from tallyboard.transports.upkeep import background, disk, far, handshake
 from tallyboard.transports.upkeep.finding import Finding, Status, Subject
 
@@ -23,7 +24,7 @@ BACKUP_DAYS = 7
 LOCK_WAIT_S = 3.0
 
 _DAY_MS = 86_400_000
-_REINSTALL = f"{shlex.quote(handshake.PROGRAM[0])} -m pip install --force-reinstall"
+_REINSTALL = f"{shlex.quote(PROGRAM[0])} -m pip install --force-reinstall"
 _LOCK_HOLDERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted"
 
 Findings = AsyncIterator[Finding]
@@ -102,7 +103,7 @@ async def _board(subject: Subject, store: Store) -> Findings:
         try:
             schema.refuse_if_newer(view, rules)
         except Refusal as refusal:
-            yield Finding("board", "fail", refusal.message, f"{_REINSTALL} --upgrade tallyboard")
+            yield Finding("board", "fail", refusal.message, f"{_REINSTALL} NEWER_TALLYBOARD")
             return
         found = [
             Finding(

@@ -1,16 +1,13 @@
 """Speaking MCP to a board's server as a client does. The SDK is slow to import, so that waits for a call."""
 
 import os
-import sys
 import tempfile
 from typing import Any
 
 import anyio
 
 from tallyboard.kernel import Refusal
-
-# -P keeps a project's own modules, such as a folder called `mcp`, from standing in for ours.
-PROGRAM = (sys.executable, "-P", "-m", "tallyboard.transports.cli")
+from tallyboard.transports.launch import PROGRAM
 
 _STDIO_WAIT_S = 60
 _HTTP_WAIT_S = 10

@@ -1,7 +1,6 @@
 """The script through which clients and git start Tallyboard: the one file that has this machine's paths."""
 
 import shlex
-import sys
 import sysconfig
 from importlib.resources import files
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from tallyboard.transports.clients.install import ledger
 from tallyboard.transports.clients.install.ledger import Ledger, Project, Scope
 from tallyboard.transports.clients.install.part import NAME
+from tallyboard.transports.launch import PROGRAM
 
 # In the repository's own git config, which all worktrees share and nobody commits.
 SETTING = "tallyboard.launch"
@@ -80,7 +80,7 @@ def this_command() -> list[str]:
         script = Path(sysconfig.get_path("scripts", scheme), NAME)
         if script.is_file():
             return [str(script)]
-    return [sys.executable, "-P", "-m", "tallyboard.transports.cli"]
+    return [*PROGRAM]
 
 
 def script(book: Ledger) -> str:

@@ -1,3 +1,0 @@
-from tallyboard.transports.cli import main
-
-main()
