@@ -6,7 +6,7 @@ from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, 
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.access import OPERATOR
 from tallyboard.policies.tasks.claiming import OBJECTIONS, PASS_OVER
-from tallyboard.projections import quotas
+from tallyboard.projections import quotas, reviews
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.mail import events as mail_events
 from tallyboard.projections.paths import events as path_events
@@ -21,6 +21,8 @@ _MOST = 10**6
 _WRITES = (
     task_events.ADDED,
     task_events.EDITED,
+    task_events.CANCELLED,
+    task_events.REOPENED,
     task_events.CLAIMED,
     task_events.PROGRESSED,
     entry_events.WRITTEN,
@@ -28,6 +30,8 @@ _WRITES = (
     path_events.CLAIMED,
     mail_events.SENT,
     trust_events.VOTED,
+    trust_events.SETTLED,
+    reviews.REVIEWED,
 )
 
 

@@ -140,6 +140,23 @@ async def test_the_write_rate_counts_calls_and_never_stops_an_agent_giving_work_
     assert (await ann.update_state(uri="t/n/a", digest="d"))["ok"]
 
 
+async def test_the_write_rate_also_stops_cancelling_reopening_and_judging(world):
+    lead, reviewer = world.lead, await world.granted("rev", "reviewer")
+    await world.add("open", "gone", "sent", review=True)
+    await lead.edit_task(id="gone", state="cancelled")
+    await world.agent("ann").do("sent")
+    await world.operator.set_config(name="quotas.writes_per_minute", value=1)
+    for agent in (lead, reviewer):
+        assert (await agent.update_state(uri=f"t/n/{agent.name}", digest="d"))["ok"]
+    replies = [
+        await lead.edit_task(id="open", state="cancelled"),
+        await lead.edit_task(id="gone", state="open"),
+        await lead.review(target="sent", verdict="endorse"),
+        await reviewer.review(target="t/n/lead", verdict="endorse"),
+    ]
+    assert [reply.get("error") for reply in replies] == ["paused"] * 4
+
+
 async def test_a_guard_is_tried_on_the_past_under_todays_settings_and_changes_nothing(world):
     await world.operator.set_config(name="policy.secrets", value=False)
     secret = await world.token("x")
