@@ -19,6 +19,7 @@ from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import quote, suggest
 
 _BOUNDS = {"greater_than_equal": "at least", "less_than_equal": "at most", "less_than": "below"}
+_NESTED = (dict, list, tuple)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
@@ -40,8 +41,7 @@ class Fields(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _coerce(cls, given: Any) -> Any:
-        given = _decoded(given, "{")
-        if not isinstance(given, dict):
+        if not isinstance(given, dict) and not isinstance(given := _decoded(given, "{"), dict):
             return given
         types, meant = _types(cls), {}
         for name, value in given.items():
@@ -152,22 +152,27 @@ def check_size(given: Any) -> None:
         raise Refusal(
             "invalid", f"The arguments are not plain JSON ({error}). Use valid Unicode and smaller numbers."
         ) from None
-    _check_encoded(encoded)
+    if len(encoded) > limits.REQUEST_BYTES:
+        raise request_too_large()
 
 
 def _check_shape(given: dict[Any, Any]) -> None:
     """Before encoding, which would take any amount of memory for a program's own objects."""
     level: list[Any] = [given]
-    least_bytes = 0
+    room = limits.REQUEST_BYTES
     for _ in range(limits.JSON_DEPTH):
         inner = []
         for outer in level:
+            room -= len(outer)
+            if room < 0:
+                raise request_too_large()
             for item in chain(outer, outer.values()) if isinstance(outer, dict) else outer:
-                least_bytes += 1 + (len(item) if isinstance(item, str) else 0)
-                if least_bytes > limits.REQUEST_BYTES:
-                    raise request_too_large()
-                if isinstance(item, (dict, list, tuple)):
+                if isinstance(item, str):
+                    room -= len(item)
+                elif isinstance(item, _NESTED):
                     inner.append(item)
+        if room < 0:
+            raise request_too_large()
         if not (level := inner):
             return
     raise request_too_deep()

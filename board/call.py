@@ -9,7 +9,7 @@ from tallyboard.board.points import NOTICES
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.render.reply import Reply
 from tallyboard.board.session import Session
-from tallyboard.kernel import Caller, Context, Decision, Refusal, receipts
+from tallyboard.kernel import Caller, Context, Decision, Refusal, Scope, receipts
 from tallyboard.kernel.clock import Clock
 from tallyboard.policies import access
 from tallyboard.projections.agents import JOINED
@@ -52,21 +52,23 @@ class Call:
         ):
             # Another grant took the name between two tries of this call.
             raise Refusal("forbidden", f"The name {self.agent} belongs to another grant. Give another.")
-        return caller._replace(
-            scope=caller.scope._replace(agent=self.agent),
+        caller = caller._replace(
+            scope=Scope(caller.scope.topics, self.agent, caller.scope.audits),
             joins=needed and self.agent != access.OPERATOR and operation.right in access.RIGHTS[caller.role],
-            heard=not self.parked,
-            parked_at=self.first_seq if self.parked else None,
-            waited_ms=ctx.now_ms - self.first_ms if self.parked else 0,
         )
+        if self.parked:
+            return caller._replace(
+                heard=False, parked_at=self.first_seq, waited_ms=ctx.now_ms - self.first_ms
+            )
+        return caller
 
     def decide(self, ctx: Context) -> Decision[Any]:
         self.authorize(ctx)
-        decision = cast(Command[WriteArguments], self.operation).decide(ctx, self.prepared)
+        decision = cast("Command[WriteArguments]", self.operation).decide(ctx, self.prepared)
         return decision if self.retry is None else receipts.once(ctx, self.retry, decision)
 
     def answer(self, ctx: Context, outcome: Any) -> Answer:
-        reply = cast(Command[WriteArguments], self.operation).answer(ctx, self.prepared, outcome)
+        reply = cast("Command[WriteArguments]", self.operation).answer(ctx, self.prepared, outcome)
         answer = self._finish(ctx, reply)
         answer.cursor = ctx.head.cursor
         return answer
@@ -74,7 +76,7 @@ class Call:
     def read(self, ctx: Context) -> Answer:
         try:
             self.authorize(ctx)
-            return self._finish(ctx, cast(Query[Arguments], self.operation).answer(ctx, self.arguments))
+            return self._finish(ctx, cast("Query[Arguments]", self.operation).answer(ctx, self.arguments))
         except Refusal as refusal:
             return self.refused(ctx, refusal)
 
@@ -82,7 +84,7 @@ class Call:
         """The caller has been authorized in the present, and notices would be old news."""
         if self.operation not in ctx.extensions(OPERATIONS):
             raise Refusal("not_found", f"The policy behind {self.operation.name} was not on at that time.")
-        reply = cast(Query[Arguments], self.operation).answer(ctx, self.arguments)
+        reply = cast("Query[Arguments]", self.operation).answer(ctx, self.arguments)
         reply.head = {"ok": True, "at": {"seq": ctx.head.seq, "time": ctx.wall_ms}, **reply.head}
         return Answer(reply, None, getattr(self.arguments, "budget_tokens", None))
 
@@ -99,9 +101,9 @@ class Call:
     def _finish(self, ctx: Context, reply: Reply, refusal: Refusal | None = None) -> Answer:
         if self.first_seq is None:
             self.first_seq, self.first_ms = ctx.head.seq, ctx.now_ms
-        self.owned_artifacts.update(
-            event.data["artifact"] for event in ctx.written if "artifact" in event.data
-        )
+        for event in ctx.written:
+            if "artifact" in event.data:
+                self.owned_artifacts.add(event.data["artifact"])
         reply.head = {"ok": refusal is None, **reply.head}
         if self.agent is not None:
             for notice in ctx.extensions(NOTICES):

@@ -14,7 +14,7 @@ from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.call import Call
 from tallyboard.board.files.locate import Place
 from tallyboard.board.gateway import Download
-from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies
+from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies, named
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.schemas import Tool, tool
@@ -138,9 +138,9 @@ class Dispatcher:
         return await self._past(call.admit, call.read_past, at, query.catches_up)
 
     async def find(self, name: str, tool_set: str | None = None) -> Operation:
-        for operation in self.kernel.rules.extensions(OPERATIONS):
-            if operation.name == name and (tool_set is None or tool_set in operation.tool_sets):
-                return operation
+        operation = named(self.kernel.rules).get(name)
+        if operation is not None and (tool_set is None or tool_set in operation.tool_sets):
+            return operation
         # Another process may just have switched its policy on.
         known = {
             op.name: op for op in (await self.operations()).values() if tool_set in (None, *op.tool_sets)
@@ -165,7 +165,8 @@ class Dispatcher:
             if refusal.code != "outcome_unknown":
                 await self._delete(set(supplies.saved))
             raise
-        await self._delete(set(supplies.saved) - call.owned_artifacts)
+        if supplies.saved:
+            await self._delete(set(supplies.saved) - call.owned_artifacts)
         if command.complete and answer.refusal is None:
             await asyncio.to_thread(command.complete, self.kernel.store)
         return answer

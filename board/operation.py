@@ -1,8 +1,9 @@
 """An operation is declared once. MCP, HTTP, the command line, Python and the reference derive from it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from tallyboard.board.arguments import Arguments, WriteArguments
@@ -10,6 +11,7 @@ from tallyboard.board.files.locate import Place
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, artifacts, limits
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Store
 from tallyboard.policies import inspection
 from tallyboard.policies.access import Right
@@ -101,3 +103,9 @@ class Command(_Operation[W]):
 Operation = Query[Any] | Command[Any]
 
 OPERATIONS = ExtensionPoint[Operation]("operations")
+
+
+@lru_cache(16)
+def named(rules: Rules) -> Mapping[str, Operation]:
+    """The first of each name, so that no plug-in displaces a built-in one."""
+    return {operation.name: operation for operation in reversed(rules.extensions(OPERATIONS))}

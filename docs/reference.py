@@ -76,7 +76,7 @@ def argument_rows(model: type[Fields], names: Iterable[str], prefix: str = "") -
             kind = f"list of {code(shape['items'].get('enum', ())) or shape['items']['type'] + 's'}"
         limited = properties[name].get("anyOf", [properties[name]])[0]
         bounds = [form.format(limited[key]) for key, form in BOUNDS.items() if key in limited]
-        default = "" if field.default in (None, []) else f"`{field.default}`"
+        default = "" if field.default_factory or field.default in (None, []) else f"`{field.default}`"
         yield [
             f"`{prefix}{name}`" + (" †" if name in model.UNLISTED and model not in SHARED else ""),
             ", ".join((kind, *bounds)),

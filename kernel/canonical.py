@@ -8,6 +8,12 @@ from typing import Any
 import orjson
 
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
+_PLAIN = (
+    _OPTIONS
+    | orjson.OPT_PASSTHROUGH_DATACLASS
+    | orjson.OPT_PASSTHROUGH_DATETIME
+    | orjson.OPT_PASSTHROUGH_SUBCLASS
+)
 _SCALARS = frozenset({str, int, bool, type(None)})
 # With signs and digits dropped, and these mapped, every float leaves `:e`.
 _FLOAT_MARKS = bytes.maketrans(b",[.", b"::e")
@@ -16,22 +22,17 @@ _FLOAT_MARKS = bytes.maketrans(b",[.", b"::e")
 def canonical(value: Any) -> bytes:
     """Raises ValueError for anything outside the subset."""
     try:
-        encoded = orjson.dumps(value, option=_OPTIONS)
+        encoded = orjson.dumps(value, option=_PLAIN)
     except TypeError as error:
         raise ValueError(str(error)) from None
-    _check((value,))
+    # Its bytes mostly show it sound. A NaN is written as null.
+    marks = encoded.translate(_FLOAT_MARKS, b"-0123456789")
+    if not encoded.isascii() or b":e" in marks or b"null" in marks or type(value) is float:
+        _check((value,))
     return encoded
 
 
-def recanonical(parsed: dict[str, Any]) -> bytes:
-    """`canonical` for an object that a JSON parser gave. Quicker, since its bytes mostly show it sound."""
-    try:
-        encoded = orjson.dumps(parsed, option=_OPTIONS)
-    except TypeError as error:
-        raise ValueError(str(error)) from None
-    if not encoded.isascii() or encoded.translate(_FLOAT_MARKS, b"-0123456789").find(b":e") >= 0:
-        _check((parsed,))
-    return encoded
+recanonical = canonical
 
 
 def compact(value: Any) -> str:

@@ -70,7 +70,7 @@ def cursor_seq(text: str) -> int:
 def seal(head: Head, fields: dict[str, Any], text: Mapping[str, Any] | None) -> Record:
     """Chain an event's fields onto `head`."""
     random = os.urandom(NONCE_BYTES + SALT_BYTES)
-    fields.update(seq=head.seq + 1, prev=head.hash.hex(), nonce=random[:NONCE_BYTES].hex())
+    fields["seq"], fields["prev"], fields["nonce"] = head.seq + 1, head.hash.hex(), random[:NONCE_BYTES].hex()
     salt = encoded = None
     if text is not None:
         salt, encoded = random[NONCE_BYTES:], canonical(dict(text))
@@ -98,7 +98,7 @@ def unseal(record: Record) -> Event[Any]:
 
 def as_event(record: Record, fields: Mapping[str, Any]) -> Event[Any]:
     optional = fields.get
-    return Event(
+    values = (
         record.seq,
         record.hash,
         fields["at"],
@@ -119,6 +119,8 @@ def as_event(record: Record, fields: Mapping[str, Any]) -> Event[Any]:
         optional("also", ()),
         optional("owner"),
     )
+    # Every event that is written or read passes here, and the class's own constructor costs as much again.
+    return tuple.__new__(Event, values)
 
 
 def damaged(what: str) -> Refusal:

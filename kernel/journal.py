@@ -53,10 +53,13 @@ def append(db: Db, record: Record) -> None:
         db.run("INSERT INTO texts (seq) VALUES (?)", record.seq)
 
 
-def head(view: View) -> Head:
+def head(view: View, likely: Head = chain.NO_HEAD) -> Head:
+    """`likely` spares parsing the event, if it is that one."""
     row = view.one("SELECT seq, hash, CAST(body AS BLOB) FROM journal ORDER BY seq DESC LIMIT 1")
     if row is None:
         raise chain.damaged("The journal has no events")
+    if row[0] == likely.seq and row[1] == likely.hash == chain.leaf_hash(row[2] or b""):
+        return likely
     last = chain.unseal(Record(*row))
     return Head(last.seq, last.hash, last.at, last.board_ms)
 

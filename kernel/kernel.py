@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -34,11 +34,14 @@ _REBUILD_WAIT_S = 600
 
 
 class _Behind(Exception):
-    """A read found something that has to be written first."""
+    """A read found something to write first. It waits this long for the lock, and then goes on without."""
 
-    def __init__(self, must: bool, patient: bool = False) -> None:
-        self.must = must
-        self.patient = patient
+    def __init__(self, wait_s: float) -> None:
+        self.wait_s = wait_s
+
+
+class _Overdue(Exception):
+    """A read found a deadline passed. Its answer would be wrong until that is written."""
 
 
 @dataclass
@@ -68,6 +71,7 @@ class Kernel:
         self.follower = Follower(store, clock, self._time_to_deadline)
         self._catalog = catalog
         self._time = BoardTime()
+        self._head = chain.NO_HEAD
         self._known: tuple[str | None, Rules] = (None, Rules(catalog))
         self._readers = ThreadPoolExecutor(_READER_THREADS, "tallyboard-reader")
         self._writer = Writer(self._begin, store.is_failure, self.follower.nudge)
@@ -88,8 +92,8 @@ class Kernel:
         await asyncio.to_thread(self._readers.shutdown)
         await self.store.close()
 
-    async def write(self, command: Command[T], wait_s: float | None = None) -> T:
-        return await self._writer.submit(lambda t: t.run(command), wait_s or limits.LOCK_WAIT_S)
+    def write(self, command: Command[T], wait_s: float | None = None) -> Awaitable[T]:
+        return self._writer.submit(lambda t: t.run(command), wait_s or limits.LOCK_WAIT_S)
 
     async def reconfigure(self, command: Command[T]) -> T:
         """Run a command that may switch policies. It calls no plug-in, so a broken one can be switched off.
@@ -111,15 +115,14 @@ class Kernel:
     async def read(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
         """Run a query once what is due has been written and the caller has been heard."""
         written: list[Event[Any]] = []
+        arrival = _Arrival(admit or (lambda ctx: BOARD))
         try:
             return await self.in_thread(lambda: self._read(query, admit, None))
+        except _Overdue:
+            written = await self.write(arrival)
         except _Behind as behind:
-            arrival = _Arrival(admit or (lambda ctx: BOARD))
-            if behind.must:
-                written = await self.write(arrival)
-            else:
-                with suppress(Refusal):
-                    written = await self.write(arrival, None if behind.patient else limits.SHORT_LOCK_WAIT_S)
+            with suppress(Refusal):
+                written = await self.write(arrival, behind.wait_s)
         return await self.in_thread(lambda: self._read(query, admit, written))
 
     async def peek(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
@@ -198,7 +201,7 @@ class Kernel:
         return rules
 
     def _context(self, db: Connection) -> tuple[Context, Moment]:
-        rules, head = self._rules(db), journal.head(db)
+        rules, head = self._rules(db), journal.head(db, self._head)
         now = self._time.read(head, db.wall_ms)
         return Context(db, BOARD, now.board_ms, now.wall_ms, head, rules, []), now
 
@@ -214,6 +217,7 @@ class Kernel:
                         transaction.note_clock_set_back()
                     transaction.append_due()
                 yield transaction
+            self._head = transaction.ctx.head
             if self.on_commit:
                 self.on_commit(time.perf_counter() - began)
         except Refusal as refusal:
@@ -225,13 +229,15 @@ class Kernel:
     ) -> T:
         with self.store.reading() as view:
             ctx, now = self._context(view)
-            if written is None and (now.set_back or any(overdue(ctx))):
-                raise _Behind(must=not now.set_back)
+            if written is None and now.set_back:
+                raise _Behind(limits.SHORT_LOCK_WAIT_S)
+            if written is None and any(overdue(ctx)):
+                raise _Overdue
             if admit:
                 ctx.caller = admit(ctx)
                 if written is None and any(next(hear(ctx), None) for _, hear in ctx.rules.on_call):
                     # A caller that has joined expects others to find its name.
-                    raise _Behind(must=False, patient=ctx.caller.joins)
+                    raise _Behind(limits.LOCK_WAIT_S if ctx.caller.joins else limits.SHORT_LOCK_WAIT_S)
             ctx.written = written or []
             return query(ctx)
 

@@ -130,14 +130,14 @@ class Context:
     @property
     def agent(self) -> str:
         """The caller's name. Never its grant's, since an agent of another grant may be called so."""
-        return self.caller.agent or "anonymous"
+        return self.caller.scope.agent or "anonymous"
 
     def setting(self, setting: Setting[T]) -> T:
         value: T = self.rules.values.get(setting.name, setting.default)
         return value
 
     def extensions(self, point: ExtensionPoint[T]) -> Sequence[T]:
-        return self.rules.extensions(point)
+        return self.rules.provided.get(point, ())
 
     def called_by(self, caller: Caller) -> Context:
         return Context(self.view, caller, self.now_ms, self.wall_ms, self.head, self.rules, [])

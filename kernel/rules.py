@@ -81,12 +81,12 @@ class Rules:
             if kind.name not in built_in
         }
         self.reactions: dict[str, list[tuple[str, Callable[[Context, Event[Any]], Decision[None]]]]] = {}
-        self._provided: dict[ExtensionPoint[Any], list[Any]] = {}
+        self.provided: dict[ExtensionPoint[Any], list[Any]] = {}
         for policy in self.policies:
             for kind, react in policy.react.items():
                 self.reactions.setdefault(kind.name, []).append((policy.name, react))
             for point, value in policy.provides:
-                self._provided.setdefault(point, []).append(value)
+                self.provided.setdefault(point, []).append(value)
         self.guards = [policy.guard for policy in self.policies if policy.guard]
         self._timed = [(policy, policy.next_deadline) for policy in self.policies if policy.next_deadline]
         self.on_call = [(policy.name, policy.on_call) for policy in self.policies if policy.on_call]
@@ -112,7 +112,7 @@ class Rules:
                 yield policy, at_ms
 
     def extensions(self, point: ExtensionPoint[T]) -> Sequence[T]:
-        return self._provided.get(point, ())
+        return self.provided.get(point, ())
 
     def wakes(self, event: Event[Any]) -> bool:
         kind = self.types.get(event.type)

@@ -16,6 +16,8 @@ _ASCII_SEGMENT = re.compile(r"[A-Za-z0-9_-]+")
 
 def is_word(text: str, also: str = "") -> bool:
     """Whether `text` is letters, marks and digits of any script, and characters from `also`."""
+    if text.isascii() and text.isalnum():
+        return True
     return bool(text) and all(c in also or unicodedata.category(c)[0] in "LMN" for c in text)
 
 

@@ -15,7 +15,10 @@ Row = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class Table:
-    """`columns` uses the types INTEGER, TEXT and BLOB. An index is `(columns)`, with or without a WHERE."""
+    """`columns` uses the types INTEGER, TEXT and BLOB, with no foreign key or generated column.
+
+    An index is `(columns)`, with or without a WHERE.
+    """
 
     name: str
     columns: str

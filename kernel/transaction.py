@@ -188,15 +188,18 @@ def _fields(ctx: Context, by: str, draft: Draft) -> dict[str, Any]:
         "cmd": ctx.written[0].seq if ctx.written else ctx.head.seq + 1,
         "by": draft.by or by,
     }
-    for name, value in (
-        ("owner", ctx.rules.owners.get(draft.type.name)),
-        ("grant", caller.grant),
-        ("via", caller.via),
-        ("about", draft.about),
-        ("topic", draft.topic),
-        ("also", draft.also or None),
-        ("audience", draft.audience),
-    ):
-        if value is not None:
-            fields[name] = value
+    if draft.type.name in ctx.rules.owners:
+        fields["owner"] = ctx.rules.owners[draft.type.name]
+    if caller.grant is not None:
+        fields["grant"] = caller.grant
+    if caller.via is not None:
+        fields["via"] = caller.via
+    if draft.about is not None:
+        fields["about"] = draft.about
+    if draft.topic is not None:
+        fields["topic"] = draft.topic
+    if draft.also:
+        fields["also"] = draft.also
+    if draft.audience is not None:
+        fields["audience"] = draft.audience
     return fields

@@ -68,16 +68,26 @@ def find(view: View, holder: str | None, resource: str) -> Lease | None:
 
 def held_by(view: View, agent: str, kind: str) -> list[Lease]:
     """Oldest first."""
+    if not holds_any(view, agent):
+        return []
     rows = view.all(f"{_SELECT} WHERE holder = ? AND {_OF_KIND}", agent, *_bounds(kind))
     return sorted(map(Lease._make, rows), key=lambda lease: lease.fence)
 
 
 def holds_any(view: View, agent: str) -> bool:
-    return view.one("SELECT 1 FROM leases WHERE holder = ? LIMIT 1", agent) is not None
+    return _first_ripe_ms(view, agent) is not None
+
+
+def _first_ripe_ms(view: View, agent: str) -> int | None:
+    """Every call asks this, and it mostly spares the wider reads."""
+    ripe_ms: int | None = scalar(view, "SELECT min(ripe_ms) FROM leases WHERE holder = ?", agent)
+    return ripe_ms
 
 
 def ripe(view: View, agent: str, now_ms: int) -> list[Lease]:
     """Those that are provisional, or past half their lifetime."""
+    if (first_ms := _first_ripe_ms(view, agent)) is None or first_ms > now_ms:
+        return []
     sql = f"{_SELECT} WHERE holder = ? AND ripe_ms <= ? ORDER BY ripe_ms, resource"
     return [Lease(*row) for row in view.all(sql, agent, now_ms)]
 

@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _CORE_WORKTREE = re.compile(r'^\s*worktree\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
 _IGNORE_CASE = re.compile(r"^\s*ignorecase\s*(?:=\s*(\w+))?\s*(?:[#;].*)?$", re.MULTILINE | re.IGNORECASE)
 _BRANCHES = "refs/heads/"
+_CHUNK_BYTES = 8192
 
 
 class Checkout(NamedTuple):
@@ -36,12 +38,7 @@ class Checkout(NamedTuple):
             )
         else:
             commit = self._resolve(ref) if ref else head
-        facts = Git(worktree=str(self.worktree).encode(errors="replace").decode())
-        if ref.startswith(_BRANCHES):
-            facts["branch"] = ref.removeprefix(_BRANCHES).encode(errors="replace").decode()
-        if _COMMIT.fullmatch(commit):
-            facts["commit"] = commit
-        return facts
+        return _facts(self.worktree, ref, commit).copy()
 
     def worktrees(self) -> list[Path]:
         """This one, and every other of the repository."""
@@ -87,6 +84,16 @@ class Checkout(NamedTuple):
         return ""
 
 
+@lru_cache(16)
+def _facts(worktree: Path, ref: str, commit: str) -> Git:
+    facts = Git(worktree=str(worktree).encode(errors="replace").decode())
+    if ref.startswith(_BRANCHES):
+        facts["branch"] = ref.removeprefix(_BRANCHES).encode(errors="replace").decode()
+    if _COMMIT.fullmatch(commit):
+        facts["commit"] = commit
+    return facts
+
+
 def find_checkout(start: Path) -> Checkout | None:
     start = start.resolve()
     for folder in (start, *start.parents):
@@ -102,7 +109,14 @@ def find_checkout(start: Path) -> Checkout | None:
 
 def _read(path: str) -> str:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return os.fsdecode(file.read()).strip()
+        # A third of the system calls of `open`, in every claim and release.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            chunks = [os.read(descriptor, _CHUNK_BYTES)]
+            while len(chunks[-1]) == _CHUNK_BYTES:
+                chunks.append(os.read(descriptor, _CHUNK_BYTES))
+        finally:
+            os.close(descriptor)
     except (OSError, ValueError):
         return ""
+    return os.fsdecode(b"".join(chunks)).strip()

@@ -27,7 +27,7 @@ _NAME_THEIR_CLAIM = ("claim_task", "claim_paths")
 class ClaimArguments(Located):
     id: values.Id | None = Field(None, description="One task. Your own is renewed.")
     topic: values.TopicPattern | None = Field(None, description="Only tasks in this topic or pattern.")
-    labels: values.Labels = Field([], description="Only tasks with all of these.")
+    labels: values.Labels = Field(default_factory=list, description="Only tasks with all of these.")
     ttl_s: values.Lifetime | None = Field(
         None, description="How long the claim lasts. A call in its second half renews it."
     )
@@ -40,7 +40,7 @@ class ReleaseArguments(Located):
     fence: values.Position = Field(description="From your claim.")
     outcome: Outcome = Field(description="`returned` costs no attempt; `blocked` parks it for a planner.")
     digest: values.Note = Field(description="What came of it, or why not, for whoever comes next.")
-    results: values.References = Field([], description="Where the results are.")
+    results: values.References = Field(default_factory=list, description="Where the results are.")
 
 
 class RenewArguments(WriteArguments):
@@ -101,9 +101,12 @@ def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
 def _notices(ctx: Context) -> dict[str, Any]:
     # The caller may have given up on the call that won a claim, and not know of it.
     confirmed = [] if ctx.caller.operation in _NAME_THEIR_CLAIM else lease_rules.confirmed(ctx)
+    lost = lease_rules.lost(ctx)
+    if not (lost or confirmed):
+        return {}
     held = filter(None, (leases.find(ctx.view, ctx.agent, resource) for resource in confirmed))
     holding = [name for lease in held for name in lease_rules.names(ctx, lease)]
-    return row(lost=lease_rules.lost(ctx)[:_NAMED], holding=holding[:_NAMED])
+    return row(lost=lost[:_NAMED], holding=holding[:_NAMED])
 
 
 CLAIM = Command(

@@ -48,11 +48,7 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
         ("children", queries.needs(view, task.id, "child")),
     ):
         pager.rows(key, RESULT_COLUMNS, ids, lambda name: result(ctx, queries.get(view, name)))
-    earlier = [
-        attempt
-        for attempt in queries.attempts(view, task.id, _LATEST_ATTEMPTS)
-        if attempt.outcome is not None and (attempt.outcome != "lapsed" or attempt.late_outcome)
-    ]
+    earlier = queries.ended_attempts(view, task.id, _LATEST_ATTEMPTS)
     pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(ctx, attempt))
     for section in ctx.extensions(points.HANDOVER):
         section(ctx, task, pager)

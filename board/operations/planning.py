@@ -22,12 +22,14 @@ class TaskFields(Fields):
     body: values.Body | None = Field(None, description="All that a worker with no other context needs.")
     topic: values.Topic | None = Field(None, description="By default its parent's, else `general`.")
     priority: values.Priority = Field(planning.DEFAULT_PRIORITY, description="0 (most urgent) to 4.")
-    after: values.Ids = Field([], description="Tasks that must be done first.")
+    after: values.Ids = Field(default_factory=list, description="Tasks that must be done first.")
     parent: values.Id | None = Field(None, description="The task that this is part of, which waits for it.")
     assignee: values.Assignee | None = Field(None, description="The only agent that may claim it.")
-    labels: values.Labels = Field([], description="For `claim_task` to filter by.")
-    paths: values.References = Field([], description="The files that it changes, which are claimed with it.")
-    inputs: values.References = Field([], description="What it builds on.")
+    labels: values.Labels = Field(default_factory=list, description="For `claim_task` to filter by.")
+    paths: values.References = Field(
+        default_factory=list, description="The files that it changes, which are claimed with it."
+    )
+    inputs: values.References = Field(default_factory=list, description="What it builds on.")
     review: bool = Field(False, description="Done only once another agent has endorsed it.")
     max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] | None = Field(
         None, description="By default the setting `tasks.max_attempts`."

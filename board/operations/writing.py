@@ -42,7 +42,7 @@ class UpdateArguments(WriteArguments):
         None, description="The version that you read; 0 for a new entry."
     )
     sources: values.References = Field(
-        [], description="What it rests on. An address makes a `derived_from` link."
+        default_factory=list, description="What it rests on. An address makes a `derived_from` link."
     )
 
 
@@ -98,8 +98,9 @@ def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
     if wrote["made_digest"]:
         head["digest"] = queries.digest(ctx.view, queries.get(ctx.view, wrote["uri"], wrote["version"]))
     # A model that means to correct a digest often forgets the body.
-    before = queries.find(ctx.view, wrote["uri"], wrote["version"] - 1)
-    if before is not None and before.bytes and not (write.append or write.content.bytes):
+    has_body = write.append or write.content.bytes
+    before = None if has_body else queries.find(ctx.view, wrote["uri"], wrote["version"] - 1)
+    if before is not None and before.bytes:
         head["warning"] = f"The body is now empty; @{before.version} has the old one. append keeps a body."
     if wrote["unlinked"]:
         head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]

@@ -83,7 +83,7 @@ class Pager:
     ) -> None:
         """Only the items that could fit are built."""
         offset = self._offset(key)
-        if offset is None:
+        if offset is None or not (items or even_if_empty):
             return
         window = items[offset : offset + (most or most_rows(self.budget_tokens))]
         if window or even_if_empty:

@@ -20,7 +20,7 @@ from tallyboard.kernel.refusal import Refusal, quote
 from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Connection, Store, View
-from tallyboard.kernel.stores.sqlite import SqliteConnection
+from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
 
 Checked = Iterable[tuple[Record, dict[str, Any]]]
 

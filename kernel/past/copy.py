@@ -14,7 +14,7 @@ from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Db, Store
-from tallyboard.kernel.stores.sqlite import SqliteConnection
+from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
 
 Observer = Callable[[Db, Event[Any]], None]
 

@@ -33,7 +33,8 @@ class FileLock:
         # flock cannot time out, so a thread blocks in it, on a descriptor of its own.
         self._queued = os.open(path, flags, 0o666)
         self._requests: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._state = threading.Condition()
+        self._state = threading.Lock()
+        self._granted = threading.Condition(self._state)
         self._in_queue = self._wanted = False
         self._held: int | None = None
         threading.Thread(target=self._wait_in_queue, name="tallyboard-lock", daemon=True).start()
@@ -51,7 +52,7 @@ class FileLock:
                 self._requests.put(True)
             self._wanted = True
             while self._held is None and (left_s := give_up_at - time.monotonic()) > 0:
-                self._state.wait(min(left_s, _GATE_PATIENCE_S))
+                self._granted.wait(min(left_s, _GATE_PATIENCE_S))
                 if self._held is None and _try(self._direct):
                     self._held = self._direct
             self._wanted = False
@@ -75,7 +76,7 @@ class FileLock:
                 self._in_queue = False
                 if self._wanted:
                     self._held = self._queued
-                    self._state.notify()
+                    self._granted.notify()
                 else:
                     fcntl.flock(self._queued, fcntl.LOCK_UN)
         for fd in (self._gate, self._direct, self._queued):

@@ -1,5 +1,7 @@
 """The writer's memory of what it has read. Policies ask the same few questions for every command."""
 
+from __future__ import annotations
+
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,6 +23,11 @@ _PLAIN_READ = re.compile(
     re.S,
 )
 _WRITE = re.compile(r"\s*(?:(INSERT) INTO|UPDATE|DELETE FROM) (\w+)\s")
+_UPDATE = re.compile(r"\s*UPDATE \w+\s+SET\s(.*)", re.DOTALL)
+_ASSIGNED = re.compile(r"(?:^|,)\s*(\w+)\s*=")
+# A query with one of these may read columns that it does not name.
+_UNNAMED = re.compile(r"(?<!\()\*|\bNATURAL\b|\browid\b|\bMATCH\b", re.IGNORECASE)
+_UNKNOWN: Any = object()
 
 Answers = dict[tuple[Any, ...], Any]
 
@@ -32,23 +39,46 @@ def table_written(sql: str) -> str | None:
     return match[2].lower() if match else None
 
 
+def _columns_set(sql: str) -> frozenset[str] | None:
+    """At least those that an UPDATE sets. None if the statement may change any."""
+    match = _UPDATE.match(sql)
+    if match is None or re.search(r"""["`\[]|\)\s*=|--|/\*|(?i:rowid)""", match[1]):
+        return None
+    return frozenset(_ASSIGNED.findall(match[1].lower()))
+
+
 class _Table:
-    __slots__ = ("is_empty", "misses", "readers")
+    __slots__ = ("is_empty", "misses", "reads", "writes")
 
     def __init__(self) -> None:
-        self.readers: list[Answers] = []
+        self.reads: list[_Read] = []
+        self.writes: list[_Write] = []
         self.is_empty = False
         self.misses = 0
 
 
 class _Read:
-    __slots__ = ("every", "first", "source", "table")
+    __slots__ = ("answers", "columns", "source", "table")
 
-    def __init__(self, source: str | None, table: _Table) -> None:
-        self.first: Answers = {}
-        self.every: Answers = {}
+    def __init__(self, source: str | None, table: _Table, columns: frozenset[str] | None) -> None:
+        self.answers: Answers = {}
         self.source = source
         self.table = table
+        self.columns = columns
+
+
+class _Write:
+    __slots__ = ("adds", "columns", "spoils", "table")
+
+    def __init__(self, table: _Table, adds: bool, columns: frozenset[str] | None) -> None:
+        self.table = table
+        self.adds = adds
+        self.columns = columns
+        self.spoils: list[Answers] = []
+
+    def meet(self, read: _Read) -> None:
+        if self.columns is None or read.columns is None or self.columns & read.columns:
+            self.spoils.append(read.answers)
 
 
 class Statements:
@@ -68,22 +98,23 @@ class Statements:
 
 
 class Memo(Statements):
-    """Mixed into a store's writing connection. An answer lasts until a table that its query names is written.
+    """Mixed into a store's writing connection. An answer lasts until what its query names is written.
 
     The store calls `forget` when anything else may have changed the board: another process, or a rollback.
     """
 
     def start_memo(self) -> None:
-        self._reads: dict[str, _Read] = {}
-        self._writes: dict[str, tuple[_Table, bool]] = {}
+        self._one, self._all, self._run = super().one, super().all, super().run
+        self._firsts: dict[str, _Read] = {}
+        self._lists: dict[str, _Read] = {}
+        self._writes: dict[str, _Write] = {}
         # By every word of a query, so that no way of naming a table is missed.
         self._tables: dict[str, _Table] = defaultdict(_Table)
         self._used: set[_Read] = set()
 
     def forget(self) -> None:
         for read in self._used:
-            read.first.clear()
-            read.every.clear()
+            read.answers.clear()
             read.table.is_empty, read.table.misses = False, 0
         self._used.clear()
 
@@ -92,34 +123,32 @@ class Memo(Statements):
         self._changes(f"INSERT INTO {name} ")
 
     def one(self, sql: str, *params: Any) -> Row | None:
-        read = self._reads.get(sql) or self._plan(sql)
+        read = self._firsts.get(sql) or self._plan_read(sql, first=True)
         if read is None:
-            return super().one(sql, *params)
+            return self._one(sql, *params)
         if read.table.is_empty:
             return None
-        if params in read.first:
-            known: Row | None = read.first[params]
-            return known
-        row = super().one(sql, *params)
-        self._keep(read, read.first, params, row)
+        row: Row | None = read.answers.get(params, _UNKNOWN)
+        if row is _UNKNOWN:
+            self._keep(read, params, row := self._one(sql, *params))
         return row
 
     def all(self, sql: str, *params: Any) -> list[Row]:
-        read = self._reads.get(sql) or self._plan(sql)
+        read = self._lists.get(sql) or self._plan_read(sql, first=False)
         if read is None:
-            return super().all(sql, *params)
+            return self._all(sql, *params)
         if read.table.is_empty:
             return []
-        if params in read.every:
-            return list(read.every[params])
-        rows = super().all(sql, *params)
+        if params in read.answers:
+            return list(read.answers[params])
+        rows = self._all(sql, *params)
         if len(rows) <= _ROWS:
-            self._keep(read, read.every, params, tuple(rows))
+            self._keep(read, params, tuple(rows))
         return rows
 
     def run(self, sql: str, *params: Any) -> None:
         if self._changes(sql):
-            super().run(sql, *params)
+            self._run(sql, *params)
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         # The rows may be read from the very table that they go to.
@@ -129,39 +158,32 @@ class Memo(Statements):
 
     def _changes(self, sql: str) -> bool:
         """Forgets what the statement may make untrue. False if it has nothing to act on."""
-        write = self._writes.get(sql)
+        write = self._writes.get(sql) or self._plan_write(sql)
         if write is None:
-            match = _WRITE.match(sql)
-            if match is None:
-                if not sql.startswith(("SAVEPOINT", "RELEASE")):
-                    self.forget()
-                return True
-            self._make_room()
-            write = self._writes[sql] = (self._tables[match[2].lower()], bool(match[1]))
-        table, adds = write
-        if table.is_empty:
-            if not adds:
+            self.forget()
+            return True
+        if write.table.is_empty:
+            if not write.adds:
                 return False
-            table.is_empty = False
-        for answers in table.readers:
-            if answers:
-                answers.clear()
+            write.table.is_empty = False
+        for answers in filter(None, write.spoils):
+            answers.clear()
         return True
 
-    def _keep(self, read: _Read, answers: Answers, params: tuple[Any, ...], answer: Any) -> None:
-        if len(answers) >= _ANSWERS:
-            answers.clear()
-        answers[params] = answer
-        self._used.add(read)
+    def _keep(self, read: _Read, params: tuple[Any, ...], answer: Any) -> None:
+        if not read.answers:
+            self._used.add(read)
+        elif len(read.answers) >= _ANSWERS:
+            read.answers.clear()
+        read.answers[params] = answer
         if not answer and read.source:
             table = read.table
             table.misses += 1
             # Ever more seldom, for a table that has rows.
             if table.misses >= _MISSES and table.misses.bit_count() == 1:
-                sql = f"SELECT 1 FROM {read.source} LIMIT 1"
-                table.is_empty = super().one(sql) is None
+                table.is_empty = self._one(f"SELECT 1 FROM {read.source} LIMIT 1") is None
 
-    def _plan(self, sql: str) -> _Read | None:
+    def _plan_read(self, sql: str, first: bool) -> _Read | None:
         if not _READ.match(sql):
             # It may be a write that returns rows.
             if not sql.lstrip().startswith("SELECT"):
@@ -170,11 +192,30 @@ class Memo(Statements):
         self._make_room()
         plain = _PLAIN_READ.match(sql)
         source = plain[1].lower() if plain else None
-        read = self._reads[sql] = _Read(source, self._tables[source] if source else _Table())
-        for word in set(re.findall(r"\w+", sql.lower())):
-            self._tables[word].readers += (read.first, read.every)
+        words = frozenset(re.findall(r"\w+", sql.lower()))
+        read = _Read(
+            source, self._tables[source] if source else _Table(), None if _UNNAMED.search(sql) else words
+        )
+        (self._firsts if first else self._lists)[sql] = read
+        for table in map(self._tables.__getitem__, words):
+            table.reads.append(read)
+            for write in table.writes:
+                write.meet(read)
         return read
 
+    def _plan_write(self, sql: str) -> _Write | None:
+        """None if it may change anything."""
+        match = _WRITE.match(sql)
+        if match is None and not sql.startswith(("SAVEPOINT", "RELEASE")):
+            return None
+        self._make_room()
+        table = self._tables[match[2].lower()] if match else _Table()
+        write = self._writes[sql] = _Write(table, bool(match and match[1]), _columns_set(sql))
+        table.writes.append(write)
+        for read in table.reads:
+            write.meet(read)
+        return write
+
     def _make_room(self) -> None:
-        if len(self._reads) + len(self._writes) >= _STATEMENTS:
+        if len(self._firsts) + len(self._lists) + len(self._writes) >= _STATEMENTS:
             self.start_memo()

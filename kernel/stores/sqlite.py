@@ -6,23 +6,22 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import aiosqlite
 
-from tallyboard.kernel import chain, journal, limits, settings
+from tallyboard.kernel import journal, limits, settings
 from tallyboard.kernel.artifacts.local import LocalArtifacts, sync_folder
 from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock, system_clock
-from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Artifacts, Row, Table, View, no_board
 from tallyboard.kernel.stores import faults, integrity
 from tallyboard.kernel.stores.filelock import FileLock
-from tallyboard.kernel.stores.fulltext import NEEDS_VACUUM, Fts5
-from tallyboard.kernel.stores.memo import Memo, Statements
+from tallyboard.kernel.stores.sqlite_connection import SqliteConnection, Writing
+from tallyboard.kernel.stores.sqlite_errors import Explained, is_failure
 
 DATABASE = "board.db"
 
@@ -30,103 +29,8 @@ _POLL_S = 0.02
 # Each poll wakes a core, so a board that has gone quiet is polled less often.
 _QUIET_POLL_S = 0.05
 _QUIET_AFTER_POLLS = 100
-_SCRUB_WAIT_MS = 2000
 _LOW_DISK_BYTES = limits.MIB
-_CACHE_KIB = 2048
-_BULK_CACHE_KIB = 16_384
-_WRITER_PRAGMAS = (
-    "journal_mode = WAL",
-    "synchronous = FULL",
-    # On macOS a plain fsync stops at the drive's cache.
-    "fullfsync = ON",
-    "secure_delete = ON",
-    f"journal_size_limit = {16 * limits.MIB}",
-)
 _KERNEL_TABLES = (journal.JOURNAL, journal.TEXTS, journal.META, *settings.PROJECTION.tables)
-_FAILURES = {
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_NOMEM,
-    sqlite3.SQLITE_NOTADB,
-    sqlite3.SQLITE_PERM,
-    sqlite3.SQLITE_PROTOCOL,
-    sqlite3.SQLITE_READONLY,
-}
-
-
-def _code(error: BaseException) -> int:
-    # Python's own error, which has no code. Only UTF-8 is ever written.
-    if isinstance(error, sqlite3.OperationalError) and str(error).startswith("Could not decode to UTF-8"):
-        return sqlite3.SQLITE_CORRUPT
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-class SqliteConnection(Statements):
-    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Placement | None = None) -> None:
-        self.raw = raw
-        self._artifacts = artifacts
-        self.wall_ms = clock
-
-    def one(self, sql: str, *params: Any) -> Row | None:
-        row: Row | None = self.raw.execute(sql, params).fetchone()
-        return row
-
-    def all(self, sql: str, *params: Any) -> list[Row]:
-        return self.raw.execute(sql, params).fetchall()
-
-    def stream(self, sql: str, *params: Any) -> Iterator[Row]:
-        return self.raw.execute(sql, params)
-
-    def run(self, sql: str, *params: Any) -> None:
-        self.raw.execute(sql, params)
-
-    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.raw.executemany(sql, rows)
-
-    def excerpt(self, artifact: str, start: int, size: int) -> bytes:
-        return self._artifacts.excerpt(self, artifact, start, size) if self._artifacts else b""
-
-    def full_text(self, name: str) -> Fts5:
-        return Fts5(self, name)
-
-    def create_full_text(self, name: str) -> None:
-        self.full_text(name).create()
-
-    def tables(self) -> set[str]:
-        return {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table'")}
-
-    def create(self, table: Table, *, append_only: bool = False) -> None:
-        layout = "" if table.columns.startswith(f"{table.key} INTEGER") else " WITHOUT ROWID"
-        self.run(f"CREATE TABLE {table.name} ({table.columns}, PRIMARY KEY ({table.key})){layout}")
-        for number, index in enumerate(table.indexes):
-            self.run(f"CREATE INDEX {table.name}_{number} ON {table.name} {index}")
-        # The last one is for INSERT OR REPLACE, which fires no delete trigger by default.
-        replaces = f"WHEN NEW.{table.key} <= (SELECT max({table.key}) FROM {table.name})"
-        for change, when in (("UPDATE", ""), ("DELETE", ""), ("INSERT", replaces)) if append_only else ():
-            self.run(
-                f"CREATE TRIGGER {table.name}_no_{change.lower()} BEFORE {change} ON {table.name} {when} "
-                f"BEGIN SELECT RAISE(ABORT, 'the {table.name} is append-only'); END"
-            )
-
-
-class _Writing(Memo, SqliteConnection):
-    """The one connection that writes."""
-
-    def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Placement) -> None:
-        super().__init__(raw, clock, artifacts)
-        self.start_memo()
-        self._version = None
-
-    def begin(self) -> None:
-        self.raw.execute("BEGIN IMMEDIATE")
-        # It changes with the commits of every other connection.
-        version = self.raw.execute("PRAGMA data_version").fetchone()
-        if version != self._version:
-            self._version = version
-            self.forget()
 
 
 class SqliteStore:
@@ -139,13 +43,14 @@ class SqliteStore:
         self._folder = folder
         self._path = folder / DATABASE
         self._clock = clock or system_clock
+        self._explained = Explained(self.location)
         self._turn = threading.Lock()
         self._lock: FileLock | None = None
-        self._writer: _Writing | None = None
+        self._writer: Writing | None = None
         self._readers: list[SqliteConnection] = []
         self._tail: asyncio.Task[aiosqlite.Connection] | None = None
         self._made_folder = self._made_file = False
-        with self._explained():
+        with self._explained:
             try:
                 self._path.stat()
             except FileNotFoundError:
@@ -156,28 +61,24 @@ class SqliteStore:
 
     @contextmanager
     def writing(self, wait_s: float, *, bulk: bool = False) -> Iterator[SqliteConnection]:
-        with self._explained(), self._locked(wait_s) as db:
-            if bulk:
-                # Savepoints are faster in memory, but a bulk change must not grow there.
-                db.run("PRAGMA temp_store = FILE")
-                db.run(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
+        with self._explained:
+            db = self._take_lock(wait_s)
             try:
-                db.begin()
+                db.begin(bulk)
                 yield db
-                self._commit(db)
+                db.commit()
             except BaseException:
                 db.forget()
                 raise
             finally:
-                if db.raw.in_transaction:
-                    db.raw.rollback()
-                if bulk:
-                    db.run("PRAGMA temp_store = MEMORY")
-                    db.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
+                try:
+                    db.end(bulk)
+                finally:
+                    self._release_lock()
 
     @contextmanager
     def reading(self) -> Iterator[SqliteConnection]:
-        with self._explained():
+        with self._explained:
             try:
                 view = self._readers.pop()
             except IndexError:
@@ -198,7 +99,7 @@ class SqliteStore:
     async def fetch(self, sql: str, *params: Any) -> list[Row]:
         if self._tail is None:
             self._tail = asyncio.create_task(self._connect_async())
-        with self._explained():
+        with self._explained:
             # Shielded, because a connection that is opened and then forgotten hangs the exit.
             connection = await asyncio.shield(self._tail)
             return [tuple(row) for row in await connection.execute_fetchall(sql, params)]
@@ -217,24 +118,15 @@ class SqliteStore:
             stop.wait(1)
 
     def scrub(self) -> bool:
-        with self._explained(), self._locked(limits.LOCK_WAIT_S) as db:
-            db.forget()
-            if journal.note(db, NEEDS_VACUUM):
-                db.run("PRAGMA temp_store = FILE")
-                try:
-                    db.run("VACUUM")
-                finally:
-                    db.run("PRAGMA temp_store = MEMORY")
-                journal.set_note(db, NEEDS_VACUUM, None)
-            db.run(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+        with self._explained:
+            db = self._take_lock(limits.LOCK_WAIT_S)
             try:
-                # A reader in the way is reported in the row, not as an error.
-                return not db.all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+                return db.scrub()
             finally:
-                db.run(f"PRAGMA busy_timeout = {limits.LOCK_WAIT_S * 1000}")
+                self._release_lock()
 
     def check(self) -> None:
-        with self._explained():
+        with self._explained:
             self._require_same_file()
             if not (os.access(self._folder, os.W_OK) and os.access(self._path, os.W_OK)):
                 raise faults.read_only(self.location)
@@ -245,7 +137,7 @@ class SqliteStore:
         integrity.inspect(view, tables, self.location)
 
     def is_failure(self, error: BaseException) -> bool:
-        return isinstance(error, sqlite3.Error) and _code(error) in _FAILURES
+        return is_failure(error)
 
     def discard(self) -> None:
         if self._made_folder:
@@ -272,8 +164,9 @@ class SqliteStore:
             self._folder.mkdir(mode=0o700)
             self._made_folder = True
             (self._folder / ".gitignore").write_text("*\n")
-        with self._locked(limits.LOCK_WAIT_S, create=True):
-            self._made_file = True
+        self._take_lock(limits.LOCK_WAIT_S, create=True)
+        self._made_file = True
+        self._release_lock()
         sync_folder(self._folder)
         sync_folder(self._folder.parent)
 
@@ -297,8 +190,7 @@ class SqliteStore:
     async def _connect_async(self) -> aiosqlite.Connection:
         return await aiosqlite.connect(self._uri(), uri=True, timeout=limits.LOCK_WAIT_S)
 
-    @contextmanager
-    def _locked(self, wait_s: float, create: bool = False) -> Iterator[_Writing]:
+    def _take_lock(self, wait_s: float, create: bool = False) -> Writing:
         """Before 3.51.3, SQLite can lose rows when a checkpoint races another connection's commit.
 
         The automatic checkpoint runs after SQLite's own lock is released, so ours outlasts COMMIT.
@@ -311,66 +203,25 @@ class SqliteStore:
             self._lock = self._lock or FileLock(self._folder / "write.lock")
             if not self._lock.acquire(wait_s):
                 raise faults.busy(self.location)
-            try:
-                if self._writer is None:
-                    raw = self._connect(create)
-                    for pragma in (*_WRITER_PRAGMAS, "temp_store = MEMORY"):
-                        raw.execute(f"PRAGMA {pragma}")
-                    self._writer = _Writing(raw, self._clock, self._placement)
-                yield self._writer
-            finally:
+            if self._writer is None:
+                self._writer = Writing(self._connect(create), self._clock, self._placement)
+        except BaseException:
+            self._release_lock()
+            raise
+        return self._writer
+
+    def _release_lock(self) -> None:
+        try:
+            if self._lock is not None:
                 self._lock.release()
         finally:
             self._turn.release()
 
     def _require_same_file(self) -> None:
         """Writes to a deleted file would be acknowledged and lost."""
-        with suppress(FileNotFoundError):
-            if os.stat(self._path).st_ino == self._inode:
-                return
-        raise faults.replaced(self.location)
-
-    def _commit(self, db: SqliteConnection) -> None:
         try:
-            db.raw.execute("COMMIT")
-        except sqlite3.Error as error:
-            # A failed write leaves no commit record. After a failed sync there may be one.
-            if _code(error) == sqlite3.SQLITE_IOERR and error.sqlite_errorcode != sqlite3.SQLITE_IOERR_WRITE:
-                raise faults.outcome_unknown(error) from error
-            raise
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise faults.from_os(error, self.location) from error
-        except UnicodeDecodeError as error:
-            # SQLite's complaint quotes the damaged bytes, and Python fails to make an error of it.
-            if not error.object.startswith(b"malformed database schema"):
-                raise
-            raise chain.damaged(f"The database at {self.location} has a malformed schema") from error
-        except sqlite3.Error as error:
-            if not self.is_failure(error):
-                raise
-            raise self._refusal(error) from error
-
-    def _refusal(self, error: sqlite3.Error) -> Refusal:
-        code = _code(error)
-        if code == sqlite3.SQLITE_BUSY:
-            return faults.busy(self.location)
-        if code == sqlite3.SQLITE_FULL:
-            return faults.disk_full(self.location)
-        if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
-            return faults.read_only(self.location)
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            # Python's own error goes on to quote the stored text.
-            cause = str(error).partition(" with text ")[0]
-            return chain.damaged(f"The database at {self.location} is damaged ({cause})")
-        return Refusal(
-            "unavailable",
-            f"The disk that holds {self.location} failed ({error}), and nothing was written. "
-            "It may be full: free some space, then try again.",
-        )
+            inode = os.stat(self._path).st_ino
+        except FileNotFoundError:
+            inode = None
+        if inode != self._inode:
+            raise faults.replaced(self.location)

@@ -28,4 +28,5 @@ def shown(ctx: Context, task: Task) -> str:
 def draft(kind: EventType[Any], task: Task, text: dict[str, str] | None = None, **data: Any) -> Draft:
     """An event about a task. Fields that are None are left out."""
     fields = {name: value for name, value in data.items() if value is not None}
-    return kind({"id": task.id, **fields}, about=queries.resource(task.id), topic=task.topic, text=text)
+    fields["id"] = task.id
+    return Draft(kind, fields, queries.resource(task.id), task.topic, None, text)

@@ -50,12 +50,12 @@ _LOSSES = {
 
 def release(ctx: Context, report: Release) -> Decision[events.State]:
     task = visible(ctx, report.id)
-    results = references.spelled(ctx, report.results)
+    results = references.spelled(ctx, report.results) if report.results else []
 
     def end(kind: EventType[Any], **more: Any) -> Decision[None]:
         text = {"digest": report.digest}
         event = draft(kind, task, text, fence=report.fence, results=results or None, git=report.git, **more)
-        return references.announce(event, results=references.topics(ctx, results))
+        return references.announce(event, results=references.topics(ctx, results) if results else {})
 
     if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
         attempt = queries.attempt(ctx.view, task.id, report.fence)

@@ -59,7 +59,7 @@ def parse(text: str) -> Address:
 def _name(name: str) -> str:
     if len(name) > limits.NAME_CHARS:
         raise Refusal("too_large", f"An entry's name has at most {limits.NAME_CHARS} characters. Shorten it.")
-    breaks = any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name)
+    breaks = not name.isprintable() and any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name)
     if breaks or name != name.strip() or _VERSION.search(name):
         raise Refusal(
             "invalid",

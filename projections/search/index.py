@@ -92,11 +92,11 @@ def _body(db: Db, event: Event[events.Written]) -> str:
 def _written(db: Db, event: Event[events.Written]) -> None:
     data, index = event.data, db.full_text(_INDEX)
     uri, has_head = data["uri"], not data.get("keeps_digest")
-    if data["base"] == data["version"]:
+    if data["version"] > 1 and data["base"] == data["version"]:
         for (doc,) in db.all("SELECT doc FROM search_docs WHERE uri = ?", uri):
             index.remove(doc)
         db.run("DELETE FROM search_docs WHERE uri = ?", uri)
-    elif has_head:
+    elif data["version"] > 1 and has_head:
         for (doc,) in db.all("SELECT doc FROM search_docs WHERE uri = ? AND has_head = 1", uri):
             index.clear_head(doc)
         db.run("UPDATE search_docs SET has_head = 0 WHERE uri = ? AND has_head = 1", uri)

@@ -166,6 +166,13 @@ def attempts(view: View, task_id: str, limit: int) -> list[Attempt]:
     return [Attempt(*row) for row in rows]
 
 
+def ended_attempts(view: View, task_id: str, limit: int) -> list[Attempt]:
+    """Latest first, without those that lapsed before anyone worked on them."""
+    sql = f"""{_ATTEMPTS} WHERE task = ? AND (outcome <> 'lapsed' OR late_outcome IS NOT NULL)
+        ORDER BY fence DESC LIMIT ?"""
+    return [Attempt(*row) for row in view.all(sql, task_id, limit)]
+
+
 def last_attempt(view: View, task: Task) -> Attempt | None:
     return None if task.fence is None else attempt(view, task.id, task.fence)
 

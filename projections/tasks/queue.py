@@ -34,14 +34,13 @@ class Selection(NamedTuple):
 
 class _Lane:
     def __init__(self, view: View, table: str, equal: dict[str, str], selection: Selection) -> None:
-        conditions = [
-            *((f"{column} = ?", (value,)) for column, value in equal.items()),
-            *selection.conditions,
-        ]
-        where = " AND ".join(sql for sql, _ in conditions)
+        where = " = ? AND ".join(equal) + " = ?"
+        self._values: list[Any] = [*equal.values()]
+        for condition, values in selection.conditions:
+            where += f" AND {condition}"
+            self._values += values
         self._sql = f"SELECT rank, id FROM {table} lane WHERE {where} AND rank >= ? ORDER BY rank LIMIT ?"
         self._view = view
-        self._values = [value for _, values in conditions for value in values]
         self._rows: list[Any] = []
         self._batch = 1
         self._ended = False

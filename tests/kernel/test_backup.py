@@ -67,7 +67,7 @@ async def test_what_is_erased_during_a_backup_is_not_in_it(world, tmp_path, monk
 
 
 async def test_an_erasure_during_verify_is_not_taken_for_damage(local_world, monkeypatch):
-    monkeypatch.setattr("tallyboard.kernel.stores.sqlite._SCRUB_WAIT_MS", 1)
+    monkeypatch.setattr("tallyboard.kernel.stores.sqlite_connection._SCRUB_WAIT_MS", 1)
     await local_world.add("a", body="hunter2 " * 3000)
     seq, head = (await local_world.events("task.added"))[0].seq, await local_world.head()
     erase = Meanwhile(1, lambda: local_world.operator.erase(seqs=[seq], reason="a secret"))

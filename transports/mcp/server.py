@@ -10,7 +10,7 @@ from mcp.server.lowlevel import Server
 
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.gateway import Gateway
-from tallyboard.board.operation import OPERATIONS
+from tallyboard.board.operation import named
 from tallyboard.board.schemas import Tool, tool
 from tallyboard.board.session import Session
 from tallyboard.board.skills import skills
@@ -85,10 +85,8 @@ def make_server(
 
     def input_schema(name: str) -> dict[str, Any] | None:
         """For the checks of HTTP headers, which only a process with the board open is asked for."""
-        known = dispatcher.kernel.rules.extensions(OPERATIONS) if isinstance(dispatcher, Dispatcher) else ()
-        return next(
-            (tool(op).input_schema for op in known if op.name == name and tool_set in op.tool_sets), None
-        )
+        found = named(dispatcher.kernel.rules).get(name) if isinstance(dispatcher, Dispatcher) else None
+        return tool(found).input_schema if found and tool_set in found.tool_sets else None
 
     return Server(
         "tallyboard",
