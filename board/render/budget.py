@@ -16,6 +16,7 @@ _NEVER_CUT = frozenset({"id", "ids", "fence", "uri", "version", "state"})
 _NEVER_CUT_FIRST = _NEVER_CUT | {"ok", "error", "cursor", "agent", "reason", "lost", "mail", "shortened"}
 # The longest token there is.
 _TOKEN_CHARS = 128
+_SAMPLE_CHARS = 16
 _SHORTEST_CHARS = 12
 _MOST_NAMES = 20
 
@@ -86,14 +87,31 @@ def fit(reply: Reply, budget: int) -> Cut:
     if not fits(units=least):
         everything.name_bytes = 0
         everything.reply = _shorten(reply, lambda shorter: fits(reply=shorter, units=least))
-    return replace(everything, units=largest(least, most, budget // 8, lambda units: fits(units=units)))
+    guess = _estimate(everything, most, budget)
+    return replace(everything, units=largest(least, most, guess, lambda units: fits(units=units)))
+
+
+def _estimate(cut: Cut, most: int, budget: int) -> int:
+    """How many units fit, if all cost what the first ones do."""
+    units = min(most, budget // 32)
+    for _ in range(2):
+        # A single row may be far over the budget, and is not worth counting.
+        shown = replace(cut, units=units).text()[: budget * _SAMPLE_CHARS]
+        units = min(most, units * budget // tokens.count(shown))
+    return units
 
 
 def largest(low: int, high: int, guess: int, fits: Callable[[int], bool]) -> int:
-    """Doubles from the guess, so that the texts that are counted stay near the budget's size."""
+    """Leaves the guess in growing steps, so that few texts are counted, and all near the budget's size."""
+    trial, step = max(low + 1, min(guess, high)), 1
     while low < high:
-        middle = min(max(guess, 2 * low), (low + high + 1) // 2)
-        low, high = (middle, high) if fits(middle) else (low, middle - 1)
+        if not low < trial <= high:
+            trial = (low + high + 1) // 2
+        if fits(trial):
+            low, trial = trial, trial + step
+        else:
+            high, trial = trial - 1, trial - step
+        step *= 2
     return low
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -26,6 +27,8 @@ def enclose(label: str, text: str) -> str:
 
 
 def cell(value: Any) -> str:
+    if type(value) is str and value.isprintable() and "\\" not in value:
+        return value
     if value is None:
         return ""
     if isinstance(value, list) and all(isinstance(item, str) and "," not in item for item in value):
@@ -35,8 +38,8 @@ def cell(value: Any) -> str:
 
 def tsv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> str:
     """A column that is empty in every row is left out."""
-    present = dict.fromkeys(name for row in rows for name in row)
+    present = dict.fromkeys(chain.from_iterable(rows))
     # Fields that another feature has added come last.
     used = [column for column in dict.fromkeys((*columns, *present)) if column in present]
-    lines = ["\t".join(map(cell, used)), *("\t".join(cell(row.get(name)) for name in used) for row in rows)]
+    lines = ["\t".join(map(cell, used)), *("\t".join(map(cell, map(row.get, used))) for row in rows)]
     return "\n".join(lines)
