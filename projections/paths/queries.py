@@ -1,6 +1,6 @@
 """Finding the claims that overlap a path, by index."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -38,6 +38,7 @@ class Waiter(NamedTuple):
 
 
 SELECT = f"SELECT {', '.join(Claim._fields)} FROM path_claims"
+_STEP_OVER = 8
 _WAITERS = f"SELECT {', '.join(Waiter._fields)} FROM path_queue"
 
 
@@ -49,14 +50,33 @@ def overlapping(view: View, path: str, *, shared: bool, other_than: str = "", li
     """The claims that stand in the way of one on `path`. Shared claims do not stand in each other's."""
     key, found = keys.key(path), []
     kinds, above = "shared = 0" if shared else "shared IN (0, 1)", keys.above(key)
-    rest = "holder <> ? ORDER BY shared, key, holder, fence LIMIT ?"
+    order = "ORDER BY shared, key, holder, fence LIMIT ?"
     if above:
         found = _claims(
-            view, f"{kinds} AND key IN ({marks(len(above))}) AND {rest}", *above, other_than, limit
+            view,
+            f"{kinds} AND key IN ({marks(len(above))}) AND holder <> ? {order}",
+            *above,
+            other_than,
+            limit,
         )
-    return found + _claims(
-        view, f"{kinds} AND key >= ? AND key < ? AND {rest}", key, keys.end(key), other_than, limit
-    )
+    span = key, keys.end(key)
+    first = _claims(view, f"{kinds} AND key >= ? AND key < ? {order}", *span, limit + _STEP_OVER)
+    below = [claim for claim in first if claim.holder != other_than]
+    if len(below) < limit and len(first) == limit + _STEP_OVER:
+        # Its own may be thousands, so the others' are sought holder by holder. The sum keeps to that index.
+        where = "holder = ? AND key >= ? AND key < ? AND shared + 0 <= ? ORDER BY key, fence LIMIT ?"
+        others = (holder for holder in _holders(view) if holder != other_than)
+        below = [
+            claim for one in others for claim in _claims(view, where, one, *span, int(not shared), limit)
+        ]
+        below.sort(key=lambda claim: (claim.shared, *claim[:3]))
+    return found + below[:limit]
+
+
+def _holders(view: View) -> Iterator[str]:
+    holder = ""
+    while holder := scalar(view, "SELECT min(holder) FROM path_claims WHERE holder > ?", holder):
+        yield holder
 
 
 def own(view: View, holder: str, path: str | None = None, limit: int = 2**31) -> list[Claim]:

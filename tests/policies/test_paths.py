@@ -55,6 +55,20 @@ async def test_claims_collide_exactly_when_one_lies_within_the_other_and_one_is_
             await bob.release_paths()
 
 
+async def test_a_folder_is_refused_for_the_few_claims_of_others_among_many_of_the_callers_own(world, team):
+    ann, bob, other, *_ = team
+    await ann.claim_paths(paths=[f"src/a{number}.py" for number in range(40)])
+    await bob.claim_paths(paths="docs/")
+    await other.claim_paths(paths="src/y.py", shared=True)
+    assert (await ann.claim_paths(paths="src/", shared=True))["ok"]
+    await ann.release_paths()
+    await ann.claim_paths(paths=[f"src/a{number}.py" for number in range(40)])
+    await bob.claim_paths(paths="src/z.py")
+    for shared, in_the_way in ((True, ["src/z.py"]), (False, ["src/z.py", "src/y.py"])):
+        refusal = await ann.claim_paths(paths="src/", shared=shared)
+        assert [claim["path"] for claim in refusal["blocked_by"]] == in_the_way
+
+
 def test_all_spellings_of_a_path_are_one(tmp_path, monkeypatch):
     def git(*arguments):
         subprocess.run(
