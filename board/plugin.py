@@ -18,7 +18,6 @@ from tallyboard.board.points import (
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel.journal import words as event_text
-from tallyboard.kernel.receipts import ISSUED as RECEIPT_ISSUED
 from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
 from tallyboard.kernel.settings import value as setting_value
 from tallyboard.policies.access import may
@@ -59,7 +58,6 @@ __all__ = [
     "OBJECTIONS",
     "OPERATIONS",
     "PASS_OVER",
-    "RECEIPT_ISSUED",
     "SETTING_CHANGED",
     "TASK_FIELDS",
     "TASK_JUDGES",

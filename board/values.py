@@ -95,7 +95,7 @@ Uri = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_address)
 Uris = Annotated[list[Uri], Field(min_length=1, max_length=limits.ITEMS_PER_CALL)]
 Kind = Annotated[str, checked(address.parse_kind)]
 
-Priority = Annotated[int, Field(ge=0, le=4)]
+Priority = Annotated[int, Field(ge=0, le=limits.LEAST_PRIORITY)]
 Position = Annotated[int, Field(ge=0, lt=2**53)]
 Lifetime = Annotated[float, Field(ge=limits.CLAIM_MIN_S, le=limits.CLAIM_MAX_S)]
 # Clamped rather than refused.

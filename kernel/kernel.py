@@ -96,7 +96,7 @@ class Kernel:
         return self._writer.submit(lambda t: t.run(command), wait_s or limits.LOCK_WAIT_S)
 
     async def reconfigure(self, command: Command[T]) -> T:
-        """Run a command that may switch policies. It calls no plug-in, so a broken one can be switched off.
+        """Run a command that may switch policies. Switching one off calls no plug-in, so it always works.
 
         It has a transaction to itself, since a new policy's projections are built in it.
         """

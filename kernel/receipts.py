@@ -16,7 +16,7 @@ class Issued(TypedDict):
     outcome: Any
 
 
-ISSUED = EventType[Issued]("receipt.issued", wakes=False, guarded=False)
+ISSUED = EventType[Issued]("receipt.issued", wakes=False)
 
 
 class Retry(NamedTuple):

@@ -107,7 +107,7 @@ class Transaction:
                     self._play_due(step.ctx, policy.name, partial(policy.due, step.ctx), 0)
 
     def run(self, command: Command[T], hooks: bool = True) -> T:
-        """Anything that this raises has left nothing behind. Without `hooks`, no plug-in is called."""
+        """Anything that this raises has left nothing behind. Without `hooks`, no plug-in hears it."""
         with self._step(BOARD) as step:
             ctx = step.ctx
             ctx.caller = command.admit(ctx)
@@ -156,6 +156,8 @@ class Transaction:
                     guard(ctx, draft)
             event = self._append(ctx, by, draft)
             for name, react in ctx.rules.reactions.get(event.type, ()):
+                if settings.switches_off(draft):
+                    break
                 if guarded:
                     self._play(ctx, name, react(ctx, event), guarded, depth + 1)
                 else:

@@ -1,11 +1,10 @@
 """Credentials are refused in anything that would be stored. A refusal never repeats them."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import repeat
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, receipts, settings
+from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, settings
 from tallyboard.kernel.canonical import compact
 from tallyboard.policies.governance import credentials
 from tallyboard.policies.inspection import INSPECTORS
@@ -38,9 +37,9 @@ def _guard(ctx: Context, draft: Draft) -> None:
         raise _refusal("The topic", kind)
 
 
-def _undo(field: str, ctx: Context, event: Event[Any]) -> Decision[None]:
-    """No guard sees a retry key or a setting, and neither could be erased."""
-    _scan([(field, compact(event.data[field]))])
+def _undo(ctx: Context, event: Event[Any]) -> Decision[None]:
+    """No guard sees a setting, and it could not be erased."""
+    _scan([("value", compact(event.data["value"]))])
     yield from ()
 
 
@@ -53,6 +52,6 @@ POLICY = Policy(
     "secrets",
     "Refuses private keys and tokens in any text or file.",
     guard=_guard,
-    react={receipts.ISSUED: partial(_undo, "key"), settings.CHANGED: partial(_undo, "value")},
+    react={settings.CHANGED: _undo},
     provides=(INSPECTORS.provide(lambda ctx, uri: _check),),
 )

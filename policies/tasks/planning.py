@@ -87,8 +87,18 @@ def add_one(
     labels: Sequence[str] = (),
 ) -> Decision[str]:
     """A task that a policy files, in the caller's name. Gives its id."""
-    if not 0 <= priority <= 4:
-        raise Refusal("invalid", f"A priority is from 0 to 4, not {priority}.")
+    if not 0 <= priority <= limits.LEAST_PRIORITY:
+        raise Refusal("invalid", f"A priority is from 0 to {limits.LEAST_PRIORITY}, not {priority}.")
+    if not title.strip():
+        raise Refusal("invalid", "A task needs a title.")
+    for what, size, most in (
+        ("characters of title", len(title), limits.TITLE_CHARS),
+        ("bytes of body", len(body.encode()), limits.TEXT_BODY_BYTES),
+        ("labels", len(labels), limits.LABELS),
+        ("characters of label", max(map(len, labels), default=0), limits.NAME_CHARS),
+    ):
+        if size > most:
+            raise Refusal("too_large", f"A policy's task has at most {most} {what}, not {size}. Shorten it.")
     wording = Wording({"title": title, "body": body} if body else {"title": title})
     (task_id,) = yield from add(ctx, [NewTask(wording, None, parse_topic(topic), priority, labels=labels)])
     return task_id

@@ -12,20 +12,26 @@ import pytest
 
 from tallyboard.board import plugin
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import EventType, ExtensionPoint
+from tallyboard.kernel import EventType, ExtensionPoint, Refusal
 from tests.support.clients import over_stdio
 from tests.support.processes import ROOT, command_line, environment
 
 EXAMPLE = Path(ROOT, "examples", "plugin")
 
 FAULTY = """
+from tallyboard.board.plugin import SETTING_CHANGED
 from tallyboard.kernel import Policy
 
 def guard(ctx, draft):
     if draft.topic == "odd":
         raise ZeroDivisionError("a bug")
 
-POLICY = Policy("faulty", guard=guard)
+def changed(ctx, event):
+    if event.data["name"] != "policy.faulty":
+        raise ZeroDivisionError("another")
+    yield from ()
+
+POLICY = Policy("faulty", guard=guard, react={SETTING_CHANGED: changed})
 """
 
 
@@ -144,6 +150,23 @@ def test_a_policy_that_raises_shows_in_a_trial_fails_that_command_alone_and_can_
     assert cli("task", "add", "second") == "t2"
     cli("policy", "disable", "faulty")
     assert cli("task", "add", "third", "--topic", "odd") == "t3"
+
+
+async def test_no_plug_in_can_keep_another_from_being_switched_off(installed, world):
+    for name in ("steward", "faulty"):
+        assert (await world.operator.set_policy(name=name, on=True))["ok"]
+    assert (await world.operator.set_config(name="steward.at_ms", value=1))["error"] == "internal"
+    assert (await world.operator.set_policy(name="steward", on=False))["ok"]
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [{"title": " "}, {"title": "x" * 501}, {"body": "é" * 6000}, {"labels": ["x" * 129]}, {"priority": 5}],
+    ids=lambda asked: next(iter(asked)),
+)
+def test_a_task_that_a_policy_files_keeps_to_the_limits(asked):
+    with pytest.raises(Refusal, match=next(iter(asked))[:5]):
+        next(plugin.add_task(None, **{"title": "Check"} | asked))
 
 
 def test_a_plug_in_that_cannot_be_imported_is_neither_tried_nor_switched_on(installed, cli):
