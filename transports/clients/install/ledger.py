@@ -7,13 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-import platformdirs
 from pydantic import BaseModel, ValidationError
 
 from tallyboard.board import folders
 from tallyboard.board.files.locate import Place
 from tallyboard.kernel import Refusal
-from tallyboard.transports.clients.install.part import NAME, Memo
+from tallyboard.transports.clients.install.part import Memo
 
 Scope = Literal["user", "project"]
 
@@ -55,9 +54,8 @@ def key(place: Place) -> str:
 
 
 def folder() -> Path:
-    """As `folders.config`, without making it: a dry run and an inspection leave no trace."""
-    moved = os.environ.get("XDG_CONFIG_HOME")
-    return Path(moved, NAME).absolute() if moved else platformdirs.user_config_path(NAME)
+    # A dry run and an inspection leave no trace.
+    return folders.config(make=False).absolute()
 
 
 def path() -> Path:
