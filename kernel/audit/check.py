@@ -1,7 +1,7 @@
 """The rules of journal format 1, checked one event at a time."""
 
-import re
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any, Protocol
 
 import orjson
@@ -21,8 +21,9 @@ _REQUIRED = {
     "v": int,
     "data": dict,
 }
+_required = itemgetter(*_REQUIRED)
 _KERNEL_TYPES = (settings.CREATED.name, erasure.ERASED.name)
-_NONCE = re.compile(r"[0-9a-f]{32}")
+_HEX_DIGITS = b"0123456789abcdef"
 
 
 def fault(seq: int, what: str) -> Refusal:
@@ -31,6 +32,11 @@ def fault(seq: int, what: str) -> Refusal:
         f"Event {seq}: {what}. Compare with a copy that verifies, and restore from that.",
         {"seq": seq},
     )
+
+
+def _misshapen(seq: int, fields: Mapping[str, Any]) -> Refusal:
+    name = next(name for name, wanted in _REQUIRED.items() if type(fields.get(name)) is not wanted)
+    return fault(seq, f"its field {name} is missing or of the wrong type")
 
 
 class Anchor(Protocol):
@@ -58,17 +64,19 @@ class ChainCheck:
 
     def feed(self, record: Record, fields: Mapping[str, Any]) -> str | None:
         """`fields` is `record.body`, parsed. Gives the hash that the event's artifact must have, if any."""
-        head, get = self.head, fields.get
-        seq, at, board_ms, kind = head.seq + 1, get("at"), get("board_ms"), get("type")
-        stated, prev, nonce = get("seq"), get("prev"), get("nonce")
+        head = self.head
+        seq = head.seq + 1
+        try:
+            stated, prev, nonce, at, board_ms, actor, kind, version, data = _required(fields)
+        except KeyError:
+            raise _misshapen(seq, fields) from None
         # Spelled out, since a loop over the fields costs as much as parsing them.
         if not (
-            type(stated) is type(at) is type(board_ms) is type(get("v")) is int
-            and type(prev) is type(nonce) is type(kind) is type(get("actor")) is str
-            and type(get("data")) is dict
+            type(stated) is type(at) is type(board_ms) is type(version) is int
+            and type(prev) is type(nonce) is type(kind) is type(actor) is str
+            and type(data) is dict
         ):
-            name = next(name for name, wanted in _REQUIRED.items() if type(get(name)) is not wanted)
-            raise fault(seq, f"its field {name} is missing or of the wrong type")
+            raise _misshapen(seq, fields)
         if chain.leaf_hash(record.body) != record.hash:
             raise fault(seq, "its bytes do not match its hash")
         if stated != seq or record.seq != seq:
@@ -77,7 +85,7 @@ class ChainCheck:
             raise fault(
                 seq, "its prev is not the hash of the event before it, so one of the two was replaced"
             )
-        if not _NONCE.fullmatch(nonce):
+        if len(nonce) != 2 * chain.NONCE_BYTES or nonce.encode().translate(None, _HEX_DIGITS):
             raise fault(seq, "its nonce is not 16 bytes of hex")
         if board_ms < head.board_ms:
             raise fault(seq, "its board time goes back")

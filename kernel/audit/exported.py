@@ -20,6 +20,11 @@ from tallyboard.kernel.refusal import Refusal
 _EVENT_KEYS = {"event", "hash", "salt", "text"}
 _ARTIFACT_KEYS = {"artifact", "offset", "base64"}
 _NO_BYTES = hashlib.sha256().hexdigest()
+# What a line has beside its values.
+_FRAME = len('{"event":,"hash":""}')
+_SALT_FRAME = len(',"salt":""')
+_TEXT_FRAME = len(',"text":')
+_SHORTEST_MEMBER = len(',"":0')
 
 
 def drain(artifact: str, chunks: Iterable[bytes]) -> None:
@@ -35,50 +40,59 @@ class Exported:
     ) -> None:
         self._check = check
         self._keep = keep
+        self._lines = enumerate(_lines(file), 1)
         self._number = 0
-        self._raw = b""
-        self._lines = self._parse(file)
-        # The line that ended an artifact's pieces.
-        self._after: dict[str, Any] = {}
+        # The line that ended an artifact's pieces, as it was read and parsed.
+        self._after: tuple[bytes, dict[str, Any]] = (b"", {})
 
     def __iter__(self) -> Iterator[tuple[Record, dict[str, Any]]]:
-        for line in self._lines:
-            artifact, digest = line.get("artifact"), None
-            if artifact is not None:
-                if not isinstance(artifact, str) or not artifacts.ID.fullmatch(artifact):
-                    raise self._fault("has a malformed artifact id")
-                digest = hashlib.sha256()
-                self._keep(artifact, self._pieces(line, digest.update))
-                line, self._after = self._after, {}
-            record = self._record(line)
-            fields = line["event"]
-            expected = self._check.feed(record, fields)
-            if digest is None:
-                if expected == _NO_BYTES:
-                    self._keep(fields["data"]["artifact"], ())
-                elif expected is not None:
+        for self._number, raw in self._lines:
+            if (line := self._parse(raw)) is None:
+                continue
+            if "artifact" in line:
+                yield self._with_artifact(line)
+                continue
+            record, fields = self._record(raw, line), line["event"]
+            if (expected := self._check.feed(record, fields)) is not None:
+                if expected != _NO_BYTES:
                     raise fault(record.seq, "its artifact is missing")
-            elif expected is not None and artifact != fields["data"]["artifact"]:
-                raise fault(record.seq, "its artifact is missing")
-            elif digest.hexdigest() != expected:
-                raise fault(record.seq, "the artifact before it does not match its hash")
+                self._keep(fields["data"]["artifact"], ())
             yield record, fields
         self._check.finish()
 
-    def _parse(self, file: BinaryIO) -> Iterator[dict[str, Any]]:
-        for self._number, raw in enumerate(_lines(file), 1):
-            if len(raw) > limits.EXPORT_LINE_BYTES:
-                raise self._fault(f"is over {limits.EXPORT_LINE_BYTES // limits.MIB} MiB, as no export's is")
-            try:
-                line = orjson.loads(raw)
-            except orjson.JSONDecodeError as error:
-                if raw.isspace():
-                    continue
-                raise self._fault(f"is not one whole JSON object ({error.msg})") from None
-            if type(line) is not dict or not (_EVENT_KEYS.issuperset(line) or line.keys() == _ARTIFACT_KEYS):
-                raise self._fault("is neither an event nor a piece of an artifact")
-            self._raw = raw
-            yield line
+    def _with_artifact(self, first: dict[str, Any]) -> tuple[Record, dict[str, Any]]:
+        artifact, digest = first["artifact"], hashlib.sha256()
+        if not isinstance(artifact, str) or not artifacts.ID.fullmatch(artifact):
+            raise self._fault("has a malformed artifact id")
+        self._after = (b"", {})
+        self._keep(artifact, self._pieces(first, digest.update))
+        record, fields = self._record(*self._after), self._after[1]["event"]
+        expected = self._check.feed(record, fields)
+        if expected is not None and artifact != fields["data"]["artifact"]:
+            raise fault(record.seq, "its artifact is missing")
+        if digest.hexdigest() != expected:
+            raise fault(record.seq, "the artifact before it does not match its hash")
+        return record, fields
+
+    def _parse(self, raw: bytes) -> dict[str, Any] | None:
+        """None for a blank line."""
+        if len(raw) > limits.EXPORT_LINE_BYTES:
+            raise self._fault(f"is over {limits.EXPORT_LINE_BYTES // limits.MIB} MiB, as no export's is")
+        try:
+            line = orjson.loads(raw)
+        except orjson.JSONDecodeError as error:
+            if raw.isspace():
+                return None
+            raise self._fault(f"is not one whole JSON object ({error.msg})") from None
+        if type(line) is not dict or not (_EVENT_KEYS.issuperset(line) or line.keys() == _ARTIFACT_KEYS):
+            raise self._fault("is neither an event nor a piece of an artifact")
+        return line
+
+    def _next(self) -> tuple[bytes, dict[str, Any]]:
+        for self._number, raw in self._lines:
+            if (line := self._parse(raw)) is not None:
+                return raw, line
+        return b"", {}
 
     def _pieces(self, line: dict[str, Any], seen: Callable[[bytes], None]) -> Iterator[bytes]:
         artifact, offset = line["artifact"], 0
@@ -93,29 +107,29 @@ class Exported:
             offset += len(piece)
             seen(piece)
             yield piece
-            line = next(self._lines, {})
-        self._after = line
+            _, line = self._after = self._next()
 
-    def _record(self, line: dict[str, Any]) -> Record:
+    def _record(self, raw: bytes, line: dict[str, Any]) -> Record:
         if type(event := line.get("event")) is not dict:
             raise self._fault("should hold the event, and does not")
         try:
-            body = recanonical(event)
+            body, stated = recanonical(event), _hex(line.get("hash"))
+            least, salt, text = _FRAME + len(body) + 2 * len(stated), None, None
+            if len(line) > 2:
+                if (salt := line.get("salt")) is not None:
+                    salt = _hex(salt)
+                    least += _SALT_FRAME + 2 * len(salt)
+                if (text := line.get("text")) is not None:
+                    least += _TEXT_FRAME + len(orjson.dumps(text))
+                    text = str.encode(text)
             # A line that was reformatted is fine, unless it shows one value and hashes another.
-            if self._raw != orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE):
-                json.loads(self._raw, object_pairs_hook=_no_repeated_key)
-            salt, text = line.get("salt"), line.get("text")
-            values = (
-                self._check.head.seq + 1,
-                _hex(line.get("hash")),
-                body,
-                None if salt is None else _hex(salt),
-                None if text is None else str.encode(text),
-            )
+            # One that is hardly longer than the shortest JSON for its values has no room for that.
+            if len(raw) - least >= _SHORTEST_MEMBER:
+                json.loads(raw, object_pairs_hook=_no_repeated_key)
         except (ValueError, TypeError, RecursionError) as error:
             raise self._fault(f"is malformed ({error})") from None
         # A named tuple's own constructor is a call in Python, which shows at this rate.
-        return tuple.__new__(Record, values)
+        return tuple.__new__(Record, (self._check.head.seq + 1, stated, body, salt, text))
 
     def _fault(self, what: str) -> Refusal:
         if not self._check.head.seq:

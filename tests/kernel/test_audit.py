@@ -115,6 +115,8 @@ async def test_text_on_an_event_that_never_had_any_is_caught(export):
     [
         (b'"actor":"lead"', b'"actor":"somebody"'),
         (b'"text":', b'"text":"forged"'),
+        (b'"v":1', b'"v":2'),
+        (b'"salt":', b'"salt":0'),
     ],
 )
 async def test_a_repeated_key_cannot_show_one_value_and_hash_another(export, key, forged):
