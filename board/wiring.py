@@ -134,7 +134,6 @@ async def open_board(
     found = locate(location, place, create)
     store = await asyncio.to_thread(open_store, found, create=create != "never", clock=clock)
     dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
-    dispatcher.past.progress = progress
     try:
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()
         await dispatcher.kernel.open(new_name, founder if create == "always" else BOARD, progress)

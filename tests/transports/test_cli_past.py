@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tallyboard.kernel.past import copy
+
 
 @pytest.fixture
 def then(cli, clock):
@@ -27,6 +29,14 @@ def test_state_at_a_position_is_what_state_printed_then(cli, clock):
         assert result.stdout == before + "\n"
         assert f"after event {seq}." in result.stderr
     assert json.loads(cli("state"))["tasks"][0]["state"] == "done"
+
+
+def test_a_long_way_into_the_past_is_not_called_a_rebuild(cli, then, monkeypatch):
+    monkeypatch.setattr(copy, "_STEP", 2)
+    monkeypatch.setattr(copy, "LEAST_GAP", 0)
+    told = cli.run("status", "--at", then).stderr
+    assert f"Reading the journal up to that moment ({then} events)" in told
+    assert "Rebuilding" not in told
 
 
 def test_reads_take_a_time_and_show_its_zone(cli, then):

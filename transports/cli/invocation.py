@@ -40,7 +40,10 @@ class Invocation:
 
     @asynccontextmanager
     async def open(self, create: Create = "never") -> AsyncIterator[Gateway]:
-        with output.progress_bar("Rebuilding projections") as progress:
+        with (
+            output.progress_bar("Rebuilding projections") as progress,
+            output.progress_bar("Reading the journal up to that moment") as reading,
+        ):
             async with connect(
                 self.location,
                 self.place,
@@ -48,8 +51,10 @@ class Invocation:
                 founder=self._founder(create),
                 clock=self.clock,
                 progress=progress,
-            ) as dispatcher:
-                yield dispatcher
+            ) as board:
+                if isinstance(board, Dispatcher):
+                    board.past.progress = reading
+                yield board
 
     @asynccontextmanager
     async def open_here(self, create: Create = "never", name: str | None = None) -> AsyncIterator[Dispatcher]:
