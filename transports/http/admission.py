@@ -29,6 +29,19 @@ def for_strangers(refusal: Refusal) -> Refusal:
     )
 
 
+def bearer(request: HTTPConnection) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" and token.strip() else None
+
+
+def required_bearer(request: HTTPConnection) -> str:
+    if (token := bearer(request)) is None:
+        raise BadToken(
+            "forbidden", "Send the header `Authorization: Bearer TOKEN`. `tallyboard grant` makes a token."
+        )
+    return token
+
+
 class Admission:
     def __init__(self, kernel: Kernel, allowance: Allowance, is_shared: bool) -> None:
         self._kernel = kernel

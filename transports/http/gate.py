@@ -11,7 +11,7 @@ from tallyboard.board.remote import wire
 from tallyboard.board.session import Session, token_hash
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
-from tallyboard.transports.http.admission import Admission
+from tallyboard.transports.http.admission import Admission, bearer, required_bearer
 from tallyboard.transports.http.allowance import Allowance
 from tallyboard.transports.http.exposure import Exposure
 from tallyboard.transports.http.responses import refuse
@@ -74,16 +74,8 @@ class Gate:
         return await self._session(request)
 
     async def _session(self, request: HTTPConnection) -> Session:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and token.strip():
-            key = token_hash(token)
-        elif self._is_open:
-            key = None
-        else:
-            raise BadToken(
-                "forbidden",
-                "Send the header `Authorization: Bearer TOKEN`. `tallyboard grant` makes a token.",
-            )
+        token = bearer(request) if self._is_open else required_bearer(request)
+        key = None if token is None else token_hash(token)
         session = self._sessions.get(key) or Session("http", key, spans_processes=True)
         try:
             await self._admission.admit(request, session)

@@ -19,7 +19,7 @@ from tallyboard.transports.http.request_log import Write
 
 # A shared server goes on answering this long after /readyz has begun to fail.
 DRAIN_S = 1
-# How long a connection may go without a whole request. Longer than proxies keep theirs.
+# How long a connection may go without whole headers, or more of a body. Longer than proxies keep theirs.
 IDLE_S = 75
 
 _GRACE_S = 2
@@ -31,7 +31,7 @@ _UNSENT_BYTES = 8 * limits.KIB
 
 
 class _Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
-    """Drops a stalled reader, and headers that never end. An ordinary close would wait for the peer."""
+    """Drops a stalled reader, and a request that never ends. An ordinary close would wait for the peer."""
 
     _stalled: asyncio.TimerHandle | None = None
     _idle: asyncio.TimerHandle | None = None
@@ -71,11 +71,13 @@ class _Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
             self.loop.call_later(_GOODBYE_S, self.transport.abort)
 
     def _time_idling(self) -> None:
-        if self.cycle is None or self.cycle.response_complete:
-            self._idle = self._idle or self.loop.call_later(IDLE_S, self.transport.abort)
-        elif self._idle is not None:
+        is_open = self.cycle is not None and not self.cycle.response_complete
+        if is_open and self._idle is not None:
             self._idle.cancel()
             self._idle = None
+        # An upload from a machine that has vanished would keep its file and its place for ever.
+        if self._idle is None and (not is_open or self.cycle.more_body):
+            self._idle = self.loop.call_later(IDLE_S, self.transport.abort)
 
     def pause_writing(self) -> None:
         super().pause_writing()

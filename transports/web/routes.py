@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
+from tallyboard.transports.http.admission import required_bearer
 from tallyboard.transports.http.responses import respond
 from tallyboard.transports.web import running, sign_in
 from tallyboard.transports.web.sign_in import SignIns
@@ -53,15 +54,6 @@ def _page(status: int) -> Response:
     return Response(_files()["index.html"], status, headers, _TYPES[".html"])
 
 
-def _token(request: Request) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not token.strip():
-        raise BadToken(
-            "forbidden", "Send the header `Authorization: Bearer TOKEN`. `tallyboard grant` makes a token."
-        )
-    return token
-
-
 def _set_cookie(request: Request, response: Response, value: str) -> Response:
     is_https = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
     response.set_cookie(
@@ -89,7 +81,7 @@ class Pages:
     async def _index(self, request: Request) -> Response:
         try:
             if "authorization" in request.headers:
-                await self._sign_ins.person(request, _token(request))
+                await self._sign_ins.person(request, required_bearer(request))
             else:
                 await self._sign_ins.session(request)
         except BadToken:
@@ -113,7 +105,7 @@ class Pages:
         key = request.headers.get(running.KEY_HEADER, "")
         is_local = secrets.compare_digest(key.encode(), running.own_key().encode())
         code = self._sign_ins.link(
-            await self._sign_ins.person(request, None if is_local else _token(request))
+            await self._sign_ins.person(request, None if is_local else required_bearer(request))
         )
         return respond({"ok": True, "path": f"/web/enter?code={code}", "expires_in_s": sign_in.LINK_S})
 
@@ -128,6 +120,10 @@ class Pages:
 
     async def _session(self, request: Request) -> Response:
         sign_in.require_own_origin(request)
-        session = await self._sign_ins.person(request, _token(request)) if request.method == "POST" else None
+        session = (
+            await self._sign_ins.person(request, required_bearer(request))
+            if request.method == "POST"
+            else None
+        )
         self._sign_ins.end(request)
         return _set_cookie(request, respond({"ok": True}), self._sign_ins.begin(session) if session else "")

@@ -237,7 +237,7 @@ async def test_a_file_of_the_servers_is_refused_with_the_way_to_send_one(world, 
     assert "uploads files" in response.json()["message"]
 
 
-async def test_a_request_that_never_gets_to_its_end_is_dropped(serve, monkeypatch):
+async def test_a_request_that_never_gets_to_its_end_is_dropped(world, serve, monkeypatch):
     port = urlsplit(await serve()).port
 
     async def dropped(sent):
@@ -251,3 +251,6 @@ async def test_a_request_that_never_gets_to_its_end_is_dropped(serve, monkeypatc
     monkeypatch.setattr(server, "IDLE_S", 0.01)
     await dropped(b"")
     await dropped(b"GET /healthz HTTP/1.1\r\n")
+    token = await world.token("ann")
+    headers = f"Host: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: 9\r\n\r\n"
+    await dropped(f"POST /v1/tools/status HTTP/1.1\r\n{headers}{{".encode())
