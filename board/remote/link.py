@@ -56,10 +56,7 @@ class Link:
     def __init__(self, location: str) -> None:
         self._urls = location.split(",")
         self._has_answered = False
-        self._client = httpx2.AsyncClient(
-            verify=trust(location),
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
-        )
+        self._client = client(location, limits=httpx2.Limits(max_connections=None, keepalive_expiry=30))
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -139,6 +136,19 @@ class Link:
 
 def _stranger(url: str, how: str) -> Refusal:
     return Refusal("unavailable", f"{url} answered {how}. Give the URL that `tallyboard serve` printed.")
+
+
+def client(location: str, **options: Any) -> httpx2.AsyncClient:
+    """Plain HTTP never goes through the environment's proxy, which would see the token."""
+    try:
+        return httpx2.AsyncClient(verify=trust(location), trust_env="http://" not in location, **options)
+    except (ImportError, ValueError, httpx2.InvalidURL):
+        # Its message may repeat the proxy's password.
+        raise Refusal(
+            "invalid",
+            "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY has a value that cannot be used. "
+            "Mend or unset it. A SOCKS proxy needs the package socksio.",
+        ) from None
 
 
 def trust(location: str) -> ssl.SSLContext | bool:

@@ -224,6 +224,18 @@ def test_a_bad_address_is_refused_without_repeating_it(bare_cli, given):
     assert "tb_secret" not in reply["message"]
 
 
+async def test_a_token_in_the_clear_goes_to_no_proxy_and_a_bad_proxy_is_named(world, url, monkeypatch):
+    monkeypatch.setenv("TALLYBOARD_TOKEN", await world.token("ann"))
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("all_proxy", "ftp://me:secret@127.0.0.1")
+    async with Board(url) as board:
+        assert (await board.status())["ok"]
+    with pytest.raises(Refusal, match="ALL_PROXY") as caught:
+        async with Board(url.replace("http:", "https:")):
+            pass
+    assert "secret" not in caught.value.message
+
+
 @pytest.mark.slow
 async def test_the_stdio_bridge_offers_the_same_tools_and_keeps_claims_alive(world, url):
     await world.add("a")

@@ -8,7 +8,7 @@ import httpx2
 
 from tallyboard.board.files import team
 from tallyboard.board.remote.client import open_remote
-from tallyboard.board.remote.link import trust
+from tallyboard.board.remote.link import client
 from tallyboard.board.session import local_session
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
@@ -46,7 +46,7 @@ async def examine(subject: Subject) -> AsyncIterator[Finding]:
 
 async def _server(url: str, location: str) -> Finding:
     try:
-        async with httpx2.AsyncClient(verify=trust(location), timeout=_ANSWER_S) as web:
+        async with client(location, timeout=_ANSWER_S) as web:
             status = (await web.get(f"{url}/readyz")).status_code
     except httpx2.HTTPError:
         # Another has answered.
