@@ -129,12 +129,7 @@ def _padded(name: str) -> str:
 def _roster(ctx: Context, arguments: PageArguments) -> Reply:
     view = ctx.view
     waiting = {waiter.agent: waiter.paths[:_NAMED] for waiter in paths.waiters(view)}
-    held = {
-        agent.name: [
-            one for one in leases.held_by(view, agent.name, "task") if ctx.caller.scope.allows(one.topic)
-        ]
-        for agent in agents.every(view)
-    }
+    working = browsing.holders(view, ctx.caller.scope.topics)
 
     def hold(lease: leases.Lease) -> dict[str, Any]:
         task = tasks.get(view, lease.name)
@@ -149,22 +144,24 @@ def _roster(ctx: Context, arguments: PageArguments) -> Reply:
 
     def describe(agent: Agent) -> dict[str, Any]:
         record = trust.record(view, agent.name)
+        held = [one for one in leases.held_by(view, agent.name, "task") if ctx.caller.scope.allows(one.topic)]
         return row(
             agent=agent.name,
             seen_at=agent.seen_at,
             via=agent.via,
             grant=agent.grant if ctx.caller.scope.audits else None,
             record=str(record) if any(record) else None,
-            holds=[hold(lease) for lease in held[agent.name][:_NAMED]],
+            holds=[hold(lease) for lease in held[:_NAMED]],
             paths=[claim.path for claim in paths.own(view, agent.name, limit=_NAMED)],
             path_count=paths.count_own(view, agent.name),
             waits_for=waiting.get(agent.name),
         )
 
-    everyone = sorted(agents.every(view), key=lambda agent: (not held[agent.name], _padded(agent.name)))
+    everyone = sorted(agents.every(view), key=lambda agent: (agent.name not in working, _padded(agent.name)))
     shown = everyone[arguments.offset : arguments.offset + arguments.limit]
-    working = sum(map(bool, held.values()))
-    return Reply({"total": len(everyone), "working": working, "agents": [describe(one) for one in shown]})
+    return Reply(
+        {"total": len(everyone), "working": len(working), "agents": [describe(one) for one in shown]}
+    )
 
 
 def _conversations(ctx: Context, arguments: PageArguments) -> Reply:

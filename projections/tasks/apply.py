@@ -29,6 +29,7 @@ _TABLES = (
             "(not_before_ms) WHERE not_before_ms IS NOT NULL",
             # With a condition on `state`, SQLite would plan every query that binds a state anew.
             "(done_seq) WHERE done_seq IS NOT NULL",
+            "(rank) WHERE parked = 1",
         ),
     ),
     Table(

@@ -1,16 +1,29 @@
 """Tasks as a person looks through them: by page, by edge, and by who worked on them."""
 
+from itertools import islice
+
 from tallyboard.kernel import Topics, View
 from tallyboard.projections import leases
+from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.events import FINISHED, State
-from tallyboard.projections.tasks.queries import SELECT, Edge, Task
+from tallyboard.projections.tasks.queries import SELECT, Edge, Task, get
 
 # What is needed, what needs it, and how.
 Link = tuple[str, str, Edge]
 
+_WAITING = ("ready", "blocked")
+# For more than a page, sorting them all is quicker than fetching each.
+_ONE_BY_ONE = 200
+_HAS_EDGE = """(EXISTS (SELECT 1 FROM task_edges e WHERE e.task = lane.id)
+    OR EXISTS (SELECT 1 FROM task_edges e WHERE e.needs = lane.id))"""
+
 
 def in_state(view: View, state: State, topics: Topics, offset: int, limit: int) -> list[Task]:
     """What is finished comes latest first, and the rest in the order that it is handed out."""
+    if state == "done":
+        return queue.latest_done(view, topics, offset + limit)[offset:]
+    if state in _WAITING and limit <= _ONE_BY_ONE:
+        return _in_order(view, state, queue.Selection(topics), offset, limit)
     condition, params = topics.sql()
     order = "changed_seq DESC" if state in FINISHED else "rank"
     sql = f"{SELECT} WHERE state = ? AND {condition} ORDER BY {order} LIMIT ? OFFSET ?"
@@ -19,18 +32,26 @@ def in_state(view: View, state: State, topics: Topics, offset: int, limit: int) 
 
 def parked(view: View, topics: Topics, limit: int) -> tuple[list[Task], int]:
     """The first of those that wait for a planner, and how many there are."""
-    condition, params = topics.sql()
-    where = f"WHERE state = 'blocked' AND parked = 1 AND {condition}"
+    # The expressions keep the planner off the state's indexes, with which it would read every blocked task.
+    condition, params = topics.sql("(topic || '')")
+    where = f"WHERE parked = 1 AND (state || '') = 'blocked' AND {condition}"
     rows = view.all(f"{SELECT} {where} ORDER BY rank LIMIT ?", *params, limit)
     return [Task(*row) for row in rows], int(view.all(f"SELECT count(*) FROM tasks {where}", *params)[0][0])
 
 
-def with_edges(view: View, state: State, topics: Topics, limit: int) -> list[Task]:
+def holders(view: View, topics: Topics) -> set[str]:
     condition, params = topics.sql()
-    sql = f"""{SELECT} WHERE state = ? AND {condition} AND (
-        EXISTS (SELECT 1 FROM task_edges e WHERE e.task = tasks.id)
-        OR EXISTS (SELECT 1 FROM task_edges e WHERE e.needs = tasks.id)) ORDER BY rank LIMIT ?"""
-    return [Task(*row) for row in view.all(sql, state, *params, limit)]
+    sql = f"SELECT holder FROM tasks WHERE state = 'claimed' AND {condition}"
+    return {holder for (holder,) in view.all(sql, *params)}
+
+
+def with_edges(view: View, state: State, topics: Topics, limit: int) -> list[Task]:
+    return _in_order(view, state, queue.Selection(topics, conditions=[(_HAS_EDGE, ())]), 0, limit)
+
+
+def _in_order(view: View, state: State, selection: queue.Selection, offset: int, limit: int) -> list[Task]:
+    ranked = islice(queue.select(view, state, selection), offset, offset + limit)
+    return [get(view, task_id) for _, task_id in ranked]
 
 
 def edges(view: View, task_id: str, topics: Topics) -> list[Link]:

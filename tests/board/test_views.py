@@ -1,7 +1,8 @@
 """The reads behind the web board."""
 
+import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -88,6 +89,32 @@ async def test_tasks_are_paged_and_filtered_within_each_state(world):
     assert await browse(q="DO a1", offset=1) == {"ready": (2, ["a11"]), "done": (1, [])}
     assert await browse(q="strasse") == {"ready": (1, ["urgent"])}
     assert await browse(q="%") == {}
+
+
+async def test_the_first_views_cost_no_more_on_a_larger_board(local_world, monkeypatch):
+    world, steps, reading = local_world, [], local_world.dispatcher.kernel.store.reading
+
+    @contextmanager
+    def counting():
+        with reading() as view:
+            view.raw.set_progress_handler(lambda: steps.append(1), 10)
+            yield view
+            view.raw.set_progress_handler(None, 0)
+
+    async def costs(numbers):
+        tasks = [{"id": f"t{n}", "title": "x", "after": [f"t{n - 1}"] * (n % 3 == 1)} for n in numbers]
+        await world.lead.add_tasks(tasks=tasks)
+        await asyncio.gather(*(world.agent(f"w{n}").do(f"t{n}") for n in numbers[2::3]))
+        found = []
+        for name, given in (("overview", {}), ("attention", {}), ("browse_tasks", {"limit": 5})):
+            steps.clear()
+            assert (await getattr(world.operator, name)(**given))["ok"]
+            found.append(len(steps))
+        return found
+
+    monkeypatch.setattr(world.dispatcher.kernel.store, "reading", counting)
+    small, large = await costs(range(30)), await costs(range(30, 180))
+    assert all(0 < after < 1.3 * before for before, after in zip(small, large, strict=True)), (small, large)
 
 
 async def test_a_graph_is_bounded_and_owns_up_to_what_lies_beyond(world):
