@@ -40,13 +40,13 @@ class Exported:
     ) -> None:
         self._check = check
         self._keep = keep
-        self._lines = enumerate(_lines(file), 1)
+        self._lines = _lines(file)
         self._number = 0
         # The line that ended an artifact's pieces, as it was read and parsed.
         self._after: tuple[bytes, dict[str, Any]] = (b"", {})
 
     def __iter__(self) -> Iterator[tuple[Record, dict[str, Any]]]:
-        for self._number, raw in self._lines:
+        for raw in self._lines:
             if (line := self._parse(raw)) is None:
                 continue
             if "artifact" in line:
@@ -76,6 +76,7 @@ class Exported:
 
     def _parse(self, raw: bytes) -> dict[str, Any] | None:
         """None for a blank line."""
+        self._number += 1
         if len(raw) > limits.EXPORT_LINE_BYTES:
             raise self._fault(f"is over {limits.EXPORT_LINE_BYTES // limits.MIB} MiB, as no export's is")
         try:
@@ -89,7 +90,7 @@ class Exported:
         return line
 
     def _next(self) -> tuple[bytes, dict[str, Any]]:
-        for self._number, raw in self._lines:
+        for raw in self._lines:
             if (line := self._parse(raw)) is not None:
                 return raw, line
         return b"", {}
