@@ -27,6 +27,7 @@ _COMMAND_START = 8
 class Subject(NamedTuple):
     """Its events lie after `after`, hold one of the `needles` in their bytes, and pass `concerns`."""
 
+    name: str
     after: int
     needles: list[bytes]
     concerns: Callable[[Event[Any]], bool]
@@ -42,19 +43,21 @@ class Foundation(NamedTuple):
 
 def of_task(task: Task) -> Subject:
     about = tasks.resource(task.id)
-    return Subject(task.added_seq - 1, [canonical(about)], lambda event: event.about == about)
+    return Subject(about, task.added_seq - 1, [canonical(about)], lambda event: event.about == about)
 
 
 def of_entry(view: View, uri: str) -> Subject:
+    about = entry_events.about(uri)
+
     def names(value: Any) -> bool:
         if isinstance(value, str):
             return value == uri or value.rpartition("@")[0] == uri
         return isinstance(value, list) and any(map(names, value))
 
     def concerns(event: Event[Any]) -> bool:
-        return event.about == entry_events.about(uri) or any(map(names, event.data.values()))
+        return event.about == about or any(map(names, event.data.values()))
 
-    return Subject(entries.get(view, uri, 1).seq - 1, [canonical(uri)[1:-1]], concerns)
+    return Subject(about, entries.get(view, uri, 1).seq - 1, [canonical(uri)[1:-1]], concerns)
 
 
 def of_path(path: str) -> Subject:
@@ -68,7 +71,7 @@ def of_path(path: str) -> Subject:
             named = [name] if kind == path_events.KIND and event.type == "call.refused" else []
         return any(keys.overlap(key, keys.key(one)) for one in named)
 
-    return Subject(0, [b'"type":"paths.', b'"about":"path:'], concerns)
+    return Subject(f"path:{path}", 0, [b'"type":"paths.', b'"about":"path:'], concerns)
 
 
 def cause(view: View, event: Event[Any], visible: Callable[[Event[Any]], bool]) -> Event[Any] | None:

@@ -1,11 +1,11 @@
 """`why` and `report`. Both read the journal after their transaction, so that they hold up nobody."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from pydantic import Field
@@ -14,7 +14,7 @@ from tallyboard.board import moments, values
 from tallyboard.board.arguments import ReadArguments
 from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
-from tallyboard.board.history import story, tally
+from tallyboard.board.history import positions, story, tally
 from tallyboard.board.history.sentences import sentence
 from tallyboard.board.history.story import Foundation, Subject
 from tallyboard.board.operation import OPERATIONS, Query
@@ -100,12 +100,11 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply:
             "not_found", f"{quote(name)} is no task, entry or path of this board. Check its spelling."
         )
     reply = Reply(head) if page else pager.reply(head)
-    if page:
-        if int(page[1]) > ctx.head.seq:
-            raise bad_page(arguments.page)
-        subject = subject._replace(after=max(subject.after, int(page[1]) - 1))
+    first = int(page[1]) if page else 0
+    if first > ctx.head.seq:
+        raise bad_page(arguments.page)
     most = most_rows(arguments.budget_tokens) // 4
-    reply.complete, reply.is_slow = partial(_tell, subject, ctx.caller.scope, ctx.head.seq, most), True
+    reply.complete, reply.is_slow = partial(_tell, subject, ctx.caller.scope, first, ctx.head.seq, most), True
     return reply
 
 
@@ -115,14 +114,16 @@ def _foundation(ctx: Context, found: Foundation) -> dict[str, Any]:
     return reading.summary(ctx, found.version) | row(latest=newer, how=found.how)
 
 
-def _tell(subject: Subject, scope: Scope, last: int, most: int, reply: Reply, store: Store) -> None:
-    scanned = journal.scan(store, subject.after, last, subject.needles)
-    found = (event for event in scanned if subject.tells(event) and scope.sees(event))
-    events = list(islice(found, most + 1))
+def _tell(
+    subject: Subject, scope: Scope, first: int, last: int, most: int, reply: Reply, store: Store
+) -> None:
+    found = positions.find(store, subject, scope, last)
+    seqs = found[bisect_left(found, first) :]
     with store.reading() as view:
-        rows = [_line(view, event, scope) for event in events[:most]]
-    more = len(events) - len(rows) + sum(1 for _ in found)
-    part: Part = Rows("story", STORY_COLUMNS, rows, more, page_at=lambda n: f"story.{events[n].seq}")
+        rows = [_line(view, journal.without_text(view, seq - 1, seq)[0], scope) for seq in seqs[:most]]
+    part: Part = Rows(
+        "story", STORY_COLUMNS, rows, len(seqs) - len(rows), page_at=lambda n: f"story.{seqs[n]}"
+    )
     reply.parts = [*reply.parts, part]
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from tallyboard.board.history import sentences
 from tallyboard.board.wiring import catalog
+from tallyboard.kernel import journal
 from tallyboard.kernel.rules import Rules
 
 
@@ -104,6 +105,26 @@ async def test_a_long_story_is_read_page_by_page(local_world):
         pages.append(await ann.why(target="a/log/l", budget_tokens=300, page=pages[-1]["next_page"]))
     assert pages[0]["omitted"] == 30 - len(pages[0]["story"]) > 0
     assert [line["said"] for page in pages for line in page["story"]] == [f"step {n}" for n in range(30)]
+
+
+async def test_a_story_that_is_told_again_reads_only_new_events(local_world, monkeypatch):
+    ann, scan, scanned = local_world.agent("ann"), journal.scan, []
+
+    def noting(store, after, last, needles):
+        scanned.append((after, last))
+        return scan(store, after, last, needles)
+
+    async def told(**more):
+        return [line["type"] for line in (await ann.why(target="path:a.py", **more))["story"]]
+
+    monkeypatch.setattr(journal, "scan", noting)
+    await ann.claim_paths(paths="a.py")
+    then = (await local_world.operator.head())["seq"]
+    assert await told() == await told() == ["paths.claimed"]
+    await ann.release_paths()
+    assert await told() == ["paths.claimed", "paths.released"]
+    assert await told(at=then) == ["paths.claimed"]
+    assert scanned == [(0, then), (then, then + 1)]
 
 
 async def test_stories_and_reports_keep_within_the_grant(world):

@@ -1,25 +1,13 @@
 // What `why` tells of a task, entry or path: what it rests on, and who did what under which rule.
 
 import { h } from "../dom.js";
-import { model } from "../model.js";
 import { badge, link, onward, section, time } from "../parts.js";
 import { changed, here } from "../route.js";
 
 const BUDGET_TOKENS = 6000;
 
-let last = {};
-
-// Telling it scans the journal, so it is asked again only once that has grown.
-export async function readStory(read, kind, name) {
-  const { at, story: page } = here().params;
-  const key = JSON.stringify([kind, name, at, page, model.present.cursor, model.present.you]);
-  if (last.key !== key)
-    last = {
-      key,
-      told: await read("why", { target: `${kind}:${name}`, page, budget_tokens: BUDGET_TOKENS }),
-    };
-  return last.told;
-}
+export const readStory = (read, kind, name) =>
+  read("why", { target: `${kind}:${name}`, page: here().params.story, budget_tokens: BUDGET_TOKENS });
 
 const foundation = (one) =>
   h(
