@@ -1,1 +1,1 @@
-"""What is read from the journal itself, and kept in no projection: stories and tallies."""
+"""What is read from the journal itself, and kept in no projection: stories, tallies, past search."""

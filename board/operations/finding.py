@@ -7,11 +7,13 @@ from pydantic import Field
 
 from tallyboard.board import values
 from tallyboard.board.arguments import ReadArguments
+from tallyboard.board.history import searching
 from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.operations.reading import COLUMNS, summary
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
 from tallyboard.kernel import Context, limits
+from tallyboard.kernel.past.view import PastView
 from tallyboard.policies import entries
 from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.queries import Version
@@ -86,7 +88,11 @@ def _list(ctx: Context, arguments: ListArguments) -> Reply:
 def _search(ctx: Context, arguments: SearchArguments) -> Reply:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
     query = terms.of_query(arguments.q)
-    found = index.search(ctx.view, query, topics) if query.required else index.Found([], partial=False)
+    found, unsearched = index.Found([], partial=False), 0
+    if query.required and isinstance(ctx.view, PastView):
+        found, unsearched = searching.search(ctx.view, query, topics)
+    elif query.required:
+        found = index.search(ctx.view, query, topics)
     pager = Pager(arguments.page, arguments.budget_tokens)
     pager.rows(
         "entries",
@@ -96,7 +102,8 @@ def _search(ctx: Context, arguments: SearchArguments) -> Reply:
         even_if_empty=True,
         most=_HITS_PER_PAGE,
     )
-    return pager.reply({"found": len(found.uris)} | row(partial=found.partial or None))
+    marks = row(partial=found.partial or None, unsearched=unsearched or None)
+    return pager.reply({"found": len(found.uris)} | marks)
 
 
 def _history(ctx: Context, arguments: HistoryArguments) -> Reply:

@@ -1,12 +1,15 @@
 """A view of the past: projections from a copy, events and texts from the board itself."""
 
 import re
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from typing import Any
 
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import FullText, Row, View
+from tallyboard.kernel.storage import Connection, FullText, Row, View
+from tallyboard.kernel.stores.sqlite import SqliteConnection
 
 _JOURNAL = re.compile(r"\bFROM (journal|texts)\b( j\b)?")
 
@@ -23,7 +26,7 @@ def _bounded(sql: str) -> str | None:
 class PastView:
     """No text is ever copied, so what is erased now is erased in every past."""
 
-    def __init__(self, copy: View, live: View, seq: int) -> None:
+    def __init__(self, copy: View, live: Connection, seq: int) -> None:
         self._copy = copy
         self._live = live
         self._seq = seq
@@ -41,4 +44,14 @@ class PastView:
         return self._live.stream(bounded, self._seq, *params) if bounded else self._copy.stream(sql, *params)
 
     def full_text(self, name: str) -> FullText:
-        raise Refusal("invalid", "Search covers only the present. Leave `at` out, or list the entries.")
+        raise Refusal("invalid", f"The index {name} covers only the present. Leave `at` out.")
+
+    @contextmanager
+    def scratch(self) -> Iterator[Connection]:
+        """An empty database to index some text in. It never reaches a disk, where erasing would miss it."""
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as raw:
+            raw.execute("PRAGMA temp_store = MEMORY")
+            raw.execute("BEGIN")
+            db = SqliteConnection(raw, self._live.wall_ms)
+            db.excerpt = self._live.excerpt  # type: ignore[method-assign]
+            yield db

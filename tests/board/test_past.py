@@ -4,6 +4,7 @@ import time
 import pytest
 
 from tallyboard.board import folders, moments
+from tallyboard.board.history import searching
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.audit.state import state
 from tallyboard.kernel.past import copy, snapshots
@@ -169,11 +170,34 @@ async def test_agents_were_last_seen_at_their_last_event(local_world):
     assert reply["at"]["time"] == START_MS + 1_010_000
 
 
+async def test_a_search_finds_what_the_entries_said_then(world, monkeypatch):
+    ann = world.agent("ann")
+    await ann.update_state(uri="a/note/long", digest="long", body="filler " * 2000 + "zebras")
+    await ann.update_state(uri="a/note/changed", digest="first", body="a zebra")
+    await ann.update_state(uri="a/log/appended", digest="log", body="a horse")
+    await ann.update_state(uri="a/log/appended", body="a zebra", append=True)
+    await ann.update_state(uri="b/note/erased", digest="zebra", body="zebra")
+    then = (await world.operator.head())["seq"]
+    await ann.update_state(uri="a/note/changed", digest="second", body="a horse")
+    await ann.update_state(uri="a/note/later", digest="later", body="a zebra")
+
+    async def found(caller, q):
+        reply = await caller.search_keys(q=q, at=then)
+        return sorted(one["uri"].rpartition("/")[2] for one in reply["entries"]), reply.get("unsearched")
+
+    assert await found(ann, "zebra") == (["appended", "changed", "erased", "long"], None)
+    assert await found(ann, "horse") == (["appended"], None)
+    assert await found(await world.granted("bob", topics=["b"]), "zebra") == (["erased"], None)
+    await world.operator.erase(uris="b/note/erased", reason="a secret")
+    assert await found(ann, "zebra") == (["appended", "changed", "long"], None)
+    monkeypatch.setattr(searching, "_ROOM_BYTES", 5000)
+    assert await found(ann, "zebra") == (["appended", "changed"], 1)
+
+
 async def test_what_has_no_past_is_refused_with_the_reason(local_world):
     lead = local_world.lead
     await lead.update_state(uri="a/note/n", digest="word", body="word")
     for reply, cause in (
-        (await lead.search_keys(q="word", at=3), "only the present"),
         (await lead.wait(at=1), "only in the present"),
         (await lead.claim_task(at=1), "only in the present"),
         (await lead.status(at=0), "count from 1"),

@@ -1,5 +1,6 @@
 """The page, in Chromium, against a real server."""
 
+import asyncio
 import os
 import re
 import sqlite3
@@ -262,6 +263,28 @@ async def test_time_left_follows_renewals_and_expiry(world, person):
     await expect(person.main).to_contain_text("20m left")
     world.clock.advance(1250)
     await expect(person.main).to_contain_text("Nobody holds a task")
+
+
+async def test_a_slow_look_at_the_past_says_so_and_can_be_left(world, shop, person, monkeypatch):
+    page, read, may_answer = person.page, world.dispatcher.past.read, asyncio.Event()
+
+    async def slowly(*arguments):
+        await may_answer.wait()
+        return await read(*arguments)
+
+    monkeypatch.setattr(world.dispatcher.past, "read", slowly)
+    await person.sign_in()
+    await person.visit("entries?q=tax")
+    await page.get_by_role("slider").fill("2")
+    await expect(page.locator(".where")).to_contain_text("Reading the journal")
+    await expect(person.main.locator(".content")).to_have_css("opacity", "0.45")
+    await person.press("Back to live")
+    await page.keyboard.press("2")
+    await expect(person.region("In review")).to_contain_text("Round tax per line")
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    may_answer.set()
+    await person.visit("entries?q=tax&at=2")
+    await expect(person.main).to_contain_text("No entry matches")
 
 
 async def test_the_slider_shows_the_past_without_actions(world, shop, person):

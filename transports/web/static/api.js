@@ -12,7 +12,8 @@ export class Refused extends Error {
 export async function request(path, options) {
   let response, reply;
   try {
-    response = await fetch(path, { ...options, signal: AbortSignal.timeout(ANSWER_MS) });
+    const signal = AbortSignal.any([AbortSignal.timeout(ANSWER_MS), options.signal].filter(Boolean));
+    response = await fetch(path, { ...options, signal });
     reply = await response.json();
   } catch {
     throw new Refused("offline", "The server does not answer. If it has stopped, run `tallyboard web`.");
@@ -21,7 +22,7 @@ export async function request(path, options) {
   return reply;
 }
 
-export function call(name, given = {}) {
+export function call(name, given = {}, signal = null) {
   const headers = { "Content-Type": "application/json" };
-  return request(`/v1/tools/${name}`, { method: "POST", headers, body: JSON.stringify(given) });
+  return request(`/v1/tools/${name}`, { method: "POST", headers, body: JSON.stringify(given), signal });
 }

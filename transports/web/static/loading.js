@@ -16,10 +16,13 @@ let timer = null;
 let timerAt = Infinity;
 let restUntil = 0;
 let stream = null;
+// Ends a read of the past, the first of which can take minutes.
+let leavePast = null;
 
 export async function load() {
   if (running) {
     wanted = true;
+    if (!here().params.at) leavePast?.abort();
     return;
   }
   running = true;
@@ -57,7 +60,9 @@ export function loadIn(delayMs) {
 async function readAll() {
   const { view, params } = here();
   const [open, loadedFor] = [opened(), location.hash];
-  const read = (name, given) => call(name, { ...given, at: params.at });
+  leavePast = params.at ? new AbortController() : null;
+  const signal = leavePast?.signal;
+  const read = (name, given) => call(name, { ...given, at: params.at }, signal);
   try {
     model.present = await call("overview");
     model.signedOut = model.trouble = null;
@@ -80,6 +85,7 @@ async function readAll() {
     if (main.data?.unfinished) loadIn(0);
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
+    if (signal?.aborted) return;
     if (error.status === 401) Object.assign(model, { signedOut: error.message, view: null, detail: null });
     else model.trouble = error.message;
   }

@@ -43,12 +43,17 @@ function jump(event) {
   input.value = "";
 }
 
+function whereabouts(head) {
+  if (!isPast()) return `Event ${number(head)}`;
+  // Until the first reply, the page still shows the present.
+  if (!model.shown.at && model.loadedFor !== location.hash) return "Reading the journal up to there…";
+  return `Event ${number(model.shown.seq)} of ${number(head)} · ${moment(model.shown.now)}`;
+}
+
 export function slider() {
   const head = model.present.seq;
   const state = model.trouble ? ["Offline", "failed"] : isPast() ? ["Past", "paused"] : ["Live", "done"];
-  const where = isPast()
-    ? `Event ${number(model.shown.seq)} of ${number(head)} · ${moment(model.shown.now)}`
-    : `Event ${number(head)}`;
+  const where = whereabouts(head);
   return h(
     "footer.slider",
     { class: isPast() && "past" },

@@ -1,7 +1,7 @@
 // Entries, newest first or by search.
 
 import { h } from "../dom.js";
-import { number } from "../format.js";
+import { counted, number } from "../format.js";
 import { age, badge, empty, filter, meter, onward, openable, rowLink, table, tabs } from "../parts.js";
 
 const BUDGET_TOKENS = 6000;
@@ -44,10 +44,14 @@ export default {
       ? read("search_keys", { q, ...paging })
       : read("list_keys", { mode: "table", hidden, ...paging });
   },
-  render({ entries = [], found, next_page: next }) {
+  render({ entries = [], found, unsearched, next_page: next }) {
     const isSearch = found !== undefined;
+    const note =
+      unsearched &&
+      h("p.note", `This search of the past left out ${counted(unsearched, "entry", "entries")}.`);
     if (!entries.length) {
       return [
+        note,
         empty(
           "entries",
           isSearch ? "No entry matches" : "No entries here",
@@ -57,6 +61,7 @@ export default {
       ];
     }
     return [
+      note,
       table(isSearch ? FOUND : LISTED, entries, (one) => ({ key: one.uri, ...openable("entry", one.uri) })),
       onward(next),
     ];
