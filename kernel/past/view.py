@@ -9,7 +9,7 @@ from typing import Any
 
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Connection, FullText, Row, View
-from tallyboard.kernel.stores.sqlite import SqliteConnection
+from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
 
 _JOURNAL = re.compile(r"\bFROM (journal|texts)\b( j\b)?")
 
