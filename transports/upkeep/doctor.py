@@ -15,7 +15,7 @@ from tallyboard.kernel import Refusal, erasure, journal, schema
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import is_postgres
-from tallyboard.transports.clients import install
+from tallyboard.transports.clients.install.findings import inspect
 from tallyboard.transports.launch import PROGRAM
 from tallyboard.transports.upkeep import background, disk, far, handshake
 from tallyboard.transports.upkeep.finding import Finding, Status, Subject
@@ -207,7 +207,7 @@ async def _tokenizer(subject: Subject) -> Findings:
 
 
 async def _clients(subject: Subject) -> Findings:
-    found = install.inspect(subject.place.root)
+    found = inspect(subject.place.root)
     # Having a client is no promise to use it here, so long as some client is set up.
     unused: Status = "skip" if any(one.server for one in found) else "warn"
     statuses: dict[str, Status] = {"installed": "ok", "stale": "warn", "not_installed": unused}

@@ -8,7 +8,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from tallyboard.transports.clients import guard
-from tallyboard.transports.clients.install import inspect, launcher
+from tallyboard.transports.clients.install import launcher
+from tallyboard.transports.clients.install.findings import inspect
 from tests.support.projects import git, put, repository, snapshot
 
 PYTHON = f"#!{sys.executable}\n"

@@ -10,8 +10,9 @@ import yaml
 from mcp import Client, StdioServerParameters
 
 from tallyboard.transports.clients.hooks.events import EVENTS
-from tallyboard.transports.clients.install import inspect, jsonc, launcher
+from tallyboard.transports.clients.install import jsonc, launcher
 from tallyboard.transports.clients.install.draft import Change
+from tallyboard.transports.clients.install.findings import inspect
 from tallyboard.transports.clients.install.part import NOTICE, Unusable
 from tests.support.projects import git, put, repository, snapshot
 
