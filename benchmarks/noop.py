@@ -10,16 +10,14 @@ from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, Streamable
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-_SCHEMA = {"type": "object"}
-
 
 async def _call(ctx: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text='{"ok":true}')])
 
 
 def main() -> None:
-    # Without the schema, the SDK would list the tools in every call.
-    server = Server("noop", on_call_tool=_call, get_tool_input_schema=lambda name: _SCHEMA)
+    # Without the lookup, the SDK would list the tools in every call.
+    server = Server("noop", on_call_tool=_call, get_tool_input_schema=lambda name: None)
     manager = StreamableHTTPSessionManager(
         server, json_response=True, stateless=True, json_cancel_on_disconnect=True
     )

@@ -13,7 +13,7 @@ import orjson
 
 from tallyboard.kernel import artifacts, limits
 from tallyboard.kernel.audit.check import ChainCheck, fault
-from tallyboard.kernel.canonical import recanonical
+from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.chain import Record
 from tallyboard.kernel.refusal import Refusal
 
@@ -114,7 +114,7 @@ class Exported:
         if type(event := line.get("event")) is not dict:
             raise self._fault("should hold the event, and does not")
         try:
-            body, stated = recanonical(event), _hex(line.get("hash"))
+            body, stated = canonical(event), _hex(line.get("hash"))
             least, salt, text = _FRAME + len(body) + 2 * len(stated), None, None
             if len(line) > 2:
                 if (salt := line.get("salt")) is not None:

@@ -12,7 +12,7 @@ import orjson
 from tallyboard.kernel import artifacts, chain, erasure, journal, schema
 from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
 from tallyboard.kernel.audit.exported import Exported, drain
-from tallyboard.kernel.canonical import recanonical
+from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.chain import Record
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.event import Event
@@ -101,7 +101,7 @@ def parsed(record: Record, check: ChainCheck) -> dict[str, Any]:
     """The fields of the stored record that `check` gets next."""
     try:
         fields = orjson.loads(record.body)
-        if type(fields) is dict and recanonical(fields) == record.body:
+        if type(fields) is dict and canonical(fields) == record.body:
             return fields
     except ValueError:
         pass

@@ -10,7 +10,7 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.kernel.canonical import canonical, recanonical
+from tallyboard.kernel.canonical import canonical
 from tests.support.exports import first, joined, parsed, rechained, restored, story
 from tests.support.world import World
 
@@ -26,14 +26,14 @@ values = st.recursive(
 @given(values)
 def test_canonical_bytes_are_those_of_rfc_8785(value):
     assert canonical(value) == rfc8785.dumps(value)
-    assert recanonical({"a:e": value}) == rfc8785.dumps({"a:e": value})
+    assert canonical({"a:e": value}) == rfc8785.dumps({"a:e": value})
 
 
-@given(st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from([1e16, -1e-7, 2**53, {"é": 1}]))
-def test_the_quicker_form_refuses_the_same(value):
+@given(st.floats() | st.sampled_from([1e16, -1e-7, 2**53, {"é": 1}]))
+def test_what_is_outside_the_subset_is_refused_at_any_depth(value):
     for holder in ({"a": value}, {"a": [value]}, {"a": [1, value]}, {"a": [{"b": value}]}):
         with pytest.raises(ValueError, match=r"."):
-            recanonical(holder)
+            canonical(holder)
 
 
 def test_every_character_is_escaped_as_rfc_8785_says():

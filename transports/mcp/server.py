@@ -8,10 +8,8 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.gateway import Gateway
-from tallyboard.board.operation import named
-from tallyboard.board.schemas import Tool, tool
+from tallyboard.board.schemas import Tool
 from tallyboard.board.session import Session
 from tallyboard.board.skills import skills
 from tallyboard.kernel.refusal import quote
@@ -83,11 +81,6 @@ def make_server(
         message = types.PromptMessage(role="user", content=types.TextContent(type="text", text=skill.text))
         return types.GetPromptResult(description=skill.description, messages=[message])
 
-    def input_schema(name: str) -> dict[str, Any] | None:
-        """For the checks of HTTP headers, which only a process with the board open is asked for."""
-        found = named(dispatcher.kernel.rules).get(name) if isinstance(dispatcher, Dispatcher) else None
-        return tool(found).input_schema if found and tool_set in found.tool_sets else None
-
     return Server(
         "tallyboard",
         version=version("tallyboard"),
@@ -96,5 +89,6 @@ def make_server(
         on_call_tool=call_tool,
         on_list_prompts=list_prompts,
         on_get_prompt=get_prompt,
-        get_tool_input_schema=input_schema,
+        # No argument is mirrored in an HTTP header. Left unset, the SDK would list the tools in every call.
+        get_tool_input_schema=lambda name: None,
     )
