@@ -56,7 +56,9 @@ class Speller:
                 "Give a path from its root, or a name such as @deploy.",
             )
         inner += "/" * (is_folder and inner != keys.EVERYTHING)
-        return f"./{inner}" if keys.is_named(inner) else inner
+        # Given back as it is, it must not be taken for a resource, a home folder or a drive.
+        is_ambiguous = keys.is_named(inner) or inner.startswith("~") or _DRIVE.match(inner)
+        return f"./{inner}" if is_ambiguous else inner
 
     def _within(self, absolute: str) -> str | None:
         # A link that leads out of the repository is claimed under its own name.

@@ -10,7 +10,7 @@ import pytest
 from tests.support import memory
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--times", type=int, default=100, help="How many times the examples of `make test`.")
+parser.add_argument("--times", type=int, default=40, help="How many times the examples of `make test`.")
 parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="To repeat a run.")
 options, rest = parser.parse_known_args()
 

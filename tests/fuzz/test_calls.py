@@ -136,7 +136,8 @@ async def answers_cleanly(world, session, operation, arguments):
         assert len(reply["message"]) < 2000
         written = (await world.operator.events(after=before))["events"]
         # What came due is appended even so, and a new name joins before its first read is looked at.
-        allowed = set() if isinstance(operation, Command) else {"agent.joined"}
+        # Any call renews its caller's claims.
+        allowed = {"lease.renewed"} | (set() if isinstance(operation, Command) else {"agent.joined"})
         assert {event["type"] for event in written if event["actor"] != "board"} <= allowed
     if reply["ok"] and "page" in operation.arguments.model_fields:
         budget = operation.arguments.parse({k: v for k, v in arguments.items() if k != "at"}).budget_tokens

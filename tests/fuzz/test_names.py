@@ -63,6 +63,10 @@ def test_an_accepted_pattern_has_one_spelling_and_wildcards_only_at_its_end(text
 
 @examples(80)
 @given(PATHS, st.booleans())
+@example("a/../~", False)
+@example("./~/a.py", False)
+@example("./C:/a", False)
+@example("./C:/", True)
 def test_a_path_has_one_spelling_which_stays_in_the_repository(tmp_path, given, is_remote):
     speller = Speller(NOWHERE if is_remote else Place(tmp_path.resolve(), None))
     # The arguments' own check comes first.
