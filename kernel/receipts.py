@@ -1,5 +1,6 @@
 """Retry keys: the same agent and key get the first outcome."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypedDict
 
@@ -11,12 +12,12 @@ from tallyboard.kernel.storage import Db, Table, View, scalar
 
 
 class Issued(TypedDict):
-    key: str
+    key_hash: str
     operation: str
     outcome: Any
 
 
-ISSUED = EventType[Issued]("receipt.issued", wakes=False)
+ISSUED = EventType[Issued]("receipt.issued", wakes=False, guarded=False)
 
 
 class Retry(NamedTuple):
@@ -25,14 +26,19 @@ class Retry(NamedTuple):
     fingerprint: str
 
 
+def key_hash(key: str) -> str:
+    """A key may be any text, and no guard sees it nor could it be erased."""
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
 def once(ctx: Context, retry: Retry, decision: Decision[Any]) -> Decision[Any]:
     """Run `decision` unless this key has an outcome already. Outcomes are JSON without free text."""
-    operation = ctx.caller.operation
-    seq = scalar(ctx.view, "SELECT seq FROM receipts WHERE agent = ? AND key = ?", ctx.agent, retry.key)
+    operation, hashed = ctx.caller.operation, key_hash(retry.key)
+    seq = scalar(ctx.view, "SELECT seq FROM receipts WHERE agent = ? AND key_hash = ?", ctx.agent, hashed)
     if seq is None:
         outcome = yield from decision
         yield ISSUED(
-            {"key": retry.key, "operation": operation, "outcome": outcome},
+            {"key_hash": hashed, "operation": operation, "outcome": outcome},
             audience=[ctx.agent],
             text={"fingerprint": retry.fingerprint},
         )
@@ -57,12 +63,14 @@ def covering(view: View, seq: int) -> int | None:
 
 
 def _issued(db: Db, event: Event[Issued]) -> None:
-    db.run("INSERT INTO receipts VALUES (?, ?, ?, ?)", event.actor, event.data["key"], event.seq, event.cmd)
+    db.run(
+        "INSERT INTO receipts VALUES (?, ?, ?, ?)", event.actor, event.data["key_hash"], event.seq, event.cmd
+    )
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
-    for agent, key, seq in view.stream("SELECT agent, key, seq FROM receipts ORDER BY seq"):
-        yield {"agent": agent, "key": key, "seq": seq}
+    for agent, hashed, seq in view.stream("SELECT agent, key_hash, seq FROM receipts ORDER BY seq"):
+        yield {"agent": agent, "key_hash": hashed, "seq": seq}
 
 
 PROJECTION = Projection(
@@ -71,8 +79,8 @@ PROJECTION = Projection(
     tables=(
         Table(
             "receipts",
-            "agent TEXT, key TEXT, seq INTEGER NOT NULL, cmd INTEGER NOT NULL",
-            "agent, key",
+            "agent TEXT, key_hash TEXT, seq INTEGER NOT NULL, cmd INTEGER NOT NULL",
+            "agent, key_hash",
             indexes=("(seq)",),
         ),
     ),

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tallyboard.kernel import erasure, journal
+from tallyboard.kernel.receipts import key_hash
 from tests.crashes.children import ask, write_without_end
 from tests.support.world import World
 
@@ -55,25 +56,25 @@ async def check_round(world, calls, after, seen):
         return list(journal.events(ctx.view, after))
 
     def receipts(events):
-        return [event.data["key"] for event in events if event.type == "receipt.issued"]
+        return [event.data["key_hash"] for event in events if event.type == "receipt.issued"]
 
     committed = receipts(await world.kernel.peek(since))
     for key, (agent, tool, arguments, reply) in calls.items():
         if reply is None:
-            seen["died after its commit" if key in committed else "died before its commit"] += 1
+            seen["died after its commit" if key_hash(key) in committed else "died before its commit"] += 1
             seen[f"died in {tool}"] += 1
             retried = await ask(world.dispatcher, agent, tool, arguments)
             assert retried["ok"], retried
         elif reply["ok"] or tool != "erase":
             assert reply["ok"], reply
-            assert key in committed
+            assert key_hash(key) in committed
             assert (await world.operator.events(after=reply["cursor"], limit=1))["ok"]
             seen["acknowledged"] += 1
         else:
             assert reply["error"] == "busy"
 
     events = await world.kernel.peek(since)
-    assert sorted(receipts(events)) == sorted(calls)
+    assert sorted(receipts(events)) == sorted(map(key_hash, calls))
     written = Counter(event.type for event in events if event.type in MAIN_EVENT.values())
     assert written == Counter(MAIN_EVENT[tool] for _, tool, _, _ in calls.values())
     erased = {arguments["uris"][0] for _, tool, arguments, _ in calls.values() if tool == "erase"}

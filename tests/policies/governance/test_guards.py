@@ -65,7 +65,6 @@ async def test_a_credential_is_refused_in_any_text_or_file_and_never_repeated_or
         await lead.add_tasks(tasks=[{"title": "x", "labels": [secret]}]),
         await lead.add_tasks(tasks=[{"title": "x", "body": f"{'x ' * 9000}{secret}"}]),
         await lead.add_tasks(tasks=[{"title": "x", "topic": secret}]),
-        await lead.add_tasks(tasks=[{"title": "x"}], key=secret),
         await world.operator.set_config(name="files.allowed", value=[f"/{secret}"]),
         await world.operator.set_config(name="quotas.topic_claims", value={secret: 1}),
         await world.operator.set_schema(topic="t", kind="n", json_schema={"const": secret}),
@@ -81,6 +80,7 @@ async def test_a_credential_is_refused_in_any_text_or_file_and_never_repeated_or
             True,
             False,
         )
+    assert (await lead.add_tasks(tasks=[{"title": "x"}], key=secret))["ok"]
     assert (in_files(world, secret), list(world.kernel.store.artifacts.older_than(-5))) == ([], [])
 
 
