@@ -16,6 +16,8 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,bench]'
 	mkdir -p .venv/typing/tallyboard
 	for layer in $(LAYERS); do ln -sfn ../../../$$layer .venv/typing/tallyboard/$$layer; done
+	@# As in an installed copy. Where Python may not write bytecode, every start would compile it again.
+	$(BIN)/python -m compileall -q $(LAYERS)
 	touch $@
 
 check: $(READY)
@@ -57,6 +59,7 @@ demo: $(READY)
 	$(BIN)/python examples/demo/run.py "$(DIR)"
 
 bench: $(READY)
+	$(BIN)/python -m compileall -q $(LAYERS)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: $(READY)

@@ -82,6 +82,16 @@ def test_a_person_takes_back_cancels_and_reopens(cli):
     assert states == ["ready", "cancelled", "ready"]
 
 
+def test_a_person_edits_a_task_and_what_is_left_out_stays(cli):
+    cli("task", "add", "a")
+    cli("task", "add", "b", "--after", "t1", "--label", "x", "--body", "Kept.")
+    assert cli("task", "edit", "t2", "--priority", "0", "--title", "c") == "t2 is blocked."
+    assert cli("task", "edit", "t2", "--clear", "after") == "t2 is ready."
+    task = cli.json("task", "show", "t2")["task"]
+    assert [task[name] for name in ("title", "priority", "labels", "body")] == ["c", 0, ["x"], "Kept."]
+    assert cli.run("task", "edit", "t2").exit_code == 2
+
+
 def test_a_token_is_printed_alone_and_binds_commands_until_it_is_revoked(cli):
     token = cli("grant", "ci", "--role", "worker", "--topic", "api.**", "--ttl", "8h")
     assert re.fullmatch(r"tbk_\w+", token)

@@ -11,6 +11,7 @@ from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration, topic_option
 
 _STATUS_ROWS = 30
+_LISTS = ("after", "labels", "paths")
 _REPORT_COLUMNS = (
     "id",
     "attempt",
@@ -123,9 +124,28 @@ async def add(run: Invocation, **task: Any) -> None:
     run.show(reply, reply["ids"][0])
 
 
-async def _change(run: Invocation, operation: str, task_id: str, **arguments: str) -> None:
+async def _change(run: Invocation, operation: str, task_id: str, **arguments: Any) -> None:
     reply = await run.ask(operation, id=task_id, **arguments)
     run.show(reply, f"{task_id} is {reply['state']}.")
+
+
+@command()
+@click.argument("task_id", metavar="ID")
+@click.option("--title", help="Replaces the title.")
+@click.option("--body", help="Replaces the details; - reads them from standard input.")
+@click.option("--priority", type=click.IntRange(0, 4), help="0 (most urgent) to 4.")
+@click.option("--assignee", metavar="AGENT", help="The only agent that may claim it, or '*' for anyone.")
+@click.option("--after", multiple=True, metavar="ID", help="Replaces its prerequisites; may be repeated.")
+@click.option("--label", "labels", multiple=True, help="Replaces its labels; may be repeated.")
+@click.option("--path", "paths", multiple=True, help="Replaces its paths; may be repeated.")
+@click.option("--clear", multiple=True, type=click.Choice(_LISTS), help="Empty that list; may be repeated.")
+async def edit(run: Invocation, task_id: str, clear: tuple[str, ...], **given: Any) -> None:
+    """Change a task. What is left out stays as it is."""
+    given["body"] = files.given_text(given["body"])
+    changes = {name: value for name, value in given.items() if value not in (None, ())}
+    if not (changes or clear):
+        raise click.UsageError("Say what to change, such as --priority 0.")
+    await _change(run, "edit_task", task_id, **{name: [] for name in clear} | changes)
 
 
 @command()
@@ -150,7 +170,7 @@ async def release(run: Invocation, task_id: str) -> None:
 
 
 task = click.Group(
-    "task", [add, list_tasks, show, cancel, reopen, release], help="Add, list and steer tasks."
+    "task", [add, list_tasks, show, edit, cancel, reopen, release], help="Add, list and steer tasks."
 )
 
 COMMANDS = (status, task)
