@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from tallyboard.kernel import chain
 from tallyboard.kernel.refusal import Refusal, quote
@@ -22,10 +22,15 @@ def require_columns(view: View, tables: Iterable[Table], location: str) -> None:
 
 def inspect(view: View, tables: Iterable[Table], location: str) -> None:
     require_columns(view, tables, location)
+    indexes = view.all(_SEARCH_INDEXES)
+    for name, _ in indexes:
+        # Newer SQLite checks FTS5 too, but against what this connection last read of it.
+        with suppress(sqlite3.Error):
+            view.all(f"SELECT rowid FROM {name} LIMIT 1")
     (finding,) = view.all("PRAGMA integrity_check(1)")[0]
     if finding != "ok":
         raise _damaged(f"the database at {location} is damaged ({quote(finding, 200)})")
-    for name, definition in view.all(_SEARCH_INDEXES):
+    for name, definition in indexes:
         if not _search_index_is_sound(view, name, definition):
             raise _damaged(f"the search index at {location} is damaged")
 
