@@ -242,7 +242,6 @@ async def test_the_last_two_events_deleted_from_the_database_fail_against_a_save
     assert refusal_of(verify_board, victim.kernel.store, saved).details == {"seq": 5}
 
 
-@pytest.mark.parametrize("sql", ["UPDATE tasks SET state = 'done'", "DELETE FROM tasks WHERE id = 'b'"])
 async def test_deep_takes_no_write_since_a_search_for_damage(world):
     for name in "ab":
         await world.lead.update_state(uri=f"t/note/{name}", digest="found")
@@ -250,6 +249,7 @@ async def test_deep_takes_no_write_since_a_search_for_damage(world):
         assert (await world.lead.search_keys(q="found"))["ok"]
 
 
+@pytest.mark.parametrize("sql", ["UPDATE tasks SET state = 'done'", "DELETE FROM tasks WHERE id = 'b'"])
 async def test_deep_catches_a_changed_projection_and_a_rebuild_mends_it(victim, sql):
     tamper(victim, sql)
     sound = verify_board(victim.kernel.store)

@@ -27,8 +27,8 @@ async def local_rig(tmp_path, clock):
 
 def upgraded(code):
     """The next release, in which a built-in projection has changed."""
-    *same, changed = code.projections
-    return replace(code, projections=(*same, replace(changed, version=changed.version + 1)))
+    changed, *same = code.projections
+    return replace(code, projections=(replace(changed, version=changed.version + 1), *same))
 
 
 def drop_projections(world):

@@ -117,6 +117,7 @@ CASES = {
     ),
     "longest claim": number("CLAIM_MAX_S", 86400, "claim_task", lambda n: {"id": HELD, "ttl_s": n}),
     "longest path claim": number("CLAIM_MAX_S", 86400, "claim_paths", lambda n: {"paths": ["b"], "ttl_s": n}),
+    "priority": number("LEAST_PRIORITY", 4, "add_tasks", lambda n: task(priority=n)),
     "attempts": number("ATTEMPTS", 100, "add_tasks", lambda n: task(max_attempts=n)),
     "delay": number("DELAY_MAX_S", 366 * 86400, "add_tasks", lambda n: task(delay_s=n)),
     "digest": tokens("DIGEST_TOKENS", 200, "update_state", lambda n: note(digest=" a" * n)),
