@@ -25,10 +25,10 @@ from tallyboard.kernel.stores.sqlite_errors import Explained, is_failure
 
 DATABASE = "board.db"
 
-_POLL_S = 0.02
-# Each poll wakes a core, so a board that has gone quiet is polled less often.
+_POLL_S = 0.01
+# Each poll wakes a core, so they grow further apart while nothing changes.
+_POLL_GROWTH = 1.02
 _QUIET_POLL_S = 0.05
-_QUIET_AFTER_POLLS = 100
 _LOW_DISK_BYTES = limits.MIB
 _KERNEL_TABLES = (journal.JOURNAL, journal.TEXTS, journal.META, *settings.PROJECTION.tables)
 
@@ -107,14 +107,14 @@ class SqliteStore:
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
         while not stop.is_set():
             with suppress(sqlite3.Error), closing(self._connect()) as raw:
-                seen, unchanged = None, 0
+                seen, pause_s = None, _POLL_S
                 while not stop.is_set():
                     version = raw.execute("PRAGMA data_version").fetchone()
-                    unchanged += 1
                     if version != seen:
-                        seen, unchanged = version, 0
+                        seen, pause_s = version, _POLL_S
                         changed()
-                    time.sleep(_POLL_S if unchanged < _QUIET_AFTER_POLLS else _QUIET_POLL_S)
+                    time.sleep(pause_s)
+                    pause_s = min(pause_s * _POLL_GROWTH, _QUIET_POLL_S)
             stop.wait(1)
 
     def scrub(self) -> bool:
