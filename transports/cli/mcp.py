@@ -1,6 +1,7 @@
 """`mcp`."""
 
 import asyncio
+import gc
 from importlib import import_module
 
 import click
@@ -36,6 +37,8 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
                 async with seat.answering(taken, courier):
                     # The seat answers during this import, since the hook at a client's start comes early.
                     stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
+                    # Or a full collection, perhaps under the write lock, would look through all of it.
+                    gc.freeze()
                     await stdio.serve_stdio(
                         dispatcher, session, tools, courier, run.clock or system_clock, channel
                     )

@@ -1,6 +1,7 @@
 """`serve`."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -115,6 +116,8 @@ async def serve(
                 log_request=logbook.echo_request if log_requests else None,
             ) as url,
         ):
+            # Each full collection would otherwise stop all requests to look through the SDK's modules.
+            gc.freeze()
             # `web` starts a server of its own rather than send its key through a proxy or a network.
             with nullcontext() if exposure.is_shared else announced(locate(run.location, run.place), url):
                 run.show({"ok": True, "url": url}, f"Tallyboard is listening on {url}")
