@@ -58,7 +58,7 @@ def _hook(folder: Path, rounds: int) -> list[Figure]:
     against = "Importing the MCP server"
     return [
         Figure("A hook that blocks an edit", seated_ms, "ms", against, import_ms, most_ratio=REACH),
-        Figure("The same, with no `mcp` process to ask", median(alone), "ms", against, import_ms),
+        Figure("The same, with no `mcp` process to ask", median(alone), "ms", against, import_ms, REACH),
         Figure("With none, and nothing new", median(lulled), "ms", against, import_ms, most_ratio=REACH),
     ]
 

@@ -1,5 +1,6 @@
 """Workers that start together and empty one queue, and what their timestamps show."""
 
+import gc
 import multiprocessing
 import time
 from collections.abc import Callable, Sequence
@@ -61,5 +62,7 @@ def _keep(wait: Callable[[], object]) -> None:
 
 
 def _start() -> float:
+    # The first full collection after the imports belongs to starting up.
+    gc.collect()
     _wait()
     return time.monotonic()

@@ -55,10 +55,13 @@ class _Writes:
         self._numbers = count()
         self._chance = random.Random(0)
 
+    async def pause(self) -> None:
+        await asyncio.sleep(self._chance.uniform(0, _PAUSE_S))
+
     async def delays_ms(self, write: Write, watchers: Sequence[asyncio.StreamReader]) -> list[float]:
         """Of one write, for each watcher."""
         wakes = asyncio.gather(*map(_woken, watchers))
-        await asyncio.sleep(self._chance.uniform(0, _PAUSE_S))
+        await self.pause()
         began = time.perf_counter()
         with self.replies[write].lap():
             await write(f"ops/note/n{next(self._numbers)}")
@@ -73,7 +76,7 @@ async def _measure(location: Path, server: Listening, noop: Listening, rounds: i
     async with AsyncExitStack() as stack:
         board = await stack.enter_async_context(Board(location, agent="neighbour"))
         client, baseline = [await stack.enter_async_context(wire.mcp(one)) for one in (server, noop)]
-        writes, round_trips = _Writes(board), Stopwatch()
+        writes, round_trips, after_pauses = _Writes(board), Stopwatch(), Stopwatch()
 
         async def inside(uri: str, through: wire.Mcp = client) -> None:
             await through.call("update_state", uri=uri, digest="Checked.", agent="writer")
@@ -89,6 +92,10 @@ async def _measure(location: Path, server: Listening, noop: Listening, rounds: i
         for _ in range(rounds):
             for _ in range(_NOOPS):
                 with round_trips.lap():
+                    await inside("ops/note/nothing", baseline)
+            for _ in range(_WRITES):
+                await writes.pause()
+                with after_pauses.lap():
                     await inside("ops/note/nothing", baseline)
             for write, delays_ms in alone_ms.items():
                 for _ in range(_WRITES):
@@ -108,6 +115,7 @@ async def _measure(location: Path, server: Listening, noop: Listening, rounds: i
     return [
         figure("write to wake", alone_ms[inside], REACH),
         figure("the same write to its own reply", replies_ms),
+        figure("a no-op call after the same pause", after_pauses.took_ms),
         figure("write in another process to wake", alone_ms[outside], REACH_ACROSS),
         figure(f"write to wake, beside {CROWD:,} watchers of another topic", among_ms),
         figure(f"write to the median of {CROWD:,} wakes", [*map(median, crowd_ms)]),
