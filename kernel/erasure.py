@@ -20,6 +20,9 @@ ERASED = EventType[Erased]("content.erased")
 PENDING = "erasing"
 # An artifact is written before its event, so a young one without an event may still get it.
 _ORPHAN_AGE_S = 3600
+# Below zero, since a bucket's clock may be ahead of this one.
+_ANY_AGE_S = -3600
+_SWEPT = "swept {}"
 
 
 def erase(ctx: Context, seqs: Iterable[int], reason: str) -> Decision[list[int]]:
@@ -53,6 +56,8 @@ def finish(store: Store) -> bool:
         doomed = view.all("SELECT id FROM artifacts WHERE erased = 1")
     for (artifact,) in doomed:
         store.artifacts.delete(artifact)
+    # A try that crashed before its event was written has left a copy of what its retry stored.
+    _sweep(store, _ANY_AGE_S)
     if not store.scrub():
         return False
     with store.writing(limits.LOCK_WAIT_S) as db:
@@ -63,11 +68,33 @@ def finish(store: Store) -> bool:
 
 def sweep(store: Store) -> None:
     """Delete artifacts whose command crashed before its event was written."""
-    old = list(store.artifacts.older_than(_ORPHAN_AGE_S))
+    _sweep(store, _ORPHAN_AGE_S)
+
+
+def _sweep(store: Store, age_s: int) -> None:
+    old = list(store.artifacts.older_than(age_s))
     with store.reading() as view:
-        orphans = [name for name in old if not view.one("SELECT 1 FROM artifacts WHERE id = ?", name)]
+        orphans = _unowned(view, old)
+    if orphans:
+        # Noted under the lock, so that a command which is still on its way cannot take one of them.
+        with store.writing(limits.LOCK_WAIT_S) as db:
+            for artifact in (orphans := _unowned(db, orphans)):
+                journal.set_note(db, _SWEPT.format(artifact), "yes")
     for artifact in orphans:
         store.artifacts.delete(artifact)
+
+
+def _unowned(view: View, artifacts: list[str]) -> list[str]:
+    return [name for name in artifacts if not view.one("SELECT 1 FROM artifacts WHERE id = ?", name)]
+
+
+def require_unswept(view: View, artifact: str) -> None:
+    if journal.note(view, _SWEPT.format(artifact)):
+        raise swept()
+
+
+def swept() -> Refusal:
+    return Refusal("busy", "The board cleaned its files while this body was being stored. Repeat the call.")
 
 
 def record_artifact(db: Db, event: Event[Any]) -> None:

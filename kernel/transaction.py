@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import orjson
 
-from tallyboard.kernel import chain, journal, limits, settings
+from tallyboard.kernel import chain, erasure, journal, limits, settings
 from tallyboard.kernel.event import AUDITORS, Draft, Event
 from tallyboard.kernel.protocols import Context, Decision, Policy
 from tallyboard.kernel.refusal import Refusal
@@ -166,6 +166,8 @@ class Transaction:
     def _append(self, ctx: Context, by: str, draft: Draft) -> Event[Any]:
         if ctx.rules.types.get(draft.type.name) is not draft.type:
             raise RuntimeError(f"no projection applies {draft.type.name}")
+        if "artifact" in draft.data:
+            erasure.require_unswept(self.db, draft.data["artifact"])
         record = chain.seal(ctx.head, _fields(ctx, by, draft), draft.text)
         journal.append(self.db, record)
         # Projections get what a replay will read, not the policy's own objects.

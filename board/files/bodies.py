@@ -11,7 +11,7 @@ from tallyboard.board.files import decode, digest
 from tallyboard.board.files.locate import Place, this_host
 from tallyboard.board.files.sources import open_source
 from tallyboard.board.render import tokens
-from tallyboard.kernel import artifacts, journal, limits
+from tallyboard.kernel import artifacts, erasure, journal, limits
 from tallyboard.kernel.artifacts import Artifact
 from tallyboard.kernel.storage import Store, View
 from tallyboard.policies.entries import Content
@@ -42,7 +42,7 @@ def ingest(
     with open_source(path, place, allowed, store.location) as source:
         artifact = artifacts.save(store.artifacts, counted(source.chunks()))
     saved.append(artifact.id)
-    chunks = partial(store.artifacts.get, artifact.id)
+    chunks = partial(_just_saved, store, artifact.id)
     encoding = decode.detect(chunks)
     for check in checks:
         check(lambda: decode.decoded(chunks(), encoding or "latin-1"))
@@ -63,6 +63,13 @@ def ingest(
         from_file=True,
     )
     return content, digest.describe(source.path, size, chunks, encoding)
+
+
+def _just_saved(store: Store, artifact: str) -> Iterator[bytes]:
+    try:
+        yield from store.artifacts.get(artifact)
+    except FileNotFoundError:
+        raise erasure.swept() from None
 
 
 def file_state(store: Store, version: Version) -> str | None:

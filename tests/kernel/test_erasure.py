@@ -193,6 +193,34 @@ async def test_old_orphans_are_swept_and_nothing_else(world, monkeypatch):
     assert stored(world) == owned
 
 
+async def test_erasing_also_removes_the_copy_that_a_crashed_try_left(world):
+    artifacts.save(world.kernel.store.artifacts, [LARGE.encode()])
+    await world.add("a", body=LARGE)
+    (added,) = await world.events("task.added")
+    assert (await world.operator.erase(seqs=[added.seq], reason="r"))["ok"]
+    assert stored(world) == []
+
+
+@pytest.mark.parametrize("given", ["body", "source_path"])
+async def test_a_body_that_an_erasure_sweeps_on_its_way_is_refused_and_not_lost(world, monkeypatch, given):
+    Path("large.txt").write_text(LARGE)
+    write = {"uri": "t/note/a", "digest": "d", given: LARGE if given == "body" else "large.txt"}
+    save = artifacts.save
+
+    def overtaken(*arguments):
+        saved = save(*arguments)
+        with world.kernel.store.writing(10) as db:
+            journal.set_note(db, erasure.PENDING, "1")
+        erasure.finish(world.kernel.store)
+        return saved
+
+    with monkeypatch.context() as patch:
+        patch.setattr(artifacts, "save", overtaken)
+        assert (await world.lead.update_state(**write))["error"] == "busy"
+    assert (await world.lead.update_state(**write))["version"] == 1
+    assert world.verify().cursor == await world.head()
+
+
 async def test_a_refused_or_repeated_command_leaves_no_artifact(world):
     task = {"title": "x", "body": LARGE}
     assert (await world.lead.add_tasks(tasks=[task, task | {"after": ["nope"]}]))["error"] == "not_found"
