@@ -134,8 +134,10 @@ class Run:
             await self._grant(name)
         for agent in AGENTS:
             await self._perform(Call(agent, "join", {}))
+        # Moves need an entry and a task to pick, and any move may be a mistaken one.
         for tool in ("update_state", "add_tasks", "add_tasks"):
-            await self._perform(self._moves.call(tool, "lead"))
+            while not (await self._perform(self._moves.call(tool, "lead")))["ok"]:
+                pass
 
     async def _open_processes(self):
         self._processes = [self._world.dispatcher]
@@ -166,6 +168,8 @@ class Run:
 
     async def _ask(self, call, process):
         self.commands += 1
+        if call.tool == "import_tasks":
+            self._secrecy.imported(call.agent, call.arguments)
         named = {} if call.agent == "operator" else {"agent": call.agent}
         answer = await process.call(self._session(call.agent), call.tool, named | call.arguments)
         reply = await answer.data()
@@ -225,7 +229,9 @@ class Run:
         elif is_write:
             self._verdicts.judge_write(foreseen, reply)
             if reply["ok"] and call.tool in WRITES:
-                require(not model.past_half(viewer), Check.TIME, call, "left", model.past_half(viewer))
+                # A call can free paths for its own parked wait, and the next call confirms that claim.
+                left = model.past_half(viewer) - {event.seq for event in own}
+                require(not left, Check.TIME, call, "left", left)
         else:
             self._verdicts.judge_read(viewer, call, reply)
         return reply

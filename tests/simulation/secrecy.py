@@ -32,6 +32,7 @@ class Secrecy:
         self._model = model
         self._secrets = {}
         self._ever_granted = defaultdict(set)
+        self._imported = defaultdict(set)
         self.sightings = 0
 
     def word(self, topic=None, readers=None, is_name=False):
@@ -46,6 +47,10 @@ class Secrecy:
     def granted(self, agent, topics):
         self._ever_granted[agent].update(topics)
 
+    def imported(self, agent, arguments):
+        """The receipt of an import repeats each name in it that its caller could not see."""
+        self._imported[agent].update(word for word in words_in(arguments) if self._secrets[word].is_name)
+
     def mailed(self, arguments, readers):
         for word in words_in(arguments):
             self._secrets[word].readers = readers
@@ -56,7 +61,10 @@ class Secrecy:
 
     def inspect(self, viewer, arguments, reply):
         """A reply may repeat what its caller typed."""
-        for word in sorted(words_in(reply) - words_in(arguments)):
+        typed = words_in(arguments)
+        if "receipt.issued" in json.dumps(reply):
+            typed |= self._imported[viewer.name]
+        for word in sorted(words_in(reply) - typed):
             self.sightings += 1
             secret = self._secrets[word]
             require(self._may_see(viewer, secret), Check.GRANT, viewer, "saw", word, secret, "in", reply)
