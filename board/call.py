@@ -36,6 +36,10 @@ class Call:
     def policy(self) -> str:
         return self.operation.policy if isinstance(self.operation, Command) else "access"
 
+    @property
+    def is_heard(self) -> bool:
+        return isinstance(self.operation, Command) or self.operation.is_heard
+
     def admit(self, ctx: Context) -> Caller:
         operation = self.operation
         caller = self.session.authenticate(ctx, operation.name)
@@ -45,7 +49,7 @@ class Call:
                 self.agent = self.session.identify(ctx, caller, self.arguments.agent, needed, self.clock())
             except Refusal as refusal:
                 self.verdict = refusal
-            if self.agent is not None:
+            if self.agent is not None and self.is_heard:
                 self.session.hear(self.agent, self.clock())
         elif self.agent not in (None, access.OPERATOR) and not access.name_is_free(
             ctx, self.agent, caller.grant
@@ -56,6 +60,8 @@ class Call:
             scope=Scope(caller.scope.topics, self.agent, caller.scope.audits),
             joins=needed and self.agent != access.OPERATOR and operation.right in access.RIGHTS[caller.role],
         )
+        if not self.is_heard:
+            return caller._replace(heard=False, joins=False)
         if self.parked:
             return caller._replace(
                 heard=False, parked_at=self.first_seq, waited_ms=ctx.now_ms - self.first_ms

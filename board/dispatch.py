@@ -114,7 +114,8 @@ class Dispatcher:
             answer = await (self._wait(call) if at is None else self._then(call, operation, at))
         if answer.reply.complete is not None:
             await answer.complete(self.kernel.store)
-        self._mark_presence(call)
+        if call.is_heard:
+            self._mark_presence(call)
         answer.agent = call.agent
         return answer
 

@@ -72,6 +72,8 @@ class Query(_Operation[A]):
     needs_agent: bool = False
     # False to show the journal as it stands, without first appending what is due.
     catches_up: bool = True
+    # False for a look on an agent's behalf, which shows nothing about whether that agent is there.
+    is_heard: bool = True
 
 
 async def _as_given(arguments: Any, supplies: Supplies) -> Any:

@@ -17,6 +17,7 @@ from tallyboard.board.points import (
 )
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.wiring import event_type
 from tallyboard.kernel.journal import words as event_text
 from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
 from tallyboard.kernel.settings import value as setting_value
@@ -84,6 +85,7 @@ __all__ = [
     "entry_events",
     "entry_trust",
     "event_text",
+    "event_type",
     "find_entry",
     "find_task",
     "held_paths",

@@ -14,12 +14,12 @@ from tallyboard.board.dispatch import ENTRY_POINTS, Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
 from tallyboard.board.session import AS_OPERATOR
 from tallyboard.board.shield import shield
-from tallyboard.kernel import Caller, Policy
+from tallyboard.kernel import Caller, EventType, Policy
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.protocols import Provision
 from tallyboard.kernel.replay import Progress
-from tallyboard.kernel.rules import Catalog
+from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.scope import BOARD
 from tallyboard.kernel.stores import open_store
 
@@ -106,6 +106,11 @@ def catalog() -> Catalog:
     return Catalog(
         _collect("projections", _PROJECTIONS, "PROJECTION"), required, plugins, frozenset(_GOVERNANCE)
     )
+
+
+def event_type(name: str) -> EventType[Any]:
+    """A built-in one."""
+    return Rules(catalog()).types[name]
 
 
 def _built_in(name: str) -> Policy:

@@ -20,7 +20,8 @@ def apply(db: Db, rules: Rules, event: Event[Any]) -> None:
     if "artifact" in event.data:
         erasure.record_artifact(db, event)
     kind = rules.types.get(event.type)
-    if kind is None:
+    # A later release may have given a type of its own the name of a plug-in's.
+    if kind is None or (event.owner is not None and event.type not in rules.owners):
         return
     if event.v > kind.version:
         raise _from_the_future(f"Event {event.seq} is version {event.v} of {event.type}")
@@ -43,7 +44,7 @@ def replay(
     db: Db, rules: Rules, events: Iterable[Event[Any]], total: int = 0, progress: Progress | None = None
 ) -> None:
     """Apply a journal from where the projections stand. No policy runs, no clock is read."""
-    running = {policy.name for policy in rules.policies}
+    running = {rules.owner_of(projection) for projection in rules.projections}
     seq = 0
     for event in events:
         seq = event.seq

@@ -12,6 +12,7 @@ import orjson
 
 from tallyboard.kernel import erasure, receipts, settings
 from tallyboard.kernel.event import Event, EventType
+from tallyboard.kernel.names import Names
 from tallyboard.kernel.protocols import Context, Decision, ExtensionPoint, Policy, Projection, Setting
 from tallyboard.kernel.refusal import Refusal, listing
 from tallyboard.kernel.storage import Db, Row, View
@@ -55,13 +56,16 @@ class Rules:
         self._index()
 
     def _load_optional(self) -> list[Policy]:
-        loaded = []
+        loaded, names = [], Names()
+        names.take((*_KERNEL, *self.catalog.projections))
         for name in sorted(name for name, on in self.switches.items() if on):
             if name not in self.catalog.optional:
                 self.missing.append(f"{name} (not installed)")
                 continue
             try:
-                loaded.append(self.catalog.optional[name]())
+                policy = self.catalog.optional[name]()
+                names.take(policy.projections)
+                loaded.append(policy)
             except Exception as error:
                 self.missing.append(f"{name} ({type(error).__name__}: {error})")
         return loaded
@@ -74,12 +78,13 @@ class Rules:
                 self.types[kind.name] = kind
                 self.handlers[kind.name].append(handler)
         built_in = {kind.name for p in self.projections if self.owner_of(p) is None for kind in p.apply}
-        self.owners = {
-            kind.name: self.owner_of(p)
-            for p in self.projections
-            for kind in p.apply
-            if kind.name not in built_in
-        }
+        self.owners: dict[str, str | None] = {}
+        for projection in self.projections:
+            owner = self.owner_of(projection)
+            for name in {kind.name for kind in projection.apply} - built_in:
+                # Of several plug-ins that apply a type, it belongs to the one that it is named for.
+                if name not in self.owners or name.startswith(f"{owner}."):
+                    self.owners[name] = owner
         self.reactions: dict[str, list[tuple[str, Callable[[Context, Event[Any]], Decision[None]]]]] = {}
         self.provided: dict[ExtensionPoint[Any], list[Any]] = {}
         for policy in self.policies:

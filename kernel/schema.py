@@ -62,7 +62,7 @@ def refuse_if_newer(view: View, rules: Rules) -> None:
     mine = _stamps(rules)
     for name, built in _built(view).items():
         own = mine.get(name)
-        if own is None and built["policy"] is not None:
+        if built["policy"] is not None and (own is None or own["policy"] is None):
             continue
         if own is None or _is_newer(built, own):
             raise Refusal(

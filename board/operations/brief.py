@@ -20,6 +20,7 @@ from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, journal, limits
 from tallyboard.kernel.storage import Store
+from tallyboard.policies import mail
 from tallyboard.policies.tasks import claiming
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
@@ -65,6 +66,11 @@ def _join(ctx: Context, arguments: JoinArguments) -> Reply:
         brief.fit(reply, sections, arguments.budget_tokens, arguments.page)
 
     return Reply(head, complete=complete)
+
+
+def _look(ctx: Context, arguments: JoinArguments) -> Reply:
+    mail.require_known(ctx, ctx.agent)
+    return _join(ctx, arguments)
 
 
 def _goal_text(store: Store, goal: Version, budget_tokens: int) -> str | None:
@@ -154,9 +160,18 @@ JOIN = Query(
     needs_agent=True,
     answer=_join,
 )
+LOOK = replace(
+    JOIN,
+    name="brief",
+    description="What `join` would tell an agent that has joined. It renews none of its claims.",
+    tool_sets=(),
+    is_heard=False,
+    answer=_look,
+)
 
 PROVIDES = (
     OPERATIONS.provide(JOIN),
+    OPERATIONS.provide(LOOK),
     BRIEF.provide(_claims),
     BRIEF.provide(_tasks),
     BRIEF.provide(_decisions),

@@ -19,14 +19,14 @@ from tallyboard.kernel.audit.checkpoint import Checkpoints
 from tallyboard.kernel.audit.verify import verify_board
 from tests.compatibility import story
 from tests.support.clock import ManualClock
-from tests.support.world import World
+from tests.support.rig import TALLY, Rig, installed
 
 BOARDS = Path(__file__).with_name("boards")
 
 
 async def record(into):
     """Plays the story in the current folder."""
-    async with World(os.path.abspath("board"), ManualClock()) as world:
+    async with Rig(os.path.abspath("board"), ManualClock(), installed(TALLY)) as world:
         # A token that looks real would alarm whatever scans this repository for secrets.
         with mock.patch.object(grants, "secrets") as secrets:
             secrets.token_hex.side_effect = ["kept", "revoked"]

@@ -28,6 +28,8 @@ PLAN = {
         {"id": "dropped", "title": f"A {ERASED_WORD} title", "body": f"{ERASED_WORD} " * 1000},
     ],
 }
+# Erasing a task of the plan takes that call's fingerprint along. This one keeps its own.
+NOTE = {"key": "note", "uri": "api/note/keyed", "digest": "Written once.", "body": "é", "expect_version": 0}
 
 
 async def done(call):
@@ -49,6 +51,7 @@ async def play(world):
         _trust,
         _curation,
         _erasure,
+        _plug_in,
         _unfinished,
     ):
         await scene(world)
@@ -161,7 +164,14 @@ async def _erasure(world):
     await done(world.operator.erase(seqs=[dropped.seq], uris=["api/note/oops"], reason="A mistake."))
 
 
+async def _plug_in(world):
+    await done(world.operator.set_policy(name="tally", on=True))
+    await done(world.lead.mark(word="kept"))
+    await done(world.operator.set_policy(name="tally", on=False))
+
+
 async def _unfinished(world):
+    await done(world.lead.update_state(**NOTE))
     await world.agent("ann").take(id="api", ttl_s=86400)
     await done(world.agent("bob").claim_paths(paths=["docs/"], shared=True, ttl_s=86400))
     await done(world.lead.say(to=["bob"], body="Still unread.", need_ack=True))

@@ -2,16 +2,20 @@
 
 import dataclasses
 import inspect
+import re
 from importlib import import_module
 from types import UnionType
-from typing import Literal, Protocol, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Literal, Protocol, Union, get_args, get_origin, get_type_hints
 
 import click
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
-from docs.reference import built_in_rules, leaves, public_operations
+from docs.reference import ROOT, built_in_rules, data_shapes, leaves, public_operations
 from tallyboard.board import Board, schemas
+from tallyboard.board.dispatch import ENTRY_POINTS
+from tallyboard.board.plugin import VIEWS, WAITS
+from tallyboard.kernel import EventType, limits
 from tallyboard.kernel.refusal import Code, Refusal
 from tallyboard.policies.access import RIGHTS
 from tallyboard.transports.cli import tallyboard
@@ -33,14 +37,39 @@ HANDED_OUT = {
     "Task",
     "Version",
 }
-# Their members are mostly the board's own workings, or mirror a table that a rebuild may change.
-OPAQUE = {"Caller", "Task", "Version"}
+# Of these classes only the members listed are promised. The rest are the board's own workings.
+_OPERATION = "name description arguments right tool_sets answer"
+MEMBERS = {
+    "Caller": "agent actor role grant via scope",
+    "Command": f"{_OPERATION} policy prepare decide destructive idempotent",
+    "Context": "view caller agent now_ms wall_ms setting extensions seconds_until",
+    "Db": "run many",
+    "Projection": "name version tables apply dump forget",
+    "Query": f"{_OPERATION} needs_agent",
+    "Refusal": "code message details is_error about topic",
+    "Reply": "head",
+    "Supplies": "look require_tokens keep_body",
+    "Task": "id topic state priority author assignee parent labels paths inputs review holder fence",
+    "Version": "uri version topic author seq bytes tokens",
+    "View": "one all stream name answer filters",
+}
+VALUES = "Id Ids Name Topic TopicPattern Title Body Note Labels Reference References Uri Uris Priority"
+# Defaults, and floors, which a program may count on as they are. Any other limit may only rise.
+FIXED_LIMITS = ("_DEFAULT_", "_MIN_", "KEPT_", "BRIEF_", "LEAST_")
+PRIVATE_LIMITS = ("GROUP_COMMANDS", "SHORT_LOCK_WAIT_S", "BAD_TOKENS", "BAD_TOKENS_A_SECOND")
 BOUNDS = ("minimum", "maximum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems")
 
 
 def surface(dispatcher):
     rules = built_in_rules()
-    entries = [*_tools(rules), *_routes(dispatcher), *_commands(), *_names(rules), *_python()]
+    entries = [
+        *_tools(rules),
+        *_routes(dispatcher),
+        *_commands(),
+        *_names(rules),
+        *_surroundings(),
+        *_python(),
+    ]
     return {
         name: {key: value for key, value in facts.items() if value is not None} for name, facts in entries
     }
@@ -106,7 +135,29 @@ def _names(rules):
     for code in get_args(Code):
         refusal = Refusal(code, "")
         yield f"refusal {code}", {"is_error": refusal.is_error, "status": respond({}, refusal).status_code}
-    yield from ((f"event {name}", {}) for name in rules.types)
+    shapes = data_shapes()
+    for name in rules.types:
+        yield f"event {name}", {"fields": _fields(shapes[name])}
+    for kind, point in (("view", VIEWS), ("wait", WAITS)):
+        yield from ((f"{kind} {one.name}", {}) for one in rules.extensions(point))
+
+
+def _surroundings():
+    yield f"plug-ins {ENTRY_POINTS}", {}
+    for name, value in vars(limits).items():
+        if name.isupper() and name not in (*PRIVATE_LIMITS, "KIB", "MIB"):
+            is_fixed = any(part in name for part in FIXED_LIMITS)
+            yield f"limit {name}", {"value" if is_fixed else "maximum": value}
+    manual = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    yield from ((f"variable {name}", {}) for name in re.findall(r"TALLYBOARD_(?!TEST)\w*[A-Z]\b", manual))
+
+
+def _fields(shape, prefix=""):
+    """Of a typed dictionary, and of those within it."""
+    if not is_typeddict(shape):
+        return [name for inner in get_args(shape) for name in _fields(inner, prefix)]
+    hints = get_type_hints(shape).items()
+    return sorted(one for name, hint in hints for one in (prefix + name, *_fields(hint, f"{prefix}{name}.")))
 
 
 def _python():
@@ -114,10 +165,9 @@ def _python():
         for export in module.__all__:
             name, value = f"python {module.__name__}.{export}", getattr(module, export)
             if is_typeddict(value):
-                yield (
-                    name,
-                    {"requires": sorted(value.__required_keys__), "fields": sorted(get_type_hints(value))},
-                )
+                yield name, {"requires": sorted(value.__required_keys__), "fields": _fields(value)}
+            elif inspect.ismodule(value):
+                yield name, {"fields": offered(value)}
             elif inspect.isclass(value):
                 yield from _class(name, value)
             elif inspect.isfunction(value):
@@ -126,21 +176,34 @@ def _python():
                 yield name, {}
 
 
+def offered(module):
+    """Its event types, or its types for arguments."""
+    return sorted(
+        name
+        for name, value in vars(module).items()
+        if isinstance(value, EventType) or (get_origin(value) is Annotated and name in VALUES.split())
+    )
+
+
 def _class(name, kind):
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else ()
-    members = {member for member in (*vars(kind), *fields) if not member.startswith("_")}
-    members = set() if kind.__name__ in OPAQUE else members
+    # Its instances have more than the class.
+    own = vars(Refusal("invalid", "")) if kind is Refusal else ()
+    members = {member for member in (*vars(kind), *fields, *own) if not member.startswith("_")}
+    promised = MEMBERS[kind.__name__].split() if kind.__name__ in MEMBERS else None
+    members &= {*(promised or members)}
     methods = {member for member in members if inspect.isroutine(getattr(kind, member, None))} - {*fields}
     yield name, {"fields": sorted(members - methods - {"model_config"}) or None}
     if kind.__name__ not in HANDED_OUT and Protocol not in kind.__bases__ and not issubclass(kind, BaseModel):
-        yield from _function(f"{name}()", kind)
+        yield from _function(f"{name}()", kind, only=promised)
     for method in sorted(methods):
         yield from _function(f"{name}.{method}", getattr(kind, method), typed=kind is Board)
 
 
-def _function(name, function, typed=False):
+def _function(name, function, typed=False, only=None):
     every = inspect.signature(function).parameters.values()
     given = [one for one in every if one.name != "self" and not one.name.startswith("_")]
+    given = [one for one in given if only is None or one.name in only or one.default is one.empty]
     named = [one for one in given if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
     hints = get_type_hints(function) if typed else {}
     returns = hints.pop("return", None)
@@ -151,7 +214,7 @@ def _function(name, function, typed=False):
             "requires": [one.name for one in named if one.default is one.empty] or None,
             "positional": [one.name for one in named if one.kind != one.KEYWORD_ONLY] or None,
             "parameters": sorted(one.name for one in given) or None,
-            "fields": sorted(get_type_hints(returns)) if is_typeddict(returns) else None,
+            "fields": _fields(returns) or None,
         },
     )
     for parameter, hint in hints.items():

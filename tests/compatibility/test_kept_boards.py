@@ -53,6 +53,8 @@ async def goes_on_working(kept, location):
         assert world.verify().cursor == kept.facts["cursor"]
 
         assert (await world.lead.add_tasks(**story.PLAN))["ids"] == [t["id"] for t in story.PLAN["tasks"]]
+        assert (await world.lead.update_state(**story.NOTE))["version"] == 1
+        assert (await world.lead.update_state(**story.NOTE | {"body": "e"}))["error"] == "invalid"
         assert await world.head() == kept.facts["cursor"], "the retry was not recognised"
 
         ci = world.agent("ci", kept.facts["token"])
@@ -96,10 +98,11 @@ def test_a_kept_export_verifies_against_its_signed_checkpoint(kept):
     assert (result.events, result.cursor) == (checkpoint.size, kept.facts["cursor"])
 
 
-def test_what_is_kept_has_an_artifact_and_none_of_the_erased_text(kept):
+def test_what_is_kept_has_an_artifact_a_plug_ins_event_and_none_of_the_erased_text(kept):
     files = unpacked(kept.folder)
     assert story.LARGE_BODY.encode() in files.values()
     assert verified(kept.export).erased
+    assert b'"owner":"tally"' in kept.export
     assert [name for name, content in files.items() if story.ERASED_WORD.encode() in content] == []
 
 
@@ -123,7 +126,7 @@ async def test_every_version_of_every_event_type_is_in_a_kept_board(registered):
 async def test_the_story_still_causes_every_event_type(registered, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.mktemp("story"))
     await record(made := tmp_path_factory.mktemp("made"))
-    assert types_in(Kept(made).export) == registered
+    assert types_in(Kept(made).export) == registered | {("tally.marked", 1)}
 
 
 @pytest.mark.parametrize(

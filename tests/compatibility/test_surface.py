@@ -4,15 +4,17 @@ from pathlib import Path
 
 import pytest
 
+from docs.reference import built_in_rules
 from tests.compatibility import record_surface
 from tests.compatibility.record_surface import REMEDY, current, losses, recorded
-from tests.compatibility.surface import PUBLIC_MODULES
+from tests.compatibility.surface import MEMBERS, PUBLIC_MODULES, VALUES
 from tests.support.processes import ROOT
 
 
 def test_the_public_surface_only_grows():
     then = recorded()
     kinds = {"tool", "route", "command", "setting", "refusal", "event", "python"}
+    kinds |= {"view", "wait", "limit", "variable", "plug-ins"}
     assert {name.split()[0] for name in then} == kinds
     lost = [*losses(then, current())]
     assert not lost, "\n".join((*lost, REMEDY))
@@ -22,6 +24,28 @@ def test_the_public_surface_only_grows():
 def test_nothing_is_exported_that_the_manual_does_not_offer(module):
     manual = "".join(Path(ROOT, "docs", page).read_text("utf-8") for page in ("calls.md", "plugins.md"))
     assert [name for name in import_module(module).__all__ if not re.search(rf"\b{name}\b", manual)] == []
+
+
+def test_the_guide_names_every_member_that_is_promised():
+    guide = Path(ROOT, "docs", "plugins.md").read_text("utf-8")
+    promised = " ".join((*MEMBERS.values(), VALUES)).split()
+    assert [name for name in promised if not re.search(rf"`{name}\b", guide)] == []
+
+
+# Every other first word is left to plug-ins, so this list never grows.
+OUR_WORDS = """
+    access ageing agent agents artifacts board call claims clock content curation deliveries doubt doubts
+    entries entry files grant grants lease leases lost mail messages operations outcomes path paths pins
+    policy presence quota quotas readiness receipt receipts records refusals review reviews schemas search
+    secrets setting settings standings task tasks thread threads told trust verdicts votes"""
+
+
+def test_built_in_names_keep_out_of_the_way_of_plug_ins():
+    rules = built_in_rules()
+    names = [*rules.types, *rules.known_settings(), *(policy.name for policy in rules.policies)]
+    for one in rules.projections:
+        names += [one.name, *one.full_text, *(table.name for table in (*one.tables, *one.side_tables))]
+    assert [name for name in names if re.split("[-_.]", name)[0] not in OUR_WORDS.split()] == []
 
 
 @pytest.mark.parametrize(

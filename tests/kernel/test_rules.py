@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tallyboard.board.wiring import ENTRY_POINTS, catalog
-from tallyboard.kernel import EventType, Policy, Refusal, replay, schema
+from tallyboard.kernel import EventType, Policy, Projection, Refusal, Table, replay, schema
 from tallyboard.projections.tasks.events import EXPIRED
 from tests.support.exports import first, parsed, rechained, refusal_of, restored, story, verified
 from tests.support.rig import MARKED, Rig, built_in, installed, operator_of, raising, tallied, tally
@@ -150,6 +150,57 @@ async def test_an_unknown_type_of_a_plug_in_that_is_on_is_not_skipped(local_rig,
     first(lines, "tally.marked")["event"]["type"] = "tally.struck_out"
     with pytest.raises(Refusal, match="unknown type"):
         await restored(rechained(lines), str(tmp_path / "copy"), local_rig.code)
+
+
+def applying(name, kind, table=None, version=1):
+    """A plug-in that applies one type, and fails on any data but its own."""
+    tables = [Table(table or name, "seq INTEGER", "seq")]
+    projection = Projection(
+        name, version, tables, {kind: lambda db, event: event.data[name]}, lambda view: ()
+    )
+    return Policy(name, projections=[projection])
+
+
+@pytest.mark.parametrize(
+    ("plug_in", "taken"),
+    [
+        (applying("stars", EventType("agent.joined")), "the event type agent.joined"),
+        (applying("stars", MARKED, table="Journal"), "the table journal"),
+        (applying("stars", MARKED, table="tasks"), "the table tasks"),
+        (applying("grants", MARKED, table="stars"), "the projection grants"),
+    ],
+)
+async def test_a_plug_in_that_takes_a_name_in_use_is_not_switched_on(tmp_path, clock, plug_in, taken):
+    async with Rig(str(tmp_path / "board"), clock, installed(plug_in)) as rig:
+        reply = await rig.operator.set_policy(name=plug_in.name, on=True)
+        assert f"{taken} exists already" in reply["message"]
+        assert (await rig.agent("ann").join())["ok"]
+
+
+@pytest.mark.parametrize("policy_too", [False, True])
+async def test_a_board_opens_in_a_release_that_has_taken_a_plug_ins_names(local_rig, policy_too):
+    local_rig.code = installed(tally(version=2))
+    await local_rig.restart()
+    await local_rig.switch("tally", True)
+    await local_rig.lead.mark(word="a")
+    (theirs,) = applying("tally", EventType("tally.other" if policy_too else MARKED.name)).projections
+    code = installed(Policy("tally")) if policy_too else local_rig.code
+    local_rig.code = replace(code, projections=(*code.projections, theirs))
+    await local_rig.restart()
+    await local_rig.switch("tally", False)
+    await local_rig.add("b")
+    assert local_rig.verify().cursor == await local_rig.head()
+
+
+@pytest.mark.parametrize("other", ["before", "watcher"])
+async def test_an_event_names_its_own_plug_in_whichever_others_apply_it(local_rig, other):
+    watching = Projection(other, 1, [], {MARKED: lambda db, event: None}, lambda view: ())
+    local_rig.code = installed(tally(), Policy(other, projections=[watching]))
+    await local_rig.restart()
+    for name in ("tally", other):
+        await local_rig.switch(name, True)
+    await local_rig.lead.mark(word="a")
+    assert [event.owner for event in await local_rig.events(MARKED.name)] == ["tally"]
 
 
 BUG = raising(ZeroDivisionError())
