@@ -58,6 +58,12 @@ def board_id(view: View) -> str:
     return str(first.data.get("id"))
 
 
+def remembers(location: str) -> bool:
+    with suppress(OSError, RuntimeError):
+        return bool(_heads(remembered.read(_KIND, location)))
+    return False
+
+
 def save(store: Store) -> None:
     """Never fails: the home folder may be read-only or missing, and the board damaged."""
     # The snapshot is taken under the lock, so it is never older than what another process saved.

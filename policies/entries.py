@@ -161,7 +161,7 @@ def _check_version(ctx: Context, asked: Write, current: Version | None) -> None:
     if current is None and asked.append and expected != 0:
         raise Refusal(
             "not_found",
-            f"There is no entry {uri} to append to. Check the address, or create it without append.",
+            f"There is no entry {uri} to append to. Check the address, or create it without `append`.",
         )
     if expected is not None and expected != number:
         cause = f"{uri} is at version {number}, not {expected}." if current else f"{uri} does not exist yet."
@@ -170,7 +170,7 @@ def _check_version(ctx: Context, asked: Write, current: Version | None) -> None:
     else:
         return
     advice = (
-        f"Read it, then write again with expect_version={number}, or append."
+        f"Read it, then write again with expect_version={number}, or `append`."
         if current
         else "Use expect_version=0."
     )

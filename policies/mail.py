@@ -67,6 +67,8 @@ def visible(ctx: Context, message_id: str) -> Message:
 
 def visible_thread(ctx: Context, thread_id: str) -> Thread:
     thread = threads.find(ctx.view, thread_id)
+    if thread is None and reader(ctx) is None:
+        raise Refusal("not_found", f"There is no thread {quote(thread_id)}. See `tallyboard thread list`.")
     if thread is None or not (reader(ctx) is None or ctx.agent in threads.members(ctx.view, thread_id)):
         raise Refusal(
             "not_found",
@@ -88,11 +90,12 @@ def send(ctx: Context, letter: Letter) -> Decision[Posted]:
         raise Refusal("invalid", f"{answered.id} is in thread {answered.thread}. Leave thread out.")
     thread = answered.thread if answered else letter.thread and visible_thread(ctx, letter.thread).id
     if thread and letter.turns is not None:
-        raise Refusal("invalid", "A charter opens a new thread. Leave out thread and reply_to.")
+        raise Refusal("invalid", "A charter opens a new thread. Leave out `thread` and reply_to.")
     to, cc, recipients, blind, aside = _address(ctx, letter, thread, answered)
     if not recipients and not blind:
         raise Refusal(
-            "invalid", "There is nobody to send it to. Give to: names from status view=agents, * or operator."
+            "invalid",
+            "There is nobody to send it to. Give `to`: *, operator or names from status view=agents.",
         )
     if answered is not None and queries.delivery(ctx.view, answered.seq, ctx.agent):
         yield from _mark(ctx, answered, "acknowledged")

@@ -81,9 +81,9 @@ def _mode(arguments: GetArguments) -> str:
             raise Refusal("invalid", "find gives lines of the body, so it cannot go with fields or a table.")
         return "find"
     if mode == "fields" and not arguments.fields:
-        raise Refusal("invalid", 'mode fields needs fields, such as ["result.status", "items.0.name"].')
+        raise Refusal("invalid", "Mode fields needs `fields`, such as result.status or items.0.name.")
     if arguments.fields and mode not in ("fields", "table"):
-        raise Refusal("invalid", f"fields go with mode fields or table, not {mode}.")
+        raise Refusal("invalid", f"`fields` goes with mode fields or table, not {mode}.")
     return mode
 
 

@@ -61,7 +61,7 @@ async def _prepare(arguments: SayArguments, supplies: Supplies) -> Letter:
             "too_large", f"A message has at most {limits.ITEMS_PER_CALL} recipients. Use * for everyone."
         )
     if arguments.turns is not None and arguments.charter is None:
-        raise Refusal("invalid", "turns go with a charter. Add one: the thread's topic and scope.")
+        raise Refusal("invalid", "`turns` goes with `charter`. Add one: the thread's topic and scope.")
     if arguments.charter is not None:
         await supplies.require_tokens("charter", arguments.charter, limits.DIGEST_TOKENS)
     text, artifact = await supplies.keep_body(arguments.body)

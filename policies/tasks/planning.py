@@ -181,7 +181,7 @@ def _cancel(ctx: Context, task: Task) -> Decision[None]:
     if task.state == "done":
         raise Refusal(
             "conflict",
-            f"Task {task.id} is done, so it cannot be cancelled. To undo that, set its state to open first.",
+            f"Task {task.id} is done, so it cannot be cancelled. Use edit_task state=open first.",
             {"state": task.state},
         )
     if task.parked or (task.state in ("claimed", "review") and task.holder != ctx.agent):

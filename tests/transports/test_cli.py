@@ -187,7 +187,7 @@ MISTAKES = {
     "task cancel nope": (1, "'nope'"),
     "task add a --after nope": (1, "'nope'"),
     "task add a --topic a..b": (1, "topic"),
-    "task add a --max-attempts 0": (1, "max_attempts"),
+    "task add a --max-attempts 0": (1, "--max-attempts"),
     f"task add a --delay {'9' * 12}": (1, "delay_s"),
     f"task add a --delay {'9' * 400}": (2, "not a duration"),
     f"task add {NOT_UTF8}": (1, "UTF-8"),

@@ -157,6 +157,15 @@ def test_the_brief_is_what_an_agent_would_be_told(cli):
     assert cli.run("brief", "--budget", "many").exit_code == 2
 
 
+def test_looking_at_an_agents_brief_neither_joins_it_nor_keeps_it_alive(cli, clock):
+    cli.call("claim_paths", "ann", paths=["lib/"], ttl_s=200)
+    clock.advance(120)
+    before = cli("head"), cli.json("agents")
+    assert cli.json("brief", "--agent", "ann")["paths"][0]["expires_in_s"] == 80
+    assert "Did you mean 'ann'" in cli.run("brief", "--agent", "anne").stderr
+    assert (cli("head"), cli.json("agents")) == before
+
+
 def test_an_erased_note_is_in_no_reply_and_no_file(cli):
     cli("note", "put", "a/note/key", "it is hunter2 " * 1000, "-d", "The key hunter2")
     seq = cli("head").partition(".")[0]

@@ -6,6 +6,7 @@ from tallyboard.board.files.locate import locate
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import erasure, journal, limits, schema
 from tallyboard.kernel.audit.export import export as write_export
+from tallyboard.kernel.refusal import Refusal, quote
 from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.stored import opened_store
@@ -63,6 +64,12 @@ async def state(run: Invocation, at: str | None) -> None:
 async def erase(run: Invocation, targets: tuple[str, ...], reason: str) -> None:
     """Remove an entry's every version, or an event's text, from all files. The chain still verifies."""
     seqs, uris = ([target for target in targets if target.isdecimal() == is_seq] for is_seq in (True, False))
+    if strays := [uri for uri in uris if "/" not in uri]:
+        raise Refusal(
+            "invalid",
+            f"{quote(strays[0])} is neither an entry's address nor an event's position. "
+            "`tallyboard why` shows the positions of a task's events, and message m38 is event 38.",
+        )
     reply = await run.ask("erase", seqs=seqs, uris=uris, reason=reason)
     run.show(
         reply,

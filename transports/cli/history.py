@@ -41,7 +41,7 @@ async def why(run: Invocation, target: str, at: str | None) -> None:
 
     Put task:, entry: or path: in front where a name could be more than one.
     """
-    reply = await run.ask_all("why", target=target, at=at)
+    reply = await run.ask_all("why", target=target, path=run.path(target.removeprefix("path:")), at=at)
     run.show(reply, lambda: _print_story(reply))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
@@ -20,8 +21,7 @@ from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Caller, Refusal, limits
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.scope import BOARD
-from tallyboard.policies.access import BadToken
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import advice, output
 from tallyboard.transports.clients import identity
 
 
@@ -78,6 +78,12 @@ class Invocation:
     @property
     def is_remote(self) -> bool:
         return is_remote(locate(self.location, self.place))
+
+    def path(self, given: str) -> str:
+        """The board counts paths from the project's root. A shell's user may mean the current folder."""
+        below = self.place.folder.relative_to(self.place.root)
+        is_here = given.partition("/")[0] in (".", "..") or os.path.lexists(self.place.folder / given)
+        return os.path.join(".", below, given) if given and below.parts and is_here else given
 
     async def download(self, what: Download, out: BinaryIO, **arguments: Any) -> dict[str, Any]:
         async with self.open() as board:
@@ -158,7 +164,7 @@ def command(
             except Refusal as refusal:
                 # Only if the command has looked: a server acts as nobody's shell.
                 in_shell = invocation is not None and vars(invocation).get("shell") is not None
-                _fail(_in_shell(refusal) if in_shell else refusal, as_json)
+                _fail(advice.in_shell(refusal) if in_shell else refusal, as_json)
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:
@@ -192,23 +198,14 @@ def _refuse_empty(params: Sequence[click.Parameter], given: Mapping[str, Any]) -
             raise Refusal("invalid", f"{name} is required, and is empty. Give it a value.")
 
 
-def _in_shell(refusal: Refusal) -> Refusal:
-    if refusal.code == "forbidden" and not isinstance(refusal, BadToken):
-        advice = "This is an agent's shell. Add --as-operator only if the person has asked for this."
-    elif "agents" in refusal.details:
-        advice = "In a shell, give the name in TALLYBOARD_AGENT."
-    else:
-        return refusal
-    return Refusal(refusal.code, f"{refusal.message} {advice}", refusal.details)
-
-
 def _fail(refusal: Refusal, as_json: bool) -> NoReturn:
     if as_json:
         # Standard output may be the very thing that failed.
         with suppress(OSError):
             output.json(refusal.reply())
             sys.exit(1)
-    output.warn(f"{refusal.code}: {refusal.message}")
+    message = advice.for_person(refusal.message, click.get_current_context().command.params)
+    output.warn(f"{refusal.code}: {message}")
     sys.exit(1)
 
 

@@ -169,14 +169,18 @@ async def history(run: Invocation, uri: str) -> None:
 
 
 @command()
-@click.option("--agent", help="Whose brief. Default: TALLYBOARD_AGENT, else the operator's.")
+@click.option(
+    "--agent",
+    help="Look at this agent's, without acting as it. Default: TALLYBOARD_AGENT, else the operator's.",
+)
 @click.option("--budget", "budget_tokens", type=int, help=f"In tokens. Default: {limits.BRIEF_TOKENS}.")
 async def brief(run: Invocation, agent: str | None, budget_tokens: int | None) -> None:
     """Print what `join` tells an agent: the goal, claims, progress and decisions."""
     session = run.session()
     session.operator = not (agent or session.first_name)
     async with run.open() as dispatcher:
-        answer = await dispatcher.call(session, "join", {"agent": agent, "budget_tokens": budget_tokens})
+        arguments = {"agent": agent, "budget_tokens": budget_tokens}
+        answer = await dispatcher.call(session, "brief" if agent else "join", arguments)
         if answer.refusal is not None:
             raise answer.refusal
         if run.as_json:

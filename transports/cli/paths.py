@@ -12,7 +12,7 @@ from tallyboard.transports.cli.invocation import Invocation, command
 @when.at_option
 async def list_paths(run: Invocation, path: str | None, at: str | None) -> None:
     """List the path claims and their queue, or those that overlap PATH."""
-    reply = await run.ask_all("status", view="paths", path=path, at=at)
+    reply = await run.ask_all("status", view="paths", path=path and run.path(path), at=at)
 
     def for_people() -> None:
         when.announce(reply)
@@ -37,7 +37,7 @@ async def release(run: Invocation, paths: tuple[str, ...], force: bool, holder: 
         raise click.UsageError(
             "This takes claims from agents that may still be editing. Add --force to do that."
         )
-    reply = await run.ask("take_back_paths", paths=paths, holder=holder)
+    reply = await run.ask("take_back_paths", paths=[*map(run.path, paths)], holder=holder)
     run.show(reply, f"Released {reply['released']}.")
 
 

@@ -26,13 +26,13 @@ _REPORT_COLUMNS = (
 )
 
 
-def _print_tasks(reply: dict[str, Any]) -> None:
+def _print_tasks(reply: dict[str, Any], topic: str | None) -> None:
     if reply["tasks"]:
         output.table(COLUMNS, reply["tasks"])
     else:
         output.line(
             "No task matches."
-            if reply["counts"]
+            if reply["counts"] or topic
             else "There are no tasks. Add one with `tallyboard task add`."
         )
 
@@ -53,7 +53,7 @@ async def status(run: Invocation, topic: str | None, at: str | None) -> None:
         if "health" in reply:
             output.line("Needs attention: " + ", ".join(f"{n} {name}" for name, n in reply["health"].items()))
         if rows or not counts:
-            _print_tasks(reply | {"tasks": rows})
+            _print_tasks(reply | {"tasks": rows}, topic)
         if rest := sum(counts.values()) - len(rows):
             output.line(f"`tallyboard task list` also shows the other {rest}.")
 
@@ -75,7 +75,7 @@ async def list_tasks(
 
     def for_people() -> None:
         when.announce(reply)
-        _print_tasks(reply)
+        _print_tasks(reply, topic)
 
     run.show(reply, (lambda: spreadsheet.write(COLUMNS, reply["tasks"])) if as_csv else for_people)
 
@@ -119,7 +119,7 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
 @click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
 async def add(run: Invocation, **task: Any) -> None:
     """Add a task and print its id."""
-    task["body"] = files.given_text(task["body"])
+    task["body"], task["paths"] = files.given_text(task["body"]), [*map(run.path, task["paths"])]
     reply = await run.ask("add_tasks", tasks=[task])
     run.show(reply, reply["ids"][0])
 
@@ -141,10 +141,10 @@ async def _change(run: Invocation, operation: str, task_id: str, **arguments: An
 @click.option("--clear", multiple=True, type=click.Choice(_LISTS), help="Empty that list; may be repeated.")
 async def edit(run: Invocation, task_id: str, clear: tuple[str, ...], **given: Any) -> None:
     """Change a task. What is left out stays as it is."""
-    given["body"] = files.given_text(given["body"])
-    changes = {name: value for name, value in given.items() if value not in (None, ())}
+    given["body"], given["paths"] = files.given_text(given["body"]), tuple(map(run.path, given["paths"]))
+    changes = {name: value for name, value in given.items() if value not in (None, (), "")}
     if not (changes or clear):
-        raise click.UsageError("Say what to change, such as --priority 0.")
+        raise click.UsageError("Say what to change, such as --priority 0 or --assignee '*'.")
     await _change(run, "edit_task", task_id, **{name: [] for name in clear} | changes)
 
 
