@@ -53,8 +53,9 @@ def finish(store: Store) -> bool:
         mark = journal.note(view, PENDING)
         if mark is None:
             return True
-        doomed = view.all("SELECT id FROM artifacts WHERE erased = 1")
-    for (artifact,) in doomed:
+        erased = view.all("SELECT id, seq FROM artifacts WHERE erased = 1")
+        doomed = [artifact for artifact, seq in erased if not journal.has_text(view, seq)]
+    for artifact in doomed:
         store.artifacts.delete(artifact)
     # A try that crashed before its event was written has left a copy of what its retry stored.
     _sweep(store, _ANY_AGE_S)
@@ -74,18 +75,22 @@ def sweep(store: Store) -> None:
 def _sweep(store: Store, age_s: int) -> None:
     old = list(store.artifacts.older_than(age_s))
     with store.reading() as view:
-        orphans = _unowned(view, old)
-    if orphans:
-        # Noted under the lock, so that a command which is still on its way cannot take one of them.
-        with store.writing(limits.LOCK_WAIT_S) as db:
-            for artifact in (orphans := _unowned(db, orphans)):
-                journal.set_note(db, _SWEPT.format(artifact), "yes")
+        orphans, head = _unowned(view, old), journal.head(view).seq
+    if not orphans:
+        return
+    # A projection may be damaged, and no rebuild would bring a deleted artifact back.
+    for event in journal.scan(store, 0, head, [b'"artifact":']):
+        orphans.discard(event.data.get("artifact", ""))
+    # Noted under the lock, so that a command which is still on its way cannot take one of them.
+    with store.writing(limits.LOCK_WAIT_S) as db:
+        for artifact in (orphans := _unowned(db, orphans)):
+            journal.set_note(db, _SWEPT.format(artifact), "yes")
     for artifact in orphans:
         store.artifacts.delete(artifact)
 
 
-def _unowned(view: View, artifacts: list[str]) -> list[str]:
-    return [name for name in artifacts if not view.one("SELECT 1 FROM artifacts WHERE id = ?", name)]
+def _unowned(view: View, artifacts: Iterable[str]) -> set[str]:
+    return {name for name in artifacts if not view.one("SELECT 1 FROM artifacts WHERE id = ?", name)}
 
 
 def require_unswept(view: View, artifact: str) -> None:

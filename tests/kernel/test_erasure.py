@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tallyboard.kernel import artifacts, erasure, journal
+from tallyboard.kernel import artifacts, erasure, journal, schema
 from tallyboard.kernel.stores import sqlite_connection
 from tests.support.exports import refusal_of, restored, verified
 from tests.support.rig import Rig, built_in, tally
@@ -199,6 +199,20 @@ async def test_erasing_also_removes_the_copy_that_a_crashed_try_left(world):
     (added,) = await world.events("task.added")
     assert (await world.operator.erase(seqs=[added.seq], reason="r"))["ok"]
     assert stored(world) == []
+
+
+@pytest.mark.parametrize("damage", ["DELETE FROM artifacts", "UPDATE artifacts SET erased = 1"])
+async def test_a_damaged_projection_costs_no_artifact(world, damage):
+    await world.add("a", body=LARGE)
+    await world.add("b")
+    owned, (_, other) = stored(world), await world.events("task.added")
+    with world.kernel.store.writing(10) as db:
+        db.run(damage)
+    assert (await world.operator.erase(seqs=[other.seq], reason="r"))["ok"]
+    assert stored(world) == owned != []
+    with world.kernel.store.writing(10, bulk=True) as db:
+        schema.rebuild(db, world.kernel.rules.catalog)
+    assert world.verify().cursor == await world.head()
 
 
 @pytest.mark.parametrize("given", ["body", "source_path"])
