@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from tallyboard.kernel import journal
 from tallyboard.kernel.protocols import Projection
+
+# Those of any store, so that a board can move to the other.
+STORES_TABLES = ("journal", "texts", "meta", "commits", "artifact_chunks")
 
 
 def _declared(projection: Projection) -> Iterator[tuple[str, object]]:
@@ -15,8 +17,7 @@ def _declared(projection: Projection) -> Iterator[tuple[str, object]]:
 
 class Names:
     def __init__(self) -> None:
-        kept = (journal.JOURNAL, journal.TEXTS, journal.META)
-        self._taken: dict[str, object] = {f"the table {table.name}": table for table in kept}
+        self._taken: dict[str, object] = {f"the table {name}": None for name in STORES_TABLES}
 
     def take(self, projections: Iterable[Projection]) -> None:
         """All or none. Several may apply the same event type."""

@@ -8,6 +8,7 @@ import pytest
 
 from tallyboard.board.wiring import ENTRY_POINTS, catalog
 from tallyboard.kernel import EventType, Policy, Projection, Refusal, Table, replay, schema
+from tallyboard.kernel.names import STORES_TABLES
 from tallyboard.projections.tasks.events import EXPIRED
 from tests.support.exports import first, parsed, rechained, refusal_of, restored, story, verified
 from tests.support.rig import MARKED, Rig, built_in, installed, operator_of, raising, tallied, tally
@@ -175,6 +176,14 @@ async def test_a_plug_in_that_takes_a_name_in_use_is_not_switched_on(tmp_path, c
         reply = await rig.operator.set_policy(name=plug_in.name, on=True)
         assert f"{taken} exists already" in reply["message"]
         assert (await rig.agent("ann").join())["ok"]
+
+
+async def test_every_table_of_a_store_is_closed_to_plug_ins(world):
+    projections = world.kernel.rules.projections
+    declared = {table.name for one in projections for table in (*one.tables, *one.side_tables)}
+    indexes = tuple(name for one in projections for name in one.full_text)
+    with world.kernel.store.reading() as view:
+        assert {name for name in view.tables() - declared if not name.startswith(indexes)} <= {*STORES_TABLES}
 
 
 @pytest.mark.parametrize("policy_too", [False, True])

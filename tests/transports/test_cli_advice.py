@@ -63,6 +63,7 @@ def test_in_a_subfolder_a_path_that_is_there_counts_from_there(cli, monkeypatch)
         assert cli.json("why", given)["path"] == "src/api/a.py"
     cli("task", "add", "Fix", "--id", "fix", "--path", "a.py", "--path", "./new.py", "--path", "@merge")
     assert cli.json("task", "show", "fix")["task"]["paths"] == ["src/api/a.py", "src/api/new.py", "@merge"]
+    assert "their folder: 'src/api/'" in cli.run("paths", "./*.py").stderr
     assert cli("paths", "release", "--force", ".") == "Released 1."
     assert [claim["agent"] for claim in cli.json("paths")["paths"]] == ["bob"]
 

@@ -83,7 +83,11 @@ class Invocation:
         """The board counts paths from the project's root. A shell's user may mean the current folder."""
         below = self.place.folder.relative_to(self.place.root)
         is_here = given.partition("/")[0] in (".", "..") or os.path.lexists(self.place.folder / given)
-        return os.path.join(".", below, given) if given and below.parts and is_here else given
+        if not (given and below.parts and is_here):
+            return given
+        path = os.path.normpath(below / given) + "/" * given.endswith("/")
+        # Or it would name a resource, or a home folder.
+        return f"./{path}" if path.startswith(("@", "~")) else path
 
     async def download(self, what: Download, out: BinaryIO, **arguments: Any) -> dict[str, Any]:
         async with self.open() as board:

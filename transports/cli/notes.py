@@ -171,7 +171,7 @@ async def history(run: Invocation, uri: str) -> None:
 @command()
 @click.option(
     "--agent",
-    help="Look at this agent's, without acting as it. Default: TALLYBOARD_AGENT, else the operator's.",
+    help="Only look at this agent's, with its token if any. Default: TALLYBOARD_AGENT, else the operator's.",
 )
 @click.option("--budget", "budget_tokens", type=int, help=f"In tokens. Default: {limits.BRIEF_TOKENS}.")
 async def brief(run: Invocation, agent: str | None, budget_tokens: int | None) -> None:
