@@ -12,4 +12,7 @@ INSPECTORS = ExtensionPoint[Callable[[Context, str | None], Check | None]]("chec
 
 
 def checks(ctx: Context, uri: str | None) -> list[Check]:
+    if uri is not None:
+        # First, or a check's refusal would tell of the rules of a topic outside the grant.
+        ctx.caller.scope.topics.narrow(uri.partition("/")[0])
     return [check for inspect in ctx.extensions(INSPECTORS) if (check := inspect(ctx, uri))]

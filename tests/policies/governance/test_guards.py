@@ -27,6 +27,15 @@ async def tried(world, name):
     return (await world.operator.try_policy(name=name))["refused"]
 
 
+async def test_a_schema_outside_the_grant_is_not_told_of_whatever_the_body(world, tmp_path):
+    await world.operator.set_schema(topic="api.**", kind="result", json_schema=SCHEMA)
+    outsider = await world.granted("ann", "worker", ["web"])
+    (tmp_path / "bad.json").write_text("words")
+    for content in ({"body": "words"}, {"body": "words " * 6000}, {"source_path": "bad.json"}):
+        refusal = await outsider.update_state(uri="api/result/a", digest="d", **content)
+        assert refusal["error"] == "forbidden", refusal
+
+
 async def test_a_schema_is_enforced_on_any_body_with_the_failing_path_named(world, tmp_path):
     lead = world.lead
     await world.operator.set_schema(topic="api.**", kind="result", json_schema=SCHEMA)
