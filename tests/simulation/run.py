@@ -486,8 +486,12 @@ class Run:
         self._world.clock.now_ms += ms
         self._model.move_clock(ms)
 
+    async def _stand_still(self):
+        """A new setting can make something due, which those who wait would write as the clock moves."""
+        await (self._catch_up() if self._sleepers or self._watchers else self._settle())
+
     async def _jump(self):
-        await self._settle()
+        await self._stand_still()
         model = self._model
         ms = self._random.choice((1, 1000, 3000, 6000, 21_000, 45_000, 301_000, 2_000_000))
         if model.leases and self._moves.chance(0.3):
@@ -513,7 +517,7 @@ class Run:
         lifetime_s = self._random.choice((100, 101))
         for value in (lifetime_s + 2, lifetime_s):
             await self._perform(Call("operator", "set_config", {"name": "claims.kept_ttl_s", "value": value}))
-            await self._settle()
+            await self._stand_still()
         self._move_clock(-self._random.choice((1, 5000, 3_600_000)))
         await self._catch_up()
 
