@@ -157,7 +157,8 @@ class Dispatcher:
         arguments: WriteArguments = call.arguments  # type: ignore[assignment]
         if arguments.key is not None:
             call.retry = receipts.Retry(arguments.key, arguments.fingerprint())
-        supplies = Supplies(self.kernel.store, call.session.place or self.place, partial(self._look, call))
+        place = call.session.place or self.place
+        supplies = Supplies(self.kernel.store, place, partial(self._look, call), call.retry)
         try:
             call.prepared = await command.prepare(arguments, supplies)
             answer = await self._wait(call)

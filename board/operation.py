@@ -10,7 +10,7 @@ from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.files.locate import Place
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, artifacts, limits
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, artifacts, limits, receipts
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Store
 from tallyboard.policies import inspection
@@ -29,8 +29,13 @@ class Supplies:
     place: Place
     # Runs a query as the caller, once the caller has been found to have the right to the command.
     look: Callable[[Callable[[Context], Any]], Awaitable[Any]]
+    retry: receipts.Retry | None = None
     # Those that no event comes to own are deleted after the call.
     saved: list[str] = field(default_factory=list)
+
+    def is_repeat(self, ctx: Context) -> bool:
+        """Then the first outcome stands, even if the body could no longer be read or would now be refused."""
+        return self.retry is not None and receipts.receipt(ctx, self.retry) is not None
 
     async def require_tokens(self, name: str, text: str, most: int) -> None:
         if tokens.surely_fits(text, most):
@@ -44,7 +49,10 @@ class Supplies:
         encoded = body.encode()
         if len(encoded) <= limits.TEXT_BODY_BYTES:
             return {"body": body}, None
-        for check in await self.look(lambda ctx: inspection.checks(ctx, uri)):
+        checks = await self.look(lambda ctx: None if self.is_repeat(ctx) else inspection.checks(ctx, uri))
+        if checks is None:
+            return {}, None
+        for check in checks:
             await asyncio.to_thread(check, lambda: [body])
         artifact = await asyncio.to_thread(artifacts.save, self.store.artifacts, [encoded])
         self.saved.append(artifact.id)

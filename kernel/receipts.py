@@ -31,14 +31,20 @@ def key_hash(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
+def receipt(ctx: Context, retry: Retry) -> int | None:
+    """Its position, once the caller has used the key. No decision under that key ever runs again."""
+    sql = "SELECT seq FROM receipts WHERE agent = ? AND key_hash = ?"
+    seq: int | None = scalar(ctx.view, sql, ctx.agent, key_hash(retry.key))
+    return seq
+
+
 def once(ctx: Context, retry: Retry, decision: Decision[Any]) -> Decision[Any]:
     """Run `decision` unless this key has an outcome already. Outcomes are JSON without free text."""
-    operation, hashed = ctx.caller.operation, key_hash(retry.key)
-    seq = scalar(ctx.view, "SELECT seq FROM receipts WHERE agent = ? AND key_hash = ?", ctx.agent, hashed)
+    operation, seq = ctx.caller.operation, receipt(ctx, retry)
     if seq is None:
         outcome = yield from decision
         yield ISSUED(
-            {"key_hash": hashed, "operation": operation, "outcome": outcome},
+            {"key_hash": key_hash(retry.key), "operation": operation, "outcome": outcome},
             audience=[ctx.agent],
             text={"fingerprint": retry.fingerprint},
         )

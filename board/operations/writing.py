@@ -83,11 +83,15 @@ async def _measure(where: Address, body: str, supplies: Supplies) -> Content:
 
 
 async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Content, str]:
-    def rules(ctx: Context) -> tuple[list[str], list[inspection.Check]]:
+    def rules(ctx: Context) -> tuple[list[str], list[inspection.Check]] | None:
+        if supplies.is_repeat(ctx):
+            return None
         entries.admit(ctx, where)
         return ctx.setting(entries.ALLOWED_FOLDERS), inspection.checks(ctx, where.uri)
 
-    folders, checks = await supplies.look(rules)
+    if (found := await supplies.look(rules)) is None:
+        return Content({}, 0, 0, 0), ""
+    folders, checks = found
     return await slow.run(
         partial(bodies.ingest, supplies.store, path, supplies.place, folders, supplies.saved, checks)
     )
@@ -100,7 +104,8 @@ def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
     # A model that means to correct a digest often forgets the body.
     has_body = write.append or write.content.bytes
     before = None if has_body else queries.find(ctx.view, wrote["uri"], wrote["version"] - 1)
-    if before is not None and before.bytes:
+    # The retry of a file has not read it.
+    if before and before.bytes and not queries.get(ctx.view, wrote["uri"], wrote["version"]).bytes:
         head["warning"] = f"The body is now empty; @{before.version} has the old one. append keeps a body."
     if wrote["unlinked"]:
         head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]

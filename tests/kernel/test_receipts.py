@@ -1,4 +1,7 @@
 import asyncio
+from pathlib import Path
+
+import pytest
 
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import schema
@@ -15,6 +18,21 @@ async def test_a_key_gives_the_first_outcome_also_after_a_restart_and_a_rebuild(
         schema.rebuild(db, catalog())
     assert await world.lead.add_tasks(tasks=PLAN, key="k") == first
     assert await world.head() == first["cursor"]
+
+
+@pytest.mark.parametrize(
+    "content", [{"body": "words " * 6000}, {"source_path": "a.txt"}], ids=["body", "file"]
+)
+async def test_a_retry_gets_the_first_outcome_although_its_body_would_now_be_refused(world, content):
+    await world.lead.update_state(uri="t/note/a", digest="d", body="An earlier one.")
+    Path("a.txt").write_text("words")
+    write = {"uri": "t/note/a", "digest": "d", "key": "k", **content}
+    first = await world.lead.update_state(**write)
+    await world.operator.set_schema(topic="t", kind="note", json_schema={"type": "object"})
+    Path("a.txt").unlink()
+    assert await world.lead.update_state(**write) == first | {"cursor": await world.head()}
+    assert not (await world.lead.update_state(**write | {"key": "new"}))["ok"]
+    assert "other arguments" in (await world.lead.update_state(**write | {"digest": "e"}))["message"]
 
 
 async def test_retries_that_race_in_one_group_and_across_processes_do_the_work_once(world):
