@@ -229,8 +229,8 @@ class Run:
         elif is_write:
             self._verdicts.judge_write(foreseen, reply)
             if reply["ok"] and call.tool in WRITES:
-                # A call can free paths for its own parked wait, and the next call confirms that claim.
-                left = model.past_half(viewer) - {event.seq for event in own}
+                # A call can free work for its own parked wait, and the next call confirms that claim.
+                left = model.past_half(viewer) - {event.seq for event in events[due:]}
                 require(not left, Check.TIME, call, "left", left)
         else:
             self._verdicts.judge_read(viewer, call, reply)
