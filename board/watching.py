@@ -1,9 +1,9 @@
 """Wakes: hints that there is something new in the journal for one watcher."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from tallyboard.board.moments import position
 from tallyboard.board.operations.journal import Filter, Interest, page
@@ -13,6 +13,8 @@ from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.wake import TICK_S
 from tallyboard.policies import access
 from tallyboard.projections import grants
+
+T = TypeVar("T")
 
 _GRANT_EVENTS = (grants.ISSUED.name, grants.REVOKED.name)
 
@@ -35,23 +37,22 @@ class Watch:
     async def open(self) -> str:
         """Refuses a bad token, filter or cursor before any stream begins. Gives the cursor it starts from."""
 
-        def start(ctx: Context) -> str:
-            self._authorize(ctx)
+        def start(ctx: Context, interest: Interest) -> str:
             after = self._wanted.after
             self._sent = ctx.head.seq if after is None else position(ctx, after)
             return after or ctx.head.cursor
 
-        return await self._kernel.read(start)
+        return await self._kernel.read(self._authorized(start))
 
     async def wakes(self) -> AsyncGenerator[str, None]:
         """Cursors. Raises a refusal once the grant has ended."""
         async with self._kernel.follower.listen(self._heard):
-            self._offer(await self._kernel.peek(self._missed))
+            self._offer(await self._kernel.peek(self._authorized(self._missed)))
             while not self._ended:
                 self._stirred.clear()
                 if self._recheck or (self._expires_ms and self._kernel.clock() >= self._expires_ms):
                     self._recheck = False
-                    await self._kernel.peek(self._authorize)
+                    await self._kernel.peek(self._authorized(lambda ctx, interest: None))
                 elif self._latest is not None and self._latest.seq > self._sent:
                     self._sent = self._latest.seq
                     yield chain.cursor(self._latest.seq, self._latest.hash)
@@ -67,12 +68,17 @@ class Watch:
     async def page(self, after: str) -> dict[str, Any]:
         """The next events of interest."""
 
-        def read(ctx: Context) -> dict[str, Any]:
-            return page(ctx, self._authorize(ctx), position(ctx, after), limits.EVENTS_PER_PAGE)
+        def read(ctx: Context, interest: Interest) -> dict[str, Any]:
+            return page(ctx, interest, position(ctx, after), limits.EVENTS_PER_PAGE)
 
-        return await self._kernel.peek(read)
+        return await self._kernel.peek(self._authorized(read))
 
-    def _authorize(self, ctx: Context) -> Interest:
+    def _authorized(self, query: Callable[[Context, Interest], T]) -> Callable[[Context], T]:
+        # Read before the board's clock, so that a jump between the two cannot put off the grant's end.
+        asked_ms = self._kernel.clock()
+        return lambda ctx: query(ctx, self._authorize(ctx, asked_ms))
+
+    def _authorize(self, ctx: Context, asked_ms: int) -> Interest:
         session, given = self._session, self._wanted.agent or self._session.agent
         caller = session.authenticate(ctx, "wake")
         if given is not None and not access.name_is_free(ctx, given, caller.grant):
@@ -84,14 +90,12 @@ class Watch:
         self._interest = Interest.of(ctx.called_by(caller), self._wanted, self._waking)
         grant = grants.named(ctx.view, caller.grant) if caller.grant else None
         if grant is not None and grant.expires_at is not None:
-            self._expires_ms = self._kernel.clock() + grant.expires_at - ctx.wall_ms
+            self._expires_ms = asked_ms + grant.expires_at - ctx.wall_ms
         return self._interest
 
-    def _missed(self, ctx: Context) -> Event[Any] | None:
-        return next(
-            filter(self._authorize(ctx).matches, journal.events_backward(ctx.view, ctx.head.seq, self._sent)),
-            None,
-        )
+    def _missed(self, ctx: Context, interest: Interest) -> Event[Any] | None:
+        unsent = journal.events_backward(ctx.view, ctx.head.seq, self._sent)
+        return next(filter(interest.matches, unsent), None)
 
     def _heard(self, events: Sequence[Event[Any]]) -> None:
         if self._session.token_sha256 and any(event.type in _GRANT_EVENTS for event in events):

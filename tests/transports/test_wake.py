@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tallyboard.projections import grants
 from tallyboard.transports.http import app
 from tallyboard.transports.http.server import bind, serving
 from tests.support.clients import http, position, request, watching
@@ -132,6 +133,23 @@ async def test_a_stream_ends_with_its_token_and_others_go_on(world, url, ending)
         assert await stream.wake() is None
         await world.add("a")
         assert await bystander.wake() == await world.head()
+
+
+async def test_a_clock_that_jumps_while_a_token_is_checked_does_not_prolong_its_stream(
+    world, url, monkeypatch
+):
+    token, named, checks = await world.token("ann", ttl_s=60), grants.named, []
+
+    def jumping(*arguments):
+        checks.append(arguments)
+        # The first check opens the stream, and the second is the last before it waits.
+        if len(checks) == 2:
+            world.clock.advance(60)
+        return named(*arguments)
+
+    monkeypatch.setattr(grants, "named", jumping)
+    async with watching(url, token) as stream:
+        assert await asyncio.wait_for(stream.wake(), 30) is None
 
 
 async def test_a_frozen_reader_is_dropped_and_others_go_on(world, monkeypatch):
