@@ -4,7 +4,7 @@ import os
 import shlex
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from tallyboard.board import backups, folders, heads
@@ -82,9 +82,11 @@ def _unopened(subject: Subject, error: Exception) -> Finding:
         return _broken("board", subject, error)
     if isinstance(error, NoSetting):
         return Finding("board", "fail", error.message, far.INSTALL)
-    if error.code == "not_found" and heads.remembers(subject.location):
-        said = f"{error.message} There was one here before: restore it, unless it is meant to be gone."
-        return Finding("board", "fail", said, subject.put_back)
+    # Outside git, a board that has gone has no location.
+    with suppress(Refusal):
+        if error.code == "not_found" and heads.remembers(subject.location):
+            said = f"{error.message} There was one here before: restore it, unless it is meant to be gone."
+            return Finding("board", "fail", said, subject.put_back)
     fixes = {
         "not_found": subject.command("init"),
         "forbidden": f"env -u TALLYBOARD_TOKEN {subject.command('doctor')}",
