@@ -35,6 +35,7 @@ ENTRY_POINTS = "tallyboard.policies"
 
 # Presence is written this seldom, since it costs a commit.
 _PRESENCE_MS = 30_000
+_STORING_TRIES = 10
 
 
 class _Moment(Arguments):
@@ -154,6 +155,15 @@ class Dispatcher:
         )
 
     async def _command(self, call: Call, command: Command[Any]) -> Answer:
+        """An erasure deletes the artifacts that are on their way, so those are stored again."""
+        for _ in range(_STORING_TRIES - 1):
+            with suppress(erasure.Swept):
+                answer = await self._prepare_and_write(call, command)
+                if not isinstance(answer.refusal, erasure.Swept):
+                    return answer
+        return await self._prepare_and_write(call, command)
+
+    async def _prepare_and_write(self, call: Call, command: Command[Any]) -> Answer:
         arguments: WriteArguments = call.arguments  # type: ignore[assignment]
         if arguments.key is not None:
             call.retry = receipts.Retry(arguments.key, arguments.fingerprint())

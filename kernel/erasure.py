@@ -25,6 +25,13 @@ _ANY_AGE_S = -3600
 _SWEPT = "swept {}"
 
 
+class Swept(Refusal):
+    """An artifact was deleted before its event could be written."""
+
+    def __init__(self) -> None:
+        super().__init__("busy", "The board cleaned its files while this body was being stored. Try again.")
+
+
 def erase(ctx: Context, seqs: Iterable[int], reason: str) -> Decision[list[int]]:
     wanted: set[int] = set()
     for seq in seqs:
@@ -95,11 +102,7 @@ def _unowned(view: View, artifacts: Iterable[str]) -> set[str]:
 
 def require_unswept(view: View, artifact: str) -> None:
     if journal.note(view, _SWEPT.format(artifact)):
-        raise swept()
-
-
-def swept() -> Refusal:
-    return Refusal("busy", "The board cleaned its files while this body was being stored. Repeat the call.")
+        raise Swept
 
 
 def record_artifact(db: Db, event: Event[Any]) -> None:

@@ -69,7 +69,7 @@ def _just_saved(store: Store, artifact: str) -> Iterator[bytes]:
     try:
         yield from store.artifacts.get(artifact)
     except FileNotFoundError:
-        raise erasure.swept() from None
+        raise erasure.Swept from None
 
 
 def file_state(store: Store, version: Version) -> str | None:

@@ -37,7 +37,8 @@ class Source:
     def chunks(self) -> Iterator[bytes]:
         size = 0
         try:
-            while chunk := os.read(self._descriptor, MIB):
+            # By position, since an upload may be read again.
+            while chunk := os.pread(self._descriptor, MIB, size):
                 size += len(chunk)
                 check_size(self.path, size)
                 yield chunk

@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tallyboard.board.files.locate import NOWHERE, Upload
 from tallyboard.kernel import artifacts, erasure, journal, schema
 from tallyboard.kernel.stores import sqlite_connection
 from tests.support.exports import refusal_of, restored, verified
@@ -215,24 +216,33 @@ async def test_a_damaged_projection_costs_no_artifact(world, damage):
     assert world.verify().cursor == await world.head()
 
 
-@pytest.mark.parametrize("given", ["body", "source_path"])
-async def test_a_body_that_an_erasure_sweeps_on_its_way_is_refused_and_not_lost(world, monkeypatch, given):
+@pytest.mark.parametrize("given", ["body", "source_path", "upload"])
+async def test_a_body_that_an_erasure_sweeps_on_its_way_is_stored_again(world, monkeypatch, given):
     Path("large.txt").write_text(LARGE)
-    write = {"uri": "t/note/a", "digest": "d", given: LARGE if given == "body" else "large.txt"}
-    save = artifacts.save
+    write = {"uri": "t/note/a", "digest": "d"} | (
+        {"body": LARGE} if given == "body" else {"source_path": "large.txt"}
+    )
+    save, erasures = artifacts.save, [None] * 12
 
     def overtaken(*arguments):
         saved = save(*arguments)
-        with world.kernel.store.writing(10) as db:
-            journal.set_note(db, erasure.PENDING, "1")
-        erasure.finish(world.kernel.store)
+        if erasures:
+            erasures.pop()
+            with world.kernel.store.writing(10) as db:
+                journal.set_note(db, erasure.PENDING, "1")
+            erasure.finish(world.kernel.store)
         return saved
 
-    with monkeypatch.context() as patch:
-        patch.setattr(artifacts, "save", overtaken)
-        assert (await world.lead.update_state(**write))["error"] == "busy"
-    assert (await world.lead.update_state(**write))["version"] == 1
-    assert world.verify().cursor == await world.head()
+    monkeypatch.setattr(artifacts, "save", overtaken)
+    with open("large.txt", "rb") as file:
+        remote = world.agent("lead", place=NOWHERE._replace(upload=Upload(file.name, file.fileno())))
+        writer = remote if given == "upload" else world.lead
+        # Ten times, and then the caller is told.
+        assert (await writer.update_state(**write))["error"] == "busy"
+        assert (await writer.update_state(**write))["version"] == 1
+    read = await world.lead.get_state(uris=["t/note/a"], mode="full", budget_tokens=20_000)
+    assert read["entries"][0]["body"] == LARGE
+    assert (erasures, len(stored(world)), world.verify().cursor) == ([], 1, await world.head())
 
 
 async def test_a_refused_or_repeated_command_leaves_no_artifact(world):
