@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from tallyboard.kernel import journal, schema, settings
 from tallyboard.kernel.chain import Head
 from tallyboard.kernel.past.copy import Copy, Observer
-from tallyboard.kernel.past.snapshots import Snapshots
+from tallyboard.kernel.past.snapshots import Snapshots, drop_unused
 from tallyboard.kernel.past.view import PastView
 from tallyboard.kernel.protocols import Context
 from tallyboard.kernel.replay import Progress
@@ -95,6 +95,7 @@ class Past:
         folder = None
         with suppress(OSError, RuntimeError):
             folder = self._cache() / "past" / name
+            drop_unused(beside=folder)
         return Snapshots(folder, shape)
 
     def _drop_copy(self) -> None:

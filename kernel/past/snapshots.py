@@ -15,6 +15,7 @@ LEAST_GAP = 2048
 # Others, kept where somebody last looked.
 _RECENT = 4
 _ABANDONED_S = 3600
+_UNUSED_S = 30 * 86_400
 
 _NAME = re.compile(r"([0-9a-f]{16})-([0-9]{1,16})-([0-9a-f]{64})\.db")
 
@@ -29,6 +30,19 @@ class Snapshot(NamedTuple):
 def gap(head_seq: int) -> int:
     """A power of two, so that every second snapshot stays on the grid as the journal doubles."""
     return max(LEAST_GAP, 1 << (head_seq // _GRID).bit_length())
+
+
+def drop_unused(beside: Path) -> None:
+    """Other boards' snapshots. Nothing else would delete those of a board that has gone."""
+    for folder in beside.parent.glob("*"):
+        with suppress(OSError):
+            if folder == beside or folder.is_symlink():
+                continue
+            paths = list(folder.iterdir())
+            if all(path.stat().st_mtime < time.time() - _UNUSED_S for path in (folder, *paths)):
+                for path in paths:
+                    path.unlink()
+                folder.rmdir()
 
 
 class Snapshots:

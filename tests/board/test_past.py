@@ -1,3 +1,4 @@
+import os
 import random
 import time
 
@@ -114,6 +115,21 @@ async def test_the_cache_is_disposable(local_world, harm):
         path.parent.write_text("not a folder")
     for seq in list(seen)[::-5]:
         assert await state_at(world, seq, await world.process()) == seen[seq]
+
+
+async def test_a_look_deletes_the_snapshots_of_boards_that_have_long_been_unused(local_world):
+    *_, last = await a_day(local_world, 2)
+    await state_at(local_world, last)
+    own, past = cached(), folders.cache() / "past"
+    days = dict.fromkeys(own, 40) | {past / "gone/a.db": 31, past / "used/a.db": 31, past / "used/b.db": 29}
+    for path in days:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    for path, age in (*days.items(), *((folder, 40) for folder in past.iterdir())):
+        os.utime(path, (time.time() - age * 86400,) * 2)
+    await state_at(local_world, last, await local_world.process())
+    assert set(cached()) >= {*own, past / "used/a.db", past / "used/b.db"}
+    assert not (past / "gone").exists()
 
 
 async def test_what_is_erased_is_gone_from_every_past_and_was_never_cached(world):
