@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from tallyboard.board import remembered
+from tallyboard.kernel import Refusal, chain
 
 _KIND = "last-backups"
 
@@ -11,8 +12,12 @@ _KIND = "last-backups"
 class Backup(NamedTuple):
     board: str
     at: int
-    events: int
+    cursor: str
     folder: str
+
+    @property
+    def events(self) -> int:
+        return chain.cursor_seq(self.cursor)
 
 
 def record(location: str, backup: Backup) -> None:
@@ -25,7 +30,7 @@ def last(location: str, board: str) -> Backup | None:
     found = remembered.read(_KIND, location)
     try:
         folder = os.fsdecode(found["folder"].encode("latin-1"))
-        backup = Backup(found["board"], int(found["at"]), int(found["events"]), folder)
-    except (LookupError, TypeError, ValueError, AttributeError):
+        backup = Backup(found["board"], int(found["at"]), str(found["cursor"]), folder)
+        return backup if backup.board == board and backup.events else None
+    except (LookupError, TypeError, ValueError, AttributeError, Refusal):
         return None
-    return backup if backup.board == board else None

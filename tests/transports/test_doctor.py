@@ -104,6 +104,19 @@ def test_lost_projections_a_missing_plug_in_and_a_cut_journal_are_found(cli):
     assert "saved head" in troubles(cli)["chain"]["message"]
 
 
+def test_a_restore_is_advised_only_if_the_backup_has_what_the_board_lacks(cli):
+    cli("task", "add", "one")
+    cli("backup", "copy")
+    cli("task", "add", "two")
+    edit("DROP TRIGGER journal_no_delete; DELETE FROM journal WHERE seq > 2")
+    assert "tallyboard backup" in troubles(cli)["chain"]["fix"]
+    shutil.move(".tallyboard", "set-aside")
+    cli("backup", ".tallyboard", "--board", "copy")
+    assert troubles(cli)["chain"]["fix"] == "tallyboard verify --accept"
+    cli("verify", "--accept")
+    assert troubles(cli) == {}
+
+
 def test_each_clients_config_is_checked(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for folder in (".cursor", ".gemini"):

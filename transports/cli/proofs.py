@@ -97,7 +97,7 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
             found = await copy(store, path, catalog(), [head], progress)
     _keep(head)
     try:
-        backups.record(store.location, backups.Backup(head.board, now_ms, found.events, str(path)))
+        backups.record(store.location, backups.Backup(head.board, now_ms, found.cursor, str(path)))
     except (OSError, RuntimeError) as error:
         output.warn(f"The backup is whole, but `doctor` will not know of it: {error}.")
     report(run, found, f"Backed up to {path}", out=str(path))

@@ -131,11 +131,26 @@ async def _board(subject: Subject, store: Store) -> Findings:
 
 async def _chain(subject: Subject, store: Store) -> Findings:
     head, accept = heads.SavedHead(store.location), subject.command("verify --accept")
-    found = verify_board(store, anchors=[head])
+    try:
+        found = verify_board(store, anchors=[head])
+    except Refusal as refusal:
+        if "saved_head" not in refusal.details or not _has_all_of_last_backup(store):
+            raise
+        said = f"{refusal.message} Your last backup has nothing that this board lacks."
+        yield Finding("chain", "fail", said, accept)
+        return
     against = f", and extend the saved head {head.saved.cursor}" if head.saved else ""
     yield Finding("chain", "ok", f"{found.events} events verify{against}.")
     if head.replaced:
         yield Finding("chain", "warn", head.replaced, accept)
+
+
+def _has_all_of_last_backup(store: Store) -> bool:
+    """As after a restore, when another would not help."""
+    with suppress(Refusal, OSError, RuntimeError), store.reading() as view:
+        last = backups.last(store.location, heads.board_id(view))
+        return last is not None and journal.position(view, last.cursor) > 0
+    return False
 
 
 async def _backup(subject: Subject, store: Store) -> Findings:
