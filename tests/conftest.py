@@ -1,4 +1,6 @@
+import faulthandler
 import os
+import sys
 import uuid
 
 import pytest
@@ -10,6 +12,16 @@ from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown():
+    """A test that has failed has no time limit left, and one that timed out may never unwind."""
+    faulthandler.dump_traceback_later(300, exit=True, file=sys.__stderr__)
+    try:
+        return (yield)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 @pytest.fixture(autouse=True)
