@@ -1,5 +1,8 @@
 """How a claim ends: by its holder's word, or by running out."""
 
+# Otherwise the annotations of `end` would be worked out in every release.
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
