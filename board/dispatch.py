@@ -21,6 +21,7 @@ from tallyboard.board.schemas import Tool, tool
 from tallyboard.board.session import Session
 from tallyboard.board.waiting import Waiting
 from tallyboard.kernel import Caller, Context, Db, Event, Refusal, erasure, limits, receipts
+from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.past import Past
 from tallyboard.kernel.refusal import listing, quote, suggest
@@ -157,9 +158,9 @@ class Dispatcher:
     async def _command(self, call: Call, command: Command[Any]) -> Answer:
         """An erasure deletes the artifacts that are on their way, so those are stored again."""
         for _ in range(_STORING_TRIES - 1):
-            with suppress(erasure.Swept):
+            with suppress(Swept):
                 answer = await self._prepare_and_write(call, command)
-                if not isinstance(answer.refusal, erasure.Swept):
+                if not isinstance(answer.refusal, Swept):
                     return answer
         return await self._prepare_and_write(call, command)
 

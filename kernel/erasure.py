@@ -1,13 +1,17 @@
 """Erasing free text while the chain stays whole, and the list of artifacts that events own."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
 from tallyboard.kernel import journal, limits, receipts
+from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.event import AUDITORS, Event, EventType
 from tallyboard.kernel.protocols import Context, Decision, Projection
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Db, Store, Table, View
+
+log = logging.getLogger("tallyboard")
 
 
 class Erased(TypedDict):
@@ -18,18 +22,14 @@ ERASED = EventType[Erased]("content.erased")
 
 # Set with the event, and cleared once the bytes have left the files.
 PENDING = "erasing"
+# The same mark, while only a reader is in the way. Later tries then leave writes on their way alone.
+_SWEPT_FOR = "swept for"
 # An artifact is written before its event, so a young one without an event may still get it.
 _ORPHAN_AGE_S = 3600
 # Below zero, since a bucket's clock may be ahead of this one.
 _ANY_AGE_S = -3600
+# Kept for good, since a frozen process may go on at any time.
 _SWEPT = "swept {}"
-
-
-class Swept(Refusal):
-    """An artifact was deleted before its event could be written."""
-
-    def __init__(self) -> None:
-        super().__init__("busy", "The board cleaned its files while this body was being stored. Try again.")
 
 
 def erase(ctx: Context, seqs: Iterable[int], reason: str) -> Decision[list[int]]:
@@ -60,27 +60,36 @@ def finish(store: Store) -> bool:
         mark = journal.note(view, PENDING)
         if mark is None:
             return True
+        is_swept = journal.note(view, _SWEPT_FOR) == mark
         erased = view.all("SELECT id, seq FROM artifacts WHERE erased = 1")
         doomed = [artifact for artifact, seq in erased if not journal.has_text(view, seq)]
     for artifact in doomed:
         store.artifacts.delete(artifact)
-    # A try that crashed before its event was written has left a copy of what its retry stored.
-    _sweep(store, _ANY_AGE_S)
-    if not store.scrub():
-        return False
-    with store.writing(limits.LOCK_WAIT_S) as db:
-        if journal.note(db, PENDING) == mark:
-            journal.set_note(db, PENDING, None)
-    return True
+    if not is_swept:
+        # A try that crashed before its event was written has left a copy of what its retry stored.
+        _sweep(store, _ANY_AGE_S, must=bool(doomed))
+    scrubbed = store.scrub()
+    if scrubbed or not is_swept:
+        with store.writing(limits.LOCK_WAIT_S) as db:
+            if journal.note(db, PENDING) == mark:
+                journal.set_note(db, PENDING, None if scrubbed else mark)
+                journal.set_note(db, _SWEPT_FOR, None if scrubbed else mark)
+    return scrubbed
 
 
 def sweep(store: Store) -> None:
     """Delete artifacts whose command crashed before its event was written."""
-    _sweep(store, _ORPHAN_AGE_S)
+    _sweep(store, _ORPHAN_AGE_S, must=False)
 
 
-def _sweep(store: Store, age_s: int) -> None:
-    old = list(store.artifacts.older_than(age_s))
+def _sweep(store: Store, age_s: int, must: bool) -> None:
+    old: list[str] = []
+    try:
+        old.extend(store.artifacts.older_than(age_s))
+    except Refusal as refusal:
+        if must:
+            raise
+        log.info("cannot list every artifact: %s", refusal)
     with store.reading() as view:
         orphans, head = _unowned(view, old), journal.head(view).seq
     if not orphans:

@@ -11,7 +11,7 @@ from tallyboard.board.files import decode, digest
 from tallyboard.board.files.locate import Place, this_host
 from tallyboard.board.files.sources import open_source
 from tallyboard.board.render import tokens
-from tallyboard.kernel import artifacts, erasure, journal, limits
+from tallyboard.kernel import artifacts, journal, limits
 from tallyboard.kernel.artifacts import Artifact
 from tallyboard.kernel.storage import Store, View
 from tallyboard.policies.entries import Content
@@ -69,7 +69,7 @@ def _just_saved(store: Store, artifact: str) -> Iterator[bytes]:
     try:
         yield from store.artifacts.get(artifact)
     except FileNotFoundError:
-        raise erasure.Swept from None
+        raise artifacts.Swept from None
 
 
 def file_state(store: Store, version: Version) -> str | None:

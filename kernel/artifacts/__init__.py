@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tallyboard.kernel import chain
+from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Artifacts
 
 ID = re.compile(r"[0-9a-f]{32}")
@@ -15,6 +16,13 @@ ID = re.compile(r"[0-9a-f]{32}")
 class Artifact(NamedTuple):
     id: str
     sha256: str
+
+
+class Swept(Refusal):
+    """An artifact was deleted before its event could be written."""
+
+    def __init__(self) -> None:
+        super().__init__("busy", "The board cleaned its files while this body was being stored. Try again.")
 
 
 def save(store: Artifacts, chunks: Iterable[bytes]) -> Artifact:

@@ -47,7 +47,8 @@ class DatabaseArtifacts:
         while True:
             with self._transaction() as db:
                 row = db.one(sql, artifact, start)
-                if row is None and not db.one(sql, artifact, -1):
+                # A sweep during `put` takes the first rows and leaves the later ones.
+                if not db.one("SELECT 1 FROM artifact_chunks WHERE id = ? AND ends_at = 0", artifact):
                     raise FileNotFoundError(artifact)
             if row is None:
                 return
@@ -61,6 +62,6 @@ class DatabaseArtifacts:
     def older_than(self, age_s: float) -> Iterator[str]:
         with self._transaction() as db:
             rows = db.all(
-                f"SELECT id FROM artifact_chunks WHERE ends_at = 0 AND saved_s < {_NOW_S} - ?", age_s
+                f"SELECT id FROM artifact_chunks GROUP BY id HAVING min(saved_s) < {_NOW_S} - ?", age_s
             )
         return (artifact for (artifact,) in rows)

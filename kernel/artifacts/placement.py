@@ -4,7 +4,6 @@ That is not history, so it is no event, and no export or backup carries it.
 """
 
 import hashlib
-import logging
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,8 +15,6 @@ from tallyboard.kernel.artifacts.s3_client import S3Client
 from tallyboard.kernel.artifacts.s3_url import S3Url
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Artifacts, Db, Store, View, read_range
-
-log = logging.getLogger("tallyboard")
 
 _NOTE = "artifacts"
 
@@ -67,18 +64,16 @@ class Placement:
                 bucket.delete(artifact)
 
     def older_than(self, age_s: float) -> Iterator[str]:
-        """For the sweep. Of a bucket it gives only this board's own orphans, and none in an outage."""
+        """For the sweep. Of a bucket it gives only this board's own orphans."""
         yield from self._beside.older_than(age_s)
         if bucket := self.bucket():
-            try:
-                old = list(bucket.older_than(age_s))
-                with self._store.reading() as view:
-                    owned = {artifact for (artifact,) in view.stream("SELECT id FROM artifacts")}
-                # A copy of the board's files or tables has the same prefix, and owns other objects in it.
-                yield from (name for name in old if name not in owned and bucket.is_own(name))
-                bucket.abort_uploads(age_s)
-            except Refusal as refusal:
-                log.info("cannot sweep the bucket: %s", refusal)
+            # First, so that an upload which completes meanwhile is listed as an object.
+            bucket.abort_uploads(age_s)
+            old = list(bucket.older_than(age_s))
+            with self._store.reading() as view:
+                owned = {artifact for (artifact,) in view.stream("SELECT id FROM artifacts")}
+            # A copy of the board's files or tables has the same prefix, and owns other objects in it.
+            yield from (name for name in old if name not in owned and bucket.is_own(name))
 
     def bucket(self) -> S3Artifacts | None:
         if self._bucket is not None:

@@ -6,11 +6,11 @@ import itertools
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from tallyboard.kernel import limits
-from tallyboard.kernel.artifacts import ID
+from tallyboard.kernel.artifacts import ID, Swept
 from tallyboard.kernel.artifacts.s3_client import Fault, S3Client
 from tallyboard.kernel.artifacts.s3_url import S3Url
 from tallyboard.kernel.refusal import Refusal
@@ -19,6 +19,7 @@ from tallyboard.kernel.refusal import Refusal
 _PART_BYTES = 8 * limits.MIB
 _RESUMES = 3
 _CANNOT = ("AccessDenied", "NotImplemented", "MethodNotAllowed", "InvalidRequest", "403", "405", "501")
+_GONE = ("NoSuchKey", "NoSuchUpload", "404")
 
 
 class S3Artifacts:
@@ -45,7 +46,9 @@ class S3Artifacts:
                 sent.append({"PartNumber": number, "ETag": tag})
                 part = next(parts, b"")
             self._s3("complete_multipart_upload", MultipartUpload={"Parts": sent}, **upload)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, Fault) and error.reason == "NoSuchUpload":
+                raise Swept from None
             # If this fails too, a sweep does it.
             with suppress(Refusal):
                 self._s3("abort_multipart_upload", **upload)
@@ -79,7 +82,7 @@ class S3Artifacts:
         """Every version of it, or else it refuses."""
         key = self._key(artifact)
         only_hidden = self._s3("delete_object", Key=key).get("DeleteMarker", False)
-        try:
+        with _unless(_CANNOT):
             if versions := self._versions(key):
                 only_hidden = True
                 for version in versions:
@@ -87,9 +90,6 @@ class S3Artifacts:
                 only_hidden = bool(self._versions(key))
             else:
                 only_hidden = False
-        except Fault as fault:
-            if fault.reason not in _CANNOT:
-                raise
         if only_hidden:
             raise Refusal(
                 "unavailable",
@@ -105,19 +105,23 @@ class S3Artifacts:
                 yield name
 
     def is_own(self, artifact: str) -> bool:
-        marks = self._s3("head_object", Key=self._key(artifact)).get("Metadata", {})
+        marks = {}
+        with _unless(_GONE):
+            marks = self._s3("head_object", Key=self._key(artifact)).get("Metadata", {})
         return self._marks.items() <= {name.lower(): value for name, value in marks.items()}.items()
 
     def abort_uploads(self, age_s: float) -> None:
         """Those of crashed processes. Their parts are stored, and paid for, but are not objects."""
         cutoff = time.time() - age_s
-        for found in list(self._s3.pages("list_multipart_uploads", "Uploads", Prefix=self.url.prefix)):
-            upload = {"Key": found["Key"], "UploadId": found["UploadId"]}
-            # Not every store says when an upload began.
-            times = [part["LastModified"] for part in self._s3.pages("list_parts", "Parts", **upload)]
-            times += filter(None, [found.get("Initiated")])
-            if times and max(times).timestamp() < cutoff:
-                self._s3("abort_multipart_upload", **upload)
+        with _unless(_CANNOT):
+            for found in list(self._s3.pages("list_multipart_uploads", "Uploads", Prefix=self.url.prefix)):
+                upload = {"Key": found["Key"], "UploadId": found["UploadId"]}
+                with _unless(_GONE):
+                    # Not every store says when an upload began.
+                    times = [part["LastModified"] for part in self._s3.pages("list_parts", "Parts", **upload)]
+                    times += filter(None, [found.get("Initiated")])
+                    if times and max(times).timestamp() < cutoff:
+                        self._s3("abort_multipart_upload", **upload)
 
     def try_out(self) -> None:
         """Refuse unless an object can be written, read, listed and erased."""
@@ -146,6 +150,15 @@ class S3Artifacts:
         if not ID.fullmatch(artifact):
             raise FileNotFoundError(artifact)
         return self.url.prefix + artifact
+
+
+@contextmanager
+def _unless(reasons: tuple[str, ...]) -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        if fault.reason not in reasons:
+            raise
 
 
 def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:

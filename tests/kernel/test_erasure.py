@@ -92,7 +92,9 @@ async def test_an_open_reader_leaves_it_pending_and_the_next_process_finishes_it
         reply = await erase_first_task(world)
         assert reply["error"] == "busy"
         assert "a reader still keeps its bytes" in reply["message"]
+        on_its_way = artifacts.save(world.kernel.store.artifacts, [b"another write"])
         assert (await erase_first_task(world))["error"] == "busy"
+        assert stored(world) == [on_its_way.id]
     assert SECRET not in str(await world.task("a"))
     assert SECRET.encode() in raw_bytes(world)
     await world.process()
@@ -200,6 +202,22 @@ async def test_erasing_also_removes_the_copy_that_a_crashed_try_left(world):
     (added,) = await world.events("task.added")
     assert (await world.operator.erase(seqs=[added.seq], reason="r"))["ok"]
     assert stored(world) == []
+
+
+async def test_an_artifact_that_is_swept_halfway_is_never_read_in_part_nor_left_behind(world):
+    store = world.kernel.store
+
+    def chunks():
+        yield b"the start"
+        erasure._sweep(store, -60, must=True)
+        yield b"the end"
+
+    halved = artifacts.save(store.artifacts, chunks())
+    with pytest.raises(FileNotFoundError):
+        list(store.artifacts.get(halved.id))
+    erasure._sweep(store, -60, must=True)
+    with store.reading() as view:
+        assert "artifact_chunks" not in view.tables() or not view.all("SELECT id FROM artifact_chunks")
 
 
 @pytest.mark.parametrize("damage", ["DELETE FROM artifacts", "UPDATE artifacts SET erased = 1"])

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tallyboard.board.files.sources import Source
 from tallyboard.kernel import Refusal, erasure, limits
 from tallyboard.kernel.artifacts import placement, s3_client
 from tallyboard.kernel.artifacts.s3 import S3Artifacts
@@ -191,6 +192,49 @@ def test_the_sweep_takes_only_this_boards_old_orphans(placed, bucket, monkeypatc
     assert (bucket.keys(), bucket.uploads()) == (owned, [])
 
 
+@pytest.mark.parametrize("trouble", ["an outage", "a listed object goes"])
+async def test_erasing_never_succeeds_while_a_crashed_trys_copy_stays(
+    local_world, bucket, monkeypatch, trouble
+):
+    store, listing = local_world.kernel.store, S3Artifacts.older_than
+    placement.place(store, placement.reserve(bucket.url))
+    for name in (ID, "f" * 32):
+        store.artifacts.put(name, [LARGE.encode()])
+    await local_world.lead.update_state(uri="api/note/big", digest="big", body=LARGE)
+
+    def troubled(self, age_s):
+        if trouble == "an outage":
+            raise self._s3._fault("SlowDown")
+        found = list(listing(self, age_s))
+        self.delete(ID)
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(S3Artifacts, "older_than", troubled)
+        reply = await local_world.operator.erase(uris=["api/note/big"], reason="r")
+    assert reply["ok"] == (bucket.keys() == []) == (trouble != "an outage")
+    await local_world.restart()
+    assert bucket.keys() == []
+
+
+async def test_an_upload_that_an_erasure_aborts_is_made_again(local_world, bucket, monkeypatch):
+    store, real, erasures = local_world.kernel.store, Source.chunks, [None]
+    placement.place(store, placement.reserve(bucket.url))
+    Path("big.txt").write_text("some words here\n" * 10 * 65536)
+
+    def chunks(self):
+        for number, chunk in enumerate(real(self)):
+            if number == 9 and erasures:
+                assert len(bucket.uploads()) == len(erasures)
+                erasure._sweep(store, -3600, must=True)
+                erasures.pop()
+            yield chunk
+
+    monkeypatch.setattr(Source, "chunks", chunks)
+    assert (await local_world.lead.update_state(uri="a/note/b", source_path="big.txt"))["version"] == 1
+    assert (erasures, len(bucket.keys()), bucket.uploads()) == ([], 1, [])
+
+
 def test_erasing_reaches_every_version(placed, bucket):
     bucket("put_bucket_versioning", VersioningConfiguration={"Status": "Enabled"})
     write(placed)
@@ -220,6 +264,7 @@ def test_an_outage_is_unavailable_and_stops_only_what_needs_an_artifact(bare_cli
     for command in (["verify"], ["export", "--out", "x"], ["backup", "y"], ["note", "get", "api/note/big"]):
         assert refusal(bare_cli, *command).startswith("unavailable: Cannot use the artifacts")
     write(bare_cli, "api/note/small", "short")
+    bare_cli("erase", "api/note/small", "--reason", "test")
     assert "api/note/big" in bare_cli("note", "search", "zucchini")
     relay.heal()
     bare_cli("verify", "--deep")
