@@ -6,24 +6,32 @@ from tallyboard.kernel.protocols import Projection
 
 # Those of any store, so that a board can move to the other.
 STORES_TABLES = ("journal", "texts", "meta", "commits", "artifact_chunks")
+BUILT_IN = "the board"
+# SQLite keeps a full-text index in further tables.
+_FULL_TEXT_PARTS = ("", "_data", "_idx", "_content", "_docsize", "_config")
 
 
 def _declared(projection: Projection) -> Iterator[tuple[str, object]]:
     yield f"the projection {projection.name}", projection
-    tables = (table.name for table in (*projection.tables, *projection.side_tables))
-    yield from ((f"the table {name.lower()}", projection) for name in (*tables, *projection.full_text))
+    tables = [name + part for name in projection.full_text for part in _FULL_TEXT_PARTS]
+    for table in (*projection.tables, *projection.side_tables):
+        tables += [table.name, *(f"{table.name}_{number}" for number in range(len(table.indexes)))]
+    yield from ((f"the table {name.lower()}", projection) for name in tables)
     yield from ((f"the event type {kind.name}", kind) for kind in projection.apply)
 
 
 class Names:
     def __init__(self) -> None:
-        self._taken: dict[str, object] = {f"the table {name}": None for name in STORES_TABLES}
+        self._taken: dict[str, tuple[object, str]] = {
+            f"the table {name}": (None, BUILT_IN) for name in STORES_TABLES
+        }
 
-    def take(self, projections: Iterable[Projection]) -> None:
+    def take(self, projections: Iterable[Projection], by: str) -> None:
         """All or none. Several may apply the same event type."""
         taken = dict(self._taken)
         for projection in projections:
             for name, declared in _declared(projection):
-                if taken.setdefault(name, declared) is not declared:
-                    raise ValueError(f"{name} exists already, so its own needs another name")
+                first, holder = taken.setdefault(name, (declared, by))
+                if first is not declared:
+                    raise ValueError(f"{name} exists already in {holder}, and {by} cannot have it too")
         self._taken = taken

@@ -21,7 +21,7 @@ def apply(db: Db, rules: Rules, event: Event[Any]) -> None:
         erasure.record_artifact(db, event)
     kind = rules.types.get(event.type)
     # A later release may have given a type of its own the name of a plug-in's.
-    if kind is None or (event.owner is not None and event.type not in rules.owners):
+    if kind is None or (event.owner is not None and event.type in rules.built_in):
         return
     if event.v > kind.version:
         raise _from_the_future(f"Event {event.seq} is version {event.v} of {event.type}")

@@ -12,7 +12,7 @@ import orjson
 
 from tallyboard.kernel import erasure, receipts, settings
 from tallyboard.kernel.event import Event, EventType
-from tallyboard.kernel.names import Names
+from tallyboard.kernel.names import BUILT_IN, Names
 from tallyboard.kernel.protocols import Context, Decision, ExtensionPoint, Policy, Projection, Setting
 from tallyboard.kernel.refusal import Refusal, listing
 from tallyboard.kernel.storage import Db, Row, View
@@ -57,14 +57,14 @@ class Rules:
 
     def _load_optional(self) -> list[Policy]:
         loaded, names = [], Names()
-        names.take((*_KERNEL, *self.catalog.projections))
+        names.take((*_KERNEL, *self.catalog.projections), BUILT_IN)
         for name in sorted(name for name, on in self.switches.items() if on):
             if name not in self.catalog.optional:
                 self.missing.append(f"{name} (not installed)")
                 continue
             try:
                 policy = self.catalog.optional[name]()
-                names.take(policy.projections)
+                names.take(policy.projections, f"the policy {name}")
                 loaded.append(policy)
             except Exception as error:
                 self.missing.append(f"{name} ({type(error).__name__}: {error})")
@@ -77,14 +77,16 @@ class Rules:
             for kind, handler in projection.apply.items():
                 self.types[kind.name] = kind
                 self.handlers[kind.name].append(handler)
-        built_in = {kind.name for p in self.projections if self.owner_of(p) is None for kind in p.apply}
-        self.owners: dict[str, str | None] = {}
+        self.built_in: set[str] = set()
+        # A plug-in owns the types that are named for it, and only watches any others that it applies.
+        self.owners: dict[str, str] = {}
         for projection in self.projections:
             owner = self.owner_of(projection)
-            for name in {kind.name for kind in projection.apply} - built_in:
-                # Of several plug-ins that apply a type, it belongs to the one that it is named for.
-                if name not in self.owners or name.startswith(f"{owner}."):
-                    self.owners[name] = owner
+            for kind in projection.apply:
+                if owner is None:
+                    self.built_in.add(kind.name)
+                elif kind.name.startswith(f"{owner}.") and kind.name not in self.built_in:
+                    self.owners[kind.name] = owner
         self.reactions: dict[str, list[tuple[str, Callable[[Context, Event[Any]], Decision[None]]]]] = {}
         self.provided: dict[ExtensionPoint[Any], list[Any]] = {}
         for policy in self.policies:

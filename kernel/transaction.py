@@ -166,6 +166,12 @@ class Transaction:
     def _append(self, ctx: Context, by: str, draft: Draft) -> Event[Any]:
         if ctx.rules.types.get(draft.type.name) is not draft.type:
             raise RuntimeError(f"no projection applies {draft.type.name}")
+        if draft.type.name not in ctx.rules.built_in and draft.type.name not in ctx.rules.owners:
+            raise Refusal(
+                "internal",
+                f"The event type {draft.type.name} is named for no policy that is on, so nothing was "
+                "written. The plug-in that writes it must begin that name with its own and a dot.",
+            )
         if "artifact" in draft.data:
             erasure.require_unswept(self.db, draft.data["artifact"])
         record = chain.seal(ctx.head, _fields(ctx, by, draft), draft.text)

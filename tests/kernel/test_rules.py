@@ -8,7 +8,7 @@ import pytest
 
 from tallyboard.board.wiring import ENTRY_POINTS, catalog
 from tallyboard.kernel import EventType, Policy, Projection, Refusal, Table, replay, schema
-from tallyboard.kernel.names import STORES_TABLES
+from tallyboard.kernel.names import Names
 from tallyboard.projections.tasks.events import EXPIRED
 from tests.support.exports import first, parsed, rechained, refusal_of, restored, story, verified
 from tests.support.rig import MARKED, Rig, built_in, installed, operator_of, raising, tallied, tally
@@ -168,6 +168,7 @@ def applying(name, kind, table=None, version=1):
         (applying("stars", EventType("agent.joined")), "the event type agent.joined"),
         (applying("stars", MARKED, table="Journal"), "the table journal"),
         (applying("stars", MARKED, table="tasks"), "the table tasks"),
+        (applying("stars", MARKED, table="tasks_0"), "the table tasks_0"),
         (applying("grants", MARKED, table="stars"), "the projection grants"),
     ],
 )
@@ -179,11 +180,43 @@ async def test_a_plug_in_that_takes_a_name_in_use_is_not_switched_on(tmp_path, c
 
 
 async def test_every_table_of_a_store_is_closed_to_plug_ins(world):
-    projections = world.kernel.rules.projections
-    declared = {table.name for one in projections for table in (*one.tables, *one.side_tables)}
-    indexes = tuple(name for one in projections for name in one.full_text)
+    names = Names()
+    names.take(world.kernel.rules.projections, "the board")
     with world.kernel.store.reading() as view:
-        assert {name for name in view.tables() - declared if not name.startswith(indexes)} <= {*STORES_TABLES}
+        tables = view.tables()
+    for table in tables:
+        with pytest.raises(ValueError, match="exists already in the board"):
+            names.take(applying("stars", MARKED, table).projections, "stars")
+
+
+async def test_a_clash_of_two_plug_ins_names_both(tmp_path, clock):
+    code = installed(tally(), applying("stars", EventType("stars.given"), table="tally"))
+    async with Rig(str(tmp_path / "board"), clock, code) as rig:
+        await rig.switch("tally", True)
+        reply = await rig.operator.set_policy(name="stars", on=True)
+        assert "in the policy stars, and the policy tally cannot" in reply["message"]
+
+
+@pytest.mark.parametrize("name", ["marked", "stars.marked", "tallying.marked"])
+async def test_a_plug_in_writes_no_type_that_another_could_come_to_own(tmp_path, clock, name):
+    async with Rig(str(tmp_path / "board"), clock, installed(tally(marked=EventType(name)))) as rig:
+        await rig.switch("tally", True)
+        assert "must begin that name with its own" in (await rig.lead.mark(word="a"))["message"]
+        assert await rig.events(name) == []
+
+
+async def test_a_plug_in_sees_the_events_of_one_that_is_off(local_rig):
+    seen = []
+    watching = Projection(
+        "stars", 1, [], {MARKED: lambda db, event: seen.append(event.data)}, lambda view: ()
+    )
+    local_rig.code = installed(tally(), Policy("stars", projections=[watching]))
+    await local_rig.restart()
+    await local_rig.switch("tally", True)
+    await local_rig.lead.mark(word="a")
+    await local_rig.switch("tally", False)
+    await local_rig.switch("stars", True)
+    assert seen == [{"word": "a"}]
 
 
 @pytest.mark.parametrize("policy_too", [False, True])
