@@ -138,6 +138,8 @@ def _stored(view: View, store: Store, check: ChainCheck) -> Checked:
                     raise fault(erased, f"its text is still there, although event {seq} erased it")
         yield record, fields
     check.finish()
+    if stray := view.one("SELECT seq FROM texts WHERE seq > ? ORDER BY seq LIMIT 1", check.head.seq):
+        raise fault(check.head.seq + 1, f"it is missing, although the text of event {stray[0]} is there")
 
 
 @contextmanager

@@ -242,6 +242,11 @@ async def test_the_last_two_events_deleted_from_the_database_fail_against_a_save
     assert refusal_of(verify_board, victim.kernel.store, saved).details == {"seq": 5}
 
 
+async def test_a_text_that_stays_behind_a_cut_is_damage_since_it_would_fail_a_later_write(victim):
+    tamper(victim, "DELETE FROM journal WHERE seq > 2")
+    assert refusal_of(verify_board, victim.kernel.store).details == {"seq": 3}
+
+
 async def test_deep_takes_no_write_since_a_search_for_damage(world):
     for name in "ab":
         await world.lead.update_state(uri=f"t/note/{name}", digest="found")

@@ -104,12 +104,15 @@ def test_lost_projections_a_missing_plug_in_and_a_cut_journal_are_found(cli):
     assert "saved head" in troubles(cli)["chain"]["message"]
 
 
-def test_a_restore_is_advised_only_if_the_backup_has_what_the_board_lacks(cli):
+def test_a_restore_is_advised_unless_the_board_is_a_restored_one(cli):
     cli("task", "add", "one")
-    cli("backup", "copy")
+    assert cli.json("backup", "copy")["events"] == 3
     cli("task", "add", "two")
-    edit("DROP TRIGGER journal_no_delete; DELETE FROM journal WHERE seq > 2")
-    assert "tallyboard backup" in troubles(cli)["chain"]["fix"]
+    edit("DROP TRIGGER journal_no_delete")
+    # Back to the backup's end, and then beyond it.
+    for last in (3, 2):
+        edit(f"DELETE FROM journal WHERE seq > {last}; DELETE FROM texts WHERE seq > {last}")
+        assert "tallyboard backup" in troubles(cli)["chain"]["fix"]
     shutil.move(".tallyboard", "set-aside")
     cli("backup", ".tallyboard", "--board", "copy")
     assert troubles(cli)["chain"]["fix"] == "tallyboard verify --accept"

@@ -86,7 +86,8 @@ def _unopened(subject: Subject, error: Exception) -> Finding:
     with suppress(Refusal):
         if error.code == "not_found" and heads.remembers(subject.location):
             said = f"{error.message} There was one here before: restore it, unless it is meant to be gone."
-            return Finding("board", "fail", said, subject.put_back)
+            fix = subject.restore if os.path.exists(subject.location) else subject.put_back
+            return Finding("board", "fail", said, fix)
     fixes = {
         "not_found": subject.command("init"),
         "forbidden": f"env -u TALLYBOARD_TOKEN {subject.command('doctor')}",
@@ -134,9 +135,9 @@ async def _chain(subject: Subject, store: Store) -> Findings:
     try:
         found = verify_board(store, anchors=[head])
     except Refusal as refusal:
-        if "saved_head" not in refusal.details or not _has_all_of_last_backup(store):
+        if "saved_head" not in refusal.details or not _seems_restored(store):
             raise
-        said = f"{refusal.message} Your last backup has nothing that this board lacks."
+        said = f"{refusal.message} The board is sound, and has all that your last backup has."
         yield Finding("chain", "fail", said, accept)
         return
     against = f", and extend the saved head {head.saved.cursor}" if head.saved else ""
@@ -145,11 +146,13 @@ async def _chain(subject: Subject, store: Store) -> Findings:
         yield Finding("chain", "warn", head.replaced, accept)
 
 
-def _has_all_of_last_backup(store: Store) -> bool:
-    """As after a restore, when another would not help."""
+def _seems_restored(store: Store) -> bool:
+    """Then another restore would not help."""
     with suppress(Refusal, OSError, RuntimeError), store.reading() as view:
         last = backups.last(store.location, heads.board_id(view))
-        return last is not None and journal.position(view, last.cursor) > 0
+        if last is not None and journal.position(view, last.cursor):
+            verify_board(store, deep=catalog())
+            return True
     return False
 
 
