@@ -148,18 +148,26 @@ class Remote:
             fields = {"tool": name, "arguments": left, "tool_set": tool_set, "key": key}
             if name == "wait" and "timeout_s" not in left:
                 wait_s = limits.WAIT_DEFAULT_S
+            timeout_s = _SLOW_ANSWER_S if is_slow and not may_wait else ANSWER_S + wait_s
+
+            async def send(content: Any) -> Answered:
+                relayed = await self.link.post("call", session.token, content, timeout_s, _json)
+                return self._read(session, relayed)
+
+            if path is None:
+                return await send(self._envelope(session, fields))
             with ExitStack() as opened:
-                content: Any = None
-                if path is not None:
+                try:
                     source = opened.enter_context(
                         open_source(path, session.place or self._place, folders, "")
                     )
-                    content = _with_file(self._envelope(session, fields | {"upload": source.path}), source)
-                timeout_s = _SLOW_ANSWER_S if is_slow and not may_wait else ANSWER_S + wait_s
-                content = content or self._envelope(session, fields)
-                return self._read(
-                    session, await self.link.post("call", session.token, content, timeout_s, _json)
-                )
+                except Refusal:
+                    # A retry gets its first outcome without the file.
+                    if (answer := await send(self._envelope(session, fields))).refusal is None:
+                        return answer
+                    raise
+                envelope = self._envelope(session, fields | {"upload": source.path})
+                return await send(_with_file(envelope, source))
 
         return await self.link.insist(attempt)
 

@@ -116,6 +116,16 @@ async def test_a_file_is_read_where_the_agent_is_and_never_on_the_server(world, 
         assert (await client.post(f"{url}/v1/relay/call", content=b"{")).status_code == 400
 
 
+async def test_a_retry_gets_its_first_outcome_although_the_file_has_gone(world, machine, tmp_path):
+    board = await machine("oslo", await world.token("w"))
+    (tmp_path / "oslo/run.log").write_text("words")
+    write = {"uri": "a/log/run", "source_path": "run.log", "key": "k"}
+    assert (await board.call("update_state", write))["version"] == 1
+    (tmp_path / "oslo/run.log").unlink()
+    assert (await board.call("update_state", write))["version"] == 1
+    assert (await board.call("update_state", write | {"key": "new"}))["error"] == "not_found"
+
+
 async def test_a_write_whose_reply_is_lost_happens_once(world, machine, url, tmp_path):
     async with proxy_to(url) as proxy:
         board = await machine("oslo", await world.token("w"), at=proxy.url)
