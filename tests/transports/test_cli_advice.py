@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import click
 import pytest
 
 from tallyboard.transports.cli.advice import for_person
@@ -43,9 +44,26 @@ def test_a_refusal_names_commands_and_flags(cli, words, advice):
     assert (result.exit_code, advice in " ".join(result.stderr.split())) == (1, True), result.stderr
 
 
-@pytest.mark.parametrize("own", ["No task 'read_mail'.", "No entry a/read_mail/b.", "See read_mail.py."])
-def test_the_users_own_words_stay(own):
-    assert for_person(own, []) == own
+@pytest.mark.parametrize(
+    "own",
+    [
+        "No task 'max_attempts'.",
+        'No task "it\'s max_attempts".',
+        "No task 'a max_attempts cut sh… here.",
+        "No entry a/max_attempts/b.",
+        "See max_attempts.py.",
+        "read_mail holds edit_task.",
+    ],
+)
+def test_words_from_files_and_other_agents_stay(own):
+    assert for_person(own, [click.Option(["--max-attempts"])], []) == own
+
+
+@pytest.mark.parametrize("own", ["read_mail", "max_attempts", "topic"])
+def test_the_users_own_words_stay(cli, own):
+    cli("task", "add", "One", "--id", own)
+    for words in (["task", "add", "Two", "--id", own], ["task", "release", own], ["verify", "--file", own]):
+        assert own in cli.run(*words).stderr
 
 
 def test_a_filter_that_matches_nothing_does_not_call_the_board_empty(cli):
@@ -74,3 +92,6 @@ def test_doctor_offers_a_restore_where_a_board_has_gone(cli):
     said = cli.run("doctor", "--board", board).output
     assert "There was one here before" in " ".join(said.split())
     assert "tallyboard backup" in said
+    assert "mv " not in said
+    (board / "artifacts").mkdir(parents=True)
+    assert f"mv {board}" in cli.run("doctor", "--board", board).output

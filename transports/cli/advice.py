@@ -8,27 +8,29 @@ import click
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
 
-_COMMANDS = {
-    "edit_task state=open": "task reopen",
-    "edit_task": "task edit",
-    "list_keys": "note list",
-    "read_mail": "inbox",
-    "search_keys": "note search",
-    "status view=agents": "agents",
+# Each has a space, so that no id or name is taken for one.
+_PHRASES = {
+    "edit_task state=open": "`tallyboard task reopen`",
+    "change it with edit_task": "change it with `tallyboard task edit`",
+    "list_keys and search_keys": "`tallyboard note list` and `tallyboard note search`",
+    "read_mail shows": "`tallyboard inbox` shows",
+    "status view=agents": "`tallyboard agents`",
 }
 # Where an argument's own refusal says which it was. `task add` sends a list of one task.
 _SUBJECT = re.compile(r"^(?:tasks\[0\]\.)?(\w+)(?:\[\d+\])?(?=:| must | is | has )")
 
 
-def for_person(message: str, params: Sequence[click.Parameter]) -> str:
+def for_person(message: str, params: Sequence[click.Parameter], given: Sequence[str]) -> str:
+    """Whatever is in `given`, the user's own words, stays as it is."""
     flags = {str(param.name): param.opts[0] for param in params if isinstance(param, click.Option)}
-    message = _SUBJECT.sub(lambda found: flags.get(found[1], found[0].removeprefix("tasks[0].")), message)
-    words = {tool: f"`tallyboard {command}`" for tool, command in _COMMANDS.items()}
+    if (subject := _SUBJECT.match(message)) and (subject[0].startswith("tasks[") or subject[1] not in given):
+        message = flags.get(subject[1], subject[0].removeprefix("tasks[0].")) + message[subject.end() :]
     # A plain word, such as `body`, may be meant as just that.
-    words |= {name if "_" in name else f"`{name}`": flag for name, flag in flags.items()}
-    # What is quoted, or part of a path, is the user's own.
-    named = rf"'[^' ][^']*'(?!\w)|(?<![\w/.-])({'|'.join(map(re.escape, words))})(?![\w/-]|\.\w)"
-    return re.sub(named, lambda found: words.get(found[1], found[0]), message)
+    words = _PHRASES | {name if "_" in name else f"`{name}`": flag for name, flag in flags.items()}
+    words = {word: meant for word, meant in words.items() if not any(word in own for own in given)}
+    # What is quoted, or part of a path, may come from the user's files.
+    named = rf"""(['"])\S.*?(?:\1(?!\w)|…)|(?<![\w/.-])({"|".join(map(re.escape, words))})(?![\w/-]|\.\w)"""
+    return re.sub(named, lambda found: words.get(found[2], found[0]), message)
 
 
 def in_shell(refusal: Refusal) -> Refusal:

@@ -208,7 +208,9 @@ def _fail(refusal: Refusal, as_json: bool) -> NoReturn:
         with suppress(OSError):
             output.json(refusal.reply())
             sys.exit(1)
-    message = advice.for_person(refusal.message, click.get_current_context().command.params)
+    called = click.get_current_context()
+    given = [str(one) for many in called.params.values() for one in (many if type(many) is tuple else [many])]
+    message = advice.for_person(refusal.message, called.command.params, given)
     output.warn(f"{refusal.code}: {message}")
     sys.exit(1)
 
