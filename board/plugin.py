@@ -21,8 +21,8 @@ from tallyboard.board.wiring import event_type
 from tallyboard.kernel.journal import words as event_text
 from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
 from tallyboard.kernel.settings import value as setting_value
-from tallyboard.policies.access import may
-from tallyboard.policies.governance.identity import agent_topics, voter
+from tallyboard.policies.access import agent_topics, may
+from tallyboard.policies.governance.identity import voter
 from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.inspection import INSPECTORS
 from tallyboard.policies.mail import notify

@@ -49,6 +49,7 @@ _POLICIES = (
     "paths.with_tasks",
     "threads",
     "mail",
+    "task_edits",
 )
 # On until the operator switches them off, like a plug-in's policy once it is on.
 _GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "quotas")

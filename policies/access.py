@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from tallyboard.kernel import Context, Decision, Policy, Refusal
+from tallyboard.kernel import Context, Decision, Policy, Refusal, Topics
 from tallyboard.kernel.event import AUDITORS
 from tallyboard.kernel.refusal import quote, suggest
+from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.projections import agents, grants, refusals
 from tallyboard.projections.grants import Grant
 
@@ -66,6 +67,12 @@ def name_is_free(ctx: Context, name: str, grant: str | None) -> bool:
     if owner is not None:
         return owner[0] == grant
     return grant is None or grant == name or grants.named(ctx.view, name) is None
+
+
+def agent_topics(ctx: Context, agent: str) -> Topics:
+    owner = agents.owner(ctx.view, agent)
+    grant = grants.named(ctx.view, owner[0]) if owner and owner[0] else None
+    return grant.topics if grant else ALL_TOPICS
 
 
 def issue(

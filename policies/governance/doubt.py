@@ -8,8 +8,8 @@ from tallyboard.kernel import Context, Decision, Draft, Event, Policy, settings
 from tallyboard.kernel.event import AUDITORS
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies import mail
+from tallyboard.policies.access import agent_topics
 from tallyboard.policies.governance.batches import by_topic, topic_of
-from tallyboard.policies.governance.identity import agent_topics
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.tasks import queries as tasks
