@@ -92,6 +92,7 @@ class Entry(TypedDict, total=False):
     tokens: int
     trust: int
     status: str
+    erased: bool
     successor: list[str]
     contradicts: list[str]
     record: str
@@ -305,6 +306,7 @@ class Joined(Reply, total=False):
 
 class Added(Reply):
     ids: list[str]
+    warning: NotRequired[str]
 
 
 class Changed(Reply):

@@ -11,9 +11,10 @@ from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Refusal, limits
+from tallyboard.kernel.refusal import listing
 from tallyboard.policies.tasks import lookup, planning
 from tallyboard.policies.tasks.planning import Edit, NewTask, Wording
-from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks import events, queries
 
 
 class TaskFields(Fields):
@@ -119,6 +120,15 @@ def _take_back(ctx: Context, arguments: TaskArguments) -> Decision[str]:
     return queries.get(ctx.view, task.id).state
 
 
+def _added(ctx: Context, tasks: list[NewTask], ids: list[str]) -> Reply:
+    new = (event.data.get("parent") for event in ctx.written if event.type == events.ADDED.name)
+    parents = (queries.get(ctx.view, name) for name in dict.fromkeys(new) if name)
+    if ended := [parent.id for parent in parents if parent.state in ("done", "cancelled")]:
+        warning = f"A finished parent waits for no new child, unless it is reopened: {listing(ended, 3)}."
+        return Reply({"ids": ids, "warning": warning})
+    return Reply({"ids": ids})
+
+
 def state_reply(ctx: Context, prepared: object, state: str) -> Reply:
     return Reply({"state": state})
 
@@ -133,7 +143,7 @@ ADD = Command(
     resolve=_spell_added,
     prepare=_prepare_add,
     decide=planning.add,
-    answer=lambda ctx, tasks, ids: Reply({"ids": ids}),
+    answer=_added,
 )
 EDIT = Command(
     name="edit_task",

@@ -176,3 +176,12 @@ async def test_a_planner_takes_a_claim_away_at_no_cost(world, state, after):
     assert (await ann.status())["lost"] == ["a"]
     assert (await ann.end(task))["error"] == "stale_claim"
     assert (await world.task("a"))["attempts_spent"] == 0
+
+
+async def test_a_child_of_a_finished_task_is_added_with_a_warning(world):
+    await world.add("epic", "open")
+    await world.agent("ann").do("epic")
+    assert "warning" not in await world.lead.add_tasks(tasks=[{"title": "x", "parent": "open"}])
+    late = {"id": "late", "title": "x", "parent": "epic"}
+    assert (await world.lead.add_tasks(tasks=[late]))["warning"].endswith("reopened: epic.")
+    assert "warning" not in await world.lead.add_tasks(tasks=[late])
