@@ -29,7 +29,7 @@ class LocalArtifacts:
         path = self._path(artifact)
         try:
             if not self._folder.exists():
-                self._folder.mkdir(exist_ok=True)
+                self._folder.mkdir(mode=0o770, exist_ok=True)
                 sync_folder(self._folder.parent)
             with path.open("wb") as file:
                 for number, chunk in enumerate(chunks, 1):

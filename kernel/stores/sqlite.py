@@ -178,7 +178,7 @@ class SqliteStore:
         return f"{uri}?mode={'rwc' if create else 'rw'}"
 
     def _connect(self, create: bool = False) -> sqlite3.Connection:
-        return sqlite3.connect(
+        raw = sqlite3.connect(
             self._uri(create),
             uri=True,
             timeout=limits.LOCK_WAIT_S,
@@ -186,6 +186,11 @@ class SqliteStore:
             check_same_thread=False,
             cached_statements=512,
         )
+        if create:
+            # The folder may be one that anyone can enter. The log gets the same mode.
+            with suppress(PermissionError):
+                self._path.chmod(self._path.stat().st_mode & 0o770)
+        return raw
 
     async def _connect_async(self) -> aiosqlite.Connection:
         return await aiosqlite.connect(self._uri(), uri=True, timeout=limits.LOCK_WAIT_S)

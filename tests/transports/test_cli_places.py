@@ -86,3 +86,12 @@ def test_the_hand_over_says_where_the_work_is(bare_cli, checkout, monkeypatch, s
     shown = bare_cli("task", "show", "t1")
     assert work["commit"] in shown
     assert work["worktree"] in shown
+
+
+def test_a_board_in_a_folder_that_anyone_can_enter_is_closed_to_them(bare_cli):
+    folder = Path("shared")
+    folder.mkdir()
+    folder.chmod(0o755)
+    bare_cli("init", "--board", folder)
+    bare_cli("note", "put", "a/note/b", "large " * 3000, "-d", "gist", "--board", folder)
+    assert [(folder / name).stat().st_mode & 0o007 for name in ("board.db", "artifacts")] == [0, 0]
