@@ -6,8 +6,8 @@ from typing import NamedTuple, TypedDict, cast
 from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal, Setting
 from tallyboard.kernel.refusal import quote, suggest
 from tallyboard.kernel.scope import BOARD
-from tallyboard.policies.access import OPERATOR
-from tallyboard.projections import agents, threads
+from tallyboard.policies.access import OPERATOR, RIGHTS
+from tallyboard.projections import agents, grants, threads
 from tallyboard.projections.mail import events, queries
 from tallyboard.projections.mail.events import EVERYONE, Mark
 from tallyboard.projections.mail.queries import Message
@@ -79,6 +79,8 @@ def visible_thread(ctx: Context, thread_id: str) -> Thread:
 
 def require_known(ctx: Context, name: str) -> str:
     if name != OPERATOR and agents.owner(ctx.view, name) is None:
+        if (grant := grants.named(ctx.view, name)) and "work" not in RIGHTS[grant.role]:
+            raise Refusal("not_found", f"{name} only reads the board, and takes no mail. Write to an agent.")
         hint = suggest(name, (OPERATOR, *(agent.name for agent in agents.every(ctx.view))))
         raise Refusal("not_found", f"No agent {quote(name)} has joined.{hint or ' See status view=agents.'}")
     return name

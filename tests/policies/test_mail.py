@@ -283,3 +283,8 @@ async def test_a_grant_that_is_called_like_anothers_agent_learns_nothing_of_that
     news = await world.agent(token=await world.token("bob", "reader")).news()
     assert [news[name] for name in ("unread", "messages", "tasks", "to_acknowledge")] == [0, [], [], []]
     assert (await bob.news())["unread"] == 1
+
+
+async def test_mail_to_a_grant_that_only_reads_is_refused_with_the_reason(world):
+    await (await world.granted("screen", "reader")).join()
+    assert "screen only reads" in (await world.lead.say(to="screen", body="hello"))["message"]
