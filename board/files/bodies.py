@@ -11,7 +11,7 @@ from tallyboard.board.files import decode, digest
 from tallyboard.board.files.locate import Place, this_host
 from tallyboard.board.files.sources import open_source
 from tallyboard.board.render import tokens
-from tallyboard.kernel import artifacts, journal, limits
+from tallyboard.kernel import Refusal, artifacts, journal, limits
 from tallyboard.kernel.artifacts import Artifact
 from tallyboard.kernel.storage import Store, View
 from tallyboard.policies.entries import Content
@@ -103,10 +103,15 @@ def read(store: Store, version: Version) -> Iterator[str]:
 
 def read_bytes(store: Store, version: Version) -> Iterator[bytes]:
     """A file exactly as it was saved. A body of several additions is UTF-8."""
-    if version.base == version.version and version.artifact is not None:
+    for piece in _pieces(store, version):
         with store.reading() as view:
-            text = journal.text(view, version.seq)
-        if text is not None:
+            text = journal.text(view, piece.seq)
+        if text is None:
+            raise Refusal(
+                "not_found",
+                f"{piece.uri}@{piece.version} was erased, so there is no exact body. Read it as text.",
+            )
+        if version.base == version.version and version.artifact is not None:
             return artifacts.load(store.artifacts, Artifact(version.artifact, text["sha256"]))
     return map(str.encode, read(store, version))
 

@@ -121,14 +121,16 @@ def _get(ctx: Context, arguments: GetArguments) -> Reply:
 
 
 def _fields(ctx: Context, version: Version, mode: str, offset: int) -> dict[str, Any]:
+    erased = row(erased=journal.text(ctx.view, version.seq) is None or None)
     if mode != "full" or offset:
-        return summary(ctx, version, digest=mode == "digest")
+        return summary(ctx, version, digest=mode == "digest") | erased
     added = queries.versions(
         ctx.view, version.uri, max(version.base, version.version - _LINKS_SHOWN), version.version
     )
     written = [journal.text(ctx.view, one.seq) or {} for one in added]
     latest = queries.get(ctx.view, version.uri).version
     return summary(ctx, version, full=True) | row(
+        **erased,
         author=version.author,
         latest=latest if latest != version.version else None,
         file=written[-1].get("file"),
