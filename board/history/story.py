@@ -11,7 +11,6 @@ from tallyboard.projections import leases
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
-from tallyboard.projections.paths import events as path_events
 from tallyboard.projections.paths import keys
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
@@ -68,7 +67,7 @@ def of_path(path: str) -> Subject:
         if event.type.startswith("paths."):
             named = event.data.get("paths", ())
         else:
-            named = [name] if kind == path_events.KIND and event.type == "call.refused" else []
+            named = [name] if kind == "path" and event.type == "call.refused" else []
         return any(keys.overlap(key, keys.key(one)) for one in named)
 
     return Subject(f"path:{path}", 0, [b'"type":"paths.', b'"about":"path:'], concerns)

@@ -34,7 +34,7 @@ class Filter(Arguments):
     after: values.Id | None = Field(None, description="A cursor or a position: only what came later.")
     types: values.Labels = Field([], description="Event types or patterns, such as `task.done` or `task.*`.")
     topic: values.TopicPattern | None = Field(None, description="Only events in this topic or pattern.")
-    by: values.Name | None = Field(
+    actor: values.Name | None = Field(
         None, description="Only what this agent did; `board` for what time caused."
     )
 
@@ -73,7 +73,7 @@ class Interest(NamedTuple):
             ctx.rules,
             types,
             None if wanted.topic is None else scope.topics.narrow(wanted.topic),
-            wanted.by,
+            wanted.actor,
             waking,
         )
 

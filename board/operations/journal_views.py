@@ -29,7 +29,7 @@ class LatestArguments(Arguments):
     before: values.Position | None = Field(None, description="Only events before this position.")
     types: values.Labels = Field([], description="Event types or patterns, such as `task.*`.")
     topic: values.TopicPattern | None = Field(None, description="Only events in this topic or pattern.")
-    by: values.Name | None = Field(None, description="Only what this agent did.")
+    actor: values.Name | None = Field(None, description="Only what this agent did.")
     quiet: bool = Field(True, description="Whether to give renewals and the other events that wake nobody.")
     limit: Annotated[int, Field(ge=1, le=200)] = Field(50, description="Events in a page.")
 
@@ -44,7 +44,7 @@ def _clipped(value: Any) -> Any:
 
 def _latest(ctx: Context, arguments: LatestArguments) -> Reply:
     wanted = Interest.of(
-        ctx, Filter.parse(arguments.model_dump(include={"types", "topic", "by"})), waking=False
+        ctx, Filter.parse(arguments.model_dump(include={"types", "topic", "actor"})), waking=False
     )
     last = ctx.head.seq if arguments.before is None else min(ctx.head.seq, arguments.before - 1)
     found: list[dict[str, Any]] = []

@@ -6,7 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 from tallyboard.kernel import EventType
 from tallyboard.projections.leases import Terms
 
-KIND = "path"
+# Not `path`, which in an event's `about` is followed by a file's name.
+KIND = "paths"
 
 
 class Site(TypedDict, total=False):

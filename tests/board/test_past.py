@@ -235,7 +235,7 @@ async def test_events_are_filtered_by_agent_and_time(world):
         found = (await world.operator.events(types="entry.*", **wanted))["events"]
         return [(event["actor"], (event["at"] - START_MS) // 1000) for event in found]
 
-    assert await written(by="ann") == [("ann", 600), ("ann", 1800)]
+    assert await written(actor="ann") == [("ann", 600), ("ann", 1800)]
     assert await written(since="10m ago") == [("bob", 1200), ("ann", 1800)]
     assert await written(since="15m ago", until="10 minutes ago") == [("bob", 1200)]
     assert await written(until="2000-01-01") == []

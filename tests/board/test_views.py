@@ -164,7 +164,7 @@ async def test_the_latest_events_page_back_to_the_first(world):
     while "before" in (page := await world.operator.latest_events(limit=3, before=before)):
         seen, before = seen + page["events"], page["before"]
     assert ids(seen + page["events"], "seq") == [event.seq for event in reversed(await world.events())]
-    added = (await world.operator.latest_events(types="task.added", by="lead"))["events"]
+    added = (await world.operator.latest_events(types="task.added", actor="lead"))["events"]
     assert ids(added, "about") == ["task:c", "task:b", "task:a"]
     assert len(added[0]["text"]["body"]) < 1000
 

@@ -317,3 +317,21 @@ def test_saving_over_a_file_keeps_its_mode_but_an_export_is_private(cli, tmp_pat
 
 def test_the_list_of_commands_cuts_no_sentence_short(bare_cli):
     assert "..." not in bare_cli("--help").partition("Commands:")[2]
+
+
+def test_events_name_the_paths_of_a_claim_beside_its_reason(cli):
+    cli.call("claim_paths", "ann", paths=["a.py"], reason="merging")
+    line = cli("events", "--type", "paths.claimed")
+    assert line.endswith(f'paths:{line.split()[0]}  holder=ann paths=a.py "merging"')
+
+
+@pytest.mark.parametrize("erased", ["a/log/b", "a/log/b@1"])
+def test_an_erased_body_is_marked_and_never_saved_as_if_it_were_whole(cli, erased):
+    cli("note", "put", "a/log/b", "secret", "-d", "gist")
+    cli("note", "put", "a/log/b", "more", "--append")
+    cli("erase", erased, "--reason", "a leak")
+    for mode in ("ref", "digest", "full"):
+        entries = cli.call("get_state", uris=["a/log/b@1", "a/log/b@2"], mode=mode)["entries"]
+        assert [one.get("erased", False) for one in entries] == [True, "@" not in erased]
+    assert "a/log/b@1 was erased" in cli.run("note", "get", "a/log/b", "--out", "saved").stderr
+    assert not Path("saved").exists()

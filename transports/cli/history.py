@@ -23,7 +23,7 @@ def _print_story(reply: dict[str, Any]) -> None:
         output.block("\nRests on:")
         output.table(FOUNDATION_COLUMNS, reply["rests_on"])
     if not reply["story"]:
-        output.line("There has been no claim on it, and no task or entry has that name.")
+        output.line("Nothing that you may see tells of a claim on it, or of a task or entry of that name.")
         return
     output.block("")
     rows = [

@@ -32,13 +32,13 @@ def _gist(event: dict[str, Any]) -> str | None:
         (text[name] for name in ("title", "subject", "digest", "progress", "reason", "body") if name in text),
         None,
     )
-    if said is None:
-        return " ".join(
-            f"{name}={output.safe(data[name])[:_GIST_CHARS]}"
-            for name in ("error", "holder", "role", "value", "paths", "to")
-            if name in data
-        )
-    return orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode()
+    names: tuple[str, ...] = ("error", "holder", "role", "value", "paths", "to")
+    if said is not None:
+        names = ("holder", "paths") if event["type"].startswith("paths.") else ()
+    words = [f"{name}={output.safe(data[name])[:_GIST_CHARS]}" for name in names if name in data]
+    if said is not None:
+        words.append(orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode())
+    return " ".join(words)
 
 
 async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: int | None = None) -> None:
@@ -59,7 +59,7 @@ async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: 
 @_after
 @_types
 @topic_option
-@click.option("--agent", "by", help="Only what this agent did.")
+@click.option("--agent", "actor", help="Only what this agent did.")
 @when.since_option
 @when.until_option
 @click.option("--follow", "-f", "stay", is_flag=True, help="Go on printing new events.")

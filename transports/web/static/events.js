@@ -60,7 +60,7 @@ function subject({ type, about = "", data }) {
     ];
   }
   const [, kind, name] = /^(\w+):(.+)$/s.exec(about) ?? [];
-  if (kind === "agent" || (type === "lease.renewed" && kind === "path")) return null;
+  if (kind === "agent" || kind === "paths") return null;
   return OPENS.includes(kind) ? link(kind, name) : name && h("span.code", name);
 }
 

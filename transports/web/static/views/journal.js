@@ -87,7 +87,7 @@ export default {
   async load(read, { types, by, page }) {
     const checked = has("audit") ? await call("verification") : null;
     // Damaged events cannot be listed, and the verification says why.
-    const latest = await read("latest_events", { types, by: by?.trim(), before: page, limit: PAGE }).catch(
+    const latest = await read("latest_events", { types, actor: by?.trim(), before: page, limit: PAGE }).catch(
       (error) => {
         if (error.code !== "damaged") throw error;
         return { damage: error.message };
