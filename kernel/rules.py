@@ -77,16 +77,14 @@ class Rules:
             for kind, handler in projection.apply.items():
                 self.types[kind.name] = kind
                 self.handlers[kind.name].append(handler)
-        self.built_in: set[str] = set()
+        self.built_in = {kind.name for p in self.projections if self.owner_of(p) is None for kind in p.apply}
         # A plug-in owns the types that are named for it, and only watches any others that it applies.
-        self.owners: dict[str, str] = {}
-        for projection in self.projections:
-            owner = self.owner_of(projection)
-            for kind in projection.apply:
-                if owner is None:
-                    self.built_in.add(kind.name)
-                elif kind.name.startswith(f"{owner}.") and kind.name not in self.built_in:
-                    self.owners[kind.name] = owner
+        self.owners = {
+            name: policy.name
+            for policy in self.policies
+            for name in self.types.keys() - self.built_in
+            if policy.name in self.switches and name.startswith(f"{policy.name}.")
+        }
         self.reactions: dict[str, list[tuple[str, Callable[[Context, Event[Any]], Decision[None]]]]] = {}
         self.provided: dict[ExtensionPoint[Any], list[Any]] = {}
         for policy in self.policies:

@@ -205,6 +205,16 @@ async def test_a_plug_in_writes_no_type_that_another_could_come_to_own(tmp_path,
         assert await rig.events(name) == []
 
 
+async def test_a_plug_in_that_shares_anothers_projection_does_not_take_its_types(local_rig):
+    first = tally()
+    local_rig.code = installed(first, Policy("alpha", projections=first.projections))
+    await local_rig.restart()
+    for name in ("tally", "alpha"):
+        await local_rig.switch(name, True)
+    await local_rig.lead.mark(word="a")
+    assert [event.owner for event in await local_rig.events(MARKED.name)] == ["tally"]
+
+
 async def test_a_plug_in_sees_the_events_of_one_that_is_off(local_rig):
     seen = []
     watching = Projection(
