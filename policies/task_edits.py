@@ -1,25 +1,23 @@
 """Telling a holder that its task is no longer the one that it was handed."""
 
-from tallyboard.kernel import Context, Decision, Event, Policy
+from tallyboard.kernel import Context, Decision, Policy
 from tallyboard.policies import access, mail
-from tallyboard.projections.mail.events import SENT
-from tallyboard.projections.tasks import events, queries
+from tallyboard.policies.tasks.planning import AFTER_EDIT
+from tallyboard.projections.tasks.queries import Task
 
 # Priority and labels only decide who gets a task.
 _OF_THE_WORK = frozenset({"rewrites", "after", "paths", "assignee"})
 
 
-def _tell_holder(ctx: Context, event: Event[events.Edited]) -> Decision[None]:
-    task = queries.get(ctx.view, event.data["id"])
+def _tell_holder(ctx: Context, task: Task, changed: set[str]) -> Decision[None]:
     holder = task.holder if task.state == "claimed" else None
-    if holder is None or holder == event.actor or _OF_THE_WORK.isdisjoint(event.data):
+    if holder is None or holder == ctx.agent or not changed & _OF_THE_WORK:
         return
-    subject = f"Your task {task.id} was edited"
-    # One edit may be two events.
-    told = any(one.type == SENT.name and (one.text or {}).get("subject") == subject for one in ctx.written)
-    if not told and access.agent_topics(ctx, holder).covers(task.topic):
-        body = f"{event.actor} has changed it since you claimed it. Read it again: status with id {task.id}."
-        yield from mail.notify(ctx, holder, subject, body)
+    if access.agent_topics(ctx, holder).covers(task.topic):
+        body = f"{ctx.agent} has changed it since you claimed it. Read it again: status with id {task.id}."
+        yield from mail.notify(ctx, holder, f"Your task {task.id} was edited", body)
 
 
-POLICY = Policy("task_edits", "Tells a holder that its task was edited.", react={events.EDITED: _tell_holder})
+POLICY = Policy(
+    "task_edits", "Tells a holder that its task was edited.", provides=(AFTER_EDIT.provide(_tell_holder),)
+)

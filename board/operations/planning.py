@@ -14,7 +14,7 @@ from tallyboard.kernel import Context, Decision, Refusal, limits
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies.tasks import lookup, planning
 from tallyboard.policies.tasks.planning import Edit, NewTask, Wording
-from tallyboard.projections.tasks import events, queries
+from tallyboard.projections.tasks import queries
 
 
 class TaskFields(Fields):
@@ -121,9 +121,15 @@ def _take_back(ctx: Context, arguments: TaskArguments) -> Decision[str]:
 
 
 def _added(ctx: Context, tasks: list[NewTask], ids: list[str]) -> Reply:
-    new = (event.data.get("parent") for event in ctx.written if event.type == events.ADDED.name)
-    parents = (queries.get(ctx.view, name) for name in dict.fromkeys(new) if name)
-    if ended := [parent.id for parent in parents if parent.state in ("done", "cancelled")]:
+    def is_over(task_id: str) -> bool:
+        task = queries.find(ctx.view, task_id)
+        return task is not None and task.state in ("done", "cancelled") and lookup.sees(ctx, task)
+
+    # From the board and not from this call's events, so that a retry is told too.
+    links = ((task.parent, child) for task, child in zip(tasks, ids, strict=False))
+    if ended := {
+        parent: None for parent, child in links if parent and is_over(parent) and not is_over(child)
+    }:
         warning = f"A finished parent waits for no new child, unless it is reopened: {listing(ended, 3)}."
         return Reply({"ids": ids, "warning": warning})
     return Reply({"ids": ids})

@@ -1,10 +1,10 @@
 """Adding, editing, cancelling and reopening tasks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any, Literal, NamedTuple, cast
 
-from tallyboard.kernel import Context, Decision, Refusal, Setting, journal, limits
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, Setting, journal, limits
 from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.scope import ALL_TOPICS, parse_topic
 from tallyboard.policies import access
@@ -22,6 +22,8 @@ MAX_ATTEMPTS = Setting.integer(
     limits.ATTEMPTS,
     "How many attempts a task gets when it names no max_attempts.",
 )
+# Run once an edit is whole, with the task as it now is and the names of the fields in its events.
+AFTER_EDIT = ExtensionPoint[Callable[[Context, Task, set[str]], Decision[None]]]("what follows an edit")
 
 DEFAULT_TOPIC = "general"
 DEFAULT_PRIORITY = 2
@@ -164,7 +166,10 @@ def edit(ctx: Context, change: Edit) -> Decision[events.State]:
         yield from _cancel(ctx, queries.get(ctx.view, task.id))
     elif change.state == "open":
         yield from reopen(ctx, queries.get(ctx.view, task.id))
-    return queries.get(ctx.view, task.id).state
+    task = queries.get(ctx.view, task.id)
+    for follow in ctx.extensions(AFTER_EDIT):
+        yield from follow(ctx, task, {*data} if after is None else {*data, "after"})
+    return task.state
 
 
 def reopen(ctx: Context, task: Task) -> Decision[None]:

@@ -183,5 +183,7 @@ async def test_a_child_of_a_finished_task_is_added_with_a_warning(world):
     await world.agent("ann").do("epic")
     assert "warning" not in await world.lead.add_tasks(tasks=[{"title": "x", "parent": "open"}])
     late = {"id": "late", "title": "x", "parent": "epic"}
-    assert (await world.lead.add_tasks(tasks=[late]))["warning"].endswith("reopened: epic.")
+    for _ in range(2):
+        assert (await world.lead.add_tasks(tasks=[late], key="k"))["warning"].endswith("reopened: epic.")
+    await world.agent("ann").do("late")
     assert "warning" not in await world.lead.add_tasks(tasks=[late])

@@ -30,7 +30,8 @@ async def test_no_letter_for_what_does_not_concern_the_holder(world, ann):
     await world.lead.edit_task(id="b", body="Nobody has begun.")
     await world.lead.claim_task(id="b")
     await world.lead.edit_task(id="b", body="My own.")
+    await world.operator.edit_task(id="b", assignee="ann", state="open")
     await world.token("ann", topics=["docs"])
     await world.lead.edit_task(id="a", body="Now hidden from its holder.")
-    assert len(await world.events("task.edited")) == 4
+    assert len(await world.events("task.edited")) == 5
     assert await world.events("mail.sent") == []
