@@ -55,14 +55,13 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
         raise Refusal(
             "conflict", f"{task.id} is {task.state}, and not waiting for review.", {"state": task.state}
         )
+    forbidden = None
     if worker == ctx.agent or (task.state == "done" and not settles):
-        about = queries.resource(task.id)
-        raise Refusal(
-            "forbidden",
-            "Nobody reviews their own work. Leave it to another agent.",
-            about=about,
-            topic=task.topic,
-        )
+        forbidden = "Nobody reviews their own work. Leave it to another agent."
+    elif last and (last.fence, last.agent) == (fence, access.OPERATOR) and ctx.caller.role != "operator":
+        forbidden = f"The operator has settled {task.id}. Write to operator if you disagree."
+    if forbidden:
+        raise Refusal("forbidden", forbidden, about=queries.resource(task.id), topic=task.topic)
     yield draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote)._replace(text=opinion.text)
     # A peer's word moves the task but no record, or two agents could raise each other.
     if settles:

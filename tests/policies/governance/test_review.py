@@ -72,3 +72,14 @@ async def test_each_judgement_is_journaled_under_the_policy_that_made_it(world):
         await world.agent("bob").review(target=target, verdict="endorse")
     events = await world.events("task.reviewed", "task.done", "trust.voted")
     assert [event.by for event in events] == ["review", "review", "verdicts"]
+
+
+async def test_only_the_operator_overturns_the_operators_verdict_on_a_task(world):
+    await world.add("a", review=True)
+    await world.agent("ann").do("a")
+    await world.operator.verdict(target="a", verdict="verify")
+    reviewer = await world.granted("rex", "reviewer")
+    assert (await reviewer.review(target="a", verdict="contest", reason="no"))["error"] == "forbidden"
+    assert (await world.operator.verdict(target="a", verdict="refute", reason="no"))["status"] == "ready"
+    await world.agent("ann").do("a")
+    assert (await reviewer.review(target="a", verdict="endorse"))["status"] == "done"
