@@ -62,13 +62,15 @@ async def _prepare(arguments: SayArguments, supplies: Supplies) -> Letter:
         )
     if arguments.turns is not None and arguments.charter is None:
         raise Refusal("invalid", "`turns` goes with `charter`. Add one: the thread's topic and scope.")
+    turns = arguments.turns
     if arguments.charter is not None:
         await supplies.require_tokens("charter", arguments.charter, limits.DIGEST_TOKENS)
+        turns = turns or min(_DEFAULT_TURNS, await supplies.look(lambda c: c.setting(thread_rules.MAX_TURNS)))
     text, artifact = await supplies.keep_body(arguments.body)
     return Letter(
         text=text | arguments.model_dump(include={"subject", "charter", "off_topic"}, exclude_none=True),
         artifact=artifact,
-        turns=arguments.turns or _DEFAULT_TURNS if arguments.charter else None,
+        turns=turns,
         **arguments.model_dump(include={"to", "cc", "bcc", "thread", "reply_to", "need_ack", "close"}),
     )
 

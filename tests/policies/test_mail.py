@@ -288,3 +288,10 @@ async def test_a_grant_that_is_called_like_anothers_agent_learns_nothing_of_that
 async def test_mail_to_a_grant_that_only_reads_is_refused_with_the_reason(world):
     await (await world.granted("screen", "reader")).join()
     assert "screen only reads" in (await world.lead.say(to="screen", body="hello"))["message"]
+
+
+async def test_the_default_turns_keep_to_the_setting(world):
+    await world.operator.set_config(name="threads.max_turns", value=3)
+    await world.agent("bob").join()
+    assert (await world.agent("ann").say(to="bob", charter="c", body="b"))["ok"]
+    assert (await world.events("mail.sent"))[0].data["turns"] == 3
