@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -150,7 +151,9 @@ def check_size(given: Any) -> None:
         encoded = orjson.dumps(given)
     except TypeError as error:
         raise Refusal(
-            "invalid", f"The arguments are not plain JSON ({error}). Use valid Unicode and smaller numbers."
+            "invalid",
+            f"The arguments are not plain JSON ({error}). "
+            "Use only its types, valid Unicode and numbers that fit 64 bits.",
         ) from None
     if len(encoded) > limits.REQUEST_BYTES:
         raise request_too_large()
@@ -171,11 +174,21 @@ def _check_shape(given: dict[Any, Any]) -> None:
                     room -= len(item)
                 elif isinstance(item, _NESTED):
                     inner.append(item)
+                elif isinstance(item, float) and not math.isfinite(item):
+                    raise _not_finite(outer, item)
         if room < 0:
             raise request_too_large()
         if not (level := inner):
             return
     raise request_too_deep()
+
+
+def _not_finite(outer: Any, number: float) -> Refusal:
+    """Encoding would turn it into null."""
+    names = [name for name, value in outer.items() if value is number] if isinstance(outer, dict) else []
+    return Refusal(
+        "invalid", f"{quote(names[0]) if names else 'Each'} must be a finite number, not {number}."
+    )
 
 
 def _check_encoded(encoded: bytes) -> None:

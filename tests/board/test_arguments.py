@@ -71,7 +71,7 @@ BAD = [
     ("claim_task", {"ttl_s": "soon"}, "invalid", "ttl_s must be a valid number, not 'soon'"),
     ("claim_task", {"topic": "a*"}, "invalid", "a.**"),
     ("claim_task", {"agent": "two words"}, "invalid", "no spaces"),
-    ("release_task", {"id": "a", "fence": 10**30, "outcome": "done", "digest": "x"}, "invalid", "smaller"),
+    ("release_task", {"id": "a", "fence": 10**30, "outcome": "done", "digest": "x"}, "invalid", "64 bits"),
     ("release_task", {"id": "a", "fence": 1, "outcome": "ok", "digest": "x"}, "invalid", "'returned'"),
     ("status", {"budget_tokens": 99}, "invalid", "at least 100"),
     ("status", {"page": "2"}, "invalid", "next_page"),

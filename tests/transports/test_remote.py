@@ -261,3 +261,13 @@ async def test_the_stdio_bridge_offers_the_same_tools_and_keeps_claims_alive(wor
         world.clock.advance(200)
         (renewed,) = await eventually(lambda: world.events("lease.renewed"))
     assert (renewed.actor, renewed.via) == ("ann", "remote-mcp-stdio")
+
+
+async def test_a_number_that_json_would_lose_is_refused_here_and_there(world, machine):
+    board, body = await machine("oslo", await world.token("w")), {"x": [1, float("nan")]}
+    for reply in (
+        await board.call("wait", {"timeout_s": float("inf")}),
+        await board.call("update_state", {"uri": "a/b/c", "digest": "d", "body": body}),
+        await world.lead.update_state(uri="a/b/c", digest="d", body=body),
+    ):
+        assert "must be a finite number" in reply["message"]
