@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+import orjson
+
 from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Operation, Query
 from tallyboard.board.points import NOTICES
@@ -76,6 +78,8 @@ class Call:
     def answer(self, ctx: Context, outcome: Any) -> Answer:
         reply = cast("Command[WriteArguments]", self.operation).answer(ctx, self.prepared, outcome)
         answer = self._finish(ctx, reply)
+        # While it can still be undone, in case a plug-in's reply is no JSON.
+        orjson.dumps(reply.head)
         answer.cursor = ctx.head.cursor
         return answer
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tallyboard.kernel.protocols import Projection
+from tallyboard.kernel.protocols import Policy, Projection
 
 # Those of any store, so that a board can move to the other.
 STORES_TABLES = ("journal", "texts", "meta", "commits", "artifact_chunks")
@@ -18,6 +18,14 @@ def _declared(projection: Projection) -> Iterator[tuple[str, object]]:
         tables += [table.name, *(f"{table.name}_{number}" for number in range(len(table.indexes)))]
     yield from ((f"the table {name.lower()}", projection) for name in tables)
     yield from ((f"the event type {kind.name}", kind) for kind in projection.apply)
+
+
+def require_own_settings(policy: Policy) -> None:
+    for setting in policy.settings:
+        if not setting.name.startswith(f"{policy.name}."):
+            raise ValueError(
+                f"the name of its setting {setting.name} must begin with {policy.name} and a dot"
+            )
 
 
 class Names:

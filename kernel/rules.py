@@ -6,13 +6,14 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import orjson
 
 from tallyboard.kernel import erasure, receipts, settings
 from tallyboard.kernel.event import Event, EventType
-from tallyboard.kernel.names import BUILT_IN, Names
+from tallyboard.kernel.names import BUILT_IN, Names, require_own_settings
 from tallyboard.kernel.protocols import Context, Decision, ExtensionPoint, Policy, Projection, Setting
 from tallyboard.kernel.refusal import Refusal, listing
 from tallyboard.kernel.storage import Db, Row, View
@@ -64,6 +65,7 @@ class Rules:
                 continue
             try:
                 policy = self.catalog.optional[name]()
+                require_own_settings(policy)
                 names.take(policy.projections, f"the policy {name}")
                 loaded.append(policy)
             except Exception as error:
@@ -74,9 +76,10 @@ class Rules:
         self.types: dict[str, EventType[Any]] = {}
         self.handlers: dict[str, list[Callable[[Db, Event[Any]], None]]] = defaultdict(list)
         for projection in self.projections:
+            sees_text = projection.forget is not None or self.owner_of(projection) is None
             for kind, handler in projection.apply.items():
                 self.types[kind.name] = kind
-                self.handlers[kind.name].append(handler)
+                self.handlers[kind.name].append(handler if sees_text else partial(_as_if_erased, handler))
         self.built_in = {kind.name for p in self.projections if self.owner_of(p) is None for kind in p.apply}
         # A plug-in owns the types that are named for it, and only watches any others that it applies.
         self.owners = {
@@ -139,3 +142,8 @@ class Rules:
                 f"This board runs a policy that this process cannot load: {listing(self.missing)}. "
                 "Install its package, or switch it off with `tallyboard config policy.NAME false`.",
             )
+
+
+def _as_if_erased(handler: Callable[[Db, Event[Any]], None], db: Db, event: Event[Any]) -> None:
+    """A projection that cannot forget a text must not be able to copy it."""
+    handler(db, event if event.text is None else event._replace(text=None, erased=True))

@@ -174,7 +174,13 @@ class Transaction:
             )
         if "artifact" in draft.data:
             erasure.require_unswept(self.db, draft.data["artifact"])
-        record = chain.seal(ctx.head, _fields(ctx, by, draft), draft.text)
+        try:
+            record = chain.seal(ctx.head, _fields(ctx, by, draft), draft.text)
+        except ValueError as error:
+            if by not in ctx.rules.switches:
+                raise
+            message = f"The policy {by} gave a {draft.type.name} that no journal can hold ({error}). "
+            raise Refusal("internal", message + "Nothing was written. Tell its author.") from error
         journal.append(self.db, record)
         # Projections get what a replay will read, not the policy's own objects.
         event = chain.as_event(record, orjson.loads(record.body))

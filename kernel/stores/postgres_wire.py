@@ -12,9 +12,11 @@ from typing import Any
 
 import psycopg
 from psycopg import errors
+from psycopg.abc import Buffer
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
+from psycopg.types.numeric import NumericBinaryLoader
 
 from tallyboard.kernel.storage import Row
 
@@ -35,6 +37,14 @@ def _translate(sql: str) -> bytes:
     return sql.replace(" AS BLOB)", " AS BYTEA)").encode()
 
 
+class _PlainNumber(NumericBinaryLoader):
+    """A sum is an int, as on SQLite, and not a Decimal."""
+
+    def load(self, data: Buffer) -> Any:
+        number = super().load(data)
+        return int(number) if number == number.to_integral_value() else float(number)
+
+
 class Wire:
     def __init__(self, raw: psycopg.Connection[Row], patience_s: float) -> None:
         # How long the server may stay silent. None is for ever.
@@ -44,6 +54,7 @@ class Wire:
         self.done = 0
         self._raw = raw
         self._pg = raw.pgconn
+        raw.adapters.register_loader("numeric", _PlainNumber)
         self._adapt = Transformer(raw)
         self._queue: list[tuple[_Shape, Any, Any]] = []
         # Empty for a statement that has run only once, as most that change tables do.

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from tallyboard.board.plugin import OPERATIONS, Reply
 from tallyboard.board.wiring import ENTRY_POINTS, catalog
-from tallyboard.kernel import EventType, Policy, Projection, Refusal, Table, replay, schema
+from tallyboard.kernel import EventType, Policy, Projection, Refusal, Setting, Table, replay, schema
 from tallyboard.kernel.names import Names
-from tallyboard.projections.tasks.events import EXPIRED
+from tallyboard.projections.tasks.events import ADDED, EXPIRED
 from tests.support.exports import first, parsed, rechained, refusal_of, restored, story, verified
 from tests.support.rig import MARKED, Rig, built_in, installed, operator_of, raising, tallied, tally
 
@@ -373,3 +374,48 @@ async def test_replay_calls_no_policy_and_reads_no_clock(rig, monkeypatch):
         patch.setattr("os.urandom", BUG)
         schema.rebuild(db, built_in(tripwire))
     assert await rig.state() == before
+
+
+@pytest.mark.parametrize("forget", [None, lambda db, seqs: None])
+async def test_a_plug_in_is_shown_text_only_if_it_can_forget_it(local_rig, forget):
+    seen = []
+    apply = {ADDED: lambda db, event: seen.append(event.text)}
+    local_rig.code = installed(Policy("stars", projections=[Projection("stars", 1, [], apply, list, forget)]))
+    await local_rig.restart()
+    await local_rig.switch("stars", True)
+    await local_rig.add("a")
+    assert seen == [forget and {"title": "do a"}]
+
+
+@pytest.mark.parametrize("name", ["max", "quotas.tasks"])
+async def test_a_plug_in_with_a_setting_that_is_not_named_for_it_is_not_switched_on(tmp_path, clock, name):
+    code = installed(Policy("stars", settings=[Setting.switch(name, False, "")]))
+    async with Rig(str(tmp_path / "board"), clock, code) as rig:
+        assert "must begin with stars" in (await rig.operator.set_policy(name="stars", on=True))["message"]
+
+
+@pytest.mark.parametrize(
+    ("data", "head", "said"),
+    [
+        ({"word": 0.5}, {}, "The policy tally gave a tally.marked"),
+        ({"word": "a"}, {"n": {1}}, "wrote nothing"),
+    ],
+)
+async def test_what_json_cannot_hold_in_a_plug_ins_event_or_reply_writes_nothing(local_rig, data, head, said):
+    def decide(ctx, arguments):
+        yield MARKED(data)
+
+    policy = tally()
+    tool = replace(policy.provides[0].value, decide=decide, answer=lambda *_: Reply(head))
+    local_rig.code = installed(replace(policy, provides=[OPERATIONS.provide(tool)]))
+    await local_rig.restart()
+    await local_rig.switch("tally", True)
+    assert said in (await local_rig.lead.mark(word="a"))["message"]
+    assert await local_rig.events(MARKED.name) == []
+
+
+async def test_sums_and_means_are_plain_numbers_on_either_store(world):
+    await world.add("a")
+    with world.kernel.store.reading() as view:
+        found = view.one("SELECT sum(seq), avg(seq) FROM journal WHERE seq <= 2")
+    assert repr(found) == "(3, 1.5)"
