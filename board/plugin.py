@@ -12,7 +12,7 @@ from tallyboard.board.points import (
     TASK_FIELDS,
     VIEWS,
     WAITS,
-    View,
+    StatusView,
     Wait,
 )
 from tallyboard.board.render.brief import Section
@@ -74,10 +74,10 @@ __all__ = [
     "Release",
     "Reply",
     "Section",
+    "StatusView",
     "Supplies",
     "Task",
     "Version",
-    "View",
     "Wait",
     "WriteArguments",
     "add_task",

@@ -10,7 +10,7 @@ from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.queries import Task
 
 
-class View(NamedTuple):
+class StatusView(NamedTuple):
     """A value of `status view=`. It is handed the arguments of `status`, and heeds those in `filters`."""
 
     name: str
@@ -31,7 +31,7 @@ class Wait(NamedTuple):
     by_default: bool = False
 
 
-VIEWS = ExtensionPoint[View]("views of status")
+VIEWS = ExtensionPoint[StatusView]("views of status")
 WAITS = ExtensionPoint[Wait]("things to wait for")
 # Fields for the first line of any reply to a named agent. Nothing, when there is nothing to tell.
 NOTICES = ExtensionPoint[Callable[[Context], Mapping[str, Any]]]("notices on replies")

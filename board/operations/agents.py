@@ -3,7 +3,7 @@
 from typing import Any
 
 from tallyboard.board.arguments import ReadArguments
-from tallyboard.board.points import VIEWS, View
+from tallyboard.board.points import VIEWS, StatusView
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context
 from tallyboard.projections import agents, leases
@@ -42,4 +42,4 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply:
     return pager.reply({})
 
 
-PROVIDES = (VIEWS.provide(View("agents", _view)),)
+PROVIDES = (VIEWS.provide(StatusView("agents", _view)),)

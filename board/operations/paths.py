@@ -10,7 +10,7 @@ from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.points import BRIEF, VIEWS, View
+from tallyboard.board.points import BRIEF, VIEWS, StatusView
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.board.whereabouts import Located, add_git
@@ -171,6 +171,6 @@ PROVIDES = (
     OPERATIONS.provide(CLAIM),
     OPERATIONS.provide(RELEASE),
     OPERATIONS.provide(FORCE),
-    VIEWS.provide(View("paths", _view, ("path",))),
+    VIEWS.provide(StatusView("paths", _view, ("path",))),
     BRIEF.provide(_holding),
 )

@@ -12,7 +12,7 @@ from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.operations.handover import handover
-from tallyboard.board.points import VIEWS, View
+from tallyboard.board.points import VIEWS, StatusView
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
 from tallyboard.kernel import Context, Refusal, Topics, journal
@@ -190,5 +190,5 @@ STATUS = Query(
 
 PROVIDES = (
     OPERATIONS.provide(STATUS),
-    VIEWS.provide(View("tasks", _tasks, ("id", "state", "topic", "since"))),
+    VIEWS.provide(StatusView("tasks", _tasks, ("id", "state", "topic", "since"))),
 )

@@ -106,7 +106,7 @@ def _explain(ctx: Context, arguments: TrustArguments) -> Reply:
         {
             "of": name,
             **record._asdict(),
-            "record": record.score,
+            "score": record.score,
             "vote_weight": record.vote_weight,
             "evidence": events,
         }

@@ -206,7 +206,7 @@ def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal
 
     counts = queue.counts(ctx.view, selection.topics)
     if not (drained or returned) and any(queue.select(ctx.view, "ready", selection)):
-        advice += " Those that are ready need something that another agent holds, such as a path."
+        advice += " Those that are ready are held back for now, as by a path that another agent holds."
 
     def has_work(later: Context) -> bool:
         wanted = selection_of(later, request.topic, request.labels)

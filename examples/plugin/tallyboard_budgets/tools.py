@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tallyboard.board.plugin import Command, Pager, Reply, View, WriteArguments, values, visible_task
+from tallyboard.board.plugin import Command, Pager, Reply, StatusView, WriteArguments, values, visible_task
 from tallyboard.kernel import Context, Decision
 from tallyboard_budgets import ledger
 
@@ -46,4 +46,4 @@ SPEND = Command(
     decide=_spend,
     answer=lambda ctx, arguments, cents: Reply({"spent_cents": cents}),
 )
-SPENDING = View("spending", _spending, filters=("topic",))
+SPENDING = StatusView("spending", _spending, filters=("topic",))
