@@ -113,7 +113,8 @@ def read(text: str) -> Plan:
         checklist.take(number, line[quoted.end() :] if quoted and is_task else line)
     for item, lines in checklist.bodies.items():
         item.body = textwrap.dedent("\n".join(lines)).strip("\n")
-        item.append("Section", item.section)
+        if item.title or item.body:
+            item.append("Section", item.section)
     if checklist.closer is not None:
         plan.notes.append(
             Note("text", "A code block or comment is never closed, so no task after it is read.")

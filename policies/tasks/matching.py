@@ -69,10 +69,13 @@ def made_up_ids(ctx: Context, tasks: Sequence[Planned]) -> dict[str, str]:
         if "place" in one.text:
             families.setdefault(re.sub(r"~[0-9]+$", "", one.id), []).append(one)
     known = {stem: dict(_family(ctx, stem)) for stem in families}
-    # A file that was renamed or copied is known by having most of another plan's titles.
-    shared = Counter(
-        plan for members in known.values() for plan in {text.get("plan") for text in members.values() if text}
-    )
+    # A file that was renamed or copied is known by having most of its titles where another plan has them.
+    shared: Counter[str | None] = Counter()
+    for stem, members in families.items():
+        places = {one.text["place"] for one in members}
+        shared.update(
+            {text.get("plan") for text in known[stem].values() if text and text.get("place") in places}
+        )
     plans = {plan for plan, n in shared.items() if plan and 2 * n > len(families)}
     plans |= {one.text["plan"] for one in tasks[:1]}
     own_ids = {one.id for one in tasks if "place" not in one.text}

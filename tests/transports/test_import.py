@@ -116,3 +116,14 @@ async def test_a_planner_imports_through_a_server(world, url):
     async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("p", "planner")) as process:
         assert json.loads(await next_line(process))["added"] == 10
     assert (await world.states())["1"] == "done"
+
+
+def test_the_next_sprints_checklist_is_no_renamed_copy_of_the_last(cli):
+    cli("import", save("s1.md", "# Sprint 1\n- [x] Update the changelog\n- [x] Ship\n"))
+    second = save("s2.md", "# Sprint 2\n- [ ] Release\n  - [ ] Update the changelog\n- [ ] Ship\n")
+    assert [cli.json("import", second)["added"] for _ in range(2)] == [3, 0]
+
+
+def test_an_empty_box_is_no_task_although_it_has_a_heading(cli):
+    reply = cli.json("import", save("todo.md", "## Todo\n- [ ] Real\n- [ ] \n"))
+    assert (reply["added"], reply["skipped"]) == (1, 1)
