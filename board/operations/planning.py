@@ -52,6 +52,10 @@ class TaskArguments(WriteArguments):
     id: values.Id = Field(description="The task.")
 
 
+class TakeBackArguments(TaskArguments):
+    holder: values.Name | None = Field(None, description="Only if this agent still holds it.")
+
+
 class EditArguments(TaskArguments):
     title: values.Title | None = Field(None, description="Replaces the title.")
     body: values.Body | None = Field(None, description="Replaces the body.")
@@ -112,10 +116,13 @@ async def _prepare_edit(arguments: EditArguments, supplies: Supplies) -> Edit:
     )
 
 
-def _take_back(ctx: Context, arguments: TaskArguments) -> Decision[str]:
+def _take_back(ctx: Context, arguments: TakeBackArguments) -> Decision[str]:
     task = lookup.visible(ctx, arguments.id)
     if task.state != "claimed":
         raise Refusal("conflict", f"Nobody holds {task.id}: it is {task.state}.", {"state": task.state})
+    if arguments.holder not in (None, task.holder):
+        message = f"{task.holder} holds {task.id} now, not {arguments.holder}. Look at it again."
+        raise Refusal("conflict", message, {"state": task.state, "holder": task.holder})
     yield from planning.reopen(ctx, task)
     return queries.get(ctx.view, task.id).state
 
@@ -166,7 +173,7 @@ EDIT = Command(
 TAKE_BACK = Command(
     name="take_back_task",
     description="Take a task from its holder, at no cost in attempts. Refused if nobody holds it.",
-    arguments=TaskArguments,
+    arguments=TakeBackArguments,
     right="plan",
     tool_sets=(),
     policy="tasks",

@@ -187,3 +187,10 @@ async def test_a_child_of_a_finished_task_is_added_with_a_warning(world):
         assert (await world.lead.add_tasks(tasks=[late], key="k"))["warning"].endswith("reopened: epic.")
     await world.agent("ann").do("late")
     assert "warning" not in await world.lead.add_tasks(tasks=[late])
+
+
+async def test_a_task_is_taken_back_only_from_the_holder_that_was_meant(world):
+    await world.add("a")
+    await world.agent("dave").claim_task()
+    assert (await world.operator.take_back_task(id="a", holder="carol"))["holder"] == "dave"
+    assert (await world.operator.take_back_task(id="a", holder="dave"))["state"] == "ready"

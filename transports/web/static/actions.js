@@ -158,7 +158,7 @@ export function taskButtons(task) {
       confirmed(
         "Force release",
         "take_back_task",
-        { id },
+        { id, holder: task.holder },
         `${task.holder} loses the claim, and the task goes back in the queue.`,
       ),
     steers(task) &&
