@@ -339,3 +339,15 @@ async def test_it_works_through_a_server(world, url):
         _, summary = await ended(process)
     assert [(one["id"], one["outcome"]) for one in summary["attempts"]] == [("a", "done"), ("b", "lost")]
     assert (summary["attempts"][0]["digest"], summary["counts"]) == ("1", {"done": 1, "cancelled": 1})
+
+
+@pytest.mark.slow
+def test_the_runner_says_when_a_task_inherits_uncommitted_changes(bare_cli):
+    git("init", "-q")
+    bare_cli("init")
+    Path("f").write_text("sound")
+    git("add", "f")
+    git("commit", "-q", "-m", "first")
+    add(bare_cli, "a", "b")
+    said = bare_cli.run("work", "--worktree", "--", "sh", "-c", "echo broken > f").output
+    assert [line.split()[1] for line in said.splitlines() if "uncommitted changes" in line] == ["b"]

@@ -76,6 +76,9 @@ class Slot:
             except Refusal as refusal:
                 return refusal
             self.crew.display.started(self.agent.name, claim)
+            if self.worktree is not None and await asyncio.to_thread(self.worktree.has_changes):
+                left = f"earlier work has left uncommitted changes in {self.worktree.path}"
+                self.crew.display.say(f"{self.agent.name}  {claim.id}  {left}")
             attempt = Attempt(self.crew, self.agent, claim, self.seat.logs)
             self.crew.record(await attempt.run(self.place.folder, self.number, self.tell, cursor))
             if attempt.handed_back:

@@ -46,6 +46,11 @@ class Worktree:
         folder = self.path / self._within
         return Place(folder if folder.is_dir() else self.path, find_checkout(self.path))
 
+    def has_changes(self) -> bool:
+        """To tracked files. If git cannot tell, it may have."""
+        status = _git(self.path, "status", "--porcelain", "--untracked-files=no")
+        return bool(status.returncode or status.stdout)
+
     def _add(self) -> None:
         origin = self._origin.worktree
         if "commit" not in self._origin.facts():
@@ -65,7 +70,6 @@ class Worktree:
         """Only a fast-forward of a clean worktree on its own branch, which can lose nothing."""
         checkout, wanted = find_checkout(self.path), self._origin.facts().get("commit")
         facts = checkout.facts() if checkout else {}
-        if wanted and facts.get("branch") == self.branch and facts.get("commit") != wanted:
-            status = _git(self.path, "status", "--porcelain", "--untracked-files=no")
-            if not status.returncode and not status.stdout:
-                _git(self.path, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", wanted)
+        is_behind = facts.get("branch") == self.branch and facts.get("commit") != wanted
+        if wanted and is_behind and not self.has_changes():
+            _git(self.path, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", wanted)
