@@ -127,6 +127,9 @@ def test_each_clients_config_is_checked(cli, tmp_path, monkeypatch):
     assert troubles(cli)["cursor"]["fix"] == "tallyboard install --client cursor"
     cli("install", "--client", "cursor")
     assert troubles(cli) == {}
+    cli("install", "--client", "cursor", "--board", "elsewhere")
+    assert troubles(cli)["clients"]["fix"] == f"export TALLYBOARD_BOARD={Path('elsewhere').resolve()}"
+    assert troubles(cli, "--board", "elsewhere") == {}
     (config,) = tmp_path.rglob("mcp.json")
     config.write_text('{"token": "zebra" zebra')
     assert troubles(cli)["cursor"]["status"] == "fail"

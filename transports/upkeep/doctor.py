@@ -15,6 +15,7 @@ from tallyboard.kernel import Refusal, erasure, journal, schema
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import is_postgres
+from tallyboard.transports.clients.install import ledger
 from tallyboard.transports.clients.install.findings import inspect
 from tallyboard.transports.launch import PROGRAM
 from tallyboard.transports.upkeep import background, disk, far, handshake
@@ -238,6 +239,11 @@ async def _clients(subject: Subject) -> Findings:
         yield Finding(one.client, statuses.get(one.state, "fail"), one.message, one.mend)
     if not found:
         yield Finding("clients", "skip", "No client was found on this machine.")
+    if any(one.server for one in found) and not (subject.given or os.environ.get("TALLYBOARD_BOARD")):
+        project = ledger.Ledger.read().projects.get(ledger.key(subject.place))
+        if project and project.board and not subject.is_at(project.board):
+            said = f"The clients use the board at {project.board}, and your commands here do not."
+            yield Finding("clients", "warn", said, f"export TALLYBOARD_BOARD={shlex.quote(project.board)}")
 
 
 async def _service(subject: Subject) -> Findings:

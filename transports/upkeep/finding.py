@@ -41,6 +41,11 @@ class Subject(NamedTuple):
             return is_remote(self.location)
         return False
 
+    def is_at(self, location: str) -> bool:
+        with suppress(Refusal):
+            return self.location == location
+        return False
+
     def command(self, words: str) -> str:
         """For this board. A URL is not repeated, since it can hold a password."""
         if not self.given:
