@@ -125,6 +125,5 @@ def as_event(record: Record, fields: Mapping[str, Any]) -> Event[Any]:
 
 def damaged(what: str) -> Refusal:
     return Refusal(
-        "damaged",
-        f"{what}. Run `tallyboard verify`, and restore the board from an export with `tallyboard replay`.",
+        "damaged", f"{what}. Run `tallyboard verify`, and restore the board from a backup or an export."
     )

@@ -4,6 +4,7 @@ import functools
 import sys
 
 import click
+from click.core import ParameterSource
 
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
@@ -36,6 +37,11 @@ async def guard(
     if action is None:
         await _check(run, mode, guarding.Committer.find(agent))
         return
+    if agent or click.get_current_context().get_parameter_source("mode") is ParameterSource.COMMANDLINE:
+        raise click.UsageError(
+            f"guard {action} saves no --mode or --agent. "
+            "Set TALLYBOARD_GUARD or TALLYBOARD_AGENT where you commit."
+        )
     with planning(run, dry_run, adding=action == "install") as plan:
         if action == "install":
             plan.add_guard()

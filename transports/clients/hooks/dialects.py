@@ -57,7 +57,8 @@ def event_of(client: str, name: str | None, given: dict[str, Any]) -> Event | No
     # Cursor and Copilot CLI also run Claude Code's hooks, and would not understand the answers.
     if client == "claude" and ("cursor_version" in given or "timestamp" in given):
         return None
-    name = name or _text(given, "hook_event_name")
+    if not (name := name or _text(given, "hook_event_name")):
+        raise ValueError("neither its input nor --event names the event.")
     return next((event for event in EVENTS[client] if event.name == name), None)
 
 

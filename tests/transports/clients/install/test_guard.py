@@ -246,3 +246,9 @@ async def test_an_agent_is_known_by_its_client_and_passes_its_own_claims(cli, he
         stage("src/a.py")
         passed, said = commit()
         assert (passed, "ann" in said) == (False, True)
+
+
+@pytest.mark.parametrize("option", [("--mode", "block"), ("--agent", "ann")])
+def test_installing_refuses_an_option_that_it_would_not_save(cli, repo, option):
+    result = cli.run("guard", "install", *option)
+    assert (result.exit_code, "TALLYBOARD_GUARD" in result.stderr) == (2, True)
