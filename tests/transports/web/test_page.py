@@ -320,6 +320,7 @@ async def test_the_slider_shows_the_past_without_actions(world, shop, person):
         await page.get_by_label("Go to a time").fill(when)
         await page.keyboard.press("Enter")
         await expect(person.region(region) if region else page.get_by_role("alert")).to_contain_text(text)
+    await expect(page.locator("footer.slider")).to_contain_text("No such moment")
 
 
 async def test_what_agents_write_stays_text_everywhere(world, person):
