@@ -62,7 +62,9 @@ class Writer:
             return await future
         # An impatient caller may be queued behind a group that waits longer.
         try:
-            return await asyncio.wait_for(future, 2 * wait_s)
+            # Before Python 3.12, `wait_for` swallows a cancellation that comes with the result.
+            async with asyncio.timeout(2 * wait_s):
+                return await future
         except TimeoutError:
             raise Refusal("busy", "The board's write lock is taken. Try again.") from None
 

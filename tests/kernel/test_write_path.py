@@ -82,6 +82,15 @@ async def test_a_value_too_large_for_an_index_spares_its_group(rig):
     assert (await tallied(rig))[-1] == "b"
 
 
+@pytest.mark.parametrize("wait_s", [limits.SHORT_LOCK_WAIT_S, limits.LOCK_WAIT_S])
+async def test_a_caller_that_is_cancelled_just_as_its_reply_comes_does_not_go_on(rig, monkeypatch, wait_s):
+    call = asyncio.ensure_future(rig.kernel.write(Marking("a"), wait_s))
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.kernel._writer, "_committed", call.cancel)
+        await asyncio.wait([call])
+    assert call.cancelled()
+
+
 async def test_a_command_that_is_cancelled_before_its_turn_is_not_done(rig):
     reached, go_on = threading.Event(), threading.Event()
     commands = Marking("a", lambda ctx: (reached.set(), go_on.wait(30))), Marking("x"), Marking("b")
