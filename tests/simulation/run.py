@@ -361,6 +361,7 @@ class Run:
         reply = await self._perform(call)
         if call.tool == "erase" and reply["ok"]:
             self._search_the_files()
+        await self._stand_still()
 
     async def _grant(self, name):
         await self._stop_watching()
@@ -487,7 +488,7 @@ class Run:
         self._model.move_clock(ms)
 
     async def _stand_still(self):
-        """A new setting can make something due, which those who wait would write as the clock moves."""
+        """A new setting can make something due, which those who wait would write at a moment of their own."""
         await (self._catch_up() if self._sleepers or self._watchers else self._settle())
 
     async def _jump(self):
