@@ -22,7 +22,8 @@ class PostgresUrl(NamedTuple):
 
     @classmethod
     def parse(cls, url: str) -> "PostgresUrl":
-        scheme, _, rest = _PASSWORD_OPTION.sub("", url).partition("://")
+        base, mark, query = url.partition("?")
+        scheme, _, rest = (base + _PASSWORD_OPTION.sub("", mark + query)).partition("://")
         credentials, _, place = rest.rpartition("@")
         hosts = re.sub(r"\[[^]]*]", "", re.split("[/?]", place)[0])
         # What is no port is the start of a password, whose rest was taken for something else.
@@ -32,7 +33,6 @@ class PostgresUrl(NamedTuple):
                 "The PostgreSQL URL has a port that is no number, or / ? # or @ in its user, password or "
                 "options. Write them as %2F %3F %23 and %40, or put the password in PGPASSWORD.",
             )
-        base, _, query = url.partition("?")
         options = [option for option in query.split("&") if option]
         pairs = [option.partition("=") for option in options]
         own = {name: unquote(value) for name, _, value in pairs if name in ("board", "readers")}

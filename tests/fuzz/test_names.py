@@ -121,6 +121,7 @@ def test_a_buckets_url_is_stored_as_it_was_understood_and_without_credentials(te
 @given(made_of("a", ":", "/", "?", "@", "#", "&", "=", "password=", "board=x"), st.booleans(), st.booleans())
 @example("\n", False, False)
 @example("?password=", False, False)
+@example("&password=&", False, False)
 def test_a_postgres_password_reaches_the_driver_and_is_never_shown(middle, is_escaped, is_option):
     password = f"hunter{middle}hunter".encode(errors="replace").decode().replace("\0", "")
     written = quote(password, safe="") if is_escaped else password
