@@ -24,7 +24,7 @@ from tallyboard.kernel.audit.verify import scratch
 from tallyboard.kernel.replay import apply
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
-from tallyboard.kernel.storage import Store, View
+from tallyboard.kernel.storage import Connection, Store, View
 from tallyboard.policies import access
 from tallyboard.policies.inspection import INSPECTORS
 from tallyboard.policies.tasks.claiming import OBJECTIONS
@@ -34,6 +34,8 @@ from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks import queries as tasks
 
 _DRAFTED = ("data", "about", "topic", "audience", "text", "also")
+# A body that cannot be read says nothing about the policy.
+_OF_A_STORE = ("unavailable", "damaged", "busy")
 
 
 def can_try(policy: Policy) -> bool:
@@ -59,7 +61,7 @@ def trial(store: Store, rules: Rules, policy: Policy) -> Iterator[dict[str, Any]
             if event.actor != BOARD.actor:
                 ctx.caller = _caller(db, event)
             ctx.now_ms, ctx.wall_ms = event.board_ms, event.at
-            why = _fault("guard", partial(_object, ctx, store, policy, event))
+            why = _fault(db, "guard", partial(_object, ctx, store, policy, event))
             journal.append(db, record)
             ctx.head = chain.Head(event.seq, event.hash, event.at, event.board_ms)
             if event.by == policy.name and event.type in made:
@@ -67,7 +69,7 @@ def trial(store: Store, rules: Rules, policy: Policy) -> Iterator[dict[str, Any]
             else:
                 apply(db, rules, event)
                 ctx.written.append(event)
-                why = why or _fault("reaction", partial(_react, ctx, db, policy, event, own, made))
+                why = why or _fault(db, "reaction", partial(_react, ctx, db, policy, event, own, made))
             if why is not None:
                 shown = {name: getattr(event, name) for name in ("seq", "type", "actor", "about")}
                 yield shown | {"why": why}
@@ -87,12 +89,16 @@ def _caller(view: View, event: Event[Any]) -> Caller:
     return Caller(scope, role, event.grant, event.via)
 
 
-def _fault(part: str, run: Callable[[], None]) -> str | None:
+def _fault(db: Connection, part: str, run: Callable[[], None]) -> str | None:
     try:
         run()
     except Refusal as refusal:
+        if refusal.code in _OF_A_STORE:
+            raise
         return refusal.message
     except Exception as error:
+        if db.is_failure(error):
+            raise
         return f"The {part} raised {type(error).__name__}: {error}"
     return None
 

@@ -74,7 +74,7 @@ class Kernel:
         self._head = chain.NO_HEAD
         self._known: tuple[str | None, Rules] = (None, Rules(catalog))
         self._readers = ThreadPoolExecutor(_READER_THREADS, "tallyboard-reader")
-        self._writer = Writer(self._begin, store.is_failure, self.follower.nudge)
+        self._writer = Writer(self._begin, self.follower.nudge)
         self._write_failed = False
 
     @property
@@ -103,7 +103,7 @@ class Kernel:
 
         def run() -> T:
             with self.store.writing(limits.LOCK_WAIT_S, bulk=True) as db:
-                transaction = Transaction(db, self._context(db)[0], self.store.is_failure)
+                transaction = Transaction(db, self._context(db)[0])
                 result = transaction.run(command, hooks=False)
                 schema.follow_switches(db, self._catalog)
                 return result
@@ -182,7 +182,7 @@ class Kernel:
             schema.create(db, rules)
             ctx = Context(db, BOARD, 0, db.wall_ms(), chain.NO_HEAD, rules, [])
             draft = settings.CREATED({"id": secrets.token_hex(16), "name": name, "format": chain.FORMAT})
-            Transaction(db, ctx, self.store.is_failure).record(draft, founder)
+            Transaction(db, ctx).record(draft, founder)
         return True
 
     def _rules(self, db: Connection) -> Rules:
@@ -211,7 +211,7 @@ class Kernel:
             with self.store.writing(wait_s) as db:
                 began = time.perf_counter()
                 ctx, now = self._context(db)
-                transaction = Transaction(db, ctx, self.store.is_failure)
+                transaction = Transaction(db, ctx)
                 if not ctx.rules.missing:
                     if now.set_back:
                         transaction.note_clock_set_back()

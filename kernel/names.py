@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tallyboard.kernel.protocols import Policy, Projection
+from tallyboard.kernel.storage import named_indexes
 
 # Those of any store, so that a board can move to the other.
 STORES_TABLES = ("journal", "texts", "meta", "commits", "artifact_chunks")
@@ -15,7 +16,7 @@ def _declared(projection: Projection) -> Iterator[tuple[str, object]]:
     yield f"the projection {projection.name}", projection
     tables = [name + part for name in projection.full_text for part in _FULL_TEXT_PARTS]
     for table in (*projection.tables, *projection.side_tables):
-        tables += [table.name, *(f"{table.name}_{number}" for number in range(len(table.indexes)))]
+        tables += [table.name, *named_indexes(table)]
     yield from ((f"the table {name.lower()}", projection) for name in tables)
     yield from ((f"the event type {kind.name}", kind) for kind in projection.apply)
 

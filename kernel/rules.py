@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 
@@ -16,7 +16,7 @@ from tallyboard.kernel.event import Event, EventType
 from tallyboard.kernel.names import BUILT_IN, Names, require_own_settings
 from tallyboard.kernel.protocols import Context, Decision, ExtensionPoint, Policy, Projection, Setting
 from tallyboard.kernel.refusal import Refusal, listing
-from tallyboard.kernel.storage import Db, Row, View
+from tallyboard.kernel.storage import Db, Fallible, Row, View
 
 log = logging.getLogger("tallyboard")
 
@@ -109,13 +109,10 @@ class Rules:
 
     def deadlines(self, view: View) -> Iterator[tuple[Policy, int]]:
         for policy, next_deadline in self._timed:
-            try:
+            if policy.name in self.switches:
+                at_ms = _unless_faulty(policy.name, next_deadline, cast(Fallible, view))
+            else:
                 at_ms = next_deadline(view)
-            except Exception:
-                if policy.name not in self.switches:
-                    raise
-                log.exception("policy %s failed to name its deadline", policy.name)
-                continue
             if at_ms is not None:
                 yield policy, at_ms
 
@@ -142,6 +139,18 @@ class Rules:
                 f"This board runs a policy that this process cannot load: {listing(self.missing)}. "
                 "Install its package, or switch it off with `tallyboard config policy.NAME false`.",
             )
+
+
+def _unless_faulty(policy: str, next_deadline: Callable[[View], int | None], view: Fallible) -> int | None:
+    """Claims must expire whatever a plug-in does."""
+    try:
+        with view.contained():
+            return next_deadline(view)
+    except Exception as error:
+        if view.is_failure(error):
+            raise
+        log.exception("policy %s failed to name its deadline", policy)
+        return None
 
 
 def _as_if_erased(handler: Callable[[Db, Event[Any]], None], db: Db, event: Event[Any]) -> None:

@@ -8,10 +8,10 @@ import orjson
 from tallyboard.kernel import journal, settings
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.protocols import Projection
-from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.refusal import Refusal, quote
 from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Catalog, Rules
-from tallyboard.kernel.storage import Connection, View
+from tallyboard.kernel.storage import Connection, Table, View
 
 _NOTE = "projections"
 _CHECKSUM = "projections_crc"
@@ -99,10 +99,23 @@ def create(db: Connection, rules: Rules) -> None:
     for projection in rules.projections:
         for table in (*projection.tables, *projection.side_tables):
             if table.name not in present:
-                db.create(table)
+                _create(db, table, rules.owner_of(projection))
         for name in projection.full_text:
             db.create_full_text(name)
     _set_built(db, stamps)
+
+
+def _create(db: Connection, table: Table, policy: str | None) -> None:
+    try:
+        db.create(table)
+    except Exception as error:
+        if policy is None or db.is_failure(error):
+            raise
+        raise Refusal(
+            "internal",
+            f"The policy {policy} has a table {table.name} that cannot be made ({quote(str(error), 200)}). "
+            "Nothing was written. Tell its author.",
+        ) from error
 
 
 def rebuild(db: Connection, catalog: Catalog, progress: Progress | None = None) -> Rules:

@@ -67,7 +67,17 @@ class Db(View, Protocol):
         """Part of an artifact, unchecked and only for indexing. Empty if the artifact is gone."""
 
 
-class Connection(Db, Protocol):
+class Fallible(View, Protocol):
+    """What every view has besides, for the kernel to run a plug-in's queries on it."""
+
+    def is_failure(self, error: BaseException) -> bool:
+        """Whether the store failed, rather than one statement being wrong."""
+
+    def contained(self) -> AbstractContextManager[None]:
+        """A block of reads, after which the transaction goes on even if one of them was wrong."""
+
+
+class Connection(Db, Fallible, Protocol):
     """What only the kernel does with a transaction."""
 
     def wall_ms(self) -> int: ...
@@ -123,7 +133,7 @@ class Store(Protocol):
         """Refuse if the store's own structures, such as its indexes or these tables' columns, are damaged."""
 
     def is_failure(self, error: BaseException) -> bool:
-        """Whether the store failed, rather than one statement being wrong."""
+        """As its connections tell it."""
 
     def discard(self) -> None:
         """Remove what this process set up for a board that was then never made."""
@@ -136,6 +146,10 @@ def no_board(location: str) -> Refusal:
         "not_found",
         f"There is no board at {location}. Create one with `tallyboard init`, or name another with --board.",
     )
+
+
+def named_indexes(table: Table) -> dict[str, str]:
+    return {f"{table.name}_{number}": index for number, index in enumerate(table.indexes)}
 
 
 def read_range(store: Artifacts, artifact: str, start: int, size: int) -> bytes:

@@ -47,14 +47,11 @@ def overdue(ctx: Context) -> Iterator[Policy]:
 class _Savepoint:
     """A block that leaves nothing if it raises. If it ends well, `outer` goes on from where it got to."""
 
-    __slots__ = ("_before", "_db", "_is_failure", "_outer", "ctx")
+    __slots__ = ("_before", "_db", "_outer", "ctx")
 
-    def __init__(
-        self, db: Connection, is_failure: Callable[[BaseException], bool], ctx: Context, outer: Context
-    ) -> None:
+    def __init__(self, db: Connection, ctx: Context, outer: Context) -> None:
         self.ctx = ctx
         self._db = db
-        self._is_failure = is_failure
         self._outer = outer
         self._before = ctx.head, ctx.rules, len(ctx.written)
 
@@ -71,7 +68,7 @@ class _Savepoint:
                 self.__exit__(kind, late, trace)
                 raise
             self._outer.head, self._outer.rules = self.ctx.head, self.ctx.rules
-        elif not self._is_failure(error):
+        elif not self._db.is_failure(error):
             self.undo()
             self._db.run("RELEASE SAVEPOINT step")
 
@@ -84,11 +81,10 @@ class _Savepoint:
 class Transaction:
     """One hold of the write lock, at one instant of board time."""
 
-    def __init__(self, db: Connection, ctx: Context, is_failure: Callable[[BaseException], bool]) -> None:
+    def __init__(self, db: Connection, ctx: Context) -> None:
         self.db = db
         # Its head and rules are those of the last step that succeeded.
         self.ctx = ctx
-        self._is_failure = is_failure
 
     def record(self, draft: Draft, caller: Caller = BOARD) -> None:
         """Append one of the kernel's own events."""
@@ -125,7 +121,7 @@ class Transaction:
                 return command.refused(ctx, refusal)
 
     def _step(self, caller: Caller) -> _Savepoint:
-        return _Savepoint(self.db, self._is_failure, self.ctx.called_by(caller), self.ctx)
+        return _Savepoint(self.db, self.ctx.called_by(caller), self.ctx)
 
     def _play_due(self, ctx: Context, by: str, decide: Callable[[], Decision[None]], depth: int) -> None:
         """Nobody may act on a claim that should have expired, so a plug-in's fault stops only itself."""
@@ -133,10 +129,10 @@ class Transaction:
             self._play(ctx, by, decide(), False, depth)
             return
         try:
-            with _Savepoint(self.db, self._is_failure, ctx, ctx):
+            with _Savepoint(self.db, ctx, ctx):
                 self._play(ctx, by, decide(), False, depth)
         except Exception as error:
-            if self._is_failure(error):
+            if self.db.is_failure(error):
                 raise
             log.exception("policy %s failed on what was due", by)
 

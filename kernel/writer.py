@@ -34,11 +34,9 @@ class Writer:
     def __init__(
         self,
         begin: Callable[[float], AbstractContextManager[Transaction]],
-        is_failure: Callable[[BaseException], bool],
         committed: Callable[[], None],
     ) -> None:
         self._begin = begin
-        self._is_failure = is_failure
         self._committed = committed
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Job] = deque()
@@ -108,7 +106,7 @@ class Writer:
         try:
             job.result = job.work(transaction)
         except BaseException as error:
-            if self._is_failure(error):
+            if transaction.db.is_failure(error):
                 raise
             job.error = _deliverable(error)
 

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from tallyboard.board.files import decode, digest
@@ -104,16 +105,16 @@ def read(store: Store, version: Version) -> Iterator[str]:
 def read_bytes(store: Store, version: Version) -> Iterator[bytes]:
     """A file exactly as it was saved. A body of several additions is UTF-8."""
     for piece in _pieces(store, version):
-        with store.reading() as view:
-            text = journal.text(view, piece.seq)
+        text = _stored(store, piece)
         if text is None:
             raise Refusal(
                 "not_found",
                 f"{piece.uri}@{piece.version} was erased, so there is no exact body. Read it as text.",
             )
         if version.base == version.version and version.artifact is not None:
-            return artifacts.load(store.artifacts, Artifact(version.artifact, text["sha256"]))
-    return map(str.encode, read(store, version))
+            yield from artifacts.load(store.artifacts, Artifact(version.artifact, text["sha256"]))
+        else:
+            yield from map(str.encode, _body(store, piece, text))
 
 
 def window(store: Store, version: Version, start: int, chars: int) -> tuple[str, bool]:
@@ -149,12 +150,18 @@ def _pieces(store: Store, version: Version) -> Iterator[Version]:
         yield from found
 
 
-def _text(store: Store, piece: Version) -> Iterator[str]:
+def _stored(store: Store, piece: Version) -> Mapping[str, Any] | None:
     with store.reading() as view:
-        text = journal.text(view, piece.seq)
-    if text is None:
-        yield journal.ERASED
-    elif piece.artifact is None:
+        return journal.text(view, piece.seq)
+
+
+def _text(store: Store, piece: Version) -> Iterable[str]:
+    text = _stored(store, piece)
+    return [journal.ERASED] if text is None else _body(store, piece, text)
+
+
+def _body(store: Store, piece: Version, text: Mapping[str, Any]) -> Iterator[str]:
+    if piece.artifact is None:
         yield text.get("body", "")
     else:
         chunks = artifacts.load(store.artifacts, Artifact(piece.artifact, text["sha256"]))

@@ -46,7 +46,7 @@ def restore(
             if bucket is not None:
                 placement.of(store).note(db, bucket)
             schema.create(db, rules)
-            replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress, store)
+            replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress)
             schema.follow_switches(db, catalog)
     except BaseException as error:
         if not occupied and not (isinstance(error, Refusal) and error.code in ("busy", "outcome_unknown")):

@@ -21,6 +21,7 @@ from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Connection, Store, View
 from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
+from tallyboard.kernel.stores.sqlite_errors import on_scratch
 
 Checked = Iterable[tuple[Record, dict[str, Any]]]
 
@@ -68,7 +69,7 @@ def verify_board(
             rules.require_complete()
             total = view.all("SELECT coalesce(max(seq), 0) FROM journal")[0][0]
             with scratch(rules) as db:
-                replay_checked(db, rules, checked, check, total, progress)
+                replay_checked(db, rules, checked, check, total, progress, store)
                 _compare(store, view, db, rules)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 
@@ -80,9 +81,12 @@ def replay_checked(
     check: ChainCheck,
     total: int,
     progress: Progress | None,
-    store: Store | None = None,
+    source: Store | None = None,
 ) -> None:
-    """A well-chained journal can still be nonsense, since anyone can compute hashes."""
+    """A well-chained journal can still be nonsense, since anyone can compute hashes.
+
+    `source` is the store that the events are read from, if any.
+    """
 
     def events() -> Iterator[Event[Any]]:
         return (chain.as_event(record, fields) for record, fields in checked)
@@ -90,9 +94,8 @@ def replay_checked(
     try:
         replay(db, rules, events(), total, progress)
     except Exception as error:
-        if isinstance(error, Refusal | OSError | sqlite3.OperationalError) or (
-            store and store.is_failure(error)
-        ):
+        failed = db.is_failure(error) or (source and source.is_failure(error))
+        if failed or isinstance(error, Refusal | OSError | sqlite3.OperationalError):
             raise
         raise fault(check.head.seq, f"it cannot be applied ({type(error).__name__}: {error})") from error
 
@@ -145,7 +148,7 @@ def _stored(view: View, store: Store, check: ChainCheck) -> Checked:
 @contextmanager
 def scratch(rules: Rules) -> Iterator[Connection]:
     # With no name, SQLite keeps the database in a temporary file that nothing can outlive.
-    with closing(sqlite3.connect("", isolation_level=None, cached_statements=512)) as raw:
+    with on_scratch(), closing(sqlite3.connect("", isolation_level=None, cached_statements=512)) as raw:
         raw.execute("PRAGMA journal_mode = OFF")
         raw.execute("BEGIN")
         db = SqliteConnection(raw, system_clock)

@@ -67,7 +67,7 @@ class Past:
             wall_ms = head.at if point.wall_ms is None else point.wall_ms
             ctx = Context(view, BOARD, head.board_ms + wall_ms - head.at, wall_ms, head, then, [])
             if catch_up and point.wall_ms is not None and not then.missing:
-                Transaction(db, ctx, self._store.is_failure).append_due()
+                Transaction(db, ctx).append_due()
                 ctx.head = head
             return query(ctx)
 
@@ -78,11 +78,10 @@ class Past:
                 self._drop_copy()
                 self._copy = Copy(self._store, rules, shape, self._snapshots(shape), self._observe)
             try:
-                self._copy.move(seq, self._closing, self.progress)
+                then = self._copy.move(seq, self._closing, self.progress)
             except BaseException:
                 self._drop_copy()
                 raise
-            then = Rules(rules.catalog, settings.rows(self._copy.db))
             # A plug-in that has since been switched off needs its own tables.
             if set(then.projections) <= set(rules.projections):
                 return self._copy, then

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import chain, journal, schema
+from tallyboard.kernel import chain, journal, schema, settings
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.past.snapshots import LEAST_GAP, Snapshot, Snapshots, gap
@@ -14,7 +14,9 @@ from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Db, Store
+from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
+from tallyboard.kernel.stores.sqlite_errors import on_scratch
 
 Observer = Callable[[Db, Event[Any]], None]
 
@@ -43,28 +45,33 @@ class Copy:
         self._started_from: Snapshot | None = None
         self.db = _empty()
 
-    def move(self, seq: int, stop: threading.Event, progress: Progress | None) -> None:
+    def move(self, seq: int, stop: threading.Event, progress: Progress | None) -> Rules:
+        """Gives the rules that held there."""
         try:
             self._move(seq, stop, progress)
+            return Rules(self._rules.catalog, settings.rows(self.db))
         except sqlite3.DatabaseError as error:
             if self._started_from is None or isinstance(error, sqlite3.OperationalError):
-                raise Refusal(
-                    "unavailable",
-                    f"Cannot build the past in the temporary folder ({error}). Free space, or set TMPDIR.",
-                ) from error
+                raise faults.no_scratch(error) from error
             self._snapshots.discard(self._started_from)
             self._marks.clear()
-            self.move(seq, stop, progress)
+            return self.move(seq, stop, progress)
 
     @contextmanager
     def draft(self) -> Iterator[SqliteConnection]:
         """Whatever the block changes is undone."""
-        self.db.run("SAVEPOINT draft")
-        try:
-            yield self.db
-        finally:
-            self.db.run("ROLLBACK TO draft")
-            self.db.run("RELEASE draft")
+        # Without its marks, a copy that could not undo the block starts afresh.
+        marks, self._marks = self._marks, []
+        with on_scratch():
+            self.db.run("SAVEPOINT draft")
+            try:
+                yield self.db
+            finally:
+                # A failed write may have ended the whole transaction.
+                if self.db.raw.in_transaction:
+                    self.db.run("ROLLBACK TO draft")
+                    self.db.run("RELEASE draft")
+                    self._marks = marks
 
     def close(self) -> None:
         self._leave()

@@ -3,12 +3,12 @@
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import lru_cache
 from typing import Any
 
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Connection, FullText, Row, View
+from tallyboard.kernel.storage import Connection, Fallible, FullText, Row
 from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
 
 _JOURNAL = re.compile(r"\bFROM (journal|texts)\b( j\b)?")
@@ -23,10 +23,10 @@ def _bounded(sql: str) -> str | None:
     return bounded if count else None
 
 
-class PastView:
+class PastView(Fallible):
     """No text is ever copied, so what is erased now is erased in every past."""
 
-    def __init__(self, copy: View, live: Connection, seq: int) -> None:
+    def __init__(self, copy: Connection, live: Connection, seq: int) -> None:
         self._copy = copy
         self._live = live
         self._seq = seq
@@ -45,6 +45,12 @@ class PastView:
 
     def full_text(self, name: str) -> FullText:
         raise Refusal("invalid", f"The index {name} covers only the present. Leave `at` out.")
+
+    def is_failure(self, error: BaseException) -> bool:
+        return self._copy.is_failure(error) or self._live.is_failure(error)
+
+    def contained(self) -> AbstractContextManager[None]:
+        return self._live.contained()
 
     @contextmanager
     def scratch(self) -> Iterator[Connection]:

@@ -36,6 +36,13 @@ def disk_full(location: str) -> Refusal:
     )
 
 
+def no_scratch(cause: object) -> Refusal:
+    return Refusal(
+        "unavailable",
+        f"Cannot replay the journal in the temporary folder ({cause}). Free space, or set TMPDIR.",
+    )
+
+
 def read_only(location: str) -> Refusal:
     return Refusal(
         "unavailable",

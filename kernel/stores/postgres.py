@@ -26,7 +26,7 @@ from tallyboard.kernel.stores import faults, postgres_scrub
 from tallyboard.kernel.stores.postgres_connection import PostgresConnection, Writing
 from tallyboard.kernel.stores.postgres_pool import Exhausted, Pool
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
-from tallyboard.kernel.stores.postgres_wire import Wire
+from tallyboard.kernel.stores.postgres_wire import Wire, is_failure
 
 log = logging.getLogger("tallyboard")
 
@@ -95,7 +95,7 @@ class PostgresStore:
         self._lock_id = int.from_bytes(hashlib.sha256(self._schema.encode()).digest()[:7])
         self._clock = clock
         self._pool = Pool(self._url)
-        self._writer = Writing(clock, self._placement, self.is_failure)
+        self._writer = Writing(clock, self._placement)
         # The commit after which the writer's memory was last true.
         self._latest: _Commit | None = None
         # Of the table of commits, once it is known to exist. A board made in this one's place has another.
@@ -162,15 +162,7 @@ class PostgresStore:
         """The server looks after its own files, with data checksums and `pg_amcheck`."""
 
     def is_failure(self, error: BaseException) -> bool:
-        # Class 54 is one statement over a limit, although psycopg counts it as operational.
-        return not (getattr(error, "sqlstate", None) or "").startswith("54") and isinstance(
-            error,
-            psycopg.OperationalError
-            | psycopg.InterfaceError
-            | errors.IdleInTransactionSessionTimeout
-            | errors.InsufficientPrivilege
-            | errors.ReadOnlySqlTransaction,
-        )
+        return is_failure(error)
 
     def discard(self) -> None:
         if self._made_schema:
@@ -331,7 +323,7 @@ class PostgresStore:
         except errors.ReadOnlySqlTransaction as error:
             raise faults.read_only(self.location) from error
         except psycopg.Error as error:
-            if not self.is_failure(error):
+            if not is_failure(error):
                 raise
             raise self._unavailable(self._url.explain(error)) from error
 

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
@@ -10,10 +11,10 @@ import psycopg
 from tallyboard.kernel import journal
 from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.storage import Row, Table
+from tallyboard.kernel.storage import Row, Table, named_indexes
 from tallyboard.kernel.stores.fulltext import TextSearch
 from tallyboard.kernel.stores.memo import Memo, Statements, table_written
-from tallyboard.kernel.stores.postgres_wire import Wire
+from tallyboard.kernel.stores.postgres_wire import Wire, is_failure
 
 _TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
 _ANY_TABLE = "*"
@@ -66,6 +67,22 @@ class PostgresConnection(Statements):
     def create_full_text(self, name: str) -> None:
         self.full_text(name).create()
 
+    def is_failure(self, error: BaseException) -> bool:
+        return is_failure(error)
+
+    @contextmanager
+    def contained(self) -> Iterator[None]:
+        wire = self.wire
+        wire.queue("SAVEPOINT reads")
+        try:
+            yield
+        finally:
+            # The writer mostly answers from memory, and then has sent nothing.
+            if not wire.closed and not wire.take_back("SAVEPOINT reads"):
+                if wire.aborted:
+                    wire.ask("ROLLBACK TO SAVEPOINT reads")
+                wire.queue("RELEASE SAVEPOINT reads")
+
     def tables(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_setting('search_path')"
         return {name for (name,) in self.wire.ask(sql)}
@@ -74,8 +91,8 @@ class PostgresConnection(Statements):
         columns = re.sub(r"\b(INTEGER|BLOB|TEXT)\b", lambda match: _TYPES[match[0]], table.columns)
         name = table.name
         self.run(f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({table.key}))")
-        for number, index in enumerate(table.indexes):
-            self.run(f"CREATE INDEX {name}_{number} ON {name} {index}")
+        for called, index in named_indexes(table).items():
+            self.run(f"CREATE INDEX {called} ON {name} {index}")
         # The planner's statistics would keep samples of text after it is erased.
         for column in re.findall(r"(\w+) BLOB", table.columns):
             self.run(f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0")
@@ -96,12 +113,6 @@ class PostgresConnection(Statements):
 class _Batching(PostgresConnection):
     """A change is sent with the next read. Its error is raised there, or at the next savepoint's edge."""
 
-    def __init__(
-        self, clock: Clock | None, artifacts: Placement, is_failure: Callable[[BaseException], bool]
-    ) -> None:
-        super().__init__(clock, artifacts)
-        self._is_failure = is_failure
-
     def start(self, wire: Wire, bulk: bool) -> None:
         self.wire = wire
         # The tables that it may have changed.
@@ -121,7 +132,7 @@ class _Batching(PostgresConnection):
             try:
                 self._check()
             except psycopg.Error as error:
-                if self._is_failure(error):
+                if is_failure(error):
                     raise
             self._shut_out_readers = False
             self.wire.queue(sql)
@@ -163,10 +174,8 @@ class _Batching(PostgresConnection):
 class Writing(Memo, _Batching):
     """A process's one writer. What it remembers outlasts a connection."""
 
-    def __init__(
-        self, clock: Clock | None, artifacts: Placement, is_failure: Callable[[BaseException], bool]
-    ) -> None:
-        super().__init__(clock, artifacts, is_failure)
+    def __init__(self, clock: Clock | None, artifacts: Placement) -> None:
+        super().__init__(clock, artifacts)
         self.start_memo()
 
     def learn(self, written: Iterable[str]) -> None:

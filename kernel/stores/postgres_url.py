@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.refusal import Refusal
 
 _READERS = 8
 _BOARD_NAME = re.compile(r"[a-z0-9_]{1,48}")
@@ -37,10 +37,11 @@ class PostgresUrl(NamedTuple):
         pairs = [option.partition("=") for option in options]
         own = {name: unquote(value) for name, _, value in pairs if name in ("board", "readers")}
         board, readers = own.get("board", ""), own.get("readers", str(_READERS))
+        # Neither is quoted, since it may be the end of a password that was not escaped.
         if "board" in own and not _BOARD_NAME.fullmatch(board):
-            raise Refusal("invalid", f"board={quote(board)} in the URL must be up to 48 of a-z, 0-9 and _.")
+            raise Refusal("invalid", "board= in the URL must be up to 48 of a-z, 0-9 and _.")
         if not re.fullmatch("[0-9]{1,2}", readers) or int(readers) < 2:
-            raise Refusal("invalid", f"readers={quote(readers)} in the URL must be a number from 2 to 99.")
+            raise Refusal("invalid", "readers= in the URL must be a number from 2 to 99.")
         query = "&".join("".join(pair) for pair in pairs if pair[0] not in own)
         return cls(
             for_libpq=f"{base}?{query}" if query else base,

@@ -37,6 +37,18 @@ def _translate(sql: str) -> bytes:
     return sql.replace(" AS BLOB)", " AS BYTEA)").encode()
 
 
+def is_failure(error: BaseException) -> bool:
+    # Class 54 is one statement over a limit, although psycopg counts it as operational.
+    return not (getattr(error, "sqlstate", None) or "").startswith("54") and isinstance(
+        error,
+        psycopg.OperationalError
+        | psycopg.InterfaceError
+        | errors.IdleInTransactionSessionTimeout
+        | errors.InsufficientPrivilege
+        | errors.ReadOnlySqlTransaction,
+    )
+
+
 class _PlainNumber(NumericBinaryLoader):
     """A sum is an int, as on SQLite, and not a Decimal."""
 
@@ -88,6 +100,12 @@ class Wire:
             self._queue.append(((sql, adapt.types or ()), values, adapt.formats))
         else:
             self._queue.append(((sql, ()), None, None))
+
+    def take_back(self, sql: str) -> bool:
+        """False unless that statement is still the last in the queue."""
+        if is_last := bool(self._queue) and self._queue[-1][0][0] == sql:
+            self._queue.pop()
+        return is_last
 
     def ask(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         self.queue(sql, params)

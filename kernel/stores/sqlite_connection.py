@@ -2,16 +2,17 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from tallyboard.kernel import journal, limits
 from tallyboard.kernel.artifacts.placement import Placement
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.storage import Row, Table
+from tallyboard.kernel.storage import Row, Table, named_indexes
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.fulltext import NEEDS_VACUUM, Fts5
 from tallyboard.kernel.stores.memo import Memo, Statements
-from tallyboard.kernel.stores.sqlite_errors import code
+from tallyboard.kernel.stores.sqlite_errors import code, is_failure
 
 _SCRUB_WAIT_MS = 2000
 _CACHE_KIB = 2048
@@ -60,14 +61,20 @@ class SqliteConnection(Statements):
     def create_full_text(self, name: str) -> None:
         self.full_text(name).create()
 
+    def is_failure(self, error: BaseException) -> bool:
+        return is_failure(error)
+
+    def contained(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def tables(self) -> set[str]:
         return {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
     def create(self, table: Table, *, append_only: bool = False) -> None:
         layout = "" if table.columns.startswith(f"{table.key} INTEGER") else " WITHOUT ROWID"
         self.run(f"CREATE TABLE {table.name} ({table.columns}, PRIMARY KEY ({table.key})){layout}")
-        for number, index in enumerate(table.indexes):
-            self.run(f"CREATE INDEX {table.name}_{number} ON {table.name} {index}")
+        for called, index in named_indexes(table).items():
+            self.run(f"CREATE INDEX {called} ON {table.name} {index}")
         # The last one is for INSERT OR REPLACE, which fires no delete trigger by default.
         replaces = f"WHEN NEW.{table.key} <= (SELECT max({table.key}) FROM {table.name})"
         for change, when in (("UPDATE", ""), ("DELETE", ""), ("INSERT", replaces)) if append_only else ():

@@ -1,6 +1,8 @@
 """Which of SQLite's errors mean that the store failed, and what the user is told of each."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tallyboard.kernel import chain
 from tallyboard.kernel.refusal import Refusal
@@ -29,6 +31,17 @@ def code(error: BaseException) -> int:
 
 def is_failure(error: BaseException) -> bool:
     return isinstance(error, sqlite3.Error) and code(error) in _FAILURES
+
+
+@contextmanager
+def on_scratch() -> Iterator[None]:
+    """A block that writes only to a temporary database, so that the board's disk is not blamed for it."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
+            raise faults.no_scratch(error) from error
+        raise
 
 
 class Explained:

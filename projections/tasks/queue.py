@@ -98,7 +98,7 @@ def counts(view: View, topics: Topics) -> dict[State, int]:
     condition, params = topics.sql()
     sql = f"SELECT state, sum(n) FROM task_counts WHERE {condition} GROUP BY state"
     found = {row[0]: row[1] for row in view.all(sql, *params)}
-    return {state: int(found[state]) for state in STATES if found.get(state)}
+    return {state: found[state] for state in STATES if found.get(state)}
 
 
 def count_before(view: View, state: State, topics: Topics, rank: int) -> int:

@@ -160,6 +160,13 @@ def test_a_wrong_number_of_readers_is_refused(readers):
         open_store(f"postgresql://127.0.0.1/db?readers={readers}", create=True)
 
 
+@pytest.mark.parametrize("option", ["board", "readers"])
+def test_a_password_that_looks_like_options_is_not_quoted(option):
+    with pytest.raises(Refusal, match=f"{option}= in the URL") as refused:
+        open_store(f"postgresql://me:a@?{option}=x?password=hunter@127.0.0.1/db", create=False)
+    assert "hunter" not in refused.value.message
+
+
 async def test_a_process_opens_no_more_connections_than_its_shares(stores, admin, name, monkeypatch):
     monkeypatch.setattr(limits, "LOCK_WAIT_S", 0.05)
     store = stores("&readers=2")

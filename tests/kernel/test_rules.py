@@ -279,6 +279,27 @@ async def test_a_plug_in_that_crashes_can_be_switched_off(tmp_path, clock, parts
         assert (await rig.task("a"))["state"] != "claimed"
 
 
+async def test_claims_expire_although_a_plug_ins_deadline_has_wrong_sql(new_location, clock, caplog):
+    faulty = Policy("faulty", next_deadline=lambda view: view.one("SELECT at FROM nowhere"))
+    async with Rig(new_location(), clock, installed(faulty)) as rig:
+        await rig.add("a")
+        await rig.agent("ann").take(ttl_s=10)
+        await rig.switch("faulty", True)
+        clock.advance(10)
+        assert (await rig.task("a"))["state"] != "claimed"
+        await rig.add("b")
+    assert "policy faulty failed to name its deadline" in caplog.text
+
+
+async def test_a_plug_in_whose_table_cannot_be_made_is_named_and_stays_off(new_location, clock):
+    projection = Projection("odd", 1, [Table("odd", "k INTEGER", "no_such_column")], {}, lambda view: ())
+    async with Rig(new_location(), clock, installed(Policy("odd", projections=[projection]))) as rig:
+        reply = await rig.operator.set_config(name="policy.odd", value=True)
+        assert "The policy odd has a table odd that cannot be made" in reply["message"]
+        assert await rig.events("setting.changed") == []
+        await rig.add("a")
+
+
 async def test_a_restore_builds_the_projections_of_plug_ins_too(rig, new_location):
     await rig.add("a")
     await rig.switch("tally", True)

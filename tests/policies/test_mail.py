@@ -13,10 +13,6 @@ async def team(world):
     return agents
 
 
-async def waiting(agent):
-    return [message["body"] for message in (await agent.read_mail())["messages"]]
-
-
 async def test_mail_stays_until_it_is_marked_however_often_it_is_fetched(world, team):
     ann, bob, carol, _ = team
     sent = await ann.say(to="bob", subject="s", body="hello", key="k")
@@ -25,11 +21,11 @@ async def test_mail_stays_until_it_is_marked_however_often_it_is_fetched(world, 
     await world.operator.inbox(of="bob")
     await world.operator.read_mail(thread=sent["thread"])
     text = await bob.text("read_mail")
-    assert ((await bob.status())["mail"], await waiting(bob), await waiting(carol)) == (1, ["hello"], [])
+    assert ((await bob.status())["mail"], await bob.letters(), await carol.letters()) == (1, ["hello"], [])
     assert (await bob.join())["messages"] == [{"id": sent["id"], "from": "ann", "subject": "s"}]
     tool, _, arguments = text.splitlines()[-1].partition(" ")
     assert "mail" not in await getattr(bob, tool)(**json.loads(arguments))
-    assert await waiting(bob) == []
+    assert await bob.letters() == []
 
 
 async def test_read_and_acknowledged_are_separate_for_each_recipient_and_the_author_sees_who_owes(
@@ -38,7 +34,7 @@ async def test_read_and_acknowledged_are_separate_for_each_recipient_and_the_aut
     ann, bob, carol, dee = team
     sent = await ann.say(to="bob", cc="carol", bcc="dee", body="agree?", need_ack=True)
     assert "mail" not in await bob.ack_mail(ids=sent["id"], mark="read")
-    assert await waiting(bob) == ["agree?"]
+    assert await bob.letters() == ["agree?"]
     assert (await ann.read_mail())["unacknowledged"] == {sent["id"]: ["bob", "carol", "dee"]}
     await carol.say(reply_to=sent["id"], to="ann", body="yes")
     first = await dee.ack_mail(ids=sent["id"])
@@ -50,7 +46,7 @@ async def test_read_and_acknowledged_are_separate_for_each_recipient_and_the_aut
 async def test_star_reaches_every_agent_and_operator_the_person(world, team):
     await team[0].say(to="*", body="all")
     await team[0].say(to="operator", body="help")
-    assert [await waiting(agent) for agent in (*team, world.operator)] == [
+    assert [await agent.letters() for agent in (*team, world.operator)] == [
         [],
         ["all"],
         ["all"],
@@ -62,7 +58,7 @@ async def test_star_reaches_every_agent_and_operator_the_person(world, team):
 async def test_a_mistyped_name_is_refused_with_the_nearest(world, team):
     await world.agent("reviewer").join()
     refusal = await team[0].say(to=["bob", "reveiwer"], body="x")
-    assert (refusal["error"], "'reviewer'" in refusal["message"], await waiting(team[1])) == (
+    assert (refusal["error"], "'reviewer'" in refusal["message"], await team[1].letters()) == (
         "not_found",
         True,
         [],
@@ -115,7 +111,7 @@ async def test_bcc_stays_hidden_whoever_replies(world, team):
         "four",
         "Resumed. Go on.",
     ]
-    assert await waiting(carol) == ["private too"]
+    assert await carol.letters() == ["private too"]
 
 
 async def test_wait_returns_at_once_for_unread_mail_or_with_a_cursor_only_for_later_mail(world, team):
@@ -149,7 +145,7 @@ async def test_long_mail_is_paged_and_only_what_was_shown_to_its_end_is_offered_
         if whole:
             await bob.ack_mail(**reply["ack_mail"])
         page = reply.get("next_page")
-    assert (found, await waiting(bob)) == (bodies, [])
+    assert (found, await bob.letters()) == (bodies, [])
 
 
 async def test_a_governed_thread_is_pending_then_active_then_paused_until_the_operator_resumes_it(
@@ -252,8 +248,8 @@ async def test_answering_a_bcc_recipient_never_brings_it_into_the_open(world, te
     await (ann if who == "ann" else world.operator).say(reply_to=aside["id"], body="answer", **more)
     await world.operator.close_thread(thread=sent["thread"])
     assert "carol" not in str(await bob.read_mail(thread=sent["thread"]))
-    assert "answer" in await waiting(carol)
-    assert ("Closed." in await waiting(bob)) == ("close" not in more)
+    assert "answer" in await carol.letters()
+    assert ("Closed." in await bob.letters()) == ("close" not in more)
 
 
 async def test_a_word_to_the_thread_reaches_all_in_it_whoever_spoke_last_and_so_does_its_end(world, team):
@@ -262,7 +258,7 @@ async def test_a_word_to_the_thread_reaches_all_in_it_whoever_spoke_last_and_so_
     await ann.say(thread=thread, to="bob", body="two")
     await world.operator.say(thread=thread, body="all stop")
     await bob.say(thread=thread, to="ann", body="the end", close=True)
-    assert await waiting(carol) == ["one", "all stop", "the end"]
+    assert await carol.letters() == ["one", "all stop", "the end"]
 
 
 async def test_an_agent_cannot_give_itself_endless_turns_and_the_operator_sees_a_pause(world, team):

@@ -9,10 +9,6 @@ async def ann(world):
     return ann
 
 
-async def letters(agent):
-    return [message["body"] for message in (await agent.read_mail())["messages"]]
-
-
 @pytest.mark.parametrize(
     "change",
     [{"body": "Not in production."}, {"after": ["b"]}, {"paths": ["x"]}, {"title": "New", "after": ["b"]}],
@@ -20,7 +16,7 @@ async def letters(agent):
 async def test_a_holder_is_told_once_that_its_work_has_changed(world, ann, change):
     await world.lead.edit_task(id="a", **change)
     assert (await ann.claim_task(id="a", progress="going"))["mail"] == 1
-    assert await letters(ann) == [
+    assert await ann.letters() == [
         "lead has changed it since you claimed it. Read it again: status with id a."
     ]
 

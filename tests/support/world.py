@@ -48,6 +48,10 @@ class Caller:
         assert reply["ok"], reply
         return task["id"]
 
+    async def letters(self):
+        """The bodies of the mail that waits."""
+        return [message["body"] for message in (await self.read_mail())["messages"]]
+
     async def _answer(self, tool, arguments):
         named = {} if self.name is None else {"agent": self.name}
         return await self.dispatcher.call(self.session, tool, named | arguments)

@@ -102,6 +102,7 @@ def test_lost_projections_a_missing_plug_in_and_a_cut_journal_are_found(cli):
     assert troubles(cli)["board"]["fix"] == "tallyboard policy disable gone"
     edit("DROP TRIGGER journal_no_delete; DELETE FROM journal WHERE seq > 2")
     assert "saved head" in troubles(cli)["chain"]["message"]
+    assert "backup" not in troubles(cli)
 
 
 def test_a_restore_is_advised_unless_the_board_is_a_restored_one(cli):

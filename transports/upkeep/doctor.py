@@ -56,8 +56,13 @@ async def _near(subject: Subject) -> Findings:
         except Exception as error:
             yield _unopened(subject, error)
             return
+        is_damaged = False
         for name, check in _OF_THE_STORE.items():
+            if check is _backup and is_damaged:
+                yield Finding(name, "skip", "A damaged board cannot be backed up.")
+                continue
             async for finding in _guarded(name, subject, check(subject, store)):
+                is_damaged |= finding.fix == subject.restore
                 yield finding
 
 

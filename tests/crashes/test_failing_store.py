@@ -1,0 +1,143 @@
+"""The store fails at each statement of each kind of call in turn. Nobody else is blamed, or goes on."""
+
+import itertools
+import sqlite3
+from contextlib import contextmanager
+from functools import partial
+from urllib.parse import urlsplit
+
+import pytest
+
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
+from tests.support.relay import Relay
+from tests.support.world import World
+
+# Seconds that pass first, the caller, the tool and its arguments.
+CALLS = [
+    (0, "ann", "add_tasks", {"tasks": [{"id": "a", "title": "A", "paths": ["src/"]}], "key": "a"}),
+    (0, "ann", "claim_task", {"ttl_s": 60}),
+    (61, "bob", "status", {}),
+    (0, "bob", "claim_task", {"ttl_s": 60}),
+    (61, "ann", "update_state", {"uri": "work/note/a", "digest": "A note.", "key": "n"}),
+    (0, "bob", "review", {"target": "work/note/a", "verdict": "contest", "reason": "Not so.", "key": "r"}),
+    (0, "ann", "say", {"to": ["bob"], "body": "Why?", "key": "s"}),
+    (0, "bob", "join", {}),
+    (0, "bob", "search_keys", {"q": "note"}),
+    (0, "bob", "get_state", {"uris": ["work/note/a"], "mode": "full"}),
+    (0, None, "why", {"target": "a"}),
+    (0, None, "status", {"at": "3"}),
+    (0, None, "set_config", {"name": "policy.quotas", "value": True}),
+]
+
+
+class Fuse:
+    """Blows once, after a number of uses."""
+
+    left = None
+
+    def blows(self):
+        if self.left is not None:
+            self.left -= 1
+            if self.left < 0:
+                self.left = None
+                return True
+        return False
+
+
+@contextmanager
+def failing_disk(location, fuse, monkeypatch):
+    def failing(run):
+        def statement(db, *arguments):
+            if fuse.blows():
+                error = sqlite3.OperationalError("disk I/O error")
+                error.sqlite_errorcode = sqlite3.SQLITE_IOERR_READ
+                raise error
+            return run(db, *arguments)
+
+        return statement
+
+    for name in ("one", "all", "stream", "many"):
+        monkeypatch.setattr(SqliteConnection, name, failing(getattr(SqliteConnection, name)))
+    yield location
+
+
+@contextmanager
+def failing_network(location, fuse, monkeypatch):
+    port = urlsplit(location).port
+    with Relay(port) as relay:
+        relay.up = lambda data: None if fuse.blows() else data
+        yield location.replace(f":{port}/", f":{relay.port}/")
+
+
+@pytest.fixture
+def fuse():
+    return Fuse()
+
+
+@pytest.fixture
+async def shaky(new_location, clock, fuse, monkeypatch):
+    location = new_location()
+    failing = failing_network if location.startswith("postgres") else failing_disk
+    with failing(location, fuse, monkeypatch) as through:
+        async with World(through, clock) as world:
+            yield world
+
+
+async def sweep(fuse, caplog, call, stride=1):
+    """Gives the first reply that no failure came in the way of."""
+    refused, spared, statements = 0, False, itertools.count(step=stride)
+    while not spared:
+        fuse.left = next(statements)
+        try:
+            reply = await call()
+        except Refusal as refusal:
+            reply = refusal.reply()
+        spared, fuse.left = fuse.left is not None, None
+        assert [record.message for record in caplog.records if record.exc_info] == []
+        assert "I/O" not in str(reply) or not reply["ok"]
+        assert reply["ok"] or (reply["error"] == "unavailable" and not spared), reply
+        refused += not reply["ok"]
+    assert refused
+    return reply
+
+
+async def test_a_call_that_meets_a_failure_says_so_and_can_be_made_again(shaky, clock, fuse, caplog):
+    for seconds, agent, tool, arguments in CALLS:
+        clock.advance(seconds)
+        caller = shaky.agent(agent) if agent else shaky.operator
+        await sweep(fuse, caplog, partial(getattr(caller, tool), **arguments))
+    kinds = [event.type for event in await shaky.events()]
+    assert [kinds.count(kind) for kind in ("task.added", "task.claimed", "entry.written")] == [1, 2, 1]
+    shaky.verify()
+
+
+async def test_an_audit_takes_no_failure_for_a_finding(shaky, fuse, caplog):
+    await shaky.add("a")
+    await shaky.lead.update_state(uri="work/note/a", body="A long note. " * 1000)
+
+    async def verify():
+        return {"ok": True, "events": shaky.verify().events}
+
+    assert (await sweep(fuse, caplog, verify, stride=3))["events"] == len(await shaky.events())
+    for name in ("secrets", "quotas"):
+        assert (await sweep(fuse, caplog, partial(shaky.operator.try_policy, name=name)))["total"] == 0
+
+
+async def test_a_full_temporary_folder_is_not_blamed_on_the_board(world, monkeypatch):
+    await world.add("a")
+    connect = sqlite3.connect
+
+    def cramped(name, **options):
+        raw = connect(name, **options)
+        if not name:
+            raw.execute("PRAGMA max_page_count = 8")
+        return raw
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", cramped)
+        with pytest.raises(Refusal, match="TMPDIR"):
+            world.verify()
+        assert "TMPDIR" in (await world.operator.try_policy(name="secrets"))["message"]
+        assert "TMPDIR" in (await world.operator.status(at="2"))["message"]
+    assert (await world.operator.status(at="2"))["ok"]
