@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+from tests.compatibility.replies import replies
 from tests.compatibility.surface import BOUNDS, surface
 
 RECORD = Path(__file__).with_name("surface.jsonl")
@@ -18,7 +19,7 @@ RESTRICTIONS = ("requires", "types", "choices", *BOUNDS)
 
 def current():
     # Listing the routes calls nothing on the board.
-    return surface(mock.Mock())
+    return surface(mock.Mock()) | replies()
 
 
 def recorded():

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from docs.reference import built_in_rules
+from docs.reference import built_in_rules, leaves
+from tallyboard.transports.cli import tallyboard
 from tests.compatibility import record_surface
 from tests.compatibility.record_surface import REMEDY, current, losses, recorded
 from tests.compatibility.surface import MEMBERS, PUBLIC_MODULES, VALUES
@@ -14,10 +15,20 @@ from tests.support.processes import ROOT
 def test_the_public_surface_only_grows():
     then = recorded()
     kinds = {"tool", "route", "command", "setting", "refusal", "event", "python"}
-    kinds |= {"view", "wait", "limit", "variable", "plug-ins"}
+    kinds |= {"view", "wait", "limit", "variable", "plug-ins", "reply"}
     assert {name.split()[0] for name in then} == kinds
     lost = [*losses(then, current())]
     assert not lost, "\n".join((*lost, REMEDY))
+
+
+def test_the_reply_of_every_command_is_recorded():
+    then = recorded()
+    commands = {ctx.command_path.removeprefix("tallyboard ") for ctx in leaves(tallyboard)}
+    unseen = {name for name in commands - {"call"} if f"reply {name}" not in then}
+    # These run on, or answer another program, or are tested with a stand-in for the system.
+    assert unseen == {"completion", "guard", "hook", "logs", "mcp", "serve", "state", "web", "work"} | {
+        f"service {name}" for name in ("install", "status", "uninstall")
+    }
 
 
 @pytest.mark.parametrize("module", PUBLIC_MODULES)
