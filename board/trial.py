@@ -1,6 +1,6 @@
 """What one policy would have refused in the recorded history."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -28,6 +28,7 @@ from tallyboard.kernel.storage import Connection, Store, View
 from tallyboard.policies import access
 from tallyboard.policies.inspection import INSPECTORS
 from tallyboard.policies.tasks.claiming import OBJECTIONS
+from tallyboard.policies.tasks.releasing import COMPLETION, Release
 from tallyboard.projections import grants
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.tasks import events as task_events
@@ -39,7 +40,7 @@ _OF_A_STORE = ("unavailable", "damaged", "busy")
 
 
 def can_try(policy: Policy) -> bool:
-    objects = any(point in (INSPECTORS, OBJECTIONS) for point, _ in policy.provides)
+    objects = any(point in (INSPECTORS, OBJECTIONS, COMPLETION) for point, _ in policy.provides)
     return bool(policy.guard or policy.react or objects)
 
 
@@ -118,6 +119,17 @@ def _object(ctx: Context, store: Store, policy: Policy, event: Event[Any]) -> No
             task = tasks.get(ctx.view, draft.data["id"])
             if objection := provided(ctx, task):
                 raise objection
+        elif point is COMPLETION and kind in (task_events.DONE, task_events.SUBMITTED):
+            task = tasks.get(ctx.view, draft.data["id"])
+            # A reviewer's approval is no release, and an erased digest cannot be judged.
+            if task.state == "claimed" and draft.text:
+                provided(ctx, task, _release(draft.data, draft.text))
+
+
+def _release(data: Mapping[str, Any], text: Mapping[str, Any]) -> Release:
+    return Release(
+        data["id"], data["fence"], "done", text["digest"], data.get("results", ()), data.get("git")
+    )
 
 
 def _react(

@@ -89,7 +89,9 @@ def _try(ctx: Context, arguments: TryArguments) -> Reply:
     rules = _supposing(_supposing(ctx.rules, switched_on), (arguments.settings or {}) | switched_on)
     policy = next(policy for policy in rules.policies if policy.name == name)
     if not can_try(policy):
-        raise Refusal("invalid", f"The policy {name} has no guard or reaction, so there is nothing to try.")
+        raise Refusal(
+            "invalid", f"The policy {name} has no guard, check or reaction, so there is nothing to try."
+        )
     return Reply({}, complete=partial(_run_trial, rules, policy), is_slow=True)
 
 

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tallyboard.kernel import Refusal, limits
+from tallyboard.transports.http.responses import refuse
 from tallyboard.transports.http.server import bind, serving
 from tests.support.clients import http, position
 from tests.support.world import eventually
@@ -98,6 +99,10 @@ async def test_a_tool_gives_one_object_with_exact_bodies_and_a_receipt(world, we
     assert (await web.post("/v1/tools/claim_task")).json()["task"]["body"] == task["body"]
     assert refusal(await web.post("/v1/tools/claim_task", json={"id": "t1", "agent": "bob"})) == (200, "held")
     assert refusal(await web.post("/v1/tools/status", json={"topic": "web"})) == (403, "forbidden")
+
+
+def test_a_code_that_a_plug_in_made_up_is_no_success():
+    assert refuse(Refusal("over_budget", "Spend less.")).status_code == 400
 
 
 async def test_a_wrong_route_or_method_is_told_the_right_ones(web):

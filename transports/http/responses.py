@@ -30,7 +30,8 @@ def respond(body: Any, refusal: Refusal | None = None, status: int | None = None
     elif isinstance(refusal, TooMany):
         # A full server is not the caller's doing, and a client then tries another.
         status, headers["Retry-After"] = 503 if refusal.reason == "streams" else 429, str(refusal.after_s)
-    status = status or _STATUS.get(refusal.code if refusal else "", 200)
+    # A plug-in may have made up a code.
+    status = status or (_STATUS.get(refusal.code, 400) if refusal and refusal.is_error else 200)
     if status == 503:
         headers["Retry-After"] = "1"
     return Response(orjson.dumps(body), status, headers, "application/json")

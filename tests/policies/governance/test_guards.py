@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from tallyboard.board.plugin import COMPLETION
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import schema
-from tests.support.rig import raising
+from tallyboard.kernel import Policy, Refusal, schema
+from tests.support.rig import Rig, installed, raising
 
 SCHEMA = {
     "type": "object",
@@ -178,7 +179,7 @@ async def test_a_guard_is_tried_on_the_past_under_todays_settings_and_changes_no
         assert [one["about"] for one in found] == ["entry:api/result/short", "entry:api/result/long"]
         assert secret not in str(found)
     assert (await tried(world, "quotas"), await world.state()) == ([], before)
-    for name, why in (("secret", "'secrets'"), ("review", "no guard")):
+    for name, why in (("secret", "'secrets'"), ("curation", "no guard")):
         assert why in (await world.operator.try_policy(name=name))["message"]
 
 
@@ -217,6 +218,26 @@ async def test_a_trial_covers_objections_to_claims(world):
         await world.agent(name).take()
     reply = await world.operator.try_policy(name="quotas", settings={"quotas.topic_claims": {"deploy": 1}})
     assert [(one["actor"], one["about"]) for one in reply["refused"]] == [("bob", "task:b")]
+
+
+async def test_a_trial_covers_checks_of_completion(tmp_path, clock):
+    def needs_results(ctx, task, release):
+        if not release.results:
+            raise Refusal("invalid", f"{task.id} has only: {release.digest}")
+        return False
+
+    code = installed(Policy("proof", provides=[COMPLETION.provide(needs_results)]))
+    async with Rig(str(tmp_path / "board"), clock, code) as rig:
+        await rig.add("a", "b", "c")
+        await rig.add("d", review=True)
+        ann = rig.agent("ann")
+        await ann.do("a", digest="trust me")
+        await ann.end(await ann.take(id="b"), results=["out.txt"])
+        await ann.do("c", "failed")
+        await ann.do("d", digest="see for yourself")
+        assert (await rig.operator.verdict(target="d", verdict="verify"))["ok"]
+        refused = (await rig.operator.try_policy(name="proof"))["refused"]
+    assert [one["why"] for one in refused] == ["a has only: trust me", "d has only: see for yourself"]
 
 
 @pytest.mark.parametrize("recorded", [0, 100])
