@@ -281,6 +281,7 @@ class Board:
         reason: str | None = None,
         *,
         evidence: Sequence[str] | None = None,
+        fence: int | None = None,
         key: str | None = None,
         agent: str | None = None,
     ) -> replies.Reviewed:

@@ -29,6 +29,8 @@ class Wait(NamedTuple):
     begin: Callable[[Context, Any, int], Callable[[Context], Reply | None]]
     # Whether it also ends a wait that names nothing.
     by_default: bool = False
+    # For what counts only after the cursor: the position of its next case, which no cursor may pass unseen.
+    next_after: Callable[[Context, Any, int], int | None] | None = None
 
 
 VIEWS = ExtensionPoint[StatusView]("views of status")

@@ -47,6 +47,7 @@ class Review(TypedDict, total=False):
 
 class Reviewed(Reply):
     status: str
+    state: NotRequired[str]
     version: NotRequired[int]
     trust: NotRequired[int]
     note: NotRequired[str]
@@ -184,7 +185,7 @@ class Task(TaskText, total=False):
     attempts_spent: int
     max_attempts: int
     review: bool
-    by: str
+    agent: str
     doubted_inputs: list[str]
 
 
@@ -300,6 +301,7 @@ class Joined(Reply, total=False):
     in_flight: list[Task]
     ready: list[Task]
     failed: list[Task]
+    parked: list[Task]
     decisions: list[Entry]
     results: list[Result]
 
@@ -311,6 +313,7 @@ class Added(Reply):
 
 class Changed(Reply):
     state: str
+    warning: NotRequired[str]
 
 
 class Event(TypedDict, total=False):
@@ -331,6 +334,7 @@ class Waited(Mail, total=False):
     reason: Required[str]
     id: str
     title: str
+    fence: int
     tasks: list[Result]
     counts: dict[str, int]
     events: list[Event]
@@ -338,6 +342,7 @@ class Waited(Mail, total=False):
     drained: bool
     unfinished: int
     stuck: list[Task]
+    to_review: list[Task]
 
 
 class Events(Reply):

@@ -49,6 +49,11 @@ def leaf_hash(body: bytes) -> bytes:
     return hashlib.sha256(b"\x00" + body).digest()
 
 
+def seq_of(cursor: str) -> int:
+    """Of a cursor that the board itself made."""
+    return int(cursor.partition(".")[0])
+
+
 def content_hash(salt: bytes, text: bytes) -> bytes:
     return hashlib.sha256(salt + text).digest()
 

@@ -126,6 +126,10 @@ def hash_at(view: View, seq: int) -> bytes | None:
     return found
 
 
+def cursor_at(view: View, seq: int) -> str:
+    return chain.cursor(seq, hash_at(view, seq) or chain.NO_HEAD.hash)
+
+
 def events_backward(view: View, last: int, after: int) -> Iterator[Event[Any]]:
     while last > after:
         count = min(BATCH, last - after)

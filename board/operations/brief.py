@@ -24,7 +24,7 @@ from tallyboard.policies import mail
 from tallyboard.policies.tasks import claiming
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
-from tallyboard.projections.tasks import queries, queue
+from tallyboard.projections.tasks import browsing, queries, queue
 from tallyboard.projections.tasks.events import State
 
 GOAL = "run/state/current"
@@ -122,6 +122,8 @@ def _tasks(ctx: Context) -> Iterator[Section]:
     )
     yield section("ready", 40, ("id", "assignee", "title"), first("ready"), counts.get("ready", 0))
     yield section("failed", 45, ("id", "why"), first("failed"), counts.get("failed", 0))
+    parked, total = browsing.parked(ctx.view, topics, _ROWS) if "blocked" in counts else ([], 0)
+    yield section("parked", 46, ("id", "why"), [describe(ctx, task) for task in parked], total)
     done = [result(ctx, task) for task in queue.latest_done(ctx.view, topics, _ROWS)]
     yield section("results", 60, ("id", "digest", "doubted_inputs"), done, counts.get("done", 0))
 

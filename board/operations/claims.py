@@ -8,7 +8,6 @@ from tallyboard.board import values
 from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.operations.handover import handover
-from tallyboard.board.operations.planning import state_reply
 from tallyboard.board.points import NOTICES
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.board.whereabouts import Located, add_git
@@ -98,6 +97,13 @@ def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
     return pager.reply(head, page_with="status id")
 
 
+def _released(ctx: Context, report: Release, state: str) -> Reply:
+    about = queries.resource(report.id)
+    if any(event.about == about for event in ctx.written) or releasing.is_recorded(ctx, report):
+        return Reply({"state": state})
+    return Reply({"state": state, "warning": "You had released it already, and that first digest stands."})
+
+
 def _notices(ctx: Context) -> dict[str, Any]:
     # The caller may have given up on the call that won a claim, and not know of it.
     confirmed = [] if ctx.caller.operation in _NAME_THEIR_CLAIM else lease_rules.confirmed(ctx)
@@ -135,7 +141,7 @@ RELEASE = Command(
     resolve=add_git,
     prepare=_prepare_release,
     decide=releasing.release,
-    answer=state_reply,
+    answer=_released,
     idempotent=True,
     repeatable=True,
 )

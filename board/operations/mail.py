@@ -161,6 +161,11 @@ def _gist(ctx: Context, seq: int) -> str:
     )
 
 
+def _next_letter(ctx: Context, arguments: Any, seq: int) -> int | None:
+    found, _ = queries.inbox(ctx.view, ctx.agent, seq + 1, 1, unread=True)
+    return found[0].seq if found else None
+
+
 def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
     after = since if arguments.cursor is not None else 0
     first_page = arguments.model_copy(update={"page": None})
@@ -169,10 +174,12 @@ def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Re
         def fetch(from_seq: int, limit: int) -> tuple[list[Message], int]:
             return queries.inbox(now.view, now.agent, after + 1, limit, unread=True)
 
-        if not fetch(0, 1)[0]:
+        if (first := _next_letter(now, arguments, after)) is None:
             return None
         reply = _messages(now, {"reason": "mail_arrived"}, fetch, first_page)
-        reply.page_with = READ.name
+        # Those that are then marked do not come again.
+        cursor = journal.cursor_at(now.view, max(first, since))
+        reply.page_with, reply.cursor_if_cut = READ.name, lambda next_page: cursor
         return reply
 
     return check
@@ -222,7 +229,7 @@ PROVIDES = (
     OPERATIONS.provide(READ),
     OPERATIONS.provide(INBOX),
     OPERATIONS.provide(THREADS),
-    WAITS.provide(Wait("mail", _arrival, by_default=True)),
+    WAITS.provide(Wait("mail", _arrival, by_default=True, next_after=_next_letter)),
     HEALTH.provide(
         lambda ctx, topics: (
             {"paused_threads": threads.count_paused(ctx.view)} if ctx.caller.scope.audits else {}

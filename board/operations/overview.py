@@ -115,7 +115,10 @@ def _attention(ctx: Context, arguments: Arguments) -> Reply:
             "paused": [_thread(ctx, thread) for thread in _threads(ctx, "paused", 0, _EACH_KIND)[0]],
             "failed": [task(one) for one in browsing.in_state(view, "failed", topics, 0, _EACH_KIND)],
             "parked": [task(one) for one in browsing.parked(view, topics, _EACH_KIND)[0]],
-            "review": [task(one) for one in browsing.in_state(view, "review", topics, 0, _EACH_KIND)],
+            "review": [
+                task(one) | {"fence": one.fence}
+                for one in browsing.in_state(view, "review", topics, 0, _EACH_KIND)
+            ],
             "disputes": [dispute(*key) for key in trust.contested(view, topics, _EACH_KIND)[0]],
         }
     )

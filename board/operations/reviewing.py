@@ -13,10 +13,10 @@ from tallyboard.board.operations.handover import RESULT_COLUMNS, result
 from tallyboard.board.points import BRIEF, HANDOVER, WAITS, Wait
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
-from tallyboard.kernel import Context, Decision, Refusal, Topics, journal, limits
+from tallyboard.kernel import Context, Decision, Refusal, journal, limits
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, switched_off
-from tallyboard.policies.tasks import lookup
+from tallyboard.policies.tasks import lookup, outlook
 from tallyboard.projections import reviews
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
@@ -34,6 +34,9 @@ _VOTES: dict[str, Vote] = {"verify": "endorse", "refute": "contest", "withdraw":
 class _TargetArguments(WriteArguments):
     target: values.Reference = Field(
         description="An entry's address, with `@N` for a version, or a task's id."
+    )
+    fence: values.Position | None = Field(
+        None, description="That of the task's work that you checked, in case it has been done again since."
     )
 
 
@@ -54,6 +57,7 @@ class VerdictArguments(_TargetArguments):
 class _Asked(NamedTuple):
     target: str
     opinion: Opinion
+    fence: int | None
 
 
 class _Judged(TypedDict):
@@ -69,7 +73,7 @@ async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supp
         raise Refusal(
             "invalid", f"reason is required to {arguments.verdict}: say what is wrong, and how you know."
         )
-    return _Asked(arguments.target, Opinion(vote, arguments.reason, arguments.evidence))
+    return _Asked(arguments.target, Opinion(vote, arguments.reason, arguments.evidence), arguments.fence)
 
 
 def _target(ctx: Context, target: str) -> Version | Task:
@@ -90,6 +94,18 @@ def _decided_by(policy: str, decision: Decision[str | None]) -> Decision[str | N
         yield draft._replace(by=policy)
 
 
+def _require_fence(target: Version | Task, fence: int) -> None:
+    if not isinstance(target, Task):
+        raise Refusal("invalid", "fence goes with a task. Name an entry's version as uri@N.")
+    if fence != target.fence:
+        raise Refusal(
+            "conflict",
+            f"The latest work on {target.id} has another fence, so nothing was written. "
+            "Read it with status, and judge that.",
+            {"state": target.state},
+        )
+
+
 def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
     target = _target(ctx, asked.target)
     is_task = isinstance(target, Task)
@@ -97,6 +113,8 @@ def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
     judges = [(one.name, judge) for one in ctx.rules.policies for at, judge in one.provides if at is wanted]
     if not judges:
         raise switched_off("review" if is_task else "verdicts")
+    if asked.fence is not None:
+        _require_fence(target, asked.fence)
     note = None
     for policy, judge in judges:
         note = (yield from _decided_by(policy, judge(ctx, target, asked.opinion))) or note
@@ -105,7 +123,8 @@ def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
 
 def _reviewed(ctx: Context, asked: _Asked, judged: _Judged) -> Reply:
     if judged["version"] is None:
-        return Reply({"status": tasks.get(ctx.view, asked.target).state} | row(note=judged["note"]))
+        state = tasks.get(ctx.view, asked.target).state
+        return Reply({"status": state, "state": state} | row(note=judged["note"]))
     version = entries.get(ctx.view, address.parse(asked.target).uri, judged["version"])
     trust, status = queries.assess(ctx.view, version)
     return Reply({"version": version.version, "status": status, "trust": trust} | row(note=judged["note"]))
@@ -128,24 +147,17 @@ def _critiques(ctx: Context, task: Task, pager: Pager) -> None:
     )
 
 
-def _to_review(ctx: Context, topics: Topics) -> Iterator[Task]:
-    found = (
-        tasks.get(ctx.view, task_id)
-        for _, task_id in queue.select(ctx.view, "review", queue.Selection(topics))
-    )
-    return (task for task in found if task.holder != ctx.agent)
-
-
 def _review_ready(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
 
     def check(now: Context) -> Reply | None:
-        task = next(_to_review(now, topics), None)
+        task = next(outlook.to_review(now, topics), None)
         if task is None:
             return None
         pager = Pager(None, arguments.budget_tokens)
         pager.rows("tasks", RESULT_COLUMNS, [task], lambda one: result(now, one))
-        return pager.reply({"reason": "review_ready", "id": task.id, "title": tasks.title(now.view, task)})
+        title = tasks.title(now.view, task)
+        return pager.reply({"reason": "review_ready", "id": task.id, "fence": task.fence, "title": title})
 
     return check
 
@@ -153,10 +165,11 @@ def _review_ready(ctx: Context, arguments: Any, since: int) -> Callable[[Context
 def _awaiting_review(ctx: Context) -> Iterator[Section]:
     topics = ctx.caller.scope.topics
     rows = [
-        row(id=t.id, by=t.holder, title=tasks.title(ctx.view, t)) for t in islice(_to_review(ctx, topics), 10)
+        row(id=t.id, fence=t.fence, agent=t.holder, title=tasks.title(ctx.view, t))
+        for t in islice(outlook.to_review(ctx, topics), 10)
     ]
     total = queue.counts(ctx.view, topics).get("review", 0) if rows else 0
-    yield Section("to_review", 35, ("id", "by", "title"), rows, total, prose=("title",))
+    yield Section("to_review", 35, ("id", "fence", "agent", "title"), rows, total, prose=("title",))
 
 
 REVIEW = Command(

@@ -19,7 +19,7 @@ from tallyboard.kernel import Context, Refusal, Topics, journal
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.tasks import lookup, outlook
 from tallyboard.projections import leases
-from tallyboard.projections.tasks import queries, queue
+from tallyboard.projections.tasks import browsing, queries, queue
 from tallyboard.projections.tasks.events import STATES, State
 from tallyboard.projections.tasks.queries import Task
 
@@ -104,6 +104,7 @@ def _tasks(ctx: Context, arguments: StatusArguments) -> Reply:
         else _listed(ctx, topics, counts, arguments)
     )
     health = points.fields(ctx, points.HEALTH, topics) | {"failed": counts.get("failed", 0)}
+    health["parked"] = browsing.parked(ctx.view, topics, 0)[1] if "blocked" in counts else 0
     troubles = {name: count for name, count in health.items() if count}
     return Reply({"counts": counts, **row(health=troubles or None), "cursor": ctx.head.cursor}, [rows])
 
@@ -114,7 +115,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply:
         parent = task.parent and lookup.shown(ctx, queries.get(ctx.view, task.parent))
         own = task.state == "claimed" and task.holder == ctx.caller.agent
         fields = describe(ctx, task) | row(
-            fence=task.fence if own else None,
+            fence=task.fence if own or task.state in ("review", "done") else None,
             parent=parent,
             author=task.author,
             attempts_spent=task.spent,

@@ -1,6 +1,6 @@
 """`wait`: one call instead of polling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -14,16 +14,17 @@ from tallyboard.board.operations.journal import Filter, Interest
 from tallyboard.board.points import WAITS, Wait
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, row
-from tallyboard.kernel import Context, Refusal, chain, journal, limits
+from tallyboard.kernel import Context, Event, Refusal, chain, journal, limits
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.tasks import claiming, lookup, outlook
 from tallyboard.projections.tasks import queries, queue
 from tallyboard.projections.tasks.events import FINISHED
+from tallyboard.projections.tasks.queries import Task
 
 Check = Callable[[Context], Reply | None]
 
 _CHANGES_SHOWN = 20
-_STUCK_SHOWN = 5
+_NAMED = 5
 
 
 class WaitArguments(ReadArguments):
@@ -58,27 +59,52 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
         since = journal.position(ctx.view, arguments.cursor)
     else:
         since = ctx.head.seq if ctx.caller.parked_at is None else ctx.caller.parked_at
-    checks = [kinds[name].begin(ctx, arguments, since) for name in dict.fromkeys(names)]
-    reply = next(filter(None, (check(ctx) for check in checks)), None)
-    if reply is None:
-        reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(check(later) for check in checks))
-        if "task" in names and outlook.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
-            reply.head["drained"] = True
-        if "finished" in names:
-            _say_what_is_left(ctx, arguments, reply)
-    reply.head.setdefault("cursor", ctx.head.cursor)
+    wanted = asked = [kinds[name] for name in dict.fromkeys(names)]
+    # A page of changes is named by the cursor before it.
+    paged = arguments.page and ("change" if arguments.page[0].isdigit() else "finished")
+    if arguments.page and paged in names:
+        asked = [kinds[paged]]
+        since = journal.position(ctx.view, arguments.page) if paged == "change" else since
+    checks = {kind: kind.begin(ctx, arguments, since) for kind in asked}
+    ahead = _ahead(ctx, arguments, asked, since) if len(asked) > 1 else {}
+    # Only the earliest can move the cursor on. A letter is also a change, and says more.
+    earliest = min(ahead, key=lambda kind: (ahead[kind], kind.name == "change"), default=None)
+    for kind, check in checks.items():
+        if (kind is earliest or kind not in ahead) and (reply := check(ctx)):
+            others = [other for other in wanted if other is not kind]
+            unseen = _ahead(ctx, arguments, others, max(since, ahead.get(kind, 0))).values()
+            cursor = reply.head.setdefault("cursor", ctx.head.cursor)
+            if unseen and min(unseen) <= chain.seq_of(cursor):
+                reply.head["cursor"] = journal.cursor_at(ctx.view, min(unseen) - 1)
+            return reply
+    reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(one(later) for one in checks.values()))
+    if "task" in names and outlook.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
+        reply.head["drained"] = True
+    if "finished" in names:
+        reply.head |= _what_is_left(ctx, arguments)
+    reply.head["cursor"] = ctx.head.cursor
     return reply
 
 
-def _say_what_is_left(ctx: Context, arguments: WaitArguments, reply: Reply) -> None:
-    """So that a lead does not wait again and again for a task that nobody can start."""
+def _ahead(ctx: Context, arguments: WaitArguments, kinds: list[Wait], seq: int) -> dict[Wait, int]:
+    found = {kind: kind.next_after(ctx, arguments, seq) for kind in kinds if kind.next_after}
+    return {kind: at for kind, at in found.items() if at is not None}
+
+
+def _what_is_left(ctx: Context, arguments: WaitArguments) -> dict[str, Any]:
+    """So that a lead does not wait again and again for a task that nobody can start, or nobody reviews."""
     left = [task for name in arguments.ids if (task := lookup.visible(ctx, name)).state not in FINISHED]
     prospects = outlook.Prospects(ctx.view)
-    stuck = list(islice((task for task in left if not prospects.can_finish(task.id)), _STUCK_SHOWN))
-    if left:
-        reply.head["unfinished"] = len(left)
-    if stuck:
-        reply.head["stuck"] = [{"id": task.id, "why": outlook.why_blocked(ctx, task)} for task in stuck]
+    to_review = outlook.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic))
+    return row(
+        unfinished=len(left) or None,
+        stuck=_stuck(ctx, (task for task in left if not prospects.can_finish(task.id))),
+        to_review=[{"id": task.id} for task in islice(to_review, _NAMED)],
+    )
+
+
+def _stuck(ctx: Context, tasks: Iterable[Task]) -> list[dict[str, str]]:
+    return [{"id": task.id, "why": outlook.why_blocked(ctx, task)} for task in islice(tasks, _NAMED)]
 
 
 def _task(ctx: Context, arguments: WaitArguments, since: int) -> Check:
@@ -99,8 +125,7 @@ def _finished(ctx: Context, arguments: WaitArguments, since: int) -> Check:
         while pending and lookup.visible(now, pending[-1]).state in FINISHED:
             pending.pop()
         if not ids:
-            over = outlook.drained(now.view, queue.Selection(topics))
-            return Reply({"reason": "finished", "counts": queue.counts(now.view, topics)}) if over else None
+            return _all_over(now, queue.Selection(topics))
         if pending:
             return None
         pager = Pager(arguments.page, arguments.budget_tokens)
@@ -110,20 +135,32 @@ def _finished(ctx: Context, arguments: WaitArguments, since: int) -> Check:
     return check
 
 
-def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
+def _all_over(ctx: Context, selection: queue.Selection) -> Reply | None:
+    if not outlook.drained(ctx.view, selection):
+        return None
+    blocked = (queries.get(ctx.view, name) for _, name in queue.select(ctx.view, "blocked", selection))
+    head = {"reason": "finished", "counts": queue.counts(ctx.view, selection.topics)}
+    return Reply(head | row(stuck=_stuck(ctx, blocked)))
+
+
+def _changes(ctx: Context, arguments: WaitArguments) -> Callable[[Context, int], Iterator[Event[Any]]]:
     interest = Interest.of(ctx, Filter.model_construct(topic=arguments.topic), waking=True)
     abouts = {queries.resource(lookup.visible(ctx, name).id) for name in arguments.ids}
-    # A page of changes is named by the cursor before it.
-    scanned = since if arguments.page is None else journal.position(ctx.view, arguments.page)
+    return lambda now, seq: (
+        e for e in journal.events(now.view, seq) if interest.matches(e) and (not abouts or e.about in abouts)
+    )
+
+
+def _next_change(ctx: Context, arguments: WaitArguments, seq: int) -> int | None:
+    return next((event.seq for event in _changes(ctx, arguments)(ctx, seq)), None)
+
+
+def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
+    changes, scanned = _changes(ctx, arguments), since
 
     def check(now: Context) -> Reply | None:
         nonlocal scanned
-        wanted = (
-            e
-            for e in journal.events(now.view, scanned)
-            if interest.matches(e) and (not abouts or e.about in abouts)
-        )
-        events = list(islice(wanted, _CHANGES_SHOWN + 1))
+        events = list(islice(changes(now, scanned), _CHANGES_SHOWN + 1))
         if not events:
             scanned = max(scanned, now.head.seq)
             return None
@@ -132,9 +169,8 @@ def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
         if len(events) > _CHANGES_SHOWN:
             head |= {"cursor": cursors[_CHANGES_SHOWN - 1], "more": True}
         rows = [row(seq=e.seq, type=e.type, actor=e.actor, about=e.about) for e in events[:_CHANGES_SHOWN]]
-        return Reply(
-            head, [Rows("events", ("seq", "type", "actor", "about"), rows, page_at=lambda n: cursors[n - 1])]
-        )
+        table = Rows("events", ("seq", "type", "actor", "about"), rows, page_at=lambda n: cursors[n - 1])
+        return Reply(head, [table], cursor_if_cut=lambda next_page: next_page)
 
     return check
 
@@ -154,5 +190,5 @@ PROVIDES = (
     OPERATIONS.provide(WAIT),
     WAITS.provide(Wait("task", _task)),
     WAITS.provide(Wait("finished", _finished)),
-    WAITS.provide(Wait("change", _change)),
+    WAITS.provide(Wait("change", _change, next_after=_next_change)),
 )

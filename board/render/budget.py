@@ -10,6 +10,7 @@ from tallyboard.board.render import text, tokens
 from tallyboard.board.render.parts import Part
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import limits
+from tallyboard.kernel.chain import seq_of
 
 # A caller cannot act without these, whatever its budget.
 _NEVER_CUT = frozenset({"id", "ids", "fence", "uri", "version", "state"})
@@ -61,6 +62,8 @@ class Cut:
         if cut:
             head["omitted"] = sum(part.left_out(shown) for part, shown in cut)
             head["next_page"] = cut[0][0].page(cut[0][1])
+            if self.reply.cursor_if_cut:
+                head["cursor"] = min(head["cursor"], self.reply.cursor_if_cut(head["next_page"]), key=seq_of)
             names = [name for part, shown in cut for name in part.names_left_out(shown)[:_MOST_NAMES]]
             sizes = accumulate(len(name.encode()) for name in names)
             if named := [name for name, size in zip(names, sizes, strict=True) if size <= self.name_bytes]:

@@ -25,6 +25,7 @@ class Reply:
     A caller that is willing to wait is parked until `retry_when` holds.
     `complete` does the slow part, such as reading artifacts, after the transaction and off the event loop.
     `next_call` gives the call that ends the reply, from the parts that are shown to their end.
+    `cursor_if_cut` gives the `cursor` that passes nothing which was left out, from the `next_page`.
     """
 
     head: dict[str, Any]
@@ -35,6 +36,7 @@ class Reply:
     # Whether `complete` may take seconds.
     is_slow: bool = False
     next_call: Callable[[Sequence[Part]], tuple[str, dict[str, Any]] | None] | None = None
+    cursor_if_cut: Callable[[str], str] | None = None
 
 
 def row(**cells: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from tallyboard.policies import access
 from tallyboard.policies.governance.identity import voter
 from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion
 from tallyboard.policies.tasks.lookup import draft
-from tallyboard.policies.tasks.releasing import COMPLETION, Release
+from tallyboard.policies.tasks.releasing import COMPLETION, Release, require_children_finished
 from tallyboard.projections import reviews
 from tallyboard.projections.tasks import events, queries
 from tallyboard.projections.tasks.queries import Task
@@ -62,6 +62,8 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
         forbidden = f"The operator has settled {task.id}. Write to operator if you disagree."
     if forbidden:
         raise Refusal("forbidden", forbidden, about=queries.resource(task.id), topic=task.topic)
+    if task.state == "review" and opinion.vote == "endorse":
+        require_children_finished(ctx, task, "Endorse it when they have finished, or contest it.")
     yield draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote)._replace(text=opinion.text)
     # A peer's word moves the task but no record, or two agents could raise each other.
     if settles:

@@ -24,7 +24,7 @@ def _is_own(ctx: Context, version: Version) -> bool:
 
 
 def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | None]:
-    own = _is_own(ctx, version)
+    own, written = _is_own(ctx, version), len(ctx.written)
     if own and opinion.vote == "endorse":
         if access.may(ctx, "settle"):
             raise Refusal("forbidden", "Nobody verifies their own work. Ask another reviewer.")
@@ -38,7 +38,10 @@ def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | N
         (b.vote for b in queries.ballots(ctx.view, queries.key(version)) if b.voter == me), "withdraw"
     )
     if before == opinion.vote:
-        return None if before == "withdraw" else "That vote was counted already."
+        if before != "withdraw":
+            return "That vote was counted already."
+        nothing = "You have no vote on this version. Name an earlier one as uri@N."
+        return nothing if len(ctx.written) == written else None
     weight = 0 if opinion.vote == "withdraw" else queries.record(ctx.view, ctx.agent).vote_weight
     data = events.Voted(uri=version.uri, version=version.version, voter=me, vote=opinion.vote, weight=weight)
     yield events.VOTED(data, about=entry_events.about(version.uri), topic=version.topic, text=opinion.text)

@@ -138,9 +138,7 @@ def _is_plain_renewal(ctx: Context, request: Request, mine: list[Claim]) -> bool
 def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | None) -> Decision[Refusal]:
     agent = ctx.agent
     if request.wait_ms and (cycle := state.deadlock(agent)):
-        refusal = contention.refusal(
-            ctx, state, agent, ("release_paths, then claim all that you need in one call",)
-        )
+        refusal = contention.refusal(ctx, state, agent, (state.way_out(cycle),))
         refusal.message = f"Waiting would deadlock, since each waits for the next: {' -> '.join(cycle)}."
         refusal.details["cycle"] = cycle
         return refusal

@@ -1,6 +1,6 @@
 """Who waits for whom."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import Context, Refusal, View, journal
@@ -57,6 +57,7 @@ class Contention:
             and not any(reach[want.agent].meets(reach[a]) for a in wants if a != want.agent)
         ):
             wants = {want.agent: want}
+        self._view = view
         most = _HOLDERS if len(wants) > 1 else _SHOWN + 1
         self.holders = {agent: _in_the_way(view, one, most) for agent, one in wants.items()}
         self.ahead: dict[str, list[tuple[str, str]]] = {agent: [] for agent in wants}
@@ -65,7 +66,7 @@ class Contention:
         for index, one in enumerate(line := list(wants.values())):
             for other in line[:index]:
                 clash = None if one.shared and other.shared else reach[other.agent].meets(reach[one.agent])
-                if clash and not (one.agent in holding and self._route(other.agent, one.agent)):
+                if clash and not (one.agent in holding and _route(self._edges, other.agent, one.agent)):
                     self.ahead[one.agent].append((other.agent, clash))
                     self._edges[one.agent].add(other.agent)
 
@@ -73,17 +74,36 @@ class Contention:
         return not self._edges[agent]
 
     def deadlock(self, agent: str) -> list[str] | None:
-        return self._route(agent, agent)
+        if _route(self._edges, agent, agent) is None:
+            return None
+        # A task in review gives up its paths without its worker.
+        edges = {
+            waiter: {other for other, _ in self.ahead[waiter]}
+            | {
+                one.holder
+                for one in claims
+                if not one.task or tasks.state_of(self._view, one.task) != "review"
+            }
+            for waiter, claims in self.holders.items()
+        }
+        return _route(edges, agent, agent)
 
-    def _route(self, start: str, goal: str) -> list[str] | None:
-        routes, seen = [[start]], set[str]()
-        for route in routes:
-            for agent in sorted(self._edges.get(route[-1], set()) - seen):
-                if agent == goal:
-                    return [*route, agent]
-                seen.add(agent)
-                routes.append([*route, agent])
-        return None
+    def way_out(self, cycle: Sequence[str]) -> str:
+        """What the first in the circle can do, so that the one who waits for it goes on."""
+        if any(claim.holder == cycle[0] and claim.task for claim in self.holders[cycle[-2]]):
+            return "release_task as returned, since the paths that are waited for came with your task"
+        return "release_paths, then claim all that you need in one call"
+
+
+def _route(edges: Mapping[str, set[str]], start: str, goal: str) -> list[str] | None:
+    routes, seen = [[start]], set[str]()
+    for route in routes:
+        for agent in sorted(edges.get(route[-1], set()) - seen):
+            if agent == goal:
+                return [*route, agent]
+            seen.add(agent)
+            routes.append([*route, agent])
+    return None
 
 
 def _in_the_way(view: View, want: Want, most: int) -> list[Claim]:

@@ -27,7 +27,7 @@ def _obstacle(ctx: Context, task: Task, agent: str, paths: list[str]) -> Refusal
     refusal = contention.refusal(ctx, state, agent, _OPTIONS)
     if cycle := state.deadlock(agent):
         refusal.message += f" Waiting would deadlock: {' -> '.join(cycle)}."
-        refusal.details |= {"cycle": cycle, "options": ["release_paths first", _OPTIONS[0]]}
+        refusal.details |= {"cycle": cycle, "options": [state.way_out(cycle), _OPTIONS[0]]}
     refusal.about, refusal.topic = tasks.resource(task.id), task.topic
     return refusal
 

@@ -1,6 +1,7 @@
 """Who gets which task."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, journal, limits
@@ -207,6 +208,8 @@ def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal
     counts = queue.counts(ctx.view, selection.topics)
     if not (drained or returned) and any(queue.select(ctx.view, "ready", selection)):
         advice += " Those that are ready are held back for now, as by a path that another agent holds."
+    if waiting := [task.id for task in islice(outlook.to_review(ctx, selection.topics), 3)]:
+        advice += f" Meanwhile you could check and review: {listing(waiting)}."
 
     def has_work(later: Context) -> bool:
         wanted = selection_of(later, request.topic, request.labels)

@@ -1,8 +1,9 @@
 """Why a task is not ready, and whether any work can still come."""
 
+from collections.abc import Iterator
 from itertools import islice
 
-from tallyboard.kernel import Context, View
+from tallyboard.kernel import Context, Topics, View
 from tallyboard.kernel.refusal import listing
 from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
@@ -32,6 +33,14 @@ def why_blocked(ctx: Context, task: Task) -> str:
         reasons.insert(0, f"{kind} in {ctx.seconds_until(task.not_before_ms)} s")
     shown = list(dict.fromkeys(reasons))
     return f"{listing(shown[:_NAMED])} and more" if len(waits) == 50 else listing(shown, _NAMED)
+
+
+def to_review(ctx: Context, topics: Topics) -> Iterator[Task]:
+    """Others' work that the caller could endorse now."""
+    for _, task_id in queue.select(ctx.view, "review", Selection(topics)):
+        task = queries.get(ctx.view, task_id)
+        if task.holder != ctx.agent and not queries.unmet(ctx.view, task.id, "child", 1):
+            yield task
 
 
 class Prospects:

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from tallyboard.kernel import Context, Decision, EventType, ExtensionPoint, Policy, Refusal, Setting
+from tallyboard.kernel import Context, Decision, EventType, ExtensionPoint, Policy, Refusal, Setting, journal
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import references
@@ -63,13 +63,23 @@ def release(ctx: Context, report: Release) -> Decision[events.State]:
     if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
         attempt = queries.attempt(ctx.view, task.id, report.fence)
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
-        if own is not None and own.outcome == report.outcome:
+        stands = task.fence == report.fence and task.state in ("review", "done")
+        # Whoever reports anew on work that was sent back would take a success to mean that it is in again.
+        if (
+            own is not None
+            and own.outcome == report.outcome
+            and (stands or report.outcome != "done" or is_recorded(ctx, report))
+        ):
             return task.state
         if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
             yield from end(events.REPORTED_LATE, outcome=report.outcome)
         raise _stale(ctx, task, own)
     if report.outcome == "done":
-        _require_children_finished(ctx, task)
+        require_children_finished(
+            ctx,
+            task,
+            "You still hold it: release it as returned, and it is ready again when they have finished.",
+        )
         verdicts = [needs_review(ctx, task, report) for needs_review in ctx.extensions(COMPLETION)]
         yield from end(events.SUBMITTED if any(verdicts) else events.DONE)
     elif report.outcome == "failed":
@@ -84,15 +94,18 @@ def release(ctx: Context, report: Release) -> Decision[events.State]:
     return queries.state_of(ctx.view, task.id)
 
 
-def _require_children_finished(ctx: Context, task: Task) -> None:
+def is_recorded(ctx: Context, report: Release) -> bool:
+    """False if that fence was released with another digest."""
+    attempt = queries.attempt(ctx.view, report.id, report.fence)
+    recorded = attempt and journal.words(ctx.view, attempt.digest_seq, "digest")
+    return recorded in (report.digest, journal.ERASED)
+
+
+def require_children_finished(ctx: Context, task: Task, remedy: str) -> None:
     children = queries.unmet(ctx.view, task.id, "child", 5)
     if children:
         names = listing(shown(ctx, queries.get(ctx.view, child)) for child in children)
-        raise Refusal(
-            "conflict",
-            f"{task.id} has unfinished children, such as {names}. You still hold it: release it as "
-            "returned, and it is ready again when they have finished.",
-        )
+        raise Refusal("conflict", f"{task.id} has unfinished children, such as {names}. {remedy}")
 
 
 def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
@@ -100,6 +113,8 @@ def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
         cause = f"{ctx.agent} never held {task.id} under that fence."
     elif own.outcome in _LOSSES:
         cause = f"Your claim on {task.id} {_LOSSES[own.outcome]}. Your digest is kept for the next holder."
+    elif own.outcome == "done" and task.state not in ("review", "done"):
+        cause = f"{task.id} was contested or reopened after your release, and this digest was not saved."
     else:
         cause = f"You already released {task.id} as {own.outcome}."
     details: dict[str, Any] = {"state": task.state}
@@ -109,6 +124,8 @@ def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
         advice = f"{task.holder} holds it: " + (
             "leave it to them." if own else "if that is you, say so in `agent`."
         )
+    elif task.assignee not in ("", ctx.agent) and task.state != "claimed":
+        advice = f"It is assigned to {task.assignee}: claim other work."
     elif task.state in ("claimed", "ready") or (task.state == "failed" and task.resumable == ctx.agent):
         advice = "To finish it, call claim_task with its id, then release with the fence you get."
     else:

@@ -1,4 +1,7 @@
 import asyncio
+import random
+
+import pytest
 
 from tallyboard.board import keepalive
 
@@ -145,6 +148,64 @@ async def test_following_changes_by_cursor_misses_and_repeats_nothing(world):
         cursor = reply["cursor"]
         seen += [event["seq"] for event in reply["events"]]
     assert seen == [event.seq for event in await world.events("task.added", "task.ready")]
+
+
+@pytest.mark.parametrize("budget", [150, 2000])
+@pytest.mark.parametrize("marks", [True, False])
+@pytest.mark.parametrize("until", [["mail", "change"], ["change", "mail"], ["mail"], ["change"]])
+async def test_following_the_cursor_passes_no_letter_or_change_unseen(local_world, until, marks, budget):
+    world, chance = local_world, random.Random(1)
+    ann, letters, notes = world.agent("ann"), set(), set()
+    await ann.join()
+    cursor = await world.head()
+    for number in range(50):
+        if chance.random() < 0.5:
+            letters.add((await world.lead.say(to="ann", body=f"letter {number}"))["id"])
+        else:
+            notes.add("entry:" + (await world.lead.update_state(uri=f"t/n/{number}", digest="d"))["uri"])
+    seen = set()
+    for _ in range(100):
+        reply = await ann.wait(until=until, cursor=cursor, timeout_s=0, budget_tokens=budget)
+        cursor = reply["cursor"]
+        seen |= {one["id"] for one in reply.get("messages", ())}
+        seen |= {one.get("about") for one in reply.get("events", ())}
+        if marks and "ack_mail" in reply:
+            await ann.ack_mail(ids=reply["ack_mail"]["ids"])
+    assert reply["reason"] == "deadline"
+    assert (letters <= seen, notes <= seen) == ("mail" in until, "change" in until)
+
+
+async def test_a_wait_that_ends_for_something_else_keeps_its_cursor_before_what_is_unseen(world):
+    ann = world.agent("ann")
+    await ann.join()
+    cursor = await world.head()
+    await world.add("a")
+    await world.lead.say(to="ann", body="hello")
+    for other, reason in (("mail", "mail_arrived"), ("change", "changed")):
+        first = await ann.wait(until=["task", other], cursor=cursor, timeout_s=0)
+        assert first["reason"] == "task_ready"
+        assert (await ann.wait(until=other, cursor=first["cursor"], timeout_s=0))["reason"] == reason
+
+
+async def test_the_pages_of_finished_tasks_can_be_read_while_also_waiting_for_changes(world):
+    ids = [f"n{number}" for number in range(30)]
+    await world.add(*ids)
+    for name in ids:
+        await world.agent("ann").do(name)
+    seen, reply = [], {"next_page": None}
+    while "next_page" in reply:
+        asked = {"until": ["finished", "change"], "ids": ids, "page": reply["next_page"]}
+        reply = await world.lead.wait(**asked, budget_tokens=150)
+        seen += [task["id"] for task in reply["tasks"]]
+    assert (seen, asked["page"] is not None) == (ids, True)
+
+
+async def test_a_planner_who_comes_back_is_shown_what_is_parked(world):
+    await world.add("a")
+    await world.agent("ann").do("a", "blocked", "Which database?")
+    assert "Which database?" in (await world.lead.join())["parked"][0]["why"]
+    assert (await world.lead.status())["health"] == {"parked": 1}
+    assert (await world.lead.wait(until="finished", timeout_s=0))["stuck"][0]["id"] == "a"
 
 
 async def test_confirming_a_claim_does_not_cost_its_hand_over_again(world):

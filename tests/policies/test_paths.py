@@ -317,6 +317,22 @@ async def test_no_exclusive_claims_ever_overlap_and_the_queue_never_stalls(local
     world.verify()
 
 
+async def test_the_way_out_of_a_deadlock_over_a_tasks_paths_works(world, team):
+    ann, bob, *_ = team
+    await world.add("a", paths=["a.py"], review=True)
+    await world.add("b", paths=["b.py"])
+    first, second = await ann.take(id="a"), await bob.take(id="b")
+    waiting = await world.parked(ann.claim_paths(paths="b.py", wait_s=50))
+    assert (await bob.claim_paths(paths="a.py", wait_s=50))["options"][0].startswith(
+        "release_task as returned"
+    )
+    # A review frees it without ann, so the wait is no longer a circle.
+    await ann.end(first)
+    assert "cycle" not in await bob.claim_paths(paths="a.py", wait_s=0.01)
+    await bob.end(second, "returned")
+    assert (await waiting)["ok"]
+
+
 async def test_going_to_review_does_not_take_back_a_path_that_was_forced_from_the_task(world, team):
     ann, bob, *_ = team
     await world.add("a", review=True, paths=["src/", "docs/"])

@@ -140,3 +140,11 @@ async def test_a_long_digest_is_refused_with_its_count_and_the_claim_stays(world
     refusal = await ann.end(task, digest="word" + " word" * 200)
     assert (refusal["error"], "201 tokens" in refusal["message"]) == ("too_large", True)
     assert (await ann.end(task, digest="word" + " word" * 199))["ok"]
+
+
+async def test_a_former_holder_is_not_sent_to_claim_what_is_assigned_to_another(world):
+    ann = world.agent("ann")
+    await world.add("a")
+    task = await ann.take()
+    await world.lead.edit_task(id="a", state="open", assignee="bob")
+    assert "assigned to bob" in (await ann.end(task))["message"]

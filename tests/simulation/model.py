@@ -169,8 +169,11 @@ class Model:
             return Viewer(name, set(), ())
         return Viewer(name, RIGHTS[terms["role"]], tuple(terms["topics"]))
 
+    def open_children(self, task):
+        return [child for child in task.children if self.tasks[child].phase not in ("done", "cancelled")]
+
     def waits_for(self, task):
-        unmet = [child for child in task.children if self.tasks[child].phase not in ("done", "cancelled")]
+        unmet = self.open_children(task)
         while task:
             unmet += (needed for needed in task.after if self.tasks[needed].phase != "done")
             task = self.tasks.get(task.parent)
@@ -332,6 +335,7 @@ class Model:
     def _released(self, event, task):
         if task.phase == "review" and event.type == "task.done":
             require(event.actor != task.holder, Check.REPLY, "reviewed its own work:", event)
+            require(not self.open_children(task), Check.REPLY, "endorsed ahead of its children:", event)
             task.phase = "done"
             return
         is_current = task.phase == "claimed" and task.fence == event.data.get("fence")

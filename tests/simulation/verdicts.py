@@ -108,10 +108,12 @@ class Verdicts:
             return None
         if (task.phase, task.holder, task.fence) != ("claimed", viewer.name, given["fence"]):
             repeats = model.attempts.get(given["fence"]) == (task.id, viewer.name, given["outcome"])
+            stands = task.fence == given["fence"] and task.phase in ("review", "done")
+            if repeats and given["outcome"] == "done" and not stands:
+                # It depends on the digest, which the model does not keep.
+                return {"ok", "stale_claim"}, {}
             return {"ok" if repeats else "stale_claim"}, {}
-        unfinished = set(model.waits_for(task)) & set(task.children)
-        unfinished = [child for child in unfinished if model.tasks[child].phase != "cancelled"]
-        return {"conflict" if unfinished and given["outcome"] == "done" else "ok"}, {}
+        return {"conflict" if model.open_children(task) and given["outcome"] == "done" else "ok"}, {}
 
     def _before_claim_paths(self, viewer, given):
         if self._model.in_the_way(viewer.name, given["paths"], given.get("shared", False)):

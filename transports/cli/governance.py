@@ -107,6 +107,7 @@ async def trust(run: Invocation, of: str | None, topic: str | None) -> None:
 @click.argument("word", metavar="verify|refute|withdraw", type=click.Choice(["verify", "refute", "withdraw"]))
 @click.option("--reason", help="Required to refute.")
 @click.option("--evidence", multiple=True, help="Where others can check it; may be repeated.")
+@click.option("--fence", type=int, help="That of the task's work that you checked, from `task show`.")
 async def verdict(run: Invocation, target: str, word: str, **arguments: Any) -> None:
     """Settle an entry or a finished task. This overrides peers and moves track records."""
     reply = await run.ask("verdict", target=target, verdict=word, **arguments)

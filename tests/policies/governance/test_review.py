@@ -83,3 +83,67 @@ async def test_only_the_operator_overturns_the_operators_verdict_on_a_task(world
     assert (await world.operator.verdict(target="a", verdict="refute", reason="no"))["status"] == "ready"
     await world.agent("ann").do("a")
     assert (await reviewer.review(target="a", verdict="endorse"))["status"] == "done"
+
+
+async def test_a_review_with_a_fence_lands_only_on_the_work_that_was_checked(world):
+    ann, bob, cy = map(world.agent, ("ann", "bob", "cy"))
+    await world.add("a", review=True)
+    await ann.do(digest="first")
+    seen = (await bob.wait(until="review", timeout_s=0))["fence"]
+    assert (await bob.join())["to_review"] == [{"id": "a", "fence": seen, "agent": "ann", "title": "do a"}]
+    assert (await cy.review(target="a", fence=seen, verdict="contest", reason="no"))["state"] == "ready"
+    await ann.do(digest="second")
+    for late in (
+        bob.review(target="a", fence=seen, verdict="endorse"),
+        cy.review(target="a", fence=seen, verdict="contest", reason="no"),
+    ):
+        assert ((reply := await late)["error"], reply["state"]) == ("conflict", "review")
+    fence = (await bob.status(id="a"))["task"]["fence"]
+    assert (await bob.review(target="a", fence=fence, verdict="endorse"))["state"] == "done"
+    await ann.update_state(uri="t/note/a", digest="d")
+    assert "uri@N" in (await bob.review(target="t/note/a", fence=fence, verdict="endorse"))["message"]
+
+
+async def test_a_new_digest_under_an_old_fence_is_never_dropped_in_silence(world):
+    ann = world.agent("ann")
+    await world.add("a", review=True)
+    task = await ann.take()
+    assert [(await ann.end(task, digest="first")).get("warning") for _ in range(2)] == [None, None]
+    assert "first digest stands" in (await ann.end(task, digest="mended"))["warning"]
+    await world.agent("bob").review(target="a", verdict="contest", reason="no")
+    assert (await ann.end(task, digest="first"))["state"] == "ready"
+    refusal = await ann.end(task, digest="mended")
+    assert refusal["error"] == "stale_claim"
+    assert "contested" in refusal["message"]
+    assert (await ann.end(await ann.take(id="a"), digest="mended"))["state"] == "review"
+
+
+async def test_those_who_wait_are_told_that_a_review_is_in_the_way(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    await world.add("a", review=True)
+    await world.add("b", after=["a"])
+    await ann.do()
+    assert "review: a" in (await bob.claim_task())["message"]
+    assert "review: a" not in (await ann.claim_task())["message"]
+    assert (await world.lead.wait(ids=["b"], timeout_s=0))["to_review"] == [{"id": "a"}]
+
+
+async def test_work_is_not_endorsed_ahead_of_a_child_that_came_later(world):
+    bob = world.agent("bob")
+    await world.add("a", review=True)
+    await world.agent("ann").do()
+    await world.add("part", parent="a")
+    assert "unfinished children" in (await bob.review(target="a", verdict="endorse"))["message"]
+    waiting = await world.parked(bob.wait(until="review", timeout_s=50))
+    await world.agent("cy").do("part")
+    assert (await waiting)["id"] == "a"
+    assert (await bob.review(target="a", verdict="endorse"))["state"] == "done"
+
+
+async def test_withdrawing_from_the_wrong_version_says_so(world):
+    bob = world.agent("bob")
+    await world.lead.update_state(uri="t/note/a", digest="one")
+    await bob.review(target="t/note/a", verdict="contest", reason="no")
+    await world.lead.update_state(uri="t/note/a", digest="two")
+    assert "uri@N" in (await bob.review(target="t/note/a", verdict="withdraw"))["note"]
+    assert "note" not in await bob.review(target="t/note/a@1", verdict="withdraw")

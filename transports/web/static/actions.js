@@ -136,7 +136,7 @@ export function prioritySelect(task) {
 }
 
 export function taskButtons(task) {
-  const { id, state } = task;
+  const { id, state, fence } = task;
   const isStuck = ["failed", "cancelled", "done"].includes(state) || task.why?.startsWith("parked");
   const confirmed = (verb, operation, given, about) =>
     asking(verb, {
@@ -151,7 +151,7 @@ export function taskButtons(task) {
     });
   const reopen = () => act("edit_task", { id, state: "open" }, isNow(id));
   return [
-    state === "review" && verdicts(id, "Approve", "Send back"),
+    state === "review" && verdicts(id, "Approve", "Send back", { fence }),
     steers(task) && isStuck && button("Reopen", reopen, { key: "reopen" }),
     may("plan") &&
       state === "claimed" &&
@@ -172,7 +172,7 @@ export function taskButtons(task) {
   ];
 }
 
-function verdicts(target, yes, no) {
+function verdicts(target, yes, no, pinned = {}) {
   const name = target.replace("bb://board/", "");
   const spec = (verb, verdict) => ({
     id: `${verdict} ${target}`,
@@ -180,7 +180,7 @@ function verdicts(target, yes, no) {
     fields: [{ name: "reason", label: "Reason", kind: "textarea", rows: 3, required: verdict === "contest" }],
     verb,
     operation: "review",
-    given: (own) => ({ ...own, target, verdict }),
+    given: (own) => ({ ...own, ...pinned, target, verdict }),
     told: (reply) => reply.note ?? `${name} is ${reply.status}.`,
     isGrave: verdict === "contest",
   });
