@@ -166,6 +166,7 @@ class Claimed(Handover):
     task: ClaimedTask
     confirm: NotRequired[str]
     damaged: NotRequired[str]
+    unavailable: NotRequired[str]
 
 
 class Task(TaskText, total=False):

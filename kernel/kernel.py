@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.scope import BOARD, Caller
 from tallyboard.kernel.storage import Connection, Db, Store, no_board
+from tallyboard.kernel.stores import faults
 from tallyboard.kernel.transaction import KERNEL, Command, Transaction, overdue
 from tallyboard.kernel.wake import Follower
 from tallyboard.kernel.writer import Writer
@@ -155,6 +156,11 @@ class Kernel:
         if not exists and name is None:
             raise no_board(self.store.location)
         created = not exists and self._create(name or "", founder)
+        with faults.after("The board was made, but could not be opened.") if created else nullcontext():
+            self._make_ready(progress)
+        return created
+
+    def _make_ready(self, progress: Progress | None) -> None:
         with self.store.reading() as view:
             stale = self._is_stale(view)
         if stale:
@@ -166,7 +172,6 @@ class Kernel:
         # What a crash left undone must not keep a read-only board from being read.
         with suppress(Refusal):
             erasure.finish(self.store)
-        return created
 
     def _is_stale(self, db: Connection) -> bool:
         rules = schema.current_rules(db, self._catalog)

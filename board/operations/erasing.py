@@ -16,6 +16,7 @@ from tallyboard.kernel import (
     limits,
 )
 from tallyboard.kernel.storage import Store
+from tallyboard.kernel.stores import faults
 from tallyboard.policies import entries as entry_rules
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
@@ -42,7 +43,9 @@ def _erase(ctx: Context, arguments: EraseArguments) -> Decision[list[int]]:
 
 
 def _scrub(store: Store) -> None:
-    if not erasure.finish(store):
+    with faults.after("The text is gone from the board, but not yet from its files."):
+        is_finished = erasure.finish(store)
+    if not is_finished:
         raise Refusal(
             "busy",
             "The text is gone from the board, but a reader still keeps its bytes in the files. Repeat this "

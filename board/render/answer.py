@@ -11,6 +11,7 @@ from tallyboard.board.render.budget import Cut
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.storage import Store
+from tallyboard.kernel.stores import faults
 
 _SMALL_UNITS = 1000
 
@@ -77,5 +78,7 @@ class Answer:
             if self.cursor is None:
                 self.reply, self.refusal = Reply(refusal.reply()), refusal
             else:
-                # The write has happened, and its caller needs the fence to undo it.
-                self.reply = Reply(self.reply.head | {"damaged": refusal.message})
+                # The write has happened, and its caller needs the fence to go on or to undo it.
+                trouble = "damaged" if refusal.code == "damaged" else "unavailable"
+                said = f"Only this line could be read. {faults.cause_of(refusal)}"
+                self.reply = Reply(self.reply.head | {trouble: said})

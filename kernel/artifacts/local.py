@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tallyboard.kernel import limits
 from tallyboard.kernel.artifacts import ID
+from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.stores import faults
 
 _SYNC_CHUNKS = 4
@@ -48,10 +49,17 @@ class LocalArtifacts:
             raise
 
     def get(self, artifact: str, start: int = 0) -> Iterator[bytes]:
-        with self._path(artifact).open("rb") as file:
-            file.seek(start)
-            while chunk := file.read(limits.MIB):
-                yield chunk
+        path = self._path(artifact)
+        try:
+            with path.open("rb") as file:
+                file.seek(start)
+                while chunk := file.read(limits.MIB):
+                    yield chunk
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            message = f"Cannot read {path}: {error.strerror}. Mend that, then try again."
+            raise Refusal("unavailable", message) from error
 
     def delete(self, artifact: str) -> None:
         try:

@@ -57,7 +57,7 @@ def _fill(
         rules = Rules(catalog)
         journal.create(db)
         schema.create(db, rules)
-        replay_checked(db, rules, _copied(db, copy, source, check), check, 0, progress, copy)
+        replay_checked(db, rules, _copied(db, copy, source, check), check, 0, progress)
         schema.follow_switches(db, catalog)
     # Text that was copied and then erased must leave the copy's files too.
     erasure.finish(copy)

@@ -14,6 +14,7 @@ from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Db, Store
+from tallyboard.kernel.stores import faults
 
 
 def restore(
@@ -55,7 +56,8 @@ def restore(
                     store.artifacts.delete(artifact)
             store.discard()
         raise
-    erasure.finish(store)
+    with faults.after("The board was made, and the next process that opens it will tidy its files."):
+        erasure.finish(store)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 
 

@@ -1,6 +1,8 @@
 """What to tell a user when the place that holds the board fails."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tallyboard.kernel import limits
 from tallyboard.kernel.refusal import Refusal
@@ -61,3 +63,18 @@ def from_os(error: OSError, location: str) -> Refusal:
     if error.errno == errno.ELOOP:
         return Refusal("invalid", f"{location} is a loop of symbolic links. Give --board a folder.")
     return Refusal("unavailable", f"Cannot use {location}: {error.strerror}. Mend that, then try again.")
+
+
+@contextmanager
+def after(done: str) -> Iterator[None]:
+    """A block that follows a commit, so its failure must not say that nothing was written."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code not in ("unavailable", "busy"):
+            raise
+        raise Refusal(refusal.code, f"{done} {cause_of(refusal)}") from refusal
+
+
+def cause_of(refusal: Refusal) -> str:
+    return refusal.message.replace(", and nothing was written", "")

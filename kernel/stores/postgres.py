@@ -194,7 +194,7 @@ class PostgresStore:
             with suppress(errors.UndefinedTable):
                 found[:] = wire.ask(_COMMITS_SINCE, (self._latest.number if self._latest else None,))
             if bulk:
-                wire.patience_s = None
+                wire.patience_s = _READ_ANSWER_S
 
         db = self._writer
         try:

@@ -76,7 +76,8 @@ def _refusal(error: sqlite3.Error, location: str) -> Refusal:
     if found in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         # Python's own error goes on to quote the stored text.
         cause = str(error).partition(" with text ")[0]
-        return chain.damaged(f"The database at {location} is damaged ({cause})")
+        # SQLite reports a read that ends in EIO as corruption too.
+        return chain.damaged(f"The database at {location} is damaged ({cause}), unless a second try works")
     return Refusal(
         "unavailable",
         f"The disk that holds {location} failed ({error}), and nothing was written. "

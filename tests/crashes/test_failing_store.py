@@ -1,15 +1,19 @@
 """The store fails at each statement of each kind of call in turn. Nobody else is blamed, or goes on."""
 
+import asyncio
 import itertools
 import sqlite3
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from mcp import Client, MCPError
 
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
+from tallyboard.transports.mcp.server import make_server
 from tests.support.relay import Relay
 from tests.support.world import World
 
@@ -35,6 +39,13 @@ class Fuse:
     """Blows once, after a number of uses."""
 
     left = None
+    board = None
+
+    async def is_spared(self):
+        """Takes it out, once nothing in the background can use it."""
+        await asyncio.gather(*self.board._chores)
+        spared, self.left = self.left is not None, None
+        return spared
 
     def blows(self):
         if self.left is not None:
@@ -81,6 +92,7 @@ async def shaky(new_location, clock, fuse, monkeypatch):
     failing = failing_network if location.startswith("postgres") else failing_disk
     with failing(location, fuse, monkeypatch) as through:
         async with World(through, clock) as world:
+            fuse.board = world.dispatcher
             yield world
 
 
@@ -93,7 +105,7 @@ async def sweep(fuse, caplog, call, stride=1):
             reply = await call()
         except Refusal as refusal:
             reply = refusal.reply()
-        spared, fuse.left = fuse.left is not None, None
+        spared = await fuse.is_spared()
         assert [record.message for record in caplog.records if record.exc_info] == []
         assert "I/O" not in str(reply) or not reply["ok"]
         assert reply["ok"] or (reply["error"] == "unavailable" and not spared), reply
@@ -141,3 +153,46 @@ async def test_a_full_temporary_folder_is_not_blamed_on_the_board(world, monkeyp
         assert "TMPDIR" in (await world.operator.try_policy(name="secrets"))["message"]
         assert "TMPDIR" in (await world.operator.status(at="2"))["message"]
     assert (await world.operator.status(at="2"))["ok"]
+
+
+async def test_what_has_been_written_is_never_said_not_to_have_been(shaky, fuse):
+    await shaky.add("a", body="A long body. " * 1000)
+    ann, told = shaky.agent("ann"), set()
+    for statements in itertools.count():
+        await shaky.lead.update_state(uri=f"work/note/{statements}", digest="A secret.")
+        before, fuse.left = await shaky.head(), 2 * statements
+        erased = await shaky.operator.erase(uris=[f"work/note/{statements}"], reason="A leak.")
+        spared = await fuse.is_spared()
+        if not erased["ok"]:
+            assert ("nothing was written" in erased["message"]) == (await shaky.head() == before), erased
+            told.add(erased["message"].startswith("The text is gone"))
+        if spared:
+            break
+    assert told == {False, True}
+    for statements in itertools.count():
+        fuse.left = statements
+        claim = await ann.claim_task()
+        assert "damaged" not in claim
+        assert "nothing was written" not in claim.get("unavailable", "")
+        if await fuse.is_spared():
+            break
+    assert claim["task"]["body"].startswith("A long body.")
+
+
+async def test_an_artifact_that_cannot_be_read_is_no_damage_and_costs_no_fence(local_world):
+    await local_world.add("a", body="A long body. " * 1000)
+    (path,) = Path(local_world.location, "artifacts").iterdir()
+    path.rename("aside")
+    path.mkdir()
+    claim = await local_world.agent("ann").claim_task()
+    assert claim["task"]["fence"]
+    assert f"Cannot read {path}" in claim["unavailable"]
+    assert (await local_world.lead.status(id="a"))["error"] == "unavailable"
+
+
+async def test_listing_tools_in_an_outage_gives_the_cause(shaky, fuse, caplog):
+    async with Client(make_server(shaky.dispatcher, "all", lambda ctx: shaky.lead.session)) as client:
+        fuse.left = 1
+        with pytest.raises(MCPError, match="try again"):
+            await client.list_tools()
+    assert [record.message for record in caplog.records if record.exc_info] == []

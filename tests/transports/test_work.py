@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.transports.runner import transcript
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.artifacts.local import LocalArtifacts
+from tallyboard.transports.runner import slot, transcript
 from tallyboard.transports.runner.groups import Family
 from tests.support.processes import command_line, environment, started
 from tests.support.world import eventually
@@ -176,6 +178,20 @@ def test_a_long_hand_over_arrives_whole_and_need_not_be_read(cli):
 
 
 @pytest.mark.slow
+def test_a_hand_over_that_cannot_be_read_for_a_moment_costs_no_attempt(cli, monkeypatch):
+    add(cli, "a", body="A long body. " * 1000, max_attempts=1)
+    get, failures = LocalArtifacts.get, [Refusal("unavailable", "The store does not answer.")]
+
+    def failing_once(*arguments):
+        if failures:
+            raise failures.pop()
+        return get(*arguments)
+
+    monkeypatch.setattr(LocalArtifacts, "get", failing_once)
+    monkeypatch.setattr(slot, "_LOOK_AGAIN_S", 0)
+    assert (work(cli, "grep -q 'A long body'")["counts"], failures) == ({"done": 1}, [])
+
+
 def test_a_command_may_release_or_split_its_task_as_the_slot(cli, clock):
     add(cli, "own", "whole")
     Path("caller.py").write_text(

@@ -7,6 +7,7 @@ from tallyboard.board.wiring import catalog
 from tallyboard.kernel import erasure, journal, limits, schema
 from tallyboard.kernel.audit.export import export as write_export
 from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.stores import faults
 from tallyboard.transports.cli import files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.stored import opened_store
@@ -40,8 +41,9 @@ async def rebuild(run: Invocation) -> None:
         ):
             schema.rebuild(db, catalog(), progress)
             head = journal.head(db)
-        erasure.finish(store)
-        erasure.sweep(store)
+        with faults.after("The projections were rebuilt, but the files were not tidied."):
+            erasure.finish(store)
+            erasure.sweep(store)
     run.show(
         {"ok": True, "events": head.seq, "cursor": head.cursor},
         f"Rebuilt from {head.seq} events, head {head.cursor}",

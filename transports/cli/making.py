@@ -7,9 +7,9 @@ from tallyboard.board.operations.settings import SetArguments
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.artifacts import placement
+from tallyboard.kernel.artifacts.s3_url import S3Url
 from tallyboard.kernel.audit.restore import restore
-from tallyboard.kernel.storage import Store
-from tallyboard.kernel.stores import open_store
+from tallyboard.kernel.stores import faults, open_store
 from tallyboard.policies import access
 from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
@@ -34,13 +34,15 @@ async def init(run: Invocation, name: str | None, artifacts: str | None) -> None
     bucket = None if artifacts is None else placement.reserve(artifacts)
     async with run.open_here("always", name) as dispatcher:
         kernel = dispatcher.kernel
-        reply = await run.ask_on(dispatcher, "head", {})
-        if bucket is not None:
-            await kernel.peek(
-                lambda ctx: access.require(ctx, "operate", "init --artifacts"), run.session().authenticate
-            )
-            placement.place(kernel.store, bucket)
-        fields, words = _where(kernel.store)
+        with faults.after("The board is there, but run this same command again to finish."):
+            reply = await run.ask_on(dispatcher, "head", {})
+            if bucket is not None:
+                await kernel.peek(
+                    lambda ctx: access.require(ctx, "operate", "init --artifacts"), run.session().authenticate
+                )
+                placement.place(kernel.store, bucket)
+            kept = placement.of(kernel.store).bucket()
+        fields, words = _where(kept.url if kept else None)
     verb = "Created the board" if kernel.is_new else "There is already a board"
     run.show(
         reply | {"location": kernel.store.location, "created": kernel.is_new} | fields,
@@ -62,16 +64,15 @@ async def replay(run: Invocation, file: str, into: str, against: str | None, art
         store = open_store(locate(into, run.place), create=True, clock=run.clock)
         try:
             found = restore(stream, store, catalog(), against, progress, bucket)
-            fields, words = _where(store)
         finally:
             await store.close()
+    fields, words = _where(bucket)
     report(run, found, f"Replayed into {store.location}{words}", **fields)
 
 
-def _where(store: Store) -> tuple[dict[str, str], str]:
+def _where(bucket: S3Url | None) -> tuple[dict[str, str], str]:
     """Fields for the reply, and words for people."""
-    bucket = placement.of(store).bucket()
-    return ({"artifacts": str(bucket.url)}, f", with artifacts at {bucket.url}") if bucket else ({}, "")
+    return ({"artifacts": str(bucket)}, f", with artifacts at {bucket}") if bucket else ({}, "")
 
 
 COMMANDS = (init, replay)

@@ -12,7 +12,7 @@ from tallyboard.board.gateway import Gateway
 from tallyboard.board.schemas import Tool
 from tallyboard.board.session import Session
 from tallyboard.board.skills import skills
-from tallyboard.kernel.refusal import quote
+from tallyboard.kernel.refusal import Refusal, quote
 
 INSTRUCTIONS = """\
 Tallyboard is the board that you share with other agents. Call join first, and again after losing context.
@@ -49,9 +49,11 @@ def make_server(
     async def list_tools(
         ctx: RequestContext, params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[*map(describe, await dispatcher.tools(session_of(ctx), tool_set))]
-        )
+        try:
+            tools = await dispatcher.tools(session_of(ctx), tool_set)
+        except Refusal as refusal:
+            raise MCPError(types.INTERNAL_ERROR, refusal.message, refusal.reply()) from None
+        return types.ListToolsResult(tools=[*map(describe, tools)])
 
     async def call_tool(ctx: RequestContext, params: types.CallToolRequestParams) -> types.CallToolResult:
         answer = await dispatcher.call(session_of(ctx), params.name, params.arguments or {}, tool_set)

@@ -69,8 +69,10 @@ class Agent:
             raise answer.refusal
         text = await answer.text()
         head = json.loads(text.partition("\n")[0])
-        if "damaged" in head:
-            raise Refusal("damaged", head["damaged"])
+        # The claim stands, so the slot's next try gets it again.
+        for code in ("damaged", "unavailable"):
+            if code in head:
+                raise Refusal(code, head[code])
         return head, text
 
     async def await_change(self, cursor: str | None, timeout_s: float, *ids: str) -> str | None:

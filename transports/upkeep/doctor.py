@@ -77,6 +77,8 @@ async def _guarded(name: str, subject: Subject, findings: Findings) -> Findings:
 def _broken(name: str, subject: Subject, error: Exception) -> Finding:
     if isinstance(error, Refusal) and error.code == "damaged":
         return Finding(name, "fail", error.message, subject.restore)
+    if isinstance(error, Refusal) and error.code == "unavailable":
+        return Finding(name, "fail", error.message, subject.command("doctor"))
     # Any other exception's message could hold agents' text.
     cause = f"The check failed ({error.strerror if isinstance(error, OSError) else type(error).__name__})."
     said = error.message if isinstance(error, Refusal) else cause
