@@ -28,6 +28,7 @@ from tallyboard.policies.inspection import INSPECTORS
 from tallyboard.policies.mail import notify
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
 from tallyboard.policies.tasks.lookup import visible as visible_task
+from tallyboard.policies.tasks.outlook import REVIEWABLE
 from tallyboard.policies.tasks.planning import add_one as add_task
 from tallyboard.policies.tasks.releasing import COMPLETION, Release
 from tallyboard.projections.entries import events as entry_events
@@ -59,6 +60,7 @@ __all__ = [
     "OBJECTIONS",
     "OPERATIONS",
     "PASS_OVER",
+    "REVIEWABLE",
     "SETTING_CHANGED",
     "TASK_FIELDS",
     "TASK_JUDGES",

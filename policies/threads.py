@@ -78,8 +78,9 @@ def _guard(ctx: Context, draft: Draft) -> None:
     members = threads.members(ctx.view, thread.id)
     me, closes = members.get(ctx.agent), draft.data.get("closes")
     if me is None or (me.hidden and closes) or (thread.turns is not None and not me.participant):
+        where = thread.id if thread.turns is None else f"{thread.id}'s opening message"
         raise Refusal(
-            "forbidden", f"Only those named in thread {thread.id} may do that. Write to one of them instead."
+            "forbidden", f"Only those named in thread {where} may do that. Write to one of them instead."
         )
     if thread.turns is not None and (owed := queries.owed(ctx.view, ctx.agent, thread.id)):
         raise Refusal(

@@ -15,7 +15,7 @@ from tallyboard.kernel import Context, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import claiming, lookup, releasing
 from tallyboard.policies.tasks.claiming import Claim, Request
-from tallyboard.policies.tasks.releasing import Outcome, Release
+from tallyboard.policies.tasks.releasing import Outcome, Release, Released
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queries
 
@@ -97,11 +97,9 @@ def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
     return pager.reply(head, page_with="status id")
 
 
-def _released(ctx: Context, report: Release, state: str) -> Reply:
-    about = queries.resource(report.id)
-    if any(event.about == about for event in ctx.written) or releasing.is_recorded(ctx, report):
-        return Reply({"state": state})
-    return Reply({"state": state, "warning": "You had released it already, and that first digest stands."})
+def _released(ctx: Context, report: Release, released: Released) -> Reply:
+    warning = "You had released it already, and that first report stands." if "differs" in released else None
+    return Reply(row(state=released["state"], warning=warning))
 
 
 def _notices(ctx: Context) -> dict[str, Any]:

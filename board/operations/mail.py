@@ -161,24 +161,25 @@ def _gist(ctx: Context, seq: int) -> str:
     )
 
 
-def _next_letter(ctx: Context, arguments: Any, seq: int) -> int | None:
-    found, _ = queries.inbox(ctx.view, ctx.agent, seq + 1, 1, unread=True)
+def _next_letter(ctx: Context, arguments: Any, since: int) -> int | None:
+    """Without a cursor, any unread letter counts."""
+    found, _ = queries.inbox(ctx.view, ctx.agent, since + 1 if arguments.cursor else 0, 1, unread=True)
     return found[0].seq if found else None
 
 
 def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
-    after = since if arguments.cursor is not None else 0
     first_page = arguments.model_copy(update={"page": None})
 
     def check(now: Context) -> Reply | None:
-        def fetch(from_seq: int, limit: int) -> tuple[list[Message], int]:
-            return queries.inbox(now.view, now.agent, after + 1, limit, unread=True)
-
-        if (first := _next_letter(now, arguments, after)) is None:
+        if (first := _next_letter(now, arguments, since)) is None:
             return None
+
+        def fetch(from_seq: int, limit: int) -> tuple[list[Message], int]:
+            return queries.inbox(now.view, now.agent, first, limit, unread=True)
+
         reply = _messages(now, {"reason": "mail_arrived"}, fetch, first_page)
         # Those that are then marked do not come again.
-        cursor = journal.cursor_at(now.view, max(first, since))
+        cursor = journal.cursor_at(now.view, first)
         reply.page_with, reply.cursor_if_cut = READ.name, lambda next_page: cursor
         return reply
 

@@ -25,6 +25,7 @@ Check = Callable[[Context], Reply | None]
 
 _CHANGES_SHOWN = 20
 _NAMED = 5
+_REVIEWS_SEEN = 100
 
 
 class WaitArguments(ReadArguments):
@@ -59,23 +60,21 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
         since = journal.position(ctx.view, arguments.cursor)
     else:
         since = ctx.head.seq if ctx.caller.parked_at is None else ctx.caller.parked_at
-    wanted = asked = [kinds[name] for name in dict.fromkeys(names)]
-    # A page of changes is named by the cursor before it.
+    wanted = [kinds[name] for name in dict.fromkeys(names)]
     paged = arguments.page and ("change" if arguments.page[0].isdigit() else "finished")
-    if arguments.page and paged in names:
-        asked = [kinds[paged]]
-        since = journal.position(ctx.view, arguments.page) if paged == "change" else since
+    asked = [kind for kind in wanted if kind.name == paged] or wanted
     checks = {kind: kind.begin(ctx, arguments, since) for kind in asked}
-    ahead = _ahead(ctx, arguments, asked, since) if len(asked) > 1 else {}
-    # Only the earliest can move the cursor on. A letter is also a change, and says more.
+    ahead = _ahead(ctx, arguments, wanted, since) if len(wanted) > 1 else {}
+    # Only the earliest can move the cursor on, so it answers for the others. A letter is also a change.
     earliest = min(ahead, key=lambda kind: (ahead[kind], kind.name == "change"), default=None)
-    for kind, check in checks.items():
-        if (kind is earliest or kind not in ahead) and (reply := check(ctx)):
-            others = [other for other in wanted if other is not kind]
-            unseen = _ahead(ctx, arguments, others, max(since, ahead.get(kind, 0))).values()
+    for kind in (earliest if one in ahead and earliest in checks else one for one in asked):
+        if kind and (reply := checks[kind](ctx)):
+            if at := ahead.pop(kind, None):
+                ahead |= _ahead(ctx, arguments, [other for other in ahead if ahead[other] == at], at)
+            unseen = min((seq for seq in ahead.values() if seq != at), default=None)
             cursor = reply.head.setdefault("cursor", ctx.head.cursor)
-            if unseen and min(unseen) <= chain.seq_of(cursor):
-                reply.head["cursor"] = journal.cursor_at(ctx.view, min(unseen) - 1)
+            if unseen is not None and unseen <= chain.seq_of(cursor):
+                reply.head["cursor"] = journal.cursor_at(ctx.view, unseen - 1)
             return reply
     reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(one(later) for one in checks.values()))
     if "task" in names and outlook.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
@@ -95,11 +94,12 @@ def _what_is_left(ctx: Context, arguments: WaitArguments) -> dict[str, Any]:
     """So that a lead does not wait again and again for a task that nobody can start, or nobody reviews."""
     left = [task for name in arguments.ids if (task := lookup.visible(ctx, name)).state not in FINISHED]
     prospects = outlook.Prospects(ctx.view)
-    to_review = outlook.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic))
+    waiting = islice(outlook.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic)), _REVIEWS_SEEN)
+    to_review = sorted(waiting, key=lambda task: task.id not in arguments.ids)[:_NAMED]
     return row(
         unfinished=len(left) or None,
         stuck=_stuck(ctx, (task for task in left if not prospects.can_finish(task.id))),
-        to_review=[{"id": task.id} for task in islice(to_review, _NAMED)],
+        to_review=[{"id": task.id, "fence": task.fence} for task in to_review],
     )
 
 
@@ -156,7 +156,9 @@ def _next_change(ctx: Context, arguments: WaitArguments, seq: int) -> int | None
 
 
 def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
-    changes, scanned = _changes(ctx, arguments), since
+    changes, page = _changes(ctx, arguments), arguments.page
+    # A page of changes is named by the cursor before it.
+    scanned = since if page is None else journal.position(ctx.view, page)
 
     def check(now: Context) -> Reply | None:
         nonlocal scanned

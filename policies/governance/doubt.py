@@ -62,7 +62,11 @@ def _spread(ctx: Context, root: Key, start: Key) -> Decision[None]:
 
     if queries.is_reached(ctx.view, root, start):
         return
-    reached, seen = [start], {start}
+    reached = [start]
+    if start == root:
+        # The dispute is of the whole body, and may be about any of its earlier parts.
+        reached += ((root[0], number) for number in range(entries.get(ctx.view, *root).base, root[1]))
+    seen = set(reached)
     for version in reached:
         for heir in sorted(set(queries.derived_from(ctx.view, version)) - seen):
             seen.add(heir)
@@ -77,8 +81,10 @@ def _spread(ctx: Context, root: Key, start: Key) -> Decision[None]:
 def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
     """By address only, so that the mail holds no copy of anything that may be erased."""
     affected: dict[str, dict[str, str]] = defaultdict(dict)
+    base = entries.get(ctx.view, *root).base
     for version in reached:
-        affected[entries.get(ctx.view, *version).author][f"{version[0]}@{version[1]}"] = topic_of(version)
+        uri, number = root if version[0] == root[0] and base <= version[1] < root[1] else version
+        affected[entries.get(ctx.view, *version).author][f"{uri}@{number}"] = topic_of(version)
         for task_id, fence in queries.users(ctx.view, version):
             task = tasks.get(ctx.view, task_id)
             if task.fence == fence and task.holder and task.state in ("claimed", "review", "done"):

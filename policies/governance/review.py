@@ -1,5 +1,6 @@
 """Verified completion: work that needs review is done only when another agent says so."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, Topics
@@ -8,9 +9,10 @@ from tallyboard.policies import access
 from tallyboard.policies.governance.identity import voter
 from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion
 from tallyboard.policies.tasks.lookup import draft
+from tallyboard.policies.tasks.outlook import REVIEWABLE
 from tallyboard.policies.tasks.releasing import COMPLETION, Release, require_children_finished
 from tallyboard.projections import reviews
-from tallyboard.projections.tasks import events, queries
+from tallyboard.projections.tasks import events, queries, queue
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import events as trust_events
 
@@ -82,9 +84,20 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     return None
 
 
+def _reviewable(ctx: Context, topics: Topics) -> Iterator[Task]:
+    for _, task_id in queue.select(ctx.view, "review", queue.Selection(topics)):
+        task = queries.get(ctx.view, task_id)
+        if task.holder != ctx.agent and not queries.unmet(ctx.view, task.id, "child", 1):
+            yield task
+
+
 POLICY = Policy(
     "review",
     "Holds finished work for another agent to endorse or contest.",
     settings=(TOPICS, REQUIRE_RESULTS),
-    provides=(COMPLETION.provide(_needs_review), TASK_JUDGES.provide(_judge)),
+    provides=(
+        COMPLETION.provide(_needs_review),
+        TASK_JUDGES.provide(_judge),
+        REVIEWABLE.provide(_reviewable),
+    ),
 )

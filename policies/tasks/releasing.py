@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Context, Decision, EventType, ExtensionPoint, Policy, Refusal, Setting, journal
 from tallyboard.kernel.refusal import listing
@@ -40,6 +40,12 @@ class Release(NamedTuple):
     git: Git | None = None
 
 
+class Released(TypedDict):
+    state: events.State
+    # It repeats an earlier release with another digest or more results, which are not saved.
+    differs: NotRequired[bool]
+
+
 # Asked when a task is released as done. It may refuse, or answer True to send the task to review.
 COMPLETION = ExtensionPoint[Callable[[Context, Task, Release], bool]]("what completion needs")
 
@@ -51,7 +57,7 @@ _LOSSES = {
 }
 
 
-def release(ctx: Context, report: Release) -> Decision[events.State]:
+def release(ctx: Context, report: Release) -> Decision[Released]:
     task = visible(ctx, report.id)
     results = references.spelled(ctx, report.results) if report.results else []
 
@@ -63,14 +69,13 @@ def release(ctx: Context, report: Release) -> Decision[events.State]:
     if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
         attempt = queries.attempt(ctx.view, task.id, report.fence)
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
-        stands = task.fence == report.fence and task.state in ("review", "done")
-        # Whoever reports anew on work that was sent back would take a success to mean that it is in again.
-        if (
-            own is not None
-            and own.outcome == report.outcome
-            and (stands or report.outcome != "done" or is_recorded(ctx, report))
-        ):
-            return task.state
+        if own is not None and own.outcome == report.outcome:
+            digest = journal.words(ctx.view, own.digest_seq, "digest")
+            if digest in (report.digest, journal.ERASED) and {*results} <= {*own.results}:
+                return Released(state=task.state)
+            # For work that was sent back, a success would be taken to mean that it is in again.
+            if report.outcome != "done" or (task.fence == report.fence and task.state in ("review", "done")):
+                return Released(state=task.state, differs=True)
         if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
             yield from end(events.REPORTED_LATE, outcome=report.outcome)
         raise _stale(ctx, task, own)
@@ -91,14 +96,7 @@ def release(ctx: Context, report: Release) -> Decision[events.State]:
         yield from end(events.RETURNED, skip_until_ms=ctx.now_ms + ctx.setting(SKIP) * 1000)
     else:
         yield from end(events.PARKED)
-    return queries.state_of(ctx.view, task.id)
-
-
-def is_recorded(ctx: Context, report: Release) -> bool:
-    """False if that fence was released with another digest."""
-    attempt = queries.attempt(ctx.view, report.id, report.fence)
-    recorded = attempt and journal.words(ctx.view, attempt.digest_seq, "digest")
-    return recorded in (report.digest, journal.ERASED)
+    return Released(state=queries.state_of(ctx.view, task.id))
 
 
 def require_children_finished(ctx: Context, task: Task, remedy: str) -> None:
@@ -114,7 +112,7 @@ def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
     elif own.outcome in _LOSSES:
         cause = f"Your claim on {task.id} {_LOSSES[own.outcome]}. Your digest is kept for the next holder."
     elif own.outcome == "done" and task.state not in ("review", "done"):
-        cause = f"{task.id} was contested or reopened after your release, and this digest was not saved."
+        cause = f"{task.id} was contested or reopened after your release, and this report was not saved."
     else:
         cause = f"You already released {task.id} as {own.outcome}."
     details: dict[str, Any] = {"state": task.state}

@@ -91,7 +91,7 @@ def _settled(db: Db, event: Event[events.Settled]) -> None:
         verdict_seq=event.seq,
     )
     # What a refuted version had superseded is current again.
-    sql = "SELECT dst, dst_version FROM entry_links WHERE src = ? AND src_version = ? AND rel = 'supersedes'"
+    sql = "SELECT dst, dst_version FROM entry_links WHERE src = ? AND src_version <= ? AND rel = 'supersedes'"
     for replaced in map(_key, db.all(sql, *version)):
         _change(db, replaced, superseded=len(queries.successors(db, replaced)))
 

@@ -98,11 +98,13 @@ def derived_from(view: View, version: Key) -> list[Key]:
 
 
 def successors(view: View, version: Key) -> list[Key]:
-    """Those that supersede it, and have not been refuted."""
+    """Those that supersede it, and have not been refuted, before an append or after."""
     sql = """SELECT l.src, l.src_version FROM entry_links l
-        LEFT JOIN standings s ON s.uri = l.src AND s.version = l.src_version
-        WHERE l.dst = ? AND l.dst_version = ? AND l.rel = 'supersedes'
-        AND coalesce(s.verdict, '') <> 'refuted' ORDER BY l.seq"""
+        WHERE l.dst = ? AND l.dst_version = ? AND l.rel = 'supersedes' AND NOT EXISTS (
+            SELECT 1 FROM standings s CROSS JOIN entry_versions v
+            WHERE s.uri = l.src AND s.version >= l.src_version AND s.verdict = 'refuted'
+            AND v.uri = s.uri AND v.version = s.version AND v.base <= l.src_version)
+        ORDER BY l.seq"""
     return [(uri, number) for uri, number in view.all(sql, *version)]
 
 

@@ -187,6 +187,34 @@ async def test_a_wait_that_ends_for_something_else_keeps_its_cursor_before_what_
         assert (await ann.wait(until=other, cursor=first["cursor"], timeout_s=0))["reason"] == reason
 
 
+@pytest.mark.parametrize("until", [None, ["task", "mail"], ["mail", "change"]])
+async def test_a_first_wait_gives_a_cursor_that_passes_no_older_letter(world, until):
+    ann, seen = world.agent("ann"), set()
+    await ann.join()
+    sent = {(await world.lead.say(to="ann", body="word " * 100))["id"] for _ in range(3)}
+    await world.add("a")
+    reply = await ann.wait(until=until, budget_tokens=200)
+    await world.agent("bob").take()
+    while reply["reason"] != "deadline":
+        seen |= {one["id"] for one in reply.get("messages", ())}
+        reply = await ann.wait(until=until, cursor=reply["cursor"], timeout_s=0, budget_tokens=200)
+    assert seen == sent
+
+
+async def test_a_page_of_changes_passes_no_letter_and_an_earlier_change_holds_none_up(world):
+    ann = world.agent("ann")
+    await ann.join()
+    asked = {"topic": "api", "cursor": await world.head(), "timeout_s": 0}
+    await world.add("first", topic="api")
+    await world.lead.say(to="ann", body="hello")
+    await world.add(*"abcdefghij", topic="api")
+    first = await ann.wait(**asked, until=["mail", "task", "change"], budget_tokens=150)
+    second = await ann.wait(**asked, until=["mail", "change"], page=first["next_page"])
+    assert (first["reason"], second["reason"]) == ("changed", "changed")
+    asked["cursor"] = second["cursor"]
+    assert (await ann.wait(**asked, until=["mail", "task", "change"]))["reason"] == "mail_arrived"
+
+
 async def test_the_pages_of_finished_tasks_can_be_read_while_also_waiting_for_changes(world):
     ids = [f"n{number}" for number in range(30)]
     await world.add(*ids)

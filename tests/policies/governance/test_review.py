@@ -109,7 +109,8 @@ async def test_a_new_digest_under_an_old_fence_is_never_dropped_in_silence(world
     await world.add("a", review=True)
     task = await ann.take()
     assert [(await ann.end(task, digest="first")).get("warning") for _ in range(2)] == [None, None]
-    assert "first digest stands" in (await ann.end(task, digest="mended"))["warning"]
+    for more in ({"digest": "mended"}, {"digest": "first", "results": ["log.txt"]}):
+        assert "first report stands" in (await ann.end(task, **more))["warning"]
     await world.agent("bob").review(target="a", verdict="contest", reason="no")
     assert (await ann.end(task, digest="first"))["state"] == "ready"
     refusal = await ann.end(task, digest="mended")
@@ -125,7 +126,23 @@ async def test_those_who_wait_are_told_that_a_review_is_in_the_way(world):
     await ann.do()
     assert "review: a" in (await bob.claim_task())["message"]
     assert "review: a" not in (await ann.claim_task())["message"]
-    assert (await world.lead.wait(ids=["b"], timeout_s=0))["to_review"] == [{"id": "a"}]
+    await world.add("c", review=True)
+    await ann.do()
+    listed = (await world.lead.wait(ids=["b", "c"], timeout_s=0))["to_review"]
+    assert listed == [{"id": name, "fence": (await world.task(name))["fence"]} for name in "ca"]
+    await world.operator.set_config(name="policy.review", value=False)
+    assert "review: a" not in (await bob.claim_task())["message"]
+
+
+async def test_work_in_review_is_stuck_while_its_child_is(world):
+    ann = world.agent("ann")
+    await world.add("a", review=True)
+    await ann.do()
+    await world.add("part", parent="a")
+    await ann.do("part", "blocked")
+    assert (await ann.claim_task())["drained"] is True
+    stuck = (await world.lead.wait(ids=["a"], timeout_s=0))["stuck"]
+    assert stuck == [{"id": "a", "why": "child part (blocked)"}]
 
 
 async def test_work_is_not_endorsed_ahead_of_a_child_that_came_later(world):

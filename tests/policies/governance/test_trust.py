@@ -351,3 +351,36 @@ async def test_doubt_goes_round_a_cycle_of_10_000_and_is_lifted_again(local_worl
     )
     await bob.review(target=uris[0], verdict="withdraw")
     assert "health" not in await bob.status()
+
+
+async def test_a_dispute_of_an_appended_body_reaches_what_rests_on_its_earlier_part(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+
+    async def status(uri):
+        return (await bob.get_state(uris=[uri]))["entries"][0]["status"]
+
+    await ann.update_state(uri="t/fact/a", digest="long ago")
+    await bob.update_state(uri="t/plan/old", digest="d", sources=["t/fact/a"])
+    await ann.update_state(uri="t/fact/a", digest="now")
+    await bob.update_state(uri="t/plan/new", digest="d", sources=["t/fact/a"])
+    await ann.update_state(uri="t/fact/a", append=True, digest="reworded")
+    await world.operator.verdict(target="t/fact/a", verdict="refute", reason="no")
+    assert [await status("t/plan/old"), await status("t/plan/new")] == ["unverified", "doubtful"]
+    assert ["In doubt: t/plan/new@1" in letter for letter in await bob.letters()] == [True]
+    assert ["You wrote it" in letter for letter in await ann.letters()] == [True]
+    await world.operator.verdict(target="t/fact/a", verdict="withdraw")
+    assert await status("t/plan/new") == "unverified"
+
+
+async def test_refuting_an_appended_successor_brings_back_what_it_superseded(world):
+    async def listed():
+        return [entry["uri"] for entry in (await world.lead.list_keys())["entries"]]
+
+    for name in ("old", "new"):
+        await world.lead.update_state(uri=f"t/fact/{name}", digest="d")
+    await world.lead.link_state(src="t/fact/new", rel="supersedes", dst=["t/fact/old"])
+    await world.lead.update_state(uri="t/fact/new", append=True, body="more")
+    await world.operator.verdict(target="t/fact/new", verdict="refute", reason="no")
+    assert await listed() == ["t/fact/old"]
+    await world.operator.verdict(target="t/fact/new", verdict="withdraw")
+    assert await listed() == ["t/fact/new"]
