@@ -1,6 +1,7 @@
 """Workers with only the servers' URLs and a token. Each reply that acknowledges a write goes in a file.
 
-Arguments: the URLs, that file, a file whose appearing ends the work, and the workers' names.
+Arguments: the URLs, that file, a file whose size is how many tasks they may begin in all, a file whose
+appearing ends the work, and the workers' names.
 """
 
 import asyncio
@@ -13,7 +14,21 @@ from tallyboard.board import Board
 _PASSING = ("unavailable", "outcome_unknown", "busy")
 
 
-async def work(urls, name, out, finished):
+class Allowance:
+    def __init__(self, path):
+        self._path = Path(path)
+        self._taken = 0
+
+    def take(self):
+        is_left = self._taken < self._path.stat().st_size
+        self._taken += is_left
+        return is_left
+
+    def give_back(self):
+        self._taken -= 1
+
+
+async def work(urls, name, out, allowance, finished):
     async with Board(",".join(urls), agent=name) as board:
 
         async def call(tool, **arguments):
@@ -29,8 +44,12 @@ async def work(urls, name, out, finished):
         await call("join")
         acknowledged("joined")
         while not finished.exists():
+            if not allowance.take():
+                await asyncio.sleep(0.05)
+                continue
             reply = await call("claim_task", wait_s=2)
             if reply.get("error") == "none_ready":
+                allowance.give_back()
                 await asyncio.sleep(0.05)
                 continue
             assert reply["ok"], reply
@@ -48,10 +67,13 @@ async def work(urls, name, out, finished):
             acknowledged("done", id=task, fence=fence)
 
 
-async def main(urls, record, finished, *names):
+async def main(urls, record, allowed, finished, *names):
+    allowance = Allowance(allowed)
     with open(record, "a") as out:
         ways = (urls.split(","), urls.split(",")[::-1])
-        await asyncio.gather(*(work(ways[n % 2], name, out, Path(finished)) for n, name in enumerate(names)))
+        await asyncio.gather(
+            *(work(ways[n % 2], name, out, allowance, Path(finished)) for n, name in enumerate(names))
+        )
 
 
 if __name__ == "__main__":

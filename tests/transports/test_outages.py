@@ -28,6 +28,8 @@ TASKS = int(os.environ.get("TALLYBOARD_TEST_TASKS", "320"))
 PROCESSES, WORKERS_EACH = 2, 16
 # Tasks are in rows this wide, and each needs up to two of the row before.
 WIDTH = 80
+# How many tasks a process may begin beyond those that the test has seen it finish.
+LEAD = 24
 TALLYBOARD = str(Path(sys.executable).with_name("tallyboard"))
 
 HOLDER = """
@@ -82,8 +84,17 @@ class Team:
         found = (line for number in range(PROCESSES) for line in lines(self.folder / f"acks{number}"))
         return [line for line in found if line["what"] == what]
 
-    def until(self, what, condition, pause_s=0.1):
+    def allow_more(self):
+        """Or the work could be over before the next failure, whenever the test is held up."""
+        for number in range(PROCESSES):
+            done = sum(line["what"] == "done" for line in lines(self.folder / f"acks{number}"))
+            with (self.folder / f"allowed{number}").open("a") as allowed:
+                allowed.truncate(done + LEAD)
+
+    def until(self, what, condition, pause_s=0.1, needs_more_work=True):
         while not (found := condition()):
+            if needs_more_work:
+                self.allow_more()
             for name, process in self.running.items():
                 assert process.poll() is None, f"{name}: {(self.folder / f'{name}.err').read_text()}"
             time.sleep(pause_s)
@@ -133,15 +144,21 @@ def test_every_task_is_done_once_through_a_freeze_a_crash_of_postgres_and_a_kill
         for name, urls in watchers.items():
             watch = [TALLYBOARD, "watch", "--board", urls, "--after", cursor, "--type", "task.done", "--json"]
             team.start(name, watch, TALLYBOARD_TOKEN=eyes)
+        team.allow_more()
         for number in range(PROCESSES):
             names = [f"w{number}-{worker}" for worker in range(WORKERS_EACH)]
-            files = (tmp_path / f"acks{number}", tmp_path / "finished")
+            files = (tmp_path / f"acks{number}", tmp_path / f"allowed{number}", tmp_path / "finished")
             line = [sys.executable, "-m", "tests.support.working_process", f"{north},{south}", *files, *names]
             team.start(f"crew{number}", line, TALLYBOARD_TOKEN=crew)
-        team.until("all watch", lambda: all(lines(tmp_path / f"{name}.out") for name in watchers))
+        team.until(
+            "all watch",
+            lambda: all(lines(tmp_path / f"{name}.out") for name in watchers),
+            needs_more_work=False,
+        )
 
         team.until_done(0.1)
         holder = team.freeze_with_lock("south")
+        team.allow_more()
         [(head,)] = team.ask("SELECT max(seq) FROM tallyboard.journal")
         held = {task for (task,) in team.ask("SELECT id FROM tallyboard.tasks WHERE state = 'claimed'")}
         assert team.ask(HOLDER, "south") == [(holder,)]
@@ -153,7 +170,11 @@ def test_every_task_is_done_once_through_a_freeze_a_crash_of_postgres_and_a_kill
         assert team.ask(HOLDER, "south") == []
         team.until_done(0.3)
         team.running["south"].send_signal(signal.SIGCONT)
-        team.until("its workers are back", lambda: held <= {ack["id"] for ack in team.acknowledged("done")})
+        team.until(
+            "its workers are back",
+            lambda: held <= {ack["id"] for ack in team.acknowledged("done")},
+            needs_more_work=False,
+        )
 
         team.until_done(0.5)
         database.stop("immediate")
