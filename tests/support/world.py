@@ -128,10 +128,16 @@ class World:
 
     async def parked(self, call, process=None):
         """Start a call, and return its future once it is waiting."""
-        line = (process or self.dispatcher).waiting._line
-        before = set(line)
+        waiting = (process or self.dispatcher).waiting
+        before = set(waiting._line)
         future = asyncio.ensure_future(call)
-        await eventually(lambda: future.done() or any(w.probe and not w.stale for w in set(line) - before))
+
+        def is_parked():
+            is_taken_up = any(w.probe and not w.stale for w in set(waiting._line) - before)
+            # A first probe that is still on its way would see what comes next, ahead of the others.
+            return is_taken_up and waiting._server.done()
+
+        await eventually(lambda: future.done() or is_parked())
         assert not future.done(), future.result()
         return future
 
