@@ -43,7 +43,10 @@ async def test_readyz_fails_first_then_waits_and_streams_end_and_a_write_in_flig
         assert "stopping" in (await web.get("/readyz")).json()["message"]
         assert (await web.get("/healthz")).is_success
         assert (await web.post("/v1/tools/status")).is_success
-        with world.kernel.store.writing(1):
+        # Or the note that ann was seen could hold the lock, or be taken for the write.
+        await asyncio.gather(*process._chores)
+        await process.kernel._writer._idle.wait()
+        with world.kernel.store.writing(10):
             write = asyncio.create_task(web.post("/v1/tools/add_tasks", json={"tasks": [{"title": "a"}]}))
             await eventually(lambda: not process.kernel._writer._idle.is_set())
             drained.set()
