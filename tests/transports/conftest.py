@@ -1,5 +1,6 @@
 import json
 import logging
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -12,6 +13,12 @@ from tests.support.clock import FileClock
 @pytest.fixture
 def clock(tmp_path):
     return FileClock(tmp_path / "clock")
+
+
+@pytest.fixture
+def present(clock):
+    """For a claim that a process on the real clock must find alive. It comes before the board is made."""
+    clock.advance(time.time() - clock() / 1000)
 
 
 @pytest.fixture

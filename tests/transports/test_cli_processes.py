@@ -23,6 +23,7 @@ def test_a_plain_command_loads_neither_mcp_nor_the_tokenizer(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("present")
 def test_a_hook_that_opens_the_board_loads_neither_the_command_line_nor_anyio(cli):
     cli("call", "claim_paths", '{"paths": ["a.py"]}', "--agent", "ann")
     edit = '{"hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": {"file_path": "a.py"}}'

@@ -223,6 +223,7 @@ def test_hooks_that_are_turned_off_are_named(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("present")
 def test_a_real_commit_in_a_later_worktree_is_refused(cli, held, tmp_path):
     cli("guard", "install")
     git("worktree", "add", "-q", later := tmp_path / "later")
@@ -234,6 +235,7 @@ def test_a_real_commit_in_a_later_worktree_is_refused(cli, held, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("present")
 async def test_an_agent_is_known_by_its_client_and_passes_its_own_claims(cli, held, repo, monkeypatch):
     await asyncio.to_thread(cli, "install", "--client", "claude", "--guard")
     monkeypatch.setenv("TALLYBOARD_DETECT", "on")
