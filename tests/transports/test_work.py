@@ -271,8 +271,10 @@ async def test_a_killed_runner_leaves_no_command_running_and_its_task_is_taken_u
 @pytest.mark.slow
 async def test_a_runner_killed_as_its_command_starts_leaves_nothing_running(world):
     await world.add("a")
-    async with runner(world, f"trap '' TERM; kill -9 $PPID; {SLEEPER}", "--grace", 1):
-        await running("a")
+    # Only built-ins come before the kill. After it, the command may be ended at any point.
+    script = "trap '' TERM; echo $$ > a.pid; kill -9 $PPID; sleep 600 & wait"
+    async with runner(world, script, "--grace", 1) as process:
+        assert await process.wait() == -signal.SIGKILL
         await eventually(lambda: is_gone("a"))
 
 
