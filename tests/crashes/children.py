@@ -5,6 +5,7 @@ import itertools
 import os
 import random
 import signal
+import subprocess
 import time
 from contextlib import suppress
 from unittest import mock
@@ -44,6 +45,10 @@ class Child:
         assert self._pipe.poll(_PATIENCE_S), "the child says nothing"
         self.said.append(self._pipe.recv())
         return self.said[-1]
+
+    def is_stopped(self):
+        line = ["ps", "-o", "stat=", "-p", str(self._process.pid)]
+        return subprocess.run(line, capture_output=True, check=True).stdout.strip().startswith(b"T")
 
     def signal(self, number):
         os.kill(self._process.pid, number)

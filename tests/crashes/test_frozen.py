@@ -6,7 +6,7 @@ import pytest
 
 from tallyboard.kernel import limits
 from tests.crashes.children import freeze_in_a_write
-from tests.support.world import World
+from tests.support.world import World, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +21,7 @@ async def test_others_read_and_are_told_busy_until_it_goes_on_or_is_killed(
         await world.add("before")
         frozen = fork(freeze_in_a_write, world.location)
         assert frozen.hear() == "holding"
+        await eventually(frozen.is_stopped)
         with monkeypatch.context() as patches:
             patches.setattr(limits, "LOCK_WAIT_S", 1)
             refused = await world.lead.add_tasks(tasks=[{"title": "refused", "body": "large " * 3000}])
@@ -47,6 +48,7 @@ async def test_on_postgres_it_loses_the_lock_and_its_write_is_not_acknowledged(f
     async with World(f"{postgres_server.url}?board=frozen", None) as world:
         frozen = fork(freeze_in_a_write, world.location)
         assert frozen.hear() == "holding"
+        await eventually(frozen.is_stopped)
         await world.add("meanwhile")
         frozen.signal(signal.SIGCONT)
         assert frozen.hear()["error"] in ("unavailable", "outcome_unknown")
