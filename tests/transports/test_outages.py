@@ -70,11 +70,10 @@ class Team:
         self.running[name] = process
 
     def serve(self, name):
-        port = postgres.free_port()
         # A careless default, which a crash would punish if the store did not override it.
         board = f"{self.database.url}?application_name={name}&options=-csynchronous_commit%3Doff"
-        self.start(name, [TALLYBOARD, "serve", "--board", board, "--port", port])
-        return f"http://127.0.0.1:{port}"
+        self.start(name, [TALLYBOARD, "serve", "--board", board, "--port", 0, "--json"])
+        return self.until(f"{name} serves", lambda: lines(self.folder / f"{name}.out"))[0]["url"]
 
     def ask(self, sql, *params):
         with psycopg.connect(self.database.url) as db:
@@ -138,7 +137,6 @@ def test_every_task_is_done_once_through_a_freeze_a_crash_of_postgres_and_a_kill
         team = Team(stack, database, tmp_path)
         crew, eyes, cursor = asyncio.run(prepare(database.url))
         north, south = team.serve("north"), team.serve("south")
-        team.until("serving", lambda: all((tmp_path / f"{name}.out").read_text() for name in team.running))
         # The last has no other server to turn to, and has to sit out the freeze.
         watchers = {"eye0": f"{north},{south}", "eye1": f"{south},{north}", "eye2": south}
         for name, urls in watchers.items():
