@@ -169,6 +169,8 @@ def test_a_password_that_looks_like_options_is_not_quoted(option):
 
 async def test_a_process_opens_no_more_connections_than_its_shares(stores, admin, name, monkeypatch):
     monkeypatch.setattr(limits, "LOCK_WAIT_S", 0.05)
+    # The server ends the session that made the table in its own time.
+    await eventually(lambda: not sessions(admin, name))
     store = stores("&readers=2")
     with store.reading(), store.reading():
         with pytest.raises(Refusal, match=r"busy.*raise readers="):
