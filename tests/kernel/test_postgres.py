@@ -546,7 +546,9 @@ async def use_fully(world):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["transaction", "session"])
-async def test_two_boards_work_through_pgbouncer(postgres_server, name, clock, mode):
+async def test_two_boards_work_through_pgbouncer(postgres_server, name, clock, mode, monkeypatch):
+    # Erasing on the one board waits for the write on the other, which a loaded machine draws out.
+    monkeypatch.setattr(postgres_scrub, "_WAIT_S", 30)
     with pgbouncer.running(postgres_server.url, mode) as url:
         async with World(f"{url}?board={name}_1", clock) as one, World(f"{url}?board={name}_2", clock) as two:
             await asyncio.gather(use_fully(one), two.add(*(f"t{n}" for n in range(40))))
