@@ -53,10 +53,11 @@ async def keep_alive(board: Gateway, session: Session, clock: Clock) -> None:
 
 async def renew(kernel: Kernel, session: Session) -> int:
     """One round. Gives the milliseconds until the next."""
-    oldest_ms = kernel.clock() - limits.KEEP_ALIVE_S * 1000
-    renewals = [_Renewal(session, name) for name, at_ms in session.heard.copy().items() if at_ms > oldest_ms]
 
     def look(ctx: Context) -> tuple[list[_Renewal], int]:
+        # Not before the board's time is read, or a sleep in between would renew for a silent agent.
+        oldest_ms = kernel.clock() - limits.KEEP_ALIVE_S * 1000
+        renewals = (_Renewal(session, name) for name, ms in session.heard.copy().items() if ms > oldest_ms)
         # A remote process may say that it has heard from any name.
         grant = session.authenticate(ctx).grant
         own = (one for one in renewals if access.name_is_free(ctx, one.agent, grant))

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,14 @@ def body(cli, attempt):
 
 def is_gone(name):
     return not Family(int(Path(f"{name}.pid").read_text())).groups()
+
+
+def dies(name):
+    """What has been sent SIGKILL takes a moment. Left alone, it would sleep for ten minutes."""
+    give_up_at = time.monotonic() + 30
+    while not is_gone(name) and time.monotonic() < give_up_at:
+        time.sleep(0.01)
+    return is_gone(name)
 
 
 def test_it_drains_a_graph_and_passes_each_result_on(cli):
@@ -105,13 +114,13 @@ def test_a_command_that_cannot_run_spends_no_attempt(cli):
 def test_a_timeout_ends_even_what_ignores_sigterm(cli):
     add(cli, "a", max_attempts=1)
     (attempt,) = work(cli, STUBBORN, "--timeout", 4, "--grace", 0.1, exits=1)["attempts"]
-    assert (attempt["digest"], attempt["exit_status"], is_gone("a")) == ("Timed out after 4 s.", -9, True)
+    assert (attempt["digest"], attempt["exit_status"], dies("a")) == ("Timed out after 4 s.", -9, True)
 
 
 def test_what_a_command_leaves_running_is_ended(cli):
     add(cli, "a")
     assert work(cli, SLEEPER.removesuffix("; wait"))["outcomes"] == {"done": 1}
-    assert is_gone("a")
+    assert dies("a")
 
 
 def test_a_credential_in_the_output_costs_its_line_and_not_the_result(cli):
@@ -251,8 +260,8 @@ async def test_ctrl_c_hands_tasks_back_and_the_next_run_takes_them_at_once(world
         process.send_signal(signal.SIGINT)
         code, summary = await ended(process)
     assert (code, summary["outcomes"], summary["counts"]) == (130, {"returned": 2}, {"ready": 2})
-    assert is_gone("a")
-    assert is_gone("b")
+    assert dies("a")
+    assert dies("b")
     async with runner(world, "true") as process:
         assert (await ended(process))[1]["counts"] == {"done": 2}
 
@@ -286,7 +295,7 @@ async def test_losing_the_claim_stops_the_command_and_the_sessions_that_it_began
         await running("a")
         await world.lead.edit_task(id="a", state="cancelled")
         code, summary = await ended(process)
-    assert (code, summary["outcomes"], is_gone("a")) == (0, {"lost": 1}, True)
+    assert (code, summary["outcomes"], dies("a")) == (0, {"lost": 1}, True)
 
 
 @pytest.mark.slow
