@@ -44,6 +44,29 @@ class WaitArguments(ReadArguments):
 
 
 def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
+    wanted = _wanted(ctx, arguments)
+    if arguments.cursor is not None:
+        since = journal.position(ctx.view, arguments.cursor)
+    else:
+        since = ctx.head.seq if ctx.caller.parked_at is None else ctx.caller.parked_at
+    # A page goes on with the kind that was cut.
+    paged = arguments.page and ("change" if arguments.page[0].isdigit() else "finished")
+    asked = [kind for kind in wanted if kind.name == paged] or wanted
+    checks = {kind: kind.begin(ctx, arguments, since) for kind in asked}
+    ahead = _ahead(ctx, arguments, wanted, since) if len(wanted) > 1 else {}
+    for kind in _in_turn(asked, ahead):
+        if reply := checks[kind](ctx):
+            return _with_cursor(ctx, reply, _unseen(ctx, arguments, ahead, kind))
+    reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(one(later) for one in checks.values()))
+    names = {kind.name for kind in wanted}
+    if "task" in names and outlook.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
+        reply.head["drained"] = True
+    if "finished" in names:
+        reply.head |= _what_is_left(ctx, arguments)
+    return _with_cursor(ctx, reply, ahead.values())
+
+
+def _wanted(ctx: Context, arguments: WaitArguments) -> list[Wait]:
     kinds = {kind.name: kind for kind in ctx.extensions(WAITS)}
     names = arguments.until or [
         *(kind.name for kind in kinds.values() if kind.by_default),
@@ -56,38 +79,35 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
         raise Refusal(
             "invalid", "ids go with until finished or change. To wait for one task, use claim_task."
         )
-    if arguments.cursor is not None:
-        since = journal.position(ctx.view, arguments.cursor)
-    else:
-        since = ctx.head.seq if ctx.caller.parked_at is None else ctx.caller.parked_at
-    wanted = [kinds[name] for name in dict.fromkeys(names)]
-    paged = arguments.page and ("change" if arguments.page[0].isdigit() else "finished")
-    asked = [kind for kind in wanted if kind.name == paged] or wanted
-    checks = {kind: kind.begin(ctx, arguments, since) for kind in asked}
-    ahead = _ahead(ctx, arguments, wanted, since) if len(wanted) > 1 else {}
-    # Only the earliest can move the cursor on, so it answers for the others. A letter is also a change.
-    earliest = min(ahead, key=lambda kind: (ahead[kind], kind.name == "change"), default=None)
-    for kind in (earliest if one in ahead and earliest in checks else one for one in asked):
-        if kind and (reply := checks[kind](ctx)):
-            if at := ahead.pop(kind, None):
-                ahead |= _ahead(ctx, arguments, [other for other in ahead if ahead[other] == at], at)
-            unseen = min((seq for seq in ahead.values() if seq != at), default=None)
-            cursor = reply.head.setdefault("cursor", ctx.head.cursor)
-            if unseen is not None and unseen <= chain.seq_of(cursor):
-                reply.head["cursor"] = journal.cursor_at(ctx.view, unseen - 1)
-            return reply
-    reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(one(later) for one in checks.values()))
-    if "task" in names and outlook.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
-        reply.head["drained"] = True
-    if "finished" in names:
-        reply.head |= _what_is_left(ctx, arguments)
-    reply.head["cursor"] = ctx.head.cursor
-    return reply
+    return [kinds[name] for name in dict.fromkeys(names)]
 
 
 def _ahead(ctx: Context, arguments: WaitArguments, kinds: list[Wait], seq: int) -> dict[Wait, int]:
+    """Where the next case lies, for each kind that goes by the cursor and has one."""
     found = {kind: kind.next_after(ctx, arguments, seq) for kind in kinds if kind.next_after}
     return {kind: at for kind, at in found.items() if at is not None}
+
+
+def _in_turn(asked: list[Wait], ahead: dict[Wait, int]) -> list[Wait]:
+    """Only the earliest can move the cursor on, so it stands in for the others."""
+    # A letter is also a change, and says more.
+    pending = sorted(ahead.keys() & asked, key=lambda kind: (ahead[kind], kind.name == "change"))
+    return [pending[0] if kind in pending else kind for kind in asked]
+
+
+def _unseen(ctx: Context, arguments: WaitArguments, ahead: dict[Wait, int], answered: Wait) -> list[int]:
+    """The next cases of the other kinds. The event that answers counts as seen for them too."""
+    seen = ahead.get(answered)
+    tied = [kind for kind, at in ahead.items() if at == seen and kind is not answered]
+    later = _ahead(ctx, arguments, tied, seen or 0)
+    return [at for at in (*ahead.values(), *later.values()) if at != seen]
+
+
+def _with_cursor(ctx: Context, reply: Reply, unseen: Iterable[int]) -> Reply:
+    cursor, first = reply.head.setdefault("cursor", ctx.head.cursor), min(unseen, default=None)
+    if first is not None and first <= chain.seq_of(cursor):
+        reply.head["cursor"] = journal.cursor_at(ctx.view, first - 1)
+    return reply
 
 
 def _what_is_left(ctx: Context, arguments: WaitArguments) -> dict[str, Any]:
