@@ -4,7 +4,7 @@ import threading
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from tallyboard.board.history.story import Subject
@@ -20,6 +20,7 @@ class _Known(NamedTuple):
     seq: int
     hash: bytes | None
     seqs: "array[int]"
+    under_way: frozenset[Any] = frozenset()
 
 
 # The latest to be asked for comes last.
@@ -39,8 +40,9 @@ def find(store: Store, subject: Subject, scope: Scope, last: int) -> Sequence[in
         last_hash = journal.hash_at(view, last)
     if known.seq < last:
         scanned = journal.scan(store, known.seq, last, subject.needles)
-        new = array("q", (event.seq for event in scanned if subject.tells(event) and scope.sees(event)))
-        known = _Known(last, last_hash, known.seqs + new)
+        under_way = set(known.under_way)
+        new = array("q", (e.seq for e in scanned if scope.sees(e) and subject.tells(e, under_way)))
+        known = _Known(last, last_hash, known.seqs + new, frozenset(under_way))
     with _LOCK:
         kept.pop(key, None)
         kept[key] = known

@@ -30,6 +30,10 @@ def _with(data: Data, *names: str) -> str:
     return f" ({'; '.join(shown)})" if shown else ""
 
 
+def _taken(data: Data) -> str:
+    return f", taking it from {data['holder']}" if "holder" in data else ""
+
+
 def _edited(data: Data) -> str:
     changes = [f"the {name}" for name in data.get("rewrites", ())]
     plain = ("priority", "after", "assignee", "labels", "paths")
@@ -58,7 +62,9 @@ _SENTENCES: dict[str, Callable[[Data], str]] = {
         f"{'resumed' if d.get('resumed') else 'claimed'} {d['id']}" + _with(d, "attempt", "fence")
     ),
     "task.progressed": lambda d: "noted progress",
-    "task.done": lambda d: f"finished {d['id']}" + _with(d, "results"),
+    "task.done": lambda d: (
+        f"finished {d['id']}" + _with(d, "results") if "fence" in d else f"accepted {d['id']} as done"
+    ),
     "task.submitted": lambda d: f"sent {d['id']} to review" + _with(d, "results"),
     "task.reviewed": lambda d: f"{_VOTES[d['verdict']]} the work",
     "task.attempt_failed": lambda d: f"failed at {d['id']}",
@@ -70,8 +76,8 @@ _SENTENCES: dict[str, Callable[[Data], str]] = {
     ),
     "task.reported_late": lambda d: f"reported {d['outcome']} after losing the claim",
     "task.failed": lambda d: "used up its last attempt",
-    "task.cancelled": lambda d: f"cancelled {d['id']}",
-    "task.reopened": lambda d: f"reopened {d['id']}",
+    "task.cancelled": lambda d: f"cancelled {d['id']}" + _taken(d),
+    "task.reopened": lambda d: f"reopened {d['id']}" + _taken(d),
     "entry.written": _written,
     "entry.linked": lambda d: (
         f"linked {d['src']}@{d['src_version']} {d['rel']} {d['dst']}@{d['dst_version']}"
@@ -87,6 +93,7 @@ _SENTENCES: dict[str, Callable[[Data], str]] = {
     "trust.restored": lambda d: f"lifted the doubt that came from {_versions([d['root']])}",
     "paths.claimed": _claimed_paths,
     "paths.queued": lambda d: f"queued for {listing(d['paths'])}",
+    "paths.left_queue": lambda d: f"ended the wait of {d['agent']}",
     "paths.handed_over": lambda d: f"passed {listing(d['paths'])} to {d['holder']}, next in the queue",
     "paths.released": lambda d: _RELEASES[d["why"]].format(paths=listing(d["paths"]), holder=d["holder"]),
     "call.refused": lambda d: f"was refused {d['operation']}: {d['error']}",

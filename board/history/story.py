@@ -11,6 +11,7 @@ from tallyboard.projections import leases
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.paths import events as path_events
 from tallyboard.projections.paths import keys
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
@@ -24,15 +25,18 @@ _COMMAND_START = 8
 
 
 class Subject(NamedTuple):
-    """Its events lie after `after`, hold one of the `needles` in their bytes, and pass `concerns`."""
+    """Its events lie after `after`, hold one of the `needles` in their bytes, and pass `concerns`.
+
+    That may note in the set what is under way, for events that end it without naming the subject.
+    """
 
     name: str
     after: int
     needles: list[bytes]
-    concerns: Callable[[Event[Any]], bool]
+    concerns: Callable[[Event[Any], set[Any]], bool]
 
-    def tells(self, event: Event[Any]) -> bool:
-        return event.type not in _UNTOLD and self.concerns(event)
+    def tells(self, event: Event[Any], under_way: set[Any]) -> bool:
+        return event.type not in _UNTOLD and self.concerns(event, under_way)
 
 
 class Foundation(NamedTuple):
@@ -42,7 +46,7 @@ class Foundation(NamedTuple):
 
 def of_task(task: Task) -> Subject:
     about = tasks.resource(task.id)
-    return Subject(about, task.added_seq - 1, [canonical(about)], lambda event: event.about == about)
+    return Subject(about, task.added_seq - 1, [canonical(about)], lambda event, _: event.about == about)
 
 
 def of_entry(view: View, uri: str) -> Subject:
@@ -53,16 +57,33 @@ def of_entry(view: View, uri: str) -> Subject:
             return value == uri or value.rpartition("@")[0] == uri
         return isinstance(value, list) and any(map(names, value))
 
-    def concerns(event: Event[Any]) -> bool:
-        return event.about == about or any(map(names, event.data.values()))
+    def concerns(event: Event[Any], doubts: set[Any]) -> bool:
+        is_named = event.about == about or any(map(names, event.data.values()))
+        if event.type == trust_events.RESTORED.name and (root := (*event.data["root"],)) in doubts:
+            doubts.remove(root)
+            return True
+        if is_named and event.type == trust_events.DOUBTED.name:
+            doubts.add((*event.data["root"],))
+        return is_named
 
-    return Subject(about, entries.get(view, uri, 1).seq - 1, [canonical(uri)[1:-1]], concerns)
+    needles = [canonical(uri)[1:-1], b'"type":"trust.restored"']
+    return Subject(about, entries.get(view, uri, 1).seq - 1, needles, concerns)
 
 
 def of_path(path: str) -> Subject:
     key = keys.key(path)
 
-    def concerns(event: Event[Any]) -> bool:
+    def concerns(event: Event[Any], waiters: set[Any]) -> bool:
+        if event.type == path_events.LEFT_QUEUE.name:
+            waited = event.data["agent"] in waiters
+            waiters.discard(event.data["agent"])
+            return waited
+        is_named = names(event)
+        if event.type == path_events.QUEUED.name:
+            (waiters.add if is_named else waiters.discard)(event.actor)
+        return is_named
+
+    def names(event: Event[Any]) -> bool:
         kind, _, name = (event.about or "").partition(":")
         if event.type.startswith("paths."):
             named = event.data.get("paths", ())

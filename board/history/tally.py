@@ -8,7 +8,7 @@ from tallyboard.kernel import Event
 from tallyboard.projections.tasks import events as tasks
 
 # Only events whose bytes hold one of these count.
-NEEDLES = (b'"type":"task.', b'"type":"paths.', b'"type":"entry.written"', b'"type":"call.refused"')
+NEEDLES = [b'"type":"' + kind for kind in (b"task.", b"paths.", b"lease.", b"entry.written", b"call.refused")]
 
 _MOVES_TASK = frozenset(kind.name for kind in (tasks.ADDED, *tasks.LIFE_CYCLE))
 _ENDS_CLAIM = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "claimed" in sources)
@@ -32,6 +32,10 @@ class Tally:
         self._ready: dict[str, tuple[str, int]] = {}
         self._queued: dict[str, tuple[int, str, int]] = {}
         self._submitted_by: dict[str, str] = {}
+        # By `task:ID` or `agent:NAME`. An expiry is written only when somebody next looks.
+        self._deadlines: dict[str, int] = {}
+        # Whom the period has credited with each task that is done.
+        self._done_by: dict[str, str] = {}
         # The latest command that added tasks, and those tasks.
         self._added: tuple[int, set[str]] = (0, set())
 
@@ -41,6 +45,9 @@ class Tally:
                 self._task(event)
             elif event.type == "entry.written":
                 self._count(event, event.actor, "tokens", event.data["tokens"])
+            elif event.type == "lease.renewed":
+                if event.data["resource"] in self._deadlines:
+                    self._deadlines[event.data["resource"]] = event.data["deadline_ms"]
             else:
                 self._path(event)
         for task in list(self._held):
@@ -67,6 +74,7 @@ class Tally:
             self._ready[task] = (event.topic or "", now_ms)
         elif kind == tasks.CLAIMED.name:
             self._held[task] = (event.actor, event.topic or "", now_ms)
+            self._deadlines[f"task:{task}"] = event.data["deadline_ms"]
             self._count(event, event.actor, "retries", int(event.data["attempt"] > 1))
             if waited_ms := self._since(now_ms - event.data.get("waited_ms", 0), now_ms):
                 self.agents[event.actor]["waited_ms"] += waited_ms
@@ -75,7 +83,13 @@ class Tally:
         elif kind == tasks.DONE.name:
             # After a review, the one who did the work is not the event's actor.
             worker = self._submitted_by.pop(task, None)
-            self._count(event, event.actor if "fence" in event.data or not worker else worker, "done")
+            worker = event.actor if "fence" in event.data or not worker else worker
+            self._count(event, worker, "done")
+            if event.seq > self._after:
+                self._done_by[task] = worker
+        elif kind == tasks.REOPENED.name:
+            if (worker := self._done_by.pop(task, None)) and event.by == "review":
+                self._count(event, worker, "done", -1)
         elif kind == tasks.ATTEMPT_FAILED.name:
             self._count(event, event.actor, "failures")
         elif kind == tasks.EXPIRED.name:
@@ -86,11 +100,13 @@ class Tally:
         data, counts = event.data, event.seq > self._after
         if event.type == "call.refused" and kind == "path" and counts:
             self.paths[path]["refusals"] += 1
-        elif event.type == "paths.queued" and self._queued.get(event.actor, (0,))[0] != data["ticket"]:
-            self._end_wait(event.actor, event.board_ms)
-            self._queued[event.actor] = (data["ticket"], path, event.board_ms)
-            if counts:
-                self.paths[path]["waits"] += 1
+        elif event.type == "paths.queued":
+            if self._queued.get(event.actor, (0,))[0] != data["ticket"]:
+                self._end_wait(event.actor, event.board_ms)
+                self._queued[event.actor] = (data["ticket"], path, event.board_ms)
+                if counts:
+                    self.paths[path]["waits"] += 1
+            self._deadlines[f"agent:{event.actor}"] = data["deadline_ms"]
         elif event.type in ("paths.handed_over", "paths.left_queue"):
             self._end_wait(data.get("holder") or data["agent"], event.board_ms)
         elif event.type == "paths.released" and data["why"] == "expired":
@@ -106,6 +122,7 @@ class Tally:
         return max(0, to_ms - max(from_ms, self._start_ms))
 
     def _end_claim(self, task: str, now_ms: int) -> None:
+        now_ms = min(now_ms, self._deadlines.pop(f"task:{task}", now_ms))
         if (held := self._held.pop(task, None)) and (ms := self._since(held[2], now_ms)):
             self.agents[held[0]]["held_ms"] += ms
             self.topics[held[1]]["held_ms"] += ms
@@ -115,6 +132,7 @@ class Tally:
             self.topics[ready[0]]["waited_ms"] += ms
 
     def _end_wait(self, agent: str, now_ms: int) -> None:
+        now_ms = min(now_ms, self._deadlines.pop(f"agent:{agent}", now_ms))
         if (queued := self._queued.pop(agent, None)) and (ms := self._since(queued[2], now_ms)):
             self.agents[agent]["waited_ms"] += ms
             self.paths[queued[1]]["waited_ms"] += ms

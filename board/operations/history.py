@@ -168,7 +168,9 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply:
         hottest = sorted(
             found.paths.items(), key=lambda item: (-item[1]["refusals"] - item[1]["waits"], item[0])
         )
-        pager.rows("paths", PATH_COLUMNS, hottest[:_CONTENDED], partial(_figures, PATH_COLUMNS), True)
+        # Only auditors see who was refused, and a zero would be untrue.
+        shown = tuple(name for name in PATH_COLUMNS if scope.audits or name != "refusals")
+        pager.rows("paths", shown, hottest[:_CONTENDED], partial(_figures, shown), True)
         reply.parts = pager.reply({}).parts
 
     return Reply(row(since=start and start[0], until=end[0]), complete=add_up, is_slow=True)

@@ -179,7 +179,9 @@ def reopen(ctx: Context, task: Task) -> Decision[None]:
         return
     if task.state not in events.FINISHED:
         access.require(ctx, "plan", f"Reopening a task that is {task.state}")
-    yield draft(events.REOPENED, task, spent=0 if task.state in events.FINISHED else task.spent)
+    yield draft(
+        events.REOPENED, task, spent=0 if task.state in events.FINISHED else task.spent, holder=_holder(task)
+    )
 
 
 def _cancel(ctx: Context, task: Task) -> Decision[None]:
@@ -192,7 +194,11 @@ def _cancel(ctx: Context, task: Task) -> Decision[None]:
     if task.parked or (task.state in ("claimed", "review") and task.holder != ctx.agent):
         access.require(ctx, "plan", f"Cancelling a task that {task.holder} has worked on")
     if task.state != "cancelled":
-        yield draft(events.CANCELLED, task)
+        yield draft(events.CANCELLED, task, holder=_holder(task))
+
+
+def _holder(task: Task) -> str | None:
+    return task.holder if task.state == "claimed" else None
 
 
 def _free_ids(ctx: Context, tasks: Sequence[NewTask]) -> Iterator[str]:

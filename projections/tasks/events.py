@@ -93,7 +93,12 @@ class Late(Released):
     outcome: str
 
 
-class Reopened(About):
+class Ended(About):
+    # Whose claim it ends.
+    holder: NotRequired[str]
+
+
+class Reopened(Ended):
     spent: int
 
 
@@ -113,7 +118,7 @@ PARKED = EventType[Released]("task.parked")
 EXPIRED = EventType[Expired]("task.expired")
 REPORTED_LATE = EventType[Late]("task.reported_late", wakes=False)
 FAILED = EventType[About]("task.failed", guarded=False)
-CANCELLED = EventType[About]("task.cancelled")
+CANCELLED = EventType[Ended]("task.cancelled")
 REOPENED = EventType[Reopened]("task.reopened")
 
 # Whatever puts a task back leaves it blocked. In the same transaction the readiness policy then

@@ -210,6 +210,57 @@ async def test_a_period_counts_only_its_part_of_a_claim(worked):
     assert (await worked.operator.report(since="1s ago", until="9s ago"))["error"] == "invalid"
 
 
+async def test_a_claim_or_a_wait_that_ran_out_unseen_counts_up_to_its_deadline(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    await world.add("a")
+    await ann.take(ttl_s=100)
+    await ann.claim_paths(paths="hot", ttl_s=86_400)
+    world.clock.advance(10)
+    await ann.take(ttl_s=200)
+    await bob.claim_paths(paths="hot", wait_s=0.01)
+    world.clock.advance(5000)
+    for period in ({"until": "1000s ago"}, {}):
+        agents = figures((await world.operator.report(**period))["agents"])
+        assert (agents["ann"]["held_s"], agents["bob"]["waited_s"]) == (210, 30)
+    assert list((await world.lead.report())["paths"][0]) == ["path", "waits", "waited_s"]
+
+
+async def test_refuted_work_is_taken_back_from_the_report_and_reopened_work_is_not(world):
+    await world.add("a", "b")
+    for _ in range(2):
+        await world.agent("ann").do()
+    await world.operator.verdict(target="a", verdict="refute", reason="no")
+    await world.lead.edit_task(id="b", state="open")
+    assert figures((await world.operator.report())["agents"]) == {"ann": {"done": 1}}
+
+
+async def test_a_story_tells_how_a_claim_a_doubt_and_a_wait_ended(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+
+    async def story(target):
+        return [what for _, _, what in told(await world.operator.why(target=target))]
+
+    await world.add("a", review=True)
+    await ann.take()
+    await world.lead.edit_task(id="a", state="open")
+    await ann.do()
+    await bob.review(target="a", verdict="endorse")
+    assert {"reopened a, taking it from ann", "accepted a as done"} <= set(await story("a"))
+
+    for name, sources in (("a", []), ("b", ["t/n/a"]), ("c", [])):
+        await ann.update_state(uri=f"t/n/{name}", digest="d", sources=sources)
+    await bob.review(target="t/n/a", verdict="contest", reason="no")
+    assert "in doubt" in (await story("t/n/b"))[-1]
+    await bob.review(target="t/n/a", verdict="withdraw")
+    assert (await story("t/n/b"))[-1].startswith("lifted the doubt")
+    assert len(await story("t/n/c")) == 1
+
+    await ann.claim_paths(paths=["hot", "cold"])
+    await bob.claim_paths(paths="hot", wait_s=0.01)
+    await bob.release_paths()
+    assert ((await story("hot"))[-1], len(await story("cold"))) == ("ended the wait of bob", 1)
+
+
 def test_every_task_and_entry_event_has_a_sentence_and_every_sentence_an_event():
     types = set(Rules(catalog()).types)
     assert (

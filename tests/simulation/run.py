@@ -325,9 +325,10 @@ class Run:
         written = [event for event in events if event.type not in _INCIDENTAL]
         require(not written, Check.RETRY, written)
         # Its grant may have been narrowed since.
-        require(
-            outcome(reply) in ("ok", "not_found", "forbidden", "paused"), Check.RETRY, first, "then", reply
-        )
+        allowed = {"ok", "not_found", "forbidden", "paused"}
+        # A report that was not saved is refused once the work has been sent back.
+        allowed |= {"stale_claim"} if "warning" in first else set()
+        require(outcome(reply) in allowed, Check.RETRY, first, "then", reply)
         for name in ("ids", "id", "fence", "version", "thread") if first["ok"] and reply["ok"] else ():
             same = first.get("task", first).get(name) == reply.get("task", reply).get(name)
             require(same, Check.RETRY, first, "then", reply)
