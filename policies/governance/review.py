@@ -65,7 +65,9 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     if forbidden:
         raise Refusal("forbidden", forbidden, about=queries.resource(task.id), topic=task.topic)
     if task.state == "review" and opinion.vote == "endorse":
-        require_children_finished(ctx, task, "Endorse it when they have finished, or contest it.")
+        require_children_finished(
+            ctx, task, "Contest it: that frees its paths, and it is ready again when they finish."
+        )
     yield draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote)._replace(text=opinion.text)
     # A peer's word moves the task but no record, or two agents could raise each other.
     if settles:
@@ -87,7 +89,7 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
 def _reviewable(ctx: Context, topics: Topics) -> Iterator[Task]:
     for _, task_id in queue.select(ctx.view, "review", queue.Selection(topics)):
         task = queries.get(ctx.view, task_id)
-        if task.holder != ctx.agent and not queries.unmet(ctx.view, task.id, "child", 1):
+        if task.holder != ctx.agent:
             yield task
 
 

@@ -76,21 +76,20 @@ class Contention:
     def deadlock(self, agent: str) -> list[str] | None:
         if _route(self._edges, agent, agent) is None:
             return None
-        # A task in review gives up its paths without its worker.
         edges = {
-            waiter: {other for other, _ in self.ahead[waiter]}
-            | {
-                one.holder
-                for one in claims
-                if not one.task or tasks.state_of(self._view, one.task) != "review"
-            }
-            for waiter, claims in self.holders.items()
+            waiter: {other for other, _ in self.ahead[waiter]} | {one.holder for one in self._in_use(waiter)}
+            for waiter in self.holders
         }
         return _route(edges, agent, agent)
 
+    def _in_use(self, waiter: str) -> list[Claim]:
+        """A task in review gives up its paths without its worker."""
+        claims = self.holders[waiter]
+        return [one for one in claims if not one.task or tasks.state_of(self._view, one.task) != "review"]
+
     def way_out(self, cycle: Sequence[str]) -> str:
         """What the first in the circle can do, so that the one who waits for it goes on."""
-        if any(claim.holder == cycle[0] and claim.task for claim in self.holders[cycle[-2]]):
+        if any(claim.holder == cycle[0] and claim.task for claim in self._in_use(cycle[-2])):
             return "release_task as returned, since the paths that are waited for came with your task"
         return "release_paths, then claim all that you need in one call"
 

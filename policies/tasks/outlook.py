@@ -1,7 +1,7 @@
 """Why a task is not ready, and whether any work can still come."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import islice
 
 from tallyboard.kernel import Context, ExtensionPoint, Topics, View
 from tallyboard.kernel.refusal import listing
@@ -13,7 +13,7 @@ from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queue import Selection
 
-REVIEWABLE = ExtensionPoint[Callable[[Context, Topics], Iterator[Task]]]("work that the caller could endorse")
+REVIEWABLE = ExtensionPoint[Callable[[Context, Topics], Iterator[Task]]]("work that the caller could review")
 
 _MOVING: tuple[State, ...] = ("ready", "claimed", "review")
 _WALK_TASKS = 200
@@ -54,25 +54,22 @@ class Prospects:
                 return _anything_moves(self._view)
             self._known[task_id] = True
             task = queries.get(self._view, task_id)
-            if task.state == "review":
-                can = all(map(self.can_finish, queries.unmet(self._view, task.id, "child", _WALK_TASKS)))
-            elif task.state == "blocked" and not task.parked:
-                can = all(self.can_finish(other) for _, other in blockers(self._view, task, _WALK_TASKS))
-            else:
-                can = task.state in _MOVING
-            self._known[task_id] = can
+            self._known[task_id] = task.state in _MOVING or (
+                task.state == "blocked"
+                and not task.parked
+                and all(self.can_finish(other) for _, other in blockers(self._view, task, _WALK_TASKS))
+            )
         return self._known[task_id]
 
 
 def drained(view: View, selection: Selection) -> bool:
     """True only if no task of the selection can become ready, short of a planner adding or reopening one."""
-    if any(queue.select(view, "ready", selection)) or any(queue.select(view, "claimed", selection)):
+    if any(any(queue.select(view, state, selection)) for state in _MOVING):
         return False
     if not _anything_moves(view):
         return True
     prospects = Prospects(view)
-    waiting = chain(queue.select(view, "review", selection), queue.select(view, "blocked", selection))
-    return not any(prospects.can_finish(task_id) for _, task_id in waiting)
+    return not any(prospects.can_finish(task_id) for _, task_id in queue.select(view, "blocked", selection))
 
 
 def _anything_moves(view: View) -> bool:

@@ -331,6 +331,9 @@ async def test_the_way_out_of_a_deadlock_over_a_tasks_paths_works(world, team):
     assert "cycle" not in await bob.claim_paths(paths="a.py", wait_s=0.01)
     await bob.end(second, "returned")
     assert (await waiting)["ok"]
+    await bob.claim_paths(paths="c.py")
+    await bob.claim_paths(paths=["a.py", "b.py"], wait_s=0.01)
+    assert (await ann.claim_paths(paths="c.py", wait_s=50))["options"][0].startswith("release_paths")
 
 
 async def test_going_to_review_does_not_take_back_a_path_that_was_forced_from_the_task(world, team):

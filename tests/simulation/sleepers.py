@@ -89,7 +89,6 @@ class Sleeper:
                 return all(model.state(model.tasks[name]) in FINISHED for name in given["ids"])
             case "review":
                 waiting = (task for task in model.tasks.values() if task.phase == "review")
-                waiting = (task for task in waiting if not model.open_children(task))
                 is_on = model.settings.get("policy.review", True)
                 return is_on and [
                     one for one in waiting if one.holder != viewer.name and viewer.sees(one.topic)

@@ -201,6 +201,13 @@ def test_a_hand_over_that_cannot_be_read_for_a_moment_costs_no_attempt(cli, monk
     assert (work(cli, "grep -q 'A long body'")["counts"], failures) == ({"done": 1}, [])
 
 
+def test_with_a_token_a_call_acts_as_the_agent_that_its_environment_names(cli):
+    env = {"TALLYBOARD_TOKEN": cli("grant", "dana", "--role", "planner")}
+    for slot_name in ("work-1", "work-2", "work-3"):
+        assert cli.json("call", "join", env=env | {"TALLYBOARD_AGENT": slot_name})["agent"] == slot_name
+    assert "Several agents" in cli.run("call", "join", env=env).stdout
+
+
 def test_a_command_may_release_or_split_its_task_as_the_slot(cli, clock):
     add(cli, "own", "whole")
     Path("caller.py").write_text(

@@ -79,7 +79,8 @@ async def _check(run: Invocation, mode: str | None, who: guarding.Committer) -> 
 def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guarding.Holder]) -> None:
     output.warn(f"{'Commit refused' if outcome == 'block' else 'Warning'}: staged files are claimed.")
     lines = [
-        f"  {one['file']}: {one['agent']} holds {one['path']} for {output.span(one['expires_in_s'])} more"
+        f"  {one['file']}: {one['agent']} holds {one['path']} "
+        + (f"for {output.span(one['expires_in_s'])} more" if "expires_in_s" in one else "until a review")
         + (f" ({one['reason']})" if one.get("reason") else "")
         for one in held[:_HOLDERS_SHOWN]
     ]
@@ -87,6 +88,10 @@ def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guar
         lines.append(f"  and {len(held) - _HOLDERS_SHOWN} more; `tallyboard guard --json` lists all.")
     if outcome == "block":
         lines.append("Unstage them (git restore --staged FILE), write to the holder, or wait for the claim.")
+        if any("expires_in_s" not in one for one in held):
+            lines.append(
+                "To merge work that is in review, commit with TALLYBOARD_GUARD=warn, or endorse it first."
+            )
     if who.name is None:
         lines.append("It is not known who commits. If a claim is yours, give your name in TALLYBOARD_AGENT.")
     for line in lines:

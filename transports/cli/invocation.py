@@ -98,7 +98,8 @@ class Invocation:
     def session(self, *, operator: bool = True, via: str = "cli") -> Session:
         session = local_session(via, self.place, self.location, operator=operator)
         # Each command is a new process, so only the board knows which names a token has in use.
-        session.spans_processes = via == "cli" and session.token_sha256 is not None
+        is_unnamed = session.token_sha256 is not None and session.first_name is None
+        session.spans_processes = via == "cli" and is_unnamed
         if via == "cli" and self.shell is not None:
             session.in_agents_shell = True
             # With several, a write that names none is refused as on their MCP connection.

@@ -134,27 +134,15 @@ async def test_those_who_wait_are_told_that_a_review_is_in_the_way(world):
     assert "review: a" not in (await bob.claim_task())["message"]
 
 
-async def test_work_in_review_is_stuck_while_its_child_is(world):
-    ann = world.agent("ann")
-    await world.add("a", review=True)
-    await ann.do()
-    await world.add("part", parent="a")
-    await ann.do("part", "blocked")
-    assert (await ann.claim_task())["drained"] is True
-    stuck = (await world.lead.wait(ids=["a"], timeout_s=0))["stuck"]
-    assert stuck == [{"id": "a", "why": "child part (blocked)"}]
-
-
-async def test_work_is_not_endorsed_ahead_of_a_child_that_came_later(world):
+async def test_work_that_gained_a_child_is_not_endorsed_and_the_remedy_lets_the_child_start(world):
     bob = world.agent("bob")
-    await world.add("a", review=True)
+    await world.add("a", review=True, paths=["src"])
     await world.agent("ann").do()
-    await world.add("part", parent="a")
-    assert "unfinished children" in (await bob.review(target="a", verdict="endorse"))["message"]
-    waiting = await world.parked(bob.wait(until="review", timeout_s=50))
-    await world.agent("cy").do("part")
-    assert (await waiting)["id"] == "a"
-    assert (await bob.review(target="a", verdict="endorse"))["state"] == "done"
+    await world.add("part", parent="a", paths=["src/a.py"])
+    assert (await bob.wait(until="review", timeout_s=0))["id"] == "a"
+    assert "Contest it" in (await bob.review(target="a", verdict="endorse"))["message"]
+    assert (await bob.review(target="a", verdict="contest", reason="part first"))["state"] == "blocked"
+    assert [await bob.do(), await bob.do()] == ["part", "a"]
 
 
 async def test_withdrawing_from_the_wrong_version_says_so(world):

@@ -51,6 +51,16 @@ def test_deletions_and_both_sides_of_a_rename_count(cli, held, change, file):
     assert files(cli) == [file]
 
 
+def test_paths_that_wait_for_a_review_are_named_with_a_way_to_merge(cli, held):
+    cli("task", "add", "Build", "--id", "b", "--path", "lib/", "--review")
+    cli.do("b")
+    stage("lib/a.py")
+    refused = cli.run("guard", "--agent", "lead")
+    assert (refused.exit_code, "ann holds lib/ until a review (task b: Build)" in refused.stderr) == (1, True)
+    assert "TALLYBOARD_GUARD=warn" in refused.stderr
+    assert cli.run("guard", "--agent", "lead", env={"TALLYBOARD_GUARD": "warn"}).exit_code == 0
+
+
 def test_any_name_is_checked_from_any_folder_and_in_any_number(cli, held, monkeypatch):
     monkeypatch.setattr(guard, "PATHS_PER_CALL", 2)
     odd = ["src/-a *.py", "src/[id].tsx", "src/a\r\nb", "src/权限"]
