@@ -30,6 +30,7 @@ PLAN = {
 }
 # Erasing a task of the plan takes that call's fingerprint along. This one keeps its own.
 NOTE = {"key": "note", "uri": "api/note/keyed", "digest": "Written once.", "body": "é", "expect_version": 0}
+RELEASE = {"key": "slow", "id": "slow", "outcome": "done", "digest": "ok"}
 
 
 async def done(call):
@@ -119,7 +120,7 @@ async def _expiry(world):
     world.clock.advance(11)
     held = await bob.take(id="slow")
     assert (await ann.end(lost, digest="Too late."))["error"] == "stale_claim"
-    await done(bob.end(held))
+    await done(bob.release_task(**RELEASE, fence=held["fence"]))
 
 
 async def _paths(world):

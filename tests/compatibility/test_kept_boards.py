@@ -55,6 +55,8 @@ async def goes_on_working(kept, location):
         assert (await world.lead.add_tasks(**story.PLAN))["ids"] == [t["id"] for t in story.PLAN["tasks"]]
         assert (await world.lead.update_state(**story.NOTE))["version"] == 1
         assert (await world.lead.update_state(**story.NOTE | {"body": "e"}))["error"] == "invalid"
+        fence = (await world.task("slow"))["fence"]
+        assert (await world.agent("bob").release_task(**story.RELEASE, fence=fence))["state"] == "done"
         assert await world.head() == kept.facts["cursor"], "the retry was not recognised"
 
         ci = world.agent("ci", kept.facts["token"])
