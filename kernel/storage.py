@@ -132,9 +132,6 @@ class Store(Protocol):
     def inspect(self, view: View, tables: Iterable[Table]) -> None:
         """Refuse if the store's own structures, such as its indexes or these tables' columns, are damaged."""
 
-    def is_failure(self, error: BaseException) -> bool:
-        """As its connections tell it."""
-
     def discard(self) -> None:
         """Remove what this process set up for a board that was then never made."""
 

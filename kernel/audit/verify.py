@@ -69,7 +69,7 @@ def verify_board(
             rules.require_complete()
             total = view.all("SELECT coalesce(max(seq), 0) FROM journal")[0][0]
             with scratch(rules) as db:
-                replay_checked(db, rules, checked, check, total, progress, store)
+                replay_checked(db, rules, checked, check, total, progress, view)
                 _compare(store, view, db, rules)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 
@@ -81,11 +81,11 @@ def replay_checked(
     check: ChainCheck,
     total: int,
     progress: Progress | None,
-    source: Store | None = None,
+    source: Connection | None = None,
 ) -> None:
     """A well-chained journal can still be nonsense, since anyone can compute hashes.
 
-    `source` is the store that the events are read from, if any.
+    `source` is the transaction that the events are read from, if any.
     """
 
     def events() -> Iterator[Event[Any]]:

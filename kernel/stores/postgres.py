@@ -161,9 +161,6 @@ class PostgresStore:
     def inspect(self, view: View, tables: Iterable[Table]) -> None:
         """The server looks after its own files, with data checksums and `pg_amcheck`."""
 
-    def is_failure(self, error: BaseException) -> bool:
-        return is_failure(error)
-
     def discard(self) -> None:
         if self._made_schema:
             with suppress(Refusal), self._errand() as db:

@@ -21,7 +21,7 @@ from tallyboard.kernel.storage import Artifacts, Row, Table, View, no_board
 from tallyboard.kernel.stores import faults, integrity
 from tallyboard.kernel.stores.filelock import FileLock
 from tallyboard.kernel.stores.sqlite_connection import SqliteConnection, Writing
-from tallyboard.kernel.stores.sqlite_errors import Explained, is_failure
+from tallyboard.kernel.stores.sqlite_errors import Explained
 
 DATABASE = "board.db"
 
@@ -135,9 +135,6 @@ class SqliteStore:
 
     def inspect(self, view: View, tables: Iterable[Table]) -> None:
         integrity.inspect(view, tables, self.location)
-
-    def is_failure(self, error: BaseException) -> bool:
-        return is_failure(error)
 
     def discard(self) -> None:
         if self._made_folder:
