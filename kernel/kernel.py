@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.scope import BOARD, Caller
-from tallyboard.kernel.storage import Connection, Db, Store, no_board
+from tallyboard.kernel.storage import Connection, Db, Store, View, no_board
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.transaction import KERNEL, Command, Transaction, overdue
 from tallyboard.kernel.wake import Follower
@@ -43,6 +43,10 @@ class _Behind(Exception):
 
 class _Overdue(Exception):
     """A read found a deadline passed. Its answer would be wrong until that is written."""
+
+
+class _WritesStopped(Refusal):
+    """One of the write checks refused."""
 
 
 @dataclass
@@ -69,6 +73,8 @@ class Kernel:
         self.is_new = False
         # Told, on the writer's thread, the seconds from taking the lock until a commit was durable.
         self.on_commit: Callable[[float], None] | None = None
+        # Run at the start of each write transaction. One that refuses stops writes, and reads go on.
+        self.write_checks: list[Callable[[View], None]] = []
         self.follower = Follower(store, clock, self._time_to_deadline)
         self._catalog = catalog
         self._time = BoardTime()
@@ -93,8 +99,15 @@ class Kernel:
         await asyncio.to_thread(self._readers.shutdown)
         await self.store.close()
 
-    def write(self, command: Command[T], wait_s: float | None = None) -> Awaitable[T]:
-        return self._writer.submit(lambda t: t.run(command), wait_s or limits.LOCK_WAIT_S)
+    async def write(self, command: Command[T], wait_s: float | None = None) -> T:
+        result, has_work_left = await self._writer.submit(
+            lambda t: (t.run(command), t.ctx.has_work_left), wait_s or limits.LOCK_WAIT_S
+        )
+        # The command has committed, and any later call goes on with what is left.
+        with suppress(Refusal):
+            while has_work_left:
+                has_work_left = await self._writer.submit(lambda t: t.has_batches_due, limits.LOCK_WAIT_S)
+        return result
 
     async def reconfigure(self, command: Command[T]) -> T:
         """Run a command that may switch policies. Switching one off calls no plug-in, so it always works.
@@ -104,6 +117,7 @@ class Kernel:
 
         def run() -> T:
             with self.store.writing(limits.LOCK_WAIT_S, bulk=True) as db:
+                self._check_writes(db)
                 transaction = Transaction(db, self._context(db)[0])
                 result = transaction.run(command, hooks=False)
                 schema.follow_switches(db, self._catalog)
@@ -120,7 +134,8 @@ class Kernel:
         try:
             return await self.in_thread(lambda: self._read(query, admit, None))
         except _Overdue:
-            written = await self.write(arrival)
+            with suppress(_WritesStopped):
+                written = await self.write(arrival)
         except _Behind as behind:
             with suppress(Refusal):
                 written = await self.write(arrival, behind.wait_s)
@@ -210,11 +225,19 @@ class Kernel:
         now = self._time.read(head, db.wall_ms)
         return Context(db, BOARD, now.board_ms, now.wall_ms, head, rules, []), now
 
+    def _check_writes(self, view: View) -> None:
+        try:
+            for check in self.write_checks:
+                check(view)
+        except Refusal as refusal:
+            raise _WritesStopped(refusal.code, refusal.message, refusal.details) from None
+
     @contextmanager
     def _begin(self, wait_s: float) -> Iterator[Transaction]:
         try:
             with self.store.writing(wait_s) as db:
                 began = time.perf_counter()
+                self._check_writes(db)
                 ctx, now = self._context(db)
                 transaction = Transaction(db, ctx)
                 if not ctx.rules.missing:

@@ -126,6 +126,7 @@ class Context:
     rules: Rules
     # The events that this call has appended so far.
     written: list[Event[Any]]
+    has_work_left: bool = False
 
     @property
     def agent(self) -> str:
@@ -138,6 +139,14 @@ class Context:
 
     def extensions(self, point: ExtensionPoint[T]) -> Sequence[T]:
         return self.rules.provided.get(point, ())
+
+    def continue_later(self) -> None:
+        """Say, after each batch but the last, that the policy's `due` has more to do at once.
+
+        The call then waits for the rest, which is done one batch to each hold of the lock. So that any
+        later call can finish it after a crash, `next_deadline` must give 0 for as long as work is left.
+        """
+        self.has_work_left = True
 
     def called_by(self, caller: Caller) -> Context:
         return Context(self.view, caller, self.now_ms, self.wall_ms, self.head, self.rules, [])

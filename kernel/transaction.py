@@ -68,6 +68,7 @@ class _Savepoint:
                 self.__exit__(kind, late, trace)
                 raise
             self._outer.head, self._outer.rules = self.ctx.head, self.ctx.rules
+            self._outer.has_work_left = self.ctx.has_work_left
         elif not self._db.is_failure(error):
             self.undo()
             self._db.run("RELEASE SAVEPOINT step")
@@ -83,8 +84,9 @@ class Transaction:
 
     def __init__(self, db: Connection, ctx: Context) -> None:
         self.db = db
-        # Its head and rules are those of the last step that succeeded.
+        # Its head, rules and `has_work_left` are those of the last step that succeeded.
         self.ctx = ctx
+        self.has_batches_due = False
 
     def record(self, draft: Draft, caller: Caller = BOARD) -> None:
         """Append one of the kernel's own events."""
@@ -101,6 +103,7 @@ class Transaction:
             if policy.due is not None:
                 with self._step(BOARD) as step:
                     self._play_due(step.ctx, policy.name, partial(policy.due, step.ctx), 0)
+                self.has_batches_due |= step.ctx.has_work_left
 
     def run(self, command: Command[T], hooks: bool = True) -> T:
         """Anything that this raises has left nothing behind. Without `hooks`, no plug-in hears it."""
