@@ -311,7 +311,7 @@ def test_saving_over_a_file_keeps_its_mode_but_an_export_is_private(cli, tmp_pat
     (out := tmp_path / "out").touch()
     out.chmod(0o755)
     for words, mode in (("note get a/note/x", 0o755), ("export", 0o600)):
-        cli(*words.split(), "--out", out)
+        cli(*words.split(), "--out", out, "--force")
         assert out.stat().st_mode & 0o777 == mode
 
 

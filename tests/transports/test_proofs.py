@@ -229,3 +229,23 @@ def test_processes_that_start_together_share_one_key_and_one_head(cli):
     assert len({said for _, said in results[::2]}) == 1
     found = cli.json("verify")
     assert found["against"] == {"saved_head": found["cursor"]}
+
+
+def test_many_checkpoints_in_a_file_or_folder_must_all_hold(cli, lines):
+    cli("task", "add", "later")
+    notes = [cli("checkpoint") + "\n", Path("note").read_text()]
+    Path("cut").write_bytes(joined(lines))
+    Path("folder").mkdir()
+    assert "holds no checkpoints" in refused(cli, "verify", "--checkpoint", "folder", "--key", "key")
+    for number, note in enumerate(notes):
+        Path(f"folder/{number}").write_text(note)
+    Path("joined").write_text("".join(notes))
+    Path("spaced").write_text("\n".join(reversed(notes)))
+    for source in ("folder", "joined", "spaced"):
+        many = ("verify", "--checkpoint", source, "--key", "key")
+        assert cli.json(*many)["against"]["checkpoints"] == [len(lines), int(notes[0].split()[1])]
+        assert "cut short" in refused(cli, *many, "--file", "cut")
+        assert cli.run(*many, "--proof", "cut").exit_code == 2
+    for broken in ("", notes[1] + notes[0].partition("—")[0], notes[1] + "stray\n" + notes[0]):
+        Path("folder/2").write_text(broken)
+        assert "folder/2" in refused(cli, "verify", "--checkpoint", "folder", "--key", "key")

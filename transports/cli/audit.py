@@ -1,5 +1,8 @@
 """`export`, `erase`, `rebuild` and `state`. Most go to the store, which may be damaged."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 import click
 
 from tallyboard.board.files.locate import locate
@@ -8,18 +11,41 @@ from tallyboard.kernel import erasure, journal, limits, schema
 from tallyboard.kernel.audit.export import export as write_export
 from tallyboard.kernel.refusal import Refusal, quote
 from tallyboard.kernel.stores import faults
-from tallyboard.transports.cli import files, output, when
+from tallyboard.transports.cli import destination, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.stored import opened_store
 
 
+def _events(export: Path) -> Iterator[bytes]:
+    """Each line without its text, which may have been erased since. Another file's lines match no event."""
+    with export.open("rb") as file:
+        while line := file.readline(limits.EXPORT_LINE_BYTES):
+            if not line.startswith(b'{"artifact":'):
+                event, _, rest = line.rpartition(b',"hash":"')
+                yield event + rest[:64]
+
+
+def _extends(old: Path, new: Path) -> bool:
+    """An export of another board, or of a longer history, may be the only copy of it."""
+    later = _events(new)
+    return destination.start(old).startswith(b'{"event":') and all(
+        event == next(later, None) for event in _events(old)
+    )
+
+
 @command()
 @click.option("--out", type=click.Path(dir_okay=False, allow_dash=True), help="Default: standard output.")
-async def export(run: Invocation, out: str | None) -> None:
+@destination.force_option
+async def export(run: Invocation, out: str | None, force: bool) -> None:
     """Write the whole board as JSON Lines."""
     to_file = out not in (None, "-")
     board = locate(run.location, run.place)
-    with files.replacing(out or "", board, private=True) if to_file else output.json_stream() as file:
+    what = "an earlier export of this journal"
+    with (
+        destination.replacing(out or "", board, what, _extends, force=force, private=True)
+        if to_file
+        else output.json_stream()
+    ) as file:
         if run.is_remote:
             cursor = (await run.download("export", file))["cursor"]
         else:

@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
+from tallyboard.board.files.locate import locate
 from tallyboard.board.gateway import Gateway
 from tallyboard.board.operations.mail import THREAD_COLUMNS
 from tallyboard.kernel import Refusal, limits
 from tallyboard.policies.access import OPERATOR
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import destination, files, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.worklog import Worklog, entry
 
@@ -149,7 +150,8 @@ async def _subject(run: Invocation, dispatcher: Gateway, thread_id: str) -> str:
 @_thread
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Append what this file lacks.")
 @click.option("--follow", "-f", "stay", is_flag=True, help="Go on until the thread is closed.")
-async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool) -> None:
+@destination.force_option
+async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool, force: bool) -> None:
     """Write a thread as Markdown, without Bcc, for `tail -F` or a synced folder."""
     async with run.open() as dispatcher, AsyncExitStack() as stack:
         now = await run.ask_on(dispatcher, "head", {})
@@ -159,7 +161,8 @@ async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool)
         wakes = await stack.enter_async_context(aclosing(following))
         subject, log = await _subject(run, dispatcher, thread_id), None
         if out is not None:
-            log = stack.enter_context(Worklog(out, thread_id, now["board"]))
+            location = locate(run.location, run.place)
+            log = stack.enter_context(Worklog(out, thread_id, now["board"], location, force))
         last = count = 0
         while True:
             last = log.last_seq() if log else last

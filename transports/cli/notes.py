@@ -15,7 +15,7 @@ from tallyboard.board.files.locate import locate
 from tallyboard.board.operations.finding import DETAIL_COLUMNS
 from tallyboard.board.render.text import tsv
 from tallyboard.kernel import limits
-from tallyboard.transports.cli import files, output, when
+from tallyboard.transports.cli import destination, files, output, when
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option
 
@@ -62,15 +62,16 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
 @click.option(
     "--out", type=click.Path(dir_okay=False, allow_dash=True), help="Save the exact body; - prints it."
 )
+@destination.force_option
 @when.at_option
-async def get(run: Invocation, uri: str, out: str | None, at: str | None, **how: Any) -> None:
+async def get(run: Invocation, uri: str, out: str | None, force: bool, at: str | None, **how: Any) -> None:
     """Read an entry, or with URI@N one of its versions."""
     if out is not None:
         if any(how.values()):
             raise click.UsageError(
                 "--out saves the whole body, so it goes without --mode, --field and --find."
             )
-        await _save(run, uri, out, at)
+        await _save(run, uri, out, force, at)
         return
     how["mode"] = how["mode"] or (None if how["fields"] or how["find"] else "full")
     arguments = {"uris": [uri], "budget_tokens": limits.BUDGET_MAX_TOKENS, "at": at, **how}
@@ -128,9 +129,9 @@ def _text_of(file: BinaryIO) -> Iterable[str]:
     return codecs.iterdecode(iter(partial(file.read, limits.MIB), b""), "utf-8")
 
 
-async def _save(run: Invocation, uri: str, out: str, at: str | None) -> None:
+async def _save(run: Invocation, uri: str, out: str, force: bool, at: str | None) -> None:
     if out != "-":
-        with files.replacing(out, locate(run.location, run.place)) as file:
+        with destination.saving(out, locate(run.location, run.place), force=force) as file:
             reply = await run.download("body", file, uri=uri, at=at)
         run.show(reply, f"Saved {reply['uri']}@{reply['version']} to {out}")
     elif sys.stdout.isatty():

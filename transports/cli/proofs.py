@@ -14,7 +14,7 @@ from tallyboard.kernel.audit import proof
 from tallyboard.kernel.audit.checkpoint import Checkpoints, origin
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.clock import system_clock
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import destination, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.stored import opened_store
 from tallyboard.transports.cli.verify import read_checkpoint, report, verify
@@ -23,7 +23,8 @@ from tallyboard.transports.cli.verify import read_checkpoint, report, verify
 @command()
 @click.option("--public-key", is_flag=True, help="Print the key that verifies this board's checkpoints.")
 @click.option("--out", type=click.Path(dir_okay=False, allow_dash=True), help="Default: standard output.")
-async def checkpoint(run: Invocation, public_key: bool, out: str | None) -> None:
+@destination.force_option
+async def checkpoint(run: Invocation, public_key: bool, out: str | None, force: bool) -> None:
     """Verify the journal, and print a signed note of its size and Merkle root."""
     from tallyboard.board import signing
     from tallyboard.kernel.audit import note
@@ -43,12 +44,26 @@ async def checkpoint(run: Invocation, public_key: bool, out: str | None) -> None
             text = note.sign(str(latest), latest.origin, key)
             reply = latest._asdict() | {"root": latest.root.hex(), "cursor": found.cursor, "note": text}
     if out not in (None, "-"):
-        with files.replacing(out, store.location) as file:
+        what = "this same key" if public_key else "an earlier checkpoint of this board"
+        supersedes = _is_same_key if public_key else _is_later
+        with destination.replacing(out, store.location, what, supersedes, force=force) as file:
             file.write(text.encode())
         run.show({"ok": True, **reply, "out": out}, f"Wrote {out}")
     else:
         # As bytes, since a note is UTF-8 in any locale.
         run.show({"ok": True, **reply}, lambda: sys.stdout.buffer.writelines([text.encode()]))
+
+
+def _is_same_key(old: Path, new: Path) -> bool:
+    return destination.start(old).strip() == destination.start(new).strip()
+
+
+def _is_later(old: Path, new: Path) -> bool:
+    try:
+        before, now = (read_checkpoint(str(path), None) for path in (old, new))
+    except Refusal:
+        return False
+    return before == now or (before.origin == now.origin and before.size < now.size)
 
 
 def _keep(head: heads.SavedHead) -> None:

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import re
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +14,7 @@ import orjson
 from tallyboard.board.files.locate import locate
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import destination, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.service import service
 from tallyboard.transports.cli.stored import opened_store
@@ -56,6 +58,10 @@ async def doctor(run: Invocation, strict: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
+def _is_bundle(old: Path, new: Path) -> bool:
+    return bool(re.match(rb'{\s*"at": \d+,\s*"versions": {', destination.start(old)))
+
+
 @command("support-bundle")
 @click.option(
     "--out",
@@ -64,7 +70,8 @@ async def doctor(run: Invocation, strict: bool) -> None:
     show_default=True,
     help="Where it goes; - for standard output.",
 )
-async def support_bundle(run: Invocation, out: str) -> None:
+@destination.force_option
+async def support_bundle(run: Invocation, out: str, force: bool) -> None:
     """Write one document for a bug report, without tokens, agents' text or your home path."""
     from tallyboard.transports.upkeep.bundle import gather
 
@@ -74,7 +81,7 @@ async def support_bundle(run: Invocation, out: str) -> None:
         return
     with suppress(Refusal):
         board = locate(run.location, run.place)
-    with files.replacing(out, board, private=True) as file:
+    with destination.replacing(out, board, "a support bundle", _is_bundle, force=force, private=True) as file:
         file.write(orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
     run.show({"ok": True, "out": out}, f"Wrote {out}. Nothing was sent: read it before you share it.")
 

@@ -1,6 +1,7 @@
 """`verify`. Signatures are slow to import, so that happens only where there is a checkpoint."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ from tallyboard.transports.cli.stored import opened_store
 if TYPE_CHECKING:
     from tallyboard.kernel.audit.note import Verifier
 
+# A note ends with the last of its signature lines.
+_NOTE = re.compile(r"(?:(?!— ).*\n)*(?:— .*\n)+|(?:.*\n)+")
+
 against_option = click.option(
     "--against", metavar="CURSOR", help="Fail unless this saved cursor is in the journal."
 )
@@ -33,15 +37,37 @@ def report(run: Invocation, found: Verified, sentence: str, **more: Any) -> None
 def _small_file(path: str) -> str:
     """Without what git, editors and shells do to a file: another encoding, CRLF, a last newline."""
     with files.reading(path) as file:
-        data = file.read(limits.EXPORT_LINE_BYTES)
+        data = file.read(limits.EXPORT_LINE_BYTES + 1)
+    if len(data) > limits.EXPORT_LINE_BYTES:
+        raise Refusal(
+            "too_large",
+            f"{path} is too large for checkpoints, a key or a proof. Check its name, or split it.",
+        )
     return files.text(data).replace("\r\n", "\n").strip() + "\n"
 
 
 def read_checkpoint(path: str, keys: "Sequence[Verifier] | None") -> Checkpoint:
     """Without `keys`, its signature is not checked."""
+    return _parsed(_small_file(path), path, keys)
+
+
+def _read_checkpoints(path: str, keys: "Sequence[Verifier]") -> list[Checkpoint]:
+    """All that are in a file, or in a folder's files. Nothing is passed over, and none at all is a fault."""
+    if path != "-" and os.path.isdir(path):
+        names = sorted(name for name in os.listdir(path) if not name.startswith("."))
+        if not names:
+            raise Refusal("invalid", f"{path} holds no checkpoints. Put them there, or check its name.")
+        return [one for name in names for one in _read_checkpoints(os.path.join(path, name), keys)]
+    notes = _NOTE.findall(_small_file(path))
+    return [
+        _parsed(text.lstrip("\n"), f"Note {number} of {path}" if len(notes) > 1 else path, keys)
+        for number, text in enumerate(notes, 1)
+    ]
+
+
+def _parsed(text: str, path: str, keys: "Sequence[Verifier] | None") -> Checkpoint:
     from tallyboard.kernel.audit import note
 
-    text = _small_file(path)
     try:
         return Checkpoint.parse(note.split(text)[0] if keys is None else note.verified(text, keys, path))
     except ValueError:
@@ -74,9 +100,9 @@ def _key(given: str) -> "Verifier":
 @click.option(
     "--checkpoint",
     "notes",
-    metavar="FILE",
+    metavar="FILE|FOLDER",
     multiple=True,
-    help="Fail unless the journal extends this signed checkpoint; may be repeated.",
+    help="Fail unless the journal extends every signed checkpoint in this; may be repeated.",
 )
 @click.option(
     "--key", "keys", metavar="KEY|FILE", multiple=True, help="Who may have signed it; may be repeated."
@@ -111,8 +137,10 @@ async def verify(
     if [file, proof_file, *notes, *keys].count("-") > 1:
         raise click.UsageError("Only one of the files can be standard input.")
     verifiers = [_key(key) for key in keys]
-    signed = [read_checkpoint(path, verifiers) for path in notes]
+    signed = [one for path in notes for one in _read_checkpoints(path, verifiers)]
     if proof_file is not None:
+        if len(signed) > 1:
+            raise click.UsageError(f"--proof takes one checkpoint, and {notes[0]} holds {len(signed)}.")
         event = proof.check(_small_file(proof_file), signed[0])
         said = f"Verified: event {event.get('seq')} ({event.get('type')} by {event.get('actor')})"
         run.show({"ok": True, "event": event}, f"{said} is among the {signed[0].size} of {signed[0].origin}")

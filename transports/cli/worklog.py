@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from tallyboard.kernel import Refusal
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import destination, output
 
 # What would part the fields, or have a renderer take HTML or fetch an image. The rest stays, for grep.
 _HARMLESS = {"|": "/", "<": "&lt;", "![": "!\\["}
 _HEADING = b"\n## "
+_MARK = "<!-- tallyboard "
+# A person's notes take entries without harm. Source and data do not.
+_PROSE = (".md", ".markdown", ".txt", ".log")
 
 
 def _inline(text: str) -> str:
@@ -38,9 +41,9 @@ def entry(message: dict[str, Any], thread_subject: str) -> str:
 class Worklog:
     """Each entry ends with a comment that names its message, so the file itself says where to resume."""
 
-    def __init__(self, path: Path, thread: str, board: str) -> None:
-        self._path = path
-        self._mark = f"<!-- tallyboard {board[:8]} {thread} m"
+    def __init__(self, path: Path, thread: str, board: str, location: str = "", force: bool = False) -> None:
+        self._path, self._location, self._force = path, location, force
+        self._mark = f"{_MARK}{board[:8]} {thread} m"
         self._last_seq = 0
         # The start of the next entry, if a write was cut short.
         self._unfinished = b""
@@ -48,6 +51,7 @@ class Worklog:
     def __enter__(self) -> Self:
         if self._path.exists() and not self._path.is_file():
             raise Refusal("invalid", f"{self._path} is not a regular file. Leave out --out to print the log.")
+        self._check(destination.checked(self._path, self._location))
         self._file = self._path.open("a+b")
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -77,6 +81,20 @@ class Worklog:
         self._file.flush()
         os.fsync(self._file.fileno())
         self._last_seq, self._unfinished = seq, b""
+
+    def _check(self, path: Path) -> None:
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            if any(line.startswith(_MARK.encode()) for line in file):
+                return
+        if path.stat().st_nlink > 1:
+            raise Refusal(
+                "invalid", f"{path} is a hard link, so another file would change too. Choose another --out."
+            )
+        is_begun = _HEADING.startswith(destination.start(path)[: len(_HEADING)])
+        if not is_begun and path.suffix.lower() not in _PROSE:
+            destination.require_force(path, self._force, "a worklog, or a Markdown or text file")
 
     def _find_end(self) -> None:
         self._file.seek(0)
