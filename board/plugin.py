@@ -44,6 +44,7 @@ from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queries import find as find_task
 from tallyboard.projections.tasks.queries import title as task_title
 from tallyboard.projections.tasks.queue import counts as task_counts
+from tallyboard.projections.tasks.references import inputs as task_inputs
 from tallyboard.projections.trust import events as trust_events
 from tallyboard.projections.trust.queries import assess as entry_trust
 
@@ -100,6 +101,7 @@ __all__ = [
     "setting_value",
     "task_counts",
     "task_events",
+    "task_inputs",
     "task_title",
     "trust_events",
     "values",

@@ -33,6 +33,7 @@ from tallyboard.projections import grants
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks.references import merged
 
 _DRAFTED = ("data", "about", "topic", "audience", "text", "also")
 # A body that cannot be read says nothing about the policy.
@@ -128,7 +129,12 @@ def _object(ctx: Context, store: Store, policy: Policy, event: Event[Any]) -> No
 
 def _release(data: Mapping[str, Any], text: Mapping[str, Any]) -> Release:
     return Release(
-        data["id"], data["fence"], "done", text["digest"], data.get("results", ()), data.get("git")
+        data["id"],
+        data["fence"],
+        "done",
+        text["digest"],
+        merged(data, text).get("results", ()),
+        data.get("git"),
     )
 
 

@@ -13,6 +13,7 @@ from tallyboard.projections.entries.address import Address
 from tallyboard.projections.entries.events import Relation
 from tallyboard.projections.entries.queries import Link, Version
 from tallyboard.projections.tasks.queries import Task, resource
+from tallyboard.projections.tasks.references import inputs
 
 
 def _folders(value: Any) -> list[str]:
@@ -214,7 +215,7 @@ def _reference(ctx: Context, text: str) -> Reference | None:
 def _record_inputs(ctx: Context, task: Task, fence: int) -> Decision[None]:
     wanted = [
         where
-        for text in task.inputs
+        for text in inputs(ctx.view, task)
         if (where := recognise(ctx, text)) and ctx.caller.scope.allows(where.topic)
     ]
     if not wanted:

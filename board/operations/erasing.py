@@ -1,6 +1,7 @@
 """The operator's `erase`."""
 
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -11,15 +12,21 @@ from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import (
     Context,
     Decision,
+    Event,
     Refusal,
     erasure,
+    journal,
     limits,
 )
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import faults
 from tallyboard.policies import entries as entry_rules
+from tallyboard.policies.tasks import references
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
+
+# Random or hashed, so they tell nothing.
+_OPAQUE = ("artifact", "key_hash")
 
 
 class EraseArguments(WriteArguments):
@@ -35,11 +42,45 @@ class EraseArguments(WriteArguments):
 def _erase(ctx: Context, arguments: EraseArguments) -> Decision[list[int]]:
     if not (arguments.seqs or arguments.uris):
         raise Refusal("invalid", "Name what to erase: seqs, uris or both.")
+    return erasure.erase(ctx, _targets(ctx, arguments), arguments.reason)
+
+
+def _targets(ctx: Context, arguments: EraseArguments) -> list[int]:
     seqs = list(arguments.seqs)
     for where in map(address.parse, arguments.uris):
         last = entry_rules.visible(ctx, where).version
         seqs += (version.seq for version in entries.versions(ctx.view, where.uri, where.version or 1, last))
-    return erasure.erase(ctx, seqs, arguments.reason)
+    return seqs
+
+
+def _erased(ctx: Context, arguments: EraseArguments, seqs: list[int]) -> Reply:
+    kept: dict[str, dict[str, None]] = {}
+    # Also of those that were erased before, so that a repeated call tells the same.
+    for seq in sorted({*seqs, *_targets(ctx, arguments)}):
+        event = journal.event(ctx.view, seq)
+        if event is not None and event.erased:
+            for field, value in _words(_hashed_fields(ctx, event)):
+                kept.setdefault(field, {})[value] = None
+    return Reply({"erased": seqs, "kept": {field: list(found) for field, found in sorted(kept.items())}})
+
+
+def _hashed_fields(ctx: Context, event: Event[Any]) -> Mapping[str, Any]:
+    """What callers chose in the event itself, where a change would break the chain."""
+    is_task = event.type.startswith("task.")
+    data = {**event.data, **references.linked(ctx, event)} if is_task else event.data
+    return {**data, "actor": event.actor, "grant": event.grant, "topic": event.topic}
+
+
+def _words(value: Any, field: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield field, value
+    elif isinstance(value, Mapping):
+        for name, inner in value.items():
+            if name not in _OPAQUE:
+                yield from _words(inner, f"{field}.{name}" if field else name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _words(inner, field)
 
 
 def _scrub(store: Store) -> None:
@@ -61,7 +102,7 @@ ERASE = Command(
     tool_sets=(),
     policy="kernel",
     decide=_erase,
-    answer=lambda ctx, arguments, seqs: Reply({"erased": seqs}),
+    answer=_erased,
     complete=_scrub,
     destructive=True,
 )

@@ -78,7 +78,7 @@ def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:
     return row(
         agent=attempt.agent,
         digest=journal.words(ctx.view, attempt.digest_seq, "digest"),
-        results=references.shown(ctx, attempt.results),
+        results=references.shown(ctx, attempt),
         branch=git.get("branch"),
         commit=git.get("commit", "")[:_COMMIT_CHARS],
         worktree=git.get("worktree"),

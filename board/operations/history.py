@@ -31,6 +31,7 @@ from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.paths import queries as path_queries
 from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks.references import merged
 
 STORY_COLUMNS = ("seq", "at", "actor", "rule", "what", "said")
 FOUNDATION_COLUMNS = ("uri", "version", "status", "trust", "latest", "how", "digest")
@@ -130,7 +131,7 @@ def _tell(
 def _line(view: View, event: Event[Any], scope: Scope) -> dict[str, Any]:
     text = journal.text(view, event.seq) if event.erased else {}
     said = journal.ERASED if text is None else next((text[name] for name in _SAID if name in text), None)
-    what = sentence(event)
+    what = sentence(event._replace(data=merged(event.data, text)))
     if cause := story.cause(view, event, scope.sees):
         what += f", through {cause.type} of {(cause.about or 'the board').partition(':')[2]}"
     return row(

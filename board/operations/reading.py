@@ -21,6 +21,7 @@ from tallyboard.policies.tasks import references
 from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.tasks.references import inputs
 
 COLUMNS = ("uri", "version", "tokens", "trust", "status", "digest", "error", "message")
 
@@ -226,7 +227,7 @@ def _inputs(ctx: Context, task: Task, pager: Pager) -> None:
         version = queries.find(ctx.view, where.uri, where.version)
         return {"uri": given, "error": "not_found"} if version is None else summary(ctx, version)
 
-    pager.rows("inputs", COLUMNS, task.inputs, describe)
+    pager.rows("inputs", COLUMNS, inputs(ctx.view, task), describe)
 
 
 GET = Query(

@@ -260,6 +260,8 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
     was = references.as_added(ctx, first)
     ignored = {"artifact", "not_before_ms"} | ({"max_attempts"} if task.max_attempts is None else set())
     differing = {name for name in {*data, *was} - ignored if data.get(name) != was.get(name)}
+    if references.same_inputs(was.get("inputs", ()), data.get("inputs", ())):
+        differing.discard("inputs")
     if first.data.get("not_before_ms", first.board_ms) - first.board_ms != task.delay_ms:
         differing.add("delay_s")
     if topic != existing.topic:

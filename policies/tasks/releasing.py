@@ -71,7 +71,7 @@ def release(ctx: Context, report: Release) -> Decision[Released]:
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
         if own is not None and own.outcome == report.outcome:
             digest = journal.words(ctx.view, own.digest_seq, "digest")
-            if digest in (report.digest, journal.ERASED) and {*results} <= {*own.results}:
+            if digest in (report.digest, journal.ERASED) and references.has_results(ctx, own, results):
                 return Released(state=task.state)
             # For work that was sent back, a success would be taken to mean that it is in again.
             if report.outcome != "done" or (task.fence == report.fence and task.state in ("review", "done")):

@@ -10,7 +10,7 @@ from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, jou
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.storage import marks
 from tallyboard.projections import leases
-from tallyboard.projections.tasks import events, queries
+from tallyboard.projections.tasks import events, queries, references
 from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Edge, Task
 
@@ -286,12 +286,14 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
         }
         plain = "id topic state priority parent author max_attempts spent resumes not_before_ms added_seq"
         shown |= {name: getattr(task, name) for name in (*plain.split(), *_EXTRAS)}
+        shown["inputs"] = references.inputs(view, task)
         yield {name: value for name, value in shown.items() if value not in (None, [])}
 
 
 def _dump_attempt(view: View, attempt: queries.Attempt) -> dict[str, Any]:
-    names = ("fence", "agent", "number", "outcome", "late_outcome", "git", "results")
+    names = ("fence", "agent", "number", "outcome", "late_outcome", "git")
     shown = {name: getattr(attempt, name) for name in names}
+    shown["results"] = references.results(view, attempt)
     shown["digest"] = journal.words(view, attempt.digest_seq, "digest")
     return {name: value for name, value in shown.items() if value}
 

@@ -36,7 +36,9 @@ class Plan(TypedDict, total=False):
 class Added(About, Plan):
     max_attempts: int
     parent: NotRequired[str]
+    # Only addresses. The event's text has the other inputs, which belong at these positions.
     inputs: NotRequired[list[str]]
+    inputs_in_text: NotRequired[list[int]]
     review: NotRequired[bool]
     not_before_ms: NotRequired[int]
 
@@ -72,7 +74,9 @@ class Released(About, total=False):
     """`fence` is absent when a review, not a holder, ends the task."""
 
     fence: int
+    # Only addresses, as with `inputs`.
     results: list[str]
+    results_in_text: list[int]
     git: Git
     # Attempts spent, where this spends one.
     spent: int

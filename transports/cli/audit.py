@@ -99,10 +99,18 @@ async def erase(run: Invocation, targets: tuple[str, ...], reason: str) -> None:
             "`tallyboard why` shows the positions of a task's events, and message m38 is event 38.",
         )
     reply = await run.ask("erase", seqs=seqs, uris=uris, reason=reason)
-    run.show(
-        reply,
-        "Erased. Backups, exports and worklogs made before now still hold it. If it was a secret, rotate it.",
-    )
+
+    def for_people() -> None:
+        output.line(
+            "Erased. Backups, exports and worklogs made before now still hold it. "
+            "If it was a secret, rotate it."
+        )
+        output.line("These are part of the hashed events, and stay:")
+        for field, values in reply["kept"].items():
+            for value in values:
+                output.line(f"  {field}: {value}")
+
+    run.show(reply, for_people)
 
 
 COMMANDS = (erase, export, rebuild, state)
