@@ -30,6 +30,7 @@ _PROJECTIONS = (
     "refusals",
     "leases",
     "tasks.apply",
+    "tasks.backlog",
     "entries.apply",
     "search.index",
     "paths.apply",

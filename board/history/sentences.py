@@ -68,6 +68,13 @@ _SENTENCES: dict[str, Callable[[Data], str]] = {
     "task.submitted": lambda d: f"sent {d['id']} to review" + _with(d, "results"),
     "task.reviewed": lambda d: f"{_VOTES[d['verdict']]} the work",
     "task.attempt_failed": lambda d: f"failed at {d['id']}",
+    "task.deferred": lambda d: (
+        f"reported {d['id']} done ahead of its prerequisites, so it waits"
+        if "fence" in d
+        else f"took {d['id']} out of review, to wait for its prerequisites"
+    ),
+    "task.checks_queued": lambda d: f"began to check the tasks that depend on {d['id']}, in batches",
+    "task.checks_taken": lambda d: "checked the readiness of a batch of tasks",
     "task.returned": lambda d: f"returned {d['id']}",
     "task.parked": lambda d: f"parked {d['id']} for a planner",
     "task.expired": lambda d: (

@@ -13,7 +13,7 @@ from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.board.whereabouts import Located, add_git
 from tallyboard.kernel import Context, limits
 from tallyboard.policies import leases as lease_rules
-from tallyboard.policies.tasks import claiming, lookup, releasing
+from tallyboard.policies.tasks import claiming, lookup, outlook, releasing
 from tallyboard.policies.tasks.claiming import Claim, Request
 from tallyboard.policies.tasks.releasing import Outcome, Release, Released
 from tallyboard.projections import leases
@@ -99,7 +99,14 @@ def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
 
 def _released(ctx: Context, report: Release, released: Released) -> Reply:
     warning = "You had released it already, and that first report stands." if "differs" in released else None
-    return Reply(row(state=released["state"], warning=warning))
+    if "deferred" in released:
+        task = lookup.visible(ctx, report.id)
+        why = outlook.why_blocked(ctx, task) if task.state == "blocked" else ""
+        warning = (
+            f"Not done, since you released it ahead of its prerequisites{why and f': {why}'}. Your report is "
+            "kept and no attempt is spent. It is offered again, with that report, once they are done."
+        )
+    return Reply(row(state=released["state"], deferred=released.get("deferred"), warning=warning))
 
 
 def _notices(ctx: Context) -> dict[str, Any]:

@@ -70,7 +70,8 @@ def result(ctx: Context, task: Task) -> dict[str, Any]:
 
 def _attempt(ctx: Context, attempt: Attempt) -> dict[str, Any]:
     late = f", then reported {attempt.late_outcome}" if attempt.late_outcome else ""
-    return row(attempt=attempt.number, outcome=f"{attempt.outcome}{late}") | _report(ctx, attempt)
+    outcome = "done, but ahead of its prerequisites" if attempt.outcome == "deferred" else attempt.outcome
+    return row(attempt=attempt.number, outcome=f"{outcome}{late}") | _report(ctx, attempt)
 
 
 def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:

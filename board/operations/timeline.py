@@ -43,7 +43,7 @@ def _ended(ctx: Context, after: int, last: int) -> Iterator[tuple[int, Event[Any
             # An import holds a done or parked task within its one command, which is nobody's work.
             if event.data["fence"] < event.cmd:
                 yield event.data["fence"], event
-        elif event.type != events.DONE.name:
+        elif event.type not in (events.DONE.name, events.DEFERRED.name):
             fence, outcome = browsing.attempt_before(ctx.view, event.data["id"], event.seq) or (0, None)
             if outcome == _ENDS[event.type]:
                 yield fence, event

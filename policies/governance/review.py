@@ -10,7 +10,7 @@ from tallyboard.policies.governance.identity import voter
 from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion
 from tallyboard.policies.tasks.lookup import draft
 from tallyboard.policies.tasks.outlook import REVIEWABLE
-from tallyboard.policies.tasks.releasing import COMPLETION, Release, require_children_finished
+from tallyboard.policies.tasks.releasing import COMPLETION, Release, done_or_deferred
 from tallyboard.projections import reviews
 from tallyboard.projections.tasks import events, queries, queue
 from tallyboard.projections.tasks.queries import Task
@@ -64,10 +64,6 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
         forbidden = f"The operator has settled {task.id}. Write to operator if you disagree."
     if forbidden:
         raise Refusal("forbidden", forbidden, about=queries.resource(task.id), topic=task.topic)
-    if task.state == "review" and opinion.vote == "endorse":
-        require_children_finished(
-            ctx, task, "Contest it: that frees its paths, and it is ready again when they finish."
-        )
     yield draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote)._replace(text=opinion.text)
     # A peer's word moves the task but no record, or two agents could raise each other.
     if settles:
@@ -82,7 +78,7 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     if opinion.vote == "contest":
         yield draft(events.REOPENED, task, spent=task.spent)
     elif task.state == "review":
-        yield draft(events.DONE, task)
+        yield draft(done_or_deferred(ctx, task), task)
     return None
 
 

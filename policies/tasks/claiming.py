@@ -9,10 +9,10 @@ from tallyboard.kernel.refusal import listing
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import outlook
 from tallyboard.policies.tasks.lookup import draft, sees, visible
-from tallyboard.policies.tasks.readiness import is_clear
+from tallyboard.policies.tasks.readiness import is_clear, settle
 from tallyboard.projections import leases
 from tallyboard.projections.leases import Lease
-from tallyboard.projections.tasks import events, queries, queue
+from tallyboard.projections.tasks import backlog, events, queries, queue
 from tallyboard.projections.tasks.events import Git
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queue import Selection
@@ -61,6 +61,8 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         task = queries.get(ctx.view, lease.name)
         result = Claim(id=task.id, fence=lease.fence, attempt=task.spent + 1, already_held=True)
     else:
+        if request.id is not None and backlog.has(ctx.view, request.id):
+            yield from settle(ctx, visible(ctx, request.id).id)
         task = _choose(ctx, request, selection)
         resumed = _may_resume(ctx, task)
         attempt = task.spent if resumed else task.spent + 1
@@ -105,6 +107,9 @@ def next_for(ctx: Context, selection: Selection) -> Task | None:
         return own
     skipped = queries.skipped_by(ctx.view, ctx.agent, ctx.now_ms)
     conditions = tuple(filter(None, (condition(ctx) for condition in ctx.extensions(PASS_OVER))))
+    if not backlog.is_empty(ctx.view):
+        # These may be ready only because their turn to be blocked has not come.
+        conditions += (backlog.NOT_QUEUED,)
     for _, task_id in queue.select(ctx.view, "ready", selection._replace(conditions=conditions)):
         if task_id not in skipped and _objection(ctx, task := queries.get(ctx.view, task_id)) is None:
             return task
@@ -125,6 +130,7 @@ def _resumable(ctx: Context, selection: Selection) -> Task | None:
             and selection.topics.covers(task.topic)
             and set(selection.labels) <= set(task.labels)
             and _obstacle(ctx, task) is None
+            and is_clear(ctx.view, task)
         ):
             return task
     return None

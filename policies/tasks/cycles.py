@@ -4,8 +4,9 @@ Each task is two points, its start and its finish. A finish follows its own star
 finishes. A start follows the finish of each task it comes after, and its parent's start.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, groupby, islice
 
 from tallyboard.kernel import Context, Refusal, View
 from tallyboard.policies.tasks.lookup import shown
@@ -15,24 +16,64 @@ from tallyboard.projections.tasks import queries
 _Point = tuple[str, bool]
 
 _MOST_SHOWN = 24
+_STEPS_PER_TASK = 2
+_SHORT_WALK_STEPS = 100
 
 
 def refuse_cycles(ctx: Context, changed: Iterable[str]) -> None:
-    """Walks from the changed tasks to what waits for them, which for a new task is little or nothing."""
-    cleared: set[_Point] = set()
+    """A new cycle passes through a changed task, so a walk in either direction finds it.
+
+    The two walks take turns, and the shorter one decides.
+    """
+    view, ids = ctx.view, list(changed)
+    outside = _outside(view, ids)
+    forward = _walk(ids, partial(_followers, view), outside)
+    backward = (cycle and cycle[::-1] for cycle in _walk(ids, partial(_leaders, view), outside))
+    # Either walk must cover the changed tasks, and little waits for a new one.
+    head_start = islice(forward, _STEPS_PER_TASK * len(ids) + _SHORT_WALK_STEPS)
+    for cycle in chain(head_start, chain.from_iterable(zip(forward, backward, strict=False))):
+        if cycle:
+            raise _cycle(ctx, cycle)
+
+
+def _outside(view: View, changed: list[str]) -> set[_Point]:
+    """Where all new links are among the children of one parent, the shortest cycle stays inside it."""
+    parents = set()
+    for task_id in changed:
+        for name in (task_id, *queries.needs(view, task_id, "after")):
+            parents.add(queries.get(view, name).parent)
+            if None in parents or len(parents) > 1:
+                return set()
+    return {(parent, end) for parent in parents if parent and parent not in changed for end in (False, True)}
+
+
+def _walk(
+    changed: list[str], neighbours: Callable[[_Point], Iterator[_Point]], outside: set[_Point]
+) -> Iterator[list[_Point] | None]:
+    """Depth first. Yields None for each step, and a cycle if it meets one."""
+    cleared = set(outside)
     for task_id in changed:
         start = (task_id, False)
-        path = {} if start in cleared else {start: _followers(ctx.view, start)}
+        path = {} if start in cleared else {start: neighbours(start)}
         while path:
-            point = next(reversed(path))
-            follower = next(path[point], None)
-            if follower is None:
+            point = next(path[next(reversed(path))], None)
+            if point is None:
                 cleared.add(path.popitem()[0])
-            elif follower in path:
+            elif point in path:
                 points = list(path)
-                raise _cycle(ctx, [*points[points.index(follower) :], follower])
-            elif follower not in cleared:
-                path[follower] = _followers(ctx.view, follower)
+                yield [*points[points.index(point) :], point]
+            elif point not in cleared:
+                path[point] = neighbours(point)
+                yield None
+
+
+def _leaders(view: View, point: _Point) -> Iterator[_Point]:
+    task_id, is_finish = point
+    if is_finish:
+        return iter([(task_id, False), *((child, True) for child in queries.needs(view, task_id, "child"))])
+    parent = queries.get(view, task_id).parent
+    finishes = [(needed, True) for needed in queries.needs(view, task_id, "after")]
+    return iter([*finishes, (parent, False)] if parent else finishes)
 
 
 def _followers(view: View, point: _Point) -> Iterator[_Point]:

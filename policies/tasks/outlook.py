@@ -8,7 +8,7 @@ from tallyboard.kernel.refusal import listing
 from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
 from tallyboard.policies.tasks.readiness import blockers
-from tallyboard.projections.tasks import queries, queue
+from tallyboard.projections.tasks import backlog, queries, queue
 from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queue import Selection
@@ -74,4 +74,5 @@ def drained(view: View, selection: Selection) -> bool:
 
 def _anything_moves(view: View) -> bool:
     counts = queue.counts(view, ALL_TOPICS)
-    return any(state in counts for state in _MOVING) or queries.next_delay(view) is not None
+    is_pending = queries.next_delay(view) is not None or not backlog.is_empty(view)
+    return is_pending or any(state in counts for state in _MOVING)

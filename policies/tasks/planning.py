@@ -129,7 +129,8 @@ def record(ctx: Context, batch: Mapping[str, NewTask]) -> Decision[dict[str, New
             inputs=references.topics(ctx, data.get("inputs", ()), unwritten=True),
         )
         added[task_id] = task
-    refuse_cycles(ctx, [task_id for task_id, task in added.items() if task.after or task.parent])
+    # A child of an older task closes no cycle by that link alone.
+    refuse_cycles(ctx, [task_id for task_id, task in added.items() if task.after or task.parent in added])
     for parent in _parents(added):
         _check_depth(ctx, parent)
     return added
@@ -137,7 +138,7 @@ def record(ctx: Context, batch: Mapping[str, NewTask]) -> Decision[dict[str, New
 
 def settle_added(ctx: Context, added: Mapping[str, NewTask]) -> Decision[None]:
     for task_id in dict.fromkeys((*added, *_parents(added))):
-        yield from settle(ctx, task_id)
+        yield from settle(ctx, task_id, tell_holder=True)
 
 
 def _parents(tasks: Mapping[str, NewTask]) -> list[str]:

@@ -1,12 +1,19 @@
 """The one place that decides whether a waiting task is blocked, ready or out of attempts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Event, Policy, View
+from tallyboard.kernel import Context, Decision, Event, ExtensionPoint, Policy, View
+from tallyboard.kernel.event import AUDITORS
 from tallyboard.policies.tasks.lookup import draft
-from tallyboard.projections.tasks import events, queries
+from tallyboard.projections.tasks import backlog, events, queries
 from tallyboard.projections.tasks.queries import Edge, Task
+
+# Run when a claimed task has been given something to wait for.
+HELD_BACK = ExtensionPoint[Callable[[Context, Task], Decision[None]]]("claims that cannot finish yet")
+
+# How many tasks are checked in one hold of the write lock.
+_BATCH = 250
 
 
 def blockers(view: View, task: Task, limit: int) -> Iterator[tuple[Edge, str]]:
@@ -18,11 +25,15 @@ def blockers(view: View, task: Task, limit: int) -> Iterator[tuple[Edge, str]]:
         yield "child", child
 
 
+def waits_for_others(view: View, task: Task) -> bool:
+    return any(blockers(view, task, 1))
+
+
 def is_clear(view: View, task: Task) -> bool:
-    return not task.parked and task.not_before_ms is None and not any(blockers(view, task, 1))
+    return not task.parked and task.not_before_ms is None and not waits_for_others(view, task)
 
 
-def settle(ctx: Context, task_id: str) -> Decision[None]:
+def settle(ctx: Context, task_id: str, tell_holder: bool = False) -> Decision[None]:
     task = queries.get(ctx.view, task_id)
     if task.state == "blocked" and task.spent >= task.max_attempts:
         yield draft(events.FAILED, task)
@@ -30,13 +41,31 @@ def settle(ctx: Context, task_id: str) -> Decision[None]:
         yield draft(events.READY, task)
     elif task.state == "ready" and not is_clear(ctx.view, task):
         yield draft(events.BLOCKED, task)
+    elif task.state == "review" and waits_for_others(ctx.view, task):
+        # At once, or work that was made without a prerequisite could be endorsed once that is done.
+        yield draft(events.DEFERRED, task)
+    elif task.state == "claimed" and tell_holder and waits_for_others(ctx.view, task):
+        for tell in ctx.extensions(HELD_BACK):
+            yield from tell(ctx, task)
 
 
-def _settle_tree(ctx: Context, task_id: str) -> Decision[None]:
-    """Children inherit what their ancestors come after."""
-    yield from settle(ctx, task_id)
-    for child in queries.needs(ctx.view, task_id, "child"):
-        yield from _settle_tree(ctx, child)
+def _settle_affected(ctx: Context, task_id: str, cause: backlog.Cause) -> Decision[None]:
+    affected = backlog.affected(ctx.view, task_id, cause, _BATCH + 1)
+    if len(affected) > _BATCH:
+        yield backlog.QUEUED({"id": task_id, "cause": cause}, audience=AUDITORS)
+        ctx.continue_later()
+        return
+    for other in affected:
+        yield from settle(ctx, other, tell_holder=True)
+
+
+def _settle_waiting(ctx: Context, task_id: str, cause: backlog.Cause | None) -> Decision[None]:
+    """Its parent and, given a cause, the tasks that come after it."""
+    waiting = {edge: name for name, edge in queries.needed_by(ctx.view, task_id)}
+    if cause and "after" in waiting:
+        yield from _settle_affected(ctx, task_id, cause)
+    if "child" in waiting:
+        yield from settle(ctx, waiting["child"], tell_holder=cause == "reopened")
 
 
 def _itself(ctx: Context, event: Event[Any]) -> Decision[None]:
@@ -45,27 +74,28 @@ def _itself(ctx: Context, event: Event[Any]) -> Decision[None]:
 
 def _edited(ctx: Context, event: Event[events.Edited]) -> Decision[None]:
     if "after" in event.data:
-        yield from _settle_tree(ctx, event.data["id"])
-
-
-def _finished(ctx: Context, event: Event[Any]) -> Decision[None]:
-    for waiting, edge in queries.needed_by(ctx.view, event.data["id"]):
-        if edge == "child":
-            yield from settle(ctx, waiting)
-        elif not queries.unmet(ctx.view, waiting, "after", 1):
-            yield from _settle_tree(ctx, waiting)
+        yield from _itself(ctx, event)
+        yield from _settle_affected(ctx, event.data["id"], "edited")
 
 
 def _reopened(ctx: Context, event: Event[events.Reopened]) -> Decision[None]:
     yield from _itself(ctx, event)
-    for waiting, edge in queries.needed_by(ctx.view, event.data["id"]):
-        yield from (settle if edge == "child" else _settle_tree)(ctx, waiting)
+    yield from _settle_waiting(ctx, event.data["id"], "reopened")
 
 
-def _pass_delays(ctx: Context) -> Decision[None]:
-    while passed := queries.delays_passed(ctx.view, ctx.now_ms):
-        for task in passed:
-            yield draft(events.DELAY_PASSED, task)
+def _next_deadline(view: View) -> int | None:
+    return queries.next_delay(view) if backlog.is_empty(view) else 0
+
+
+def _next_batch(ctx: Context) -> Decision[None]:
+    for task in queries.delays_passed(ctx.view, ctx.now_ms, _BATCH):
+        yield draft(events.DELAY_PASSED, task)
+    if batch := backlog.first(ctx.view, _BATCH):
+        yield backlog.TAKEN({"rank": batch[-1][0]}, audience=AUDITORS)
+        for _, task_id in batch:
+            yield from settle(ctx, task_id, tell_holder=True)
+    if (at_ms := _next_deadline(ctx.view)) is not None and at_ms <= ctx.now_ms:
+        ctx.continue_later()
 
 
 # New tasks are settled by `planning.add`, once the whole call's edges are in place.
@@ -73,8 +103,8 @@ POLICY = Policy(
     "readiness",
     "Makes tasks ready when nothing holds them back.",
     react={
-        events.DONE: _finished,
-        events.CANCELLED: _finished,
+        events.DONE: lambda ctx, event: _settle_waiting(ctx, event.data["id"], "done"),
+        events.CANCELLED: lambda ctx, event: _settle_waiting(ctx, event.data["id"], None),
         events.REOPENED: _reopened,
         events.EDITED: _edited,
         events.ATTEMPT_FAILED: _itself,
@@ -82,6 +112,6 @@ POLICY = Policy(
         events.EXPIRED: _itself,
         events.DELAY_PASSED: _itself,
     },
-    next_deadline=queries.next_delay,
-    due=_pass_delays,
+    next_deadline=_next_deadline,
+    due=_next_batch,
 )

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Context, Decision, EventType, ExtensionPoint, Policy, Refusal, Setting, journal
-from tallyboard.kernel.refusal import listing
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import references
-from tallyboard.policies.tasks.lookup import draft, shown, visible
+from tallyboard.policies.tasks.lookup import draft, visible
 from tallyboard.policies.tasks.planning import MAX_ATTEMPTS
+from tallyboard.policies.tasks.readiness import waits_for_others
 from tallyboard.projections.leases import Lease
 from tallyboard.projections.tasks import events, queries
 from tallyboard.projections.tasks.events import Git
@@ -44,6 +44,8 @@ class Released(TypedDict):
     state: events.State
     # It repeats an earlier release with another digest or more results, which are not saved.
     differs: NotRequired[bool]
+    # It was released as done ahead of its prerequisites.
+    deferred: NotRequired[bool]
 
 
 # Asked when a task is released as done. It may refuse, or answer True to send the task to review.
@@ -69,24 +71,22 @@ def release(ctx: Context, report: Release) -> Decision[Released]:
     if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
         attempt = queries.attempt(ctx.view, task.id, report.fence)
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
-        if own is not None and own.outcome == report.outcome:
+        if own is not None and report.outcome == ("done" if own.outcome == "deferred" else own.outcome):
             digest = journal.words(ctx.view, own.digest_seq, "digest")
             if digest in (report.digest, journal.ERASED) and references.has_results(ctx, own, results):
-                return Released(state=task.state)
+                return _released(task.state, is_deferred=own.outcome == "deferred")
             # For work that was sent back, a success would be taken to mean that it is in again.
             if report.outcome != "done" or (task.fence == report.fence and task.state in ("review", "done")):
                 return Released(state=task.state, differs=True)
         if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
             yield from end(events.REPORTED_LATE, outcome=report.outcome)
         raise _stale(ctx, task, own)
+    is_deferred = False
     if report.outcome == "done":
-        require_children_finished(
-            ctx,
-            task,
-            "You still hold it: release it as returned, and it is ready again when they have finished.",
-        )
-        verdicts = [needs_review(ctx, task, report) for needs_review in ctx.extensions(COMPLETION)]
-        yield from end(events.SUBMITTED if any(verdicts) else events.DONE)
+        kind = done_or_deferred(ctx, task)
+        is_deferred = kind is events.DEFERRED
+        verdicts = [] if is_deferred else [check(ctx, task, report) for check in ctx.extensions(COMPLETION)]
+        yield from end(events.SUBMITTED if any(verdicts) else kind)
     elif report.outcome == "failed":
         spent = task.spent + 1
         pause_ms = ctx.setting(BACKOFF) * 1000 * 2 ** min(task.spent, 6)
@@ -96,14 +96,16 @@ def release(ctx: Context, report: Release) -> Decision[Released]:
         yield from end(events.RETURNED, skip_until_ms=ctx.now_ms + ctx.setting(SKIP) * 1000)
     else:
         yield from end(events.PARKED)
-    return Released(state=queries.state_of(ctx.view, task.id))
+    return _released(queries.state_of(ctx.view, task.id), is_deferred)
 
 
-def require_children_finished(ctx: Context, task: Task, remedy: str) -> None:
-    children = queries.unmet(ctx.view, task.id, "child", 5)
-    if children:
-        names = listing(shown(ctx, queries.get(ctx.view, child)) for child in children)
-        raise Refusal("conflict", f"{task.id} has unfinished children, such as {names}. {remedy}")
+def done_or_deferred(ctx: Context, task: Task) -> EventType[events.Released]:
+    """The event that ends finished work. Whatever would make a task done must take its event from here."""
+    return events.DEFERRED if waits_for_others(ctx.view, task) else events.DONE
+
+
+def _released(state: events.State, is_deferred: bool) -> Released:
+    return Released(state=state, deferred=True) if is_deferred else Released(state=state)
 
 
 def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
@@ -111,6 +113,8 @@ def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
         cause = f"{ctx.agent} never held {task.id} under that fence."
     elif own.outcome in _LOSSES:
         cause = f"Your claim on {task.id} {_LOSSES[own.outcome]}. Your digest is kept for the next holder."
+    elif own.outcome == "deferred":
+        cause = f"Your first report on {task.id} came ahead of its prerequisites. Only that one is kept."
     elif own.outcome == "done" and task.state not in ("review", "done"):
         cause = f"{task.id} was contested or reopened after your release, and this report was not saved."
     else:

@@ -219,11 +219,17 @@ def _report(db: Db, event: Event[Any], column: str, outcome: str) -> None:
     )
 
 
+def _set_outcome(db: Db, task: Task, outcome: str) -> None:
+    db.run("UPDATE task_attempts SET outcome = ? WHERE task = ? AND fence = ?", outcome, task.id, task.fence)
+
+
 def _released(db: Db, event: Event[events.Released]) -> None:
     data, outcome = event.data, events.OUTCOMES[_KINDS[event.type]]
     changes = {name: value for name, value in data.items() if name in ("spent", "not_before_ms")}
     task = _move(db, event, **changes, parked=int(outcome == "blocked"))
     if task.state != "claimed" or task.holder is None:
+        if outcome == "deferred":
+            _set_outcome(db, task, outcome)
         return
     _report(db, event, "outcome", outcome)
     leases.free(db, task.holder, queries.resource(task.id))
@@ -243,9 +249,7 @@ def _reported_late(db: Db, event: Event[events.Late]) -> None:
 
 def _take_away(db: Db, task: Task, event: Event[Any], outcome: str) -> None:
     if task.state == "claimed" and task.holder is not None and task.fence is not None:
-        db.run(
-            "UPDATE task_attempts SET outcome = ? WHERE task = ? AND fence = ?", outcome, task.id, task.fence
-        )
+        _set_outcome(db, task, outcome)
         leases.free(db, task.holder, queries.resource(task.id))
         leases.lose(db, event, task.holder, [queries.resource(task.id)])
 
@@ -313,4 +317,4 @@ _APPLY: dict[EventType[Any], Any] = {
     **dict.fromkeys((events.READY, events.BLOCKED, events.FAILED), _moved),
 }
 
-PROJECTION = Projection(name="tasks", version=1, tables=_TABLES, apply=_APPLY, dump=_dump)
+PROJECTION = Projection(name="tasks", version=2, tables=_TABLES, apply=_APPLY, dump=_dump)

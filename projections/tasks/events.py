@@ -117,6 +117,8 @@ PROGRESSED = EventType[Progressed]("task.progressed")
 DONE = EventType[Released]("task.done")
 SUBMITTED = EventType[Released]("task.submitted")
 ATTEMPT_FAILED = EventType[Released]("task.attempt_failed")
+# Reported as done, while something that it waits for is not.
+DEFERRED = EventType[Released]("task.deferred")
 RETURNED = EventType[Released]("task.returned")
 PARKED = EventType[Released]("task.parked")
 EXPIRED = EventType[Expired]("task.expired")
@@ -133,6 +135,7 @@ LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {
     CLAIMED: (("ready", "failed"), "claimed"),
     DONE: (("claimed", "review"), "done"),
     SUBMITTED: (("claimed",), "review"),
+    DEFERRED: (("claimed", "review"), "blocked"),
     ATTEMPT_FAILED: (("claimed",), "blocked"),
     RETURNED: (("claimed",), "blocked"),
     PARKED: (("claimed",), "blocked"),
@@ -142,10 +145,11 @@ LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {
     REOPENED: (("blocked", "claimed", "review", "done", "failed", "cancelled"), "blocked"),
 }
 
-# How each release ends its attempt, in the words of `release_task`.
+# How each release ends its attempt, in the words of `release_task` where it has one.
 OUTCOMES: dict[EventType[Released], str] = {
     DONE: "done",
     SUBMITTED: "done",
+    DEFERRED: "deferred",
     ATTEMPT_FAILED: "failed",
     RETURNED: "returned",
     PARKED: "blocked",

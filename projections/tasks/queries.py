@@ -88,7 +88,7 @@ class Attempt(NamedTuple):
     fence: int
     agent: str
     number: int
-    # A release's outcome, or expired, lapsed, taken or cancelled. None while it lasts.
+    # A release's outcome, or deferred, expired, lapsed, taken or cancelled. None while it lasts.
     outcome: str | None
     # What a holder reported after it had lost the claim.
     late_outcome: str | None
@@ -189,6 +189,6 @@ def next_delay(view: View) -> int | None:
     return at_ms
 
 
-def delays_passed(view: View, now_ms: int) -> list[Task]:
-    rows = view.all(f"{SELECT} WHERE not_before_ms <= ? ORDER BY not_before_ms, id LIMIT 1000", now_ms)
+def delays_passed(view: View, now_ms: int, limit: int) -> list[Task]:
+    rows = view.all(f"{SELECT} WHERE not_before_ms <= ? ORDER BY not_before_ms, id LIMIT ?", now_ms, limit)
     return [Task(*row) for row in rows]

@@ -1,6 +1,7 @@
 """What the kept boards hold. It must cause every type of event, so a new type gets a scene here."""
 
 from pathlib import Path
+from unittest import mock
 
 from tallyboard.board.files.locate import NOWHERE, Upload
 
@@ -110,6 +111,13 @@ async def _tasks(world):
         await bob.do("flaky", "failed", "It crashed.")
         world.clock.advance(60)
     await done(lead.edit_task(id="dropped", state="cancelled"))
+    await world.add("early", "fix")
+    await world.add("fan-1", "fan-2", after=["fix"])
+    early = await ann.take(id="early")
+    await done(lead.edit_task(id="early", after=["fix"]))
+    await done(ann.end(early, digest="Built without the fix."))
+    with mock.patch("tallyboard.policies.tasks.readiness._BATCH", 2):
+        await bob.do("fix")
     imported = [{"id": "old", "title": "Done long ago", "state": "done"}]
     await done(lead.import_tasks(plan="plan.md", tasks=imported))
 

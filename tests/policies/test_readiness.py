@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from tallyboard.policies.tasks import readiness
+
 
 async def test_a_task_waits_for_all_that_it_comes_after(world):
     await world.add("a", "b")
@@ -60,14 +62,15 @@ async def test_a_holder_splits_its_task_and_gets_it_back_after_the_children(worl
     ann = await world.granted("ann")
     task = await ann.take()
     await ann.add_tasks(tasks=[{"id": "c", "title": "part", "parent": "p"}])
-    assert (await ann.end(task))["error"] == "conflict"
     assert (await ann.end(task, "returned"))["state"] == "blocked"
     await ann.do("c", digest="part is done")
     assert (await ann.claim_task())["children"][0]["digest"] == "part is done"
 
 
 @pytest.mark.parametrize("seed", range(6))
-async def test_readiness_always_equals_its_definition(local_world, seed):
+async def test_readiness_always_equals_its_definition(local_world, seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(readiness, "_BATCH", 1)
     world, chance = local_world, random.Random(seed)
     plan, ann = {}, world.agent("ann")
 

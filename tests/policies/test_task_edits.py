@@ -16,9 +16,9 @@ async def ann(world):
 async def test_a_holder_is_told_once_that_its_work_has_changed(world, ann, change):
     await world.lead.edit_task(id="a", **change)
     assert (await ann.claim_task(id="a", progress="going"))["mail"] == 1
-    assert await ann.letters() == [
-        "lead has changed it since you claimed it. Read it again: status with id a."
-    ]
+    (body,) = await ann.letters()
+    assert body.startswith("lead has changed it since you claimed it. Read it again: status with id a.")
+    assert ("a now waits for b" in body) == ("after" in change)
 
 
 async def test_no_letter_for_what_does_not_concern_the_holder(world, ann):

@@ -15,6 +15,7 @@ FINISHED = ("done", "failed", "cancelled")
 OUTCOMES = {
     "task.done": "done",
     "task.submitted": "done",
+    "task.deferred": "done",
     "task.attempt_failed": "failed",
     "task.returned": "returned",
     "task.parked": "blocked",
@@ -180,6 +181,8 @@ class Model:
         return unmet
 
     def state(self, task):
+        if task.phase == "review" and self.waits_for(task):
+            return "blocked"
         if task.phase != "open":
             return task.phase
         if task.spent >= task.max_attempts:
@@ -333,9 +336,15 @@ class Model:
         self._live_lease(event, data["fence"])
 
     def _released(self, event, task):
+        if OUTCOMES[event.type] == "done":
+            waits = self.waits_for(task)
+            is_right = bool(waits) == (event.type == "task.deferred")
+            require(is_right, Check.PREREQUISITES, task, "waits for", waits, "at", event)
+        if task.phase == "review" and event.type == "task.deferred":
+            task.phase = "open"
+            return
         if task.phase == "review" and event.type == "task.done":
             require(event.actor != task.holder, Check.REPLY, "reviewed its own work:", event)
-            require(not self.open_children(task), Check.REPLY, "endorsed ahead of its children:", event)
             task.phase = "done"
             return
         is_current = task.phase == "claimed" and task.fence == event.data.get("fence")
@@ -353,7 +362,7 @@ class Model:
                 task.not_before_ms = self.now_ms + pause_s * 1000
         if outcome == "returned":
             self.returned[task.holder][task.id] = self.now_ms + self.settings["tasks.skip_returned_s"] * 1000
-        elif outcome != "blocked":
+        elif outcome != "blocked" and event.type != "task.deferred":
             self.returned[task.holder].clear()
 
     def _task_expired(self, event, data):

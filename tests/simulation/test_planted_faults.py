@@ -79,6 +79,10 @@ def ignore_prerequisites(patch):
     patch(readiness, "blockers", lambda *_: iter(()))
 
 
+def finish_ahead_of_prerequisites(patch):
+    patch(releasing, "waits_for_others", lambda *_: False)
+
+
 def wake_no_parked_call(patch):
     patch(waiting.Waiting, "_heard", lambda *_: None)
 
@@ -153,6 +157,7 @@ FAULTS = {
     take_anothers_claim_for_ones_own: Check.ONE_HOLDER,
     overlook_a_claim_on_the_folder: Check.NO_OVERLAP,
     ignore_prerequisites: Check.PREREQUISITES,
+    finish_ahead_of_prerequisites: Check.PREREQUISITES,
     wake_no_parked_call: Check.WAKE,
     wake_no_watcher: Check.WAKE,
     forget_keys: Check.RETRY,

@@ -18,7 +18,7 @@ from tests.support.processes import environment
 ORDINARY = ("held", "none_ready", "conflict", "stale_claim", "paused", "invalid", "not_found", "forbidden")
 EVENTS = {
     "task": "added edited linked ready blocked claimed progressed done submitted reviewed attempt_failed "
-    "returned parked expired failed cancelled reopened reported_late delay_passed",
+    "deferred returned parked expired failed cancelled reopened reported_late delay_passed",
     "paths": "claimed released queued handed_over left_queue",
     "entry": "written linked handed_over went_stale pinned",
     "mail": "sent copied marked",

@@ -113,7 +113,9 @@ class Verdicts:
                 # It depends on the digest, which the model does not keep.
                 return {"ok", "stale_claim"}, {}
             return {"ok" if repeats else "stale_claim"}, {}
-        return {"conflict" if model.open_children(task) and given["outcome"] == "done" else "ok"}, {}
+        if given["outcome"] == "done" and model.waits_for(task):
+            return {"ok"}, {"state": "blocked", "deferred": True}
+        return {"ok"}, {"deferred": None}
 
     def _before_claim_paths(self, viewer, given):
         if self._model.in_the_way(viewer.name, given["paths"], given.get("shared", False)):

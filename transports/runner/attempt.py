@@ -159,9 +159,6 @@ class Attempt:
             return "released", status.get("task", {}).get("state"), digest
         # After a loss too: the board keeps the digest for the next holder.
         reply = await self._send(outcome, digest, entry)
-        if reply.get("error") == "conflict" and outcome == "done":
-            outcome, digest = "returned", "It has unfinished children, and is ready again after them."
-            reply = await self._send(outcome, digest, entry)
         if not reply["ok"] and reply["error"] not in ("stale_claim", *PASSING):
             reply = await self._send(outcome, ending.verdict or "Done.", entry)
         if not reply["ok"] and reply["error"] not in ("stale_claim", *PASSING):
@@ -169,6 +166,8 @@ class Attempt:
             cause = reply["message"].encode()[: _REASON_CHARS - 40].decode(errors="ignore")
             outcome, digest = "blocked", f"The board refused it as {outcome}: {cause}"
             reply = await self._send(outcome, digest, entry)
+        if reply.get("deferred"):
+            return "returned", reply["state"], reply["warning"]
         if reply["ok"]:
             return outcome, reply["state"], digest
         if reply["error"] != "stale_claim":

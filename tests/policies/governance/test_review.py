@@ -134,17 +134,6 @@ async def test_those_who_wait_are_told_that_a_review_is_in_the_way(world):
     assert "review: a" not in (await bob.claim_task())["message"]
 
 
-async def test_work_that_gained_a_child_is_not_endorsed_and_the_remedy_lets_the_child_start(world):
-    bob = world.agent("bob")
-    await world.add("a", review=True, paths=["src"])
-    await world.agent("ann").do()
-    await world.add("part", parent="a", paths=["src/a.py"])
-    assert (await bob.wait(until="review", timeout_s=0))["id"] == "a"
-    assert "Contest it" in (await bob.review(target="a", verdict="endorse"))["message"]
-    assert (await bob.review(target="a", verdict="contest", reason="part first"))["state"] == "blocked"
-    assert [await bob.do(), await bob.do()] == ["part", "a"]
-
-
 async def test_withdrawing_from_the_wrong_version_says_so(world):
     bob = world.agent("bob")
     await world.lead.update_state(uri="t/note/a", digest="one")

@@ -1,0 +1,89 @@
+"""Tasks whose readiness is still to be checked, because one change affected too many for one transaction."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, TypedDict
+
+from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
+
+# What happened to the task: it was finished, it was reopened, or its `after` was edited.
+Cause = Literal["done", "reopened", "edited"]
+
+
+class Queued(TypedDict):
+    id: str
+    cause: Cause
+
+
+class Taken(TypedDict):
+    # All up to this rank, which are checked in the same transaction.
+    rank: int
+
+
+QUEUED = EventType[Queued]("task.checks_queued", wakes=False, guarded=False)
+TAKEN = EventType[Taken]("task.checks_taken", guarded=False)
+
+# For `queue.Selection`.
+NOT_QUEUED = ("NOT EXISTS (SELECT 1 FROM task_backlog b WHERE b.id = lane.id)", ())
+
+
+def _with_descendants(first: str, states: str) -> str:
+    return f"""WITH RECURSIVE affected (id) AS (
+        {first} UNION SELECT e.needs FROM affected a CROSS JOIN task_edges e
+        WHERE e.task = a.id AND e.met IN (0, 1) AND e.edge = 'child')
+    SELECT t.rank, t.id FROM affected a CROSS JOIN tasks t WHERE t.id = a.id AND t.state || '' {states}"""
+
+
+_DEPENDENTS = "SELECT d.task FROM task_edges d WHERE d.needs = ? AND d.edge = 'after'"
+_AFFECTED: dict[Cause, str] = {
+    "done": _with_descendants(
+        f"""{_DEPENDENTS} AND NOT EXISTS (
+            SELECT 1 FROM task_edges u WHERE u.task = d.task AND u.met = 0 AND u.edge = 'after')""",
+        "= 'blocked'",
+    ),
+    "reopened": _with_descendants(_DEPENDENTS, "NOT IN ('blocked', 'done', 'failed', 'cancelled')"),
+    "edited": _with_descendants(
+        "SELECT needs FROM task_edges WHERE task = ? AND met IN (0, 1) AND edge = 'child'",
+        "NOT IN ('done', 'failed', 'cancelled')",
+    ),
+}
+
+
+def affected(view: View, task_id: str, cause: Cause, limit: int) -> list[str]:
+    """Those whose readiness may have changed through `after`, which children inherit from their ancestors."""
+    return [name for _, name in sorted(view.all(f"{_AFFECTED[cause]} LIMIT ?", task_id, limit))]
+
+
+def first(view: View, limit: int) -> list[tuple[int, str]]:
+    """The most urgent, each with its rank."""
+    rows = view.all("SELECT rank, id FROM task_backlog ORDER BY rank LIMIT ?", limit)
+    return [(rank, name) for rank, name in rows]
+
+
+def is_empty(view: View) -> bool:
+    return view.one("SELECT 1 FROM task_backlog LIMIT 1") is None
+
+
+def has(view: View, task_id: str) -> bool:
+    return view.one("SELECT 1 FROM task_backlog WHERE id = ?", task_id) is not None
+
+
+def _queued(db: Db, event: Event[Queued]) -> None:
+    sql = f"INSERT INTO task_backlog (rank, id) {_AFFECTED[event.data['cause']]} ON CONFLICT (id) DO NOTHING"
+    db.run(sql, event.data["id"])
+
+
+def _taken(db: Db, event: Event[Taken]) -> None:
+    db.run("DELETE FROM task_backlog WHERE rank <= ?", event.data["rank"])
+
+
+def _dump(view: View) -> Iterator[dict[str, Any]]:
+    return ({"id": row[0]} for row in view.stream("SELECT id FROM task_backlog ORDER BY id"))
+
+
+PROJECTION = Projection(
+    name="task_backlog",
+    version=1,
+    tables=(Table("task_backlog", "id TEXT, rank INTEGER NOT NULL", key="id", indexes=("(rank)",)),),
+    apply={QUEUED: _queued, TAKEN: _taken},
+    dump=_dump,
+)
