@@ -79,11 +79,10 @@ class Pages:
         ]
 
     async def _index(self, request: Request) -> Response:
+        if "authorization" not in request.headers:
+            return _page(200 if self._sign_ins.has_cookie(request) else 401)
         try:
-            if "authorization" in request.headers:
-                await self._sign_ins.person(request, required_bearer(request))
-            else:
-                await self._sign_ins.session(request)
+            await self._sign_ins.person(request, required_bearer(request))
         except BadToken:
             return _page(401)
         return _page(200)
@@ -114,16 +113,17 @@ class Pages:
         session = request.method == "GET" and self._sign_ins.follow(request.query_params.get("code", ""))
         if not session:
             return _page(401)
-        self._sign_ins.end(request)
-        response = RedirectResponse("/", 303, _HEADERS | {"Cache-Control": "no-store"})
-        return _set_cookie(request, response, self._sign_ins.begin(session))
+        cookie, key = self._sign_ins.begin(session)
+        # A fragment reaches the page's script, and no server or log.
+        response = RedirectResponse(f"/#key={key}", 303, _HEADERS | {"Cache-Control": "no-store"})
+        return _set_cookie(request, response, cookie)
 
     async def _session(self, request: Request) -> Response:
         sign_in.require_own_origin(request)
-        session = (
-            await self._sign_ins.person(request, required_bearer(request))
-            if request.method == "POST"
-            else None
-        )
+        if request.method == "DELETE":
+            self._sign_ins.end(request)
+            return _set_cookie(request, respond({"ok": True}), "")
+        session = await self._sign_ins.person(request, required_bearer(request))
         self._sign_ins.end(request)
-        return _set_cookie(request, respond({"ok": True}), self._sign_ins.begin(session) if session else "")
+        cookie, key = self._sign_ins.begin(session)
+        return _set_cookie(request, respond({"ok": True, "key": key}), cookie)

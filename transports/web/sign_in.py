@@ -1,5 +1,10 @@
-"""Who is signed in to the page, and the one-time links that sign people in. Both end with the process."""
+"""Who is signed in to the page, and the one-time links that sign people in. Both end with the process.
 
+A sign-in has two halves. Browsers send the cookie to every port of the host, so it counts only beside its
+key, which the page keeps in storage that is its own origin's alone.
+"""
+
+import hmac
 import secrets
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -12,6 +17,7 @@ from tallyboard.kernel.clock import Clock
 from tallyboard.policies.access import BadToken
 from tallyboard.transports.http.admission import Admission
 
+KEY_HEADER = "Tallyboard-Page-Key"
 LINK_S = 120
 IDLE_S = 7 * 86_400
 
@@ -41,9 +47,12 @@ class _Tickets:
         self._issued = live | {token_hash(secret): _Ticket(session, now_ms + self._lifetime_ms)}
         return secret
 
-    def renew(self, secret: str, now_ms: int) -> Session | None:
+    def find(self, secret: str, now_ms: int) -> _Ticket | None:
         ticket = self._issued.get(token_hash(secret))
-        if ticket is None or ticket.until_ms <= now_ms:
+        return ticket if ticket is not None and ticket.until_ms > now_ms else None
+
+    def renew(self, secret: str, now_ms: int) -> Session | None:
+        if (ticket := self.find(secret, now_ms)) is None:
             return None
         ticket.until_ms = now_ms + self._lifetime_ms
         return ticket.session
@@ -61,11 +70,15 @@ def cookie_name(request: HTTPConnection) -> str:
 
 def is_from_the_page(request: HTTPConnection) -> bool:
     """A page that has lost its cookie must be told so, and not pass as an open server's planner."""
-    return cookie_name(request) in request.cookies or request.headers.get("sec-fetch-site") == "same-origin"
+    return (
+        cookie_name(request) in request.cookies
+        or KEY_HEADER in request.headers
+        or request.headers.get("sec-fetch-site") == "same-origin"
+    )
 
 
 def require_own_origin(request: HTTPConnection) -> None:
-    """SameSite does not tell one port from another, so any local page could otherwise use the cookie."""
+    """SameSite does not tell one port from another, so the browser sends the cookie for any local page."""
     if request.scope["method"] in ("GET", "HEAD"):
         return
     if request.headers.get("origin", "").partition("://")[2] != request.headers.get("host"):
@@ -80,6 +93,7 @@ class SignIns:
         self._clock = clock
         self._links = _Tickets(LINK_S)
         self._cookies = _Tickets(IDLE_S)
+        self._secret = secrets.token_bytes(32)
 
     async def person(self, request: HTTPConnection, token: str | None) -> Session:
         """With no token, the local operator."""
@@ -93,15 +107,20 @@ class SignIns:
     def follow(self, code: str) -> Session | None:
         return self._links.take(code, self._clock())
 
-    def begin(self, session: Session) -> str:
-        """Gives the cookie's value."""
-        return self._cookies.issue(session, self._clock())
+    def begin(self, session: Session) -> tuple[str, str]:
+        """Gives the cookie's value, and its key."""
+        cookie = self._cookies.issue(session, self._clock())
+        return cookie, self._key(cookie)
 
     def end(self, request: HTTPConnection) -> None:
-        self._cookies.take(request.cookies.get(cookie_name(request), ""), self._clock())
+        self._cookies.take(self._proven_cookie(request), self._clock())
+
+    def has_cookie(self, request: HTTPConnection) -> bool:
+        """Only for the status of the page itself, which a browser asks for without the key."""
+        return self._cookies.find(request.cookies.get(cookie_name(request), ""), self._clock()) is not None
 
     async def session(self, request: HTTPConnection) -> Session:
-        session = self._cookies.renew(request.cookies.get(cookie_name(request), ""), self._clock())
+        session = self._cookies.renew(self._proven_cookie(request), self._clock())
         if session is None:
             raise BadToken("forbidden", "You are not signed in. Run `tallyboard web`, or give a token.")
         require_own_origin(request)
@@ -111,3 +130,11 @@ class SignIns:
             self.end(request)
             raise
         return session
+
+    def _key(self, cookie: str) -> str:
+        return hmac.new(self._secret, token_hash(cookie).encode(), "sha256").hexdigest()
+
+    def _proven_cookie(self, request: HTTPConnection) -> str:
+        """Empty unless its key came with it."""
+        cookie, key = request.cookies.get(cookie_name(request), ""), request.headers.get(KEY_HEADER, "")
+        return cookie if hmac.compare_digest(key.encode(), self._key(cookie).encode()) else ""

@@ -9,6 +9,7 @@ from tallyboard.board.remote import link
 from tallyboard.kernel import limits
 from tallyboard.transports.http import allowance
 from tallyboard.transports.http.allowance import LOCAL_CAPS, Allowance, Buckets, Caps
+from tallyboard.transports.web.sign_in import KEY_HEADER
 from tests.support.clients import http, watching
 from tests.support.clock import ManualClock
 from tests.support.world import eventually
@@ -22,7 +23,8 @@ async def test_a_token_over_its_rate_is_told_when_to_come_back_on_every_route(wo
     ann, bob = await world.token("ann", "planner"), await world.token("bob")
     url = await serve(caps=Caps(rate_per_s=0.4))
     async with http(url) as web:
-        assert (await web.post("/web/session", headers=bearer(ann) | {"Origin": url})).is_success
+        signed = await web.post("/web/session", headers=bearer(ann) | {"Origin": url})
+        web.headers[KEY_HEADER] = signed.json()["key"]
         assert (await web.get("/v1/events")).is_success
         head = await world.head()
         for path in ("/v1/tools/add_tasks", "/mcp", "/v1/relay/call", "/v1/wake", "/metrics", "/web/links"):

@@ -17,6 +17,7 @@ from tallyboard.kernel import limits
 from tallyboard.transports.cli import servers
 from tallyboard.transports.http import server
 from tallyboard.transports.http.exposure import Exposure
+from tallyboard.transports.web.sign_in import KEY_HEADER
 from tests.support.certificates import Issuer
 from tests.support.clients import http, over_http
 
@@ -100,7 +101,7 @@ async def test_a_remote_board_works_over_tls_once_its_issuer_is_trusted(world, s
     async with httpx2.AsyncClient(base_url=url, verify=issuer.trust(), trust_env=False) as web:
         entered = await web.post("/web/session", headers={"Authorization": f"Bearer {token}", "Origin": url})
         assert "Secure" in entered.headers["set-cookie"].split("; ")
-        assert (await web.get("/v1/events")).is_success
+        assert (await web.get("/v1/events", headers={KEY_HEADER: entered.json()["key"]})).is_success
 
 
 async def test_a_renewed_certificate_is_used_without_a_restart_and_half_of_one_is_not(serve, issuer):
@@ -202,6 +203,7 @@ async def test_a_shared_server_touches_no_file_of_its_own_for_any_caller(world, 
         async with http(url, token) as web, http(url) as page, over_http(url, token) as model:
             signed = await web.post("/web/session", headers={"Origin": url})
             page.headers.update({"Cookie": signed.headers["set-cookie"].split(";")[0], "Origin": url})
+            page.headers[KEY_HEADER] = signed.json()["key"]
             seat = {"via": "cli", "made_up": "x"}
             ways = {
                 "v1": lambda name, given: web.post(f"/v1/tools/{name}", json=given),

@@ -12,6 +12,7 @@ from playwright.async_api import expect
 from docs import sample_board
 from tallyboard.transports.http.server import bind, serving
 from tests.support import browser
+from tests.support.clients import http
 from tests.support.world import eventually
 
 pytestmark = pytest.mark.web
@@ -79,7 +80,8 @@ async def person(url):
         )
     faults = []
     async with browser.chromium() as chromium:
-        page = await chromium.new_page(viewport={"width": 1360, "height": 780}, locale="en-GB")
+        context = await chromium.new_context(viewport={"width": 1360, "height": 780}, locale="en-GB")
+        page = await context.new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
         page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
@@ -216,6 +218,33 @@ async def test_a_token_signs_in_sees_only_its_topics_and_is_signed_out_when_revo
         await expect(person.main).not_to_contain_text(re.compile("Backfill|currenc|declined|deduplicate"))
     await world.operator.revoke(name="guest")
     await expect(page.get_by_role("heading", name="Sign in to Tallyboard")).to_be_visible()
+
+
+async def test_a_sign_in_lasts_across_reloads_and_tabs_and_its_cookie_is_no_use_elsewhere(world, person):
+    await person.sign_in()
+    assert person.page.url == f"{person.url}/"
+    await person.page.reload()
+    await person.loaded()
+    tab = Person(await person.page.context.new_page(), person.url)
+    await tab.stop_polling()
+    await tab.page.goto(f"{person.url}/#/tasks")
+    await tab.loaded()
+    await world.operator.add_tasks(tasks=[{"title": "Seen in the second tab"}])
+    await expect(tab.main).to_contain_text("Seen in the second tab")
+
+    async with serving(world.dispatcher, bind("127.0.0.1", 0)) as neighbour, http(person.url) as replay:
+        sent = await (await tab.page.goto(neighbour)).request.all_headers()
+        assert await tab.page.evaluate("localStorage.length") == 0
+        headers = {"Cookie": sent["cookie"], "Origin": person.url}
+        assert (await replay.post("/v1/tools/overview", headers=headers)).status_code == 401
+        await tab.page.goto(await browser.link(person.url))
+    await tab.loaded()
+    # The first tab goes on under the second's new sign-in, and signs both out.
+    await person.visit("tasks")
+    await person.press("Sign out")
+    await expect(person.page.get_by_label("Token")).to_be_visible()
+    await tab.page.reload()
+    await expect(tab.page.get_by_label("Token")).to_be_visible()
 
 
 async def test_live_updates_keep_scroll_focus_selection_and_half_typed_text(world, person):

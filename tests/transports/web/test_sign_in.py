@@ -22,6 +22,13 @@ async def mint(web, token=None):
     return (await web.post("/web/links", headers=headers)).json()["path"]
 
 
+async def enter(web, link):
+    """As the page does."""
+    entered = await web.get(link)
+    web.headers[sign_in.KEY_HEADER] = entered.headers["location"].removeprefix("/#key=")
+    return entered
+
+
 @pytest.fixture
 async def web(url):
     async with http(url) as web:
@@ -37,8 +44,8 @@ async def test_a_link_signs_the_operator_in_once_and_actions_are_journaled_as_th
     assert (await web.get("/")).status_code == 401
     link = await mint(web)
     assert (await web.head(link)).status_code == 401
-    entered = await web.get(link)
-    assert (entered.status_code, entered.headers["location"]) == (303, "/")
+    entered = await enter(web, link)
+    assert entered.status_code == 303
     name, *attributes = entered.headers["set-cookie"].split("; ")
     assert name.startswith(f"tallyboard_{url.rpartition(':')[2]}=")
     assert {"HttpOnly", "SameSite=strict"} <= set(attributes)
@@ -56,7 +63,7 @@ async def test_links_and_unused_sign_ins_expire(world, web, ask):
     late = await mint(web)
     world.clock.advance(sign_in.LINK_S)
     assert (await web.get(late)).status_code == 401
-    await web.get(await mint(web))
+    await enter(web, await mint(web))
     for _ in range(2):
         world.clock.advance(sign_in.IDLE_S - 1)
         assert (await ask("head")).is_success
@@ -64,14 +71,44 @@ async def test_links_and_unused_sign_ins_expire(world, web, ask):
     assert (await ask("head")).status_code == 401
 
 
+async def test_the_cookie_alone_gives_nothing_and_nor_does_the_key(world, url, web, ask):
+    await enter(web, await mint(web))
+    token, head = await world.token("eve", "reader"), await world.head()
+    routes = [("GET", path) for path in ("/v1/events", "/v1/wake", "/metrics")]
+    routes += [("POST", f"/v1/tools/{name}") for name in ("overview", "grant")]
+    routes += [("POST", path) for path in ("/v1/relay/download", "/mcp", "/web/links", "/web/session")]
+    page = {"Origin": url, "Sec-Fetch-Site": "same-origin"}
+    async with http(url) as other:
+        own = await other.post("/web/session", headers=page | {"Authorization": f"Bearer {token}"})
+        other.cookies.clear()
+        cookie = {"Cookie": "{}={}".format(*next(iter(web.cookies.items())))}
+        for half in (
+            cookie,
+            cookie | {sign_in.KEY_HEADER: own.json()["key"]},
+            cookie | {sign_in.KEY_HEADER: next(iter(web.cookies.values()))},
+            {sign_in.KEY_HEADER: web.headers[sign_in.KEY_HEADER]},
+        ):
+            for method, path in routes:
+                async with other.stream(method, path, headers=page | half) as response:
+                    assert response.status_code == 401, path
+            await other.delete("/web/session", headers=page | half)
+        assert (await ask("head")).is_success
+        assert await world.head() == head
+        # Nor does it keep the sign-in alive.
+        world.clock.advance(sign_in.IDLE_S - 1)
+        await other.get("/", headers=cookie)
+        world.clock.advance(1)
+    assert (await ask("head")).status_code == 401
+
+
 async def test_only_a_token_or_the_servers_key_mints_a_link(url, web):
-    await web.get(await mint(web))
+    await enter(web, await mint(web))
     for headers in ({}, {"Origin": url}, {running.KEY_HEADER: "wrong"}, {"Authorization": "Bearer wrong"}):
         assert (await web.post("/web/links", headers=headers)).status_code == 401
 
 
 async def test_the_cookie_writes_only_from_the_pages_own_origin_and_never_over_mcp(world, url, web):
-    await web.get(await mint(web))
+    await enter(web, await mint(web))
     head = await world.head()
     for origin in (None, "null", "http://127.0.0.1:1", url.replace("127.0.0.1", "localhost")):
         headers = {"Origin": origin} if origin else {}
@@ -84,7 +121,8 @@ async def test_the_cookie_writes_only_from_the_pages_own_origin_and_never_over_m
 async def test_a_token_signs_in_with_its_own_rights_until_it_is_revoked(world, url, web, ask):
     token = await world.token("eve", "auditor")
     entered = await web.post("/web/session", headers={"Origin": url, "Authorization": f"Bearer {token}"})
-    assert token not in entered.headers["set-cookie"]
+    assert token not in entered.headers["set-cookie"] + entered.text
+    web.headers[sign_in.KEY_HEADER] = entered.json()["key"]
     assert (await ask("overview")).json()["you"]["role"] == "auditor"
     assert (await ask("add_tasks", **ADD)).status_code == 403
     await world.operator.revoke(name="eve")
@@ -93,7 +131,7 @@ async def test_a_token_signs_in_with_its_own_rights_until_it_is_revoked(world, u
 
 
 async def test_signing_out_ends_the_session_on_the_server_too(url, web, ask):
-    await web.get(await mint(web))
+    await enter(web, await mint(web))
     kept = dict(web.cookies)
     await web.delete("/web/session", headers={"Origin": url})
     assert not web.cookies
@@ -102,7 +140,7 @@ async def test_signing_out_ends_the_session_on_the_server_too(url, web, ask):
 
 
 async def test_one_tokens_many_sign_ins_do_not_end_anothers(world, url, web, ask):
-    await web.get(await mint(web))
+    await enter(web, await mint(web))
     headers = {"Origin": url, "Authorization": f"Bearer {await world.token('r', 'reader')}"}
     async with http(url) as other:
         for _ in range(40):
@@ -142,7 +180,7 @@ async def test_web_finds_the_running_server_and_signs_in_as_the_token_if_there_i
         arguments = ("web", "--no-browser", "--board", board)
         shown = await asyncio.to_thread(bare_cli, *arguments, env=environment)
         async with http(url) as web:
-            await web.get(shown.splitlines()[-1])
+            await enter(web, shown.splitlines()[-1])
             return (await web.post("/v1/tools/overview", headers={"Origin": url})).json()["you"]["role"]
 
     with running.announced(world.location, url):

@@ -1,6 +1,6 @@
 // Reading what the page shows, again whenever the board may have changed.
 
-import { call, Refused } from "./api.js";
+import { call, followWakes, Refused } from "./api.js";
 import { DETAILS, viewOf } from "./catalog.js";
 import { model, redraw } from "./model.js";
 import { here, opened } from "./route.js";
@@ -104,12 +104,12 @@ async function attempt(key, work) {
 // Browsers allow a server few connections, so a tab in the background gives its stream up.
 function listen() {
   const isWanted = !model.signedOut && !document.hidden;
-  if (stream && (!isWanted || stream.readyState === EventSource.CLOSED)) {
-    stream.close();
-    stream = null;
-  }
-  if (stream || !isWanted || model.trouble) return;
-  stream = new EventSource(`/v1/wake?after=${model.present.cursor}`);
-  stream.addEventListener("wake", () => loadIn(0));
-  stream.onerror = () => loadIn(1000);
+  if (!isWanted) stream?.abort();
+  if ((stream && !stream.signal.aborted) || !isWanted || model.trouble) return;
+  const own = (stream = new AbortController());
+  followWakes(model.present.cursor, own.signal, () => loadIn(0)).then(() => {
+    if (own.signal.aborted) return;
+    own.abort();
+    loadIn(1000);
+  });
 }

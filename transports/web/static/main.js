@@ -1,6 +1,7 @@
 // Starts the page.
 
 import { patch } from "./dom.js";
+import { takeKeyFromAddress } from "./key.js";
 import { onKey } from "./keys.js";
 import { load, loadIn } from "./loading.js";
 import { isPast, model, signals } from "./model.js";
@@ -25,6 +26,7 @@ function tick() {
   if (document.querySelector(".left.over")) loadIn(1000);
 }
 
+takeKeyFromAddress();
 applyTheme();
 signals.addEventListener("redraw", draw);
 signals.addEventListener("reload", load);

@@ -3,6 +3,7 @@
 import { Refused, request } from "./api.js";
 import { h } from "./dom.js";
 import { tell } from "./forms.js";
+import { keepKey } from "./key.js";
 import { model, redraw, reload } from "./model.js";
 
 // The server leaves the page at a link's address only if the link did not work.
@@ -14,7 +15,8 @@ async function submit(event) {
   const token = event.target.elements.token.value.trim();
   try {
     if (!/^[!-~]+$/.test(token)) throw new Refused("invalid", "That is not a token. Tokens begin with tbk_.");
-    await request("/web/session", { method: "POST", headers: { Authorization: `Bearer ${token}` } });
+    const headers = { Authorization: `Bearer ${token}` };
+    keepKey((await request("/web/session", { method: "POST", headers })).key);
     problem = null;
     reload();
   } catch (error) {
@@ -26,6 +28,7 @@ async function submit(event) {
 export async function signOut() {
   try {
     await request("/web/session", { method: "DELETE" });
+    keepKey(null);
     // A fresh page, so that no draft is left for whoever signs in next.
     location.replace("/");
   } catch (error) {
