@@ -1,5 +1,6 @@
 """Artifacts as files in the board's folder."""
 
+import fcntl
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -14,10 +15,19 @@ from tallyboard.kernel.stores import faults
 _SYNC_CHUNKS = 4
 
 
+def sync(fd: int) -> None:
+    """On macOS a plain fsync stops at the drive's cache. Some file systems there can do no better."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(fd)
+
+
 def sync_folder(folder: Path) -> None:
     fd = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(fd)
+        sync(fd)
     finally:
         os.close(fd)
 
@@ -39,7 +49,7 @@ class LocalArtifacts:
                     if number % _SYNC_CHUNKS == 0:
                         os.fsync(file.fileno())
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
             sync_folder(self._folder)
         except BaseException as error:
             with suppress(OSError):

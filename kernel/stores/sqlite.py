@@ -20,7 +20,7 @@ from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.storage import Artifacts, Row, Table, View, no_board
 from tallyboard.kernel.stores import faults, integrity
 from tallyboard.kernel.stores.filelock import FileLock
-from tallyboard.kernel.stores.sqlite_connection import SqliteConnection, Writing
+from tallyboard.kernel.stores.sqlite_connection import DURABLE, SqliteConnection, Writing
 from tallyboard.kernel.stores.sqlite_errors import Explained
 
 DATABASE = "board.db"
@@ -183,6 +183,11 @@ class SqliteStore:
             check_same_thread=False,
             cached_statements=512,
         )
+        try:
+            raw.executescript(DURABLE)
+        except BaseException:
+            raw.close()
+            raise
         if create:
             # The folder may be one that anyone can enter. The log gets the same mode.
             with suppress(PermissionError):
@@ -190,7 +195,7 @@ class SqliteStore:
         return raw
 
     async def _connect_async(self) -> aiosqlite.Connection:
-        return await aiosqlite.connect(self._uri(), uri=True, timeout=limits.LOCK_WAIT_S)
+        return await aiosqlite.Connection(self._connect, iter_chunk_size=journal.BATCH)
 
     def _take_lock(self, wait_s: float, create: bool = False) -> Writing:
         """Before 3.51.3, SQLite can lose rows when a checkpoint races another connection's commit.

@@ -17,11 +17,11 @@ from tallyboard.kernel.stores.sqlite_errors import code, is_failure
 _SCRUB_WAIT_MS = 2000
 _CACHE_KIB = 2048
 _BULK_CACHE_KIB = 16_384
+# For every connection, since whichever closes last checkpoints. On macOS a plain fsync stops at the
+# drive's cache.
+DURABLE = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON"
 _WRITER_PRAGMAS = (
     "journal_mode = WAL",
-    "synchronous = FULL",
-    # On macOS a plain fsync stops at the drive's cache.
-    "fullfsync = ON",
     "secure_delete = ON",
     f"journal_size_limit = {16 * limits.MIB}",
     "temp_store = MEMORY",
