@@ -105,6 +105,16 @@ def test_lost_projections_a_missing_plug_in_and_a_cut_journal_are_found(cli):
     assert "backup" not in troubles(cli)
 
 
+def test_a_changed_row_of_a_projection_is_found_where_a_replay_is_quick(cli, monkeypatch):
+    cli("grant", "ci", "--role", "worker")
+    cli("revoke", "ci")
+    assert "projections" not in troubles(cli)
+    edit("UPDATE grants SET state = 'valid'")
+    assert troubles(cli)["projections"]["fix"] == "tallyboard rebuild"
+    monkeypatch.setattr(doctor, "COMPARED_EVENTS", 1)
+    assert "verify --deep" in cli("doctor")
+
+
 def test_a_restore_is_advised_unless_the_board_is_a_restored_one(cli):
     cli("task", "add", "one")
     assert cli.json("backup", "copy")["events"] == 3

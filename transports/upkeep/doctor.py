@@ -23,6 +23,8 @@ from tallyboard.transports.upkeep.finding import Finding, Status, Subject
 
 BACKUP_DAYS = 7
 LOCK_WAIT_S = 3.0
+# A replay of this many takes several seconds.
+COMPARED_EVENTS = 100_000
 
 _DAY_MS = 86_400_000
 _REINSTALL = f"{shlex.quote(PROGRAM[0])} -m pip install --force-reinstall"
@@ -154,6 +156,31 @@ async def _chain(subject: Subject, store: Store) -> Findings:
         yield Finding("chain", "warn", head.replaced, accept)
 
 
+async def _projections(subject: Subject, store: Store) -> Findings:
+    with store.reading() as view:
+        events, rules = journal.head(view).seq, schema.current_rules(view, catalog())
+        is_comparable = not rules.missing and schema.is_current(view, rules)
+    if not is_comparable:
+        yield Finding("projections", "skip", "Not compared with a replay, until the board can be used.")
+    elif events > COMPARED_EVENTS:
+        said = f"Replaying {events} events takes a while. Run `{subject.command('verify --deep')}` for that."
+        yield Finding("projections", "skip", said)
+    else:
+        try:
+            verify_board(store, deep=catalog())
+        except Refusal as refusal:
+            if refusal.code != "damaged":
+                raise
+            if "seq" in refusal.details:
+                yield Finding("projections", "skip", "Not compared with a replay of a damaged journal.")
+            else:
+                # The refusal quotes the rows that differ, which a support bundle must not hold.
+                said = "The board's tables or indexes differ from a replay of its journal."
+                yield Finding("projections", "fail", said, subject.command("rebuild"))
+        else:
+            yield Finding("projections", "ok", "Every row is as a replay of the journal gives it.")
+
+
 def _seems_restored(store: Store) -> bool:
     """Then another restore would not help."""
     with suppress(Refusal, OSError, RuntimeError), store.reading() as view:
@@ -278,6 +305,7 @@ async def _mcp(subject: Subject) -> Findings:
 _OF_THE_STORE: dict[str, Callable[[Subject, Store], Findings]] = {
     "board": _board,
     "chain": _chain,
+    "projections": _projections,
     "backup": _backup,
     "lock": _lock,
     "file system": _file_system,
