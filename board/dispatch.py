@@ -181,7 +181,7 @@ class Dispatcher:
         if supplies.saved:
             await self._delete(set(supplies.saved) - call.owned_artifacts)
         if command.complete and answer.refusal is None:
-            await asyncio.to_thread(command.complete, self.kernel.store)
+            await self.kernel.maintain(command.complete)
         return answer
 
     async def _look(self, call: Call, query: Callable[[Context], T]) -> T:
@@ -212,6 +212,12 @@ class Dispatcher:
         patience_s = call.operation.patience_s(call.arguments) if call.operation.patience_s else 0
         if not patience_s:
             return await self._try(call)
+        if isinstance(call.operation, Command):
+            return await self._park(call, patience_s)
+        async with self.kernel.time_limit(patience_s + limits.LATE_S):
+            return await self._park(call, patience_s)
+
+    async def _park(self, call: Call, patience_s: float) -> Answer:
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + patience_s
         answer = await self._try(call)
@@ -223,12 +229,15 @@ class Dispatcher:
                 answer.reply.retry_when is not None and not self.waiting.ending and loop.time() < give_up_at
             ):
                 await waiter.until(partial(_probe, call, answer.reply.retry_when), give_up_at - loop.time())
-                answer = await self._try(call)
+                left_s = max(limits.LATE_S / 2, give_up_at - loop.time())
+                answer = await self._try(call, min(left_s, limits.LOCK_WAIT_S))
         return answer
 
-    async def _try(self, call: Call) -> Answer:
+    async def _try(self, call: Call, wait_s: float | None = None) -> Answer:
         if isinstance(call.operation, Command):
-            return await (self.kernel.reconfigure if call.operation.reconfigures else self.kernel.write)(call)
+            if call.operation.reconfigures:
+                return await self.kernel.reconfigure(call)
+            return await self.kernel.write(call, wait_s)
         read = self.kernel.read if call.operation.catches_up else self.kernel.peek
         answer = await read(call.read, call.admit)
         await self._record(call, answer.refusal)

@@ -59,7 +59,7 @@ class Session:
         if self.token_sha256 is None:
             role, grant, topics = "operator" if self.operator else "planner", None, ALL_TOPICS
         else:
-            grant, role, topics, _, _ = access.authenticate(ctx, self.token_sha256)
+            grant, role, topics = access.authenticate(ctx, self.token_sha256)[:3]
         if self.in_agents_shell and role == "operator":
             writes = any(
                 op.name == operation and isinstance(op, Command) for op in ctx.extensions(OPERATIONS)

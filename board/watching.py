@@ -89,8 +89,8 @@ class Watch:
             caller = caller._replace(scope=caller.scope._replace(agent=name))
         self._interest = Interest.of(ctx.called_by(caller), self._wanted, self._waking)
         grant = grants.named(ctx.view, caller.grant) if caller.grant else None
-        if grant is not None and grant.expires_at is not None:
-            self._expires_ms = asked_ms + grant.expires_at - ctx.wall_ms
+        if grant is not None and grant.deadline_ms is not None:
+            self._expires_ms = asked_ms + grant.deadline_ms - ctx.now_ms
         return self._interest
 
     def _missed(self, ctx: Context, interest: Interest) -> Event[Any] | None:

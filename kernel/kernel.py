@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.scope import BOARD, Caller
+from tallyboard.kernel.stalls import STALL_MS, Stalls
 from tallyboard.kernel.storage import Connection, Db, Store, View, no_board
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.transaction import KERNEL, Command, Transaction, overdue
@@ -43,6 +44,13 @@ class _Behind(Exception):
 
 class _Overdue(Exception):
     """A read found a deadline passed. Its answer would be wrong until that is written."""
+
+
+class _RefusedEarly(Exception):
+    """A caller was refused while something was due, such as its token's expiry, which must not be undone."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
 
 
 class _WritesStopped(Refusal):
@@ -71,6 +79,7 @@ class Kernel:
         self.store = store
         self.clock = clock
         self.is_new = False
+        self.stalls = Stalls(clock)
         # Told, on the writer's thread, the seconds from taking the lock until a commit was durable.
         self.on_commit: Callable[[float], None] | None = None
         # Run at the start of each write transaction. One that refuses stops writes, and reads go on.
@@ -81,7 +90,7 @@ class Kernel:
         self._head = chain.NO_HEAD
         self._known: tuple[str | None, Rules] = (None, Rules(catalog))
         self._readers = ThreadPoolExecutor(_READER_THREADS, "tallyboard-reader")
-        self._writer = Writer(self._begin, self.follower.nudge)
+        self._writer = Writer(self._begin, self.follower.nudge, store)
         self._write_failed = False
 
     @property
@@ -116,7 +125,7 @@ class Kernel:
         """
 
         def run() -> T:
-            with self.store.writing(limits.LOCK_WAIT_S, bulk=True) as db:
+            with self._locked(limits.LOCK_WAIT_S, bulk=True) as db:
                 self._check_writes(db)
                 transaction = Transaction(db, self._context(db)[0])
                 result = transaction.run(command, hooks=False)
@@ -127,27 +136,45 @@ class Kernel:
         self.follower.nudge()
         return result
 
+    def rebuild(self, progress: Progress | None = None) -> chain.Head:
+        """Drop every projection and build it again. The board need not have been opened."""
+        # On this thread, so that an interrupt ends it at once.
+        with self._locked(limits.LOCK_WAIT_S, bulk=True) as db:
+            schema.rebuild(db, self._catalog, progress)
+            return journal.head(db)
+
     async def read(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
         """Run a query once what is due has been written and the caller has been heard."""
         written: list[Event[Any]] = []
         arrival = _Arrival(admit or (lambda ctx: BOARD))
         try:
-            return await self.in_thread(lambda: self._read(query, admit, None))
+            return await self._answered(lambda: self._read(query, admit, None))
         except _Overdue:
             with suppress(_WritesStopped):
                 written = await self.write(arrival)
         except _Behind as behind:
             with suppress(Refusal):
                 written = await self.write(arrival, behind.wait_s)
-        return await self.in_thread(lambda: self._read(query, admit, written))
+        try:
+            return await self._answered(lambda: self._read(query, admit, written))
+        except _RefusedEarly as early:
+            raise early.refusal from None
 
     async def peek(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
-        """Run a query against the journal as it stands, writing nothing."""
-        return await self.in_thread(lambda: self._read(query, admit, []))
+        """Run a query against the journal as it stands."""
+        try:
+            return await self._answered(lambda: self._read(query, admit, []))
+        except _RefusedEarly as early:
+            with suppress(Refusal):
+                await self._writer.submit(lambda t: None, limits.SHORT_LOCK_WAIT_S)
+            raise early.refusal from None
 
-    async def glance(self, query: Callable[[Context], T]) -> T:
+    async def glance(self, query: Callable[[Context], T], admit: Admit | None = None) -> T:
         """A peek at a row or two, which on a local store costs less than the hop to a thread."""
-        return self._read(query, None, []) if self.store.is_local else await self.peek(query)
+        if self.store.is_local:
+            with suppress(_RefusedEarly):
+                return self._read(query, admit, [])
+        return await self.peek(query, admit)
 
     async def jot(self, change: Callable[[Db, int], None]) -> None:
         """Change a side table, given the wall time. Such a change may be lost."""
@@ -156,11 +183,40 @@ class Kernel:
 
     async def check(self) -> None:
         """Refuse unless the board could take a write now."""
-        await self.in_thread(self.store.check)
-        await self.peek(lambda ctx: ctx.rules.require_complete())
-        if self._write_failed:
-            await self._writer.submit(_trial_write, limits.SHORT_LOCK_WAIT_S)
-            self._write_failed = False
+        async with self.time_limit(limits.LATE_S):
+            await self.in_thread(self.store.check)
+            await self.peek(lambda ctx: ctx.rules.require_complete())
+            if self._write_failed:
+                await self._writer.submit(_trial_write, limits.SHORT_LOCK_WAIT_S)
+                self._write_failed = False
+
+    async def maintain(self, work: Callable[[Store], None]) -> None:
+        """Run work that takes the write lock for itself, such as scrubbing the files."""
+        began = self.stalls.now()
+        try:
+            await asyncio.to_thread(work, self.store)
+        finally:
+            if self.stalls.note_wait(began):
+                with suppress(Refusal):
+                    await self._writer.submit(lambda t: None, limits.LOCK_WAIT_S)
+
+    @asynccontextmanager
+    async def time_limit(self, seconds: float) -> AsyncIterator[None]:
+        """For a block that may be cut short anywhere, which a write may not."""
+        try:
+            async with asyncio.timeout(seconds) as timeout:
+                yield
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            raise faults.no_answer(self.store.location, seconds) from None
+
+    async def _answered(self, read: Callable[[], T]) -> T:
+        if self.store.is_local:
+            return await self.in_thread(read)
+        # A server that has stopped answering keeps every thread, so the time in the queue counts too.
+        async with self.time_limit(limits.LOCK_WAIT_S + limits.LATE_S):
+            return await self.in_thread(read)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, work)
@@ -179,7 +235,7 @@ class Kernel:
         with self.store.reading() as view:
             stale = self._is_stale(view)
         if stale:
-            with self.store.writing(_REBUILD_WAIT_S, bulk=True) as db:
+            with self._locked(_REBUILD_WAIT_S, bulk=True) as db:
                 if self._is_stale(db):
                     schema.rebuild(db, self._catalog, progress)
         with self.store.reading() as view:
@@ -233,9 +289,28 @@ class Kernel:
             raise _WritesStopped(refusal.code, refusal.message, refusal.details) from None
 
     @contextmanager
+    def _locked(self, wait_s: float, bulk: bool = False) -> Iterator[Connection]:
+        """Time in which nobody could write must cost nobody a claim, so waits and long holds are noted."""
+        asked = self.stalls.now()
+        try:
+            with self.store.writing(wait_s, bulk=bulk) as db:
+                taken = self.stalls.now()
+                self.stalls.note_wait(asked)
+                yield db
+                self.stalls.take_wait()
+                if (held_ms := self.stalls.since(taken)) >= STALL_MS:
+                    # A board that may not be written to has no claims to keep.
+                    with suppress(Refusal):
+                        self._check_writes(db)
+                        Transaction(db, self._context(db)[0]).note_stall(held_ms)
+        except Refusal:
+            self.stalls.note_wait(asked)
+            raise
+
+    @contextmanager
     def _begin(self, wait_s: float) -> Iterator[Transaction]:
         try:
-            with self.store.writing(wait_s) as db:
+            with self._locked(wait_s) as db:
                 began = time.perf_counter()
                 self._check_writes(db)
                 ctx, now = self._context(db)
@@ -243,6 +318,8 @@ class Kernel:
                 if not ctx.rules.missing:
                     if now.set_back:
                         transaction.note_clock_set_back()
+                    # While others were committing, the board was busy but not stalled.
+                    transaction.note_stall(min(self.stalls.take_wait(), ctx.now_ms - ctx.head.board_ms))
                     transaction.append_due()
                 yield transaction
             self._head = transaction.ctx.head
@@ -262,7 +339,12 @@ class Kernel:
             if written is None and any(overdue(ctx)):
                 raise _Overdue
             if admit:
-                ctx.caller = admit(ctx)
+                try:
+                    ctx.caller = admit(ctx)
+                except Refusal as refusal:
+                    if any(overdue(ctx)):
+                        raise _RefusedEarly(refusal) from None
+                    raise
                 if written is None and any(next(hear(ctx), None) for _, hear in ctx.rules.on_call):
                     # A caller that has joined expects others to find its name.
                     raise _Behind(limits.LOCK_WAIT_S if ctx.caller.joins else limits.SHORT_LOCK_WAIT_S)

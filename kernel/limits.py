@@ -21,6 +21,8 @@ WAIT_MAX_S = 50
 LOCK_WAIT_S = 10
 # For writes that ride along with a read and must not hold it up.
 SHORT_LOCK_WAIT_S = 1
+# How long past its own time a call may take, if the store does not answer.
+LATE_S = 3
 
 DIGEST_TOKENS = 200
 PROGRESS_TOKENS = 400

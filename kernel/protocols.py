@@ -96,6 +96,7 @@ class Policy:
     `react` answers an event with more events, in the same transaction.
     `next_deadline` names the board time at which `due` next has something to say.
     `on_call` runs before every call, reads included; `on_refusal` after a refused command.
+    `on_stall` is told, before `due`, for how many milliseconds the write lock has just kept everyone out.
     """
 
     name: str
@@ -111,6 +112,7 @@ class Policy:
     settings: Sequence[Setting[Any]] = ()
     projections: Sequence[Projection] = ()
     provides: Sequence[Provision] = ()
+    on_stall: Callable[[Context, int], Decision[None]] | None = None
 
 
 @dataclass(slots=True)

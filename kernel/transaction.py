@@ -14,6 +14,7 @@ from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import apply
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.scope import BOARD, Caller
+from tallyboard.kernel.stalls import STALL_MS
 from tallyboard.kernel.storage import Connection
 
 log = logging.getLogger("tallyboard")
@@ -97,6 +98,13 @@ class Transaction:
         head = self.ctx.head
         expected_ms = head.at + self.ctx.now_ms - head.board_ms
         self.record(settings.CLOCK_SET_BACK({"by_ms": expected_ms - self.ctx.wall_ms}, audience=AUDITORS))
+
+    def note_stall(self, stalled_ms: int) -> None:
+        """Nobody could write for this long, up to now."""
+        for policy in self.ctx.rules.policies if stalled_ms >= STALL_MS else ():
+            if policy.on_stall is not None:
+                with self._step(BOARD) as step:
+                    self._play_due(step.ctx, policy.name, partial(policy.on_stall, step.ctx, stalled_ms), 0)
 
     def append_due(self) -> None:
         for policy in overdue(self.ctx):

@@ -8,11 +8,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from tallyboard.kernel import limits
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.storage import Store
+from tallyboard.kernel.stores import faults
 from tallyboard.kernel.transaction import Transaction
 
 T = TypeVar("T")
@@ -26,6 +28,9 @@ class _Job:
     result: Any = None
     error: Exception | None = None
     settled: bool = False
+    has_begun: bool = False
+    # Whoever takes it first decides whether the work runs or its caller gives up.
+    turn: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Writer:
@@ -35,7 +40,9 @@ class Writer:
         self,
         begin: Callable[[float], AbstractContextManager[Transaction]],
         committed: Callable[[], None],
+        store: Store,
     ) -> None:
+        self._store = store
         self._begin = begin
         self._committed = committed
         self._loop = asyncio.get_running_loop()
@@ -44,6 +51,8 @@ class Writer:
         self._idle = asyncio.Event()
         self._idle.set()
         self._closed = False
+        # Whether the store has answered the latest try at the lock.
+        self._is_answering = False
         threading.Thread(target=self._serve, name="tallyboard-writer", daemon=True).start()
 
     async def submit(self, work: Callable[[Transaction], T], wait_s: float) -> T:
@@ -51,20 +60,25 @@ class Writer:
         if self._closed:
             raise Refusal("unavailable", "This board has been closed. Open it again.")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._waiting.append(_Job(work, future, time.monotonic() + wait_s))
+        job = _Job(work, future, time.monotonic() + wait_s)
+        self._waiting.append(job)
         if self._idle.is_set():
             self._idle.clear()
             # Callers that are ready in this turn of the loop still join the group.
             self._loop.call_soon(self._send)
-        if wait_s >= limits.LOCK_WAIT_S:
-            return await future
-        # An impatient caller may be queued behind a group that waits longer.
+        # It may be queued behind a group that waits longer, or for a store that does not answer.
+        limit_s = wait_s + min(max(wait_s, limits.SHORT_LOCK_WAIT_S), limits.LATE_S)
+        timer = self._loop.call_later(limit_s, self._give_up, job, limit_s)
         try:
-            # Before Python 3.12, `wait_for` swallows a cancellation that comes with the result.
-            async with asyncio.timeout(2 * wait_s):
-                return await future
-        except TimeoutError:
-            raise Refusal("busy", "The board's write lock is taken. Try again.") from None
+            return await future
+        finally:
+            timer.cancel()
+
+    def _give_up(self, job: _Job, wait_s: float) -> None:
+        """Work that has begun may yet commit, so its caller waits for the store's own time limits."""
+        if not job.future.done() and job.turn.acquire(blocking=False):
+            where, is_busy = self._store.location, self._store.is_local or self._is_answering
+            job.future.set_exception(faults.busy(where) if is_busy else faults.no_answer(where, wait_s))
 
     async def close(self) -> None:
         self._closed = True
@@ -91,6 +105,7 @@ class Writer:
         wait_s = min(limits.SHORT_LOCK_WAIT_S, min(job.give_up_at for job in group) - time.monotonic())
         try:
             with self._begin(max(0.0, wait_s)) as transaction:
+                self._is_answering = True
                 for job in group:
                     self._run(transaction, job)
         except BaseException as error:
@@ -98,11 +113,15 @@ class Writer:
             for job in group:
                 job.error = copy.copy(error) if isinstance(error, Refusal) else _deliverable(error)
                 job.settled = not busy or job.give_up_at <= time.monotonic()
+            self._is_answering = busy
+        else:
+            self._is_answering = False
 
     def _run(self, transaction: Transaction, job: _Job) -> None:
         job.settled, job.error = True, None
-        if job.future.cancelled():
+        if job.future.cancelled() or not (job.turn.acquire(blocking=False) or job.has_begun):
             return
+        job.has_begun = True
         try:
             job.result = job.work(transaction)
         except BaseException as error:

@@ -48,13 +48,19 @@ def require(ctx: Context, right: Right, what: str) -> None:
         )
 
 
+def state(ctx: Context, grant: Grant) -> str:
+    """Valid, revoked or expired, also where the expiry is not yet in the journal."""
+    is_due = grant.deadline_ms is not None and grant.deadline_ms <= ctx.now_ms
+    return "expired" if grant.state == "valid" and is_due else grant.state
+
+
 def authenticate(ctx: Context, token_sha256: str) -> Grant:
     grant = grants.with_token(ctx.view, token_sha256)
     if grant is None:
         why = "is not one of this board's, or has been replaced"
-    elif grant.revoked:
+    elif (found := state(ctx, grant)) == "revoked":
         why = "has been revoked"
-    elif grant.expires_at is not None and grant.expires_at <= ctx.wall_ms:
+    elif found != "valid":
         why = "has expired"
     else:
         return grant
@@ -99,7 +105,7 @@ def revoke(ctx: Context, name: str) -> Decision[None]:
     if grant is None:
         hint = suggest(name, (known.name for known in grants.every(ctx.view)))
         raise Refusal("not_found", f"There is no grant {quote(name)}.{hint} `tallyboard grants` lists them.")
-    if not grant.revoked:
+    if grant.state != "revoked":
         yield grants.REVOKED({"name": name}, about=f"grant:{name}", audience=AUDITORS)
 
 
@@ -135,4 +141,16 @@ def _record(ctx: Context, refusal: Refusal) -> Decision[None]:
         )
 
 
-POLICY = Policy("access", "Roles, tokens and names.", on_call=_join, on_refusal=_record)
+def _expire(ctx: Context) -> Decision[None]:
+    for name in grants.due(ctx.view, ctx.now_ms):
+        yield grants.EXPIRED({"name": name}, about=f"grant:{name}", audience=AUDITORS)
+
+
+POLICY = Policy(
+    "access",
+    "Roles, tokens and names.",
+    on_call=_join,
+    on_refusal=_record,
+    next_deadline=grants.next_deadline,
+    due=_expire,
+)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Policy, Refusal, Setting, limits
+from tallyboard.kernel.event import AUDITORS
 from tallyboard.projections import leases
 from tallyboard.projections.leases import Lease, Renewed, Terms
 
@@ -126,6 +127,12 @@ def _expire(ctx: Context) -> Decision[None]:
         yield from _kind(ctx, lease).expire(ctx, lease)
 
 
+def _extend(ctx: Context, stalled_ms: int) -> Decision[None]:
+    """Nobody could renew meanwhile. A claim with more time left than that has lost nothing that it needs."""
+    if leases.any_near(ctx.view, ctx.now_ms, stalled_ms):
+        yield leases.EXTENDED({"by_ms": stalled_ms}, audience=AUDITORS)
+
+
 POLICY = Policy(
     "leases",
     "Renewal and expiry of claims.",
@@ -133,5 +140,6 @@ POLICY = Policy(
     on_refusal=_heard_and_refused,
     next_deadline=leases.next_deadline,
     due=_expire,
+    on_stall=_extend,
     settings=(TTL, KEPT_TTL),
 )

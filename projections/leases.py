@@ -26,7 +26,13 @@ class Renewed(Terms):
     confirmed: NotRequired[bool]
 
 
+class Extended(TypedDict):
+    by_ms: int
+
+
 RENEWED = EventType[Renewed]("lease.renewed", wakes=False, guarded=False)
+# Every lease whose deadline lies within `by_ms` of this event, before or after, lasts that much longer.
+EXTENDED = EventType[Extended]("lease.extended", wakes=False, guarded=False)
 
 
 class Lease(NamedTuple):
@@ -55,6 +61,7 @@ class Lost(NamedTuple):
 
 _SELECT = f"SELECT {', '.join(Lease._fields)} FROM leases"
 _OF_KIND = "resource > ? AND resource < ?"
+_NEAR = "deadline_ms > ? AND deadline_ms < ?"
 
 
 def _bounds(kind: str) -> tuple[str, str]:
@@ -95,6 +102,11 @@ def ripe(view: View, agent: str, now_ms: int) -> list[Lease]:
 def first_due(view: View, now_ms: int) -> Lease | None:
     row = view.one(f"{_SELECT} WHERE deadline_ms <= ? ORDER BY deadline_ms, holder, resource LIMIT 1", now_ms)
     return Lease(*row) if row else None
+
+
+def any_near(view: View, now_ms: int, within_ms: int) -> bool:
+    sql = f"SELECT 1 FROM leases WHERE {_NEAR} LIMIT 1"
+    return view.one(sql, now_ms - within_ms, now_ms + within_ms) is not None
 
 
 def next_deadline(view: View) -> int | None:
@@ -156,6 +168,16 @@ def _renewed(db: Db, event: Event[Renewed]) -> None:
     )
 
 
+def _extended(db: Db, event: Event[Extended]) -> None:
+    by_ms, now_ms = event.data["by_ms"], event.board_ms
+    db.run(
+        f"UPDATE leases SET deadline_ms = deadline_ms + ? WHERE {_NEAR}",
+        by_ms,
+        now_ms - by_ms,
+        now_ms + by_ms,
+    )
+
+
 def _dump(view: View) -> Iterator[dict[str, Any]]:
     for lease in map(Lease._make, view.stream(f"{_SELECT} ORDER BY holder, resource")):
         yield lease._asdict() | {"kept": bool(lease.kept), "provisional": bool(lease.provisional)}
@@ -163,7 +185,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="leases",
-    version=1,
+    version=2,
     tables=(
         Table(
             "leases",
@@ -179,6 +201,6 @@ PROJECTION = Projection(
             "agent, resource",
         ),
     ),
-    apply={RENEWED: _renewed},
+    apply={RENEWED: _renewed, EXTENDED: _extended},
     dump=_dump,
 )

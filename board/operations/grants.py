@@ -28,7 +28,7 @@ class GrantArguments(RevokeArguments):
         [], description="What they may see. By default `**`."
     )
     ttl_s: Annotated[float, Field(ge=1, le=10 * limits.DELAY_MAX_S)] | None = Field(
-        None, description="How long the token works, in wall time."
+        None, description="How long the token works."
     )
 
 
@@ -60,16 +60,12 @@ def _issued(ctx: Context, minted: _Minted, outcome: None) -> Reply:
 
 
 def _list(ctx: Context, arguments: Arguments) -> Reply:
-    def state(grant: grants.Grant) -> str:
-        expired = grant.expires_at is not None and grant.expires_at <= ctx.wall_ms
-        return "revoked" if grant.revoked else "expired" if expired else "valid"
-
     rows = [
         row(
             name=g.name,
             role=g.role,
             topics=[str(p) for p in g.topics.patterns],
-            state=state(g),
+            state=access.state(ctx, g),
             expires_at=g.expires_at,
         )
         for g in grants.every(ctx.view)

@@ -17,6 +17,14 @@ def busy(location: str) -> Refusal:
     )
 
 
+def no_answer(location: str, seconds: float) -> Refusal:
+    return Refusal(
+        "unavailable",
+        f"The board at {location} gave no answer in {seconds:.0f} s, and nothing was written. "
+        "Check its server or disk, then try again.",
+    )
+
+
 def outcome_unknown(cause: object) -> Refusal:
     return Refusal(
         "outcome_unknown",

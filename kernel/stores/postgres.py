@@ -35,10 +35,11 @@ _IDLE_IN_WRITE_MS = 8000
 # That spares a bulk write, and one that froze halfway through a message. Those who wait end these.
 _SILENT_HOLDER_S = 30
 # How long the server may take over a statement, beyond any wait for a lock.
-_WRITE_ANSWER_S = 15
-_READ_ANSWER_S = 120
+_WRITE_ANSWER_S = 10
+_READ_ANSWER_S = 30
+_BULK_ANSWER_S = 120
 # How long to try to learn what became of a commit.
-_SETTLE_S = 10
+_SETTLE_S = 5
 _POLL_S = 1.0
 _POLL_WITHOUT_NOTIFY_S = 0.1
 
@@ -113,7 +114,7 @@ class PostgresStore:
     @contextmanager
     def reading(self) -> Iterator[PostgresConnection]:
         def begin(wire: Wire, gated: bool = True) -> None:
-            wire.patience_s = _READ_ANSWER_S
+            wire.patience_s = limits.LOCK_WAIT_S + limits.LATE_S
             wire.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             if gated:
                 # Waits for a rebuild to end. Unlike a query, these take no snapshot.
@@ -125,6 +126,7 @@ class PostgresStore:
             except (errors.UndefinedTable, errors.InvalidSchemaName):
                 wire.reset()
                 begin(wire, gated=False)
+            wire.patience_s = _READ_ANSWER_S
 
         with self._explained(), self._pool.lend(self._pool.readers, limits.LOCK_WAIT_S, begin) as wire:
             yield self._on(wire)
@@ -180,7 +182,7 @@ class PostgresStore:
         found: list[Row] = []
 
         def begin(wire: Wire) -> None:
-            wire.patience_s = wait_s + _WRITE_ANSWER_S
+            wire.patience_s = wait_s + limits.LATE_S
             wire.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
             self._queue_settings(wire, wait_s, idle_ms=0 if bulk else _IDLE_IN_WRITE_MS)
             wire.queue(_WRITERS_PLANS)
@@ -190,8 +192,7 @@ class PostgresStore:
                 wire.queue(f"SET LOCAL lock_timeout = {limits.LOCK_WAIT_S * 1000}")
             with suppress(errors.UndefinedTable):
                 found[:] = wire.ask(_COMMITS_SINCE, (self._latest.number if self._latest else None,))
-            if bulk:
-                wire.patience_s = _READ_ANSWER_S
+            wire.patience_s = _BULK_ANSWER_S if bulk else _WRITE_ANSWER_S
 
         db = self._writer
         try:
@@ -294,7 +295,7 @@ class PostgresStore:
         """A short transaction without the write lock. It changes nothing that the writer remembers."""
 
         def begin(wire: Wire) -> None:
-            wire.patience_s = limits.LOCK_WAIT_S + _WRITE_ANSWER_S
+            wire.patience_s = limits.LOCK_WAIT_S + limits.LATE_S
             wire.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
             self._queue_settings(wire, limits.LOCK_WAIT_S, _IDLE_IN_WRITE_MS)
             wire.exchange()

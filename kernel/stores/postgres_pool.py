@@ -15,7 +15,7 @@ from tallyboard.kernel.storage import Row
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
 from tallyboard.kernel.stores.postgres_wire import Wire
 
-_CONNECT_S = 10
+_CONNECT_S = 5
 # A peer that has vanished is noticed in 25 s. The URL may say otherwise.
 _DEFAULTS = {
     "connect_timeout": _CONNECT_S,
@@ -128,7 +128,7 @@ class Pool:
             except BaseException as error:
                 died = wire.closed and isinstance(error, psycopg.Error)
                 self._put_back(wire)
-                if fresh or not died:
+                if fresh or not died or isinstance(error, errors.ConnectionTimeout):
                     raise
                 # What ended this one, such as a restart of the server, has ended the others.
                 self._drop_idle()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from tallyboard.kernel import journal
+from tallyboard.kernel import journal, limits
 from tallyboard.kernel.artifacts.database import DatabaseArtifacts
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import scalar
@@ -12,6 +12,8 @@ from tallyboard.kernel.stores.fulltext import TextSearch
 from tallyboard.kernel.stores.postgres_connection import PostgresConnection
 
 _WAIT_S = 2
+# The server says nothing while it rewrites a table, so the time limit goes by the table's size.
+_SLOWEST_BYTES_A_SECOND = limits.MIB
 _NEXT_TRANSACTION = "SELECT CAST(CAST(pg_snapshot_xmax(pg_current_snapshot()) AS xid) AS TEXT)"
 # A rewrite keeps every row that an older snapshot could see, a replica's included. This query's own
 # snapshot stands for the transactions that are open in other databases.
@@ -37,7 +39,8 @@ def scrub(transaction: Callable[[], AbstractContextManager[PostgresConnection]])
     try:
         for table in tables:
             with transaction() as db:
-                db.wire.patience_s = None
+                size = scalar(db, "SELECT pg_total_relation_size(CAST(? AS TEXT))", table)
+                db.wire.patience_s = limits.LOCK_WAIT_S + size / _SLOWEST_BYTES_A_SECOND
                 db.run(f"SET LOCAL lock_timeout = {_WAIT_S * 1000}")
                 # What VACUUM FULL does, but allowed in a transaction.
                 db.run(f"CLUSTER {table} USING {table}_pkey")

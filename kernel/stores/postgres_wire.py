@@ -59,8 +59,8 @@ class _PlainNumber(NumericBinaryLoader):
 
 class Wire:
     def __init__(self, raw: psycopg.Connection[Row], patience_s: float) -> None:
-        # How long the server may stay silent. None is for ever.
-        self.patience_s: float | None = patience_s
+        # How long the server may stay silent.
+        self.patience_s = patience_s
         self.prepares = False
         # How many statements of the last exchange succeeded.
         self.done = 0
@@ -207,6 +207,6 @@ class Wire:
         return result
 
     def _wait(self) -> None:
-        if not self._poll.poll(self.patience_s and self.patience_s * 1000):
+        if not self._poll.poll(self.patience_s * 1000):
             raise errors.ConnectionTimeout(f"no answer in {self.patience_s:.0f} s")
         self._pg.consume_input()

@@ -29,7 +29,7 @@ async def record(into):
     async with Rig(os.path.abspath("board"), ManualClock(), installed(TALLY)) as world:
         # A token that looks real would alarm whatever scans this repository for secrets.
         with mock.patch.object(grants, "secrets") as secrets:
-            secrets.token_hex.side_effect = ["kept", "revoked"]
+            secrets.token_hex.side_effect = ["kept", "revoked", "expired"]
             token = await story.play(world)
         (into / "export.jsonl").write_bytes(await world.export())
         (into / "state.json").write_bytes(await world.state())

@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest import mock
 
 from tallyboard.board.files.locate import NOWHERE, Upload
+from tests.support.rig import stall
 
 LARGE_URI = "api/log/build"
 LARGE_BODY = "".join(f"line {number} of the build: café 权限 🙂\r\n" for number in range(400))
@@ -125,6 +126,8 @@ async def _tasks(world):
 async def _expiry(world):
     ann, bob = world.agent("ann"), world.agent("bob")
     lost = await ann.take(id="slow", ttl_s=10)
+    await stall(world.kernel, 8)
+    await world.token("brief", ttl_s=5)
     world.clock.advance(11)
     held = await bob.take(id="slow")
     assert (await ann.end(lost, digest="Too late."))["error"] == "stale_claim"

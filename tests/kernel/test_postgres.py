@@ -607,3 +607,45 @@ async def test_plans_made_for_a_small_board_do_not_read_all_of_a_large_one(locat
     await eventually(lambda: not sessions(admin, name))
     read = {table: rows_read(admin, name, table) for table in ("task_edges", "texts")}
     assert all(0 < rows < 25 * count for rows in read.values()), read
+
+
+@pytest.mark.slow
+async def test_every_call_ends_by_its_own_limit_when_the_server_stops_answering(
+    postgres_server, name, relay, clock, monkeypatch
+):
+    url = f"postgresql://tallyboard@127.0.0.1:{relay.port}/postgres?board={name}"
+    async with World(url, clock) as world:
+        await world.add("a")
+        await world.restart()
+        with monkeypatch.context() as patch:
+            for limit in ("LOCK_WAIT_S", "SHORT_LOCK_WAIT_S", "LATE_S"):
+                patch.setattr(limits, limit, 0.2)
+            relay.swallow()
+            # More than there are threads to read with.
+            replies = await asyncio.gather(
+                *(world.operator.status() for _ in range(12)),
+                world.operator.wait(until=["change"], timeout_s=0.2),
+                world.lead.add_tasks(tasks=[{"id": "b", "title": "b"}]),
+                world.agent("ann").claim_task(wait_s=0.2),
+                world.operator.erase(seqs=[3], reason="why"),
+            )
+            assert {reply["error"] for reply in replies} == {"unavailable"}
+            with pytest.raises(Refusal, match="no answer"):
+                await world.kernel.check()
+        relay.heal()
+
+        async def states():
+            return (await world.operator.status())["ok"] and await world.states()
+
+        assert await eventually(states) == {"a": "ready"}
+
+
+@pytest.mark.slow
+async def test_erasing_gives_up_on_a_server_that_freezes_in_a_rewrite(name, relay, clock, monkeypatch):
+    async with World(f"postgresql://tallyboard@127.0.0.1:{relay.port}/postgres?board={name}", clock) as world:
+        await world.add("a")
+        (added,) = await world.events("task.added")
+        monkeypatch.setattr(limits, "LOCK_WAIT_S", 1)
+        relay.up = lambda data: b"" if b"CLUSTER" in data else data
+        reply = await world.operator.erase(seqs=[added.seq], reason="why")
+        assert (reply["error"], "no answer in" in reply["message"]) == ("unavailable", True)

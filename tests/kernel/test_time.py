@@ -79,11 +79,30 @@ async def test_board_time_is_the_sum_of_the_steps_forward(world):
     ]
 
 
-async def test_a_grant_expires_by_wall_time(world):
+async def test_a_clock_set_back_does_not_lengthen_a_grant(world):
     ann = await world.granted("ann", ttl_s=60)
     world.clock.advance(-HOUR_S)
     await world.add("a")
-    world.clock.advance(HOUR_S + 59)
+    world.clock.advance(59)
     assert (await ann.status())["ok"]
     world.clock.advance(1)
     assert "expired" in (await ann.status())["message"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("status", {}),
+        ("claim_task", {}),
+        ("events", {}),
+        ("update_state", {"uri": "a/fact/x", "digest": "d", "body": "b"}),
+    ],
+)
+async def test_a_clock_set_back_revives_no_token_that_was_refused_once(world, tool, arguments):
+    token = await world.token("ann", ttl_s=60)
+    world.clock.advance(61)
+    assert "expired" in (await getattr(world.agent("ann", token), tool)(**arguments))["message"]
+    world.clock.advance(-30)
+    await world.restart()
+    assert "expired" in (await world.agent("ann", token).status())["message"]
+    assert (await world.operator.grants())["grants"][0]["state"] == "expired"

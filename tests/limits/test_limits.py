@@ -25,7 +25,7 @@ MCP_HEADERS = {"Accept": "application/json, text/event-stream", "Content-Type": 
 NOT_REFUSED = {
     *("KIB", "MIB", "CLAIM_DEFAULT_S", "WAIT_DEFAULT_S", "BUDGET_DEFAULT_TOKENS", "BRIEF_TOKENS"),
     *("KEPT_CLAIM_S", "KEEP_ALIVE_S", "PARKED_CLAIM_S", "QUEUE_GRACE_S", "RESUMES"),
-    *("SHORT_LOCK_WAIT_S", "GROUP_COMMANDS", "REACTION_DEPTH"),
+    *("SHORT_LOCK_WAIT_S", "LATE_S", "GROUP_COMMANDS", "REACTION_DEPTH"),
 }
 # In tests/transports/http.
 OF_A_SERVER = {

@@ -103,6 +103,7 @@ async def test_a_token_stops_when_it_is_revoked_replaced_or_expires(world):
     await world.operator.revoke(name="a")
     await world.token("b")
     world.clock.advance(60)
+    await world.operator.status()
     head = await world.head()
     for caller, why in zip(callers, ("revoked", "replaced", "expired"), strict=True):
         for reply in (await caller.status(), await caller.claim_task()):
@@ -145,3 +146,26 @@ async def test_refusals_for_an_auditor_are_journaled_once_a_minute(world):
         recorded
         == [("bob", "held", "task:a"), ("bob", "stale_claim", "task:a"), ("bob", "forbidden", None)] * 2
     )
+
+
+@pytest.mark.parametrize(
+    ("is_revoked", "change"),
+    [
+        (True, "state = 'valid'"),
+        (False, "role = 'operator'"),
+        (False, "topics = '[\"**\"]'"),
+        (False, "deadline_ms = deadline_ms + 1024"),
+        (False, "name = 'bob'"),
+        (False, "seq = 1"),
+    ],
+)
+async def test_a_grant_that_differs_from_the_journal_lets_nobody_in(world, is_revoked, change):
+    ann = await world.granted("ann", topics=["api.**"], ttl_s=60)
+    assert (await ann.status())["ok"]
+    if is_revoked:
+        await world.operator.revoke(name="ann")
+    with world.kernel.store.writing(10) as db:
+        db.run(f"UPDATE grants SET {change}")
+    assert (await ann.status())["error"] == (await ann.claim_task())["error"] == "damaged"
+    world.kernel.rebuild()
+    assert (await ann.status())["ok"] is not is_revoked

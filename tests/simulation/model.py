@@ -162,11 +162,7 @@ class Model:
         if grant is None:
             return Viewer(name, RIGHTS["operator" if name == "operator" else "planner"], ("**",))
         terms = self.grants.get(grant)
-        if (
-            not terms
-            or terms["token_sha256"] != token_sha256
-            or self.wall_ms >= (terms["expires_at"] or 2**53)
-        ):
+        if not terms or terms["token_sha256"] != token_sha256 or self.now_ms >= terms["deadline_ms"]:
             return Viewer(name, set(), ())
         return Viewer(name, RIGHTS[terms["role"]], tuple(terms["topics"]))
 
@@ -230,7 +226,10 @@ class Model:
         ]
 
     def overdue(self):
-        return [fence for fence, lease in self.leases.items() if lease.deadline_ms <= self.now_ms]
+        claims = [fence for fence, lease in self.leases.items() if lease.deadline_ms <= self.now_ms]
+        return claims + [
+            name for name, one in self.grants.items() if one and one["deadline_ms"] <= self.now_ms
+        ]
 
     def past_half(self, viewer):
         """The fences of its claims that the holder's next call must renew."""
@@ -262,7 +261,19 @@ class Model:
             self.settings = _DEFAULTS | self.settings
 
     def _grant_issued(self, event, data):
-        self.grants[data["name"]] = data
+        lasts_ms = (data["expires_at"] or 2**53) - self.wall_ms
+        self.grants[data["name"]] = data | {"deadline_ms": self.now_ms + lasts_ms}
+
+    def _grant_expired(self, event, data):
+        require(self.grants[data["name"]]["deadline_ms"] <= self.now_ms, Check.TIME, "too early:", event)
+        self.grants[data["name"]] = None
+
+    def stall(self, ms):
+        """The lock was held up to now, and no claim is the worse for it."""
+        self.move_clock(ms)
+        for lease in self.leases.values():
+            if lease.deadline_ms < self.now_ms + ms:
+                lease.deadline_ms += ms
 
     def _grant_revoked(self, event, data):
         self.grants[data["name"]] = None

@@ -25,6 +25,7 @@ from tests.simulation.secrecy import WORD, Secrecy, words_in
 from tests.simulation.sleepers import Sleeper, Watcher
 from tests.simulation.verdicts import Verdicts, judge_any, outcome
 from tests.support.clock import ManualClock
+from tests.support.rig import stall
 from tests.support.world import World
 
 STEPS = {
@@ -39,6 +40,7 @@ STEPS = {
     "watch": 0.7,
     "jump": 4,
     "set_back": 0.6,
+    "stall": 0.6,
     "look_back": 0.7,
     "restart": 0.3,
 }
@@ -513,6 +515,15 @@ class Run:
 
             require(await sleepers.until(has_expired, self._patience_s), Check.WAKE, "no expiry was written")
             await self._catch_up()
+
+    async def _stall(self):
+        await self._abandon_all()
+        await self._catch_up()
+        seconds = self._random.choice((1, 15, 200))
+        self._note(f"a write keeps the lock for {seconds} s")
+        await stall(self._random.choice(self._processes).kernel, seconds)
+        self._model.stall(seconds * 1000)
+        await self._catch_up()
 
     async def _set_back(self):
         # An event first: time that only a read has seen is known to one process, and to no model.

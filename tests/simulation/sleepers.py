@@ -14,7 +14,7 @@ from tests.simulation.model import FINISHED
 QUIET = {
     *("agent.joined", "call.refused", "clock.set_back", "entry.handed_over", "entry.spared", "lease.renewed"),
     *("mail.marked", "paths.loss_seen", "paths.queued", "quota.spent", "receipt.issued", "task.delay_passed"),
-    *("task.linked", "task.reported_late", "trust.scored", "trust.told"),
+    *("task.linked", "task.reported_late", "trust.scored", "trust.told", "lease.extended"),
 }
 
 

@@ -110,6 +110,10 @@ def never_expire(patch):
     patch(transaction.Transaction, "append_due", lambda self: None)
 
 
+def count_a_stall_against_claims(patch):
+    patch(transaction.Transaction, "note_stall", lambda self, stalled_ms: None)
+
+
 def keep_no_claim_alive(patch):
     patch(leases, "keep_alive", lambda ctx: iter(()))
 
@@ -164,6 +168,7 @@ FAULTS = {
     keep_erased_text: Check.ERASURE,
     let_board_time_go_back: Check.TIME,
     never_expire: Check.TIME,
+    count_a_stall_against_claims: Check.TIME,
     keep_no_claim_alive: Check.TIME,
     commit_what_has_failed: Check.RETRY,
     fail_to_name_a_deadline: Check.SILENCE,

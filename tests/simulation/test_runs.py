@@ -25,7 +25,7 @@ EVENTS = {
     "thread": "confirmed paused resumed closed",
     "trust": "voted settled doubted scored",
     "grant": "issued revoked",
-    "lease": "renewed",
+    "lease": "renewed extended",
     "receipt": "issued",
     "content": "erased",
     "clock": "set_back",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Any
+from unittest import mock
 
 from tallyboard.board.dispatch import Dispatcher
 from tallyboard.board.files.locate import Place
@@ -123,6 +124,12 @@ class Marking:
 
     def refused(self, ctx, refusal):
         return refusal.code
+
+
+async def stall(kernel, seconds):
+    """A write that keeps the lock for this long."""
+    with mock.patch.object(kernel.stalls, "stopwatch", kernel.clock):
+        await kernel.write(Marking([], then=lambda ctx: kernel.clock.advance(seconds)))
 
 
 def raising(error):

@@ -7,8 +7,10 @@ import click
 
 from tallyboard.board.files.locate import locate
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import erasure, journal, limits, schema
+from tallyboard.kernel import erasure, limits
 from tallyboard.kernel.audit.export import export as write_export
+from tallyboard.kernel.clock import system_clock
+from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.refusal import Refusal, quote
 from tallyboard.kernel.stores import faults
 from tallyboard.transports.cli import destination, output, when
@@ -61,15 +63,15 @@ async def export(run: Invocation, out: str | None, force: bool) -> None:
 async def rebuild(run: Invocation) -> None:
     """Drop every projection and build it again from the journal."""
     async with opened_store(run, "operate", copy_will_do=False) as store:
-        with (
-            output.progress_bar("Rebuilding projections") as progress,
-            store.writing(limits.LOCK_WAIT_S, bulk=True) as db,
-        ):
-            schema.rebuild(db, catalog(), progress)
-            head = journal.head(db)
-        with faults.after("The projections were rebuilt, but the files were not tidied."):
-            erasure.finish(store)
-            erasure.sweep(store)
+        kernel = Kernel(store, catalog(), run.clock or system_clock)
+        try:
+            with output.progress_bar("Rebuilding projections") as progress:
+                head = kernel.rebuild(progress)
+            with faults.after("The projections were rebuilt, but the files were not tidied."):
+                erasure.finish(store)
+                erasure.sweep(store)
+        finally:
+            await kernel.close()
     run.show(
         {"ok": True, "events": head.seq, "cursor": head.cursor},
         f"Rebuilt from {head.seq} events, head {head.cursor}",
