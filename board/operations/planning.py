@@ -9,9 +9,9 @@ from tallyboard.board.arguments import Fields, WriteArguments
 from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.render.reply import Reply
+from tallyboard.board.operations import plan_warnings
+from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Decision, Refusal, limits
-from tallyboard.kernel.refusal import listing
 from tallyboard.policies.tasks import lookup, planning
 from tallyboard.policies.tasks.planning import Edit, NewTask, Wording
 from tallyboard.projections.tasks import queries
@@ -128,18 +128,11 @@ def _take_back(ctx: Context, arguments: TakeBackArguments) -> Decision[str]:
 
 
 def _added(ctx: Context, tasks: list[NewTask], ids: list[str]) -> Reply:
-    def is_over(task_id: str) -> bool:
-        task = queries.find(ctx.view, task_id)
-        return task is not None and task.state in ("done", "cancelled") and lookup.sees(ctx, task)
+    return Reply(row(ids=ids, warning=plan_warnings.of_added(ctx, tasks, ids)))
 
-    # From the board and not from this call's events, so that a retry is told too.
-    links = ((task.parent, child) for task, child in zip(tasks, ids, strict=False))
-    if ended := {
-        parent: None for parent, child in links if parent and is_over(parent) and not is_over(child)
-    }:
-        warning = f"A finished parent waits for no new child, unless it is reopened: {listing(ended, 3)}."
-        return Reply({"ids": ids, "warning": warning})
-    return Reply({"ids": ids})
+
+def _edited(ctx: Context, edit: Edit, state: str) -> Reply:
+    return Reply(row(state=state, warning=plan_warnings.of_edited(ctx, edit)))
 
 
 def state_reply(ctx: Context, prepared: object, state: str) -> Reply:
@@ -167,7 +160,7 @@ EDIT = Command(
     resolve=_spell_edited,
     prepare=_prepare_edit,
     decide=planning.edit,
-    answer=state_reply,
+    answer=_edited,
     destructive=True,
 )
 TAKE_BACK = Command(

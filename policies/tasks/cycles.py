@@ -6,34 +6,49 @@ finishes. A start follows the finish of each task it comes after, and its parent
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import groupby
+from math import inf
 
 from tallyboard.kernel import Context, Refusal, View
 from tallyboard.policies.tasks.lookup import shown
 from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks.queries import Edge
 
 # A task's id, and whether this is its finish.
 _Point = tuple[str, bool]
 
 _MOST_SHOWN = 24
-_STEPS_PER_TASK = 2
-_SHORT_WALK_STEPS = 100
+_SHORT_WALK_STEPS = 500
 
 
 def refuse_cycles(ctx: Context, changed: Iterable[str]) -> None:
-    """A new cycle passes through a changed task, so a walk in either direction finds it.
+    cycle = _find_cycle(ctx.view, list(changed))
+    if cycle:
+        raise _cycle(ctx, cycle)
 
-    The two walks take turns, and the shorter one decides.
+
+def _find_cycle(view: View, changed: list[str]) -> list[_Point]:
+    """A new cycle passes through a new link, so a walk from there in either direction finds it.
+
+    Most often one of the two is short. If neither is, reading all edges at once beats a query for each.
     """
-    view, ids = ctx.view, list(changed)
-    outside = _outside(view, ids)
-    forward = _walk(ids, partial(_followers, view), outside)
-    backward = (cycle and cycle[::-1] for cycle in _walk(ids, partial(_leaders, view), outside))
-    # Either walk must cover the changed tasks, and little waits for a new one.
-    head_start = islice(forward, _STEPS_PER_TASK * len(ids) + _SHORT_WALK_STEPS)
-    for cycle in chain(head_start, chain.from_iterable(zip(forward, backward, strict=False))):
-        if cycle:
-            raise _cycle(ctx, cycle)
+    starts, outside = [(task_id, False) for task_id in changed], _outside(view, changed)
+    steps = _SHORT_WALK_STEPS + 2 * len(changed)
+    followers = partial(_followers, partial(queries.needed_by, view), partial(queries.needs, view))
+    if (cycle := _walk(starts, followers, outside, steps)) is not None:
+        return cycle
+    if (cycle := _walk(_link_ends(view, changed), partial(_leaders, view), outside, steps)) is not None:
+        return cycle[::-1]
+    needed_by: dict[str, list[tuple[str, Edge]]] = {}
+    children: dict[str, list[str]] = {}
+    for task_id, edge, needed in queries.all_edges(view):
+        needed_by.setdefault(needed, []).append((task_id, edge))
+        if edge == "child":
+            children.setdefault(task_id, []).append(needed)
+    followers = partial(
+        _followers, lambda name: needed_by.get(name, []), lambda name, edge: children.get(name, [])
+    )
+    return _walk(starts, followers, outside, inf) or []
 
 
 def _outside(view: View, changed: list[str]) -> set[_Point]:
@@ -47,13 +62,22 @@ def _outside(view: View, changed: list[str]) -> set[_Point]:
     return {(parent, end) for parent in parents if parent and parent not in changed for end in (False, True)}
 
 
-def _walk(
-    changed: list[str], neighbours: Callable[[_Point], Iterator[_Point]], outside: set[_Point]
-) -> Iterator[list[_Point] | None]:
-    """Depth first. Yields None for each step, and a cycle if it meets one."""
-    cleared = set(outside)
+def _link_ends(view: View, changed: list[str]) -> Iterator[_Point]:
+    """The points that new links come from."""
+    among = set(changed)
     for task_id in changed:
-        start = (task_id, False)
+        yield from (point for point in _leaders(view, (task_id, False)) if point[1] or point[0] in among)
+
+
+def _walk(
+    starts: Iterable[_Point],
+    neighbours: Callable[[_Point], Iterator[_Point]],
+    outside: set[_Point],
+    steps: float,
+) -> list[_Point] | None:
+    """Depth first. Gives a cycle, which is empty if there is none, or None if the steps ran out."""
+    cleared = set(outside)
+    for start in starts:
         path = {} if start in cleared else {start: neighbours(start)}
         while path:
             point = next(path[next(reversed(path))], None)
@@ -61,10 +85,21 @@ def _walk(
                 cleared.add(path.popitem()[0])
             elif point in path:
                 points = list(path)
-                yield [*points[points.index(point) :], point]
+                return [*points[points.index(point) :], point]
             elif point not in cleared:
+                if (steps := steps - 1) < 0:
+                    return None
                 path[point] = neighbours(point)
-                yield None
+    return []
+
+
+def _followers(
+    needed_by: Callable[[str], list[tuple[str, Edge]]], needs: Callable[[str, Edge], list[str]], point: _Point
+) -> Iterator[_Point]:
+    task_id, is_finish = point
+    if is_finish:
+        return iter([(task, edge == "child") for task, edge in needed_by(task_id)])
+    return iter([(task_id, True), *((child, False) for child in needs(task_id, "child"))])
 
 
 def _leaders(view: View, point: _Point) -> Iterator[_Point]:
@@ -74,13 +109,6 @@ def _leaders(view: View, point: _Point) -> Iterator[_Point]:
     parent = queries.get(view, task_id).parent
     finishes = [(needed, True) for needed in queries.needs(view, task_id, "after")]
     return iter([*finishes, (parent, False)] if parent else finishes)
-
-
-def _followers(view: View, point: _Point) -> Iterator[_Point]:
-    task_id, is_finish = point
-    if is_finish:
-        return iter([(task, edge == "child") for task, edge in queries.needed_by(view, task_id)])
-    return iter([(task_id, True), *((child, False) for child in queries.needs(view, task_id, "child"))])
 
 
 def _cycle(ctx: Context, points: list[_Point]) -> Refusal:

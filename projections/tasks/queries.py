@@ -147,6 +147,12 @@ def needed_by(view: View, task_id: str) -> list[tuple[str, Edge]]:
     return [(task, edge) for task, edge in view.all(sql, task_id)]
 
 
+def all_edges(view: View) -> list[tuple[str, Edge, str]]:
+    """Each as the task that waits, the kind of edge, and the task that it waits for."""
+    sql = "SELECT task, edge, needs FROM task_edges ORDER BY task, met, edge, needs"
+    return [(task, edge, needed) for task, edge, needed in view.all(sql)]
+
+
 def lineage(view: View, task: Task) -> Iterator[Task]:
     """The task, then its ancestors."""
     yield task
