@@ -101,6 +101,7 @@ class Entry(TypedDict, total=False):
     doubted_sources: list[str]
     pinned: bool
     file_is: str
+    snippet: str
     digest: str
     author: str
     age_s: int
@@ -130,6 +131,8 @@ class Entries(Reply):
 class Found(Entries):
     found: int
     partial: NotRequired[bool]
+    partly_searched: NotRequired[int]
+    warning: NotRequired[str]
 
 
 class Written(Reply):

@@ -9,6 +9,8 @@ Check = Callable[[Callable[[], Iterable[str]]], None]
 
 # Given the entry that the body is for, or None for a task's or a message's.
 INSPECTORS = ExtensionPoint[Callable[[Context, str | None], Check | None]]("checks of large bodies")
+# Of files alone, which nobody has read on their way in.
+FILE_CHECKS = ExtensionPoint[Check]("checks of files")
 
 
 def checks(ctx: Context, uri: str | None) -> list[Check]:

@@ -1,18 +1,14 @@
 """Bodies on their way into the board and out of it, in bounded memory."""
 
-import hashlib
-import os
-import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
-from urllib.parse import unquote_to_bytes
+from typing import Any, NamedTuple
 
-from tallyboard.board.files import decode, digest
-from tallyboard.board.files.locate import Place, this_host
+from tallyboard.board.files import copies, decode, digest, freshness
+from tallyboard.board.files.locate import Place
 from tallyboard.board.files.sources import open_source
 from tallyboard.board.render import tokens
-from tallyboard.kernel import Refusal, artifacts, journal, limits
+from tallyboard.kernel import Refusal, Scope, artifacts, journal, limits
 from tallyboard.kernel.artifacts import Artifact
 from tallyboard.kernel.storage import Store, View
 from tallyboard.policies.entries import Content
@@ -23,14 +19,20 @@ from tallyboard.projections.entries.queries import Version
 
 # Past this much, a file's tokens are estimated from a sample of each chunk.
 _COUNTED_BYTES = 2 * limits.MIB
-_COMPARED_BYTES = 16 * limits.MIB
 _SAMPLE_CHARS = 4096
 _VERSIONS_AT_ONCE = 256
 
 
-def ingest(
-    store: Store, path: str, place: Place, allowed: Sequence[str], saved: list[str], checks: Sequence[Check]
-) -> tuple[Content, str]:
+class FileRules(NamedTuple):
+    """What the board's rules say about a caller's files."""
+
+    allowed: Sequence[str]
+    checks: Sequence[Check]
+    # What the caller may see, unless it could open the board's files anyway.
+    scope: Scope | None
+
+
+def ingest(store: Store, path: str, place: Place, rules: FileRules, saved: list[str]) -> tuple[Content, str]:
     """Copy a file into the artifact store. Gives its measures and a digest, both taken from the copy."""
     size = 0
 
@@ -40,22 +42,23 @@ def ingest(
             size += len(chunk)
             yield chunk
 
-    with open_source(path, place, allowed, store.location) as source:
+    with open_source(path, place, rules.allowed, store.location) as source:
         artifact = artifacts.save(store.artifacts, counted(source.chunks()))
     saved.append(artifact.id)
     chunks = partial(_just_saved, store, artifact.id)
     encoding = decode.detect(chunks)
-    for check in checks:
+    if rules.scope is not None:
+        copies.refuse_copy(source.path, chunks, encoding)
+        with store.reading() as view:
+            copies.refuse_hidden_body(view, rules.scope, source.path, size, artifact.sha256)
+    for check in rules.checks:
         check(lambda: decode.decoded(chunks(), encoding or "latin-1"))
     chars = count = 0
     for text in decode.decoded(chunks(), encoding) if encoding else ():
         sample = text if size <= _COUNTED_BYTES else text[:_SAMPLE_CHARS]
         chars, count = chars + len(text), count + tokens.count(sample) * len(text) // max(1, len(sample))
-    facts = {"sha256": artifact.sha256, "file": source.path}
-    if source.real is not None:
-        facts |= {"origin": source.real.as_uri(), "modified_ns": str(source.modified_ns), "host": this_host()}
     content = Content(
-        text=facts,
+        text={"sha256": artifact.sha256, "file": source.path} | freshness.facts(source),
         bytes=size,
         chars=chars,
         tokens=count,
@@ -71,29 +74,6 @@ def _just_saved(store: Store, artifact: str) -> Iterator[bytes]:
         yield from store.artifacts.get(artifact)
     except FileNotFoundError:
         raise artifacts.Swept from None
-
-
-def file_state(store: Store, version: Version) -> str | None:
-    """`changed` or `gone`, if the file on this host that a version was made from is no longer what it was."""
-    with store.reading() as view:
-        event = journal.event(view, version.seq)
-    if event is None or event.text is None or event.text.get("host") != this_host():
-        return None
-    try:
-        path = os.fsdecode(unquote_to_bytes(event.text["origin"].removeprefix("file://")))
-        status = os.lstat(path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size != event.data["bytes"]:
-            return "changed"
-        if str(status.st_mtime_ns) == event.text["modified_ns"]:
-            return None
-        # A checkout touches files without changing them. A large one is not read again to find out.
-        if status.st_size <= _COMPARED_BYTES:
-            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                if hashlib.sha256(file.read(_COMPARED_BYTES)).hexdigest() == event.text["sha256"]:
-                    return None
-    except OSError:
-        return "gone"
-    return "changed"
 
 
 def read(store: Store, version: Version) -> Iterator[str]:

@@ -64,6 +64,9 @@ class Checkout(NamedTuple):
         values = _IGNORE_CASE.findall(_read(f"{self.common_dir}/config"))
         return bool(values) and values[-1].lower() in ("", "true", "yes", "on", "1")
 
+    def ignores(self, path: Path) -> bool:
+        return bool(self._git("check-ignore", "--", f"./{path}"))
+
     def _resolve(self, ref: str) -> str:
         if loose := _read(f"{self.common_dir}/{ref}"):
             return loose

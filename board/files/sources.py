@@ -1,12 +1,12 @@
 """Which files the board may read for an agent, and opening one so that it cannot be swapped for another."""
 
 import os
-import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from tallyboard.board.files import private
 from tallyboard.board.files.locate import Place
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.limits import FILE_BYTES, MIB
@@ -15,10 +15,6 @@ from tallyboard.kernel.stores import is_postgres
 
 _PATH_CHARS = 4096
 
-_PRIVATE_FOLDERS = frozenset({".git", ".tallyboard"})
-_SECRETS = re.compile(r".*\.env|\.env\..*|\.envrc", re.DOTALL)
-# HFS+ ignores these when it compares names.
-_INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 # O_PATH passes through folders that may be entered but not listed.
 _AS_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 # O_NONBLOCK, in case a pipe takes the file's place at the last moment.
@@ -26,10 +22,14 @@ _AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 class Source:
-    """An open file. `path` is relative to its worktree or allowed folder. An upload has no `real` path."""
+    """An open file. `path` is relative to its worktree or allowed folder. An upload has no `real` path.
 
-    def __init__(self, path: str, real: Path | None, descriptor: int) -> None:
+    `project` is the top of the project that it is in, if it is.
+    """
+
+    def __init__(self, path: str, real: Path | None, descriptor: int, project: Path | None = None) -> None:
         self.real = real
+        self.project = project
         self.modified_ns = os.fstat(descriptor).st_mtime_ns
         self.path = path
         self._descriptor = descriptor
@@ -65,31 +65,45 @@ def open_source(path: str, place: Place, allowed: Sequence[str], board: str) -> 
         raise Refusal("invalid", f"{quote(path)} is not a usable path. Check its spelling.") from None
     worktrees = place.checkout.worktrees() if place.checkout else [place.folder.resolve()]
     worktree = _nearest(real, worktrees)
-    root = worktree or _nearest(real, _allowed_folders(allowed))
+    root = worktree or _nearest(real, allowed_folders(allowed))
     if root is None:
         raise Refusal(
             "forbidden",
             f"{quote(path)} leads outside the folders that the board may read. Copy it into the project, or "
             "ask the operator to allow its folder: `tallyboard config files.allowed '[\"/folder\"]'`.",
         )
-    if _has_private_name(Path(path)) or _has_private_name(real) or _in_board(real, place, board):
+    is_folder = board and not is_postgres(board)
+    closed = private.closed_folders(
+        Path(os.path.realpath(place.folder / board)) if is_folder else None,
+        worktree if place.checkout else None,
+    )
+    if private.has_private_name(Path(path)) or private.is_private(real, closed):
         raise _private(path)
+
+    def check(status: os.stat_result) -> None:
+        _check_file(path, status)
+        if private.has_hidden_link(status, root, closed):
+            raise Refusal(
+                "forbidden",
+                f"{quote(path)} is a hard link to a file that is private or lies outside its folder. "
+                "Put what is safe to share in a file of its own.",
+            )
+
     with ExitStack() as opened:
         try:
             # The worktrees of a bare repository are often kept inside it.
-            descriptor = _open(path, real, worktree if place.checkout else None, opened)
+            descriptor = _open(path, real, worktree if place.checkout else None, opened, check)
         except OSError as error:
             raise _unreadable(path, error) from None
-        yield Source(
-            os.fsencode(real.relative_to(root).as_posix()).decode(errors="replace"), real, descriptor
-        )
+        shown = os.fsencode(real.relative_to(root).as_posix()).decode(errors="replace")
+        yield Source(shown, real, descriptor, worktree and (worktree if place.checkout else place.root))
 
 
 def _nearest(real: Path, roots: Sequence[Path]) -> Path | None:
     return max(filter(real.is_relative_to, roots), key=lambda root: len(root.parts), default=None)
 
 
-def _allowed_folders(allowed: Sequence[str]) -> list[Path]:
+def allowed_folders(allowed: Sequence[str]) -> list[Path]:
     folders = []
     for folder in allowed:
         with suppress(ValueError, OSError):
@@ -99,28 +113,9 @@ def _allowed_folders(allowed: Sequence[str]) -> list[Path]:
     return folders
 
 
-def _folded(path: Path) -> Path:
-    return Path(_INVISIBLE.sub("", str(path)).casefold())
-
-
-def _has_private_name(path: Path) -> bool:
-    folded = _folded(path)
-    return not _PRIVATE_FOLDERS.isdisjoint(folded.parts) or bool(_SECRETS.fullmatch(folded.name))
-
-
-def _in_board(real: Path, place: Place, board: str) -> bool:
-    if not board or is_postgres(board):
-        return False
-    folder = Path(os.path.realpath(place.folder / board))
-    for parent in real.parents:
-        with suppress(OSError):
-            # Some file systems know one folder by several spellings.
-            if parent.samefile(folder):
-                return True
-    return _folded(real).is_relative_to(_folded(folder))
-
-
-def _open(path: str, real: Path, worktree: Path | None, opened: ExitStack) -> int:
+def _open(
+    path: str, real: Path, worktree: Path | None, opened: ExitStack, check: Callable[[os.stat_result], None]
+) -> int:
     """Walks down from / and follows no link, so that what is opened is what was judged."""
     folder = None
     for parent in reversed(real.parents):
@@ -128,11 +123,12 @@ def _open(path: str, real: Path, worktree: Path | None, opened: ExitStack) -> in
         opened.callback(os.close, folder)
         if not (worktree and worktree.is_relative_to(parent)) and _is_git_dir(folder):
             raise _private(path)
-    # Before opening too, since opening a device or a pipe has effects.
-    _check_file(path, os.stat(real.name or "/", dir_fd=folder, follow_symlinks=False))
+    # Before opening, which has effects on a device or a pipe. Closing a link to the database drops its locks.
+    check(judged := os.stat(real.name or "/", dir_fd=folder, follow_symlinks=False))
     descriptor = os.open(real.name, _AS_FILE, dir_fd=folder)
     opened.callback(os.close, descriptor)
-    _check_file(path, os.fstat(descriptor))
+    if not os.path.samestat(status := os.fstat(descriptor), judged):
+        check(status)
     return descriptor
 
 
@@ -160,7 +156,8 @@ def check_size(path: str, size: int) -> None:
 def _private(path: str) -> Refusal:
     return Refusal(
         "forbidden",
-        f"{quote(path)} leads to git's files, a board's files or a .env file, which are never read. "
+        f"{quote(path)} leads to git's files, a board's files or a file for secrets, such as .env. "
+        "Those are never read. "
         "Put what is safe to share in another file.",
     )
 

@@ -1,6 +1,9 @@
 """`list_keys`, `search_keys`, and an entry's history."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -12,12 +15,14 @@ from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.operations.reading import COLUMNS, summary
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
-from tallyboard.kernel import Context, limits
+from tallyboard.kernel import Context, Refusal, Topics, journal, limits
 from tallyboard.kernel.past.view import PastView
+from tallyboard.kernel.refusal import listing
+from tallyboard.kernel.storage import Store
 from tallyboard.policies import entries
 from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.queries import Version
-from tallyboard.projections.search import index, terms
+from tallyboard.projections.search import backlog, parts, ranking, snippets, terms
 
 DETAIL_COLUMNS = (
     "uri",
@@ -31,11 +36,17 @@ DETAIL_COLUMNS = (
     "age_s",
     "appended",
     "digest",
+    "snippet",
 )
 
 _PAGE = re.compile(r"before\.([0-9]{1,15})")
 # The best few are what a search is for, and the rest is a page away.
 _HITS_PER_PAGE = 10
+_HIT_COLUMNS = (*COLUMNS, "snippet")
+# What a crash, a rebuild or a replay has left to index, a search does first: the largest body at once.
+_PARTS_PER_SEARCH = limits.INDEXED_BYTES // parts.PART_BYTES
+_GAPS_NAMED = 3
+_TOKENS_PER_GAP = 600
 
 
 class ListArguments(ReadArguments):
@@ -87,23 +98,64 @@ def _list(ctx: Context, arguments: ListArguments) -> Reply:
 
 def _search(ctx: Context, arguments: SearchArguments) -> Reply:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
+    if isinstance(ctx.view, PastView) or not backlog.has(ctx.view, topics):
+        return _search_index(ctx, arguments, topics)
+
+    def index_first(reply: Reply, store: Store) -> None:
+        # On a board that takes no writes, the reply says what was left out.
+        with suppress(Refusal):
+            backlog.work_off(store, topics, most_parts=_PARTS_PER_SEARCH)
+        with store.reading() as view:
+            found = _search_index(replace(ctx, view=view), arguments, topics)
+        if found.complete:
+            found.complete(found, store)
+        reply.head, reply.parts = reply.head | found.head, found.parts
+
+    return Reply({}, complete=index_first, is_slow=True)
+
+
+def _search_index(ctx: Context, arguments: SearchArguments, topics: Topics) -> Reply:
     query = terms.of_query(arguments.q)
-    found, unsearched = index.Found([], partial=False), 0
+    found, unsearched = ranking.Found({}, False, []), 0
     if query.required and isinstance(ctx.view, PastView):
         found, unsearched = searching.search(ctx.view, query, topics)
     elif query.required:
-        found = index.search(ctx.view, query, topics)
+        found = ranking.search(ctx.view, query, topics)
+    shown: list[dict[str, Any]] = []
+
+    def describe(uri: str) -> dict[str, Any]:
+        shown.append(summary(ctx, queries.get(ctx.view, uri)))
+        return shown[-1]
+
     pager = Pager(arguments.page, arguments.budget_tokens)
     pager.rows(
-        "entries",
-        COLUMNS,
-        found.uris,
-        lambda uri: summary(ctx, queries.get(ctx.view, uri)),
-        even_if_empty=True,
-        most=_HITS_PER_PAGE,
+        "entries", _HIT_COLUMNS, list(found.matches), describe, even_if_empty=True, most=_HITS_PER_PAGE
     )
     marks = row(partial=found.partial or None, unsearched=unsearched or None)
-    return pager.reply({"found": len(found.uris)} | marks)
+    reply = pager.reply({"found": len(found.matches)} | marks | _gaps(found, arguments.budget_tokens))
+    reply.complete = partial(_add_snippets, shown, found.matches) if shown else None
+    return reply
+
+
+def _gaps(found: ranking.Found, budget_tokens: int) -> dict[str, Any]:
+    if not (uris := found.partly_searched):
+        return {}
+    # The first line is never cut, so a small budget gets only the number.
+    named = min(_GAPS_NAMED, budget_tokens // _TOKENS_PER_GAP)
+    warning = named and f"Not searched in full: {listing(uris, named)}. Use get_state with find."
+    return row(partly_searched=len(uris), warning=warning or None)
+
+
+def _add_snippets(
+    shown: list[dict[str, Any]], matches: dict[str, ranking.Match], reply: Reply, store: Store
+) -> None:
+    for hit in shown:
+        match = matches[hit["uri"]]
+        # A bucket that is out of reach must not stop a search.
+        with suppress(Refusal), store.reading() as view:
+            event = journal.event(view, parts.seq_of(match.doc))
+            text = parts.text(view, event, match.doc) if event and event.text else ""
+            hit |= row(snippet=snippets.around(text, match.terms, f"{hit['uri']} {hit['digest']}"))
 
 
 def _history(ctx: Context, arguments: HistoryArguments) -> Reply:

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from tallyboard.board import points, values
 from tallyboard.board.arguments import ReadArguments
-from tallyboard.board.files import bodies, records
-from tallyboard.board.files.locate import Place
+from tallyboard.board.files import bodies, freshness, records
+from tallyboard.board.files.locate import NOWHERE, Place
 from tallyboard.board.operation import OPERATIONS, Query
 from tallyboard.board.render import text
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
@@ -44,12 +44,12 @@ class GetArguments(ReadArguments):
     find: Annotated[str, Field(max_length=limits.QUERY_CHARS)] | None = Field(
         None, description="Only the lines that hold this text, in any letter case."
     )
-    # Whether the files that entries were made from may be looked at, to tell if they have changed.
-    _sees_disk: bool = False
+    # Where to look at the files that entries were made from, to tell if they have changed.
+    _place: Place = NOWHERE
 
 
 def _place(arguments: GetArguments, place: Place) -> None:
-    arguments._sees_disk = not place.is_remote
+    arguments._place = place
 
 
 class _Wanted(NamedTuple):
@@ -109,16 +109,23 @@ def _get(ctx: Context, arguments: GetArguments) -> Reply:
             wanted.append(_Wanted(index, _failed(uris[index], refusal), None, 0))
     if len(refusals) == len(uris) == 1:
         raise refusals[0]
+    allowed = ctx.setting(entries.ALLOWED_FOLDERS)
+    files = [one for one in wanted if one.version and one.version.from_file]
+    check_files = partial(_check_files, files, arguments._place, allowed)
+    is_slow = sum(one.version.bytes for one in wanted if one.version) > limits.MIB
     if mode in ("ref", "digest"):
         rows = [one.fields for one in wanted]
-        from_files = arguments._sees_disk and any(one.version and one.version.from_file for one in wanted)
         return Reply(
             {},
             [Rows("entries", COLUMNS, rows, page_at=lambda n: f"{first + n}.0.0", named_by="uri")],
-            complete=partial(_check_files, wanted) if from_files else None,
+            complete=check_files if files else None,
         )
-    is_slow = sum(one.version.bytes for one in wanted if one.version) > limits.MIB
-    return Reply({}, complete=partial(_read_bodies, wanted, mode, arguments), is_slow=is_slow)
+
+    def complete(reply: Reply, store: Store) -> None:
+        check_files(reply, store)
+        _read_bodies(wanted, mode, arguments, reply, store)
+
+    return Reply({}, complete=complete, is_slow=is_slow)
 
 
 def _fields(ctx: Context, version: Version, mode: str, offset: int) -> dict[str, Any]:
@@ -152,17 +159,15 @@ def _links(ctx: Context, version: Version, end: str) -> list[str]:
     return shown + [f"and {total - len(found)} earlier"] * (total > len(found))
 
 
-def _check_files(wanted: list[_Wanted], reply: Reply, store: Store) -> None:
-    for one in wanted:
-        if one.version is not None and one.version.from_file:
-            one.fields.update(row(file_is=bodies.file_state(store, one.version)))
+def _check_files(files: list[_Wanted], place: Place, allowed: list[str], reply: Reply, store: Store) -> None:
+    for one in files:
+        if one.version is not None and not place.is_remote:
+            one.fields.update(row(file_is=freshness.file_state(store, one.version, place, allowed)))
 
 
 def _read_bodies(
     wanted: list[_Wanted], mode: str, arguments: GetArguments, reply: Reply, store: Store
 ) -> None:
-    if arguments._sees_disk:
-        _check_files(wanted, reply, store)
     parts: list[Part] = []
     room = arguments.budget_tokens * _CHARS_PER_TOKEN
     for position, one in enumerate(wanted):

@@ -1,5 +1,6 @@
 """`update_state` and `link_state`."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -13,11 +14,19 @@ from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Refusal, limits
+from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.kernel.storage import Store
 from tallyboard.policies import entries, inspection
 from tallyboard.policies.entries import Content, Write, Wrote
 from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.address import Address
-from tallyboard.projections.entries.events import Relation
+from tallyboard.projections.entries.events import BINARY, Relation
+from tallyboard.projections.search import backlog
+
+_OVER_LIMIT = (
+    f"Search covers only the first and last {limits.INDEXED_BYTES // limits.MIB // 2} MiB of this text. "
+    "get_state with find reads all of it."
+)
 
 
 def _as_json(value: Any) -> Any:
@@ -83,18 +92,18 @@ async def _measure(where: Address, body: str, supplies: Supplies) -> Content:
 
 
 async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Content, str]:
-    def rules(ctx: Context) -> tuple[list[str], list[inspection.Check]] | None:
+    def rules(ctx: Context) -> bodies.FileRules | None:
         if supplies.is_repeat(ctx):
             return None
         entries.admit(ctx, where)
-        return ctx.setting(entries.ALLOWED_FOLDERS), inspection.checks(ctx, where.uri)
+        checks = [*inspection.checks(ctx, where.uri), *ctx.extensions(inspection.FILE_CHECKS)]
+        is_owner = supplies.place.is_callers and ctx.caller.grant is None
+        scope = None if is_owner else ctx.caller.scope
+        return bodies.FileRules(ctx.setting(entries.ALLOWED_FOLDERS), checks, scope)
 
     if (found := await supplies.look(rules)) is None:
         return Content({}, 0, 0, 0), ""
-    folders, checks = found
-    return await slow.run(
-        partial(bodies.ingest, supplies.store, path, supplies.place, folders, supplies.saved, checks)
-    )
+    return await slow.run(partial(bodies.ingest, supplies.store, path, supplies.place, found, supplies.saved))
 
 
 def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
@@ -109,7 +118,18 @@ def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
         head["warning"] = f"The body is now empty; @{before.version} has the old one. append keeps a body."
     if wrote["unlinked"]:
         head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]
-    return Reply(head)
+    if write.content.bytes > limits.INDEXED_BYTES and write.content.encoding != BINARY:
+        head["warning"] = _OVER_LIMIT
+    is_plain = wrote["version"] == 1 and write.content.text.get("body") is not None
+    if is_plain or not backlog.has(ctx.view, ALL_TOPICS, wrote["uri"]):
+        return Reply(head)
+    return Reply(head, complete=partial(_index_rest, wrote["uri"]), is_slow=True)
+
+
+def _index_rest(uri: str, reply: Reply, store: Store) -> None:
+    # The write has happened, and the next search goes on with what is left.
+    with suppress(Refusal):
+        backlog.work_off(store, ALL_TOPICS, uri)
 
 
 def _link(ctx: Context, arguments: LinkArguments) -> Decision[list[str]]:

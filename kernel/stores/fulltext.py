@@ -13,6 +13,8 @@ NEEDS_VACUUM = "vacuum"
 _HEAD_WEIGHT = 4
 # A tsvector holds at most 1 MB, and positions up to 16,383.
 _PIECE_TERMS = 16_000
+# So that the terms of one path or identifier are together in some row.
+_OVERLAP_TERMS = 128
 
 
 class Fts5:
@@ -78,7 +80,7 @@ class TextSearch:
 
     def add(self, doc: int, head: Sequence[str], body: Sequence[str]) -> None:
         vector = f"to_tsvector('{self._name}', ?)"
-        for start in range(0, max(1, len(body)), _PIECE_TERMS):
+        for start in range(0, max(1, len(body) - _OVERLAP_TERMS), _PIECE_TERMS - _OVERLAP_TERMS):
             self._db.run(
                 f"INSERT INTO {self._name} VALUES (?, ?, setweight({vector}, 'A') || {vector})",
                 *(doc, start, _plain(() if start else head), _plain(body[start : start + _PIECE_TERMS])),

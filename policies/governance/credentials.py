@@ -46,7 +46,7 @@ def _is_key_material(line: str) -> bool:
     return len(set(line)) > 12 and _is_mixed(line) and "EXAMPLE" not in line
 
 
-def _is_password(secret: str) -> bool:
+def is_password(secret: str) -> bool:
     """Examples are words, perhaps with a number. What is generated keeps changing its kind of character."""
     plain = re.sub(r"%[0-9A-Fa-f]{2}", "!", secret)
     runs = len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+|[!#*+=^&]+", plain))
@@ -138,7 +138,7 @@ _SHAPES = (
         "a URL with a password",
         ("://",),
         r"[\w.%+~@-]{0,128}+:([\w.%+~!*=^&$-]{8,256}+)@(?!(?:[\w-]{1,63}\.)?example\.(?:com|org|net)\b)[\w\[]",
-        _is_password,
+        is_password,
         starts_word=False,
     ),
 )

@@ -6,8 +6,8 @@ from typing import Any
 
 from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, settings
 from tallyboard.kernel.canonical import compact
-from tallyboard.policies.governance import credentials
-from tallyboard.policies.inspection import INSPECTORS
+from tallyboard.policies.governance import credentials, passwords
+from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS
 
 
 def _refusal(where: str, kind: str) -> Refusal:
@@ -24,6 +24,8 @@ def _scan(fields: Iterable[tuple[str, Any]]) -> None:
             if len(value) >= credentials.SHORTEST_CHARS and (kind := credentials.find(value)):
                 raise _refusal(f"The {name}", kind)
         elif isinstance(value, dict):
+            # The keys first, since a refusal names the key of its value.
+            _scan(zip(repeat(name), value))
             _scan(value.items())
         elif isinstance(value, (list, tuple)):
             _scan(zip(repeat(name), value))
@@ -33,13 +35,18 @@ def _guard(ctx: Context, draft: Draft) -> None:
     _scan(draft.data.items())
     if draft.text:
         _scan(draft.text.items())
-    if draft.topic and (kind := credentials.find(draft.topic)):
-        raise _refusal("The topic", kind)
+    _scan((("topic", draft.topic), ("name", draft.about), ("topic", draft.also), ("name", draft.audience)))
+
+
+def _check_caller(ctx: Context) -> Decision[None]:
+    """Its name and host are recorded even where it only reads, or is refused."""
+    _scan((("agent's name", ctx.caller.agent), ("host's name", ctx.caller.host)))
+    yield from ()
 
 
 def _undo(ctx: Context, event: Event[Any]) -> Decision[None]:
     """No guard sees a setting, and it could not be erased."""
-    _scan([("value", compact(event.data["value"]))])
+    _scan([("name", event.data["name"]), ("value", compact(event.data["value"]))])
     yield from ()
 
 
@@ -48,10 +55,16 @@ def _check(text: Callable[[], Iterable[str]]) -> None:
         raise _refusal(f"Line {found[1]} of the body", found[0])
 
 
+def _check_file(text: Callable[[], Iterable[str]]) -> None:
+    if line := passwords.find_in(text()):
+        raise _refusal(f"Line {line} of the file", "a password or key")
+
+
 POLICY = Policy(
     "secrets",
     "Refuses private keys and tokens in any text or file.",
     guard=_guard,
+    on_call=_check_caller,
     react={settings.CHANGED: _undo},
-    provides=(INSPECTORS.provide(lambda ctx, uri: _check),),
+    provides=(INSPECTORS.provide(lambda ctx, uri: _check), FILE_CHECKS.provide(_check_file)),
 )

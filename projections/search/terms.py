@@ -47,8 +47,18 @@ class Query(NamedTuple):
 def _pieces(text: str) -> list[tuple[str, str]]:
     if text.isascii():
         return _ASCII_PIECES.findall(text)
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).translate(_PLAIN)
-    return _PIECES.findall(unicodedata.normalize("NFC", plain))
+    return _PIECES.findall(_plain(text))
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize(
+        "NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).translate(_PLAIN)
+    )
+
+
+def folded(text: str) -> str:
+    """The text in the letters that its terms have."""
+    return (text if text.isascii() else _plain(text)).casefold()
 
 
 def _folded(words: list[str]) -> list[str]:

@@ -174,12 +174,12 @@ async def test_a_file_is_stored_digested_indexed_and_read_however_it_was_saved(w
     assert (await world.lead.search_keys(q="zoe"))["found"] == 1
 
 
-async def test_a_large_file_is_searchable_at_both_ends_and_readable_anywhere(world, tmp_path):
+async def test_a_large_file_is_searchable_and_readable_anywhere(world, tmp_path):
     filler = "nothing happened in this line\n" * 50_000
     (tmp_path / "big.log").write_text(f"opening\n{filler}midpoint\n{filler}closing\n")
     await world.lead.update_state(uri="a/log/big", source_path="big.log", digest="mine")
     found = [(await world.lead.search_keys(q=word))["found"] for word in ("opening", "midpoint", "closing")]
-    assert found == [1, 0, 1]
+    assert found == [1, 1, 1]
     (entry,) = (await world.lead.get_state(uris="a/log/big", find="midpoint"))["entries"]
     assert (entry["lines"], 590_000 < entry["tokens"] < 610_000) == (
         [{"line": 50_002, "text": "midpoint"}],

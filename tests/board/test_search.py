@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tallyboard.kernel import schema
-from tallyboard.projections.search import index, terms
+from tallyboard.projections.search import ranking, terms
 
 NOTES = {
     "ticket": "Fixed in POL-358 yesterday",
@@ -54,7 +54,7 @@ async def fill(world):
 
 @pytest.mark.parametrize("common", [500, 1])
 async def test_each_query_finds_its_entry_and_no_other(world, monkeypatch, common):
-    monkeypatch.setattr(index, "_COMMON", common)
+    monkeypatch.setattr(ranking, "_COMMON", common)
     await fill(world)
     assert {q: await search(world.lead, q) for q in FINDS} == {q: [name] for q, name in FINDS.items()}
 
@@ -65,7 +65,7 @@ async def test_a_question_finds_the_best_partial_matches_and_only_digests(world)
     assert [entry["uri"] for entry in reply["entries"]] == ["t/k/pool", "t/k/cache"]
     assert (reply["partial"], set(reply["entries"][0])) == (
         True,
-        {"uri", "version", "tokens", "trust", "status", "digest"},
+        {"uri", "version", "tokens", "trust", "status", "digest", "snippet"},
     )
     assert (await search(world.lead, "怎么修改权限"))[0] == "zh"
 
@@ -117,7 +117,7 @@ async def test_only_what_an_entry_says_now_is_found_also_after_a_rebuild(world):
 
 
 async def test_results_come_ten_at_a_time_and_hidden_entries_crowd_none_out(world, monkeypatch):
-    monkeypatch.setattr(index, "_COMMON", 20)
+    monkeypatch.setattr(ranking, "_COMMON", 20)
     for topic, count in (("web", 12), ("hr", 25)):
         for number in range(count):
             await world.lead.update_state(uri=f"{topic}/k/n{number}", digest="shared word")

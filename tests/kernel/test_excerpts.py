@@ -10,15 +10,15 @@ from tallyboard.kernel.artifacts.s3_url import S3Url
 
 
 @given(st.lists(st.integers(0, 20), max_size=5), st.integers(0, 50), st.integers(1, 50))
-def test_an_excerpt_is_right_or_absent_and_both_ends_are_there(sizes, start, size):
+def test_an_excerpt_is_right_or_absent_and_the_start_is_there(sizes, start, size):
     chunks = [random.Random(number).randbytes(length) for number, length in enumerate(sizes)]
     whole, kept = b"".join(chunks), excerpts.Excerpts()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(excerpts, "_END_BYTES", 8)
+        patch.setattr(excerpts, "_HEAD_BYTES", 8)
         assert list(kept.keeping("a", chunks)) == chunks
     assert kept.find("a", start, size) in (None, whole[start : start + size])
-    assert (kept.find("a", 0, 8), kept.find("a", max(0, len(whole) - 8), 8)) == (whole[:8], whole[-8:])
-    assert len(whole) > 16 or kept.find("a", 0, 16) == whole
+    assert kept.find("a", 0, 8) == whole[:8]
+    assert len(whole) > 8 or kept.find("a", 0, 16) == whole
 
 
 def test_the_oldest_excerpts_make_room(monkeypatch):
