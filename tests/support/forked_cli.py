@@ -15,7 +15,7 @@ from tallyboard.transports.cli import main
 from tests.support.processes import give_up_root
 
 job = json.load(sys.stdin)
-# What would be loaded on first use, when an unprivileged child may no longer be able to read it.
+# What each child would load on first use.
 catalog()
 anyio.run(anyio.lowlevel.checkpoint)
 gc.freeze()

@@ -11,7 +11,6 @@ from tests.support.processes import give_up_root
 
 _, _MOST_BYTES = resource.getrlimit(resource.RLIMIT_FSIZE)
 _CHANGES = {
-    b"give up root": give_up_root,
     # A limit on the size of files stands in for a full disk.
     b"fill the disk": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, _MOST_BYTES)),
     b"free the disk": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (_MOST_BYTES, _MOST_BYTES)),
@@ -24,5 +23,6 @@ def _obey():
         os.write(1, b"done\n")
 
 
+give_up_root()
 threading.Thread(target=_obey, daemon=True).start()
 main(sys.argv[2:], clock=FileClock(sys.argv[1]))

@@ -1,9 +1,9 @@
 """The real command in processes of its own."""
 
 import asyncio
+import ctypes
 import json
 import os
-import pwd
 import signal
 import subprocess
 import sys
@@ -11,6 +11,9 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 ROOT = str(Path(__file__).parents[2])
+
+_CAPABILITY_VERSION = 0x20080522
+_CAP_DAC_READ_SEARCH = 1 << 2
 
 
 def environment(**more):
@@ -58,17 +61,15 @@ def all_at_once(commands, unprivileged=False):
     return json.loads(done.stdout)
 
 
-def hand_over(folder):
-    """Makes a folder the property of whoever `give_up_root` becomes."""
-    if os.geteuid() == 0:
-        for path in (folder, *Path(folder).rglob("*")):
-            os.chown(path, pwd.getpwnam("nobody").pw_uid, -1)
-
-
 def give_up_root():
-    """Permissions do not bind root."""
+    """Makes permissions bind root's writes, in this thread and those that it starts.
+
+    Another user could not import from a clone or a Python that lies in a folder of root's. So this drops
+    Linux's capabilities instead, except the one to read anything.
+    """
     if os.geteuid() == 0:
-        nobody = pwd.getpwnam("nobody")
-        os.setgroups([])
-        os.setgid(nobody.pw_gid)
-        os.setuid(nobody.pw_uid)
+        libc = ctypes.CDLL(None, use_errno=True)
+        header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+        assert libc.capget(header, sets) == 0, os.strerror(ctypes.get_errno())
+        kept = sets[0] & _CAP_DAC_READ_SEARCH
+        assert libc.capset(header, (ctypes.c_uint32 * 6)(kept, kept)) == 0, os.strerror(ctypes.get_errno())

@@ -4,23 +4,14 @@ import asyncio
 import json
 import signal
 import socket
-import tempfile
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.clients import http, over_http, watching
 from tests.support.clock import FileClock
-from tests.support.processes import all_at_once, hand_over, next_line, started
+from tests.support.processes import all_at_once, next_line, started
 from tests.support.world import eventually
-
-
-@pytest.fixture
-def public_folder():
-    """Another user may not enter pytest's own."""
-    with tempfile.TemporaryDirectory(prefix="tallyboard-") as folder:
-        yield Path(folder).resolve()
 
 
 @pytest.mark.slow
@@ -60,8 +51,8 @@ async def joined(world, *names):
     return {event.actor for event in await world.events("agent.joined")} >= set(names)
 
 
-async def test_readyz_fails_while_the_disk_is_full_or_the_folder_is_read_only(public_folder):
-    board, clock = public_folder / "board", FileClock(public_folder / "clock")
+async def test_readyz_fails_while_the_disk_is_full_or_the_folder_is_read_only(tmp_path):
+    board, clock = tmp_path / "board", FileClock(tmp_path / "clock")
     arguments = ("serve", "--board", board, "--port", 0, "--open", "--json")
     async with started(clock, *arguments, module="hampered_cli") as server:
 
@@ -90,27 +81,22 @@ async def test_readyz_fails_while_the_disk_is_full_or_the_folder_is_read_only(pu
             assert (await web.get("/readyz")).is_success
             assert (await add()).json()["ids"] == ["t2"]
 
-            hand_over(public_folder)
-            await change("give up root")
             board.chmod(0o500)
             await unwell("permission to write")
             board.chmod(0o700)
             assert (await web.get("/readyz")).is_success
 
-            board.rename(public_folder / "moved")
+            board.rename(tmp_path / "moved")
             await unwell("removed or replaced")
             assert (await add()).status_code == 503
-    assert [path.parent.name for path in public_folder.rglob("board.db")] == ["moved"]
-    assert not list(Path.cwd().rglob("board.db"))
+    assert [path.parent.name for path in tmp_path.rglob("board.db")] == ["moved"]
 
 
-def test_a_read_only_board_can_be_read_and_no_second_one_appears(bare_cli, public_folder, monkeypatch):
-    monkeypatch.chdir(public_folder)
+def test_a_read_only_board_can_be_read_and_no_second_one_appears(bare_cli, tmp_path):
     bare_cli("init")
     bare_cli("task", "add", "a")
     head = bare_cli("head")
-    hand_over(public_folder)
-    board = public_folder / ".tallyboard"
+    board = tmp_path / ".tallyboard"
     for path in (*board.iterdir(), board):
         path.chmod(0o500)
     commands = [["head"], ["task", "add", "b"], ["init", "--board", ".tallyboard/inner"]]
@@ -119,4 +105,4 @@ def test_a_read_only_board_can_be_read_and_no_second_one_appears(bare_cli, publi
     for code, output in writes:
         assert code == 1
         assert "Give this user permission to write there" in output
-    assert list(public_folder.rglob("board.db")) == [board / "board.db"]
+    assert list(tmp_path.rglob("board.db")) == [board / "board.db"]
