@@ -1,6 +1,7 @@
-"""Records additions to the public surface, and refuses to record a loss. `make docs` runs it."""
+"""Records the public surface, and refuses a loss that the changelog does not name. `make docs` runs it."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from unittest import mock
@@ -9,8 +10,10 @@ from tests.compatibility.replies import replies
 from tests.compatibility.surface import BOUNDS, surface
 
 RECORD = Path(__file__).with_name("surface.jsonl")
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 REMEDY = (
     "Users' scripts depend on these, so restore them. `make docs` records additions. "
+    "If users gain from a break, put its name in backticks under Upgrading in CHANGELOG.md, with the step. "
     f"If one was never released, delete its line from tests/compatibility/{RECORD.name} first."
 )
 # Where one of these is absent, anything goes.
@@ -36,6 +39,34 @@ def losses(then, now):
                 yield f"{name}: {key} was {old.get(key)}, and is {new.get(key)}"
 
 
+def breaks(then, now):
+    """The losses that the changelog does not announce."""
+    named = _announced()
+    return [*losses({name: old for name, old in then.items() if not _is_named(name, now, named)}, now)]
+
+
+def _announced():
+    """Only the newest release counts, so that an old step excuses no new break."""
+    newest = re.split(r"^## ", CHANGELOG.read_text("utf-8"), flags=re.MULTILINE)[1]
+    section = re.search(r"^### Upgrading\n(.*?)(?=^### |\Z)", newest, re.MULTILINE | re.DOTALL)
+    prose = re.sub(r"```.*?```", "", section[1], flags=re.DOTALL) if section else ""
+    return {" ".join(name.split()) for name in re.findall(r"`([^`]+)`", prose)}
+
+
+def _is_named(name, now, named):
+    """With or without its kind. What has gone takes its arguments, options and members with it."""
+    wholes = [name[: part.start()] for part in re.finditer(r"[ .(\[]", name)][1:]
+    for one in (name, *(whole for whole in wholes if not any(_is_within(key, whole) for key in now))):
+        bare = one.partition(" ")[2]
+        if named & {one, bare, bare.removeprefix("tallyboard ")}:
+            return True
+    return False
+
+
+def _is_within(name, whole):
+    return name.startswith(whole) and name[len(whole) : len(whole) + 1] in ("", " ", ".", "(", "[")
+
+
 def _still_holds(key, old, new):
     if old is None or new is None:
         return (new if key in RESTRICTIONS else old) is None
@@ -50,7 +81,7 @@ def _still_holds(key, old, new):
 
 def main():
     now = current()
-    if lost := [*losses(recorded(), now)]:
+    if lost := breaks(recorded(), now):
         sys.exit("\n".join((*lost, REMEDY)))
     RECORD.write_text("".join(json.dumps(entry) + "\n" for entry in sorted(now.items())))
 

@@ -7,17 +7,17 @@ import pytest
 from docs.reference import built_in_rules, leaves
 from tallyboard.transports.cli import tallyboard
 from tests.compatibility import record_surface
-from tests.compatibility.record_surface import REMEDY, current, losses, recorded
+from tests.compatibility.record_surface import REMEDY, breaks, current, losses, recorded
 from tests.compatibility.surface import MEMBERS, PUBLIC_MODULES, VALUES
 from tests.support.processes import ROOT
 
 
-def test_the_public_surface_only_grows():
+def test_the_public_surface_only_grows_unless_the_changelog_says_otherwise():
     then = recorded()
     kinds = {"tool", "route", "command", "setting", "refusal", "event", "python"}
     kinds |= {"view", "wait", "limit", "variable", "plug-ins", "reply"}
     assert {name.split()[0] for name in then} == kinds
-    lost = [*losses(then, current())]
+    lost = breaks(then, current())
     assert not lost, "\n".join((*lost, REMEDY))
 
 
@@ -98,3 +98,25 @@ def test_recording_adds_and_never_forgets(tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="a is gone"):
         record_surface.main()
     assert recorded() == {"a": {}, "b": {}}
+
+
+@pytest.mark.parametrize(
+    ("changelog", "unannounced"),
+    [
+        ("### Upgrading\n`say.to` `old`", ["command"]),
+        ("### Upgrading\n`tool say.to` `tool old` `export\n  --out`", []),
+        ("### Upgrading\n```sh\nx\n```\n`tallyboard export --out` `old`", ["tool say.to"]),
+        ("### Upgrading\n`say` `to` `export` say.to `tool` `old`", ["command", "tool say.to"]),
+        ("### Upgrading\n`old`\n### Fixed\n`say.to`", ["command", "tool say.to"]),
+        ("## 0.2.0\n### Upgrading\n`old` `say.to`", ["command", "tool say.to", "tool old ", "tool old.x"]),
+    ],
+)
+def test_a_break_passes_only_if_the_upgrade_steps_name_it(tmp_path, monkeypatch, changelog, unannounced):
+    monkeypatch.setattr(record_surface, "CHANGELOG", tmp_path / "CHANGELOG.md")
+    record_surface.CHANGELOG.write_text(f"# Changelog\n## Unreleased\n{changelog}\n")
+    now = {"command tallyboard export": {}, "tool say": {}, "tool say.to": {"maxLength": 5}}
+    then = (
+        {"command tallyboard export --out": {}} | now | {"tool say.to": {}, "tool old": {}, "tool old.x": {}}
+    )
+    found = breaks(then, now)
+    assert [line[: len(start)] for line, start in zip(found, unannounced, strict=True)] == unannounced
