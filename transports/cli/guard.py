@@ -6,6 +6,7 @@ import sys
 import click
 from click.core import ParameterSource
 
+from tallyboard.board.files.locate import locate, own_folder
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.install import dry_run_option, finish, planning
@@ -59,7 +60,7 @@ async def _check(run: Invocation, mode: str | None, who: guarding.Committer) -> 
                 held = await guarding.holders(functools.partial(run.ask_on, dispatcher), paths, who)
     except Refusal as refusal:
         # A board in trouble must not stop all commits.
-        unchecked = None if refusal.code == "not_found" else refusal.message
+        unchecked = None if refusal.code == "not_found" and not _names_a_board(run) else refusal.message
     except (GitError, OSError) as error:
         unchecked = f"{error}."
     outcome = guarding.judge(mode, who, held)
@@ -74,6 +75,11 @@ async def _check(run: Invocation, mode: str | None, who: guarding.Committer) -> 
     run.show(reply | ({"unchecked": unchecked} if unchecked else {}), for_people)
     if outcome == "block":
         raise click.exceptions.Exit(1)
+
+
+def _names_a_board(run: Invocation) -> bool:
+    """A project may have no board yet. One that was named and is not found is a fault."""
+    return locate(run.location, run.place) != str(own_folder(run.place))
 
 
 def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guarding.Holder]) -> None:

@@ -89,6 +89,8 @@ def _guard(plan: Plan) -> Iterator[Finding]:
         )
     elif not git_hook.has_guard(hook):
         yield Finding("guard", "stale", f"The guard is no longer in {hook}.", hook, mend)
+    elif not git_hook.is_current(hook):
+        yield Finding("guard", "stale", f"The guard's line in {hook} is out of date.", hook, mend)
     else:
         yield Finding("guard", "installed", f"The guard is in {hook}.", hook)
 

@@ -1,6 +1,9 @@
 import asyncio
 import json
 import os
+import re
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from tallyboard.transports.clients import guard
 from tallyboard.transports.clients.install import launcher
 from tallyboard.transports.clients.install.findings import inspect
+from tests.support.processes import ROOT
 from tests.support.projects import git, put, repository, snapshot
 
 PYTHON = f"#!{sys.executable}\n"
@@ -264,3 +268,43 @@ async def test_an_agent_is_known_by_its_client_and_passes_its_own_claims(cli, he
 def test_installing_refuses_an_option_that_it_would_not_save(cli, repo, option):
     result = cli.run("guard", "install", *option)
     assert (result.exit_code, "TALLYBOARD_GUARD" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("existing", [None, shell, no_shebang])
+def test_a_commit_says_that_it_was_not_checked_when_the_launcher_is_gone(cli, repo, verdict, existing):
+    if existing:
+        existing(repo / ".git/hooks")
+    cli("guard", "install")
+    launcher.path().unlink()
+    passed, said = commit()
+    assert (passed, f"not checked against claims: {launcher.path()} is gone" in " ".join(said)) == (
+        True,
+        True,
+    )
+    assert ("theirs" in said) == bool(existing)
+    cli("guard", "install")
+    assert commit()[1][:2] == ["ours", "guard"]
+
+
+def test_so_does_the_hook_for_the_pre_commit_framework(repo):
+    text = Path(ROOT, ".pre-commit-hooks.yaml").read_text().partition("entry: >-")[2].partition("  #")[0]
+    entry = shlex.split(" ".join(text.split()))
+    git("config", launcher.SETTING, "/gone")
+    done = subprocess.run(entry, capture_output=True, text=True)
+    assert (done.returncode, "not checked against claims: /gone is gone" in done.stderr) == (0, True)
+
+
+def test_an_older_line_is_reported_and_replaced(cli, repo, verdict):
+    cli("guard", "install")
+    hook = repo / ".git/hooks/pre-commit"
+    current = hook.read_text()
+    hook.write_text(re.sub("elif .*; fi", "fi", current))
+    assert [one.state for one in inspect(repo) if one.client == "guard"] == ["stale"]
+    cli("guard", "install")
+    assert hook.read_text() == current
+
+
+def test_a_board_that_was_named_and_is_missing_is_not_passed_in_silence(cli, repo):
+    stage("a")
+    result = cli.run("guard", "--board", "moved")
+    assert (result.exit_code, "was not checked" in result.stderr) == (0, True)
