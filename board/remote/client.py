@@ -15,12 +15,11 @@ import orjson
 
 from tallyboard.board import moments
 from tallyboard.board.arguments import check_size
-from tallyboard.board.files import team
 from tallyboard.board.files.locate import Place
 from tallyboard.board.files.sources import Source, open_source
 from tallyboard.board.gateway import Answered, Download
 from tallyboard.board.operation import OPERATIONS, Command, Operation, Query
-from tallyboard.board.remote import wire
+from tallyboard.board.remote import expected, wire
 from tallyboard.board.remote.link import Again, Link, again_if_passing, refusal_of
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.schemas import Tool, tool
@@ -62,14 +61,13 @@ async def _json(response: httpx2.Response) -> Any:
 
 
 class Remote:
-    def __init__(self, location: str, place: Place, clock: Clock) -> None:
+    def __init__(self, location: str, place: Place, clock: Clock, only: str | None = None) -> None:
+        """With `only`, it asks that one of the location's servers, whatever board it has."""
         self.location = location
-        self.link = Link(location)
+        self.link = Link(location, None if only else expected.board(location), only)
         self._place = place
         self._clock = clock
-        saved = team.saved_at(location)
-        # The id that the server's board must have.
-        self.board = saved and saved.board
+        self._has_several = "," in location and not only
 
     def tidy(self) -> None:
         """The server does that."""
@@ -136,6 +134,7 @@ class Remote:
         key: str,
     ) -> Answered:
         check_size(given)
+        await self._learn_board(session)
         arguments, path = self._resolved(operation, self._dated(given), session.place or self._place)
         folders = (await self._ask(session, "hello"))["folders"] if path is not None else []
         is_slow = path is not None or "at" in arguments or (operation is not None and not operation.tool_sets)
@@ -201,13 +200,18 @@ class Remote:
         return _Relayed(refusal, text, data)
 
     def _envelope(self, session: Session, fields: Mapping[str, Any]) -> bytes:
-        whole = {"session": wire.packed(session, self._clock()), "board": self.board, **fields}
+        whole = {"session": wire.packed(session, self._clock()), "board": self.link.board, **fields}
         try:
             return orjson.dumps(whole, option=orjson.OPT_APPEND_NEWLINE)
         except TypeError as error:
             raise Refusal(
                 "invalid", f"The arguments are not plain JSON ({error}). Use valid Unicode."
             ) from None
+
+    async def _learn_board(self, session: Session) -> None:
+        """Before anything is sent that a lost reply would have repeated at a server of another board."""
+        if self._has_several and self.link.board is None:
+            await self._ask(session, "hello")
 
     async def _ask(self, session: Session, route: str, forever: bool = False, **fields: Any) -> Any:
         timeout_s = ANSWER_S + (wire.FOLLOW_S if route == "follow" else 0)
@@ -225,10 +229,14 @@ class Remote:
         def attempt() -> Awaitable[T]:
             return self.link.post(route, session.token, self._envelope(session, fields), timeout_s, read)
 
+        is_first = self._has_several and self.link.board is None
         try:
-            return await self.link.insist(attempt, forever=forever)
+            reply = await self.link.insist(attempt, forever=forever)
         except Again as again:
             raise again.refusal from None
+        if is_first and self.link.board:
+            expected.remember(self.location, self.link.board)
+        return reply
 
 
 def _less_waited(arguments: dict[str, Any], waited_s: float) -> tuple[dict[str, Any], float]:
@@ -250,8 +258,10 @@ async def _with_file(envelope: bytes, source: Source) -> AsyncIterator[bytes]:
 
 
 @asynccontextmanager
-async def open_remote(location: str, place: Place, clock: Clock) -> AsyncIterator[Remote]:
-    remote = Remote(location, place, clock)
+async def open_remote(
+    location: str, place: Place, clock: Clock, only: str | None = None
+) -> AsyncIterator[Remote]:
+    remote = Remote(location, place, clock, only)
     try:
         yield remote
     finally:

@@ -50,11 +50,22 @@ def again_if_passing(refusal: Refusal, after_s: float = 0) -> None:
         raise Again(refusal, refusal.code == "outcome_unknown", after_s)
 
 
-class Link:
-    """`location` is one server's URL, or those of several with commas between."""
+class _WrongServer(Again):
+    """It has another board, or takes the token for another board's. The next server may be right."""
 
-    def __init__(self, location: str) -> None:
-        self._urls = location.split(",")
+    def __init__(self, url: str, refusal: Refusal) -> None:
+        super().__init__(type(refusal)(refusal.code, f"{url}: {refusal.message}", refusal.details), False)
+        self.url = url
+
+
+class Link:
+    """`location` is one server's URL, or those of several with commas between. `only` picks one of them."""
+
+    def __init__(self, location: str, board: str | None, only: str | None = None) -> None:
+        # The id that a server's board must have. If none is given, that of the first to answer.
+        self.board = board
+        self._urls = [only] if only else [*dict.fromkeys(location.split(","))]
+        self._took_the_token: set[str] = set()
         self._has_answered = False
         self._client = client(location, limits=httpx2.Limits(max_connections=None, keepalive_expiry=30))
 
@@ -65,17 +76,24 @@ class Link:
         """Raises the last `Again`, marked if any try may have run."""
         loop = asyncio.get_running_loop()
         give_up_at, pause_s, may_have_run = None, 0.05, False
+        wrong: dict[str, Again] = {}
         while True:
             try:
                 return await attempt()
             except Again as again:
                 may_have_run = again.may_have_run = may_have_run or again.may_have_run
+                if isinstance(again, _WrongServer):
+                    wrong[again.url] = again
+                    if len(wrong) == len(self._urls):
+                        raise
                 give_up_at = give_up_at or loop.time() + (
                     PATIENCE_S if self._has_answered else FIRST_PATIENCE_S
                 )
                 wait_s = max(again.after_s, pause_s) * random.uniform(1, 1.5)
                 if loop.time() + wait_s > give_up_at and not (forever and self._has_answered):
-                    raise
+                    # That one server refuses says more than that another is down.
+                    last = next(iter(wrong.values()), again)
+                    raise Again(last.refusal, may_have_run) from None
                 await asyncio.sleep(wait_s)
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
@@ -98,6 +116,8 @@ class Link:
                 if response.status_code != 200:
                     await self._refuse(url, response)
                 self._has_answered = True
+                self._took_the_token.add(url)
+                self.board = self.board or response.headers.get(wire.BOARD_HEADER)
                 return await read(response)
         except httpx2.TransportError as error:
             self._pass_over(url)
@@ -123,6 +143,12 @@ class Link:
             self._pass_over(url)
             message = f"The proxy at {url} cannot reach the board (status {status}). Check the server."
             raise Again(Refusal("unavailable", message), status != 429, after_s) from None
+        is_wrong = response.headers.get(wire.BOARD_HEADER, self.board) != self.board or (
+            status == 401 and url not in self._took_the_token
+        )
+        if is_wrong and len(self._urls) > 1:
+            self._pass_over(url)
+            raise _WrongServer(url, refusal)
         self._has_answered = True
         if status == 503:
             self._pass_over(url)

@@ -14,6 +14,8 @@ from tallyboard.kernel import Refusal, limits
 PREFIX = "/v1/relay"
 # Has the reply that goes with a download.
 REPLY_HEADER = "Tallyboard-Reply"
+# Has the id of the board that answered.
+BOARD_HEADER = "Tallyboard-Board"
 FOLLOW_S = 25
 # Room for the session beside the largest arguments.
 ENVELOPE_BYTES = limits.REQUEST_BYTES + 512 * limits.KIB

@@ -16,7 +16,7 @@ from tallyboard.transports.http.server import bind, serving
 from tests.support.clients import over_stdio
 from tests.support.network import proxy_to
 from tests.support.postgres import free_port
-from tests.support.world import eventually
+from tests.support.world import World, eventually
 
 
 @pytest.fixture
@@ -271,3 +271,35 @@ async def test_a_number_that_json_would_lose_is_refused_here_and_there(world, ma
         await world.lead.update_state(uri="a/b/c", digest="d", body=body),
     ):
         assert "must be a finite number" in reply["message"]
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+async def test_failover_passes_over_another_board_in_this_process_and_the_next(
+    world, clock, tmp_path, monkeypatch, is_open
+):
+    token, tasks = None if is_open else await world.token("w"), {"tasks": [{"title": "A"}]}
+    async with AsyncExitStack() as stack:
+        other = await stack.enter_async_context(World(str(tmp_path / "other"), clock))
+        head = await other.head()
+        ours, theirs = [
+            await stack.enter_async_context(serving(one.dispatcher, bind("127.0.0.1", 0), is_open=is_open))
+            for one in (world, other)
+        ]
+        first, last = [await stack.enter_async_context(proxy_to(ours)) for _ in range(2)]
+        urls = f"{first.url},{theirs},{last.url}"
+        board = await stack.enter_async_context(Board(urls, token=token))
+        await board.status()
+        first.replies_to_lose = 1000
+        assert (await board.call("add_tasks", tasks))["ids"] == ["t1"]
+        async with Board(urls, token=token) as later:
+            assert (await later.call("add_tasks", tasks))["ids"] == ["t2"]
+
+        monkeypatch.setattr(link, "PATIENCE_S", 0.5)
+        last.replies_to_lose = 1000
+        assert (await board.call("add_tasks", tasks))["error"] == "outcome_unknown"
+        assert await other.head() == head
+
+
+async def test_a_token_that_every_server_refuses_is_called_bad(world, url):
+    async with proxy_to(url) as proxy, Board(f"{url},{proxy.url}", token="tbk_wrong") as board:
+        assert (await board.call("join"))["error"] == "forbidden"

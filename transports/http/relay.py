@@ -26,7 +26,7 @@ from tallyboard.kernel.stores import faults
 from tallyboard.policies import access, entries
 from tallyboard.transports.http.gate import SESSION
 from tallyboard.transports.http.requests import while_connected
-from tallyboard.transports.http.responses import respond
+from tallyboard.transports.http.responses import refuse, respond
 
 Handler = Callable[[Session, Envelope], Awaitable[Response]]
 
@@ -52,7 +52,11 @@ class Relay:
             envelope, rest = await _first_line(stream)
             token_sha256 = request.scope[SESSION].token_sha256
             session = wire.unpacked(envelope.session, token_sha256, self._dispatcher.kernel.clock())
-            await self._require_board(envelope.board)
+            board = await self._board_id()
+            if envelope.board not in (None, board):
+                refused = refuse(_another_board())
+                refused.headers[wire.BOARD_HEADER] = board
+                return refused
             with ExitStack() as held:
                 if envelope.upload is not None:
                     await self._dispatcher.look(session.authenticate, _may_upload)
@@ -66,22 +70,16 @@ class Relay:
                     return await handle(session, envelope)
 
                 # A thread may be reading the upload, whose descriptor must outlive it.
-                return await (work() if envelope.upload is not None else while_connected(request, work()))
+                response = await (work() if envelope.upload is not None else while_connected(request, work()))
+            response.headers[wire.BOARD_HEADER] = board
+            return response
 
         return endpoint
 
-    async def _require_board(self, expected: str | None) -> None:
-        if expected is None:
-            return
-        self._board = self._board or await self._dispatcher.kernel.peek(
-            lambda c: settings.identity(c.view).id
-        )
-        if expected != self._board:
-            raise Refusal(
-                "not_found",
-                "This server has another board than the one that you were set up for. "
-                "If the team has moved, run `tallyboard install --board URL` again.",
-            )
+    async def _board_id(self) -> str:
+        if self._board is None:
+            self._board = await self._dispatcher.kernel.peek(lambda c: settings.identity(c.view).id)
+        return self._board
 
     async def _hello(self, session: Session, envelope: Envelope) -> Response:
         tools = await self._dispatcher.tools(session, envelope.tool_set) if envelope.tool_set else []
@@ -128,6 +126,14 @@ class Relay:
 
     async def _renew(self, session: Session, envelope: Envelope) -> Response:
         return respond({"ok": True, "pause_ms": await self._dispatcher.renew(session)})
+
+
+def _another_board() -> Refusal:
+    return Refusal(
+        "not_found",
+        "This server has another board than the one that you were set up for, or were using. "
+        "If the team has moved, run `tallyboard install --board URL` again.",
+    )
 
 
 def _may_upload(ctx: Context) -> None:

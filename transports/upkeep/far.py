@@ -9,6 +9,7 @@ import httpx2
 from tallyboard.board.files import team
 from tallyboard.board.remote.client import open_remote
 from tallyboard.board.remote.link import client
+from tallyboard.board.remote.survey import survey
 from tallyboard.board.session import local_session
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
@@ -24,6 +25,8 @@ async def examine(subject: Subject) -> AsyncIterator[Finding]:
     location = subject.location
     try:
         session = local_session("cli", subject.place, location, operator=True)
+        if "," in location:
+            await survey(location, session, subject.place)
         async with open_remote(location, subject.place, system_clock) as remote:
             answer = await remote.call(session, "head", {})
         if answer.refusal is not None:

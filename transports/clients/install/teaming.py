@@ -8,11 +8,10 @@ from urllib.parse import urlsplit
 
 from tallyboard.board.files import team
 from tallyboard.board.files.locate import Place, marker_folders, own_folder
-from tallyboard.board.remote.client import open_remote
 from tallyboard.board.remote.link import CA_VARIABLE
+from tallyboard.board.remote.survey import survey
 from tallyboard.board.session import Session
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.access import BadToken
 from tallyboard.transports.http.exposure import is_loopback
@@ -27,20 +26,18 @@ class Found(NamedTuple):
 
 
 async def find(location: str, session: Session, place: Place) -> Found:
-    """Asks the server which board it has, so that nothing is saved that does not work."""
-    async with open_remote(location, place, system_clock) as remote:
-        # It may have another than when it was last saved.
-        remote.board = None
-        answer = await remote.call(session, "head", {})
-    if isinstance(answer.refusal, BadToken) and session.token is None:
+    """Asks each server which board it has, so that nothing is saved that does not work."""
+    heads, refusals = await survey(location, session, place)
+    denied = [refusal for refusal in refusals.values() if isinstance(refusal, BadToken)]
+    if denied and session.token is None:
         raise Refusal(
             "forbidden",
             "That server needs a token. Ask the team for one, then run "
             "`TALLYBOARD_TOKEN=... tallyboard install --board URL`.",
         )
-    if answer.refusal is not None:
-        raise answer.refusal
-    head, marker = await answer.data(), team.marker(marker_folders(place))
+    if not heads:
+        raise next(iter(denied or refusals.values()))
+    head, marker = next(iter(heads.values())), team.marker(marker_folders(place))
     if marker is not None and marker.board != head["board"]:
         raise Refusal(
             "conflict",
@@ -51,7 +48,8 @@ async def find(location: str, session: Session, place: Place) -> Found:
     # A client that is started from a desktop does not get the shell's variables.
     ca_file = os.path.abspath(ca_file) if ca_file else before.ca_file if before else None
     saved = team.Saved(head["board"], location, session.token, ca_file)
-    return Found(saved, head["name"], marker is not None, _notes(location, place, marker is None))
+    notes = [f"{url} did not answer. It will be used only if it has this board." for url in refusals]
+    return Found(saved, head["name"], marker is not None, notes + _notes(location, place, marker is None))
 
 
 def _notes(location: str, place: Place, is_new: bool) -> list[str]:

@@ -199,3 +199,25 @@ async def test_web_and_doctor_use_the_saved_token_and_issuer_and_pass_over_a_dea
         bundle = (await run("support-bundle", "--out", "-")).stdout
         assert "revoked" in bundle
         assert token not in bundle
+
+
+@pytest.mark.parametrize("kind", ["open", "with its own tokens", "a copy"])
+async def test_install_and_doctor_refuse_urls_of_different_boards(world, run, clock, tmp_path, kind):
+    token = None if kind == "open" else await world.token("dana")
+    if kind == "a copy":
+        await run("backup", tmp_path / "other", "--board", world.location)
+        await world.add("a")
+    async with (
+        World(str(tmp_path / "other"), clock) as other,
+        server.serving(world.dispatcher, server.bind("127.0.0.1", 0), is_open=not token) as one,
+        server.serving(world.dispatcher, server.bind("127.0.0.1", 0), is_open=not token) as same,
+        server.serving(other.dispatcher, server.bind("127.0.0.1", 0), is_open=not token) as two,
+    ):
+        for urls in (f"{one},{two}", f"{two},{same},{one}"):
+            assert "different boards" in (await run("install", "--board", urls, token=token)).stderr
+            assert (team.saved_at(urls), Path(team.MARKER).exists()) == (None, False)
+        board, *_ = json.loads((await run("doctor", "--json", "--board", urls, token=token)).stdout)[
+            "findings"
+        ]
+        assert (board["status"], "different boards" in board["message"]) == ("fail", True)
+        assert (await run("install", "--board", f"{one},{same}", token=token)).exit_code == 0
