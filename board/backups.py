@@ -1,6 +1,5 @@
 """When and where this user last backed up a board."""
 
-import os
 from typing import NamedTuple
 
 from tallyboard.board import remembered
@@ -22,15 +21,14 @@ class Backup(NamedTuple):
 
 def record(location: str, backup: Backup) -> None:
     with remembered.changing(_KIND, location) as last:
-        # A folder's name need not be UTF-8.
-        last.update(backup._asdict(), folder=os.fsencode(backup.folder).decode("latin-1"))
+        last.update(backup._asdict(), folder=remembered.stored(backup.folder))
 
 
 def last(location: str, board: str) -> Backup | None:
     found = remembered.read(_KIND, location)
     try:
-        folder = os.fsdecode(found["folder"].encode("latin-1"))
+        folder = remembered.as_path(found["folder"])
         backup = Backup(found["board"], int(found["at"]), str(found["cursor"]), folder)
         return backup if backup.board == board and backup.events else None
-    except (LookupError, TypeError, ValueError, AttributeError, Refusal):
+    except (LookupError, TypeError, ValueError, Refusal):
         return None

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import entry_points
@@ -55,6 +55,9 @@ class Dispatcher:
         self.past = Past(kernel.store, folders.cache, _mark_seen)
         # Told of each call: the operation, if there is one of that name, and the code of any refusal.
         self.observers: list[Callable[[Operation | None, str | None], None]] = []
+        # What the board is known to have lost, if anything.
+        self.loss: Callable[[], Awaitable[str | None]] | None = None
+        self._warned: set[str | None] = set()
         self._marked: dict[str, int] = {}
         self._chores: set[asyncio.Task[None]] = set()
 
@@ -114,12 +117,23 @@ class Dispatcher:
             answer = await self._command(call, operation)
         else:
             answer = await (self._wait(call) if at is None else self._then(call, operation, at))
+        await self._warn_of_loss(call, answer)
         if answer.reply.complete is not None:
             await answer.complete(self.kernel.store)
         if call.is_heard:
             self._mark_presence(call)
         answer.agent = call.agent
         return answer
+
+    async def _warn_of_loss(self, call: Call, answer: Answer) -> None:
+        """In each agent's first reply, and in those that describe the board as a whole."""
+        is_due = call.agent not in self._warned or call.operation.name in ("join", "brief", "status")
+        if is_due and answer.refusal is None and self.loss and (loss := await self.loss()):
+            self._warned.add(call.agent)
+            head = answer.reply.head
+            head["warning"] = f"{loss} {head['warning']}" if "warning" in head else loss
+            # It would have the agent plan everything again.
+            head.pop("begin", None)
 
     async def look(
         self, admit: Callable[[Context], Caller], query: Callable[[Context], T], at: str | None = None

@@ -1,38 +1,34 @@
-"""Each board's head as this user last saw it, so that `verify` always has something to check against.
+"""Each board's head as this user last saw it, which shows when a journal has lost events.
 
 Heads are kept by location and board id: a copy elsewhere is another board, and may well be older.
+Each board also has a home, the location that it is worked on in. Once it has gone from there,
+it is held to that head wherever it turns up.
 """
 
-import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, closing, suppress
-from typing import Any, NamedTuple
+import os
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import Any
 
 import orjson
 
 from tallyboard.board import remembered
-from tallyboard.board.shield import shield
+from tallyboard.board.user_state import last_commit
+from tallyboard.board.user_state.last_commit import Saved
 from tallyboard.kernel import Refusal, chain, journal
+from tallyboard.kernel.audit import copies
 from tallyboard.kernel.chain import Record
-from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.storage import Store, View
+from tallyboard.kernel.stores.sqlite import DATABASE
 
-SAVE_EVERY_S = 10
 # A head that is further behind catches up over several saves, so that no command's exit is slow.
 STEP_EVENTS = 50_000
+ACCEPTING = "Accepting drops the evidence of the loss."
 
 _KIND = "heads"
+_HOMES = "homes"
 _BOARDS_PER_LOCATION = 32
 _LINKS = "SELECT CAST(body AS BLOB) FROM journal WHERE seq > ? AND seq <= ? ORDER BY seq"
-
-
-class Saved(NamedTuple):
-    seq: int
-    hash: bytes
-
-    @property
-    def cursor(self) -> str:
-        return chain.cursor(self.seq, self.hash)
 
 
 def _heads(record: Mapping[str, Any]) -> dict[str, Saved]:
@@ -47,6 +43,8 @@ def _put(record: dict[str, Any], board: str, head: Saved) -> None:
     if board not in record and len(record) >= _BOARDS_PER_LOCATION:
         # The latest goes, so that no number of new boards pushes out the first.
         record.popitem()
+    for other in _heads(record):
+        record[other]["replaced"] = True
     record[board] = {"seq": head.seq, "hash": head.hash.hex()}
 
 
@@ -58,19 +56,87 @@ def board_id(view: View) -> str:
     return str(first.data.get("id"))
 
 
-def remembers(location: str) -> bool:
-    with suppress(OSError, RuntimeError):
-        return bool(_heads(remembered.read(_KIND, location)))
+def is_folder(location: str) -> bool:
+    return os.path.isabs(location)
+
+
+def _saved_at(location: str, board: str) -> list[Saved]:
+    found = (_heads(remembered.read(_KIND, location)).get(board), last_commit.read(location, board))
+    return sorted(set(filter(None, found)))
+
+
+def boards_at(location: str) -> dict[str, Saved]:
+    """The last known head of each board that has been there."""
+    with suppress(OSError):
+        return {
+            board: max([head, *_saved_at(location, board)])
+            for board, head in _heads(remembered.read(_KIND, location)).items()
+        }
+    return {}
+
+
+def home(board: str) -> str | None:
+    found = remembered.read(_HOMES, board).get("location")
+    return None if found is None else remembered.as_path(found)
+
+
+def is_at(location: str, board: str) -> bool:
+    """As far as can be told without opening it. A database is taken to be still there."""
+    record = remembered.read(_KIND, location)
+    if board not in _heads(record) or record[board].get("replaced"):
+        return False
+    return not is_folder(location) or os.path.exists(os.path.join(location, DATABASE))
+
+
+def settle(location: str, board: str, *, has_written: bool) -> bool:
+    """Whether this is the board's home. It becomes so if the board has none, or has left it for here."""
+    with suppress(OSError):
+        known = home(board)
+        if known is None or (known != location and has_written and not is_at(known, board)):
+            with remembered.changing(_HOMES, board) as record:
+                record["location"] = remembered.stored(known := location)
+        return known == location
     return False
 
 
-def save(store: Store) -> None:
-    """Never fails: the home folder may be read-only or missing, and the board damaged."""
+def _moved_from(view: View, location: str, board: str) -> str | None:
+    old = home(board)
+    if old is None or not is_folder(location) or is_at(old, board):
+        return None
+    # A copy that was made on purpose may be older, unless it is the one that moved or stands in for it.
+    if copies.was_made_at(view, location):
+        return None
+    is_another_copy = copies.is_copy(view) and not copies.was_made_at(view, old)
+    is_a_projects_board = os.path.basename(location) in ("tallyboard", ".tallyboard")
+    return None if is_another_copy and not is_a_projects_board else old
+
+
+def expected(view: View, location: str, board: str) -> list[Saved]:
+    """The events that the journal must have, oldest first. A snapshot from before this call may lack them."""
+    found = _saved_at(location, board)
+    if not found and (old := _moved_from(view, location, board)):
+        return _saved_at(old, board)
+    return found
+
+
+def is_in(view: View, head: Saved) -> bool:
+    return journal.hash_at(view, head.seq) == head.hash
+
+
+def save(store: Store) -> Saved | None:
+    """Gives the saved head. Never fails: the home folder may be unusable, and the board damaged."""
     # The snapshot is taken under the lock, so it is never older than what another process saved.
     with suppress(Exception), remembered.changing(_KIND, store.location) as record, store.reading() as view:
         board, head = board_id(view), journal.head(view)
         saved = _heads(record).get(board)
-        _put(record, board, _followed(view, saved) if saved else Saved(head.seq, head.hash))
+        if saved is None:
+            # A head of its own would free a moved board from the one that it falls short of.
+            if not all(is_in(view, one) for one in expected(view, store.location, board)):
+                return None
+            saved = Saved(head.seq, head.hash)
+        _put(record, board, saved := _followed(view, saved))
+        return saved
+    return None
 
 
 def _followed(view: View, saved: Saved) -> Saved:
@@ -86,38 +152,34 @@ def _followed(view: View, saved: Saved) -> Saved:
     return saved
 
 
-@asynccontextmanager
-async def saving(kernel: Kernel) -> AsyncIterator[None]:
-    """Saves the head now and then while the block lasts, and when it ends."""
-
-    async def now_and_then() -> None:
-        while True:
-            await asyncio.sleep(SAVE_EVERY_S)
-            await kernel.in_thread(lambda: save(kernel.store))
-
-    task = asyncio.create_task(now_and_then())
-    try:
-        yield
-    finally:
-        task.cancel()
-        with shield():
-            await kernel.in_thread(lambda: save(kernel.store))
+def accept(location: str, board: str, head: Saved) -> None:
+    """Forget what was saved at this location, and take this head."""
+    with remembered.changing(_KIND, location) as record:
+        record.clear()
+        _put(record, board, head)
+        last_commit.clear(location)
 
 
 class SavedHead:
     """An anchor that holds a journal to the saved head. Make it before the journal is read."""
 
-    def __init__(self, location: str, *, accept: bool = False) -> None:
+    def __init__(self, store: Store, *, accept: bool = False) -> None:
         """With `accept`, what was saved is set aside, and `keep` replaces it."""
-        self._location, self._accept = location, accept
+        self._location, self._accept = store.location, accept
         self.board = ""
-        self.saved: Saved | None = None
+        self._due: list[Saved] = []
+        self._known: dict[str, Saved] = {}
         self._last = Saved(0, b"")
         self.trouble: str | None = None
         try:
-            self._known = {} if accept else _heads(remembered.read(_KIND, location))
-        except (OSError, RuntimeError) as error:
-            self._known, self.trouble = {}, _trouble(error)
+            # The check of the chain says better what is wrong with a first event.
+            with suppress(Refusal), store.reading() as view:
+                if not accept:
+                    self._known = _heads(remembered.read(_KIND, store.location))
+                    self._due = expected(view, store.location, board_id(view))
+        except OSError as error:
+            self.trouble = _trouble(error)
+        self.saved = max(self._due, default=None)
 
     @property
     def replaced(self) -> str | None:
@@ -127,18 +189,19 @@ class SavedHead:
             return None
         return (
             f"This location held another board before ({others[0]}), and now holds {self.board}. "
-            "If it was replaced on purpose, run `tallyboard verify --accept`."
+            "`tallyboard restore` brings back a board that was lost. If it was replaced on purpose, run "
+            "`tallyboard verify --accept`, which drops the evidence of it."
         )
 
     def feed(self, record: Record, fields: Mapping[str, Any]) -> None:
         if record.seq == 1:
             self.board = str(fields["data"].get("id"))
-            self.saved = self._known.get(self.board)
         self._last = Saved(record.seq, record.hash)
-        if self.saved and self.saved.seq == record.seq and self.saved != self._last:
-            raise self._fault(
-                record.seq, "it is not the event that was here before: the history differs from"
-            )
+        for saved in self._due:
+            if saved.seq == record.seq and saved != self._last:
+                raise self._fault(
+                    record.seq, "it is not the event that was here before: the history differs from"
+                )
 
     def finish(self, seq: int) -> None:
         if self.saved and self.saved.seq > seq:
@@ -147,14 +210,15 @@ class SavedHead:
     def keep(self) -> None:
         """Save the head of the journal that has just verified."""
         try:
+            if self._accept:
+                accept(self._location, self.board, self._last)
+                return
             with remembered.changing(_KIND, self._location) as record:
-                if self._accept:
-                    record.clear()
                 saved = _heads(record).get(self.board)
                 # Another process may have moved it since, perhaps along another chain.
-                if saved is None or saved == self.saved:
+                if saved is None or saved in self._due:
                     _put(record, self.board, self._last)
-        except (OSError, RuntimeError) as error:
+        except OSError as error:
             self.trouble = _trouble(error)
             if self._accept:
                 raise Refusal("unavailable", self.trouble) from None
@@ -163,8 +227,8 @@ class SavedHead:
         cursor = self.saved.cursor if self.saved else ""
         return Refusal(
             "damaged",
-            f"Event {seq}: {what} the saved head {cursor}. If you restored an older copy here on purpose, "
-            "run `tallyboard verify --accept`. Otherwise compare with a backup, and restore from that.",
+            f"Event {seq}: {what} the saved head {cursor}. Restore a backup that has more, or go on from "
+            f"here with `tallyboard verify --accept`. {ACCEPTING}",
             {"seq": seq, "saved_head": cursor},
         )
 

@@ -22,27 +22,37 @@ def key(location: str) -> str:
     return hashlib.sha256(os.fsencode(location)).hexdigest()[:24]
 
 
-def _path(kind: str, location: str) -> Path:
-    return folders.state() / kind / f"{key(location)}.json"
+def stored(path: str | Path) -> str:
+    """For JSON, since a folder's name need not be UTF-8."""
+    return os.fsencode(path).decode("latin-1")
 
 
-def read(kind: str, location: str) -> dict[str, Any]:
+def as_path(text: object) -> str:
+    """What `stored` was given."""
+    return os.fsdecode(str(text).encode("latin-1", "replace"))
+
+
+def _path(kind: str, location: str, within: Path | None) -> Path:
+    return (within or folders.state()) / kind / f"{key(location)}.json"
+
+
+def read(kind: str, location: str, within: Path | None = None) -> dict[str, Any]:
     """Empty if there is nothing, or only a garbled file. Raises OSError if it cannot be read."""
     with suppress(FileNotFoundError, orjson.JSONDecodeError):
-        found = orjson.loads(_path(kind, location).read_bytes())
+        found = orjson.loads(_path(kind, location, within).read_bytes())
         if isinstance(found, dict):
             return found
     return {}
 
 
 @contextmanager
-def changing(kind: str, location: str) -> Iterator[dict[str, Any]]:
+def changing(kind: str, location: str, within: Path | None = None) -> Iterator[dict[str, Any]]:
     """One process at a time. What the block leaves in the dictionary is saved, whole or not at all."""
-    path = _path(kind, location)
+    path = _path(kind, location, within)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     with open(path.with_suffix(".lock"), "ab", opener=owner_only) as lock:
         _take(lock.fileno())
-        record = read(kind, location)
+        record = read(kind, location, within)
         before = orjson.dumps(record)
         yield record
         if (after := orjson.dumps(record)) != before:

@@ -10,9 +10,11 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from tallyboard.board import folders
+from tallyboard.board import folders, remembered
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.artifacts.local import sync_folder
+from tallyboard.kernel.audit import note
+from tallyboard.kernel.audit.checkpoint import Checkpoint
 
 
 def key_path() -> Path:
@@ -39,6 +41,19 @@ def key() -> Ed25519PrivateKey:
         f"{path} is not an Ed25519 private key in PEM without a passphrase. "
         "Restore it, or move it away to have a new one made.",
     )
+
+
+def sign(checkpoint: Checkpoint, signer: Ed25519PrivateKey) -> str:
+    """The signed note. Two roots for one origin and size would prove that the signer had cheated."""
+    # Beside the key, so that it lasts as long and covers every copy of the board.
+    with remembered.changing("signed", checkpoint.origin, folders.config()) as roots:
+        if roots.setdefault(str(checkpoint.size), checkpoint.root.hex()) != checkpoint.root.hex():
+            raise Refusal(
+                "conflict",
+                f"You have already signed another history of {checkpoint.size} events for this board, so "
+                "this is a restored board or a copy that has gone its own way. Sign once it has more events.",
+            )
+    return note.sign(str(checkpoint), checkpoint.origin, signer)
 
 
 def _make(path: Path) -> None:

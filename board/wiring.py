@@ -9,11 +9,12 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from tallyboard.board import heads
 from tallyboard.board.dispatch import ENTRY_POINTS, Dispatcher
 from tallyboard.board.files.locate import Create, Place, locate
 from tallyboard.board.session import AS_OPERATOR
 from tallyboard.board.shield import shield
+from tallyboard.board.user_state import losses
+from tallyboard.board.user_state.safeguards import Safeguards, finish_erasing
 from tallyboard.kernel import Caller, EventType, Policy
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
@@ -139,14 +140,19 @@ async def open_board(
     progress: Progress | None = None,
 ) -> AsyncIterator[Dispatcher]:
     found = locate(location, place, create)
-    store = await asyncio.to_thread(open_store, found, create=create != "never", clock=clock)
+    with losses.explaining(found):
+        store = await asyncio.to_thread(open_store, found, create=create != "never", clock=clock)
     dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
+    safeguards = Safeguards(dispatcher.kernel)
+    dispatcher.loss = safeguards.known_loss
     try:
+        await dispatcher.kernel.in_thread(lambda: finish_erasing(store))
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()
         await dispatcher.kernel.open(new_name, founder if create == "always" else BOARD, progress)
-        async with heads.saving(dispatcher.kernel):
+        async with safeguards.running():
             yield dispatcher
     finally:
         # Even when cancelled: a connection that is left open keeps the process from exiting.
         with shield():
             await dispatcher.close()
+        safeguards.close()

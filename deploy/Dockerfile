@@ -12,9 +12,10 @@ RUN useradd --uid 10001 --home-dir /tmp --no-create-home tallyboard \
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001
 WORKDIR /data
-# With its home in /tmp, it writes nowhere else but to a SQLite board in /data.
+# With its home in /tmp, it writes nowhere else but to /data, which must outlast the container.
 ENV PATH=/opt/tallyboard/bin:$PATH \
     HOME=/tmp \
+    XDG_STATE_HOME=/data/state \
     TALLYBOARD_BOARD=/data/board \
     TALLYBOARD_SERVE_HOST=0.0.0.0
 EXPOSE 7437

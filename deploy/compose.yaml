@@ -6,8 +6,9 @@ x-board: &board
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  # On disk rather than in memory: uploads and exports pass through it.
-  volumes: ["scratch:/tmp"]
+  # Scratch is on disk rather than in memory: uploads and exports pass through it.
+  # State has the saved head, which shows when the database has lost events.
+  volumes: ["scratch:/tmp", "state:/data"]
   environment: &environment
     TALLYBOARD_BOARD: postgresql://tallyboard@postgres/tallyboard
     PGPASSWORD: ${POSTGRES_PASSWORD:?Set it in deploy/.env}
@@ -25,7 +26,7 @@ services:
       TALLYBOARD_SERVE_TLS_CERT: /tls/tls.crt
       TALLYBOARD_SERVE_TLS_KEY: /tls/tls.key
     # The folder, since a mounted file would not follow a renewal.
-    volumes: ["scratch:/tmp", "./tls:/tls:ro"]
+    volumes: ["scratch:/tmp", "state:/data", "./tls:/tls:ro"]
     ports: ["7437:7437"]
     healthcheck:
       # The certificate is not for 127.0.0.1, and no secret is sent.
@@ -96,3 +97,4 @@ volumes:
   postgres:
   s3:
   scratch:
+  state:

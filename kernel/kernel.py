@@ -84,6 +84,8 @@ class Kernel:
         self.on_commit: Callable[[float], None] | None = None
         # Run at the start of each write transaction. One that refuses stops writes, and reads go on.
         self.write_checks: list[Callable[[View], None]] = []
+        # Told the head after each commit, on the thread that made it.
+        self.commit_observers: list[Callable[[chain.Head], None]] = []
         self.follower = Follower(store, clock, self._time_to_deadline)
         self._catalog = catalog
         self._time = BoardTime()
@@ -130,7 +132,8 @@ class Kernel:
                 transaction = Transaction(db, self._context(db)[0])
                 result = transaction.run(command, hooks=False)
                 schema.follow_switches(db, self._catalog)
-                return result
+            self._committed(transaction.ctx.head)
+            return result
 
         result = await asyncio.to_thread(run)
         self.follower.nudge()
@@ -288,6 +291,11 @@ class Kernel:
         except Refusal as refusal:
             raise _WritesStopped(refusal.code, refusal.message, refusal.details) from None
 
+    def _committed(self, head: chain.Head) -> None:
+        self._head = head
+        for observe in self.commit_observers:
+            observe(head)
+
     @contextmanager
     def _locked(self, wait_s: float, bulk: bool = False) -> Iterator[Connection]:
         """Time in which nobody could write must cost nobody a claim, so waits and long holds are noted."""
@@ -322,11 +330,12 @@ class Kernel:
                     transaction.note_stall(min(self.stalls.take_wait(), ctx.now_ms - ctx.head.board_ms))
                     transaction.append_due()
                 yield transaction
-            self._head = transaction.ctx.head
+            self._committed(transaction.ctx.head)
             if self.on_commit:
                 self.on_commit(time.perf_counter() - began)
         except Refusal as refusal:
-            self._write_failed |= refusal.code != "busy"
+            # A server whose writes are stopped stays ready, so that callers can read and learn why.
+            self._write_failed |= refusal.code != "busy" and not isinstance(refusal, _WritesStopped)
             raise
 
     def _read(

@@ -12,6 +12,8 @@ from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
+# Here, so that it also covers fixtures that outlast a test.
+os.environ["TALLYBOARD_BACKUPS"] = "off"
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,6 +9,7 @@ from tallyboard.board import values
 from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.operation import OPERATIONS, Command
 from tallyboard.board.render.reply import Reply
+from tallyboard.board.user_state.erasing import reach_copies
 from tallyboard.kernel import (
     Context,
     Decision,
@@ -85,6 +86,7 @@ def _words(value: Any, field: str = "") -> Iterator[tuple[str, str]]:
 
 def _scrub(store: Store) -> None:
     with faults.after("The text is gone from the board, but not yet from its files."):
+        reach_copies(store)
         is_finished = erasure.finish(store)
     if not is_finished:
         raise Refusal(

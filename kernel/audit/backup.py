@@ -2,14 +2,13 @@
 
 import asyncio
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
 from tallyboard.kernel import artifacts, erasure, journal, limits, schema
 from tallyboard.kernel.artifacts.local import sync_folder
+from tallyboard.kernel.audit import copies
 from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
 from tallyboard.kernel.audit.verify import Checked, Verified, parsed, read_artifact, replay_checked
 from tallyboard.kernel.refusal import Refusal
@@ -25,37 +24,39 @@ async def backup(
     catalog: Catalog,
     anchors: Sequence[Anchor] = (),
     progress: Progress | None = None,
+    set_aside: Path | None = None,
 ) -> Verified:
-    """The copy is an SQLite board, whatever the source. It has its name only once it is whole."""
+    """The copy is an SQLite board, whatever the source. It has its name only once it is whole.
+
+    With `set_aside`, the folder that has the name until then is moved there.
+    """
     if folder.is_relative_to(source.location):
         raise Refusal("invalid", f"{folder} is in the board's own folder. Name a folder elsewhere.")
-    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
+    if not set_aside and os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise Refusal("conflict", f"{folder} is taken, and a backup overwrites nothing. Name a new folder.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name}.partial."))
-    try:
+    with copies.partial_folder(folder) as partial:
         (partial / ".gitignore").write_text("*\n")
         copy = SqliteStore(partial, create=True)
         try:
-            found = _fill(copy, source, catalog, ChainCheck(None, anchors), progress)
+            found = _fill(copy, str(folder), source, catalog, ChainCheck(None, anchors), progress)
         finally:
             await copy.close()
         # Where an interrupt arrived meanwhile, this is where it takes effect.
         await asyncio.sleep(0)
+        if set_aside:
+            folder.rename(set_aside)
         partial.rename(folder)
-    except BaseException:
-        shutil.rmtree(partial, ignore_errors=True)
-        raise
     sync_folder(folder.parent)
     return found
 
 
 def _fill(
-    copy: Store, source: Store, catalog: Catalog, check: ChainCheck, progress: Progress | None
+    copy: Store, location: str, source: Store, catalog: Catalog, check: ChainCheck, progress: Progress | None
 ) -> Verified:
     with copy.writing(limits.LOCK_WAIT_S, bulk=True) as db:
         rules = Rules(catalog)
         journal.create(db)
+        copies.mark(db, location)
         schema.create(db, rules)
         replay_checked(db, rules, _copied(db, copy, source, check), check, 0, progress)
         schema.follow_switches(db, catalog)

@@ -7,6 +7,7 @@ from typing import BinaryIO
 from tallyboard.kernel import erasure, journal, limits, schema
 from tallyboard.kernel.artifacts import placement
 from tallyboard.kernel.artifacts.s3_url import S3Url
+from tallyboard.kernel.audit import copies
 from tallyboard.kernel.audit.check import ChainCheck
 from tallyboard.kernel.audit.exported import Exported
 from tallyboard.kernel.audit.verify import Checked, Verified, replay_checked
@@ -44,6 +45,7 @@ def restore(
                 )
             rules = Rules(catalog)
             journal.create(db)
+            copies.mark(db, store.location)
             if bucket is not None:
                 placement.of(store).note(db, bucket)
             schema.create(db, rules)

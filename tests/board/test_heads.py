@@ -6,6 +6,7 @@ from contextlib import closing
 import orjson
 
 from tallyboard.board import folders, heads, remembered
+from tallyboard.board.user_state import safeguards
 from tallyboard.kernel.audit.verify import verify_board
 from tests.support.exports import parsed, rechained
 from tests.support.world import World, eventually
@@ -25,7 +26,7 @@ async def test_the_head_is_saved_at_exit_and_moves_forward(world):
 
 
 async def test_a_process_that_stays_saves_now_and_then(tmp_path, clock, monkeypatch):
-    monkeypatch.setattr(heads, "SAVE_EVERY_S", 0.01)
+    monkeypatch.setattr(safeguards, "SAVE_EVERY_S", 0.01)
     async with World(str(tmp_path / "board"), clock) as world:
         await world.add("a")
         head = await world.head()
@@ -66,7 +67,7 @@ async def test_savers_and_verifiers_that_race_with_writes_raise_no_alarm(local_w
     store = local_world.kernel.store
 
     def verify():
-        head = heads.SavedHead(store.location)
+        head = heads.SavedHead(store)
         verify_board(store, anchors=[head])
         head.keep()
 

@@ -67,6 +67,7 @@ def main():
         parser.error(f"{options.name} is kept already, and users may have boards like it. Give a new name.")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ |= {f"XDG_{name}_HOME": scratch for name in ("CONFIG", "STATE", "CACHE")}
+        os.environ["TALLYBOARD_BACKUPS"] = "off"
         os.environ["TALLYBOARD_HOST"] = "here"
         (made := Path(scratch, "made")).mkdir()
         asyncio.run(record(made))

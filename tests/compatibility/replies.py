@@ -94,6 +94,8 @@ LINES = """
     install --client cursor
     uninstall --client cursor
     init --board another
+    restore: copy --board another
+    restore --list
 """
 
 
@@ -122,6 +124,7 @@ def _alone(folder):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("TALLYBOARD_")}
     homes = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"), f"{folder}/home")
     ours = {"TALLYBOARD_DETECT": "off", "TALLYBOARD_HOST": "here", "TALLYBOARD_SEATS": f"{folder}/seats"}
+    ours["TALLYBOARD_BACKUPS"] = "off"
     return mock.patch.dict(os.environ, kept | homes | ours, clear=True)
 
 

@@ -31,7 +31,8 @@ IMAGE = dict(
 )
 IMAGE_VARIABLES = dict(word.split("=", 1) for word in shlex.split(IMAGE["ENV"]))
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
-POD = yaml.safe_load((DEPLOY / "kubernetes/deployment.yaml").read_text())["spec"]["template"]["spec"]
+SERVERS = yaml.safe_load((DEPLOY / "kubernetes/stateful-set.yaml").read_text())["spec"]
+POD = SERVERS["template"]["spec"]
 (CONTAINER,) = POD["containers"]
 (CONFIG,) = yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())["configMapGenerator"]
 POD_VARIABLES = dict(one.split("=") for one in CONFIG["literals"]) | {
@@ -51,6 +52,15 @@ def test_the_files_agree_with_the_product_and_each_other():
     assert int(IMAGE["EXPOSE"]) == CONTAINER["ports"][0]["containerPort"] == DEFAULT_PORT
 
 
+def test_the_saved_head_is_on_a_volume_that_outlasts_the_container():
+    state = Path(IMAGE_VARIABLES["XDG_STATE_HOME"])
+    (mount,) = (one for one in CONTAINER["volumeMounts"] if state.is_relative_to(one["mountPath"]))
+    assert mount["name"] in [claim["metadata"]["name"] for claim in SERVERS["volumeClaimTemplates"]]
+    for service in ("init", "serve"):
+        mounts = [one.split(":") for one in SERVICES[service]["volumes"]]
+        assert [name for name, path, *_ in mounts if state.is_relative_to(path)] == ["state"]
+
+
 class Container:
     def __init__(self, folder):
         self.issuer, self.port = Issuer(folder / "tls"), free_port()
@@ -58,6 +68,7 @@ class Container:
         self._own = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
         self._own |= IMAGE_VARIABLES | {"HOME": str(folder), "PATH": str(Path(sys.executable).parent)}
         self._own |= {f"{VARIABLES}HOST": "127.0.0.1", f"{VARIABLES}PORT": str(self.port)}
+        self._own["XDG_STATE_HOME"] = f"{folder}{IMAGE_VARIABLES['XDG_STATE_HOME']}"
         self._folder = folder
 
     @asynccontextmanager

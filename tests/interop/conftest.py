@@ -100,6 +100,7 @@ class Box:
         (folder / "tmp").mkdir()
         self.environment = QUIET | {
             "HOME": str(self.home),
+            "TALLYBOARD_BACKUPS": "off",
             "PATH": f"{programs}/node_modules/.bin:{programs}/conda/bin:/usr/bin:/bin",
             "TMPDIR": str(folder / "tmp"),
             "TALLYBOARD_SEATS": str(folder / "seats"),

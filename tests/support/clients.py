@@ -64,7 +64,9 @@ async def over_stdio(world, *options, mode="auto", pid_file="/dev/null", **env):
     # The SDK does not tell the id of the process that it starts.
     arguments = ["-c", 'echo $$ > "$0"; exec "$@"', str(pid_file), *line]
     sandbox = {
-        name: value for name, value in os.environ.items() if name.startswith(("XDG_", "TALLYBOARD_SEATS"))
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(("XDG_", "TALLYBOARD_SEATS", "TALLYBOARD_BACKUPS"))
     }
     server = StdioServerParameters(command="sh", args=arguments, env={"PYTHONPATH": ROOT, **sandbox, **env})
     async with Client(server, mode=mode) as client:

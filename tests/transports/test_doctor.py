@@ -123,7 +123,7 @@ def test_a_restore_is_advised_unless_the_board_is_a_restored_one(cli):
     # Back to the backup's end, and then beyond it.
     for last in (3, 2):
         edit(f"DELETE FROM journal WHERE seq > {last}; DELETE FROM texts WHERE seq > {last}")
-        assert "tallyboard backup" in troubles(cli)["chain"]["fix"]
+        assert troubles(cli)["chain"]["fix"] == "tallyboard restore"
     shutil.move(".tallyboard", "set-aside")
     cli("backup", ".tallyboard", "--board", "copy")
     assert troubles(cli)["chain"]["fix"] == "tallyboard verify --accept"

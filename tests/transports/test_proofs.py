@@ -88,7 +88,7 @@ def test_a_checkpoint_catches_what_the_chain_cannot(cli, lines, forge, cause):
 
 
 @pytest.mark.parametrize("forge", [cut, rewritten])
-def test_the_saved_head_outlasts_work_on_a_forged_board_until_it_is_accepted(cli, lines, forge):
+def test_the_saved_head_outlasts_a_forged_board_until_it_is_accepted(cli, lines, forge):
     head, note = cli("head"), Path("note").read_text()
     replace_board(cli, forge(lines))
     for _ in range(2):
@@ -96,12 +96,23 @@ def test_the_saved_head_outlasts_work_on_a_forged_board_until_it_is_accepted(cli
             message = refused(cli, *command)
             assert f"saved head {head}" in message
             assert "verify --accept" in message
-        cli.call("add_tasks", tasks=[{"title": "more"}] * 4)
+        assert "drops the evidence" in refused(cli, "task", "add", "more")
     assert (Path("note").read_text(), Path("copy").exists()) == (note, False)
 
     cli("verify", "--accept")
     assert f"Checked against the saved head {cli('head')}." in cli("verify")
     refused(cli, "verify", *SIGNED)
+
+
+def test_no_second_root_is_signed_for_one_origin_and_size(cli, lines):
+    assert cli("checkpoint") + "\n" == Path("note").read_text()
+    cli("replay", "-", "--into", "fork", input=rewritten(lines))
+    replace_board(cli, cli("export", "--board", "fork") + "\n")
+    cli("verify", "--accept")
+    for board in (".tallyboard", "fork"):
+        assert "already signed another history" in refused(cli, "checkpoint", "--board", board)
+    cli("task", "add", "more")
+    cli("checkpoint")
 
 
 def test_another_board_in_the_same_place_is_remarked_on(cli, lines):
@@ -178,7 +189,7 @@ def test_wrong_notes_and_keys_are_named(cli, lines, monkeypatch, tmp_path):
 
 
 def test_the_key_is_the_owners_alone(cli, lines):
-    (key,) = folders.config().iterdir()
+    (key,) = folders.config().glob("*.pem*")
     assert key.stat().st_mode & 0o777 == 0o600
     key.chmod(0o644)
     assert "chmod 600" in refused(cli, "checkpoint")

@@ -14,7 +14,7 @@ _SECTIONS = {
     "Tasks": ("tasks", "plans", "work", "paths", "web"),
     "Entries and mail": ("notes", "mail", "governance"),
     "Agents and programs": ("mcp", "servers", "access", "call", "hook"),
-    "The journal": ("journal", "history", "audit", "proofs"),
+    "The journal": ("journal", "history", "audit", "proofs", "restore"),
 }
 _COMMANDS: dict[str, list[click.Command]] = {
     heading: [one for name in modules for one in import_module(f"{__name__}.{name}").COMMANDS]

@@ -54,6 +54,8 @@ class Invocation:
             ) as board:
                 if isinstance(board, Dispatcher):
                     board.past.progress = reading
+                    if board.kernel.is_new and board.loss and (loss := await board.loss()):
+                        output.warn(loss)
                 yield board
 
     @asynccontextmanager

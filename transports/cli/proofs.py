@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from tallyboard.board import backups, folders, heads, remembered
+from tallyboard.board.user_state import erasing
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.audit import proof
@@ -37,11 +38,11 @@ async def checkpoint(run: Invocation, public_key: bool, out: str | None, force: 
             text = f"{note.Verifier.of(name, key)}\n"
             reply: dict[str, object] = {"key": text.strip()}
         else:
-            head, tree = heads.SavedHead(store.location), Checkpoints()
+            head, tree = heads.SavedHead(store), Checkpoints()
             found = verify_board(store, anchors=(head, tree))
             _keep(head)
             latest = tree.latest()
-            text = note.sign(str(latest), latest.origin, key)
+            text = signing.sign(latest, key)
             reply = latest._asdict() | {"root": latest.root.hex(), "cursor": found.cursor, "note": text}
     if out not in (None, "-"):
         what = "this same key" if public_key else "an earlier checkpoint of this board"
@@ -107,8 +108,8 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
         raise Refusal("invalid", "A backup is a folder. For a stream or a database, use `tallyboard export`.")
     async with opened_store(run, "audit") as store:
         path = Path(os.path.realpath(os.path.expanduser(given or _dated(store.location, now_ms))))
-        head = heads.SavedHead(store.location)
-        with output.progress_bar("Copying") as progress:
+        head = heads.SavedHead(store)
+        with erasing.tracking(store, path), output.progress_bar("Copying") as progress:
             found = await copy(store, path, catalog(), [head], progress)
     _keep(head)
     try:

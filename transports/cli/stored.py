@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import click
 
 from tallyboard.board.files.locate import locate
+from tallyboard.board.user_state import losses
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, chain, journal
 from tallyboard.kernel.audit.restore import restore
@@ -39,7 +40,8 @@ async def opened_store(
         what = click.get_current_context().info_name or ""
         async with run.open_here() as dispatcher:
             await dispatcher.look(session.authenticate, lambda ctx: access.require(ctx, right, what))
-    store = open_store(locate(run.location, run.place), create=False, clock=run.clock)
+    with losses.explaining(location := locate(run.location, run.place)):
+        store = open_store(location, create=False, clock=run.clock)
     try:
         with store.reading() as view:
             if not journal.exists(view):

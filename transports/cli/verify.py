@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # A note ends with the last of its signature lines.
 _NOTE = re.compile(r"(?:(?!— ).*\n)*(?:— .*\n)+|(?:.*\n)+")
+_ACCEPTED = "That is now the saved head. The earlier one, the evidence of any loss, is dropped."
 
 against_option = click.option(
     "--against", metavar="CURSOR", help="Fail unless this saved cursor is in the journal."
@@ -114,7 +115,7 @@ def _key(given: str) -> "Verifier":
     help="Check only this proof against the checkpoint. Needs no board.",
 )
 @click.option("--deep", is_flag=True, help="Also replay it, and compare the board's projections with that.")
-@click.option("--accept", is_flag=True, help="After a deliberate restore: replace the saved head.")
+@click.option("--accept", is_flag=True, help="Go on without what was lost. This drops the evidence.")
 async def verify(
     run: Invocation,
     file: str | None,
@@ -156,7 +157,7 @@ async def verify(
                 found = verify_export(stream, against, code, progress, anchors)
         else:
             async with opened_store(run, "operate" if accept else "audit", copy_will_do=not deep) as store:
-                head = SavedHead(store.location, accept=accept)
+                head = SavedHead(store, accept=accept)
                 found = verify_board(store, against, code, progress, [*anchors, head])
                 head.keep()
             held["saved_head"] = head.saved and head.saved.cursor
@@ -165,7 +166,7 @@ async def verify(
     sentence = "Verified" + (", and equal to a replay" if file is None else ", and it replays") * deep
     report(run, found, sentence, against=held, remarks=remarks)
     if not run.as_json:
-        output.line("That is now the saved head." if accept else _checked_against(held))
+        output.line(_ACCEPTED if accept else _checked_against(held))
         for remark in remarks:
             output.warn(remark)
 

@@ -21,7 +21,7 @@ _KIND = "services"
 _POLL_S = 0.25
 # They say where things are, and none is a secret.
 _CARRIED = (
-    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "TALLYBOARD_BACKUPS"),
     *("PGPASSFILE", "PGSERVICEFILE", "AWS_PROFILE", "AWS_CA_BUNDLE"),
 )
 _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")

@@ -10,8 +10,10 @@ from pathlib import Path
 from tallyboard.board import backups, folders, heads
 from tallyboard.board.files.team import NoSetting
 from tallyboard.board.render import tokens
+from tallyboard.board.user_state import automatic, losses
+from tallyboard.board.user_state.background import is_on as is_backed_up
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import Refusal, erasure, journal, schema
+from tallyboard.kernel import Refusal, erasure, journal, limits, schema
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import is_postgres
@@ -94,10 +96,9 @@ def _unopened(subject: Subject, error: Exception) -> Finding:
         return Finding("board", "fail", error.message, far.INSTALL)
     # Outside git, a board that has gone has no location.
     with suppress(Refusal):
-        if error.code == "not_found" and heads.remembers(subject.location):
+        if error.code == "not_found" and heads.boards_at(subject.location):
             said = f"{error.message} There was one here before: restore it, unless it is meant to be gone."
-            fix = subject.restore if os.path.exists(subject.location) else subject.put_back
-            return Finding("board", "fail", said, fix)
+            return Finding("board", "fail", said, subject.restore)
     fixes = {
         "not_found": subject.command("init"),
         "forbidden": f"env -u TALLYBOARD_TOKEN {subject.command('doctor')}",
@@ -141,7 +142,7 @@ async def _board(subject: Subject, store: Store) -> Findings:
 
 
 async def _chain(subject: Subject, store: Store) -> Findings:
-    head, accept = heads.SavedHead(store.location), subject.command("verify --accept")
+    head, accept = heads.SavedHead(store), subject.command("verify --accept")
     try:
         found = verify_board(store, anchors=[head])
     except Refusal as refusal:
@@ -153,7 +154,9 @@ async def _chain(subject: Subject, store: Store) -> Findings:
     against = f", and extend the saved head {head.saved.cursor}" if head.saved else ""
     yield Finding("chain", "ok", f"{found.events} events verify{against}.")
     if head.replaced:
-        yield Finding("chain", "warn", head.replaced, accept)
+        lost = losses.lost_board(store.location, head.board)
+        has_backup = lost and losses.best_backup(store.location, lost[0])
+        yield Finding("chain", "warn", head.replaced, subject.restore if has_backup else accept)
 
 
 async def _projections(subject: Subject, store: Store) -> Findings:
@@ -184,7 +187,7 @@ async def _projections(subject: Subject, store: Store) -> Findings:
 def _seems_restored(store: Store) -> bool:
     """Then another restore would not help."""
     with suppress(Refusal, OSError, RuntimeError), store.reading() as view:
-        last = backups.last(store.location, heads.board_id(view))
+        last = losses.best_backup(store.location, heads.board_id(view))
         if last is not None and journal.position(view, last.cursor):
             verify_board(store, deep=catalog())
             return True
@@ -194,7 +197,8 @@ def _seems_restored(store: Store) -> bool:
 async def _backup(subject: Subject, store: Store) -> Findings:
     try:
         with store.reading() as view:
-            events, last = journal.head(view).seq, backups.last(store.location, heads.board_id(view))
+            events, board = journal.head(view).seq, heads.board_id(view)
+        last = losses.best_backup(store.location, board) or backups.last(store.location, board)
     except (Refusal, OSError, RuntimeError):
         yield Finding("backup", "skip", "Not known, until the journal and the state folder can be read.")
         return
@@ -211,6 +215,28 @@ async def _backup(subject: Subject, store: Store) -> Findings:
         yield Finding("backup", "warn", said, fix)
     else:
         yield Finding("backup", "ok", said)
+
+
+async def _automatic_backups(subject: Subject, store: Store) -> Findings:
+    name = "auto backups"
+    try:
+        with store.reading() as view:
+            series = automatic.Series.of(store.location, heads.board_id(view))
+        is_on, found, trouble = is_backed_up(store.location), series.backups(), series.about().get("trouble")
+    except (Refusal, OSError):
+        yield Finding(name, "skip", "Not known, until the journal and the state folder can be read.")
+        return
+    if not is_on:
+        why = "A database needs backups of its own." if is_postgres(store.location) else "They are off."
+        yield Finding(name, "skip", why)
+    elif trouble:
+        yield Finding(name, "warn", f"The last one failed. {trouble}", subject.command("backup FOLDER"))
+    elif found:
+        said = f"{len(found)} kept, {automatic.size(series.folder) / limits.MIB:.1f} MiB in {series.folder}"
+        newest = f"The newest has {found[-1].events} events, from {automatic.stamp(found[-1].at)}."
+        yield Finding(name, "ok", f"{newest} {said}")
+    else:
+        yield Finding(name, "ok", "None yet. One is made a few seconds after the board changes.")
 
 
 async def _lock(subject: Subject, store: Store) -> Findings:
@@ -307,6 +333,7 @@ _OF_THE_STORE: dict[str, Callable[[Subject, Store], Findings]] = {
     "chain": _chain,
     "projections": _projections,
     "backup": _backup,
+    "auto backups": _automatic_backups,
     "lock": _lock,
     "file system": _file_system,
 }

@@ -53,15 +53,8 @@ class Subject(NamedTuple):
         return f"tallyboard {words} --board {'URL' if '://' in self.given else shlex.quote(self.given)}"
 
     @property
-    def put_back(self) -> str:
-        """The command that makes this board from a backup."""
+    def restore(self) -> str:
+        """The command that puts a backup in this board's place."""
         if is_postgres(self.location):
             return "tallyboard export --board BACKUP | tallyboard replay - --into NEW_URL"
-        return f"tallyboard backup {shlex.quote(self.location)} --board BACKUP"
-
-    @property
-    def restore(self) -> str:
-        """The commands that put a backup in this board's place."""
-        if is_postgres(self.location):
-            return self.put_back
-        return f"mv {shlex.quote(self.location)} {shlex.quote(f'{self.location}.damaged')} && {self.put_back}"
+        return self.command("restore")

@@ -1,11 +1,12 @@
+# Each server keeps a volume for its saved head, which shows when the database has lost events.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: tallyboard
 spec:
   replicas: 2
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  serviceName: tallyboard
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: tallyboard}
   template:
@@ -20,6 +21,7 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -74,8 +76,16 @@ spec:
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
             - {name: scratch, mountPath: /tmp}
+            - {name: state, mountPath: /data}
       volumes:
         - name: tls
           secret: {secretName: tallyboard-tls, defaultMode: 0440}
         - name: scratch
           emptyDir: {}
+  volumeClaimTemplates:
+    - metadata:
+        name: state
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 1Gi}
