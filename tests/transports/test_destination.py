@@ -91,3 +91,10 @@ def test_the_record_of_a_longer_or_another_journal_is_kept(cli, write, words):
 def test_an_empty_file_and_a_device_need_no_force(write):
     Path("empty").touch()
     assert [write("export", out).exit_code for out in ("empty", "/dev/null")] == [0, 0]
+
+
+def test_a_worktree_is_the_users_also_where_config_and_state_share_a_folder(write, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folders.state().parent))
+    (worktree := folders.state() / "worktrees/shop/w-1").mkdir(parents=True)
+    (worktree / "plan").write_text("old")
+    assert write("note get a/note/x", worktree / "plan", "--force").exit_code == 0

@@ -38,7 +38,8 @@ def checked(out: str | Path, board: str) -> Path:
     if _is_in_a_board(path) or _is_linked_into(path, Path(board)):
         raise _never(out, "one of a board's own files")
     with suppress(OSError):
-        if _is_under(path, folders.config(make=False)):
+        # Not the folders below it: on macOS it is the state folder too, with the runner's worktrees.
+        if _is_same(path.parent, folders.config(make=False)):
             raise _never(out, "in the folder of your signing key and tokens")
     if path.is_file():
         begins = start(path)
