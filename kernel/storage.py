@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -12,12 +13,15 @@ from tallyboard.kernel.refusal import Refusal
 
 Row = tuple[Any, ...]
 
+_KEY_CHARS = 128
+
 
 @dataclass(frozen=True)
 class Table:
     """`columns` uses the types INTEGER, TEXT and BLOB, with no foreign key or generated column.
 
-    An index is `(columns)`, with or without a WHERE.
+    An index is `(columns)`, with or without a WHERE. PostgreSQL takes 2,700 bytes for a row of the key or
+    of an index: four names, or an address and a name. Anything longer goes in as its `index_key`.
     """
 
     name: str
@@ -147,6 +151,13 @@ def no_board(location: str) -> Refusal:
 
 def named_indexes(table: Table) -> dict[str, str]:
     return {f"{table.name}_{number}": index for number, index in enumerate(table.indexes)}
+
+
+def index_key(text: str) -> str:
+    """A stand-in for any text, as unique as it and hardly longer than a name. It begins as the text does."""
+    if len(text) <= _KEY_CHARS:
+        return text
+    return text[: _KEY_CHARS - 31] + hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def read_range(store: Artifacts, artifact: str, start: int, size: int) -> bytes:

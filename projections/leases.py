@@ -4,11 +4,11 @@ A resource is named `KIND:NAME`. The feature that owns the kind takes and ends i
 events, through `hold`, `free` and `lose`, so that a claim is one event.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
-from tallyboard.kernel.storage import scalar
+from tallyboard.kernel.storage import index_key, scalar
 
 
 class Terms(TypedDict):
@@ -123,7 +123,7 @@ def next_ripe(view: View, now_ms: int) -> int | None:
 def lost_by(view: View, agent: str, since_ms: int = -1) -> list[Lost]:
     # Backwards, so that tasks come before the paths that may be many.
     sql = """SELECT resource, topic FROM lost_leases WHERE agent = ? AND lost_ms > ?
-        ORDER BY resource DESC LIMIT 32"""
+        ORDER BY id DESC LIMIT 32"""
     return [Lost(*row) for row in view.all(sql, agent, since_ms)]
 
 
@@ -142,22 +142,24 @@ def free(db: Db, holder: str, resource: str) -> None:
     db.run("DELETE FROM leases WHERE holder = ? AND resource = ?", holder, resource)
 
 
-def lose(db: Db, event: Event[Any], holder: str, resources: Iterable[str]) -> None:
-    """Note what a holder had and did not give up."""
+def lose(
+    db: Db, event: Event[Any], holder: str, resources: Iterable[str], fold: Callable[[str], str] = str
+) -> None:
+    """Note what a holder had and did not give up. Resources that `fold` to the same text are one."""
     db.many(
-        """INSERT INTO lost_leases VALUES (?, ?, ?, ?)
-        ON CONFLICT (agent, resource) DO UPDATE SET lost_ms = excluded.lost_ms""",
-        [(holder, resource, event.topic, event.board_ms) for resource in resources],
+        """INSERT INTO lost_leases VALUES (?, ?, ?, ?, ?)
+        ON CONFLICT (agent, id) DO UPDATE SET resource = excluded.resource, lost_ms = excluded.lost_ms""",
+        [(holder, index_key(fold(one)), one, event.topic, event.board_ms) for one in resources],
     )
 
 
 def get_over(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) -> None:
-    """The agent has shown that it knows of these losses, or of all of the kind."""
+    """The agent has shown that it knows of these losses, by their folded names, or of all of the kind."""
     if names is None:
-        db.run(f"DELETE FROM lost_leases WHERE agent = ? AND {_OF_KIND}", agent, *_bounds(kind))
+        db.run("DELETE FROM lost_leases WHERE agent = ? AND id > ? AND id < ?", agent, *_bounds(kind))
     else:
-        rows = [(agent, f"{kind}:{name}") for name in names]
-        db.many("DELETE FROM lost_leases WHERE agent = ? AND resource = ?", rows)
+        rows = [(agent, index_key(f"{kind}:{name}")) for name in names]
+        db.many("DELETE FROM lost_leases WHERE agent = ? AND id = ?", rows)
 
 
 def _renewed(db: Db, event: Event[Renewed]) -> None:
@@ -197,8 +199,8 @@ PROJECTION = Projection(
         ),
         Table(
             "lost_leases",
-            "agent TEXT, resource TEXT, topic TEXT, lost_ms INTEGER NOT NULL",
-            "agent, resource",
+            "agent TEXT, id TEXT, resource TEXT NOT NULL, topic TEXT, lost_ms INTEGER NOT NULL",
+            "agent, id",
         ),
     ),
     apply={RENEWED: _renewed, EXTENDED: _extended},

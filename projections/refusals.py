@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypedDict
 
 from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
+from tallyboard.kernel.storage import index_key
 
 
 class Refused(TypedDict):
@@ -18,13 +19,14 @@ REFUSED = EventType[Refused]("call.refused", wakes=False, guarded=False)
 
 
 def is_quiet(view: View, same_as: str, now_ms: int) -> bool:
-    sql = "SELECT 1 FROM refusals WHERE same_as = ? AND quiet_until_ms > ?"
-    return view.one(sql, same_as, now_ms) is not None
+    sql = "SELECT 1 FROM refusals WHERE id = ? AND quiet_until_ms > ?"
+    return view.one(sql, index_key(same_as), now_ms) is not None
 
 
 def _refused(db: Db, event: Event[Refused]) -> None:
     db.run("DELETE FROM refusals WHERE quiet_until_ms <= ?", event.board_ms)
-    db.run("INSERT INTO refusals VALUES (?, ?)", event.data["same_as"], event.data["quiet_until_ms"])
+    same_as = event.data["same_as"]
+    db.run("INSERT INTO refusals VALUES (?, ?, ?)", index_key(same_as), same_as, event.data["quiet_until_ms"])
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
@@ -34,9 +36,14 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="refusals",
-    version=1,
+    version=2,
     tables=(
-        Table("refusals", "same_as TEXT, quiet_until_ms INTEGER NOT NULL", "same_as", ("(quiet_until_ms)",)),
+        Table(
+            "refusals",
+            "id TEXT, same_as TEXT NOT NULL, quiet_until_ms INTEGER NOT NULL",
+            "id",
+            ("(quiet_until_ms)",),
+        ),
     ),
     apply={REFUSED: _refused},
     dump=_dump,

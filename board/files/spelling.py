@@ -17,9 +17,13 @@ _DRIVE = re.compile(r"[A-Za-z]:/")
 
 
 def _plainly_within(path: str) -> str | None:
-    """By its letters alone. Links and letter case are for the caller's own machine to settle."""
+    """By its letters alone. Links are for the caller's own machine to settle."""
     inner = unicodedata.normalize("NFC", posixpath.normpath(path))
     return None if inner.startswith("/") or inner.split("/")[0] == ".." else inner
+
+
+def _composed(path: str) -> str:
+    return unicodedata.normalize("NFC", path.encode(errors="replace").decode())
 
 
 class Speller:
@@ -29,7 +33,7 @@ class Speller:
         self._place = place
 
     def all(self, given: Iterable[str]) -> list[str]:
-        return list({keys.key(path): path for path in map(self.one, given)}.values())
+        return list({keys.AS_SPELLED.key(path): path for path in map(self.one, given)}.values())
 
     def one(self, given: str) -> str:
         path = given.replace("\\", "/")
@@ -63,15 +67,15 @@ class Speller:
     def _within(self, absolute: str) -> str | None:
         # A link that leads out of the repository is claimed under its own name.
         for spelled in (os.path.realpath(absolute), posixpath.normpath(absolute)):
-            path = self._folded(spelled) + "/"
+            path = _composed(spelled)
             # The innermost, since worktrees may lie within the main one.
             for root in self._roots:
-                if path.startswith(root):
-                    return path[len(root) : -1] or keys.EVERYTHING
+                if f"{self._folded(path)}/".startswith(root):
+                    return "/".join(path.split("/")[root.count("/") :]) or keys.EVERYTHING
         return None
 
     def _folded(self, path: str) -> str:
-        path = unicodedata.normalize("NFC", path.encode(errors="replace").decode())
+        """Only to find the worktree's root. How the rest compares is the board's rule."""
         return path.lower() if self._ignores_case else path
 
     @cached_property
@@ -83,7 +87,9 @@ class Speller:
         checkout = self._place.checkout
         folders = checkout.worktrees() if checkout else [self._place.root]
         return sorted(
-            {self._folded(str(folder)).rstrip("/") + "/" for folder in folders}, key=len, reverse=True
+            {self._folded(_composed(str(folder))).rstrip("/") + "/" for folder in folders},
+            key=len,
+            reverse=True,
         )
 
     @cached_property

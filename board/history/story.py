@@ -70,8 +70,8 @@ def of_entry(view: View, uri: str) -> Subject:
     return Subject(about, entries.get(view, uri, 1).seq - 1, needles, concerns)
 
 
-def of_path(path: str) -> Subject:
-    key = keys.key(path)
+def of_path(rule: keys.Rule, path: str) -> Subject:
+    key = rule.key(path)
 
     def concerns(event: Event[Any], waiters: set[Any]) -> bool:
         if event.type == path_events.LEFT_QUEUE.name:
@@ -89,7 +89,7 @@ def of_path(path: str) -> Subject:
             named = event.data.get("paths", ())
         else:
             named = [name] if kind == "path" and event.type == "call.refused" else []
-        return any(keys.overlap(key, keys.key(one)) for one in named)
+        return any(keys.overlap(key, rule.key(one)) for one in named)
 
     return Subject(f"path:{path}", 0, [b'"type":"paths.', b'"about":"path:'], concerns)
 

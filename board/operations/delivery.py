@@ -62,12 +62,12 @@ def _literally(speller: Speller, path: str) -> str:
 
 
 def _holders(ctx: Context, arguments: HolderArguments) -> Reply:
-    me = ctx.caller.agent
+    me, rule = ctx.caller.agent, keys.rule(ctx.view)
     rows = [
         {"file": path} | row(**contention.describe(ctx, claim))
         for path in (arguments.paths if paths.any_held(ctx.view) else ())
         if path != keys.EVERYTHING
-        for claim in paths.overlapping(ctx.view, path, shared=True, other_than=me or "")
+        for claim in paths.overlapping(ctx.view, rule.key(path), shared=True, other_than=me or "")
     ]
     return Reply(row(agent=me), [Rows("holders", HOLDER_COLUMNS, rows)])
 

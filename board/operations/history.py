@@ -29,6 +29,7 @@ from tallyboard.policies.paths import contention
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.paths import keys as path_keys
 from tallyboard.projections.paths import queries as path_queries
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.references import merged
@@ -93,8 +94,9 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply:
         head, subject = {"entry": reading.summary(ctx, version)}, story.of_entry(ctx.view, version.uri)
         pager.rows("rests_on", FOUNDATION_COLUMNS, story.under_entry(ctx, version), partial(_foundation, ctx))
     elif arguments.path is not None:
-        head, subject = {"path": arguments.path}, story.of_path(arguments.path)
-        claims = path_queries.overlapping(ctx.view, arguments.path, shared=False, limit=_HOLDERS)
+        rule = path_keys.rule(ctx.view)
+        head, subject = {"path": arguments.path}, story.of_path(rule, arguments.path)
+        claims = path_queries.overlapping(ctx.view, rule.key(arguments.path), shared=False, limit=_HOLDERS)
         pager.rows("held", paths.COLUMNS, claims, lambda claim: row(**contention.describe(ctx, claim)))
     else:
         raise Refusal(

@@ -72,9 +72,7 @@ async def _prepare_force(arguments: ForceArguments, supplies: Supplies) -> Force
 
 def _claimed(ctx: Context, request: Request, fence: int) -> Reply:
     # Read afresh: a retry with a key must not pass an ended claim off as live.
-    mine = [
-        [one for one in queries.exactly(ctx.view, ctx.agent, path) if not one.task] for path in request.paths
-    ]
+    mine = [queries.direct(ctx.view, ctx.agent, key) for key in keys.rule(ctx.view).keys(request.paths)]
     held = [
         leases.find(ctx.view, ctx.agent, resource) for resource in {one[0].resource for one in mine if one}
     ]
@@ -93,16 +91,17 @@ def _released(ctx: Context, arguments: ReleaseArguments, given: Given) -> Reply:
 
 
 def _view(ctx: Context, arguments: Any) -> Reply:
-    path: str | None = arguments.path
+    rule = keys.rule(ctx.view)
+    key = None if arguments.path is None else rule.key(arguments.path)
     claims = (
         queries.every(ctx.view)
-        if path is None
-        else queries.overlapping(ctx.view, path, shared=False, limit=2**31)
+        if key is None
+        else queries.overlapping(ctx.view, key, shared=False, limit=2**31)
     )
     queue = [
         waiter
         for waiter in queries.waiters(ctx.view)
-        if path is None or any(keys.overlap(keys.key(path), keys.key(wanted)) for wanted in waiter.paths)
+        if key is None or any(keys.overlap(key, wanted) for wanted in rule.keys(waiter.paths))
     ]
 
     def waiting(waiter: Waiter) -> dict[str, Any]:

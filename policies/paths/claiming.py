@@ -1,16 +1,17 @@
 """Taking, queueing for and giving up paths."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from tallyboard.kernel import Context, Decision, Event, Policy, Refusal, journal, limits
+from tallyboard.kernel import Context, Decision, Event, Policy, Refusal, journal, limits, settings
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.paths import contention
 from tallyboard.policies.paths.contention import Contention, Want
 from tallyboard.projections import leases
 from tallyboard.projections.leases import Lease
 from tallyboard.projections.paths import events, keys, queries
+from tallyboard.projections.paths.keys import AS_SPELLED
 from tallyboard.projections.paths.queries import Claim, Waiter
 from tallyboard.projections.tasks import queries as tasks
 
@@ -34,21 +35,24 @@ class Given(TypedDict):
 
 def claim(ctx: Context, request: Request) -> Decision[int]:
     """All or nothing. Gives the fence: the latest, if the paths were claimed in several calls."""
-    paths = list({keys.key(path): path for path in sorted(request.paths)}.values())
-    mine = [one for path in paths for one in queries.exactly(ctx.view, ctx.agent, path) if one.task is None]
-    if len(mine) == len(paths) and _is_plain_renewal(ctx, request, mine):
+    rule = keys.rule(ctx.view)
+    wanted = {rule.key(path): path for path in sorted(request.paths)}
+    held = {path: queries.direct(ctx.view, ctx.agent, key) for key, path in wanted.items()}
+    mine = [one for claims in held.values() for one in claims]
+    if all(held.values()) and _is_plain_renewal(ctx, request, mine):
         fences = sorted({one.fence for one in mine})
         for fence in fences if ctx.caller.heard else ():
             if lease := leases.find(ctx.view, ctx.agent, events.resource(fence)):
                 yield from lease_rules.renew(ctx, lease, request.ttl_ms)
         return fences[-1]
+    paths = [spelling for path, claims in held.items() for spelling in _spellings(path, claims)]
     queue = queries.waiters(ctx.view)
     place = next((one for one in queue if one.agent == ctx.agent), None)
-    if place is not None and (_keys(place.paths), place.shared) == (_keys(paths), request.shared):
+    if place is not None and (rule.keys(place.paths), place.shared) == (set(wanted), request.shared):
         paths = place.paths
     else:
         place = None
-    state = Contention(ctx.view, queue, Want(ctx.agent, paths, request.shared), waits=bool(request.wait_ms))
+    state = Contention(ctx, queue, Want(ctx.agent, paths, request.shared), waits=bool(request.wait_ms))
     if not state.is_free(ctx.agent):
         raise (yield from _refuse(ctx, request._replace(paths=paths), state, place))
     terms = lease_rules.terms(ctx, request.ttl_ms)
@@ -57,6 +61,8 @@ def claim(ctx: Context, request: Request) -> Decision[int]:
         data["shared"] = True
     if request.site:
         data["site"] = request.site
+    if state.passed[ctx.agent]:
+        data["passed"] = state.passed[ctx.agent]
     if request.reason is None and mine and mine[0].reason_seq is not None:
         data["reason_seq"] = mine[0].reason_seq
     yield events.CLAIMED(data, about=events.resource(terms["fence"]), text=_text(request))
@@ -67,12 +73,16 @@ def claim(ctx: Context, request: Request) -> Decision[int]:
 
 def release(ctx: Context, paths: Sequence[str] | None) -> Decision[Given]:
     """Those at or below `paths`, or all. The agent also stops waiting for them."""
+    rule = keys.rule(ctx.view)
     found = {
-        path: queries.own(ctx.view, ctx.agent, path) for path in (paths if paths is not None else [None])
+        path: queries.own(ctx.view, ctx.agent, None if path is None else rule.key(path))
+        for path in (paths if paths is not None else [None])
     }
     claims = list(dict.fromkeys(one for claims in found.values() for one in claims))
     place = queries.waiter(ctx.view, ctx.agent)
-    if place and (paths is None or any(keys.overlap(a, b) for a in _keys(paths) for b in _keys(place.paths))):
+    if place and (
+        paths is None or any(keys.overlap(a, b) for a, b in product(rule.keys(paths), rule.keys(place.paths)))
+    ):
         yield events.LEFT_QUEUE({"agent": ctx.agent})
     direct = [one for one in claims if one.task is None]
     yield from end(ctx, direct, "released")
@@ -90,7 +100,8 @@ def release(ctx: Context, paths: Sequence[str] | None) -> Decision[Given]:
 def force(ctx: Context, paths: Sequence[str], holder: str | None) -> Decision[int]:
     """Take away every claim that overlaps `paths`, or all of one holder's."""
     if paths:
-        found = (queries.overlapping(ctx.view, path, shared=False, limit=2**31) for path in paths)
+        named = map(keys.rule(ctx.view).key, paths)
+        found = (queries.overlapping(ctx.view, key, shared=False, limit=2**31) for key in named)
         claims = [
             one
             for one in dict.fromkeys(one for claims in found for one in claims)
@@ -116,8 +127,9 @@ def end(
         yield events.RELEASED(data, about=first.resource, topic=topic)
 
 
-def _keys(paths: Iterable[str]) -> set[str]:
-    return set(map(keys.key, paths))
+def _spellings(path: str, held: Sequence[Claim]) -> list[str]:
+    """A path that the agent holds keeps its letter case, so that it stays one claim."""
+    return [path if AS_SPELLED.key(one.path) == AS_SPELLED.key(path) else one.path for one in held] or [path]
 
 
 def _text(request: Request) -> dict[str, str] | None:
@@ -137,9 +149,10 @@ def _is_plain_renewal(ctx: Context, request: Request, mine: list[Claim]) -> bool
 
 def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | None) -> Decision[Refusal]:
     agent = ctx.agent
-    if request.wait_ms and (cycle := state.deadlock(agent)):
+    if (request.wait_ms or state.yields_to[agent]) and (cycle := state.deadlock(agent)):
         refusal = contention.refusal(ctx, state, agent, (state.way_out(cycle),))
-        refusal.message = f"Waiting would deadlock, since each waits for the next: {' -> '.join(cycle)}."
+        circle = f"Waiting would deadlock, since each waits for the next: {' -> '.join(cycle)}."
+        refusal.message = f"{refusal.message} {circle}" if state.yields_to[agent] else circle
         refusal.details["cycle"] = cycle
         return refusal
     queues = bool(request.wait_ms) and ctx.caller.heard
@@ -171,7 +184,7 @@ def _serve(ctx: Context, event: Event[Any]) -> Decision[None]:
     if event.type == events.CLAIMED.name and not event.data.get("shared"):
         return
     while queue := queries.waiters(ctx.view):
-        state = Contention(ctx.view, queue)
+        state = Contention(ctx, queue)
         waiter = next(
             (one for one in queue if one.deadline_ms > ctx.now_ms and state.is_free(one.agent)), None
         )
@@ -187,7 +200,14 @@ def _serve(ctx: Context, event: Event[Any]) -> Decision[None]:
         )
         if site := contention.site_in(ctx.view, waiter.reason_seq):
             data["site"] = site
+        if state.passed[waiter.agent]:
+            data["passed"] = state.passed[waiter.agent]
         yield events.HANDED_OVER(data, about=events.resource(terms["fence"]))
+
+
+def _serve_under_new_rule(ctx: Context, event: Event[settings.Changed]) -> Decision[None]:
+    if event.data["name"] in (keys.IGNORE_CASE.name, contention.PASSES.name):
+        yield from _serve(ctx, event)
 
 
 def _drop_silent_waiters(ctx: Context) -> Decision[None]:
@@ -208,7 +228,11 @@ POLICY = Policy(
     "paths",
     "Claims on paths, and the queue for them.",
     # A claim can also clear the way: an exclusive one that becomes shared, or a wait that lets another pass.
-    react=dict.fromkeys((events.RELEASED, events.LEFT_QUEUE, events.CLAIMED, events.QUEUED), _serve),
+    react={
+        **dict.fromkeys((events.RELEASED, events.LEFT_QUEUE, events.CLAIMED, events.QUEUED), _serve),
+        settings.CHANGED: _serve_under_new_rule,
+    },
+    settings=(keys.IGNORE_CASE, contention.PASSES),
     next_deadline=queries.next_deadline,
     due=_drop_silent_waiters,
     provides=(lease_rules.KINDS.provide(lease_rules.LeaseKind(events.KIND, _expire, _names)),),

@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Context, Refusal, View, journal
+from tallyboard.kernel import Context, Refusal, Setting, View, journal
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections import leases
 from tallyboard.projections.paths import events, keys, queries
+from tallyboard.projections.paths.keys import Rule
 from tallyboard.projections.paths.queries import Claim, Waiter
 from tallyboard.projections.tasks import queries as tasks
+
+PASSES = Setting.integer(
+    "paths.passes", 3, 0, 100, "How many new claims a holder may win ahead of an agent that waits for it."
+)
 
 _SHOWN = 5
 _HOLDERS = 256
@@ -22,8 +27,8 @@ class Want(NamedTuple):
 
 
 class _Reach:
-    def __init__(self, paths: Sequence[str]) -> None:
-        self._own = {keys.key(path): path for path in paths}
+    def __init__(self, rule: Rule, paths: Sequence[str]) -> None:
+        self._own = {rule.key(path): path for path in paths}
         self._with_folders = {top: path for key, path in self._own.items() for top in (*keys.above(key), key)}
 
     def meets(self, other: "_Reach") -> str | None:
@@ -38,54 +43,93 @@ class Contention:
     """The queue as a graph, with one more `want` at its own place or at the end.
 
     A want waits for the holders of its paths, and for earlier wants that overlap it. It passes an earlier
-    one that is itself waiting for this agent, since standing behind that one would stall them both.
+    one that is itself waiting for this agent, but only `paths.passes` times. After that its wait would
+    close a circle, and so is refused. One that is in the queue already passes rather than stall them both.
     """
 
     def __init__(
-        self, view: View, queue: Sequence[Waiter], want: Want | None = None, waits: bool = False
+        self,
+        ctx: Context,
+        queue: Sequence[Waiter],
+        want: Want | None = None,
+        waits: bool = False,
+        for_task: bool = False,
     ) -> None:
-        wants = {one.agent: Want(one.agent, one.paths, one.shared) for one in queue}
+        self._view, self._rule = ctx.view, keys.rule(ctx.view)
+        self._for_task = want if for_task else None
+        queued = {one.agent: Want(one.agent, one.paths, one.shared) for one in queue}
+        wants = dict(queued)
         if want is not None:
             if wants.get(want.agent) != want:
                 wants.pop(want.agent, None)
             wants[want.agent] = want
         # One that touches no waiter and does not wait itself is spared the whole graph.
-        reach = {agent: _Reach(one.paths) for agent, one in wants.items()}
+        reach = {agent: _Reach(self._rule, one.paths) for agent, one in wants.items()}
         if (
             want is not None
             and not waits
             and not any(reach[want.agent].meets(reach[a]) for a in wants if a != want.agent)
         ):
             wants = {want.agent: want}
-        self._view = view
         most = _HOLDERS if len(wants) > 1 else _SHOWN + 1
-        self.holders = {agent: _in_the_way(view, one, most) for agent, one in wants.items()}
+        self.holders = {agent: _in_the_way(ctx.view, self._rule, one, most) for agent, one in wants.items()}
         self.ahead: dict[str, list[tuple[str, str]]] = {agent: [] for agent in wants}
+        # For each agent, the waiters that its want gets ahead of, and those that it may pass no more.
+        self.passed: dict[str, list[str]] = {agent: [] for agent in wants}
+        self.yields_to: dict[str, list[str]] = {agent: [] for agent in wants}
         self._edges = {agent: {claim.holder for claim in claims} for agent, claims in self.holders.items()}
         holding = set().union(*self._edges.values())
+        passed_by = {one.agent: one.passed_by for one in queue}
         for index, one in enumerate(line := list(wants.values())):
+            gain = None
             for other in line[:index]:
                 clash = None if one.shared and other.shared else reach[other.agent].meets(reach[one.agent])
-                if clash and not (one.agent in holding and _route(self._edges, other.agent, one.agent)):
-                    self.ahead[one.agent].append((other.agent, clash))
-                    self._edges[one.agent].add(other.agent)
+                if not clash:
+                    continue
+                if one.agent in holding and _route(self._edges, other.agent, one.agent):
+                    gain = gain or self._gain(one)
+                    if not gain.meets(reach[other.agent]):
+                        continue
+                    if passed_by[other.agent].count(one.agent) < ctx.setting(PASSES) or (
+                        queued.get(one.agent) == one and _route(self._needs(), other.agent, one.agent)
+                    ):
+                        self.passed[one.agent].append(other.agent)
+                        continue
+                    self.yields_to[one.agent].append(other.agent)
+                self.ahead[one.agent].append((other.agent, clash))
+                self._edges[one.agent].add(other.agent)
+
+    def _gain(self, want: Want) -> _Reach:
+        """What the agent does not hold already. One task's paths give no right to the next task's."""
+
+        def is_held(path: str) -> bool:
+            return any(
+                claim.shared <= want.shared
+                and not (claim.task and (want is self._for_task or self._is_in_review(claim)))
+                for claim in queries.covering(self._view, want.agent, self._rule.key(path))
+            )
+
+        return _Reach(self._rule, [path for path in want.paths if not is_held(path)])
 
     def is_free(self, agent: str) -> bool:
         return not self._edges[agent]
 
     def deadlock(self, agent: str) -> list[str] | None:
-        if _route(self._edges, agent, agent) is None:
-            return None
-        edges = {
+        return _route(self._edges, agent, agent) and _route(self._needs(), agent, agent)
+
+    def _needs(self) -> dict[str, set[str]]:
+        """For each waiter, the agents that must act before it is served."""
+        return {
             waiter: {other for other, _ in self.ahead[waiter]} | {one.holder for one in self._in_use(waiter)}
             for waiter in self.holders
         }
-        return _route(edges, agent, agent)
+
+    def _is_in_review(self, claim: Claim) -> bool:
+        """A task in review gives up its paths without its worker."""
+        return claim.task is not None and tasks.state_of(self._view, claim.task) == "review"
 
     def _in_use(self, waiter: str) -> list[Claim]:
-        """A task in review gives up its paths without its worker."""
-        claims = self.holders[waiter]
-        return [one for one in claims if not one.task or tasks.state_of(self._view, one.task) != "review"]
+        return [one for one in self.holders[waiter] if not self._is_in_review(one)]
 
     def way_out(self, cycle: Sequence[str]) -> str:
         """What the first in the circle can do, so that the one who waits for it goes on."""
@@ -105,9 +149,9 @@ def _route(edges: Mapping[str, set[str]], start: str, goal: str) -> list[str] | 
     return None
 
 
-def _in_the_way(view: View, want: Want, most: int) -> list[Claim]:
+def _in_the_way(view: View, rule: Rule, want: Want, most: int) -> list[Claim]:
     found = (
-        queries.overlapping(view, path, shared=want.shared, other_than=want.agent, limit=most)
+        queries.overlapping(view, rule.key(path), shared=want.shared, other_than=want.agent, limit=most)
         for path in want.paths
     )
     return list(dict.fromkeys(claim for claims in found for claim in claims))
@@ -149,6 +193,7 @@ def refusal(ctx: Context, contention: Contention, agent: str, options: Sequence[
         details["more_blockers"] = True
     names = listing(dict.fromkeys(one["agent"] for one in blocked_by))
     about = f"path:{blocked_by[0]['path']}"
-    return Refusal(
-        "held", f"Paths that this needs are taken by {names}, so none was granted.", details, about=about
-    )
+    message = f"Paths that this needs are taken by {names}, so none was granted."
+    if waiters := contention.yields_to[agent]:
+        message += f" You have had your turns ahead of {listing(waiters)}, waiting for paths that you hold."
+    return Refusal("held", message, details, about=about)

@@ -263,6 +263,8 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
     differing = {name for name in {*data, *was} - ignored if data.get(name) != was.get(name)}
     if references.same_inputs(was.get("inputs", ()), data.get("inputs", ())):
         differing.discard("inputs")
+    if references.same_paths(ctx, was.get("paths", ()), data.get("paths", ())):
+        differing.discard("paths")
     if first.data.get("not_before_ms", first.board_ms) - first.board_ms != task.delay_ms:
         differing.add("delay_s")
     if topic != existing.topic:

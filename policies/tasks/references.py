@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import Context, Decision, Draft, Event, ExtensionPoint, journal
+from tallyboard.projections.paths import keys as path_keys
 from tallyboard.projections.tasks import events
 from tallyboard.projections.tasks import references as stored
 from tallyboard.projections.tasks.queries import Attempt
@@ -60,6 +61,13 @@ def same_inputs(first: Sequence[str], again: Sequence[str]) -> bool:
     return len(first) == len(again) and all(
         was in (given, journal.ERASED) for was, given in zip(first, again, strict=True)
     )
+
+
+def same_paths(ctx: Context, first: Sequence[str], again: Sequence[str]) -> bool:
+    if first == again:
+        return True
+    rule = path_keys.rule(ctx.view)
+    return rule.keys(first) == rule.keys(again)
 
 
 def announce(event: Draft, **where: Mapping[str, str]) -> Decision[None]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tallyboard.kernel import Db, Event, Projection, Table, View, journal
-from tallyboard.kernel.storage import marks
+from tallyboard.kernel.storage import index_key, marks
 from tallyboard.projections.entries import events, queries
 from tallyboard.projections.entries.queries import Link, Version
 
@@ -28,9 +28,9 @@ _TABLES = (
     ),
     Table(
         "entry_links",
-        """src TEXT, src_version INTEGER, rel TEXT, dst TEXT, dst_version INTEGER, src_topic TEXT NOT NULL,
-        dst_topic TEXT NOT NULL, seq INTEGER NOT NULL, author TEXT NOT NULL""",
-        key="src, src_version, rel, dst, dst_version",
+        """src TEXT, src_version INTEGER, rel TEXT, dst_key TEXT, dst_version INTEGER, dst TEXT NOT NULL,
+        src_topic TEXT NOT NULL, dst_topic TEXT NOT NULL, seq INTEGER NOT NULL, author TEXT NOT NULL""",
+        key="src, src_version, rel, dst_key, dst_version",
         indexes=("(dst, dst_version)",),
     ),
     Table(
@@ -88,7 +88,8 @@ def _written(db: Db, event: Event[events.Written]) -> None:
 def _linked(db: Db, event: Event[events.Linked]) -> None:
     link = Link(**event.data)
     topics = (link.src.partition("/")[0], link.dst.partition("/")[0])
-    db.run(f"INSERT INTO entry_links VALUES ({marks(9)})", *link, *topics, event.seq, event.actor)
+    row = (*link._replace(dst=index_key(link.dst)), link.dst, *topics, event.seq, event.actor)
+    db.run(f"INSERT INTO entry_links VALUES ({marks(len(row))})", *row)
 
 
 def _handed_over(db: Db, event: Event[events.HandedOver]) -> None:
@@ -117,7 +118,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="entries",
-    version=1,
+    version=2,
     tables=_TABLES,
     apply={events.WRITTEN: _written, events.LINKED: _linked, events.HANDED_OVER: _handed_over},
     dump=_dump,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import Topics, View, journal
-from tallyboard.kernel.storage import scalar
+from tallyboard.kernel.storage import index_key, scalar
 from tallyboard.projections.entries.events import BINARY
 
 
@@ -134,8 +134,8 @@ def count(
 
 
 def has_link(view: View, link: Link) -> bool:
-    sql = f"{LINKS} WHERE {' = ? AND '.join(Link._fields)} = ?"
-    return view.one(sql, *link) is not None
+    sql = f"{LINKS} WHERE {' = ? AND '.join(Link._fields)} = ? AND dst_key = ?"
+    return view.one(sql, *link, index_key(link.dst)) is not None
 
 
 def links(view: View, version: Version, end: str, topics: Topics, limit: int) -> tuple[list[Link], int]:

@@ -28,6 +28,8 @@ class Claimed(TypedDict):
     fence: NotRequired[int]
     # For a hand-over: the event whose text has the reason.
     reason_seq: NotRequired[int]
+    # The waiters that this claim got ahead of.
+    passed: NotRequired[list[str]]
     site: NotRequired[Site]
 
 

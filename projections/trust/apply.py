@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from tallyboard.kernel import Db, Event, Projection, Table, View, journal
-from tallyboard.kernel.storage import marks
+from tallyboard.kernel.storage import index_key, marks
 from tallyboard.projections.entries import apply as entries_apply
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
@@ -30,8 +30,8 @@ _TABLES = (
     ),
     Table(
         "doubts",
-        f"{_VERSION}, {_ROOT}, seq INTEGER NOT NULL",
-        key="uri, version, root_uri, root_version",
+        f"{_VERSION}, root_key TEXT, root_version INTEGER, root_uri TEXT NOT NULL, seq INTEGER NOT NULL",
+        key="uri, version, root_key, root_version",
         indexes=("(root_uri, root_version)",),
     ),
     Table("told", f"{_ROOT}, agent TEXT", "root_uri, root_version, agent"),
@@ -45,7 +45,7 @@ _TABLES = (
     # Entries that can still go stale, and the board time from which their lifetime counts.
     Table("ageing", "uri TEXT, kind TEXT NOT NULL, from_ms INTEGER NOT NULL", "uri", ("(kind, from_ms)",)),
     Table("pins", "uri TEXT", "uri"),
-    Table("task_inputs", "uri TEXT, task TEXT", "uri, task"),
+    Table("task_inputs", "uri_key TEXT, task TEXT", "uri_key, task"),
 )
 
 
@@ -120,8 +120,9 @@ def _scored(db: Db, event: Event[events.Scored]) -> None:
 
 
 def _doubted(db: Db, event: Event[events.Doubted]) -> None:
-    rows = [(*version, *event.data["root"], event.seq) for version in event.data["versions"]]
-    db.many("INSERT INTO doubts VALUES (?, ?, ?, ?, ?)", rows)
+    uri, number = event.data["root"]
+    rows = [(*version, index_key(uri), number, uri, event.seq) for version in event.data["versions"]]
+    db.many("INSERT INTO doubts VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 def _restored(db: Db, event: Event[events.Root]) -> None:
@@ -170,10 +171,11 @@ def _pinned(db: Db, event: Event[events.Pinned]) -> None:
 def _planned(db: Db, event: Event[Any]) -> None:
     if inputs := event.data.get("inputs"):
         rows = [
-            (given.rpartition("@")[0] if given.rpartition("@")[2].isdecimal() else given, event.data["id"])
+            (index_key(uri if version.isdecimal() else given), event.data["id"])
             for given in inputs
+            for uri, _, version in [given.rpartition("@")]
         ]
-        db.many("INSERT INTO task_inputs VALUES (?, ?) ON CONFLICT (uri, task) DO NOTHING", rows)
+        db.many("INSERT INTO task_inputs VALUES (?, ?) ON CONFLICT (uri_key, task) DO NOTHING", rows)
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:

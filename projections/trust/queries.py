@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import Topics, View
-from tallyboard.kernel.storage import scalar
+from tallyboard.kernel.storage import index_key, scalar
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.trust import score
 from tallyboard.projections.trust.events import Key
@@ -84,8 +84,8 @@ def assess(view: View, version: Version) -> tuple[int, Status]:
 
 
 def is_reached(view: View, root: Key, version: Key) -> bool:
-    sql = f"SELECT 1 FROM doubts WHERE {_KEY} AND root_uri = ? AND root_version = ?"
-    return view.one(sql, *version, *root) is not None
+    sql = f"SELECT 1 FROM doubts WHERE {_KEY} AND root_key = ? AND root_version = ?"
+    return view.one(sql, *version, index_key(root[0]), root[1]) is not None
 
 
 def derived_from(view: View, version: Key) -> list[Key]:
@@ -192,14 +192,14 @@ def is_pinned(view: View, uri: str) -> bool:
 def is_depended_on(view: View, uri: str) -> bool:
     """By an unfinished task, or by the current body of another entry that is listed and not stale."""
     by_task = """SELECT 1 FROM task_inputs i CROSS JOIN tasks t
-        WHERE i.uri = ? AND t.id = i.task AND t.state NOT IN ('done', 'cancelled') LIMIT 1"""
+        WHERE i.uri_key = ? AND t.id = i.task AND t.state NOT IN ('done', 'cancelled') LIMIT 1"""
     by_entry = """SELECT 1 FROM entry_links l CROSS JOIN entries e CROSS JOIN entry_versions v
         WHERE l.dst = ? AND l.src <> l.dst AND l.rel NOT IN ('supersedes', 'contradicts')
         AND e.uri = l.src AND e.hidden = 0 AND v.uri = e.uri AND v.version = e.version
         AND l.src_version >= v.base AND NOT EXISTS (
             SELECT 1 FROM standings s WHERE s.uri = e.uri AND s.version = e.version AND s.stale = 1)
         LIMIT 1"""
-    return bool(view.one(by_task, uri) or view.one(by_entry, uri))
+    return bool(view.one(by_task, index_key(uri)) or view.one(by_entry, uri))
 
 
 def crowded(view: View, topics: Topics, least: int) -> list[Any]:

@@ -80,7 +80,10 @@ def test_a_path_has_one_spelling_which_stays_in_the_repository(tmp_path, given, 
 @examples(40)
 @given(*[st.lists(st.sampled_from(["a", "a", "ab", "a-", "a.b", "a0", "@a", ".", "é"]), max_size=3)] * 2)
 def test_paths_overlap_exactly_when_one_lies_within_the_other(one, other):
-    spelled = [keys.key(Speller(NOWHERE).one("/".join((".", *parts)))) for parts in (one, other)]
+    spelled = [
+        keys.Rule(ignores_case=True).key(Speller(NOWHERE).one("/".join((".", *parts))))
+        for parts in (one, other)
+    ]
     is_within = PurePosixPath(*one).is_relative_to(PurePosixPath(*other))
     assert keys.overlap(*spelled) == (is_within or PurePosixPath(*other).is_relative_to(PurePosixPath(*one)))
     assert (spelled[1] <= spelled[0] < keys.end(spelled[1])) == is_within

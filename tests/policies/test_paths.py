@@ -117,7 +117,8 @@ def test_all_spellings_of_a_path_are_one(tmp_path, monkeypatch):
         with pytest.raises(Refusal, match=f"invalid.*{hint}"):
             spell(path)
     git("config", "core.ignorecase", "true")
-    assert Speller(Place.here()).one("SRC/CAF\u00c9.py") == name
+    for given in ("SRC/CAF\u00c9.py", f"{str(repo).upper()}/SRC/CAF\u00c9.py"):
+        assert Speller(Place.here()).one(given) == "SRC/CAF\u00c9.py"
 
 
 async def test_claiming_again_renews_and_leaves_the_other_paths_as_they_were(world, team):

@@ -1,0 +1,81 @@
+"""PostgreSQL takes 2,700 bytes for an index's row, after compressing it. These values do not compress."""
+
+import random
+
+from tallyboard.kernel import limits
+from tests.support.exports import restored
+from tests.support.world import World
+
+
+def wide(chars, seed):
+    """Letters of four bytes each."""
+    chance = random.Random(seed)
+    return "".join(chr(chance.randrange(0x20000, 0x2A6D0)) for _ in range(chars))
+
+
+def name(seed):
+    return wide(limits.NAME_CHARS, seed)
+
+
+def uri(seed):
+    return "/".join(name(f"{seed}{part}") for part in range(3))
+
+
+def ok(reply):
+    assert reply["ok"], reply
+    return reply
+
+
+async def fill(world):
+    """Puts the longest value that is allowed in every index."""
+    ann, bob = world.agent(name("ann")), world.agent(name("bob"))
+    path, prose = wide(limits.REFERENCE_CHARS, "path"), wide(limits.REFERENCE_CHARS, "prose")
+    deep = "/".join(wide(limits.REFERENCE_CHARS // 2, "deep"))
+    ok(await ann.update_state(uri=uri("a"), digest=wide(20, "digest"), body=prose + " " + "x" * 3000))
+    ok(await bob.update_state(uri=uri("b"), digest="d", body="b", sources=[uri("a")]))
+    for _ in range(2):
+        ok(await bob.link_state(src=uri("b"), rel="cites", dst=[uri("a")]))
+    assert len(await world.events("entry.linked")) == 2
+    task = {"title": "t", "topic": name("topic"), "assignee": ann.name, "labels": [name("label")]}
+    first = task | {"id": name("first"), "paths": [path, deep], "inputs": [uri("b"), prose]}
+    ok(await world.lead.add_tasks(tasks=[first, task | {"id": name("second"), "after": [first["id"]]}]))
+    assert (await ann.take(ttl_s=10))["id"] == first["id"]
+    ok(await bob.review(target=f"{uri('a')}@1", verdict="contest", reason="wrong"))
+    ok(await world.operator.verdict(target=f"{uri('a')}@1", verdict="refute", reason="wrong"))
+    assert await world.events("trust.doubted")
+    for wanted in (path, deep):
+        assert (await bob.claim_paths(paths=wanted, wait_s=0.001))["error"] == "held"
+    world.clock.advance(10)
+    ok(await bob.claim_paths(paths=path, ttl_s=10))
+    world.clock.advance(10)
+    assert (await bob.status(budget_tokens=20_000))["lost"] == [path]
+    ok(await ann.say(to=[bob.name], thread=name("thread"), body="hello", key=name("key")))
+    ok(await ann.search_keys(q=prose))
+    ok(await world.operator.grant(name=name("grant"), role="worker", topics=[name("topic")]))
+
+
+async def test_the_longest_values_fit_every_index(world):
+    await fill(world)
+
+
+async def test_a_board_with_the_longest_values_moves_from_sqlite_to_any_store(local_world, new_location):
+    await fill(local_world)
+    await restored(await local_world.export(), location := new_location())
+    async with World(location, local_world.clock) as moved:
+        assert await moved.state() == await local_world.state()
+
+
+async def test_long_paths_that_differ_only_at_the_end_are_told_apart(world):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    folder = wide(1000, "folder")
+    await world.add("taken", paths=[f"{folder}/a/x"])
+    await world.add("free", paths=[f"{folder}/c"])
+    ok(await ann.claim_paths(paths=[f"{folder}/a", f"{folder}/a2", f"{folder}x"]))
+    ok(await bob.claim_paths(paths=f"{folder}/b"))
+    for path in (folder, f"{folder}/a/x"):
+        assert (await bob.claim_paths(paths=path))["error"] == "held"
+    assert await bob.do() == "free"
+    assert (await ann.release_paths(paths=f"{folder}/a"))["released"] == 1
+    assert (await ann.release_paths(paths=folder))["released"] == 1
+    assert (await bob.release_paths())["released"] == 1
+    assert (await ann.release_paths())["released"] == 1
