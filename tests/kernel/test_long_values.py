@@ -3,6 +3,7 @@
 import random
 
 from tallyboard.kernel import limits
+from tallyboard.policies.tasks import references
 from tests.support.exports import restored
 from tests.support.world import World
 
@@ -49,7 +50,7 @@ async def fill(world):
     ok(await bob.claim_paths(paths=path, ttl_s=10))
     world.clock.advance(10)
     assert (await bob.status(budget_tokens=20_000))["lost"] == [path]
-    ok(await ann.say(to=[bob.name], thread=name("thread"), body="hello", key=name("key")))
+    ok(await ann.say(to=[bob.name], body="hello", key=name("key")))
     ok(await ann.search_keys(q=prose))
     ok(await world.operator.grant(name=name("grant"), role="worker", topics=[name("topic")]))
 
@@ -58,7 +59,11 @@ async def test_the_longest_values_fit_every_index(world):
     await fill(world)
 
 
-async def test_a_board_with_the_longest_values_moves_from_sqlite_to_any_store(local_world, new_location):
+async def test_a_board_with_the_longest_values_moves_from_sqlite_to_any_store(
+    local_world, new_location, monkeypatch
+):
+    # As in 0.1.0, where any input is part of the event's data.
+    monkeypatch.setattr(references, "_move_to_text", lambda event, *_: event)
     await fill(local_world)
     await restored(await local_world.export(), location := new_location())
     async with World(location, local_world.clock) as moved:
@@ -79,3 +84,19 @@ async def test_long_paths_that_differ_only_at_the_end_are_told_apart(world):
     assert (await ann.release_paths(paths=folder))["released"] == 1
     assert (await bob.release_paths())["released"] == 1
     assert (await ann.release_paths())["released"] == 1
+
+
+async def test_names_that_grow_when_they_are_normalized_fit_too(world):
+    """A note of music becomes three characters, and a letter with a nukta two."""
+    chance = random.Random(0)
+
+    def grown(growing, share):
+        plain = wide(limits.NAME_CHARS, chance.random())
+        return plain[0] + "".join(chance.choice(growing) if chance.random() < share else c for c in plain[1:])
+
+    notes = [*map(chr, [*range(0x1D15E, 0x1D165), *range(0x1D1BB, 0x1D1C1)])]
+    letters = [*map(chr, [*range(0x958, 0x960), 0x9DC, 0x9DD, 0xA33, 0xA36, 0xA59, 0xF43, 0xF4D, 0xFB2C])]
+    for percent in range(10, 101, 5):
+        task = {"id": grown(notes, percent / 100), "labels": [grown(notes, percent / 100)]}
+        task |= {"title": "t", "topic": name(percent), "assignee": grown(letters, 0.7)}
+        ok(await world.lead.add_tasks(tasks=[task]))
