@@ -12,7 +12,7 @@ from tests.compatibility.surface import MEMBERS, PUBLIC_MODULES, VALUES
 from tests.support.processes import ROOT
 
 
-def test_the_public_surface_only_grows_unless_the_changelog_says_otherwise():
+def test_the_public_surface_only_grows():
     then = recorded()
     kinds = {"tool", "route", "command", "setting", "refusal", "event", "python"}
     kinds |= {"view", "wait", "limit", "variable", "plug-ins", "reply"}
