@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tallyboard.board import folders, heads, remembered
 from tallyboard.board.user_state import automatic, erasing
@@ -16,6 +18,7 @@ from tallyboard.board.user_state.automatic import Series
 from tallyboard.kernel import Refusal, journal, limits
 from tallyboard.kernel.audit import copies
 from tallyboard.kernel.audit.backup import backup
+from tallyboard.kernel.chain import Record
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.storage import Store
@@ -95,7 +98,7 @@ async def back_up(store: Store, board: str, catalog: Catalog, clock: Clock) -> b
         _require_room(store.location, series.folder)
         copy = series.folder / ".new"
         # Held to the saved head, so that a board which has lost events pushes out no better backup.
-        found = await backup(store, copy, catalog, [heads.SavedHead(store)])
+        found = await backup(store, copy, catalog, [heads.SavedHead(store), _SizeLimit(series)])
         series.add(copy, found.cursor, clock())
         # In case an erasure was cut short, or was another user's.
         erasing.remove_copies(store, [series])
@@ -103,6 +106,9 @@ async def back_up(store: Store, board: str, catalog: Catalog, clock: Clock) -> b
         trouble = refusal.message
     except OSError as error:
         trouble = f"{error.strerror}."
+    except Exception as error:
+        # Nobody sees this process's output, and the message could hold agents' text.
+        trouble = f"It met a {type(error).__name__}."
     pause_s = max(PAUSE_S, _PAUSE_FACTOR * (time.process_time() - began))
     series.note(trouble=trouble, next_at=time.time() + pause_s)
     automatic.prune()
@@ -110,10 +116,32 @@ async def back_up(store: Store, board: str, catalog: Catalog, clock: Clock) -> b
     return trouble is None
 
 
+class _SizeLimit:
+    """An anchor that counts the artifacts as they arrive, since those in a bucket take no room until then."""
+
+    def __init__(self, series: Series) -> None:
+        self._series, self._bytes, self._last = series, 0, ""
+
+    def feed(self, record: Record, fields: Mapping[str, Any]) -> None:
+        self.finish(record.seq)
+        self._last = fields["data"].get("artifact", "")
+
+    def finish(self, seq: int) -> None:
+        for partial in self._series.unfinished() if self._last else ():
+            with suppress(FileNotFoundError):
+                self._bytes += (partial / "artifacts" / self._last).stat().st_size
+        if self._bytes > automatic.BOARD_BYTES:
+            raise _too_large()
+
+
+def _too_large() -> Refusal:
+    return Refusal("too_large", f"The board is larger than {automatic.BOARD_BYTES // limits.MIB} MiB.")
+
+
 def _require_room(location: str, folder: Path) -> None:
     needed = automatic.size(location)
     if needed > automatic.BOARD_BYTES:
-        raise Refusal("too_large", f"The board is larger than {automatic.BOARD_BYTES // limits.MIB} MiB.")
+        raise _too_large()
     # The copy and its write-ahead log.
     if shutil.disk_usage(folder).free < 2 * needed + _SPARE_DISK_BYTES:
         raise Refusal("unavailable", "The state folder's disk is nearly full.")

@@ -19,6 +19,8 @@ from tallyboard.board.user_state import automatic, background
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import limits
 from tallyboard.kernel.stores import open_store
+from tallyboard.transports.upkeep import doctor
+from tallyboard.transports.upkeep.finding import Subject
 from tests.support.projects import git
 from tests.support.world import World, eventually
 
@@ -256,9 +258,6 @@ def test_backups_are_thinned_out_and_bounded_across_boards(cli, clock, monkeypat
 
 def test_doctor_shows_the_backups_and_why_one_failed(cli, clock, monkeypatch):
     def finding():
-        from tallyboard.transports.upkeep import doctor
-        from tallyboard.transports.upkeep.finding import Subject
-
         async def look():
             store = open_store(os.path.realpath(".tallyboard"), create=False)
             try:
@@ -276,6 +275,16 @@ def test_doctor_shows_the_backups_and_why_one_failed(cli, clock, monkeypatch):
     monkeypatch.setattr(automatic, "BOARD_BYTES", 1)
     back_up(clock)
     assert (finding().status, len(kept())) == ("warn", 1)
+
+
+def test_artifacts_that_are_kept_elsewhere_count_towards_the_size_limit(cli, clock, monkeypatch):
+    cli("task", "add", "one", "--body", "large " * 5000)
+    # As with a bucket, the board's folder does not show them.
+    monkeypatch.setattr(automatic, "size", lambda folder: 0)
+    monkeypatch.setattr(automatic, "BOARD_BYTES", 20_000)
+    assert not back_up(clock)
+    monkeypatch.setattr(automatic, "BOARD_BYTES", 40_000)
+    assert back_up(clock)
 
 
 def test_erasing_reaches_the_backups_also_from_before_a_move(project, clock, tmp_path):

@@ -66,7 +66,7 @@ async def _near(subject: Subject) -> Findings:
                 yield Finding(name, "skip", "A damaged board cannot be backed up.")
                 continue
             async for finding in _guarded(name, subject, check(subject, store)):
-                is_damaged |= finding.fix == subject.restore
+                is_damaged |= finding.status == "fail" and finding.fix == subject.restore
                 yield finding
 
 
