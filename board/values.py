@@ -10,6 +10,7 @@ from pydantic_core import PydanticCustomError
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.scope import Pattern, is_word, parse_topic
 from tallyboard.policies.access import RESERVED_NAMES
+from tallyboard.policies.governance import credentials
 from tallyboard.projections.entries import address
 
 
@@ -51,6 +52,9 @@ def _own_name(value: str) -> str:
     name = _name(value)
     if name.casefold() in RESERVED_NAMES:
         raise Refusal("forbidden", f"The name {name} is reserved. Choose another.")
+    # No guard sees it: it is the actor even of a refusal's record.
+    if kind := credentials.find(name):
+        raise Refusal("invalid", f"This name looks like {kind}. Choose another, such as worker-1.")
     return name
 
 

@@ -13,6 +13,7 @@ from tallyboard.board.files import team
 from tallyboard.board.files.git import Checkout, find_checkout
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.stores import is_postgres
+from tallyboard.policies.governance import credentials
 
 # `implied` makes a missing board where its place is beyond doubt; `always` also in the current folder.
 Create = Literal["never", "implied", "always"]
@@ -72,6 +73,8 @@ def this_host() -> str:
 
 @cache
 def _host(given: str | None) -> str:
+    if kind := credentials.find(given or ""):
+        raise Refusal("invalid", f"TALLYBOARD_HOST looks like {kind}. Set it to this machine's name.")
     name = given or os.uname().nodename
     return "".join(filter(str.isprintable, name)).strip()[: limits.NAME_CHARS] or "localhost"
 

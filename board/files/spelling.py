@@ -10,6 +10,7 @@ from functools import cached_property
 from tallyboard.board.files.locate import Place
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.refusal import quote
+from tallyboard.policies.governance import credentials
 from tallyboard.projections.paths import keys
 
 _WILDCARD = re.compile(r"[*?]|\{[^}]*,[^}]*\}")
@@ -46,7 +47,8 @@ class Speller:
                 f"{quote(given)} has a wildcard. Name the files, or their folder: {quote(folder + '/')}.",
             )
         if keys.is_named(path) and not is_folder:
-            return path.lower()
+            # In lower case a token would lose the shape by which it is refused.
+            return path if credentials.find(path) else path.lower()
         if _DRIVE.match(path):
             inner = None
         elif self._place.is_remote:

@@ -38,12 +38,6 @@ def _guard(ctx: Context, draft: Draft) -> None:
     _scan((("topic", draft.topic), ("name", draft.about), ("topic", draft.also), ("name", draft.audience)))
 
 
-def _check_caller(ctx: Context) -> Decision[None]:
-    """Its name and host are recorded even where it only reads, or is refused."""
-    _scan((("agent's name", ctx.caller.agent), ("host's name", ctx.caller.host)))
-    yield from ()
-
-
 def _undo(ctx: Context, event: Event[Any]) -> Decision[None]:
     """No guard sees a setting, and it could not be erased."""
     _scan([("name", event.data["name"]), ("value", compact(event.data["value"]))])
@@ -64,7 +58,6 @@ POLICY = Policy(
     "secrets",
     "Refuses private keys and tokens in any text or file.",
     guard=_guard,
-    on_call=_check_caller,
     react={settings.CHANGED: _undo},
     provides=(INSPECTORS.provide(lambda ctx, uri: _check), FILE_CHECKS.provide(_check_file)),
 )

@@ -46,7 +46,9 @@ def no_indexing():
 
 
 async def test_a_word_in_the_middle_of_a_large_body_is_found_and_shown(world):
-    reply = await world.lead.update_state(uri="t/k/a", digest="d", body=around("the Midpoint is here", 154_000))
+    reply = await world.lead.update_state(
+        uri="t/k/a", digest="d", body=around("the Midpoint is here", 154_000)
+    )
     assert ("warning" in reply, await count(world, "search_backlog")) == (False, 0)
     for when in ({}, {"at": reply["cursor"]}):
         found = await world.lead.search_keys(q="midpoint", **when)
@@ -102,7 +104,11 @@ async def test_a_search_finishes_what_a_crash_left_or_says_that_it_could_not(wor
         reply = await world.lead.search_keys(q="midpoint")
     assert (reply["found"], reply["partly_searched"]) == (0, 1)
     reply = await world.lead.search_keys(q="midpoint")
-    assert (reply["found"], "partly_searched" in reply, await search(world.lead, "replaced")) == (1, False, [])
+    assert (reply["found"], "partly_searched" in reply, await search(world.lead, "replaced")) == (
+        1,
+        False,
+        [],
+    )
 
 
 async def test_appended_parts_are_found_also_after_a_rebuild_and_a_replay(world, small_parts, new_location):
@@ -128,7 +134,11 @@ async def test_a_large_body_counts_once_and_has_words_that_are_far_apart(
     world, small_parts, monkeypatch, common
 ):
     monkeypatch.setattr(ranking, "_COMMON", common)
-    for name, body in (("far", f"alpha\n{around('x')}bravo"), ("near", "alpha bravo happened"), ("a", "alpha")):
+    for name, body in (
+        ("far", f"alpha\n{around('x')}bravo"),
+        ("near", "alpha bravo happened"),
+        ("a", "alpha"),
+    ):
         await world.lead.update_state(uri=f"t/k/{name}", digest="d", body=body)
     assert sorted(await search(world.lead, "alpha bravo")) == ["far", "near"]
     assert sorted(await search(world.lead, "happened")) == ["far", "near"]

@@ -55,7 +55,15 @@ async def test_an_export_or_a_state_is_refused_however_it_was_saved(local_world,
     events = json.dumps(await local_world.operator.events()).encode()
     pretty = [json.dumps(json.loads(one), indent=2).encode() for one in (lines[-1], state)]
     pieces = [line for line in lines if line.startswith(b'{"artifact"')]
-    for content in (export, state, events, *pretty, pieces[0], export.decode().encode("utf-16"), LOG + lines[-1]):
+    for content in (
+        export,
+        state,
+        events,
+        *pretty,
+        pieces[0],
+        export.decode().encode("utf-16"),
+        LOG + lines[-1],
+    ):
         assert await offer(content) == "forbidden", content[:80]
     assert await offer(LOG) is None
 
@@ -106,7 +114,12 @@ async def test_whoever_has_the_boards_files_may_store_a_copy(local_world, tmp_pa
 
 @pytest.mark.parametrize(
     "content",
-    [b"\x28\xb5\x2f\xfd....", gzip.compress(LOG)[:-9], zipped(LOG)[:-30], zipped(zipped(zipped(zipped(LOG))))],
+    [
+        b"\x28\xb5\x2f\xfd....",
+        gzip.compress(LOG)[:-9],
+        zipped(LOG)[:-30],
+        zipped(zipped(zipped(zipped(LOG)))),
+    ],
     ids=["zstd", "cut gzip", "cut zip", "deep"],
 )
 def test_an_archive_that_cannot_be_checked_is_refused(content):
