@@ -55,14 +55,17 @@ def has(view: View, topics: Topics, uri: str | None = None) -> bool:
     return bool(_next(view, topics, uri, 1))
 
 
-def work_off(store: Store, topics: Topics, uri: str | None = None, most_parts: int | None = None) -> None:
-    """Any number of processes may do so at once. Text is read and split before the lock is taken."""
+def work_off(store: Store, topics: Topics, uri: str | None = None, most_parts: int | None = None) -> bool:
+    """True once none is left. Any number of processes may do so at once.
+
+    Text is read and split before the lock is taken.
+    """
     done = 0
     while done != most_parts:
         with store.reading() as view:
             waiting = _next(view, topics, uri, _REMOVED_DOCS)
             if not waiting:
-                return
+                return True
             first, is_stale = waiting[0]
             text = "" if is_stale else _text(view, view, first.doc)
         found = terms.of_document(text)
@@ -72,6 +75,7 @@ def work_off(store: Store, topics: Topics, uri: str | None = None, most_parts: i
             else:
                 _enter(db, first.doc, found)
         done += 1
+    return False
 
 
 def work_off_in(db: Db, events: View, topics: Topics, most_parts: int) -> None:

@@ -258,9 +258,10 @@ async def test_a_body_past_10_kibibytes_is_an_artifact(local_world):
 
 
 @pytest.mark.slow
-async def test_search_covers_256_kibibytes_of_a_body(local_world):
-    for name, size in (("within", 256 * 1024), ("beyond", MIB)):
-        await local_world.lead.update_state(uri=f"a/b/{name}", digest="d", body="needle".center(size))
-    assert [entry["uri"] for entry in (await local_world.lead.search_keys(q="needle"))["entries"]] == [
-        "a/b/within"
-    ]
+async def test_search_covers_16_mebibytes_of_a_text(local_world):
+    for name, size in (("within", 16 * MIB), ("beyond", 17 * MIB)):
+        Path("a.txt").write_text("needle".center(size))
+        reply = await local_world.lead.update_state(uri=f"a/b/{name}", digest="d", source_path="a.txt")
+        assert ("warning" in reply) == (name == "beyond")
+    found = await local_world.lead.search_keys(q="needle")
+    assert ([entry["uri"] for entry in found["entries"]], found["partly_searched"]) == (["a/b/within"], 1)

@@ -288,14 +288,16 @@ def test_a_process_without_boto3_does_all_that_needs_no_artifact(placed):
     assert "`s3` extra" in run("note", "get", "api/note/big").stderr
 
 
-@pytest.mark.parametrize("body", [LARGE[:20_000], LARGE], ids=["whole", "ends"])
-async def test_nothing_is_downloaded_to_index_what_was_just_put(new_location, clock, relay, relayed, body):
+@pytest.mark.parametrize("body", [LARGE[:20_000], LARGE], ids=["one part", "several"])
+async def test_nothing_is_downloaded_while_a_write_holds_the_lock(new_location, clock, relay, relayed, body):
     async with World(new_location(), clock) as world:
         placement.place(world.kernel.store, placement.reserve(relayed))
         sent = []
         relay.up = lambda data: sent.append(data[:4]) or data
+        world.kernel.on_commit = lambda seconds: sent.append(b"done")
         assert (await world.lead.update_state(uri="api/note/big", digest="big", body=body))["ok"]
-        assert (b"PUT " in sent, b"GET " in sent) == (True, False)
+        before = sent[: sent.index(b"done")]
+        assert (b"PUT " in before, b"GET " in before) == (True, False)
         assert "api/note/big" in await world.lead.text("search_keys", q="aardvark")
 
 

@@ -45,6 +45,8 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
         raise click.UsageError("Give the body once: as BODY or with --body.")
     body = files.given_text(text if body is None else body)
     reply = await run.ask("update_state", body=body, **arguments)
+    if "warning" in reply:
+        output.warn(reply["warning"])
     if "not_entries" in reply:
         output.warn(f"Kept as plain sources, since they name no entry: {', '.join(reply['not_entries'])}")
     run.show(
@@ -160,6 +162,8 @@ async def search(run: Invocation, words: tuple[str, ...], topic: str | None) -> 
     _entries(run, reply, "entries", "Nothing was found.")
     if not run.as_json and reply.get("partial"):
         output.warn("No entry has all of that. These have part of it.")
+    if not run.as_json and "warning" in reply:
+        output.warn(reply["warning"])
 
 
 @command()

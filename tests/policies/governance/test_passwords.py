@@ -27,7 +27,8 @@ SECRET = {
 PLAIN = {
     "log": "12:00:01 login failed: wrong password for bob\n12:00:02 password=******** token=expired\n",
     "test log": "PASS: test_login\ntests/test_password.py::test_secret PASSED\npassword: required\n",
-    "example": "DB_PASSWORD=changeme\nAPI_KEY=<your key>\nSECRET=${SECRET}\nTOKEN=\nPOSTGRES_PASSWORD=postgres\n",
+    "example": "DB_PASSWORD=changeme\nAPI_KEY=<your key>\nSECRET=${SECRET}\nTOKEN=\n",
+    "default": "POSTGRES_USER=postgres\nPOSTGRES_PASSWORD=postgres\n",
     "settings": 'SECRET_KEY = os.environ["SECRET_KEY"]\npassword = args.password\nMAX_TOKEN = 4096\n',
     "constants": 'ACCESS_TOKEN = "access_token"\nPRIVATE_KEY = "/etc/ssl/k.pem"\nPWD=/home/bob\n',
     "translation": '{\n "password": "Passwort",\n "new_password": "Mot de passe"\n}',

@@ -12,6 +12,7 @@ const FOUND = {
     (one) => [
       h(".line.code", rowLink("entry", one.uri, one.uri), h("span.soft", `@${one.version}`)),
       h("p.aside", one.digest),
+      one.snippet && h("p.aside.code", one.snippet),
     ],
   ],
   Status: ["w-status", (one) => badge(one.status)],
@@ -44,11 +45,13 @@ export default {
       ? read("search_keys", { q, ...paging })
       : read("list_keys", { mode: "table", hidden, ...paging });
   },
-  render({ entries = [], found, unsearched, next_page: next }) {
+  render({ entries = [], found, unsearched, partly_searched: partly, next_page: next }) {
     const isSearch = found !== undefined;
-    const note =
-      unsearched &&
-      h("p.note", `This search of the past left out ${counted(unsearched, "entry", "entries")}.`);
+    const gaps = [
+      unsearched && `This search of the past left out ${counted(unsearched, "entry", "entries")}.`,
+      partly && `This search covered only part of ${counted(partly, "large entry", "large entries")}.`,
+    ].filter(Boolean);
+    const note = gaps.length ? h("p.note", gaps.join(" ")) : undefined;
     if (!entries.length) {
       return [
         note,
