@@ -1,5 +1,6 @@
 """One call of one operation, as the kernel runs it: admit the caller, decide, answer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -122,3 +123,29 @@ class Call:
             if self.agent == self.session.made_up and any(event.type == JOINED.name for event in ctx.written):
                 reply.head.setdefault("agent", self.agent)
         return Answer(reply, refusal, getattr(self.arguments, "budget_tokens", None))
+
+
+@dataclass
+class Part:
+    """Some of a call's work, which commits ahead of the rest. A refusal is its result."""
+
+    call: Call
+    decision: Callable[[Context], Decision[Any]]
+
+    @property
+    def policy(self) -> str:
+        return self.call.policy
+
+    def admit(self, ctx: Context) -> Caller:
+        return self.call.admit(ctx)
+
+    def decide(self, ctx: Context) -> Decision[Any]:
+        self.call.authorize(ctx)
+        return self.decision(ctx)
+
+    def answer(self, ctx: Context, outcome: Any) -> Any:
+        self.call.owned_artifacts.update(e.data["artifact"] for e in ctx.written if "artifact" in e.data)
+        return outcome
+
+    def refused(self, ctx: Context, refusal: Refusal) -> Refusal:
+        return refusal

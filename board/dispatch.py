@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from tallyboard.board import downloads, folders, keepalive, moments, values, watching
 from tallyboard.board.arguments import Arguments, WriteArguments
-from tallyboard.board.call import Call
+from tallyboard.board.call import Call, Part
 from tallyboard.board.files.locate import Place
 from tallyboard.board.gateway import Download
 from tallyboard.board.operation import OPERATIONS, Command, Operation, Query, Supplies, named
@@ -20,7 +20,7 @@ from tallyboard.board.render.answer import Answer
 from tallyboard.board.schemas import Tool, tool
 from tallyboard.board.session import Session
 from tallyboard.board.waiting import Waiting
-from tallyboard.kernel import Caller, Context, Db, Event, Refusal, erasure, limits, receipts
+from tallyboard.kernel import Caller, Context, Db, Decision, Event, Refusal, erasure, limits, receipts
 from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.past import Past
@@ -183,20 +183,28 @@ class Dispatcher:
         if arguments.key is not None:
             call.retry = receipts.Retry(arguments.key, arguments.fingerprint())
         place = call.session.place or self.place
-        supplies = Supplies(self.kernel.store, place, partial(self._look, call), call.retry)
+        supplies = Supplies(
+            self.kernel.store, place, partial(self._look, call), partial(self._write_part, call), call.retry
+        )
         try:
             call.prepared = await command.prepare(arguments, supplies)
             answer = await self._wait(call)
         except Refusal as refusal:
             # Where the outcome is unknown, an event may own them. Otherwise the sweep takes them.
             if refusal.code != "outcome_unknown":
-                await self._delete(set(supplies.saved))
+                await self._delete(set(supplies.saved) - call.owned_artifacts)
             raise
         if supplies.saved:
             await self._delete(set(supplies.saved) - call.owned_artifacts)
         if command.complete and answer.refusal is None:
             await self.kernel.maintain(command.complete)
         return answer
+
+    async def _write_part(self, call: Call, decision: Callable[[Context], Decision[Any]]) -> Any:
+        outcome = await self.kernel.write(Part(call, decision))
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
 
     async def _look(self, call: Call, query: Callable[[Context], T]) -> T:
         def look(ctx: Context) -> T:

@@ -29,6 +29,8 @@ class Supplies:
     place: Place
     # Runs a query as the caller, once the caller has been found to have the right to the command.
     look: Callable[[Callable[[Context], Any]], Awaitable[Any]]
+    # Commits one part of a command that is too long for one hold of the lock, and gives its outcome.
+    write: Callable[[Callable[[Context], Decision[Any]]], Awaitable[Any]]
     retry: receipts.Retry | None = None
     # Those that no event comes to own are deleted after the call.
     saved: list[str] = field(default_factory=list)

@@ -114,11 +114,14 @@ class Kernel:
         result, has_work_left = await self._writer.submit(
             lambda t: (t.run(command), t.ctx.has_work_left), wait_s or limits.LOCK_WAIT_S
         )
+        await self._finish_batches(has_work_left)
+        return result
+
+    async def _finish_batches(self, has_work_left: bool) -> None:
         # The command has committed, and any later call goes on with what is left.
         with suppress(Refusal):
             while has_work_left:
                 has_work_left = await self._writer.submit(lambda t: t.has_batches_due, limits.LOCK_WAIT_S)
-        return result
 
     async def reconfigure(self, command: Command[T]) -> T:
         """Run a command that may switch policies. Switching one off calls no plug-in, so it always works.
@@ -126,17 +129,18 @@ class Kernel:
         It has a transaction to itself, since a new policy's projections are built in it.
         """
 
-        def run() -> T:
+        def run() -> tuple[T, bool]:
             with self._locked(limits.LOCK_WAIT_S, bulk=True) as db:
                 self._check_writes(db)
                 transaction = Transaction(db, self._context(db)[0])
                 result = transaction.run(command, hooks=False)
                 schema.follow_switches(db, self._catalog)
             self._committed(transaction.ctx.head)
-            return result
+            return result, transaction.ctx.has_work_left
 
-        result = await asyncio.to_thread(run)
+        result, has_work_left = await asyncio.to_thread(run)
         self.follower.nudge()
+        await self._finish_batches(has_work_left)
         return result
 
     def rebuild(self, progress: Progress | None = None) -> chain.Head:

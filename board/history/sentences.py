@@ -75,6 +75,10 @@ _SENTENCES: dict[str, Callable[[Data], str]] = {
     ),
     "task.checks_queued": lambda d: f"began to check the tasks that depend on {d['id']}, in batches",
     "task.checks_taken": lambda d: "checked the readiness of a batch of tasks",
+    "task.import_held": lambda d: f"imported a batch of {len(d['ids'])} task(s)",
+    "task.import_ended": lambda d: f"{d['outcome']} an import",
+    "task.import_released": lambda d: f"let {len(d['ids'])} imported task(s) go",
+    "task.import_marked_done": lambda d: f"noted that the plan has {listing(d['ids'])} as done",
     "task.returned": lambda d: f"returned {d['id']}",
     "task.parked": lambda d: f"parked {d['id']} for a planner",
     "task.expired": lambda d: (
@@ -97,6 +101,7 @@ _SENTENCES: dict[str, Callable[[Data], str]] = {
     "trust.voted": lambda d: f"{_VOTES[d['vote']]} {d['uri']}@{d['version']}",
     "trust.settled": lambda d: f"{d['verdict'] or 'withdrew the verdict on'} {d['uri']}@{d['version']}",
     "trust.doubted": lambda d: f"put {_versions(d['versions'])} in doubt, through {_versions([d['root']])}",
+    "trust.deferred": lambda d: f"noted how far the doubt from {_versions([d['root']])} has spread",
     "trust.restored": lambda d: f"lifted the doubt that came from {_versions([d['root']])}",
     "paths.claimed": _claimed_paths,
     "paths.queued": lambda d: f"queued for {listing(d['paths'])}",

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tallyboard.kernel import Event
+from tallyboard.policies.tasks import imported
 from tallyboard.projections.tasks import events as tasks
 
 # Only events whose bytes hold one of these count.
@@ -62,7 +63,9 @@ class Tally:
         if kind == tasks.ADDED.name:
             self._added = self._added if self._added[0] == event.cmd else (event.cmd, set())
             self._added[1].add(task)
-        elif "fence" in event.data and event.cmd == self._added[0] and task in self._added[1]:
+        elif "fence" in event.data and (
+            event.by == imported.NAME or (event.cmd == self._added[0] and task in self._added[1])
+        ):
             # An import holds a done or parked task for an instant, which is nobody's work.
             self._ready.pop(task, None)
             return

@@ -1,19 +1,21 @@
 """The operator's `curate`, `pin` and `set_schema`."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import orjson
 from pydantic import Field
 
 from tallyboard.board import values
 from tallyboard.board.arguments import Arguments, WriteArguments
-from tallyboard.board.operation import OPERATIONS, Command, Query
+from tallyboard.board.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.operations.settings import change
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Decision, Refusal
 from tallyboard.policies import entries
 from tallyboard.policies.governance import curation, judging, schemas
 from tallyboard.projections.entries import address
+from tallyboard.projections.trust.events import Key
 
 
 class SurveyArguments(Arguments):
@@ -40,9 +42,37 @@ def _require_curation(ctx: Context) -> None:
         raise judging.switched_off("curation")
 
 
-def _curate(ctx: Context, arguments: CurateArguments) -> Decision[curation.Curated]:
+class _Curation(NamedTuple):
+    arguments: CurateArguments
+    archived: list[str]
+    last_batch: list[Key]
+    more: bool
+
+
+async def _archive_most(arguments: CurateArguments, supplies: Supplies) -> _Curation:
+    def find(ctx: Context) -> tuple[list[Key], bool]:
+        if supplies.is_repeat(ctx):
+            return [], False
+        _require_curation(ctx)
+        return curation.to_archive(ctx, ctx.caller.scope.topics.narrow(arguments.topic))
+
+    # Nobody may have looked since the entries' lifetimes ran out.
+    for _ in range(curation.PER_CALL // curation.PER_BATCH):
+        if not await supplies.look(curation.is_due):
+            break
+        await supplies.write(partial(curation.archive, versions=[]))
+    (left, more), archived = await supplies.look(find), []
+    while len(left) > curation.PER_BATCH:
+        archived += await supplies.write(partial(curation.archive, versions=left[: curation.PER_BATCH]))
+        left = left[curation.PER_BATCH :]
+    return _Curation(arguments, archived, left, more)
+
+
+def _curate(ctx: Context, prepared: _Curation) -> Decision[curation.Curated]:
     _require_curation(ctx)
-    return curation.curate(ctx, ctx.caller.scope.topics.narrow(arguments.topic), arguments.file_tasks)
+    topics = ctx.caller.scope.topics.narrow(prepared.arguments.topic)
+    archived = prepared.archived + (yield from curation.archive(ctx, prepared.last_batch))
+    return (yield from curation.conclude(ctx, topics, archived, prepared.more, prepared.arguments.file_tasks))
 
 
 def _survey(ctx: Context, arguments: SurveyArguments) -> Reply:
@@ -102,6 +132,7 @@ CURATE = Command(
     right="operate",
     tool_sets=(),
     policy="curation",
+    prepare=_archive_most,
     decide=_curate,
     answer=lambda ctx, arguments, curated: Reply(dict(curated)),
 )

@@ -1,8 +1,9 @@
-"""`import_tasks`: a whole plan in one transaction."""
+"""`import_tasks` and `cancel_import`."""
 
 import asyncio
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
@@ -13,25 +14,28 @@ from tallyboard.board.files.locate import Place
 from tallyboard.board.files.spelling import Speller
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.operations.planning import TaskFields
+from tallyboard.board.points import HEALTH
 from tallyboard.board.render.reply import Reply, row
-from tallyboard.kernel import Context, Refusal
+from tallyboard.kernel import Context, Decision, Refusal, limits
+from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.refusal import listing, quote
 from tallyboard.policies import inspection
 from tallyboard.policies.tasks import importing
-from tallyboard.policies.tasks.importing import Imported, Request
+from tallyboard.policies.tasks.importing import Imported, Matched, Request
 from tallyboard.policies.tasks.matching import Planned, State
 from tallyboard.policies.tasks.planning import NewTask, Wording
 from tallyboard.projections import agents
-
-# Other writers wait for the whole import, and give up after ten seconds.
-MOST_TASKS = 50_000
+from tallyboard.projections.tasks import imports
 
 _STEM_CHARS = 24
 _AS_GIVEN = ("priority", "after", "parent", "labels", "paths", "inputs", "review", "max_attempts")
 _WITHHELD = "[The board refused this task's text. The plan's file has it.]"
+_UNFINISHED = "The import stopped part way. Import the plan again: until then nobody can claim its tasks."
 _FINDINGS = {
     "missing": "Its dependency on {} is left out: neither the file nor the board has that task.",
     "orphan": "It has no parent: neither the file nor the board has {}.",
+    "cancelled": "It is done, so its dependency on the cancelled {} is left out.",
+    "waiting": "It is done, but a task that it waits for is not. It stays blocked, and is done once that is.",
     "taken": "Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
     "changed": "The board has it already, and does not follow the file's other {}.",
 }
@@ -49,7 +53,7 @@ class ImportArguments(WriteArguments):
     plan: values.Reference = Field(
         description="The plan's name, such as its file's path, then `#` and a tag."
     )
-    tasks: Annotated[list[PlannedFields], Field(max_length=MOST_TASKS)] = Field(
+    tasks: Annotated[list[PlannedFields], Field(max_length=limits.TASKS_PER_IMPORT)] = Field(
         description="As for `add_tasks`. Those that the board has are skipped, and links to nothing dropped."
     )
     topic: values.Topic | None = Field(None, description="For tasks with no topic or parent of their own.")
@@ -61,8 +65,8 @@ class ImportArguments(WriteArguments):
         tasks = given.get("tasks") if isinstance(given, dict) else None
         if not isinstance(tasks, list):
             return super().parse(given)
-        if len(tasks) > MOST_TASKS:
-            raise Refusal("too_large", f"The plan has over {MOST_TASKS:,} tasks. Split it.")
+        if len(tasks) > limits.TASKS_PER_IMPORT:
+            raise Refusal("too_large", f"The plan has over {limits.TASKS_PER_IMPORT:,} tasks. Split it.")
         whole = super().parse(given | {"tasks": []})
         for number, task in enumerate(tasks):
             try:
@@ -74,11 +78,17 @@ class ImportArguments(WriteArguments):
         return whole
 
 
+class CancelArguments(WriteArguments):
+    plan: values.Reference = Field(description="The plan's name, as `import_tasks` was given it.")
+
+
 class _Prepared(NamedTuple):
     request: Request
     # The position among the arguments of each task in the request.
     positions: list[int]
     notes: list[dict[str, Any]]
+    # Of a large plan, whose batches have been written by then.
+    matched: Matched | None = None
 
 
 def _spell(arguments: ImportArguments, place: Place) -> None:
@@ -126,7 +136,10 @@ async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
     positions, notes = await asyncio.to_thread(_screen, arguments.tasks, checks)
     tasks = [arguments.tasks[position] for position in positions]
     ids, planned = {task.id for task in tasks}, []
-    for task in tasks:
+    for number, task in enumerate(tasks, 1):
+        if number % importing.TASKS_PER_BATCH == 0:
+            # A server's other callers share this loop.
+            await asyncio.sleep(0)
         body, artifact = ({}, None) if task.body is None else await supplies.keep_body(task.body)
         new = NewTask(
             Wording(row(title=task.title, plan=arguments.plan, place=task.place) | body, artifact),
@@ -136,7 +149,35 @@ async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
             **{name: getattr(task, name) for name in _AS_GIVEN},
         )
         planned.append(Planned(task.id, new, task.state))
-    return _Prepared(Request(planned, _stem(arguments.plan), arguments.dry_run), positions, notes)
+    request = Request(planned, _stem(arguments.plan), arguments.dry_run)
+    if not importing.is_large(request) or await supplies.look(supplies.is_repeat):
+        return _Prepared(request, positions, notes)
+    matched = await supplies.look(lambda ctx: importing.match(ctx, request))
+    if not request.dry_run:
+        await _write_batches(matched, supplies)
+    return _Prepared(request, positions, notes, matched)
+
+
+async def _write_batches(matched: Matched, supplies: Supplies) -> None:
+    import_id = next(iter(matched.import_ids), None)
+    for batch in await asyncio.to_thread(importing.batches, matched.new):
+        try:
+            import_id = await supplies.write(partial(importing.add_batch, batch=batch, import_id=import_id))
+        except Refusal as refusal:
+            if import_id is None or isinstance(refusal, Swept):
+                raise
+            cause = re.sub(r",? (?:and|so) (?:nothing|no task) was (?:written|added)", "", refusal.message)
+            raise Refusal(refusal.code, f"{cause} {_UNFINISHED}", refusal.details) from None
+    if import_id is not None:
+        matched.import_ids.append(import_id)
+
+
+def _decide(ctx: Context, prepared: _Prepared) -> Decision[Imported]:
+    if prepared.matched is None:
+        return (yield from importing.import_small(ctx, prepared.request))
+    if not prepared.request.dry_run:
+        yield from importing.end(ctx, prepared.matched.import_ids)
+    return prepared.matched.summary
 
 
 def _strangers(ctx: Context, tasks: Sequence[Planned], imported: Imported) -> list[dict[str, Any]]:
@@ -157,6 +198,8 @@ def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply:
     given = len({*prepared.positions, *(note["task"] for note in notes)})
     if prefix := imported["prefix"]:
         notes.append({"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"})
+    if imported.get("resumed"):
+        notes.append({"kind": "resumed", "message": "This finishes an import that had stopped part way."})
     for position, kind, names in imported["findings"]:
         message = _FINDINGS[kind].format(listing(names if kind == "changed" else map(quote, names)))
         if kind == "changed" and "title" in names:
@@ -180,7 +223,7 @@ def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply:
 
 IMPORT = Command(
     name="import_tasks",
-    description="Add a whole plan in one transaction, with its done, cancelled and parked tasks. "
+    description="Add a whole plan, with its done, cancelled and parked tasks. "
     "`tallyboard import` makes the call from a file.",
     arguments=ImportArguments,
     right="plan",
@@ -188,9 +231,24 @@ IMPORT = Command(
     policy="tasks",
     resolve=_spell,
     prepare=_prepare,
-    decide=lambda ctx, prepared: importing.import_plan(ctx, prepared.request),
+    decide=_decide,
     answer=_answer,
     idempotent=True,
 )
+CANCEL = Command(
+    name="cancel_import",
+    description="Give up an import that stopped part way, and cancel the tasks that it added.",
+    arguments=CancelArguments,
+    right="plan",
+    tool_sets=(),
+    policy="tasks",
+    decide=lambda ctx, arguments: importing.cancel(ctx, arguments.plan),
+    answer=lambda ctx, arguments, count: Reply({"cancelled": count}),
+    destructive=True,
+)
 
-PROVIDES = (OPERATIONS.provide(IMPORT),)
+PROVIDES = (
+    OPERATIONS.provide(IMPORT),
+    OPERATIONS.provide(CANCEL),
+    HEALTH.provide(lambda ctx, topics: {"import_unfinished": imports.count_held(ctx.view, topics)}),
+)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tallyboard.board.plans.plan import Note
+from tallyboard.board.plans import vocabulary
+from tallyboard.board.plans.plan import Note, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import quote
 
@@ -72,6 +73,7 @@ class _Open:
 
     is_object: bool
     anchor: str | None
+    is_subtasks: bool = False
     values: list[Any] = field(default_factory=list)
     chars: int = _NODE_CHARS
 
@@ -100,10 +102,12 @@ def _build(events: Iterator[Any], notes: list[Note]) -> list[Any]:
 
     stack = [_Open(False, None)]
     anchors: dict[str | None, tuple[Any, int]] = {}
-    aliased = 0
+    aliased = subtasks = 0
     for event in events:
         if isinstance(event, yaml.CollectionStartEvent):
-            stack.append(_Open(isinstance(event, yaml.MappingStartEvent), event.anchor))
+            stack.append(
+                _Open(isinstance(event, yaml.MappingStartEvent), event.anchor, _opens_subtasks(stack[-1]))
+            )
             if len(stack) > DEPTH:
                 raise _too_deep()
             continue
@@ -123,9 +127,17 @@ def _build(events: Iterator[Any], notes: list[Note]) -> list[Any]:
                 raise Refusal("too_large", "The YAML's aliases expand to over 16 MiB. Use fewer of them.")
         else:
             continue
-        stack[-1].values.append(value)
-        stack[-1].chars += chars
+        outer = stack[-1]
+        outer.values.append(value)
+        outer.chars += chars
+        subtasks += outer.is_subtasks and not outer.is_object
+        require_few(max(subtasks, len(outer.values) // (1 + outer.is_object)))
     return [document for document in stack[0].values if document is not None]
+
+
+def _opens_subtasks(outer: _Open) -> bool:
+    key = outer.values[-1] if outer.is_object and len(outer.values) % 2 else None
+    return isinstance(key, str) and vocabulary.FIELDS.get(vocabulary.folded(key)) == "children"
 
 
 def _merged(values: list[Any], notes: list[Note]) -> dict[str, Any]:

@@ -96,7 +96,7 @@ class _Checklist:
             self.plan.note("state", item, f"The mark {quote(mark)} is unknown, so it is open.")
         groups = (level.name for level in self.levels if level.item is None)
         item.section = " > ".join((*(name for _, name in self.headings), *groups))
-        self.plan.items.append(item)
+        self.plan.add(item)
         self.bodies[item] = []
         return item
 

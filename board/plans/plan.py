@@ -5,6 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tallyboard.kernel import Refusal, limits
+
+
+def require_few(tasks: int) -> None:
+    """Readers ask as early as they can count, so that a huge file costs little."""
+    if tasks > limits.TASKS_PER_IMPORT:
+        raise Refusal("too_large", f"The plan has over {limits.TASKS_PER_IMPORT:,} tasks. Split it.")
+
 
 @dataclass(eq=False)
 class Item:
@@ -51,9 +59,14 @@ class Plan:
     left_out: int = 0
     tag: str | None = None
 
+    def add(self, item: Item) -> None:
+        self.items.append(item)
+        require_few(len(self.items))
+
     def note(self, kind: str, item: Item, message: str) -> None:
         self.notes.append(Note(kind, message, item.where, item.id))
 
     def leave_out(self, kind: str, item: Item, why: str) -> None:
         self.left_out += 1
+        require_few(self.left_out)
         self.note(kind, item, f"Left out: {why}.")

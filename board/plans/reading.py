@@ -2,12 +2,13 @@
 
 import json
 import re
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
 from tallyboard.board.files import decode, lines, survey
 from tallyboard.board.plans import beads, documents, markdown, records, table, taskmaster, vocabulary
-from tallyboard.board.plans.plan import Item, Note, Plan
+from tallyboard.board.plans.plan import Item, Note, Plan, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
 
@@ -77,6 +78,7 @@ def _structured(text: str, kind: str, tag: str | None) -> Plan:
     for where, part in parts if len(parts) > 1 or plan.left_out else ():
         holds_tasks = isinstance(part, list) or (isinstance(part, dict) and [*part] == ["tasks"])
         found += _tasks(plan, part, tag, f"{where}.") if holds_tasks else [(where, part)]
+    require_few(len(found))
     if beads.recognises(record for _, record in found):
         beads.read(plan, found)
     elif plan.tag or taskmaster.recognises(record for _, record in found):
@@ -95,10 +97,12 @@ def _json(plan: Plan, text: str) -> list[tuple[str, Any]]:
             "invalid",
             f"The JSON is broken at line {error.lineno}, column {error.colno}: {error.msg}. Mend it.",
         )
-    filled = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    numbered = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    filled = list(islice(numbered, limits.TASKS_PER_IMPORT + 1))
     # The inner lines of one broken document must not pass for records.
     if filled[0][1].strip()[-1] in "[{":
         raise broken
+    require_few(len(filled))
     found = []
     for number, line in filled:
         try:

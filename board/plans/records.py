@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tallyboard.board.plans import vocabulary
-from tallyboard.board.plans.plan import Item, Note, Plan
+from tallyboard.board.plans.plan import Item, Note, Plan, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
 
@@ -51,6 +51,7 @@ def _names(value: Any) -> list[str]:
 
 def numbered(value: Any, prefix: str = "record ") -> Iterator[tuple[str, Any]]:
     """A list of records, or an object of them by id, each with where it stands."""
+    require_few(len(value) if isinstance(value, list | dict) else 1)
     if isinstance(value, dict):
         value = [
             {"id": key, **(one if isinstance(one, dict) else {"title": one})} for key, one in value.items()
@@ -90,7 +91,7 @@ class Reader:
         if vocabulary.folded(item.status) in vocabulary.DELETED:
             self._plan.leave_out("deleted", item, "it is marked as deleted")
         else:
-            self._plan.items.append(item)
+            self._plan.add(item)
         for _, children in fields.get("children", ()):
             for inner, child in numbered(children, f"{where}."):
                 self.add(inner, child, item, depth + 1)

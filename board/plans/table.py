@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from tallyboard.board.files import delimited
 from tallyboard.board.plans import records, vocabulary
-from tallyboard.board.plans.plan import Item, Note, Plan
-from tallyboard.kernel import Refusal
+from tallyboard.board.plans.plan import Item, Note, Plan, require_few
+from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
 
 _HEADER_ROWS = 25
@@ -28,7 +29,7 @@ def _rows(text: str) -> list[list[str]]:
         # The header is known by its names here, which is surer than by its shape.
         layout = layout._replace(skipped=0)
     try:
-        return list(delimited.read_rows([text], layout))
+        return list(islice(delimited.read_rows([text], layout), _HEADER_ROWS + limits.TASKS_PER_IMPORT + 1))
     except Refusal as refusal:
         cause = refusal.message.rpartition(". ")[0]
         raise Refusal(refusal.code, f"{cause}. Mend that row, and import again.") from None
@@ -45,6 +46,7 @@ def read(text: str) -> Plan:
             "Add a header row, and name that column title.",
         )
     at = max(headers, key=lambda n: len(_meanings(rows[n])))
+    require_few(len(rows) - at - 1)
     if at:
         plan.notes.append(Note("text", f"Left out: {at} row(s) above the header."))
     records.Reader(plan).read(_records(plan, rows[at], rows[at + 1 :]))

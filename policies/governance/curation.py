@@ -5,7 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NotRequired, TypedDict
 
-from tallyboard.kernel import Context, Decision, EventType, Policy, Refusal, Setting, Topics, View, settings
+from tallyboard.kernel import (
+    Context,
+    Decision,
+    Event,
+    EventType,
+    Policy,
+    Refusal,
+    Setting,
+    Topics,
+    View,
+    settings,
+)
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.governance.batches import by_topic, topic_of
 from tallyboard.policies.tasks import planning
@@ -17,8 +28,9 @@ from tallyboard.projections.tasks import queue
 from tallyboard.projections.trust import events, queries
 from tallyboard.projections.trust.events import Key
 
-# A new lifetime can make a whole board due at once, and the write lock is held meanwhile.
-_PER_TRANSACTION = 5000
+# A new lifetime can make a whole board due at once, and the write lock is held for each batch.
+PER_BATCH = 1000
+PER_CALL = 5000
 _ROLL_UP = "roll-up"
 
 
@@ -65,11 +77,26 @@ def survey(ctx: Context, topics: Topics) -> Curated:
     return Curated(archived=[uri for uri, _ in spent], crowded=_crowded(ctx, topics, spent), tasks=[])
 
 
-def curate(ctx: Context, topics: Topics, file_tasks: bool) -> Decision[Curated]:
+def to_archive(ctx: Context, topics: Topics) -> tuple[list[Key], bool]:
+    """As many as one call takes, and whether there are more. Finding them is too slow for the write lock."""
     left = _spent(ctx, topics)
-    spent, more = list(islice(left, _PER_TRANSACTION)), any(left)
+    return list(islice(left, PER_CALL)), any(left)
+
+
+def archive(ctx: Context, versions: Sequence[Key]) -> Decision[list[str]]:
+    """Leaves out any that has been written, pinned or depended on since it was found."""
+    spent = [
+        one
+        for one in versions
+        if queries.is_stale(ctx.view, one) and not queries.is_depended_on(ctx.view, one[0])
+    ]
     yield from _announce(events.ARCHIVED, spent)
-    archived = [uri for uri, _ in spent]
+    return [uri for uri, _ in spent]
+
+
+def conclude(
+    ctx: Context, topics: Topics, archived: list[str], more: bool, file_tasks: bool
+) -> Decision[Curated]:
     if more:
         return Curated(archived=archived, crowded=[], tasks=[], more=True)
     crowded, ids = _crowded(ctx, topics), []
@@ -117,9 +144,22 @@ def _next_deadline(view: View) -> int | None:
     return min((from_ms + seconds * 1000 for from_ms, seconds in starts if from_ms is not None), default=None)
 
 
+def is_due(ctx: Context) -> bool:
+    at_ms = _next_deadline(ctx.view) if ctx.rules.switches["curation"] and not ctx.rules.missing else None
+    return at_ms is not None and at_ms <= ctx.now_ms
+
+
+def _reconfigured(ctx: Context, event: Event[Any]) -> Decision[None]:
+    if is_due(ctx):
+        ctx.continue_later()
+    yield from ()
+
+
 def _age(ctx: Context) -> Decision[None]:
+    room = PER_BATCH
     for kind, seconds in ctx.setting(LIFETIMES).items():
-        if uris := queries.aged(ctx.view, kind, ctx.now_ms - seconds * 1000, _PER_TRANSACTION):
+        if uris := queries.aged(ctx.view, kind, ctx.now_ms - seconds * 1000, room):
+            room -= len(uris)
             needed = {
                 queries.key(entries.get(ctx.view, uri)): queries.is_depended_on(ctx.view, uri) for uri in uris
             }
@@ -127,11 +167,14 @@ def _age(ctx: Context) -> Decision[None]:
             yield from _announce(
                 events.WENT_STALE, (version for version, spared in needed.items() if not spared)
             )
+    if not room:
+        ctx.continue_later()
 
 
 POLICY = Policy(
     "curation",
     "Marks old entries stale, unless they are pinned or depended on.",
+    react={settings.CHANGED: _reconfigured},
     next_deadline=_next_deadline,
     due=_age,
     settings=(LIFETIMES, CROWDED),

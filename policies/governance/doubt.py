@@ -1,7 +1,7 @@
 """Doubt flows from a disputed version to all that is derived from it. Credit does not."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tallyboard.kernel import Context, Decision, Draft, Event, Policy, settings
@@ -14,15 +14,27 @@ from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.trust import events, queries
-from tallyboard.projections.trust.events import Key
+from tallyboard.projections.trust.events import Key, Step
+from tallyboard.projections.trust.score import MOST_DOUBTS
+
+# About how many versions are looked at in one hold of the write lock.
+STEPS_PER_BATCH = 1000
+
+_HEIRS_PER_STEP = 200
+# What costs as much as a step.
+_LINKS_PER_STEP = 20
+_STEPS_PER_EVENT = 2
+_COUNTED = {events.DOUBTED.name: ("versions",), events.DEFERRED.name: ("taken", "queued")}
+_NO_HEIR = ("", 0)
 
 
 def _judged(ctx: Context, event: Event[Any]) -> Decision[None]:
     root = (event.data["uri"], event.data["version"])
     if queries.standing(ctx.view, root).is_disputed:
-        yield from _spread(ctx, root, root)
+        yield from _start(ctx, root, root)
     elif queries.is_reached(ctx.view, root, root):
         yield _restored(root)
+    _continue_if_queued(ctx)
 
 
 def _restored(root: Key) -> Draft:
@@ -34,12 +46,12 @@ def _switched(ctx: Context, event: Event[Any]) -> Decision[None]:
     if event.data["name"] == settings.SWITCH + POLICY.name:
         yield from map(_restored, queries.spreading(ctx.view))
         for root in queries.disputed(ctx.view):
-            yield from _spread(ctx, root, root)
+            yield from _start(ctx, root, root)
 
 
 def _inherit(ctx: Context, source: Key, heir: Key) -> Decision[None]:
     for doubt in queries.roots(ctx.view, source):
-        yield from _spread(ctx, (doubt.uri, doubt.version), heir)
+        yield from _start(ctx, (doubt.uri, doubt.version), heir)
 
 
 def _linked(ctx: Context, event: Event[entry_events.Linked]) -> Decision[None]:
@@ -55,30 +67,73 @@ def _written(ctx: Context, event: Event[entry_events.Written]) -> Decision[None]
         yield from _inherit(ctx, (uri, number - 1), (uri, number))
 
 
-def _spread(ctx: Context, root: Key, start: Key) -> Decision[None]:
-    # A root's first doubt is its own, so from there nothing can have been reached before.
-    def is_new(version: Key) -> bool:
-        return start == root or not queries.is_reached(ctx.view, root, version)
-
+def _start(ctx: Context, root: Key, start: Key) -> Decision[None]:
     if queries.is_reached(ctx.view, root, start):
         return
-    reached = [start]
-    if start == root:
+    versions = [start]
+    if start == root and (base := entries.get(ctx.view, *root).base) < root[1]:
         # The dispute is of the whole body, and may be about any of its earlier parts.
-        reached += ((root[0], number) for number in range(entries.get(ctx.view, *root).base, root[1]))
-    seen = set(reached)
-    for version in reached:
-        for heir in sorted(set(queries.derived_from(ctx.view, version)) - seen):
-            seen.add(heir)
-            if is_new(heir):
-                reached.append(heir)
+        versions.append((root[0], base))
+    yield from _spread(ctx, root, [(*version, *_NO_HEIR) for version in versions], were_queued=False)
+
+
+def _next_batch(ctx: Context) -> Decision[None]:
+    while (room := _room(ctx)) > 0 and (root := queries.next_to_spread(ctx.view)):
+        yield from _spread(ctx, root, queries.queued_steps(ctx.view, root, room), were_queued=True)
+    _continue_if_queued(ctx)
+
+
+def _continue_if_queued(ctx: Context) -> None:
+    if queries.next_to_spread(ctx.view):
+        ctx.continue_later()
+
+
+def _room(ctx: Context) -> int:
+    """What is left of the batch. One command may start many spreads."""
+    lists = (event.data.get(name, ()) for event in ctx.written for name in _COUNTED.get(event.type, ()))
+    return STEPS_PER_BATCH - sum(map(len, lists)) - _STEPS_PER_EVENT * len(ctx.written)
+
+
+def _spread(ctx: Context, root: Key, steps: Sequence[Step], were_queued: bool) -> Decision[None]:
+    # A refutation may unsettle a verdict anywhere below, so nothing stops it.
+    is_refuted = queries.standing(ctx.view, root).verdict == "refuted"
+    todo, seen = deque(steps), set(steps)
+    reached: list[Key] = []
+    parked: list[Step] = []
+    room = max(_room(ctx), 1)
+    # The queue is bounded too, since what is left of it goes into one event.
+    while todo and room > 0 and len(seen) < len(steps) + STEPS_PER_BATCH:
+        step, room = todo.popleft(), room - 1
+        version = step[:2]
+        if step[2:] == _NO_HEIR:
+            count, is_reached = queries.load(ctx.view, root, version)
+            if is_reached:
+                continue
+            if count >= MOST_DOUBTS and version != root and not is_refuted:
+                parked.append(step)
+                continue
+            reached.append(version)
+        heirs = queries.heirs(ctx.view, step, _HEIRS_PER_STEP)
+        following = [(*heir, *_NO_HEIR) for heir in heirs]
+        following += [(*version, *heirs[-1])] if len(heirs) == _HEIRS_PER_STEP else []
+        todo.extend(one for one in following if one not in seen)
+        seen.update(following)
+        room -= len(heirs) // _LINKS_PER_STEP
     for topic, versions in by_topic(reached):
         data = events.Doubted(root=root, versions=versions)
         yield events.DOUBTED(data, about=entry_events.about(root[0]), topic=topic, also=[topic_of(root)])
-    yield from _tell(ctx, root, reached)
+    old = set(steps) if were_queued else set()
+    if old or todo or parked:
+        taken, queued = sorted(old - set(todo)), [step for step in todo if step not in old]
+        yield events.DEFERRED(
+            {"root": root, "taken": taken, "queued": queued, "parked": parked}, audience=AUDITORS
+        )
+    if todo:
+        ctx.continue_later()
+    yield from _tell(ctx, root, reached, is_partial=bool(queries.queued_steps(ctx.view, root, 1)))
 
 
-def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
+def _tell(ctx: Context, root: Key, reached: Iterable[Key], is_partial: bool) -> Decision[None]:
     """By address only, so that the mail holds no copy of anything that may be erased."""
     affected: dict[str, dict[str, str]] = defaultdict(dict)
     base = entries.get(ctx.view, *root).base
@@ -91,9 +146,13 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
                 for agent in (task.holder, task.author):
                     affected[agent][f"task {task.id}"] = task.topic
     news = sorted(agent for agent in affected if not queries.was_told(ctx.view, root, agent))
+    # Its author may have raised the dispute, and is then told only once more of their work is reached.
+    if is_partial and set(affected.get(ctx.agent, ())) == {f"{root[0]}@{root[1]}"}:
+        news = [agent for agent in news if agent != ctx.agent]
     if not news:
         return
     yield events.TOLD({"root": root, "agents": news}, audience=AUDITORS)
+    rest = ", and perhaps more" if is_partial else ""
     verb = "refuted" if queries.standing(ctx.view, root).verdict == "refuted" else "contested"
     for agent in news:
         topics = agent_topics(ctx, agent)
@@ -103,7 +162,7 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key]) -> Decision[None]:
         # Whoever raises a dispute needs no letter about it, unless it reaches more of their work.
         if heirs or (names and agent != ctx.agent):
             advice = (
-                f"In doubt: {listing(heirs)}. Read it before building on these."
+                f"In doubt: {listing(heirs)}{rest}. Read it before building on these."
                 if heirs
                 else "You wrote it. Read it in full for the reasons, and write a new version if they hold."
             )
@@ -121,4 +180,6 @@ POLICY = Policy(
         entry_events.WRITTEN: _written,
         settings.CHANGED: _switched,
     },
+    next_deadline=lambda view: 0 if queries.next_to_spread(view) else None,
+    due=_next_batch,
 )

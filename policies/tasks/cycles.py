@@ -15,7 +15,7 @@ from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Edge
 
 # A task's id, and whether this is its finish.
-_Point = tuple[str, bool]
+Point = tuple[str, bool]
 
 _MOST_SHOWN = 24
 _SHORT_WALK_STEPS = 500
@@ -24,10 +24,10 @@ _SHORT_WALK_STEPS = 500
 def refuse_cycles(ctx: Context, changed: Iterable[str]) -> None:
     cycle = _find_cycle(ctx.view, list(changed))
     if cycle:
-        raise _cycle(ctx, cycle)
+        raise refusal(cycle, lambda task_id: shown(ctx, queries.get(ctx.view, task_id)))
 
 
-def _find_cycle(view: View, changed: list[str]) -> list[_Point]:
+def _find_cycle(view: View, changed: list[str]) -> list[Point]:
     """A new cycle passes through a new link, so a walk from there in either direction finds it.
 
     Most often one of the two is short. If neither is, reading all edges at once beats a query for each.
@@ -51,7 +51,7 @@ def _find_cycle(view: View, changed: list[str]) -> list[_Point]:
     return _walk(starts, followers, outside, inf) or []
 
 
-def _outside(view: View, changed: list[str]) -> set[_Point]:
+def _outside(view: View, changed: list[str]) -> set[Point]:
     """Where all new links are among the children of one parent, the shortest cycle stays inside it."""
     parents = set()
     for task_id in changed:
@@ -62,7 +62,7 @@ def _outside(view: View, changed: list[str]) -> set[_Point]:
     return {(parent, end) for parent in parents if parent and parent not in changed for end in (False, True)}
 
 
-def _link_ends(view: View, changed: list[str]) -> Iterator[_Point]:
+def _link_ends(view: View, changed: list[str]) -> Iterator[Point]:
     """The points that new links come from."""
     among = set(changed)
     for task_id in changed:
@@ -70,11 +70,11 @@ def _link_ends(view: View, changed: list[str]) -> Iterator[_Point]:
 
 
 def _walk(
-    starts: Iterable[_Point],
-    neighbours: Callable[[_Point], Iterator[_Point]],
-    outside: set[_Point],
+    starts: Iterable[Point],
+    neighbours: Callable[[Point], Iterator[Point]],
+    outside: set[Point],
     steps: float,
-) -> list[_Point] | None:
+) -> list[Point] | None:
     """Depth first. Gives a cycle, which is empty if there is none, or None if the steps ran out."""
     cleared = set(outside)
     for start in starts:
@@ -94,15 +94,15 @@ def _walk(
 
 
 def _followers(
-    needed_by: Callable[[str], list[tuple[str, Edge]]], needs: Callable[[str, Edge], list[str]], point: _Point
-) -> Iterator[_Point]:
+    needed_by: Callable[[str], list[tuple[str, Edge]]], needs: Callable[[str, Edge], list[str]], point: Point
+) -> Iterator[Point]:
     task_id, is_finish = point
     if is_finish:
         return iter([(task, edge == "child") for task, edge in needed_by(task_id)])
     return iter([(task_id, True), *((child, False) for child in needs(task_id, "child"))])
 
 
-def _leaders(view: View, point: _Point) -> Iterator[_Point]:
+def _leaders(view: View, point: Point) -> Iterator[Point]:
     task_id, is_finish = point
     if is_finish:
         return iter([(task_id, False), *((child, True) for child in queries.needs(view, task_id, "child"))])
@@ -111,10 +111,10 @@ def _leaders(view: View, point: _Point) -> Iterator[_Point]:
     return iter([*finishes, (parent, False)] if parent else finishes)
 
 
-def _cycle(ctx: Context, points: list[_Point]) -> Refusal:
+def refusal(points: list[Point], name: Callable[[str], str]) -> Refusal:
     ids = [task_id for task_id, _ in groupby(task_id for task_id, _ in reversed(points))]
     ids = ids * 2 if len(ids) == 1 else ids
-    names = [shown(ctx, queries.get(ctx.view, task_id)) for task_id in ids[: _MOST_SHOWN + 1]]
+    names = [name(task_id) for task_id in ids[: _MOST_SHOWN + 1]]
     if len(ids) > len(names):
         names[-1:] = [f"({len(ids) - len(names)} more)", names[0]]
     return Refusal(

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from tallyboard.kernel import Context, ExtensionPoint, Topics, View
-from tallyboard.kernel.refusal import listing
+from tallyboard.kernel import Context, ExtensionPoint, Topics, View, journal
+from tallyboard.kernel.refusal import listing, quote
 from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
 from tallyboard.policies.tasks.readiness import blockers
-from tallyboard.projections.tasks import backlog, queries, queue
+from tallyboard.projections.tasks import backlog, imports, queries, queue
 from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queue import Selection
@@ -24,6 +24,9 @@ def why_blocked(ctx: Context, task: Task) -> str:
     """Names the failed and cancelled first, since only those need somebody."""
     if task.parked:
         return f"parked by {task.holder} until a planner reopens it"
+    if imports.holder(ctx.view, task.id) is not None:
+        plan = quote(journal.words(ctx.view, task.added_seq, "plan"))
+        return f"the import of {plan} is unfinished; if it has stopped, a planner imports that again"
     waits = [(edge, queries.get(ctx.view, name)) for edge, name in islice(blockers(ctx.view, task, 50), 50)]
     waits.sort(key=lambda wait: wait[1].state not in ("failed", "cancelled"))
     reasons = [
@@ -33,6 +36,8 @@ def why_blocked(ctx: Context, task: Task) -> str:
     if task.not_before_ms is not None:
         kind = "retry" if task.spent else "starts"
         reasons.insert(0, f"{kind} in {ctx.seconds_until(task.not_before_ms)} s")
+    if imports.is_marked(ctx.view, task.id):
+        reasons.insert(0, "done in its plan")
     shown = list(dict.fromkeys(reasons))
     return f"{listing(shown[:_NAMED])} and more" if len(waits) == 50 else listing(shown, _NAMED)
 
@@ -75,4 +80,4 @@ def drained(view: View, selection: Selection) -> bool:
 def _anything_moves(view: View) -> bool:
     counts = queue.counts(view, ALL_TOPICS)
     is_pending = queries.next_delay(view) is not None or not backlog.is_empty(view)
-    return is_pending or any(state in counts for state in _MOVING)
+    return is_pending or any(state in counts for state in _MOVING) or imports.is_under_way(view)

@@ -6,7 +6,7 @@ from typing import Any
 from tallyboard.kernel import Context, Decision, Event, ExtensionPoint, Policy, View
 from tallyboard.kernel.event import AUDITORS
 from tallyboard.policies.tasks.lookup import draft
-from tallyboard.projections.tasks import backlog, events, queries
+from tallyboard.projections.tasks import backlog, events, imports, queries
 from tallyboard.projections.tasks.queries import Edge, Task
 
 # Run when a claimed task has been given something to wait for.
@@ -30,7 +30,9 @@ def waits_for_others(view: View, task: Task) -> bool:
 
 
 def is_clear(view: View, task: Task) -> bool:
-    return not task.parked and task.not_before_ms is None and not waits_for_others(view, task)
+    if task.parked or task.not_before_ms is not None or waits_for_others(view, task):
+        return False
+    return imports.holder(view, task.id) is None
 
 
 def settle(ctx: Context, task_id: str, tell_holder: bool = False) -> Decision[None]:

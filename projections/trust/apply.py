@@ -11,6 +11,7 @@ from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.trust import events, queries
 from tallyboard.projections.trust.events import Key
+from tallyboard.projections.trust.score import MOST_DOUBTS
 
 _VERSION = "uri TEXT, version INTEGER"
 _ROOT = "root_uri TEXT, root_version INTEGER"
@@ -33,6 +34,13 @@ _TABLES = (
         f"{_VERSION}, root_key TEXT, root_version INTEGER, root_uri TEXT NOT NULL, seq INTEGER NOT NULL",
         key="uri, version, root_key, root_version",
         indexes=("(root_uri, root_version)",),
+    ),
+    Table(
+        "doubt_steps",
+        f"""{_ROOT}, {_VERSION}, heir_uri TEXT, heir_version INTEGER, parked INTEGER NOT NULL,
+        seq INTEGER NOT NULL""",
+        key="root_uri, root_version, uri, version, heir_uri, heir_version",
+        indexes=("(seq) WHERE parked = 0", "(root_uri, root_version, parked)"),
     ),
     Table("told", f"{_ROOT}, agent TEXT", "root_uri, root_version, agent"),
     Table(
@@ -90,6 +98,8 @@ def _settled(db: Db, event: Event[events.Settled]) -> None:
         verdict_by=data["verdict"] and data["voter"],
         verdict_seq=event.seq,
     )
+    if data["verdict"] == "refuted":
+        db.run(f"UPDATE doubt_steps SET parked = 0 WHERE {queries.OF_ROOT}", *version)
     # What a refuted version had superseded is current again.
     sql = "SELECT dst, dst_version FROM entry_links WHERE src = ? AND src_version <= ? AND rel = 'supersedes'"
     for replaced in map(_key, db.all(sql, *version)):
@@ -126,7 +136,36 @@ def _doubted(db: Db, event: Event[events.Doubted]) -> None:
 
 
 def _restored(db: Db, event: Event[events.Root]) -> None:
-    db.run("DELETE FROM doubts WHERE root_uri = ? AND root_version = ?", *event.data["root"])
+    root = event.data["root"]
+    db.run(f"DELETE FROM doubt_steps WHERE {queries.OF_ROOT}", *root)
+    db.run(
+        """UPDATE doubt_steps SET parked = 0 WHERE parked = 1
+        AND EXISTS (SELECT 1 FROM doubts d WHERE d.uri = doubt_steps.uri AND d.version = doubt_steps.version
+            AND d.root_uri = ? AND d.root_version = ?)
+        AND (SELECT count(*) - 1 FROM doubts d
+            WHERE d.uri = doubt_steps.uri AND d.version = doubt_steps.version) <= ?""",
+        *(*root, MOST_DOUBTS // 2),
+    )
+    db.run(f"DELETE FROM doubts WHERE {queries.OF_ROOT}", *root)
+
+
+def _deferred(db: Db, event: Event[events.Deferred]) -> None:
+    data, root = event.data, event.data["root"]
+    db.many(
+        f"""DELETE FROM doubt_steps WHERE {queries.OF_ROOT}
+        AND uri = ? AND version = ? AND heir_uri = ? AND heir_version = ?""",
+        [(*root, *step) for step in data["taken"]],
+    )
+    db.many(
+        f"""INSERT INTO doubt_steps VALUES ({marks(8)})
+        ON CONFLICT (root_uri, root_version, uri, version, heir_uri, heir_version)
+        DO UPDATE SET parked = excluded.parked""",
+        [
+            (*root, *step, parked, event.seq)
+            for parked, steps in ((1, data["parked"]), (0, data["queued"]))
+            for step in steps
+        ],
+    )
 
 
 def _told(db: Db, event: Event[events.Told]) -> None:
@@ -205,7 +244,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="trust",
-    version=2,
+    version=3,
     tables=_TABLES,
     apply={
         events.VOTED: _voted,
@@ -213,6 +252,7 @@ PROJECTION = Projection(
         events.SCORED: _scored,
         events.DOUBTED: _doubted,
         events.RESTORED: _restored,
+        events.DEFERRED: _deferred,
         events.TOLD: _told,
         events.WENT_STALE: _went_stale,
         events.SPARED: _spared,

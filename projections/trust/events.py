@@ -6,6 +6,8 @@ from tallyboard.kernel import EventType
 
 Vote = Literal["endorse", "contest", "withdraw"]
 Key = tuple[str, int]
+# A version for a doubt to reach, and the last of its heirs that has been queued: `["", 0]` at first.
+Step = tuple[str, int, str, int]
 
 
 class Voted(TypedDict):
@@ -42,6 +44,17 @@ class Root(TypedDict):
     root: Key
 
 
+class Deferred(Root):
+    """What is left of a spread."""
+
+    # Steps of earlier events that are now taken.
+    taken: list[Step]
+    # For the next batch.
+    queued: list[Step]
+    # Until the version has fewer doubts, or the root is refuted.
+    parked: list[Step]
+
+
 class Told(Root):
     agents: list[str]
 
@@ -60,6 +73,7 @@ SETTLED = EventType[Settled]("trust.settled")
 SCORED = EventType[Scored]("trust.scored", wakes=False, guarded=False)
 DOUBTED = EventType[Doubted]("trust.doubted", guarded=False)
 RESTORED = EventType[Root]("trust.restored", guarded=False)
+DEFERRED = EventType[Deferred]("trust.deferred", wakes=False, guarded=False)
 TOLD = EventType[Told]("trust.told", wakes=False, guarded=False)
 
 WENT_STALE = EventType[Versions]("entry.went_stale")

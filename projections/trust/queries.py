@@ -6,7 +6,7 @@ from tallyboard.kernel import Topics, View
 from tallyboard.kernel.storage import index_key, scalar
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.trust import score
-from tallyboard.projections.trust.events import Key
+from tallyboard.projections.trust.events import Key, Step
 from tallyboard.projections.trust.score import Doubt, Record, Standing, Status
 
 
@@ -18,6 +18,7 @@ class Ballot(NamedTuple):
     seq: int
 
 
+OF_ROOT = "root_uri = ? AND root_version = ?"
 _KEY = "uri = ? AND version = ?"
 _CURRENT = "CROSS JOIN entries e WHERE e.uri = s.uri AND e.version = s.version"
 # For each kind of trouble, the listed entries `e` that are in it.
@@ -88,13 +89,43 @@ def is_reached(view: View, root: Key, version: Key) -> bool:
     return view.one(sql, *version, index_key(root[0]), root[1]) is not None
 
 
-def derived_from(view: View, version: Key) -> list[Key]:
-    """What links to it as its source, and the next version if that only appended to it."""
-    linked = """SELECT src, src_version FROM entry_links
-        WHERE dst = ? AND dst_version = ? AND rel = 'derived_from'"""
-    appended = """SELECT uri, version FROM entry_versions
-        WHERE uri = ? AND version = ? + 1 AND base < version"""
-    return [(uri, number) for uri, number in view.all(f"{linked} UNION ALL {appended}", *version, *version)]
+def load(view: View, root: Key, version: Key) -> tuple[int, bool]:
+    """How many doubts have reached a version, and whether this root's is one."""
+    sql = f"SELECT count(*), count(CASE WHEN {OF_ROOT} THEN 1 END) FROM doubts WHERE {_KEY}"
+    count, own = view.all(sql, *root, *version)[0]
+    return count, bool(own)
+
+
+def heirs(view: View, step: Step, limit: int) -> list[Key]:
+    """Those after the step's last: what links to its version as a source, and a version that appends."""
+    sql = """SELECT src, src_version FROM entry_links
+        WHERE dst = ? AND dst_version = ? AND (src, src_version) > (?, ?) AND rel = 'derived_from'
+        UNION SELECT uri, version FROM entry_versions
+        WHERE uri = ? AND version = ? + 1 AND (uri, version) > (?, ?) AND base < version
+        ORDER BY 1, 2 LIMIT ?"""
+    return [(uri, number) for uri, number in view.all(sql, *step, *step, limit)]
+
+
+def next_to_spread(view: View) -> Key | None:
+    """The latest first. In a chain that leaves each entry with the disputes nearest to it."""
+    row = view.one(
+        "SELECT root_uri, root_version FROM doubt_steps WHERE parked = 0 ORDER BY seq DESC LIMIT 1"
+    )
+    return (row[0], row[1]) if row else None
+
+
+def count_spreading(view: View, topics: Topics) -> int:
+    """The disputes whose doubt has yet to be carried to some entry of these topics, or past one."""
+    condition, params = topics.sql("e.topic")
+    sql = f"""SELECT DISTINCT s.root_uri, s.root_version FROM doubt_steps s CROSS JOIN entries e
+        WHERE s.parked = 0 AND e.uri = s.uri AND {condition}"""
+    return len(view.all(sql, *params))
+
+
+def queued_steps(view: View, root: Key, limit: int) -> list[Step]:
+    sql = f"""SELECT uri, version, heir_uri, heir_version FROM doubt_steps
+        WHERE {OF_ROOT} AND parked = 0 ORDER BY 1, 2, 3, 4 LIMIT ?"""
+    return [(row[0], row[1], row[2], row[3]) for row in view.all(sql, *root, limit)]
 
 
 def successors(view: View, version: Key) -> list[Key]:
@@ -143,7 +174,7 @@ def health(view: View, topics: Topics) -> dict[str, int]:
     return {
         name: int(scalar(view, f"SELECT count(DISTINCT e.uri) FROM {source} AND {condition}", *params))
         for name, source in _TROUBLES.items()
-    }
+    } | {"doubt_spreading": count_spreading(view, topics)}
 
 
 def troubled(view: View, topics: Topics) -> list[tuple[str, str]]:
@@ -183,6 +214,13 @@ def stale(view: View, topics: Topics) -> list[Key]:
     sql = f"""SELECT s.uri, s.version FROM standings s {_CURRENT}
         AND s.stale = 1 AND s.archived = 0 AND {condition}"""
     return sorted((uri, version) for uri, version in view.all(sql, *params))
+
+
+def is_stale(view: View, version: Key) -> bool:
+    """Whether `stale` would list it."""
+    sql = f"""SELECT 1 FROM standings s {_CURRENT}
+        AND s.uri = ? AND s.version = ? AND s.stale = 1 AND s.archived = 0"""
+    return view.one(sql, *version) is not None
 
 
 def is_pinned(view: View, uri: str) -> bool:

@@ -15,6 +15,9 @@ PRIOR = 20
 PEERS_LOW, PEERS_HIGH = 20, 80
 VERIFIED, REFUTED = 95, 5
 CONTESTED_SOURCE, REFUTED_SOURCE = 10, 30
+# A contest does not pass a version that has this many doubts, until half of them are lifted. More would
+# change no status, and with every entry of a chain contested there would be one for each pair of entries.
+MOST_DOUBTS = 20
 
 
 class Record(NamedTuple):

@@ -17,6 +17,7 @@ from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _STATES = ("open", "parked", "done", "cancelled")
+_COUNTED = {state: state for state in _STATES} | {"waiting": "done but waiting for open tasks"}
 _PREFIX_CHARS = 24
 _PREVIEW_ROWS = 30
 
@@ -64,7 +65,8 @@ def _print(report: dict[str, Any], tasks: list[dict[str, Any]]) -> None:
         about = f"{note['id']} ({note['where']})" if "id" in note else note.get("where")
         output.line(f"{about}: {note['message']}" if about else note["message"])
     added, existing = report["added"], report["existing"]
-    states = ", ".join(f"{report['states'][state]} {state}" for state in _STATES if state in report["states"])
+    counts = report["states"]
+    states = ", ".join(f"{counts[state]} {words}" for state, words in _COUNTED.items() if state in counts)
     parts = [f"{'Would add' if report['dry_run'] else 'Added'} {added} task{'s' * (added != 1)}"]
     parts[0] += f" ({states})" if states else ""
     parts += [f"{existing} already on the board"] if existing else []
@@ -87,6 +89,7 @@ def _print(report: dict[str, Any], tasks: list[dict[str, Any]]) -> None:
     help="What one of the file's states means: open, parked, done or cancelled; may be repeated.",
 )
 @click.option("--format", "kind", type=click.Choice(reading.FORMATS), help="Default: by its name or content.")
+@click.option("--cancel", is_flag=True, help="Cancel the tasks of FILE's unfinished import instead.")
 async def import_plan(
     run: Invocation,
     file: str,
@@ -96,12 +99,20 @@ async def import_plan(
     prefix: str,
     states: dict[str, str],
     kind: str | None,
+    cancel: bool,
 ) -> None:
     """Add the tasks of a plan, and say what had to be changed or left out.
 
     FILE is a Markdown checklist; JSON, YAML or CSV; Beads' issues.jsonl; Task Master's tasks.json;
-    or - for standard input. Tasks that the board has already are skipped.
+    or - for standard input. Tasks that the board has already are skipped, so importing
+    again finishes an import that stopped part way.
     """
+    if cancel:
+        if dry_run:
+            raise click.UsageError("--cancel has no dry run. `tallyboard status` counts the tasks.")
+        reply = await run.ask("cancel_import", plan=_name(file, run.place, tag))
+        run.show(reply, f"Cancelled the import and its {reply['cancelled']} task(s).")
+        return
     with files.reading(file) as source:
         plan = reading.read(source.read(reading.FILE_BYTES + 1), file, kind, tag)
     tasks = mending.mend(plan, run.place, states, prefix)

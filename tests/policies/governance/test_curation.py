@@ -1,5 +1,7 @@
 import os
 
+from tests.support.batches import between_parts
+
 
 async def statuses(world):
     rows = [row for hidden in (False, True) for row in (await world.lead.list_keys(hidden=hidden))["entries"]]
@@ -66,7 +68,7 @@ async def test_an_entry_made_from_a_file_shows_when_that_file_has_changed(local_
 
 
 async def test_a_backlog_goes_stale_in_steps_so_that_no_call_holds_the_lock_for_long(world, monkeypatch):
-    monkeypatch.setattr("tallyboard.policies.governance.curation._PER_TRANSACTION", 2)
+    monkeypatch.setattr("tallyboard.policies.governance.curation.PER_BATCH", 2)
     for name in "abc":
         await world.lead.update_state(uri=f"t/log/{name}", digest="d")
     await world.operator.set_config(name="curation.lifetimes_s", value={"log": 1})
@@ -74,3 +76,29 @@ async def test_a_backlog_goes_stale_in_steps_so_that_no_call_holds_the_lock_for_
     await world.lead.update_state(uri="t/note/a", digest="d")
     assert (await world.lead.status())["health"] == {"stale": 3}
     assert [len(event.data["versions"]) for event in await world.events("entry.went_stale")] == [2, 1]
+
+
+async def test_curate_archives_in_batches_and_spares_what_was_pinned_meanwhile(world, monkeypatch):
+    monkeypatch.setattr("tallyboard.policies.governance.curation.PER_BATCH", 2)
+    uris = [f"t/log/{name}" for name in "abcde"]
+    for uri in uris:
+        await world.lead.update_state(uri=uri, digest="d")
+    await world.operator.set_config(name="curation.lifetimes_s", value={"log": 1})
+    world.clock.advance(1)
+
+    async def pin_once_begun():
+        if len(await world.events("entry.archived")) == 1:
+            await world.operator.pin(uri=uris[-1])
+
+    with between_parts(world, pin_once_begun):
+        assert (await world.operator.curate())["archived"] == uris[:-1]
+    assert [len(event.data["versions"]) for event in await world.events("entry.archived")] == [2, 2]
+
+
+async def test_a_new_lifetime_has_marked_all_that_is_due_when_the_call_returns(world, monkeypatch):
+    monkeypatch.setattr("tallyboard.policies.governance.curation.PER_BATCH", 2)
+    for name in "abcde":
+        await world.lead.update_state(uri=f"t/log/{name}", digest="d")
+    world.clock.advance(1)
+    await world.operator.set_config(name="curation.lifetimes_s", value={"log": 1})
+    assert [len(event.data["versions"]) for event in await world.events("entry.went_stale")] == [2, 2, 1]
