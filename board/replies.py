@@ -317,6 +317,8 @@ class Added(Reply):
 
 class Changed(Reply):
     state: str
+    # It was released as done ahead of its prerequisites, and waits.
+    deferred: NotRequired[bool]
     warning: NotRequired[str]
 
 

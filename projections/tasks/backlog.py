@@ -23,7 +23,7 @@ QUEUED = EventType[Queued]("task.checks_queued", wakes=False, guarded=False)
 TAKEN = EventType[Taken]("task.checks_taken", guarded=False)
 
 # For `queue.Selection`.
-NOT_QUEUED = ("NOT EXISTS (SELECT 1 FROM task_backlog b WHERE b.id = lane.id)", ())
+NOT_QUEUED = ("(SELECT 1 FROM task_backlog b WHERE b.id = lane.id) IS NULL", ())
 
 
 def _with_descendants(first: str, states: str) -> str:
@@ -36,8 +36,9 @@ def _with_descendants(first: str, states: str) -> str:
 _DEPENDENTS = "SELECT d.task FROM task_edges d WHERE d.needs = ? AND d.edge = 'after'"
 _AFFECTED: dict[Cause, str] = {
     "done": _with_descendants(
-        f"""{_DEPENDENTS} AND NOT EXISTS (
-            SELECT 1 FROM task_edges u WHERE u.task = d.task AND u.met = 0 AND u.edge = 'after')""",
+        # Not NOT EXISTS, which PostgreSQL may plan as a join that compares all pairs.
+        f"""{_DEPENDENTS} AND (SELECT 1 FROM task_edges u
+            WHERE u.task = d.task AND u.met = 0 AND u.edge = 'after' LIMIT 1) IS NULL""",
         "= 'blocked'",
     ),
     "reopened": _with_descendants(_DEPENDENTS, "NOT IN ('blocked', 'done', 'failed', 'cancelled')"),

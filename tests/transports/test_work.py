@@ -232,6 +232,9 @@ def test_a_command_may_release_or_split_its_task_as_the_slot(cli, clock):
         ("whole", "done", "done"),
     ]
     assert attempts[0]["digest"].endswith("went on")
+    kept = cli.json("task", "show", "whole")["attempts"][-1]
+    assert kept["outcome"] == "done, but ahead of its prerequisites"
+    assert kept["results"] == [attempts[1]["entry"]]
 
 
 def runner(world, script, *options):

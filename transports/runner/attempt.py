@@ -167,7 +167,7 @@ class Attempt:
             outcome, digest = "blocked", f"The board refused it as {outcome}: {cause}"
             reply = await self._send(outcome, digest, entry)
         if reply.get("deferred"):
-            return "returned", reply["state"], reply["warning"]
+            return "returned", reply["state"], "It has unfinished prerequisites, and runs again after them."
         if reply["ok"]:
             return outcome, reply["state"], digest
         if reply["error"] != "stale_claim":
