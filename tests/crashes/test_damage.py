@@ -256,4 +256,5 @@ def test_commits_lost_with_a_damaged_log_are_missed_by_their_receipt(sound, tmp_
         log.write_bytes(data if how == "flipped" else data[: len(data) // 2])
     assert command(location, "verify", "--against", receipt)["error"] == "damaged"
     assert command(location, "events", "--after", receipt)["error"] == "invalid"
-    assert command(location, "verify", "--deep")["ok"]
+    assert command(location, "task", "add", "again")["saved_head"] == receipt
+    assert command(location, "verify", "--deep", "--accept")["ok"]
