@@ -94,6 +94,10 @@ class WriteArguments(Arguments):
     )
     budget_tokens: Budget | None = Field(None, description="The most that the reply may cost.")
 
+    def references(self) -> list[str]:
+        """The addresses and ids whose meaning depends on what the caller has read."""
+        return []
+
     def fingerprint(self) -> str:
         asked = self.model_dump(exclude=set(self.INCIDENTAL), exclude_defaults=True)
         return hashlib.sha256(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)).hexdigest()

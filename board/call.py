@@ -62,6 +62,7 @@ class Call:
         caller = caller._replace(
             scope=Scope(caller.scope.topics, self.agent, caller.scope.audits),
             joins=needed and self.agent != access.OPERATOR and operation.right in access.RIGHTS[caller.role],
+            has_read=self.session.reads.of(self.agent),
         )
         if not self.is_heard:
             return caller._replace(heard=False, joins=False)

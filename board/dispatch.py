@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from traceback import walk_tb
 from typing import Any, BinaryIO, TypeVar
 
-from tallyboard.board import downloads, folders, keepalive, moments, values, watching
+from tallyboard.board import downloads, folders, keepalive, moments, reads, values, watching
 from tallyboard.board.arguments import Arguments, WriteArguments
 from tallyboard.board.call import Call, Part
 from tallyboard.board.files.locate import Place
@@ -123,6 +123,9 @@ class Dispatcher:
         if call.is_heard:
             self._mark_presence(call)
         answer.agent = call.agent
+        if operation.name in reads.OPERATIONS:
+            answer.reads = partial(reads.shown, operation.name, call.arguments)
+            answer.on_read = partial(session.reads.note, call.agent)
         return answer
 
     async def _warn_of_loss(self, call: Call, answer: Answer) -> None:

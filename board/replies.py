@@ -49,8 +49,12 @@ class Reviewed(Reply):
     status: str
     state: NotRequired[str]
     version: NotRequired[int]
+    fence: NotRequired[int]
     trust: NotRequired[int]
     note: NotRequired[str]
+    evidence: NotRequired[list[str]]
+    newer: NotRequired[list[str]]
+    not_entries: NotRequired[list[str]]
 
 
 class Work(TypedDict, total=False):
@@ -140,12 +144,15 @@ class Written(Reply):
     version: int
     digest: NotRequired[str]
     warning: NotRequired[str]
+    sources: NotRequired[list[str]]
+    newer: NotRequired[list[str]]
     not_entries: NotRequired[list[str]]
 
 
 class Linked(Reply):
     src: str
     dst: list[str]
+    newer: NotRequired[list[str]]
 
 
 class Handover(Reply, total=False):

@@ -3,13 +3,16 @@
 import hashlib
 import os
 import secrets
+from collections import ChainMap
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tallyboard.board.arguments import Arguments
 from tallyboard.board.files import team
 from tallyboard.board.files.locate import Place, locate, this_host
 from tallyboard.board.operation import OPERATIONS, Command
+from tallyboard.board.reads import Reads
 from tallyboard.kernel import Caller, Context, Refusal, Scope, limits
 from tallyboard.kernel.refusal import listing
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
@@ -49,6 +52,9 @@ class Session:
     keeps_alive: bool = False
     # Host time of each name's latest call.
     heard: dict[str, int] = field(default_factory=dict)
+    # The same for all of this process's sessions on the board.
+    heard_in_process: dict[str, int] = field(default_factory=dict)
+    reads: Reads = field(default_factory=Reads)
     made_up: str = field(default_factory=lambda: f"agent-{secrets.token_hex(3)}")
     host: str | None = None
     # Kept only by the process that it was given to, to send to a server.
@@ -66,7 +72,16 @@ class Session:
             )
             role = "planner" if writes else "auditor"
         scope = Scope(topics, None, audits="audit" in access.RIGHTS[role])
-        return Caller(scope, role, grant, self.via, operation, keeps_alive=self.keeps_alive, host=self.host)
+        return Caller(
+            scope,
+            role,
+            grant,
+            self.via,
+            operation,
+            keeps_alive=self.keeps_alive,
+            host=self.host,
+            process_names=() if self.spans_processes else ChainMap(self.heard, self.heard_in_process),
+        )
 
     def identify(
         self, ctx: Context, caller: Caller, given: str | None, needed: bool, now_ms: int
@@ -103,10 +118,11 @@ class Session:
         return Caller(Scope(ALL_TOPICS, name), "planner") if name else BOARD
 
     def hear(self, name: str, now_ms: int) -> None:
-        self.heard[name] = now_ms
-        if len(self.heard) > 2 * _REMEMBERED_NAMES:
-            for oldest, _ in sorted(self.heard.copy().items(), key=lambda item: item[1])[:_REMEMBERED_NAMES]:
-                self.heard.pop(oldest, None)
+        for heard in (self.heard, self.heard_in_process):
+            heard[name] = now_ms
+            if len(heard) > 2 * _REMEMBERED_NAMES:
+                for oldest, _ in sorted(heard.copy().items(), key=lambda item: item[1])[:_REMEMBERED_NAMES]:
+                    heard.pop(oldest, None)
 
     def _in_use(self, ctx: Context, grant: str | None, now_ms: int) -> set[str]:
         silent_ms = {name: now_ms - at_ms for name, at_ms in self.heard.copy().items()}
@@ -145,7 +161,13 @@ def local_session(
         operator=operator,
         host=this_host(),
         token=token or None,
+        heard_in_process=_heard_in_process(os.fspath(location or place.root)),
     )
+
+
+@lru_cache(64)
+def _heard_in_process(board: str) -> dict[str, int]:
+    return {}
 
 
 def _saved_token(location: str | os.PathLike[str] | None, place: Place) -> str | None:

@@ -51,6 +51,10 @@ BUDGET_DEFAULT_TOKENS = 2000
 BRIEF_TOKENS = 1200
 BUDGET_MAX_TOKENS = 20_000
 
+# For how many agents a session remembers what they read, and how many entries and tasks for each.
+READERS_REMEMBERED = 256
+READS_REMEMBERED = 512
+
 # A shared server's defaults.
 TOKEN_REQUESTS_A_SECOND = 200
 TOKEN_CALLS = 256

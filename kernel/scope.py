@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from tallyboard.kernel import limits
@@ -167,6 +168,10 @@ class Caller(NamedTuple):
     keeps_alive: bool = False
     # The machine that it says it is on.
     host: str | None = None
+    # For each resource that replies are known to have shown it, the number of the version shown.
+    has_read: Mapping[str, int] = MappingProxyType({})
+    # The names that its own process has called under.
+    process_names: Container[str] = ()
 
     @property
     def agent(self) -> str | None:

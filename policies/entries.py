@@ -1,7 +1,7 @@
 """Writing and linking entries, so that nothing is lost unseen."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 from urllib.parse import unquote
 
 from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, settings
@@ -63,6 +63,8 @@ class Wrote(TypedDict):
     made_digest: bool
     # Positions of the sources that look like addresses and name nothing.
     unlinked: list[int]
+    # The versions that the others were bound to.
+    sources: NotRequired[list[str]]
 
 
 def admit(ctx: Context, where: Address) -> Address:
@@ -100,6 +102,35 @@ def recognise(ctx: Context, text: str) -> Address | None:
     return where if _is_here(ctx, where) else None
 
 
+def last_read(ctx: Context, latest: Version) -> int | None:
+    """The number of the entry's version that the caller last read or wrote, where that is known."""
+    return latest.version if latest.owner == ctx.agent else ctx.caller.has_read.get(events.about(latest.uri))
+
+
+def as_read(ctx: Context, where: Address) -> Version:
+    """An address without a version stands for the one that the caller last read, or else the latest."""
+    found = visible(ctx, where)
+    read = last_read(ctx, found) if where.version is None else None
+    return queries.get(ctx.view, found.uri, read) if read and read < found.version else found
+
+
+def cited(ctx: Context, text: str) -> Version | None:
+    """`src/api/a.py` reads like an address, so only a miss that begins with bb:// is refused."""
+    if text.lower().startswith(address.SCHEME):
+        return as_read(ctx, address.parse(text))
+    where = recognise(ctx, text)
+    if where and ctx.caller.scope.allows(where.topic) and queries.find(ctx.view, where.uri, where.version):
+        return as_read(ctx, where)
+    return None
+
+
+def newer(ctx: Context, addresses: Sequence[str]) -> list[str]:
+    """The latest version of each that is no longer at the one given."""
+    given = (where for where in map(address.parse, addresses) if ctx.caller.scope.allows(where.topic))
+    latest = (queries.get(ctx.view, where.uri).address for where in given)
+    return [one for one in dict.fromkeys(latest) if one not in addresses]
+
+
 def write(ctx: Context, asked: Write) -> Decision[Wrote]:
     where, content = admit(ctx, asked.address), asked.content
     current = queries.find(ctx.view, where.uri)
@@ -112,7 +143,7 @@ def write(ctx: Context, asked: Write) -> Decision[Wrote]:
     digest = asked.digest or (None if extends else asked.made_digest)
     if digest is None and extends is None:
         raise Refusal("invalid", "digest is required: say in at most 200 tokens what a reader needs to know.")
-    cited, outside, unlinked = _sources(ctx, asked.sources)
+    sources, outside, unlinked = _sources(ctx, asked.sources)
     number = current.version + 1 if current else 1
     optional = {
         "keeps_digest": digest is None,
@@ -134,14 +165,16 @@ def write(ctx: Context, asked: Write) -> Decision[Wrote]:
     yield events.WRITTEN(
         cast(events.Written, data), about=events.about(where.uri), topic=where.topic, text=text
     )
-    if cited:
-        yield from _link(ctx, queries.get(ctx.view, where.uri), "derived_from", cited)
-    return Wrote(uri=where.uri, version=number, made_digest=digest != asked.digest, unlinked=unlinked)
+    wrote = Wrote(uri=where.uri, version=number, made_digest=digest != asked.digest, unlinked=unlinked)
+    if sources:
+        yield from _link(ctx, queries.get(ctx.view, where.uri), "derived_from", sources)
+        wrote["sources"] = list(dict.fromkeys(source.address for source in sources))
+    return wrote
 
 
 def link(ctx: Context, src: Address, rel: Relation, dst: Sequence[Address]) -> Decision[list[str]]:
-    """An address without a version stands for the current one. Gives the versions linked, `src` first."""
-    source, targets = visible(ctx, src), [visible(ctx, where) for where in dst]
+    """Gives the versions linked, `src` first."""
+    source, targets = as_read(ctx, src), [as_read(ctx, where) for where in dst]
     if source in targets:
         raise Refusal(
             "invalid", f"{source.address} cannot be linked to itself. Name another entry or version."
@@ -179,24 +212,16 @@ def _check_version(ctx: Context, asked: Write, current: Version | None) -> None:
 
 
 def _sources(ctx: Context, sources: Sequence[str]) -> tuple[list[Version], list[str], list[int]]:
-    """Entries to link to, and the rest. `src/api/a.py` reads like an address, so a miss is no refusal."""
-    cited, outside, unlinked = [], [], []
+    """Entries to link to, the rest, and the positions of those among the rest that look like addresses."""
+    linked, outside, unlinked = [], [], []
     for index, text in enumerate(sources):
-        if text.lower().startswith(address.SCHEME):
-            cited.append(visible(ctx, address.parse(text)))
-            continue
-        where = recognise(ctx, text)
-        if (
-            where
-            and ctx.caller.scope.allows(where.topic)
-            and (found := queries.find(ctx.view, where.uri, where.version))
-        ):
-            cited.append(found)
+        if found := cited(ctx, text):
+            linked.append(found)
             continue
         outside.append(text)
-        if where is not None:
+        if recognise(ctx, text):
             unlinked.append(index)
-    return cited, outside, unlinked
+    return linked, outside, unlinked
 
 
 def _link(ctx: Context, source: Version, rel: Relation, targets: Sequence[Version]) -> Decision[None]:

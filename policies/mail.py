@@ -18,7 +18,7 @@ PER_HOUR = Setting.integer(
     120,
     1,
     1_000_000,
-    "How many messages an agent may send in any hour, in all threads together.",
+    "How many messages an agent, or all agents of one grant, may send in any hour.",
 )
 
 _HOUR_MS = 3_600_000
@@ -204,12 +204,13 @@ def _limit_rate(ctx: Context, draft: Draft) -> None:
     if draft.type is not events.SENT or ctx.agent == OPERATOR:
         return
     most = ctx.setting(PER_HOUR)
-    oldest_ms = queries.sent_ms(ctx.view, ctx.agent, most - 1)
+    oldest_ms = queries.sent_ms(ctx.view, ctx.agent, ctx.caller.grant, most - 1)
     if oldest_ms is not None and oldest_ms + _HOUR_MS > ctx.now_ms:
         left_s = ctx.seconds_until(oldest_ms + _HOUR_MS)
+        who = "Your token's agents" if ctx.caller.grant else "You"
         raise Refusal(
             "paused",
-            f"You have sent {most} messages within an hour, which is the limit in all threads together. "
+            f"{who} have sent {most} messages within an hour, which is the limit in all threads together. "
             f"Get on with your work; you may send again in {left_s} s.",
             {"retry_in_s": left_s},
         )

@@ -1,7 +1,7 @@
 """What reviewers said of finished work."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, journal
 
@@ -12,6 +12,8 @@ class Reviewed(TypedDict):
     id: str
     fence: int
     verdict: Literal["endorse", "contest"]
+    # The reviewer had no token, and its process had also called as the worker.
+    same_process: NotRequired[bool]
 
 
 REVIEWED = EventType[Reviewed]("task.reviewed")

@@ -115,4 +115,6 @@ _SENTENCES: dict[str, Callable[[Data], str]] = {
 def sentence(event: Event[Any]) -> str:
     """A plug-in's event is given by its type."""
     say = _SENTENCES.get(event.type)
-    return say(event.data) if say else event.type
+    if say is None:
+        return event.type
+    return say(event.data) + ", from the same process as its author" * ("same_process" in event.data)

@@ -142,6 +142,7 @@ def _decisions(ctx: Context) -> Iterator[Section]:
         rows.append(
             row(
                 uri=version.uri,
+                version=version.version if version.version > 1 else None,
                 status=_notable(ctx, version),
                 digest=digest,
                 reason=reason[:_REASON_CHARS] + "…" * (len(reason) > _REASON_CHARS),
@@ -149,7 +150,13 @@ def _decisions(ctx: Context) -> Iterator[Section]:
         )
     total = entries.count(ctx.view, topics, "decision")
     yield Section(
-        "decisions", 50, ("uri", "status", "digest", "reason"), rows, total, _DECISIONS, ("digest", "reason")
+        "decisions",
+        50,
+        ("uri", "version", "status", "digest", "reason"),
+        rows,
+        total,
+        _DECISIONS,
+        ("digest", "reason"),
     )
 
 

@@ -13,6 +13,7 @@ from tallyboard.board.operations.handover import result
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, journal, settings
 from tallyboard.policies import access
+from tallyboard.policies.governance.targets import fence_to_review
 from tallyboard.projections import agents, leases, threads
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.entries import queries as entries
@@ -116,7 +117,7 @@ def _attention(ctx: Context, arguments: Arguments) -> Reply:
             "failed": [task(one) for one in browsing.in_state(view, "failed", topics, 0, _EACH_KIND)],
             "parked": [task(one) for one in browsing.parked(view, topics, _EACH_KIND)[0]],
             "review": [
-                task(one) | {"fence": one.fence}
+                task(one) | {"fence": fence_to_review(view, one)}
                 for one in browsing.in_state(view, "review", topics, 0, _EACH_KIND)
             ],
             "disputes": [dispute(*key) for key in trust.contested(view, topics, _EACH_KIND)[0]],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context, Decision, Refusal, journal, limits
 from tallyboard.policies import entries as entry_rules
+from tallyboard.policies.governance import evidence, targets
 from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, switched_off
 from tallyboard.policies.tasks import lookup, outlook
 from tallyboard.projections import reviews
@@ -38,6 +39,10 @@ class _TargetArguments(WriteArguments):
     fence: values.Position | None = Field(
         None, description="That of the task's work that you checked, in case it has been done again since."
     )
+    evidence: values.References = Field([], description="Where others can check it.")
+
+    def references(self) -> list[str]:
+        return [self.target, *self.evidence]
 
 
 class ReviewArguments(_TargetArguments):
@@ -45,13 +50,11 @@ class ReviewArguments(_TargetArguments):
         description="A reviewer's verifies or refutes."
     )
     reason: values.Note | None = Field(None, description="Required to contest.")
-    evidence: values.References = Field([], description="Where others can check it.")
 
 
 class VerdictArguments(_TargetArguments):
     verdict: Literal["verify", "refute", "withdraw"] = Field(description="It overrides peers.")
     reason: values.Note | None = Field(None, description="Required to refute.")
-    evidence: values.References = Field([], description="Where others can check it.")
 
 
 class _Asked(NamedTuple):
@@ -63,6 +66,9 @@ class _Asked(NamedTuple):
 class _Judged(TypedDict):
     version: int | None
     note: str | None
+    fence: NotRequired[int | None]
+    # The version that each item was bound to, where it names an entry.
+    evidence: NotRequired[list[str | None]]
 
 
 async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supplies) -> _Asked:
@@ -94,16 +100,15 @@ def _decided_by(policy: str, decision: Decision[str | None]) -> Decision[str | N
         yield draft._replace(by=policy)
 
 
-def _require_fence(target: Version | Task, fence: int) -> None:
-    if not isinstance(target, Task):
+def _require_read(ctx: Context, target: Version | Task, asked: _Asked) -> None:
+    # Only the operator can withdraw what somebody else said.
+    only_own = asked.opinion.vote == "withdraw" and ctx.caller.role != "operator"
+    if isinstance(target, Task):
+        targets.require_submission_read(ctx, target, asked.fence)
+    elif asked.fence is not None:
         raise Refusal("invalid", "fence goes with a task. Name an entry's version as uri@N.")
-    if fence != target.fence:
-        raise Refusal(
-            "conflict",
-            f"The latest work on {target.id} has another fence, so nothing was written. "
-            "Read it with status, and judge that.",
-            {"state": target.state},
-        )
+    elif address.parse(asked.target).version is None and not only_own:
+        targets.require_version_read(ctx, target)
 
 
 def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
@@ -113,21 +118,36 @@ def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
     judges = [(one.name, judge) for one in ctx.rules.policies for at, judge in one.provides if at is wanted]
     if not judges:
         raise switched_off("review" if is_task else "verdicts")
-    if asked.fence is not None:
-        _require_fence(target, asked.fence)
-    note = None
+    _require_read(ctx, target, asked)
+    judged = _Judged(version=target.version if isinstance(target, Version) else None, note=None)
+    if isinstance(target, Task):
+        judged["fence"] = targets.fence_to_review(ctx.view, target)
+    given = asked.opinion.evidence
+    found = evidence.resolve(ctx, given, "Check the address, or store it first with update_state.")
+    if given:
+        judged["evidence"] = [one and one.address for one in found]
+    bound = [one.address if one else text for one, text in zip(found, given, strict=True)]
     for policy, judge in judges:
-        note = (yield from _decided_by(policy, judge(ctx, target, asked.opinion))) or note
-    return _Judged(version=target.version if isinstance(target, Version) else None, note=note)
+        note = yield from _decided_by(policy, judge(ctx, target, asked.opinion._replace(evidence=bound)))
+        judged["note"] = note or judged["note"]
+    return judged
 
 
 def _reviewed(ctx: Context, asked: _Asked, judged: _Judged) -> Reply:
+    given = list(zip(asked.opinion.evidence, judged.get("evidence", ()), strict=False))
+    bound = [version for _, version in given if version]
+    rest = row(
+        note=judged["note"],
+        evidence=bound,
+        newer=entry_rules.newer(ctx, bound),
+        not_entries=[text for text, version in given if not version and entry_rules.recognise(ctx, text)],
+    )
     if judged["version"] is None:
         state = tasks.get(ctx.view, asked.target).state
-        return Reply({"status": state, "state": state} | row(note=judged["note"]))
+        return Reply(row(status=state, state=state, fence=judged.get("fence")) | rest)
     version = entries.get(ctx.view, address.parse(asked.target).uri, judged["version"])
     trust, status = queries.assess(ctx.view, version)
-    return Reply({"version": version.version, "status": status, "trust": trust} | row(note=judged["note"]))
+    return Reply({"version": version.version, "status": status, "trust": trust} | rest)
 
 
 def _critiques(ctx: Context, task: Task, pager: Pager) -> None:

@@ -17,6 +17,7 @@ from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
 from tallyboard.kernel import Context, Refusal, Topics, journal
 from tallyboard.kernel.refusal import quote
+from tallyboard.policies.governance.targets import fence_to_review
 from tallyboard.policies.tasks import lookup, outlook
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import browsing, queries, queue
@@ -115,7 +116,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply:
         parent = task.parent and lookup.shown(ctx, queries.get(ctx.view, task.parent))
         own = task.state == "claimed" and task.holder == ctx.caller.agent
         fields = describe(ctx, task) | row(
-            fence=task.fence if own or task.state in ("review", "done") else None,
+            fence=fence_to_review(ctx.view, task) if own or task.state in ("review", "done") else None,
             parent=parent,
             author=task.author,
             attempts_spent=task.spent,

@@ -12,7 +12,7 @@ from tallyboard.board.arguments import WriteArguments
 from tallyboard.board.files import bodies
 from tallyboard.board.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render import tokens
-from tallyboard.board.render.reply import Reply
+from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Decision, Refusal, limits
 from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.kernel.storage import Store
@@ -54,11 +54,17 @@ class UpdateArguments(WriteArguments):
         default_factory=list, description="What it rests on. An address makes a `derived_from` link."
     )
 
+    def references(self) -> list[str]:
+        return self.sources
+
 
 class LinkArguments(WriteArguments):
-    src: values.Uri = Field(description="Without `@N`, its current version.")
+    src: values.Uri = Field(description="Without `@N`, the version that you last read.")
     rel: Relation = Field(description="How `src` stands to each `dst`.")
-    dst: values.Uris = Field(description="Without `@N`, their current versions.")
+    dst: values.Uris = Field(description="Without `@N`, the versions that you last read.")
+
+    def references(self) -> list[str]:
+        return [self.src, *self.dst]
 
 
 async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
@@ -116,6 +122,8 @@ def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
     # The retry of a file has not read it.
     if before and before.bytes and not queries.get(ctx.view, wrote["uri"], wrote["version"]).bytes:
         head["warning"] = f"The body is now empty; @{before.version} has the old one. append keeps a body."
+    if sources := wrote.get("sources"):
+        head |= row(sources=sources, newer=entries.newer(ctx, sources))
     if wrote["unlinked"]:
         head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]
     if write.content.bytes > limits.INDEXED_BYTES and write.content.encoding != BINARY:
@@ -136,6 +144,10 @@ def _link(ctx: Context, arguments: LinkArguments) -> Decision[list[str]]:
     return entries.link(
         ctx, address.parse(arguments.src), arguments.rel, [address.parse(uri) for uri in arguments.dst]
     )
+
+
+def _linked(ctx: Context, arguments: LinkArguments, linked: list[str]) -> Reply:
+    return Reply(row(src=linked[0], dst=linked[1:], newer=entries.newer(ctx, linked)))
 
 
 UPDATE = Command(
@@ -159,7 +171,7 @@ LINK = Command(
     tool_sets=("all", "store"),
     policy="entries",
     decide=_link,
-    answer=lambda ctx, arguments, linked: Reply({"src": linked[0], "dst": linked[1:]}),
+    answer=_linked,
     idempotent=True,
 )
 

@@ -13,8 +13,8 @@ import anyio
 import httpx2
 import orjson
 
-from tallyboard.board import moments
-from tallyboard.board.arguments import check_size
+from tallyboard.board import moments, reads
+from tallyboard.board.arguments import WriteArguments, check_size
 from tallyboard.board.files.locate import Place
 from tallyboard.board.files.sources import Source, open_source
 from tallyboard.board.gateway import Answered, Download
@@ -43,11 +43,15 @@ class _Relayed:
     refusal: Refusal | None
     _text: str
     _data: dict[str, Any]
+    # Is told which form has been handed out.
+    _on_shown: Callable[[str], None]
 
     async def text(self) -> str:
+        self._on_shown("text")
         return self._text
 
     async def data(self) -> dict[str, Any]:
+        self._on_shown("data")
         return self._data
 
 
@@ -139,12 +143,13 @@ class Remote:
         folders = (await self._ask(session, "hello"))["folders"] if path is not None else []
         is_slow = path is not None or "at" in arguments or (operation is not None and not operation.tool_sets)
         may_wait = operation is None or operation.patience_s is not None
+        read = session.reads.concerning(reads.resources(_references(operation, arguments)))
         loop = asyncio.get_running_loop()
         began = loop.time()
 
         async def attempt() -> Answered:
             left, wait_s = _less_waited(arguments, loop.time() - began) if may_wait else (arguments, 0)
-            fields = {"tool": name, "arguments": left, "tool_set": tool_set, "key": key}
+            fields = {"tool": name, "arguments": left, "tool_set": tool_set, "key": key, "reads": read}
             if name == "wait" and "timeout_s" not in left:
                 wait_s = limits.WAIT_DEFAULT_S
             timeout_s = _SLOW_ANSWER_S if is_slow and not may_wait else ANSWER_S + wait_s
@@ -197,7 +202,12 @@ class Remote:
             again_if_passing(refusal)
         if relayed.get("agent"):
             session.hear(relayed["agent"], self._clock())
-        return _Relayed(refusal, text, data)
+
+        def note_reads(form: str) -> None:
+            shown = relayed.get("reads", {}).get(form, ())
+            session.reads.note(relayed.get("agent"), [reads.Read(*one) for one in shown])
+
+        return _Relayed(refusal, text, data, note_reads)
 
     def _envelope(self, session: Session, fields: Mapping[str, Any]) -> bytes:
         whole = {"session": wire.packed(session, self._clock()), "board": self.link.board, **fields}
@@ -237,6 +247,14 @@ class Remote:
         if is_first and self.link.board:
             expected.remember(self.location, self.link.board)
         return reply
+
+
+def _references(operation: Operation | None, given: dict[str, Any]) -> list[str]:
+    # The server words the refusal, and may know arguments that this release does not.
+    with suppress(Refusal):
+        if operation is not None and issubclass(operation.arguments, WriteArguments):
+            return operation.arguments.parse(given).references()
+    return []
 
 
 def _less_waited(arguments: dict[str, Any], waited_s: float) -> tuple[dict[str, Any], float]:

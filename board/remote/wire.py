@@ -43,6 +43,8 @@ class Seat(_Loose):
     keeps_alive: bool = False
     # Rather than times, since the two clocks differ.
     silent_ms: Annotated[dict[values.Name, int], Field(max_length=4096)] = {}
+    # Those of the process's other sessions, where there is no token.
+    other_names: Annotated[list[values.Name], Field(max_length=4096)] = []
 
 
 class Envelope(_Loose):
@@ -56,6 +58,8 @@ class Envelope(_Loose):
     key: values.Id | None = None
     # The name of the file whose bytes follow the envelope's line.
     upload: Annotated[str, Field(max_length=4096)] | None = None
+    # By agent, what has been read of the things that the arguments name.
+    reads: dict[values.Name, dict[str, values.Position]] = {}
     waking: bool = False
     what: Download = "export"
 
@@ -71,12 +75,16 @@ class Envelope(_Loose):
             ) from None
 
 
-_CARRIED = [name for name in Seat.model_fields if name != "silent_ms"]
+_CARRIED = [name for name in Seat.model_fields if name not in ("silent_ms", "other_names")]
 
 
 def packed(session: Session, now_ms: int) -> dict[str, Any]:
     silent_ms = {name: now_ms - at_ms for name, at_ms in session.heard.copy().items()}
-    return {name: getattr(session, name) for name in _CARRIED} | {"silent_ms": silent_ms}
+    others = [] if session.token else [*session.heard_in_process.copy().keys() - silent_ms]
+    return {name: getattr(session, name) for name in _CARRIED} | {
+        "silent_ms": silent_ms,
+        "other_names": others,
+    }
 
 
 def unpacked(seat: Seat, token_sha256: str | None, now_ms: int) -> Session:
@@ -88,4 +96,5 @@ def unpacked(seat: Seat, token_sha256: str | None, now_ms: int) -> Session:
         # Without a token, this would be the operator's role.
         operator=seat.operator and token_sha256 is not None,
         heard={name: now_ms - ms for name, ms in seat.silent_ms.items()},
+        heard_in_process=dict.fromkeys(seat.other_names, now_ms),
     )

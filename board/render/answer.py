@@ -1,11 +1,13 @@
 """What a call comes back with, in the two forms that transports need."""
 
 import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from tallyboard.board import slow
+from tallyboard.board.reads import Read
 from tallyboard.board.render import budget, tokens
 from tallyboard.board.render.budget import Cut
 from tallyboard.board.render.reply import Reply
@@ -30,13 +32,18 @@ class Answer:
     cursor: str | None = None
     # The name that the call acted as.
     agent: str | None = None
+    # What counts as read in the reply, once that has been cut, and who is told when it is handed out.
+    reads: Callable[[Mapping[str, Any]], Sequence[Read]] | None = None
+    on_read: Callable[[Sequence[Read]], None] | None = None
 
     @classmethod
     def refused(cls, refusal: Refusal) -> "Answer":
         return cls(Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
 
     async def text(self) -> str:
-        return (await self._cut(self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)).text()
+        cut = await self._cut(self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
+        self._note_reads(cut.data)
+        return cut.text()
 
     async def data(self) -> dict[str, Any]:
         if self.budget_tokens is None and not (self.reply.parts or self.reply.next_call):
@@ -45,7 +52,12 @@ class Answer:
             data = (await self._cut(self.budget_tokens)).data()
         if self.cursor is not None:
             data.setdefault("cursor", self.cursor)
+        self._note_reads(lambda: data)
         return data
+
+    def _note_reads(self, shown: Callable[[], Mapping[str, Any]]) -> None:
+        if self.reads and self.on_read:
+            self.on_read(self.reads(shown()))
 
     async def _cut(self, budget_tokens: int | None) -> Cut:
         everything = budget.whole(self.reply, budget_tokens or limits.BUDGET_DEFAULT_TOKENS)

@@ -1,4 +1,4 @@
-"""Limits on what one agent, or one topic, takes of the board. Giving work back is never limited."""
+"""Limits on what one agent, grant or topic takes of the board. Giving work back is never limited."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, 
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies.access import OPERATOR
 from tallyboard.policies.tasks.claiming import OBJECTIONS, PASS_OVER
-from tallyboard.projections import quotas, reviews
+from tallyboard.projections import agents, quotas, reviews
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.mail import events as mail_events
 from tallyboard.projections.paths import events as path_events
@@ -48,13 +48,17 @@ def _caps(value: Any) -> dict[str, int]:
 
 
 TASKS = Setting.integer(
-    "quotas.tasks", 0, 0, _MOST, "How many tasks an agent may hold at once. 0 is no limit."
+    "quotas.tasks", 0, 0, _MOST, "How many tasks an agent or grant may hold at once. 0 is no limit."
 )
 PATHS = Setting.integer(
-    "quotas.paths", 0, 0, _MOST, "How many paths an agent may hold by claim_paths. 0 is no limit."
+    "quotas.paths", 0, 0, _MOST, "How many paths an agent or grant may hold by claim_paths. 0 is no limit."
 )
 WRITES = Setting.integer(
-    "quotas.writes_per_minute", 0, 0, _MOST, "How many writes an agent may make a minute. 0 is no limit."
+    "quotas.writes_per_minute",
+    0,
+    0,
+    _MOST,
+    "How many writes an agent or grant may make a minute. 0 is no limit.",
 )
 TOPIC_CLAIMS = Setting[dict[str, int]](
     "quotas.topic_claims",
@@ -64,16 +68,35 @@ TOPIC_CLAIMS = Setting[dict[str, int]](
 )
 
 
+def _names(ctx: Context) -> set[str]:
+    """A quota binds a grant as a whole, since whoever has its token can make up more names."""
+    if ctx.caller.grant is None:
+        return {ctx.agent}
+    return {ctx.agent, *(agent.name for agent in agents.of_grant(ctx.view, ctx.caller.grant))}
+
+
+def _reached(ctx: Context, quota: str, advice: str, **details: int) -> Refusal:
+    shared = ", for all the names under your token" if ctx.caller.grant else ""
+    return Refusal("paused", f"Your quota is {quota}{shared}. {advice}", details)
+
+
 def _guard(ctx: Context, draft: Draft) -> None:
     if draft.type is task_events.CLAIMED and (most := ctx.setting(TASKS)):
-        if len(browsing.held(ctx.view, ctx.agent)) >= most:
-            raise Refusal("paused", f"You hold {most} tasks, which is your quota. Release one first.")
+        if sum(len(browsing.held(ctx.view, name)) for name in _names(ctx)) >= most:
+            raise _reached(ctx, f"{most} tasks at once", "Release one first.")
     elif draft.type in (path_events.CLAIMED, path_events.QUEUED) and (most := ctx.setting(PATHS)):
-        held = {path.rstrip("/") for path in paths.held(ctx.view, ctx.agent)}
-        if "task" not in draft.data and len(held | {path.rstrip("/") for path in draft.data["paths"]}) > most:
-            raise Refusal(
-                "paused", f"Your quota is {most} paths. Release some, or claim their folder instead."
-            )
+        taken = () if "task" in draft.data else _paths_taken(ctx, draft.data["paths"])
+        if len(taken) > most:
+            raise _reached(ctx, f"{most} paths", "Release some, or claim their folder instead.")
+
+
+def _paths_taken(ctx: Context, wanted: list[str]) -> set[str]:
+    """What the grant's other agents wait for counts too, since nothing checks it when their turn comes."""
+    names = _names(ctx)
+    held = (path for name in names for path in paths.held(ctx.view, name))
+    waiters = filter(None, (paths.waiter(ctx.view, name) for name in names - {ctx.agent}))
+    awaited = (path for waiter in waiters for path in waiter.paths)
+    return {path.rstrip("/") for path in (*held, *awaited, *wanted)}
 
 
 def _count_write(ctx: Context, event: Event[Any]) -> Decision[None]:
@@ -83,16 +106,12 @@ def _count_write(ctx: Context, event: Event[Any]) -> Decision[None]:
         return
     if any(earlier.type == quotas.SPENT.name for earlier in ctx.written):
         return
-    spent = quotas.spent(ctx.view, ctx.agent, ctx.now_ms) or quotas.Spent(
+    spent = quotas.spent(ctx.view, ctx.agent, ctx.caller.grant, ctx.now_ms) or quotas.Spent(
         writes=0, until_ms=ctx.now_ms + _MINUTE_MS
     )
     if spent["writes"] >= most:
         left_s = ctx.seconds_until(spent["until_ms"])
-        raise Refusal(
-            "paused",
-            f"Your quota is {most} writes a minute. Try again in {left_s} s.",
-            {"retry_in_s": left_s},
-        )
+        raise _reached(ctx, f"{most} writes a minute", f"Try again in {left_s} s.", retry_in_s=left_s)
     yield quotas.SPENT({"writes": spent["writes"] + 1, "until_ms": spent["until_ms"]}, audience=[ctx.agent])
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, Topics
 from tallyboard.kernel.refusal import quote
 from tallyboard.policies import access
-from tallyboard.policies.governance.identity import voter
+from tallyboard.policies.governance import evidence
+from tallyboard.policies.governance.identity import is_own, shares_process, voter
 from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion
 from tallyboard.policies.tasks.lookup import draft
 from tallyboard.policies.tasks.outlook import REVIEWABLE
@@ -30,12 +31,15 @@ def _patterns(value: Any) -> list[str]:
 
 TOPICS = Setting[list[str]]("review.topics", [], "Topics in which every task needs review.", _patterns)
 REQUIRE_RESULTS = Setting.switch(
-    "review.require_results", False, "Whether a task can be released as done only with results, as evidence."
+    "review.require_results",
+    False,
+    "Whether a task can be released as done only with an entry among its results.",
 )
 
 
 def _needs_review(ctx: Context, task: Task, release: Release) -> bool:
-    if ctx.setting(REQUIRE_RESULTS) and not release.results:
+    remedy = "You still hold the task: store it with update_state, and release again."
+    if ctx.setting(REQUIRE_RESULTS) and not any(evidence.resolve(ctx, release.results, remedy)):
         raise Refusal(
             "invalid",
             "This board wants evidence, and you still hold the task. Store it with update_state, such as "
@@ -52,7 +56,8 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     if last is not None and (last.fence, last.agent, last.verdict) == (task.fence, ctx.agent, opinion.vote):
         return "That review was counted already."
     worker, fence = task.holder or "", task.fence or 0
-    settles = access.may(ctx, "settle") and voter(ctx, worker) != voter(ctx, ctx.agent)
+    own = is_own(ctx, worker, fence)
+    settles = access.may(ctx, "settle") and not own
     if task.state != "review" and not (task.state == "done" and access.may(ctx, "settle")):
         raise Refusal(
             "conflict", f"{task.id} is {task.state}, and not waiting for review.", {"state": task.state}
@@ -60,11 +65,15 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     forbidden = None
     if worker == ctx.agent or (task.state == "done" and not settles):
         forbidden = "Nobody reviews their own work. Leave it to another agent."
+    elif own and opinion.vote == "endorse":
+        forbidden = f"{worker} did it with your token, and no token approves its own work. Ask another."
     elif last and (last.fence, last.agent) == (fence, access.OPERATOR) and ctx.caller.role != "operator":
         forbidden = f"The operator has settled {task.id}. Write to operator if you disagree."
     if forbidden:
         raise Refusal("forbidden", forbidden, about=queries.resource(task.id), topic=task.topic)
-    yield draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote)._replace(text=opinion.text)
+    shared = shares_process(ctx, [worker]) or None
+    reviewed = draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote, same_process=shared)
+    yield reviewed._replace(text=opinion.text)
     # A peer's word moves the task but no record, or two agents could raise each other.
     if settles:
         outcomes = {
@@ -85,7 +94,7 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
 def _reviewable(ctx: Context, topics: Topics) -> Iterator[Task]:
     for _, task_id in queue.select(ctx.view, "review", queue.Selection(topics)):
         task = queries.get(ctx.view, task_id)
-        if task.holder != ctx.agent:
+        if not is_own(ctx, task.holder or "", task.fence or 0):
             yield task
 
 

@@ -2,7 +2,7 @@
 
 from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal
 from tallyboard.policies import access
-from tallyboard.policies.governance.identity import voter
+from tallyboard.policies.governance.identity import is_own, shares_process, voter
 from tallyboard.policies.governance.judging import ENTRY_JUDGES, Opinion
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
@@ -20,7 +20,8 @@ def _authors(ctx: Context, version: Version) -> set[str]:
 
 
 def _is_own(ctx: Context, version: Version) -> bool:
-    return voter(ctx, ctx.agent) in {voter(ctx, author) for author in _authors(ctx, version)}
+    parts = entries.versions(ctx.view, version.uri, version.base, version.version)
+    return any(is_own(ctx, part.author, part.seq) for part in parts)
 
 
 def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | None]:
@@ -44,6 +45,8 @@ def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | N
         return nothing if len(ctx.written) == written else None
     weight = 0 if opinion.vote == "withdraw" else queries.record(ctx.view, ctx.agent).vote_weight
     data = events.Voted(uri=version.uri, version=version.version, voter=me, vote=opinion.vote, weight=weight)
+    if shares_process(ctx, _authors(ctx, version)):
+        data["same_process"] = True
     yield events.VOTED(data, about=entry_events.about(version.uri), topic=version.topic, text=opinion.text)
     settled = queries.standing(ctx.view, queries.key(version)).verdict is not None
     if settled:
@@ -68,6 +71,8 @@ def _settle(ctx: Context, version: Version, opinion: Opinion) -> Decision[None]:
             "forbidden", f"The operator has settled {version.address}. Write to operator if you disagree."
         )
     about = entry_events.about(version.uri)
+    if shares_process(ctx, _authors(ctx, version)):
+        data["same_process"] = True
     yield events.SETTLED(data, about=about, topic=version.topic, text=opinion.text)
     if data["verdict"] == standing.verdict:
         return

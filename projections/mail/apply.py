@@ -11,9 +11,9 @@ _TABLES = (
     Table(
         "messages",
         """seq INTEGER, thread TEXT NOT NULL, author TEXT NOT NULL, at INTEGER NOT NULL,
-        board_ms INTEGER NOT NULL, data TEXT NOT NULL""",
+        board_ms INTEGER NOT NULL, data TEXT NOT NULL, grant_name TEXT""",
         key="seq",
-        indexes=("(thread, seq)", "(author, seq)"),
+        indexes=("(thread, seq)", "(author, seq)", "(grant_name, seq) WHERE grant_name IS NOT NULL"),
     ),
     # `owed_to` is the author for as long as an acknowledgement is due; `waiting`, that or unread.
     Table(
@@ -42,8 +42,8 @@ def _message(db: Db, message_id: str) -> queries.Message:
 def _sent(db: Db, event: Event[events.Sent]) -> None:
     data = event.data
     db.run(
-        "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)",
-        *(event.seq, data["thread"], event.actor, event.at, event.board_ms, compact(data)),
+        "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(event.seq, data["thread"], event.actor, event.at, event.board_ms, compact(data), event.grant),
     )
     _deliver(db, _message(db, data["id"]), data["recipients"], blind=False)
 
@@ -84,7 +84,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="mail",
-    version=1,
+    version=2,
     tables=_TABLES,
     apply={events.SENT: _sent, events.COPIED: _copied, events.MARKED: _marked},
     dump=_dump,

@@ -115,8 +115,9 @@ def awaited(view: View, author: str, limit: int) -> list[tuple[int, str]]:
     return [(seq, agent) for seq, agent in view.all(sql, author, limit)]
 
 
-def sent_ms(view: View, author: str, back: int) -> int | None:
-    """The board time of an author's latest message but `back`."""
-    sql = "SELECT board_ms FROM messages WHERE author = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
-    at_ms: int | None = scalar(view, sql, author, back)
+def sent_ms(view: View, author: str, grant: str | None, back: int) -> int | None:
+    """The board time of the latest message but `back` of a grant's agents, or of an author without one."""
+    column = "grant_name" if grant else "author"
+    sql = f"SELECT board_ms FROM messages WHERE {column} = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    at_ms: int | None = scalar(view, sql, grant or author, back)
     return at_ms

@@ -1,6 +1,6 @@
 """What bears on trust. A version is `[uri, number]`."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from tallyboard.kernel import EventType
 
@@ -19,6 +19,8 @@ class Voted(TypedDict):
     voter: str
     vote: Vote
     weight: int
+    # The voter had no token, and its process had also called as an author.
+    same_process: NotRequired[bool]
 
 
 class Settled(TypedDict):
@@ -26,6 +28,7 @@ class Settled(TypedDict):
     version: int
     voter: str
     verdict: Literal["verified", "refuted"] | None
+    same_process: NotRequired[bool]
 
 
 class Scored(TypedDict):

@@ -2,11 +2,15 @@ import json
 from pathlib import Path
 from typing import get_type_hints
 
+import httpx2
 import pytest
 from pydantic import TypeAdapter
 
 from tallyboard.board import Board
+from tallyboard.board.files.locate import Place
+from tallyboard.board.opening import connect
 from tallyboard.board.operations import switches
+from tallyboard.board.session import local_session
 
 A, B = "api/fact/limit", "api/decision/batch"
 SCHEMA = {"type": "object", "properties": {"p95": {"type": "number"}}}
@@ -71,17 +75,18 @@ def test_trust_lists_what_needs_attention_and_explains_a_score_as_text(disputed)
 def test_a_verdict_settles_moves_records_and_can_be_withdrawn(disputed):
     cli = disputed
     assert "required to refute" in refusal(cli, "verdict", A, "refute")
-    assert cli("verdict", A, "refute", "--reason", "Measured 10") == f"{A} is refuted, trust 5."
+    assert cli("verdict", A, "refute", "--reason", "Measured 10") == f"{A}@1 is refuted, trust 5."
     assert table(cli("trust", "ann"))[-1].endswith(f"-1 entry:{A}@1")
-    assert cli("verdict", A, "withdraw") == f"{A} is contested, trust 44."
-    assert cli("verdict", A, "verify") == f"{A} is verified, trust 95."
+    assert cli("verdict", A, "withdraw") == f"{A}@1 is contested, trust 44."
+    assert cli("verdict", A, "verify") == f"{A}@1 is verified, trust 95."
     assert cli("trust") == "No entry needs attention."
     cli("note", "put", "api/fact/mine", "--digest", "d")
     assert "own work" in refusal(cli, "verdict", "api/fact/mine", "verify")
     assert "counts as a vote" in cli("verdict", "api/fact/mine", "refute", "--reason", "r")
     cli("task", "add", "Build", "--id", "build", "--review")
     cli.do("build")
-    assert cli("verdict", "build", "verify") == "build is done."
+    fence = cli.json("task", "show", "build")["task"]["fence"]
+    assert cli("verdict", "build", "verify") == f"build (fence {fence}) is done."
 
 
 def test_a_workers_token_gives_no_verdict_and_runs_no_operators_command(disputed):
@@ -147,6 +152,65 @@ def test_erase_takes_an_address_and_reminds_of_backups_and_rotation(cli):
     assert f"Did you mean '{A}'?" in refusal(cli, "erase", f"{A}s", "--reason", "r")
 
 
+def test_commands_remember_what_their_agent_has_read_for_a_while(cli, clock):
+    cli.call("update_state", "ann", uri=A, digest="one")
+    cli("note", "get", A)
+    cli.call("get_state", "bob", uris=[A])
+    cli.call("update_state", "ann", uri=A, digest="two")
+    cli("note", "list")
+    assert "you read version 1" in refusal(cli, "verdict", A, "verify")
+    assert cli.call("update_state", "bob", uri=B, digest="d", sources=[A])["sources"] == [f"{A}@1"]
+    cli("note", "get", A)
+    assert cli("verdict", A, "verify") == f"{A}@2 is verified, trust 95."
+    clock.advance(3 * 3600)
+    assert f"{A}@2" in refusal(cli, "verdict", A, "withdraw")
+
+
+async def test_a_remote_caller_is_held_to_what_it_has_read(world, url, clock):
+    async with Board(url, token=await world.token("bob"), clock=clock) as bob:
+        await world.lead.update_state(uri=A, digest="one")
+        await bob.get_state([A])
+        await world.lead.update_state(uri=A, digest="two")
+        assert (await bob.call("review", {"target": A, "verdict": "endorse"}))["error"] == "conflict"
+        first = await bob.update_state(B, digest="d", sources=[f"bb://board/{A}"], key="k")
+        await bob.get_state([A])
+        again = await bob.update_state(B, digest="d", sources=[f"bb://board/{A}"], key="k")
+        assert first["sources"] == again["sources"] == [f"{A}@1"]
+        assert (await bob.review(A, "endorse"))["version"] == 2
+
+
+async def test_an_input_that_was_cut_from_a_remote_claims_text_was_not_read(world, url, clock):
+    await world.lead.update_state(uri=A, digest="one")
+    await world.lead.update_state(uri=A, digest="two")
+    await world.add("a", inputs=[A], body="\N{SNOWMAN}" * 2900)
+    session = local_session("mcp", Place.here(), url, token=await world.token("bob"))
+    async with connect(url, Place.here(), clock=clock) as board:
+        claim, vote = await board.call(session, "claim_task", {}), {"target": A, "verdict": "endorse"}
+        assert A not in await claim.text()
+        assert (await board.call(session, "review", vote)).refusal.code == "conflict"
+        assert (await claim.data())["inputs"]
+        assert (await board.call(session, "review", vote)).refusal is None
+
+
+async def test_http_remembers_what_a_tokens_agent_has_read(world, url):
+    headers = {"Authorization": f"Bearer {await world.token('bob')}"}
+    for digest in ("one", "two"):
+        await world.lead.update_state(uri=A, digest=digest)
+    async with httpx2.AsyncClient(base_url=f"{url}/v1/tools/", headers=headers, trust_env=False) as http:
+        vote = {"target": A, "verdict": "endorse"}
+        assert (await http.post("review", json=vote)).json()["error"] == "conflict"
+        await http.post("get_state", json={"uris": [A]})
+        assert (await http.post("review", json=vote)).json()["version"] == 2
+
+
+async def test_two_boards_of_one_program_are_one_process(world, clock):
+    async with Board(world.location, agent="ann", clock=clock) as ann:
+        await ann.update_state(A, digest="d")
+    async with Board(world.location, agent="bob", clock=clock) as bob:
+        await bob.review(A, "endorse")
+    assert "same process" in await world.operator.text("why", target=A)
+
+
 async def test_replies_that_governance_adds_to_have_exactly_the_declared_types(tmp_path, clock):
     async def call(tool, *arguments, **more):
         method = getattr(board, tool)
@@ -160,7 +224,9 @@ async def test_replies_that_governance_adds_to_have_exactly_the_declared_types(t
         await call("link_state", B, "contradicts", [A], agent="ann")
         await call("add_tasks", [{"id": "a", "title": "a", "review": True, "inputs": [B]}], agent="ann")
         assert "note" in await call("review", A, "endorse", agent="ann")
-        assert (await call("review", A, "contest", "wrong", evidence=["log"], agent="bob"))["trust"] == 44
+        assert (await call("review", A, "contest", "wrong", evidence=[B, "a/b/c.py"], agent="bob"))[
+            "trust"
+        ] == 44
         for verdict, state in (("contest", "ready"), ("endorse", "done")):
             claim = await call("claim_task", agent="ann")
             await call("release_task", "a", claim["task"]["fence"], "done", "built", agent="ann")

@@ -24,7 +24,7 @@ async def call(run: Invocation, tool: str, arguments: str, agent: str | None) ->
         if agent is not None and isinstance(given, dict):
             given["agent"] = agent
         async with run.open() as dispatcher:
-            reply = await (await dispatcher.call(run.session(operator=False), tool, given)).data()
+            reply, _ = await run.call(dispatcher, run.session(operator=False), tool, given)
     except Refusal as refusal:
         reply = refusal.reply()
     output.json(reply)

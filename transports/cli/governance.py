@@ -8,6 +8,7 @@ import orjson
 
 from tallyboard.board.operations.trust import TROUBLE_COLUMNS
 from tallyboard.kernel import Refusal, limits
+from tallyboard.projections.entries import address
 from tallyboard.transports.cli import files, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option
@@ -109,10 +110,17 @@ async def trust(run: Invocation, of: str | None, topic: str | None) -> None:
 @click.option("--evidence", multiple=True, help="Where others can check it; may be repeated.")
 @click.option("--fence", type=int, help="That of the task's work that you checked, from `task show`.")
 async def verdict(run: Invocation, target: str, word: str, **arguments: Any) -> None:
-    """Settle an entry or a finished task. This overrides peers and moves track records."""
+    """Settle an entry or a finished task. This overrides peers and moves track records.
+
+    Name the version that you checked as URI@N, or the work with --fence, once there are several.
+    """
     reply = await run.ask("verdict", target=target, verdict=word, **arguments)
     score = f", trust {reply['trust']}" if "trust" in reply else ""
-    run.show(reply, f"{target} is {reply['status']}{score}. {reply.get('note', '')}".strip())
+    if "version" in reply:
+        judged = f"{address.parse(target).uri}@{reply['version']}"
+    else:
+        judged = f"{target} (fence {reply['fence']})" if "fence" in reply else target
+    run.show(reply, f"{judged} is {reply['status']}{score}. {reply.get('note', '')}".strip())
 
 
 def _read_schema(path: str) -> Any:

@@ -21,7 +21,7 @@ from tallyboard.board.wiring import open_board
 from tallyboard.kernel import Caller, Refusal, limits
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.scope import BOARD
-from tallyboard.transports.cli import advice, output
+from tallyboard.transports.cli import advice, output, reads
 from tallyboard.transports.clients import identity
 
 
@@ -115,11 +115,17 @@ class Invocation:
             return await self.ask_on(dispatcher, name, arguments)
 
     async def ask_on(self, dispatcher: Gateway, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        answer = await dispatcher.call(self.session(), name, arguments)
-        reply = await answer.data()
-        if answer.refusal is not None:
-            raise answer.refusal
+        reply, refusal = await self.call(dispatcher, self.session(), name, arguments)
+        if refusal is not None:
+            raise refusal
         return reply
+
+    async def call(
+        self, board: Gateway, session: Session, name: str, arguments: Any
+    ) -> tuple[dict[str, Any], Refusal | None]:
+        async with reads.carried_over(board, session, name, (self.clock or system_clock)()):
+            answer = await board.call(session, name, arguments)
+            return await answer.data(), answer.refusal
 
     async def ask_all(self, name: str, /, **arguments: Any) -> dict[str, Any]:
         """Every page of a read, as one reply. A person pays no tokens."""

@@ -47,6 +47,9 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
     reply = await run.ask("update_state", body=body, **arguments)
     if "warning" in reply:
         output.warn(reply["warning"])
+    if "sources" in reply and not run.as_json:
+        newer = f" There is also {', '.join(reply['newer'])}." if "newer" in reply else ""
+        output.warn(f"It rests on {', '.join(reply['sources'])}.{newer}")
     if "not_entries" in reply:
         output.warn(f"Kept as plain sources, since they name no entry: {', '.join(reply['not_entries'])}")
     run.show(

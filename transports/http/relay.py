@@ -17,6 +17,7 @@ from tallyboard.board.files.locate import NOWHERE, Upload
 from tallyboard.board.files.sources import check_size
 from tallyboard.board.operation import Command
 from tallyboard.board.operations.journal import Filter
+from tallyboard.board.reads import Reads
 from tallyboard.board.remote import wire
 from tallyboard.board.remote.wire import Envelope
 from tallyboard.board.session import Session
@@ -94,8 +95,13 @@ class Relay:
             operation = await self._dispatcher.find(envelope.tool)
         if isinstance(operation, Command) and not operation.repeatable and isinstance(arguments, dict):
             arguments["key"] = arguments.get("key") or envelope.key
+        session.reads = Reads.holding(envelope.reads)
         answer = await self._dispatcher.call(session, envelope.tool, arguments, envelope.tool_set)
-        return respond({"data": await answer.data(), "text": await answer.text(), "agent": answer.agent})
+        # The caller keeps the record, and only it knows which of the two forms it hands out.
+        reads: list[list[tuple[object, ...]]] = []
+        answer.on_read = lambda shown: reads.append([tuple(read) for read in shown])
+        forms = {"data": await answer.data(), "text": await answer.text()}
+        return respond(forms | {"agent": answer.agent, "reads": dict(zip(forms, reads, strict=False))})
 
     async def _follow(self, session: Session, envelope: Envelope) -> Response:
         """The next page of events, once there is one. Without `after`, only where to begin."""

@@ -46,7 +46,11 @@ async def test_a_setting_demands_results_as_evidence(world):
     ann = world.agent("ann")
     task = await ann.take()
     assert "evidence" in (await ann.end(task))["message"]
-    assert (await ann.end(task, results=["ci/log/42"]))["state"] == "done"
+    await ann.update_state(uri="ci/log/42", digest="passed")
+    for results in (["ci/log/never-written"], ["ci/log/42@2"], ["ci/log/42", "ci/log/43"]):
+        assert (await ann.end(task, results=results))["error"] == "not_found"
+    assert (await ann.end(task, results=["it works", "src/api/a.py"]))["error"] == "invalid"
+    assert (await ann.end(task, results=["ci/log/42", "src/api/a.py"]))["state"] == "done"
 
 
 async def test_with_the_policy_off_work_is_done_when_its_holder_says_so(world):
@@ -82,6 +86,7 @@ async def test_only_the_operator_overturns_the_operators_verdict_on_a_task(world
     assert (await reviewer.review(target="a", verdict="contest", reason="no"))["error"] == "forbidden"
     assert (await world.operator.verdict(target="a", verdict="refute", reason="no"))["status"] == "ready"
     await world.agent("ann").do("a")
+    await reviewer.status(id="a")
     assert (await reviewer.review(target="a", verdict="endorse"))["status"] == "done"
 
 

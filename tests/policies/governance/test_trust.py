@@ -324,6 +324,7 @@ async def test_whatever_peers_vote_only_each_outside_voters_last_word_counts_and
         if chance.random() < 0.1:
             await write(author, A)
             last.clear()
+        await agent.get_state(uris=A)
         if (voter, vote) != ("authors", "endorse"):
             last[voter] = vote
         pro, con = (20 + 10 * list(last.values()).count(side) for side in ("endorse", "contest"))
@@ -364,11 +365,11 @@ async def test_a_dispute_of_an_appended_body_reaches_what_rests_on_its_earlier_p
     await ann.update_state(uri="t/fact/a", digest="now")
     await bob.update_state(uri="t/plan/new", digest="d", sources=["t/fact/a"])
     await ann.update_state(uri="t/fact/a", append=True, digest="reworded")
-    await world.operator.verdict(target="t/fact/a", verdict="refute", reason="no")
+    await world.operator.verdict(target="t/fact/a@3", verdict="refute", reason="no")
     assert [await status("t/plan/old"), await status("t/plan/new")] == ["unverified", "doubtful"]
     assert ["In doubt: t/plan/new@1" in letter for letter in await bob.letters()] == [True]
     assert ["You wrote it" in letter for letter in await ann.letters()] == [True]
-    await world.operator.verdict(target="t/fact/a", verdict="withdraw")
+    await world.operator.verdict(target="t/fact/a@3", verdict="withdraw")
     assert await status("t/plan/new") == "unverified"
 
 
@@ -380,7 +381,7 @@ async def test_refuting_an_appended_successor_brings_back_what_it_superseded(wor
         await world.lead.update_state(uri=f"t/fact/{name}", digest="d")
     await world.lead.link_state(src="t/fact/new", rel="supersedes", dst=["t/fact/old"])
     await world.lead.update_state(uri="t/fact/new", append=True, body="more")
-    await world.operator.verdict(target="t/fact/new", verdict="refute", reason="no")
+    await world.operator.verdict(target="t/fact/new@2", verdict="refute", reason="no")
     assert await listed() == ["t/fact/old"]
-    await world.operator.verdict(target="t/fact/new", verdict="withdraw")
+    await world.operator.verdict(target="t/fact/new@2", verdict="withdraw")
     assert await listed() == ["t/fact/new"]

@@ -1,0 +1,124 @@
+"""What a session's agents have read, so that a vote or a source means the version that they saw.
+
+It is a cache. Where it knows nothing, a vote must name its version and a source is the latest.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from tallyboard.kernel import Refusal, limits
+from tallyboard.projections.entries import address
+from tallyboard.projections.entries.events import about
+from tallyboard.projections.tasks.queries import resource
+
+T = TypeVar("T")
+
+How = Literal["opened", "listed", "newer", "appended"]
+
+# The keys of each operation's reply whose rows show entries.
+_ENTRY_ROWS: dict[str, tuple[How, tuple[str, ...]]] = {
+    "get_state": ("opened", ("entries",)),
+    "claim_task": ("opened", ("inputs",)),
+    "status": ("listed", ("inputs",)),
+    "list_keys": ("listed", ("entries",)),
+    "search_keys": ("listed", ("entries",)),
+    "join": ("listed", ("state", "decisions")),
+}
+# A row without one of these, as in mode `ref`, tells nothing of what the version says.
+_CONTENT = frozenset({"digest", "body", "fields", "rows", "lines"})
+
+OPERATIONS = frozenset({*_ENTRY_ROWS, "update_state", "wait"})
+
+
+class Read(NamedTuple):
+    resource: str
+    # An entry's version, or the fence of a task's submission.
+    number: int
+    how: How
+
+
+def shown(operation: str, arguments: Any, reply: Mapping[str, Any]) -> list[Read]:
+    """`reply` is what the budget has left of it."""
+    if not reply["ok"]:
+        return []
+    if operation == "update_state":
+        return [Read(about(reply["uri"]), reply["version"], "appended" if arguments.append else "newer")]
+    return [*_entries(operation, reply), *_submissions(operation, reply)]
+
+
+def _entries(operation: str, reply: Mapping[str, Any]) -> Iterator[Read]:
+    how, keys = _ENTRY_ROWS.get(operation, ("listed", ()))
+    for row in (row for key in keys for row in reply.get(key, ())):
+        if "uri" in row and not _CONTENT.isdisjoint(row):
+            # The brief spends no tokens on saying that a decision is at version 1.
+            yield Read(about(row["uri"]), row.get("version", 1), how)
+
+
+def _submissions(operation: str, reply: Mapping[str, Any]) -> Iterator[Read]:
+    if "next_page" in reply or "shortened" in reply:
+        return
+    if operation == "wait" and reply.get("reason") == "review_ready":
+        yield Read(resource(reply["id"]), reply["fence"], "newer")
+    elif operation == "status" and "fence" in (task := reply.get("task", {})) and task["state"] != "claimed":
+        yield Read(resource(task["id"]), task["fence"], "newer")
+
+
+def resources(references: Iterable[str]) -> Iterator[str]:
+    """Each may be a task's id or an entry's address."""
+    for text in references:
+        yield resource(text)
+        with suppress(Refusal):
+            yield about(address.parse(text).uri)
+
+
+class Reads:
+    """A version that passed in a list does not displace one that the agent asked for."""
+
+    def __init__(self) -> None:
+        self._agents: dict[str, ChainMap[str, int]] = {}
+
+    def of(self, agent: str | None) -> Mapping[str, int]:
+        return self._agents.get(agent or "", {})
+
+    def note(self, agent: str | None, reads: Sequence[Read]) -> None:
+        if agent is None or not reads:
+            return
+        known = self._agents.get(agent) or ChainMap({}, {})
+        _keep(self._agents, agent, known, limits.READERS_REMEMBERED)
+        opened, listed = known.maps
+        for name, number, how in reads:
+            # Appending shows nothing of what others have written meanwhile.
+            if how == "appended" and known.get(name) != number - 1:
+                continue
+            kept = max(number, known.get(name, 0)) if how == "newer" else number
+            _keep(listed if how == "listed" else opened, name, kept, limits.READS_REMEMBERED)
+
+    def opened(self) -> dict[str, Mapping[str, int]]:
+        """By agent, without what only passed in a list."""
+        return {agent: known.maps[0] for agent, known in self._agents.items()}
+
+    def concerning(self, resources: Iterable[str]) -> dict[str, dict[str, int]]:
+        """By agent, since a remote caller leaves it to the server to say which one is calling."""
+        names = set(resources)
+        found = {
+            agent: {name: known[name] for name in names if name in known}
+            for agent, known in (self._agents.items() if names else ())
+        }
+        return {agent: numbers for agent, numbers in found.items() if numbers}
+
+    @classmethod
+    def holding(cls, by_agent: Mapping[str, Mapping[str, int]]) -> "Reads":
+        reads = cls()
+        for agent, numbers in by_agent.items():
+            reads.note(agent, [Read(name, number, "opened") for name, number in numbers.items()])
+        return reads
+
+
+def _keep(recent: MutableMapping[str, T], key: str, value: T, most: int) -> None:
+    """Forgets what was noted longest ago."""
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > most:
+        del recent[next(iter(recent))]
