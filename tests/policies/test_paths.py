@@ -295,6 +295,7 @@ async def test_editing_a_claimed_tasks_paths_moves_its_claims_or_is_refused(worl
 async def test_no_exclusive_claims_ever_overlap_and_the_queue_never_stalls(local_world, seed):
     world, chance = local_world, random.Random(seed)
     team, places = [world.agent(f"w{n}") for n in range(5)], ["a", "a/x", "a/y", "b", "b/x", "c"]
+    await world.operator.set_config(name="paths.passes", value=seed)
     for _ in range(120):
         agent, some = chance.choice(team), chance.sample(places, chance.randint(1, 2))
         if chance.random() < 0.7:

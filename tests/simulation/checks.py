@@ -6,6 +6,7 @@ from enum import StrEnum
 class Check(StrEnum):
     ONE_HOLDER = "one holder at a time"
     NO_OVERLAP = "no overlapping exclusive claims"
+    PASSING = "no waiter passed without bound"
     FENCE = "no stale fence accepted"
     PREREQUISITES = "no task started before its prerequisites"
     WAKE = "no lost wake"

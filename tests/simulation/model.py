@@ -31,6 +31,8 @@ RIGHTS = {
 _DEFAULTS = {
     "claims.ttl_s": 1800,
     "claims.kept_ttl_s": 300,
+    "paths.ignore_case": True,
+    "paths.passes": 3,
     "tasks.backoff_s": 5,
     "tasks.skip_returned_s": 300,
 }
@@ -51,12 +53,6 @@ def _covers(patterns, topic):
         if last == "**" and words[: len(root)] == root:
             return True
     return False
-
-
-def within(inner, outer):
-    if outer == ".":
-        return not inner.startswith("@")
-    return f"{inner.rstrip('/')}/".startswith(f"{outer.rstrip('/')}/")
 
 
 class Viewer(NamedTuple):
@@ -117,6 +113,14 @@ class PathClaim(NamedTuple):
 
 
 @dataclass
+class Wait:
+    ticket: int
+    paths: list
+    shared: bool
+    passed_by: list = field(default_factory=list)
+
+
+@dataclass
 class Message:
     seq: int
     author: str
@@ -149,7 +153,7 @@ class Model:
         self.returned = defaultdict(dict)
         # The fence of each claim, and whether it is shared.
         self.paths = {}
-        self.queue = set()
+        self.waits = {}
         self.entries = defaultdict(list)
         self.messages = {}
         self.erased = set()
@@ -193,13 +197,26 @@ class Model:
         )
         return sorted((task for task in mine if viewer.sees(task.topic)), key=lambda task: task.fence)
 
+    @property
+    def queue(self):
+        return set(self.waits)
+
+    def folded(self, path):
+        return f"{path.lower() if self.settings['paths.ignore_case'] else path}".rstrip("/") + "/"
+
+    def within(self, inner, outer):
+        return (
+            not inner.startswith("@") if outer == "." else self.folded(inner).startswith(self.folded(outer))
+        )
+
+    def overlap(self, some, others):
+        return any(self.within(one, other) or self.within(other, one) for one in some for other in others)
+
     def in_the_way(self, agent, paths, shared=False):
         return [
             claim
             for claim, (_, is_shared) in self.paths.items()
-            if claim.holder != agent
-            and not (shared and is_shared)
-            and any(within(path, claim.path) or within(claim.path, path) for path in paths)
+            if claim.holder != agent and not (shared and is_shared) and self.overlap(paths, [claim.path])
         ]
 
     def on_offer(self, viewer, topic=None, labels=()):
@@ -249,6 +266,8 @@ class Model:
         require(event.seq == len(self.events) + 1, Check.REPLAY, "a gap before", event)
         require(event.board_ms == self.now_ms, Check.TIME, "board time is", self.now_ms, "at", event)
         self.events.append(event)
+        listed = (*event.data.get("inputs", ()), *event.data.get("results", ()))
+        require(all(" " not in item for item in listed), Check.ERASURE, "prose that cannot be erased:", event)
         if event.type in OUTCOMES:
             self._released(event, self.tasks[event.data["id"]])
         elif handler := getattr(self, "_" + event.type.replace(".", "_"), None):
@@ -398,16 +417,30 @@ class Model:
         holder, shared = data["holder"], data.get("shared", False)
         others = self.in_the_way(holder, data["paths"], shared)
         require(not others, Check.NO_OVERLAP, others, "are held at", event)
+        self._count_passing(event, holder, data["paths"], shared)
         if "terms" in data:
             self._lease(event, holder, data["terms"])
         for path in data["paths"]:
             self.paths[PathClaim(holder, path, data.get("task"))] = (data.get("terms", data)["fence"], shared)
         self._drop_empty_leases()
 
+    def _count_passing(self, event, holder, paths, shared):
+        own = self.waits.get(holder)
+        if own and ({*map(self.folded, own.paths)}, own.shared) == ({*map(self.folded, paths)}, shared):
+            # It waited its turn, or passes so that neither stalls.
+            return
+        held = [claim.path for claim in self.paths if claim.holder == holder]
+        new = [path for path in paths if not any(self.within(path, one) for one in held)]
+        for agent, wait in self.waits.items():
+            if agent != holder and not (shared and wait.shared) and self.overlap(new, wait.paths):
+                may = wait.passed_by.count(holder) < self.settings["paths.passes"]
+                require(may, Check.PASSING, agent, wait, "was passed again by", event)
+                wait.passed_by.append(holder)
+
     def _paths_handed_over(self, event, data):
         require(data["holder"] in self.queue, Check.REPLY, "it was not waiting:", event)
-        self.queue.remove(data["holder"])
         self._paths_claimed(event, data)
+        del self.waits[data["holder"]]
 
     def _paths_released(self, event, data):
         if data["why"] == "expired":
@@ -426,10 +459,12 @@ class Model:
         self.leases = {f: lease for f, lease in self.leases.items() if f in used or f in self.attempts}
 
     def _paths_queued(self, event, data):
-        self.queue.add(event.actor)
+        before = self.waits.get(event.actor)
+        if not before or before.ticket != data["ticket"]:
+            self.waits[event.actor] = Wait(data["ticket"], data["paths"], data["shared"])
 
     def _paths_left_queue(self, event, data):
-        self.queue.discard(data["agent"])
+        self.waits.pop(data["agent"], None)
 
     def _entry_written(self, event, data):
         versions = self.entries[data["uri"]]

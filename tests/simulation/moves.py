@@ -5,6 +5,7 @@ from typing import NamedTuple
 # `apix` and `src2/` begin like their neighbours, and lie outside them.
 TOPICS = ("api", "api.auth", "apix", "web", "web.ui", "ops", "general")
 PATHS = ("src/", "src/a.py", "src/b.py", "src/ui/", "src/ui/c.js", "src2/", "docs/", "docs/d.md", "@merge")
+PATHS += ("src/A.py", "Docs/")
 # Each grant's role, and the topics that it is given in turn.
 GRANTS = {
     "api-team": ("worker", (["api.**"], ["api.*", "general"])),
@@ -35,6 +36,8 @@ _SETTINGS = {
     "tasks.max_attempts": (1, 2, 3),
     "tasks.backoff_s": (0, 5, 60),
     "tasks.skip_returned_s": (0, 300),
+    "paths.ignore_case": (True, False),
+    "paths.passes": (0, 0, 1, 3),
     "threads.pause_after": (2, 50),
     "mail.per_hour": (3, 120, 120),
     "review.topics": ([], ["web.**"]),
@@ -111,6 +114,22 @@ class Moves:
         topic = given.get("topic") or self._topic(viewer)
         task = {"id": self._word(topic, is_name=True), "title": self._word(topic), "topic": topic}
         return Call(other, "add_tasks", {"tasks": [task | {"labels": list(_LABELS)}]})
+
+    def around_a_claim(self, agent):
+        """The folder in which another agent holds something, if there is one."""
+        folders = [
+            claim.path.partition("/")[0] + "/"
+            for claim in self._model.paths
+            if claim.holder != agent and "/" in claim.path.rstrip("/")
+        ]
+        return folders and [self._pick(folders)]
+
+    def passing(self, parked):
+        """A holder that a parked claim waits for goes on claiming in the same folder."""
+        wanted = parked.arguments["paths"]
+        for claim in self._model.in_the_way(parked.agent, wanted)[:1]:
+            for number in range(4 if wanted[0].endswith("/") else 0):
+                yield Call(claim.holder, "claim_paths", {"paths": [f"{wanted[0]}new{number}"]})
 
     def weighted(self, weights):
         return self._random.choices(list(weights), list(weights.values()))[0]
@@ -191,7 +210,7 @@ class Moves:
                     "assignee": self._maybe(0.08, self._pick(_WORKERS)),
                     "labels": self._maybe(0.3, self._some(_LABELS)),
                     "paths": self._maybe(0.25, self._some(PATHS)),
-                    "inputs": self._maybe(0.3, [self._uri(viewer)]),
+                    "inputs": self._maybe(0.3, self._some((self._uri(viewer), f"see {self._word(topic)}"))),
                     "review": self._maybe(0.2, True),
                     "max_attempts": self._maybe(0.3, 1),
                     "delay_s": self._maybe(0.1, 30),
@@ -251,7 +270,7 @@ class Moves:
             "fence": fence,
             "outcome": self.weighted({"done": 6, "failed": 2, "returned": 1, "blocked": 1}),
             "digest": self._word(task.topic),
-            "results": self._maybe(0.25, [self._uri(viewer)]),
+            "results": self._maybe(0.25, self._some((self._uri(viewer), f"see {self._word(task.topic)}"))),
         }
 
     def renew_task(self, viewer):

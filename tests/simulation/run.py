@@ -403,6 +403,8 @@ class Run:
         await self._catch_up()
         call, process = self._moves.call(tool), self._random.choice(self._processes)
         call.arguments["timeout_s" if tool == "wait" else "wait_s"] = 50
+        if tool == "claim_paths" and (folder := self._moves.around_a_claim(call.agent)):
+            call.arguments["paths"] = folder
         before = sleepers.in_line(process)
         future = asyncio.ensure_future(self._ask(call, process))
         began = await sleepers.until(lambda: future.done() or sleepers.in_line(process) > before, 60)
@@ -414,6 +416,10 @@ class Run:
         self._note(f"{call.agent} parks in {tool} {call.arguments}")
         token, last_step = self._tokens.get(AGENTS.get(call.agent)), self.step + self._random.randint(3, 30)
         self._sleepers.append(Sleeper(call, token, process, future, len(self._model.events), last_step))
+        if tool == "claim_paths" and self._moves.chance(0.7):
+            for passing in self._moves.passing(call):
+                await self._perform(passing)
+                await self._settle()
         if self._moves.chance(0.6):
             await self._perform(self._moves.rousing(call))
             await self._settle()

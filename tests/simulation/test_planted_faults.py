@@ -1,6 +1,7 @@
 """The simulation can fail: each fault planted in the product is caught by the right check."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -11,8 +12,9 @@ from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.stores.sqlite import SqliteStore
 from tallyboard.policies import leases
 from tallyboard.policies.paths import contention
-from tallyboard.policies.tasks import claiming, readiness, releasing
+from tallyboard.policies.tasks import claiming, readiness, references, releasing
 from tallyboard.projections.mail import queries as letters
+from tallyboard.projections.paths import keys
 from tallyboard.projections.tasks import queries as tasks
 from tests.simulation.checks import Check, Violation
 from tests.simulation.run import Run
@@ -71,8 +73,22 @@ def overlook_a_claim_on_the_folder(patch):
     patch(
         contention,
         "_in_the_way",
-        lambda view, want, most: [one for one in in_the_way(view, want, most) if one.path in want.paths],
+        lambda view, rule, want, most: [
+            one for one in in_the_way(view, rule, want, most) if one.path in want.paths
+        ],
     )
+
+
+def tell_case_apart(patch):
+    patch(keys, "rule", lambda view: keys.AS_SPELLED)
+
+
+def pass_waiters_without_bound(patch):
+    patch(contention, "PASSES", replace(contention.PASSES, name="paths.unset", default=10**6))
+
+
+def hash_prose_with_its_event(patch):
+    patch(references, "_move_to_text", lambda event, *_: event)
 
 
 def ignore_prerequisites(patch):
@@ -160,12 +176,15 @@ FAULTS = {
     name_a_hidden_task_beside_its_path: Check.GRANT,
     take_anothers_claim_for_ones_own: Check.ONE_HOLDER,
     overlook_a_claim_on_the_folder: Check.NO_OVERLAP,
+    tell_case_apart: Check.NO_OVERLAP,
+    pass_waiters_without_bound: Check.PASSING,
     ignore_prerequisites: Check.PREREQUISITES,
     finish_ahead_of_prerequisites: Check.PREREQUISITES,
     wake_no_parked_call: Check.WAKE,
     wake_no_watcher: Check.WAKE,
     forget_keys: Check.RETRY,
     keep_erased_text: Check.ERASURE,
+    hash_prose_with_its_event: Check.ERASURE,
     let_board_time_go_back: Check.TIME,
     never_expire: Check.TIME,
     count_a_stall_against_claims: Check.TIME,

@@ -119,7 +119,9 @@ class Verdicts:
 
     def _before_claim_paths(self, viewer, given):
         if self._model.in_the_way(viewer.name, given["paths"], given.get("shared", False)):
-            return {"held"}, {}
+            # Claims that came to collide when the board began to ignore case can still be renewed.
+            own = {self._model.folded(one.path) for one in self._model.paths if one.holder == viewer.name}
+            return {"ok", "held"} if own.issuperset(map(self._model.folded, given["paths"])) else {"held"}, {}
         return {"ok", "held"} if self._model.queue - {viewer.name} and given["paths"] else {"ok"}, {}
 
     def _before_update_state(self, viewer, given):
