@@ -7,6 +7,7 @@ import pytest
 
 from tests.board.plans.test_formats import SAMPLES, sample
 from tests.support.processes import next_line, started
+from tests.support.world import eventually
 
 
 def listed(cli):
@@ -127,3 +128,28 @@ def test_the_next_sprints_checklist_is_no_renamed_copy_of_the_last(cli):
 def test_an_empty_box_is_no_task_although_it_has_a_heading(cli):
     reply = cli.json("import", save("todo.md", "## Todo\n- [ ] Real\n- [ ] \n"))
     assert (reply["added"], reply["skipped"]) == (1, 1)
+
+
+def test_the_summary_counts_the_ticked_tasks_that_wait(cli):
+    out = cli("import", save("plan.md", "- [x] Release\n  - [ ] Update the changelog\n"))
+    assert "Added 2 tasks (1 open, 1 done but waiting for open tasks)." in out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ("--cancel",)])
+async def test_an_import_that_is_killed_offers_nothing_until_it_is_run_again(local_world, flags):
+    world, count = local_world, 6000
+    line = ("import", save("plan.csv", "title\n" + "".join(f"Step {n}\n" for n in range(count))))
+    line += ("--board", world.location)
+
+    async def held():
+        return (await world.lead.status(budget_tokens=100)).get("health", {}).get("import_unfinished")
+
+    async with started(world.clock, *line):
+        await eventually(held, 120)
+    added = await held()
+    assert 0 < added < count
+    assert (await world.agent("ann").claim_task())["error"] == "none_ready"
+    async with started(world.clock, *line, *flags) as process:
+        assert await process.wait() == 0
+    assert (await world.lead.status())["counts"] == ({"cancelled": added} if flags else {"ready": count})
