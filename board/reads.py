@@ -99,12 +99,13 @@ class Reads:
         """By agent, without what only passed in a list."""
         return {agent: known.maps[0] for agent, known in self._agents.items()}
 
-    def concerning(self, resources: Iterable[str]) -> dict[str, dict[str, int]]:
-        """By agent, since a remote caller leaves it to the server to say which one is calling."""
+    def concerning(self, resources: Iterable[str], caller: str | None) -> dict[str, dict[str, int]]:
+        """By agent, since without a `caller` it is for the server to say which one is calling."""
         names = set(resources)
         found = {
             agent: {name: known[name] for name in names if name in known}
             for agent, known in (self._agents.items() if names else ())
+            if caller in (None, agent)
         }
         return {agent: numbers for agent, numbers in found.items() if numbers}
 

@@ -143,7 +143,7 @@ class Remote:
         folders = (await self._ask(session, "hello"))["folders"] if path is not None else []
         is_slow = path is not None or "at" in arguments or (operation is not None and not operation.tool_sets)
         may_wait = operation is None or operation.patience_s is not None
-        read = session.reads.concerning(reads.resources(_references(operation, arguments)))
+        read = _already_read(session, operation, arguments)
         loop = asyncio.get_running_loop()
         began = loop.time()
 
@@ -249,12 +249,13 @@ class Remote:
         return reply
 
 
-def _references(operation: Operation | None, given: dict[str, Any]) -> list[str]:
+def _already_read(session: Session, operation: Operation | None, given: Any) -> dict[str, dict[str, int]]:
     # The server words the refusal, and may know arguments that this release does not.
     with suppress(Refusal):
         if operation is not None and issubclass(operation.arguments, WriteArguments):
-            return operation.arguments.parse(given).references()
-    return []
+            asked = operation.arguments.parse(given)
+            return session.reads.concerning(reads.resources(asked.references()), asked.agent or session.agent)
+    return {}
 
 
 def _less_waited(arguments: dict[str, Any], waited_s: float) -> tuple[dict[str, Any], float]:

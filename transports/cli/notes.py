@@ -45,8 +45,6 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
         raise click.UsageError("Give the body once: as BODY or with --body.")
     body = files.given_text(text if body is None else body)
     reply = await run.ask("update_state", body=body, **arguments)
-    if "warning" in reply:
-        output.warn(reply["warning"])
     if "sources" in reply and not run.as_json:
         newer = f" There is also {', '.join(reply['newer'])}." if "newer" in reply else ""
         output.warn(f"It rests on {', '.join(reply['sources'])}.{newer}")
