@@ -239,7 +239,7 @@ async def test_replies_that_governance_adds_to_have_exactly_the_declared_types(t
 
 
 def test_curate_archives_a_backlog_in_steps_so_that_no_call_holds_the_lock_for_long(cli, clock, monkeypatch):
-    monkeypatch.setattr("tallyboard.policies.governance.curation._PER_TRANSACTION", 2)
+    monkeypatch.setattr("tallyboard.policies.governance.curation.PER_CALL", 2)
     logs = [f"t/log/{name}" for name in "abcde"]
     for uri in (*logs, "u/note/a", "u/note/b"):
         cli.call("update_state", "ann", uri=uri, digest="d")
