@@ -25,8 +25,10 @@ from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.past import Past
 from tallyboard.kernel.refusal import listing, quote, suggest
+from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies import access
 from tallyboard.projections import agents
+from tallyboard.projections.search import backlog
 
 log = logging.getLogger("tallyboard")
 
@@ -70,6 +72,14 @@ class Dispatcher:
     def tidy(self) -> None:
         """For long-running processes: sweep up, in the background, what crashes have left."""
         self._later(asyncio.to_thread(erasure.sweep, self.kernel.store))
+        self._later(self._index_the_rest())
+
+    async def _index_the_rest(self) -> None:
+        """A part at a time, so that closing need not wait for more."""
+        step = partial(backlog.work_off, self.kernel.store, ALL_TOPICS, most_parts=1)
+        with suppress(Refusal):
+            while not (self.waiting.ending or await asyncio.to_thread(step)):
+                pass
 
     async def operations(self) -> dict[str, Operation]:
         """Those of the policies that are on now."""

@@ -12,7 +12,7 @@ from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.stores import open_store
 from tallyboard.projections.search import backlog, parts, ranking, snippets, terms
 from tests.board.test_search import search
-from tests.support.world import World
+from tests.support.world import World, eventually
 
 PART = 4096
 LINE = "nothing happened in this line\n"
@@ -109,6 +109,19 @@ async def test_a_search_finishes_what_a_crash_left_or_says_that_it_could_not(wor
         False,
         [],
     )
+
+
+async def test_a_server_indexes_what_is_left_without_being_asked(world, small_parts):
+    with no_indexing():
+        await world.lead.update_state(uri="t/k/a", digest="d", body=around("midpoint"))
+    world.dispatcher.tidy()
+
+    async def is_done():
+        return not await count(world, "search_backlog")
+
+    await eventually(is_done)
+    with no_indexing():
+        assert await search(world.lead, "midpoint") == ["a"]
 
 
 async def test_appended_parts_are_found_also_after_a_rebuild_and_a_replay(world, small_parts, new_location):

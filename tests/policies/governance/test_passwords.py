@@ -15,6 +15,9 @@ SECRET = {
     "env": "# Production\nDEBUG=false\nDB_PASSWORD=supersecret123\n",
     "env of words": "export API_TOKEN='correct horse battery'\n",
     "env commented": "A=1\n#DB_PASS=hunter2 # old\n",
+    "env with a URL": "DATABASE_URL=postgres://app:hunter2@db/app\n",
+    "env with a key": f"MAPS_KEY={GENERATED}\n",
+    "fenced": "```yaml\npassword: hunter2\n```\n",
     "tfvars": 'region      = "eu-west-1"\ndb_password = "swordfish"\n',
     "ini": "[client]\nuser = bob\npassword = s3cr3t!\n",
     "yaml": "db:\n  user: bob\n  password: hunter2\n",
@@ -26,6 +29,8 @@ SECRET = {
 }
 PLAIN = {
     "log": "12:00:01 login failed: wrong password for bob\n12:00:02 password=******** token=expired\n",
+    "json log": '{"msg":"synced","secret":"tls-5f6d7c8b9"}\n{"msg":"used","api_key":"ab12****"}\n',
+    "local URL": "DATABASE_URL=postgres://postgres:postgres@db/app\nCACHE_KEY=v2\n",
     "test log": "PASS: test_login\ntests/test_password.py::test_secret PASSED\npassword: required\n",
     "example": "DB_PASSWORD=changeme\nAPI_KEY=<your key>\nSECRET=${SECRET}\nTOKEN=\n",
     "default": "POSTGRES_USER=postgres\nPOSTGRES_PASSWORD=postgres\n",
@@ -42,7 +47,8 @@ PLAIN = {
 
 @pytest.mark.parametrize("kind", SECRET)
 def test_a_password_is_found_by_what_stands_around_it(kind):
-    assert passwords.find_in([SECRET[kind]])
+    lines = SECRET[kind].splitlines()
+    assert all(passwords.find_in([end.join(lines) + end]) for end in ("\n", "\r\n", "\r", "  \n"))
 
 
 @pytest.mark.parametrize("kind", PLAIN)
