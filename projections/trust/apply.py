@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from tallyboard.kernel import Db, Event, Projection, Table, View, journal
+from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.storage import index_key, marks
 from tallyboard.projections.entries import apply as entries_apply
 from tallyboard.projections.entries import events as entry_events
@@ -37,9 +38,9 @@ _TABLES = (
     ),
     Table(
         "doubt_steps",
-        f"""{_ROOT}, {_VERSION}, heir_uri TEXT, heir_version INTEGER, parked INTEGER NOT NULL,
-        seq INTEGER NOT NULL""",
-        key="root_uri, root_version, uri, version, heir_uri, heir_version",
+        f"""{_ROOT}, step_key TEXT, {_VERSION}, heir_uri TEXT, heir_version INTEGER,
+        parked INTEGER NOT NULL, seq INTEGER NOT NULL""",
+        key="root_uri, root_version, step_key",
         indexes=("(seq) WHERE parked = 0", "(root_uri, root_version, parked)"),
     ),
     Table("told", f"{_ROOT}, agent TEXT", "root_uri, root_version, agent"),
@@ -152,16 +153,14 @@ def _restored(db: Db, event: Event[events.Root]) -> None:
 def _deferred(db: Db, event: Event[events.Deferred]) -> None:
     data, root = event.data, event.data["root"]
     db.many(
-        f"""DELETE FROM doubt_steps WHERE {queries.OF_ROOT}
-        AND uri = ? AND version = ? AND heir_uri = ? AND heir_version = ?""",
-        [(*root, *step) for step in data["taken"]],
+        f"DELETE FROM doubt_steps WHERE {queries.OF_ROOT} AND step_key = ?",
+        [(*root, index_key(compact(step))) for step in data["taken"]],
     )
     db.many(
-        f"""INSERT INTO doubt_steps VALUES ({marks(8)})
-        ON CONFLICT (root_uri, root_version, uri, version, heir_uri, heir_version)
-        DO UPDATE SET parked = excluded.parked""",
+        f"""INSERT INTO doubt_steps VALUES ({marks(9)})
+        ON CONFLICT (root_uri, root_version, step_key) DO UPDATE SET parked = excluded.parked""",
         [
-            (*root, *step, parked, event.seq)
+            (*root, index_key(compact(step)), *step, parked, event.seq)
             for parked, steps in ((1, data["parked"]), (0, data["queued"]))
             for step in steps
         ],

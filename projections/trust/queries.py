@@ -124,7 +124,7 @@ def count_spreading(view: View, topics: Topics) -> int:
 
 def queued_steps(view: View, root: Key, limit: int) -> list[Step]:
     sql = f"""SELECT uri, version, heir_uri, heir_version FROM doubt_steps
-        WHERE {OF_ROOT} AND parked = 0 ORDER BY 1, 2, 3, 4 LIMIT ?"""
+        WHERE {OF_ROOT} AND parked = 0 ORDER BY step_key LIMIT ?"""
     return [(row[0], row[1], row[2], row[3]) for row in view.all(sql, *root, limit)]
 
 

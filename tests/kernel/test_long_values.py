@@ -3,6 +3,7 @@
 import random
 
 from tallyboard.kernel import limits
+from tallyboard.policies.governance import doubt
 from tallyboard.policies.tasks import references
 from tests.support.exports import restored
 from tests.support.world import World
@@ -100,3 +101,13 @@ async def test_names_that_grow_when_they_are_normalized_fit_too(world):
         task = {"id": grown(notes, percent / 100), "labels": [grown(notes, percent / 100)]}
         task |= {"title": "t", "topic": name(percent), "assignee": grown(letters, 0.7)}
         ok(await world.lead.add_tasks(tasks=[task]))
+
+
+async def test_doubt_spreads_in_batches_between_the_longest_addresses(world, monkeypatch):
+    monkeypatch.setattr(doubt, "STEPS_PER_BATCH", 2)
+    ann = world.agent("ann")
+    for number in range(8):
+        sources = [uri(number - 1)] if number else []
+        ok(await ann.update_state(uri=uri(number), digest="d", body="b", sources=sources))
+    ok(await world.operator.verdict(target=f"{uri(0)}@1", verdict="refute", reason="wrong"))
+    assert any(event.data["queued"] for event in await world.events("trust.deferred"))
