@@ -9,6 +9,7 @@ class Check(StrEnum):
     PASSING = "no waiter passed without bound"
     FENCE = "no stale fence accepted"
     PREREQUISITES = "no task started before its prerequisites"
+    UNREAD = "no vote on, or link to, what was not read"
     WAKE = "no lost wake"
     GRANT = "nothing seen outside a grant"
     REPLAY = "replay equals live"

@@ -93,6 +93,9 @@ class Task:
     holder: str | None = None
     fence: int | None = None
     expired_under: str | None = None
+    # The last edit of its title or body since its work was released.
+    rewritten: int | None = None
+    grant: str | None = None
     children: list = field(default_factory=list)
 
 
@@ -155,6 +158,7 @@ class Model:
         self.paths = {}
         self.waits = {}
         self.entries = defaultdict(list)
+        self.mailed = defaultdict(list)
         self.messages = {}
         self.erased = set()
 
@@ -321,6 +325,9 @@ class Model:
         ):
             setattr(task, name, data.get(name, getattr(task, name)))
 
+        if data.get("rewrites") and task.phase in ("review", "done"):
+            task.rewritten = event.seq
+
     _task_linked = _task_edited
 
     def _lease(self, event, holder, terms):
@@ -361,6 +368,7 @@ class Model:
         self._lease(event, event.actor, data)
         task.phase, task.holder, task.fence, task.expired_under = "claimed", event.actor, data["fence"], None
         self.attempts[task.fence] = (task.id, event.actor, None)
+        task.rewritten, task.grant = None, event.grant
 
     def _task_progressed(self, event, data):
         self._live_lease(event, data["fence"])
@@ -375,6 +383,7 @@ class Model:
             return
         if task.phase == "review" and event.type == "task.done":
             require(event.actor != task.holder, Check.REPLY, "reviewed its own work:", event)
+            require(event.grant is None or event.grant != task.grant, Check.REPLY, "by its own token:", event)
             task.phase = "done"
             return
         is_current = task.phase == "claimed" and task.fence == event.data.get("fence")
@@ -472,6 +481,12 @@ class Model:
         require(data["version"] == len(versions), Check.REPLY, "a version out of turn:", event)
 
     def _mail_sent(self, event, data):
+        if event.actor not in ("board", "operator"):
+            times = self.mailed[event.grant or ("agent", event.actor)]
+            times[:] = [*(at_ms for at_ms in times if at_ms > self.now_ms - 3_600_000), self.now_ms]
+            require(
+                len(times) <= self.settings.get("mail.per_hour", 120), Check.REPLY, "over the rate:", event
+            )
         self.messages[data["id"]] = Message(event.seq, event.actor, data["thread"], set(data["recipients"]))
 
     def _mail_copied(self, event, data):

@@ -307,7 +307,40 @@ class Moves:
         task, uri = self._task(viewer, "review"), self._uri(viewer)
         of_task = self.chance(0.7 if task.phase == "review" else 0.15)
         target, topic = (task.id, task.topic) if of_task else (uri, uri.partition("/")[0])
-        return {"target": target, "verdict": self._pick(verdicts), "reason": self._word(topic)}
+        names_it, versions = self.chance(0.5), len(self._model.entries.get(uri, ()))
+        if names_it and versions and not of_task:
+            target += f"@{self._pick((versions, versions, 1))}"
+        fence = self._pick((task.fence, task.rewritten or task.fence)) if names_it and of_task else None
+        return {
+            "target": target,
+            "verdict": self._pick(verdicts),
+            "reason": self._word(topic),
+            "fence": fence,
+        }
+
+    def overtaken(self):
+        """A read, another agent's rewrite of what was read, and a call that relies on the read."""
+        agent = self._pick(("solo", "ann", "wes", "rex"))
+        viewer = self._viewer_of(agent)
+        task, uri = self._task(viewer, "review"), self._uri(viewer)
+        if task.phase == "review":
+            return (
+                Call(agent, "status", {"id": task.id}),
+                Call("lead", "edit_task", {"id": task.id, "title": self._word(task.topic)}),
+                Call(agent, "review", {"target": task.id, "verdict": "endorse"}),
+            )
+        topic, version = uri.partition("/")[0], len(self._model.entries.get(uri, ()))
+        rewrite = {"uri": uri, "digest": "note", "body": self._word(topic), "expect_version": version}
+        built = {"uri": f"{topic}/fact/{self._word(topic, is_name=True)}", "digest": "note", "body": "note"}
+        relying = (
+            Call(agent, "review", {"target": uri, "verdict": "endorse"}),
+            Call(agent, "update_state", built | {"sources": [uri]}),
+        )
+        return (
+            Call(agent, "get_state", {"uris": [uri]}),
+            Call("lead", "update_state", rewrite),
+            self._pick(relying),
+        )
 
     def verdict(self, viewer):
         return self.review(viewer, ("verify", "refute", "withdraw"))

@@ -6,13 +6,14 @@ import io
 import logging
 import random
 import subprocess
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from contextlib import AsyncExitStack
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from unittest import mock
 
 from tallyboard.board.operation import Query
+from tallyboard.board.reads import Reads
 from tallyboard.board.session import Session, token_hash
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, journal, schema
@@ -21,6 +22,7 @@ from tests.simulation import outages, sleepers
 from tests.simulation.checks import Check, Violation, require
 from tests.simulation.model import Model
 from tests.simulation.moves import AGENTS, GRANTS, KEPT, OPERATOR_WRITES, WRITES, Call, Moves
+from tests.simulation.readings import Readings
 from tests.simulation.secrecy import WORD, Secrecy, words_in
 from tests.simulation.sleepers import Sleeper, Watcher
 from tests.simulation.verdicts import Verdicts, judge_any, outcome
@@ -33,6 +35,7 @@ STEPS = {
     "read": 22,
     "operate": 6,
     "retry": 4,
+    "overtake": 2,
     "lose_reply": 2,
     "keep_alive": 1.5,
     "burst": 1,
@@ -82,6 +85,8 @@ class Run:
         self._verdicts = Verdicts(self._model)
         self._moves = Moves(self._random, self._model, self._secrecy, self._viewer)
         self._tokens = {}
+        # What each agent's process remembers, and what the model knows that it was shown.
+        self._remembered, self._readings = defaultdict(Reads), Readings(self._model)
         self._sleepers, self._watchers = [], []
         self._unanswered = deque(maxlen=20)
         self._pasts = {}
@@ -162,7 +167,11 @@ class Run:
     def _session(self, agent):
         token = self._tokens.get(AGENTS.get(agent))
         return Session(
-            "test", token and token_hash(token), operator=agent == "operator", keeps_alive=agent in KEPT
+            "test",
+            token and token_hash(token),
+            operator=agent == "operator",
+            keeps_alive=agent in KEPT,
+            reads=self._remembered[agent],
         )
 
     def _note(self, line):
@@ -175,6 +184,7 @@ class Run:
         named = {} if call.agent == "operator" else {"agent": call.agent}
         answer = await process.call(self._session(call.agent), call.tool, named | call.arguments)
         reply = await answer.data()
+        self._readings.shown(call, reply)
         # Presence is written in the background, and its transaction would append what is due.
         await asyncio.gather(*process._chores)
         return reply
@@ -220,6 +230,8 @@ class Run:
         if reply["ok"] and call.tool in WRITES:
             require(not model.overdue(), Check.TIME, "fences", model.overdue(), "have run out at", call)
         foreseen = self._verdicts.foresee(viewer, call)
+        if reply["ok"] and first_reply is None:
+            self._readings.judge(call, reply)
         self._follow(events[due:])
         own = [event for event in events[due:] if event.cmd == events[due].cmd and event.actor == call.agent]
         if reply["ok"]:
@@ -269,6 +281,12 @@ class Run:
             readers = sorted(self._model.messages[reply["id"]].readers - {call.agent})
             for reader in self._random.sample(readers, min(2, len(readers))):
                 await self._perform(self._moves.call("read_mail", reader))
+
+    async def _overtake(self):
+        """Something is rewritten between an agent's read and what it makes of that."""
+        for call in self._moves.overtaken():
+            await self._perform(call)
+            await self._settle()
 
     async def _retry(self):
         """The agent asks again, perhaps much later and of another process."""

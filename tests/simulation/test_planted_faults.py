@@ -10,7 +10,8 @@ from tallyboard.board.operations import mail as mail_reads
 from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transaction
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.stores.sqlite import SqliteStore
-from tallyboard.policies import leases
+from tallyboard.policies import entries, leases
+from tallyboard.policies.governance import targets
 from tallyboard.policies.paths import contention
 from tallyboard.policies.tasks import claiming, readiness, references, releasing
 from tallyboard.projections.mail import queries as letters
@@ -168,7 +169,22 @@ def hand_out_the_newest_task_first(patch):
     patch(tasks, "unrank", lambda value: (unrank(value)[0], 10**6 - unrank(value)[1]))
 
 
+def vote_on_the_latest_version(patch):
+    patch(targets, "require_version_read", lambda *_: None)
+
+
+def review_the_latest_work(patch):
+    patch(targets, "require_submission_read", lambda *_: None)
+
+
+def cite_the_latest_version(patch):
+    patch(entries, "as_read", entries.visible)
+
+
 FAULTS = {
+    vote_on_the_latest_version: Check.UNREAD,
+    review_the_latest_work: Check.UNREAD,
+    cite_the_latest_version: Check.UNREAD,
     skip_the_fence_check: Check.FENCE,
     skip_a_projection_update: Check.REPLAY,
     leak_a_bcc: Check.GRANT,
