@@ -121,6 +121,9 @@ async def _tasks(world):
         await bob.do("fix")
     imported = [{"id": "old", "title": "Done long ago", "state": "done"}]
     await done(lead.import_tasks(plan="plan.md", tasks=imported))
+    large = [{"id": f"step-{number}", "title": "A step", "state": "done"} for number in range(2)]
+    with mock.patch("tallyboard.policies.tasks.importing.TASKS_PER_BATCH", 1):
+        await done(lead.import_tasks(plan="large.md", tasks=large))
 
 
 async def _expiry(world):
@@ -157,7 +160,8 @@ async def _mail(world):
 
 
 async def _trust(world):
-    await done(world.lead.review(target="api/finding/slow", verdict="contest", reason="Not for me."))
+    with mock.patch("tallyboard.policies.governance.doubt.STEPS_PER_BATCH", 1):
+        await done(world.lead.review(target="api/finding/slow", verdict="contest", reason="Not for me."))
     await done(world.operator.verdict(target="api/finding/slow", verdict="verify"))
     await done(world.operator.verdict(target="api/port/main", verdict="refute", reason="It is 443."))
 

@@ -96,6 +96,9 @@ class Task:
     # The last edit of its title or body since its work was released.
     rewritten: int | None = None
     grant: str | None = None
+    # The unfinished import that holds it back, and whether its plan has it as done.
+    held_by_import: int | None = None
+    done_in_plan: bool = False
     children: list = field(default_factory=list)
 
 
@@ -150,6 +153,7 @@ class Model:
         self.settings = dict(_DEFAULTS)
         self.grants = {}
         self.tasks = {}
+        self.ended_imports = set()
         self.leases = {}
         # For each fence of a task: the task, its holder, and how the holder released it.
         self.attempts = {}
@@ -191,9 +195,8 @@ class Model:
             return task.phase
         if task.spent >= task.max_attempts:
             return "failed"
-        return (
-            "blocked" if task.parked or task.not_before_ms > self.now_ms or self.waits_for(task) else "ready"
-        )
+        is_held = task.parked or task.held_by_import or task.not_before_ms > self.now_ms
+        return "blocked" if is_held or self.waits_for(task) else "ready"
 
     def held_by(self, viewer):
         mine = (
@@ -235,6 +238,7 @@ class Model:
             and set(labels) <= set(task.labels)
             and self.returned[viewer.name].get(task.id, 0) <= self.now_ms
             and self.state(task) == "ready"
+            and not task.done_in_plan
             and not self.in_the_way(viewer.name, task.paths)
         )
         return sorted(fitting, key=lambda task: (task.priority, task.seq))
@@ -357,6 +361,11 @@ class Model:
     def _task_claimed(self, event, data):
         task = self.tasks[data["id"]]
         require(task.phase == "open", Check.ONE_HOLDER, task, "was claimed by", event)
+        if event.by == "task_imports":
+            # It is held for an instant, to be parked or finished. The release is judged like any other.
+            self._hold(event, task)
+            return
+        require(not task.done_in_plan, Check.REPLY, task, "needs no work, but was claimed by", event)
         require(not self.waits_for(task), Check.PREREQUISITES, task, "waits for", self.waits_for(task))
         if data.get("resumed"):
             require(task.expired_under == event.actor, Check.REPLY, task, "was resumed by", event)
@@ -365,10 +374,29 @@ class Model:
         require(task.assignee in (None, event.actor), Check.REPLY, task, "was claimed by", event)
         require(data["attempt"] == task.spent + 1, Check.REPLY, task, "has another attempt than", event)
         require(not self.in_the_way(event.actor, task.paths), Check.NO_OVERLAP, task, "in", self.paths)
-        self._lease(event, event.actor, data)
-        task.phase, task.holder, task.fence, task.expired_under = "claimed", event.actor, data["fence"], None
+        self._hold(event, task)
+
+    def _hold(self, event, task):
+        self._lease(event, event.actor, event.data)
+        task.phase, task.holder, task.fence, task.expired_under = "claimed", event.actor, event.seq, None
         self.attempts[task.fence] = (task.id, event.actor, None)
         task.rewritten, task.grant = None, event.grant
+
+    def _task_import_held(self, event, data):
+        for name in data["ids"]:
+            self.tasks[name].held_by_import = data["import_id"]
+
+    def _task_import_ended(self, event, data):
+        self.ended_imports.add(data["import_id"])
+
+    def _task_import_released(self, event, data):
+        require(data["import_id"] in self.ended_imports, Check.PREREQUISITES, "it is unfinished:", event)
+        for name in data["ids"]:
+            self.tasks[name].held_by_import = None
+
+    def _task_import_marked_done(self, event, data):
+        for name in data["ids"]:
+            self.tasks[name].done_in_plan = True
 
     def _task_progressed(self, event, data):
         self._live_lease(event, data["fence"])
@@ -415,6 +443,7 @@ class Model:
         task = self.tasks[data["id"]]
         self.leases.pop(task.fence, None)
         task.phase, task.parked, task.not_before_ms, task.expired_under = phase, False, 0, None
+        task.done_in_plan = False
 
     def _task_reopened(self, event, data):
         task = self.tasks[data["id"]]

@@ -58,7 +58,8 @@ WRITES = {
     "release_task": 15,
     "renew_task": 2,
     "take_back_task": 1,
-    "import_tasks": 1,
+    "import_tasks": 2,
+    "cancel_import": 0.2,
     "update_state": 8,
     "link_state": 3,
     "review": 6,
@@ -149,7 +150,7 @@ class Moves:
         holders = [task.holder for task in self._model.tasks.values() if task.phase == "claimed"]
         likely = {
             **dict.fromkeys(("release_task", "renew_task"), holders),
-            "import_tasks": ("lead", "pat"),
+            **dict.fromkeys(("import_tasks", "cancel_import"), ("lead", "pat")),
             "release_paths": [claim.holder for claim in self._model.paths],
             **dict.fromkeys(("add_tasks", "edit_task", "take_back_task", "link_state"), ("lead", "pat")),
         }.get(tool)
@@ -221,10 +222,11 @@ class Moves:
     def import_tasks(self, viewer):
         tasks = self.add_tasks(viewer)["tasks"]
         for task in tasks:
-            # A task may be imported as done ahead of its prerequisites, which the model would object to.
-            if not {"after", "parent", "assignee", "delay_s"} & set(task):
-                task["state"] = self._pick(("open", "done", "parked", "cancelled"))
+            task["state"] = self._pick(("open", "done", "done", "parked", "cancelled"))
         return {"plan": "plan.md", "tasks": tasks}
+
+    def cancel_import(self, viewer):
+        return {"plan": "plan.md"}
 
     def edit_task(self, viewer):
         task = self._task(viewer)

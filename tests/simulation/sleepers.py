@@ -15,6 +15,8 @@ QUIET = {
     *("agent.joined", "call.refused", "clock.set_back", "entry.handed_over", "entry.spared", "lease.renewed"),
     *("mail.marked", "paths.loss_seen", "paths.queued", "quota.spent", "receipt.issued", "task.delay_passed"),
     *("task.linked", "task.reported_late", "trust.scored", "trust.told", "lease.extended"),
+    *("task.import_held", "task.import_ended", "task.import_released", "task.import_marked_done"),
+    "trust.deferred",
 }
 
 

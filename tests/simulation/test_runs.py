@@ -18,7 +18,8 @@ from tests.support.processes import environment
 ORDINARY = ("held", "none_ready", "conflict", "stale_claim", "paused", "invalid", "not_found", "forbidden")
 EVENTS = {
     "task": "added edited linked ready blocked claimed progressed done submitted reviewed attempt_failed "
-    "deferred returned parked expired failed cancelled reopened reported_late delay_passed",
+    "deferred returned parked expired failed cancelled reopened reported_late delay_passed "
+    "import_marked_done",
     "paths": "claimed released queued handed_over left_queue",
     "entry": "written linked handed_over went_stale pinned",
     "mail": "sent copied marked",
@@ -61,12 +62,23 @@ async def test_a_short_run_agrees_with_the_model(tmp_path):
 
 
 @pytest.mark.slow
+async def test_runs_agree_with_the_model_when_imports_and_doubt_take_many_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("tallyboard.policies.tasks.importing.TASKS_PER_BATCH", 1)
+    monkeypatch.setattr("tallyboard.policies.tasks.imported.RELEASED_PER_BATCH", 1)
+    monkeypatch.setattr("tallyboard.policies.governance.doubt.STEPS_PER_BATCH", 1)
+    monkeypatch.setitem(WRITES, "import_tasks", 12)
+    places = (str(tmp_path / f"board-{number}") for number in range(9))
+    wanted = {"task.import_released", "task.import_marked_done", "trust.doubted"}
+    await play_until_reached(wanted, places.__next__, range(1, 9), steps=400, at_least=3)
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 async def test_long_runs_agree_with_the_model_and_reach_everything(new_location):
     wanted = {
         *tools_succeeding(),
         *ORDINARY,
-        *(f"{name} ok" for name in (*WRITES, *OPERATOR_WRITES, *READS)),
+        *(f"{name} ok" for name in (*WRITES, *OPERATOR_WRITES, *READS) if name != "cancel_import"),
         *(f"{kind}.{name}" for kind, names in EVENTS.items() for name in names.split()),
         *(f"step {kind}" for kind in STEPS),
         *(f"woke {reason}" for reason in WAKES),
