@@ -3,6 +3,7 @@
 The names exported here are what a plug-in needs. The modules behind them are private.
 """
 
+from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.event import Draft, Event, EventType
 from tallyboard.kernel.protocols import (
     Context,
@@ -17,6 +18,7 @@ from tallyboard.kernel.scope import Caller, Scope, Topics
 from tallyboard.kernel.storage import Db, Table, View
 
 __all__ = [
+    "Cache",
     "Caller",
     "Context",
     "Db",

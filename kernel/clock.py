@@ -25,14 +25,13 @@ class BoardTime:
     """Remembers the latest board time that this process saw, which may be later than the last event."""
 
     def __init__(self) -> None:
-        self._latest_ms = 0
+        self.latest_ms = 0
 
-    def read(self, head: Head, clock: Clock) -> Moment:
-        # Taken before the clock is read, so that another thread's later reading is no false alarm.
-        floor_ms = max(self._latest_ms, head.board_ms)
-        wall_ms = clock()
+    def read(self, head: Head, wall_ms: int, seen_ms: int) -> Moment:
+        """`seen_ms` is `latest_ms` from before the clock was read, so that a later reading is no alarm."""
+        floor_ms = max(seen_ms, head.board_ms)
         board_ms = head.board_ms + wall_ms - head.at
         if board_ms < floor_ms:
             return Moment(wall_ms, floor_ms, set_back=True)
-        self._latest_ms = board_ms
+        self.latest_ms = max(self.latest_ms, board_ms)
         return Moment(wall_ms, board_ms, set_back=False)

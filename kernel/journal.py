@@ -8,10 +8,11 @@ from typing import Any
 import orjson
 
 from tallyboard.kernel import chain
+from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.chain import Head, Record
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import Connection, Db, Store, Table, View, scalar
+from tallyboard.kernel.storage import END, Connection, Db, Row, Store, Table, View, scalar
 
 JOURNAL = Table("journal", "seq INTEGER, hash BLOB NOT NULL, body BLOB NOT NULL", "seq")
 TEXTS = Table("texts", "seq INTEGER, content BLOB, salt BLOB, text BLOB", "seq")
@@ -28,9 +29,12 @@ _BLANK = (None, None, None)
 _TEXT = "SELECT content, CAST(salt AS BLOB), CAST(text AS BLOB) FROM texts WHERE seq = ?"
 _RECORDS = """
     SELECT j.seq, CAST(j.hash AS BLOB), CAST(j.body AS BLOB), CAST(t.salt AS BLOB), CAST(t.text AS BLOB)
-    FROM journal j LEFT JOIN texts t ON t.seq = j.seq WHERE j.seq > ? ORDER BY j.seq LIMIT ?"""
+    FROM journal j LEFT JOIN texts t ON t.seq = j.seq WHERE j.seq > ? AND j.seq <= ? ORDER BY j.seq LIMIT ?"""
 _BODIES = """
     SELECT seq, CAST(hash AS BLOB), CAST(body AS BLOB) FROM journal WHERE seq > ? AND seq <= ? ORDER BY seq"""
+_HEAD = "SELECT seq, hash, CAST(body AS BLOB) FROM journal WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
+
+_TEXT_CACHE = Cache("texts")
 
 
 def create(db: Connection) -> None:
@@ -48,14 +52,28 @@ def append(db: Db, record: Record) -> None:
     if record.salt is not None and record.text is not None:
         content = chain.content_hash(record.salt, record.text)
         db.run("INSERT INTO texts VALUES (?, ?, ?, ?)", record.seq, content, record.salt, record.text)
+        _TEXT_CACHE.forget(db)
     elif b'"content":"' in record.body:
         # A copy of an erased event. The empty row tells erased text from lost text.
         db.run("INSERT INTO texts (seq) VALUES (?)", record.seq)
 
 
+def _row_at(view: View, sql: str, seq: int) -> Row | None:
+    source, last = view.journal()
+    return source.one(sql, seq) if seq <= last else None
+
+
+def _rows_after(view: View, after: int, count: int) -> list[Row]:
+    source, last = view.journal()
+    return source.all(_RECORDS, after, last, count)
+
+
 def head(view: View, likely: Head = chain.NO_HEAD) -> Head:
     """`likely` spares parsing the event, if it is that one."""
-    row = view.one("SELECT seq, hash, CAST(body AS BLOB) FROM journal ORDER BY seq DESC LIMIT 1")
+    if view.caches is not None and view.caches.head is not None:
+        return view.caches.head
+    source, last_seq = view.journal()
+    row = source.one(_HEAD, last_seq)
     if row is None:
         raise chain.damaged("The journal has no events")
     if row[0] == likely.seq and row[1] == likely.hash == chain.leaf_hash(row[2] or b""):
@@ -65,14 +83,14 @@ def head(view: View, likely: Head = chain.NO_HEAD) -> Head:
 
 
 def records(view: View, after: int = 0) -> Iterator[Record]:
-    while rows := view.all(_RECORDS, after, BATCH):
+    while rows := _rows_after(view, after, BATCH):
         yield from map(Record._make, rows)
         after = rows[-1][0]
 
 
 async def fetch(store: Store, after: int) -> list[Record]:
     """The next batch. One shorter than `BATCH` reached the head."""
-    return [Record._make(row) for row in await store.fetch(_RECORDS, after, BATCH)]
+    return [Record._make(row) for row in await store.fetch(_RECORDS, after, END, BATCH)]
 
 
 def events(view: View, after: int = 0) -> Iterator[Event[Any]]:
@@ -85,13 +103,14 @@ def _whole(view: View, seq: int, record: Record) -> Event[Any]:
     if record.seq != seq:
         raise chain.damaged(f"Event {seq} is missing")
     found = chain.unseal(record)
-    if found.erased and view.one(_TEXT, seq) != _BLANK:
+    if found.erased and _row_at(view, _TEXT, seq) != _BLANK:
         raise chain.damaged(f"The text of event {seq} is missing, and was not erased")
     return found
 
 
 def _bodies(view: View, after: int, last: int) -> list[Record]:
-    rows = view.all(_BODIES, after, last)
+    source, last_seq = view.journal()
+    rows = source.all(_BODIES, after, min(last, last_seq))
     if [row[0] for row in rows] != list(range(after + 1, last + 1)):
         raise chain.damaged(f"Events are missing between {after} and {last}")
     return [Record(*row) for row in rows]
@@ -122,8 +141,8 @@ def last_by(view: View, wall_ms: int, head_seq: int) -> int:
 
 
 def hash_at(view: View, seq: int) -> bytes | None:
-    found: bytes | None = scalar(view, "SELECT hash FROM journal WHERE seq = ?", seq)
-    return found
+    row = _row_at(view, "SELECT hash FROM journal WHERE seq = ?", seq)
+    return row[0] if row else None
 
 
 def cursor_at(view: View, seq: int) -> str:
@@ -133,7 +152,7 @@ def cursor_at(view: View, seq: int) -> str:
 def events_backward(view: View, last: int, after: int) -> Iterator[Event[Any]]:
     while last > after:
         count = min(BATCH, last - after)
-        rows = view.all(_RECORDS, last - count, count)
+        rows = _rows_after(view, last - count, count)
         if len(rows) != count:
             raise chain.damaged(f"Events are missing between {last - count} and {last}")
         yield from (_whole(view, last - back, Record(*row)) for back, row in enumerate(reversed(rows)))
@@ -141,15 +160,16 @@ def events_backward(view: View, last: int, after: int) -> Iterator[Event[Any]]:
 
 
 def event(view: View, seq: int) -> Event[Any] | None:
-    row = view.one(_RECORDS, seq - 1, 1)
-    return _whole(view, seq, Record(*row)) if row is not None and row[0] == seq else None
+    rows = _rows_after(view, seq - 1, 1)
+    return _whole(view, seq, Record(*rows[0])) if rows and rows[0][0] == seq else None
 
 
+@_TEXT_CACHE
 def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
     """The free text of an event; None if it has none or it was erased."""
     if seq is None:
         return None
-    row = view.one(_TEXT, seq)
+    row = _row_at(view, _TEXT, seq)
     if row is None:
         # It refuses if the event should have had a text.
         event(view, seq)
@@ -162,12 +182,12 @@ def text(view: View, seq: int | None) -> Mapping[str, Any] | None:
 
 
 def has_text(view: View, seq: int) -> bool:
-    return view.one("SELECT 1 FROM texts WHERE seq = ? AND salt IS NOT NULL", seq) is not None
+    return _row_at(view, "SELECT 1 FROM texts WHERE seq = ? AND salt IS NOT NULL", seq) is not None
 
 
 def text_is_sound(view: View, seq: int) -> bool:
     # In a damaged tree, a look-up can miss a row that a scan has found.
-    content, salt, stored = view.one(_TEXT, seq) or _BLANK
+    content, salt, stored = _row_at(view, _TEXT, seq) or _BLANK
     return bool(chain.content_hash(salt or b"", stored or b"") == content)
 
 
@@ -182,6 +202,7 @@ def words(view: View, seq: int | None, field: str) -> str | None:
 def blank_text(db: Db, seq: int) -> None:
     # Deleting the row could make SQLite move its neighbours and leave stray copies of them.
     db.run("UPDATE texts SET content = NULL, salt = NULL, text = NULL WHERE seq = ?", seq)
+    _TEXT_CACHE.forget(db)
 
 
 def position(view: View, cursor: str) -> int:

@@ -283,9 +283,10 @@ class Kernel:
             self._known = (shape, rules)
         return rules
 
-    def _context(self, db: Connection) -> tuple[Context, Moment]:
+    def _context(self, db: Connection, seen_ms: int | None = None) -> tuple[Context, Moment]:
         rules, head = self._rules(db), journal.head(db, self._head)
-        now = self._time.read(head, db.wall_ms)
+        seen_ms = self._time.latest_ms if seen_ms is None else seen_ms
+        now = self._time.read(head, db.wall_ms(), seen_ms)
         return Context(db, BOARD, now.board_ms, now.wall_ms, head, rules, []), now
 
     def _check_writes(self, view: View) -> None:
@@ -305,7 +306,7 @@ class Kernel:
         """Time in which nobody could write must cost nobody a claim, so waits and long holds are noted."""
         asked = self.stalls.now()
         try:
-            with self.store.writing(wait_s, bulk=bulk) as db:
+            with self.store.writing(wait_s, bulk=bulk, cached=not bulk) as db:
                 taken = self.stalls.now()
                 self.stalls.note_wait(asked)
                 yield db
@@ -321,11 +322,13 @@ class Kernel:
 
     @contextmanager
     def _begin(self, wait_s: float) -> Iterator[Transaction]:
+        # A store may read its clock as it gives the lock.
+        seen_ms = self._time.latest_ms
         try:
             with self._locked(wait_s) as db:
                 began = time.perf_counter()
                 self._check_writes(db)
-                ctx, now = self._context(db)
+                ctx, now = self._context(db, seen_ms)
                 transaction = Transaction(db, ctx)
                 if not ctx.rules.missing:
                     if now.set_back:

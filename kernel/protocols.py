@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.chain import Head
 from tallyboard.kernel.event import Draft, Event, EventType
 from tallyboard.kernel.refusal import Refusal, quote
@@ -31,6 +32,7 @@ class Projection:
     `forget` removes any copy of the text of the given events.
     `side_tables` hold what no decision reads, such as presence. Rebuilding leaves them alone.
     `full_text` names the search indexes that it keeps, through `db.full_text(name)`.
+    `cache` marks those of its queries that the writer asks for nearly every command.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Projection:
     forget: Callable[[Db, Sequence[int]], None] | None = None
     side_tables: Sequence[Table] = ()
     full_text: Sequence[str] = ()
+    cache: Cache | None = None
 
 
 @dataclass(frozen=True, eq=False)

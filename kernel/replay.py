@@ -38,6 +38,10 @@ def apply(db: Db, rules: Rules, event: Event[Any]) -> None:
     for projection in rules.projections if copied else ():
         if projection.forget:
             projection.forget(db, copied)
+            if projection.cache:
+                projection.cache.forget(db)
+    for cache in rules.caches[event.type]:
+        cache.forget(db)
 
 
 def replay(

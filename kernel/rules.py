@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import orjson
 
 from tallyboard.kernel import erasure, receipts, settings
+from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.event import Event, EventType
 from tallyboard.kernel.names import BUILT_IN, Names, require_own_settings
 from tallyboard.kernel.protocols import Context, Decision, ExtensionPoint, Policy, Projection, Setting
@@ -75,11 +76,13 @@ class Rules:
     def _index(self) -> None:
         self.types: dict[str, EventType[Any]] = {}
         self.handlers: dict[str, list[Callable[[Db, Event[Any]], None]]] = defaultdict(list)
+        self.caches: dict[str, list[Cache]] = defaultdict(list)
         for projection in self.projections:
             sees_text = projection.forget is not None or self.owner_of(projection) is None
             for kind, handler in projection.apply.items():
                 self.types[kind.name] = kind
                 self.handlers[kind.name].append(handler if sees_text else partial(_as_if_erased, handler))
+                self.caches[kind.name] += filter(None, [projection.cache])
         self.built_in = {kind.name for p in self.projections if self.owner_of(p) is None for kind in p.apply}
         # A plug-in owns the types that are named for it, and only watches any others that it applies.
         self.owners = {

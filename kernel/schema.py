@@ -52,6 +52,8 @@ def _checksum(note: str) -> str:
     return f"{zlib.crc32(note.encode()):08x}"
 
 
+# Projections are rebuilt only in transactions that clear every cache.
+@settings.CACHE
 def fingerprint(view: View) -> str | None:
     """Changes whenever any process rebuilds the projections in another shape."""
     return journal.note(view, _NOTE)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 import orjson
 
 from tallyboard.kernel import chain
+from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.event import Draft, Event, EventType
 from tallyboard.kernel.protocols import Projection, Setting, T
@@ -54,14 +55,18 @@ def identity(view: View) -> Identity:
     return Identity(*row)
 
 
+CACHE = Cache("settings")
+
+
+@CACHE
 def rows(view: View) -> list[Row]:
     return view.all("SELECT name, value FROM settings ORDER BY name")
 
 
 def value(view: View, setting: Setting[T]) -> T:
     """For a policy's `next_deadline`, which has no context."""
-    row = view.one("SELECT value FROM settings WHERE name = ?", setting.name)
-    found: T = orjson.loads(row[0]) if row else setting.default
+    stored = next((value for name, value in rows(view) if name == setting.name), None)
+    found: T = setting.default if stored is None else orjson.loads(stored)
     return found
 
 
@@ -90,4 +95,5 @@ PROJECTION = Projection(
     ),
     apply={CREATED: _created, CHANGED: _changed, CLOCK_SET_BACK: lambda db, event: None},
     dump=_dump,
+    cache=CACHE,
 )

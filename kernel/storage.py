@@ -9,11 +9,14 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from tallyboard.kernel.cache import Caching
 from tallyboard.kernel.refusal import Refusal
 
 Row = tuple[Any, ...]
 
 _KEY_CHARS = 128
+# Beyond any position.
+END = 2**53
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class FullText(Protocol):
         """A subquery with the columns `doc` and `score`, and its parameters. Rare terms score higher."""
 
 
-class View(Protocol):
+class View(Caching, Protocol):
     """One consistent, read-only state of the board. SQL takes `?` parameters and must suit every store."""
 
     def one(self, sql: str, *params: Any) -> Row | None: ...
@@ -58,6 +61,9 @@ class View(Protocol):
         """Like `all`, in bounded memory."""
 
     def full_text(self, name: str) -> FullText: ...
+
+    def journal(self) -> tuple[View, int]:
+        """Where its events and texts are read, and the last position there that is part of this state."""
 
 
 class Db(View, Protocol):
@@ -116,8 +122,13 @@ class Store(Protocol):
     # Whether a read waits for neither a network nor a writer.
     is_local: bool
 
-    def writing(self, wait_s: float, *, bulk: bool = False) -> AbstractContextManager[Connection]:
-        """Hold the board's write lock over one transaction, durable when the block has ended."""
+    def writing(
+        self, wait_s: float, *, bulk: bool = False, cached: bool = False
+    ) -> AbstractContextManager[Connection]:
+        """Hold the board's write lock over one transaction, durable when the block has ended.
+
+        Only one that changes the projections by nothing but events may be `cached`.
+        """
 
     def reading(self) -> AbstractContextManager[Connection]: ...
 

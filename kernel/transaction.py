@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 import orjson
 
 from tallyboard.kernel import chain, erasure, journal, limits, settings
+from tallyboard.kernel.cache import Caches
 from tallyboard.kernel.event import AUDITORS, Draft, Event
 from tallyboard.kernel.protocols import Context, Decision, Policy
 from tallyboard.kernel.refusal import Refusal
@@ -76,6 +77,8 @@ class _Savepoint:
 
     def undo(self) -> None:
         self._db.run("ROLLBACK TO SAVEPOINT step")
+        if self._db.caches is not None:
+            self._db.caches.clear()
         self.ctx.head, self.ctx.rules, written = self._before
         del self.ctx.written[written:]
 
@@ -191,8 +194,13 @@ class Transaction:
         journal.append(self.db, record)
         # Projections get what a replay will read, not the policy's own objects.
         event = chain.as_event(record, orjson.loads(record.body))
-        apply(self.db, ctx.rules, event)
-        ctx.head = chain.Head(event.seq, event.hash, event.at, event.board_ms)
+        caches = self.db.caches or Caches()
+        ctx.head = caches.head = chain.Head(event.seq, event.hash, event.at, event.board_ms)
+        caches.is_paused = True
+        try:
+            apply(self.db, ctx.rules, event)
+        finally:
+            caches.is_paused = False
         ctx.written.append(event)
         if draft.type is settings.CHANGED:
             ctx.rules = Rules(ctx.rules.catalog, settings.rows(self.db))

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, View
+
+CACHE = Cache("agents")
 
 
 class Joined(TypedDict):
@@ -29,6 +31,7 @@ _SELECT = """
     FROM agents a LEFT JOIN presence p ON p.agent = a.name"""
 
 
+@CACHE
 def owner(view: View, name: str) -> tuple[str | None] | None:
     """The grant that a name belongs to, as a row. None for a name that nobody has used."""
     return view.one("SELECT grant_name FROM agents WHERE name = ?", name)
@@ -79,4 +82,5 @@ PROJECTION = Projection(
     ),
     apply={JOINED: _joined},
     dump=_dump,
+    cache=CACHE,
 )

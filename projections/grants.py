@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, TypedDict
 
 import orjson
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Refusal, Table, Topics, View, journal
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Refusal, Table, Topics, View, journal
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.storage import Row, scalar
+
+CACHE = Cache("grants")
 
 
 class Issued(TypedDict):
@@ -62,6 +64,7 @@ def named(view: View, name: str) -> Grant | None:
     return _grant(row) if row else None
 
 
+@CACHE
 def with_token(view: View, token_sha256: str) -> Grant | None:
     """Tables carry no hashes, so a row that would let its caller in must be what its hashed event says."""
     row = view.one(f"{_SELECT} WHERE token_sha256 = ?", token_sha256)
@@ -86,6 +89,7 @@ def every(view: View) -> list[Grant]:
     return [_grant(row) for row in view.all(f"{_SELECT} ORDER BY name")]
 
 
+@CACHE
 def next_deadline(view: View) -> int | None:
     deadline_ms: int | None = scalar(view, f"SELECT min(deadline_ms) FROM grants WHERE {_VALID}")
     return deadline_ms
@@ -138,4 +142,5 @@ PROJECTION = Projection(
     ),
     apply={ISSUED: _issued, REVOKED: partial(_ended, "revoked"), EXPIRED: partial(_ended, "expired")},
     dump=_dump,
+    cache=CACHE,
 )

@@ -7,7 +7,7 @@ events, through `hold`, `free` and `lose`, so that a claim is one event.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, View
 from tallyboard.kernel.storage import index_key, scalar
 
 
@@ -63,6 +63,10 @@ _SELECT = f"SELECT {', '.join(Lease._fields)} FROM leases"
 _OF_KIND = "resource > ? AND resource < ?"
 _NEAR = "deadline_ms > ? AND deadline_ms < ?"
 
+# Other projections write here too, so each function that writes forgets for itself.
+_HELD = Cache("leases")
+_LOST = Cache("lost_leases")
+
 
 def _bounds(kind: str) -> tuple[str, str]:
     return f"{kind}:", f"{kind};"
@@ -85,6 +89,7 @@ def holds_any(view: View, agent: str) -> bool:
     return _first_ripe_ms(view, agent) is not None
 
 
+@_HELD
 def _first_ripe_ms(view: View, agent: str) -> int | None:
     """Every call asks this, and it mostly spares the wider reads."""
     ripe_ms: int | None = scalar(view, "SELECT min(ripe_ms) FROM leases WHERE holder = ?", agent)
@@ -120,7 +125,14 @@ def next_ripe(view: View, now_ms: int) -> int | None:
     return ripe_ms
 
 
+@_LOST
+def _has_lost(view: View, agent: str) -> bool:
+    return view.one("SELECT 1 FROM lost_leases WHERE agent = ? LIMIT 1", agent) is not None
+
+
 def lost_by(view: View, agent: str, since_ms: int = -1) -> list[Lost]:
+    if not _has_lost(view, agent):
+        return []
     # Backwards, so that tasks come before the paths that may be many.
     sql = """SELECT resource, topic FROM lost_leases WHERE agent = ? AND lost_ms > ?
         ORDER BY id DESC LIMIT 32"""
@@ -136,10 +148,12 @@ def _timing(terms: Terms) -> tuple[int, ...]:
 def hold(db: Db, holder: str, resource: str, topic: str | None, terms: Terms) -> None:
     sql = "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
     db.run(sql, holder, resource, topic, terms["fence"], *_timing(terms))
+    _HELD.forget(db)
 
 
 def free(db: Db, holder: str, resource: str) -> None:
     db.run("DELETE FROM leases WHERE holder = ? AND resource = ?", holder, resource)
+    _HELD.forget(db)
 
 
 def lose(
@@ -151,6 +165,7 @@ def lose(
         ON CONFLICT (agent, id) DO UPDATE SET resource = excluded.resource, lost_ms = excluded.lost_ms""",
         [(holder, index_key(fold(one)), one, event.topic, event.board_ms) for one in resources],
     )
+    _LOST.forget(db)
 
 
 def get_over(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) -> None:
@@ -160,6 +175,7 @@ def get_over(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) 
     else:
         rows = [(agent, index_key(f"{kind}:{name}")) for name in names]
         db.many("DELETE FROM lost_leases WHERE agent = ? AND id = ?", rows)
+    _LOST.forget(db)
 
 
 def _renewed(db: Db, event: Event[Renewed]) -> None:
@@ -168,6 +184,7 @@ def _renewed(db: Db, event: Event[Renewed]) -> None:
         WHERE holder = ? AND resource = ?""",
         *(*_timing(event.data), event.actor, event.data["resource"]),
     )
+    _HELD.forget(db)
 
 
 def _extended(db: Db, event: Event[Extended]) -> None:

@@ -6,6 +6,7 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from tallyboard.kernel.stores import sqlite_connection
 from tests.support import postgres
 from tests.support.clock import ManualClock
 from tests.support.world import World
@@ -43,6 +44,21 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.setenv("TALLYBOARD_SEATS", str(home / "seats"))
     monkeypatch.setenv("TALLYBOARD_HOST", "here")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _caches_are_true(monkeypatch):
+    """Before a test's command commits, each answer that the writer keeps is asked of the tables again."""
+    commit = sqlite_connection.Writing.commit
+
+    def checked(db):
+        caches, db.caches = db.caches, None
+        for answers in caches.answers.values() if caches else ():
+            for (query, *arguments), answer in answers.items():
+                assert query(*arguments) == answer, f"the cache of {query.__qualname__} is stale"
+        commit(db)
+
+    monkeypatch.setattr(sqlite_connection.Writing, "commit", checked)
 
 
 @pytest.fixture(scope="session")

@@ -69,7 +69,8 @@ class Past:
             if catch_up and point.wall_ms is not None and not then.missing:
                 Transaction(db, ctx).append_due()
                 ctx.head = head
-            return query(ctx)
+            with view.guarded():
+                return query(ctx)
 
     def _reach(self, seq: int, rules: Rules) -> tuple[Copy, Rules]:
         while True:

@@ -19,11 +19,12 @@ from psycopg import errors
 from tallyboard.kernel import journal, limits
 from tallyboard.kernel.artifacts.database import DatabaseArtifacts
 from tallyboard.kernel.artifacts.placement import Placement
+from tallyboard.kernel.cache import Caches
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Artifacts, Row, Table, View, scalar
 from tallyboard.kernel.stores import faults, postgres_scrub
-from tallyboard.kernel.stores.postgres_connection import PostgresConnection, Writing
+from tallyboard.kernel.stores.postgres_connection import NOW_MS, PostgresConnection, Writing
 from tallyboard.kernel.stores.postgres_pool import Exhausted, Pool
 from tallyboard.kernel.stores.postgres_url import PostgresUrl
 from tallyboard.kernel.stores.postgres_wire import Wire, is_failure
@@ -43,12 +44,13 @@ _SETTLE_S = 5
 _POLL_S = 1.0
 _POLL_WITHOUT_NOTIFY_S = 0.1
 
-# The latest commits. They tell a writer which tables others have written, and whether its own commit held.
+# The latest commits. They tell a writer which caches others have outdated, and whether its own commit held.
 _COMMITS = Table("commits", "number INTEGER, token INTEGER NOT NULL, written TEXT NOT NULL", "number")
 _KEPT_COMMITS = 65_536
 _TRIM_EVERY = 1024
-_COMMITS_SINCE = """
-    SELECT tableoid, number, token, written FROM commits
+_ANY_CACHE = "*"
+_COMMITS_SINCE = f"""
+    SELECT tableoid, number, token, written, ({NOW_MS}) FROM commits
     WHERE number >= least(CAST(? AS BIGINT), (SELECT max(number) FROM commits))
     ORDER BY number DESC LIMIT 32"""
 
@@ -97,16 +99,19 @@ class PostgresStore:
         self._clock = clock
         self._pool = Pool(self._url)
         self._writer = Writing(clock, self._placement)
-        # The commit after which the writer's memory was last true.
+        self._caches = Caches()
+        # The commit after which the caches were last true.
         self._latest: _Commit | None = None
         # Of the table of commits, once it is known to exist. A board made in this one's place has another.
         self._identity: int | None = None
         self._made_schema = False
 
     @contextmanager
-    def writing(self, wait_s: float, *, bulk: bool = False) -> Iterator[PostgresConnection]:
+    def writing(
+        self, wait_s: float, *, bulk: bool = False, cached: bool = False
+    ) -> Iterator[PostgresConnection]:
         try:
-            with self._locked(wait_s, bulk) as db:
+            with self._locked(wait_s, bulk, cached) as db:
                 yield db
         except _Unanswered as unanswered:
             self._settle(unanswered)
@@ -176,7 +181,7 @@ class PostgresStore:
         self._pool.close()
 
     @contextmanager
-    def _locked(self, wait_s: float, bulk: bool) -> Iterator[Writing]:
+    def _locked(self, wait_s: float, bulk: bool = False, cached: bool = False) -> Iterator[Writing]:
         if self._identity is None:
             self._make_schema()
         found: list[Row] = []
@@ -200,12 +205,8 @@ class PostgresStore:
                 if not found or found[0][0] != self._identity:
                     raise faults.replaced(self.location)
                 latest = _Commit(*found[0][1:3])
-                if found[-1][1:3] == self._latest:
-                    db.learn(table for row in found[:-1] for table in row[3].split())
-                else:
-                    db.forget()
-                self._latest = None
-                db.start(wire, bulk)
+                self._catch_up(found, cached)
+                db.start(wire, bulk, self._caches if cached else None, found[0][4])
                 yield db
                 self._latest = self._commit(db, latest)
         except Refusal as refusal:
@@ -213,20 +214,30 @@ class PostgresStore:
                 self._end_silent_holder()
             raise
 
+    def _catch_up(self, commits: list[Row], cached: bool) -> None:
+        """`commits` go from the latest back to this writer's own, if that is among the last few."""
+        outdated = {name for row in commits[:-1] for name in row[3].split()}
+        if not cached or commits[-1][1:3] != self._latest or _ANY_CACHE in outdated:
+            self._caches.clear()
+        elif len(commits) > 1:
+            self._caches.forget(outdated)
+        self._caches.outdated.clear()
+        self._latest = None
+
     def _commit(self, db: Writing, latest: _Commit) -> _Commit:
         wire = db.wire
-        if not db.written:
+        if not db.has_written:
             return latest
         commit = _Commit(latest.number + 1, secrets.randbits(62) | 1 << 62)
         # This also fails an aborted transaction, whose COMMIT would roll back without a word.
-        wire.queue("INSERT INTO commits VALUES (?, ?, ?)", (*commit, " ".join(db.written)))
+        outdated = " ".join(db.caches.outdated) if db.caches else _ANY_CACHE
+        wire.queue("INSERT INTO commits VALUES (?, ?, ?)", (*commit, outdated))
         if commit.number % _TRIM_EVERY == 0:
             wire.queue("DELETE FROM commits WHERE number <= ?", (commit.number - _KEPT_COMMITS,))
         before = wire.queued
         wire.queue("COMMIT")
-        if journal.JOURNAL.name in db.written:
-            # Within the transaction, it would make all the server's boards take turns to commit.
-            wire.queue(f"NOTIFY {self._schema}")
+        # Within the transaction, it would make all the server's boards take turns to commit.
+        wire.queue(f"NOTIFY {self._schema}")
         try:
             wire.exchange()
         except psycopg.Error as error:
@@ -243,11 +254,11 @@ class PostgresStore:
         number, token = unanswered.commit
         while True:
             try:
-                with self._locked(limits.SHORT_LOCK_WAIT_S, bulk=False) as db:
+                with self._locked(limits.SHORT_LOCK_WAIT_S) as db:
                     sql = "SELECT number, token FROM commits WHERE number >= ? ORDER BY number LIMIT 1"
                     row = db.one(sql, number)
                     # A commit of this one waits for the replicas, as the lost one may not have.
-                    db.written.add(_COMMITS.name)
+                    db.has_written = True
                 break
             except (Refusal, _Unanswered):
                 if time.monotonic() > give_up_at:
@@ -292,7 +303,7 @@ class PostgresStore:
 
     @contextmanager
     def _errand(self) -> Iterator[PostgresConnection]:
-        """A short transaction without the write lock. It changes nothing that the writer remembers."""
+        """A short transaction without the write lock. It changes nothing that the writer caches."""
 
         def begin(wire: Wire) -> None:
             wire.patience_s = limits.LOCK_WAIT_S + limits.LATE_S
@@ -300,7 +311,7 @@ class PostgresStore:
             self._queue_settings(wire, limits.LOCK_WAIT_S, _IDLE_IN_WRITE_MS)
             wire.exchange()
 
-        with self._explained(), self._pool.lend(self._pool.errands, limits.LOCK_WAIT_S, begin) as wire:
+        with self._explained(), self._pool.lend(self._pool.short, limits.LOCK_WAIT_S, begin) as wire:
             yield self._on(wire)
             wire.ask("COMMIT")
 

@@ -10,22 +10,22 @@ import psycopg
 
 from tallyboard.kernel import journal
 from tallyboard.kernel.artifacts.placement import Placement
+from tallyboard.kernel.cache import Caches
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.storage import Row, Table, named_indexes
+from tallyboard.kernel.storage import END, Row, Table, View, named_indexes
 from tallyboard.kernel.stores.fulltext import TextSearch
-from tallyboard.kernel.stores.memo import Memo, Statements, table_written
 from tallyboard.kernel.stores.postgres_wire import Wire, is_failure
 
 _TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
-_ANY_TABLE = "*"
 _STREAM_ROWS = 256
 _QUEUED_STATEMENTS = 128
-_NOW_MS = "SELECT CAST(floor(date_part('epoch', clock_timestamp()) * 1000) AS BIGINT)"
+NOW_MS = "SELECT CAST(floor(date_part('epoch', clock_timestamp()) * 1000) AS BIGINT)"
 
 _cursor_numbers = itertools.count()
 
 
-class PostgresConnection(Statements):
+class PostgresConnection:
+    caches: Caches | None = None
     wire: Wire
 
     def __init__(self, clock: Clock | None, artifacts: Placement) -> None:
@@ -56,7 +56,10 @@ class PostgresConnection(Statements):
             self._ask(sql, row)
 
     def wall_ms(self) -> int:
-        return self._clock() if self._clock else int(self.wire.ask(_NOW_MS)[0][0])
+        return self._clock() if self._clock else int(self.wire.ask(NOW_MS)[0][0])
+
+    def journal(self) -> tuple[View, int]:
+        return self, END
 
     def excerpt(self, artifact: str, start: int, size: int) -> bytes:
         return self._artifacts.excerpt(self, artifact, start, size)
@@ -77,7 +80,7 @@ class PostgresConnection(Statements):
         try:
             yield
         finally:
-            # The writer mostly answers from memory, and then has sent nothing.
+            # A query that was answered from a cache has sent nothing.
             if not wire.closed and not wire.take_back("SAVEPOINT reads"):
                 if wire.aborted:
                     wire.ask("ROLLBACK TO SAVEPOINT reads")
@@ -110,16 +113,21 @@ class PostgresConnection(Statements):
         return self.wire.ask(sql, params)
 
 
-class _Batching(PostgresConnection):
+class Writing(PostgresConnection):
     """A change is sent with the next read. Its error is raised there, or at the next savepoint's edge."""
 
-    def start(self, wire: Wire, bulk: bool) -> None:
-        self.wire = wire
-        # The tables that it may have changed.
-        self.written: set[str] = set()
+    def start(self, wire: Wire, bulk: bool, caches: Caches | None, locked_ms: int) -> None:
+        self.wire, self.caches = wire, caches
+        self._locked_ms = locked_ms if caches else None
+        self.has_written = False
         # A replay names the event that it cannot apply, so its errors must come at once.
         self._room = 1 if bulk else _QUEUED_STATEMENTS
         self._unchecked = self._shut_out_readers = False
+
+    def wall_ms(self) -> int:
+        """An ordinary transaction's first reading came with its lock."""
+        locked_ms, self._locked_ms = self._locked_ms, None
+        return locked_ms if locked_ms and not self._clock else super().wall_ms()
 
     def run(self, sql: str, *params: Any) -> None:
         if sql.startswith(("SAVEPOINT", "RELEASE")):
@@ -153,35 +161,16 @@ class _Batching(PostgresConnection):
                 self.wire.queue(f"LOCK TABLE {journal.META.name}")
         self.wire.replan_if_due()
         self.wire.queue(sql, params)
-        self.written.add(table_written(sql) or _ANY_TABLE)
-        self._unchecked = True
+        self.has_written = self._unchecked = True
         if self.wire.queued >= room:
             self._check()
 
     def _ask(self, sql: str, params: Sequence[Any]) -> list[Row]:
         self.wire.queue(sql, params)
         self._unchecked = False
-        if not sql.lstrip().startswith("SELECT"):
-            self.written.add(_ANY_TABLE)
         return self.wire.exchange()
 
     def _check(self) -> None:
         unchecked, self._unchecked = self._unchecked, False
         if unchecked and self.wire.queued:
             self.wire.exchange()
-
-
-class Writing(Memo, _Batching):
-    """A process's one writer. What it remembers outlasts a connection."""
-
-    def __init__(self, clock: Clock | None, artifacts: Placement) -> None:
-        super().__init__(clock, artifacts)
-        self.start_memo()
-
-    def learn(self, written: Iterable[str]) -> None:
-        """Takes what other processes had in `written`."""
-        for table in set(written):
-            if table == _ANY_TABLE:
-                self.forget()
-            else:
-                self.forget_table(table)

@@ -60,19 +60,19 @@ class SqliteStore:
             self._inode = self._path.stat().st_ino
 
     @contextmanager
-    def writing(self, wait_s: float, *, bulk: bool = False) -> Iterator[SqliteConnection]:
+    def writing(
+        self, wait_s: float, *, bulk: bool = False, cached: bool = False
+    ) -> Iterator[SqliteConnection]:
         with self._explained:
-            db = self._take_lock(wait_s)
+            db, is_committed = self._take_lock(wait_s), False
             try:
-                db.begin(bulk)
+                db.begin(bulk, cached)
                 yield db
                 db.commit()
-            except BaseException:
-                db.forget()
-                raise
+                is_committed = True
             finally:
                 try:
-                    db.end(bulk)
+                    db.end(bulk, is_committed)
                 finally:
                     self._release_lock()
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from tallyboard.kernel import journal, limits
 from tallyboard.kernel.artifacts.placement import Placement
+from tallyboard.kernel.cache import Caches
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.storage import Row, Table, named_indexes
+from tallyboard.kernel.storage import END, Row, Table, View, named_indexes
 from tallyboard.kernel.stores import faults
 from tallyboard.kernel.stores.fulltext import NEEDS_VACUUM, Fts5
-from tallyboard.kernel.stores.memo import Memo, Statements
 from tallyboard.kernel.stores.sqlite_errors import code, is_failure
 
 _SCRUB_WAIT_MS = 2000
@@ -28,7 +28,9 @@ _WRITER_PRAGMAS = (
 )
 
 
-class SqliteConnection(Statements):
+class SqliteConnection:
+    caches: Caches | None = None
+
     def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Placement | None = None) -> None:
         self.raw = raw
         # For statements that are run to their end, which can share a cursor.
@@ -51,6 +53,9 @@ class SqliteConnection(Statements):
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self.raw.executemany(sql, rows)
+
+    def journal(self) -> tuple[View, int]:
+        return self, END
 
     def excerpt(self, artifact: str, start: int, size: int) -> bytes:
         return self._artifacts.excerpt(self, artifact, start, size) if self._artifacts else b""
@@ -84,17 +89,17 @@ class SqliteConnection(Statements):
             )
 
 
-class Writing(Memo, SqliteConnection):
+class Writing(SqliteConnection):
     """The one connection that writes."""
 
     def __init__(self, raw: sqlite3.Connection, clock: Clock, artifacts: Placement) -> None:
         super().__init__(raw, clock, artifacts)
         for pragma in _WRITER_PRAGMAS:
             raw.execute(f"PRAGMA {pragma}")
-        self.start_memo()
+        self._caches = Caches()
         self._version: list[Row] | None = None
 
-    def begin(self, bulk: bool) -> None:
+    def begin(self, bulk: bool, cached: bool) -> None:
         if bulk:
             # Savepoints are faster in memory, but a bulk change must not grow there.
             self.run("PRAGMA temp_store = FILE")
@@ -102,9 +107,10 @@ class Writing(Memo, SqliteConnection):
         self._execute("BEGIN IMMEDIATE")
         # It changes with the commits of every other connection.
         version = self._execute("PRAGMA data_version").fetchall()
-        if version != self._version:
+        if version != self._version or not cached:
             self._version = version
-            self.forget()
+            self._caches.clear()
+        self.caches = self._caches if cached else None
 
     def commit(self) -> None:
         try:
@@ -115,7 +121,10 @@ class Writing(Memo, SqliteConnection):
                 raise faults.outcome_unknown(error) from error
             raise
 
-    def end(self, bulk: bool) -> None:
+    def end(self, bulk: bool, is_committed: bool) -> None:
+        self.caches = None
+        if not is_committed:
+            self._caches.clear()
         if self.raw.in_transaction:
             self.raw.rollback()
         if bulk:
@@ -123,7 +132,6 @@ class Writing(Memo, SqliteConnection):
             self.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     def scrub(self) -> bool:
-        self.forget()
         if journal.note(self, NEEDS_VACUUM):
             self.run("PRAGMA temp_store = FILE")
             try:

@@ -88,4 +88,5 @@ PROJECTION = Projection(
     tables=_TABLES,
     apply={events.SENT: _sent, events.COPIED: _copied, events.MARKED: _marked},
     dump=_dump,
+    cache=queries.CACHE,
 )

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from tallyboard.kernel import View
+from tallyboard.kernel import Cache, View
 from tallyboard.kernel.storage import scalar
 from tallyboard.projections.mail.events import Sent
 
 _ID = re.compile(r"m([0-9]{1,15})")
+
+CACHE = Cache("mail")
 
 
 class Message(NamedTuple):
@@ -89,6 +91,7 @@ def latest(view: View, thread: str, reader: str | None, limit: int) -> list[Mess
     return [message(row) for row in view.all(sql, thread, *params, limit)]
 
 
+@CACHE
 def unread(view: View, agent: str) -> int:
     return int(scalar(view, f"SELECT count(*) FROM deliveries d WHERE {_INBOX} AND d.read = 0", agent))
 

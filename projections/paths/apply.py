@@ -170,4 +170,5 @@ PROJECTION = Projection(
         settings.CHANGED: _setting_changed,
     },
     dump=_dump,
+    cache=queries.CACHE,
 )

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from tallyboard.kernel import View
+from tallyboard.kernel import Cache, View
 from tallyboard.kernel.storage import marks, scalar
 from tallyboard.projections.paths import events, keys
 from tallyboard.projections.paths.keys import Key
 from tallyboard.projections.tasks.queries import resource as task_resource
+
+CACHE = Cache("paths")
 
 
 class Claim(NamedTuple):
@@ -130,6 +132,7 @@ def every(view: View) -> list[Claim]:
     return _claims(view, f"1 = 1 ORDER BY {ORDER}")
 
 
+@CACHE
 def any_held(view: View) -> bool:
     return view.one("SELECT 1 FROM path_claims LIMIT 1") is not None
 
@@ -150,6 +153,7 @@ def waiter(view: View, agent: str) -> Waiter | None:
     return next(iter(_waiters(view.all(f"{_WAITERS} WHERE agent = ?", agent))), None)
 
 
+@CACHE
 def next_deadline(view: View) -> int | None:
     deadline_ms: int | None = scalar(view, "SELECT min(deadline_ms) FROM path_queue")
     return deadline_ms

@@ -92,6 +92,8 @@ def _change(db: Db, old: Task, event: Event[Any], **changes: Any) -> None:
     """Update a task, and every table that is derived from its row."""
     changes["changed_seq"] = event.seq
     db.run(_update(*changes), *changes.values(), old.id)
+    if changes.get("not_before_ms", old.not_before_ms) != old.not_before_ms:
+        queries.DELAYS.forget(db)
     if "extras" in changes or old.labels:
         _relabel(db, old, old._replace(**changes))
     state, assignee = changes.get("state", old.state), changes.get("assignee", old.assignee)
@@ -153,6 +155,8 @@ def _added(db: Db, event: Event[events.Added]) -> None:
         done_seq=None,
     )
     db.run(_INSERT, *task)
+    if task.not_before_ms is not None:
+        queries.DELAYS.forget(db)
     db.run(f"INSERT INTO task_counts VALUES (?, ?, ?, 1) {_COUNT}", task.state, task.topic, task.assignee)
     _relabel(db, None, task)
     if "after" in data:
@@ -317,4 +321,6 @@ _APPLY: dict[EventType[Any], Any] = {
     **dict.fromkeys((events.READY, events.BLOCKED, events.FAILED), _moved),
 }
 
-PROJECTION = Projection(name="tasks", version=2, tables=_TABLES, apply=_APPLY, dump=_dump)
+PROJECTION = Projection(
+    name="tasks", version=2, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
+)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, View
 
 # What happened to the task: it was finished, it was reopened, or its `after` was edited.
 Cause = Literal["done", "reopened", "edited"]
+
+CACHE = Cache("task_backlog")
 
 
 class Queued(TypedDict):
@@ -60,6 +62,7 @@ def first(view: View, limit: int) -> list[tuple[int, str]]:
     return [(rank, name) for rank, name in rows]
 
 
+@CACHE
 def is_empty(view: View) -> bool:
     return view.one("SELECT 1 FROM task_backlog LIMIT 1") is None
 
@@ -87,4 +90,5 @@ PROJECTION = Projection(
     tables=(Table("task_backlog", "id TEXT, rank INTEGER NOT NULL", key="id", indexes=("(rank)",)),),
     apply={QUEUED: _queued, TAKEN: _taken},
     dump=_dump,
+    cache=CACHE,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, Topics, View
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, Topics, View
 from tallyboard.kernel.storage import scalar
 from tallyboard.projections.tasks import events
 
@@ -47,6 +47,8 @@ _TABLES = (
     ),
 )
 
+CACHE = Cache("task_imports")
+
 
 def holder(view: View, task_id: str) -> int | None:
     import_id: int | None = scalar(view, "SELECT import_id FROM task_import_holds WHERE task = ?", task_id)
@@ -87,6 +89,7 @@ def marked_and_ready(view: View, limit: int) -> list[str]:
     return [task_id for (task_id,) in view.all(sql, limit)]
 
 
+@CACHE
 def has_work_due(view: View) -> bool:
     sql = """SELECT 1 FROM task_imports WHERE outcome IS NOT NULL
         UNION ALL SELECT 1 FROM task_import_marks WHERE ready_seq IS NOT NULL LIMIT 1"""
@@ -151,4 +154,5 @@ PROJECTION = Projection(
         **dict.fromkeys((events.DONE, events.CANCELLED, events.REOPENED), _unmarked),
     },
     dump=_dump,
+    cache=CACHE,
 )

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from tallyboard.kernel import View, journal
+from tallyboard.kernel import Cache, View, journal
 from tallyboard.kernel.storage import scalar
 from tallyboard.projections.tasks.events import Git, State
 
@@ -13,6 +13,11 @@ from tallyboard.projections.tasks.events import Git, State
 Edge = Literal["after", "child"]
 
 _RANK_BITS = 48
+
+CACHE = Cache("tasks")
+
+# Forgotten only when a delay begins or ends.
+DELAYS = Cache("task_delays")
 
 
 def rank(priority: int, seq: int) -> int:
@@ -110,6 +115,7 @@ _BY_ID = f"{SELECT} WHERE id = ?"
 _ATTEMPTS = f"SELECT {', '.join(Attempt._fields)} FROM task_attempts"
 
 
+@CACHE
 def find(view: View, task_id: str) -> Task | None:
     row = view.one(_BY_ID, task_id)
     return Task._make(row) if row else None
@@ -190,6 +196,7 @@ def skipped_by(view: View, agent: str, now_ms: int) -> set[str]:
     }
 
 
+@DELAYS
 def next_delay(view: View) -> int | None:
     at_ms: int | None = scalar(view, "SELECT min(not_before_ms) FROM tasks WHERE not_before_ms IS NOT NULL")
     return at_ms

@@ -263,4 +263,5 @@ PROJECTION = Projection(
         task_events.LINKED: _planned,
     },
     dump=_dump,
+    cache=queries.CACHE,
 )

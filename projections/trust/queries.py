@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Topics, View
+from tallyboard.kernel import Cache, Topics, View
 from tallyboard.kernel.storage import index_key, scalar
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.trust import score
@@ -40,6 +40,8 @@ _TROUBLES = {
         AND e.uri = l.src AND e.hidden = 0 AND v.uri = e.uri AND v.version = e.version
         AND l.src_version >= v.base""",
 }
+
+CACHE = Cache("trust")
 
 
 def key(version: Version) -> Key:
@@ -106,6 +108,7 @@ def heirs(view: View, step: Step, limit: int) -> list[Key]:
     return [(uri, number) for uri, number in view.all(sql, *step, *step, limit)]
 
 
+@CACHE
 def next_to_spread(view: View) -> Key | None:
     """The latest first. In a chain that leaves each entry with the disputes nearest to it."""
     row = view.one(

@@ -1,12 +1,13 @@
 import os
 import random
+import sqlite3
 import time
 
 import pytest
 
 from tallyboard.board import folders, moments
 from tallyboard.board.history import searching
-from tallyboard.kernel import Refusal
+from tallyboard.kernel import Refusal, journal
 from tallyboard.kernel.audit.state import state
 from tallyboard.kernel.past import copy, snapshots
 from tests.support.clock import START_MS
@@ -274,3 +275,15 @@ def test_times_are_read_in_the_local_zone(text, meant):
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(Refusal, match="invalid"):
         moments.fixed(text, START_MS)
+
+
+@pytest.mark.parametrize("sql", ["select count(*) from journal", "SELECT text FROM tasks, texts"])
+async def test_sql_on_the_journal_fails_in_the_past_rather_than_finding_nothing(world, sql):
+    await world.add("a")
+    admit = world.operator.session.authenticate
+    with pytest.raises(sqlite3.DatabaseError, match=r"prohibited|not authorized"):
+        await world.dispatcher.look(admit, lambda ctx: ctx.view.all(sql), "2")
+    assert await world.dispatcher.look(admit, lambda ctx: [e.seq for e in journal.events(ctx.view)], "2") == [
+        1,
+        2,
+    ]

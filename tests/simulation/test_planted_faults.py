@@ -117,8 +117,8 @@ def keep_erased_text(patch):
 
 
 def let_board_time_go_back(patch):
-    def read(self, head, now):
-        return clock.Moment(now(), head.board_ms + now() - head.at, set_back=False)
+    def read(self, head, wall_ms, seen_ms):
+        return clock.Moment(wall_ms, head.board_ms + wall_ms - head.at, set_back=False)
 
     patch(clock.BoardTime, "read", read)
 
