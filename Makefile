@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 READY := .venv/.ready
-LAYERS := kernel projections policies board transports
+LAYERS := kernel projections policies board fleet transports
 DIR ?= .
 
 .PHONY: setup check format test test-slow test-web test-docs interop soak outages fuzz demo bench docs keep-board clean
@@ -50,7 +50,7 @@ soak: $(READY)
 	$(BIN)/python -m tests.simulation.soak $(ARGS)
 
 outages: $(READY)
-	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/transports/test_outages.py $(ARGS)
+	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/crashes/test_outages.py $(ARGS)
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz $(ARGS)

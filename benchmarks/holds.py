@@ -3,7 +3,7 @@
 from typing import cast
 
 from tallyboard.board import Board
-from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.dispatch.dispatcher import Dispatcher
 
 MOST_HOLD_MS = 2000
 

@@ -15,7 +15,7 @@ from benchmarks.footprint import SERVER_MB
 from benchmarks.programs import Listening
 from benchmarks.row import Figure, Row, require
 from benchmarks.stopwatch import Stopwatch
-from tallyboard.board import folders
+from tallyboard.board.user_state import folders
 
 FIRST = aged.MILLION.events - 10_000
 

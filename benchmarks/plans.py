@@ -11,8 +11,8 @@ from benchmarks.holds import MOST_HOLD_MS, watch_holds
 from benchmarks.programs import run
 from benchmarks.row import Figure, Row, require
 from tallyboard.board import Board
-from tallyboard.board.files.locate import Place
-from tallyboard.board.plans import mending, reading
+from tallyboard.board.importers import formats, normalize
+from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import limits
 
 TASKS = 10_000
@@ -44,7 +44,7 @@ def _issues(count: int) -> bytes:
 
 async def _longest_hold(folder: Path) -> Figure:
     count = limits.TASKS_PER_IMPORT
-    tasks = mending.mend(reading.read(_issues(count), "issues.jsonl"), Place.here())
+    tasks = normalize.mend(formats.read(_issues(count), "issues.jsonl"), Place.here())
     async with Board(folder, create=True) as board:
         holds_ms = watch_holds(board)
         reply = await board.call("import_tasks", {"plan": "issues.jsonl", "tasks": tasks, "agent": "lead"})

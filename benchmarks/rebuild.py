@@ -12,7 +12,7 @@ from benchmarks import aged, programs
 from benchmarks.row import Result, Row, require
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import journal, limits, schema
-from tallyboard.kernel.stores.sqlite import SqliteStore
+from tallyboard.kernel.stores.sqlite.store import SqliteStore
 
 REACH = 0.5
 

@@ -14,7 +14,7 @@ from benchmarks import aged, programs
 from benchmarks.row import Result, Row, require
 from tallyboard.kernel import chain
 from tallyboard.kernel.audit.verify import verify_board, verify_export
-from tallyboard.kernel.stores.sqlite import SqliteStore
+from tallyboard.kernel.stores.sqlite.store import SqliteStore
 
 REACH = 0.5
 

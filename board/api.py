@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, Literal, Self, TypeVar, cast
 
-from tallyboard.board import replies
-from tallyboard.board.files.locate import Place
-from tallyboard.board.gateway import Gateway
-from tallyboard.board.opening import connect
-from tallyboard.board.session import Session, local_session
+from tallyboard.board.connect import connect
+from tallyboard.board.protocol import replies
+from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.session import Session, local_session
+from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Refusal
 from tallyboard.projections.entries.events import Relation
 

@@ -1,9 +1,6 @@
 """What a plug-in needs, beside `tallyboard.kernel`, to add tools and to extend the built-in ones."""
 
-from tallyboard.board import values
-from tallyboard.board.arguments import Arguments, ReadArguments, WriteArguments
-from tallyboard.board.operation import OPERATIONS, Command, Query, Supplies
-from tallyboard.board.points import (
+from tallyboard.board.extension_points import (
     BRIEF,
     ENTRY_FIELDS,
     HANDOVER,
@@ -15,6 +12,9 @@ from tallyboard.board.points import (
     StatusView,
     Wait,
 )
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import Arguments, ReadArguments, WriteArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.board.wiring import event_type
@@ -26,9 +26,9 @@ from tallyboard.policies.governance.identity import voter
 from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.inspection import INSPECTORS
 from tallyboard.policies.mail import notify
+from tallyboard.policies.tasks.blockers import REVIEWABLE
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
 from tallyboard.policies.tasks.lookup import visible as visible_task
-from tallyboard.policies.tasks.outlook import REVIEWABLE
 from tallyboard.policies.tasks.planning import add_one as add_task
 from tallyboard.policies.tasks.releasing import COMPLETION, Release
 from tallyboard.projections.entries import events as entry_events

@@ -9,18 +9,18 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from tallyboard.board.dispatch import ENTRY_POINTS, Dispatcher
-from tallyboard.board.files.locate import Create, Place, locate
-from tallyboard.board.session import AS_OPERATOR
-from tallyboard.board.shield import shield
+from tallyboard.board.concurrency import shield
+from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS, Dispatcher
+from tallyboard.board.protocol.session import AS_OPERATOR
 from tallyboard.board.user_state import losses
 from tallyboard.board.user_state.safeguards import Safeguards, finish_erasing
+from tallyboard.board.workspace.locate import Create, Place, locate
 from tallyboard.kernel import Caller, EventType, Policy
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.protocols import Provision
+from tallyboard.kernel.registry import Catalog, Rules
 from tallyboard.kernel.replay import Progress
-from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.scope import BOARD
 from tallyboard.kernel.stores import open_store
 
@@ -47,7 +47,7 @@ _POLICIES = (
     "leases",
     "tasks.releasing",
     "tasks.readiness",
-    "tasks.imported",
+    "tasks.imports.finishing",
     "entries",
     "paths.claiming",
     "paths.with_tasks",
@@ -60,30 +60,29 @@ _GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", 
 _OPERATIONS = (
     "brief",
     "agents",
-    "status",
+    "tasks.status",
     "wait",
-    "planning",
-    "importing",
-    "claims",
-    "writing",
-    "reading",
-    "finding",
+    "tasks.planning",
+    "tasks.importing",
+    "tasks.claiming",
+    "entries.write",
+    "entries.read",
+    "entries.search",
     "paths",
-    "saying",
-    "mail",
-    "delivery",
-    "reviewing",
+    "mail.send",
+    "mail.read",
+    "hooks",
+    "reviews",
     "trust",
     "curation",
-    "switches",
+    "policies",
     "journal",
-    "erasing",
+    "erasure",
     "history",
     "grants",
     "settings",
 )
-# These serve only the web page, which comes from the same server, so they may change with it.
-_PAGE_OPERATIONS = ("overview", "task_views", "timeline", "journal_views")
+_PAGE_OPERATIONS = ("page.overview", "page.tasks", "page.timeline", "page.journal")
 
 
 def _collect(package: str, modules: Sequence[str], name: str) -> list[Any]:

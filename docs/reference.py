@@ -11,12 +11,13 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 import click
 
-from tallyboard.board import schemas, wiring
-from tallyboard.board.arguments import Arguments, Fields, ReadArguments, WriteArguments, bare
-from tallyboard.board.operation import OPERATIONS, Command, Operation
+from tallyboard.board import wiring
+from tallyboard.board.protocol import tool_schemas
+from tallyboard.board.protocol.arguments import Arguments, Fields, ReadArguments, WriteArguments, bare
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation
 from tallyboard.kernel import EventType, Refusal, limits, settings
 from tallyboard.kernel.refusal import Code
-from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.registry import Rules
 from tallyboard.policies.access import RIGHTS
 from tallyboard.transports.cli import tallyboard
 from tallyboard.transports.http.responses import respond
@@ -70,7 +71,7 @@ def argument_rows(model: type[Fields], names: Iterable[str], prefix: str = "") -
     properties = model.model_json_schema()["properties"]
     for name in names:
         field = model.model_fields[name]
-        shape = schemas.of(field.annotation)
+        shape = tool_schemas.of(field.annotation)
         kind = "any" if field.annotation is Any else code(shape.get("enum", ())) or shape["type"]
         if "items" in shape:
             kind = f"list of {code(shape['items'].get('enum', ())) or shape['items']['type'] + 's'}"

@@ -16,12 +16,12 @@ from tallyboard.kernel.clock import BoardTime, Clock, Moment
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.protocols import Context, Decision
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.registry import Catalog, Rules
 from tallyboard.kernel.replay import Progress
-from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.scope import BOARD, Caller
 from tallyboard.kernel.stalls import STALL_MS, Stalls
 from tallyboard.kernel.storage import Connection, Db, Store, View, no_board
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores import errors
 from tallyboard.kernel.transaction import KERNEL, Command, Transaction, overdue
 from tallyboard.kernel.wake import Follower
 from tallyboard.kernel.writer import Writer
@@ -216,7 +216,7 @@ class Kernel:
         except TimeoutError:
             if not timeout.expired():
                 raise
-            raise faults.no_answer(self.store.location, seconds) from None
+            raise errors.no_answer(self.store.location, seconds) from None
 
     async def _answered(self, read: Callable[[], T]) -> T:
         if self.store.is_local:
@@ -234,7 +234,7 @@ class Kernel:
         if not exists and name is None:
             raise no_board(self.store.location)
         created = not exists and self._create(name or "", founder)
-        with faults.after("The board was made, but could not be opened.") if created else nullcontext():
+        with errors.after("The board was made, but could not be opened.") if created else nullcontext():
             self._make_ready(progress)
         return created
 

@@ -14,7 +14,7 @@ from tallyboard.kernel.scope import Caller
 from tallyboard.kernel.storage import Db, Table, View
 
 if TYPE_CHECKING:
-    from tallyboard.kernel.rules import Rules
+    from tallyboard.kernel.registry import Rules
 
 T = TypeVar("T")
 

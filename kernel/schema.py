@@ -9,8 +9,8 @@ from tallyboard.kernel import journal, settings
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.protocols import Projection
 from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.registry import Catalog, Rules
 from tallyboard.kernel.replay import Progress, replay
-from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Connection, Table, View
 
 _NOTE = "projections"

@@ -12,8 +12,8 @@ from tallyboard.kernel.cache import Caches
 from tallyboard.kernel.event import AUDITORS, Draft, Event
 from tallyboard.kernel.protocols import Context, Decision, Policy
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.registry import Rules
 from tallyboard.kernel.replay import apply
-from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.scope import BOARD, Caller
 from tallyboard.kernel.stalls import STALL_MS
 from tallyboard.kernel.storage import Connection

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from tallyboard.kernel import limits
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Store
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores import errors
 from tallyboard.kernel.transaction import Transaction
 
 T = TypeVar("T")
@@ -78,7 +78,7 @@ class Writer:
         """Work that has begun may yet commit, so its caller waits for the store's own time limits."""
         if not job.future.done() and job.turn.acquire(blocking=False):
             where, is_busy = self._store.location, self._store.is_local or self._is_answering
-            job.future.set_exception(faults.busy(where) if is_busy else faults.no_answer(where, wait_s))
+            job.future.set_exception(errors.busy(where) if is_busy else errors.no_answer(where, wait_s))
 
     async def close(self) -> None:
         self._closed = True

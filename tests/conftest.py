@@ -6,7 +6,7 @@ import uuid
 import pytest
 from hypothesis import settings
 
-from tallyboard.kernel.stores import sqlite_connection
+from tallyboard.kernel.stores.sqlite import connection
 from tests.support import postgres
 from tests.support.clock import ManualClock
 from tests.support.world import World
@@ -49,7 +49,7 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _caches_are_true(monkeypatch):
     """Before a test's command commits, each answer that the writer keeps is asked of the tables again."""
-    commit = sqlite_connection.Writing.commit
+    commit = connection.Writing.commit
 
     def checked(db):
         caches, db.caches = db.caches, None
@@ -58,7 +58,7 @@ def _caches_are_true(monkeypatch):
                 assert query(*arguments) == answer, f"the cache of {query.__qualname__} is stale"
         commit(db)
 
-    monkeypatch.setattr(sqlite_connection.Writing, "commit", checked)
+    monkeypatch.setattr(connection.Writing, "commit", checked)
 
 
 @pytest.fixture(scope="session")

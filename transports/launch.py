@@ -1,12 +1,9 @@
-"""Where the `tallyboard` command starts."""
+"""Where the `tallyboard` command starts. Installed launchers run this module by its name."""
 
 import gc
 import os
 import sys
 from contextlib import suppress
-
-# This installation's command. Without -P, a folder called tallyboard in the user's project would be imported.
-PROGRAM = (sys.executable, "-P", "-m", "tallyboard.transports.launch")
 
 
 def main() -> None:
@@ -15,8 +12,8 @@ def main() -> None:
     gc.disable()
     # A hook runs around every tool call, and the rest of the command takes most of a second to import.
     if words[:1] == ["hook"] and len(words) > 1 and not {"-h", "--help"} & set(words):
-        from tallyboard.transports.clients.hooks import events
-        from tallyboard.transports.clients.hooks.main import main as hook
+        from tallyboard.fleet.clients.hooks import events
+        from tallyboard.fleet.clients.hooks.main import main as hook
 
         if words[1] in events.EVENTS:
             hook(words[1], words[2:])

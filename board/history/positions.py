@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tallyboard.board.history.story import Subject
+from tallyboard.board.history.why import Subject
 from tallyboard.kernel import Scope, journal
 from tallyboard.kernel.storage import Store
 

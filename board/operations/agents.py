@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tallyboard.board.arguments import ReadArguments
-from tallyboard.board.points import VIEWS, StatusView
+from tallyboard.board.extension_points import VIEWS, StatusView
+from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context
 from tallyboard.projections import agents, leases

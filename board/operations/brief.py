@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import Field
 
-from tallyboard.board import values
-from tallyboard.board.arguments import ReadArguments
-from tallyboard.board.files import bodies
-from tallyboard.board.operation import OPERATIONS, Query
-from tallyboard.board.operations.handover import result
-from tallyboard.board.operations.reading import summary
-from tallyboard.board.operations.status import describe
-from tallyboard.board.points import BRIEF
+from tallyboard.board.content import bodies
+from tallyboard.board.extension_points import BRIEF
+from tallyboard.board.operations.entries.read import summary
+from tallyboard.board.operations.tasks.handover import result
+from tallyboard.board.operations.tasks.status import describe
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render import brief
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Reply, row

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import orjson
 from pydantic import Field
 
-from tallyboard.board import values
-from tallyboard.board.arguments import Arguments, WriteArguments
-from tallyboard.board.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.operations.settings import change
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import Arguments, WriteArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Decision, Refusal
 from tallyboard.policies import entries

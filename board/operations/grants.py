@@ -5,11 +5,11 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from tallyboard.board import values
-from tallyboard.board.arguments import Arguments, WriteArguments
-from tallyboard.board.operation import OPERATIONS, Command, Query, Supplies
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import Arguments, WriteArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
+from tallyboard.board.protocol.session import token_hash
 from tallyboard.board.render.reply import Reply, row
-from tallyboard.board.session import token_hash
 from tallyboard.kernel import Context, Decision, limits
 from tallyboard.policies import access
 from tallyboard.projections import grants

@@ -10,17 +10,19 @@ from typing import Any
 
 from pydantic import Field
 
-from tallyboard.board import moments, values
-from tallyboard.board.arguments import ReadArguments
-from tallyboard.board.files.locate import Place
-from tallyboard.board.files.spelling import Speller
-from tallyboard.board.history import positions, story, tally
-from tallyboard.board.history.sentences import sentence
-from tallyboard.board.history.story import Foundation, Subject
-from tallyboard.board.operation import OPERATIONS, Query
-from tallyboard.board.operations import paths, reading, status
+from tallyboard.board.history import positions, report, time_spec, why
+from tallyboard.board.history.describe import sentence
+from tallyboard.board.history.why import Foundation, Subject
+from tallyboard.board.operations import paths
+from tallyboard.board.operations.entries import read
+from tallyboard.board.operations.tasks import status
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Part, Rows
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.board.workspace.locate import Place
+from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Event, Refusal, Scope, View, journal
 from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.storage import Store
@@ -87,15 +89,15 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply:
     head: dict[str, Any]
     if kind == "task":
         task = lookup.visible(ctx, name)
-        head, subject = {"task": status.describe(ctx, task)}, story.of_task(task)
-        pager.rows("rests_on", FOUNDATION_COLUMNS, story.under_task(ctx, task), partial(_foundation, ctx))
+        head, subject = {"task": status.describe(ctx, task)}, why.of_task(task)
+        pager.rows("rests_on", FOUNDATION_COLUMNS, why.under_task(ctx, task), partial(_foundation, ctx))
     elif kind == "entry":
         version = entry_rules.visible(ctx, address.parse(name))
-        head, subject = {"entry": reading.summary(ctx, version)}, story.of_entry(ctx.view, version.uri)
-        pager.rows("rests_on", FOUNDATION_COLUMNS, story.under_entry(ctx, version), partial(_foundation, ctx))
+        head, subject = {"entry": read.summary(ctx, version)}, why.of_entry(ctx.view, version.uri)
+        pager.rows("rests_on", FOUNDATION_COLUMNS, why.under_entry(ctx, version), partial(_foundation, ctx))
     elif arguments.path is not None:
         rule = path_keys.rule(ctx.view)
-        head, subject = {"path": arguments.path}, story.of_path(rule, arguments.path)
+        head, subject = {"path": arguments.path}, why.of_path(rule, arguments.path)
         claims = path_queries.overlapping(ctx.view, rule.key(arguments.path), shared=False, limit=_HOLDERS)
         pager.rows("held", paths.COLUMNS, claims, lambda claim: row(**contention.describe(ctx, claim)))
     else:
@@ -114,7 +116,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply:
 def _foundation(ctx: Context, found: Foundation) -> dict[str, Any]:
     latest = entries.get(ctx.view, found.version.uri).version
     newer = latest if latest != found.version.version else None
-    return reading.summary(ctx, found.version) | row(latest=newer, how=found.how)
+    return read.summary(ctx, found.version) | row(latest=newer, how=found.how)
 
 
 def _tell(
@@ -134,7 +136,7 @@ def _line(view: View, event: Event[Any], scope: Scope) -> dict[str, Any]:
     text = journal.text(view, event.seq) if event.erased else {}
     said = journal.ERASED if text is None else next((text[name] for name in _SAID if name in text), None)
     what = sentence(event._replace(data=merged(event.data, text)))
-    if cause := story.cause(view, event, scope.sees):
+    if cause := why.cause(view, event, scope.sees):
         what += f", through {cause.type} of {(cause.about or 'the board').partition(':')[2]}"
     return row(
         seq=event.seq,
@@ -150,10 +152,10 @@ def _line(view: View, event: Event[Any], scope: Scope) -> dict[str, Any]:
 
 
 def _report(ctx: Context, arguments: ReportArguments) -> Reply:
-    after, last = moments.span(ctx, arguments.since, arguments.until)
+    after, last = time_spec.span(ctx, arguments.since, arguments.until)
     scope, topics = ctx.caller.scope, ctx.caller.scope.topics.narrow(arguments.topic)
-    start = moments.instant(ctx, arguments.since, after, through=False) if arguments.since else None
-    end = moments.instant(ctx, arguments.until, last) if arguments.until else (ctx.wall_ms, ctx.now_ms)
+    start = time_spec.instant(ctx, arguments.since, after, through=False) if arguments.since else None
+    end = time_spec.instant(ctx, arguments.until, last) if arguments.until else (ctx.wall_ms, ctx.now_ms)
     if start and start[1] > end[1]:
         raise Refusal("invalid", "since is later than until, or than now. Give an earlier one.")
 
@@ -161,8 +163,8 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply:
         return scope.sees(event) and (arguments.topic is None or topics.covers(event.topic or ""))
 
     def add_up(reply: Reply, store: Store) -> None:
-        found = tally.Tally(after, start[1] if start else 0)
-        found.feed(filter(counts, journal.scan(store, 0, last, tally.NEEDLES)), end[1])
+        found = report.Tally(after, start[1] if start else 0)
+        found.feed(filter(counts, journal.scan(store, 0, last, report.NEEDLES)), end[1])
         pager = Pager(arguments.page, arguments.budget_tokens)
         for name, table in (("agent", found.agents), ("topic", found.topics)):
             columns = (name, *WORK_COLUMNS)

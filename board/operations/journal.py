@@ -7,9 +7,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from tallyboard.board import moments, values
-from tallyboard.board.arguments import Arguments
-from tallyboard.board.operation import OPERATIONS, Query
+from tallyboard.board.history import time_spec
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import Arguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import (
     Context,
@@ -24,7 +25,7 @@ from tallyboard.kernel import (
 )
 from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.refusal import quote, suggest
-from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.registry import Rules
 
 # A page ends here even if nothing was visible, so that a narrow grant cannot cause a long read.
 _SCAN_EVENTS = 20_000
@@ -111,9 +112,9 @@ def page(ctx: Context, wanted: Interest, after: int, limit: int, last: int | Non
 
 
 def _events(ctx: Context, arguments: EventsArguments) -> Reply:
-    after, last = moments.span(ctx, arguments.since, arguments.until)
+    after, last = time_spec.span(ctx, arguments.since, arguments.until)
     if arguments.after is not None:
-        after = max(after, moments.position(ctx, arguments.after))
+        after = max(after, time_spec.position(ctx, arguments.after))
     return Reply(page(ctx, Interest.of(ctx, arguments, waking=False), after, arguments.limit, last))
 
 

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tallyboard.board import values
-from tallyboard.board.arguments import WriteArguments
-from tallyboard.board.files.locate import Place
-from tallyboard.board.files.spelling import Speller
-from tallyboard.board.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.points import BRIEF, VIEWS, StatusView
+from tallyboard.board.extension_points import BRIEF, VIEWS, StatusView
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import WriteArguments
+from tallyboard.board.protocol.git_arguments import Located, add_git
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
-from tallyboard.board.whereabouts import Located, add_git
+from tallyboard.board.workspace.locate import Place
+from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Refusal, journal
 from tallyboard.policies.paths import claiming, contention
 from tallyboard.policies.paths.claiming import Given, Request

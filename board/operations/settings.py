@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from tallyboard.board import values
-from tallyboard.board.arguments import Arguments, WriteArguments
-from tallyboard.board.operation import OPERATIONS, Command, Query
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import Arguments, WriteArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Refusal, Setting, settings
 from tallyboard.kernel.event import AUDITORS

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from tallyboard.board import values
-from tallyboard.board.arguments import Arguments, ReadArguments
-from tallyboard.board.operation import OPERATIONS, Query
-from tallyboard.board.points import ENTRY_FIELDS, HEALTH, TASK_FIELDS
+from tallyboard.board.extension_points import ENTRY_FIELDS, HEALTH, TASK_FIELDS
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import Arguments, ReadArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context, journal
 from tallyboard.policies import entries as entry_rules

@@ -6,17 +6,17 @@ from typing import Any
 
 from pydantic import Field
 
-from tallyboard.board import values
-from tallyboard.board.arguments import ReadArguments
-from tallyboard.board.operation import OPERATIONS, Query
-from tallyboard.board.operations.handover import RESULT_COLUMNS, result
+from tallyboard.board.extension_points import WAITS, Wait
 from tallyboard.board.operations.journal import Filter, Interest
-from tallyboard.board.points import WAITS, Wait
+from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.kernel import Context, Event, Refusal, chain, journal, limits
 from tallyboard.kernel.refusal import quote
-from tallyboard.policies.tasks import claiming, lookup, outlook
+from tallyboard.policies.tasks import blockers, claiming, lookup
 from tallyboard.projections.tasks import queries, queue
 from tallyboard.projections.tasks.events import FINISHED
 from tallyboard.projections.tasks.queries import Task
@@ -59,7 +59,7 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
             return _with_cursor(ctx, reply, _unseen(ctx, arguments, ahead, kind))
     reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(one(later) for one in checks.values()))
     names = {kind.name for kind in wanted}
-    if "task" in names and outlook.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
+    if "task" in names and blockers.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
         reply.head["drained"] = True
     if "finished" in names:
         reply.head |= _what_is_left(ctx, arguments)
@@ -113,8 +113,8 @@ def _with_cursor(ctx: Context, reply: Reply, unseen: Iterable[int]) -> Reply:
 def _what_is_left(ctx: Context, arguments: WaitArguments) -> dict[str, Any]:
     """So that a lead does not wait again and again for a task that nobody can start, or nobody reviews."""
     left = [task for name in arguments.ids if (task := lookup.visible(ctx, name)).state not in FINISHED]
-    prospects = outlook.Prospects(ctx.view)
-    waiting = islice(outlook.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic)), _REVIEWS_SEEN)
+    prospects = blockers.Prospects(ctx.view)
+    waiting = islice(blockers.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic)), _REVIEWS_SEEN)
     to_review = sorted(waiting, key=lambda task: task.id not in arguments.ids)[:_NAMED]
     return row(
         unfinished=len(left) or None,
@@ -124,7 +124,7 @@ def _what_is_left(ctx: Context, arguments: WaitArguments) -> dict[str, Any]:
 
 
 def _stuck(ctx: Context, tasks: Iterable[Task]) -> list[dict[str, str]]:
-    return [{"id": task.id, "why": outlook.why_blocked(ctx, task)} for task in islice(tasks, _NAMED)]
+    return [{"id": task.id, "why": blockers.why_blocked(ctx, task)} for task in islice(tasks, _NAMED)]
 
 
 def _task(ctx: Context, arguments: WaitArguments, since: int) -> Check:
@@ -156,7 +156,7 @@ def _finished(ctx: Context, arguments: WaitArguments, since: int) -> Check:
 
 
 def _all_over(ctx: Context, selection: queue.Selection) -> Reply | None:
-    if not outlook.drained(ctx.view, selection):
+    if not blockers.drained(ctx.view, selection):
         return None
     blocked = (queries.get(ctx.view, name) for _, name in queue.select(ctx.view, "blocked", selection))
     head = {"reason": "finished", "counts": queue.counts(ctx.view, selection.topics)}

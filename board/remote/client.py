@@ -13,21 +13,22 @@ import anyio
 import httpx2
 import orjson
 
-from tallyboard.board import moments, reads
-from tallyboard.board.arguments import WriteArguments, check_size
-from tallyboard.board.files.locate import Place
-from tallyboard.board.files.sources import Source, open_source
-from tallyboard.board.gateway import Answered, Download
-from tallyboard.board.operation import OPERATIONS, Command, Operation, Query
-from tallyboard.board.remote import expected, wire
-from tallyboard.board.remote.link import Again, Link, again_if_passing, refusal_of
+from tallyboard.board.history import time_spec
+from tallyboard.board.protocol import reads
+from tallyboard.board.protocol.arguments import WriteArguments, check_size
+from tallyboard.board.protocol.gateway import Answered, Download
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query
+from tallyboard.board.protocol.session import Session
+from tallyboard.board.protocol.tool_schemas import Tool, tool
+from tallyboard.board.remote import board_pin, wire
+from tallyboard.board.remote.http import Again, Link, again_if_passing, refusal_of
 from tallyboard.board.render.answer import Answer
-from tallyboard.board.schemas import Tool, tool
-from tallyboard.board.session import Session
 from tallyboard.board.wiring import catalog
+from tallyboard.board.workspace.locate import Place
+from tallyboard.board.workspace.sources import Source, open_source
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.registry import Rules
 
 T = TypeVar("T")
 
@@ -68,7 +69,7 @@ class Remote:
     def __init__(self, location: str, place: Place, clock: Clock, only: str | None = None) -> None:
         """With `only`, it asks that one of the location's servers, whatever board it has."""
         self.location = location
-        self.link = Link(location, None if only else expected.board(location), only)
+        self.link = Link(location, None if only else board_pin.board(location), only)
         self._place = place
         self._clock = clock
         self._has_several = "," in location and not only
@@ -190,7 +191,7 @@ class Remote:
         """A time of day is the caller's."""
         if not isinstance(given.get("at"), str) or not given["at"].strip():
             return given
-        return given | {"at": moments.fixed(given["at"].strip(), self._clock())}
+        return given | {"at": time_spec.fixed(given["at"].strip(), self._clock())}
 
     def _read(self, session: Session, relayed: Any) -> Answered:
         try:
@@ -245,7 +246,7 @@ class Remote:
         except Again as again:
             raise again.refusal from None
         if is_first and self.link.board:
-            expected.remember(self.location, self.link.board)
+            board_pin.remember(self.location, self.link.board)
         return reply
 
 

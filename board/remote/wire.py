@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from tallyboard.board import values
-from tallyboard.board.files.locate import NOWHERE
-from tallyboard.board.gateway import Download
-from tallyboard.board.session import Session
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.gateway import Download
+from tallyboard.board.protocol.session import Session
+from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.kernel import Refusal, limits
 
 PREFIX = "/v1/relay"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tallyboard.board import slow
-from tallyboard.board.reads import Read
+from tallyboard.board import concurrency
+from tallyboard.board.protocol.reads import Read
 from tallyboard.board.render import budget, tokens
 from tallyboard.board.render.budget import Cut
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.storage import Store
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores import errors
 
 _SMALL_UNITS = 1000
 
@@ -83,7 +83,7 @@ class Answer:
         if self.reply.complete is None:
             return
         try:
-            await (slow.run if self.reply.is_slow else asyncio.to_thread)(
+            await (concurrency.run if self.reply.is_slow else asyncio.to_thread)(
                 partial(self.reply.complete, self.reply, store)
             )
         except Refusal as refusal:
@@ -92,5 +92,5 @@ class Answer:
             else:
                 # The write has happened, and its caller needs the fence to go on or to undo it.
                 trouble = "damaged" if refusal.code == "damaged" else "unavailable"
-                said = f"Only this line could be read. {faults.cause_of(refusal)}"
+                said = f"Only this line could be read. {errors.cause_of(refusal)}"
                 self.reply = Reply(self.reply.head | {trouble: said})

@@ -8,8 +8,7 @@ _LOOK_EVERY_S = 1
 
 
 async def _back_up(location: str, board: str, lock: int) -> None:
-    from tallyboard.board import heads
-    from tallyboard.board.user_state import background
+    from tallyboard.board.user_state import backup_scheduler, saved_heads
     from tallyboard.board.wiring import catalog
     from tallyboard.kernel import journal
     from tallyboard.kernel.clock import system_clock
@@ -18,16 +17,16 @@ async def _back_up(location: str, board: str, lock: int) -> None:
     store = open_store(location, create=False)
     try:
         with store.reading() as view:
-            found, before = heads.board_id(view), journal.head(view)
+            found, before = saved_heads.board_id(view), journal.head(view)
         if found != board:
             return
-        has_worked = await background.back_up(store, board, catalog(), system_clock)
+        has_worked = await backup_scheduler.back_up(store, board, catalog(), system_clock)
         # Whoever wrote while this held the lock has started no process, and may never run again.
         os.close(lock)
         with store.reading() as view:
             has_changed = journal.head(view) != before
         if has_worked or has_changed:
-            background.request(store)
+            backup_scheduler.request(store)
     finally:
         await store.close()
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tallyboard.board import folders, remembered
+from tallyboard.board.user_state import folders, state_files
 from tallyboard.kernel import chain
 
 _HEAD = struct.Struct(">Q32s")
@@ -27,7 +27,7 @@ class Saved(NamedTuple):
 
 
 def _path(location: str, board: str) -> Path:
-    return folders.state() / "heads" / f"{remembered.key(location)}-{remembered.key(board)}.last"
+    return folders.state() / "heads" / f"{state_files.key(location)}-{state_files.key(board)}.last"
 
 
 def _with_checksum(head: bytes) -> bytes:
@@ -48,7 +48,7 @@ def read(location: str, board: str) -> Saved | None:
 
 def clear(location: str) -> None:
     """In place, since running processes have the files open."""
-    for path in (folders.state() / "heads").glob(f"{remembered.key(location)}-*.last"):
+    for path in (folders.state() / "heads").glob(f"{state_files.key(location)}-*.last"):
         os.truncate(path, 0)
 
 

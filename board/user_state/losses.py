@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tallyboard.board import backups, heads
-from tallyboard.board.backups import Backup
-from tallyboard.board.user_state import automatic
+from tallyboard.board.user_state import automatic_backups, manual_backups, saved_heads
 from tallyboard.board.user_state.last_commit import Saved
+from tallyboard.board.user_state.manual_backups import Backup
 from tallyboard.kernel import Refusal, chain, journal
 from tallyboard.kernel.storage import View
-from tallyboard.kernel.stores.sqlite import DATABASE
+from tallyboard.kernel.stores.sqlite.store import DATABASE
 
 
 def best_backup(location: str, board: str) -> Backup | None:
     """Of the newest automatic one and the last that was asked for, the later."""
     with suppress(OSError):
-        found = filter(None, (automatic.newest(location, board), backups.last(location, board)))
+        found = filter(
+            None, (automatic_backups.newest(location, board), manual_backups.last(location, board))
+        )
         return max((one for one in found if os.path.exists(Path(one.folder, DATABASE))), default=None)
     return None
 
@@ -26,20 +27,22 @@ def best_backup(location: str, board: str) -> Backup | None:
 def lost_board(location: str, present: str | None) -> tuple[str, Saved] | None:
     """The largest of the boards that were here with something on them, and have not turned up elsewhere."""
     lost = []
-    for board, head in heads.boards_at(location).items():
+    for board, head in saved_heads.boards_at(location).items():
         with suppress(OSError):
-            home = heads.home(board) or location
-            if board != present and head.seq > 1 and (home == location or not heads.is_at(home, board)):
+            home = saved_heads.home(board) or location
+            if board != present and head.seq > 1 and (home == location or not saved_heads.is_at(home, board)):
                 lost.append((board, head))
     return max(lost, key=lambda one: one[1].seq, default=None)
 
 
 def _command(words: str, location: str) -> str:
-    return f"`tallyboard {words} --board {shlex.quote(location) if heads.is_folder(location) else 'URL'}`"
+    return (
+        f"`tallyboard {words} --board {shlex.quote(location) if saved_heads.is_folder(location) else 'URL'}`"
+    )
 
 
 def _way_back(location: str, backup: Backup | None) -> str:
-    if backup is None or not heads.is_folder(location):
+    if backup is None or not saved_heads.is_folder(location):
         return "restore it, if there is a backup"
     return f"restore {backup.events} of them with {_command('restore', location)}"
 
@@ -74,12 +77,12 @@ def has_all_of(view: View, backup: Backup) -> bool:
 def cut_short(view: View, location: str, board: str, saved: Saved) -> Refusal:
     backup, last = best_backup(location, board), journal.head(view).seq
     restore = "restore a backup that has more"
-    if backup and heads.is_folder(location) and not has_all_of(view, backup):
+    if backup and saved_heads.is_folder(location) and not has_all_of(view, backup):
         restore = f"restore a backup of {backup.events} events with {_command('restore', location)}"
     return Refusal(
         "damaged",
         f"This board has lost events, so it takes no writes: it ends at event {last}, and lacks the saved "
         f"head {saved.cursor}. The person can {restore}, or go on from here with "
-        f"{_command('verify --accept', location)}. {heads.ACCEPTING}",
+        f"{_command('verify --accept', location)}. {saved_heads.ACCEPTING}",
         {"saved_head": saved.cursor},
     )

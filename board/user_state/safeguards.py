@@ -5,15 +5,14 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from tallyboard.board import heads
-from tallyboard.board.shield import shield
-from tallyboard.board.user_state import background, erasing, losses
+from tallyboard.board.concurrency import shield
+from tallyboard.board.user_state import backup_erasure, backup_scheduler, losses, saved_heads
 from tallyboard.board.user_state.last_commit import LastCommit, Saved
 from tallyboard.kernel import Refusal, chain, erasure, journal
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.storage import Store, View
-from tallyboard.kernel.stores import faults
-from tallyboard.kernel.stores.sqlite import DATABASE
+from tallyboard.kernel.stores import errors
+from tallyboard.kernel.stores.sqlite.store import DATABASE
 
 SAVE_EVERY_S = 10
 
@@ -24,7 +23,7 @@ def finish_erasing(store: Store) -> None:
         with store.reading() as view:
             is_pending = journal.exists(view) and erasure.pending(view)
         if is_pending:
-            erasing.reach_copies(store)
+            backup_erasure.reach_copies(store)
 
 
 class Safeguards:
@@ -65,12 +64,12 @@ class Safeguards:
 
     def _look(self) -> str | None:
         if self._file_id() != self._file:
-            return faults.replaced(self._location).message
+            return errors.replaced(self._location).message
         found = None
         with suppress(OSError, Refusal):
             with self._store.reading() as view:
-                self._board = heads.board_id(view)
-                expected = heads.expected(view, self._location, self._board)
+                self._board = saved_heads.board_id(view)
+                expected = saved_heads.expected(view, self._location, self._board)
             # A later snapshot, which has all that was saved by now.
             with self._store.reading() as view:
                 loss = self._loss(view, expected)
@@ -81,12 +80,12 @@ class Safeguards:
     def _open(self) -> None:
         self._look()
         # At once where it is new, in case this process is killed.
-        if self._board and self._board not in heads.boards_at(self._location):
-            heads.save(self._store)
-            heads.settle(self._location, self._board, has_written=False)
+        if self._board and self._board not in saved_heads.boards_at(self._location):
+            saved_heads.save(self._store)
+            saved_heads.settle(self._location, self._board, has_written=False)
 
     def _loss(self, view: View, expected: list[Saved]) -> Refusal | None:
-        if all(heads.is_in(view, head) for head in expected):
+        if all(saved_heads.is_in(view, head) for head in expected):
             return None
         return losses.cut_short(view, self._location, self._board, expected[-1])
 
@@ -94,15 +93,15 @@ class Safeguards:
         """Before each write. A database can also lose events while it is open, as in a failover."""
         self._head = head = journal.head(view, self._head)
         if self._last_commit is None:
-            self._board = heads.board_id(view)
+            self._board = saved_heads.board_id(view)
             self._last_commit = LastCommit(self._location, self._board)
         here = Saved(head.seq, head.hash)
         latest = max(filter(None, (self._saved, self._last_commit.read())), default=here)
-        if self._is_checked and (latest == here or heads.is_in(view, latest)):
+        if self._is_checked and (latest == here or saved_heads.is_in(view, latest)):
             return
         expected = []
         with suppress(OSError):
-            expected = heads.expected(view, self._location, self._board)
+            expected = saved_heads.expected(view, self._location, self._board)
         loss = self._loss(view, expected)
         self._is_checked, self._saved = loss is None, max(expected, default=None)
         if loss:
@@ -124,7 +123,7 @@ class Safeguards:
                 async with asyncio.timeout(SAVE_EVERY_S):
                     await self._changed.wait()
             if self._changed.is_set():
-                await self._kernel.in_thread(lambda: background.request(self._store))
+                await self._kernel.in_thread(lambda: backup_scheduler.request(self._store))
                 await asyncio.sleep(SAVE_EVERY_S)
                 self._changed.clear()
             await self._kernel.in_thread(self._save)
@@ -133,11 +132,11 @@ class Safeguards:
         # This process still reads the files that were moved away.
         if not self._board or self._file_id() != self._file:
             return
-        self._saved = heads.save(self._store)
-        is_home = heads.settle(self._location, self._board, has_written=self._has_written)
+        self._saved = saved_heads.save(self._store)
+        is_home = saved_heads.settle(self._location, self._board, has_written=self._has_written)
         # A copy that is only read needs no backup.
         if is_home or self._has_written:
-            background.request(self._store)
+            backup_scheduler.request(self._store)
 
     def _file_id(self) -> int | None:
         with suppress(OSError):

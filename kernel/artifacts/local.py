@@ -10,7 +10,7 @@ from pathlib import Path
 from tallyboard.kernel import limits
 from tallyboard.kernel.artifacts import ID
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores import errors
 
 _SYNC_CHUNKS = 4
 
@@ -55,7 +55,7 @@ class LocalArtifacts:
             with suppress(OSError):
                 path.unlink()
             if isinstance(error, OSError):
-                raise faults.from_os(error, str(self._folder.parent)) from error
+                raise errors.from_os(error, str(self._folder.parent)) from error
             raise
 
     def get(self, artifact: str, start: int = 0) -> Iterator[bytes]:
@@ -78,7 +78,7 @@ class LocalArtifacts:
         except FileNotFoundError:
             pass
         except OSError as error:
-            raise faults.from_os(error, str(self._folder.parent)) from error
+            raise errors.from_os(error, str(self._folder.parent)) from error
 
     def older_than(self, age_s: float) -> Iterator[str]:
         cutoff = time.time() - age_s

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from tallyboard.kernel import artifacts, erasure, journal, limits, schema
 from tallyboard.kernel.artifacts.local import sync_folder
-from tallyboard.kernel.audit import copies
+from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
 from tallyboard.kernel.audit.verify import Checked, Verified, parsed, read_artifact, replay_checked
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.registry import Catalog, Rules
 from tallyboard.kernel.replay import Progress
-from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Db, Store
-from tallyboard.kernel.stores.sqlite import SqliteStore
+from tallyboard.kernel.stores.sqlite.store import SqliteStore
 
 
 async def backup(
@@ -34,7 +34,7 @@ async def backup(
         raise Refusal("invalid", f"{folder} is in the board's own folder. Name a folder elsewhere.")
     if not set_aside and os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise Refusal("conflict", f"{folder} is taken, and a backup overwrites nothing. Name a new folder.")
-    with copies.partial_folder(folder) as partial:
+    with copy_marks.partial_folder(folder) as partial:
         (partial / ".gitignore").write_text("*\n")
         copy = SqliteStore(partial, create=True)
         try:
@@ -56,7 +56,7 @@ def _fill(
     with copy.writing(limits.LOCK_WAIT_S, bulk=True) as db:
         rules = Rules(catalog)
         journal.create(db)
-        copies.mark(db, location)
+        copy_marks.mark(db, location)
         schema.create(db, rules)
         replay_checked(db, rules, _copied(db, copy, source, check), check, 0, progress)
         schema.follow_switches(db, catalog)

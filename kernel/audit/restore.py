@@ -5,17 +5,17 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from tallyboard.kernel import erasure, journal, limits, schema
-from tallyboard.kernel.artifacts import placement
+from tallyboard.kernel.artifacts import router
 from tallyboard.kernel.artifacts.s3_url import S3Url
-from tallyboard.kernel.audit import copies
+from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.audit.check import ChainCheck
-from tallyboard.kernel.audit.exported import Exported
+from tallyboard.kernel.audit.export_reader import Exported
 from tallyboard.kernel.audit.verify import Checked, Verified, replay_checked
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.registry import Catalog, Rules
 from tallyboard.kernel.replay import Progress
-from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Db, Store
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores import errors
 
 
 def restore(
@@ -45,9 +45,9 @@ def restore(
                 )
             rules = Rules(catalog)
             journal.create(db)
-            copies.mark(db, store.location)
+            copy_marks.mark(db, store.location)
             if bucket is not None:
-                placement.of(store).note(db, bucket)
+                router.of(store).note(db, bucket)
             schema.create(db, rules)
             replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress)
             schema.follow_switches(db, catalog)
@@ -58,7 +58,7 @@ def restore(
                     store.artifacts.delete(artifact)
             store.discard()
         raise
-    with faults.after("The board was made, and the next process that opens it will tidy its files."):
+    with errors.after("The board was made, and the next process that opens it will tidy its files."):
         erasure.finish(store)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 

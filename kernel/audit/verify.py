@@ -11,17 +11,17 @@ import orjson
 
 from tallyboard.kernel import artifacts, chain, erasure, journal, schema
 from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
-from tallyboard.kernel.audit.exported import Exported, drain
+from tallyboard.kernel.audit.export_reader import Exported, drain
 from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.chain import Record
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.registry import Catalog, Rules
 from tallyboard.kernel.replay import Progress, replay
-from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Connection, Store, View
-from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
-from tallyboard.kernel.stores.sqlite_errors import on_scratch
+from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
+from tallyboard.kernel.stores.sqlite.errors import on_scratch
 
 Checked = Iterable[tuple[Record, dict[str, Any]]]
 

@@ -8,7 +8,7 @@ from typing import Any
 from tallyboard.kernel.journal import JOURNAL, TEXTS
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Connection, Fallible, FullText, Row, View
-from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
+from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
 
 
 class PastView(Fallible):

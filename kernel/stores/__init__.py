@@ -20,11 +20,11 @@ def open_store(location: str, *, create: bool, clock: Clock | None = None) -> St
             "Run it where the server runs, with the server's --board.",
         )
     if not is_postgres(location):
-        from tallyboard.kernel.stores.sqlite import SqliteStore
+        from tallyboard.kernel.stores.sqlite.store import SqliteStore
 
         return SqliteStore(Path(location), create=create, clock=clock)
     try:
-        from tallyboard.kernel.stores.postgres import PostgresStore
+        from tallyboard.kernel.stores.postgres.store import PostgresStore
     except ImportError as error:
         raise Refusal(
             "unavailable",

@@ -9,8 +9,8 @@ from tallyboard.policies import access
 from tallyboard.policies.governance import evidence
 from tallyboard.policies.governance.identity import is_own, shares_process, voter
 from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion
+from tallyboard.policies.tasks.blockers import REVIEWABLE
 from tallyboard.policies.tasks.lookup import draft
-from tallyboard.policies.tasks.outlook import REVIEWABLE
 from tallyboard.policies.tasks.releasing import COMPLETION, Release, done_or_deferred
 from tallyboard.projections import reviews
 from tallyboard.projections.tasks import events, queries, queue

@@ -7,8 +7,7 @@ import orjson
 
 from tallyboard.kernel import Context, Draft, Policy, Refusal, Setting, limits
 from tallyboard.kernel.scope import Pattern
-from tallyboard.policies.governance.jsonschemas.validating import violation
-from tallyboard.policies.governance.jsonschemas.vetting import check_schema
+from tallyboard.policies.governance.json_schema import check_schema, violation
 from tallyboard.policies.inspection import INSPECTORS, Check
 from tallyboard.projections.entries import address, events
 

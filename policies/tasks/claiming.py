@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, journal, limits
 from tallyboard.kernel.refusal import listing
 from tallyboard.policies import leases as lease_rules
-from tallyboard.policies.tasks import outlook
+from tallyboard.policies.tasks import blockers
 from tallyboard.policies.tasks.lookup import draft, sees, visible
 from tallyboard.policies.tasks.readiness import is_clear, settle
 from tallyboard.projections import leases
@@ -193,16 +193,16 @@ def _obstacle(ctx: Context, task: Task) -> Refusal | None:
         task.state == "failed" and _may_resume(ctx, task) and is_clear(ctx.view, task)
     ):
         return _objection(ctx, task)
-    why = f": {outlook.why_blocked(ctx, task)}" if task.state == "blocked" else ""
+    why = f": {blockers.why_blocked(ctx, task)}" if task.state == "blocked" else ""
     return Refusal(
         "none_ready",
         f"{task.id} is {task.state}{why}. Claim without an id to get other work.",
-        {"state": task.state, "drained": not outlook.Prospects(ctx.view).can_finish(task.id)},
+        {"state": task.state, "drained": not blockers.Prospects(ctx.view).can_finish(task.id)},
     )
 
 
 def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
-    drained = outlook.drained(ctx.view, selection)
+    drained = blockers.drained(ctx.view, selection)
     advice = "None can become ready unless a planner acts: stop." if drained else "Call again with wait_s."
     skipped = (
         queries.get(ctx.view, name) for name in sorted(queries.skipped_by(ctx.view, ctx.agent, ctx.now_ms))
@@ -214,7 +214,7 @@ def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal
     counts = queue.counts(ctx.view, selection.topics)
     if not (drained or returned) and any(queue.select(ctx.view, "ready", selection)):
         advice += " Those that are ready are held back for now, as by a path that another agent holds."
-    if waiting := [task.id for task in islice(outlook.to_review(ctx, selection.topics), 3)]:
+    if waiting := [task.id for task in islice(blockers.to_review(ctx, selection.topics), 3)]:
         advice += f" Meanwhile you could check and review: {listing(waiting)}."
 
     def has_work(later: Context) -> bool:

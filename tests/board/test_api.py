@@ -7,9 +7,9 @@ import pytest
 from pydantic import TypeAdapter
 
 from tallyboard.board import Board, Refusal
-from tallyboard.board.operation import OPERATIONS
+from tallyboard.board.protocol.operation import OPERATIONS
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.registry import Rules
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from unittest import mock
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tallyboard.board.operations import grants
-from tallyboard.kernel.audit import note
+from tallyboard.kernel.audit import signed_note
 from tallyboard.kernel.audit.checkpoint import Checkpoints
 from tallyboard.kernel.audit.verify import verify_board
 from tests.compatibility import story
@@ -35,12 +35,14 @@ async def record(into):
         (into / "state.json").write_bytes(await world.state())
         verify_board(world.kernel.store, anchors=[checkpoints := Checkpoints()])
         key, checkpoint = Ed25519PrivateKey.generate(), checkpoints.latest()
-        (into / "checkpoint.txt").write_bytes(note.sign(str(checkpoint), checkpoint.origin, key).encode())
+        (into / "checkpoint.txt").write_bytes(
+            signed_note.sign(str(checkpoint), checkpoint.origin, key).encode()
+        )
         facts = {
             "cursor": await world.head(),
             "now_ms": world.clock(),
             "token": token,
-            "key": str(note.Verifier.of(checkpoint.origin, key)),
+            "key": str(signed_note.Verifier.of(checkpoint.origin, key)),
         }
     (into / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
     # Packed, so that nothing can open the kept board itself and upgrade it.

@@ -3,7 +3,7 @@
 from pathlib import Path
 from unittest import mock
 
-from tallyboard.board.files.locate import NOWHERE, Upload
+from tallyboard.board.workspace.locate import NOWHERE, Upload
 from tests.support.rig import stall
 
 LARGE_URI = "api/log/build"
@@ -122,7 +122,7 @@ async def _tasks(world):
     imported = [{"id": "old", "title": "Done long ago", "state": "done"}]
     await done(lead.import_tasks(plan="plan.md", tasks=imported))
     large = [{"id": f"step-{number}", "title": "A step", "state": "done"} for number in range(2)]
-    with mock.patch("tallyboard.policies.tasks.importing.TASKS_PER_BATCH", 1):
+    with mock.patch("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 1):
         await done(lead.import_tasks(plan="large.md", tasks=large))
 
 

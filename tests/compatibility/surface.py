@@ -12,9 +12,10 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from docs.reference import ROOT, built_in_rules, data_shapes, leaves, public_operations
-from tallyboard.board import Board, schemas
-from tallyboard.board.dispatch import ENTRY_POINTS
+from tallyboard.board import Board
+from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS
 from tallyboard.board.plugin import VIEWS, WAITS
+from tallyboard.board.protocol import tool_schemas
 from tallyboard.kernel import EventType, limits
 from tallyboard.kernel.refusal import Code, Refusal
 from tallyboard.policies.access import RIGHTS
@@ -85,7 +86,7 @@ def _tools(rules):
             {
                 "sets": sorted(operation.tool_sets),
                 "roles": sorted(role for role, rights in RIGHTS.items() if operation.right in rights),
-                "listed": sorted(schemas.tool(operation).input_schema["properties"])
+                "listed": sorted(tool_schemas.tool(operation).input_schema["properties"])
                 * bool(operation.tool_sets),
             },
         )

@@ -6,14 +6,14 @@ import shutil
 import pytest
 
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel.audit import note
+from tallyboard.kernel.audit import signed_note
 from tallyboard.kernel.audit.checkpoint import Checkpoint, Checkpoints
 from tests.compatibility import story
 from tests.compatibility.record_board import BOARDS, record, unpacked
+from tests.support.cli import Cli
 from tests.support.clock import ManualClock
 from tests.support.exports import parsed, restored, verified
 from tests.support.world import World
-from tests.transports.conftest import Cli
 
 FOLDERS = sorted(folder for folder in BOARDS.iterdir() if folder.is_dir())
 
@@ -95,7 +95,9 @@ def test_the_commands_give_one_state_for_a_kept_board_its_rebuild_and_its_replay
 
 def test_a_kept_export_verifies_against_its_signed_checkpoint(kept):
     signed = (kept.folder / "checkpoint.txt").read_bytes().decode()
-    checkpoint = Checkpoint.parse(note.verified(signed, [note.Verifier.parse(kept.facts["key"])], "it"))
+    checkpoint = Checkpoint.parse(
+        signed_note.verified(signed, [signed_note.Verifier.parse(kept.facts["key"])], "it")
+    )
     result = verified(kept.export, deep=catalog(), anchors=[Checkpoints([checkpoint])])
     assert (result.events, result.cursor) == (checkpoint.size, kept.facts["cursor"])
 

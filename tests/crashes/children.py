@@ -10,14 +10,14 @@ import time
 from contextlib import suppress
 from unittest import mock
 
-import tallyboard.kernel.stores.postgres
-import tallyboard.kernel.stores.sqlite  # noqa: F401
-from tallyboard.board.files.locate import Place
+import tallyboard.kernel.stores.postgres.store
+import tallyboard.kernel.stores.sqlite.store  # noqa: F401
+from tallyboard.board.protocol.session import Session
 from tallyboard.board.render import tokens
-from tallyboard.board.session import Session
 from tallyboard.board.wiring import catalog, open_board
+from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import journal
-from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.registry import Rules
 
 # Loaded once, before any fork.
 Rules(catalog())

@@ -12,7 +12,7 @@ import pytest
 from mcp import Client, MCPError
 
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.stores.sqlite_connection import SqliteConnection
+from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
 from tallyboard.transports.mcp.server import make_server
 from tests.support.relay import Relay
 from tests.support.world import World

@@ -17,8 +17,8 @@ import pytest
 import yaml
 
 from tallyboard.board import Board, Refusal
-from tallyboard.transports.cli.servers import DEFAULT_PORT, VARIABLES, serve
-from tallyboard.transports.http.exposure import Exposure
+from tallyboard.transports.cli.serve import DEFAULT_PORT, VARIABLES, serve
+from tallyboard.transports.http.bind import Exposure
 from tests.support import seaweed
 from tests.support.certificates import Issuer
 from tests.support.postgres import free_port

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import chain
-from tallyboard.kernel.audit import merkle, note, proof
+from tallyboard.kernel.audit import merkle, proof, signed_note
 from tallyboard.kernel.audit.checkpoint import Checkpoint
 from tallyboard.kernel.canonical import canonical
 from tests.compatibility.record_board import BOARDS
@@ -26,7 +26,7 @@ ODD = [None, True, 0, -1, 1, 2**53 - 1, "", "x", "\0", [], [[]], [None], ["x"], 
 FAULTS = ("damaged", "unavailable")
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
-VERIFIER = note.Verifier.of("tallyboard/b", KEY)
+VERIFIER = signed_note.Verifier.of("tallyboard/b", KEY)
 CHECKPOINTS = st.builds(
     Checkpoint, st.just(VERIFIER.name), st.integers(1, 2**53), st.binary(min_size=32, max_size=32)
 )
@@ -85,9 +85,9 @@ def test_a_forged_export_replays_or_is_refused_and_never_passes_for_the_original
 @given(CHECKPOINTS, st.data())
 def test_a_changed_checkpoint_never_verifies(checkpoint, data):
     def read(text):
-        return Checkpoint.parse(note.verified(text, [VERIFIER], "The file"))
+        return Checkpoint.parse(signed_note.verified(text, [VERIFIER], "The file"))
 
-    signed = note.sign(str(checkpoint), VERIFIER.name, KEY)
+    signed = signed_note.sign(str(checkpoint), VERIFIER.name, KEY)
     assert read(signed) == checkpoint
     changed = data.draw(damaged(st.just(signed), ["\n\n", "— ", "=", "+", "— witness AAAAAAAA\n"]))
     try:
@@ -98,14 +98,14 @@ def test_a_changed_checkpoint_never_verifies(checkpoint, data):
 
 
 def test_a_long_name_of_a_signer_is_not_repeated_whole():
-    signed = note.sign("text\n", "x" * 5000, KEY)
-    assert unless_refused(note.verified, signed, [VERIFIER], "The file", codes=FAULTS) is None
+    signed = signed_note.sign("text\n", "x" * 5000, KEY)
+    assert unless_refused(signed_note.verified, signed, [VERIFIER], "The file", codes=FAULTS) is None
 
 
 @examples(25)
 @given(damaged(st.just(str(VERIFIER)), ["+", "=", "A"]))
 def test_a_changed_verifier_key_is_refused(text):
-    assert note.Verifier.parse(text) == (VERIFIER if text == str(VERIFIER) else None)
+    assert signed_note.Verifier.parse(text) == (VERIFIER if text == str(VERIFIER) else None)
 
 
 @examples(40)

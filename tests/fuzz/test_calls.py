@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.board.arguments import Fields, bare, nests_deeper
-from tallyboard.board.operation import Command
+from tallyboard.board.protocol.arguments import Fields, bare, nests_deeper
+from tallyboard.board.protocol.operation import Command
+from tallyboard.board.protocol.session import Session
 from tallyboard.board.render import tokens
-from tallyboard.board.session import Session
 from tallyboard.kernel import limits
 from tallyboard.projections.search import terms
 from tests.compatibility.record_board import BOARDS

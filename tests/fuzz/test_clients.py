@@ -8,12 +8,12 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.transports.clients.hooks import dialects
-from tallyboard.transports.clients.hooks.events import EVENTS
-from tallyboard.transports.clients.install import jsonc
-from tallyboard.transports.clients.install.json_parts import JsonHooks, JsonServer
-from tallyboard.transports.clients.install.part import Theirs, Unusable
-from tallyboard.transports.clients.install.toml_part import TomlServer
+from tallyboard.fleet.clients.hooks import dialects
+from tallyboard.fleet.clients.hooks.events import EVENTS
+from tallyboard.fleet.clients.install import jsonc
+from tallyboard.fleet.clients.install.config_entry import Theirs, Unusable
+from tallyboard.fleet.clients.install.json_config import JsonHooks, JsonServer
+from tallyboard.fleet.clients.install.toml_config import TomlServer
 from tests.fuzz.effort import examples
 from tests.fuzz.inputs import damaged, json_values, made_of
 

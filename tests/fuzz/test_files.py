@@ -7,7 +7,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.board.files import decode, digest, records
+from tallyboard.board.content import decode, digest, selection
 from tallyboard.board.render import tokens
 from tallyboard.kernel import limits
 from tests.fuzz.effort import examples
@@ -74,7 +74,7 @@ def test_any_file_gets_a_digest_of_one_line_within_the_limit(content, name):
 )
 def test_a_damaged_table_is_refused_or_read_the_same_in_pages(text, fields):
     def page(offset, limit):
-        return unless_refused(records.as_table, lambda: cut(text, 7), fields, offset, limit)
+        return unless_refused(selection.as_table, lambda: cut(text, 7), fields, offset, limit)
 
     if whole := page(0, 10_000):
         assert len(whole.rows) == whole.total
@@ -91,7 +91,7 @@ def test_a_damaged_table_is_refused_or_read_the_same_in_pages(text, fields):
 def test_a_table_is_read_as_pythons_csv_wrote_it(cells, delimiter):
     rows = [["id", "a", "b"], *([str(number), *row] for number, row in enumerate(cells))]
     csv.writer(out := io.StringIO(), delimiter=delimiter).writerows(rows)
-    table = records.as_table(lambda: [out.getvalue()], [], 0, 10)
+    table = selection.as_table(lambda: [out.getvalue()], [], 0, 10)
     assert [table.columns, *([*row.values()] for row in table.rows)] == rows
 
 
@@ -106,5 +106,5 @@ def places(value, path=()):
 @given(json_values(st.sampled_from(["a", "b", "0", "é", "a b", "*", "$"])), st.sampled_from([None, 2]))
 def test_every_value_in_a_document_is_found_at_its_dotted_path(value, indent):
     meant = dict(places(document := {"top": value}))
-    found = records.pick_fields(lambda: [json.dumps(document, indent=indent)], [*meant, "absent"])
+    found = selection.pick_fields(lambda: [json.dumps(document, indent=indent)], [*meant, "absent"])
     assert found == (meant, ["absent"])

@@ -11,12 +11,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.board.files.locate import NOWHERE
-from tallyboard.board.plans import mending, reading
+from tallyboard.board.importers import formats, normalize
+from tallyboard.board.workspace.locate import NOWHERE
 from tests.fuzz.effort import examples
 from tests.fuzz.inputs import AWKWARD, NUMBERS, damaged, unless_refused
 
-SAMPLES = sorted((Path(__file__).parents[1] / "board" / "plans" / "samples").iterdir())
+SAMPLES = sorted((Path(__file__).parents[1] / "board" / "importers" / "samples").iterdir())
 WORDS = [
     *'{}[]",:;|#*&!>',
     "- [ ] ",
@@ -41,16 +41,16 @@ VALUES = [
 
 
 def tasks_of(data, name):
-    return mending.mend(reading.read(data, name), NOWHERE)
+    return normalize.mend(formats.read(data, name), NOWHERE)
 
 
 async def is_taken_once(world, data, name):
     tasks = unless_refused(tasks_of, data, name)
     if tasks is None:
         return
-    plan = reading.read(data, name)
+    plan = formats.read(data, name)
     # Each example has ids of its own, so that one board serves them all.
-    tasks = mending.mend(plan, NOWHERE, prefix=(prefix := f"{uuid.uuid4().hex[:12]}-"))
+    tasks = normalize.mend(plan, NOWHERE, prefix=(prefix := f"{uuid.uuid4().hex[:12]}-"))
     json.dumps(plan.notes, ensure_ascii=False).encode()
     first = await world.lead.import_tasks(plan=prefix, tasks=tasks)
     assert first["ok"], first

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.board.files import digest, records
+from tallyboard.board.content import digest, selection
+from tallyboard.fleet.clients.hooks import dialects
+from tallyboard.fleet.clients.hooks.events import Event
+from tallyboard.fleet.clients.install.config_entry import Theirs, Unusable
+from tallyboard.fleet.clients.install.json_config import JsonServer
+from tallyboard.fleet.clients.install.toml_config import TomlServer
 from tallyboard.kernel import Refusal
 from tallyboard.projections.search import terms
-from tallyboard.transports.clients.hooks import dialects
-from tallyboard.transports.clients.hooks.events import Event
-from tallyboard.transports.clients.install.json_parts import JsonServer
-from tallyboard.transports.clients.install.part import Theirs, Unusable
-from tallyboard.transports.clients.install.toml_part import TomlServer
 from tests.fuzz import test_clients, test_files, test_imports
 from tests.fuzz.effort import SEED, TIMES
 
@@ -58,8 +58,11 @@ TARGETS = {
     },
     "import unnamed": ("# Plan\ntasks:\n- title: a\n", imported("-")),
     **{f"digest {name}": (text, described(name)) for name, text in test_files.SAMPLES.items()},
-    "table": (test_files.SAMPLES["a.csv"], lambda text: records.as_table(lambda: [text], [], 0, 10)),
-    "titled table": ("Report,,\n\n1x,b,c\n1,2,3\n", lambda text: records.as_table(lambda: [text], [], 0, 10)),
+    "table": (test_files.SAMPLES["a.csv"], lambda text: selection.as_table(lambda: [text], [], 0, 10)),
+    "titled table": (
+        "Report,,\n\n1x,b,c\n1,2,3\n",
+        lambda text: selection.as_table(lambda: [text], [], 0, 10),
+    ),
     "terms": ("parseHTTP pol-358 权限", terms.of_document),
     "patch": ("*** Begin Patch\n*** Update File: a.py\n", patched),
     "json settings": (test_clients.JSON[1], edit(JsonServer(Path(), "servers", test_clients.ENTRY))),

@@ -10,12 +10,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from psycopg.conninfo import conninfo_to_dict
 
-from tallyboard.board.files.locate import NOWHERE, Place, locate
-from tallyboard.board.files.spelling import Speller
+from tallyboard.board.workspace.locate import NOWHERE, Place, locate
+from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import chain
 from tallyboard.kernel.artifacts.s3_url import S3Url
 from tallyboard.kernel.scope import Pattern, parse_topic
-from tallyboard.kernel.stores.postgres_url import PostgresUrl
+from tallyboard.kernel.stores.postgres.url import PostgresUrl
 from tallyboard.projections.entries import address
 from tallyboard.projections.paths import keys
 from tests.fuzz.effort import examples

@@ -4,7 +4,7 @@ import click
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tallyboard.board import moments
+from tallyboard.board.history import time_spec
 from tallyboard.transports.cli.options import Duration
 from tests.fuzz.effort import examples
 from tests.fuzz.inputs import damaged, unless_refused
@@ -21,11 +21,11 @@ ENDS = ["0001-01-01T00:00", "9999-12-31T23:59:59", "999999999w ago"]
 @given(st.integers(0, 2 * START_MS), ZONES)
 def test_a_time_in_any_zone_is_the_instant_that_it_names(at_ms, zone):
     moment = (EPOCH + timedelta(milliseconds=at_ms)).astimezone(zone)
-    assert moments.parse_time(moment.isoformat(timespec="milliseconds"), START_MS) == at_ms
-    assert moments.parse_time(moment.isoformat(" ", "seconds"), START_MS) == at_ms // 1000 * 1000 + 999
+    assert time_spec.parse_time(moment.isoformat(timespec="milliseconds"), START_MS) == at_ms
+    assert time_spec.parse_time(moment.isoformat(" ", "seconds"), START_MS) == at_ms // 1000 * 1000 + 999
     # A time of day is its latest occurrence.
     of_day = moment.timetz().isoformat("milliseconds")
-    assert moments.parse_time(of_day, START_MS) == START_MS - (START_MS - at_ms) % 86_400_000
+    assert time_spec.parse_time(of_day, START_MS) == START_MS - (START_MS - at_ms) % 86_400_000
 
 
 @examples(25)
@@ -33,15 +33,15 @@ def test_a_time_in_any_zone_is_the_instant_that_it_names(at_ms, zone):
 def test_the_parts_of_a_time_ago_add_up(parts):
     text = " ".join(f"{count}{unit}" for unit, count in parts.items()) + " ago"
     span = timedelta(**{UNITS[unit]: count for unit, count in parts.items()})
-    assert moments.parse_time(text, START_MS) == START_MS - span // timedelta(milliseconds=1)
+    assert time_spec.parse_time(text, START_MS) == START_MS - span // timedelta(milliseconds=1)
 
 
 @examples(50)
 @given(damaged(st.sampled_from(SAMPLES + ENDS), [":", "-", "+", "T", "Z", "W", ".", " ago", "24", "60"]))
 @example("9999-12-30T23:59:59")
 def test_a_fixed_time_means_the_same_a_day_later(text):
-    if (fixed := unless_refused(moments.fixed, text, START_MS)) and moments.is_time(text):
-        assert moments.parse_time(fixed, START_MS + 86_400_000) == moments.parse_time(text, START_MS)
+    if (fixed := unless_refused(time_spec.fixed, text, START_MS)) and time_spec.is_time(text):
+        assert time_spec.parse_time(fixed, START_MS + 86_400_000) == time_spec.parse_time(text, START_MS)
 
 
 @examples(25)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tallyboard.transports.clients.hooks.events import EVENTS
+from tallyboard.fleet.clients.hooks.events import EVENTS
 from tests.interop.scenes import MODEL_PORT
 
 pytestmark = pytest.mark.interop

@@ -9,9 +9,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tallyboard.board.files.locate import NOWHERE, Upload
+from tallyboard.board.workspace.locate import NOWHERE, Upload
 from tallyboard.kernel import artifacts, erasure, journal, schema
-from tallyboard.kernel.stores import sqlite_connection
+from tallyboard.kernel.stores.sqlite import connection
 from tests.support.exports import refusal_of, restored, verified
 from tests.support.rig import Rig, built_in, tally
 from tests.support.world import World
@@ -84,7 +84,7 @@ async def test_hundreds_of_texts_erased_in_any_order_leave_no_copy(local_world, 
 
 
 async def test_an_open_reader_leaves_it_pending_and_the_next_process_finishes_it(local_world, monkeypatch):
-    monkeypatch.setattr(sqlite_connection, "_SCRUB_WAIT_MS", 10)
+    monkeypatch.setattr(connection, "_SCRUB_WAIT_MS", 10)
     world = local_world
     await world.lead.add_tasks(tasks=[{"id": "a", "title": SECRET}])
     with world.kernel.store.reading() as view:

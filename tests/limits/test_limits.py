@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.board.operation import OPERATIONS
+from tallyboard.board.protocol.operation import OPERATIONS
 from tallyboard.kernel import limits
 from tests.limits.capped import MEBIBYTES
 from tests.limits.cases import CASES, ENTRY, HELD, MIB, as_json, names

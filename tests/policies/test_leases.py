@@ -1,4 +1,4 @@
-from tallyboard.board import keepalive
+from tallyboard.board.dispatch import keepalive
 
 
 async def test_a_claim_for_two_hours_is_still_held_at_119_minutes(world):

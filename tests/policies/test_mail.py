@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.board.test_budget import exact_count
+from tests.board.render.test_budget import exact_count
 
 
 @pytest.fixture

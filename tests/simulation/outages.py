@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from tallyboard.kernel import journal
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores import errors
 
 
 @contextmanager
@@ -19,9 +19,9 @@ def cut_off(store, commits):
             yield db
             has_appended = journal.head(db).seq > before
             if has_appended and not commits:
-                raise faults.outcome_unknown("simulated")
+                raise errors.outcome_unknown("simulated")
         if has_appended:
-            raise faults.outcome_unknown("simulated")
+            raise errors.outcome_unknown("simulated")
 
     with mock.patch.object(store, "writing", writing):
         yield

@@ -12,9 +12,9 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from unittest import mock
 
-from tallyboard.board.operation import Query
-from tallyboard.board.reads import Reads
-from tallyboard.board.session import Session, token_hash
+from tallyboard.board.protocol.operation import Query
+from tallyboard.board.protocol.reads import Reads
+from tallyboard.board.protocol.session import Session, token_hash
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, journal, schema
 from tallyboard.kernel.audit.verify import verify_export
@@ -57,11 +57,11 @@ _READS |= {"list_keys": 2, "search_keys": 2, "wait": 2}
 _INCIDENTAL = {"lease.renewed", "call.refused", "quota.spent"}
 _RANDOM_FIELDS = {"artifact", "token_sha256"}
 # Real time between looks at the clock and at the file. Shorter ones change nothing but how long a run takes.
-_PAUSES = {"tallyboard.kernel.wake.TICK_S": 0.01, "tallyboard.kernel.stores.sqlite._POLL_S": 0.002}
+_PAUSES = {"tallyboard.kernel.wake.TICK_S": 0.01, "tallyboard.kernel.stores.sqlite.store._POLL_S": 0.002}
 # A run's journal is too short for the real distances between the past's savepoints and snapshots.
 _DISTANCES = {
-    "tallyboard.kernel.past.copy._STEP": 32,
-    "tallyboard.kernel.past.copy.LEAST_GAP": 128,
+    "tallyboard.kernel.past.replica._STEP": 32,
+    "tallyboard.kernel.past.replica.LEAST_GAP": 128,
     "tallyboard.kernel.past.snapshots.LEAST_GAP": 128,
 }
 

@@ -6,8 +6,8 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from tallyboard.board.dispatch.watching import follow
 from tallyboard.board.operations.journal import Filter
-from tallyboard.board.watching import follow
 from tests.simulation.model import FINISHED
 
 # From the reference's table of event types.

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from tallyboard.board import waiting, watching
-from tallyboard.board.operations import mail as mail_reads
+from tallyboard.board.dispatch import waiting, watching
+from tallyboard.board.operations.mail import read as mail_reads
 from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transaction
-from tallyboard.kernel.rules import Rules
-from tallyboard.kernel.stores.sqlite import SqliteStore
+from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.stores.sqlite.store import SqliteStore
 from tallyboard.policies import entries, leases
 from tallyboard.policies.governance import targets
 from tallyboard.policies.paths import contention

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.board.operation import OPERATIONS, Command
+from tallyboard.board.protocol.operation import OPERATIONS, Command
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel.rules import Rules
+from tallyboard.kernel.registry import Rules
 from tests.simulation.moves import OPERATOR_WRITES, WRITES
 from tests.simulation.run import STEPS, Run
 from tests.support.processes import environment
@@ -63,8 +63,8 @@ async def test_a_short_run_agrees_with_the_model(tmp_path):
 
 @pytest.mark.slow
 async def test_runs_agree_with_the_model_when_imports_and_doubt_take_many_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr("tallyboard.policies.tasks.importing.TASKS_PER_BATCH", 1)
-    monkeypatch.setattr("tallyboard.policies.tasks.imported.RELEASED_PER_BATCH", 1)
+    monkeypatch.setattr("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 1)
+    monkeypatch.setattr("tallyboard.policies.tasks.imports.finishing.RELEASED_PER_BATCH", 1)
     monkeypatch.setattr("tallyboard.policies.governance.doubt.STEPS_PER_BATCH", 1)
     monkeypatch.setitem(WRITES, "import_tasks", 12)
     places = (str(tmp_path / f"board-{number}") for number in range(9))

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright
 
-from tallyboard.transports.web import running
+from tallyboard.transports.web import server_file
 from tests.support.clients import http
 
 _FLAGS = (
@@ -36,5 +36,7 @@ async def chromium():
 async def link(url, token=None):
     """For a server in this process. With no token, the operator's."""
     async with http(url, token) as web:
-        reply = await web.post("/web/links", headers={} if token else {running.KEY_HEADER: running.own_key()})
+        reply = await web.post(
+            "/web/links", headers={} if token else {server_file.KEY_HEADER: server_file.own_key()}
+        )
     return url + reply.json()["path"]

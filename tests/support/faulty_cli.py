@@ -6,7 +6,7 @@ import runpy
 import threading
 import warnings
 
-from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.dispatch.dispatcher import Dispatcher
 
 _answer = Dispatcher._answer
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor  # noqa: F401
 
 import anyio
 
-import tallyboard.kernel.stores.sqlite  # noqa: F401
+import tallyboard.kernel.stores.sqlite.store  # noqa: F401
 from tallyboard.board.wiring import catalog
 from tallyboard.transports.cli import main
 from tests.support.processes import give_up_root

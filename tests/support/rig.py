@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.files.locate import Place
+from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.plugin import OPERATIONS, Command, Reply, WriteArguments
-from tallyboard.board.session import Session
+from tallyboard.board.protocol.session import Session
 from tallyboard.board.wiring import catalog
+from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import EventType, Policy, Projection, Table
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.kernel import Kernel

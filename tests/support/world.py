@@ -4,9 +4,9 @@ import asyncio
 import io
 from contextlib import AsyncExitStack
 
-from tallyboard.board.files.locate import Place
-from tallyboard.board.session import Session, token_hash
+from tallyboard.board.protocol.session import Session, token_hash
 from tallyboard.board.wiring import catalog, open_board
+from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import journal
 from tallyboard.kernel.audit.export import export
 from tallyboard.kernel.audit.state import state

@@ -10,10 +10,10 @@ import click
 
 # The modules that declare commands, under the headings of --help.
 _SECTIONS = {
-    "Setting up": ("install", "making", "config", "guard", "upkeep"),
-    "Tasks": ("tasks", "plans", "work", "paths", "web"),
-    "Entries and mail": ("notes", "mail", "governance"),
-    "Agents and programs": ("mcp", "servers", "access", "call", "hook"),
+    "Setting up": ("install", "init", "config", "guard", "doctor"),
+    "Tasks": ("tasks", "imports", "work", "paths", "web"),
+    "Entries and mail": ("entries", "mail", "governance"),
+    "Agents and programs": ("mcp", "serve", "access", "call", "hook"),
     "The journal": ("journal", "history", "audit", "proofs", "restore"),
 }
 _COMMANDS: dict[str, list[click.Command]] = {

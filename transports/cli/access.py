@@ -3,7 +3,7 @@
 import click
 
 from tallyboard.policies.access import RIGHTS
-from tallyboard.transports.cli import output, when
+from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration
 
@@ -36,14 +36,14 @@ async def grants(run: Invocation) -> None:
 
 
 @command()
-@when.at_option
+@options.at_option
 async def agents(run: Invocation, at: str | None) -> None:
     """List the agents, when each was last seen, and what it holds."""
     reply = await run.ask_all("status", view="agents", at=at)
     rows = reply["agents"]
     columns = ("agent", "state", "seen_s", "host", "grant", "record", "holds", "paths", "expires_in_s")
     if not run.as_json:
-        when.announce(reply)
+        options.announce(reply)
     run.show(reply, (lambda: output.table(columns, rows)) if rows else "No agent has joined yet.")
 
 

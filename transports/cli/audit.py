@@ -5,17 +5,16 @@ from pathlib import Path
 
 import click
 
-from tallyboard.board.files.locate import locate
 from tallyboard.board.wiring import catalog
+from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel import erasure, limits
 from tallyboard.kernel.audit.export import export as write_export
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.refusal import Refusal, quote
-from tallyboard.kernel.stores import faults
-from tallyboard.transports.cli import destination, output, when
-from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.stored import opened_store
+from tallyboard.kernel.stores import errors
+from tallyboard.transports.cli import destination, options, output
+from tallyboard.transports.cli.invocation import Invocation, command, opened_store
 
 
 def _events(export: Path) -> Iterator[bytes]:
@@ -67,7 +66,7 @@ async def rebuild(run: Invocation) -> None:
         try:
             with output.progress_bar("Rebuilding projections") as progress:
                 head = kernel.rebuild(progress)
-            with faults.after("The projections were rebuilt, but the files were not tidied."):
+            with errors.after("The projections were rebuilt, but the files were not tidied."):
                 erasure.finish(store)
                 erasure.sweep(store)
         finally:
@@ -79,13 +78,13 @@ async def rebuild(run: Invocation) -> None:
 
 
 @command()
-@when.at_option
+@options.at_option
 async def state(run: Invocation, at: str | None) -> None:
     """Print the whole board as canonical JSON: the same bytes for the same journal."""
     with output.json_stream() as out:
         reply = await run.download("state", out, at=at)
     if "at" in reply:
-        output.warn(when.as_of(reply["at"]["seq"], reply["at"]["time"]))
+        output.warn(options.as_of(reply["at"]["seq"], reply["at"]["time"]))
 
 
 @command()

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 import click
 
-from tallyboard.board import folders, remembered
+from tallyboard.board.user_state import folders, state_files
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.artifacts.local import sync_folder
 
@@ -106,7 +106,7 @@ def saving(out: str, board: str, *, force: bool) -> Iterator[BinaryIO]:
     def supersedes(old: Path, new: Path) -> bool:
         known = [_fingerprint(old, new)]
         with suppress(OSError):
-            known += remembered.read("outputs", "").get("saved", ())
+            known += state_files.read("outputs", "").get("saved", ())
         return _fingerprint(old, old) in known
 
     with replacing(out, board, "a body as `note get` saved it", supersedes, force=force) as file:
@@ -115,7 +115,7 @@ def saving(out: str, board: str, *, force: bool) -> Iterator[BinaryIO]:
         # Without the record, the next run only asks for --force.
         with suppress(OSError):
             fingerprint = _fingerprint(path, path)
-            with remembered.changing("outputs", "") as record:
+            with state_files.changing("outputs", "") as record:
                 others = [one for one in record.get("saved", ()) if one != fingerprint]
                 record["saved"] = [*others, fingerprint][-_REMEMBERED_FILES:]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from tallyboard.board.files import decode
+from tallyboard.board.content import decode
 from tallyboard.kernel import Refusal, limits
 
 

@@ -6,13 +6,13 @@ import sys
 import click
 from click.core import ParameterSource
 
-from tallyboard.board.files.locate import locate, own_folder
+from tallyboard.board.workspace.locate import locate, own_folder
+from tallyboard.fleet.clients import guard as guarding
+from tallyboard.fleet.clients.git import GitError
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.install import dry_run_option, finish, planning
 from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.clients import guard as guarding
-from tallyboard.transports.clients.repository import GitError
 
 _HOLDERS_SHOWN = 20
 

@@ -6,13 +6,13 @@ import click
 
 from tallyboard.board.operations import paths
 from tallyboard.board.operations.history import FOUNDATION_COLUMNS, PATH_COLUMNS, WORK_COLUMNS
-from tallyboard.transports.cli import output, when
+from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option
 
 
 def _print_story(reply: dict[str, Any]) -> None:
-    when.announce(reply)
+    options.announce(reply)
     if "path" not in reply:
         output.fields(reply.get("task") or reply["entry"])
     elif "held" in reply:
@@ -35,7 +35,7 @@ def _print_story(reply: dict[str, Any]) -> None:
 
 @command()
 @click.argument("target", metavar="TASK|URI|PATH")
-@when.at_option
+@options.at_option
 async def why(run: Invocation, target: str, at: str | None) -> None:
     """Tell the story of one task, entry or path: who did what and when, and by which rule.
 
@@ -46,8 +46,8 @@ async def why(run: Invocation, target: str, at: str | None) -> None:
 
 
 @command()
-@when.since_option
-@when.until_option
+@options.since_option
+@options.until_option
 @topic_option
 async def report(run: Invocation, **wanted: Any) -> None:
     """Add up the work by agent and by topic, and list the most contended paths."""

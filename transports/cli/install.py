@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tallyboard.board.files import team
-from tallyboard.board.files.locate import Place, is_remote, locate, marker_folders
+from tallyboard.board.workspace import remote_config
+from tallyboard.board.workspace.locate import Place, is_remote, locate, marker_folders
+from tallyboard.fleet.clients.hooks.events import EVENTS
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.stores import is_postgres
-from tallyboard.kernel.stores.postgres_url import PostgresUrl
+from tallyboard.kernel.stores.postgres.url import PostgresUrl
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import TOOL_SETS
-from tallyboard.transports.clients.hooks.events import EVENTS
 
 if TYPE_CHECKING:
-    from tallyboard.transports.clients.install.ledger import Scope
-    from tallyboard.transports.clients.install.plan import Plan
+    from tallyboard.fleet.clients.install.manifest import Scope
+    from tallyboard.fleet.clients.install.plan import Plan
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 
@@ -59,7 +59,7 @@ async def install(
     Creates the board if there is none. With a server's URL as --board, saves that and TALLYBOARD_TOKEN
     for you, and names the board in the repository.
     """
-    from tallyboard.transports.clients.install.clients import CLIENTS
+    from tallyboard.fleet.clients.install.clients import CLIENTS
 
     with planning(run, dry_run, adding=True) as plan:
         names = names or tuple(
@@ -93,12 +93,12 @@ async def _join(run: Invocation, plan: "Plan") -> tuple[list[str], list[str]]:
     location = locate(run.location, run.place, "always")
     if not (run.location and is_remote(location)):
         return [], []
-    from tallyboard.transports.clients.install import teaming
+    from tallyboard.fleet.clients.install import remote
 
-    found = await teaming.find(location, run.session(), run.place)
+    found = await remote.find(location, run.session(), run.place)
     plan.set_team(
-        None if found.saved == team.saved_at(location) else teaming.Remembered(found.saved),
-        None if found.is_marked else team.marker_text(found.saved.board, found.name),
+        None if found.saved == remote_config.saved_at(location) else remote.Remembered(found.saved),
+        None if found.is_marked else remote_config.marker_text(found.saved.board, found.name),
     )
     # Clients find it as commands do, so that the two cannot come to differ.
     plan.project.board = None
@@ -122,7 +122,7 @@ async def uninstall(run: Invocation, names: tuple[str, ...], forget: bool, dry_r
         ]
         saved = _saved(run)
         if saved and forget:
-            from tallyboard.transports.clients.install.teaming import Remembered
+            from tallyboard.fleet.clients.install.remote import Remembered
 
             plan.set_team(Remembered(saved, is_wanted=False))
             notes.append("The token is good until the operator revokes it.")
@@ -132,20 +132,20 @@ async def uninstall(run: Invocation, names: tuple[str, ...], forget: bool, dry_r
         finish(run, plan, dry_run, "Uninstalled. The board is kept.", notes)
 
 
-def _saved(run: Invocation) -> team.Saved | None:
+def _saved(run: Invocation) -> remote_config.Saved | None:
     with suppress(Refusal):
         if run.location:
-            return team.saved_at(locate(run.location, run.place))
-        return team.saved_for(marker_folders(run.place))
+            return remote_config.saved_at(locate(run.location, run.place))
+        return remote_config.saved_for(marker_folders(run.place))
     return None
 
 
 @contextmanager
 def planning(run: Invocation, dry_run: bool, *, adding: bool) -> "Iterator[Plan]":
-    from tallyboard.transports.clients.install import launcher, ledger
-    from tallyboard.transports.clients.install.plan import Plan
+    from tallyboard.fleet.clients.install import launcher, manifest
+    from tallyboard.fleet.clients.install.plan import Plan
 
-    with nullcontext() if dry_run else ledger.locked():
+    with nullcontext() if dry_run else manifest.locked():
         plan = Plan(run.place)
         if adding:
             plan.project.command = launcher.this_command()

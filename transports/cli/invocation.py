@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -12,17 +13,22 @@ from typing import Any, BinaryIO, NoReturn
 
 import click
 
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.files.locate import Create, Place, is_remote, locate
-from tallyboard.board.gateway import Download, Gateway
-from tallyboard.board.opening import connect
-from tallyboard.board.session import Session, local_session
-from tallyboard.board.wiring import open_board
-from tallyboard.kernel import Caller, Refusal, limits
+from tallyboard.board.connect import connect
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.protocol.gateway import Download, Gateway
+from tallyboard.board.protocol.session import Session, local_session
+from tallyboard.board.user_state import losses
+from tallyboard.board.wiring import catalog, open_board
+from tallyboard.board.workspace.locate import Create, Place, is_remote, locate
+from tallyboard.fleet.clients import identity
+from tallyboard.kernel import Caller, Refusal, chain, journal, limits
+from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.scope import BOARD
-from tallyboard.transports.cli import advice, output, reads
-from tallyboard.transports.clients import identity
+from tallyboard.kernel.storage import Store, no_board
+from tallyboard.kernel.stores import open_store
+from tallyboard.policies import access
+from tallyboard.transports.cli import errors, output, reads
 
 
 @dataclass
@@ -177,7 +183,7 @@ def command(
             except Refusal as refusal:
                 # Only if the command has looked: a server acts as nobody's shell.
                 in_shell = invocation is not None and vars(invocation).get("shell") is not None
-                _fail(advice.in_shell(refusal) if in_shell else refusal, as_json)
+                _fail(errors.in_shell(refusal) if in_shell else refusal, as_json)
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:
@@ -219,7 +225,7 @@ def _fail(refusal: Refusal, as_json: bool) -> NoReturn:
             sys.exit(1)
     called = click.get_current_context()
     given = [str(one) for many in called.params.values() for one in (many if type(many) is tuple else [many])]
-    message = advice.for_person(refusal.message, called.command.params, given)
+    message = errors.for_person(refusal.message, called.command.params, given)
     output.warn(f"{refusal.code}: {message}")
     sys.exit(1)
 
@@ -230,3 +236,54 @@ def _fast_loop() -> Callable[[], asyncio.AbstractEventLoop] | None:
     except ImportError:
         return None
     return uvloop.new_event_loop
+
+
+def refuse_an_agent(run: Invocation) -> None:
+    """For what the operator changes outside the journal, where no policy could refuse it."""
+    if run.shell is not None:
+        raise Refusal("forbidden", "Only the operator may do that.")
+
+
+@asynccontextmanager
+async def opened_store(
+    run: Invocation, right: access.Right, *, copy_will_do: bool = True
+) -> AsyncIterator[Store]:
+    """Of a remote board, a copy that is made from its export and checked on the way."""
+    if right == "operate":
+        refuse_an_agent(run)
+    if run.is_remote and copy_will_do:
+        async with _copied(run) as copy:
+            yield copy
+        return
+    session = run.session()
+    if session.token_sha256 is not None:
+        what = click.get_current_context().info_name or ""
+        async with run.open_here() as dispatcher:
+            await dispatcher.look(session.authenticate, lambda ctx: access.require(ctx, right, what))
+    with losses.explaining(location := locate(run.location, run.place)):
+        store = open_store(location, create=False, clock=run.clock)
+    try:
+        with store.reading() as view:
+            if not journal.exists(view):
+                raise no_board(store.location)
+            if journal.TEXTS.name not in view.tables():
+                raise chain.damaged("The table of the events' texts is gone")
+        yield store
+    finally:
+        await store.close()
+
+
+@asynccontextmanager
+async def _copied(run: Invocation) -> AsyncIterator[Store]:
+    with tempfile.TemporaryDirectory(prefix="tallyboard-") as folder, tempfile.TemporaryFile() as export:
+        await run.download("export", export)
+        export.seek(0)
+        store = open_store(f"{folder}/board", create=True, clock=run.clock)
+        try:
+            with output.progress_bar("Copying") as progress:
+                restore(export, store, catalog(), None, progress)
+            # Saved heads and backups are remembered by it.
+            store.location = locate(run.location, run.place)
+            yield store
+        finally:
+            await store.close()

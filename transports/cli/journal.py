@@ -7,7 +7,7 @@ import click
 import orjson
 
 from tallyboard.kernel import limits
-from tallyboard.transports.cli import output, when
+from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option
 
@@ -60,8 +60,8 @@ async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: 
 @_types
 @topic_option
 @click.option("--agent", "actor", help="Only what this agent did.")
-@when.since_option
-@when.until_option
+@options.since_option
+@options.until_option
 @click.option("--follow", "-f", "stay", is_flag=True, help="Go on printing new events.")
 async def events(run: Invocation, stay: bool, since: str | None, until: str | None, **wanted: Any) -> None:
     """Print the journal, an event a line."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from tallyboard.board.files.locate import locate
-from tallyboard.board.gateway import Gateway
-from tallyboard.board.operations.mail import THREAD_COLUMNS
+from tallyboard.board.operations.mail.read import THREAD_COLUMNS
+from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel import Refusal, limits
 from tallyboard.policies.access import OPERATOR
 from tallyboard.transports.cli import destination, files, output

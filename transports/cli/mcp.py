@@ -6,11 +6,11 @@ from importlib import import_module
 
 import click
 
+from tallyboard.fleet.admin import log
+from tallyboard.fleet.clients import processes
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import TOOL_SETS
-from tallyboard.transports.clients import processes
-from tallyboard.transports.upkeep import logbook
 
 
 @command()
@@ -24,17 +24,17 @@ from tallyboard.transports.upkeep import logbook
 @click.option("--channel", is_flag=True, help="Push mail into a running Claude Code.")
 async def mcp(run: Invocation, tools: str, channel: bool) -> None:
     """Serve one MCP client on standard input and output."""
-    from tallyboard.transports.clients.hooks.courier import Courier
-    from tallyboard.transports.mcp import seat
+    from tallyboard.fleet.clients.hooks import socket_server
+    from tallyboard.fleet.clients.hooks.handler import Courier
 
-    with logbook.recording("mcp", run.location, run.place):
+    with log.recording("mcp", run.location, run.place):
         session = run.session(operator=False, via="mcp-stdio")
         family = processes.family(processes.ancestors())
         async with run.open("implied") as dispatcher:
             courier = Courier(dispatcher, session, run.clock or system_clock, family[0].key if family else "")
-            with seat.take(family, run.place.root) as taken:
+            with socket_server.take(family, run.place.root) as taken:
                 session.made_up = taken.made_up if taken else session.made_up
-                async with seat.answering(taken, courier):
+                async with socket_server.answering(taken, courier):
                     # The seat answers during this import, since the hook at a client's start comes early.
                     stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
                     # Or a full collection, perhaps under the write lock, would look through all of it.

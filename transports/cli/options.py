@@ -1,11 +1,16 @@
-"""Options that several commands take."""
+"""Options that several commands take, and saying which moment a reply is about."""
 
 import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
+from tallyboard.board.history import time_spec
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.refusal import quote
+from tallyboard.transports.cli import output
 
 TOOL_SETS = click.Choice(["all", "store", "worker"])
 
@@ -20,3 +25,33 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
         if match is None:
             self.fail(f"{quote(value)} is not a duration. Use seconds, or 90s, 15m, 8h, 30d.", param, ctx)
         return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[match[2]]
+
+
+class Moment(click.ParamType):  # type: ignore[type-arg]
+    """Fixed here, so that every page of a reply, and a board in another zone, take it the same way."""
+
+    name = "seq|time"
+
+    def __init__(self, through: bool = True) -> None:
+        self._through = through
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        clock: Callable[[], int] = (ctx and ctx.obj) or system_clock
+        try:
+            return time_spec.fixed(str(value).strip(), clock(), through=self._through)
+        except Refusal as refusal:
+            self.fail(refusal.message, param, ctx)
+
+
+at_option = click.option("--at", type=Moment(), help="As it was then: a position, 14:05, 2h ago or ISO 8601.")
+since_option = click.option("--since", type=Moment(through=False), help="From this time or position on.")
+until_option = click.option("--until", type=Moment(), help="Up to this time or position.")
+
+
+def as_of(seq: int, at_ms: int) -> str:
+    return f"As of {output.when(at_ms)}, after event {seq}."
+
+
+def announce(reply: Mapping[str, Any]) -> None:
+    if "at" in reply:
+        output.line(as_of(reply["at"]["seq"], reply["at"]["time"]))

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import click
 import orjson
 
-from tallyboard.board import moments
+from tallyboard.board.history import time_spec
 from tallyboard.kernel.replay import Progress
 
 # Control characters, and those that reorder or break a line.
@@ -98,7 +98,7 @@ def json_stream() -> Iterator[BinaryIO]:
 
 
 def when(at_ms: int) -> str:
-    return moments.iso(at_ms)
+    return time_spec.iso(at_ms)
 
 
 def span(seconds: int) -> str:

@@ -3,19 +3,19 @@
 import click
 
 from tallyboard.board.operations.paths import COLUMNS, QUEUE_COLUMNS
-from tallyboard.transports.cli import output, when
+from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
 
 @command("list")
 @click.argument("path", required=False)
-@when.at_option
+@options.at_option
 async def list_paths(run: Invocation, path: str | None, at: str | None) -> None:
     """List the path claims and their queue, or those that overlap PATH."""
     reply = await run.ask_all("status", view="paths", path=path and run.path(path), at=at)
 
     def for_people() -> None:
-        when.announce(reply)
+        options.announce(reply)
         if reply["paths"]:
             output.table(COLUMNS, reply["paths"])
         else:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import click
 
-from tallyboard.board import backups, folders, heads, remembered
-from tallyboard.board.user_state import erasing
+from tallyboard.board.user_state import backup_erasure, folders, manual_backups, saved_heads, state_files
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.audit import proof
@@ -16,8 +15,7 @@ from tallyboard.kernel.audit.checkpoint import Checkpoints, origin
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli import destination, output
-from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.stored import opened_store
+from tallyboard.transports.cli.invocation import Invocation, command, opened_store
 from tallyboard.transports.cli.verify import read_checkpoint, report, verify
 
 
@@ -27,18 +25,18 @@ from tallyboard.transports.cli.verify import read_checkpoint, report, verify
 @destination.force_option
 async def checkpoint(run: Invocation, public_key: bool, out: str | None, force: bool) -> None:
     """Verify the journal, and print a signed note of its size and Merkle root."""
-    from tallyboard.board import signing
-    from tallyboard.kernel.audit import note
+    from tallyboard.board.user_state import signing
+    from tallyboard.kernel.audit import signed_note
 
     async with opened_store(run, "audit") as store:
         key = signing.key()
         if public_key:
             with store.reading() as view:
-                name = origin(heads.board_id(view))
-            text = f"{note.Verifier.of(name, key)}\n"
+                name = origin(saved_heads.board_id(view))
+            text = f"{signed_note.Verifier.of(name, key)}\n"
             reply: dict[str, object] = {"key": text.strip()}
         else:
-            head, tree = heads.SavedHead(store), Checkpoints()
+            head, tree = saved_heads.SavedHead(store), Checkpoints()
             found = verify_board(store, anchors=(head, tree))
             _keep(head)
             latest = tree.latest()
@@ -67,7 +65,7 @@ def _is_later(old: Path, new: Path) -> bool:
     return before == now or (before.origin == now.origin and before.size < now.size)
 
 
-def _keep(head: heads.SavedHead) -> None:
+def _keep(head: saved_heads.SavedHead) -> None:
     head.keep()
     for remark in filter(None, (head.replaced, head.trouble)):
         output.warn(remark)
@@ -108,12 +106,14 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
         raise Refusal("invalid", "A backup is a folder. For a stream or a database, use `tallyboard export`.")
     async with opened_store(run, "audit") as store:
         path = Path(os.path.realpath(os.path.expanduser(given or _dated(store.location, now_ms))))
-        head = heads.SavedHead(store)
-        with erasing.tracking(store, path), output.progress_bar("Copying") as progress:
+        head = saved_heads.SavedHead(store)
+        with backup_erasure.tracking(store, path), output.progress_bar("Copying") as progress:
             found = await copy(store, path, catalog(), [head], progress)
     _keep(head)
     try:
-        backups.record(store.location, backups.Backup(head.board, now_ms, found.cursor, str(path)))
+        manual_backups.record(
+            store.location, manual_backups.Backup(head.board, now_ms, found.cursor, str(path))
+        )
     except (OSError, RuntimeError) as error:
         output.warn(f"The backup is whole, but `doctor` will not know of it: {error}.")
     report(run, found, f"Backed up to {path}", out=str(path))
@@ -121,7 +121,7 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
 
 def _dated(location: str, now_ms: int) -> Path:
     stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now_ms // 1000))
-    return folders.state() / "backups" / remembered.key(location)[:8] / f"{stamp}.{now_ms % 1000:03}Z"
+    return folders.state() / "backups" / state_files.key(location)[:8] / f"{stamp}.{now_ms % 1000:03}Z"
 
 
 COMMANDS = (verify, checkpoint, prove, backup)

@@ -4,11 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from tallyboard.board import reads, remembered
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.gateway import Gateway
-from tallyboard.board.reads import Reads
-from tallyboard.board.session import LATELY_MS, Session
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.protocol import reads
+from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.reads import Reads
+from tallyboard.board.protocol.session import LATELY_MS, Session
+from tallyboard.board.user_state import state_files
 from tallyboard.kernel import limits, settings
 
 _KIND = "reads"
@@ -25,7 +26,7 @@ async def carried_over(board: Gateway, session: Session, operation: str, now_ms:
         return
     place, saved = f"{await _identity(board)} {session.token_sha256}", {}
     with suppress(OSError):
-        saved = remembered.read(_KIND, place)
+        saved = state_files.read(_KIND, place)
     before = _recent(saved, now_ms)
     session.reads = Reads.holding(before)
     yield
@@ -40,7 +41,7 @@ async def carried_over(board: Gateway, session: Session, operation: str, now_ms:
 
 def _save(place: str, agent: str, news: dict[str, int], now_ms: int) -> None:
     """Adds to what is there now, since another command may have saved meanwhile."""
-    with remembered.changing(_KIND, place) as saved:
+    with state_files.changing(_KIND, place) as saved:
         earlier = _recent(saved, now_ms).get(agent, {})
         read = [*(one for one in earlier.items() if one[0] not in news), *news.items()]
         saved.pop(agent, None)

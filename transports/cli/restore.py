@@ -7,20 +7,18 @@ from pathlib import Path
 
 import click
 
-from tallyboard.board import heads, remembered
-from tallyboard.board.files.locate import locate
-from tallyboard.board.user_state import automatic, erasing, losses
+from tallyboard.board.user_state import automatic_backups, backup_erasure, losses, saved_heads, state_files
 from tallyboard.board.user_state.last_commit import Saved
 from tallyboard.board.wiring import catalog
+from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel import Refusal, journal
 from tallyboard.kernel.audit.backup import backup as copy
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.stores import open_store
-from tallyboard.kernel.stores.sqlite import DATABASE
+from tallyboard.kernel.stores.sqlite.store import DATABASE
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.stored import refuse_an_agent
+from tallyboard.transports.cli.invocation import Invocation, command, refuse_an_agent
 from tallyboard.transports.cli.verify import report
 
 
@@ -43,13 +41,16 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
         with source.reading() as view:
             if not journal.exists(view):
                 raise Refusal("not_found", f"There is no backup at {source.location}.")
-            board = heads.board_id(view)
-        saved, aside = heads.boards_at(location).get(board), _aside(location, (run.clock or system_clock)())
-        with erasing.tracking(source, Path(location)), output.progress_bar("Copying") as progress:
+            board = saved_heads.board_id(view)
+        saved, aside = (
+            saved_heads.boards_at(location).get(board),
+            _aside(location, (run.clock or system_clock)()),
+        )
+        with backup_erasure.tracking(source, Path(location)), output.progress_bar("Copying") as progress:
             found = await copy(source, Path(location), catalog(), (), progress, aside)
         with source.reading() as view:
             head = Saved(found.events, journal.hash_at(view, found.events) or b"")
-            lost = saved if saved and not heads.is_in(view, saved) else None
+            lost = saved if saved and not saved_heads.is_in(view, saved) else None
     finally:
         await source.close()
     remarks = []
@@ -61,7 +62,7 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
     if aside:
         remarks.append(f"What was here is now in {aside}. Restart the agents and servers that had it open.")
     try:
-        heads.accept(location, board, head)
+        saved_heads.accept(location, board, head)
     except OSError as error:
         remarks.append(f"The saved head could not be replaced ({error}). Run `tallyboard verify --accept`.")
     more = {"backup": source.location, "set_aside": aside and str(aside), "remarks": remarks}
@@ -76,7 +77,7 @@ def _location(run: Invocation) -> str:
     except Refusal:
         # Outside git, a board that has gone has no location.
         location = locate(run.location, run.place, "always")
-    if not heads.is_folder(location):
+    if not saved_heads.is_folder(location):
         raise Refusal(
             "invalid",
             "This restores a board in a folder, on its own machine. For PostgreSQL, run "
@@ -92,7 +93,7 @@ def _aside(location: str, now_ms: int) -> Path | None:
         return None
     if not any((folder / name).exists() for name in (DATABASE, "write.lock")):
         raise Refusal("conflict", f"{folder} holds other files, and no board. Name another with --board.")
-    prefix = f"{folder.name}.before-{automatic.stamp(now_ms)}."
+    prefix = f"{folder.name}.before-{automatic_backups.stamp(now_ms)}."
     with tempfile.TemporaryDirectory(prefix=prefix, dir=folder.parent) as free:
         return Path(free)
 
@@ -104,7 +105,7 @@ async def _newest(location: str) -> str:
         store = open_store(location, create=False)
         try:
             with store.reading() as view:
-                present = heads.board_id(view) if journal.exists(view) else None
+                present = saved_heads.board_id(view) if journal.exists(view) else None
         finally:
             await store.close()
     lost = losses.lost_board(location, present)
@@ -140,18 +141,18 @@ async def _is_sound(location: str, cursor: str) -> bool:
 def _list(run: Invocation) -> None:
     rows = [
         {
-            "location": remembered.as_path(series.about().get("location")),
+            "location": state_files.as_path(series.about().get("location")),
             "at": one.at,
             "events": one.events,
             "folder": one.folder,
         }
-        for series in sorted(automatic.every_series())
+        for series in sorted(automatic_backups.every_series())
         for one in reversed(series.backups())
     ]
 
     def for_people() -> None:
         for row in rows:
-            made = automatic.stamp(int(str(row["at"])))
+            made = automatic_backups.stamp(int(str(row["at"])))
             output.line(f"{made}  {row['events']} events of {row['location']}")
             output.line(f"  {row['folder']}")
         if not rows:

@@ -4,14 +4,13 @@ import secrets
 
 import click
 
-from tallyboard.board.files.locate import is_remote, locate
+from tallyboard.board.workspace.locate import is_remote, locate
+from tallyboard.fleet.admin import service, supervisors
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.invocation import Invocation, command, opened_store, refuse_an_agent
 from tallyboard.transports.cli.options import TOOL_SETS
-from tallyboard.transports.cli.servers import DEFAULT_PORT
-from tallyboard.transports.cli.stored import opened_store, refuse_an_agent
-from tallyboard.transports.upkeep import background, supervisors
+from tallyboard.transports.cli.serve import DEFAULT_PORT
 
 
 def _location(run: Invocation) -> str:
@@ -34,11 +33,11 @@ async def install(run: Invocation, port: int | None, tools: str | None, dry_run:
     location = _location(run)
     async with opened_store(run, "operate"):
         pass
-    before = background.installed(location)
-    usual = before or background.Installed(DEFAULT_PORT, "all", f"service-{secrets.token_hex(4)}", "")
+    before = service.installed(location)
+    usual = before or service.Installed(DEFAULT_PORT, "all", f"service-{secrets.token_hex(4)}", "")
     wanted = usual._replace(port=port or usual.port, tools=tools or usual.tools)
-    keeper = background.supervisor(location)
-    job = background.job(location, run.place.root, wanted.port, wanted.tools)
+    keeper = service.supervisor(location)
+    job = service.job(location, run.place.root, wanted.port, wanted.tools)
     if dry_run:
         text = keeper.render(job).decode()
         run.show({"ok": True, "file": str(keeper.path), "text": text}, lambda: output.block(text.rstrip()))
@@ -51,20 +50,20 @@ async def install(run: Invocation, port: int | None, tools: str | None, dry_run:
     granted = await run.ask("grant", name=wanted.grant, role="reader", topics=[wanted.grant])
     wanted = wanted._replace(token=granted["token"])
     try:
-        background.remember(location, wanted)
-        background.start(keeper, job)
+        service.remember(location, wanted)
+        service.start(keeper, job)
     except (Refusal, OSError):
         if before is None:
             await run.ask("revoke", name=wanted.grant)
-            background.remember(location, None)
+            service.remember(location, None)
         raise
-    await _report(run, location, wanted, background.START_WAIT_S)
+    await _report(run, location, wanted, service.START_WAIT_S)
 
 
-async def _report(run: Invocation, location: str, found: background.Installed, wait_s: float) -> None:
-    keeper, trouble = background.supervisor(location), None
+async def _report(run: Invocation, location: str, found: service.Installed, wait_s: float) -> None:
+    keeper, trouble = service.supervisor(location), None
     try:
-        said = await background.answer(found, wait_s)
+        said = await service.answer(found, wait_s)
     except Refusal as refusal:
         said, trouble = "", refusal
     try:
@@ -86,7 +85,7 @@ async def _report(run: Invocation, location: str, found: background.Installed, w
 async def status(run: Invocation) -> None:
     """Shake hands with the server over MCP, and fail unless it answers for this board."""
     location = _location(run)
-    found = background.installed(location)
+    found = service.installed(location)
     if found is None:
         raise Refusal("not_found", "This board has no service. Run `tallyboard service install`.")
     await _report(run, location, found, 0)
@@ -96,8 +95,8 @@ async def status(run: Invocation) -> None:
 async def uninstall(run: Invocation) -> None:
     """Stop the server and remove its unit or agent. The board stays."""
     location = _location(run)
-    found = background.installed(location)
-    keeper = background.supervisor(location)
+    found = service.installed(location)
+    keeper = service.supervisor(location)
     # The state folder may have been cleared since.
     if found is None and not keeper.path.exists():
         run.show({"ok": True, "removed": None}, "This board has no service.")
@@ -106,7 +105,7 @@ async def uninstall(run: Invocation) -> None:
     keeper.reach()
     keeper.remove()
     if found:
-        background.remember(location, None)
+        service.remember(location, None)
         try:
             await run.ask("revoke", name=found.grant)
         except Refusal as refusal:
@@ -114,6 +113,6 @@ async def uninstall(run: Invocation) -> None:
     run.show({"ok": True, "removed": str(keeper.path)}, f"Stopped the server and removed {keeper.path}")
 
 
-service = click.Group(
+GROUP = click.Group(
     "service", [install, status, uninstall], help="Keep `serve` running, under systemd or launchd."
 )

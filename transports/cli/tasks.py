@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from tallyboard.board.operations.status import COLUMNS
+from tallyboard.board.operations.tasks.status import COLUMNS
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import files, output, spreadsheet, when
+from tallyboard.transports.cli import files, options, output, spreadsheet
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration, topic_option
 
@@ -39,13 +39,13 @@ def _print_tasks(reply: dict[str, Any], topic: str | None) -> None:
 
 @command()
 @topic_option
-@when.at_option
+@options.at_option
 async def status(run: Invocation, topic: str | None, at: str | None) -> None:
     """Show how many tasks are in each state, and the first of those that are not finished."""
     reply = await run.ask("status", topic=topic, at=at)
 
     def for_people() -> None:
-        when.announce(reply)
+        options.announce(reply)
         counts = reply["counts"]
         rows = [row for row in reply["tasks"] if row["state"] not in ("done", "cancelled")][:_STATUS_ROWS]
         if counts:
@@ -64,7 +64,7 @@ async def status(run: Invocation, topic: str | None, at: str | None) -> None:
 @click.option("--state", type=click.Choice(STATES), help="Only tasks in this state.")
 @topic_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
-@when.at_option
+@options.at_option
 async def list_tasks(
     run: Invocation, state: str | None, topic: str | None, as_csv: bool, at: str | None
 ) -> None:
@@ -74,7 +74,7 @@ async def list_tasks(
     reply = await run.ask_all("status", state=state, topic=topic, at=at)
 
     def for_people() -> None:
-        when.announce(reply)
+        options.announce(reply)
         _print_tasks(reply, topic)
 
     run.show(reply, (lambda: spreadsheet.write(COLUMNS, reply["tasks"])) if as_csv else for_people)
@@ -82,13 +82,13 @@ async def list_tasks(
 
 @command()
 @click.argument("task_id", metavar="ID")
-@when.at_option
+@options.at_option
 async def show(run: Invocation, task_id: str, at: str | None) -> None:
     """Show one task whole, and why it is blocked."""
     reply = await run.ask_all("status", id=task_id, at=at)
 
     def for_people() -> None:
-        when.announce(reply)
+        options.announce(reply)
         task = dict(reply["task"])
         body = task.pop("body", None)
         output.fields(task)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tallyboard.board.heads import SavedHead
+from tallyboard.board.user_state.saved_heads import SavedHead
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.audit import proof
@@ -15,11 +15,10 @@ from tallyboard.kernel.audit.check import Anchor
 from tallyboard.kernel.audit.checkpoint import Checkpoint, Checkpoints
 from tallyboard.kernel.audit.verify import Verified, verify_board, verify_export
 from tallyboard.transports.cli import files, output
-from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.stored import opened_store
+from tallyboard.transports.cli.invocation import Invocation, command, opened_store
 
 if TYPE_CHECKING:
-    from tallyboard.kernel.audit.note import Verifier
+    from tallyboard.kernel.audit.signed_note import Verifier
 
 # A note ends with the last of its signature lines.
 _NOTE = re.compile(r"(?:(?!— ).*\n)*(?:— .*\n)+|(?:.*\n)+")
@@ -67,10 +66,12 @@ def _read_checkpoints(path: str, keys: "Sequence[Verifier]") -> list[Checkpoint]
 
 
 def _parsed(text: str, path: str, keys: "Sequence[Verifier] | None") -> Checkpoint:
-    from tallyboard.kernel.audit import note
+    from tallyboard.kernel.audit import signed_note
 
     try:
-        return Checkpoint.parse(note.split(text)[0] if keys is None else note.verified(text, keys, path))
+        return Checkpoint.parse(
+            signed_note.split(text)[0] if keys is None else signed_note.verified(text, keys, path)
+        )
     except ValueError:
         raise Refusal(
             "invalid", f"{path} is not a signed checkpoint. Give what `tallyboard checkpoint` printed."
@@ -78,7 +79,7 @@ def _parsed(text: str, path: str, keys: "Sequence[Verifier] | None") -> Checkpoi
 
 
 def _key(given: str) -> "Verifier":
-    from tallyboard.kernel.audit.note import Verifier
+    from tallyboard.kernel.audit.signed_note import Verifier
 
     key = Verifier.parse(given.strip())
     if key is None and (given == "-" or os.path.exists(given)):

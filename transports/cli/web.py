@@ -11,14 +11,13 @@ from typing import Any
 
 import click
 
-from tallyboard.board.files.locate import is_remote, locate
+from tallyboard.board.workspace.locate import is_remote, locate
+from tallyboard.fleet.program import PROGRAM
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.servers import DEFAULT_PORT, VARIABLES
-from tallyboard.transports.cli.stored import refuse_an_agent
-from tallyboard.transports.launch import PROGRAM
-from tallyboard.transports.web import running
+from tallyboard.transports.cli.invocation import Invocation, command, refuse_an_agent
+from tallyboard.transports.cli.serve import DEFAULT_PORT, VARIABLES
+from tallyboard.transports.web import server_file
 
 _START_S = 60
 _ANSWER_S = 15
@@ -31,8 +30,8 @@ def _usual_port() -> int:
     return 0
 
 
-async def _start(location: str, port: int | None) -> running.Server:
-    log = running.folder(location) / "serve.log"
+async def _start(location: str, port: int | None) -> server_file.Server:
+    log = server_file.folder(location) / "serve.log"
     port = _usual_port() if port is None else port
     # This server is for this machine alone, however `serve` is set up here.
     environment = {
@@ -53,7 +52,7 @@ async def _start(location: str, port: int | None) -> running.Server:
     with suppress(TimeoutError):
         async with asyncio.timeout(_START_S):
             while process.poll() is None:
-                if server := running.find(location):
+                if server := server_file.find(location):
                     # It is meant to outlive this process, which Popen would warn of.
                     process.returncode = 0
                     return server
@@ -79,7 +78,7 @@ def _mint(location: str, headers: dict[str, str]) -> dict[str, Any]:
 def _mint_at(url: str, location: str, headers: dict[str, str]) -> dict[str, Any]:
     import httpx2
 
-    from tallyboard.board.remote.link import refusal_of, trust
+    from tallyboard.board.remote.http import refusal_of, trust
 
     try:
         # It follows no redirect, and shows no proxy a token or key in the clear.
@@ -124,10 +123,10 @@ async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
     if not is_remote(location):
         # No server is started for a board that is missing, or a token that is bad.
         await run.ask("head")
-        server = running.find(location)
+        server = server_file.find(location)
         if server is None:
             server = started = await _start(location, port)
-        url, headers = server.url, headers or {running.KEY_HEADER: server.key}
+        url, headers = server.url, headers or {server_file.KEY_HEADER: server.key}
     elif not token:
         raise Refusal("forbidden", "A board at a URL needs a token. Set TALLYBOARD_TOKEN.")
     minted = await asyncio.to_thread(_mint, url, headers)

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tallyboard.board.files.locate import locate
-from tallyboard.board.operations.claims import ClaimArguments
+from tallyboard.board.operations.tasks.claiming import ClaimArguments
 from tallyboard.board.render.reply import row
+from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel.refusal import listing
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration
 
 if TYPE_CHECKING:
-    from tallyboard.transports.runner.crew import Crew
-    from tallyboard.transports.runner.worktrees import Worktree
+    from tallyboard.fleet.runner.state import Crew
+    from tallyboard.fleet.runner.worktrees import Worktree
 
 MOST_SLOTS = 64
 # They would point git in every worktree at the checkout that the runner was started in.
@@ -71,11 +71,11 @@ async def work(
     TALLYBOARD_BOARD in its environment. Exit status 0 makes the task done, and any other fails the
     attempt. What it prints is filed as an entry.
     """
+    from tallyboard.fleet.runner import main, slot_names
+    from tallyboard.fleet.runner.job import Job, find_program
+    from tallyboard.fleet.runner.state import Crew
+    from tallyboard.fleet.runner.worktrees import Worktree
     from tallyboard.transports.cli import work_progress
-    from tallyboard.transports.runner import running, seats
-    from tallyboard.transports.runner.crew import Crew
-    from tallyboard.transports.runner.job import Job, find_program
-    from tallyboard.transports.runner.worktrees import Worktree
 
     if options["timeout_s"] == 0:
         raise click.UsageError("--timeout must be more than 0. Leave it out for no limit.")
@@ -84,16 +84,16 @@ async def work(
     )
     options |= {"topic": asked.topic, "labels": asked.labels}
     job = Job(words, find_program(words[0]), locate(run.location, run.place), **options)
-    name = (asked.agent or "").removesuffix("-1") or seats.default_name(run.session().token_sha256)
+    name = (asked.agent or "").removesuffix("-1") or slot_names.default_name(run.session().token_sha256)
     async with run.open() as dispatcher:
-        with seats.taken(job.board, name, jobs) as taken, work_progress.shown() as progress:
+        with slot_names.taken(job.board, name, jobs) as taken, work_progress.shown() as progress:
             trees = [
                 Worktree(run.place, seat.agent, worktree_dir) for seat in taken if worktree or worktree_dir
             ]
             for variable in _GIT_PLACES if trees else ():
                 os.environ.pop(variable, None)
             crew = Crew(job, progress)
-            await running.drain(
+            await main.drain(
                 crew, dispatcher, lambda: run.session(operator=False, via="work"), run.place, taken, trees
             )
         status = await dispatcher.call(run.session(), "status", {"topic": job.topic})

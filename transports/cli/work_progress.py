@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from tallyboard.fleet.runner.board_client import Claim
+from tallyboard.fleet.runner.job import Report
 from tallyboard.transports.cli import output
-from tallyboard.transports.runner.agent import Claim
-from tallyboard.transports.runner.job import Report
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType

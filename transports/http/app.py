@@ -15,16 +15,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from tallyboard.board.arguments import decode
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.files.locate import NOWHERE
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.operations.journal import Filter
-from tallyboard.board.watching import Watch
+from tallyboard.board.protocol.arguments import decode
+from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.kernel import Refusal, limits
-from tallyboard.transports.http.admission import Admission, for_strangers
-from tallyboard.transports.http.allowance import LOCAL_CAPS, Allowance, Caps
-from tallyboard.transports.http.exposure import LOCAL, Exposure, open_and_shared
-from tallyboard.transports.http.gate import SESSION, Gate
+from tallyboard.transports.http.auth import Admission, for_strangers
+from tallyboard.transports.http.bind import LOCAL, Exposure, open_and_shared
+from tallyboard.transports.http.middleware import SESSION, Gate
+from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Allowance, Caps
 from tallyboard.transports.http.relay import Relay
 from tallyboard.transports.http.request_log import RequestLog, Write
 from tallyboard.transports.http.requests import BoundedMcp, body, while_connected

@@ -7,15 +7,15 @@ from typing import get_args
 import prometheus_client as prometheus
 from starlette.responses import Response
 
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.operation import Command, Operation
-from tallyboard.board.session import Session
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.protocol.operation import Command, Operation
+from tallyboard.board.protocol.session import Session
 from tallyboard.kernel import Context, Refusal
 from tallyboard.policies.access import BadToken
 from tallyboard.projections.paths import queries as paths
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.events import STATES, State
-from tallyboard.transports.http.allowance import Allowance, Reason, TooMany
+from tallyboard.transports.http.rate_limit import Allowance, Reason, TooMany
 
 _COMMIT_BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 

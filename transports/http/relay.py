@@ -11,21 +11,21 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from tallyboard.board.arguments import request_too_large
-from tallyboard.board.dispatch import Dispatcher
-from tallyboard.board.files.locate import NOWHERE, Upload
-from tallyboard.board.files.sources import check_size
-from tallyboard.board.operation import Command
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.operations.journal import Filter
-from tallyboard.board.reads import Reads
+from tallyboard.board.protocol.arguments import request_too_large
+from tallyboard.board.protocol.operation import Command
+from tallyboard.board.protocol.reads import Reads
+from tallyboard.board.protocol.session import Session
 from tallyboard.board.remote import wire
 from tallyboard.board.remote.wire import Envelope
-from tallyboard.board.session import Session
-from tallyboard.board.watching import Watch
+from tallyboard.board.workspace.locate import NOWHERE, Upload
+from tallyboard.board.workspace.sources import check_size
 from tallyboard.kernel import Context, Refusal, limits, settings
-from tallyboard.kernel.stores import faults
+from tallyboard.kernel.stores import errors
 from tallyboard.policies import access, entries
-from tallyboard.transports.http.gate import SESSION
+from tallyboard.transports.http.middleware import SESSION
 from tallyboard.transports.http.requests import while_connected
 from tallyboard.transports.http.responses import refuse, respond
 
@@ -150,7 +150,7 @@ def _spool() -> BinaryIO:
     try:
         return tempfile.TemporaryFile()
     except OSError as error:
-        raise faults.from_os(error, "the server's temporary folder") from None
+        raise errors.from_os(error, "the server's temporary folder") from None
 
 
 async def _first_line(stream: AsyncIterator[bytes]) -> tuple[Envelope, bytes]:
@@ -173,7 +173,7 @@ async def _receive(name: str, start: bytes, stream: AsyncIterator[bytes], file: 
             file.write(chunk)
         file.seek(0)
     except OSError as error:
-        raise faults.from_os(error, "the server's temporary folder") from None
+        raise errors.from_os(error, "the server's temporary folder") from None
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:

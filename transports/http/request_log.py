@@ -8,9 +8,9 @@ from typing import Any
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tallyboard.board.operation import OPERATIONS
+from tallyboard.board.protocol.operation import OPERATIONS
 from tallyboard.kernel.kernel import Kernel
-from tallyboard.transports.http.admission import GRANT
+from tallyboard.transports.http.auth import GRANT
 
 Write = Callable[[dict[str, Any]], None]
 

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tallyboard.board.arguments import request_too_large
+from tallyboard.board.protocol.arguments import request_too_large
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http.responses import respond
-from tallyboard.transports.mcp import bounds
+from tallyboard.transports.mcp import message_limits
 
 T = TypeVar("T")
 
@@ -33,9 +33,11 @@ class BoundedMcp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         read = b""
         try:
-            bounds.check(read := await body(Request(scope, receive)))
+            message_limits.check(read := await body(Request(scope, receive)))
         except Refusal as refusal:
-            await respond(bounds.error(refusal, read, read).model_dump(), refusal)(scope, receive, send)
+            await respond(message_limits.error(refusal, read, read).model_dump(), refusal)(
+                scope, receive, send
+            )
             return
         unread = [{"type": "http.request", "body": read}]
 

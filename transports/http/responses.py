@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
-from tallyboard.transports.http.allowance import TooMany
+from tallyboard.transports.http.rate_limit import TooMany
 
 # Ordinary refusals, such as `held`, are results like any other and come with 200.
 _STATUS = {

@@ -10,11 +10,12 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
-from tallyboard.board.dispatch import Dispatcher
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.workspace.hosts import is_loopback
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http import app
-from tallyboard.transports.http.allowance import LOCAL_CAPS, Caps
-from tallyboard.transports.http.exposure import LOCAL, Exposure, is_loopback
+from tallyboard.transports.http.bind import LOCAL, Exposure
+from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Caps
 from tallyboard.transports.http.request_log import Write
 
 # A shared server goes on answering this long after /readyz has begun to fail.

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from mcp import types
 from mcp.shared.message import SessionMessage
 
+from tallyboard.fleet.clients.hooks.handler import Courier
 from tallyboard.kernel import Refusal
-from tallyboard.transports.clients.hooks.courier import Courier
 
 log = logging.getLogger("tallyboard")
 

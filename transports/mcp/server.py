@@ -8,9 +8,9 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from tallyboard.board.gateway import Gateway
-from tallyboard.board.schemas import Tool
-from tallyboard.board.session import Session
+from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.session import Session
+from tallyboard.board.protocol.tool_schemas import Tool
 from tallyboard.board.skills import skills
 from tallyboard.kernel.refusal import Refusal, quote
 

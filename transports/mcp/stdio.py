@@ -10,12 +10,12 @@ from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
-from tallyboard.board.gateway import Gateway
-from tallyboard.board.keepalive import keep_alive
-from tallyboard.board.session import Session
+from tallyboard.board.dispatch.keepalive import keep_alive
+from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.session import Session
+from tallyboard.fleet.clients.hooks.handler import Courier
 from tallyboard.kernel.clock import Clock
-from tallyboard.transports.clients.hooks.courier import Courier
-from tallyboard.transports.mcp import bounds, channel
+from tallyboard.transports.mcp import channel, message_limits
 from tallyboard.transports.mcp.server import make_server
 from tallyboard.transports.mcp.versions import serve_any
 
@@ -30,7 +30,9 @@ async def serve_stdio(
     server = make_server(dispatcher, tool_set, lambda ctx: session, courier.observe)
     # An orderly end would wait for the thread that reads standard input, and a board survives a sudden one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    lines: Any = bounds.lines(bounds.take_stdin(), lambda error: write.send(SessionMessage(error)))
+    lines: Any = message_limits.lines(
+        message_limits.take_stdin(), lambda error: write.send(SessionMessage(error))
+    )
     async with stdio_server(lines) as (read, write), anyio.create_task_group() as group:
         group.start_soon(keep_alive, dispatcher, session, clock)
         if pushes:

@@ -11,9 +11,9 @@ from starlette.routing import Route
 
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
-from tallyboard.transports.http.admission import required_bearer
+from tallyboard.transports.http.auth import required_bearer
 from tallyboard.transports.http.responses import respond
-from tallyboard.transports.web import running, sign_in
+from tallyboard.transports.web import server_file, sign_in
 from tallyboard.transports.web.sign_in import SignIns
 
 _STATIC = Path(__file__).with_name("static")
@@ -101,8 +101,8 @@ class Pages:
         return Response(body, 200, headers, _TYPES[Path(name).suffix])
 
     async def _mint(self, request: Request) -> Response:
-        key = request.headers.get(running.KEY_HEADER, "")
-        is_local = secrets.compare_digest(key.encode(), running.own_key().encode())
+        key = request.headers.get(server_file.KEY_HEADER, "")
+        is_local = secrets.compare_digest(key.encode(), server_file.own_key().encode())
         code = self._sign_ins.link(
             await self._sign_ins.person(request, None if is_local else required_bearer(request))
         )

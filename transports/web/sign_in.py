@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
-from tallyboard.board.session import Session, token_hash
+from tallyboard.board.protocol.session import Session, token_hash
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import Clock
 from tallyboard.policies.access import BadToken
-from tallyboard.transports.http.admission import Admission
+from tallyboard.transports.http.auth import Admission
 
 KEY_HEADER = "Tallyboard-Page-Key"
 LINK_S = 120

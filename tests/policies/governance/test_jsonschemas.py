@@ -4,8 +4,7 @@ import socket
 import pytest
 
 from tallyboard.kernel import Refusal
-from tallyboard.policies.governance.jsonschemas.validating import violation
-from tallyboard.policies.governance.jsonschemas.vetting import check_schema
+from tallyboard.policies.governance.json_schema import check_schema, violation
 
 DRAFT_3, DRAFT_4, DRAFT_7 = (f"http://json-schema.org/draft-0{n}/schema#" for n in (3, 4, 7))
 DRAFT_2019 = "https://json-schema.org/draft/2019-09/schema"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tallyboard.policies.governance import passwords
-from tests.board.files.test_sources import git, read, refusal, write
+from tests.board.workspace.test_sources import git, read, refusal, write
 
 GENERATED = "q7Vx" + "2mKp9Lr4"
 SECRET = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.board.files.locate import this_host
+from tallyboard.board.workspace.locate import this_host
 from tallyboard.kernel import Refusal
 
 TOKEN = "ghp_" + "R8kVq2LmZx7TbN4cWy9HdF3sJp6GaE5uKo1Q"

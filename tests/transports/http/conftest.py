@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tallyboard.transports.http import server
-from tallyboard.transports.http.exposure import Exposure
+from tallyboard.transports.http.bind import Exposure
 from tests.support.certificates import Issuer
 
 

@@ -9,7 +9,7 @@ import stat
 import pytest
 
 from tallyboard.transports.http.server import bind, serving
-from tallyboard.transports.web import running, sign_in
+from tallyboard.transports.web import server_file, sign_in
 from tests.support.clients import http
 from tests.support.processes import next_line, started
 from tests.support.world import eventually
@@ -18,7 +18,9 @@ ADD = {"tasks": [{"title": "a"}]}
 
 
 async def mint(web, token=None):
-    headers = {"Authorization": f"Bearer {token}"} if token else {running.KEY_HEADER: running.own_key()}
+    headers = (
+        {"Authorization": f"Bearer {token}"} if token else {server_file.KEY_HEADER: server_file.own_key()}
+    )
     return (await web.post("/web/links", headers=headers)).json()["path"]
 
 
@@ -103,7 +105,12 @@ async def test_the_cookie_alone_gives_nothing_and_nor_does_the_key(world, url, w
 
 async def test_only_a_token_or_the_servers_key_mints_a_link(url, web):
     await enter(web, await mint(web))
-    for headers in ({}, {"Origin": url}, {running.KEY_HEADER: "wrong"}, {"Authorization": "Bearer wrong"}):
+    for headers in (
+        {},
+        {"Origin": url},
+        {server_file.KEY_HEADER: "wrong"},
+        {"Authorization": "Bearer wrong"},
+    ):
         assert (await web.post("/web/links", headers=headers)).status_code == 401
 
 
@@ -183,8 +190,8 @@ async def test_web_finds_the_running_server_and_signs_in_as_the_token_if_there_i
             await enter(web, shown.splitlines()[-1])
             return (await web.post("/v1/tools/overview", headers={"Origin": url})).json()["you"]["role"]
 
-    with running.announced(world.location, url):
-        (file,) = running.folder(world.location).iterdir()
+    with server_file.announced(world.location, url):
+        (file,) = server_file.folder(world.location).iterdir()
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
         assert await role(world.location) == "operator"
         assert await role(world.location, TALLYBOARD_TOKEN=token) == "auditor"
@@ -210,7 +217,7 @@ def test_web_starts_no_server_where_there_is_no_board(bare_cli):
 async def test_web_passes_over_a_dead_server_starts_one_and_opens_the_browser(world, clock, tmp_path):
     async with started(clock, "serve", "--port", 0, "--board", world.location) as dead:
         await next_line(dead)
-        assert running.find(world.location).pid == dead.pid
+        assert server_file.find(world.location).pid == dead.pid
     browser = tmp_path / "browser"
     browser.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
     browser.chmod(0o700)
@@ -228,4 +235,4 @@ async def test_web_passes_over_a_dead_server_starts_one_and_opens_the_browser(wo
             assert (await client.get((tmp_path / "opened").read_text().strip())).status_code == 303
     finally:
         os.kill(first["started_pid"], signal.SIGTERM)
-    await eventually(lambda: running.find(world.location) is None)
+    await eventually(lambda: server_file.find(world.location) is None)

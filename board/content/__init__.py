@@ -1,0 +1,1 @@
+"""Bodies: their text, tables, JSON and digests."""

@@ -1,1 +1,0 @@
-"""What is resolved on the caller's own machine."""

@@ -1,0 +1,141 @@
+"""Who did how much, and where time went: one pass over the journal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from tallyboard.kernel import Event
+from tallyboard.policies.tasks.imports import finishing
+from tallyboard.projections.tasks import events as tasks
+
+# Only events whose bytes hold one of these count.
+NEEDLES = [b'"type":"' + kind for kind in (b"task.", b"paths.", b"lease.", b"entry.written", b"call.refused")]
+
+_MOVES_TASK = frozenset(kind.name for kind in (tasks.ADDED, *tasks.LIFE_CYCLE))
+_ENDS_CLAIM = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "claimed" in sources)
+_ENDS_READY = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "ready" in sources)
+
+
+class Tally:
+    """Counts events after the position `after`, and the part of each span that lies after `start_ms`.
+
+    It is fed from the journal's beginning, since a claim may have begun before the period.
+    """
+
+    def __init__(self, after: int, start_ms: int) -> None:
+        self.agents: dict[str, Counter[str]] = defaultdict(Counter)
+        self.topics: dict[str, Counter[str]] = defaultdict(Counter)
+        self.paths: dict[str, Counter[str]] = defaultdict(Counter)
+        self._after = after
+        self._start_ms = start_ms
+        # What is under way: by task, by task, by agent, and by task.
+        self._held: dict[str, tuple[str, str, int]] = {}
+        self._ready: dict[str, tuple[str, int]] = {}
+        self._queued: dict[str, tuple[int, str, int]] = {}
+        self._submitted_by: dict[str, str] = {}
+        # By `task:ID` or `agent:NAME`. An expiry is written only when somebody next looks.
+        self._deadlines: dict[str, int] = {}
+        # Whom the period has credited with each task that is done.
+        self._done_by: dict[str, str] = {}
+        # The latest command that added tasks, and those tasks.
+        self._added: tuple[int, set[str]] = (0, set())
+
+    def feed(self, events: Iterable[Event[Any]], end_ms: int) -> None:
+        for event in events:
+            if event.type in _MOVES_TASK:
+                self._task(event)
+            elif event.type == "entry.written":
+                self._count(event, event.actor, "tokens", event.data["tokens"])
+            elif event.type == "lease.renewed":
+                if event.data["resource"] in self._deadlines:
+                    self._deadlines[event.data["resource"]] = event.data["deadline_ms"]
+            else:
+                self._path(event)
+        for task in list(self._held):
+            self._end_claim(task, end_ms)
+        for task in list(self._ready):
+            self._end_ready(task, end_ms)
+        for agent in list(self._queued):
+            self._end_wait(agent, end_ms)
+
+    def _task(self, event: Event[Any]) -> None:
+        task, kind, now_ms = event.data["id"], event.type, event.board_ms
+        if kind == tasks.ADDED.name:
+            self._added = self._added if self._added[0] == event.cmd else (event.cmd, set())
+            self._added[1].add(task)
+        elif "fence" in event.data and (
+            event.by == finishing.NAME or (event.cmd == self._added[0] and task in self._added[1])
+        ):
+            # An import holds a done or parked task for an instant, which is nobody's work.
+            self._ready.pop(task, None)
+            return
+        if kind in _ENDS_CLAIM:
+            self._end_claim(task, now_ms)
+        if kind in _ENDS_READY:
+            self._end_ready(task, now_ms)
+        if kind == tasks.READY.name:
+            self._ready[task] = (event.topic or "", now_ms)
+        elif kind == tasks.CLAIMED.name:
+            self._held[task] = (event.actor, event.topic or "", now_ms)
+            self._deadlines[f"task:{task}"] = event.data["deadline_ms"]
+            self._count(event, event.actor, "retries", int(event.data["attempt"] > 1))
+            if waited_ms := self._since(now_ms - event.data.get("waited_ms", 0), now_ms):
+                self.agents[event.actor]["waited_ms"] += waited_ms
+        elif kind == tasks.SUBMITTED.name:
+            self._submitted_by[task] = event.actor
+        elif kind == tasks.DONE.name:
+            # After a review, the one who did the work is not the event's actor.
+            worker = self._submitted_by.pop(task, None)
+            worker = event.actor if "fence" in event.data or not worker else worker
+            self._count(event, worker, "done")
+            if event.seq > self._after:
+                self._done_by[task] = worker
+        elif kind == tasks.REOPENED.name:
+            if (worker := self._done_by.pop(task, None)) and event.by == "review":
+                self._count(event, worker, "done", -1)
+        elif kind == tasks.ATTEMPT_FAILED.name:
+            self._count(event, event.actor, "failures")
+        elif kind == tasks.EXPIRED.name:
+            self._count(event, event.data["holder"], "expiries")
+
+    def _path(self, event: Event[Any]) -> None:
+        kind, _, path = (event.about or "").partition(":")
+        data, counts = event.data, event.seq > self._after
+        if event.type == "call.refused" and kind == "path" and counts:
+            self.paths[path]["refusals"] += 1
+        elif event.type == "paths.queued":
+            if self._queued.get(event.actor, (0,))[0] != data["ticket"]:
+                self._end_wait(event.actor, event.board_ms)
+                self._queued[event.actor] = (data["ticket"], path, event.board_ms)
+                if counts:
+                    self.paths[path]["waits"] += 1
+            self._deadlines[f"agent:{event.actor}"] = data["deadline_ms"]
+        elif event.type in ("paths.handed_over", "paths.left_queue"):
+            self._end_wait(data.get("holder") or data["agent"], event.board_ms)
+        elif event.type == "paths.released" and data["why"] == "expired":
+            self._count(event, data["holder"], "expiries")
+
+    def _count(self, event: Event[Any], agent: str, what: str, amount: int = 1) -> None:
+        if event.seq > self._after:
+            self.agents[agent][what] += amount
+            if event.topic is not None:
+                self.topics[event.topic][what] += amount
+
+    def _since(self, from_ms: int, to_ms: int) -> int:
+        return max(0, to_ms - max(from_ms, self._start_ms))
+
+    def _end_claim(self, task: str, now_ms: int) -> None:
+        now_ms = min(now_ms, self._deadlines.pop(f"task:{task}", now_ms))
+        if (held := self._held.pop(task, None)) and (ms := self._since(held[2], now_ms)):
+            self.agents[held[0]]["held_ms"] += ms
+            self.topics[held[1]]["held_ms"] += ms
+
+    def _end_ready(self, task: str, now_ms: int) -> None:
+        if (ready := self._ready.pop(task, None)) and (ms := self._since(ready[1], now_ms)):
+            self.topics[ready[0]]["waited_ms"] += ms
+
+    def _end_wait(self, agent: str, now_ms: int) -> None:
+        now_ms = min(now_ms, self._deadlines.pop(f"agent:{agent}", now_ms))
+        if (queued := self._queued.pop(agent, None)) and (ms := self._since(queued[2], now_ms)):
+            self.agents[agent]["waited_ms"] += ms
+            self.paths[queued[1]]["waited_ms"] += ms

@@ -1,0 +1,75 @@
+"""A plan as CSV, with a row for each task."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from tallyboard.board.content import delimited
+from tallyboard.board.importers import records, vocabulary
+from tallyboard.board.importers.plan import Item, Note, Plan, require_few
+from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel.refusal import listing, quote
+
+_HEADER_ROWS = 25
+# The apostrophe with which `task list --csv` keeps a spreadsheet from seeing a formula.
+_GUARD = re.compile(r"(^|[;\n])'(?='*\s*[-=+@＝＋－＠])")
+
+
+def _meanings(row: list[str]) -> set[str]:
+    return {vocabulary.FIELDS.get(vocabulary.folded(cell), "") for cell in row} - {""}
+
+
+def _rows(text: str) -> list[list[str]]:
+    layout = delimited.find_layout(text[: delimited.SAMPLE_CHARS])
+    first = text.lstrip().partition("\n")[0]
+    if layout is None or (layout.skipped and _meanings([first]) == {"title"} and layout.regularity < 1):
+        # One column, whose commas belong to the titles.
+        layout = delimited.Layout("\x1f")
+    if not text.lstrip().lstrip('"').lower().startswith(("sep=", "```")):
+        # The header is known by its names here, which is surer than by its shape.
+        layout = layout._replace(skipped=0)
+    try:
+        return list(islice(delimited.read_rows([text], layout), _HEADER_ROWS + limits.TASKS_PER_IMPORT + 1))
+    except Refusal as refusal:
+        cause = refusal.message.rpartition(". ")[0]
+        raise Refusal(refusal.code, f"{cause}. Mend that row, and import again.") from None
+
+
+def read(text: str) -> Plan:
+    plan, rows = Plan("csv"), _rows(text)
+    headers = [n for n, row in enumerate(rows[:_HEADER_ROWS]) if _meanings(row) & {"title", "body"}]
+    if not headers:
+        found = listing(quote(cell) for cell in rows[0]) if rows else "nothing"
+        raise Refusal(
+            "invalid",
+            f"The table has no column of titles: its first row holds {found}. "
+            "Add a header row, and name that column title.",
+        )
+    at = max(headers, key=lambda n: len(_meanings(rows[n])))
+    require_few(len(rows) - at - 1)
+    if at:
+        plan.notes.append(Note("text", f"Left out: {at} row(s) above the header."))
+    records.Reader(plan).read(_records(plan, rows[at], rows[at + 1 :]))
+    return plan
+
+
+def _records(plan: Plan, header: list[str], rows: list[list[str]]) -> Iterator[tuple[str, dict[str, str]]]:
+    names = delimited.column_names(header, max(map(delimited.filled_width, rows), default=0))
+    first: dict[str, int] = {}
+    for number, row in enumerate(rows, 2):
+        where = f"row {number}"
+        if row == header:
+            plan.notes.append(Note("text", "Left out: it repeats the header.", where))
+            continue
+        if delimited.filled_width(row) > len(header):
+            why = "it has more cells than the header. Quote any cell that holds the delimiter"
+            plan.leave_out("unreadable", Item(where), why)
+            continue
+        record: dict[str, str] = {}
+        for column, (heading, cell) in enumerate(zip(header[: len(names)], row, strict=False)):
+            # Jira gives each label a column of its own, all under one name.
+            is_list = _meanings([heading]) & {"labels", "after"}
+            name = names[first.setdefault(heading, column) if is_list else column]
+            cell = _GUARD.sub(r"\1", cell.strip())
+            record[name] = ",".join(filter(None, (record.get(name), cell)))
+        yield where, record

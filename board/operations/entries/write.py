@@ -1,0 +1,181 @@
+"""`update_state` and `link_state`."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any
+
+import orjson
+from pydantic import BeforeValidator, Field
+
+from tallyboard.board import concurrency
+from tallyboard.board.content import bodies
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import WriteArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.render import tokens
+from tallyboard.board.render.reply import Reply, row
+from tallyboard.kernel import Context, Decision, Refusal, limits
+from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.kernel.storage import Store
+from tallyboard.policies import entries, inspection
+from tallyboard.policies.entries import Content, Write, Wrote
+from tallyboard.projections.entries import address, queries
+from tallyboard.projections.entries.address import Address
+from tallyboard.projections.entries.events import BINARY, Relation
+from tallyboard.projections.search import backlog
+
+_OVER_LIMIT = (
+    f"Search covers only the first and last {limits.INDEXED_BYTES // limits.MIB // 2} MiB of this text. "
+    "get_state with find reads all of it."
+)
+
+
+def _as_json(value: Any) -> Any:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+class UpdateArguments(WriteArguments):
+    UNLISTED = frozenset({"budget_tokens"})
+
+    uri: values.Uri = Field(description="`topic/kind/name`.")
+    digest: values.Note | None = Field(
+        None, description="What a reader needs to know. Optional only for an append or a file."
+    )
+    body: Annotated[values.Body, BeforeValidator(_as_json)] | None = Field(
+        None, description="Text. Anything else is stored as JSON."
+    )
+    source_path: Annotated[str, Field(max_length=4096)] | None = Field(
+        None, description="A file for the board to read, in place of `body`."
+    )
+    append: bool = Field(False, description="Add to the body, exactly as given.")
+    expect_version: values.Position | None = Field(
+        None, description="The version that you read; 0 for a new entry."
+    )
+    sources: values.References = Field(
+        default_factory=list, description="What it rests on. An address makes a `derived_from` link."
+    )
+
+    def references(self) -> list[str]:
+        return self.sources
+
+
+class LinkArguments(WriteArguments):
+    src: values.Uri = Field(description="Without `@N`, the version that you last read.")
+    rel: Relation = Field(description="How `src` stands to each `dst`.")
+    dst: values.Uris = Field(description="Without `@N`, the versions that you last read.")
+
+    def references(self) -> list[str]:
+        return [self.src, *self.dst]
+
+
+async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
+    where = address.parse(arguments.uri)
+    if where.version is not None:
+        raise Refusal(
+            "invalid",
+            f"A version never changes. Write to {where.uri}, with expect_version={where.version} if need be.",
+        )
+    if arguments.body is not None and arguments.source_path is not None:
+        raise Refusal("invalid", "Give body or source_path, not both.")
+    if arguments.append and not (
+        arguments.body or arguments.source_path or arguments.digest or arguments.sources
+    ):
+        raise Refusal("invalid", "There is nothing to append. Give a body, a source_path or a new digest.")
+    if arguments.digest is not None:
+        await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
+    if arguments.source_path is None:
+        content, made = await _measure(where, arguments.body or "", supplies), None
+    else:
+        content, made = await _ingest(where, arguments.source_path, supplies)
+    return Write(
+        where, content, arguments.digest, made, arguments.append, arguments.expect_version, arguments.sources
+    )
+
+
+async def _measure(where: Address, body: str, supplies: Supplies) -> Content:
+    count = await tokens.count_soon(body)
+    text, artifact = await supplies.keep_body(body, where.uri)
+    return Content(text, len(body.encode()), len(body), count, artifact)
+
+
+async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Content, str]:
+    def rules(ctx: Context) -> bodies.FileRules | None:
+        if supplies.is_repeat(ctx):
+            return None
+        entries.admit(ctx, where)
+        checks = [*inspection.checks(ctx, where.uri), *ctx.extensions(inspection.FILE_CHECKS)]
+        is_owner = supplies.place.is_callers and ctx.caller.grant is None
+        scope = None if is_owner else ctx.caller.scope
+        return bodies.FileRules(ctx.setting(entries.ALLOWED_FOLDERS), checks, scope)
+
+    if (found := await supplies.look(rules)) is None:
+        return Content({}, 0, 0, 0), ""
+    return await concurrency.run(
+        partial(bodies.ingest, supplies.store, path, supplies.place, found, supplies.saved)
+    )
+
+
+def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
+    head: dict[str, Any] = {"uri": wrote["uri"], "version": wrote["version"]}
+    if wrote["made_digest"]:
+        head["digest"] = queries.digest(ctx.view, queries.get(ctx.view, wrote["uri"], wrote["version"]))
+    # A model that means to correct a digest often forgets the body.
+    has_body = write.append or write.content.bytes
+    before = None if has_body else queries.find(ctx.view, wrote["uri"], wrote["version"] - 1)
+    # The retry of a file has not read it.
+    if before and before.bytes and not queries.get(ctx.view, wrote["uri"], wrote["version"]).bytes:
+        head["warning"] = f"The body is now empty; @{before.version} has the old one. append keeps a body."
+    if sources := wrote.get("sources"):
+        head |= row(sources=sources, newer=entries.newer(ctx, sources))
+    if wrote["unlinked"]:
+        head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]
+    if write.content.bytes > limits.INDEXED_BYTES and write.content.encoding != BINARY:
+        head["warning"] = _OVER_LIMIT
+    is_plain = wrote["version"] == 1 and write.content.text.get("body") is not None
+    if is_plain or not backlog.has(ctx.view, ALL_TOPICS, wrote["uri"]):
+        return Reply(head)
+    return Reply(head, complete=partial(_index_rest, wrote["uri"]), is_slow=True)
+
+
+def _index_rest(uri: str, reply: Reply, store: Store) -> None:
+    # The write has happened, and the next search goes on with what is left.
+    with suppress(Refusal):
+        backlog.work_off(store, ALL_TOPICS, uri)
+
+
+def _link(ctx: Context, arguments: LinkArguments) -> Decision[list[str]]:
+    return entries.link(
+        ctx, address.parse(arguments.src), arguments.rel, [address.parse(uri) for uri in arguments.dst]
+    )
+
+
+def _linked(ctx: Context, arguments: LinkArguments, linked: list[str]) -> Reply:
+    return Reply(row(src=linked[0], dst=linked[1:], newer=entries.newer(ctx, linked)))
+
+
+UPDATE = Command(
+    name="update_state",
+    description="Store a note at uri (topic/kind/name), then pass on only the uri. digest: the gist, max 200 "
+    "tokens. source_path stores a file without your reading it. Overwriting another's needs expect_version.",
+    arguments=UpdateArguments,
+    right="work",
+    tool_sets=("all", "store", "worker"),
+    policy="entries",
+    upload=lambda arguments: arguments.source_path,
+    prepare=_prepare,
+    decide=entries.write,
+    answer=_written,
+)
+LINK = Command(
+    name="link_state",
+    description="Record how entry src relates to dst.",
+    arguments=LinkArguments,
+    right="work",
+    tool_sets=("all", "store"),
+    policy="entries",
+    decide=_link,
+    answer=_linked,
+    idempotent=True,
+)
+
+PROVIDES = (OPERATIONS.provide(UPDATE), OPERATIONS.provide(LINK))

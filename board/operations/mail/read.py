@@ -1,0 +1,241 @@
+"""Reading mail: `read_mail`, waiting for it, and the operator's look. None of these marks anything."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from pydantic import Field
+
+from tallyboard.board.extension_points import BRIEF, HEALTH, NOTICES, WAITS, Wait
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
+from tallyboard.board.render.brief import Section
+from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
+from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.kernel import Context, artifacts, journal, limits
+from tallyboard.kernel.artifacts import Artifact
+from tallyboard.kernel.storage import Store
+from tallyboard.policies import mail
+from tallyboard.policies import threads as thread_rules
+from tallyboard.projections import threads
+from tallyboard.projections.mail import queries
+from tallyboard.projections.mail.queries import Message
+from tallyboard.projections.threads import Thread
+
+THREAD_COLUMNS = ("thread", "state", "messages", "agents", "age_s", "subject")
+
+# A message, and how far into its body.
+_PAGE = re.compile(r"m([0-9]{1,15})\.([0-9]{1,8})")
+_NAMED = 10
+_CHARS_PER_TOKEN = 12
+
+
+class MailArguments(ReadArguments):
+    thread: values.Id | None = Field(None, description="This whole thread, in place of your waiting mail.")
+
+
+class InboxArguments(ReadArguments):
+    of: values.Name = Field(description="Whose waiting mail.")
+
+
+def _start(page: str | None) -> tuple[int, int]:
+    match = _PAGE.fullmatch(page or "m0.0")
+    if match is None:
+        raise bad_page(page)
+    return int(match[1]), int(match[2])
+
+
+def _fields(ctx: Context, message: Message, text: Any, in_thread: bool) -> dict[str, Any]:
+    data, sees_all = message.data, ctx.caller.scope.audits
+    own = queries.delivery(ctx.view, message.seq, ctx.agent)
+    others = queries.deliveries(ctx.view, message.seq) if sees_all or message.author == ctx.agent else []
+    state = None if in_thread else threads.get(ctx.view, message.thread).state
+    return {"id": message.id, "from": message.author} | row(
+        to=data["to"],
+        cc=data.get("cc"),
+        bcc=[one.agent for one in others or filter(None, [own]) if one.blind],
+        thread=None if in_thread else message.thread,
+        state=None if state == "active" else state,
+        subject=text.get("subject"),
+        charter=text.get("charter"),
+        turns=data.get("turns"),
+        reply_to=data.get("reply_to"),
+        off_topic=text.get("off_topic", journal.ERASED) if data.get("off_topic") else None,
+        need_ack=data.get("need_ack"),
+        unacknowledged=[one.agent for one in others if not one.acknowledged],
+        age_s=max(0, ctx.wall_ms - message.at) // 1000,
+        **({"at": message.at, "aside": data.get("aside")} if sees_all else {}),
+    )
+
+
+def _messages(
+    ctx: Context,
+    head: dict[str, Any],
+    fetch: Callable[[int, int], tuple[list[Message], int]],
+    arguments: ReadArguments,
+) -> Reply:
+    """`fetch` gives up to so many messages from a position on, and how many there are from there."""
+    first_seq, offset = _start(arguments.page)
+    found, total = fetch(first_seq, most_rows(arguments.budget_tokens) // 4)
+    parts: list[Part] = []
+    unread: list[tuple[Text, Artifact]] = []
+    to_mark, room = set(), arguments.budget_tokens * _CHARS_PER_TOKEN
+    for message in found:
+        if room <= 0:
+            break
+        text = journal.text(ctx.view, message.seq) or {"body": journal.ERASED}
+        start = offset if message.seq == first_seq else 0
+        body = Text("body", text.get("body", "")[start:], start)
+        if "sha256" in text:
+            unread.append((body, Artifact(message.data["artifact"], text["sha256"])))
+        room -= body.size or limits.TEXT_BODY_BYTES
+        fields = _fields(ctx, message, text, in_thread="thread" in head)
+        parts.append(Item("messages", message.id, fields, body, partial("{}.{}".format, message.id)))
+        own = queries.delivery(ctx.view, message.seq, ctx.agent)
+        if own is not None and not own.acknowledged and (not own.read or message.data.get("need_ack")):
+            to_mark.add(message.id)
+    if total > len(parts):
+        parts.append(Unread((), f"m{found[len(parts) - 1].seq + 1}.0", total - len(parts)))
+
+    def read_artifacts(reply: Reply, store: Store) -> None:
+        for body, artifact in unread:
+            body.value = b"".join(artifacts.load(store.artifacts, artifact)).decode()[body.offset :]
+
+    def acknowledge(finished: Sequence[Part]) -> tuple[str, dict[str, Any]] | None:
+        """Only for the messages whose end this reply shows."""
+        ids = [part.name for part in finished if isinstance(part, Item) and part.name in to_mark]
+        return ("ack_mail", {"ids": ids} | row(agent=arguments.agent)) if ids else None
+
+    parts = parts or [Rows("messages", (), [])]
+    return Reply(head, parts, complete=read_artifacts if unread else None, next_call=acknowledge)
+
+
+def _read(ctx: Context, arguments: MailArguments) -> Reply:
+    if arguments.thread is None:
+        awaited = groupby(queries.awaited(ctx.view, ctx.agent, 3 * _NAMED), lambda one: one[0])
+        head = row(unacknowledged={f"m{seq}": [agent for _, agent in owed] for seq, owed in awaited} or None)
+        return _messages(ctx, head, partial(queries.inbox, ctx.view, ctx.agent), arguments)
+    thread = mail.visible_thread(ctx, arguments.thread)
+    members = threads.members(ctx.view, thread.id)
+    head = {"thread": thread.id, "state": thread.state}
+    if thread.state == "pending":
+        head |= row(waiting_for=thread_rules.unconfirmed(members))
+    if thread.turns is not None and thread.state != "closed":
+        head |= row(
+            turns_left={one.agent: thread.turns - one.said for one in members.values() if one.participant}
+        )
+    return _messages(ctx, head, partial(queries.of_thread, ctx.view, thread.id, mail.reader(ctx)), arguments)
+
+
+def _inbox(ctx: Context, arguments: InboxArguments) -> Reply:
+    mail.require_known(ctx, arguments.of)
+    return _messages(ctx, {}, partial(queries.inbox, ctx.view, arguments.of), arguments)
+
+
+def _threads(ctx: Context, arguments: ReadArguments) -> Reply:
+    def describe(thread: Thread) -> dict[str, Any]:
+        (last,) = queries.latest(ctx.view, thread.id, None, 1)
+        return row(
+            thread=thread.id,
+            state=thread.state,
+            messages=thread.messages,
+            agents=[one.agent for one in threads.members(ctx.view, thread.id).values() if not one.hidden][
+                :_NAMED
+            ],
+            age_s=max(0, ctx.wall_ms - last.at) // 1000,
+            subject=_gist(ctx, thread.seq),
+        )
+
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    pager.rows("threads", THREAD_COLUMNS, threads.newest(ctx.view), describe, even_if_empty=True)
+    return pager.reply({})
+
+
+def _gist(ctx: Context, seq: int) -> str:
+    text = journal.text(ctx.view, seq) or {"body": journal.ERASED}
+    return " ".join(
+        str(text.get("subject") or text.get("charter") or text.get("body", "(long)"))[:200].split()
+    )
+
+
+def _next_letter(ctx: Context, arguments: Any, since: int) -> int | None:
+    """Without a cursor, any unread letter counts."""
+    found, _ = queries.inbox(ctx.view, ctx.agent, since + 1 if arguments.cursor else 0, 1, unread=True)
+    return found[0].seq if found else None
+
+
+def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
+    first_page = arguments.model_copy(update={"page": None})
+
+    def check(now: Context) -> Reply | None:
+        if (first := _next_letter(now, arguments, since)) is None:
+            return None
+
+        def fetch(from_seq: int, limit: int) -> tuple[list[Message], int]:
+            return queries.inbox(now.view, now.agent, first, limit, unread=True)
+
+        reply = _messages(now, {"reason": "mail_arrived"}, fetch, first_page)
+        # Those that are then marked do not come again.
+        cursor = journal.cursor_at(now.view, first)
+        reply.page_with, reply.cursor_if_cut = READ.name, lambda next_page: cursor
+        return reply
+
+    return check
+
+
+def _notice(ctx: Context) -> dict[str, Any]:
+    return row(mail=queries.unread(ctx.view, ctx.agent) or None)
+
+
+def _waiting(ctx: Context) -> Iterator[Section]:
+    found, total = queries.inbox(ctx.view, ctx.agent, 0, 2 * _NAMED)
+    rows = [
+        {"id": one.id, "from": one.author}
+        | row(need_ack=one.data.get("need_ack"), subject=_gist(ctx, one.seq))
+        for one in found
+    ]
+    yield Section("messages", 20, ("id", "from", "need_ack", "subject"), rows, total, prose=("subject",))
+
+
+READ = Query(
+    name="read_mail",
+    description="Your waiting mail, or a thread. Marks nothing.",
+    arguments=MailArguments,
+    right="read",
+    tool_sets=("all", "worker"),
+    needs_agent=True,
+    answer=_read,
+)
+INBOX = Query(
+    name="inbox",
+    description="Anyone's waiting mail.",
+    arguments=InboxArguments,
+    right="audit",
+    tool_sets=(),
+    answer=_inbox,
+)
+THREADS = Query(
+    name="threads",
+    description="Every thread, the latest to be written in first.",
+    arguments=ReadArguments,
+    right="audit",
+    tool_sets=(),
+    answer=_threads,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(READ),
+    OPERATIONS.provide(INBOX),
+    OPERATIONS.provide(THREADS),
+    WAITS.provide(Wait("mail", _arrival, by_default=True, next_after=_next_letter)),
+    HEALTH.provide(
+        lambda ctx, topics: (
+            {"paused_threads": threads.count_paused(ctx.view)} if ctx.caller.scope.audits else {}
+        )
+    ),
+    NOTICES.provide(_notice),
+    BRIEF.provide(_waiting),
+)

@@ -1,0 +1,226 @@
+"""`review` and `verdict`, the tasks that wait for them, and the critiques that they leave."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+
+from pydantic import Field
+
+from tallyboard.board.extension_points import BRIEF, HANDOVER, WAITS, Wait
+from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import WriteArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.render.brief import Section
+from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.kernel import Context, Decision, Refusal, journal, limits
+from tallyboard.policies import entries as entry_rules
+from tallyboard.policies.governance import evidence, targets
+from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, switched_off
+from tallyboard.policies.tasks import blockers, lookup
+from tallyboard.projections import reviews
+from tallyboard.projections.entries import address
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks import queue
+from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.trust import queries
+from tallyboard.projections.trust.events import Vote
+
+_CRITIQUES = 3
+_VOTES: dict[str, Vote] = {"verify": "endorse", "refute": "contest", "withdraw": "withdraw"}
+
+
+class _TargetArguments(WriteArguments):
+    target: values.Reference = Field(
+        description="An entry's address, with `@N` for a version, or a task's id."
+    )
+    fence: values.Position | None = Field(
+        None, description="That of the task's work that you checked, in case it has been done again since."
+    )
+    evidence: values.References = Field([], description="Where others can check it.")
+
+    def references(self) -> list[str]:
+        return [self.target, *self.evidence]
+
+
+class ReviewArguments(_TargetArguments):
+    verdict: Literal["endorse", "contest", "withdraw"] = Field(
+        description="A reviewer's verifies or refutes."
+    )
+    reason: values.Note | None = Field(None, description="Required to contest.")
+
+
+class VerdictArguments(_TargetArguments):
+    verdict: Literal["verify", "refute", "withdraw"] = Field(description="It overrides peers.")
+    reason: values.Note | None = Field(None, description="Required to refute.")
+
+
+class _Asked(NamedTuple):
+    target: str
+    opinion: Opinion
+    fence: int | None
+
+
+class _Judged(TypedDict):
+    version: int | None
+    note: str | None
+    fence: NotRequired[int | None]
+    # The version that each item was bound to, where it names an entry.
+    evidence: NotRequired[list[str | None]]
+
+
+async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supplies) -> _Asked:
+    vote = _VOTES[arguments.verdict] if isinstance(arguments, VerdictArguments) else arguments.verdict
+    if arguments.reason is not None:
+        await supplies.require_tokens("reason", arguments.reason, limits.PROGRESS_TOKENS)
+    elif vote == "contest":
+        raise Refusal(
+            "invalid", f"reason is required to {arguments.verdict}: say what is wrong, and how you know."
+        )
+    return _Asked(arguments.target, Opinion(vote, arguments.reason, arguments.evidence), arguments.fence)
+
+
+def _target(ctx: Context, target: str) -> Version | Task:
+    """A task's id may read like an address. Where both exist, `bb://` names the entry."""
+    task = tasks.find(ctx.view, target)
+    if (task is not None and lookup.sees(ctx, task)) or "/" not in target:
+        return lookup.visible(ctx, target)
+    return entry_rules.visible(ctx, address.parse(target))
+
+
+def _decided_by(policy: str, decision: Decision[str | None]) -> Decision[str | None]:
+    while True:
+        try:
+            draft = next(decision)
+        except StopIteration as stop:
+            note: str | None = stop.value
+            return note
+        yield draft._replace(by=policy)
+
+
+def _require_read(ctx: Context, target: Version | Task, asked: _Asked) -> None:
+    # Only the operator can withdraw what somebody else said.
+    only_own = asked.opinion.vote == "withdraw" and ctx.caller.role != "operator"
+    if isinstance(target, Task):
+        targets.require_submission_read(ctx, target, asked.fence)
+    elif asked.fence is not None:
+        raise Refusal("invalid", "fence goes with a task. Name an entry's version as uri@N.")
+    elif address.parse(asked.target).version is None and not only_own:
+        targets.require_version_read(ctx, target)
+
+
+def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
+    target = _target(ctx, asked.target)
+    is_task = isinstance(target, Task)
+    wanted = TASK_JUDGES if is_task else ENTRY_JUDGES
+    judges = [(one.name, judge) for one in ctx.rules.policies for at, judge in one.provides if at is wanted]
+    if not judges:
+        raise switched_off("review" if is_task else "verdicts")
+    _require_read(ctx, target, asked)
+    judged = _Judged(version=target.version if isinstance(target, Version) else None, note=None)
+    if isinstance(target, Task):
+        judged["fence"] = targets.fence_to_review(ctx.view, target)
+    given = asked.opinion.evidence
+    found = evidence.resolve(ctx, given, "Check the address, or store it first with update_state.")
+    if given:
+        judged["evidence"] = [one and one.address for one in found]
+    bound = [one.address if one else text for one, text in zip(found, given, strict=True)]
+    for policy, judge in judges:
+        note = yield from _decided_by(policy, judge(ctx, target, asked.opinion._replace(evidence=bound)))
+        judged["note"] = note or judged["note"]
+    return judged
+
+
+def _reviewed(ctx: Context, asked: _Asked, judged: _Judged) -> Reply:
+    given = list(zip(asked.opinion.evidence, judged.get("evidence", ()), strict=False))
+    bound = [version for _, version in given if version]
+    rest = row(
+        note=judged["note"],
+        evidence=bound,
+        newer=entry_rules.newer(ctx, bound),
+        not_entries=[text for text, version in given if not version and entry_rules.recognise(ctx, text)],
+    )
+    if judged["version"] is None:
+        state = tasks.get(ctx.view, asked.target).state
+        return Reply(row(status=state, state=state, fence=judged.get("fence")) | rest)
+    version = entries.get(ctx.view, address.parse(asked.target).uri, judged["version"])
+    trust, status = queries.assess(ctx.view, version)
+    return Reply({"version": version.version, "status": status, "trust": trust} | rest)
+
+
+def _critiques(ctx: Context, task: Task, pager: Pager) -> None:
+    def describe(review: reviews.Review) -> dict[str, Any]:
+        text = journal.text(ctx.view, review.seq)
+        return {
+            "agent": review.agent,
+            "verdict": review.verdict,
+            **({"reason": journal.ERASED} if text is None else text),
+        }
+
+    pager.rows(
+        "reviews",
+        ("agent", "verdict", "reason", "evidence"),
+        reviews.of_task(ctx.view, task.id, _CRITIQUES),
+        describe,
+    )
+
+
+def _review_ready(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
+    topics = ctx.caller.scope.topics.narrow(arguments.topic)
+
+    def check(now: Context) -> Reply | None:
+        task = next(blockers.to_review(now, topics), None)
+        if task is None:
+            return None
+        pager = Pager(None, arguments.budget_tokens)
+        pager.rows("tasks", RESULT_COLUMNS, [task], lambda one: result(now, one))
+        title = tasks.title(now.view, task)
+        return pager.reply({"reason": "review_ready", "id": task.id, "fence": task.fence, "title": title})
+
+    return check
+
+
+def _awaiting_review(ctx: Context) -> Iterator[Section]:
+    topics = ctx.caller.scope.topics
+    rows = [
+        row(id=t.id, fence=t.fence, agent=t.holder, title=tasks.title(ctx.view, t))
+        for t in islice(blockers.to_review(ctx, topics), 10)
+    ]
+    total = queue.counts(ctx.view, topics).get("review", 0) if rows else 0
+    yield Section("to_review", 35, ("id", "fence", "agent", "title"), rows, total, prose=("title",))
+
+
+REVIEW = Command(
+    name="review",
+    description="Judge an entry (uri) or another's task in review, once checked. contest needs a reason.",
+    arguments=ReviewArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="verdicts",
+    prepare=_prepare,
+    decide=_review,
+    answer=_reviewed,
+    idempotent=True,
+)
+VERDICT = Command(
+    name="verdict",
+    description="Settle an entry or a finished task. Unlike `review`, it refuses a caller who can only vote.",
+    arguments=VerdictArguments,
+    right="settle",
+    tool_sets=(),
+    policy="verdicts",
+    prepare=_prepare,
+    decide=_review,
+    answer=_reviewed,
+    idempotent=True,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(REVIEW),
+    OPERATIONS.provide(VERDICT),
+    HANDOVER.provide(_critiques),
+    WAITS.provide(Wait("review", _review_ready)),
+    BRIEF.provide(_awaiting_review),
+)

@@ -1,0 +1,170 @@
+"""`claim_task` and `release_task`, and what every reply says about the caller's claims."""
+
+from typing import Any, NamedTuple
+
+from pydantic import Field
+
+from tallyboard.board.extension_points import NOTICES
+from tallyboard.board.operations.tasks.handover import handover
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import WriteArguments
+from tallyboard.board.protocol.git_arguments import Located, add_git
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.kernel import Context, limits
+from tallyboard.policies import leases as lease_rules
+from tallyboard.policies.tasks import blockers, claiming, lookup, releasing
+from tallyboard.policies.tasks.claiming import Claim, Request
+from tallyboard.policies.tasks.releasing import Outcome, Release, Released
+from tallyboard.projections import leases
+from tallyboard.projections.tasks import queries
+
+_NAMED = 8
+_NAME_THEIR_CLAIM = ("claim_task", "claim_paths")
+
+
+class ClaimArguments(Located):
+    id: values.Id | None = Field(None, description="One task. Your own is renewed.")
+    topic: values.TopicPattern | None = Field(None, description="Only tasks in this topic or pattern.")
+    labels: values.Labels = Field(default_factory=list, description="Only tasks with all of these.")
+    ttl_s: values.Lifetime | None = Field(
+        None, description="How long the claim lasts. A call in its second half renews it."
+    )
+    wait_s: values.Patience = Field(0, description="Park this long for work to appear.")
+    progress: values.Note | None = Field(None, description="A note that the next holder receives.")
+
+
+class ReleaseArguments(Located):
+    id: values.Id = Field(description="The task.")
+    fence: values.Position = Field(description="From your claim.")
+    outcome: Outcome = Field(description="`returned` costs no attempt; `blocked` parks it for a planner.")
+    digest: values.Note = Field(description="What came of it, or why not, for whoever comes next.")
+    results: values.References = Field(default_factory=list, description="Where the results are.")
+
+
+class RenewArguments(WriteArguments):
+    id: values.Id = Field(description="The task.")
+    ttl_s: values.Lifetime | None = Field(None, description="How long the claim lasts from now.")
+
+
+class _Asked(NamedTuple):
+    request: Request
+    budget_tokens: int
+
+
+async def _prepare_claim(arguments: ClaimArguments, supplies: Supplies) -> _Asked:
+    if arguments.progress is not None:
+        await supplies.require_tokens("progress", arguments.progress, limits.PROGRESS_TOKENS)
+    ttl_ms = values.milliseconds(arguments.ttl_s)
+    request = Request(
+        arguments.id, arguments.topic, arguments.labels, ttl_ms, arguments.progress, arguments.git_facts()
+    )
+    return _Asked(request, arguments.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
+
+
+async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> Release:
+    await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
+    return Release(
+        arguments.id,
+        arguments.fence,
+        arguments.outcome,
+        arguments.digest,
+        arguments.results,
+        arguments.git_facts(),
+    )
+
+
+def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
+    task = lookup.visible(ctx, claim["id"])
+    # A retry with a key gets the first outcome, but not a claim that has ended since.
+    lease = leases.find(ctx.view, ctx.agent, queries.resource(task.id))
+    lease = lease if lease and lease.fence == claim["fence"] else None
+    fields = {
+        "id": task.id,
+        "title": queries.title(ctx.view, task),
+        "fence": claim["fence"],
+        "attempt": claim["attempt"],
+        "expires_in_s": ctx.seconds_until(lease.deadline_ms) if lease else 0,
+    }
+    head: dict[str, Any] = {"task": fields}
+    if claim.get("already_held"):
+        fields["already_held"] = True
+    if lease and lease.provisional:
+        head["confirm"] = "Call claim_task with this id now, or the claim lapses."
+    pager = Pager(None, asked.budget_tokens)
+    if not claim.get("knows_task"):
+        handover(ctx, task, pager)
+    return pager.reply(head, page_with="status id")
+
+
+def _released(ctx: Context, report: Release, released: Released) -> Reply:
+    warning = "You had released it already, and that first report stands." if "differs" in released else None
+    if "deferred" in released:
+        task = lookup.visible(ctx, report.id)
+        why = blockers.why_blocked(ctx, task) if task.state == "blocked" else ""
+        warning = (
+            f"Not done, since you released it ahead of its prerequisites{why and f': {why}'}. Your report is "
+            "kept and no attempt is spent. It is offered again, with that report, once they are done."
+        )
+    return Reply(row(state=released["state"], deferred=released.get("deferred"), warning=warning))
+
+
+def _notices(ctx: Context) -> dict[str, Any]:
+    # The caller may have given up on the call that won a claim, and not know of it.
+    confirmed = [] if ctx.caller.operation in _NAME_THEIR_CLAIM else lease_rules.confirmed(ctx)
+    lost = lease_rules.lost(ctx)
+    if not (lost or confirmed):
+        return {}
+    held = filter(None, (leases.find(ctx.view, ctx.agent, resource) for resource in confirmed))
+    holding = [name for lease in held for name in lease_rules.names(ctx, lease)]
+    return row(lost=lost[:_NAMED], holding=holding[:_NAMED])
+
+
+CLAIM = Command(
+    name="claim_task",
+    description="Take the next ready task, or the one with id. If you hold one, you get it back, renewed; "
+    "progress leaves a note. wait_s waits for work. Keep the fence.",
+    arguments=ClaimArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="tasks",
+    resolve=add_git,
+    patience_s=lambda arguments: arguments.wait_s,
+    prepare=_prepare_claim,
+    decide=lambda ctx, asked: claiming.claim(ctx, asked.request),
+    answer=_claimed,
+    repeatable=True,
+)
+RELEASE = Command(
+    name="release_task",
+    description="End your claim. digest: the result or reason, max 200 tokens. "
+    "failed: retried. returned: someone else should do it. blocked: needs a planner.",
+    arguments=ReleaseArguments,
+    right="work",
+    tool_sets=("all", "worker"),
+    policy="tasks",
+    resolve=add_git,
+    prepare=_prepare_release,
+    decide=releasing.release,
+    answer=_released,
+    idempotent=True,
+    repeatable=True,
+)
+RENEW = Command(
+    name="renew_task",
+    description="Renew your claim, if you still have it. It takes no task and hands over nothing.",
+    arguments=RenewArguments,
+    right="work",
+    tool_sets=(),
+    policy="tasks",
+    decide=lambda ctx, asked: claiming.renew(ctx, Request(asked.id, ttl_ms=values.milliseconds(asked.ttl_s))),
+    answer=lambda ctx, asked, fence: Reply(row(held=fence is not None, fence=fence)),
+    repeatable=True,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(CLAIM),
+    OPERATIONS.provide(RELEASE),
+    OPERATIONS.provide(RENEW),
+    NOTICES.provide(_notices),
+)

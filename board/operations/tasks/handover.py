@@ -1,0 +1,96 @@
+"""All that the next holder of a task needs, so that it makes no second call."""
+
+from typing import Any
+
+from tallyboard.board import extension_points
+from tallyboard.board.render.reply import Pager, row
+from tallyboard.kernel import Context, View, journal
+from tallyboard.kernel.artifacts import Artifact
+from tallyboard.policies.tasks import references
+from tallyboard.policies.tasks.lookup import HIDDEN, sees
+from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks.queries import Attempt, Task
+
+RESULT_COLUMNS = ("id", "state", "agent", "digest", "results", "branch", "commit", "worktree", "host")
+_ATTEMPT_COLUMNS = (
+    "attempt",
+    "agent",
+    "outcome",
+    "digest",
+    "results",
+    "branch",
+    "commit",
+    "worktree",
+    "host",
+)
+
+_LATEST_ATTEMPTS = 10
+_SHORT_BODY_CHARS = 3000
+_COMMIT_CHARS = 12
+
+
+def handover(ctx: Context, task: Task, pager: Pager) -> None:
+    """`status` pages on from a cut claim, so both get their parts here."""
+    view = ctx.view
+    body = _body(view, task)
+    # A long body goes last, so that a cut does not hide the short parts.
+    is_short = isinstance(body, str) and len(body) <= _SHORT_BODY_CHARS
+    if is_short:
+        pager.text("task.body", body)
+    pager.text("task.progress", journal.words(view, task.progress_seq, "progress"))
+    pager.rows("task.paths", (), task.paths, str)
+    # Inherited ones too: a child builds on what its parent comes after.
+    after = [
+        name for member in queries.lineage(view, task) for name in queries.needs(view, member.id, "after")
+    ]
+    for key, ids in (
+        ("prerequisites", list(dict.fromkeys(after))),
+        ("children", queries.needs(view, task.id, "child")),
+    ):
+        pager.rows(key, RESULT_COLUMNS, ids, lambda name: result(ctx, queries.get(view, name)))
+    earlier = queries.ended_attempts(view, task.id, _LATEST_ATTEMPTS)
+    pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(ctx, attempt))
+    for section in ctx.extensions(extension_points.HANDOVER):
+        section(ctx, task, pager)
+    if not is_short:
+        pager.text("task.body", body)
+
+
+def result(ctx: Context, task: Task) -> dict[str, Any]:
+    """What came of a task, and where that work is: done is not merged."""
+    if not sees(ctx, task):
+        return row(id=HIDDEN)
+    attempt = queries.last_attempt(ctx.view, task) if task.state in ("done", "failed", "review") else None
+    return (
+        row(id=task.id, state=task.state)
+        | (_report(ctx, attempt) if attempt else {})
+        | extension_points.fields(ctx, extension_points.TASK_FIELDS, task)
+    )
+
+
+def _attempt(ctx: Context, attempt: Attempt) -> dict[str, Any]:
+    late = f", then reported {attempt.late_outcome}" if attempt.late_outcome else ""
+    outcome = "done, but ahead of its prerequisites" if attempt.outcome == "deferred" else attempt.outcome
+    return row(attempt=attempt.number, outcome=f"{outcome}{late}") | _report(ctx, attempt)
+
+
+def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:
+    git = attempt.git
+    return row(
+        agent=attempt.agent,
+        digest=journal.words(ctx.view, attempt.digest_seq, "digest"),
+        results=references.shown(ctx, attempt),
+        branch=git.get("branch"),
+        commit=git.get("commit", "")[:_COMMIT_CHARS],
+        worktree=git.get("worktree"),
+        host=None if git.get("host") == ctx.caller.host else git.get("host"),
+    )
+
+
+def _body(view: View, task: Task) -> str | Artifact | None:
+    text = journal.text(view, task.body_seq)
+    if text is None:
+        return journal.ERASED
+    if "sha256" in text and (event := journal.event(view, task.body_seq or 0)):
+        return Artifact(event.data["artifact"], text["sha256"])
+    return text.get("body")

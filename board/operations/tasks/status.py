@@ -1,0 +1,199 @@
+"""`status`: the tasks as a table, one task whole, and the views that other features add."""
+
+import re
+from itertools import islice
+from typing import Any
+
+from pydantic import Field
+
+from tallyboard.board import extension_points
+from tallyboard.board.extension_points import VIEWS, StatusView
+from tallyboard.board.operations.tasks.handover import handover
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
+from tallyboard.board.render.parts import Rows
+from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.board.workspace.locate import Place
+from tallyboard.board.workspace.paths import Speller
+from tallyboard.kernel import Context, Refusal, Topics, journal
+from tallyboard.kernel.refusal import quote
+from tallyboard.policies.governance.targets import fence_to_review
+from tallyboard.policies.tasks import blockers, lookup
+from tallyboard.projections import leases
+from tallyboard.projections.tasks import browsing, queries, queue
+from tallyboard.projections.tasks.events import STATES, State
+from tallyboard.projections.tasks.queries import Task
+
+COLUMNS = ("id", "state", "priority", "topic", "holder", "expires_in_s", "assignee", "labels", "title", "why")
+
+# A page starts at a place in the order, not at a count, so tasks that move meanwhile shift no others.
+_PAGE = re.compile(rf"({'|'.join(STATES)})\.([0-4])\.([0-9]{{1,14}})")
+_SINCE_PAGE = re.compile(r"changed\.([0-9]{1,14})")
+
+
+class StatusArguments(ReadArguments):
+    view: values.Id = Field("tasks", description="`tasks`, `agents` or `paths`.")
+    id: values.Id | None = Field(None, description="One task, whole.")
+    state: State | None = Field(None, description="Only tasks in this state.")
+    topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
+    path: values.Reference | None = Field(None, description="Only the path claims that overlap this one.")
+    since: values.Id | None = Field(None, description="A cursor: only tasks that changed after it.")
+
+
+def describe(ctx: Context, task: Task) -> dict[str, Any]:
+    lease = leases.find(ctx.view, task.holder, queries.resource(task.id)) if task.state == "claimed" else None
+    return row(
+        id=task.id,
+        state=task.state,
+        priority=task.priority,
+        topic=task.topic,
+        holder=lease and lease.holder,
+        expires_in_s=lease and ctx.seconds_until(lease.deadline_ms),
+        assignee=task.assignee,
+        labels=task.labels,
+        title=queries.title(ctx.view, task),
+        why=_why(ctx, task),
+    ) | extension_points.fields(ctx, extension_points.TASK_FIELDS, task)
+
+
+def _why(ctx: Context, task: Task) -> str | None:
+    if task.state not in ("blocked", "failed"):
+        return None
+    last = queries.last_attempt(ctx.view, task) if task.parked or task.state == "failed" else None
+    reason = last and (journal.words(ctx.view, last.digest_seq, "digest") or last.outcome)
+    why = (
+        f"{task.spent} of {task.max_attempts} attempts spent"
+        if task.state == "failed"
+        else blockers.why_blocked(ctx, task)
+    )
+    return f"{why}: {reason}" if reason else why
+
+
+def _spell(arguments: StatusArguments, place: Place) -> None:
+    if arguments.path is not None:
+        arguments.path = Speller(place).one(arguments.path)
+        if "view" not in arguments.model_fields_set:
+            arguments.view = "paths"
+
+
+def _status(ctx: Context, arguments: StatusArguments) -> Reply:
+    views = {view.name: view for view in ctx.extensions(VIEWS)}
+    if arguments.view not in views:
+        raise Refusal(
+            "invalid", f"view must be one of {', '.join(sorted(views))}, not {quote(arguments.view)}."
+        )
+    unused = arguments.model_fields_set - {
+        "view",
+        *ReadArguments.model_fields,
+        *views[arguments.view].filters,
+    }
+    if unused:
+        raise Refusal(
+            "invalid", f"view {arguments.view} takes no {', '.join(sorted(unused))}. Leave that out."
+        )
+    return views[arguments.view].answer(ctx, arguments)
+
+
+def _tasks(ctx: Context, arguments: StatusArguments) -> Reply:
+    topics = ctx.caller.scope.topics.narrow(arguments.topic)
+    if arguments.id is not None:
+        return _one(ctx, lookup.visible(ctx, arguments.id), arguments)
+    counts = queue.counts(ctx.view, topics)
+    rows = (
+        _changed(ctx, topics, arguments.since, arguments)
+        if arguments.since
+        else _listed(ctx, topics, counts, arguments)
+    )
+    health = extension_points.fields(ctx, extension_points.HEALTH, topics) | {
+        "failed": counts.get("failed", 0)
+    }
+    health["parked"] = browsing.parked(ctx.view, topics, 0)[1] if "blocked" in counts else 0
+    troubles = {name: count for name, count in health.items() if count}
+    return Reply({"counts": counts, **row(health=troubles or None), "cursor": ctx.head.cursor}, [rows])
+
+
+def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply:
+    fields = {"id": task.id}
+    if arguments.page is None:
+        parent = task.parent and lookup.shown(ctx, queries.get(ctx.view, task.parent))
+        own = task.state == "claimed" and task.holder == ctx.caller.agent
+        fields = describe(ctx, task) | row(
+            fence=fence_to_review(ctx.view, task) if own or task.state in ("review", "done") else None,
+            parent=parent,
+            author=task.author,
+            attempts_spent=task.spent,
+            max_attempts=task.max_attempts,
+            review=task.review or None,
+        )
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    handover(ctx, task, pager)
+    return pager.reply({"task": fields})
+
+
+def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: StatusArguments) -> Rows:
+    states = [state for state in STATES if arguments.state in (None, state)]
+    from_rank = passed = 0
+    if arguments.page is not None:
+        match = _PAGE.fullmatch(arguments.page)
+        if match is None or match[1] not in states:
+            raise bad_page(arguments.page)
+        states = states[[*map(str, states)].index(match[1]) :]
+        from_rank = queries.rank(int(match[2]), int(match[3]))
+        passed = queue.count_before(ctx.view, states[0], topics, from_rank)
+    found = (
+        task_id
+        for state in states
+        if state in counts
+        for _, task_id in queue.select(
+            ctx.view, state, queue.Selection(topics), from_rank if state == states[0] else 0
+        )
+    )
+    # One more than can be shown, to know where the next page starts.
+    most = most_rows(arguments.budget_tokens) // 2
+    tasks = [queries.get(ctx.view, task_id) for task_id in islice(found, most + 1)]
+    rows = [describe(ctx, task) for task in tasks[:most]]
+    more = sum(counts.get(state, 0) for state in states) - passed - len(rows)
+    return Rows(
+        "tasks",
+        COLUMNS,
+        rows,
+        more,
+        page_at=lambda n: f"{tasks[n].state}.{tasks[n].priority}.{tasks[n].added_seq}",
+    )
+
+
+def _changed(ctx: Context, topics: Topics, since: str, arguments: StatusArguments) -> Rows:
+    after = journal.position(ctx.view, since)
+    if arguments.page is not None:
+        match = _SINCE_PAGE.fullmatch(arguments.page)
+        if match is None:
+            raise bad_page(arguments.page)
+        after = int(match[1])
+    tasks, total = queue.changed_since(
+        ctx.view, after, ctx.head.seq, topics, arguments.state, most_rows(arguments.budget_tokens) // 2
+    )
+    rows = [describe(ctx, task) for task in tasks]
+    return Rows(
+        "tasks",
+        COLUMNS,
+        rows,
+        total - len(rows),
+        page_at=lambda n: f"changed.{tasks[n - 1].changed_seq if n else after}",
+    )
+
+
+STATUS = Query(
+    name="status",
+    description="view: tasks, agents or paths. id: one task whole, and why it is blocked.",
+    arguments=StatusArguments,
+    right="read",
+    tool_sets=("all", "worker"),
+    resolve=_spell,
+    answer=_status,
+)
+
+PROVIDES = (
+    OPERATIONS.provide(STATUS),
+    VIEWS.provide(StatusView("tasks", _tasks, ("id", "state", "topic", "since"))),
+)

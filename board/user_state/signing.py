@@ -1,0 +1,70 @@
+"""The user's key for signing checkpoints. It is kept with their settings, never with a board."""
+
+import os
+import shlex
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from tallyboard.board.user_state import folders, state_files
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.artifacts.local import sync_folder
+from tallyboard.kernel.audit import signed_note
+from tallyboard.kernel.audit.checkpoint import Checkpoint
+
+
+def key_path() -> Path:
+    return folders.config() / "signing-key.pem"
+
+
+def key() -> Ed25519PrivateKey:
+    """Made on first need."""
+    path = key_path()
+    if not os.path.lexists(path):
+        _make(path)
+    if path.stat().st_mode & 0o077:
+        raise Refusal(
+            "forbidden",
+            f"Other users can get at the signing key. Run `chmod 600 {shlex.quote(str(path))}`, "
+            "or move it away to have a new one made.",
+        )
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        found = serialization.load_pem_private_key(path.read_bytes(), None)
+        if isinstance(found, Ed25519PrivateKey):
+            return found
+    raise Refusal(
+        "invalid",
+        f"{path} is not an Ed25519 private key in PEM without a passphrase. "
+        "Restore it, or move it away to have a new one made.",
+    )
+
+
+def sign(checkpoint: Checkpoint, signer: Ed25519PrivateKey) -> str:
+    """The signed note. Two roots for one origin and size would prove that the signer had cheated."""
+    # Beside the key, so that it lasts as long and covers every copy of the board.
+    with state_files.changing("signed", checkpoint.origin, folders.config()) as roots:
+        if roots.setdefault(str(checkpoint.size), checkpoint.root.hex()) != checkpoint.root.hex():
+            raise Refusal(
+                "conflict",
+                f"You have already signed another history of {checkpoint.size} events for this board, so "
+                "this is a restored board or a copy that has gone its own way. Sign once it has more events.",
+            )
+    return signed_note.sign(str(checkpoint), checkpoint.origin, signer)
+
+
+def _make(path: Path) -> None:
+    pem = Ed25519PrivateKey.generate().private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
+        file.write(pem)
+        file.flush()
+        os.fsync(file.fileno())
+        # A link replaces nothing, so of two processes that start together both use the first one's key.
+        with suppress(FileExistsError):
+            os.link(file.name, path)
+    sync_folder(path.parent)

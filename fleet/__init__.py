@@ -1,0 +1,1 @@
+"""What runs agents on a machine, as a client of the board."""

@@ -1,0 +1,97 @@
+"""A board's server, run by the user's supervisor: what was installed, and whether it answers."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from tallyboard.board.user_state import state_files
+from tallyboard.fleet.admin import handshake, supervisors
+from tallyboard.fleet.admin.supervisors import Job, Supervisor
+from tallyboard.fleet.program import PROGRAM
+from tallyboard.kernel import Refusal
+
+START_WAIT_S = 30
+
+_KIND = "services"
+_POLL_S = 0.25
+# They say where things are, and none is a secret.
+_CARRIED = (
+    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "TALLYBOARD_BACKUPS"),
+    *("PGPASSFILE", "PGSERVICEFILE", "AWS_PROFILE", "AWS_CA_BUNDLE"),
+)
+_UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+
+
+class Installed(NamedTuple):
+    port: int
+    tools: str
+    # A reader's grant that sees nothing, for the handshake.
+    grant: str
+    token: str
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+def supervisor(location: str) -> Supervisor:
+    return supervisors.KINDS[supervisors.NATIVE](f"tallyboard-{state_files.key(location)[:12]}")
+
+
+def installed(location: str) -> Installed | None:
+    with suppress(TypeError):
+        return Installed(**state_files.read(_KIND, location))
+    return None
+
+
+def remember(location: str, service: Installed | None) -> None:
+    with state_files.changing(_KIND, location) as record:
+        record.clear()
+        record.update(service._asdict() if service else {})
+
+
+def job(location: str, folder: Path, port: int, tools: str) -> Job:
+    # Not an argument, since every user can list those and a URL can hold a password.
+    environment = {"TALLYBOARD_BOARD": location}
+    environment |= {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
+    made = Job((*PROGRAM, "serve", "--port", str(port), "--tools", tools), str(folder), environment)
+    if any(map(_UNWRITABLE.search, (*made.command, made.folder, *environment.values()))):
+        raise Refusal(
+            "invalid",
+            "A path here has a line break, a control character or bytes that are not UTF-8, "
+            "which a service's file cannot hold. Rename that folder.",
+        )
+    return made
+
+
+def start(keeper: Supervisor, work: Job) -> None:
+    """A first start that fails leaves nothing behind."""
+    is_new, draft = not keeper.path.exists(), keeper.path.with_suffix(".new")
+    keeper.path.parent.mkdir(parents=True, exist_ok=True)
+    with open(draft, "wb", opener=state_files.owner_only) as file:
+        file.write(keeper.render(work))
+    draft.replace(keeper.path)
+    try:
+        keeper.start()
+    except Refusal:
+        if is_new:
+            with suppress(Refusal):
+                keeper.remove()
+        raise
+
+
+async def answer(service: Installed, wait_s: float = 0) -> str:
+    """What the server said in a handshake. It has `wait_s` to come up."""
+    give_up_at = time.monotonic() + wait_s
+    while True:
+        try:
+            return await handshake.over_http(service.url, service.token)
+        except Refusal:
+            if time.monotonic() >= give_up_at:
+                raise
+        await anyio.sleep(_POLL_S)

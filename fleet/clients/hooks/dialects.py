@@ -1,0 +1,149 @@
+"""Each client's JSON in and out, to and from one form."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tallyboard.fleet.clients.hooks.events import EVENTS, Event, Moment
+
+# Their events say which helper caused them.
+_NAME_HELPERS = ("claude", "codex", "opencode")
+# They can tell the model something about an edit that they let pass.
+_HEAR_WARNINGS = ("claude", "codex")
+
+_PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "target_file")
+_PATCH_KEYS = ("command", "patchText", "patch", "input")
+_PATCHED = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
+_SHELL_NAME = r"""(?:\bcall\b.*?--agent[= ]+|TALLYBOARD_AGENT=|"agent\\?": *\\?)["']?([\w.:/@+-]+)"""
+_MOST_PATHS = 1000
+
+
+class Request(NamedTuple):
+    moment: Moment
+    conversation: str = ""
+    # The client's id for the helper that is acting, and what sort of helper it is.
+    helper: str = ""
+    kind: str = ""
+    folder: str = ""
+    # The files of an edit, absolute.
+    paths: Sequence[str] = ()
+    # The `agent` argument of the tool that was used, and names given to `tallyboard` in a shell.
+    called_as: str = ""
+    shell_names: Sequence[str] = ()
+    names_helpers: bool = True
+    hears_warnings: bool = True
+    # It starts in place of the last conversation.
+    cleared: bool = False
+    # Gemini CLI announces a compaction before it knows whether there will be one.
+    tentative: bool = False
+    # TALLYBOARD_AGENT, which Codex passes to hooks but not to servers.
+    named: str = ""
+    # Whether the seat is known to be this conversation's, and the names at its client's other seats.
+    sure: bool = True
+    kin: Sequence[str] = ()
+
+
+class Outcome(NamedTuple):
+    """What the model is told. With `objects`, the edit or the stop is not to go ahead."""
+
+    text: str = ""
+    objects: bool = False
+
+
+def event_of(client: str, name: str | None, given: dict[str, Any]) -> Event | None:
+    # Cursor and Copilot CLI also run Claude Code's hooks, and would not understand the answers.
+    if client == "claude" and ("cursor_version" in given or "timestamp" in given):
+        return None
+    if not (name := name or _text(given, "hook_event_name")):
+        raise ValueError("neither its input nor --event names the event.")
+    return next((event for event in EVENTS[client] if event.name == name), None)
+
+
+def read(client: str, event: Event, given: dict[str, Any]) -> Request | None:
+    """None where there is nothing to do."""
+    tool, arguments = _text(given, "tool_name", "toolName"), _arguments(given)
+    if event.matcher and not re.fullmatch(event.matcher, tool):
+        return None
+    if event.moment == "stop" and (
+        given.get("stop_hook_active") or given.get("status") in ("aborted", "error")
+    ):
+        return None
+    roots = given.get("workspace_roots")
+    root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else ""
+    folder = _text(given, "cwd") or root or os.getcwd()
+    command = _text(arguments, "command") if event.moment == "tool" else ""
+    claims_in_shell = "tallyboard" in command and "claim_" in command
+    return Request(
+        event.moment,
+        conversation=_text(given, "conversation_id", "session_id", "sessionId"),
+        helper=_text(given, "agent_id") if client in _NAME_HELPERS else "",
+        kind=_text(given, "agentName"),
+        folder=folder,
+        paths=[os.path.join(folder, path) for path in _edited(arguments)] if event.moment == "edit" else (),
+        called_as=_text(arguments, "agent"),
+        shell_names=re.findall(_SHELL_NAME, command[:4096]) if claims_in_shell else (),
+        names_helpers=client in _NAME_HELPERS,
+        hears_warnings=client in _HEAR_WARNINGS,
+        cleared=given.get("source") == "clear",
+        tentative=client == "gemini" and given.get("trigger") == "auto",
+        named=os.environ.get("TALLYBOARD_AGENT", ""),
+    )
+
+
+def _text(fields: dict[str, Any], *names: str) -> str:
+    return next((value for name in names if isinstance(value := fields.get(name), str) and value), "")
+
+
+def _arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """They come as an object, as the JSON of one, or as a bare patch."""
+    arguments = given.get("tool_input", given.get("toolArgs"))
+    if isinstance(arguments, str):
+        with suppress(ValueError):
+            arguments = json.loads(arguments)
+    return arguments if isinstance(arguments, dict) else {"patch": arguments}
+
+
+def _edited(arguments: dict[str, Any]) -> list[str]:
+    if arguments.get("command") == "view":
+        return []
+    if path := _text(arguments, *_PATH_KEYS):
+        return [os.path.expanduser(path)]
+    return re.findall(_PATCHED, _text(arguments, *_PATCH_KEYS))[:_MOST_PATHS]
+
+
+def write(client: str, event: Event, given: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    """It never says "allow", which would skip the person's own permission rules."""
+    if not outcome.objects:
+        return _context(client, event, given, outcome.text)
+    if event.moment == "edit":
+        return _denial(client, event, outcome.text)
+    return {
+        "opencode": {"resume": outcome.text},
+        "cursor": {"followup_message": outcome.text},
+        "gemini": {"decision": "deny", "reason": outcome.text},
+    }.get(client, {"decision": "block", "reason": outcome.text})
+
+
+def _context(client: str, event: Event, given: dict[str, Any], text: str) -> dict[str, Any]:
+    if client == "copilot" and event.moment == "prompt":
+        # This replaces the prompt, which must not be lost.
+        prompt = _text(given, "transformedPrompt", "prompt")
+        return {"modifiedTransformedPrompt": f"{prompt}\n\n{text}"}
+    return {
+        "opencode": {"context": text},
+        "cursor": {"additional_context": text},
+        "copilot": {"additionalContext": text},
+    }.get(client) or {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
+
+
+def _denial(client: str, event: Event, text: str) -> dict[str, Any]:
+    decision = {"permissionDecision": "deny", "permissionDecisionReason": text}
+    return {
+        "opencode": {"deny": text},
+        "cursor": {"permission": "deny", "user_message": text, "agent_message": text},
+        "gemini": {"decision": "deny", "reason": text},
+        "copilot": decision,
+    }.get(client) or {"hookSpecificOutput": {"hookEventName": event.name, **decision}}

@@ -1,0 +1,297 @@
+"""Answers a client's hooks from the board: the brief, news, and whether an edit may go ahead."""
+
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from tallyboard.board.protocol.arguments import Arguments
+from tallyboard.board.protocol.gateway import Answered, Gateway
+from tallyboard.board.protocol.session import Session
+from tallyboard.fleet.clients import processes
+from tallyboard.fleet.clients.hooks import delivery_state, socket_client
+from tallyboard.fleet.clients.hooks import messages as wording
+from tallyboard.fleet.clients.hooks.conversations import Actor, Roster
+from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
+from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel.clock import Clock
+
+# How often a compaction that may not have happened brings the brief again.
+_TENTATIVE_MS = 30 * 60_000
+_NOTES_KEPT = 2
+_REMEMBERED = 4096
+# What a message is cut to when it is too long even alone.
+_EXCERPT_CHARS = 100
+_BODIES = re.compile(r"<bb:body .*?</bb:body>", re.DOTALL)
+_MESSAGE_LINE = re.compile(r'^\{"id":"(m[0-9]+)"', re.MULTILINE)
+
+
+def _position(message: Mapping[str, Any]) -> int:
+    return int(message["id"][1:])
+
+
+def _fitting(name: str, messages: Sequence[Any], unread: int, room: int) -> tuple[str, int]:
+    """The text of as many messages as fit, and how many that is."""
+    first = {key: str(value)[:_EXCERPT_CHARS] for key, value in messages[0].items()} | {"cut": True}
+    for shown in (*(messages[:count] for count in range(len(messages), 0, -1)), [first]):
+        text = wording.mail(name, shown, unread - len(shown))
+        if wording.size(text) <= room:
+            return text, len(shown)
+    return "", 0
+
+
+class Courier:
+    """`session` is the client's own. `client` is the key of its process."""
+
+    def __init__(self, dispatcher: Gateway, session: Session, clock: Clock, client: str) -> None:
+        self._dispatcher = dispatcher
+        self._session = session
+        self._clock = clock
+        self._client = client
+        self._roster = Roster(session, clock)
+        self._board = ""
+        # For calls that must leave out no holder, renew no claim, and make no agent look active.
+        self._nobody = f"hook-{secrets.token_hex(6)}"
+        # Conversations that the client has named in its calls, and mail that their replies have shown.
+        self._callers: dict[str, None] = {}
+        self._shown: dict[tuple[str | None, str], None] = {}
+
+    async def answer(self, request: Request, seated: bool = True) -> Outcome:
+        is_new = self._roster.find([request.conversation]) is None
+        actor = self._roster.meet(request)
+        if is_new:
+            may_rename = actor.parent is None and (request.sure or not seated)
+            self._take_up(actor.parent or actor, request, may_rename)
+        default = await self._default_name()
+        if actor.parent is not None and list(self._callers) == [actor.id]:
+            # This server is the helper's alone, so its calls need no name, and its parent's is elsewhere.
+            self._roster.assign(actor, self._roster.in_use())
+            default = delivery_state.read(*self._key(actor.parent)).get("name", default)
+        elif request.moment == "tool":
+            self._roster.learn(actor, request.called_as, default)
+        match request.moment:
+            case "edit":
+                outcome = await self._edit(actor, request, default)
+            case "stop":
+                outcome = await self._remind(self._roster.names(actor, default))
+            case "helper_start":
+                outcome = Outcome(wording.contract(actor.name or actor.given_name))
+            case "helper_stop":
+                self._roster.dismiss(actor, request, default)
+                outcome = Outcome()
+            case "compact":
+                self._forget_brief(actor, request)
+                outcome = Outcome()
+            case _:
+                outcome = Outcome(await self._deliver(actor, request, default))
+        return outcome._replace(text=wording.inert(outcome.text))
+
+    def observe(self, tool: str, arguments: Mapping[str, Any], caller: object, reply: str) -> None:
+        """One of the client's MCP calls has been answered."""
+        if isinstance(caller, str):
+            self._callers[caller] = None
+        if tool in ("read_mail", "wait"):
+            names = [arguments["agent"]] if arguments.get("agent") else self._roster.in_use()
+            for message_id in _MESSAGE_LINE.findall(_BODIES.sub("", reply)):
+                self._shown |= {(str(name), message_id): None for name in names}
+        for remembered in (self._callers, self._shown):
+            if len(remembered) > _REMEMBERED:
+                remembered.clear()
+
+    def familiarity(self, ids: Sequence[str], called_as: str = "") -> dict[str, Any]:
+        if self._callers.keys() & set(ids) or (not self._callers and called_as in self._session.heard):
+            familiar = socket_client.CALLED
+        elif self._roster.find(ids):
+            familiar = socket_client.HOOKED
+        else:
+            familiar = socket_client.TAKEN if self._roster or self._session.heard else socket_client.UNUSED
+        return {"familiar": familiar, "names": list(self._session.heard)}
+
+    async def in_shell(self, ids: Sequence[str]) -> list[str]:
+        return self._roster.in_shell(ids, await self._default_name())
+
+    async def push(self, wait_s: float) -> str | None:
+        """Mail for the client's own conversation, empty if none came. None while its name is uncertain."""
+        name, *others = self._roster.names(self._roster.latest(), await self._default_name())
+        if others:
+            return None
+        key = await self._marks_of(name)
+        done = delivery_state.read(*key)
+        after = max(done.get("mail", 0), done.get("pushed", 0))
+        reply = await self._ask("await_mail", agent=self._nobody, of=name, after=after, wait_s=wait_s)
+        with delivery_state.editing(*key) as done:
+            messages = self._fresh(name, reply, after, done, max(done.get("mail", 0), done.get("pushed", 0)))
+            text, count = "", 0
+            if messages:
+                unread = reply["unread"] - len(reply["messages"]) + len(messages)
+                text, count = _fitting(name, messages, unread, wording.MOST_BYTES)
+            if passed := messages[:count] or reply["messages"]:
+                done["pushed"] = _position(passed[-1])
+        return wording.inert(text)
+
+    async def _call(self, operation: str, arguments: dict[str, Any]) -> Answered:
+        # Apart from the client's session, where a name that only a hook has used would count as in use.
+        answer = await self._dispatcher.call(replace(self._session, heard={}), operation, arguments)
+        if answer.refusal is not None:
+            raise answer.refusal
+        return answer
+
+    async def _ask(self, operation: str, /, **arguments: Any) -> dict[str, Any]:
+        return await (await self._call(operation, arguments)).data()
+
+    async def _default_name(self) -> str:
+        session = self._session
+        if session.token_sha256 is None:
+            return session.first_name or session.made_up
+        return str((await self._ask("whoami"))["agent"] or session.made_up)
+
+    async def _marks_of(self, name: str) -> tuple[str, ...]:
+        self._board = self._board or (await self._ask("head"))["board"]
+        return "agent", self._board, name
+
+    def _take_up(self, actor: Actor, request: Request, may_rename: bool) -> None:
+        """A conversation that is resumed goes on under its name, which its claims and mail are under."""
+        session = self._session
+        if request.named and not session.first_name:
+            with suppress(Refusal):
+                session.first_name = Arguments.parse({"agent": request.named}).agent
+        before = delivery_state.read("conversation", actor.id) if actor.id else {}
+        if not before.get("name"):
+            return
+        actor.aliases.add(before["name"])
+        is_free = before["client"] == self._client or not processes.is_running(before["client"])
+        if may_rename and is_free and not session.heard:
+            session.made_up = before["name"]
+
+    def _key(self, actor: Actor) -> tuple[str, ...]:
+        return "conversation", actor.id or self._client
+
+    def _forget_brief(self, actor: Actor, request: Request) -> None:
+        with delivery_state.editing(*self._key(actor)) as noted:
+            if not request.tentative or self._clock() - noted.get("briefed_ms", 0) > _TENTATIVE_MS:
+                noted.pop("briefed_ms", None)
+
+    async def _deliver(self, actor: Actor, request: Request, default: str) -> str:
+        names = self._roster.names(actor, default)
+        if len(names) > 1 and request.called_as in names:
+            names = [request.called_as]
+        # A helper that has no name of its own works for its parent, whose mail is not for it.
+        is_stand_in = actor.parent is not None and names[0] in self._roster.names(actor.parent, default)
+        name = names[0] if len(names) == 1 and not is_stand_in else None
+        working = self._roster.names(actor.parent, default) if actor.parent and not actor.name else names
+        for one in set(working) & set(self._session.heard):
+            self._session.hear(one, self._clock())
+        with delivery_state.editing(*self._key(actor)) as noted:
+            parts: list[str] = noted.pop("notes", [])
+            needs_brief = actor.parent is None and (request.moment == "start" or "briefed_ms" not in noted)
+            if actor.parent is None and name is not None:
+                noted |= {"name": name, "client": self._client}
+            if needs_brief:
+                noted["briefed_ms"] = self._clock()
+
+        def room() -> int:
+            return wording.MOST_BYTES - wording.size("\n\n".join([*parts, ""]))
+
+        try:
+            if needs_brief:
+                parts.append(wording.unnamed(names) if name is None else await self._brief(name, room()))
+            if name is not None and request.moment != "start":
+                parts += await self._news(name, room())
+        except BaseException:
+            # Also when time runs out: the next hook then brings the brief.
+            if needs_brief:
+                self._forget_brief(actor, request)
+            raise
+        return "\n\n".join(parts)
+
+    async def _brief(self, name: str, room: int) -> str:
+        """The brief puts its essentials first at any budget, so a smaller one is better than a cut."""
+        budget = limits.BRIEF_TOKENS
+        while budget >= limits.BUDGET_MIN_TOKENS:
+            answer = await self._call("join", {"agent": name, "budget_tokens": budget})
+            if wording.size(text := wording.brief(name, await answer.text())) <= room:
+                return text
+            budget = budget * 2 // 3
+        return wording.brief(name, "It is too long to give here: call join.")
+
+    def _fresh(
+        self, name: str, reply: dict[str, Any], asked: int, done: dict[str, Any], mark: int
+    ) -> list[dict[str, Any]]:
+        """Less what another hook has delivered meanwhile, or the agent has fetched itself."""
+        if reply["after"] < asked:
+            # The board has been restored from a backup.
+            done.clear()
+            mark = 0
+        return [
+            one for one in reply["messages"] if _position(one) > mark and (name, one["id"]) not in self._shown
+        ]
+
+    async def _news(self, name: str, room: int) -> list[str]:
+        """Asking also renews the agent's claims. What has no room now comes with the next hook."""
+        key = await self._marks_of(name)
+        after = delivery_state.read(*key).get("mail", 0)
+        reply = await self._ask("news", agent=name, after=after)
+        parts: list[str] = []
+
+        def add(text: str) -> bool:
+            nonlocal room
+            if fits := wording.size(text) <= room:
+                parts.append(text)
+                room -= wording.size(text) + len(r"\n\n")
+            return fits
+
+        if reply.get("holding"):
+            add(wording.holding(name, reply["holding"]))
+        with delivery_state.editing(*key) as done:
+            messages = self._fresh(name, reply, after, done, done.get("mail", 0))
+            lost = [claim for claim in reply["losses"] if claim not in done.get("lost", [])]
+            if not lost or add(wording.lost(name, lost)):
+                done["lost"] = reply["losses"]
+            # Nothing acknowledges a push, so it is mentioned.
+            pushed = [one for one in messages if _position(one) <= done.get("pushed", 0)]
+            if pushed and not add(wording.pushed(name, [one["id"] for one in pushed])):
+                return parts
+            left = messages[len(pushed) :]
+            if left:
+                unread = reply["unread"] - len(reply["messages"]) + len(left)
+                text, count = _fitting(name, left, unread, room)
+                parts += [text] * bool(count)
+                left = left[count:]
+            passed = [one for one in reply["messages"] if not left or _position(one) < _position(left[0])]
+            done["mail"] = max([done.get("mail", 0), *map(_position, passed)])
+        return parts
+
+    async def _edit(self, actor: Actor, request: Request, default: str) -> Outcome:
+        if not request.paths:
+            return Outcome()
+        rows = (await self._ask("path_holders", agent=self._nobody, paths=request.paths))["holders"]
+        standing = {
+            holder: self._roster.standing(actor, holder, request, default)
+            for holder in {row["agent"] for row in rows}
+        }
+        if others := [row for row in rows if standing[row["agent"]] == "other"]:
+            return Outcome(wording.blocked(others), objects=True)
+        unsure = [row for row in rows if standing[row["agent"]] == "unsure"]
+        with delivery_state.editing(*self._key(actor)) as noted:
+            claims = [f"{row['agent']} {row['file']}" for row in unsure]
+            # Once is enough for a run of edits to one file.
+            if not unsure or noted.get("warned") == claims:
+                return Outcome()
+            noted["warned"] = claims
+            if request.hears_warnings:
+                return Outcome(wording.warning(unsure))
+            noted["notes"] = [*noted.get("notes", []), wording.warning(unsure)][-_NOTES_KEPT:]
+        return Outcome()
+
+    async def _remind(self, names: list[str]) -> Outcome:
+        if len(names) > 1:
+            return Outcome()
+        key, reply = await self._marks_of(names[0]), await self._ask("news", agent=names[0])
+        with delivery_state.editing(*key) as done:
+            told = set(done.get("reminded", []))
+            done["reminded"] = [task["fence"] for task in reply["tasks"]] + reply["to_acknowledge"]
+        tasks = [task for task in reply["tasks"] if task["fence"] not in told]
+        ids = [message_id for message_id in reply["to_acknowledge"] if message_id not in told]
+        return Outcome(wording.reminder(names[0], tasks, ids), objects=True) if tasks or ids else Outcome()

@@ -1,0 +1,104 @@
+"""The hook's own process. It runs around every tool call, so it leaves the board to its client's seat."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+from tallyboard.fleet.clients import processes
+from tallyboard.fleet.clients.hooks import dialects, socket_client
+from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
+from tallyboard.fleet.clients.processes import Process
+
+
+def main(client: str, words: Sequence[str]) -> None:
+    options, rest = {}, iter(words)
+    for word in rest:
+        name, has_value, value = word.partition("=")
+        if name in ("--event", "--board"):
+            options[name] = value if has_value else next(rest, "")
+        elif name not in ("--json", "--as-operator"):
+            _give_up(f"there is no option {word!r}. See `tallyboard hook --help`.")
+            return
+    run(client, options.get("--event"), options.get("--board"))
+
+
+def run(client: str, event_name: str | None, board: str | None) -> None:
+    """Always succeeds: some clients refuse the tool call when its hook fails."""
+    try:
+        given = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", errors="replace"))
+        if not isinstance(given, dict):
+            raise ValueError("the input is not a JSON object")
+        event = dialects.event_of(client, event_name, given)
+        request = event and dialects.read(client, event, given)
+        if event and request and (outcome := _answer(client, request, board)).text:
+            line = json.dumps(dialects.write(client, event, given, outcome)) + "\n"
+            # Unbuffered, so that a client that has gone is noticed here and not at the exit.
+            with open(sys.stdout.fileno(), "wb", closefd=False) as out:
+                out.write(line.encode())
+    except json.JSONDecodeError as error:
+        _give_up(f"its input is not JSON ({error}). A client runs this command, and writes that input.")
+    except Exception as error:
+        _give_up(str(error))
+
+
+def _give_up(cause: str) -> None:
+    print(f"tallyboard hook did nothing: {cause}", file=sys.stderr)
+
+
+def _answer(client: str, request: Request, board: str | None) -> Outcome:
+    family = processes.family(processes.ancestors())
+    outcome = _from_seat(client, family, request)
+    if outcome is not None or request.moment == "helper_stop" or not _may_have_board(request.folder, board):
+        return outcome or Outcome()
+    from tallyboard.fleet.clients.hooks import idle_cache
+
+    if idle_cache.lasts(request, family[0].key if family else "", board, time.time_ns() // 1_000_000):
+        return Outcome()
+    from tallyboard.fleet.clients.hooks import standalone
+
+    # That import takes about as long as a server that was started with this hook needs to be ready.
+    return _from_seat(client, family, request) or standalone.answer(request, family, board)
+
+
+def _from_seat(client: str, family: list[Process], request: Request) -> Outcome | None:
+    found = socket_client.of_client(family[0]) if family else []
+    if not found and client == "cursor":
+        found = socket_client.of_editor(family, request.folder)
+    # One process may serve several projects.
+    here = [seat for seat in found if socket_client.serves(seat, request.folder)] or found
+    choice = socket_client.choose(
+        here, ids=[request.helper or request.conversation], called_as=request.called_as
+    )
+    request = request._replace(sure=choice.sure, kin=choice.kin)
+    if request.moment == "helper_stop":
+        asked = here
+    elif len(choice.likeliest) > 1 and request.moment not in ("edit", "helper_start"):
+        # It might be told another conversation's mail.
+        return Outcome()
+    else:
+        asked = choice.likeliest[:1]
+    answers = [socket_client.ask(seat, "hook", request=request._asdict()) for seat in asked]
+    answer = next((answer for answer in answers if answer is not None), None)
+    if answer is not None and "text" not in answer:
+        raise RuntimeError(answer.get("error", "`tallyboard mcp` did not answer in time."))
+    return None if answer is None else Outcome(answer["text"], answer["objects"])
+
+
+def _may_have_board(folder: str, board: str | None) -> bool:
+    """Spares the import where hooks are installed for a user, and the project has no board."""
+    if board or os.environ.get("TALLYBOARD_BOARD"):
+        return True
+    folder, below = os.path.realpath(folder), None
+    while folder != below:
+        git = os.path.join(folder, ".git")
+        if (
+            os.path.isdir(f"{folder}/.tallyboard")
+            or os.path.lexists(f"{folder}/.tallyboard.json")
+            or os.path.isdir(f"{git}/tallyboard")
+            or os.path.isfile(git)
+        ):
+            return True
+        folder, below = os.path.dirname(folder), folder
+    return False

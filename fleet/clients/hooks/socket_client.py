@@ -1,0 +1,133 @@
+"""Finding and asking a seat: the socket on which a `tallyboard mcp` process answers for its client.
+
+Hooks load this, so it imports little.
+"""
+
+import json
+import os
+import socket
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from tallyboard.fleet.clients.processes import Process
+
+RECORD, SOCKET = ".seat", ".sock"
+MESSAGE_BYTES = 4 * 2**20
+# Within the time that clients are told to give a hook.
+ANSWER_WAIT_S = 9.0
+
+# How well a seat knows a conversation: it serves others, serves none yet, has had its hooks, or its calls.
+TAKEN, UNUSED, HOOKED, CALLED = range(4)
+
+# macOS allows 104 with the closing zero, and Linux 108.
+_ADDRESS_BYTES = 103
+
+
+class Seat(NamedTuple):
+    # The key of its client's process, a dot, and which of that client's seats it is.
+    name: str
+    # The keys of the client's process and of that one's family.
+    family: list[str]
+    # The top of the project that it serves.
+    root: str
+
+
+def folder() -> str:
+    """Not by TMPDIR or XDG variables, since clients give hooks and servers different environments."""
+    path = os.environ.get("TALLYBOARD_SEATS") or f"/tmp/tallyboard-{os.geteuid()}"
+    os.makedirs(path, mode=0o700, exist_ok=True)
+    found = os.lstat(path)
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise PermissionError(
+            f"{path} is not a folder that only you can use. Remove it, or name another in TALLYBOARD_SEATS."
+        )
+    return path
+
+
+@contextmanager
+def address(name: str) -> Iterator[str]:
+    """Where a seat listens, in few enough bytes for a socket."""
+    path = os.path.join(folder(), name + SOCKET)
+    if len(os.fsencode(path)) <= _ADDRESS_BYTES or not os.path.isdir("/proc/self/fd"):
+        yield path
+        return
+    descriptor = os.open(folder(), os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}{SOCKET}"
+    finally:
+        os.close(descriptor)
+
+
+def made_up_name(client: Process, number: int = 1) -> str:
+    """The same for a client's hooks and its server, whichever starts first."""
+    return "agent-" + short_hash(os.uname().nodename, client.key, str(number))[:6]
+
+
+def short_hash(*parts: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def every(prefix: str = "") -> list[Seat]:
+    """Some may be left by processes that were killed. Those do not answer."""
+    path, found = folder(), []
+    for entry in sorted(os.listdir(path)):
+        if entry.startswith(prefix) and entry.endswith(RECORD):
+            with suppress(OSError, ValueError, TypeError), open(os.path.join(path, entry), "rb") as file:
+                found.append(Seat(*json.load(file)))
+    return found
+
+
+def of_client(client: Process) -> list[Seat]:
+    """Those that it started, or else those that it started through a launcher not known as one."""
+    own = every(f"{client.key}.")
+    return own if own or not client.is_known_client else [one for one in every() if client.key in one.family]
+
+
+def of_editor(family: list[Process], within: str) -> list[Seat]:
+    """Cursor runs hooks, shells and servers from different processes of one application."""
+    keys = {process.key for process in family if "cursor" in "".join(process.words[:1]).lower()}
+    return [seat for seat in every() if keys.intersection(seat.family) and serves(seat, within)]
+
+
+def serves(seat: Seat, path: str) -> bool:
+    return (os.path.realpath(path) + "/").startswith(seat.root.rstrip("/") + "/")
+
+
+def ask(seat: Seat, question: str, **details: Any) -> dict[str, Any] | None:
+    """None if nobody is there. An empty answer if it is there and fails."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(ANSWER_WAIT_S)
+        try:
+            with address(seat.name) as where:
+                connection.connect(where)
+        except OSError:
+            return None
+        try:
+            connection.sendall(json.dumps({"question": question, **details}).encode() + b"\n")
+            with connection.makefile("rb") as stream:
+                return dict(json.loads(stream.readline(MESSAGE_BYTES)))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+
+class Choice(NamedTuple):
+    """The seats that are likeliest to serve a conversation, and the names in use at the others."""
+
+    likeliest: list[Seat]
+    sure: bool
+    kin: list[str]
+
+
+def choose(seats: list[Seat], **about: Any) -> Choice:
+    """Codex starts a server for each conversation and helper, so a client may have several seats."""
+    if len(seats) < 2:
+        return Choice(seats, True, [])
+    answers = [(seat, answer) for seat in seats if "familiar" in (answer := ask(seat, "know", **about) or {})]
+    best = max((answer["familiar"] for _, answer in answers), default=0)
+    likeliest = [seat for seat, answer in answers if answer["familiar"] == best]
+    sure = len(answers) == 1 or (len(likeliest) == 1 and best == CALLED)
+    return Choice(likeliest, sure, [name for _, answer in answers for name in answer["names"]])

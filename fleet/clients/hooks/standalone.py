@@ -1,0 +1,88 @@
+"""A hook whose client has no seat opens the board itself."""
+
+import asyncio
+import os
+import threading
+from pathlib import Path
+
+from tallyboard.board.connect import connect
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.protocol.session import local_session
+from tallyboard.board.workspace.git import find_checkout
+from tallyboard.board.workspace.locate import Place
+from tallyboard.board.workspace.remote_config import NoSetting
+from tallyboard.fleet.clients.hooks import idle_cache, socket_client
+from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
+from tallyboard.fleet.clients.hooks.events import TIMEOUT_S
+from tallyboard.fleet.clients.hooks.handler import Courier
+from tallyboard.fleet.clients.processes import Process
+from tallyboard.kernel import Context, Refusal
+from tallyboard.kernel.clock import Clock, system_clock
+from tallyboard.kernel.stores import is_postgres
+from tallyboard.kernel.stores.sqlite.store import DATABASE
+from tallyboard.projections import leases
+from tallyboard.projections.paths import queries as paths
+
+_GIVE_UP_S = TIMEOUT_S - 5
+# So that the agent is still seen as present.
+_LONGEST_LULL_MS = 30_000
+# Without the board's name, which is the repository's text.
+_NO_SETTING = (
+    "Tallyboard is not connected: this project uses a team's board, and the user has no setting for it. "
+    "Tell the user to get its URL and a token from the team, and to run "
+    "`TALLYBOARD_TOKEN=... tallyboard install --board URL` in their own terminal."
+)
+
+
+def answer(request: Request, family: list[Process], board: str | None) -> Outcome:
+    # An orderly end would wait for a locked board, and a board survives a sudden one.
+    limit = threading.Timer(_GIVE_UP_S, os._exit, [0])
+    limit.start()
+    try:
+        return asyncio.run(ask(request, family, board))
+    except Refusal as refusal:
+        # Few clients show a hook's standard error, and `mcp` has not started.
+        if isinstance(refusal, NoSetting) and request.moment == "start":
+            return Outcome(_NO_SETTING)
+        if refusal.code == "not_found":
+            return Outcome()
+        raise
+    finally:
+        limit.cancel()
+
+
+async def ask(
+    request: Request, family: list[Process], board: str | None, clock: Clock | None = None
+) -> Outcome:
+    folder = Path(request.folder).resolve()
+    place = Place(folder, find_checkout(folder))
+    session = local_session("hook", place, board)
+    if family:
+        session.made_up = socket_client.made_up_name(family[0])
+    elif request.conversation:
+        session.made_up = f"agent-{socket_client.short_hash(request.conversation)[:6]}"
+    client = family[0].key if family else ""
+    async with connect(board, place, clock=clock) as dispatcher:
+        before = None
+        brings_news = request.moment in ("prompt", "tool")
+        if brings_news and isinstance(dispatcher, Dispatcher) and not is_postgres(dispatcher.location):
+            # Before the news is asked for, so that whatever happens meanwhile ends the lull.
+            before = await dispatcher.kernel.peek(lambda ctx: _lull(ctx, dispatcher.location))
+        courier = Courier(dispatcher, session, clock or system_clock, client)
+        # The agent may reach the board some other way, under a name of its own choice.
+        outcome = await courier.answer(request._replace(sure=bool(request.named)), seated=False)
+    if before is not None and not outcome.text:
+        idle_cache.note(before, request, client, board)
+    return outcome
+
+
+def _lull(ctx: Context, folder: str) -> idle_cache.Lull:
+    ends_ms = [at_ms for _, at_ms in ctx.rules.deadlines(ctx.view)]
+    ends_ms += [leases.next_ripe(ctx.view, ctx.now_ms) or ctx.now_ms + _LONGEST_LULL_MS]
+    return idle_cache.Lull(
+        Path(folder, DATABASE).as_uri(),
+        ctx.head.hash.hex(),
+        ctx.wall_ms,
+        ctx.wall_ms + min(min(ends_ms) - ctx.now_ms, _LONGEST_LULL_MS),
+        sorted({claim.holder for claim in paths.every(ctx.view) if not claim.shared})[:2],
+    )

@@ -1,0 +1,122 @@
+"""The script through which clients and git start Tallyboard: the one file that has this machine's paths."""
+
+import shlex
+import sysconfig
+from importlib.resources import files
+from pathlib import Path
+
+from tallyboard.fleet.clients.install import manifest
+from tallyboard.fleet.clients.install.config_entry import NAME
+from tallyboard.fleet.clients.install.manifest import Ledger, Project, Scope
+from tallyboard.fleet.program import PROGRAM
+
+# In the repository's own git config, which all worktrees share and nobody commits.
+SETTING = "tallyboard.launch"
+
+_FIND = f"t=$(git config {SETTING} || command -v {NAME})"
+_SCRIPT = """\
+#!/bin/sh
+# Written by `tallyboard install`, from installs.json. Changes made here are lost.
+# Usage: tallyboard-launch [--for CLIENT] ARGUMENT...
+client= clients= program= board=
+if [ "$1" = --for ]; then client=$2; shift 2; fi
+case $client in
+  # Cursor starts the user's hooks and servers outside the project.
+  cursor) cd "${{CURSOR_PROJECT_DIR:-.}}" 2>/dev/null ;;
+  # Cursor can load Claude Code's hooks too, and has its own from us.
+  claude) if [ "$1" = hook ] && [ -n "$CURSOR_PROJECT_DIR" ]; then exit 0; fi ;;
+esac
+git={git}
+[ -x "$git" ] || git=git
+if common=$("$git" rev-parse --git-common-dir 2>/dev/null); then
+  here=git:$(CDPATH= cd -P -- "$common" && pwd -P)
+else
+  here=$(pwd -P)/
+fi
+
+case $here in
+{projects}esac
+
+case " $clients " in
+  *" $client "*) ;;
+  *) if [ -n "$client" ]; then
+      [ "$1" = mcp ] || exit 0
+      for python in {pythons}python3; do
+        if command -v "$python" >/dev/null; then exec "$python" -I {idle}; fi
+      done
+      exit 1
+    fi ;;
+esac
+
+if [ -n "$board" ]; then export TALLYBOARD_BOARD="${{TALLYBOARD_BOARD:-$board}}"; fi
+if [ -x "$program" ]; then start "$@"; fi
+if command -v tallyboard >/dev/null; then exec tallyboard "$@"; fi
+echo "tallyboard: ${{program:-The command}} is gone. Run 'tallyboard install' here again." >&2
+# A hook or the guard must not stop the work.
+[ "$1" != mcp ]
+"""
+_PROJECT = """\
+  {pattern})
+    clients={clients} program={program} board={board}
+    start() {{ {options}exec {command} "$@"; }} ;;
+"""
+
+
+def path() -> Path:
+    return manifest.folder() / "tallyboard-launch"
+
+
+def idle_path() -> Path:
+    return manifest.folder() / "idle-server.py"
+
+
+def idle_text() -> str:
+    return files(__package__).joinpath("idle.py").read_text(encoding="utf-8")
+
+
+def this_command() -> list[str]:
+    """The script if there is one, since it goes when the package is removed."""
+    for scheme in (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")):
+        script = Path(sysconfig.get_path("scripts", scheme), NAME)
+        if script.is_file():
+            return [str(script)]
+    return [*PROGRAM]
+
+
+def script(book: Ledger) -> str:
+    # The longest first, so that a project inside another is matched as itself.
+    projects = sorted(book.projects.items(), key=lambda item: (-len(item[0]), item[0]))
+    pythons = sorted({str(Path(project.command[0]).with_name("python3")) for _, project in projects})
+    return _SCRIPT.format(
+        git=shlex.quote(book.git),
+        projects="".join(_case(key, project) for key, project in projects),
+        pythons="".join(f"{shlex.quote(python)} " for python in pythons),
+        idle=shlex.quote(str(idle_path())),
+    )
+
+
+def _case(key: str, project: Project) -> str:
+    options = shlex.join(project.mcp_options)
+    return _PROJECT.format(
+        pattern=shlex.quote(f"git:{key}") if project.in_git else shlex.quote(key.rstrip("/") + "/") + "*",
+        clients=shlex.quote(" ".join(name for name, scope in project.clients.items() if scope == "user")),
+        program=shlex.quote(project.command[0]),
+        board=shlex.quote(project.board or ""),
+        options=options and f'[ "$1" != mcp ] || set -- "$@" {options}; ',
+        command=shlex.join(project.command),
+    )
+
+
+def words(scope: Scope, client: str, *arguments: str) -> list[str]:
+    """A program and its arguments, for a client that starts it without a shell."""
+    if scope == "user":
+        return [str(path()), "--for", client, *arguments]
+    # No variable here: some clients expand them in their settings.
+    return ["sh", "-c", f'exec "$(git config {SETTING} || echo {NAME})" "$@"', NAME, *arguments]
+
+
+def line(scope: Scope, client: str, *arguments: str) -> str:
+    """For a shell. It succeeds where Tallyboard is missing, since a failed hook can block every edit."""
+    if scope == "user":
+        return f"test ! -x {shlex.quote(str(path()))} || exec {shlex.join(words(scope, client, *arguments))}"
+    return shlex.join(["sh", "-c", f'{_FIND}; test ! -x "$t" || exec "$t" {shlex.join(arguments)}'])

@@ -1,0 +1,80 @@
+"""What is installed for which project. It is kept with the user: a repository cannot enrol itself."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from tallyboard.board.user_state import folders
+from tallyboard.board.workspace.locate import Place
+from tallyboard.fleet.clients.install.config_entry import Memo
+from tallyboard.kernel import Refusal
+
+Scope = Literal["user", "project"]
+
+
+class Project(BaseModel):
+    # What starts Tallyboard: absolute, so that it needs no PATH.
+    command: list[str]
+    in_git: bool
+    clients: dict[str, Scope] = {}
+    # Where the board is, unless in its default place. Never with a password or token.
+    board: str | None = None
+    mcp_options: list[str] = []
+    # The folder of the git hook that runs the guard.
+    guard: str | None = None
+
+
+class Ledger(BaseModel):
+    # By git's common directory; outside git, by the folder that has the board.
+    projects: dict[str, Project] = {}
+    memos: dict[str, Memo] = {}
+    made_folders: list[str] = []
+    git: str = "git"
+
+    @classmethod
+    def read(cls) -> "Ledger":
+        try:
+            return cls.model_validate_json(path().read_bytes())
+        except FileNotFoundError:
+            return cls()
+        except ValidationError:
+            raise Refusal(
+                "invalid",
+                f"{path()} is damaged. Delete it, then run `tallyboard install` in each project that had it.",
+            ) from None
+
+
+def key(place: Place) -> str:
+    return str(place.checkout.common_dir if place.checkout else place.root)
+
+
+def folder() -> Path:
+    # A dry run and an inspection leave no trace.
+    return folders.config(make=False).absolute()
+
+
+def path() -> Path:
+    return folder() / "installs.json"
+
+
+@contextmanager
+def locked() -> Iterator[None]:
+    """Installs in different projects share the ledger and the user's files."""
+    # The folder above, since ours goes when it is empty.
+    folder().parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder().parent, os.O_RDONLY)
+    try:
+        # A network file system may have no such lock. Each write still checks that its file is unchanged.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        folders.config()
+        yield
+    finally:
+        with suppress(OSError):
+            folder().rmdir()
+        os.close(descriptor)

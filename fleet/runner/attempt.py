@@ -1,0 +1,185 @@
+"""One task from its claim to its release: run the command, file what it printed, say how it went."""
+
+import asyncio
+import secrets
+import shutil
+import signal
+import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tallyboard.fleet.runner import transcript
+from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
+from tallyboard.fleet.runner.heartbeat import Tenure
+from tallyboard.fleet.runner.job import Report
+from tallyboard.fleet.runner.process import Process
+from tallyboard.fleet.runner.state import Crew
+from tallyboard.fleet.runner.transcript import Transcript
+from tallyboard.fleet.runner.watchdog import Tell
+from tallyboard.kernel import Refusal
+
+# What a shell exits with when it cannot run, or cannot find, a program.
+_CANNOT_RUN = (126, 127)
+_ID_CHARS = 100
+_REASON_CHARS = 180
+
+
+class _Ending(NamedTuple):
+    outcome: str
+    # Why it is not simply done.
+    verdict: str | None = None
+    exit_status: int | None = None
+
+
+async def first_of(*awaited: Awaitable[Any], timeout_s: float | None = None) -> bool:
+    """False if time ran out. Futures are left running, and the rest is cancelled."""
+    futures = [asyncio.ensure_future(one) for one in awaited]
+    try:
+        return bool((await asyncio.wait(futures, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED))[0])
+    finally:
+        for future in futures:
+            if future not in awaited:
+                future.cancel()
+
+
+class Attempt:
+    def __init__(self, crew: Crew, agent: Agent, claim: Claim, logs: Path) -> None:
+        self._crew, self._job = crew, crew.job
+        self._agent = agent
+        self._claim = claim
+        self._logs = logs / str(claim.fence)
+        self._tenure = Tenure(agent, claim, crew.job.ttl_s)
+        # Whether the task went back for a reason that has nothing to do with it.
+        self.handed_back = False
+
+    async def run(self, folder: Path, slot: int, tell: Tell, cursor: str | None) -> Report:
+        began = time.monotonic()
+        keeper = asyncio.create_task(self._tenure.keep(cursor))
+        try:
+            ending = await self._execute(folder, slot, tell, keeper)
+            seconds = round(time.monotonic() - began, 3)
+            entry, said = (None, Transcript()) if ending.exit_status is None else await self._file(ending)
+            digest = await asyncio.to_thread(said.digest, ending.verdict)
+        finally:
+            keeper.cancel()
+            with suppress(asyncio.CancelledError):
+                await keeper
+        outcome, state, digest = await self._release(ending, digest, entry)
+        if said.is_whole:
+            shutil.rmtree(self._logs, ignore_errors=True)
+        claim, logs = self._claim, None if said.is_whole else str(self._logs)
+        return Report(
+            claim.id,
+            self._agent.name,
+            claim.attempt,
+            outcome,
+            state,
+            ending.exit_status,
+            seconds,
+            digest,
+            entry,
+            logs,
+        )
+
+    async def _execute(self, folder: Path, slot: int, tell: Tell, keeper: asyncio.Task[None]) -> _Ending:
+        crew, job, claim = self._crew, self._job, self._claim
+        if crew.closing.is_set():
+            return self._hand_back("The runner stopped before it began.")
+        if not job.covers(claim.topic, claim.labels):
+            # The name still held it, from a runner that was killed or by a command's own claim.
+            return self._hand_back("It is not among this runner's tasks.")
+        environment = {
+            "TALLYBOARD_BOARD": job.board,
+            "TALLYBOARD_AGENT": self._agent.name,
+            "TALLYBOARD_TASK_ID": claim.id,
+            "TALLYBOARD_FENCE": str(claim.fence),
+            "TALLYBOARD_ATTEMPT": str(claim.attempt),
+            "TALLYBOARD_SLOT": str(slot),
+        }
+        try:
+            process = await Process.start(job, claim.handover, folder, environment, self._logs, tell)
+        except OSError as error:
+            message = f"Cannot start the command: {error.strerror} ({error.filename or job.program}). "
+            crew.halt(Refusal("unavailable", message + "Mend that; a script needs a right #! line."))
+            return self._hand_back("The runner could not start its command.")
+        exited = asyncio.create_task(process.wait())
+        try:
+            await first_of(exited, keeper, crew.stopping.wait(), timeout_s=job.timeout_s)
+            by_itself, is_stopping = exited.done(), crew.stopping.is_set()
+        finally:
+            status = await process.end(job.grace_s, crew.hurry)
+        if is_stopping and not (by_itself and status == 0):
+            return self._hand_back("The runner was stopped.", status)
+        if by_itself:
+            return self._judge(status)
+        if keeper.done():
+            return _Ending("returned", "Stopped, since the claim was lost.", status)
+        return _Ending("failed", f"Timed out after {job.timeout_s:g} s.", status)
+
+    def _hand_back(self, why: str, status: int | None = None) -> _Ending:
+        self.handed_back = True
+        return _Ending("returned", why, status)
+
+    def _judge(self, status: int) -> _Ending:
+        if status == 0:
+            return _Ending("done", None, status)
+        if status in _CANNOT_RUN and not (self._crew.outcomes["done"] or self._crew.outcomes["released"]):
+            message = f"The command exited with {status}, as a shell does that cannot find or run a program. "
+            self._crew.halt(Refusal("not_found", message + "No attempt was spent. Mend it, then run again."))
+            return self._hand_back(f"The runner's command could not run (exit status {status}).", status)
+        if status > 0:
+            return _Ending("failed", f"Exit status {status}.", status)
+        return _Ending("failed", f"Ended by signal {-status} ({signal.strsignal(-status)}).", status)
+
+    async def _file(self, ending: _Ending) -> tuple[str | None, Transcript]:
+        """Gives the entry, and as much of the output as the board would take."""
+        claim, said = self._claim, await asyncio.to_thread(transcript.read, self._logs)
+        uri = f"{claim.topic}/output/{claim.id[:_ID_CHARS]}-{claim.fence}"
+        withheld = Transcript(f"[The board refused the output. It is in {self._logs}]", is_whole=False)
+        key = secrets.token_hex(8)
+        for lesser in (Transcript.redacted, lambda _: withheld, None):
+            digest = await asyncio.to_thread(said.digest, ending.verdict)
+            reply = await self._agent.insist("update_state", uri=uri, digest=digest, body=said.body, key=key)
+            if reply["ok"]:
+                return uri, said
+            if lesser is None or reply["error"] != "invalid":
+                break
+            said = await asyncio.to_thread(lesser, said)
+        self._crew.display.say(f"The output of {claim.id} was not filed: {reply['message']}")
+        return None, await asyncio.to_thread(said.redacted)
+
+    async def _release(self, ending: _Ending, digest: str, entry: str | None) -> tuple[str, str | None, str]:
+        """Gives the outcome that counts, the task's state, and the digest."""
+        tenure, outcome = self._tenure, ending.outcome
+        await tenure.check()
+        if tenure.standing == "released":
+            status = await self._agent.call("status", id=self._claim.id)
+            return "released", status.get("task", {}).get("state"), digest
+        # After a loss too: the board keeps the digest for the next holder.
+        reply = await self._send(outcome, digest, entry)
+        if not reply["ok"] and reply["error"] not in ("stale_claim", *PASSING):
+            reply = await self._send(outcome, ending.verdict or "Done.", entry)
+        if not reply["ok"] and reply["error"] not in ("stale_claim", *PASSING):
+            # Running it again would only meet the same rule.
+            cause = reply["message"].encode()[: _REASON_CHARS - 40].decode(errors="ignore")
+            outcome, digest = "blocked", f"The board refused it as {outcome}: {cause}"
+            reply = await self._send(outcome, digest, entry)
+        if reply.get("deferred"):
+            return "returned", reply["state"], "It has unfinished prerequisites, and runs again after them."
+        if reply["ok"]:
+            return outcome, reply["state"], digest
+        if reply["error"] != "stale_claim":
+            self._crew.halt(Refusal(reply["error"], f"{self._claim.id} was not released: {reply['message']}"))
+        return "lost", reply.get("state"), tenure.why_lost or reply["message"]
+
+    async def _send(self, outcome: str, digest: str, entry: str | None) -> dict[str, Any]:
+        return await self._agent.insist(
+            "release_task",
+            id=self._claim.id,
+            fence=self._tenure.fence,
+            outcome=outcome,
+            digest=digest,
+            results=[entry] if entry else [],
+        )

@@ -1,0 +1,83 @@
+"""A slot's calls to the board. They are all ordinary operations, so any board will do."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.session import Session
+from tallyboard.kernel import Refusal, limits
+
+# Refusals that say nothing about the call, which may well succeed later.
+PASSING = ("busy", "unavailable", "outcome_unknown", "paused")
+# Longer than a quota's minute.
+PATIENCE_S = 75
+_PAUSE_S = 1
+
+
+class Claim(NamedTuple):
+    id: str
+    title: str
+    topic: str
+    labels: list[str]
+    fence: int
+    attempt: int
+    handover: str
+
+
+@dataclass
+class Agent:
+    name: str
+    dispatcher: Gateway
+    session: Session
+    # Set when nothing is worth a second try.
+    hurry: asyncio.Event
+
+    async def call(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
+        """Gives a refusal as a reply."""
+        return await (await self.dispatcher.call(self.session, tool, arguments | {"agent": self.name})).data()
+
+    async def insist(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
+        """The same, once the board has had time to recover. The call must be safe to repeat."""
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + PATIENCE_S
+        while (reply := await self.call(tool, **arguments)).get("error") in PASSING:
+            if loop.time() > give_up_at or self.hurry.is_set():
+                break
+            await asyncio.sleep(_PAUSE_S)
+        return reply
+
+    async def claim(self, **arguments: Any) -> Claim:
+        """With the whole hand-over as a model would read it, however many pages that takes."""
+        head, text = await self._page("claim_task", arguments)
+        task, pages = head["task"], [text]
+        while "next_page" in head:
+            head, text = await self._page("status", {"id": task["id"], "page": head["next_page"]})
+            pages.append(text)
+        status = await self.insist("status", id=task["id"])
+        if not status["ok"]:
+            raise Refusal(status["error"], status["message"])
+        topic, labels = status["task"]["topic"], status["task"].get("labels", [])
+        handover = "\n".join(pages) + "\n"
+        return Claim(task["id"], task["title"], topic, labels, task["fence"], task["attempt"], handover)
+
+    async def _page(self, tool: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:
+        arguments = arguments | {"agent": self.name, "budget_tokens": limits.BUDGET_MAX_TOKENS}
+        answer = await self.dispatcher.call(self.session, tool, arguments)
+        if answer.refusal is not None:
+            raise answer.refusal
+        text = await answer.text()
+        head = json.loads(text.partition("\n")[0])
+        # The claim stands, so the slot's next try gets it again.
+        for code in ("damaged", "unavailable"):
+            if code in head:
+                raise Refusal(code, head[code])
+        return head, text
+
+    async def await_change(self, cursor: str | None, timeout_s: float, *ids: str) -> str | None:
+        """Gives the cursor to go on from."""
+        reply = await self.call("wait", until=["change"], ids=ids, cursor=cursor, timeout_s=timeout_s)
+        if not reply["ok"]:
+            await asyncio.sleep(min(timeout_s, _PAUSE_S))
+        return reply.get("cursor")

@@ -1,0 +1,80 @@
+"""What the slots of one run share: who is busy, what has been done, and whether to stop."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import Mapping
+from typing import Protocol
+
+from tallyboard.fleet.runner.board_client import Claim
+from tallyboard.fleet.runner.job import Job, Report
+from tallyboard.kernel import Refusal
+
+_REPORTS_KEPT = 10_000
+
+
+class Display(Protocol):
+    def started(self, agent: str, claim: Claim) -> None: ...
+
+    def ended(self, report: Report) -> None: ...
+
+    def waiting(self, counts: Mapping[str, int]) -> None: ...
+
+    def say(self, text: str) -> None: ...
+
+
+class Crew:
+    def __init__(self, job: Job, display: Display) -> None:
+        self.job = job
+        self.display = display
+        # Each implies the one before: take no new task; stop the commands; give them no more time.
+        self.closing, self.stopping, self.hurry = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.signal: int | None = None
+        self.fault: Refusal | None = None
+        self.reports: deque[Report] = deque(maxlen=_REPORTS_KEPT)
+        self.outcomes: Counter[str] = Counter()
+        # The tasks that this run left with no attempts.
+        self.failed: dict[str, None] = {}
+        # The slots that are claiming or running, and how many attempts have ended.
+        self.busy = 0
+        self.attempts = 0
+        self._failing: set[str] = set()
+        self._idle_since = time.monotonic()
+
+    def interrupt(self, number: int) -> None:
+        if self.signal is None:
+            self.display.say("Stopping, and handing tasks back. Ctrl-C again kills the commands at once.")
+        else:
+            self.hurry.set()
+        self.signal = self.signal or number
+        self.closing.set()
+        self.stopping.set()
+
+    def halt(self, fault: Refusal) -> None:
+        """Commands that are running may finish."""
+        self.fault = self.fault or fault
+        self.closing.set()
+
+    def record(self, report: Report) -> None:
+        self.reports.append(report)
+        self.outcomes[report.outcome] += 1
+        self.attempts += 1
+        self._idle_since = time.monotonic()
+        self.display.ended(report)
+        self.failed.pop(report.id, None)
+        if report.state == "failed":
+            self.failed[report.id] = None
+        if report.outcome == "failed" and self.job.halt_after:
+            self._failing.add(report.id)
+            if len(self._failing) >= self.job.halt_after:
+                message = (
+                    f"{len(self._failing)} task(s) in a row failed, so no more were taken. Read their output."
+                )
+                self.halt(Refusal("paused", message))
+        elif report.state in ("done", "review"):
+            self._failing.clear()
+
+    def idle_left_s(self) -> float:
+        if self.job.idle_s is None or self.busy:
+            return float("inf")
+        return self._idle_since + self.job.idle_s - time.monotonic()

@@ -1,0 +1,87 @@
+"""What a command printed, as the body and the digest of an entry."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from tallyboard.board.content import decode, text_stats
+from tallyboard.board.render import tokens
+from tallyboard.fleet.runner.process import STREAMS
+from tallyboard.kernel import limits
+from tallyboard.policies.governance import credentials
+
+# Leaves room for the lines that say what is missing.
+_BODY_BYTES = limits.BODY_BYTES - 16 * limits.KIB
+_DIGEST_CHARS = 700
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f]")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:-----END [^\n]*|\Z)", re.DOTALL)
+
+
+class Transcript(NamedTuple):
+    stdout: str = ""
+    stderr: str = ""
+    is_whole: bool = True
+
+    @property
+    def body(self) -> str:
+        return (
+            f"{self.stdout}\n--- standard error ---\n{self.stderr}".lstrip("\n")
+            if self.stderr
+            else self.stdout
+        )
+
+    def digest(self, verdict: str | None) -> str:
+        """The last that it said: its answer if all went well, else `verdict` and its complaint."""
+        out, err = self.stdout.strip(), self.stderr.strip()
+        said, chars = (err or out) if verdict else (out or err), _DIGEST_CHARS
+        while True:
+            last = said if len(said) <= chars else "… " + said[-chars:].split(None, 1)[-1]
+            digest = " ".join(filter(None, (verdict, last))) or "Done, with no output."
+            if chars == 1 or tokens.fits(digest, limits.DIGEST_TOKENS):
+                return digest
+            chars = max(1, chars * 2 // 3)
+
+    def redacted(self) -> "Transcript":
+        return Transcript(_redacted(self.stdout), _redacted(self.stderr), is_whole=False)
+
+
+def _redacted(text: str) -> str:
+    lines = _PRIVATE_KEY.sub("[withheld: a private key]", text).split("\n")
+    return "\n".join(f"[withheld: {kind}]" if (kind := credentials.find(line)) else line for line in lines)
+
+
+def read(logs: Path) -> Transcript:
+    out, err = (logs / name for name in STREAMS)
+    try:
+        room = max(_BODY_BYTES // 4, _BODY_BYTES - out.stat().st_size)
+        stderr, has_all_err = _excerpt(err, room)
+        stdout, has_all_out = _excerpt(out, _BODY_BYTES - len(stderr.encode()))
+    except OSError as error:
+        return Transcript(stderr=f"[The output cannot be read: {error.strerror}]", is_whole=False)
+    return Transcript(stdout, stderr, has_all_err and has_all_out)
+
+
+def _excerpt(path: Path, most_bytes: int) -> tuple[str, bool]:
+    """Its start and its end where all is too much, and whether that is everything."""
+    size, half = path.stat().st_size, most_bytes // 2
+    with path.open("rb") as file:
+        head = file.read(most_bytes)
+        # At a whole unit of the widest encoding.
+        file.seek(max(0, size - half) // 4 * 4)
+        tail = file.read(most_bytes)
+    encoding = decode.detect(lambda: [head]) if head else "utf-8"
+    if encoding is None:
+        return f"[{size:,} bytes of binary output: {path}]\n", False
+    first = _plain(head, encoding)
+    if size <= most_bytes and len(first) <= most_bytes:
+        return first.decode(), True
+    # At line ends, so that no credential is cut to where it is not recognised.
+    first, last = first[:half], _plain(tail, encoding)[-half:]
+    first, last = first.rpartition(b"\n")[0] or first, last.partition(b"\n")[2] or last
+    gap = f"\n[The middle of {size:,} bytes is left out: {path}]\n"
+    return first.decode(errors="ignore") + gap + last.decode(errors="ignore"), False
+
+
+def _plain(data: bytes, encoding: str) -> bytes:
+    text = text_stats.plain("".join(decode.decoded([data], encoding)))
+    return _CONTROLS.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).encode()

@@ -1,0 +1,1 @@
+"""Adding a whole plan beside what the board has of it already."""

@@ -1,0 +1,155 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.board.importers.test_formats import SAMPLES, sample
+from tests.support.processes import next_line, started
+from tests.support.world import eventually
+
+
+def listed(cli):
+    return {task["id"]: task for task in cli.json("task", "list")["tasks"]}
+
+
+def save(name, content):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    return name
+
+
+@pytest.mark.parametrize(
+    ("name", "added", "left_out"), [("plan.md", 8, 0), ("issues.jsonl", 5, 2), ("tasks.json", 10, 0)]
+)
+def test_a_dry_run_foretells_the_import_and_a_second_adds_nothing(cli, name, added, left_out):
+    head = cli("head")
+    dry = cli.json("import", SAMPLES / name, "--dry-run")
+    assert cli("head") == head
+    real = cli.json("import", SAMPLES / name)
+    assert (real["added"], real["skipped"], real["notes"]) == (added, left_out, dry["notes"])
+    assert {*real["ids"]} == {*dry["ids"]} == {*listed(cli)}
+    head = cli("head")
+    again = cli.json("import", SAMPLES / name)
+    assert (again["added"], again["skipped"], cli("head")) == (0, added + left_out, head)
+    assert "changed" not in {note["kind"] for note in again["notes"]}
+
+
+def test_a_checklist_keeps_its_ids_through_insertions_moves_and_a_new_name(cli):
+    before = cli.json("import", save("plan.md", sample("plan.md")))["ids"]
+    cli.do(before[4])
+    grown = sample("plan.md").replace(
+        "## Backend\n", "## Docs\n\n- [ ] Write tests\n\n## Backend\n- [ ] New\n"
+    )
+    after = cli.json("import", save("plan.md", grown))
+    assert (after["added"], after["ids"][2:]) == (2, before)
+    moved = grown.replace("## Frontend", "## Finished").replace("2. [ ]", "   - [x]")
+    last = cli.json("import", save("renamed.md", moved))
+    assert (last["added"], last["ids"]) == (0, after["ids"])
+    assert "other body, parent, state" in last["notes"][-1]["message"]
+
+
+def test_another_checklist_has_its_own_task_of_the_same_title(cli):
+    for name in ("a", "b"):
+        assert cli.json("import", save(f"{name}/todo.md", f"- [ ] Build {name}\n- [ ] Test\n"))["added"] == 2
+    assert cli.json("import", "b/todo.md")["added"] == 0
+
+
+def test_a_second_tag_gets_ids_of_its_own(cli):
+    cli("import", SAMPLES / "tasks.json")
+    for added in (2, 0):
+        reply = cli.json("import", SAMPLES / "tasks.json", "--tag", "mobile", "--topic", "app")
+        assert (reply["added"], reply["ids"]) == (added, ["mobile-1", "mobile-2"])
+    assert listed(cli)["mobile-2"]["why"] == "after mobile-1 (ready)"
+    assert listed(cli)["mobile-2"]["topic"] == "app"
+    assert "Did you mean 'mobile'?" in cli.run("import", SAMPLES / "tasks.json", "--tag", "mobil").stderr
+
+
+def test_links_reach_the_board_and_a_taken_id_is_reported(cli):
+    cli("task", "add", "Mine", "--id", "api")
+    text = "id,title,after,status\napi,Theirs,,\nui,Draw,api; ghost,\nx,Old,,verified\n"
+    assert cli("import", "-", "--state", "Verified=done", input=text).splitlines() == [
+        "api (row 2): Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
+        "ui (row 3): Its dependency on 'ghost' is left out: neither the file nor the board has that task.",
+        "Added 2 tasks (1 open, 1 done); 1 left out.",
+    ]
+    assert listed(cli)["ui"]["why"] == "after api (ready)"
+    assert cli.json("import", "-", "--prefix", "v2-", input=text)["ids"] == ["v2-api", "v2-ui", "v2-x"]
+
+
+def test_a_credential_costs_its_text_and_not_the_plan(cli):
+    token = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+    tasks = [{"id": "a", "title": f"Use {token}"}, {"id": "b", "title": "Log in", "body": f"With\n{token}"}]
+    reply = cli.json("import", save("plan.json", tasks))
+    assert (reply["ids"], reply["skipped"]) == (["b"], 1)
+    assert [note["where"] for note in reply["notes"] if "GitHub token" in note["message"]] == [
+        "record 1",
+        "record 2",
+    ]
+    assert token not in json.dumps(reply) + cli("export")
+
+
+def test_csv_has_no_formula_and_reads_back_as_it_was(cli):
+    titles = ["=1+1", "+a", "-b", "@c", "'=d", 'e, "f";=g', "权限"]
+    cli.call("add_tasks", tasks=[{"id": f"-{n}", "title": title} for n, title in enumerate(titles)])
+    text = cli("task", "list", "--csv")
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert [row["title"] for row in rows] == ["'=1+1", "'+a", "'-b", "'@c", "''=d", 'e, "f";\'=g', "权限"]
+    assert rows[0]["id"] == "'-0"
+    cli("init", "--board", "other")
+    cli("import", save("tasks.csv", text), "--board", "other")
+    assert cli.json("task", "list", "--board", "other")["tasks"] == [*listed(cli).values()]
+
+
+@pytest.mark.slow
+def test_a_plan_may_be_larger_than_a_request(cli):
+    tasks = [
+        {"id": f"n{n}", "title": "A step", "body": "word " * 180, "after": [f"n{n - 1}"]} for n in range(6000)
+    ]
+    assert cli.json("import", save("plan.json", tasks))["added"] == 6000
+    assert cli.json("status")["counts"] == {"ready": 1, "blocked": 5999}
+
+
+@pytest.mark.slow
+async def test_a_planner_imports_through_a_server(world, url):
+    line = ("import", SAMPLES / "tasks.json", "--board", url, "--json")
+    async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("p", "planner")) as process:
+        assert json.loads(await next_line(process))["added"] == 10
+    assert (await world.states())["1"] == "done"
+
+
+def test_the_next_sprints_checklist_is_no_renamed_copy_of_the_last(cli):
+    cli("import", save("s1.md", "# Sprint 1\n- [x] Update the changelog\n- [x] Ship\n"))
+    second = save("s2.md", "# Sprint 2\n- [ ] Release\n  - [ ] Update the changelog\n- [ ] Ship\n")
+    assert [cli.json("import", second)["added"] for _ in range(2)] == [3, 0]
+
+
+def test_an_empty_box_is_no_task_although_it_has_a_heading(cli):
+    reply = cli.json("import", save("todo.md", "## Todo\n- [ ] Real\n- [ ] \n"))
+    assert (reply["added"], reply["skipped"]) == (1, 1)
+
+
+def test_the_summary_counts_the_ticked_tasks_that_wait(cli):
+    out = cli("import", save("plan.md", "- [x] Release\n  - [ ] Update the changelog\n"))
+    assert "Added 2 tasks (1 open, 1 done but waiting for open tasks)." in out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ("--cancel",)])
+async def test_an_import_that_is_killed_offers_nothing_until_it_is_run_again(local_world, flags):
+    world, count = local_world, 6000
+    line = ("import", save("plan.csv", "title\n" + "".join(f"Step {n}\n" for n in range(count))))
+    line += ("--board", world.location)
+
+    async def held():
+        return (await world.lead.status(budget_tokens=100)).get("health", {}).get("import_unfinished")
+
+    async with started(world.clock, *line):
+        await eventually(held, 120)
+    added = await held()
+    assert 0 < added < count
+    assert (await world.agent("ann").claim_task())["error"] == "none_ready"
+    async with started(world.clock, *line, *flags) as process:
+        assert await process.wait() == 0
+    assert (await world.lead.status())["counts"] == ({"cancelled": added} if flags else {"ready": count})

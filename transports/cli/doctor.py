@@ -1,0 +1,138 @@
+"""`doctor`, `support-bundle`, `logs` and `completion`. Their logic is imported when they run."""
+
+import asyncio
+import os
+import re
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from tallyboard.board.workspace.locate import locate
+from tallyboard.fleet.admin import log
+from tallyboard.fleet.admin.doctor.check import Finding, Subject
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.clock import system_clock
+from tallyboard.transports.cli import destination, output, service
+from tallyboard.transports.cli.invocation import Invocation, command, opened_store
+
+_FOLLOW_S = 0.5
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+
+
+def _subject(run: Invocation) -> Subject:
+    return Subject(run.location, run.place, (run.clock or system_clock)(), lambda: opened_store(run, "audit"))
+
+
+def _print(finding: Finding) -> None:
+    status = f"{finding.status:<4}"
+    if not os.environ.get("NO_COLOR"):
+        status = click.style(status, fg=_COLOURS.get(finding.status))
+    # Off a terminal, click takes the colour out again.
+    click.echo(f"{status}  {finding.check:<12}  {output.safe(finding.message)}")
+    if finding.fix:
+        output.line(f"{'':<20}fix: {finding.fix}")
+
+
+@command()
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+async def doctor(run: Invocation, strict: bool) -> None:
+    """Check the board, this machine and the clients, and name the command that mends each fault."""
+    from tallyboard.fleet.admin.doctor.checks import examine
+
+    findings = []
+    async for finding in examine(_subject(run)):
+        findings.append(finding)
+        if not run.as_json:
+            _print(finding)
+    counts = Counter(finding.status for finding in findings)
+    passed = not counts["fail"] and not (strict and counts["warn"])
+    summary = f"Failures: {counts['fail']}. Warnings: {counts['warn']}."
+    run.show({"ok": passed, "findings": [finding._asdict() for finding in findings]}, summary)
+    if not passed:
+        raise click.exceptions.Exit(1)
+
+
+def _is_bundle(old: Path, new: Path) -> bool:
+    return bool(re.match(rb'{\s*"at": \d+,\s*"versions": {', destination.start(old)))
+
+
+@command("support-bundle")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    default="tallyboard-support.json",
+    show_default=True,
+    help="Where it goes; - for standard output.",
+)
+@destination.force_option
+async def support_bundle(run: Invocation, out: str, force: bool) -> None:
+    """Write one document for a bug report, without tokens, agents' text or your home path."""
+    from tallyboard.fleet.admin.support_bundle import gather
+
+    document, board = await gather(_subject(run)), ""
+    if out == "-":
+        output.json(document)
+        return
+    with suppress(Refusal):
+        board = locate(run.location, run.place)
+    with destination.replacing(out, board, "a support bundle", _is_bundle, force=force, private=True) as file:
+        file.write(orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+    run.show({"ok": True, "out": out}, f"Wrote {out}. Nothing was sent: read it before you share it.")
+
+
+def _print_entry(entry: dict[str, Any]) -> None:
+    notes = [entry.get("where"), entry.get("repeats") and f"{entry['repeats']} more since it was last logged"]
+    said = entry["message"] + "".join(f" ({note})" for note in notes if note)
+    output.line(
+        f"{output.when(entry['at'])}  {entry['level']:<7}  {entry['process']}[{entry['pid']}]  {said}"
+    )
+    for error in entry.get("errors", ()):
+        output.line(f"    {error['type']}")
+        for frame in error["frames"]:
+            output.line(f"      {frame}")
+
+
+@command()
+@click.option(
+    "-n", "--lines", type=click.IntRange(0), default=50, show_default=True, help="How many entries."
+)
+@click.option("-f", "--follow", is_flag=True, help="Go on, as more are written.")
+@click.option("--all", "every", is_flag=True, help="Of every board, not only this one.")
+async def logs(run: Invocation, lines: int, follow: bool, every: bool) -> None:
+    """Show what `mcp` and `serve` have logged. With --json, one object a line."""
+    reader = log.Reader(None if every else log.board_key(run.location, run.place))
+    entries = reader.new()
+    if not entries and not follow:
+        output.warn(f"Nothing has been logged{'' if every else ' for this board'} in {log.path()}")
+    entries = entries[max(0, len(entries) - lines) :]
+    while True:
+        for entry in entries:
+            (output.json if run.as_json else _print_entry)(entry)
+        if not follow:
+            return
+        await asyncio.sleep(_FOLLOW_S)
+        entries = reader.new()
+
+
+@command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+async def completion(run: Invocation, shell: str) -> None:
+    """Print the script that completes commands and options in a shell."""
+    from click.shell_completion import BashComplete, FishComplete, ZshComplete
+
+    kind = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
+    root = click.get_current_context().find_root().command
+    # So that bash offers files where there is nothing else to offer, as after --board.
+    script = (
+        kind(root, {}, "tallyboard", "_TALLYBOARD_COMPLETE")
+        .source()
+        .replace("-o nosort", "-o default -o nosort")
+    )
+    run.show({"ok": True, "shell": shell, "script": script}, lambda: output.block(script))
+
+
+COMMANDS = (doctor, support_bundle, service.GROUP, logs, completion)
