@@ -11,5 +11,7 @@ MOST_HOLD_MS = 2000
 def watch_holds(board: Board) -> list[float]:
     """A list that grows by the milliseconds of each transaction from now on."""
     holds_ms: list[float] = []
-    cast(Dispatcher, board._dispatcher).kernel.on_commit = lambda seconds: holds_ms.append(seconds * 1000)
+    cast(Dispatcher, board._dispatcher).kernel.lock.observers.append(
+        lambda head, seconds: holds_ms.append(seconds * 1000)
+    )
     return holds_ms

@@ -24,7 +24,7 @@ from tallyboard.kernel.settings import value as setting_value
 from tallyboard.policies.access import agent_topics, may
 from tallyboard.policies.governance.identity import voter
 from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion
-from tallyboard.policies.inspection import INSPECTORS
+from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS
 from tallyboard.policies.mail import notify
 from tallyboard.policies.tasks.blockers import REVIEWABLE
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
@@ -53,6 +53,7 @@ __all__ = [
     "COMPLETION",
     "ENTRY_FIELDS",
     "ENTRY_JUDGES",
+    "FILE_CHECKS",
     "HANDED_OVER",
     "HANDOVER",
     "HEALTH",

@@ -21,8 +21,8 @@ from tallyboard.kernel import (
     journal,
 )
 from tallyboard.kernel.audit.verify import scratch
-from tallyboard.kernel.registry import Rules
 from tallyboard.kernel.replay import apply
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
 from tallyboard.kernel.storage import Connection, Store, View
 from tallyboard.policies import access

@@ -1,28 +1,16 @@
-"""The only list of what is built in, and the way from a location to an open board."""
+"""The only list of what is built in."""
 
-import asyncio
-import os
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from tallyboard.board.concurrency import shield
-from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS, Dispatcher
-from tallyboard.board.protocol.session import AS_OPERATOR
-from tallyboard.board.user_state import losses
-from tallyboard.board.user_state.safeguards import Safeguards, finish_erasing
-from tallyboard.board.workspace.locate import Create, Place, locate
-from tallyboard.kernel import Caller, EventType, Policy
-from tallyboard.kernel.clock import Clock, system_clock
-from tallyboard.kernel.kernel import Kernel
+from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS
+from tallyboard.kernel import EventType, Policy
 from tallyboard.kernel.protocols import Provision
-from tallyboard.kernel.registry import Catalog, Rules
-from tallyboard.kernel.replay import Progress
-from tallyboard.kernel.scope import BOARD
-from tallyboard.kernel.stores import open_store
+from tallyboard.kernel.registry import load_rules
+from tallyboard.kernel.rules import Catalog
 
 # Modules, in the order that they apply events, react to them, and are listed to a model.
 _PROJECTIONS = (
@@ -114,7 +102,7 @@ def catalog() -> Catalog:
 
 def event_type(name: str) -> EventType[Any]:
     """A built-in one."""
-    return Rules(catalog()).types[name]
+    return load_rules(catalog()).types[name]
 
 
 def _built_in(name: str) -> Policy:
@@ -127,33 +115,3 @@ def _load(point: EntryPoint) -> Policy:
     if not isinstance(policy, Policy) or policy.name != point.name:
         raise TypeError(f"{point.value} is not a Policy named {point.name}")
     return policy
-
-
-@asynccontextmanager
-async def open_board(
-    location: str | os.PathLike[str] | None,
-    place: Place,
-    *,
-    create: Create = "never",
-    name: str | None = None,
-    founder: Caller = AS_OPERATOR,
-    clock: Clock | None = None,
-    progress: Progress | None = None,
-) -> AsyncIterator[Dispatcher]:
-    found = locate(location, place, create)
-    with losses.explaining(found):
-        store = await asyncio.to_thread(open_store, found, create=create != "never", clock=clock)
-    dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
-    safeguards = Safeguards(dispatcher.kernel)
-    dispatcher.loss = safeguards.known_loss
-    try:
-        await dispatcher.kernel.in_thread(lambda: finish_erasing(store))
-        new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()
-        await dispatcher.kernel.open(new_name, founder if create == "always" else BOARD, progress)
-        async with safeguards.running():
-            yield dispatcher
-    finally:
-        # Even when cancelled: a connection that is left open keeps the process from exiting.
-        with shield():
-            await dispatcher.close()
-        safeguards.close()

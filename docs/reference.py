@@ -17,7 +17,8 @@ from tallyboard.board.protocol.arguments import Arguments, Fields, ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation
 from tallyboard.kernel import EventType, Refusal, limits, settings
 from tallyboard.kernel.refusal import Code
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
+from tallyboard.kernel.rules import Rules
 from tallyboard.policies.access import RIGHTS
 from tallyboard.transports.cli import tallyboard
 from tallyboard.transports.http.responses import respond
@@ -64,7 +65,7 @@ def built_in_rules() -> Rules:
     outside = set(entry_points(group=wiring.ENTRY_POINTS).names)
     optional = {name: load for name, load in catalog.optional.items() if name not in outside}
     own = type(catalog)(**vars(catalog) | {"optional": optional})
-    return Rules(own, [(settings.SWITCH + name, "true") for name in optional])
+    return load_rules(own, [(settings.SWITCH + name, "true") for name in optional])
 
 
 def argument_rows(model: type[Fields], names: Iterable[str], prefix: str = "") -> Iterator[list[str]]:

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from docs import sample_board
-from tallyboard.board.wiring import open_board
+from tallyboard.board.connect import open_board
 from tallyboard.board.workspace.locate import Place
 from tallyboard.transports.http.server import bind, serving
 from tests.support import browser

@@ -5,15 +5,9 @@ The names exported here are what a plug-in needs. The modules behind them are pr
 
 from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.event import Draft, Event, EventType
-from tallyboard.kernel.protocols import (
-    Context,
-    Decision,
-    ExtensionPoint,
-    Policy,
-    Projection,
-    Setting,
-)
+from tallyboard.kernel.protocols import Decision, ExtensionPoint, Projection, Setting
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.rules import Context, Policy
 from tallyboard.kernel.scope import Caller, Scope, Topics
 from tallyboard.kernel.storage import Db, Table, View
 

@@ -7,8 +7,9 @@ from typing import Any, TypedDict
 from tallyboard.kernel import journal, limits, receipts
 from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.event import AUDITORS, Event, EventType
-from tallyboard.kernel.protocols import Context, Decision, Projection
+from tallyboard.kernel.protocols import Decision, Projection
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.rules import Context
 from tallyboard.kernel.storage import Db, Store, Table, View
 
 log = logging.getLogger("tallyboard")
@@ -51,16 +52,16 @@ def erase(ctx: Context, seqs: Iterable[int], reason: str) -> Decision[list[int]]
 
 
 def pending(view: View) -> bool:
-    return journal.note(view, PENDING) is not None
+    return journal.meta(view, PENDING) is not None
 
 
 def finish(store: Store) -> bool:
     """Remove erased bytes from the files. False leaves the work to a later try, by any process."""
     with store.reading() as view:
-        mark = journal.note(view, PENDING)
+        mark = journal.meta(view, PENDING)
         if mark is None:
             return True
-        is_swept = journal.note(view, _SWEPT_FOR) == mark
+        is_swept = journal.meta(view, _SWEPT_FOR) == mark
         erased = view.all("SELECT id, seq FROM artifacts WHERE erased = 1")
         doomed = [artifact for artifact, seq in erased if not journal.has_text(view, seq)]
     for artifact in doomed:
@@ -71,9 +72,9 @@ def finish(store: Store) -> bool:
     scrubbed = store.scrub()
     if scrubbed or not is_swept:
         with store.writing(limits.LOCK_WAIT_S) as db:
-            if journal.note(db, PENDING) == mark:
-                journal.set_note(db, PENDING, None if scrubbed else mark)
-                journal.set_note(db, _SWEPT_FOR, None if scrubbed else mark)
+            if journal.meta(db, PENDING) == mark:
+                journal.set_meta(db, PENDING, None if scrubbed else mark)
+                journal.set_meta(db, _SWEPT_FOR, None if scrubbed else mark)
     return scrubbed
 
 
@@ -91,7 +92,7 @@ def _sweep(store: Store, age_s: int, must: bool) -> None:
             raise
         log.info("cannot list every artifact: %s", refusal)
     with store.reading() as view:
-        orphans, head = _unowned(view, old), journal.head(view).seq
+        orphans, head = unowned(view, old), journal.head(view).seq
     if not orphans:
         return
     # A projection may be damaged, and no rebuild would bring a deleted artifact back.
@@ -99,18 +100,18 @@ def _sweep(store: Store, age_s: int, must: bool) -> None:
         orphans.discard(event.data.get("artifact", ""))
     # Noted under the lock, so that a command which is still on its way cannot take one of them.
     with store.writing(limits.LOCK_WAIT_S) as db:
-        for artifact in (orphans := _unowned(db, orphans)):
-            journal.set_note(db, _SWEPT.format(artifact), "yes")
+        for artifact in (orphans := unowned(db, orphans)):
+            journal.set_meta(db, _SWEPT.format(artifact), "yes")
     for artifact in orphans:
         store.artifacts.delete(artifact)
 
 
-def _unowned(view: View, artifacts: Iterable[str]) -> set[str]:
+def unowned(view: View, artifacts: Iterable[str]) -> set[str]:
     return {name for name in artifacts if not view.one("SELECT 1 FROM artifacts WHERE id = ?", name)}
 
 
 def require_unswept(view: View, artifact: str) -> None:
-    if journal.note(view, _SWEPT.format(artifact)):
+    if journal.meta(view, _SWEPT.format(artifact)):
         raise Swept
 
 
@@ -122,7 +123,7 @@ def _erased(db: Db, event: Event[Erased]) -> None:
     for seq in event.data["seqs"]:
         journal.blank_text(db, seq)
         db.run("UPDATE artifacts SET erased = 1 WHERE seq = ?", seq)
-    journal.set_note(db, PENDING, str(event.seq))
+    journal.set_meta(db, PENDING, str(event.seq))
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The tables that are not projections: the events, their texts, and the kernel's own notes."""
+"""The tables that are not projections: the events, their texts, and the kernel's own metadata."""
 
 import re
 from bisect import bisect_right
@@ -219,12 +219,12 @@ def position(view: View, cursor: str) -> int:
     return seq
 
 
-def note(view: View, name: str) -> str | None:
+def meta(view: View, name: str) -> str | None:
     value: str | None = scalar(view, "SELECT value FROM meta WHERE name = ?", name)
     return value
 
 
-def set_note(db: Db, name: str, value: str | None) -> None:
+def set_meta(db: Db, name: str, value: str | None) -> None:
     db.run("DELETE FROM meta WHERE name = ?", name)
     if value is not None:
         db.run("INSERT INTO meta VALUES (?, ?)", name, value)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypedDict
 
 from tallyboard.kernel import chain, journal
 from tallyboard.kernel.event import Event, EventType
-from tallyboard.kernel.protocols import Context, Decision, Projection
+from tallyboard.kernel.protocols import Decision, Projection
 from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.rules import Context
 from tallyboard.kernel.storage import Db, Table, View, scalar
 
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, Literal
-
-if TYPE_CHECKING:
-    from tallyboard.kernel.protocols import Context
+from typing import Any, Literal
 
 Code = Literal[
     "held",
@@ -34,7 +31,7 @@ class Refusal(Exception):
 
     `details` become fields of the reply. `about` and `topic` say what was refused, for the journal.
     The events that the decision had yielded are undone unless `keeps_events` is set.
-    A caller that is willing to wait is parked until `retry_when` holds.
+    A caller that is willing to wait is parked until `retry_when` holds of a context.
     """
 
     def __init__(
@@ -46,7 +43,7 @@ class Refusal(Exception):
         about: str | None = None,
         topic: str | None = None,
         keeps_events: bool = False,
-        retry_when: Callable[[Context], bool] | None = None,
+        retry_when: Callable[[Any], bool] | None = None,
     ) -> None:
         super().__init__(code, message)
         self.code: Code = code

@@ -7,7 +7,7 @@ from tallyboard.kernel import erasure, journal, settings
 from tallyboard.kernel.chain import FORMAT
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Db
 
 # Told how many events are done, and how many there are in all (0 if that is not known).

@@ -9,11 +9,12 @@ from tallyboard.kernel import journal, settings
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.protocols import Projection
 from tallyboard.kernel.refusal import Refusal, quote
-from tallyboard.kernel.registry import Catalog, Rules
+from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import Progress, replay
+from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Connection, Table, View
 
-_NOTE = "projections"
+_STAMPS = "projections"
 _CHECKSUM = "projections_crc"
 
 
@@ -36,27 +37,27 @@ def shape(rules: Rules) -> str:
 
 
 def _built(view: View) -> dict[str, Any]:
-    """A damaged note could pass for a newer version's. It counts as none, which leads to a rebuild."""
-    note = str(journal.note(view, _NOTE))
-    built: dict[str, Any] = orjson.loads(note) if journal.note(view, _CHECKSUM) == _checksum(note) else {}
+    """A damaged stored could pass for a newer version's. It counts as none, which leads to a rebuild."""
+    stored = str(journal.meta(view, _STAMPS))
+    built: dict[str, Any] = orjson.loads(stored) if journal.meta(view, _CHECKSUM) == _checksum(stored) else {}
     return built
 
 
 def _set_built(db: Connection, stamps: dict[str, Any]) -> None:
-    note = compact(stamps)
-    journal.set_note(db, _NOTE, note)
-    journal.set_note(db, _CHECKSUM, _checksum(note))
+    stored = compact(stamps)
+    journal.set_meta(db, _STAMPS, stored)
+    journal.set_meta(db, _CHECKSUM, _checksum(stored))
 
 
-def _checksum(note: str) -> str:
-    return f"{zlib.crc32(note.encode()):08x}"
+def _checksum(stored: str) -> str:
+    return f"{zlib.crc32(stored.encode()):08x}"
 
 
 # Projections are rebuilt only in transactions that clear every cache.
 @settings.CACHE
 def fingerprint(view: View) -> str | None:
     """Changes whenever any process rebuilds the projections in another shape."""
-    return journal.note(view, _NOTE)
+    return journal.meta(view, _STAMPS)
 
 
 def refuse_if_newer(view: View, rules: Rules) -> None:
@@ -88,7 +89,7 @@ def is_current(db: Connection, rules: Rules) -> bool:
 
 
 def current_rules(db: Connection, catalog: Catalog) -> Rules:
-    return Rules(catalog, settings.rows(db) if "settings" in db.tables() else ())
+    return load_rules(catalog, settings.rows(db) if "settings" in db.tables() else ())
 
 
 def create(db: Connection, rules: Rules) -> None:

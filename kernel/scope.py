@@ -158,11 +158,11 @@ class Caller(NamedTuple):
     via: str | None = None
     operation: str = ""
     # False when the call is made for the agent and shows nothing about whether it is still there.
-    heard: bool = True
+    is_present: bool = True
     # Whether this call puts the agent's name on the board, if it is new.
     joins: bool = False
     # Where the journal stood when this call began to wait, and how long ago that was.
-    parked_at: int | None = None
+    waiting_since: int | None = None
     waited_ms: int = 0
     # Whether this process renews the agent's claims for it.
     keeps_alive: bool = False
@@ -183,4 +183,4 @@ class Caller(NamedTuple):
 
 
 # The actor of events that time causes.
-BOARD = Caller(Scope(ALL_TOPICS, "board", audits=True), role="operator", heard=False)
+BOARD = Caller(Scope(ALL_TOPICS, "board", audits=True), role="operator", is_present=False)

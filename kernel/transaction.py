@@ -3,17 +3,18 @@
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import orjson
 
 from tallyboard.kernel import chain, erasure, journal, limits, settings
 from tallyboard.kernel.cache import Caches
 from tallyboard.kernel.event import AUDITORS, Draft, Event
-from tallyboard.kernel.protocols import Context, Decision, Policy
+from tallyboard.kernel.protocols import Decision
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import apply
+from tallyboard.kernel.rules import Context, Policy
 from tallyboard.kernel.scope import BOARD, Caller
 from tallyboard.kernel.stalls import STALL_MS
 from tallyboard.kernel.storage import Connection
@@ -21,25 +22,23 @@ from tallyboard.kernel.storage import Connection
 log = logging.getLogger("tallyboard")
 
 T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 
 KERNEL = "kernel"
 
 
-class Command(Protocol[T_co]):
-    """One caller's write. Every method runs under the write lock."""
+def _nothing(ctx: Context) -> Decision[None]:
+    yield from ()
 
-    @property
-    def policy(self) -> str:
-        """The policy that decides it."""
 
-    def admit(self, ctx: Context) -> Caller: ...
+class Write(NamedTuple, Generic[T]):
+    """One caller's turn under the write lock: who it is, what it decides, and what it is told."""
 
-    def decide(self, ctx: Context) -> Decision[Any]: ...
-
-    def answer(self, ctx: Context, outcome: Any) -> T_co: ...
-
-    def refused(self, ctx: Context, refusal: Refusal) -> T_co: ...
+    admit: Callable[[Context], Caller]
+    answer: Callable[[Context, Any], T]
+    refused: Callable[[Context, Refusal], T]
+    decide: Callable[[Context], Decision[Any]] = _nothing
+    # The policy that the journal names as having decided.
+    policy: str = KERNEL
 
 
 def overdue(ctx: Context) -> Iterator[Policy]:
@@ -116,23 +115,23 @@ class Transaction:
                     self._play_due(step.ctx, policy.name, partial(policy.due, step.ctx), 0)
                 self.has_batches_due |= step.ctx.has_work_left
 
-    def run(self, command: Command[T], hooks: bool = True) -> T:
+    def run(self, write: Write[T], hooks: bool = True) -> T:
         """Anything that this raises has left nothing behind. Without `hooks`, no plug-in hears it."""
         with self._step(BOARD) as step:
             ctx = step.ctx
-            ctx.caller = command.admit(ctx)
+            ctx.caller = write.admit(ctx)
             try:
-                for name, hear in ctx.rules.on_call:
+                for name, on_call in ctx.rules.on_call:
                     if hooks or name not in ctx.rules.switches:
-                        self._play(ctx, name, hear(ctx))
-                return command.answer(ctx, self._play(ctx, command.policy, command.decide(ctx)))
+                        self._play(ctx, name, on_call(ctx))
+                return write.answer(ctx, self._play(ctx, write.policy, write.decide(ctx)))
             except Refusal as refusal:
                 if not refusal.keeps_events:
                     step.undo()
                 for policy in ctx.rules.policies if hooks else ctx.rules.catalog.required:
                     if policy.on_refusal:
                         self._play(ctx, policy.name, policy.on_refusal(ctx, refusal), guarded=False)
-                return command.refused(ctx, refusal)
+                return write.refused(ctx, refusal)
 
     def _step(self, caller: Caller) -> _Savepoint:
         return _Savepoint(self.db, self.ctx.called_by(caller), self.ctx)
@@ -203,7 +202,7 @@ class Transaction:
             caches.is_paused = False
         ctx.written.append(event)
         if draft.type is settings.CHANGED:
-            ctx.rules = Rules(ctx.rules.catalog, settings.rows(self.db))
+            ctx.rules = load_rules(ctx.rules.catalog, settings.rows(self.db))
         return event
 
 

@@ -33,12 +33,12 @@ class Follower:
         self._catch_up = catch_up
         self._listeners: dict[object, Listener] = {}
         self._starting = asyncio.Lock()
-        self._nudged = asyncio.Event()
+        self._notified = asyncio.Event()
         self._stop: Callable[[], None] | None = None
         self._position = 0
 
-    def nudge(self) -> None:
-        self._nudged.set()
+    def notify(self) -> None:
+        self._notified.set()
 
     @asynccontextmanager
     async def listen(self, listener: Listener) -> AsyncIterator[None]:
@@ -55,19 +55,27 @@ class Follower:
             if not self._listeners:
                 self.stop()
 
+    async def has_caught_up(self) -> bool:
+        """Whether the listeners, if there are any, have been handed every event."""
+        return not self._listeners or await self._last_seq() == self._position
+
+    async def _last_seq(self) -> int:
+        seq: int = (await self._store.fetch("SELECT max(seq) FROM journal"))[0][0]
+        return seq
+
     def stop(self) -> None:
         if self._stop is not None:
             self._stop()
             self._stop = None
 
     async def _start(self) -> None:
-        self._position = (await self._store.fetch("SELECT max(seq) FROM journal"))[0][0]
+        self._position = await self._last_seq()
         loop = asyncio.get_running_loop()
         stopped = threading.Event()
 
         def changed() -> None:
             with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(self.nudge)
+                loop.call_soon_threadsafe(self.notify)
 
         watch = threading.Thread(
             target=self._store.watch, args=(changed, stopped), name="tallyboard-watch", daemon=True
@@ -84,7 +92,7 @@ class Follower:
 
     async def _follow(self) -> None:
         while True:
-            self._nudged.clear()
+            self._notified.clear()
             try:
                 records = await journal.fetch(self._store, self._position)
                 events = [chain.unseal(record) for record in records]
@@ -97,7 +105,7 @@ class Follower:
                 for listener in list(self._listeners.values()):
                     listener(events)
             if len(events) < journal.BATCH:
-                await self._nudged.wait()
+                await self._notified.wait()
 
     async def _keep_time(self) -> None:
         checked_position, last_ms, due_ms = -1, 0, None

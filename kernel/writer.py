@@ -80,6 +80,10 @@ class Writer:
             where, is_busy = self._store.location, self._store.is_local or self._is_answering
             job.future.set_exception(errors.busy(where) if is_busy else errors.no_answer(where, wait_s))
 
+    @property
+    def is_idle(self) -> bool:
+        return self._idle.is_set()
+
     async def close(self) -> None:
         self._closed = True
         await self._idle.wait()

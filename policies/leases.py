@@ -42,7 +42,7 @@ def terms(ctx: Context, ttl_ms: int | None) -> Terms:
     """For a lease taken by the next event. Its fence is that event's position, so fences only rise."""
     kept = ttl_ms is None and ctx.caller.keeps_alive
     ttl_ms = ttl_ms or ctx.setting(KEPT_TTL if kept else TTL) * 1000
-    return terms_for(ctx, ttl_ms, kept=kept, parked=ctx.caller.parked_at is not None)
+    return terms_for(ctx, ttl_ms, kept=kept, parked=ctx.caller.waiting_since is not None)
 
 
 def terms_for(ctx: Context, ttl_ms: int, *, kept: bool, parked: bool) -> Terms:
@@ -76,7 +76,7 @@ def renew(ctx: Context, lease: Lease, ttl_ms: int | None = None) -> Decision[Non
 
 def keep_alive(ctx: Context) -> Decision[None]:
     """What the holder's process does for it while it is busy elsewhere."""
-    yield from _renew_ripe(ctx, lambda lease: bool(lease.kept) and not lease.provisional)
+    yield from _renew_renewable(ctx, lambda lease: bool(lease.kept) and not lease.provisional)
 
 
 def lost(ctx: Context) -> list[str]:
@@ -98,8 +98,8 @@ def _kind(ctx: Context, lease: Lease) -> LeaseKind:
     return {kind.name: kind for kind in ctx.extensions(KINDS)}[lease.kind]
 
 
-def _renew_ripe(ctx: Context, wanted: Callable[[Lease], bool]) -> Decision[None]:
-    for lease in leases.ripe(ctx.view, ctx.agent, ctx.now_ms):
+def _renew_renewable(ctx: Context, wanted: Callable[[Lease], bool]) -> Decision[None]:
+    for lease in leases.renewable(ctx.view, ctx.agent, ctx.now_ms):
         # A change of settings appends nothing that is due, so it can meet a claim that has run out.
         if lease.deadline_ms <= ctx.now_ms:
             continue
@@ -108,14 +108,14 @@ def _renew_ripe(ctx: Context, wanted: Callable[[Lease], bool]) -> Decision[None]
             yield from renew(ctx, lease)
 
 
-def _heard(ctx: Context) -> Decision[None]:
+def _renew_on_call(ctx: Context) -> Decision[None]:
     """Any call renews, but not before half the lifetime, so that calls do not each cost an event."""
-    if ctx.caller.heard and ctx.caller.agent is not None:
-        yield from _renew_ripe(ctx, lambda lease: True)
+    if ctx.caller.is_present and ctx.caller.agent is not None:
+        yield from _renew_renewable(ctx, lambda lease: True)
 
 
-def _heard_and_refused(ctx: Context, refusal: Refusal) -> Decision[None]:
-    return _heard(ctx)
+def _renew_on_refusal(ctx: Context, refusal: Refusal) -> Decision[None]:
+    return _renew_on_call(ctx)
 
 
 def _expire(ctx: Context) -> Decision[None]:
@@ -136,8 +136,8 @@ def _extend(ctx: Context, stalled_ms: int) -> Decision[None]:
 POLICY = Policy(
     "leases",
     "Renewal and expiry of claims.",
-    on_call=_heard,
-    on_refusal=_heard_and_refused,
+    on_call=_renew_on_call,
+    on_refusal=_renew_on_refusal,
     next_deadline=leases.next_deadline,
     due=_expire,
     on_stall=_extend,

@@ -86,21 +86,21 @@ def held_by(view: View, agent: str, kind: str) -> list[Lease]:
 
 
 def holds_any(view: View, agent: str) -> bool:
-    return _first_ripe_ms(view, agent) is not None
+    return _first_renew_ms(view, agent) is not None
 
 
 @_HELD
-def _first_ripe_ms(view: View, agent: str) -> int | None:
+def _first_renew_ms(view: View, agent: str) -> int | None:
     """Every call asks this, and it mostly spares the wider reads."""
-    ripe_ms: int | None = scalar(view, "SELECT min(ripe_ms) FROM leases WHERE holder = ?", agent)
-    return ripe_ms
+    renew_ms: int | None = scalar(view, "SELECT min(renew_ms) FROM leases WHERE holder = ?", agent)
+    return renew_ms
 
 
-def ripe(view: View, agent: str, now_ms: int) -> list[Lease]:
+def renewable(view: View, agent: str, now_ms: int) -> list[Lease]:
     """Those that are provisional, or past half their lifetime."""
-    if (first_ms := _first_ripe_ms(view, agent)) is None or first_ms > now_ms:
+    if (first_ms := _first_renew_ms(view, agent)) is None or first_ms > now_ms:
         return []
-    sql = f"{_SELECT} WHERE holder = ? AND ripe_ms <= ? ORDER BY ripe_ms, resource"
+    sql = f"{_SELECT} WHERE holder = ? AND renew_ms <= ? ORDER BY renew_ms, resource"
     return [Lease(*row) for row in view.all(sql, agent, now_ms)]
 
 
@@ -119,10 +119,10 @@ def next_deadline(view: View) -> int | None:
     return deadline_ms
 
 
-def next_ripe(view: View, now_ms: int) -> int | None:
+def next_renewable(view: View, now_ms: int) -> int | None:
     """When a call would next renew a lease that it would not renew now."""
-    ripe_ms: int | None = scalar(view, "SELECT min(ripe_ms) FROM leases WHERE ripe_ms > ?", now_ms)
-    return ripe_ms
+    renew_ms: int | None = scalar(view, "SELECT min(renew_ms) FROM leases WHERE renew_ms > ?", now_ms)
+    return renew_ms
 
 
 @_LOST
@@ -141,8 +141,8 @@ def lost_by(view: View, agent: str, since_ms: int = -1) -> list[Lost]:
 
 def _timing(terms: Terms) -> tuple[int, ...]:
     provisional = terms.get("provisional", False)
-    ripe_ms = 0 if provisional else terms["deadline_ms"] - terms["ttl_ms"] // 2
-    return terms["deadline_ms"], terms["ttl_ms"], int(terms.get("kept", False)), int(provisional), ripe_ms
+    renew_ms = 0 if provisional else terms["deadline_ms"] - terms["ttl_ms"] // 2
+    return terms["deadline_ms"], terms["ttl_ms"], int(terms.get("kept", False)), int(provisional), renew_ms
 
 
 def hold(db: Db, holder: str, resource: str, topic: str | None, terms: Terms) -> None:
@@ -180,7 +180,7 @@ def get_over(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) 
 
 def _renewed(db: Db, event: Event[Renewed]) -> None:
     db.run(
-        """UPDATE leases SET deadline_ms = ?, ttl_ms = ?, kept = ?, provisional = ?, ripe_ms = ?
+        """UPDATE leases SET deadline_ms = ?, ttl_ms = ?, kept = ?, provisional = ?, renew_ms = ?
         WHERE holder = ? AND resource = ?""",
         *(*_timing(event.data), event.actor, event.data["resource"]),
     )
@@ -210,9 +210,9 @@ PROJECTION = Projection(
             "leases",
             """holder TEXT, resource TEXT, topic TEXT, fence INTEGER NOT NULL, deadline_ms INTEGER NOT NULL,
             ttl_ms INTEGER NOT NULL, kept INTEGER NOT NULL, provisional INTEGER NOT NULL,
-            ripe_ms INTEGER NOT NULL""",
+            renew_ms INTEGER NOT NULL""",
             key="holder, resource",
-            indexes=("(holder, ripe_ms)", "(deadline_ms)"),
+            indexes=("(holder, renew_ms)", "(deadline_ms)"),
         ),
         Table(
             "lost_leases",

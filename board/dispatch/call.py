@@ -1,152 +1,85 @@
-"""One call of one operation, as the kernel runs it: admit the caller, decide, answer."""
+"""Who is making a call, whether they may, and what every reply to them carries."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, cast
-
-import orjson
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from tallyboard.board.extension_points import NOTICES
-from tallyboard.board.protocol.arguments import Arguments, WriteArguments
-from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.render.reply import Reply
-from tallyboard.kernel import Caller, Context, Decision, Refusal, Scope, receipts
+from tallyboard.kernel import Caller, Context, Refusal, Scope
 from tallyboard.kernel.clock import Clock
 from tallyboard.policies import access
 from tallyboard.projections.agents import JOINED
 
 
-@dataclass
-class Call:
+class Call(NamedTuple):
     session: Session
     operation: Operation
-    arguments: Arguments
+    arguments: Any
     clock: Clock
-    prepared: Any = None
-    retry: receipts.Retry | None = None
-    agent: str | None = None
-    # Whether a failed try has left the caller waiting, and where the journal stood at the first.
-    parked: bool = False
-    first_seq: int | None = None
-    first_ms: int = 0
-    owned_artifacts: set[str] = field(default_factory=set)
-    # A refusal that is already certain, and waits for the write path so that it can be journaled.
-    verdict: Refusal | None = None
+    # Of a call that waits: the answer to its first try, whose name it keeps.
+    first: Answer | None = None
 
     @property
-    def policy(self) -> str:
-        return self.operation.policy if isinstance(self.operation, Command) else "access"
+    def needs_agent(self) -> bool:
+        return isinstance(self.operation, Command) or self.operation.needs_agent
 
     @property
-    def is_heard(self) -> bool:
-        return isinstance(self.operation, Command) or self.operation.is_heard
+    def shows_presence(self) -> bool:
+        return isinstance(self.operation, Command) or self.operation.shows_presence
 
     def admit(self, ctx: Context) -> Caller:
-        operation = self.operation
-        caller = self.session.authenticate(ctx, operation.name)
-        needed = isinstance(operation, Command) or operation.needs_agent
-        if self.agent is None and self.verdict is None:
-            try:
-                self.agent = self.session.identify(ctx, caller, self.arguments.agent, needed, self.clock())
-            except Refusal as refusal:
-                self.verdict = refusal
-            if self.agent is not None and self.is_heard:
-                self.session.hear(self.agent, self.clock())
-        elif self.agent not in (None, access.OPERATOR) and not access.name_is_free(
-            ctx, self.agent, caller.grant
-        ):
-            # Another grant took the name between two tries of this call.
-            raise Refusal("forbidden", f"The name {self.agent} belongs to another grant. Give another.")
-        caller = caller._replace(
-            scope=Scope(caller.scope.topics, self.agent, caller.scope.audits),
-            joins=needed and self.agent != access.OPERATOR and operation.right in access.RIGHTS[caller.role],
-            has_read=self.session.reads.of(self.agent),
-        )
-        if not self.is_heard:
-            return caller._replace(heard=False, joins=False)
-        if self.parked:
-            return caller._replace(
-                heard=False, parked_at=self.first_seq, waited_ms=ctx.now_ms - self.first_ms
-            )
-        return caller
-
-    def decide(self, ctx: Context) -> Decision[Any]:
-        self.authorize(ctx)
-        decision = cast("Command[WriteArguments]", self.operation).decide(ctx, self.prepared)
-        return decision if self.retry is None else receipts.once(ctx, self.retry, decision)
-
-    def answer(self, ctx: Context, outcome: Any) -> Answer:
-        reply = cast("Command[WriteArguments]", self.operation).answer(ctx, self.prepared, outcome)
-        answer = self._finish(ctx, reply)
-        # While it can still be undone, in case a plug-in's reply is no JSON.
-        orjson.dumps(reply.head)
-        answer.cursor = ctx.head.cursor
-        return answer
-
-    def read(self, ctx: Context) -> Answer:
+        """A caller whose name cannot be told is admitted without one, so that its refusal is journaled."""
+        caller = self.session.authenticate(ctx, self.operation.name)
         try:
-            self.authorize(ctx)
-            return self._finish(ctx, cast("Query[Arguments]", self.operation).answer(ctx, self.arguments))
-        except Refusal as refusal:
-            return self.refused(ctx, refusal)
-
-    def read_past(self, ctx: Context) -> Answer:
-        """The caller has been authorized in the present, and notices would be old news."""
-        if self.operation not in ctx.extensions(OPERATIONS):
-            raise Refusal("not_found", f"The policy behind {self.operation.name} was not on at that time.")
-        reply = cast("Query[Arguments]", self.operation).answer(ctx, self.arguments)
-        reply.head = {"ok": True, "at": {"seq": ctx.head.seq, "time": ctx.wall_ms}, **reply.head}
-        return Answer(reply, None, getattr(self.arguments, "budget_tokens", None))
-
-    def refused(self, ctx: Context, refusal: Refusal) -> Answer:
-        return self._finish(ctx, Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
+            agent = self._identify(ctx, caller)
+        except Refusal:
+            agent = None
+        is_present = self.shows_presence and self.first is None
+        if agent is not None and is_present:
+            self.session.touch(agent, self.clock())
+        may_join = self.needs_agent and self.shows_presence and agent != access.OPERATOR
+        seq, since_ms = self.first.answered_at if self.first else (None, ctx.now_ms)
+        return caller._replace(
+            scope=Scope(caller.scope.topics, agent, caller.scope.audits),
+            joins=may_join and self.operation.right in access.RIGHTS[caller.role],
+            has_read=self.session.reads.of(agent),
+            is_present=is_present,
+            waiting_since=seq,
+            waited_ms=ctx.now_ms - since_ms,
+        )
 
     def authorize(self, ctx: Context) -> None:
-        if self.verdict is not None:
-            raise self.verdict
+        if ctx.caller.agent is None:
+            self._identify(ctx, ctx.caller)
         if self.operation not in ctx.extensions(OPERATIONS):
             raise Refusal("not_found", f"The policy behind {self.operation.name} has been switched off.")
         access.require(ctx, self.operation.right, self.operation.name)
 
-    def _finish(self, ctx: Context, reply: Reply, refusal: Refusal | None = None) -> Answer:
-        if self.first_seq is None:
-            self.first_seq, self.first_ms = ctx.head.seq, ctx.now_ms
-        for event in ctx.written:
-            if "artifact" in event.data:
-                self.owned_artifacts.add(event.data["artifact"])
-        reply.head = {"ok": refusal is None, **reply.head}
-        if self.agent is not None:
+    def answer(self, ctx: Context, reply: Reply[Any], refusal: Refusal | None = None) -> Answer:
+        agent, head = ctx.caller.agent, {"ok": refusal is None, **reply.head}
+        if agent is not None:
             for notice in ctx.extensions(NOTICES):
-                reply.head.update(notice(ctx))
+                head.update(notice(ctx))
             # Nobody else would know which name the claim is under.
-            if self.agent == self.session.made_up and any(event.type == JOINED.name for event in ctx.written):
-                reply.head.setdefault("agent", self.agent)
-        return Answer(reply, refusal, getattr(self.arguments, "budget_tokens", None))
+            if agent == self.session.generated_name and any(one.type == JOINED.name for one in ctx.written):
+                head.setdefault("agent", agent)
+        return self.bare_answer(ctx, replace(reply, head=head), refusal)
 
+    def refused(self, ctx: Context, refusal: Refusal) -> Answer:
+        return self.answer(ctx, Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
 
-@dataclass
-class Part:
-    """Some of a call's work, which commits ahead of the rest. A refusal is its result."""
+    def bare_answer(self, ctx: Context, reply: Reply, refusal: Refusal | None = None) -> Answer:
+        budget_tokens = getattr(self.arguments, "budget_tokens", None)
+        at = ctx.head.seq, ctx.now_ms
+        return Answer(reply, refusal, budget_tokens, agent=ctx.caller.agent, answered_at=at)
 
-    call: Call
-    decision: Callable[[Context], Decision[Any]]
-
-    @property
-    def policy(self) -> str:
-        return self.call.policy
-
-    def admit(self, ctx: Context) -> Caller:
-        return self.call.admit(ctx)
-
-    def decide(self, ctx: Context) -> Decision[Any]:
-        self.call.authorize(ctx)
-        return self.decision(ctx)
-
-    def answer(self, ctx: Context, outcome: Any) -> Any:
-        self.call.owned_artifacts.update(e.data["artifact"] for e in ctx.written if "artifact" in e.data)
-        return outcome
-
-    def refused(self, ctx: Context, refusal: Refusal) -> Refusal:
-        return refusal
+    def _identify(self, ctx: Context, caller: Caller) -> str | None:
+        earlier = self.first.agent if self.first else None
+        if earlier == access.OPERATOR:
+            return earlier
+        return self.session.identify(
+            ctx, caller, earlier or self.arguments.agent, self.needs_agent, self.clock()
+        )

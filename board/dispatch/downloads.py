@@ -18,7 +18,7 @@ from tallyboard.policies import access, entries
 from tallyboard.projections.entries import address
 
 # Runs a query as the caller, now or at some moment.
-Look = Callable[[Callable[[Context], Any], str | None], Awaitable[Any]]
+Read = Callable[[Callable[[Context], Any], str | None], Awaitable[Any]]
 
 
 class _Wanted(Arguments):
@@ -27,11 +27,11 @@ class _Wanted(Arguments):
 
 
 async def download(
-    look: Look, store: Store, what: Download, arguments: Mapping[str, Any], out: BinaryIO
+    read: Read, store: Store, what: Download, arguments: Mapping[str, Any], out: BinaryIO
 ) -> dict[str, Any]:
     wanted = _Wanted.parse(dict(arguments))
     if what in ("export", "state"):
-        await look(lambda ctx: access.require(ctx, "audit", what), None)
+        await read(lambda ctx: access.require(ctx, "audit", what), None)
     if what == "export":
         return {"ok": True, "cursor": await export(store, out)}
 
@@ -45,11 +45,11 @@ async def download(
         return moment(ctx)
 
     if what == "state":
-        return dict(await look(write_state, wanted.at))
+        return dict(await read(write_state, wanted.at))
     if wanted.uri is None:
         raise Refusal("invalid", "uri is required.")
     where = address.parse(wanted.uri)
-    version, reply = await look(lambda ctx: (entries.visible(ctx, where), moment(ctx)), wanted.at)
+    version, reply = await read(lambda ctx: (entries.visible(ctx, where), moment(ctx)), wanted.at)
 
     def write_body() -> None:
         out.writelines(
@@ -58,5 +58,5 @@ async def download(
             else map(str.encode, bodies.read(store, version))
         )
 
-    await (concurrency.run if version.artifact else asyncio.to_thread)(write_body)
+    await (concurrency.in_file_thread if version.artifact else asyncio.to_thread)(write_body)
     return {**reply, "uri": version.uri, "version": version.version}

@@ -2,39 +2,19 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
-from tallyboard.kernel import Caller, Context, Decision, Refusal, limits
+from tallyboard.kernel import Caller, Context, Refusal, limits
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.kernel import Kernel
+from tallyboard.kernel.transaction import Write
 from tallyboard.policies import access, leases
 
 log = logging.getLogger("tallyboard")
 
 _TICK_S = 0.5
-
-
-@dataclass
-class _Renewal:
-    session: Session
-    agent: str
-    policy: str = leases.POLICY.name
-
-    def admit(self, ctx: Context) -> Caller:
-        caller = self.session.authenticate(ctx, "keep_alive")
-        return caller._replace(scope=caller.scope._replace(agent=self.agent), heard=False)
-
-    def decide(self, ctx: Context) -> Decision[None]:
-        return leases.keep_alive(ctx)
-
-    def answer(self, ctx: Context, outcome: Any) -> None:
-        return None
-
-    def refused(self, ctx: Context, refusal: Refusal) -> None:
-        raise refusal
 
 
 async def keep_alive(board: Gateway, session: Session, clock: Clock) -> None:
@@ -54,17 +34,33 @@ async def keep_alive(board: Gateway, session: Session, clock: Clock) -> None:
 async def renew(kernel: Kernel, session: Session) -> int:
     """One round. Gives the milliseconds until the next."""
 
-    def look(ctx: Context) -> tuple[list[_Renewal], int]:
+    def find(ctx: Context) -> tuple[list[str], int]:
         # Not before the board's time is read, or a sleep in between would renew for a silent agent.
         oldest_ms = kernel.clock() - limits.KEEP_ALIVE_S * 1000
-        renewals = (_Renewal(session, name) for name, ms in session.heard.copy().items() if ms > oldest_ms)
-        # A remote process may say that it has heard from any name.
+        # A remote process may say that it has seen any name.
         grant = session.authenticate(ctx).grant
-        own = (one for one in renewals if access.name_is_free(ctx, one.agent, grant))
-        needed = [one for one in own if any(one.decide(ctx.called_by(one.admit(ctx))))]
-        return needed, min(ctx.setting(leases.KEPT_TTL) * 100, 10_000)
+        names = [
+            name
+            for name, seen_ms in session.last_seen.copy().items()
+            if seen_ms > oldest_ms
+            and access.name_is_free(ctx, name, grant)
+            and any(leases.keep_alive(ctx.called_by(_admit(session, name, ctx))))
+        ]
+        return names, min(ctx.setting(leases.KEPT_TTL) * 100, 10_000)
 
-    needed, pause_ms = await kernel.peek(look)
-    for renewal in needed:
-        await kernel.write(renewal)
+    names, pause_ms = await kernel.read(find)
+    for name in names:
+        admit = partial(_admit, session, name)
+        await kernel.write(
+            Write(admit, lambda ctx, outcome: None, _raise, leases.keep_alive, leases.POLICY.name)
+        )
     return pause_ms
+
+
+def _admit(session: Session, agent: str, ctx: Context) -> Caller:
+    caller = session.authenticate(ctx, "keep_alive")
+    return caller._replace(scope=caller.scope._replace(agent=agent), is_present=False)
+
+
+def _raise(ctx: Context, refusal: Refusal) -> None:
+    raise refusal

@@ -28,7 +28,7 @@ class Watch:
         self._wanted = wanted
         self._waking = waking
         self._interest: Interest | None = None
-        self._stirred = asyncio.Event()
+        self._notified = asyncio.Event()
         self._latest: Event[Any] | None = None
         self._sent = 0
         self._recheck = self._ended = False
@@ -42,28 +42,28 @@ class Watch:
             self._sent = ctx.head.seq if after is None else position(ctx, after)
             return after or ctx.head.cursor
 
-        return await self._kernel.read(self._authorized(start))
+        return await self._kernel.read(self._authorized(start), catch_up=True)
 
     async def wakes(self) -> AsyncGenerator[str, None]:
         """Cursors. Raises a refusal once the grant has ended."""
-        async with self._kernel.follower.listen(self._heard):
-            self._offer(await self._kernel.peek(self._authorized(self._missed)))
+        async with self._kernel.follower.listen(self._on_events):
+            self._offer(await self._kernel.read(self._authorized(self._missed)))
             while not self._ended:
-                self._stirred.clear()
+                self._notified.clear()
                 if self._recheck or (self._expires_ms and self._kernel.clock() >= self._expires_ms):
                     self._recheck = False
-                    await self._kernel.peek(self._authorized(lambda ctx, interest: None))
+                    await self._kernel.read(self._authorized(lambda ctx, interest: None))
                 elif self._latest is not None and self._latest.seq > self._sent:
                     self._sent = self._latest.seq
                     yield chain.cursor(self._latest.seq, self._latest.hash)
                 else:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(self._expires_ms and 5 * TICK_S):
-                            await self._stirred.wait()
+                            await self._notified.wait()
 
     def end(self) -> None:
         self._ended = True
-        self._stirred.set()
+        self._notified.set()
 
     async def page(self, after: str) -> dict[str, Any]:
         """The next events of interest."""
@@ -71,7 +71,7 @@ class Watch:
         def read(ctx: Context, interest: Interest) -> dict[str, Any]:
             return page(ctx, interest, position(ctx, after), limits.EVENTS_PER_PAGE)
 
-        return await self._kernel.peek(self._authorized(read))
+        return await self._kernel.read(self._authorized(read))
 
     def _authorized(self, query: Callable[[Context, Interest], T]) -> Callable[[Context], T]:
         # Read before the board's clock, so that a jump between the two cannot put off the grant's end.
@@ -84,7 +84,7 @@ class Watch:
         if given is not None and not access.name_is_free(ctx, given, caller.grant):
             raise Refusal("forbidden", f"The name {given} belongs to another grant. Give another in `agent`.")
         # A watcher is not guessed to be whoever else uses its token, or it would miss their events.
-        name = given or session.first_name or caller.grant
+        name = given or session.default_name or caller.grant
         if name is not None and access.name_is_free(ctx, name, caller.grant):
             caller = caller._replace(scope=caller.scope._replace(agent=name))
         self._interest = Interest.of(ctx.called_by(caller), self._wanted, self._waking)
@@ -97,17 +97,17 @@ class Watch:
         unsent = journal.events_backward(ctx.view, ctx.head.seq, self._sent)
         return next(filter(interest.matches, unsent), None)
 
-    def _heard(self, events: Sequence[Event[Any]]) -> None:
+    def _on_events(self, events: Sequence[Event[Any]]) -> None:
         if self._session.token_sha256 and any(event.type in _GRANT_EVENTS for event in events):
             self._recheck = True
-            self._stirred.set()
+            self._notified.set()
         if self._interest is not None:
             self._offer(next(filter(self._interest.matches, reversed(events)), None))
 
     def _offer(self, event: Event[Any] | None) -> None:
         if event is not None and (self._latest is None or event.seq > self._latest.seq):
             self._latest = event
-            self._stirred.set()
+            self._notified.set()
 
 
 async def follow(kernel: Kernel, session: Session, wanted: Filter, waking: bool) -> AsyncGenerator[Any, None]:

@@ -48,7 +48,7 @@ def give_ids(plan: Plan) -> set[Item]:
     first: dict[str, Item] = {}
     copies: Counter[str] = Counter()
     twins: dict[Item, Item] = {}
-    made_up = set()
+    generated_name = set()
 
     def free(stem: str) -> str:
         copies[stem] += 1
@@ -64,7 +64,7 @@ def give_ids(plan: Plan) -> set[Item]:
         item.id = _spelled(given)
         if not given:
             item.id = free(f"i-{fingerprint(_NUMBERING.sub('', item.title).casefold())}")
-            made_up.add(item)
+            generated_name.add(item)
         elif (earlier := first.setdefault(item.id, item)) is item:
             if item.id != given:
                 plan.note("id", item, f"Its id has over {ID_CHARS} characters, and is shortened.")
@@ -75,7 +75,7 @@ def give_ids(plan: Plan) -> set[Item]:
             item.id = free(item.id)
             plan.note("repeated", item, f"Renamed, since {earlier.where} has the id {quote(earlier.id)} too.")
     plan.items = [item for item in plan.items if item not in twins]
-    return made_up
+    return generated_name
 
 
 class _Index:

@@ -35,7 +35,7 @@ def mend(
         if not item.title:
             plan.leave_out("untitled", item, "it has no title or description")
     plan.items = [item for item in plan.items if item.title]
-    made_up = ids.give_ids(plan)
+    generated_name = ids.give_ids(plan)
     ids.resolve_links(plan)
     for item in plan.items:
         item.id = f"{prefix}{item.id}"
@@ -43,7 +43,7 @@ def mend(
     known = vocabulary.STATUSES | {vocabulary.folded(word): state for word, state in (statuses or {}).items()}
     states = _states(plan, known)
     speller = Speller(place)
-    tasks = [_task(plan, item, states[item], item in made_up, speller) for item in plan.items]
+    tasks = [_task(plan, item, states[item], item in generated_name, speller) for item in plan.items]
     plan.notes = [Note(*map(_whole, note)) for note in plan.notes]
     return tasks
 

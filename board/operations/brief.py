@@ -174,7 +174,7 @@ LOOK = replace(
     name="brief",
     description="What `join` would tell an agent that has joined. It renews none of its claims.",
     tool_sets=(),
-    is_heard=False,
+    shows_presence=False,
     answer=_look,
 )
 

@@ -42,7 +42,7 @@ class NewsArguments(Arguments):
 
 class MailArguments(NewsArguments):
     of: values.Name = Field(description="Whose mail: one of the caller's own agents.")
-    wait_s: values.Patience = Field(0, description="Park this long for some.")
+    wait_s: values.Timeout = Field(0, description="Park this long for some.")
 
 
 def _spell(arguments: HolderArguments, place: Place) -> None:
@@ -137,7 +137,7 @@ AWAIT_MAIL = Query(
     right="read",
     tool_sets=(),
     catches_up=False,
-    patience_s=lambda arguments: arguments.wait_s,
+    timeout_s=lambda arguments: arguments.wait_s,
     answer=_await_mail,
 )
 WHOAMI = Query(

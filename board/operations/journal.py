@@ -25,7 +25,7 @@ from tallyboard.kernel import (
 )
 from tallyboard.kernel.canonical import canonical
 from tallyboard.kernel.refusal import quote, suggest
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.rules import Rules
 
 # A page ends here even if nothing was visible, so that a narrow grant cannot cause a long read.
 _SCAN_EVENTS = 20_000

@@ -34,7 +34,7 @@ class ClaimArguments(Located):
     shared: bool = Field(False, description="Let others claim them as shared too.")
     reason: values.Title | None = Field(None, description="What those who are refused are told.")
     ttl_s: values.Lifetime | None = Field(None, description="How long the claim lasts, as for a task.")
-    wait_s: values.Patience = Field(0, description="Queue for them this long.")
+    wait_s: values.Timeout = Field(0, description="Queue for them this long.")
 
 
 class ReleaseArguments(WriteArguments):
@@ -135,7 +135,7 @@ CLAIM = Command(
     tool_sets=("all", "worker"),
     policy="paths",
     resolve=_resolve_claim,
-    patience_s=lambda arguments: arguments.wait_s,
+    timeout_s=lambda arguments: arguments.wait_s,
     prepare=_prepare_claim,
     decide=claiming.claim,
     answer=_claimed,

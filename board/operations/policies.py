@@ -14,7 +14,8 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Policy, Refusal, settings
 from tallyboard.kernel.refusal import quote, suggest
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Store
 
 _LISTED_REFUSALS = 1000
@@ -74,7 +75,7 @@ def _supposing(rules: Rules, changes: dict[str, Any]) -> Rules:
                 f"There is no setting {quote(name)}.{suggest(name, known)} `tallyboard config` lists them.",
             )
         rows[name] = orjson.dumps(known[name].check(value)).decode()
-    supposed = Rules(rules.catalog, list(rows.items()))
+    supposed = load_rules(rules.catalog, list(rows.items()))
     supposed.require_complete()
     return supposed
 

@@ -40,7 +40,7 @@ class WaitArguments(ReadArguments):
     cursor: values.Id | None = Field(
         None, description="Changes after this one count, so that none is missed."
     )
-    timeout_s: values.Patience = Field(limits.WAIT_DEFAULT_S, description="How long to wait.")
+    timeout_s: values.Timeout = Field(limits.WAIT_DEFAULT_S, description="How long to wait.")
 
 
 def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
@@ -48,7 +48,7 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
     if arguments.cursor is not None:
         since = journal.position(ctx.view, arguments.cursor)
     else:
-        since = ctx.head.seq if ctx.caller.parked_at is None else ctx.caller.parked_at
+        since = ctx.head.seq if ctx.caller.waiting_since is None else ctx.caller.waiting_since
     # A page goes on with the kind that was cut.
     paged = arguments.page and ("change" if arguments.page[0].isdigit() else "finished")
     asked = [kind for kind in wanted if kind.name == paged] or wanted
@@ -204,7 +204,7 @@ WAIT = Query(
     right="read",
     tool_sets=("all", "worker"),
     needs_agent=True,
-    patience_s=lambda arguments: arguments.timeout_s,
+    timeout_s=lambda arguments: arguments.timeout_s,
     answer=_wait,
 )
 

@@ -4,20 +4,26 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, artifacts, limits, receipts
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Store
 from tallyboard.policies import inspection
 from tallyboard.policies.access import Right
 
 A = TypeVar("A", bound=Arguments)
 W = TypeVar("W", bound=WriteArguments)
+# The reply, what `prepare` gives, and the outcome of `decide`.
+H = TypeVar("H", bound=Mapping[str, Any], default=Any)
+P = TypeVar("P", default=Any)
+O = TypeVar("O", default=Any)  # noqa: E741
 
 
 @dataclass
@@ -62,28 +68,30 @@ class Supplies:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _Operation(Generic[A]):
+class _Operation(Generic[A, H]):
     name: str
     # What a model reads on every turn, so every word counts.
     description: str
     arguments: type[A]
+    # The shape of its reply as a program gets it, which `answer` is checked against.
+    reply: type[H] | None = None
     right: Right
     # The MCP tool sets that list it. With none, MCP does not offer it.
     tool_sets: tuple[str, ...] = ("all",)
     # Fills in what only the caller's own machine knows.
     resolve: Callable[[A, Place], None] | None = None
-    # How long the caller is willing to be parked.
-    patience_s: Callable[[A], float] | None = None
+    # How long the caller is willing to wait.
+    timeout_s: Callable[[A], float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Query(_Operation[A]):
-    answer: Callable[[Context, A], Reply]
+class Query(_Operation[A, H]):
+    answer: Callable[[Context, A], Reply[H]]
     needs_agent: bool = False
     # False to show the journal as it stands, without first appending what is due.
     catches_up: bool = True
     # False for a look on an agent's behalf, which shows nothing about whether that agent is there.
-    is_heard: bool = True
+    shows_presence: bool = True
 
 
 async def _as_given(arguments: Any, supplies: Supplies) -> Any:
@@ -91,13 +99,13 @@ async def _as_given(arguments: Any, supplies: Supplies) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Command(_Operation[W]):
+class Command(_Operation[W, H], Generic[W, H, P, O]):
     """`prepare` gives what `decide` and `answer` are handed. `decide` returns JSON without free text."""
 
     policy: str
-    prepare: Callable[[W, Supplies], Awaitable[Any]] = _as_given
-    decide: Callable[[Context, Any], Decision[Any]]
-    answer: Callable[[Context, Any, Any], Reply]
+    prepare: Callable[[W, Supplies], Awaitable[P]] = _as_given
+    decide: Callable[[Context, P], Decision[O]]
+    answer: Callable[[Context, P, O], Reply[H]]
     # Work on the store's files after the commit, without which the command has not succeeded.
     complete: Callable[[Store], None] | None = None
     # Whether it changes settings.
@@ -112,7 +120,7 @@ class Command(_Operation[W]):
     upload: Callable[[W], str | None] | None = None
 
 
-Operation = Query[Any] | Command[Any]
+Operation = Query[Any, Any] | Command[Any, Any]
 
 OPERATIONS = ExtensionPoint[Operation]("operations")
 

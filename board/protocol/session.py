@@ -42,7 +42,7 @@ class Session:
     # The name for calls that give none, whatever else is in use.
     agent: str | None = None
     # The name for calls that give none while no other is in use.
-    first_name: str | None = None
+    default_name: str | None = None
     # The person at the command line.
     operator: bool = False
     # A command in an agent's shell, which may read what the operator may, but writes as that agent.
@@ -51,11 +51,11 @@ class Session:
     spans_processes: bool = False
     keeps_alive: bool = False
     # Host time of each name's latest call.
-    heard: dict[str, int] = field(default_factory=dict)
+    last_seen: dict[str, int] = field(default_factory=dict)
     # The same for all of this process's sessions on the board.
-    heard_in_process: dict[str, int] = field(default_factory=dict)
+    last_seen_in_process: dict[str, int] = field(default_factory=dict)
     reads: Reads = field(default_factory=Reads)
-    made_up: str = field(default_factory=lambda: f"agent-{secrets.token_hex(3)}")
+    generated_name: str = field(default_factory=lambda: f"agent-{secrets.token_hex(3)}")
     host: str | None = None
     # Kept only by the process that it was given to, to send to a server.
     token: str | None = field(default=None, repr=False)
@@ -80,7 +80,7 @@ class Session:
             operation,
             keeps_alive=self.keeps_alive,
             host=self.host,
-            process_names=() if self.spans_processes else ChainMap(self.heard, self.heard_in_process),
+            process_names=() if self.spans_processes else ChainMap(self.last_seen, self.last_seen_in_process),
         )
 
     def identify(
@@ -91,7 +91,7 @@ class Session:
         if name is None and self.operator and not self.in_agents_shell:
             if caller.role == "operator":
                 return access.OPERATOR
-            name = self.first_name or caller.grant
+            name = self.default_name or caller.grant
         if name is None:
             names = self._in_use(ctx, caller.grant, now_ms)
             if len(names) > 1:
@@ -103,7 +103,7 @@ class Session:
                     "Repeat the call with your own name in `agent`.",
                     {"agents": sorted(names)[:32]},
                 )
-            name = names.pop() if names else self.first_name or caller.grant or self.made_up
+            name = names.pop() if names else self.default_name or caller.grant or self.generated_name
         if not access.name_is_free(ctx, name, caller.grant):
             if given is None and not needed:
                 return None
@@ -114,18 +114,20 @@ class Session:
         """Who the journal says made a board. It has no grants or agents yet, so nothing is looked up."""
         if self.operator and not (self.agent or self.in_agents_shell):
             return AS_OPERATOR
-        name = self.agent or (next(iter(self.heard)) if len(self.heard) == 1 else self.first_name)
+        name = self.agent or (next(iter(self.last_seen)) if len(self.last_seen) == 1 else self.default_name)
         return Caller(Scope(ALL_TOPICS, name), "planner") if name else BOARD
 
-    def hear(self, name: str, now_ms: int) -> None:
-        for heard in (self.heard, self.heard_in_process):
-            heard[name] = now_ms
-            if len(heard) > 2 * _REMEMBERED_NAMES:
-                for oldest, _ in sorted(heard.copy().items(), key=lambda item: item[1])[:_REMEMBERED_NAMES]:
-                    heard.pop(oldest, None)
+    def touch(self, name: str, now_ms: int) -> None:
+        for last_seen in (self.last_seen, self.last_seen_in_process):
+            last_seen[name] = now_ms
+            if len(last_seen) > 2 * _REMEMBERED_NAMES:
+                for oldest, _ in sorted(last_seen.copy().items(), key=lambda item: item[1])[
+                    :_REMEMBERED_NAMES
+                ]:
+                    last_seen.pop(oldest, None)
 
     def _in_use(self, ctx: Context, grant: str | None, now_ms: int) -> set[str]:
-        silent_ms = {name: now_ms - at_ms for name, at_ms in self.heard.copy().items()}
+        silent_ms = {name: now_ms - at_ms for name, at_ms in self.last_seen.copy().items()}
         if self.spans_processes:
             for agent in agents.of_grant(ctx.view, grant):
                 if agent.name not in silent_ms and (grant is not None or agent.via in OVER_HTTP):
@@ -149,7 +151,7 @@ def local_session(
     if not (token.isascii() and token.isprintable()):
         raise access.BadToken("forbidden", "That is not a token. Copy it again, or unset TALLYBOARD_TOKEN.")
     try:
-        first_name = Arguments.parse({"agent": os.environ.get("TALLYBOARD_AGENT")}).agent
+        default_name = Arguments.parse({"agent": os.environ.get("TALLYBOARD_AGENT")}).agent
     except Refusal as refusal:
         raise Refusal(refusal.code, f"TALLYBOARD_AGENT cannot be used as {refusal.message}") from None
     return Session(
@@ -157,16 +159,16 @@ def local_session(
         token_sha256=token_hash(token) if token else None,
         place=place,
         agent=Arguments.parse({"agent": agent}).agent,
-        first_name=first_name,
+        default_name=default_name,
         operator=operator,
         host=this_host(),
         token=token or None,
-        heard_in_process=_heard_in_process(os.fspath(location or place.root)),
+        last_seen_in_process=_last_seen_in_process(os.fspath(location or place.root)),
     )
 
 
 @lru_cache(64)
-def _heard_in_process(board: str) -> dict[str, int]:
+def _last_seen_in_process(board: str) -> dict[str, int]:
     return {}
 
 

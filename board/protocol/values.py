@@ -103,7 +103,7 @@ Priority = Annotated[int, Field(ge=0, le=limits.LEAST_PRIORITY)]
 Position = Annotated[int, Field(ge=0, lt=2**53)]
 Lifetime = Annotated[float, Field(ge=limits.CLAIM_MIN_S, le=limits.CLAIM_MAX_S)]
 # Clamped rather than refused.
-Patience = Annotated[float, Field(ge=0), AfterValidator(lambda seconds: min(seconds, limits.WAIT_MAX_S))]
+Timeout = Annotated[float, Field(ge=0), AfterValidator(lambda seconds: min(seconds, limits.WAIT_MAX_S))]
 Budget = Annotated[int, Field(ge=limits.BUDGET_MIN_TOKENS, le=limits.BUDGET_MAX_TOKENS)]
 Page = Annotated[str, Field(max_length=256)]
 

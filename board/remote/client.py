@@ -21,14 +21,14 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, 
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.remote import board_pin, wire
-from tallyboard.board.remote.http import Again, Link, again_if_passing, refusal_of
+from tallyboard.board.remote.http import Link, RetryableError, raise_if_retryable, refusal_of
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.sources import Source, open_source
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ class _Relayed:
 
 @cache
 def _built_in() -> dict[str, Operation]:
-    return {operation.name: operation for operation in Rules(catalog()).extensions(OPERATIONS)}
+    return {operation.name: operation for operation in load_rules(catalog()).extensions(OPERATIONS)}
 
 
 async def _json(response: httpx2.Response) -> Any:
@@ -83,11 +83,11 @@ class Remote:
             return await self._call(session, name, operation, given, tool_set, key)
         except Refusal as refusal:
             return Answer.refused(refusal)
-        except Again as again:
-            if not again.may_have_run or isinstance(operation, Query):
-                return Answer.refused(again.refusal)
+        except RetryableError as error:
+            if not error.may_have_run or isinstance(operation, Query):
+                return Answer.refused(error.refusal)
             key = given.get("key") or key
-            message = f"{again.refusal.message} The write may or may not have happened: retry with key {key}."
+            message = f"{error.refusal.message} The write may or may not have happened: retry with key {key}."
             return Answer.refused(Refusal("outcome_unknown", message, {"key": key}))
 
     async def tools(self, session: Session, tool_set: str) -> list[Tool]:
@@ -127,7 +127,7 @@ class Remote:
         return await self._post(session, "download", fields, _SLOW_ANSWER_S, save)
 
     async def renew(self, session: Session) -> int:
-        return int((await self._ask(session, "renew"))["pause_ms"]) if session.heard else 1000
+        return int((await self._ask(session, "renew"))["pause_ms"]) if session.last_seen else 1000
 
     async def _call(
         self,
@@ -143,7 +143,7 @@ class Remote:
         arguments, path = self._resolved(operation, self._dated(given), session.place or self._place)
         folders = (await self._ask(session, "hello"))["folders"] if path is not None else []
         is_slow = path is not None or "at" in arguments or (operation is not None and not operation.tool_sets)
-        may_wait = operation is None or operation.patience_s is not None
+        may_wait = operation is None or operation.timeout_s is not None
         read = _already_read(session, operation, arguments)
         loop = asyncio.get_running_loop()
         began = loop.time()
@@ -174,7 +174,7 @@ class Remote:
                 envelope = self._envelope(session, fields | {"upload": source.path})
                 return await send(_with_file(envelope, source))
 
-        return await self.link.insist(attempt)
+        return await self.link.retry(attempt)
 
     def _resolved(self, operation: Operation | None, given: Any, place: Place) -> tuple[Any, str | None]:
         """The arguments as the server is to get them, and the file that goes with them."""
@@ -200,9 +200,9 @@ class Remote:
         except (LookupError, TypeError):
             raise Refusal("unavailable", f"{self.location} is not a Tallyboard. Check the URL.") from None
         if refusal is not None:
-            again_if_passing(refusal)
+            raise_if_retryable(refusal)
         if relayed.get("agent"):
-            session.hear(relayed["agent"], self._clock())
+            session.touch(relayed["agent"], self._clock())
 
         def note_reads(form: str) -> None:
             shown = relayed.get("reads", {}).get(form, ())
@@ -242,9 +242,9 @@ class Remote:
 
         is_first = self._has_several and self.link.board is None
         try:
-            reply = await self.link.insist(attempt, forever=forever)
-        except Again as again:
-            raise again.refusal from None
+            reply = await self.link.retry(attempt, forever=forever)
+        except RetryableError as error:
+            raise error.refusal from None
         if is_first and self.link.board:
             board_pin.remember(self.location, self.link.board)
         return reply

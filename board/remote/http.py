@@ -20,9 +20,9 @@ from tallyboard.policies.access import BadToken
 T = TypeVar("T")
 
 # Long enough for a restart, and short enough that an MCP client has not yet given up.
-PATIENCE_S = 30
+TIMEOUT_S = 30
 # A server that has never answered is more likely a wrong address.
-FIRST_PATIENCE_S = 2
+FIRST_TIMEOUT_S = 2
 CA_VARIABLE = "TALLYBOARD_CA_FILE"
 
 _CONNECT_S = 5
@@ -30,7 +30,7 @@ _LONGEST_PAUSE_S = 2
 _PASSING: tuple[Code, ...] = ("busy", "unavailable", "outcome_unknown")
 
 
-class Again(Exception):
+class RetryableError(Exception):
     """This try failed, and another may not. `may_have_run` unless it is certain that nothing was written."""
 
     def __init__(self, refusal: Refusal, may_have_run: bool, after_s: float = 0) -> None:
@@ -45,12 +45,12 @@ def refusal_of(reply: dict[str, Any], status: int = 200) -> Refusal:
     return (BadToken if status == 401 else Refusal)(code, str(reply["message"]), details)
 
 
-def again_if_passing(refusal: Refusal, after_s: float = 0) -> None:
+def raise_if_retryable(refusal: Refusal, after_s: float = 0) -> None:
     if refusal.code in _PASSING:
-        raise Again(refusal, refusal.code == "outcome_unknown", after_s)
+        raise RetryableError(refusal, refusal.code == "outcome_unknown", after_s)
 
 
-class _WrongServer(Again):
+class _WrongServer(RetryableError):
     """It has another board, or takes the token for another board's. The next server may be right."""
 
     def __init__(self, url: str, refusal: Refusal) -> None:
@@ -72,28 +72,28 @@ class Link:
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def insist(self, attempt: Callable[[], Awaitable[T]], *, forever: bool = False) -> T:
-        """Raises the last `Again`, marked if any try may have run."""
+    async def retry(self, attempt: Callable[[], Awaitable[T]], *, forever: bool = False) -> T:
+        """Raises the last `RetryableError`, marked if any try may have run."""
         loop = asyncio.get_running_loop()
         give_up_at, pause_s, may_have_run = None, 0.05, False
-        wrong: dict[str, Again] = {}
+        wrong: dict[str, RetryableError] = {}
         while True:
             try:
                 return await attempt()
-            except Again as again:
-                may_have_run = again.may_have_run = may_have_run or again.may_have_run
-                if isinstance(again, _WrongServer):
-                    wrong[again.url] = again
+            except RetryableError as error:
+                may_have_run = error.may_have_run = may_have_run or error.may_have_run
+                if isinstance(error, _WrongServer):
+                    wrong[error.url] = error
                     if len(wrong) == len(self._urls):
                         raise
                 give_up_at = give_up_at or loop.time() + (
-                    PATIENCE_S if self._has_answered else FIRST_PATIENCE_S
+                    TIMEOUT_S if self._has_answered else FIRST_TIMEOUT_S
                 )
-                wait_s = max(again.after_s, pause_s) * random.uniform(1, 1.5)
+                wait_s = max(error.after_s, pause_s) * random.uniform(1, 1.5)
                 if loop.time() + wait_s > give_up_at and not (forever and self._has_answered):
                     # That one server refuses says more than that another is down.
-                    last = next(iter(wrong.values()), again)
-                    raise Again(last.refusal, may_have_run) from None
+                    last = next(iter(wrong.values()), error)
+                    raise RetryableError(last.refusal, may_have_run) from None
                 await asyncio.sleep(wait_s)
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
@@ -127,14 +127,14 @@ class Link:
                 f"Cannot reach the board at {url} ({cause}). Check the URL and the server, then try again."
             )
             is_unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
-            raise Again(Refusal("unavailable", message), not is_unsent) from None
+            raise RetryableError(Refusal("unavailable", message), not is_unsent) from None
         except (orjson.JSONDecodeError, LookupError, TypeError, httpx2.DecodingError):
             raise _stranger(url, "not as a Tallyboard does") from None
 
     async def _refuse(self, url: str, response: httpx2.Response) -> None:
         status, after_s = response.status_code, 0.0
         with suppress(ValueError):
-            after_s = min(float(response.headers.get("retry-after", 0)), PATIENCE_S)
+            after_s = min(float(response.headers.get("retry-after", 0)), TIMEOUT_S)
         try:
             refusal = refusal_of(orjson.loads(await response.aread()), status)
         except (orjson.JSONDecodeError, LookupError, TypeError, AttributeError):
@@ -142,7 +142,7 @@ class Link:
                 raise _stranger(url, f"with status {status}") from None
             self._pass_over(url)
             message = f"The proxy at {url} cannot reach the board (status {status}). Check the server."
-            raise Again(Refusal("unavailable", message), status != 429, after_s) from None
+            raise RetryableError(Refusal("unavailable", message), status != 429, after_s) from None
         is_wrong = response.headers.get(wire.BOARD_HEADER, self.board) != self.board or (
             status == 401 and url not in self._took_the_token
         )
@@ -152,7 +152,7 @@ class Link:
         self._has_answered = True
         if status == 503:
             self._pass_over(url)
-        again_if_passing(refusal, after_s)
+        raise_if_retryable(refusal, after_s)
         raise refusal
 
     def _pass_over(self, url: str) -> None:

@@ -29,14 +29,14 @@ class _Loose(BaseModel):
     model_config = ConfigDict(extra="ignore", defer_build=True)
 
 
-class Seat(_Loose):
+class RemoteSession(_Loose):
     """A `Session`, less its token. None of it widens what the token allows."""
 
     via: Annotated[str, Field(pattern=r"^[a-z-]{1,16}$")]
     host: values.Id | None = None
     agent: values.OwnName | None = None
-    first_name: values.OwnName | None = None
-    made_up: values.OwnName
+    default_name: values.OwnName | None = Field(None, alias="first_name")
+    generated_name: values.OwnName = Field(alias="made_up")
     operator: bool = False
     in_agents_shell: bool = False
     spans_processes: bool = False
@@ -48,7 +48,7 @@ class Seat(_Loose):
 
 
 class Envelope(_Loose):
-    session: Seat
+    session: RemoteSession
     # The id that the caller expects the board to have.
     board: values.Id | None = None
     tool: str = ""
@@ -75,26 +75,31 @@ class Envelope(_Loose):
             ) from None
 
 
-_CARRIED = [name for name in Seat.model_fields if name not in ("silent_ms", "other_names")]
+# By their names in a session, and on the wire.
+_CARRIED = {
+    name: field.alias or name
+    for name, field in RemoteSession.model_fields.items()
+    if name not in ("silent_ms", "other_names")
+}
 
 
 def packed(session: Session, now_ms: int) -> dict[str, Any]:
-    silent_ms = {name: now_ms - at_ms for name, at_ms in session.heard.copy().items()}
-    others = [] if session.token else [*session.heard_in_process.copy().keys() - silent_ms]
-    return {name: getattr(session, name) for name in _CARRIED} | {
+    silent_ms = {name: now_ms - at_ms for name, at_ms in session.last_seen.copy().items()}
+    others = [] if session.token else [*session.last_seen_in_process.copy().keys() - silent_ms]
+    return {sent: getattr(session, name) for name, sent in _CARRIED.items()} | {
         "silent_ms": silent_ms,
         "other_names": others,
     }
 
 
-def unpacked(seat: Seat, token_sha256: str | None, now_ms: int) -> Session:
-    session = Session(**{name: getattr(seat, name) for name in _CARRIED}, token_sha256=token_sha256)
+def unpacked(sent: RemoteSession, token_sha256: str | None, now_ms: int) -> Session:
+    session = Session(**{name: getattr(sent, name) for name in _CARRIED}, token_sha256=token_sha256)
     return replace(
         session,
-        via=_VIA + seat.via,
+        via=_VIA + sent.via,
         place=NOWHERE,
         # Without a token, this would be the operator's role.
-        operator=seat.operator and token_sha256 is not None,
-        heard={name: now_ms - ms for name, ms in seat.silent_ms.items()},
-        heard_in_process=dict.fromkeys(seat.other_names, now_ms),
+        operator=sent.operator and token_sha256 is not None,
+        last_seen={name: now_ms - ms for name, ms in sent.silent_ms.items()},
+        last_seen_in_process=dict.fromkeys(sent.other_names, now_ms),
     )

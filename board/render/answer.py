@@ -32,6 +32,8 @@ class Answer:
     cursor: str | None = None
     # The name that the call acted as.
     agent: str | None = None
+    # The position and board time at which it was answered.
+    answered_at: tuple[int, int] = (0, 0)
     # What counts as read in the reply, once that has been cut, and who is told when it is handed out.
     reads: Callable[[Mapping[str, Any]], Sequence[Read]] | None = None
     on_read: Callable[[Sequence[Read]], None] | None = None
@@ -83,7 +85,7 @@ class Answer:
         if self.reply.complete is None:
             return
         try:
-            await (concurrency.run if self.reply.is_slow else asyncio.to_thread)(
+            await (concurrency.in_file_thread if self.reply.is_slow else asyncio.to_thread)(
                 partial(self.reply.complete, self.reply, store)
             )
         except Refusal as refusal:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from tallyboard.board.render.parts import Part, Rows, Text, label
 from tallyboard.kernel import Context, Refusal, artifacts
@@ -13,22 +15,23 @@ from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.storage import Store
 
 T = TypeVar("T")
+H = TypeVar("H", bound=Mapping[str, Any], default=dict[str, Any])
 
 # No row costs less, so a budget says how many rows are worth fetching.
 _ROW_TOKENS = 4
 
 
 @dataclass
-class Reply:
+class Reply(Generic[H]):
     """`head` is the first line, less `ok`. `page_with` names the call that takes `next_page`, if another.
 
-    A caller that is willing to wait is parked until `retry_when` holds.
+    A caller that is willing to wait waits until `retry_when` holds.
     `complete` does the slow part, such as reading artifacts, after the transaction and off the event loop.
     `next_call` gives the call that ends the reply, from the parts that are shown to their end.
     `cursor_if_cut` gives the `cursor` that passes nothing which was left out, from the `next_page`.
     """
 
-    head: dict[str, Any]
+    head: H
     parts: Sequence[Part] = ()
     page_with: str | None = None
     retry_when: Callable[[Context], bool] | None = None
@@ -92,7 +95,7 @@ class Pager:
             more = max(0, len(items) - offset - len(window))
             self._parts.append(Rows(key, columns, [build(item) for item in window], more, offset))
 
-    def reply(self, head: dict[str, Any], page_with: str | None = None) -> Reply:
+    def reply(self, head: H, page_with: str | None = None) -> Reply[H]:
         if self.page is not None and not self._reached:
             raise bad_page(self.page)
         return Reply(head, self._parts, page_with, complete=self._read_artifacts if self._unread else None)

@@ -19,7 +19,7 @@ from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.audit.backup import backup
 from tallyboard.kernel.chain import Record
 from tallyboard.kernel.clock import Clock
-from tallyboard.kernel.registry import Catalog
+from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.storage import Store
 
 # A board that is gone again by then, as in a test suite, costs next to nothing.

@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from tallyboard.board.concurrency import shield
+from tallyboard.board.concurrency import to_the_end
 from tallyboard.board.user_state import backup_erasure, backup_scheduler, losses, saved_heads
 from tallyboard.board.user_state.last_commit import LastCommit, Saved
 from tallyboard.kernel import Refusal, chain, erasure, journal
@@ -43,15 +43,14 @@ class Safeguards:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self._kernel.in_thread(self._open)
-        self._kernel.write_checks.append(self._check)
-        self._kernel.commit_observers.append(self._committed)
+        self._kernel.lock.checks.append(self._check)
+        self._kernel.lock.observers.append(self._committed)
         task = asyncio.create_task(self._now_and_then())
         try:
             yield
         finally:
             task.cancel()
-            with shield():
-                await self._kernel.in_thread(self._save)
+            await to_the_end(self._kernel.in_thread(self._save))
 
     def close(self) -> None:
         """Once the kernel has made its last commit."""
@@ -108,7 +107,7 @@ class Safeguards:
             self._has_loss = True
             raise loss
 
-    def _committed(self, head: chain.Head) -> None:
+    def _committed(self, head: chain.Head, seconds: float) -> None:
         if head.seq == self._head.seq or self._last_commit is None:
             return
         self._last_commit.write(head)

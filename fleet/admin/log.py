@@ -25,7 +25,7 @@ from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place, locate
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import system_clock
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 
 # There are two files: this one, and the one before it.
 FILE_BYTES = limits.MIB
@@ -116,7 +116,7 @@ def _shown(value: object) -> object:
     if isinstance(value, BaseException):
         return _kind(value)
     if isinstance(value, str):
-        names = {operation.name for operation in Rules(catalog()).extensions(OPERATIONS)}
+        names = {operation.name for operation in load_rules(catalog()).extensions(OPERATIONS)}
         if value in names | {policy.name for policy in catalog().required} | {*catalog().optional}:
             return value
     return value if isinstance(value, int | float) else _WITHHELD

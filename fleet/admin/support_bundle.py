@@ -20,7 +20,7 @@ from tallyboard.fleet.admin import log
 from tallyboard.fleet.admin.doctor import checks
 from tallyboard.fleet.admin.doctor.check import Subject
 from tallyboard.kernel import journal, schema
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Connection, Store, scalar
 from tallyboard.kernel.stores import is_postgres
 from tallyboard.policies.governance import credentials

@@ -141,7 +141,7 @@ class Attempt:
         key = secrets.token_hex(8)
         for lesser in (Transcript.redacted, lambda _: withheld, None):
             digest = await asyncio.to_thread(said.digest, ending.verdict)
-            reply = await self._agent.insist("update_state", uri=uri, digest=digest, body=said.body, key=key)
+            reply = await self._agent.retry("update_state", uri=uri, digest=digest, body=said.body, key=key)
             if reply["ok"]:
                 return uri, said
             if lesser is None or reply["error"] != "invalid":
@@ -175,7 +175,7 @@ class Attempt:
         return "lost", reply.get("state"), tenure.why_lost or reply["message"]
 
     async def _send(self, outcome: str, digest: str, entry: str | None) -> dict[str, Any]:
-        return await self._agent.insist(
+        return await self._agent.retry(
             "release_task",
             id=self._claim.id,
             fence=self._tenure.fence,

@@ -12,7 +12,7 @@ from tallyboard.kernel import Refusal, limits
 # Refusals that say nothing about the call, which may well succeed later.
 PASSING = ("busy", "unavailable", "outcome_unknown", "paused")
 # Longer than a quota's minute.
-PATIENCE_S = 75
+TIMEOUT_S = 75
 _PAUSE_S = 1
 
 
@@ -38,10 +38,10 @@ class Agent:
         """Gives a refusal as a reply."""
         return await (await self.dispatcher.call(self.session, tool, arguments | {"agent": self.name})).data()
 
-    async def insist(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
+    async def retry(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
         """The same, once the board has had time to recover. The call must be safe to repeat."""
         loop = asyncio.get_running_loop()
-        give_up_at = loop.time() + PATIENCE_S
+        give_up_at = loop.time() + TIMEOUT_S
         while (reply := await self.call(tool, **arguments)).get("error") in PASSING:
             if loop.time() > give_up_at or self.hurry.is_set():
                 break
@@ -55,7 +55,7 @@ class Agent:
         while "next_page" in head:
             head, text = await self._page("status", {"id": task["id"], "page": head["next_page"]})
             pages.append(text)
-        status = await self.insist("status", id=task["id"])
+        status = await self.retry("status", id=task["id"])
         if not status["ok"]:
             raise Refusal(status["error"], status["message"])
         topic, labels = status["task"]["topic"], status["task"].get("labels", [])

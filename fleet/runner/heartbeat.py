@@ -57,7 +57,7 @@ class Tenure:
             self.standing = "released"
         elif "fence" in task or (has_expired and task["state"] in ("ready", "failed")):
             # The machine slept, and nobody else has touched the task. Or the command has just claimed it.
-            reply = await self._agent.insist("claim_task", id=self._claim.id, ttl_s=self._ttl_s)
+            reply = await self._agent.retry("claim_task", id=self._claim.id, ttl_s=self._ttl_s)
             if reply["ok"]:
                 self.standing, self.fence, self._renewed_at = (
                     "held",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.runner.attempt import Attempt, first_of
-from tallyboard.fleet.runner.board_client import PASSING, PATIENCE_S, Agent, Claim
+from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
 from tallyboard.fleet.runner.slot_names import Seat
 from tallyboard.fleet.runner.state import Crew
 from tallyboard.fleet.runner.watchdog import Tell
@@ -49,7 +49,7 @@ class Slot:
             if refusal is None or refusal.code in ("none_ready", "paused"):
                 answered_at = time.monotonic()
             elif refusal.code not in PASSING or (
-                time.monotonic() - answered_at > PATIENCE_S and not crew.job.stay
+                time.monotonic() - answered_at > TIMEOUT_S and not crew.job.stay
             ):
                 raise refusal
             if refusal is None:

@@ -82,11 +82,11 @@ class Placement:
             return self._noted(view) if journal.exists(view) else None
 
     def note(self, db: Db, url: S3Url) -> None:
-        journal.set_note(db, _NOTE, str(url))
+        journal.set_meta(db, _NOTE, str(url))
         self._noted(db)
 
     def _noted(self, view: View) -> S3Artifacts | None:
-        if self._bucket is None and (url := journal.note(view, _NOTE)):
+        if self._bucket is None and (url := journal.meta(view, _NOTE)):
             writer = hashlib.sha256(self._store.location.encode(errors="replace")).hexdigest()[:16]
             self._bucket = S3Artifacts(S3Url.parse(url), writer)
         return self._bucket

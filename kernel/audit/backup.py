@@ -12,8 +12,9 @@ from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
 from tallyboard.kernel.audit.verify import Checked, Verified, parsed, read_artifact, replay_checked
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.registry import Catalog, Rules
+from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.storage import Db, Store
 from tallyboard.kernel.stores.sqlite.store import SqliteStore
 
@@ -54,7 +55,7 @@ def _fill(
     copy: Store, location: str, source: Store, catalog: Catalog, check: ChainCheck, progress: Progress | None
 ) -> Verified:
     with copy.writing(limits.LOCK_WAIT_S, bulk=True) as db:
-        rules = Rules(catalog)
+        rules = load_rules(catalog)
         journal.create(db)
         copy_marks.mark(db, location)
         schema.create(db, rules)

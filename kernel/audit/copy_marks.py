@@ -22,16 +22,16 @@ def _digest(location: str) -> str:
 
 def mark(db: Db, location: str) -> None:
     """That is not history, so it is no event."""
-    journal.set_note(db, _NOTE, _digest(location))
+    journal.set_meta(db, _NOTE, _digest(location))
 
 
 def is_copy(view: View) -> bool:
     """Whether a backup or a replay made this board."""
-    return journal.note(view, _NOTE) is not None
+    return journal.meta(view, _NOTE) is not None
 
 
 def was_made_at(view: View, location: str) -> bool:
-    return journal.note(view, _NOTE) == _digest(location)
+    return journal.meta(view, _NOTE) == _digest(location)
 
 
 @contextmanager

@@ -12,8 +12,9 @@ from tallyboard.kernel.audit.check import ChainCheck
 from tallyboard.kernel.audit.export_reader import Exported
 from tallyboard.kernel.audit.verify import Checked, Verified, replay_checked
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.registry import Catalog, Rules
+from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.rules import Catalog
 from tallyboard.kernel.storage import Db, Store
 from tallyboard.kernel.stores import errors
 
@@ -43,7 +44,7 @@ def restore(
                     f"{store.location} already holds a board, and a journal is never overwritten. "
                     "Replay into a new location, or move that board away first.",
                 )
-            rules = Rules(catalog)
+            rules = load_rules(catalog)
             journal.create(db)
             copy_marks.mark(db, store.location)
             if bucket is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tallyboard.kernel import journal, settings
 from tallyboard.kernel.canonical import canonical
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import View
 
 

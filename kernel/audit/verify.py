@@ -17,8 +17,9 @@ from tallyboard.kernel.chain import Record
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.refusal import Refusal, quote
-from tallyboard.kernel.registry import Catalog, Rules
+from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import Progress, replay
+from tallyboard.kernel.rules import Catalog, Rules
 from tallyboard.kernel.storage import Connection, Store, View
 from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
 from tallyboard.kernel.stores.sqlite.errors import on_scratch
@@ -45,8 +46,8 @@ def verify_export(
     if deep is None:
         deque(checked, maxlen=0)
     else:
-        with scratch(Rules(deep)) as db:
-            replay_checked(db, Rules(deep), checked, check, 0, progress)
+        with scratch(load_rules(deep)) as db:
+            replay_checked(db, load_rules(deep), checked, check, 0, progress)
     return Verified(check.head.seq, check.head.cursor, check.erased)
 
 

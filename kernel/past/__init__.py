@@ -16,9 +16,8 @@ from tallyboard.kernel.chain import Head
 from tallyboard.kernel.past.replica import Copy, Observer
 from tallyboard.kernel.past.snapshots import Snapshots, drop_unused
 from tallyboard.kernel.past.view import PastView
-from tallyboard.kernel.protocols import Context
-from tallyboard.kernel.registry import Rules
 from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.rules import Context, Rules
 from tallyboard.kernel.scope import BOARD
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.transaction import Transaction

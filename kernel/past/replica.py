@@ -11,8 +11,9 @@ from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.past.snapshots import LEAST_GAP, Snapshot, Snapshots, gap
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import Progress, replay
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Db, Store
 from tallyboard.kernel.stores import errors
 from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
@@ -49,7 +50,7 @@ class Copy:
         """Gives the rules that held there."""
         try:
             self._move(seq, stop, progress)
-            return Rules(self._rules.catalog, settings.rows(self.db))
+            return load_rules(self._rules.catalog, settings.rows(self.db))
         except sqlite3.DatabaseError as error:
             if self._started_from is None or isinstance(error, sqlite3.OperationalError):
                 raise errors.no_scratch(error) from error

@@ -46,7 +46,7 @@ class Fts5:
     def purge(self) -> None:
         # Unlike 'optimize', this also rewrites an index that is already one segment.
         self._db.run(f"INSERT INTO {self._name} ({self._name}) VALUES ('rebuild')")
-        journal.set_note(self._db, NEEDS_VACUUM, "yes")
+        journal.set_meta(self._db, NEEDS_VACUUM, "yes")
 
     def matching(self, terms: Sequence[str], *, every: bool, scored: bool) -> tuple[str, tuple[Any, ...]]:
         query = (" AND " if every else " OR ").join('"' + term.replace('"', '""') + '"' for term in terms)

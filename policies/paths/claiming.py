@@ -41,7 +41,7 @@ def claim(ctx: Context, request: Request) -> Decision[int]:
     mine = [one for claims in held.values() for one in claims]
     if all(held.values()) and _is_plain_renewal(ctx, request, mine):
         fences = sorted({one.fence for one in mine})
-        for fence in fences if ctx.caller.heard else ():
+        for fence in fences if ctx.caller.is_present else ():
             if lease := leases.find(ctx.view, ctx.agent, events.resource(fence)):
                 yield from lease_rules.renew(ctx, lease, request.ttl_ms)
         return fences[-1]
@@ -155,7 +155,7 @@ def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | N
         refusal.message = f"{refusal.message} {circle}" if state.yields_to[agent] else circle
         refusal.details["cycle"] = cycle
         return refusal
-    queues = bool(request.wait_ms) and ctx.caller.heard
+    queues = bool(request.wait_ms) and ctx.caller.is_present
     if not (queues or place):
         return contention.refusal(ctx, state, agent, ("call again with wait_s to queue", *_OTHER_OPTIONS))
     again = f"call again with wait_s within {limits.QUEUE_GRACE_S} s to keep your place"

@@ -56,7 +56,7 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
     )
     if lease is not None:
         # A second parked call shows no more than the first that the agent is still there.
-        if ctx.caller.heard:
+        if ctx.caller.is_present:
             yield from lease_rules.renew(ctx, lease, request.ttl_ms)
         task = queries.get(ctx.view, lease.name)
         result = Claim(id=task.id, fence=lease.fence, attempt=task.spent + 1, already_held=True)

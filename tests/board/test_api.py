@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from tallyboard.board import Board, Refusal
 from tallyboard.board.protocol.operation import OPERATIONS
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ async def board(new_location, clock):
 
 
 def test_every_tool_is_a_method_with_all_its_arguments():
-    for operation in Rules(catalog()).extensions(OPERATIONS):
+    for operation in load_rules(catalog()).extensions(OPERATIONS):
         if operation.tool_sets:
             parameters = set(inspect.signature(getattr(Board, operation.name)).parameters) - {"self"}
             fields = set(operation.arguments.model_fields)

@@ -12,18 +12,19 @@ from unittest import mock
 
 import tallyboard.kernel.stores.postgres.store
 import tallyboard.kernel.stores.sqlite.store  # noqa: F401
+from tallyboard.board.connect import open_board
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.render import tokens
-from tallyboard.board.wiring import catalog, open_board
+from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import journal
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 
 # Loaded once, before any fork.
-Rules(catalog())
+load_rules(catalog())
 tokens.count("warm")
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 _LANES = 2
 
 
@@ -42,7 +43,7 @@ class Child:
         self.said = []
 
     def hear(self):
-        assert self._pipe.poll(_PATIENCE_S), "the child says nothing"
+        assert self._pipe.poll(_TIMEOUT_S), "the child says nothing"
         self.said.append(self._pipe.recv())
         return self.said[-1]
 

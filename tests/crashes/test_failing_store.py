@@ -1,6 +1,5 @@
 """The store fails at each statement of each kind of call in turn. Nobody else is blamed, or goes on."""
 
-import asyncio
 import itertools
 import sqlite3
 from contextlib import contextmanager
@@ -43,7 +42,7 @@ class Fuse:
 
     async def is_spared(self):
         """Takes it out, once nothing in the background can use it."""
-        await asyncio.gather(*self.board._chores)
+        await self.board.idle()
         spared, self.left = self.left is not None, None
         return spared
 

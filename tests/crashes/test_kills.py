@@ -58,7 +58,7 @@ async def check_round(world, calls, after, seen):
     def receipts(events):
         return [event.data["key_hash"] for event in events if event.type == "receipt.issued"]
 
-    committed = receipts(await world.kernel.peek(since))
+    committed = receipts(await world.kernel.read(since))
     for key, (agent, tool, arguments, reply) in calls.items():
         if reply is None:
             seen["died after its commit" if key_hash(key) in committed else "died before its commit"] += 1
@@ -73,7 +73,7 @@ async def check_round(world, calls, after, seen):
         else:
             assert reply["error"] == "busy"
 
-    events = await world.kernel.peek(since)
+    events = await world.kernel.read(since)
     assert sorted(receipts(events)) == sorted(map(key_hash, calls))
     written = Counter(event.type for event in events if event.type in MAIN_EVENT.values())
     assert written == Counter(MAIN_EVENT[tool] for _, tool, _, _ in calls.values())
@@ -99,7 +99,7 @@ async def play(fork, location, numbers, seen):
             assert not gone & words_in_files(location)
             seen["erased before the kill"] += 1
         async with World(location, None) as world:
-            assert not await world.kernel.peek(lambda ctx: erasure.pending(ctx.view))
+            assert not await world.kernel.read(lambda ctx: erasure.pending(ctx.view))
             head = await check_round(world, calls, head, seen)
         if erasures and Path(location).is_dir():
             assert not {word_of(uri) for uri, _ in erasures} & words_in_files(location)

@@ -110,7 +110,7 @@ def test_the_image_serves_nobody_until_it_is_told_how_tokens_are_protected():
 
 
 @pytest.mark.slow
-async def test_compose_makes_a_board_with_a_bucket_and_serves_it(bucket, container, database):  # noqa: F811
+async def test_compose_makes_a_board_with_a_bucket_and_serves_it(bucket, container, database):
     given = {"POSTGRES_PASSWORD": "dummy", "S3_SECRET": seaweed.SECRET, "BOARD_HOST": "board.example"}
 
     def filled(text):

@@ -163,7 +163,7 @@ async def test_every_operation_answers_or_refuses_cleanly_and_the_board_still_re
             if not isinstance(operation, Command) and guesser.random.random() < 0.05:
                 arguments["at"] = guesser.value("at", str)
             is_operator = not operation.tool_sets or guesser.random.random() < 0.2
-            session = Session("test", operator=is_operator, first_name=None if is_operator else "ann")
+            session = Session("test", operator=is_operator, default_name=None if is_operator else "ann")
             try:
                 reply = await answers_cleanly(world, session, operation, arguments)
             except BaseException as error:

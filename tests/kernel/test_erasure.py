@@ -54,7 +54,7 @@ async def test_the_text_its_salt_and_the_keys_fingerprint_leave_every_file(local
     world = local_world
     await world.lead.add_tasks(tasks=[fields], key="k")
     (receipt,) = await world.events("receipt.issued")
-    salts = await world.kernel.peek(lambda ctx: [r.salt for r in journal.records(ctx.view) if r.salt])
+    salts = await world.kernel.read(lambda ctx: [r.salt for r in journal.records(ctx.view) if r.salt])
     traces = [SECRET.encode(), receipt.text["fingerprint"].encode(), *salts]
     if "body" in fields:
         traces.append(hashlib.sha256(LARGE.encode()).hexdigest().encode())
@@ -99,7 +99,7 @@ async def test_an_open_reader_leaves_it_pending_and_the_next_process_finishes_it
     assert SECRET.encode() in raw_bytes(world)
     await world.process()
     assert SECRET.encode() not in raw_bytes(world)
-    assert not await world.kernel.peek(lambda ctx: erasure.pending(ctx.view))
+    assert not await world.kernel.read(lambda ctx: erasure.pending(ctx.view))
     assert len(await world.events("content.erased")) == 1
 
 
@@ -247,7 +247,7 @@ async def test_a_body_that_an_erasure_sweeps_on_its_way_is_stored_again(world, m
         if erasures:
             erasures.pop()
             with world.kernel.store.writing(10) as db:
-                journal.set_note(db, erasure.PENDING, "1")
+                journal.set_meta(db, erasure.PENDING, "1")
             erasure.finish(world.kernel.store)
         return saved
 

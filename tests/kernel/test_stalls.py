@@ -18,7 +18,7 @@ async def rig(new_location, clock):
         # So that no note of presence is on its way when the clock moves.
         await rig.restart()
         clock.advance(50)
-        rig.kernel.stalls.stopwatch = clock
+        rig.kernel.lock.stalls.stopwatch = clock
         yield rig
         rig.verify()
 

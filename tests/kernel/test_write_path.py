@@ -86,7 +86,7 @@ async def test_a_value_too_large_for_an_index_spares_its_group(rig):
 async def test_a_caller_that_is_cancelled_just_as_its_reply_comes_does_not_go_on(rig, monkeypatch, wait_s):
     call = asyncio.ensure_future(rig.kernel.write(Marking("a"), wait_s))
     with monkeypatch.context() as patch:
-        patch.setattr(rig.kernel._writer, "_committed", call.cancel)
+        patch.setattr(rig.kernel.writer, "_committed", call.cancel)
         await asyncio.wait([call])
     assert call.cancelled()
 

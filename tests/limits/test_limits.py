@@ -33,6 +33,8 @@ OF_A_SERVER = {
     *("TOKEN_REQUESTS_A_SECOND", "TOKEN_CALLS", "TOKEN_STREAMS", "SERVER_STREAMS", "LOCAL_STREAMS"),
     *("BURST_S", "BAD_TOKENS", "BAD_TOKENS_A_SECOND", "HEADERS_BYTES"),
 }
+# In tests/board/importers.
+OF_A_PLAN = {"TASKS_PER_IMPORT"}
 TESTED_BELOW = {"WAIT_MAX_S", "LOCK_WAIT_S", "EXPORT_LINE_BYTES", "TEXT_BODY_BYTES", "INDEXED_BYTES"}
 
 
@@ -182,12 +184,12 @@ async def test_a_call_within_a_limit_works_and_one_past_it_names_the_limit_and_w
 
 def test_every_limit_is_tried():
     tried = {case.limit for case in CASES.values()}
-    wanted = {name for name in vars(limits) if name.isupper()} - NOT_REFUSED - OF_A_SERVER - TESTED_BELOW
+    wanted = {name for name in vars(limits) if name.isupper()} - NOT_REFUSED - OF_A_SERVER - OF_A_PLAN - TESTED_BELOW
     assert wanted == tried, "Give a new limit a case in cases.py, or list it at the top of this file."
 
 
 async def test_every_wait_is_cut_to_50_seconds(local_world):
-    waits = [op for op in local_world.kernel.rules.extensions(OPERATIONS) if op.patience_s]
+    waits = [op for op in local_world.kernel.rules.extensions(OPERATIONS) if op.timeout_s]
     assert {"wait", "claim_task", "claim_paths"} <= {operation.name for operation in waits}
     for operation in waits:
         fields = operation.arguments.model_fields
@@ -196,7 +198,7 @@ async def test_every_wait_is_cut_to_50_seconds(local_world):
             parsed = operation.arguments.parse(
                 given | {"wait_s" if "wait_s" in fields else "timeout_s": asked}
             )
-            assert operation.patience_s(parsed) == granted
+            assert operation.timeout_s(parsed) == granted
 
 
 @pytest.mark.slow

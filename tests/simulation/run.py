@@ -28,7 +28,7 @@ from tests.simulation.sleepers import Sleeper, Watcher
 from tests.simulation.verdicts import Verdicts, judge_any, outcome
 from tests.support.clock import ManualClock
 from tests.support.rig import stall
-from tests.support.world import World
+from tests.support.world import World, eventually
 
 STEPS = {
     "write": 56,
@@ -67,7 +67,7 @@ _DISTANCES = {
 
 
 class Run:
-    def __init__(self, seed, location, patience_s=30):
+    def __init__(self, seed, location, timeout_s=30):
         self.seed, self.step = seed, 0
         # How often each outcome, event type and kind of step occurred.
         self.reach = Counter()
@@ -77,7 +77,7 @@ class Run:
         self._log = BufferingHandler(capacity=10_000)
         self._log.setLevel(logging.WARNING)
         self._lately = deque(maxlen=_LATELY)
-        self._patience_s = patience_s
+        self._timeout_s = timeout_s
         self._random = random.Random(seed)
         self._world = World(location, ManualClock())
         self._model = Model(self._world.clock())
@@ -186,7 +186,7 @@ class Run:
         reply = await answer.data()
         self._readings.shown(call, reply)
         # Presence is written in the background, and its transaction would append what is due.
-        await asyncio.gather(*process._chores)
+        await process.idle()
         return reply
 
     def _new_events(self):
@@ -333,7 +333,7 @@ class Run:
         self._note(f"the process of {viewer.name} renews")
         kept = {fence for fence, lease in model.leases.items() if lease.kept and not lease.provisional}
         session = self._session(viewer.name)
-        session.hear(viewer.name, model.wall_ms)
+        session.touch(viewer.name, model.wall_ms)
         await self._random.choice(self._processes).renew(session)
         self._follow(events := self._new_events())
         renewed = {event.data["fence"] for event in events if event.type == "lease.renewed"}
@@ -423,9 +423,9 @@ class Run:
         call.arguments["timeout_s" if tool == "wait" else "wait_s"] = 50
         if tool == "claim_paths" and (folder := self._moves.around_a_claim(call.agent)):
             call.arguments["paths"] = folder
-        before = sleepers.in_line(process)
+        before = process.waiting.count
         future = asyncio.ensure_future(self._ask(call, process))
-        began = await sleepers.until(lambda: future.done() or sleepers.in_line(process) > before, 60)
+        began = await sleepers.until(lambda: future.done() or process.waiting.count > before, 60)
         require(began, Check.WAKE, call, "neither answers nor parks")
         self._follow(self._new_events())
         if future.done():
@@ -456,15 +456,19 @@ class Run:
         """Let every wake happen, and require those that the model calls for."""
         model = self._model
 
-        def at_rest():
+        async def is_at_rest():
+            """The next step waits for this, so that no thread's timing can change a run."""
+            seen = len(model.events)
+            waiting = [await process.idle() for process in self._processes]
             self._follow(self._new_events())
             asleep = [one.process for one in self._sleepers if not one.future.done()]
-            return all(sleepers.is_at_rest(p, asleep.count(p), len(model.events)) for p in self._processes)
+            return len(model.events) == seen and waiting == [*map(asleep.count, self._processes)]
 
         if self._sleepers:
-            require(
-                await sleepers.until(at_rest, self._patience_s), Check.WAKE, "a process does not catch up"
-            )
+            try:
+                await eventually(is_at_rest, self._timeout_s)
+            except TimeoutError:
+                require(False, Check.WAKE, "a process does not catch up")
         for sleeper in list(self._sleepers):
             viewer = self._viewer(sleeper.call.agent, sleeper.token)
             if sleeper.future.done():
@@ -485,7 +489,7 @@ class Run:
 
     async def _hear(self, watcher):
         expected = sleepers.news(self._model, watcher.viewer, watcher.after)
-        await sleepers.until(lambda: len(watcher.heard) >= len(expected), self._patience_s)
+        await sleepers.until(lambda: len(watcher.heard) >= len(expected), self._timeout_s)
         heard = [event["seq"] for event in watcher.heard]
         for event in watcher.heard[watcher.checked :]:
             self._secrecy.inspect(watcher.viewer, {}, event)
@@ -537,7 +541,7 @@ class Run:
                 self._follow(self._new_events())
                 return not model.overdue()
 
-            require(await sleepers.until(has_expired, self._patience_s), Check.WAKE, "no expiry was written")
+            require(await sleepers.until(has_expired, self._timeout_s), Check.WAKE, "no expiry was written")
             await self._catch_up()
 
     async def _stall(self):

@@ -29,9 +29,9 @@ def news(model, viewer, after):
     ]
 
 
-async def until(condition, patience_s):
+async def until(condition, timeout_s):
     """The limit only ends a run that has failed."""
-    give_up_at = time.monotonic() + patience_s
+    give_up_at = time.monotonic() + timeout_s
     while not (holds := condition()) and time.monotonic() < give_up_at:
         await asyncio.sleep(0.0005)
     return holds
@@ -41,26 +41,6 @@ async def abandon(future):
     future.cancel()
     with suppress(asyncio.CancelledError):
         await future
-
-
-def in_line(process):
-    return len(process.waiting._line)
-
-
-def is_at_rest(process, parked, head_seq):
-    """Whether that many calls are parked, and the process has done all that it will about the journal so far.
-
-    The next step waits for this, so that no thread's timing can change a run.
-    """
-    waiting = process.waiting
-    return in_line(process) == parked and (
-        not parked
-        or (
-            process.kernel.follower._position == head_seq
-            and all(one.probe and not one.stale and not one.woken.is_set() for one in waiting._line)
-            and waiting._server.done()
-        )
-    )
 
 
 @dataclass

@@ -8,7 +8,7 @@ import pytest
 from tallyboard.board.dispatch import waiting, watching
 from tallyboard.board.operations.mail import read as mail_reads
 from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transaction
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.stores.sqlite.store import SqliteStore
 from tallyboard.policies import entries, leases
 from tallyboard.policies.governance import targets
@@ -101,11 +101,11 @@ def finish_ahead_of_prerequisites(patch):
 
 
 def wake_no_parked_call(patch):
-    patch(waiting.Waiting, "_heard", lambda *_: None)
+    patch(waiting.Waiting, "_on_events", lambda *_: None)
 
 
 def wake_no_watcher(patch):
-    patch(watching.Watch, "_heard", lambda *_: None)
+    patch(watching.Watch, "_on_events", lambda *_: None)
 
 
 def forget_keys(patch):
@@ -215,7 +215,7 @@ async def caught(check, folder):
     """The first run that this check ends. Another may see the same fault sooner, as a wrong `status` does."""
     others = []
     for seed in range(1, 41):
-        run = Run(seed, str(folder / f"board-{seed}"), patience_s=2)
+        run = Run(seed, str(folder / f"board-{seed}"), timeout_s=2)
         try:
             await run.play(200)
         except Violation as violation:

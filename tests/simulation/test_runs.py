@@ -10,7 +10,7 @@ import pytest
 
 from tallyboard.board.protocol.operation import OPERATIONS, Command
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 from tests.simulation.moves import OPERATOR_WRITES, WRITES
 from tests.simulation.run import STEPS, Run
 from tests.support.processes import environment
@@ -40,7 +40,7 @@ READS += ("news", "await_mail", "path_holders", "brief")
 
 
 def tools_succeeding():
-    return {f"{op.name} ok" for op in Rules(catalog()).extensions(OPERATIONS) if op.tool_sets}
+    return {f"{op.name} ok" for op in load_rules(catalog()).extensions(OPERATIONS) if op.tool_sets}
 
 
 async def play_until_reached(wanted, new_location, seeds, steps, at_least=1):
@@ -98,7 +98,7 @@ async def test_a_seed_gives_the_same_run_on_each_store_and_another_seed_does_not
 
 
 def test_every_write_of_the_product_is_among_the_moves():
-    writes = {op.name for op in Rules(catalog()).extensions(OPERATIONS) if isinstance(op, Command)}
+    writes = {op.name for op in load_rules(catalog()).extensions(OPERATIONS) if isinstance(op, Command)}
     assert writes == {*WRITES, *OPERATOR_WRITES}
 
 

@@ -99,7 +99,7 @@ def words(view):
 
 
 async def tallied(world):
-    return await world.kernel.peek(lambda ctx: words(ctx.view))
+    return await world.kernel.read(lambda ctx: words(ctx.view))
 
 
 @dataclass
@@ -128,7 +128,7 @@ class Marking:
 
 async def stall(kernel, seconds):
     """A write that keeps the lock for this long."""
-    with mock.patch.object(kernel.stalls, "stopwatch", kernel.clock):
+    with mock.patch.object(kernel.lock.stalls, "stopwatch", kernel.clock):
         await kernel.write(Marking([], then=lambda ctx: kernel.clock.advance(seconds)))
 
 

@@ -4,8 +4,9 @@ import asyncio
 import io
 from contextlib import AsyncExitStack
 
+from tallyboard.board.connect import open_board
 from tallyboard.board.protocol.session import Session, token_hash
-from tallyboard.board.wiring import catalog, open_board
+from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import journal
 from tallyboard.kernel.audit.export import export
@@ -109,14 +110,14 @@ class World:
 
     async def events(self, *types):
         """As the journal stands, without appending what is due."""
-        found = await self.kernel.peek(lambda ctx: list(journal.events(ctx.view)))
+        found = await self.kernel.read(lambda ctx: list(journal.events(ctx.view)))
         return [event for event in found if not types or event.type in types]
 
     async def head(self):
         return (await self.operator.head())["cursor"]
 
     async def state(self):
-        return await self.kernel.peek(lambda ctx: b"".join(state(ctx.view, ctx.rules)))
+        return await self.kernel.read(lambda ctx: b"".join(state(ctx.view, ctx.rules)))
 
     async def export(self):
         out = io.BytesIO()
@@ -128,16 +129,11 @@ class World:
 
     async def parked(self, call, process=None):
         """Start a call, and return its future once it is waiting."""
-        waiting = (process or self.dispatcher).waiting
-        before = set(waiting._line)
-        future = asyncio.ensure_future(call)
-
-        def is_parked():
-            is_taken_up = any(w.probe and not w.stale for w in set(waiting._line) - before)
-            # A first probe that is still on its way would see what comes next, ahead of the others.
-            return is_taken_up and waiting._server.done()
-
-        await eventually(lambda: future.done() or is_parked())
+        dispatcher = process or self.dispatcher
+        before, future = dispatcher.waiting.count, asyncio.ensure_future(call)
+        await eventually(lambda: future.done() or dispatcher.waiting.count > before)
+        # A first probe that is still on its way would see what comes next, ahead of the others.
+        await dispatcher.idle()
         assert not future.done(), future.result()
         return future
 

@@ -183,7 +183,7 @@ async def history(run: Invocation, uri: str) -> None:
 async def brief(run: Invocation, agent: str | None, budget_tokens: int | None) -> None:
     """Print what `join` tells an agent: the goal, claims, progress and decisions."""
     session = run.session()
-    session.operator = not (agent or session.first_name)
+    session.operator = not (agent or session.default_name)
     async with run.open() as dispatcher:
         arguments = {"agent": agent, "budget_tokens": budget_tokens}
         answer = await dispatcher.call(session, "brief" if agent else "join", arguments)

@@ -37,7 +37,7 @@ async def init(run: Invocation, name: str | None, artifacts: str | None) -> None
         with errors.after("The board is there, but run this same command again to finish."):
             reply = await run.ask_on(dispatcher, "head", {})
             if bucket is not None:
-                await kernel.peek(
+                await kernel.read(
                     lambda ctx: access.require(ctx, "operate", "init --artifacts"), run.session().authenticate
                 )
                 router.place(kernel.store, bucket)

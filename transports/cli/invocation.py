@@ -13,12 +13,12 @@ from typing import Any, BinaryIO, NoReturn
 
 import click
 
-from tallyboard.board.connect import connect
+from tallyboard.board.connect import connect, open_board
 from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.protocol.gateway import Download, Gateway
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.user_state import losses
-from tallyboard.board.wiring import catalog, open_board
+from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Create, Place, is_remote, locate
 from tallyboard.fleet.clients import identity
 from tallyboard.kernel import Caller, Refusal, chain, journal, limits
@@ -106,13 +106,13 @@ class Invocation:
     def session(self, *, operator: bool = True, via: str = "cli") -> Session:
         session = local_session(via, self.place, self.location, operator=operator)
         # Each command is a new process, so only the board knows which names a token has in use.
-        is_unnamed = session.token_sha256 is not None and session.first_name is None
+        is_unnamed = session.token_sha256 is not None and session.default_name is None
         session.spans_processes = via == "cli" and is_unnamed
         if via == "cli" and self.shell is not None:
             session.in_agents_shell = True
             # With several, a write that names none is refused as on their MCP connection.
             if self.shell.sure or session.token_sha256 is None:
-                session.heard = dict.fromkeys(self.shell.names, (self.clock or system_clock)())
+                session.last_seen = dict.fromkeys(self.shell.names, (self.clock or system_clock)())
         return session
 
     async def ask(self, name: str, /, **arguments: Any) -> dict[str, Any]:
@@ -259,7 +259,7 @@ async def opened_store(
     if session.token_sha256 is not None:
         what = click.get_current_context().info_name or ""
         async with run.open_here() as dispatcher:
-            await dispatcher.look(session.authenticate, lambda ctx: access.require(ctx, right, what))
+            await dispatcher.read(lambda ctx: access.require(ctx, right, what), session.authenticate)
     with losses.explaining(location := locate(run.location, run.place)):
         store = open_store(location, create=False, clock=run.clock)
     try:

@@ -44,7 +44,7 @@ def _gist(event: dict[str, Any]) -> str | None:
 async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: int | None = None) -> None:
     session = run.session(operator=False) if waking else run.session()
     # Unless it watches for an agent, the command is the operator's and sees everything.
-    session.operator = not (waking and (wanted["agent"] or session.first_name))
+    session.operator = not (waking and (wanted["agent"] or session.default_name))
     async with (
         run.open() as dispatcher,
         aclosing(dispatcher.follow(session, wanted, waking)) as stream,

@@ -33,7 +33,7 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
         async with run.open("implied") as dispatcher:
             courier = Courier(dispatcher, session, run.clock or system_clock, family[0].key if family else "")
             with socket_server.take(family, run.place.root) as taken:
-                session.made_up = taken.made_up if taken else session.made_up
+                session.generated_name = taken.generated_name if taken else session.generated_name
                 async with socket_server.answering(taken, courier):
                     # The seat answers during this import, since the hook at a client's start comes early.
                     stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")

@@ -32,7 +32,7 @@ async def carried_over(board: Gateway, session: Session, operation: str, now_ms:
     yield
     for agent, read in session.reads.opened().items():
         known = before.get(agent, {})
-        if agent != session.made_up and (
+        if agent != session.generated_name and (
             news := {name: n for name, n in read.items() if known.get(name) != n}
         ):
             with suppress(OSError):
@@ -57,5 +57,5 @@ def _recent(saved: dict[str, Any], now_ms: int) -> dict[str, dict[str, int]]:
 async def _identity(board: Gateway) -> str:
     """A new board may take the place of an old one."""
     if isinstance(board, Dispatcher):
-        return await board.kernel.peek(lambda ctx: settings.identity(ctx.view).id)
+        return await board.kernel.read(lambda ctx: settings.identity(ctx.view).id)
     return board.location

@@ -131,7 +131,7 @@ def _stop_signal(closed: threading.Event) -> asyncio.Event:
     """Heard from the start, since a container's first process ignores a signal that it does not handle."""
     stop = asyncio.Event()
 
-    def heard() -> None:
+    def on_signal() -> None:
         if not stop.is_set():
             stop.set()
             deadline = threading.Timer(_STOP_S, _give_up, [closed])
@@ -140,7 +140,7 @@ def _stop_signal(closed: threading.Event) -> asyncio.Event:
 
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, heard)
+            asyncio.get_running_loop().add_signal_handler(number, on_signal)
     return stop
 
 

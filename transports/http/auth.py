@@ -86,8 +86,8 @@ class Admission:
 
     async def _authenticate(self, request: HTTPConnection, session: Session, token: str) -> None:
         try:
-            request.scope[GRANT] = await self._kernel.glance(
-                lambda ctx: ctx.caller.grant, session.authenticate
+            request.scope[GRANT] = await self._kernel.read(
+                lambda ctx: ctx.caller.grant, session.authenticate, is_small=True
             )
         except BadToken:
             self._known.discard(token)
@@ -99,6 +99,6 @@ class Admission:
         async with self._reading:
             now_ms = self._kernel.clock()
             if abs(now_ms - self._roster[0]) >= _ROSTER_MS:
-                found = await self._kernel.peek(lambda ctx: grants.valid_tokens(ctx.view))
+                found = await self._kernel.read(lambda ctx: grants.valid_tokens(ctx.view))
                 self._roster = (now_ms, found)
         return self._roster[1]

@@ -54,12 +54,15 @@ class Metrics:
     @contextmanager
     def observing(self) -> Iterator[None]:
         self._dispatcher.observers.append(self._called)
-        self._dispatcher.kernel.on_commit = self._commits.observe
+        self._dispatcher.kernel.lock.observers.append(self._committed)
         try:
             yield
         finally:
             self._dispatcher.observers.remove(self._called)
-            self._dispatcher.kernel.on_commit = None
+            self._dispatcher.kernel.lock.observers.remove(self._committed)
+
+    def _committed(self, head: object, seconds: float) -> None:
+        self._commits.observe(seconds)
 
     def turned_away(self, refusal: Refusal) -> None:
         if isinstance(refusal, TooMany):
@@ -71,7 +74,9 @@ class Metrics:
         self._turned_away.labels(reason).inc()
 
     async def page(self, session: Session) -> Response:
-        counts, held_paths, events = await self._dispatcher.kernel.read(_board, session.authenticate)
+        counts, held_paths, events = await self._dispatcher.kernel.read(
+            _board, session.authenticate, catch_up=True
+        )
         # No await from here on, or another token's counts could be shown.
         for state in STATES:
             self._tasks.labels(state).set(counts.get(state, 0))

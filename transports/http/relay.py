@@ -60,7 +60,7 @@ class Relay:
                 return refused
             with ExitStack() as held:
                 if envelope.upload is not None:
-                    await self._dispatcher.look(session.authenticate, _may_upload)
+                    await self._dispatcher.read(_may_upload, session.authenticate)
                     file = held.enter_context(_spool())
                     await _receive(envelope.upload, rest, stream, file)
                     session.place = NOWHERE._replace(upload=Upload(envelope.upload, file.fileno()))
@@ -79,13 +79,13 @@ class Relay:
 
     async def _board_id(self) -> str:
         if self._board is None:
-            self._board = await self._dispatcher.kernel.peek(lambda c: settings.identity(c.view).id)
+            self._board = await self._dispatcher.kernel.read(lambda c: settings.identity(c.view).id)
         return self._board
 
     async def _hello(self, session: Session, envelope: Envelope) -> Response:
         tools = await self._dispatcher.tools(session, envelope.tool_set) if envelope.tool_set else []
-        folders = await self._dispatcher.look(
-            session.authenticate, lambda c: c.setting(entries.ALLOWED_FOLDERS)
+        folders = await self._dispatcher.read(
+            lambda c: c.setting(entries.ALLOWED_FOLDERS), session.authenticate
         )
         return respond({"ok": True, "folders": folders, "tools": [tool._asdict() for tool in tools]})
 

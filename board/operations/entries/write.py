@@ -110,7 +110,7 @@ async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Conten
 
     if (found := await supplies.look(rules)) is None:
         return Content({}, 0, 0, 0), ""
-    return await concurrency.run(
+    return await concurrency.in_file_thread(
         partial(bodies.ingest, supplies.store, path, supplies.place, found, supplies.saved)
     )
 

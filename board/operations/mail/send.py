@@ -100,7 +100,7 @@ SAY = Command(
     decide=mail.send,
     answer=_said,
 )
-ACK = Command(
+ACK: Command[AckArguments] = Command(
     name="ack_mail",
     description="Mark mail as handled.",
     arguments=AckArguments,

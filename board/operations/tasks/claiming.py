@@ -30,7 +30,7 @@ class ClaimArguments(Located):
     ttl_s: values.Lifetime | None = Field(
         None, description="How long the claim lasts. A call in its second half renews it."
     )
-    wait_s: values.Patience = Field(0, description="Park this long for work to appear.")
+    wait_s: values.Timeout = Field(0, description="Park this long for work to appear.")
     progress: values.Note | None = Field(None, description="A note that the next holder receives.")
 
 
@@ -129,7 +129,7 @@ CLAIM = Command(
     tool_sets=("all", "worker"),
     policy="tasks",
     resolve=add_git,
-    patience_s=lambda arguments: arguments.wait_s,
+    timeout_s=lambda arguments: arguments.wait_s,
     prepare=_prepare_claim,
     decide=lambda ctx, asked: claiming.claim(ctx, asked.request),
     answer=_claimed,

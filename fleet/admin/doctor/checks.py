@@ -232,7 +232,8 @@ async def _automatic_backups(subject: Subject, store: Store) -> Findings:
     elif trouble:
         yield Finding(name, "warn", f"The last one failed. {trouble}", subject.command("backup FOLDER"))
     elif found:
-        said = f"{len(found)} kept, {automatic_backups.size(series.folder) / limits.MIB:.1f} MiB in {series.folder}"
+        mebibytes = automatic_backups.size(series.folder) / limits.MIB
+        said = f"{len(found)} kept, {mebibytes:.1f} MiB in {series.folder}"
         newest = f"The newest has {found[-1].events} events, from {automatic_backups.stamp(found[-1].at)}."
         yield Finding(name, "ok", f"{newest} {said}")
     else:

@@ -81,7 +81,7 @@ class Roster:
 
     def learn(self, actor: Actor, name: str, default: str) -> None:
         """The actor has called the board with this name."""
-        if name not in self._session.heard:
+        if name not in self._session.last_seen:
             return
         actor.name = name
         actor.names.add(name)
@@ -89,16 +89,18 @@ class Roster:
         if actor.parent is not None or any(name == one.given_name for one in self._helpers(actor)):
             theirs = {name, *(one.given_name for one in self._helpers(actor))}
             if not self.in_use() - theirs - self._of_helpers():
-                self._session.hear(default, self._clock())
+                self._session.touch(default, self._clock())
 
     def assign(self, actor: Actor, names: set[str]) -> None:
         """Nobody else uses these."""
         actor.names |= names
-        actor.name = max(names, key=lambda name: self._session.heard.get(name, 0), default=actor.name)
+        actor.name = max(names, key=lambda name: self._session.last_seen.get(name, 0), default=actor.name)
 
     def in_use(self) -> set[str]:
-        heard, now_ms = self._session.heard.copy(), self._clock()
-        return {name for name, at_ms in heard.items() if len(heard) == 1 or now_ms - at_ms < LATELY_MS}
+        last_seen, now_ms = self._session.last_seen.copy(), self._clock()
+        return {
+            name for name, at_ms in last_seen.items() if len(last_seen) == 1 or now_ms - at_ms < LATELY_MS
+        }
 
     def names(self, actor: Actor | None, default: str) -> list[str]:
         """Those that it may be acting as now. With more than one, its identity is uncertain."""
@@ -137,7 +139,7 @@ class Roster:
         users = [one for one in self._actors.values() if holder in one.names or holder == one.given_name]
         if actor.distinct and any(holder in one.names and not one.stopped for one in users):
             return "other"
-        is_near = users or holder == default or holder in self._session.heard or holder in request.kin
+        is_near = users or holder == default or holder in self._session.last_seen or holder in request.kin
         return "unsure" if is_near else "other"
 
     def dismiss(self, actor: Actor, request: Request, default: str) -> None:
@@ -155,7 +157,7 @@ class Roster:
         kept = {default}.union(*(one.names for one in staying))
         for one in leaving:
             for name in {one.given_name, *one.names} - kept:
-                self._session.heard.pop(name, None)
+                self._session.last_seen.pop(name, None)
 
     def _helpers(self, of: Actor | None) -> list[Actor]:
         return [one for one in self._actors.values() if one.parent is not None and of in (None, one.parent)]

@@ -101,13 +101,15 @@ class Courier:
                 remembered.clear()
 
     def familiarity(self, ids: Sequence[str], called_as: str = "") -> dict[str, Any]:
-        if self._callers.keys() & set(ids) or (not self._callers and called_as in self._session.heard):
+        if self._callers.keys() & set(ids) or (not self._callers and called_as in self._session.last_seen):
             familiar = socket_client.CALLED
         elif self._roster.find(ids):
             familiar = socket_client.HOOKED
         else:
-            familiar = socket_client.TAKEN if self._roster or self._session.heard else socket_client.UNUSED
-        return {"familiar": familiar, "names": list(self._session.heard)}
+            familiar = (
+                socket_client.TAKEN if self._roster or self._session.last_seen else socket_client.UNUSED
+            )
+        return {"familiar": familiar, "names": list(self._session.last_seen)}
 
     async def in_shell(self, ids: Sequence[str]) -> list[str]:
         return self._roster.in_shell(ids, await self._default_name())
@@ -133,7 +135,7 @@ class Courier:
 
     async def _call(self, operation: str, arguments: dict[str, Any]) -> Answered:
         # Apart from the client's session, where a name that only a hook has used would count as in use.
-        answer = await self._dispatcher.call(replace(self._session, heard={}), operation, arguments)
+        answer = await self._dispatcher.call(replace(self._session, last_seen={}), operation, arguments)
         if answer.refusal is not None:
             raise answer.refusal
         return answer
@@ -144,8 +146,8 @@ class Courier:
     async def _default_name(self) -> str:
         session = self._session
         if session.token_sha256 is None:
-            return session.first_name or session.made_up
-        return str((await self._ask("whoami"))["agent"] or session.made_up)
+            return session.default_name or session.generated_name
+        return str((await self._ask("whoami"))["agent"] or session.generated_name)
 
     async def _marks_of(self, name: str) -> tuple[str, ...]:
         self._board = self._board or (await self._ask("head"))["board"]
@@ -154,16 +156,16 @@ class Courier:
     def _take_up(self, actor: Actor, request: Request, may_rename: bool) -> None:
         """A conversation that is resumed goes on under its name, which its claims and mail are under."""
         session = self._session
-        if request.named and not session.first_name:
+        if request.named and not session.default_name:
             with suppress(Refusal):
-                session.first_name = Arguments.parse({"agent": request.named}).agent
+                session.default_name = Arguments.parse({"agent": request.named}).agent
         before = delivery_state.read("conversation", actor.id) if actor.id else {}
         if not before.get("name"):
             return
         actor.aliases.add(before["name"])
         is_free = before["client"] == self._client or not processes.is_running(before["client"])
-        if may_rename and is_free and not session.heard:
-            session.made_up = before["name"]
+        if may_rename and is_free and not session.last_seen:
+            session.generated_name = before["name"]
 
     def _key(self, actor: Actor) -> tuple[str, ...]:
         return "conversation", actor.id or self._client
@@ -181,8 +183,8 @@ class Courier:
         is_stand_in = actor.parent is not None and names[0] in self._roster.names(actor.parent, default)
         name = names[0] if len(names) == 1 and not is_stand_in else None
         working = self._roster.names(actor.parent, default) if actor.parent and not actor.name else names
-        for one in set(working) & set(self._session.heard):
-            self._session.hear(one, self._clock())
+        for one in set(working) & set(self._session.last_seen):
+            self._session.touch(one, self._clock())
         with delivery_state.editing(*self._key(actor)) as noted:
             parts: list[str] = noted.pop("notes", [])
             needs_brief = actor.parent is None and (request.moment == "start" or "briefed_ms" not in noted)

@@ -24,7 +24,7 @@ log = logging.getLogger("tallyboard")
 
 class Taken(NamedTuple):
     listener: socket.socket
-    made_up: str
+    generated_name: str
 
 
 @contextmanager

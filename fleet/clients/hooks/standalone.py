@@ -58,16 +58,16 @@ async def ask(
     place = Place(folder, find_checkout(folder))
     session = local_session("hook", place, board)
     if family:
-        session.made_up = socket_client.made_up_name(family[0])
+        session.generated_name = socket_client.made_up_name(family[0])
     elif request.conversation:
-        session.made_up = f"agent-{socket_client.short_hash(request.conversation)[:6]}"
+        session.generated_name = f"agent-{socket_client.short_hash(request.conversation)[:6]}"
     client = family[0].key if family else ""
     async with connect(board, place, clock=clock) as dispatcher:
         before = None
         brings_news = request.moment in ("prompt", "tool")
         if brings_news and isinstance(dispatcher, Dispatcher) and not is_postgres(dispatcher.location):
             # Before the news is asked for, so that whatever happens meanwhile ends the lull.
-            before = await dispatcher.kernel.peek(lambda ctx: _lull(ctx, dispatcher.location))
+            before = await dispatcher.kernel.read(lambda ctx: _lull(ctx, dispatcher.location))
         courier = Courier(dispatcher, session, clock or system_clock, client)
         # The agent may reach the board some other way, under a name of its own choice.
         outcome = await courier.answer(request._replace(sure=bool(request.named)), seated=False)
@@ -78,7 +78,7 @@ async def ask(
 
 def _lull(ctx: Context, folder: str) -> idle_cache.Lull:
     ends_ms = [at_ms for _, at_ms in ctx.rules.deadlines(ctx.view)]
-    ends_ms += [leases.next_ripe(ctx.view, ctx.now_ms) or ctx.now_ms + _LONGEST_LULL_MS]
+    ends_ms += [leases.next_renewable(ctx.view, ctx.now_ms) or ctx.now_ms + _LONGEST_LULL_MS]
     return idle_cache.Lull(
         Path(folder, DATABASE).as_uri(),
         ctx.head.hash.hex(),

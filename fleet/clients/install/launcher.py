@@ -71,7 +71,7 @@ def idle_path() -> Path:
 
 
 def idle_text() -> str:
-    return files(__package__).joinpath("idle.py").read_text(encoding="utf-8")
+    return files(__package__).joinpath("empty_server.py").read_text(encoding="utf-8")
 
 
 def this_command() -> list[str]:

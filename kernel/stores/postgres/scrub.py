@@ -40,7 +40,7 @@ def scrub(transaction: Callable[[], AbstractContextManager[PostgresConnection]])
         for table in tables:
             with transaction() as db:
                 size = scalar(db, "SELECT pg_total_relation_size(CAST(? AS TEXT))", table)
-                db.wire.patience_s = limits.LOCK_WAIT_S + size / _SLOWEST_BYTES_A_SECOND
+                db.wire.timeout_s = limits.LOCK_WAIT_S + size / _SLOWEST_BYTES_A_SECOND
                 db.run(f"SET LOCAL lock_timeout = {_WAIT_S * 1000}")
                 # What VACUUM FULL does, but allowed in a transaction.
                 db.run(f"CLUSTER {table} USING {table}_pkey")

@@ -91,7 +91,7 @@ class PostgresStore:
     def __init__(self, url: str, *, clock: Clock | None = None) -> None:
         self._url = PostgresUrl.parse(url)
         name, self.location = self._url.board, self._url.shown
-        self._placement = Placement(self, DatabaseArtifacts(self._errand))
+        self._placement = Placement(self, DatabaseArtifacts(self._short_transaction))
         self.artifacts: Artifacts = self._placement
         self._schema = f"tallyboard_{name}" if name else "tallyboard"
         # An advisory lock rather than a row's, so that it also covers making the board.
@@ -119,7 +119,7 @@ class PostgresStore:
     @contextmanager
     def reading(self) -> Iterator[PostgresConnection]:
         def begin(wire: Wire, gated: bool = True) -> None:
-            wire.patience_s = limits.LOCK_WAIT_S + limits.LATE_S
+            wire.timeout_s = limits.LOCK_WAIT_S + limits.LATE_S
             wire.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             if gated:
                 # Waits for a rebuild to end. Unlike a query, these take no snapshot.
@@ -131,14 +131,14 @@ class PostgresStore:
             except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
                 wire.reset()
                 begin(wire, gated=False)
-            wire.patience_s = _READ_ANSWER_S
+            wire.timeout_s = _READ_ANSWER_S
 
         with self._explained(), self._pool.lend(self._pool.readers, limits.LOCK_WAIT_S, begin) as wire:
             yield self._on(wire)
 
     async def fetch(self, sql: str, *params: Any) -> list[Row]:
         def read() -> list[Row]:
-            with self._errand() as db:
+            with self._short_transaction() as db:
                 return db.all(sql, *params)
 
         return await asyncio.to_thread(read)
@@ -158,10 +158,10 @@ class PostgresStore:
             changed()
 
     def scrub(self) -> bool:
-        return scrub(self._errand)
+        return scrub(self._short_transaction)
 
     def check(self) -> None:
-        with self._errand() as db:
+        with self._short_transaction() as db:
             if scalar(db, "SHOW transaction_read_only") == "on":
                 raise errors.read_only(self.location)
 
@@ -170,7 +170,7 @@ class PostgresStore:
 
     def discard(self) -> None:
         if self._made_schema:
-            with suppress(Refusal), self._errand() as db:
+            with suppress(Refusal), self._short_transaction() as db:
                 db.run("SELECT pg_advisory_xact_lock(?)", self._lock_id)
                 # Another process may have made its board here meanwhile.
                 if not journal.exists(db):
@@ -187,7 +187,7 @@ class PostgresStore:
         found: list[Row] = []
 
         def begin(wire: Wire) -> None:
-            wire.patience_s = wait_s + limits.LATE_S
+            wire.timeout_s = wait_s + limits.LATE_S
             wire.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
             self._queue_settings(wire, wait_s, idle_ms=0 if bulk else _IDLE_IN_WRITE_MS)
             wire.queue(_WRITERS_PLANS)
@@ -197,7 +197,7 @@ class PostgresStore:
                 wire.queue(f"SET LOCAL lock_timeout = {limits.LOCK_WAIT_S * 1000}")
             with suppress(psycopg.errors.UndefinedTable):
                 found[:] = wire.ask(_COMMITS_SINCE, (self._latest.number if self._latest else None,))
-            wire.patience_s = _BULK_ANSWER_S if bulk else _WRITE_ANSWER_S
+            wire.timeout_s = _BULK_ANSWER_S if bulk else _WRITE_ANSWER_S
 
         db = self._writer
         try:
@@ -270,13 +270,13 @@ class PostgresStore:
             raise self._unavailable(unanswered.cause)
 
     def _end_silent_holder(self) -> None:
-        with suppress(Refusal), self._errand() as db:
+        with suppress(Refusal), self._short_transaction() as db:
             if db.all(_END_SILENT_HOLDER, self._lock_id, _SILENT_HOLDER_S):
                 log.warning("ended a connection that held the write lock of %s in silence", self.location)
 
     def _make_schema(self) -> None:
         wanted = (DatabaseArtifacts.TABLE, _COMMITS)
-        with self._errand() as db:
+        with self._short_transaction() as db:
             if not {table.name for table in wanted} <= db.tables():
                 # Not the write lock, which a long replay may hold.
                 db.run("SELECT pg_advisory_xact_lock(?)", -self._lock_id)
@@ -302,11 +302,11 @@ class PostgresStore:
         return db
 
     @contextmanager
-    def _errand(self) -> Iterator[PostgresConnection]:
+    def _short_transaction(self) -> Iterator[PostgresConnection]:
         """A short transaction without the write lock. It changes nothing that the writer caches."""
 
         def begin(wire: Wire) -> None:
-            wire.patience_s = limits.LOCK_WAIT_S + limits.LATE_S
+            wire.timeout_s = limits.LOCK_WAIT_S + limits.LATE_S
             wire.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
             self._queue_settings(wire, limits.LOCK_WAIT_S, _IDLE_IN_WRITE_MS)
             wire.exchange()

@@ -58,9 +58,9 @@ class _PlainNumber(NumericBinaryLoader):
 
 
 class Wire:
-    def __init__(self, raw: psycopg.Connection[Row], patience_s: float) -> None:
+    def __init__(self, raw: psycopg.Connection[Row], timeout_s: float) -> None:
         # How long the server may stay silent.
-        self.patience_s = patience_s
+        self.timeout_s = timeout_s
         self.prepares = False
         # How many statements of the last exchange succeeded.
         self.done = 0
@@ -207,6 +207,6 @@ class Wire:
         return result
 
     def _wait(self) -> None:
-        if not self._poll.poll(self.patience_s * 1000):
-            raise errors.ConnectionTimeout(f"no answer in {self.patience_s:.0f} s")
+        if not self._poll.poll(self.timeout_s * 1000):
+            raise errors.ConnectionTimeout(f"no answer in {self.timeout_s:.0f} s")
         self._pg.consume_input()

@@ -132,13 +132,13 @@ class Writing(SqliteConnection):
             self.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     def scrub(self) -> bool:
-        if journal.note(self, NEEDS_VACUUM):
+        if journal.meta(self, NEEDS_VACUUM):
             self.run("PRAGMA temp_store = FILE")
             try:
                 self.run("VACUUM")
             finally:
                 self.run("PRAGMA temp_store = MEMORY")
-            journal.set_note(self, NEEDS_VACUUM, None)
+            journal.set_meta(self, NEEDS_VACUUM, None)
         self.run(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
         try:
             # A reader in the way is reported in the row, not as an error.

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 # How long to queue before trying the lock directly, in case whoever keeps the gate is frozen.
-_GATE_PATIENCE_S = 0.5
+_GATE_TIMEOUT_S = 0.5
 
 
 def _try(fd: int) -> bool:
@@ -52,7 +52,7 @@ class FileLock:
                 self._requests.put(True)
             self._wanted = True
             while self._held is None and (left_s := give_up_at - time.monotonic()) > 0:
-                self._granted.wait(min(left_s, _GATE_PATIENCE_S))
+                self._granted.wait(min(left_s, _GATE_TIMEOUT_S))
                 if self._held is None and _try(self._direct):
                     self._held = self._direct
             self._wanted = False

@@ -18,7 +18,7 @@ async def test_parked_claims_are_served_in_order_and_only_the_winner_takes_the_l
     lead = world.agent("lead", process=await world.process())
     await lead.add_tasks(tasks=[{"id": "a", "title": "a"}, {"id": "b", "title": "b"}])
     assert [(await waiter)["task"]["id"] for waiter in waiters[:2]] == ["a", "b"]
-    await world.dispatcher.waiting._server
+    await world.dispatcher.idle()
     assert len(writes) == 2
     assert not any(waiter.done() for waiter in waiters[2:])
     world.dispatcher.waiting.end()

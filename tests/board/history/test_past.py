@@ -35,8 +35,8 @@ def replayed(monkeypatch):
 
 
 async def state_at(world, at, process=None):
-    return await (process or world.dispatcher).look(
-        world.operator.session.authenticate, lambda ctx: b"".join(state(ctx.view, ctx.rules)), str(at)
+    return await (process or world.dispatcher).read(
+        lambda ctx: b"".join(state(ctx.view, ctx.rules)), world.operator.session.authenticate, str(at)
     )
 
 
@@ -282,8 +282,8 @@ async def test_sql_on_the_journal_fails_in_the_past_rather_than_finding_nothing(
     await world.add("a")
     admit = world.operator.session.authenticate
     with pytest.raises(sqlite3.DatabaseError, match=r"prohibited|not authorized"):
-        await world.dispatcher.look(admit, lambda ctx: ctx.view.all(sql), "2")
-    assert await world.dispatcher.look(admit, lambda ctx: [e.seq for e in journal.events(ctx.view)], "2") == [
+        await world.dispatcher.read(lambda ctx: ctx.view.all(sql), admit, "2")
+    assert await world.dispatcher.read(lambda ctx: [e.seq for e in journal.events(ctx.view)], admit, "2") == [
         1,
         2,
     ]

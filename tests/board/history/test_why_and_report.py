@@ -3,7 +3,7 @@ import pytest
 from tallyboard.board.history import describe
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import journal
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 
 
 def told(reply):
@@ -262,7 +262,7 @@ async def test_a_story_tells_how_a_claim_a_doubt_and_a_wait_ended(world):
 
 
 def test_every_task_and_entry_event_has_a_sentence_and_every_sentence_an_event():
-    types = set(Rules(catalog()).types)
+    types = set(load_rules(catalog()).types)
     assert (
         {name for name in types if name.startswith(("task.", "entry."))} <= set(describe._SENTENCES) <= types
     )

@@ -10,7 +10,7 @@ from tallyboard.board.protocol.arguments import check_size
 from tallyboard.board.protocol.operation import OPERATIONS
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.registry import Rules
+from tallyboard.kernel.registry import load_rules
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ JSON = st.recursive(
 
 @given(st.data())
 def test_any_json_is_either_parsed_or_refused(data):
-    model = data.draw(st.sampled_from(Rules(catalog()).extensions(OPERATIONS))).arguments
+    model = data.draw(st.sampled_from(load_rules(catalog()).extensions(OPERATIONS))).arguments
     arguments = data.draw(st.dictionaries(st.sampled_from(list(model.model_fields)), JSON, max_size=3))
     try:
         outcome = type(model.parse(arguments))

@@ -9,7 +9,7 @@ async def test_each_process_makes_up_its_own_name_and_keeps_it(world):
 
 async def test_a_forgotten_name_is_the_one_in_use(world):
     await world.add("a")
-    connection = world.agent(first_name="from-the-environment")
+    connection = world.agent(default_name="from-the-environment")
     task = await connection.take(agent="ann")
     world.clock.advance(60)
     assert (await connection.end(task))["ok"]
@@ -17,7 +17,7 @@ async def test_a_forgotten_name_is_the_one_in_use(world):
 
 async def test_with_no_name_in_use_the_environment_goes_before_the_grant(world):
     token = await world.token("team")
-    assert (await world.agent(token=token, first_name="ann").join())["agent"] == "ann"
+    assert (await world.agent(token=token, default_name="ann").join())["agent"] == "ann"
     assert (await world.agent(token=token).join())["agent"] == "team"
 
 
@@ -27,7 +27,7 @@ async def test_with_several_names_in_use_nothing_is_guessed(world):
     await connection.join()
     await connection.join(agent="helper")
     refusal = await connection.claim_task()
-    assert (refusal["error"], refusal["agents"]) == ("invalid", [connection.session.made_up, "helper"])
+    assert (refusal["error"], refusal["agents"]) == ("invalid", [connection.session.generated_name, "helper"])
     assert (await connection.status())["ok"]
     assert await world.states() == {"a": "ready"}
 

@@ -78,7 +78,7 @@ async def test_what_a_process_says_of_itself_widens_no_grant(world, machine):
     assert (await board.call("grant", {"name": "x", "role": "operator"}))["error"] == "forbidden"
     assert (await board.call("release_paths", {"agent": "victim"}))["error"] == "forbidden"
     world.clock.advance(200)
-    board._session.hear("victim", world.clock())
+    board._session.touch("victim", world.clock())
     await board._open().renew(board._session)
     assert await world.events("lease.renewed") == []
     with pytest.raises(Refusal, match="not one of this board's"):
@@ -150,8 +150,8 @@ async def test_a_write_whose_reply_is_lost_happens_once(world, machine, url, tmp
 
 
 async def test_giving_up_says_whether_the_write_may_have_happened(world, machine, url, monkeypatch):
-    monkeypatch.setattr(http, "PATIENCE_S", 0)
-    monkeypatch.setattr(http, "FIRST_PATIENCE_S", 0)
+    monkeypatch.setattr(http, "TIMEOUT_S", 0)
+    monkeypatch.setattr(http, "FIRST_TIMEOUT_S", 0)
     token, tasks = await world.token("w"), {"tasks": [{"title": "A"}]}
     nobody = await machine("oslo", token, at=f"http://127.0.0.1:{free_port()}")
     assert (await nobody.call("add_tasks", tasks))["error"] == "unavailable"
@@ -295,7 +295,7 @@ async def test_failover_passes_over_another_board_in_this_process_and_the_next(
         async with Board(urls, token=token) as later:
             assert (await later.call("add_tasks", tasks))["ids"] == ["t2"]
 
-        monkeypatch.setattr(http, "PATIENCE_S", 0.5)
+        monkeypatch.setattr(http, "TIMEOUT_S", 0.5)
         last.replies_to_lose = 1000
         assert (await board.call("add_tasks", tasks))["error"] == "outcome_unknown"
         assert await other.head() == head

@@ -143,8 +143,8 @@ async def test_a_running_process_notices_a_loss_and_then_that_it_was_accepted(wo
     await world.lead.take(id="a")
     await world.lead.say(to=["lead"], body="lost")
     # As when a database fails over to a replica that lacks what another process committed.
-    board = await world.kernel.peek(lambda ctx: saved_heads.board_id(ctx.view))
-    head = await world.kernel.peek(lambda ctx: ctx.head)
+    board = await world.kernel.read(lambda ctx: saved_heads.board_id(ctx.view))
+    head = await world.kernel.read(lambda ctx: ctx.head)
     other = saved_heads.last_commit.LastCommit(world.kernel.store.location, board)
     other.write(head._replace(seq=head.seq + 1))
     other.close()

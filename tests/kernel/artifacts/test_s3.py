@@ -295,7 +295,7 @@ async def test_nothing_is_downloaded_while_a_write_holds_the_lock(new_location, 
         router.place(world.kernel.store, router.reserve(relayed))
         sent = []
         relay.up = lambda data: sent.append(data[:4]) or data
-        world.kernel.on_commit = lambda seconds: sent.append(b"done")
+        world.kernel.lock.observers.append(lambda head, seconds: sent.append(b"done"))
         assert (await world.lead.update_state(uri="api/note/big", digest="big", body=body))["ok"]
         before = sent[: sent.index(b"done")]
         assert (b"PUT " in before, b"GET " in before) == (True, False)

@@ -227,7 +227,7 @@ async def test_verify_finds_whatever_damage_a_read_reports(local_world):
 
 
 async def test_erased_text_that_is_put_back_is_caught(victim):
-    row = await victim.kernel.peek(
+    row = await victim.kernel.read(
         lambda ctx: ctx.view.one("SELECT content, salt, text FROM texts WHERE seq = 3")
     )
     await victim.operator.erase(seqs=[3], reason="x")

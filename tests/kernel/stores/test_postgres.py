@@ -94,7 +94,7 @@ async def test_postgres_reconnects_for_writes_reads_and_waits(postgres_server, c
         waiting = await world.parked(
             world.agent("ann", process=(other := await world.process())).claim_task(wait_s=50), other
         )
-        await asyncio.gather(*world.dispatcher._chores, *other._chores)
+        await asyncio.gather(world.dispatcher.idle(), other.idle())
         disconnect(postgres_server, "cut_off")
         await world.add("a")
         assert (await waiting)["task"]["id"] == "a"
@@ -277,7 +277,7 @@ def test_a_commit_too_old_to_look_up_is_unknown(relayed, relay, stores, monkeypa
 def test_a_server_that_stops_answering_does_not_hang_the_writer(relayed, relay, monkeypatch):
     def write():
         with relayed.writing(1) as db:
-            db.wire.patience_s = 0.1
+            db.wire.timeout_s = 0.1
             relay.swallow()
             db.all("SELECT k FROM t")
 
@@ -314,7 +314,7 @@ def test_those_who_wait_end_a_silent_holder_that_no_timeout_reaches(stores, rela
             if how == "halfway through a message":
                 # All but the sync, which would start the server's timer.
                 relay.up = lambda data: data[:-5]
-                db.wire.patience_s = 0.2
+                db.wire.timeout_s = 0.2
                 monkeypatch.setattr(db.wire, "close", lambda: None)
                 with suppress(psycopg.Error):
                     db.all("SELECT k FROM t")
@@ -363,7 +363,7 @@ async def test_a_change_that_fails_late_undoes_only_its_own_command(location, cl
                 for note in notes:
                     transaction.db.run("INSERT INTO meta VALUES (?, 'x')", note)
 
-        return world.kernel._writer.submit(work, 10)
+        return world.kernel.writer.submit(work, 10)
 
     async with World(location, clock) as world:
         ends = await asyncio.gather(jot("_a"), jot("_b", "_a", "_c"), jot("_d"), return_exceptions=True)
@@ -419,7 +419,7 @@ def test_the_writer_notices_that_the_database_went_back_in_time(stores, admin, n
 async def test_a_read_during_a_rebuild_waits_and_sees_the_whole_board(location, clock, admin, name):
     async with World(location, clock) as world:
         await world.add("a")
-        await asyncio.gather(*world.dispatcher._chores)
+        await world.dispatcher.idle()
         with world.kernel.store.writing(10, bulk=True) as db:
             schema.rebuild(db, catalog())
             reading = asyncio.ensure_future(world.states())
@@ -596,7 +596,7 @@ async def test_plans_made_for_a_small_board_do_not_read_all_of_a_large_one(locat
         for _ in range(100):
             await world.agent("ann").do()
         for _ in range(100):
-            await world.kernel.peek(lambda ctx: journal.event(ctx.view, ctx.head.seq))
+            await world.kernel.read(lambda ctx: journal.event(ctx.view, ctx.head.seq))
     await eventually(lambda: not sessions(admin, name))
     read = {table: rows_read(admin, name, table) for table in ("task_edges", "texts")}
     assert all(0 < rows < 25 * count for rows in read.values()), read

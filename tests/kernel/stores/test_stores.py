@@ -14,7 +14,7 @@ from tallyboard.kernel.stores.sqlite import write_lock
 from tallyboard.kernel.stores.sqlite.write_lock import FileLock
 from tests.support.world import World, eventually
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def locks(tmp_path):
 
 
 async def test_a_busy_writer_cannot_take_the_file_lock_again_ahead_of_one_who_waits(locks, monkeypatch):
-    monkeypatch.setattr(write_lock, "_GATE_PATIENCE_S", 30)
+    monkeypatch.setattr(write_lock, "_GATE_TIMEOUT_S", 30)
     busy, waiter, _ = locks
     turns = []
 
@@ -133,7 +133,7 @@ def test_a_waiter_that_gave_up_does_not_keep_the_file_lock(locks):
 
 def test_the_file_lock_has_one_holder_at_a_time(locks, monkeypatch):
     # So short that the way around the gate is taken too.
-    monkeypatch.setattr(write_lock, "_GATE_PATIENCE_S", 0.0002)
+    monkeypatch.setattr(write_lock, "_GATE_TIMEOUT_S", 0.0002)
     inside, seen = [], []
 
     def work(lock):

@@ -90,7 +90,7 @@ async def test_curate_archives_in_batches_and_spares_what_was_pinned_meanwhile(w
         if len(await world.events("entry.archived")) == 1:
             await world.operator.pin(uri=uris[-1])
 
-    with between_parts(world, pin_once_begun):
+    with between_parts(pin_once_begun):
         assert (await world.operator.curate())["archived"] == uris[:-1]
     assert [len(event.data["versions"]) for event in await world.events("entry.archived")] == [2, 2]
 

@@ -179,7 +179,7 @@ async def test_a_guard_is_tried_on_the_past_under_todays_settings_and_changes_no
         assert [one["about"] for one in found] == ["entry:api/result/short", "entry:api/result/long"]
         assert secret not in str(found)
     assert (await tried(world, "quotas"), await world.state()) == ([], before)
-    for name, why in (("secret", "'secrets'"), ("curation", "no guard")):
+    for name, why in (("secret", "'secrets'"), ("verdicts", "no guard")):
         assert why in (await world.operator.try_policy(name=name))["message"]
 
 

@@ -29,7 +29,7 @@ async def cut_short(world, parts=2, **arguments):
         if next(left, None) is None:
             raise asyncio.CancelledError
 
-    with between_parts(world, stop), pytest.raises(asyncio.CancelledError):
+    with between_parts(stop), pytest.raises(asyncio.CancelledError):
         await world.lead.import_tasks(**arguments)
 
 
@@ -188,7 +188,7 @@ async def test_others_work_between_the_batches_and_get_nothing_of_the_import(wor
         await ann.end(held)
         replies.extend([await ann.claim_task(), await ann.claim_task(id="next")])
 
-    with between_parts(world, work):
+    with between_parts(work):
         assert (await world.lead.import_tasks(plan="p", tasks=tasks))["added"] == 9
     assert len(replies) >= 6
     assert {(reply["error"], reply["drained"]) for reply in replies} == {("none_ready", False)}
@@ -231,7 +231,7 @@ async def test_an_unfinished_import_is_cancelled_only_by_a_planner_who_sees_all_
 async def test_a_refusal_part_way_says_so_and_keeps_the_bodies_that_were_stored(world, small_batches):
     body = "long " * 3000
     tasks = [task("first", body=body), *(task(f"n{n}") for n in range(6))]
-    with between_parts(world, lambda: world.add("n5", priority=0)):
+    with between_parts(lambda: world.add("n5", priority=0)):
         reply = await world.lead.import_tasks(plan="p", tasks=tasks)
     assert (reply["error"], "stopped part way" in reply["message"]) == ("conflict", True)
     await world.lead.import_tasks(plan="p", tasks=tasks)

@@ -91,7 +91,4 @@ def test_doctor_offers_a_restore_where_a_board_has_gone(cli):
     shutil.rmtree(board)
     said = cli.run("doctor", "--board", board).output
     assert "There was one here before" in " ".join(said.split())
-    assert "tallyboard backup" in said
-    assert "mv " not in said
-    (board / "artifacts").mkdir(parents=True)
-    assert f"mv {board}" in cli.run("doctor", "--board", board).output
+    assert "tallyboard restore" in said

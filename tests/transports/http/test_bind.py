@@ -204,7 +204,7 @@ async def test_a_shared_server_touches_no_file_of_its_own_for_any_caller(world, 
             signed = await web.post("/web/session", headers={"Origin": url})
             page.headers.update({"Cookie": signed.headers["set-cookie"].split(";")[0], "Origin": url})
             page.headers[KEY_HEADER] = signed.json()["key"]
-            seat = {"via": "cli", "made_up": "x"}
+            seat = {"via": "cli", "generated_name": "x"}
             ways = {
                 "v1": lambda name, given: web.post(f"/v1/tools/{name}", json=given),
                 "page": lambda name, given: page.post(f"/v1/tools/{name}", json=given),

@@ -44,11 +44,10 @@ async def test_readyz_fails_first_then_waits_and_streams_end_and_a_write_in_flig
         assert (await web.get("/healthz")).is_success
         assert (await web.post("/v1/tools/status")).is_success
         # Or the note that ann was seen could hold the lock, or be taken for the write.
-        await asyncio.gather(*process._chores)
-        await process.kernel._writer._idle.wait()
+        await process.idle()
         with world.kernel.store.writing(10):
             write = asyncio.create_task(web.post("/v1/tools/add_tasks", json={"tasks": [{"title": "a"}]}))
-            await eventually(lambda: not process.kernel._writer._idle.is_set())
+            await eventually(lambda: not process.kernel.writer.is_idle)
             drained.set()
             assert (await parked).json()["reason"] == "deadline"
             assert await stream.wake() is None

@@ -62,7 +62,7 @@ async def test_a_remote_board_waits_as_long_as_it_is_told_and_writes_once(world,
 async def test_bad_tokens_stop_costing_reads_and_never_shut_out_a_good_one(world, serve, monkeypatch):
     monkeypatch.setattr(limits, "BAD_TOKENS", 3)
     good = [await world.token(f"w{number}") for number in range(5)]
-    reads, peek = [], world.kernel.peek
+    reads, read = [], world.kernel.read
     async with http(await serve()) as web:
 
         async def status(token, path="/web/links"):
@@ -71,7 +71,7 @@ async def test_bad_tokens_stop_costing_reads_and_never_shut_out_a_good_one(world
         assert [await status(token) for token in good[:4]] == [200] * 4
         assert [await status(f"bad{number}") for number in range(5)] == [401, 401, 401, 429, 429]
         with monkeypatch.context() as patch:
-            patch.setattr(world.kernel, "peek", lambda *given: reads.append(given) or peek(*given))
+            patch.setattr(world.kernel, "read", lambda *given, **how: reads.append(given) or read(*given, **how))
             for path in ("/mcp", "/v1/tools/join", "/web/links"):
                 assert await status(f"bad{path}", path) == 429
         assert reads == []

@@ -41,6 +41,7 @@ async def test_every_route_but_the_probes_needs_a_token_that_is_good_now(world, 
         await world.operator.revoke(name="a")
         good = await world.token("b")
         world.clock.advance(60)
+        await world.operator.status()
         head = await world.head()
         attempts = {f"Bearer {token}": why for why, token in bad.items()}
         attempts |= dict.fromkeys(("", "Bearer", f"Basic {good}"), "Authorization: Bearer")
@@ -142,7 +143,7 @@ async def test_a_request_over_the_limit_is_refused_whether_or_not_it_gives_its_l
 
 async def test_a_parked_claim_ends_when_its_caller_hangs_up(world, web):
     (await world.parked(web.post("/v1/tools/claim_task", json={"wait_s": 50}))).cancel()
-    await eventually(lambda: not world.dispatcher.waiting._line)
+    await eventually(lambda: not world.dispatcher.waiting.count)
     await world.add("a", topic="api")
     assert await world.states() == {"a": "ready"}
 

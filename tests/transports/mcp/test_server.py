@@ -208,7 +208,7 @@ async def test_a_client_that_gives_up_on_a_parked_claim_costs_the_task_nothing(w
         (await world.parked(model.claim_task(wait_s=50))).cancel()
         await world.add("a", max_attempts=1)
         # The server may or may not have heard of it in time.
-        await eventually(lambda: not world.dispatcher.waiting._line)
+        await eventually(lambda: not world.dispatcher.waiting.count)
         world.clock.advance(60)
         assert (await world.agent("bob").take())["id"] == "a"
     assert (await world.task("a"))["attempts_spent"] == 0

@@ -32,7 +32,7 @@ def around(word, each_side=4 * PART):
 
 
 async def count(world, table):
-    return await world.kernel.peek(lambda ctx: ctx.view.one(f"SELECT count(*) FROM {table}")[0])
+    return await world.kernel.read(lambda ctx: ctx.view.one(f"SELECT count(*) FROM {table}")[0])
 
 
 @contextmanager

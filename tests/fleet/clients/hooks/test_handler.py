@@ -63,7 +63,7 @@ class Client:
 async def claude(world):
     client = Client(world)
     await client.hook("start")
-    client.me = client.session.made_up
+    client.me = client.session.generated_name
     return client
 
 
@@ -182,7 +182,7 @@ async def test_tool_use_renews_claims_also_past_the_end_of_the_keep_alive(world,
         world.clock.advance(2400)
         assert await claude.hook("tool") is None
     assert await world.states() == {"a": "claimed"}
-    assert claude.session.heard == {claude.me: world.clock()}
+    assert claude.session.last_seen == {claude.me: world.clock()}
 
 
 @pytest.mark.parametrize(
@@ -267,7 +267,7 @@ async def test_a_helper_with_a_server_of_its_own_need_give_no_name(world):
     assert "FOR THE HELPER" in await helper.told("tool", agent_id="h1")
     assert await helper.edit("parent.py", agent_id="h1") == "passed"
     await helper.hook("helper_stop", agent_id="h1")
-    assert helper.session.heard == {}
+    assert helper.session.last_seen == {}
 
 
 async def test_where_the_input_does_not_say_which_helper_edits_the_hook_warns(world):
