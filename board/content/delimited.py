@@ -153,7 +153,7 @@ def read_rows(stream: Iterable[str], layout: Layout) -> Iterator[list[str]]:
                 raise Refusal(
                     "invalid",
                     f"The table's last row, which begins {row[0][:40]!r}, opens a quote and never closes it. "
-                    "Mend it, or use `find`.",
+                    "Fix it, or use `find`.",
                 )
             unfinished_chars = 0
             if row and (row[0].strip() or "".join(row).strip()):

@@ -28,7 +28,7 @@ _SMALL_JSON_CHARS = 128 * KIB
 _parsing = threading.Lock()
 
 
-class Table(NamedTuple):
+class TablePage(NamedTuple):
     columns: list[str]
     rows: list[dict[str, Any]]
     total: int
@@ -86,7 +86,7 @@ def _weight(value: Any) -> int:
     return 8 + len(value) if isinstance(value, str) else 8
 
 
-def as_table(text: Callable[[], Iterable[str]], fields: Sequence[str], offset: int, limit: int) -> Table:
+def as_table(text: Callable[[], Iterable[str]], fields: Sequence[str], offset: int, limit: int) -> TablePage:
     fields = list(dict.fromkeys(fields))
     page = range(offset, offset + limit)
     with _reading(text) as (head, stream):
@@ -147,7 +147,7 @@ def _records_in(document: Any, fields: list[str]) -> tuple[list[Any], list[str]]
     return ([] if [] in document.values() else [document]), fields
 
 
-def _from_records(records: Iterable[Any], fields: list[str], page: range) -> Table:
+def _from_records(records: Iterable[Any], fields: list[str], page: range) -> TablePage:
     keys: dict[str, Any] = {}
     unseen, rows, total, chars = set(fields), [], 0, 0
     for total, item in enumerate(records, 1):
@@ -164,10 +164,10 @@ def _from_records(records: Iterable[Any], fields: list[str], page: range) -> Tab
             chars += _weight(rows[-1])
     if total:
         _check_columns(fields, unseen, list(keys))
-    return Table(json_values.sendable(fields or list(keys)), rows, total)
+    return TablePage(json_values.sendable(fields or list(keys)), rows, total)
 
 
-def _from_cells(rows: Iterator[list[str]], fields: list[str], page: range) -> Table:
+def _from_cells(rows: Iterator[list[str]], fields: list[str], page: range) -> TablePage:
     header = next(rows, [])
     kept, width, total, chars = [], delimited.filled_width(header), 0, 0
     for total, row in enumerate(rows, 1):
@@ -181,7 +181,7 @@ def _from_cells(rows: Iterator[list[str]], fields: list[str], page: range) -> Ta
     records = [dict(zip(names, row, strict=False)) for row in kept]
     if fields:
         records = [{field: record[field] for field in fields if field in record} for record in records]
-    return Table(json_values.sendable(fields or names), json_values.sendable(records), total)
+    return TablePage(json_values.sendable(fields or names), json_values.sendable(records), total)
 
 
 def _check_columns(fields: list[str], unseen: set[str], known: list[str]) -> None:

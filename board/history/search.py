@@ -4,7 +4,7 @@ from tallyboard.kernel import Table, Topics, journal, limits
 from tallyboard.kernel.past.view import PastView
 from tallyboard.projections.entries import events, queries
 from tallyboard.projections.search import backlog, index, parts, ranking
-from tallyboard.projections.search.terms import Query
+from tallyboard.projections.search.terms import SearchTerms
 
 # About a second's work.
 _ROOM_BYTES = 2 * limits.MIB
@@ -16,7 +16,7 @@ _LEAST_BYTES = limits.KIB
 _ENTRIES = Table("entries", "uri TEXT, hidden INTEGER", "uri")
 
 
-def search(view: PastView, query: Query, topics: Topics) -> tuple[ranking.Found, int]:
+def search(view: PastView, query: SearchTerms, topics: Topics) -> tuple[ranking.Found, int]:
     """Also gives the number of entries for which there was no room."""
     room, left = _ROOM_BYTES, queries.count(view, topics)
     with view.scratch() as db:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from tallyboard.board.content import delimited
 from tallyboard.board.importers import records, vocabulary
-from tallyboard.board.importers.plan import Item, Note, Plan, require_few
+from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
 
@@ -32,7 +32,7 @@ def _rows(text: str) -> list[list[str]]:
         return list(islice(delimited.read_rows([text], layout), _HEADER_ROWS + limits.TASKS_PER_IMPORT + 1))
     except Refusal as refusal:
         cause = refusal.message.rpartition(". ")[0]
-        raise Refusal(refusal.code, f"{cause}. Mend that row, and import again.") from None
+        raise Refusal(refusal.code, f"{cause}. Fix that row, and import again.") from None
 
 
 def read(text: str) -> Plan:
@@ -48,7 +48,7 @@ def read(text: str) -> Plan:
     at = max(headers, key=lambda n: len(_meanings(rows[n])))
     require_few(len(rows) - at - 1)
     if at:
-        plan.notes.append(Note("text", f"Left out: {at} row(s) above the header."))
+        plan.notes.append(Remark("text", f"Left out: {at} row(s) above the header."))
     records.Reader(plan).read(_records(plan, rows[at], rows[at + 1 :]))
     return plan
 
@@ -59,7 +59,7 @@ def _records(plan: Plan, header: list[str], rows: list[list[str]]) -> Iterator[t
     for number, row in enumerate(rows, 2):
         where = f"row {number}"
         if row == header:
-            plan.notes.append(Note("text", "Left out: it repeats the header.", where))
+            plan.notes.append(Remark("text", "Left out: it repeats the header.", where))
             continue
         if delimited.filled_width(row) > len(header):
             why = "it has more cells than the header. Quote any cell that holds the delimiter"

@@ -8,7 +8,7 @@ from typing import Any
 
 from tallyboard.board.content import decode, lines, text_stats
 from tallyboard.board.importers import beads, csv_table, json_yaml, markdown, records, taskmaster, vocabulary
-from tallyboard.board.importers.plan import Item, Note, Plan, require_few
+from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
 
@@ -45,7 +45,7 @@ def read(data: bytes, name: str, kind: str | None = None, tag: str | None = None
         raise Refusal("invalid", "The file has no checklist. Begin each task's line with `- [ ] `.")
     if "\ufffd" in text:
         plan.notes.append(
-            Note("text", "Some characters are damaged, and show as \ufffd. Save the file as UTF-8.")
+            Remark("text", "Some characters are damaged, and show as \ufffd. Save the file as UTF-8.")
         )
     return plan
 
@@ -95,7 +95,7 @@ def _json(plan: Plan, text: str) -> list[tuple[str, Any]]:
     except json.JSONDecodeError as error:
         broken = Refusal(
             "invalid",
-            f"The JSON is broken at line {error.lineno}, column {error.colno}: {error.msg}. Mend it.",
+            f"The JSON is broken at line {error.lineno}, column {error.colno}: {error.msg}. Fix it.",
         )
     numbered = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
     filled = list(islice(numbered, limits.TASKS_PER_IMPORT + 1))
@@ -125,7 +125,7 @@ def _tasks(plan: Plan, document: Any, tag: str | None, prefix: str = "record ") 
     key = next((names[one] for one in _LISTS if isinstance(document.get(names.get(one)), list | dict)), None)
     if key is not None:
         if others := [quote(name) for name in document if name != key]:
-            plan.notes.append(Note("field", f"Left out, as not among the tasks: {listing(others)}."))
+            plan.notes.append(Remark("field", f"Left out, as not among the tasks: {listing(others)}."))
         return [*records.numbered(document[key], prefix)]
     if any(vocabulary.FIELDS.get(name) == "title" for name in names):
         return [(f"{prefix}1", document)]

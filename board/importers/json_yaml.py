@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tallyboard.board.importers import vocabulary
-from tallyboard.board.importers.plan import Note, require_few
+from tallyboard.board.importers.plan import Remark, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import quote
 
@@ -23,11 +23,11 @@ _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def _object(pairs: Iterable[tuple[str, Any]], notes: list[Note]) -> dict[str, Any]:
+def _object(pairs: Iterable[tuple[str, Any]], notes: list[Remark]) -> dict[str, Any]:
     made: dict[str, Any] = {}
     for key, value in pairs:
         if key in made and made[key] != value:
-            notes.append(Note("field", f"An object has {quote(key)} twice. The first is left out."))
+            notes.append(Remark("field", f"An object has {quote(key)} twice. The first is left out."))
         made[key] = value
     return made
 
@@ -36,11 +36,11 @@ def _too_deep() -> Refusal:
     return Refusal("too_large", f"The file nests more than {DEPTH} deep. Flatten it, and use `parent`.")
 
 
-def from_json(text: str, notes: list[Note]) -> Any:
+def from_json(text: str, notes: list[Remark]) -> Any:
     """Comments and trailing commas pass. Raises JSONDecodeError."""
 
     def load(source: str) -> Any:
-        found: list[Note] = []
+        found: list[Remark] = []
         value = json.loads(
             source,
             parse_int=str,
@@ -78,7 +78,7 @@ class _Open:
     chars: int = _NODE_CHARS
 
 
-def from_yaml(text: str, notes: list[Note]) -> list[Any]:
+def from_yaml(text: str, notes: list[Remark]) -> list[Any]:
     """Its documents."""
     import yaml
 
@@ -96,7 +96,7 @@ def from_yaml(text: str, notes: list[Note]) -> list[Any]:
         raise Refusal("invalid", f"The YAML is broken{where}: {problem}. {remedy}.") from None
 
 
-def _build(events: Iterator[Any], notes: list[Note]) -> list[Any]:
+def _build(events: Iterator[Any], notes: list[Remark]) -> list[Any]:
     """From the parser's events, since its own composer recurses without a bound."""
     import yaml
 
@@ -140,7 +140,7 @@ def _opens_subtasks(outer: _Open) -> bool:
     return isinstance(key, str) and vocabulary.FIELDS.get(vocabulary.folded(key)) == "children"
 
 
-def _merged(values: list[Any], notes: list[Note]) -> dict[str, Any]:
+def _merged(values: list[Any], notes: list[Remark]) -> dict[str, Any]:
     pairs = list(zip(values[::2], values[1::2], strict=True))
     if any(isinstance(key, list | dict) for key, _ in pairs):
         raise Refusal(

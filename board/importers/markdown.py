@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from tallyboard.board.importers.plan import Item, Note, Plan
+from tallyboard.board.importers.plan import Item, Plan, Remark
 from tallyboard.kernel.refusal import listing, quote
 
 _BULLET = r"(?:[-*+•–]|[0-9]{1,9}[.)])"
@@ -117,10 +117,10 @@ def read(text: str) -> Plan:
             item.append("Section", item.section)
     if checklist.closer is not None:
         plan.notes.append(
-            Note("text", "A code block or comment is never closed, so no task after it is read.")
+            Remark("text", "A code block or comment is never closed, so no task after it is read.")
         )
     if checklist.unused:
         runs = ([n for _, n in run] for _, run in groupby(enumerate(checklist.unused), lambda p: p[1] - p[0]))
         ranges = listing((f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs), _RANGES_NAMED)
-        plan.notes.append(Note("text", f"Left out, as part of no checklist item: line(s) {ranges}."))
+        plan.notes.append(Remark("text", f"Left out, as part of no checklist item: line(s) {ranges}."))
     return plan

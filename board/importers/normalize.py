@@ -8,7 +8,7 @@ from typing import Any
 from tallyboard.board.content import text_stats
 from tallyboard.board.importers import ids, vocabulary
 from tallyboard.board.importers.cycles import ancestors, untangle
-from tallyboard.board.importers.plan import Item, Note, Plan
+from tallyboard.board.importers.plan import Item, Plan, Remark
 from tallyboard.board.operations.tasks.planning import TaskFields
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.workspace.locate import Place
@@ -44,7 +44,7 @@ def mend(
     states = _states(plan, known)
     speller = Speller(place)
     tasks = [_task(plan, item, states[item], item in generated_name, speller) for item in plan.items]
-    plan.notes = [Note(*map(_whole, note)) for note in plan.notes]
+    plan.notes = [Remark(*map(_whole, note)) for note in plan.notes]
     return tasks
 
 

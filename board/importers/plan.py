@@ -41,7 +41,7 @@ class Item:
             self.body = f"{self.body}\n\n{heading}:{gap}{text}".lstrip("\n")
 
 
-class Note(NamedTuple):
+class Remark(NamedTuple):
     """Something that was changed or left out."""
 
     kind: str
@@ -54,7 +54,7 @@ class Note(NamedTuple):
 class Plan:
     format: str
     items: list[Item] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     # Records that did not become items.
     left_out: int = 0
     tag: str | None = None
@@ -64,7 +64,7 @@ class Plan:
         require_few(len(self.items))
 
     def note(self, kind: str, item: Item, message: str) -> None:
-        self.notes.append(Note(kind, message, item.where, item.id))
+        self.notes.append(Remark(kind, message, item.where, item.id))
 
     def leave_out(self, kind: str, item: Item, why: str) -> None:
         self.left_out += 1

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tallyboard.board.importers import vocabulary
-from tallyboard.board.importers.plan import Item, Note, Plan, require_few
+from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
 
@@ -75,7 +75,7 @@ class Reader:
     def finish(self) -> None:
         if self._unused:
             names = listing((f"{quote(name)} ({n})" for name, n in self._unused.items()), _FIELDS_NAMED)
-            self._plan.notes.append(Note("field", f"Left out, since a task has no such field: {names}."))
+            self._plan.notes.append(Remark("field", f"Left out, since a task has no such field: {names}."))
 
     def add(self, where: str, record: Any, parent: Item | None = None, depth: int = 0) -> Item | None:
         item = Item(where, parent=parent)

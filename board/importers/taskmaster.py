@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tallyboard.board.importers import records
-from tallyboard.board.importers.plan import Item, Note, Plan
+from tallyboard.board.importers.plan import Item, Plan, Remark
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.refusal import listing, quote, suggest
 
@@ -37,7 +37,7 @@ def choose(plan: Plan, tagged: dict[str, list[Any]], tag: str | None) -> list[An
     for name in filled:
         if name != plan.tag:
             message = f"The tag {quote(name)} has {len(tagged[name])} task(s) more. --tag imports them."
-            plan.notes.append(Note("tag", message))
+            plan.notes.append(Remark("tag", message))
     return tagged[plan.tag]
 
 

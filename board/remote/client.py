@@ -21,7 +21,7 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, 
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.remote import board_pin, wire
-from tallyboard.board.remote.http import Link, RetryableError, raise_if_retryable, refusal_of
+from tallyboard.board.remote.http import HttpClient, RetryableError, raise_if_retryable, refusal_of
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place
@@ -69,7 +69,7 @@ class Remote:
     def __init__(self, location: str, place: Place, clock: Clock, only: str | None = None) -> None:
         """With `only`, it asks that one of the location's servers, whatever board it has."""
         self.location = location
-        self.link = Link(location, None if only else board_pin.board(location), only)
+        self.link = HttpClient(location, None if only else board_pin.board(location), only)
         self._place = place
         self._clock = clock
         self._has_several = "," in location and not only

@@ -58,7 +58,7 @@ class _WrongServer(RetryableError):
         self.url = url
 
 
-class Link:
+class HttpClient:
     """`location` is one server's URL, or those of several with commas between. `only` picks one of them."""
 
     def __init__(self, location: str, board: str | None, only: str | None = None) -> None:
@@ -173,7 +173,7 @@ def client(location: str, **options: Any) -> httpx2.AsyncClient:
         raise Refusal(
             "invalid",
             "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY has a value that cannot be used. "
-            "Mend or unset it. A SOCKS proxy needs the package socksio.",
+            "Fix or unset it. A SOCKS proxy needs the package socksio.",
         ) from None
 
 

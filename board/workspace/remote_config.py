@@ -124,5 +124,5 @@ def _saved() -> list[Saved]:
         raise Refusal(
             "invalid",
             f"{settings_path()} is garbled. "
-            "Mend it, or delete it and run `tallyboard install --board URL` again.",
+            "Fix it, or delete it and run `tallyboard install --board URL` again.",
         ) from None

@@ -44,7 +44,7 @@ class Supervisor(Protocol):
 
 
 def _run(*words: str, check: bool = True) -> subprocess.CompletedProcess[str]:
-    instead = "Mend that, or run `tallyboard serve` under a supervisor of your own."
+    instead = "Fix that, or run `tallyboard serve` under a supervisor of your own."
     try:
         done = subprocess.run(
             words,

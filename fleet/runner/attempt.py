@@ -102,7 +102,7 @@ class Attempt:
             process = await Process.start(job, claim.handover, folder, environment, self._logs, tell)
         except OSError as error:
             message = f"Cannot start the command: {error.strerror} ({error.filename or job.program}). "
-            crew.halt(Refusal("unavailable", message + "Mend that; a script needs a right #! line."))
+            crew.halt(Refusal("unavailable", message + "Fix that; a script needs a right #! line."))
             return self._hand_back("The runner could not start its command.")
         exited = asyncio.create_task(process.wait())
         try:
@@ -127,7 +127,7 @@ class Attempt:
             return _Ending("done", None, status)
         if status in _CANNOT_RUN and not (self._crew.outcomes["done"] or self._crew.outcomes["released"]):
             message = f"The command exited with {status}, as a shell does that cannot find or run a program. "
-            self._crew.halt(Refusal("not_found", message + "No attempt was spent. Mend it, then run again."))
+            self._crew.halt(Refusal("not_found", message + "No attempt was spent. Fix it, then run again."))
             return self._hand_back(f"The runner's command could not run (exit status {status}).", status)
         if status > 0:
             return _Ending("failed", f"Exit status {status}.", status)

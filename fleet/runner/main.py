@@ -11,7 +11,7 @@ from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.runner import watchdog
 from tallyboard.fleet.runner.board_client import Agent
 from tallyboard.fleet.runner.slot import Slot
-from tallyboard.fleet.runner.slot_names import Seat
+from tallyboard.fleet.runner.slot_names import SlotName
 from tallyboard.fleet.runner.state import Crew
 from tallyboard.fleet.runner.worktrees import Worktree
 
@@ -36,7 +36,7 @@ async def drain(
     dispatcher: Gateway,
     new_session: Callable[[], Session],
     place: Place,
-    seats: Sequence[Seat],
+    seats: Sequence[SlotName],
     worktrees: Sequence[Worktree],
 ) -> None:
     with _interruptible(crew), watchdog.on_watch(crew.job.grace_s, [seat.lock for seat in seats]) as tell:

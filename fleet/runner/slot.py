@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.runner.attempt import Attempt, first_of
 from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
-from tallyboard.fleet.runner.slot_names import Seat
+from tallyboard.fleet.runner.slot_names import SlotName
 from tallyboard.fleet.runner.state import Crew
 from tallyboard.fleet.runner.watchdog import Tell
 from tallyboard.fleet.runner.worktrees import Worktree
@@ -25,7 +25,7 @@ class Slot:
     number: int
     crew: Crew
     agent: Agent
-    seat: Seat
+    seat: SlotName
     place: Place
     worktree: Worktree | None
     tell: Tell
@@ -36,7 +36,7 @@ class Slot:
         except Refusal as refusal:
             self.crew.halt(refusal)
         except OSError as error:
-            message = f"Cannot use {error.filename or 'a file'}: {error.strerror}. Mend that, then run again."
+            message = f"Cannot use {error.filename or 'a file'}: {error.strerror}. Fix that, then run again."
             self.crew.halt(Refusal("unavailable", message))
 
     async def _loop(self) -> None:

@@ -35,7 +35,7 @@ def default_name(token_sha256: str | None) -> str:
         return f"work-{short_hash(file.read() + (token_sha256 or ''), 5)}"
 
 
-class Seat:
+class SlotName:
     """A name, held by a lock on its file. The file lists the tasks that this name last handed back."""
 
     def __init__(self, agent: str, logs: Path, file: IO[str]) -> None:
@@ -60,10 +60,10 @@ class Seat:
 
 
 @contextmanager
-def taken(board: str, name: str, slots: int) -> Iterator[list[Seat]]:
+def taken(board: str, name: str, slots: int) -> Iterator[list[SlotName]]:
     """The lowest numbers that are free."""
     (folder := _home() / short_hash(board, 12)).mkdir(exist_ok=True)
-    seats: list[Seat] = []
+    seats: list[SlotName] = []
     with ExitStack() as held:
         for agent in (f"{name}-{number}" for number in count(1)):
             stem = quote(agent, safe="")
@@ -73,7 +73,7 @@ def taken(board: str, name: str, slots: int) -> Iterator[list[Seat]]:
             except BlockingIOError:
                 file.close()
                 continue
-            seats.append(Seat(agent, folder / stem, file))
+            seats.append(SlotName(agent, folder / stem, file))
             if len(seats) == slots:
                 break
         yield seats

@@ -63,7 +63,7 @@ class Worktree:
         if (done := _git(origin, "worktree", "add", "--quiet", *force, *target)).returncode:
             cause = " ".join(done.stderr.split())[-300:]
             raise Refusal(
-                "unavailable", f"Git cannot make the worktree {self.path} ({cause}). Mend that first."
+                "unavailable", f"Git cannot make the worktree {self.path} ({cause}). Fix that first."
             )
 
     def _catch_up(self) -> None:

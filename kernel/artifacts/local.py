@@ -68,7 +68,7 @@ class LocalArtifacts:
         except FileNotFoundError:
             raise
         except OSError as error:
-            message = f"Cannot read {path}: {error.strerror}. Mend that, then try again."
+            message = f"Cannot read {path}: {error.strerror}. Fix that, then try again."
             raise Refusal("unavailable", message) from error
 
     def delete(self, artifact: str) -> None:

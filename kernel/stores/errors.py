@@ -70,7 +70,7 @@ def from_os(error: OSError, location: str) -> Refusal:
         return Refusal("invalid", f"{location} is not a folder. Give --board the folder of a board.")
     if error.errno == errno.ELOOP:
         return Refusal("invalid", f"{location} is a loop of symbolic links. Give --board a folder.")
-    return Refusal("unavailable", f"Cannot use {location}: {error.strerror}. Mend that, then try again.")
+    return Refusal("unavailable", f"Cannot use {location}: {error.strerror}. Fix that, then try again.")
 
 
 @contextmanager

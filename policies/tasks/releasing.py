@@ -40,7 +40,7 @@ class Release(NamedTuple):
     git: Git | None = None
 
 
-class Released(TypedDict):
+class ReleaseOutcome(TypedDict):
     state: events.State
     # It repeats an earlier release with another digest or more results, which are not saved.
     differs: NotRequired[bool]
@@ -59,7 +59,7 @@ _LOSSES = {
 }
 
 
-def release(ctx: Context, report: Release) -> Decision[Released]:
+def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     task = visible(ctx, report.id)
     results = references.spelled(ctx, report.results) if report.results else []
 
@@ -77,7 +77,7 @@ def release(ctx: Context, report: Release) -> Decision[Released]:
                 return _released(task.state, is_deferred=own.outcome == "deferred")
             # For work that was sent back, a success would be taken to mean that it is in again.
             if report.outcome != "done" or (task.fence == report.fence and task.state in ("review", "done")):
-                return Released(state=task.state, differs=True)
+                return ReleaseOutcome(state=task.state, differs=True)
         if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
             yield from end(events.REPORTED_LATE, outcome=report.outcome)
         raise _stale(ctx, task, own)
@@ -104,8 +104,8 @@ def done_or_deferred(ctx: Context, task: Task) -> EventType[events.Released]:
     return events.DEFERRED if waits_for_others(ctx.view, task) else events.DONE
 
 
-def _released(state: events.State, is_deferred: bool) -> Released:
-    return Released(state=state, deferred=True) if is_deferred else Released(state=state)
+def _released(state: events.State, is_deferred: bool) -> ReleaseOutcome:
+    return ReleaseOutcome(state=state, deferred=True) if is_deferred else ReleaseOutcome(state=state)
 
 
 def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:

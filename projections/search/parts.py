@@ -16,7 +16,7 @@ _GAP = re.compile(r"""[\s,;"'(){}\[\]<>=|]""")
 _DOCS_PER_EVENT = 256
 
 
-class Part(NamedTuple):
+class BodyPart(NamedTuple):
     # Its number in the index.
     doc: int
     start: int
@@ -36,13 +36,15 @@ def is_over_limit(event: Event[events.Written]) -> bool:
     return _size(event) > limits.INDEXED_BYTES
 
 
-def of(event: Event[events.Written]) -> list[Part]:
+def of(event: Event[events.Written]) -> list[BodyPart]:
     """At least one. Past the limit they cover the two ends, where a log has most to say."""
     size, first = _size(event), docs_of(event.seq)[0]
     starts = range(0, max(size, 1), PART_BYTES)
     half = limits.INDEXED_BYTES // PART_BYTES // 2
     kept = [*starts[:half], *starts[-half - 1 :]] if is_over_limit(event) else starts
-    return [Part(first + number, start, min(PART_BYTES, size - start)) for number, start in enumerate(kept)]
+    return [
+        BodyPart(first + number, start, min(PART_BYTES, size - start)) for number, start in enumerate(kept)
+    ]
 
 
 def text(db: Db, event: Event[Any], doc: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tallyboard.kernel import Topics, View
 from tallyboard.projections.search.backlog import INDEX
-from tallyboard.projections.search.terms import Query
+from tallyboard.projections.search.terms import SearchTerms
 
 # A term in more entries than this says little, and scoring it would cost time in step with the board.
 _COMMON = 500
@@ -40,7 +40,7 @@ class _Search:
         self._best: dict[str, tuple[float, Match]] = {}
         self._common: list[str] = []
 
-    def run(self, query: Query) -> tuple[dict[str, Match], bool]:
+    def run(self, query: SearchTerms) -> tuple[dict[str, Match], bool]:
         required = query.required
         # A path or an identifier mostly names one entry, and then there is nothing to rank.
         if query.words == 1 and len(required) > 1 and len(only := self._scored(required, rank=False)) == 1:
@@ -120,6 +120,6 @@ class _Search:
         return [(uri, 0, doc) for uri, doc in (docs or {}).items()][:_COMMON]
 
 
-def search(view: View, query: Query, topics: Topics) -> Found:
+def search(view: View, query: SearchTerms, topics: Topics) -> Found:
     one = _Search(view, topics)
     return Found(*one.run(query), one.partly_searched())

@@ -36,7 +36,7 @@ _STOP_WORDS = frozenset(
 )
 
 
-class Query(NamedTuple):
+class SearchTerms(NamedTuple):
     # An entry that has all of these is a full match.
     required: list[str]
     # These only help to find partial matches.
@@ -87,7 +87,7 @@ def of_document(text: str) -> list[str]:
     return terms
 
 
-def of_query(text: str) -> Query:
+def of_query(text: str) -> SearchTerms:
     required: list[str] = []
     optional: list[str] = []
     pieces = _pieces(text)
@@ -101,4 +101,4 @@ def of_query(text: str) -> Query:
     required = [term for term in required if term not in _STOP_WORDS] or required
     required = list(dict.fromkeys(required))[:_QUERY_TERMS]
     optional = [term for term in dict.fromkeys(optional) if term not in required and term not in _STOP_WORDS]
-    return Query(required, optional[:_QUERY_TERMS], len(pieces))
+    return SearchTerms(required, optional[:_QUERY_TERMS], len(pieces))

@@ -22,7 +22,7 @@ class About(TypedDict):
     id: str
 
 
-class Plan(TypedDict, total=False):
+class PlanFields(TypedDict, total=False):
     """Absent fields are empty in `task.added`, and unchanged in `task.edited`."""
 
     priority: int
@@ -33,7 +33,7 @@ class Plan(TypedDict, total=False):
     artifact: str
 
 
-class Added(About, Plan):
+class Added(About, PlanFields):
     max_attempts: int
     parent: NotRequired[str]
     # Only addresses. The event's text has the other inputs, which belong at these positions.
@@ -43,7 +43,7 @@ class Added(About, Plan):
     not_before_ms: NotRequired[int]
 
 
-class Edited(About, Plan):
+class Edited(About, PlanFields):
     # Which of title and body the event's text replaces.
     rewrites: NotRequired[list[str]]
 

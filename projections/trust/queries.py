@@ -7,7 +7,7 @@ from tallyboard.kernel.storage import index_key, scalar
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.trust import score
 from tallyboard.projections.trust.events import Key, Step
-from tallyboard.projections.trust.score import Doubt, Record, Standing, Status
+from tallyboard.projections.trust.score import Doubt, Standing, Status, TrackRecord
 
 
 class Ballot(NamedTuple):
@@ -59,8 +59,8 @@ def ballots(view: View, version: Key) -> list[Ballot]:
     return [Ballot(*row) for row in view.all(sql, *version)]
 
 
-def record(view: View, agent: str) -> Record:
-    return Record(*view.one("SELECT rights, wrongs FROM records WHERE agent = ?", agent) or ())
+def record(view: View, agent: str) -> TrackRecord:
+    return TrackRecord(*view.one("SELECT rights, wrongs FROM records WHERE agent = ?", agent) or ())
 
 
 def outcomes(view: View, agent: str) -> list[tuple[int, str, bool]]:

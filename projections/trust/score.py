@@ -20,7 +20,7 @@ CONTESTED_SOURCE, REFUTED_SOURCE = 10, 30
 MOST_DOUBTS = 20
 
 
-class Record(NamedTuple):
+class TrackRecord(NamedTuple):
     """An agent's settled outcomes."""
 
     right: int = 0
@@ -77,7 +77,7 @@ class Doubt(NamedTuple):
         return CONTESTED_SOURCE if self.refuted_seq is None else REFUTED_SOURCE
 
 
-def assess(standing: Standing, doubts: list[Doubt], author: Record) -> tuple[int, Status]:
+def assess(standing: Standing, doubts: list[Doubt], author: TrackRecord) -> tuple[int, Status]:
     # Peers cannot unsettle a verdict, not even through a source. A later verdict on a source can.
     verified = standing.verdict == "verified" and all(
         (d.refuted_seq or 0) < standing.verdict_seq for d in doubts

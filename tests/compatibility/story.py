@@ -107,6 +107,7 @@ async def _tasks(world):
     await done(bob.review(target="part", verdict="contest", reason="No tests."))
     world.clock.advance(60)
     await ann.do("part")
+    await world.operator.status(id="part")
     await done(world.operator.verdict(target="part", verdict="verify"))
     for _ in range(2):
         await bob.do("flaky", "failed", "It crashed.")

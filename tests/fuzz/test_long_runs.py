@@ -9,7 +9,7 @@ import pytest
 
 from tallyboard.board.content import digest, selection
 from tallyboard.fleet.clients.hooks import dialects
-from tallyboard.fleet.clients.hooks.events import Event
+from tallyboard.fleet.clients.hooks.events import HookEvent
 from tallyboard.fleet.clients.install.config_entry import Theirs, Unusable
 from tallyboard.fleet.clients.install.json_config import JsonServer
 from tallyboard.fleet.clients.install.toml_config import TomlServer
@@ -49,7 +49,7 @@ def imported(name):
 
 
 def patched(text):
-    return dialects.read("codex", Event("PreToolUse", "edit"), {"tool_input": text})
+    return dialects.read("codex", HookEvent("PreToolUse", "edit"), {"tool_input": text})
 
 
 TARGETS = {

@@ -184,7 +184,13 @@ async def test_a_call_within_a_limit_works_and_one_past_it_names_the_limit_and_w
 
 def test_every_limit_is_tried():
     tried = {case.limit for case in CASES.values()}
-    wanted = {name for name in vars(limits) if name.isupper()} - NOT_REFUSED - OF_A_SERVER - OF_A_PLAN - TESTED_BELOW
+    wanted = (
+        {name for name in vars(limits) if name.isupper()}
+        - NOT_REFUSED
+        - OF_A_SERVER
+        - OF_A_PLAN
+        - TESTED_BELOW
+    )
     assert wanted == tried, "Give a new limit a case in cases.py, or list it at the top of this file."
 
 

@@ -133,7 +133,7 @@ def _read_schema(path: str) -> Any:
         given = orjson.loads(files.text(raw))
     except orjson.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise Refusal("invalid", f"{where} is not JSON ({place}). Mend it, then try again.") from None
+        raise Refusal("invalid", f"{where} is not JSON ({place}). Fix it, then try again.") from None
     if not isinstance(given, dict | bool):
         raise Refusal("invalid", f'{where} is not a schema. Write an object, such as {{"type":"object"}}.')
     return given

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from tallyboard.board.importers import formats, ids, normalize, taskmaster
-from tallyboard.board.importers.plan import Note, Plan
+from tallyboard.board.importers.plan import Plan, Remark
 from tallyboard.board.render.reply import row
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import limits
@@ -47,7 +47,7 @@ def _notes(plan: Plan, reply: dict[str, Any]) -> list[dict[str, Any]]:
     """The file's and the board's, in the file's order, each under the id that its task has on the board."""
     id_at = {item.where: name for item, name in zip(plan.items, reply["ids"], strict=True)}
     notes = plan.notes + [
-        Note(note["kind"], note["message"], plan.items[note["task"]].where if "task" in note else "")
+        Remark(note["kind"], note["message"], plan.items[note["task"]].where if "task" in note else "")
         for note in reply["notes"]
     ]
     notes.sort(key=lambda note: [int(number) for number in re.findall("[0-9]+", note.where)])

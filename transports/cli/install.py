@@ -21,7 +21,7 @@ from tallyboard.transports.cli.options import TOOL_SETS
 
 if TYPE_CHECKING:
     from tallyboard.fleet.clients.install.manifest import Scope
-    from tallyboard.fleet.clients.install.plan import Plan
+    from tallyboard.fleet.clients.install.plan import Installation
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 
@@ -87,7 +87,7 @@ async def install(
         finish(run, plan, dry_run, summary, notes + team_notes)
 
 
-async def _join(run: Invocation, plan: "Plan") -> tuple[list[str], list[str]]:
+async def _join(run: Invocation, plan: "Installation") -> tuple[list[str], list[str]]:
     """The title of the board, if it was given as a server's URL, and notes."""
     # This also refuses a teammate who lacks the setting.
     location = locate(run.location, run.place, "always")
@@ -141,12 +141,12 @@ def _saved(run: Invocation) -> remote_config.Saved | None:
 
 
 @contextmanager
-def planning(run: Invocation, dry_run: bool, *, adding: bool) -> "Iterator[Plan]":
+def planning(run: Invocation, dry_run: bool, *, adding: bool) -> "Iterator[Installation]":
     from tallyboard.fleet.clients.install import launcher, manifest
-    from tallyboard.fleet.clients.install.plan import Plan
+    from tallyboard.fleet.clients.install.plan import Installation
 
     with nullcontext() if dry_run else manifest.locked():
-        plan = Plan(run.place)
+        plan = Installation(run.place)
         if adding:
             plan.project.command = launcher.this_command()
             plan.project.board = run.location = _board(run, plan.project.board)
@@ -169,7 +169,7 @@ def _board(run: Invocation, recorded: str | None) -> str | None:
     return location
 
 
-def finish(run: Invocation, plan: "Plan", dry_run: bool, summary: str, notes: list[str]) -> None:
+def finish(run: Invocation, plan: "Installation", dry_run: bool, summary: str, notes: list[str]) -> None:
     steps = plan.steps() if dry_run else plan.carry_out()
     paths = {step.path: step.verb for step in steps}
     if any(verb != "delete" and _is_shared(path, run.place) for path, verb in paths.items()):
@@ -189,7 +189,7 @@ def finish(run: Invocation, plan: "Plan", dry_run: bool, summary: str, notes: li
         for note in notes:
             output.line(note)
         for path, reason in plan.problems.items():
-            output.warn(f"Left {_short(path)} alone: {reason}. Mend that, then run this again.")
+            output.warn(f"Left {_short(path)} alone: {reason}. Fix that, then run this again.")
 
     reply = {
         "ok": not plan.problems,

@@ -190,7 +190,7 @@ def command(
                 sys.exit(0)
             except OSError as error:
                 message = f"Cannot use {error.filename or 'the output'}: {error.strerror}."
-                _fail(Refusal("unavailable", f"{message} Mend that, then try again."), as_json)
+                _fail(Refusal("unavailable", f"{message} Fix that, then try again."), as_json)
 
         # Click would cut the sentence short in the list of commands.
         summary = re.split(r"(?<=\.)\s", function.__doc__ or "")[0]

@@ -25,13 +25,15 @@ from tallyboard.transports.cli.options import TOOL_SETS
 async def mcp(run: Invocation, tools: str, channel: bool) -> None:
     """Serve one MCP client on standard input and output."""
     from tallyboard.fleet.clients.hooks import socket_server
-    from tallyboard.fleet.clients.hooks.handler import Courier
+    from tallyboard.fleet.clients.hooks.handler import HookHandler
 
     with log.recording("mcp", run.location, run.place):
         session = run.session(operator=False, via="mcp-stdio")
         family = processes.family(processes.ancestors())
         async with run.open("implied") as dispatcher:
-            courier = Courier(dispatcher, session, run.clock or system_clock, family[0].key if family else "")
+            courier = HookHandler(
+                dispatcher, session, run.clock or system_clock, family[0].key if family else ""
+            )
             with socket_server.take(family, run.place.root) as taken:
                 session.generated_name = taken.generated_name if taken else session.generated_name
                 async with socket_server.answering(taken, courier):

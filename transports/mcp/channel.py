@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from tallyboard.fleet.clients.hooks.handler import Courier
+from tallyboard.fleet.clients.hooks.handler import HookHandler
 from tallyboard.kernel import Refusal
 
 log = logging.getLogger("tallyboard")
@@ -20,7 +20,7 @@ _RETRY_S = 5
 
 
 async def push_mail(
-    courier: Courier, send: Callable[[SessionMessage], Awaitable[None]], ready: asyncio.Event
+    courier: HookHandler, send: Callable[[SessionMessage], Awaitable[None]], ready: asyncio.Event
 ) -> None:
     """Runs until it is cancelled."""
     await ready.wait()

@@ -13,7 +13,7 @@ from mcp.shared.message import SessionMessage
 from tallyboard.board.dispatch.keepalive import keep_alive
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
-from tallyboard.fleet.clients.hooks.handler import Courier
+from tallyboard.fleet.clients.hooks.handler import HookHandler
 from tallyboard.kernel.clock import Clock
 from tallyboard.transports.mcp import channel, message_limits
 from tallyboard.transports.mcp.server import make_server
@@ -21,7 +21,12 @@ from tallyboard.transports.mcp.versions import serve_any
 
 
 async def serve_stdio(
-    dispatcher: Gateway, session: Session, tool_set: str, courier: Courier, clock: Clock, pushes: bool = False
+    dispatcher: Gateway,
+    session: Session,
+    tool_set: str,
+    courier: HookHandler,
+    clock: Clock,
+    pushes: bool = False,
 ) -> None:
     session.keeps_alive = True
     # A bad token should stop the start, not fail every call.

@@ -15,7 +15,7 @@ from tallyboard.kernel import Context, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import blockers, claiming, lookup, releasing
 from tallyboard.policies.tasks.claiming import Claim, Request
-from tallyboard.policies.tasks.releasing import Outcome, Release, Released
+from tallyboard.policies.tasks.releasing import Outcome, Release, ReleaseOutcome
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queries
 
@@ -97,7 +97,7 @@ def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
     return pager.reply(head, page_with="status id")
 
 
-def _released(ctx: Context, report: Release, released: Released) -> Reply:
+def _released(ctx: Context, report: Release, released: ReleaseOutcome) -> Reply:
     warning = "You had released it already, and that first report stands." if "differs" in released else None
     if "deferred" in released:
         task = lookup.visible(ctx, report.id)

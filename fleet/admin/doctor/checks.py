@@ -301,7 +301,7 @@ async def _clients(subject: Subject) -> Findings:
     if not found:
         yield Finding("clients", "skip", "No client was found on this machine.")
     if any(one.server for one in found) and not (subject.given or os.environ.get("TALLYBOARD_BOARD")):
-        project = manifest.Ledger.read().projects.get(manifest.key(subject.place))
+        project = manifest.Manifest.read().projects.get(manifest.key(subject.place))
         if project and project.board and not subject.is_at(project.board):
             said = f"The clients use the board at {project.board}, and your commands here do not."
             yield Finding("clients", "warn", said, f"export TALLYBOARD_BOARD={shlex.quote(project.board)}")

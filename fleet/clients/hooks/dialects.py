@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tallyboard.fleet.clients.hooks.events import EVENTS, Event, Moment
+from tallyboard.fleet.clients.hooks.events import EVENTS, HookEvent, Moment
 
 # Their events say which helper caused them.
 _NAME_HELPERS = ("claude", "codex", "opencode")
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     objects: bool = False
 
 
-def event_of(client: str, name: str | None, given: dict[str, Any]) -> Event | None:
+def event_of(client: str, name: str | None, given: dict[str, Any]) -> HookEvent | None:
     # Cursor and Copilot CLI also run Claude Code's hooks, and would not understand the answers.
     if client == "claude" and ("cursor_version" in given or "timestamp" in given):
         return None
@@ -62,7 +62,7 @@ def event_of(client: str, name: str | None, given: dict[str, Any]) -> Event | No
     return next((event for event in EVENTS[client] if event.name == name), None)
 
 
-def read(client: str, event: Event, given: dict[str, Any]) -> Request | None:
+def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None:
     """None where there is nothing to do."""
     tool, arguments = _text(given, "tool_name", "toolName"), _arguments(given)
     if event.matcher and not re.fullmatch(event.matcher, tool):
@@ -114,7 +114,7 @@ def _edited(arguments: dict[str, Any]) -> list[str]:
     return re.findall(_PATCHED, _text(arguments, *_PATCH_KEYS))[:_MOST_PATHS]
 
 
-def write(client: str, event: Event, given: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+def write(client: str, event: HookEvent, given: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     """It never says "allow", which would skip the person's own permission rules."""
     if not outcome.objects:
         return _context(client, event, given, outcome.text)
@@ -127,7 +127,7 @@ def write(client: str, event: Event, given: dict[str, Any], outcome: Outcome) ->
     }.get(client, {"decision": "block", "reason": outcome.text})
 
 
-def _context(client: str, event: Event, given: dict[str, Any], text: str) -> dict[str, Any]:
+def _context(client: str, event: HookEvent, given: dict[str, Any], text: str) -> dict[str, Any]:
     if client == "copilot" and event.moment == "prompt":
         # This replaces the prompt, which must not be lost.
         prompt = _text(given, "transformedPrompt", "prompt")
@@ -139,7 +139,7 @@ def _context(client: str, event: Event, given: dict[str, Any], text: str) -> dic
     }.get(client) or {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
 
 
-def _denial(client: str, event: Event, text: str) -> dict[str, Any]:
+def _denial(client: str, event: HookEvent, text: str) -> dict[str, Any]:
     decision = {"permissionDecision": "deny", "permissionDecisionReason": text}
     return {
         "opencode": {"deny": text},

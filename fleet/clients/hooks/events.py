@@ -12,7 +12,7 @@ Moment = Literal["start", "compact", "prompt", "edit", "tool", "helper_start", "
 TIMEOUT_S = 15
 
 
-class Event(NamedTuple):
+class HookEvent(NamedTuple):
     """To be registered as `tallyboard hook CLIENT`, followed by `arguments`."""
 
     # The client's own name for it.
@@ -28,58 +28,58 @@ class Event(NamedTuple):
         return ("--event", self.name) if self.needs_flag else ()
 
 
-def _like_claude(edits: str) -> tuple[Event, ...]:
+def _like_claude(edits: str) -> tuple[HookEvent, ...]:
     return (
         # It also follows a compaction.
-        Event("SessionStart", "start"),
-        Event("UserPromptSubmit", "prompt"),
-        Event("PreToolUse", "edit", edits),
-        Event("PostToolUse", "tool"),
-        Event("SubagentStart", "helper_start"),
-        Event("SubagentStop", "helper_stop"),
-        Event("Stop", "stop"),
+        HookEvent("SessionStart", "start"),
+        HookEvent("UserPromptSubmit", "prompt"),
+        HookEvent("PreToolUse", "edit", edits),
+        HookEvent("PostToolUse", "tool"),
+        HookEvent("SubagentStart", "helper_start"),
+        HookEvent("SubagentStop", "helper_stop"),
+        HookEvent("Stop", "stop"),
     )
 
 
-EVENTS: dict[str, tuple[Event, ...]] = {
+EVENTS: dict[str, tuple[HookEvent, ...]] = {
     "claude": _like_claude("Edit|Write|MultiEdit|NotebookEdit"),
     "codex": _like_claude("apply_patch|Edit|Write"),
     # Nothing is registered for these: the plug-in sends them.
     "opencode": (
-        Event("chat.message", "prompt"),
-        Event("session.compacted", "compact"),
-        Event("tool.execute.before", "edit", "edit|write|multiedit|patch|apply_patch"),
-        Event("tool.execute.after", "tool"),
-        Event("helper.message", "helper_start"),
-        Event("helper.idle", "helper_stop"),
-        Event("session.idle", "stop"),
+        HookEvent("chat.message", "prompt"),
+        HookEvent("session.compacted", "compact"),
+        HookEvent("tool.execute.before", "edit", "edit|write|multiedit|patch|apply_patch"),
+        HookEvent("tool.execute.after", "tool"),
+        HookEvent("helper.message", "helper_start"),
+        HookEvent("helper.idle", "helper_stop"),
+        HookEvent("session.idle", "stop"),
     ),
     # Its hooks on prompts and helpers cannot say anything to the model.
     "cursor": (
-        Event("sessionStart", "start"),
-        Event("preCompact", "compact"),
-        Event("preToolUse", "edit", "Write|Delete"),
-        Event("postToolUse", "tool"),
-        Event("stop", "stop"),
+        HookEvent("sessionStart", "start"),
+        HookEvent("preCompact", "compact"),
+        HookEvent("preToolUse", "edit", "Write|Delete"),
+        HookEvent("postToolUse", "tool"),
+        HookEvent("stop", "stop"),
     ),
     "gemini": (
-        Event("SessionStart", "start"),
-        Event("PreCompress", "compact"),
-        Event("BeforeAgent", "prompt"),
-        Event("BeforeTool", "edit", "^(write_file|replace)$"),
-        Event("AfterTool", "tool"),
-        Event("AfterAgent", "stop"),
+        HookEvent("SessionStart", "start"),
+        HookEvent("PreCompress", "compact"),
+        HookEvent("BeforeAgent", "prompt"),
+        HookEvent("BeforeTool", "edit", "^(write_file|replace)$"),
+        HookEvent("AfterTool", "tool"),
+        HookEvent("AfterAgent", "stop"),
     ),
     "copilot": (
-        Event("sessionStart", "start", needs_flag=True),
-        Event("preCompact", "compact", needs_flag=True),
+        HookEvent("sessionStart", "start", needs_flag=True),
+        HookEvent("preCompact", "compact", needs_flag=True),
         # What a command prints for userPromptSubmitted is dropped.
-        Event("userPromptTransformed", "prompt", needs_flag=True),
-        Event("preToolUse", "edit", "edit|create|str_replace_editor|apply_patch", needs_flag=True),
-        Event("postToolUse", "tool", needs_flag=True),
-        Event("subagentStart", "helper_start", needs_flag=True),
-        Event("subagentStop", "helper_stop", needs_flag=True),
-        Event("agentStop", "stop", needs_flag=True),
+        HookEvent("userPromptTransformed", "prompt", needs_flag=True),
+        HookEvent("preToolUse", "edit", "edit|create|str_replace_editor|apply_patch", needs_flag=True),
+        HookEvent("postToolUse", "tool", needs_flag=True),
+        HookEvent("subagentStart", "helper_start", needs_flag=True),
+        HookEvent("subagentStop", "helper_stop", needs_flag=True),
+        HookEvent("agentStop", "stop", needs_flag=True),
     ),
 }
 

@@ -42,7 +42,7 @@ def _fitting(name: str, messages: Sequence[Any], unread: int, room: int) -> tupl
     return "", 0
 
 
-class Courier:
+class HookHandler:
     """`session` is the client's own. `client` is the key of its process."""
 
     def __init__(self, dispatcher: Gateway, session: Session, clock: Clock, client: str) -> None:

@@ -25,7 +25,7 @@ TAKEN, UNUSED, HOOKED, CALLED = range(4)
 _ADDRESS_BYTES = 103
 
 
-class Seat(NamedTuple):
+class HookSocket(NamedTuple):
     # The key of its client's process, a dot, and which of that client's seats it is.
     name: str
     # The keys of the client's process and of that one's family.
@@ -71,33 +71,33 @@ def short_hash(*parts: str) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def every(prefix: str = "") -> list[Seat]:
+def every(prefix: str = "") -> list[HookSocket]:
     """Some may be left by processes that were killed. Those do not answer."""
     path, found = folder(), []
     for entry in sorted(os.listdir(path)):
         if entry.startswith(prefix) and entry.endswith(RECORD):
             with suppress(OSError, ValueError, TypeError), open(os.path.join(path, entry), "rb") as file:
-                found.append(Seat(*json.load(file)))
+                found.append(HookSocket(*json.load(file)))
     return found
 
 
-def of_client(client: Process) -> list[Seat]:
+def of_client(client: Process) -> list[HookSocket]:
     """Those that it started, or else those that it started through a launcher not known as one."""
     own = every(f"{client.key}.")
     return own if own or not client.is_known_client else [one for one in every() if client.key in one.family]
 
 
-def of_editor(family: list[Process], within: str) -> list[Seat]:
+def of_editor(family: list[Process], within: str) -> list[HookSocket]:
     """Cursor runs hooks, shells and servers from different processes of one application."""
     keys = {process.key for process in family if "cursor" in "".join(process.words[:1]).lower()}
     return [seat for seat in every() if keys.intersection(seat.family) and serves(seat, within)]
 
 
-def serves(seat: Seat, path: str) -> bool:
+def serves(seat: HookSocket, path: str) -> bool:
     return (os.path.realpath(path) + "/").startswith(seat.root.rstrip("/") + "/")
 
 
-def ask(seat: Seat, question: str, **details: Any) -> dict[str, Any] | None:
+def ask(seat: HookSocket, question: str, **details: Any) -> dict[str, Any] | None:
     """None if nobody is there. An empty answer if it is there and fails."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(ANSWER_WAIT_S)
@@ -117,12 +117,12 @@ def ask(seat: Seat, question: str, **details: Any) -> dict[str, Any] | None:
 class Choice(NamedTuple):
     """The seats that are likeliest to serve a conversation, and the names in use at the others."""
 
-    likeliest: list[Seat]
+    likeliest: list[HookSocket]
     sure: bool
     kin: list[str]
 
 
-def choose(seats: list[Seat], **about: Any) -> Choice:
+def choose(seats: list[HookSocket], **about: Any) -> Choice:
     """Codex starts a server for each conversation and helper, so a client may have several seats."""
     if len(seats) < 2:
         return Choice(seats, True, [])

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from tallyboard.fleet.clients.hooks import delivery_state, socket_client
 from tallyboard.fleet.clients.hooks.dialects import Request
-from tallyboard.fleet.clients.hooks.handler import Courier
+from tallyboard.fleet.clients.hooks.handler import HookHandler
 from tallyboard.fleet.clients.processes import Process
 from tallyboard.kernel import Refusal
 
@@ -59,7 +59,7 @@ def _take(stack: ExitStack, family: list[Process], root: Path) -> Taken:
             listener.bind(where)
             os.chmod(where, 0o600)
         listener.listen()
-        json.dump(socket_client.Seat(name, [process.key for process in family], str(root)), record)
+        json.dump(socket_client.HookSocket(name, [process.key for process in family], str(root)), record)
         record.flush()
     finally:
         os.close(turn)
@@ -81,7 +81,7 @@ def _remove(record: Path) -> None:
 
 
 @asynccontextmanager
-async def answering(taken: Taken | None, courier: Courier) -> AsyncIterator[None]:
+async def answering(taken: Taken | None, courier: HookHandler) -> AsyncIterator[None]:
     if taken is None:
         yield
         return
@@ -93,7 +93,7 @@ async def answering(taken: Taken | None, courier: Courier) -> AsyncIterator[None
         server.close()
 
 
-async def _serve(courier: Courier, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve(courier: HookHandler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
         # Less than the asker waits, so that nothing is marked as delivered to one who has left.
         async with asyncio.timeout(socket_client.ANSWER_WAIT_S - 1):
@@ -111,7 +111,7 @@ async def _serve(courier: Courier, reader: asyncio.StreamReader, writer: asyncio
     writer.close()
 
 
-async def _answer(courier: Courier, asked: dict[str, Any]) -> dict[str, Any]:
+async def _answer(courier: HookHandler, asked: dict[str, Any]) -> dict[str, Any]:
     match asked["question"]:
         case "hook":
             # After an upgrade, a hook may know fields that this process does not.

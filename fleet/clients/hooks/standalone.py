@@ -14,7 +14,7 @@ from tallyboard.board.workspace.remote_config import NoSetting
 from tallyboard.fleet.clients.hooks import idle_cache, socket_client
 from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
 from tallyboard.fleet.clients.hooks.events import TIMEOUT_S
-from tallyboard.fleet.clients.hooks.handler import Courier
+from tallyboard.fleet.clients.hooks.handler import HookHandler
 from tallyboard.fleet.clients.processes import Process
 from tallyboard.kernel import Context, Refusal
 from tallyboard.kernel.clock import Clock, system_clock
@@ -68,7 +68,7 @@ async def ask(
         if brings_news and isinstance(dispatcher, Dispatcher) and not is_postgres(dispatcher.location):
             # Before the news is asked for, so that whatever happens meanwhile ends the lull.
             before = await dispatcher.kernel.read(lambda ctx: _lull(ctx, dispatcher.location))
-        courier = Courier(dispatcher, session, clock or system_clock, client)
+        courier = HookHandler(dispatcher, session, clock or system_clock, client)
         # The agent may reach the board some other way, under a name of its own choice.
         outcome = await courier.answer(request._replace(sure=bool(request.named)), seated=False)
     if before is not None and not outcome.text:

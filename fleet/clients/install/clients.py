@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tallyboard.fleet.clients.hooks.events import EVENTS, TIMEOUT_S, opencode_plugin
 from tallyboard.fleet.clients.install import file_edits, launcher, skills
-from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, Part, WholeFile, is_ours
+from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, ConfigEntry, WholeFile, is_ours
 from tallyboard.fleet.clients.install.json_config import JsonHooks, JsonServer
 from tallyboard.fleet.clients.install.manifest import Scope
 from tallyboard.fleet.clients.install.toml_config import TomlServer
@@ -56,7 +56,7 @@ class Site(NamedTuple):
             listed.setdefault(event.name, []).append(matcher | ({"hooks": [handler]} if grouped else handler))
         return listed
 
-    def shared_skills(self) -> list[Part]:
+    def shared_skills(self) -> list[ConfigEntry]:
         """In the folder that every client but Claude Code reads."""
         return skills.skill_files(self.either(Path.home() / ".agents/skills", ".agents/skills"))
 
@@ -68,11 +68,11 @@ class Client(NamedTuple):
     home: Callable[[], Path]
     project_folder: str
     # The server's part comes first.
-    layout: Callable[[Site], list[Part]]
+    layout: Callable[[Site], list[ConfigEntry]]
     # What the client leaves to the user, and no installer should do for them.
     advice: str = ""
 
-    def parts(self, scope: Scope, root: Path) -> list[Part]:
+    def parts(self, scope: Scope, root: Path) -> list[ConfigEntry]:
         folder = self.home() if scope == "user" else root / self.project_folder
         return self.layout(Site(self.name, scope, folder, root))
 
@@ -80,7 +80,7 @@ class Client(NamedTuple):
         return any(map(shutil.which, self.programs)) or os.path.isdir(self.home())
 
 
-def _claude(site: Site) -> list[Part]:
+def _claude(site: Site) -> list[ConfigEntry]:
     return [
         JsonServer(
             site.either(_moved("CLAUDE_CONFIG_DIR", "") / ".claude.json", ".mcp.json"),
@@ -96,7 +96,7 @@ def _claude(site: Site) -> list[Part]:
     ]
 
 
-def _codex(site: Site) -> list[Part]:
+def _codex(site: Site) -> list[ConfigEntry]:
     server = site.server() | {"env_vars": [*_VARIABLES], "startup_timeout_sec": _CODEX_START_S}
     return [
         TomlServer(site.folder / "config.toml", "mcp_servers", server),
@@ -106,7 +106,7 @@ def _codex(site: Site) -> list[Part]:
     ]
 
 
-def _opencode(site: Site) -> list[Part]:
+def _opencode(site: Site) -> list[ConfigEntry]:
     plain = site.either(site.folder / "opencode.json", "opencode.json")
     plugin = opencode_plugin(launcher.words(site.scope, site.client, "hook", site.client))
     return [
@@ -127,7 +127,7 @@ def _opencode_config(plain: Path) -> Path:
     return next((path for path in present if is_ours(file_edits.peek(path))), [*present, plain][0])
 
 
-def _cursor(site: Site) -> list[Part]:
+def _cursor(site: Site) -> list[ConfigEntry]:
     project = {"env": {"CURSOR_PROJECT_DIR": "${workspaceFolder}"}} if site.scope == "user" else {}
     return [
         JsonServer(site.folder / "mcp.json", "mcpServers", {"type": "stdio"} | site.server() | project),
@@ -137,7 +137,7 @@ def _cursor(site: Site) -> list[Part]:
     ]
 
 
-def _gemini(site: Site) -> list[Part]:
+def _gemini(site: Site) -> list[ConfigEntry]:
     settings = site.folder / "settings.json"
     # It withholds a variable whose name has TOKEN in it, unless the entry asks.
     token = {"env": {"TALLYBOARD_TOKEN": "${TALLYBOARD_TOKEN:-}"}}
@@ -149,7 +149,7 @@ def _gemini(site: Site) -> list[Part]:
     ]
 
 
-def _copilot(site: Site) -> list[Part]:
+def _copilot(site: Site) -> list[ConfigEntry]:
     hooks = site.hooks({"timeoutSec": TIMEOUT_S}, grouped=False, key="bash")
     return [
         JsonServer(

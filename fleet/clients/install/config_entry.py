@@ -25,7 +25,7 @@ class Theirs(Exception):
     """The user has something of their own under our name."""
 
 
-class Part(Protocol):
+class ConfigEntry(Protocol):
     @property
     def path(self) -> Path: ...
 

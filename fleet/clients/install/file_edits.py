@@ -98,7 +98,7 @@ class Change:
             raise Unusable("another program changed it meanwhile")
 
 
-class Draft:
+class FileEdits:
     def __init__(self) -> None:
         self._files: dict[str, Change] = {}
 

@@ -8,7 +8,7 @@ from tallyboard.fleet.clients.git import git
 
 
 @dataclass
-class Setting:
+class GitSetting:
     checkout: Checkout
     name: str
     # Empty where it is not set.
@@ -17,7 +17,7 @@ class Setting:
     verb: str = "change"
 
     @classmethod
-    def changes(cls, checkout: Checkout, name: str, value: str) -> list["Setting"]:
+    def changes(cls, checkout: Checkout, name: str, value: str) -> list["GitSetting"]:
         before = git(checkout, "config", "--local", "--get", name, allowed=(1,))
         return [] if before == value else [cls(checkout, name, before, value)]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tallyboard.board.workspace.git import Checkout
 from tallyboard.fleet.clients.git import git
 from tallyboard.fleet.clients.install.config_entry import NAME, Unusable
-from tallyboard.fleet.clients.install.file_edits import Change, Draft, Step, peek
+from tallyboard.fleet.clients.install.file_edits import Change, FileEdits, Step, peek
 
 # Each clone opts in by this, so the line is harmless in a committed hook, or in one for all repositories.
 SETTING = "tallyboard.guard"
@@ -77,7 +77,7 @@ def is_current(hook: Path) -> bool:
     return _LINE.rstrip() in peek(hook)
 
 
-def add(hook: Path, draft: Draft) -> list[Step]:
+def add(hook: Path, draft: FileEdits) -> list[Step]:
     """A shell script gets one more line. Anything else is moved, and run by a script in its place."""
     if not os.path.lexists(hook):
         draft.write(hook, _SHEBANG + _MADE + _LINE, 0o777)
@@ -102,7 +102,7 @@ def add(hook: Path, draft: Draft) -> list[Step]:
     return [_Wrap(hook)]
 
 
-def remove(hook: Path, draft: Draft) -> list[Step]:
+def remove(hook: Path, draft: FileEdits) -> list[Step]:
     if not has_guard(hook):
         return []
     text = draft.read(hook) or ""

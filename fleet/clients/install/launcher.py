@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tallyboard.fleet.clients.install import manifest
 from tallyboard.fleet.clients.install.config_entry import NAME
-from tallyboard.fleet.clients.install.manifest import Ledger, Project, Scope
+from tallyboard.fleet.clients.install.manifest import Manifest, Project, Scope
 from tallyboard.fleet.program import PROGRAM
 
 # In the repository's own git config, which all worktrees share and nobody commits.
@@ -83,7 +83,7 @@ def this_command() -> list[str]:
     return [*PROGRAM]
 
 
-def script(book: Ledger) -> str:
+def script(book: Manifest) -> str:
     # The longest first, so that a project inside another is matched as itself.
     projects = sorted(book.projects.items(), key=lambda item: (-len(item[0]), item[0]))
     pythons = sorted({str(Path(project.command[0]).with_name("python3")) for _, project in projects})

@@ -29,7 +29,7 @@ class Project(BaseModel):
     guard: str | None = None
 
 
-class Ledger(BaseModel):
+class Manifest(BaseModel):
     # By git's common directory; outside git, by the folder that has the board.
     projects: dict[str, Project] = {}
     memos: dict[str, Memo] = {}
@@ -37,7 +37,7 @@ class Ledger(BaseModel):
     git: str = "git"
 
     @classmethod
-    def read(cls) -> "Ledger":
+    def read(cls) -> "Manifest":
         try:
             return cls.model_validate_json(path().read_bytes())
         except FileNotFoundError:

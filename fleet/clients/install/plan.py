@@ -12,28 +12,28 @@ from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.git import GitError
 from tallyboard.fleet.clients.install import git_hook, launcher, manifest
 from tallyboard.fleet.clients.install.clients import CLIENTS
-from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, Part, Theirs, Unusable, is_ours
-from tallyboard.fleet.clients.install.file_edits import Draft, Step, peek
-from tallyboard.fleet.clients.install.git_config import Setting
-from tallyboard.fleet.clients.install.manifest import Ledger, Project, Scope
+from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, ConfigEntry, Theirs, Unusable, is_ours
+from tallyboard.fleet.clients.install.file_edits import FileEdits, Step, peek
+from tallyboard.fleet.clients.install.git_config import GitSetting
+from tallyboard.fleet.clients.install.manifest import Manifest, Project, Scope
 from tallyboard.kernel import Refusal
 
 SCOPES: tuple[Scope, ...] = ("user", "project")
 
 
-class Plan:
+class Installation:
     """Nothing is written before `carry_out`. A file that cannot be used stops only its own change."""
 
     def __init__(self, place: Place) -> None:
         self.place = place
-        self.book = Ledger.read()
+        self.book = Manifest.read()
         self.project = self.book.projects.setdefault(
             manifest.key(place), Project(command=launcher.this_command(), in_git=place.checkout is not None)
         )
         # Why each file was left alone: for a fault, or because it is the user's.
         self.problems: dict[Path, str] = {}
         self.kept: dict[Path, str] = {}
-        self.draft = Draft()
+        self.draft = FileEdits()
         self._others: list[Step] = []
         self._setting: list[Step] = []
 
@@ -151,7 +151,7 @@ class Plan:
         book.made_folders = sorted(
             {*filter(os.path.isdir, book.made_folders), *map(str, self.draft.new_folders())}
         )
-        own, is_last = Draft(), self._is_last()
+        own, is_last = FileEdits(), self._is_last()
         for path, text, mode in (
             (manifest.path(), book.model_dump_json(indent=2) + "\n", 0o600),
             (launcher.idle_path(), launcher.idle_text(), 0o600),
@@ -168,7 +168,7 @@ class Plan:
             (git_hook.SETTING, self.project.guard),
         ):
             with self._about(checkout.common_dir / "config"):
-                steps += Setting.changes(checkout, name, str(launcher.path()) if is_wanted else "")
+                steps += GitSetting.changes(checkout, name, str(launcher.path()) if is_wanted else "")
         return steps
 
     def _remove_unneeded(self, names: list[str], scopes: Iterable[Scope]) -> None:
@@ -188,7 +188,7 @@ class Plan:
                 if part.path not in self.problems:
                     self.book.memos.pop(str(part.path), None)
 
-    def _needed(self, changing: list[str]) -> Iterator[Part]:
+    def _needed(self, changing: list[str]) -> Iterator[ConfigEntry]:
         for name, client in CLIENTS.items():
             if any(project.clients.get(name) == "user" for project in self.book.projects.values()):
                 yield from client.parts("user", self.place.root)

@@ -6,7 +6,7 @@ from pathlib import Path
 import tomlkit
 
 from tallyboard.board.skills import skills
-from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, Part, WholeFile
+from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, ConfigEntry, WholeFile
 
 WORKER = f"{NAME}-worker"
 
@@ -15,7 +15,7 @@ _WORKER_USE = (
 )
 
 
-def skill_files(folder: Path) -> list[Part]:
+def skill_files(folder: Path) -> list[ConfigEntry]:
     """The roles are left out: they are prompts of the server."""
     return [
         WholeFile(folder / name / "SKILL.md", _markdown(skill.text, name=name, description=skill.description))
@@ -24,12 +24,12 @@ def skill_files(folder: Path) -> list[Part]:
     ]
 
 
-def markdown_worker(folder: Path, suffix: str = ".md", **fields: str) -> Part:
+def markdown_worker(folder: Path, suffix: str = ".md", **fields: str) -> ConfigEntry:
     text = _markdown(skills()["worker"].text, name=WORKER, description=_WORKER_USE, **fields)
     return WholeFile(folder / f"{WORKER}{suffix}", text)
 
 
-def toml_worker(folder: Path) -> Part:
+def toml_worker(folder: Path) -> ConfigEntry:
     instructions = tomlkit.string(f"\n{skills()['worker'].text}\n", multiline=True)
     fields = {"name": WORKER, "description": _WORKER_USE, "developer_instructions": instructions}
     return WholeFile(folder / f"{WORKER}.toml", f"# {NOTICE}\n{tomlkit.dumps(fields)}")

@@ -13,7 +13,7 @@ from tallyboard.fleet.clients.install import git_hook, launcher, manifest
 from tallyboard.fleet.clients.install.clients import CLIENTS
 from tallyboard.fleet.clients.install.config_entry import NAME, Unusable
 from tallyboard.fleet.clients.install.file_edits import peek
-from tallyboard.fleet.clients.install.plan import Plan
+from tallyboard.fleet.clients.install.plan import Installation
 from tallyboard.kernel import Refusal
 
 State = Literal["installed", "not_installed", "stale", "unparseable", "command_not_found"]
@@ -39,12 +39,15 @@ def inspect(repo_root: Path | str) -> list[Finding]:
     folder = Path(repo_root).resolve()
     place = Place(folder, find_checkout(folder))
     try:
-        return [*(one for name in CLIENTS for one in _client(Plan(place), name)), *_guard(Plan(place))]
+        return [
+            *(one for name in CLIENTS for one in _client(Installation(place), name)),
+            *_guard(Installation(place)),
+        ]
     except Refusal as refusal:
         return [Finding("install", "unparseable", refusal.message, manifest.path(), "tallyboard install")]
 
 
-def _client(plan: Plan, name: str) -> Iterator[Finding]:
+def _client(plan: Installation, name: str) -> Iterator[Finding]:
     client, scope, mend = CLIENTS[name], plan.scope_of(name), f"tallyboard install --client {name}"
     is_recorded = name in plan.project.clients
     if scope is None and not client.is_detected():
@@ -73,7 +76,7 @@ def _client(plan: Plan, name: str) -> Iterator[Finding]:
         yield Finding(name, "installed", f"{client.title} is set up, in {config}.", config, None, server)
 
 
-def _guard(plan: Plan) -> Iterator[Finding]:
+def _guard(plan: Installation) -> Iterator[Finding]:
     mend = "tallyboard guard install"
     if plan.project.guard is None or plan.place.checkout is None:
         return
@@ -95,11 +98,11 @@ def _guard(plan: Plan) -> Iterator[Finding]:
         yield Finding("guard", "installed", f"The guard is in {hook}.", hook)
 
 
-def _missing(plan: Plan) -> str | None:
+def _missing(plan: Installation) -> str | None:
     programs = (str(launcher.path()), plan.project.command[0])
     return next((program for program in programs if not os.access(program, os.X_OK)), None)
 
 
-def _stale_launcher(plan: Plan) -> list[Path]:
+def _stale_launcher(plan: Installation) -> list[Path]:
     texts = {launcher.path(): launcher.script(plan.book), launcher.idle_path(): launcher.idle_text()}
     return [path for path, text in texts.items() if peek(path) != text]

@@ -136,7 +136,7 @@ class Pool:
             given = conninfo_to_dict(self._url.for_libpq)
         except psycopg.ProgrammingError as error:
             raise Refusal(
-                "invalid", f"The URL of {self._url.shown} is wrong ({self._url.explain(error)}). Mend it."
+                "invalid", f"The URL of {self._url.shown} is wrong ({self._url.explain(error)}). Fix it."
             ) from None
         options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name not in given}
         if "PGCONNECT_TIMEOUT" in os.environ:

@@ -5,7 +5,7 @@ import re
 import orjson
 import pytest
 
-from tallyboard.board.content.selection import Table, as_table, find_lines, pick_fields
+from tallyboard.board.content.selection import TablePage, as_table, find_lines, pick_fields
 from tallyboard.kernel import Refusal
 
 
@@ -68,7 +68,7 @@ def test_what_cannot_be_parsed_points_to_find(text, code):
 )
 def test_a_table_is_the_same_however_it_was_saved(text):
     rows = [{"id": "1", "name": "A\nB", "sum": "1,5"}, {"id": "2", "name": "C", "sum": "2,5"}]
-    assert table(text) == Table(["id", "name", "sum"], rows, 2)
+    assert table(text) == TablePage(["id", "name", "sum"], rows, 2)
 
 
 def test_odd_headers_and_ragged_rows_lose_nothing():
@@ -84,8 +84,8 @@ def test_a_quotation_in_unquoted_tsv_stays():
 @pytest.mark.parametrize("form", ["[%s,%s]", "%s\n%s\n", '{"n":2,"data":{"rows":[%s,%s]}}'])
 def test_records(form):
     text = form % ('{"a":1}', '{"b":{"c":2},"a":3}')
-    assert table(text, limit=1) == Table(["a", "b"], [{"a": 1}], 2)
-    assert table(text, "b.c") == Table(["b.c"], [{}, {"b.c": 2}], 2)
+    assert table(text, limit=1) == TablePage(["a", "b"], [{"a": 1}], 2)
+    assert table(text, "b.c") == TablePage(["b.c"], [{}, {"b.c": 2}], 2)
     assert table(text, "a", offset=1).rows == [{"a": 3}]
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.projections.trust.score import Doubt, Record, Standing, assess
+from tallyboard.projections.trust.score import Doubt, Standing, TrackRecord, assess
 
 A, B, C = "t/note/a", "t/note/b", "t/note/c"
 
@@ -59,12 +59,12 @@ def test_peers_alone_keep_a_score_between_20_and_80_and_each_vote_counts_its_own
 ):
     def score(more_for=0, more_against=0):
         doubts = [Doubt(A, 1, 1, None)] * sources
-        return assess(Standing(support + more_for, opposition + more_against), doubts, Record(right, wrong))[
-            0
-        ]
+        return assess(
+            Standing(support + more_for, opposition + more_against), doubts, TrackRecord(right, wrong)
+        )[0]
 
     assert 20 <= score(more_against=weight) <= score() <= score(more_for=weight) <= 80
-    assert 1 <= Record(right, wrong).vote_weight <= 19
+    assert 1 <= TrackRecord(right, wrong).vote_weight <= 19
 
 
 async def test_only_a_reviewer_or_the_operator_settles_never_their_own_work_and_that_overrides_peers(

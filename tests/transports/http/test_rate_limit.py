@@ -71,7 +71,9 @@ async def test_bad_tokens_stop_costing_reads_and_never_shut_out_a_good_one(world
         assert [await status(token) for token in good[:4]] == [200] * 4
         assert [await status(f"bad{number}") for number in range(5)] == [401, 401, 401, 429, 429]
         with monkeypatch.context() as patch:
-            patch.setattr(world.kernel, "read", lambda *given, **how: reads.append(given) or read(*given, **how))
+            patch.setattr(
+                world.kernel, "read", lambda *given, **how: reads.append(given) or read(*given, **how)
+            )
             for path in ("/mcp", "/v1/tools/join", "/web/links"):
                 assert await status(f"bad{path}", path) == 429
         assert reads == []

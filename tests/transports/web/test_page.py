@@ -157,7 +157,7 @@ async def test_the_operator_steers_tasks_paths_entries_and_mail(world, person):
     await ann.update_state(uri="api/note/a", body="one", digest="one")
     await person.sign_in()
     await person.press("New task")
-    await person.dialog.get_by_label("Title").fill("Mend the build")
+    await person.dialog.get_by_label("Title").fill("Fix the build")
     await person.dialog.get_by_label("After", exact=True).fill("nothing")
     await person.press("Add task")
     await expect(person.dialog.get_by_role("alert")).to_contain_text("nothing")

@@ -11,7 +11,7 @@ from tallyboard.board.dispatch import keepalive
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.hooks import dialects
 from tallyboard.fleet.clients.hooks.events import EVENTS
-from tallyboard.fleet.clients.hooks.handler import Courier
+from tallyboard.fleet.clients.hooks.handler import HookHandler
 from tests.support.world import Caller
 
 PATCH = "*** Begin Patch\n*** Update File: docs/a.md\n*** Move to: {}\n@@\n-a\n+b\n*** End Patch"
@@ -32,7 +32,7 @@ class Client:
         self.name, self.conversation = name, conversation
         self.session = world.agent(keeps_alive=True, place=Place.here()).session
         self.model = Caller(world.dispatcher, self.session)
-        self.courier = Courier(world.dispatcher, self.session, world.clock, process)
+        self.courier = HookHandler(world.dispatcher, self.session, world.clock, process)
 
     async def hook(self, moment, **given):
         event = next(event for event in EVENTS[self.name] if event.moment == moment)
