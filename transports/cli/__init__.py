@@ -8,39 +8,49 @@ from importlib import import_module
 
 import click
 
-# The modules that declare commands, under the headings of --help.
-_SECTIONS = {
-    "Setting up": ("install", "init", "config", "guard", "doctor"),
-    "Tasks": ("tasks", "imports", "work", "paths", "web"),
-    "Entries and mail": ("entries", "mail", "governance"),
-    "Agents and programs": ("mcp", "serve", "access", "call", "hook"),
-    "The journal": ("journal", "history", "audit", "proofs", "restore"),
-}
-_COMMANDS: dict[str, list[click.Command]] = {
-    heading: [one for name in modules for one in import_module(f"{__name__}.{name}").COMMANDS]
-    for heading, modules in _SECTIONS.items()
+# The modules that declare commands.
+_MODULES = """
+    access audit call config doctor entries governance guard history hook imports init install journal mail
+    mcp paths proofs restore serve tasks web work
+"""
+# The headings of --help. Each command is under one, and a newcomer needs only the first.
+SECTIONS = {
+    "Daily commands": "install import task status work web send why doctor",
+    "Agents and mail": "agents paths brief inbox thread worklog",
+    "Entries and their review": "note verdict trust schema pin curate",
+    "Setup": "init config policy guard completion uninstall",
+    "Servers and access": "serve service grant grants revoke",
+    "History": "events watch report state head",
+    "Backup and repair": "backup restore export replay rebuild erase logs support-bundle",
+    "Audit": "verify checkpoint prove",
+    "For clients and scripts": "mcp hook call",
 }
 
 
 class _InSections(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for heading, commands in _COMMANDS.items():
+        for heading, names in SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{one.name:<{width}}", one.get_short_help_str(80)) for one in commands])
+                formatter.write_dl(
+                    [
+                        (f"{name:<{width}}", self.commands[name].get_short_help_str(80))
+                        for name in names.split()
+                    ]
+                )
 
 
 @click.group(
     cls=_InSections,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[one for commands in _COMMANDS.values() for one in commands],
+    commands=[one for name in _MODULES.split() for one in import_module(f"{__name__}.{name}").COMMANDS],
 )
 @click.version_option(package_name="tallyboard")
 def tallyboard() -> None:
     """The shared board of a team of AI agents.
 
     Begin with `tallyboard install` in your project, or with `tallyboard init` for a board alone.
-    Every command takes --board and --json after its name.
+    `tallyboard COMMAND --help` tells more. Every command takes --board and --json after its name.
     """
 
 

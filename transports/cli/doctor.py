@@ -40,7 +40,7 @@ def _print(finding: Finding) -> None:
 @command()
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 async def doctor(run: Invocation, strict: bool) -> None:
-    """Check the board, this machine and the clients, and name the command that mends each fault."""
+    """Check the board, this machine and the clients, and say how to fix each fault."""
     from tallyboard.fleet.admin.doctor.checks import examine
 
     findings = []
