@@ -72,6 +72,8 @@ class _Operation(Generic[A, H]):
     name: str
     # What a model reads on every turn, so every word counts.
     description: str
+    # Its corners, for the reference alone.
+    details: str = ""
     arguments: type[A]
     # The shape of its reply as a program gets it, which `answer` is checked against.
     reply: type[H] | None = None

@@ -162,8 +162,8 @@ async def _mail(world):
 
 async def _trust(world):
     with mock.patch("tallyboard.policies.governance.doubt.STEPS_PER_BATCH", 1):
-        await done(world.lead.review(target="api/finding/slow", verdict="contest", reason="Not for me."))
-    await done(world.operator.verdict(target="api/finding/slow", verdict="verify"))
+        await done(world.lead.review(target="api/finding/slow@2", verdict="contest", reason="Not for me."))
+    await done(world.operator.verdict(target="api/finding/slow@2", verdict="verify"))
     await done(world.operator.verdict(target="api/port/main", verdict="refute", reason="It is 443."))
 
 
