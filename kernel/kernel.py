@@ -55,7 +55,7 @@ class Kernel:
         self.lock = WriteLock(store, self._present, clock)
         self.follower = Follower(store, clock, self._time_to_deadline)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "tallyboard-reader")
-        self.writer = Writer(self.lock.transaction, self.follower.notify, store)
+        self.writer = Writer(self.lock.transaction, self.follower.notify, store, self.lock.stalls)
 
     @property
     def rules(self) -> Rules:

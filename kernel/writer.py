@@ -13,11 +13,15 @@ from typing import Any, TypeVar
 
 from tallyboard.kernel import limits
 from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.stalls import Stalls
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import errors
 from tallyboard.kernel.transaction import Transaction
 
 T = TypeVar("T")
+
+# After this long the rest of a group waits for the next commit, so that other processes get their turn.
+_GROUP_MS = 250
 
 
 @dataclass(slots=True)
@@ -41,7 +45,9 @@ class Writer:
         begin: Callable[[float], AbstractContextManager[Transaction]],
         committed: Callable[[], None],
         store: Store,
+        stalls: Stalls,
     ) -> None:
+        self._stalls = stalls
         self._store = store
         self._begin = begin
         self._committed = committed
@@ -110,8 +116,11 @@ class Writer:
         try:
             with self._begin(max(0.0, wait_s)) as transaction:
                 self._is_answering = True
+                began = self._stalls.now()
                 for job in group:
                     self._run(transaction, job)
+                    if self._stalls.since(began) >= _GROUP_MS:
+                        break
         except BaseException as error:
             busy = isinstance(error, Refusal) and error.code == "busy"
             for job in group:

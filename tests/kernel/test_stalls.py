@@ -6,7 +6,7 @@ import pytest
 
 from tallyboard.kernel import limits
 from tallyboard.kernel.stores import open_store
-from tests.support.rig import Rig, stall
+from tests.support.rig import Marking, Rig, stall
 
 
 @pytest.fixture
@@ -64,3 +64,11 @@ async def test_time_in_which_nobody_wanted_the_lock_is_no_stall(rig):
     await rig.add("more")
     assert (await rig.task("soon"))["state"] == "ready"
     assert await rig.events("lease.extended") == []
+
+
+async def test_slow_commands_that_wait_together_do_not_share_one_hold(rig):
+    holds = []
+    rig.kernel.lock.observers.append(lambda head, seconds: holds.append(head))
+    slow = Marking([], then=lambda ctx: rig.clock.advance(0.2))
+    await asyncio.gather(*(rig.kernel.write(slow) for _ in range(6)))
+    assert len(holds) == 3
