@@ -95,7 +95,7 @@ def _backlog(numbers: range, chance: random.Random) -> list[NewTask]:
 
 
 async def _wave(board: Board, wave: int, chance: random.Random) -> None:
-    """Each task has a file and an input. One worker in eight writes a note, and one in 16 a letter."""
+    """Each task has a file and an input. One worker in eight writes a note, and one in 16 a message."""
 
     async def write(number: int) -> None:
         digest, body = prose.words(chance, 10), prose.words(chance, 40)
@@ -107,8 +107,8 @@ async def _wave(board: Board, wave: int, chance: random.Random) -> None:
         await board.release_task(task["id"], task["fence"], "done", prose.words(chance, 12), agent=agent)
 
     async def tell(number: int) -> None:
-        letter = await board.say(prose.words(chance, 20), to=WORKERS[number], agent=WORKERS[number - 1])
-        await board.ack_mail(letter["id"], agent=WORKERS[number])
+        message = await board.say(prose.words(chance, 20), to=WORKERS[number], agent=WORKERS[number - 1])
+        await board.ack_mail(message["id"], agent=WORKERS[number])
 
     everyone = range(len(WORKERS))
     await asyncio.gather(*map(write, everyone[::8]))

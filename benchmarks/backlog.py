@@ -17,8 +17,8 @@ REACH = 0.8
 # Filling a board takes most of the time, so one backlog serves every case. In each, just one of
 # its properties keeps it from the claim.
 _OWNER = "owner"
-_GATE = "gate"
-_WAITING = NewTask(title="Waiting", after=[_GATE], assignee=_OWNER, topic="other", labels=["other"])
+_BLOCKER = "blocker"
+_WAITING = NewTask(title="Waiting", after=[_BLOCKER], assignee=_OWNER, topic="other", labels=["other"])
 _LIKE_IT = NewTask(title="Wanted", assignee=_OWNER, topic="other", labels=["other"])
 
 
@@ -47,12 +47,12 @@ async def _measure(folder: Path, rounds: int) -> list[Result]:
         sizes = {many: MANY, few: FEW}
         fences = {}
         for board, size in sizes.items():
-            await board.add_tasks([NewTask(id=_GATE, title="Hold up the backlog")])
-            fences[board] = (await board.claim_task(_GATE, ttl_s=24 * 3600))["task"]["fence"]
+            await board.add_tasks([NewTask(id=_BLOCKER, title="Hold up the backlog")])
+            fences[board] = (await board.claim_task(_BLOCKER, ttl_s=24 * 3600))["task"]["fence"]
             await add(board, _WAITING, size)
         blocked = await _compare(_BLOCKED, "blocked", sizes, rounds)
         for board, fence in fences.items():
-            await board.release_task(_GATE, fence, "done", "Open.")
+            await board.release_task(_BLOCKER, fence, "done", "Open.")
         return [blocked, *[await _compare(case, "ready", sizes, rounds) for case in _READY]]
 
 

@@ -58,8 +58,8 @@ async def _shape(folder: Path, shape: str, rounds: int) -> list[Figure]:
                 await board.review(_uri(0), "withdraw", agent="critic")
             require("health" not in await board.status(agent="critic"), "some doubt was left")
         for author in range(_AUTHORS):
-            letters = (await board.read_mail(agent=f"w{author}"))["messages"]
-            require(len(letters) == 1, f"an author got {len(letters)} letters")
+            messages = (await board.read_mail(agent=f"w{author}"))["messages"]
+            require(len(messages) == 1, f"an author got {len(messages)} messages")
     watches = {"contest": contest, "status while in doubt": look, "restore": restore}
     among = f"{DESCENDANTS:,} descendants {shape}"
     return [

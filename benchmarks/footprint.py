@@ -94,9 +94,9 @@ async def _measure(location: Path, server: Listening) -> list[Figure]:
         await asyncio.gather(*map(_work, processes))
         figures = await _idle(processes, "holding a claim")
         waits = asyncio.gather(*(one.call("wait", until=["mail"], timeout_s=50) for one in processes))
-        figures += await _idle(processes, "with a parked wait too")
+        figures += await _idle(processes, "with a waiting call too")
         await board.say("Wake up.", to=agents)
-        require(all(one["reason"] == "mail_arrived" for one in await waits), "a wait was not parked")
+        require(all(one["reason"] == "mail_arrived" for one in await waits), "a wait ended early")
         for one in processes:
             task = (await one.call("claim_task"))["task"]
             require("already_held" in task, f"the {one.name} did not hold its claim")

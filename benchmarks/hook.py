@@ -35,7 +35,7 @@ async def _claim(location: Path) -> None:
 
 def _hook(folder: Path, rounds: int) -> list[Figure]:
     asyncio.run(_claim(folder / "board"))
-    own = {"BOARD": folder / "board", "SEATS": folder / "seats", "AGENT": "editor"}
+    own = {"BOARD": folder / "board", "SEATS": folder / "sockets", "AGENT": "editor"}
     env = os.environ | {f"TALLYBOARD_{name}": str(value) for name, value in own.items()}
 
     def denial_ms() -> float:
@@ -48,18 +48,18 @@ def _hook(folder: Path, rounds: int) -> list[Figure]:
 
     alone = [denial_ms() for _ in range(rounds)]
     # The first gives the brief, and the second finds that nothing is new.
-    lulled = [no_news_ms() for _ in range(2 + rounds)][2:]
+    idle = [no_news_ms() for _ in range(2 + rounds)][2:]
     # This process is the client of both the server and the hook.
     with subprocess.Popen((TALLYBOARD, "mcp"), env=env, stdin=PIPE, stdout=PIPE, text=True) as server:
         print('{"jsonrpc":"2.0","id":1,"method":"ping"}', file=server.stdin, flush=True)
         require(bool(server.stdout and server.stdout.readline()), "the server did not start")
         pairs = [(denial_ms(), _timed(_IMPORT, env)[0]) for _ in range(rounds)]
-    seated_ms, import_ms = map(median, zip(*pairs, strict=True))
+    socket_ms, import_ms = map(median, zip(*pairs, strict=True))
     against = "Importing the MCP server"
     return [
-        Figure("A hook that blocks an edit", seated_ms, "ms", against, import_ms, most_ratio=REACH),
+        Figure("A hook that blocks an edit", socket_ms, "ms", against, import_ms, most_ratio=REACH),
         Figure("The same, with no `mcp` process to ask", median(alone), "ms", against, import_ms, REACH),
-        Figure("With none, and nothing new", median(lulled), "ms", against, import_ms, most_ratio=REACH),
+        Figure("With none, and nothing new", median(idle), "ms", against, import_ms, most_ratio=REACH),
     ]
 
 

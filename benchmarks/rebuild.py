@@ -20,7 +20,7 @@ REACH = 0.5
 _STREAM_EVENTS = 1000
 
 
-class Ledger(Aggregate):
+class ClaimLog(Aggregate):
     def __init__(self) -> None:
         self.holders: dict[str, str] = {}
 
@@ -30,13 +30,13 @@ class Ledger(Aggregate):
 
 
 def _fill(application: Application[UUID], events: int) -> list[UUID]:
-    ledgers = []
+    logs = []
     for start in range(0, events, _STREAM_EVENTS):
-        ledgers.append(ledger := Ledger())
+        logs.append(log := ClaimLog())
         for number in range(start + 1, min(events, start + _STREAM_EVENTS)):
-            ledger.claim(f"job-{number}", "worker")
-        application.save(ledger)
-    return [ledger.id for ledger in ledgers]
+            log.claim(f"job-{number}", "worker")
+        application.save(log)
+    return [log.id for log in logs]
 
 
 def _replay_rate(application: Application[UUID], ids: list[UUID], events: int) -> float:
@@ -57,7 +57,7 @@ def _rebuild_rate(store: SqliteStore, events: int) -> float:
 def _measure(folder: Path, rounds: int) -> list[Result]:
     location = aged.shared(folder, aged.MEDIUM)
     _, before = programs.run(location, "state")
-    settings = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": str(folder / "ledgers.db")}
+    settings = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": str(folder / "logs.db")}
     store, application = SqliteStore(location, create=False), Application[UUID](env=settings)
     try:
         with store.reading() as view:

@@ -12,9 +12,9 @@ import audit
 import plan
 import snapshot
 import watcher
-from crew import TRANSPORTS, VICTIM, Worker, hear_all, hired
 from narration import check, counted, readable, say, step
 from processes import TALLYBOARD, next_line, started, tallyboard
+from workers import TRANSPORTS, VICTIM, Worker, receive_all, running_worker
 
 from tallyboard.board import Board, NewTask
 
@@ -43,7 +43,7 @@ async def tell(source: Path, scratch: Path) -> None:
 
         workers = await start_workers(stack, site, tasks)
         dropped = await kill_one(lead, workers.pop(VICTIM), list(workers.values()))
-        reports = await hear_all(list(workers.values()))
+        reports = await receive_all(list(workers.values()))
         events = await task_events(lead, cursor)
         check_takeover(events, dropped, reports)
         check_work(events, tasks, plan.right_answer(files))
@@ -105,9 +105,11 @@ async def start_workers(stack: AsyncExitStack, site: Site, tasks: list[NewTask])
     for name, transport in TRANSPORTS.items():
         target = site.url if transport == "mcp-http" else str(site.board)
         stall_after = assigned[name] if name == VICTIM else None
-        workers[name] = await stack.enter_async_context(hired(name, site.tokens[name], target, stall_after))
+        workers[name] = await stack.enter_async_context(
+            running_worker(name, site.tokens[name], target, stall_after)
+        )
         say(f"{name:<4}{transport:<10} pid {workers[name].process.pid}")
-    names = [(await worker.hear())["agent"] for worker in workers.values()]
+    names = [(await worker.receive())["agent"] for worker in workers.values()]
     check(names == list(workers), "all have joined, and the board knows each by its token", names)
     return workers
 
@@ -116,7 +118,7 @@ async def kill_one(lead: Board, victim: Worker, others: list[Worker]) -> Fields:
     step(f"Set them to work, and kill {victim.name} in the middle of a task")
     # The others start later, or on a small plan they might leave it nothing to hold.
     victim.begin()
-    dropped = await victim.hear()
+    dropped = await victim.receive()
     for worker in others:
         worker.begin()
     say(f'{victim.name} is busy with {dropped["id"]}, "{dropped["title"]}".')

@@ -46,7 +46,7 @@ def current_shell() -> Shell | None:
     marked = marked or (bool(os.environ.get(_WEAK_MARKER)) and not typed)
     shell = None
     with suppress(OSError):
-        shell = _by_seat(above) or (_by_conversation() if marked else None)
+        shell = _by_socket(above) or (_by_conversation() if marked else None)
     if shell is None and not marked:
         return None
     if named := os.environ.get("TALLYBOARD_AGENT"):
@@ -71,14 +71,15 @@ def _conversations() -> list[str]:
     return [os.environ[name] for name in _CONVERSATIONS if os.environ.get(name)]
 
 
-def _by_seat(above: list[Process]) -> Shell | None:
+def _by_socket(above: list[Process]) -> Shell | None:
     ids = _conversations()
     groups = [socket_client.of_client(process) for process in above if not process.is_go_between]
     if os.environ.get("CURSOR_AGENT"):
         groups.append(socket_client.of_editor(above, os.getcwd()))
     for group in groups:
         answers = [
-            socket_client.ask(seat, "who", ids=ids) for seat in socket_client.choose(group, ids=ids).likeliest
+            socket_client.ask(server, "who", ids=ids)
+            for server in socket_client.choose(group, ids=ids).likeliest
         ]
         if any(answer is not None for answer in answers):
             names = sorted({name for answer in answers if answer for name in answer.get("names", ())})
@@ -87,7 +88,7 @@ def _by_seat(above: list[Process]) -> Shell | None:
 
 
 def _by_conversation() -> Shell | None:
-    """A sandbox may hide the client's process and its seat, but not what the hooks noted."""
+    """A sandbox may hide the client's process and its socket, but not what the hooks noted."""
     names = [
         name for one in _conversations() if (name := delivery_state.read("conversation", one).get("name"))
     ]
@@ -97,4 +98,4 @@ def _by_conversation() -> Shell | None:
 def _by_process(above: list[Process]) -> Shell:
     known = [process for process in above if process.is_known_client]
     client = known or [process for process in above if not process.is_go_between]
-    return Shell((socket_client.made_up_name(client[0]),) if client else (), sure=False)
+    return Shell((socket_client.generated_name(client[0]),) if client else (), sure=False)

@@ -20,7 +20,7 @@ catalog()
 anyio.run(anyio.lowlevel.checkpoint)
 gc.freeze()
 
-gate, opener = os.pipe()
+barrier, opener = os.pipe()
 children = []
 for arguments in job["commands"]:
     output = tempfile.TemporaryFile("w+")  # noqa: SIM115
@@ -30,7 +30,7 @@ for arguments in job["commands"]:
         os.dup2(output.fileno(), 2)
         if job["unprivileged"]:
             give_up_root()
-        os.read(gate, 1)
+        os.read(barrier, 1)
         try:
             main(arguments)
         except SystemExit as ending:

@@ -14,7 +14,7 @@ from tallyboard.board import Board
 _PASSING = ("unavailable", "outcome_unknown", "busy")
 
 
-class Allowance:
+class Quota:
     def __init__(self, path):
         self._path = Path(path)
         self._taken = 0
@@ -28,7 +28,7 @@ class Allowance:
         self._taken -= 1
 
 
-async def work(urls, name, out, allowance, finished):
+async def work(urls, name, out, quota, finished):
     async with Board(",".join(urls), agent=name) as board:
 
         async def call(tool, **arguments):
@@ -44,12 +44,12 @@ async def work(urls, name, out, allowance, finished):
         await call("join")
         acknowledged("joined")
         while not finished.exists():
-            if not allowance.take():
+            if not quota.take():
                 await asyncio.sleep(0.05)
                 continue
             reply = await call("claim_task", wait_s=2)
             if reply.get("error") == "none_ready":
-                allowance.give_back()
+                quota.give_back()
                 await asyncio.sleep(0.05)
                 continue
             assert reply["ok"], reply
@@ -68,11 +68,11 @@ async def work(urls, name, out, allowance, finished):
 
 
 async def main(urls, record, allowed, finished, *names):
-    allowance = Allowance(allowed)
+    quota = Quota(allowed)
     with open(record, "a") as out:
         ways = (urls.split(","), urls.split(",")[::-1])
         await asyncio.gather(
-            *(work(ways[n % 2], name, out, allowance, Path(finished)) for n, name in enumerate(names))
+            *(work(ways[n % 2], name, out, quota, Path(finished)) for n, name in enumerate(names))
         )
 
 

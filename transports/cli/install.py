@@ -117,7 +117,7 @@ async def uninstall(run: Invocation, names: tuple[str, ...], forget: bool, dry_r
             plan.remove_guard()
         notes = [
             f"Your own settings stay, since it is also installed for {key}."
-            for key, other in plan.book.projects.items()
+            for key, other in plan.manifest.projects.items()
             if any(other.clients.get(name) == "user" for name in names or EVENTS)
         ]
         saved = _saved(run)

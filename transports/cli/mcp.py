@@ -31,18 +31,18 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
         session = run.session(operator=False, via="mcp-stdio")
         family = processes.family(processes.ancestors())
         async with run.open("implied") as dispatcher:
-            courier = HookHandler(
+            handler = HookHandler(
                 dispatcher, session, run.clock or system_clock, family[0].key if family else ""
             )
             with socket_server.take(family, run.place.root) as taken:
                 session.generated_name = taken.generated_name if taken else session.generated_name
-                async with socket_server.answering(taken, courier):
-                    # The seat answers during this import, since the hook at a client's start comes early.
+                async with socket_server.answering(taken, handler):
+                    # Hooks are answered during this import, since a client sends its first one early.
                     stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
                     # Or a full collection, perhaps under the write lock, would look through all of it.
                     gc.freeze()
                     await stdio.serve_stdio(
-                        dispatcher, session, tools, courier, run.clock or system_clock, channel
+                        dispatcher, session, tools, handler, run.clock or system_clock, channel
                     )
 
 

@@ -128,7 +128,7 @@ async def serve(
 
 
 def _stop_signal(closed: threading.Event) -> asyncio.Event:
-    """Heard from the start, since a container's first process ignores a signal that it does not handle."""
+    """Handled from the start, since a container's first process ignores a signal that it does not handle."""
     stop = asyncio.Event()
 
     def on_signal() -> None:

@@ -20,13 +20,13 @@ _RETRY_S = 5
 
 
 async def push_mail(
-    courier: HookHandler, send: Callable[[SessionMessage], Awaitable[None]], ready: asyncio.Event
+    handler: HookHandler, send: Callable[[SessionMessage], Awaitable[None]], ready: asyncio.Event
 ) -> None:
     """Runs until it is cancelled."""
     await ready.wait()
     while True:
         try:
-            text = await courier.push(_WAIT_S)
+            text = await handler.push(_WAIT_S)
         except (Refusal, OSError) as error:
             log.warning("cannot wait for mail: %s", error)
             await asyncio.sleep(_RETRY_S)

@@ -24,7 +24,7 @@ async def serve_stdio(
     dispatcher: Gateway,
     session: Session,
     tool_set: str,
-    courier: HookHandler,
+    handler: HookHandler,
     clock: Clock,
     pushes: bool = False,
 ) -> None:
@@ -32,7 +32,7 @@ async def serve_stdio(
     # A bad token should stop the start, not fail every call.
     await dispatcher.tools(session, tool_set)
     dispatcher.tidy()
-    server = make_server(dispatcher, tool_set, lambda ctx: session, courier.observe)
+    server = make_server(dispatcher, tool_set, lambda ctx: session, handler.observe)
     # An orderly end would wait for the thread that reads standard input, and a board survives a sudden one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     lines: Any = message_limits.lines(
@@ -49,7 +49,7 @@ async def serve_stdio(
             server.add_notification_handler(
                 "notifications/initialized", types.NotificationParams, initialized
             )
-            group.start_soon(channel.push_mail, courier, write.send, ready)
+            group.start_soon(channel.push_mail, handler, write.send, ready)
             options = server.create_initialization_options(experimental_capabilities={channel.CAPABILITY: {}})
             # Only the revisions with a handshake let a server speak unasked.
             await serve_loop(server, read, write, lifespan_state=None, init_options=options)

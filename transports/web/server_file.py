@@ -41,12 +41,12 @@ def announced(location: str, url: str) -> Iterator[None]:
     with ExitStack() as stack:
         # A server whose account has no home still serves. People then sign in with a token.
         with suppress(OSError):
-            draft = folder(location) / f"{secrets.token_hex(8)}.new"
-            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            temporary = folder(location) / f"{secrets.token_hex(8)}.new"
+            descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             os.write(descriptor, orjson.dumps(Server(url, os.getpid(), own_key())._asdict()))
-            stack.callback(draft.rename(draft.with_suffix(".json")).unlink, missing_ok=True)
+            stack.callback(temporary.rename(temporary.with_suffix(".json")).unlink, missing_ok=True)
         yield
 
 

@@ -297,7 +297,7 @@ async def _clients(subject: Subject) -> Findings:
     unused: Status = "skip" if any(one.server for one in found) else "warn"
     statuses: dict[str, Status] = {"installed": "ok", "stale": "warn", "not_installed": unused}
     for one in found:
-        yield Finding(one.client, statuses.get(one.state, "fail"), one.message, one.mend)
+        yield Finding(one.client, statuses.get(one.state, "fail"), one.message, one.fix)
     if not found:
         yield Finding("clients", "skip", "No client was found on this machine.")
     if any(one.server for one in found) and not (subject.given or os.environ.get("TALLYBOARD_BOARD")):

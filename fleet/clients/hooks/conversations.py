@@ -36,7 +36,7 @@ class Actor:
         return f"helper-{socket_client.short_hash(self.parent.id if self.parent else '', self.id)[:6]}"
 
 
-class Roster:
+class Conversations:
     def __init__(self, session: Session, clock: Clock) -> None:
         self._session = session
         self._clock = clock

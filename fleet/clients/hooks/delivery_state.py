@@ -1,4 +1,4 @@
-"""What has been delivered, and to whom. No decision of the board reads it, so it is kept by the seats."""
+"""What has been delivered, and to whom. No decision of the board reads it, so it is kept by the sockets."""
 
 import fcntl
 import json
@@ -19,7 +19,7 @@ def _path(key: tuple[str, ...]) -> str:
 
 
 def _load(file: IO[str]) -> dict[str, Any]:
-    """Damaged marks cost a repeated delivery, and no more."""
+    """A damaged file costs a repeated delivery, and no more."""
     try:
         return dict(json.load(file))
     except (ValueError, TypeError):

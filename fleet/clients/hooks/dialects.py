@@ -12,7 +12,7 @@ from tallyboard.fleet.clients.hooks.events import EVENTS, HookEvent, Moment
 # Their events say which helper caused them.
 _NAME_HELPERS = ("claude", "codex", "opencode")
 # They can tell the model something about an edit that they let pass.
-_HEAR_WARNINGS = ("claude", "codex")
+_TAKE_WARNINGS = ("claude", "codex")
 
 _PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "target_file")
 _PATCH_KEYS = ("command", "patchText", "patch", "input")
@@ -34,14 +34,14 @@ class Request(NamedTuple):
     called_as: str = ""
     shell_names: Sequence[str] = ()
     names_helpers: bool = True
-    hears_warnings: bool = True
+    takes_warnings: bool = True
     # It starts in place of the last conversation.
     cleared: bool = False
     # Gemini CLI announces a compaction before it knows whether there will be one.
     tentative: bool = False
     # TALLYBOARD_AGENT, which Codex passes to hooks but not to servers.
     named: str = ""
-    # Whether the seat is known to be this conversation's, and the names at its client's other seats.
+    # Whether the server is known to be this conversation's, and the names at its client's other servers.
     sure: bool = True
     kin: Sequence[str] = ()
 
@@ -86,7 +86,7 @@ def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None
         called_as=_text(arguments, "agent"),
         shell_names=re.findall(_SHELL_NAME, command[:4096]) if claims_in_shell else (),
         names_helpers=client in _NAME_HELPERS,
-        hears_warnings=client in _HEAR_WARNINGS,
+        takes_warnings=client in _TAKE_WARNINGS,
         cleared=given.get("source") == "clear",
         tentative=client == "gemini" and given.get("trigger") == "auto",
         named=os.environ.get("TALLYBOARD_AGENT", ""),

@@ -1,6 +1,5 @@
 """Answers a client's hooks from the board: the brief, news, and whether an edit may go ahead."""
 
-import re
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,9 +10,8 @@ from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.gateway import Answered, Gateway
 from tallyboard.board.protocol.session import Session
 from tallyboard.fleet.clients import processes
-from tallyboard.fleet.clients.hooks import delivery_state, socket_client
-from tallyboard.fleet.clients.hooks import messages as wording
-from tallyboard.fleet.clients.hooks.conversations import Actor, Roster
+from tallyboard.fleet.clients.hooks import delivery_state, messages, socket_client
+from tallyboard.fleet.clients.hooks.conversations import Actor, Conversations
 from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock
@@ -24,20 +22,18 @@ _NOTES_KEPT = 2
 _REMEMBERED = 4096
 # What a message is cut to when it is too long even alone.
 _EXCERPT_CHARS = 100
-_BODIES = re.compile(r"<bb:body .*?</bb:body>", re.DOTALL)
-_MESSAGE_LINE = re.compile(r'^\{"id":"(m[0-9]+)"', re.MULTILINE)
 
 
 def _position(message: Mapping[str, Any]) -> int:
     return int(message["id"][1:])
 
 
-def _fitting(name: str, messages: Sequence[Any], unread: int, room: int) -> tuple[str, int]:
+def _fitting(name: str, mail: Sequence[Any], unread: int, room: int) -> tuple[str, int]:
     """The text of as many messages as fit, and how many that is."""
-    first = {key: str(value)[:_EXCERPT_CHARS] for key, value in messages[0].items()} | {"cut": True}
-    for shown in (*(messages[:count] for count in range(len(messages), 0, -1)), [first]):
-        text = wording.mail(name, shown, unread - len(shown))
-        if wording.size(text) <= room:
+    first = {key: str(value)[:_EXCERPT_CHARS] for key, value in mail[0].items()} | {"cut": True}
+    for shown in (*(mail[:count] for count in range(len(mail), 0, -1)), [first]):
+        text = messages.mail(name, shown, unread - len(shown))
+        if messages.size(text) <= room:
             return text, len(shown)
     return "", 0
 
@@ -50,52 +46,55 @@ class HookHandler:
         self._session = session
         self._clock = clock
         self._client = client
-        self._roster = Roster(session, clock)
+        self._conversations = Conversations(session, clock)
         self._board = ""
         # For calls that must leave out no holder, renew no claim, and make no agent look active.
         self._nobody = f"hook-{secrets.token_hex(6)}"
-        # Conversations that the client has named in its calls, and mail that their replies have shown.
+        # Conversations that the client has named in its calls, and mail that their replies showed.
         self._callers: dict[str, None] = {}
         self._shown: dict[tuple[str | None, str], None] = {}
 
-    async def answer(self, request: Request, seated: bool = True) -> Outcome:
-        is_new = self._roster.find([request.conversation]) is None
-        actor = self._roster.meet(request)
+    async def answer(self, request: Request, has_socket: bool = True) -> Outcome:
+        is_new = self._conversations.find([request.conversation]) is None
+        actor = self._conversations.meet(request)
         if is_new:
-            may_rename = actor.parent is None and (request.sure or not seated)
+            may_rename = actor.parent is None and (request.sure or not has_socket)
             self._take_up(actor.parent or actor, request, may_rename)
         default = await self._default_name()
         if actor.parent is not None and list(self._callers) == [actor.id]:
             # This server is the helper's alone, so its calls need no name, and its parent's is elsewhere.
-            self._roster.assign(actor, self._roster.in_use())
+            self._conversations.assign(actor, self._conversations.in_use())
             default = delivery_state.read(*self._key(actor.parent)).get("name", default)
         elif request.moment == "tool":
-            self._roster.learn(actor, request.called_as, default)
+            self._conversations.learn(actor, request.called_as, default)
         match request.moment:
             case "edit":
                 outcome = await self._edit(actor, request, default)
             case "stop":
-                outcome = await self._remind(self._roster.names(actor, default))
+                outcome = await self._remind(self._conversations.names(actor, default))
             case "helper_start":
-                outcome = Outcome(wording.contract(actor.name or actor.given_name))
+                outcome = Outcome(messages.contract(actor.name or actor.given_name))
             case "helper_stop":
-                self._roster.dismiss(actor, request, default)
+                self._conversations.dismiss(actor, request, default)
                 outcome = Outcome()
             case "compact":
                 self._forget_brief(actor, request)
                 outcome = Outcome()
             case _:
                 outcome = Outcome(await self._deliver(actor, request, default))
-        return outcome._replace(text=wording.inert(outcome.text))
+        return outcome._replace(text=messages.inert(outcome.text))
 
-    def observe(self, tool: str, arguments: Mapping[str, Any], caller: object, reply: str) -> None:
+    async def observe(
+        self, tool: str, arguments: Mapping[str, Any], caller: object, answer: Answered
+    ) -> None:
         """One of the client's MCP calls has been answered."""
         if isinstance(caller, str):
             self._callers[caller] = None
         if tool in ("read_mail", "wait"):
-            names = [arguments["agent"]] if arguments.get("agent") else self._roster.in_use()
-            for message_id in _MESSAGE_LINE.findall(_BODIES.sub("", reply)):
-                self._shown |= {(str(name), message_id): None for name in names}
+            names = [arguments["agent"]] if arguments.get("agent") else self._conversations.in_use()
+            # These replies are cut to the same budget as data and as text.
+            for message in (await answer.data()).get("messages", ()):
+                self._shown |= {(str(name), message["id"]): None for name in names}
         for remembered in (self._callers, self._shown):
             if len(remembered) > _REMEMBERED:
                 remembered.clear()
@@ -103,35 +102,37 @@ class HookHandler:
     def familiarity(self, ids: Sequence[str], called_as: str = "") -> dict[str, Any]:
         if self._callers.keys() & set(ids) or (not self._callers and called_as in self._session.last_seen):
             familiar = socket_client.CALLED
-        elif self._roster.find(ids):
+        elif self._conversations.find(ids):
             familiar = socket_client.HOOKED
         else:
             familiar = (
-                socket_client.TAKEN if self._roster or self._session.last_seen else socket_client.UNUSED
+                socket_client.TAKEN
+                if self._conversations or self._session.last_seen
+                else socket_client.UNUSED
             )
         return {"familiar": familiar, "names": list(self._session.last_seen)}
 
     async def in_shell(self, ids: Sequence[str]) -> list[str]:
-        return self._roster.in_shell(ids, await self._default_name())
+        return self._conversations.in_shell(ids, await self._default_name())
 
     async def push(self, wait_s: float) -> str | None:
         """Mail for the client's own conversation, empty if none came. None while its name is uncertain."""
-        name, *others = self._roster.names(self._roster.latest(), await self._default_name())
+        name, *others = self._conversations.names(self._conversations.latest(), await self._default_name())
         if others:
             return None
-        key = await self._marks_of(name)
+        key = await self._state_key(name)
         done = delivery_state.read(*key)
         after = max(done.get("mail", 0), done.get("pushed", 0))
         reply = await self._ask("await_mail", agent=self._nobody, of=name, after=after, wait_s=wait_s)
         with delivery_state.editing(*key) as done:
-            messages = self._fresh(name, reply, after, done, max(done.get("mail", 0), done.get("pushed", 0)))
+            mail = self._fresh(name, reply, after, done, max(done.get("mail", 0), done.get("pushed", 0)))
             text, count = "", 0
-            if messages:
-                unread = reply["unread"] - len(reply["messages"]) + len(messages)
-                text, count = _fitting(name, messages, unread, wording.MOST_BYTES)
-            if passed := messages[:count] or reply["messages"]:
+            if mail:
+                unread = reply["unread"] - len(reply["messages"]) + len(mail)
+                text, count = _fitting(name, mail, unread, messages.MOST_BYTES)
+            if passed := mail[:count] or reply["messages"]:
                 done["pushed"] = _position(passed[-1])
-        return wording.inert(text)
+        return messages.inert(text)
 
     async def _call(self, operation: str, arguments: dict[str, Any]) -> Answered:
         # Apart from the client's session, where a name that only a hook has used would count as in use.
@@ -149,7 +150,7 @@ class HookHandler:
             return session.default_name or session.generated_name
         return str((await self._ask("whoami"))["agent"] or session.generated_name)
 
-    async def _marks_of(self, name: str) -> tuple[str, ...]:
+    async def _state_key(self, name: str) -> tuple[str, ...]:
         self._board = self._board or (await self._ask("head"))["board"]
         return "agent", self._board, name
 
@@ -176,13 +177,17 @@ class HookHandler:
                 noted.pop("briefed_ms", None)
 
     async def _deliver(self, actor: Actor, request: Request, default: str) -> str:
-        names = self._roster.names(actor, default)
+        names = self._conversations.names(actor, default)
         if len(names) > 1 and request.called_as in names:
             names = [request.called_as]
         # A helper that has no name of its own works for its parent, whose mail is not for it.
-        is_stand_in = actor.parent is not None and names[0] in self._roster.names(actor.parent, default)
+        is_stand_in = actor.parent is not None and names[0] in self._conversations.names(
+            actor.parent, default
+        )
         name = names[0] if len(names) == 1 and not is_stand_in else None
-        working = self._roster.names(actor.parent, default) if actor.parent and not actor.name else names
+        working = (
+            self._conversations.names(actor.parent, default) if actor.parent and not actor.name else names
+        )
         for one in set(working) & set(self._session.last_seen):
             self._session.touch(one, self._clock())
         with delivery_state.editing(*self._key(actor)) as noted:
@@ -194,11 +199,11 @@ class HookHandler:
                 noted["briefed_ms"] = self._clock()
 
         def room() -> int:
-            return wording.MOST_BYTES - wording.size("\n\n".join([*parts, ""]))
+            return messages.MOST_BYTES - messages.size("\n\n".join([*parts, ""]))
 
         try:
             if needs_brief:
-                parts.append(wording.unnamed(names) if name is None else await self._brief(name, room()))
+                parts.append(messages.unnamed(names) if name is None else await self._brief(name, room()))
             if name is not None and request.moment != "start":
                 parts += await self._news(name, room())
         except BaseException:
@@ -213,49 +218,51 @@ class HookHandler:
         budget = limits.BRIEF_TOKENS
         while budget >= limits.BUDGET_MIN_TOKENS:
             answer = await self._call("join", {"agent": name, "budget_tokens": budget})
-            if wording.size(text := wording.brief(name, await answer.text())) <= room:
+            if messages.size(text := messages.brief(name, await answer.text())) <= room:
                 return text
             budget = budget * 2 // 3
-        return wording.brief(name, "It is too long to give here: call join.")
+        return messages.brief(name, "It is too long to give here: call join.")
 
     def _fresh(
-        self, name: str, reply: dict[str, Any], asked: int, done: dict[str, Any], mark: int
+        self, name: str, reply: dict[str, Any], asked: int, done: dict[str, Any], delivered: int
     ) -> list[dict[str, Any]]:
         """Less what another hook has delivered meanwhile, or the agent has fetched itself."""
         if reply["after"] < asked:
             # The board has been restored from a backup.
             done.clear()
-            mark = 0
+            delivered = 0
         return [
-            one for one in reply["messages"] if _position(one) > mark and (name, one["id"]) not in self._shown
+            one
+            for one in reply["messages"]
+            if _position(one) > delivered and (name, one["id"]) not in self._shown
         ]
 
     async def _news(self, name: str, room: int) -> list[str]:
         """Asking also renews the agent's claims. What has no room now comes with the next hook."""
-        key = await self._marks_of(name)
+        key = await self._state_key(name)
         after = delivery_state.read(*key).get("mail", 0)
         reply = await self._ask("news", agent=name, after=after)
         parts: list[str] = []
 
         def add(text: str) -> bool:
             nonlocal room
-            if fits := wording.size(text) <= room:
+            if fits := messages.size(text) <= room:
                 parts.append(text)
-                room -= wording.size(text) + len(r"\n\n")
+                room -= messages.size(text) + len(r"\n\n")
             return fits
 
         if reply.get("holding"):
-            add(wording.holding(name, reply["holding"]))
+            add(messages.holding(name, reply["holding"]))
         with delivery_state.editing(*key) as done:
-            messages = self._fresh(name, reply, after, done, done.get("mail", 0))
+            mail = self._fresh(name, reply, after, done, done.get("mail", 0))
             lost = [claim for claim in reply["losses"] if claim not in done.get("lost", [])]
-            if not lost or add(wording.lost(name, lost)):
+            if not lost or add(messages.lost(name, lost)):
                 done["lost"] = reply["losses"]
             # Nothing acknowledges a push, so it is mentioned.
-            pushed = [one for one in messages if _position(one) <= done.get("pushed", 0)]
-            if pushed and not add(wording.pushed(name, [one["id"] for one in pushed])):
+            pushed = [one for one in mail if _position(one) <= done.get("pushed", 0)]
+            if pushed and not add(messages.pushed(name, [one["id"] for one in pushed])):
                 return parts
-            left = messages[len(pushed) :]
+            left = mail[len(pushed) :]
             if left:
                 unread = reply["unread"] - len(reply["messages"]) + len(left)
                 text, count = _fitting(name, left, unread, room)
@@ -270,11 +277,11 @@ class HookHandler:
             return Outcome()
         rows = (await self._ask("path_holders", agent=self._nobody, paths=request.paths))["holders"]
         standing = {
-            holder: self._roster.standing(actor, holder, request, default)
+            holder: self._conversations.standing(actor, holder, request, default)
             for holder in {row["agent"] for row in rows}
         }
         if others := [row for row in rows if standing[row["agent"]] == "other"]:
-            return Outcome(wording.blocked(others), objects=True)
+            return Outcome(messages.blocked(others), objects=True)
         unsure = [row for row in rows if standing[row["agent"]] == "unsure"]
         with delivery_state.editing(*self._key(actor)) as noted:
             claims = [f"{row['agent']} {row['file']}" for row in unsure]
@@ -282,18 +289,18 @@ class HookHandler:
             if not unsure or noted.get("warned") == claims:
                 return Outcome()
             noted["warned"] = claims
-            if request.hears_warnings:
-                return Outcome(wording.warning(unsure))
-            noted["notes"] = [*noted.get("notes", []), wording.warning(unsure)][-_NOTES_KEPT:]
+            if request.takes_warnings:
+                return Outcome(messages.warning(unsure))
+            noted["notes"] = [*noted.get("notes", []), messages.warning(unsure)][-_NOTES_KEPT:]
         return Outcome()
 
     async def _remind(self, names: list[str]) -> Outcome:
         if len(names) > 1:
             return Outcome()
-        key, reply = await self._marks_of(names[0]), await self._ask("news", agent=names[0])
+        key, reply = await self._state_key(names[0]), await self._ask("news", agent=names[0])
         with delivery_state.editing(*key) as done:
             told = set(done.get("reminded", []))
             done["reminded"] = [task["fence"] for task in reply["tasks"]] + reply["to_acknowledge"]
         tasks = [task for task in reply["tasks"] if task["fence"] not in told]
         ids = [message_id for message_id in reply["to_acknowledge"] if message_id not in told]
-        return Outcome(wording.reminder(names[0], tasks, ids), objects=True) if tasks or ids else Outcome()
+        return Outcome(messages.reminder(names[0], tasks, ids), objects=True) if tasks or ids else Outcome()

@@ -1,4 +1,4 @@
-"""How a hook with no seat knows, without loading the board, that it would have nothing to say or do."""
+"""How a hook with no server knows, without loading the board, that it would have nothing to say or do."""
 
 import os
 import sqlite3
@@ -12,7 +12,7 @@ _HEAD = "SELECT lower(hex(hash)) FROM journal ORDER BY seq DESC LIMIT 1"
 _BUSY_S = 0.1
 
 
-class Lull(NamedTuple):
+class IdlePeriod(NamedTuple):
     """An SQLite board as a hook found it that had no news. It lasts until an event or a deadline."""
 
     # The database's URI, and its last event's hash.
@@ -24,12 +24,12 @@ class Lull(NamedTuple):
     holders: list[str]
 
 
-def note(lull: Lull, request: Request, client: str, board: str | None) -> None:
+def save(period: IdlePeriod, request: Request, client: str, board: str | None) -> None:
     with delivery_state.editing(*_key(request, client)) as noted:
-        noted["lull"] = [_asker(request, client, board), *lull]
+        noted["idle"] = [_asker(request, client, board), *period]
 
 
-def lasts(request: Request, client: str, board: str | None, now_ms: int) -> bool:
+def is_idle(request: Request, client: str, board: str | None, now_ms: int) -> bool:
     """False in any doubt, and the hook then opens the board."""
     if request.moment not in ("prompt", "edit", "tool"):
         return False
@@ -37,14 +37,14 @@ def lasts(request: Request, client: str, board: str | None, now_ms: int) -> bool
     if noted.get("notes") or not (request.helper or "briefed_ms" in noted):
         return False
     with suppress(LookupError, TypeError, ValueError, sqlite3.Error):
-        asker, *fields = noted["lull"]
-        lull = Lull(*fields)
-        if asker != _asker(request, client, board) or not lull.from_ms <= now_ms < lull.until_ms:
+        asker, *fields = noted["idle"]
+        period = IdlePeriod(*fields)
+        if asker != _asker(request, client, board) or not period.from_ms <= now_ms < period.until_ms:
             return False
-        if request.moment == "edit" and set(lull.holders) - {noted.get("name")}:
+        if request.moment == "edit" and set(period.holders) - {noted.get("name")}:
             return False
-        with closing(sqlite3.connect(f"{lull.database}?mode=rw", uri=True, timeout=_BUSY_S)) as db:
-            return db.execute(_HEAD).fetchall() == [(lull.head,)]
+        with closing(sqlite3.connect(f"{period.database}?mode=rw", uri=True, timeout=_BUSY_S)) as db:
+            return db.execute(_HEAD).fetchall() == [(period.head,)]
     return False
 
 

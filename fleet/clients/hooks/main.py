@@ -1,4 +1,4 @@
-"""The hook's own process. It runs around every tool call, so it leaves the board to its client's seat."""
+"""The hook's own process. It runs around every tool call, so it leaves the board to its client's server."""
 
 import json
 import os
@@ -49,25 +49,25 @@ def _give_up(cause: str) -> None:
 
 def _answer(client: str, request: Request, board: str | None) -> Outcome:
     family = processes.family(processes.ancestors())
-    outcome = _from_seat(client, family, request)
+    outcome = _from_socket(client, family, request)
     if outcome is not None or request.moment == "helper_stop" or not _may_have_board(request.folder, board):
         return outcome or Outcome()
     from tallyboard.fleet.clients.hooks import idle_cache
 
-    if idle_cache.lasts(request, family[0].key if family else "", board, time.time_ns() // 1_000_000):
+    if idle_cache.is_idle(request, family[0].key if family else "", board, time.time_ns() // 1_000_000):
         return Outcome()
     from tallyboard.fleet.clients.hooks import standalone
 
     # That import takes about as long as a server that was started with this hook needs to be ready.
-    return _from_seat(client, family, request) or standalone.answer(request, family, board)
+    return _from_socket(client, family, request) or standalone.answer(request, family, board)
 
 
-def _from_seat(client: str, family: list[Process], request: Request) -> Outcome | None:
+def _from_socket(client: str, family: list[Process], request: Request) -> Outcome | None:
     found = socket_client.of_client(family[0]) if family else []
     if not found and client == "cursor":
         found = socket_client.of_editor(family, request.folder)
     # One process may serve several projects.
-    here = [seat for seat in found if socket_client.serves(seat, request.folder)] or found
+    here = [server for server in found if socket_client.serves(server, request.folder)] or found
     choice = socket_client.choose(
         here, ids=[request.helper or request.conversation], called_as=request.called_as
     )
@@ -79,7 +79,7 @@ def _from_seat(client: str, family: list[Process], request: Request) -> Outcome 
         return Outcome()
     else:
         asked = choice.likeliest[:1]
-    answers = [socket_client.ask(seat, "hook", request=request._asdict()) for seat in asked]
+    answers = [socket_client.ask(server, "hook", request=request._asdict()) for server in asked]
     answer = next((answer for answer in answers if answer is not None), None)
     if answer is not None and "text" not in answer:
         raise RuntimeError(answer.get("error", "`tallyboard mcp` did not answer in time."))

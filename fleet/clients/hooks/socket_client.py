@@ -1,4 +1,4 @@
-"""Finding and asking a seat: the socket on which a `tallyboard mcp` process answers for its client.
+"""Finding and asking a hook socket, on which a `tallyboard mcp` process answers for its client.
 
 Hooks load this, so it imports little.
 """
@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 from tallyboard.fleet.clients.processes import Process
 
+# The endings of a socket's record and of the socket itself.
 RECORD, SOCKET = ".seat", ".sock"
 MESSAGE_BYTES = 4 * 2**20
 # Within the time that clients are told to give a hook.
 ANSWER_WAIT_S = 9.0
 
-# How well a seat knows a conversation: it serves others, serves none yet, has had its hooks, or its calls.
+# How well a server knows a conversation: it serves others, serves none yet, has had its hooks, or its calls.
 TAKEN, UNUSED, HOOKED, CALLED = range(4)
 
 # macOS allows 104 with the closing zero, and Linux 108.
@@ -26,7 +27,7 @@ _ADDRESS_BYTES = 103
 
 
 class HookSocket(NamedTuple):
-    # The key of its client's process, a dot, and which of that client's seats it is.
+    # The key of its client's process, a dot, and which of that client's sockets it is.
     name: str
     # The keys of the client's process and of that one's family.
     family: list[str]
@@ -48,7 +49,7 @@ def folder() -> str:
 
 @contextmanager
 def address(name: str) -> Iterator[str]:
-    """Where a seat listens, in few enough bytes for a socket."""
+    """Where a server listens, in few enough bytes for a socket."""
     path = os.path.join(folder(), name + SOCKET)
     if len(os.fsencode(path)) <= _ADDRESS_BYTES or not os.path.isdir("/proc/self/fd"):
         yield path
@@ -60,7 +61,7 @@ def address(name: str) -> Iterator[str]:
         os.close(descriptor)
 
 
-def made_up_name(client: Process, number: int = 1) -> str:
+def generated_name(client: Process, number: int = 1) -> str:
     """The same for a client's hooks and its server, whichever starts first."""
     return "agent-" + short_hash(os.uname().nodename, client.key, str(number))[:6]
 
@@ -90,19 +91,19 @@ def of_client(client: Process) -> list[HookSocket]:
 def of_editor(family: list[Process], within: str) -> list[HookSocket]:
     """Cursor runs hooks, shells and servers from different processes of one application."""
     keys = {process.key for process in family if "cursor" in "".join(process.words[:1]).lower()}
-    return [seat for seat in every() if keys.intersection(seat.family) and serves(seat, within)]
+    return [server for server in every() if keys.intersection(server.family) and serves(server, within)]
 
 
-def serves(seat: HookSocket, path: str) -> bool:
-    return (os.path.realpath(path) + "/").startswith(seat.root.rstrip("/") + "/")
+def serves(server: HookSocket, path: str) -> bool:
+    return (os.path.realpath(path) + "/").startswith(server.root.rstrip("/") + "/")
 
 
-def ask(seat: HookSocket, question: str, **details: Any) -> dict[str, Any] | None:
+def ask(server: HookSocket, question: str, **details: Any) -> dict[str, Any] | None:
     """None if nobody is there. An empty answer if it is there and fails."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(ANSWER_WAIT_S)
         try:
-            with address(seat.name) as where:
+            with address(server.name) as where:
                 connection.connect(where)
         except OSError:
             return None
@@ -115,19 +116,21 @@ def ask(seat: HookSocket, question: str, **details: Any) -> dict[str, Any] | Non
 
 
 class Choice(NamedTuple):
-    """The seats that are likeliest to serve a conversation, and the names in use at the others."""
+    """The sockets that are likeliest to serve a conversation, and the names in use at the others."""
 
     likeliest: list[HookSocket]
     sure: bool
     kin: list[str]
 
 
-def choose(seats: list[HookSocket], **about: Any) -> Choice:
-    """Codex starts a server for each conversation and helper, so a client may have several seats."""
-    if len(seats) < 2:
-        return Choice(seats, True, [])
-    answers = [(seat, answer) for seat in seats if "familiar" in (answer := ask(seat, "know", **about) or {})]
+def choose(servers: list[HookSocket], **about: Any) -> Choice:
+    """Codex starts a server for each conversation and helper, so a client may have several sockets."""
+    if len(servers) < 2:
+        return Choice(servers, True, [])
+    answers = [
+        (server, answer) for server in servers if "familiar" in (answer := ask(server, "know", **about) or {})
+    ]
     best = max((answer["familiar"] for _, answer in answers), default=0)
-    likeliest = [seat for seat, answer in answers if answer["familiar"] == best]
+    likeliest = [server for server, answer in answers if answer["familiar"] == best]
     sure = len(answers) == 1 or (len(likeliest) == 1 and best == CALLED)
     return Choice(likeliest, sure, [name for _, answer in answers for name in answer["names"]])

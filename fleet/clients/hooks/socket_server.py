@@ -1,4 +1,4 @@
-"""The seat: where this process answers its client's hooks, and commands in that client's shell."""
+"""The hook socket: where this process answers its client's hooks, and commands in that client's shell."""
 
 import asyncio
 import fcntl
@@ -43,7 +43,7 @@ def _take(stack: ExitStack, family: list[Process], root: Path) -> Taken:
     folder = Path(socket_client.folder())
     turn = os.open(folder, os.O_RDONLY)
     try:
-        # One at a time, or a seat could be swept away between being made and being locked.
+        # One at a time, or a socket could be swept away between being made and being locked.
         fcntl.flock(turn, fcntl.LOCK_EX)
         _sweep(folder)
         # A server that is started again gets the same number, and so its agent's name.
@@ -63,11 +63,11 @@ def _take(stack: ExitStack, family: list[Process], root: Path) -> Taken:
         record.flush()
     finally:
         os.close(turn)
-    return Taken(listener, socket_client.made_up_name(family[0], number))
+    return Taken(listener, socket_client.generated_name(family[0], number))
 
 
 def _sweep(folder: Path) -> None:
-    """A seat's record is locked for as long as its process lives."""
+    """A socket's record is locked for as long as its process lives."""
     for path in folder.glob(f"*{socket_client.RECORD}"):
         with suppress(OSError), open(path, "rb") as record:
             fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -81,11 +81,11 @@ def _remove(record: Path) -> None:
 
 
 @asynccontextmanager
-async def answering(taken: Taken | None, courier: HookHandler) -> AsyncIterator[None]:
+async def answering(taken: Taken | None, handler: HookHandler) -> AsyncIterator[None]:
     if taken is None:
         yield
         return
-    serve = partial(_serve, courier)
+    serve = partial(_serve, handler)
     server = await asyncio.start_unix_server(serve, sock=taken.listener, limit=socket_client.MESSAGE_BYTES)
     try:
         yield
@@ -93,11 +93,11 @@ async def answering(taken: Taken | None, courier: HookHandler) -> AsyncIterator[
         server.close()
 
 
-async def _serve(courier: HookHandler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve(handler: HookHandler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
         # Less than the asker waits, so that nothing is marked as delivered to one who has left.
         async with asyncio.timeout(socket_client.ANSWER_WAIT_S - 1):
-            answer = await _answer(courier, json.loads(await reader.readline()))
+            answer = await _answer(handler, json.loads(await reader.readline()))
     except TimeoutError:
         answer = {"error": "the board did not answer in time."}
     except (Refusal, OSError, ValueError) as error:
@@ -111,14 +111,12 @@ async def _serve(courier: HookHandler, reader: asyncio.StreamReader, writer: asy
     writer.close()
 
 
-async def _answer(courier: HookHandler, asked: dict[str, Any]) -> dict[str, Any]:
+async def _answer(handler: HookHandler, asked: dict[str, Any]) -> dict[str, Any]:
     match asked["question"]:
         case "hook":
-            # After an upgrade, a hook may know fields that this process does not.
-            fields = {name: value for name, value in asked["request"].items() if name in Request._fields}
-            return (await courier.answer(Request(**fields)))._asdict()
+            return (await handler.answer(Request(**asked["request"])))._asdict()
         case "know":
-            return courier.familiarity(asked["ids"], asked.get("called_as", ""))
+            return handler.familiarity(asked["ids"], asked.get("called_as", ""))
         case "who":
-            return {"names": await courier.in_shell(asked["ids"])}
-    raise ValueError("`tallyboard mcp` is older than this command. Restart the client.")
+            return {"names": await handler.in_shell(asked["ids"])}
+    raise ValueError(f"there is no question {asked['question']!r}.")

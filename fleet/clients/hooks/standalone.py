@@ -1,4 +1,4 @@
-"""A hook whose client has no seat opens the board itself."""
+"""A hook whose client has no hook socket opens the board itself."""
 
 import asyncio
 import os
@@ -25,7 +25,7 @@ from tallyboard.projections.paths import queries as paths
 
 _GIVE_UP_S = TIMEOUT_S - 5
 # So that the agent is still seen as present.
-_LONGEST_LULL_MS = 30_000
+_LONGEST_IDLE_MS = 30_000
 # Without the board's name, which is the repository's text.
 _NO_SETTING = (
     "Tallyboard is not connected: this project uses a team's board, and the user has no setting for it. "
@@ -58,7 +58,7 @@ async def ask(
     place = Place(folder, find_checkout(folder))
     session = local_session("hook", place, board)
     if family:
-        session.generated_name = socket_client.made_up_name(family[0])
+        session.generated_name = socket_client.generated_name(family[0])
     elif request.conversation:
         session.generated_name = f"agent-{socket_client.short_hash(request.conversation)[:6]}"
     client = family[0].key if family else ""
@@ -66,23 +66,23 @@ async def ask(
         before = None
         brings_news = request.moment in ("prompt", "tool")
         if brings_news and isinstance(dispatcher, Dispatcher) and not is_postgres(dispatcher.location):
-            # Before the news is asked for, so that whatever happens meanwhile ends the lull.
-            before = await dispatcher.kernel.read(lambda ctx: _lull(ctx, dispatcher.location))
-        courier = HookHandler(dispatcher, session, clock or system_clock, client)
+            # Before the news is asked for, so that whatever happens meanwhile ends the idle period.
+            before = await dispatcher.kernel.read(lambda ctx: _idle_period(ctx, dispatcher.location))
+        handler = HookHandler(dispatcher, session, clock or system_clock, client)
         # The agent may reach the board some other way, under a name of its own choice.
-        outcome = await courier.answer(request._replace(sure=bool(request.named)), seated=False)
+        outcome = await handler.answer(request._replace(sure=bool(request.named)), has_socket=False)
     if before is not None and not outcome.text:
-        idle_cache.note(before, request, client, board)
+        idle_cache.save(before, request, client, board)
     return outcome
 
 
-def _lull(ctx: Context, folder: str) -> idle_cache.Lull:
+def _idle_period(ctx: Context, folder: str) -> idle_cache.IdlePeriod:
     ends_ms = [at_ms for _, at_ms in ctx.rules.deadlines(ctx.view)]
-    ends_ms += [leases.next_renewable(ctx.view, ctx.now_ms) or ctx.now_ms + _LONGEST_LULL_MS]
-    return idle_cache.Lull(
+    ends_ms += [leases.next_renewable(ctx.view, ctx.now_ms) or ctx.now_ms + _LONGEST_IDLE_MS]
+    return idle_cache.IdlePeriod(
         Path(folder, DATABASE).as_uri(),
         ctx.head.hash.hex(),
         ctx.wall_ms,
-        ctx.wall_ms + min(min(ends_ms) - ctx.now_ms, _LONGEST_LULL_MS),
+        ctx.wall_ms + min(min(ends_ms) - ctx.now_ms, _LONGEST_IDLE_MS),
         sorted({claim.holder for claim in paths.every(ctx.view) if not claim.shared})[:2],
     )

@@ -14,7 +14,7 @@ _OURS = re.compile(r"tallyboard[-.]launch\b")
 _TIMEOUTS = ("timeout", "timeoutSec", "startup_timeout_sec")
 
 # What removing must know to restore a file's bytes. Never its content, which may hold credentials.
-Memo = dict[str, str]
+UndoInfo = dict[str, str]
 
 
 class Unusable(Exception):
@@ -29,11 +29,11 @@ class ConfigEntry(Protocol):
     @property
     def path(self) -> Path: ...
 
-    def add(self, text: str | None, memo: Memo) -> str:
+    def add(self, text: str | None, undo: UndoInfo) -> str:
         """The file with this part in it and up to date. None is a missing file."""
 
-    def remove(self, text: str, memo: Memo | None) -> str | None:
-        """The file without this part. There is no memo where somebody else installed it."""
+    def remove(self, text: str, undo: UndoInfo | None) -> str | None:
+        """The file without this part. There is no undo info where somebody else installed it."""
 
 
 def is_ours(value: Any) -> bool:
@@ -57,7 +57,7 @@ class WholeFile:
     path: Path
     text: str
 
-    def add(self, text: str | None, memo: Memo) -> str:
+    def add(self, text: str | None, undo: UndoInfo) -> str:
         if text is None:
             return self.text
         if NOTICE not in text:
@@ -65,5 +65,5 @@ class WholeFile:
         # Git may have checked it out with other line ends.
         return text if text.replace("\r\n", "\n") == self.text else self.text
 
-    def remove(self, text: str, memo: Memo | None) -> str | None:
+    def remove(self, text: str, undo: UndoInfo | None) -> str | None:
         return None if NOTICE in text else text

@@ -77,39 +77,39 @@ def is_current(hook: Path) -> bool:
     return _LINE.rstrip() in peek(hook)
 
 
-def add(hook: Path, draft: FileEdits) -> list[Step]:
+def add(hook: Path, edits: FileEdits) -> list[Step]:
     """A shell script gets one more line. Anything else is moved, and run by a script in its place."""
     if not os.path.lexists(hook):
-        draft.write(hook, _SHEBANG + _MADE + _LINE, 0o777)
+        edits.write(hook, _SHEBANG + _MADE + _LINE, 0o777)
         return []
-    text = draft.read(hook) or ""
+    text = edits.read(hook) or ""
     by_husky = (hook.parent / "_/h").exists() or hook.parent.name == ".husky"
     if has_guard(hook):
         if not (by_husky or os.access(hook, os.X_OK)):
             raise Unusable("it has the guard but is not executable, so git does not run it")
         if not is_current(hook):
-            draft.write(hook, _OUR_LINE.sub(lambda _: _LINE, text))
+            edits.write(hook, _OUR_LINE.sub(lambda _: _LINE, text))
         return []
     shell = _SHELL.match(text)
     runs_as_shell = by_husky or (shell and os.access(hook, os.X_OK))
     if runs_as_shell and not hook.is_symlink() and not _POLYGLOT.search(text):
         after = _HUSKY.search(text) or shell
         at = after.end() if after else 0
-        draft.write(hook, text[:at] + _LINE + text[at:])
+        edits.write(hook, text[:at] + _LINE + text[at:])
         return []
     if os.path.lexists(_kept(hook)):
         raise Unusable(f"it would replace an earlier hook, {_kept(hook)}")
     return [_Wrap(hook)]
 
 
-def remove(hook: Path, draft: FileEdits) -> list[Step]:
+def remove(hook: Path, edits: FileEdits) -> list[Step]:
     if not has_guard(hook):
         return []
-    text = draft.read(hook) or ""
+    text = edits.read(hook) or ""
     if _MOVED in text and os.path.lexists(_kept(hook)):
         return [_Unwrap(hook)]
     left = _OUR_LINE.sub("", text)
-    draft.write(hook, None if left == _SHEBANG + _MADE else left.replace(_MADE, ""))
+    edits.write(hook, None if left == _SHEBANG + _MADE else left.replace(_MADE, ""))
     return []
 
 

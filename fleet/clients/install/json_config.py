@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from tallyboard.fleet.clients.install import jsonc
-from tallyboard.fleet.clients.install.config_entry import NAME, Memo, Theirs, Unusable, is_ours, merged
+from tallyboard.fleet.clients.install.config_entry import NAME, Theirs, UndoInfo, Unusable, is_ours, merged
 from tallyboard.fleet.clients.install.jsonc import Node
 
 Keys = tuple[str, ...]
 
-# In a memo, beside the containers that were empty: what we added to make the file whole.
+# In the undo info, beside the containers that were empty: what we added to make the file whole.
 _ADDED_ROOT, _ADDED_FILE, _ADDED_VERSION = "+root", "+file", "+version"
 
 
@@ -24,22 +24,22 @@ class JsonServer:
     # Whether the client ignores a file that has a comment or a trailing comma.
     strict: bool = False
 
-    def add(self, text: str | None, memo: Memo) -> str:
-        text = _rooted(text, memo, self.strict)
+    def add(self, text: str | None, undo: UndoInfo) -> str:
+        text = _rooted(text, undo, self.strict)
         present = _find(text, (self.section, NAME))
         if present is None:
-            return _insert(text, (self.section,), NAME, self.entry, memo)
+            return _insert(text, (self.section,), NAME, self.entry, undo)
         if not is_ours(present.value):
             raise Theirs(f"it has your own server named {NAME}")
         wanted = merged(present.value, self.entry)
         return text if wanted == present.value else jsonc.replace(text, present, wanted)
 
-    def remove(self, text: str, memo: Memo | None) -> str | None:
+    def remove(self, text: str, undo: UndoInfo | None) -> str | None:
         servers = _find(text, (self.section,))
         item = servers and servers.item(NAME)
         if not (servers and item and is_ours(item.node.value)):
             return text
-        return _pruned(jsonc.remove(text, servers, item), (self.section,), memo)
+        return _pruned(jsonc.remove(text, servers, item), (self.section,), undo)
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class JsonHooks:
     version: int | None = None
     strict: bool = False
 
-    def add(self, text: str | None, memo: Memo) -> str:
-        text = _rooted(text, memo, self.strict)
+    def add(self, text: str | None, undo: UndoInfo) -> str:
+        text = _rooted(text, undo, self.strict)
         if self.version is not None and _find(text, ("version",)) is None:
-            text = _insert(text, (), "version", self.version, memo)
-            memo[_ADDED_VERSION] = ""
+            text = _insert(text, (), "version", self.version, undo)
+            undo[_ADDED_VERSION] = ""
         for event, wanted in self.events.items():
             present = _find(text, ("hooks", event))
             if present is not None and not isinstance(present.value, list):
@@ -65,24 +65,24 @@ class JsonHooks:
                 continue
             text = _without_ours(text, event)
             for one in wanted:
-                text = _insert(text, ("hooks", event), None, one, memo, was_ours=bool(ours))
+                text = _insert(text, ("hooks", event), None, one, undo, was_ours=bool(ours))
         for event in _events_with_ours(text):
             if event not in self.events:
-                text = _pruned(_without_ours(text, event), ("hooks", event), memo) or text
+                text = _pruned(_without_ours(text, event), ("hooks", event), undo) or text
         return text
 
-    def remove(self, text: str, memo: Memo | None) -> str | None:
+    def remove(self, text: str, undo: UndoInfo | None) -> str | None:
         left: str | None = text
         for event in reversed(_events_with_ours(text)):
-            left = left and _pruned(_without_ours(left, event), ("hooks", event), memo)
+            left = left and _pruned(_without_ours(left, event), ("hooks", event), undo)
         if left is None or left == text or self.version is None:
             return left
         root = jsonc.parse(left)
         version = root.item("version")
-        is_ours_too = len(root.items) == 1 if memo is None else _ADDED_VERSION in memo
+        is_ours_too = len(root.items) == 1 if undo is None else _ADDED_VERSION in undo
         # Hooks that the user has added since need it.
         if version and is_ours_too and not _has_hooks(root.value.get("hooks")):
-            return _pruned(jsonc.remove(left, root, version), (), memo)
+            return _pruned(jsonc.remove(left, root, version), (), undo)
         return left
 
 
@@ -116,7 +116,7 @@ def _without_ours(text: str, event: str) -> str:
     return text
 
 
-def _rooted(text: str | None, memo: Memo, strict: bool) -> str:
+def _rooted(text: str | None, undo: UndoInfo, strict: bool) -> str:
     if strict and text and (plain := text.removeprefix("\ufeff")).strip():
         try:
             json.loads(plain)
@@ -125,11 +125,11 @@ def _rooted(text: str | None, memo: Memo, strict: bool) -> str:
                 f"its client needs plain JSON, with no comment or trailing comma: {error}"
             ) from None
     if text is None:
-        memo.clear()
-        memo[_ADDED_FILE] = ""
+        undo.clear()
+        undo[_ADDED_FILE] = ""
         return "{}\n"
     if jsonc.is_blank(text):
-        memo[_ADDED_ROOT] = added = f"{jsonc.newline(text) if text else ''}{{}}{jsonc.newline(text)}"
+        undo[_ADDED_ROOT] = added = f"{jsonc.newline(text) if text else ''}{{}}{jsonc.newline(text)}"
         return text + added
     return text
 
@@ -153,21 +153,23 @@ def _find(text: str, keys: Keys) -> Node | None:
     return node
 
 
-def _insert(text: str, keys: Keys, key: str | None, value: Any, memo: Memo, *, was_ours: bool = False) -> str:
+def _insert(
+    text: str, keys: Keys, key: str | None, value: Any, undo: UndoInfo, *, was_ours: bool = False
+) -> str:
     """Into the container at `keys`, which is made if need be."""
     while (container := _find(text, keys)) is None:
-        memo.pop(_label(keys), None)
+        undo.pop(_label(keys), None)
         value, key, keys = [value] if key is None else {key: value}, keys[-1], keys[:-1]
     if jsonc.is_empty(text, container) and not was_ours:
-        memo[_label(keys)] = text[container.start : container.end]
+        undo[_label(keys)] = text[container.start : container.end]
     return jsonc.insert(text, container, key, value)
 
 
-def _pruned(text: str, keys: Keys, memo: Memo | None) -> str | None:
+def _pruned(text: str, keys: Keys, undo: UndoInfo | None) -> str | None:
     """Containers that only we filled go; those that were there, empty, get their old look back."""
-    found = memo or {}
+    found = undo or {}
     while (container := _find(text, keys)) and jsonc.is_empty(text, container):
-        if not keys and (memo is None or _ADDED_FILE in found) and not _has_comments(text, container):
+        if not keys and (undo is None or _ADDED_FILE in found) and not _has_comments(text, container):
             return None
         if _label(keys) in found or not keys:
             text = text[: container.start] + found.get(_label(keys), "{}") + text[container.end :]

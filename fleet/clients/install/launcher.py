@@ -83,12 +83,12 @@ def this_command() -> list[str]:
     return [*PROGRAM]
 
 
-def script(book: Manifest) -> str:
+def script(installed: Manifest) -> str:
     # The longest first, so that a project inside another is matched as itself.
-    projects = sorted(book.projects.items(), key=lambda item: (-len(item[0]), item[0]))
+    projects = sorted(installed.projects.items(), key=lambda item: (-len(item[0]), item[0]))
     pythons = sorted({str(Path(project.command[0]).with_name("python3")) for _, project in projects})
     return _SCRIPT.format(
-        git=shlex.quote(book.git),
+        git=shlex.quote(installed.git),
         projects="".join(_case(key, project) for key, project in projects),
         pythons="".join(f"{shlex.quote(python)} " for python in pythons),
         idle=shlex.quote(str(idle_path())),

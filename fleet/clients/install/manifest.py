@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from tallyboard.board.user_state import folders
 from tallyboard.board.workspace.locate import Place
-from tallyboard.fleet.clients.install.config_entry import Memo
+from tallyboard.fleet.clients.install.config_entry import UndoInfo
 from tallyboard.kernel import Refusal
 
 Scope = Literal["user", "project"]
@@ -32,7 +32,8 @@ class Project(BaseModel):
 class Manifest(BaseModel):
     # By git's common directory; outside git, by the folder that has the board.
     projects: dict[str, Project] = {}
-    memos: dict[str, Memo] = {}
+    # By file. The alias is its name in installs.json.
+    undo: dict[str, UndoInfo] = Field(default={}, alias="memos")
     made_folders: list[str] = []
     git: str = "git"
 
@@ -64,7 +65,7 @@ def path() -> Path:
 
 @contextmanager
 def locked() -> Iterator[None]:
-    """Installs in different projects share the ledger and the user's files."""
+    """Installs in different projects share the manifest and the user's files."""
     # The folder above, since ours goes when it is empty.
     folder().parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder().parent, os.O_RDONLY)

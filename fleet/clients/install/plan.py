@@ -26,14 +26,14 @@ class Installation:
 
     def __init__(self, place: Place) -> None:
         self.place = place
-        self.book = Manifest.read()
-        self.project = self.book.projects.setdefault(
+        self.manifest = Manifest.read()
+        self.project = self.manifest.projects.setdefault(
             manifest.key(place), Project(command=launcher.this_command(), in_git=place.checkout is not None)
         )
         # Why each file was left alone: for a fault, or because it is the user's.
         self.problems: dict[Path, str] = {}
         self.kept: dict[Path, str] = {}
-        self.draft = FileEdits()
+        self.edits = FileEdits()
         self._others: list[Step] = []
         self._setting: list[Step] = []
 
@@ -53,11 +53,11 @@ class Installation:
                     self.place.root
                 ):
                     raise Unusable("a link leads it out of the project")
-                memo = self.book.memos.get(str(part.path), {})
-                text = part.add(self.draft.read(part.path), memo)
-                self.draft.write(part.path, text, 0o600 if scope == "user" else 0o666)
+                undo = self.manifest.undo.get(str(part.path), {})
+                text = part.add(self.edits.read(part.path), undo)
+                self.edits.write(part.path, text, 0o600 if scope == "user" else 0o666)
                 if text != peek(part.path) and NOTICE not in text:
-                    self.book.memos[str(part.path)] = memo
+                    self.manifest.undo[str(part.path)] = undo
         if before and before != scope:
             # In both scopes, every hook would run twice.
             self._remove_unneeded([name], [before])
@@ -66,9 +66,11 @@ class Installation:
         for name in names:
             self.project.clients.pop(name, None)
         # A deleted repository must not keep the user's files installed for ever.
-        self.book.projects = {key: one for key, one in self.book.projects.items() if os.path.exists(key)}
+        self.manifest.projects = {
+            key: one for key, one in self.manifest.projects.items() if os.path.exists(key)
+        }
         self._remove_unneeded(names, SCOPES)
-        if not any(one.clients for one in self.book.projects.values()):
+        if not any(one.clients for one in self.manifest.projects.values()):
             for path in set(self._leftovers()) - set(self.problems):
                 self.kept[path] = (
                     "its client's folder is elsewhere now. Uninstall with the variable that names it"
@@ -81,7 +83,7 @@ class Installation:
         with self._about(checkout.common_dir / "config"):
             hook = git_hook.slots(checkout)[0]
             with self._about(hook):
-                self._others += git_hook.add(hook, self.draft)
+                self._others += git_hook.add(hook, self.edits)
                 self.project.guard = str(hook.parent)
 
     def remove_guard(self) -> None:
@@ -92,23 +94,23 @@ class Installation:
         with suppress(Unusable, GitError):
             hooks += git_hook.slots(self.place.checkout)
         # One folder of hooks may serve many repositories.
-        in_use = {project.guard for project in self.book.projects.values()}
+        in_use = {project.guard for project in self.manifest.projects.values()}
         for hook in dict.fromkeys(hooks):
             if str(hook.parent) not in in_use:
                 with self._about(hook):
-                    self._others += git_hook.remove(hook, self.draft)
+                    self._others += git_hook.remove(hook, self.edits)
 
     def set_team(self, setting: Step | None, marker: str | None = None) -> None:
         """For a board behind a server: a change to the user's setting, and the marker's text."""
         self._setting = [setting] if setting else []
         if marker is not None:
             with self._about(path := self.place.root / remote_config.MARKER):
-                self.draft.write(path, marker)
+                self.edits.write(path, marker)
 
     def steps(self) -> list[Step]:
         """The launcher comes before all that names it, and goes after."""
         own = self._own_files()
-        theirs = [*self.draft.changes(), *self._others]
+        theirs = [*self.edits.changes(), *self._others]
         if self.place.checkout is not None:
             theirs += self._settings(self.place.checkout)
         # The setting first, since a marker without it would stop every command.
@@ -131,31 +133,33 @@ class Installation:
 
     def _tidy(self, folder: Path) -> None:
         with suppress(OSError):
-            while str(folder) in self.book.made_folders or folder.name.startswith(NAME):
+            while str(folder) in self.manifest.made_folders or folder.name.startswith(NAME):
                 folder.rmdir()
                 folder = folder.parent
 
     def _is_last(self) -> bool:
-        return not (any(one.clients or one.guard for one in self.book.projects.values()) or self._leftovers())
+        return not (
+            any(one.clients or one.guard for one in self.manifest.projects.values()) or self._leftovers()
+        )
 
     def _leftovers(self) -> list[Path]:
         """Files that will still name the launcher, such as those of a client's second profile."""
-        after = {change.path: change.after or "" for change in self.draft.changes()}
-        paths = map(Path, self.book.memos)
+        after = {change.path: change.after or "" for change in self.edits.changes()}
+        paths = map(Path, self.manifest.undo)
         return [path for path in paths if launcher.path().name in after.get(path, peek(path))]
 
     def _own_files(self) -> list[Step]:
-        book = self.book
-        book.projects = {key: one for key, one in book.projects.items() if one.clients or one.guard}
-        book.git = book.git if os.path.isfile(book.git) else shutil.which("git") or "git"
-        book.made_folders = sorted(
-            {*filter(os.path.isdir, book.made_folders), *map(str, self.draft.new_folders())}
+        installed = self.manifest
+        installed.projects = {key: one for key, one in installed.projects.items() if one.clients or one.guard}
+        installed.git = installed.git if os.path.isfile(installed.git) else shutil.which("git") or "git"
+        installed.made_folders = sorted(
+            {*filter(os.path.isdir, installed.made_folders), *map(str, self.edits.new_folders())}
         )
         own, is_last = FileEdits(), self._is_last()
         for path, text, mode in (
-            (manifest.path(), book.model_dump_json(indent=2) + "\n", 0o600),
+            (manifest.path(), installed.model_dump_json(indent=2, by_alias=True) + "\n", 0o600),
             (launcher.idle_path(), launcher.idle_text(), 0o600),
-            (launcher.path(), launcher.script(book), 0o700),
+            (launcher.path(), launcher.script(installed), 0o700),
         ):
             with self._about(path):
                 own.write(path, None if is_last else text, mode)
@@ -180,17 +184,17 @@ class Installation:
                 found = peek(part.path)
                 if is_ours(found) or NOTICE in found:
                     with self._about(part.path):
-                        text = self.draft.read(part.path)
-                        self.draft.write(
-                            part.path, text and part.remove(text, self.book.memos.get(str(part.path)))
+                        text = self.edits.read(part.path)
+                        self.edits.write(
+                            part.path, text and part.remove(text, self.manifest.undo.get(str(part.path)))
                         )
             for part in unneeded:
                 if part.path not in self.problems:
-                    self.book.memos.pop(str(part.path), None)
+                    self.manifest.undo.pop(str(part.path), None)
 
     def _needed(self, changing: list[str]) -> Iterator[ConfigEntry]:
         for name, client in CLIENTS.items():
-            if any(project.clients.get(name) == "user" for project in self.book.projects.values()):
+            if any(project.clients.get(name) == "user" for project in self.manifest.projects.values()):
                 yield from client.parts("user", self.place.root)
             if (self.project.clients.get(name) if name in changing else self.scope_of(name)) == "project":
                 yield from client.parts("project", self.place.root)

@@ -11,7 +11,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from tallyboard.fleet.clients.install.config_entry import NAME, Memo, Theirs, Unusable, is_ours, merged
+from tallyboard.fleet.clients.install.config_entry import NAME, Theirs, UndoInfo, Unusable, is_ours, merged
 from tallyboard.fleet.clients.install.jsonc import newline
 
 _BOM = "\ufeff"
@@ -26,7 +26,7 @@ class TomlServer:
     section: str
     entry: Mapping[str, Any]
 
-    def add(self, text: str | None, memo: Memo) -> str:
+    def add(self, text: str | None, undo: UndoInfo) -> str:
         values = self._read(text or "")
         present = values.get(self.section, {}).get(NAME)
         if present is not None and not is_ours(present):
@@ -35,16 +35,16 @@ class TomlServer:
         if text is not None and wanted == values:
             return text
         if present is None:
-            memo.clear()
+            undo.clear()
             if text is not None:
-                memo[_WAS_THERE] = ""
+                undo[_WAS_THERE] = ""
             table = tomlkit.dumps({self.section: {NAME: self.entry}})
             appended = text + f"\n{table}".replace("\n", newline(text)) if text else table
             if self._means(appended, wanted):
                 return appended
         return self._edited(text or "", wanted)
 
-    def remove(self, text: str, memo: Memo | None) -> str | None:
+    def remove(self, text: str, undo: UndoInfo | None) -> str | None:
         wanted = self._read(text)
         if not is_ours(wanted.get(self.section, {}).pop(NAME, None)):
             return text
@@ -57,7 +57,7 @@ class TomlServer:
         left = next((cut for cut in cuts if self._means(cut, wanted)), None)
         if left is None:
             left = self._edited(text, wanted)
-        return left if left or (memo and _WAS_THERE in memo) else None
+        return left if left or (undo and _WAS_THERE in undo) else None
 
     def _edited(self, text: str, wanted: dict[str, Any]) -> str:
         bom = _BOM if text.startswith(_BOM) else ""

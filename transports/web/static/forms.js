@@ -7,7 +7,7 @@ import { button } from "./parts.js";
 
 const NOTICE_MS = 4000;
 
-const drafts = new Map();
+const formStates = new Map();
 
 export function tell(text, isError = false) {
   const notice = (model.notice = { text, isError });
@@ -30,42 +30,42 @@ export async function act(name, given, told) {
   reload();
 }
 
-function draftOf(spec) {
-  if (!drafts.has(spec.id)) {
-    drafts.set(spec.id, {
+function stateOf(spec) {
+  if (!formStates.has(spec.id)) {
+    formStates.set(spec.id, {
       values: Object.fromEntries(spec.fields.map((one) => [one.name, one.initial ?? ""])),
     });
   }
-  return drafts.get(spec.id);
+  return formStates.get(spec.id);
 }
 
-async function submit(spec, draft) {
-  if (draft.isSending) return;
+async function submit(spec, state) {
+  if (state.isSending) return;
   // The same key until something is changed, so that sending again after a lost reply does nothing twice.
-  draft.key ??= `web-${crypto.getRandomValues(new Uint32Array(3)).join("-")}`;
-  Object.assign(draft, { isSending: true, error: null });
+  state.key ??= `web-${crypto.getRandomValues(new Uint32Array(3)).join("-")}`;
+  Object.assign(state, { isSending: true, error: null });
   redraw();
   try {
-    const reply = await call(spec.operation, { ...spec.given(draft.values), key: draft.key });
-    drafts.delete(spec.id);
+    const reply = await call(spec.operation, { ...spec.given(state.values), key: state.key });
+    formStates.delete(spec.id);
     if (model.dialog === spec) closeDialog();
     tell(spec.told(reply));
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    draft.error = error.message;
+    state.error = error.message;
   } finally {
-    draft.isSending = false;
+    state.isSending = false;
   }
   redraw();
   reload();
 }
 
-function field({ name, label, kind, options, hint, required, half, rows = 5 }, draft, isFirst) {
+function field({ name, label, kind, options, hint, required, half, rows = 5 }, state, isFirst) {
   const oninput = ({ target }) => {
-    draft.values[name] = kind === "checkbox" ? target.checked : target.value;
-    draft.key = null;
+    state.values[name] = kind === "checkbox" ? target.checked : target.value;
+    state.key = null;
   };
-  const value = draft.values[name];
+  const value = state.values[name];
   if (kind === "checkbox")
     return h("label.check", h("input", { type: kind, checked: Boolean(value), oninput }), label);
   const props = {
@@ -74,7 +74,7 @@ function field({ name, label, kind, options, hint, required, half, rows = 5 }, d
     oninput,
     required,
     placeholder: hint,
-    readonly: draft.isSending,
+    readonly: state.isSending,
     autofocus: isFirst,
   };
   const control = options
@@ -89,10 +89,10 @@ function field({ name, label, kind, options, hint, required, half, rows = 5 }, d
 
 // `spec` has an id, fields, an operation, `given` to make its arguments, a verb, and `told` for its reply.
 export function form(spec, ...otherButtons) {
-  const draft = draftOf(spec);
+  const state = stateOf(spec);
   const onsubmit = (event) => {
     event.preventDefault();
-    submit(spec, draft);
+    submit(spec, state);
   };
   const onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
@@ -100,8 +100,8 @@ export function form(spec, ...otherButtons) {
   return h(
     "form.form",
     { key: spec.id, onsubmit, onkeydown },
-    spec.fields.map((one, index) => field(one, draft, model.dialog === spec && index === 0)),
-    draft.error && h("p.error", { role: "alert" }, draft.error),
+    spec.fields.map((one, index) => field(one, state, model.dialog === spec && index === 0)),
+    state.error && h("p.error", { role: "alert" }, state.error),
     h(
       ".buttons",
       otherButtons,

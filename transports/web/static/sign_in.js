@@ -29,7 +29,7 @@ export async function signOut() {
   try {
     await request("/web/session", { method: "DELETE" });
     keepKey(null);
-    // A fresh page, so that no draft is left for whoever signs in next.
+    // A fresh page, so that no unsent form is left for whoever signs in next.
     location.replace("/");
   } catch (error) {
     tell(error.message, true);

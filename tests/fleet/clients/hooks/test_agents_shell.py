@@ -65,7 +65,7 @@ def test_ps_and_proc_see_the_same_parent():
         (["bash -lc x", "codex"], {"CODEX_THREAD_ID": "t", "TALLYBOARD_DETECT": "off"}, False),
     ],
 )
-def test_without_a_seat_a_clients_variable_shows_an_agents_shell_but_not_whose(
+def test_without_a_socket_a_clients_variable_shows_an_agents_shell_but_not_whose(
     under, lines, variables, is_agents
 ):
     under(*lines, **variables)

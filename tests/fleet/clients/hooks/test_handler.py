@@ -8,6 +8,8 @@ import re
 import pytest
 
 from tallyboard.board.dispatch import keepalive
+from tallyboard.board.render.answer import Answer
+from tallyboard.board.render.reply import Reply
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.hooks import dialects
 from tallyboard.fleet.clients.hooks.events import EVENTS
@@ -31,14 +33,15 @@ class Client:
     def __init__(self, world, name="claude", conversation="c1", process="1-gone"):
         self.name, self.conversation = name, conversation
         self.session = world.agent(keeps_alive=True, place=Place.here()).session
+        self.dispatcher = world.dispatcher
         self.model = Caller(world.dispatcher, self.session)
-        self.courier = HookHandler(world.dispatcher, self.session, world.clock, process)
+        self.handler = HookHandler(world.dispatcher, self.session, world.clock, process)
 
     async def hook(self, moment, **given):
         event = next(event for event in EVENTS[self.name] if event.moment == moment)
         given = {"session_id": self.conversation, "cwd": os.getcwd(), **given}
         request = dialects.read(self.name, event, given)
-        outcome = request and await self.courier.answer(request)
+        outcome = request and await self.handler.answer(request)
         return dialects.write(self.name, event, given, outcome) if outcome and outcome.text else None
 
     async def told(self, moment, **given):
@@ -46,8 +49,9 @@ class Client:
         return answer and answer["hookSpecificOutput"]["additionalContext"]
 
     async def call(self, tool, helper=None, **arguments):
-        text = await self.model.text(tool, **arguments)
-        self.courier.observe(tool, arguments, None, text)
+        answer = await self.dispatcher.call(self.session, tool, arguments)
+        text = await answer.text()
+        await self.handler.observe(tool, arguments, None, answer)
         self.after_call = await self.hook("tool", tool_name=tool, tool_input=arguments, agent_id=helper)
         return json.loads(text.split("\n")[0])
 
@@ -145,9 +149,9 @@ async def test_mail_comes_once_stays_unread_and_cannot_leave_its_tags(world, cla
 
 async def test_much_mail_comes_over_several_hooks_and_none_is_skipped(world, claude):
     sent = [
-        (await world.agent(f"a{n}").say(to=[claude.me], subject="🙂" * 400, body=letter * 5000))["id"]
-        for n, letter in enumerate("x🙂\n权" * 3)
-        if letter.strip()
+        (await world.agent(f"a{n}").say(to=[claude.me], subject="🙂" * 400, body=character * 5000))["id"]
+        for n, character in enumerate("x🙂\n权" * 3)
+        if character.strip()
     ]
     seen = []
     while answer := await claude.hook("tool"):
@@ -261,7 +265,7 @@ async def test_a_helper_with_a_server_of_its_own_need_give_no_name(world):
     parent, helper = Client(world, "codex"), Client(world, "codex")
     await world.add("a")
     await parent.call("claim_paths", paths=["parent.py"])
-    helper.courier.observe("join", {}, "h1", "")
+    await helper.handler.observe("join", {}, "h1", Answer(Reply({"ok": True})))
     name = (await helper.call("claim_task", "h1"))["agent"]
     await world.lead.say(to=[name], body="FOR THE HELPER")
     assert "FOR THE HELPER" in await helper.told("tool", agent_id="h1")
@@ -354,10 +358,10 @@ async def test_a_push_comes_once_renews_nothing_and_is_then_only_named_by_the_ho
     await world.add("a")
     await claude.call("claim_task", ttl_s=60)
     world.clock.advance(40)
-    push = await world.parked(claude.courier.push(30))
+    push = await world.parked(claude.handler.push(30))
     sent = await world.lead.say(to=[claude.me], body="WAKE UP")
     assert "WAKE UP" in await push
-    assert await claude.courier.push(0) == ""
+    assert await claude.handler.push(0) == ""
     assert await world.events("lease.renewed") == []
     text = await claude.told("prompt")
     assert (sent["id"] in text, "WAKE UP" in text) == (True, False)

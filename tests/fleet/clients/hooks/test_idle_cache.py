@@ -1,4 +1,4 @@
-"""A hook with no seat skips the board only when it would have had nothing to say or do."""
+"""A hook with no socket skips the board only when it would have had nothing to say or do."""
 
 import os
 
@@ -19,7 +19,7 @@ class Hooks:
         return (await standalone.ask(self.request(moment, **more), [], self.board, self.clock)).text
 
     def skips(self, moment="tool", **more):
-        return idle_cache.lasts(self.request(moment, **more), "", self.board, self.clock())
+        return idle_cache.is_idle(self.request(moment, **more), "", self.board, self.clock())
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ async def hooks(world):
     return hooks
 
 
-async def test_a_lull_is_one_agents_and_ends_with_an_event_or_a_compaction(world, hooks):
+async def test_an_idle_period_is_one_agents_and_ends_with_an_event_or_a_compaction(world, hooks):
     assert [hooks.skips(moment) for moment in ("prompt", "edit", "start", "stop")] == [
         True,
         True,
@@ -49,7 +49,7 @@ async def test_a_lull_is_one_agents_and_ends_with_an_event_or_a_compaction(world
     assert "Hello" in await hooks.run()
 
 
-async def test_a_lull_ends_when_a_claim_needs_renewing(world, hooks):
+async def test_an_idle_period_ends_when_a_claim_needs_renewing(world, hooks):
     await world.agent("ann").claim_paths(paths=["a.py"], ttl_s=20)
     await hooks.run()
     world.clock.advance(9)
@@ -58,7 +58,7 @@ async def test_a_lull_ends_when_a_claim_needs_renewing(world, hooks):
     assert not hooks.skips()
 
 
-async def test_a_lull_ends_when_a_claim_comes_due(world, hooks):
+async def test_an_idle_period_ends_when_a_claim_comes_due(world, hooks):
     await world.agent("bob").claim_paths(paths=["a.py"], ttl_s=20)
     world.clock.advance(15)
     await hooks.run()

@@ -12,7 +12,7 @@ from tallyboard.fleet.clients.hooks.events import EVENTS, opencode_plugin
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 
-HOOK = """cat >> heard; echo >> heard; echo '{"context":"NEWS","deny":"NO","resume":"GO ON"}'"""
+HOOK = """cat >> received; echo >> received; echo '{"context":"NEWS","deny":"NO","resume":"GO ON"}'"""
 DRIVER = """
 import { Tallyboard } from "./plugin.mjs";
 const prompted = [];
@@ -53,12 +53,15 @@ def test_it_sends_every_event_and_acts_on_the_answers():
             {"path": {"id": "s"}, "body": {"parts": [{"type": "text", "text": "GO ON", "synthetic": True}]}}
         ],
     }
-    heard = [json.loads(line) for line in Path("heard").read_text().splitlines()]
-    assert list(dict.fromkeys(one["hook_event_name"] for one in heard)) == [
+    received = [json.loads(line) for line in Path("received").read_text().splitlines()]
+    assert list(dict.fromkeys(one["hook_event_name"] for one in received)) == [
         e.name for e in EVENTS["opencode"]
     ]
-    assert {one["session_id"] for one in heard} == {"s"}
-    assert [one["hook_event_name"] for one in heard if "agent_id" in one] == ["helper.message", "helper.idle"]
+    assert {one["session_id"] for one in received} == {"s"}
+    assert [one["hook_event_name"] for one in received if "agent_id" in one] == [
+        "helper.message",
+        "helper.idle",
+    ]
 
 
 @pytest.mark.parametrize("command", [["/no/such/program"], [sys.executable, "-c", "print('{'); exit(2)"]])

@@ -159,7 +159,7 @@ def test_a_channel_pushes_mail_to_an_idle_client(terminal):
 
 
 @pytest.mark.slow
-def test_a_hook_with_a_seat_imports_nothing_of_the_board(terminal):
+def test_a_hook_with_a_socket_imports_nothing_of_the_board(terminal):
     claude = terminal("c1")
     claude.connect()
     given = json.dumps({"hook_event_name": "SessionStart"})
@@ -199,7 +199,7 @@ def test_a_damaged_board_never_fails_a_hook(terminal):
 
 
 @pytest.mark.slow
-def test_a_folder_that_others_can_use_gets_no_seat_and_mcp_still_works(terminal):
+def test_a_folder_that_others_can_use_gets_no_socket_and_mcp_still_works(terminal):
     folder = socket_client.folder()
     os.chmod(folder, 0o777)
     claude = terminal("c1")
@@ -210,7 +210,7 @@ def test_a_folder_that_others_can_use_gets_no_seat_and_mcp_still_works(terminal)
 
 
 @pytest.mark.slow
-def test_a_hook_without_a_seat_does_not_load_the_board_while_nothing_is_new(terminal):
+def test_a_hook_without_a_socket_does_not_load_the_board_while_nothing_is_new(terminal):
     claude = terminal("c1")
     claude.name()
     given = json.dumps({"hook_event_name": "PostToolUse", "session_id": "c1"})
@@ -221,5 +221,5 @@ def test_a_hook_without_a_seat_does_not_load_the_board_while_nothing_is_new(term
         )
 
     assert loads_the_board()
-    # On a slow machine, a lull may have run out by the next hook.
+    # On a slow machine, an idle period may have run out by the next hook.
     assert not all(loads_the_board() for _ in range(3))

@@ -52,8 +52,8 @@ def test_json_in_any_layout_comes_back_byte_for_byte(document, gaps, random, crl
     text = (gaps[0] + written(document, random, gaps) + gaps[-1]).replace("\n", "\r\n" if crlf else "\n")
     assert jsonc.parse(text).value == document
 
-    memo = {}
-    added = HOOKS.add(SERVER.add(text, memo), memo)
+    undo = {}
+    added = HOOKS.add(SERVER.add(text, undo), undo)
 
     hooks = document.get("hooks", {})
     assert jsonc.parse(added).value == document | {
@@ -61,19 +61,19 @@ def test_json_in_any_layout_comes_back_byte_for_byte(document, gaps, random, crl
         "servers": document.get("servers", {}) | {"tallyboard": ENTRY},
         "hooks": hooks | {event: [*hooks.get(event, []), GROUP] for event in ("Start", "Stop")},
     }
-    assert HOOKS.add(SERVER.add(added, memo), memo) == added
+    assert HOOKS.add(SERVER.add(added, undo), undo) == added
     # A version that we added stays for the sake of the user's hooks.
     if "version" in document or not any(hooks.values()):
-        assert SERVER.remove(HOOKS.remove(added, memo), memo) == text
+        assert SERVER.remove(HOOKS.remove(added, undo), undo) == text
 
 
 @pytest.mark.parametrize("part", [SERVER, HOOKS])
 @pytest.mark.parametrize("text", [None, "", "\n", "// only this", "\ufeff{}", "{ }\n", '{"a":1,"a":2}'])
 def test_missing_and_empty_json_files(part, text):
-    memo = {}
-    added = part.add(text, memo)
+    undo = {}
+    added = part.add(text, undo)
     assert "tallyboard" in str(jsonc.parse(added).value)
-    assert part.remove(added, memo) == text
+    assert part.remove(added, undo) == text
 
 
 @pytest.mark.parametrize(
@@ -142,21 +142,21 @@ def test_the_users_own_server_of_our_name_is_not_touched(part, text):
     ],
 )
 def test_toml_comes_back_byte_for_byte(text):
-    memo = {}
-    added = TOML.add(text, memo)
+    undo = {}
+    added = TOML.add(text, undo)
     before, after = (tomllib.loads((one or "").lstrip("\ufeff"), parse_float=str) for one in (text, added))
     assert after == before | {"servers": before.get("servers", {}) | {"tallyboard": ENTRY}}
-    assert TOML.add(added, memo) == added
-    assert TOML.remove(added, memo) == text
+    assert TOML.add(added, undo) == added
+    assert TOML.remove(added, undo) == text
 
 
 def test_toml_that_changed_since_keeps_its_changes():
-    memo = {}
+    undo = {}
     later = "\n# trusted\n[projects.a]\nb = 1\n"
-    text = TOML.add("a = 1\n", memo) + "enabled = false # for now\n" + later
-    moved = TomlServer(Path(), "servers", ENTRY | {"command": "/y/tallyboard-launch"}).add(text, memo)
+    text = TOML.add("a = 1\n", undo) + "enabled = false # for now\n" + later
+    moved = TomlServer(Path(), "servers", ENTRY | {"command": "/y/tallyboard-launch"}).add(text, undo)
     assert moved == text.replace("/x/", "/y/")
-    assert TOML.remove(moved, memo) == "a = 1\n" + later
+    assert TOML.remove(moved, undo) == "a = 1\n" + later
 
 
 @pytest.mark.parametrize("text", ["a =", "servers = 1", "[a]\n[a]"])

@@ -210,7 +210,7 @@ def test_it_is_opt_in_and_is_found_again_when_overwritten(cli, repo, verdict):
     cli("uninstall", "--client", "claude")
     assert commit() == (True, ["ours", "guard"])
     put(repo / ".git/hooks/pre-commit", f"#!/bin/sh\n{SAYS}")
-    assert [(one.state, one.mend) for one in inspect(repo) if one.client == "guard"] == [
+    assert [(one.state, one.fix) for one in inspect(repo) if one.client == "guard"] == [
         ("stale", "tallyboard guard install")
     ]
 

@@ -302,27 +302,27 @@ def test_a_board_elsewhere_is_remembered_but_no_password(cli, home, repo, echo):
     assert (refused.exit_code, "hunter2" in refused.output, ".pgpass" in refused.stderr) == (1, False, True)
 
 
-def test_each_finding_names_the_command_that_mends_it(cli, home, repo, echo, monkeypatch):
-    def mended(state):
+def test_each_finding_names_the_command_that_fixes_it(cli, home, repo, echo, monkeypatch):
+    def fixed(state):
         (finding,) = inspect(repo)
         assert finding.state == state
-        cli(*finding.mend.split()[1:])
+        cli(*finding.fix.split()[1:])
         assert states(repo) == {"claude": "installed"}
 
     assert (inspect(repo), [*home.iterdir()]) == ([], [])
     (home / ".claude").mkdir()
-    mended("not_installed")
+    fixed("not_installed")
     put(home / ".claude/settings.json", "{}")
-    mended("stale")
+    fixed("stale")
     launcher.path().unlink()
     assert printed(first_hook(home / ".claude/settings.json"), repo) == ""
-    mended("command_not_found")
+    fixed("command_not_found")
     launcher.path().chmod(0o600)
-    mended("command_not_found")
+    fixed("command_not_found")
     moved = echo.rename(echo.with_name("moved"))
     assert printed(first_hook(home / ".claude/settings.json"), repo) == ""
     monkeypatch.setattr(launcher, "this_command", lambda: [str(moved)])
-    mended("command_not_found")
+    fixed("command_not_found")
     put(home / ".config/tallyboard/installs.json", "[")
     assert states(repo) == {"install": "unparseable"}
     assert "is damaged" in cli.run("install").stderr

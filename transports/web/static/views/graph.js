@@ -19,13 +19,13 @@ function edge([from, to, kind], stops, states) {
     .map(
       ([x, y], index) => `H${x - 2 * BEND}C${x - BEND} ${points[index][1]} ${x - BEND} ${y} ${x - 3} ${y}`,
     );
-  const marks = [
+  const classes = [
     kind,
     states.get(from) === "done" && "met",
     (isOpen("task", from) || isOpen("task", to)) && "lit",
   ];
   const d = `M${points[0][0] + WIDTH} ${points[0][1]}${legs.join("")}h2m-4 -3l4 3l-4 3`;
-  return h("path", { key: JSON.stringify([from, to, kind]), class: marks.filter(Boolean).join(" "), d });
+  return h("path", { key: JSON.stringify([from, to, kind]), class: classes.filter(Boolean).join(" "), d });
 }
 
 function node(task, places, centre) {

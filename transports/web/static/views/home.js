@@ -156,8 +156,8 @@ function lately({ events }) {
   );
 }
 
-function calm(roster) {
-  if (roster.total || Object.keys(model.shown.counts).length) {
+function calm(agentList) {
+  if (agentList.total || Object.keys(model.shown.counts).length) {
     return empty(
       "done",
       "Nothing needs you",
@@ -182,15 +182,15 @@ export default {
       read("roster", { limit: 30 }),
       read("latest_events", { types: ACTIVITY, quiet: false, limit: 10 }),
     ]),
-  render([attention, roster, latest]) {
+  render([attention, agentList, latest]) {
     const groups = Object.entries(KINDS)
       .map((kind) => group(kind, attention))
       .filter(Boolean);
     return h(
       ".home",
       flow(model.shown.counts),
-      h(".needs", groups.length ? groups : h(".card", calm(roster))),
-      h(".beside", atWork(roster), lately(latest)),
+      h(".needs", groups.length ? groups : h(".card", calm(agentList))),
+      h(".beside", atWork(agentList), lately(latest)),
     );
   },
 };

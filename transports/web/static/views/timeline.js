@@ -72,7 +72,7 @@ export default {
     const lanes = [...Map.groupBy(spans, (one) => one.agent)].sort(([a], [b]) =>
       a.localeCompare(b, "en", { numeric: true }),
     );
-    const marks = ticks(from, to);
+    const axis = ticks(from, to);
     return [
       completeFrom &&
         h(
@@ -83,11 +83,11 @@ export default {
         ".timeline",
         h(
           ".axis",
-          marks.map(([at, label]) => h("span", { key: at, vars: { from: share(at) } }, label)),
+          axis.map(([at, label]) => h("span", { key: at, vars: { from: share(at) } }, label)),
         ),
         h(
           ".rules",
-          marks.map(([at]) => h("i", { key: at, vars: { from: share(at) } })),
+          axis.map(([at]) => h("i", { key: at, vars: { from: share(at) } })),
         ),
         lanes.map(([agent, own]) => lane(agent, own, share, to)),
       ),

@@ -23,7 +23,7 @@ class Worker(NamedTuple):
     name: str
     process: Process
 
-    async def hear(self) -> dict[str, Any]:
+    async def receive(self) -> dict[str, Any]:
         return json.loads(await next_line(self.process, f"The worker {self.name}"))
 
     def begin(self) -> None:
@@ -32,7 +32,9 @@ class Worker(NamedTuple):
 
 
 @asynccontextmanager
-async def hired(name: str, token: str, target: str, stall_after: int | None) -> AsyncIterator[Worker]:
+async def running_worker(
+    name: str, token: str, target: str, stall_after: int | None
+) -> AsyncIterator[Worker]:
     options = () if stall_after is None else ("--stall-after", str(stall_after))
     # Not an argument, which any user of the machine could read.
     env = os.environ | {"TALLYBOARD_TOKEN": token}
@@ -40,13 +42,13 @@ async def hired(name: str, token: str, target: str, stall_after: int | None) -> 
         yield Worker(name, process)
 
 
-async def hear_all(workers: list[Worker]) -> dict[str, dict[str, Any]]:
+async def receive_all(workers: list[Worker]) -> dict[str, dict[str, Any]]:
     """Fails as soon as any does, since the others may be waiting for its task."""
-    hearing = [asyncio.create_task(worker.hear()) for worker in workers]
+    receiving = [asyncio.create_task(worker.receive()) for worker in workers]
     try:
-        said = await asyncio.gather(*hearing)
+        said = await asyncio.gather(*receiving)
     finally:
-        for task in hearing:
+        for task in receiving:
             task.cancel()
-        await asyncio.wait(hearing)
+        await asyncio.wait(receiving)
     return {worker.name: fields for worker, fields in zip(workers, said, strict=True)}
