@@ -6,12 +6,13 @@ The names exported here are what a plug-in needs. The modules behind them are pr
 from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.event import Draft, Event, EventType
 from tallyboard.kernel.protocols import Decision, ExtensionPoint, Projection, Setting
-from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.refusal import Action, Refusal, Remedy
 from tallyboard.kernel.rules import Context, Policy
 from tallyboard.kernel.scope import Caller, Scope, Topics
 from tallyboard.kernel.storage import Db, Table, View
 
 __all__ = [
+    "Action",
     "Cache",
     "Caller",
     "Context",
@@ -24,6 +25,7 @@ __all__ = [
     "Policy",
     "Projection",
     "Refusal",
+    "Remedy",
     "Scope",
     "Setting",
     "Table",

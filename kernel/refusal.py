@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 Code = Literal[
     "held",
@@ -26,8 +27,54 @@ Code = Literal[
 _ORDINARY = frozenset({"held", "none_ready", "conflict", "stale_claim", "paused"})
 
 
+NOTHING_WRITTEN = "Nothing was written."
+
+# The steps to an argument, such as ("tasks", 0, "topic").
+FieldPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Action:
+    """A button on the page. It calls `operation` with `arguments`, or opens `view` with them."""
+
+    label: str
+    operation: str | None = None
+    arguments: Mapping[str, Any] | None = None
+    view: str | None = None
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """What to do about a refusal. `text` is for a model or program, and for readers with no words here."""
+
+    text: str
+    shell: str | None = None
+    page: str | None = None
+    action: Action | None = None
+
+
+class _Parts(TypedDict, total=False):
+    code: Code
+    cause: str
+    effect: str
+    remedy: Remedy | None
+    field: FieldPath
+    where: str
+    also: tuple[Refusal, ...]
+    details: dict[str, Any]
+
+
+def spell_field(field: FieldPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in field).removeprefix(".")
+
+
 class Refusal(Exception):
-    """A call that the board turned down. `message` gives the cause and what to do.
+    """A call that the board turned down, in parts that each transport words for its reader.
+
+    The second argument is the `cause`, and may be the whole text. `effect` says what was written all the
+    same, if anything, and `remedy` what to do. `field` is the argument at fault, and `where` names a place
+    that is no argument. A cause in lower case goes on from that name: "must be at least 1." `also` has
+    further faults of the same call.
 
     `details` become fields of the reply. `about` and `topic` say what was refused, for the journal.
     The events that the decision had yielded are undone unless `keeps_events` is set.
@@ -40,6 +87,11 @@ class Refusal(Exception):
         message: str,
         details: Mapping[str, Any] | None = None,
         *,
+        remedy: Remedy | str | None = None,
+        field: FieldPath = (),
+        where: str = "",
+        effect: str = "",
+        also: Iterable[Refusal] = (),
         about: str | None = None,
         topic: str | None = None,
         keeps_events: bool = False,
@@ -47,12 +99,43 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(code, message)
         self.code: Code = code
-        self.message = message
+        self.cause = message
+        self.remedy = Remedy(remedy) if isinstance(remedy, str) else remedy
+        self.field = field
+        self.where = where
+        self.effect = effect
+        self.also = tuple(also)
         self.details = dict(details or {})
         self.about = about
         self.topic = topic
         self.keeps_events = keeps_events
         self.retry_when = retry_when
+
+    @property
+    def message(self) -> str:
+        """The whole text, for a model or program."""
+        return self._text(lambda remedy: remedy.text, spell_field)
+
+    def for_shell(self, name: Callable[[FieldPath], str] = spell_field) -> str:
+        """The whole text, for a person at the command line. `name` gives the flag for a field."""
+        return self._text(lambda remedy: remedy.shell or remedy.text, name)
+
+    def _text(self, word: Callable[[Remedy], str], name: Callable[[FieldPath], str]) -> str:
+        cause = self.cause
+        if subject := self.where or (self.field and name(self.field)):
+            cause = f"{subject} {cause}" if cause[:1].islower() else f"{subject}: {cause}"
+        remedy = word(self.remedy) if self.remedy else ""
+        others = (other._text(word, name) for other in self.also)
+        return " ".join(filter(None, (cause, self.effect, remedy, *others)))
+
+    def replace(self, **parts: Unpack[_Parts]) -> Self:
+        """A copy with some parts changed."""
+        # A subclass may take other arguments.
+        changed = type(self).__new__(type(self))
+        vars(changed).update(vars(self), details=dict(self.details))
+        vars(changed).update(parts)
+        changed.args = changed.code, changed.cause
+        return changed
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

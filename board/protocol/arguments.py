@@ -20,6 +20,7 @@ from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import quote, suggest
 
 _BOUNDS = {"greater_than_equal": "at least", "less_than_equal": "at most", "less_than": "below"}
+_FAULTS_SHOWN = 3
 _NESTED = (dict, list, tuple)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -203,34 +204,31 @@ def _check_encoded(encoded: bytes) -> None:
 
 
 def _refusal(errors: list[ErrorDetails]) -> Refusal:
-    found = [_explain(error) for error in errors[:3]]
-    rest = f" There are {len(errors) - len(found)} more faults." if len(errors) > len(found) else ""
-    return Refusal(found[0].code, " ".join(refusal.message for refusal in found) + rest)
+    first, *others = (_explain(error) for error in errors[:_FAULTS_SHOWN])
+    if len(errors) > _FAULTS_SHOWN:
+        others.append(Refusal("invalid", f"There are {len(errors) - _FAULTS_SHOWN} more faults."))
+    return first.replace(also=(*first.also, *others))
 
 
 def _explain(error: ErrorDetails) -> Refusal:
-    where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"]).lstrip(".")
-    kind, value = error["type"], error["input"]
+    field, kind, value = error["loc"], error["type"], error["input"]
     facts: Mapping[str, Any] = error.get("ctx", {})
     if kind == "refusal":
-        cause: Refusal = facts["refusal"]
-        return Refusal(cause.code, f"{where}: {cause.message}" if where else cause.message)
+        inner: Refusal = facts["refusal"]
+        return inner.replace(field=(*field, *inner.field))
     if kind == "missing":
-        return Refusal("invalid", f"{where} is required.")
+        return Refusal("invalid", "is required.", field=field)
     if kind in ("string_too_long", "too_long"):
-        unit, remedy = ("characters", "Shorten it") if kind == "string_too_long" else ("items", "Send fewer")
-        size = len(str(value) if kind == "string_too_long" else value)
-        return Refusal(
-            "too_large", f"{where} has {size} {unit}, and the limit is {facts['max_length']}. {remedy}."
-        )
+        is_text = kind == "string_too_long"
+        size = f"{len(str(value))} characters" if is_text else f"{len(value)} items"
+        cause = f"has {size}, and the limit is {facts['max_length']}."
+        return Refusal("too_large", cause, field=field, remedy="Shorten it." if is_text else "Send fewer.")
     if kind == "too_short":
-        return Refusal("invalid", f"{where} is empty. Give at least one.")
+        return Refusal("invalid", "is empty.", field=field, remedy="Give at least one.")
     if kind in _BOUNDS:
-        return Refusal(
-            "invalid",
-            f"{where} must be {_BOUNDS[kind]} {next(iter(facts.values())):.0f}, not {quote(value)}.",
-        )
-    if kind == "model_type":
-        return Refusal("invalid", f"{where} must be a JSON object, not {quote(value)}.")
-    wanted = error["msg"].removeprefix("Input should be ").partition(", unable")[0]
-    return Refusal("invalid", f"{where} must be {wanted}, not {quote(value)}.")
+        wanted = f"{_BOUNDS[kind]} {next(iter(facts.values())):.0f}"
+    elif kind == "model_type":
+        wanted = "a JSON object"
+    else:
+        wanted = error["msg"].removeprefix("Input should be ").partition(", unable")[0]
+    return Refusal("invalid", f"must be {wanted}, not {quote(value)}.", field=field)

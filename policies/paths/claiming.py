@@ -152,7 +152,7 @@ def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | N
     if (request.wait_ms or state.yields_to[agent]) and (cycle := state.deadlock(agent)):
         refusal = contention.refusal(ctx, state, agent, (state.way_out(cycle),))
         circle = f"Waiting would deadlock, since each waits for the next: {' -> '.join(cycle)}."
-        refusal.message = f"{refusal.message} {circle}" if state.yields_to[agent] else circle
+        refusal.cause = f"{refusal.cause} {circle}" if state.yields_to[agent] else circle
         refusal.details["cycle"] = cycle
         return refusal
     queues = bool(request.wait_ms) and ctx.caller.is_present

@@ -33,7 +33,7 @@ def _obstacle(ctx: Context, task: Task, agent: str, paths: list[str]) -> Refusal
         return None
     refusal = contention.refusal(ctx, state, agent, _OPTIONS)
     if cycle := state.deadlock(agent):
-        refusal.message += f" Waiting would deadlock: {' -> '.join(cycle)}."
+        refusal.also += (Refusal("held", f"Waiting would deadlock: {' -> '.join(cycle)}."),)
         refusal.details |= {"cycle": cycle, "options": [state.way_out(cycle), _OPTIONS[0]]}
     refusal.about, refusal.topic = tasks.resource(task.id), task.topic
     return refusal
@@ -57,10 +57,9 @@ def _explain_none_ready(ctx: Context, refusal: Refusal) -> Decision[None]:
     if names := [
         name for name in holders if any(c.holder == ctx.agent and not c.task for c in holders[name])
     ]:
-        refusal.message += (
-            f" You have had your turns ahead of {listing(names)}, waiting for paths that you hold: "
-            "call release_paths before you wait for a task there."
-        )
+        cause = f"You have had your turns ahead of {listing(names)}, waiting for paths that you hold."
+        remedy = "Call release_paths before you wait for a task there."
+        refusal.also += (Refusal("none_ready", cause, remedy=remedy),)
 
 
 def _pass_over(ctx: Context) -> tuple[str, tuple[Any, ...]] | None:

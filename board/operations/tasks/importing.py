@@ -72,10 +72,16 @@ class ImportArguments(WriteArguments):
             try:
                 whole.tasks += super().parse({"plan": whole.plan, "tasks": [task]}).tasks
             except Refusal as refusal:
-                raise Refusal(refusal.code, refusal.message.replace("tasks[0]", f"tasks[{number}]")) from None
+                raise _of_task(number, refusal) from None
         if len({task.id for task in whole.tasks}) < len(tasks):
             raise Refusal("invalid", "Two tasks have the same id. Give each its own.")
         return whole
+
+
+def _of_task(number: int, refusal: Refusal) -> Refusal:
+    """For a task that was checked as the only one of its list."""
+    field = ("tasks", number, *refusal.field[2:]) if refusal.field[:2] == ("tasks", 0) else refusal.field
+    return refusal.replace(field=field, also=tuple(_of_task(number, other) for other in refusal.also))
 
 
 class CancelArguments(WriteArguments):
