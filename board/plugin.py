@@ -18,27 +18,46 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supp
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.board.wiring import event_type
-from tallyboard.kernel.journal import words as event_text
-from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
-from tallyboard.kernel.settings import value as setting_value
-from tallyboard.policies.access import agent_topics, may
-from tallyboard.policies.governance.identity import voter
-from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion
-from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS
-from tallyboard.policies.mail import notify
+from tallyboard.kernel import SETTING_CHANGED, event_text, setting_value
+from tallyboard.policies import access
+from tallyboard.policies import leases as lease_rules
+from tallyboard.policies.access import agent_topics, may, voter
+from tallyboard.policies.entries import cited as cited_entry
+from tallyboard.policies.entries import last_read as last_read_version
+from tallyboard.policies.entries import recognise as parse_entry_address
+from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, Opinion
+from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS, Check
+from tallyboard.policies.mail import Outgoing, notify, visible_thread
+from tallyboard.policies.mail import send as send_mail
 from tallyboard.policies.tasks.blockers import REVIEWABLE
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
+from tallyboard.policies.tasks.lookup import draft as task_draft
+from tallyboard.policies.tasks.lookup import sees as sees_task
 from tallyboard.policies.tasks.lookup import visible as visible_task
+from tallyboard.policies.tasks.planning import AFTER_EDIT
 from tallyboard.policies.tasks.planning import add_one as add_task
-from tallyboard.policies.tasks.releasing import COMPLETION, Release
+from tallyboard.policies.tasks.readiness import HELD_BACK
+from tallyboard.policies.tasks.references import REFERENCES, Reference
+from tallyboard.policies.tasks.releasing import COMPLETION, Release, done_or_deferred
+from tallyboard.projections import agents, grants, leases, quotas, refusals, reviews, threads
+from tallyboard.projections.entries import address as entry_addresses
 from tallyboard.projections.entries import events as entry_events
+from tallyboard.projections.entries import queries as entry_queries
+from tallyboard.projections.entries.apply import hide as hide_entry
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.entries.queries import find as find_entry
 from tallyboard.projections.mail import events as mail_events
+from tallyboard.projections.mail import queries as mail_queries
 from tallyboard.projections.paths import events as path_events
+from tallyboard.projections.paths import keys as path_keys
+from tallyboard.projections.paths import queries as path_queries
 from tallyboard.projections.paths.queries import held as held_paths
 from tallyboard.projections.reviews import REVIEWED as TASK_REVIEWED
+from tallyboard.projections.tasks import browsing as task_lists
 from tallyboard.projections.tasks import events as task_events
+from tallyboard.projections.tasks import queries as task_queries
+from tallyboard.projections.tasks import queue as task_queue
+from tallyboard.projections.tasks import references as task_references
 from tallyboard.projections.tasks.browsing import held as held_tasks
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queries import find as find_task
@@ -46,9 +65,12 @@ from tallyboard.projections.tasks.queries import title as task_title
 from tallyboard.projections.tasks.queue import counts as task_counts
 from tallyboard.projections.tasks.references import inputs as task_inputs
 from tallyboard.projections.trust import events as trust_events
+from tallyboard.projections.trust import queries as trust_queries
+from tallyboard.projections.trust import score as trust_score
 from tallyboard.projections.trust.queries import assess as entry_trust
 
 __all__ = [
+    "AFTER_EDIT",
     "BRIEF",
     "COMPLETION",
     "ENTRY_FIELDS",
@@ -57,11 +79,13 @@ __all__ = [
     "HANDED_OVER",
     "HANDOVER",
     "HEALTH",
+    "HELD_BACK",
     "INSPECTORS",
     "NOTICES",
     "OBJECTIONS",
     "OPERATIONS",
     "PASS_OVER",
+    "REFERENCES",
     "REVIEWABLE",
     "SETTING_CHANGED",
     "TASK_FIELDS",
@@ -70,11 +94,14 @@ __all__ = [
     "VIEWS",
     "WAITS",
     "Arguments",
+    "Check",
     "Command",
     "Opinion",
+    "Outgoing",
     "Pager",
     "Query",
     "ReadArguments",
+    "Reference",
     "Release",
     "Reply",
     "Section",
@@ -84,28 +111,57 @@ __all__ = [
     "Version",
     "Wait",
     "WriteArguments",
+    "access",
     "add_task",
     "agent_topics",
+    "agents",
+    "cited_entry",
+    "done_or_deferred",
+    "entry_addresses",
     "entry_events",
+    "entry_queries",
     "entry_trust",
     "event_text",
     "event_type",
     "find_entry",
     "find_task",
+    "grants",
     "held_paths",
     "held_tasks",
+    "hide_entry",
+    "last_read_version",
+    "lease_rules",
+    "leases",
     "mail_events",
+    "mail_queries",
     "may",
     "notify",
+    "parse_entry_address",
     "path_events",
+    "path_keys",
+    "path_queries",
+    "quotas",
+    "refusals",
+    "reviews",
     "row",
+    "sees_task",
+    "send_mail",
     "setting_value",
     "task_counts",
+    "task_draft",
     "task_events",
     "task_inputs",
+    "task_lists",
+    "task_queries",
+    "task_queue",
+    "task_references",
     "task_title",
+    "threads",
     "trust_events",
+    "trust_queries",
+    "trust_score",
     "values",
     "visible_task",
+    "visible_thread",
     "voter",
 ]

@@ -41,7 +41,7 @@ _POLICIES = (
     "paths.with_tasks",
     "threads",
     "mail",
-    "task_edits",
+    "tasks.notices",
 )
 # On until the operator switches them off, like a plug-in's policy once it is on.
 _GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "quotas")

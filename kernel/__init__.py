@@ -3,16 +3,42 @@
 The names exported here are what a plug-in needs. The modules behind them are private.
 """
 
+from tallyboard.kernel import limits
+from tallyboard.kernel.artifacts import Artifact, Swept
+from tallyboard.kernel.artifacts import load as load_artifact
 from tallyboard.kernel.cache import Cache
-from tallyboard.kernel.event import Draft, Event, EventType
+from tallyboard.kernel.canonical import compact
+from tallyboard.kernel.chain import cursor as make_cursor
+from tallyboard.kernel.chain import seq_of as cursor_seq
+from tallyboard.kernel.event import AUDITORS, Draft, Event, EventType
+from tallyboard.kernel.journal import ERASED, cursor_at
+from tallyboard.kernel.journal import event as read_event
+from tallyboard.kernel.journal import events as read_events
+from tallyboard.kernel.journal import position as cursor_position
+from tallyboard.kernel.journal import text as read_text
+from tallyboard.kernel.journal import without_text as events_without_text
+from tallyboard.kernel.journal import words as event_text
+from tallyboard.kernel.past.view import PastView
 from tallyboard.kernel.protocols import Decision, ExtensionPoint, Projection, Setting
-from tallyboard.kernel.refusal import Action, Refusal, Remedy
+from tallyboard.kernel.refusal import Action, Refusal, Remedy, listing, quote, suggest
 from tallyboard.kernel.rules import Context, Policy
-from tallyboard.kernel.scope import Caller, Scope, Topics
-from tallyboard.kernel.storage import Db, Table, View
+from tallyboard.kernel.scope import ALL_TOPICS, BOARD, Caller, Pattern, Scope, Topics, is_word, parse_topic
+from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
+from tallyboard.kernel.settings import SWITCH as POLICY_PREFIX
+from tallyboard.kernel.settings import Changed as SettingChanged
+from tallyboard.kernel.settings import identity as board_identity
+from tallyboard.kernel.settings import value as setting_value
+from tallyboard.kernel.storage import Db, Row, Store, Table, View, index_key, marks, scalar
 
 __all__ = [
+    "ALL_TOPICS",
+    "AUDITORS",
+    "BOARD",
+    "ERASED",
+    "POLICY_PREFIX",
+    "SETTING_CHANGED",
     "Action",
+    "Artifact",
     "Cache",
     "Caller",
     "Context",
@@ -22,13 +48,41 @@ __all__ = [
     "Event",
     "EventType",
     "ExtensionPoint",
+    "PastView",
+    "Pattern",
     "Policy",
     "Projection",
     "Refusal",
     "Remedy",
+    "Row",
     "Scope",
     "Setting",
+    "SettingChanged",
+    "Store",
+    "Swept",
     "Table",
     "Topics",
     "View",
+    "board_identity",
+    "compact",
+    "cursor_at",
+    "cursor_position",
+    "cursor_seq",
+    "event_text",
+    "events_without_text",
+    "index_key",
+    "is_word",
+    "limits",
+    "listing",
+    "load_artifact",
+    "make_cursor",
+    "marks",
+    "parse_topic",
+    "quote",
+    "read_event",
+    "read_events",
+    "read_text",
+    "scalar",
+    "setting_value",
+    "suggest",
 ]

@@ -1,12 +1,20 @@
 """Who may do what: roles, tokens, the ownership of names, and the record of refusals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
-from tallyboard.kernel import Context, Decision, Policy, Refusal, Topics
-from tallyboard.kernel.event import AUDITORS
-from tallyboard.kernel.refusal import quote, suggest
-from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.kernel import (
+    ALL_TOPICS,
+    AUDITORS,
+    Context,
+    Decision,
+    Policy,
+    Refusal,
+    Topics,
+    quote,
+    read_event,
+    suggest,
+)
 from tallyboard.projections import agents, grants, refusals
 from tallyboard.projections.grants import Grant
 
@@ -107,6 +115,36 @@ def revoke(ctx: Context, name: str) -> Decision[None]:
         raise Refusal("not_found", f"There is no grant {quote(name)}.{hint} `tallyboard grants` lists them.")
     if grant.state != "revoked":
         yield grants.REVOKED({"name": name}, about=f"grant:{name}", audience=AUDITORS)
+
+
+def voter(ctx: Context, agent: str) -> str:
+    """All names under one grant are one voter, since whoever has the token can make up more."""
+    owner = (ctx.caller.grant,) if agent == ctx.agent else agents.owner(ctx.view, agent)
+    return f"grant:{owner[0]}" if owner and owner[0] else f"agent:{agent}"
+
+
+def is_own(ctx: Context, actor: str, seq: int) -> bool:
+    """Whether what `actor` did in event `seq` is the caller's work, under any of its names."""
+    if actor == ctx.agent or ctx.caller.grant is None:
+        return actor == ctx.agent
+    if actor != OPERATOR:
+        return agents.owner(ctx.view, actor) == (ctx.caller.grant,)
+    # That name belongs to no grant, and every operator's token may use it.
+    event = read_event(ctx.view, seq)
+    return event is not None and event.grant == ctx.caller.grant
+
+
+def shares_process(ctx: Context, authors: Iterable[str]) -> bool:
+    """Without tokens, this is the only sign that two names may be one agent."""
+    others = (author for author in authors if author != ctx.agent)
+    return ctx.caller.grant is None and any(author in ctx.caller.process_names for author in others)
+
+
+def switched_off(policy: str) -> Refusal:
+    return Refusal(
+        "invalid",
+        f"The policy {policy} is switched off. The operator has `tallyboard policy enable`.",
+    )
 
 
 def _join(ctx: Context) -> Decision[None]:

@@ -4,8 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 from urllib.parse import unquote
 
-from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, settings
-from tallyboard.kernel.refusal import quote, suggest
+from tallyboard.kernel import (
+    Context,
+    Decision,
+    Policy,
+    Refusal,
+    Setting,
+    board_identity,
+    quote,
+    suggest,
+)
 from tallyboard.policies.tasks.claiming import HANDED_OVER
 from tallyboard.policies.tasks.references import REFERENCES, Reference
 from tallyboard.projections.entries import address, events, queries
@@ -70,7 +78,7 @@ class Wrote(TypedDict):
 def admit(ctx: Context, where: Address) -> Address:
     """Refuses another board's address, and a topic outside the grant."""
     if not _is_here(ctx, where):
-        name = settings.identity(ctx.view).name
+        name = board_identity(ctx.view).name
         raise Refusal(
             "not_found", f"This board is {quote(name)}, not {quote(where.board)}. Use the short form {where}."
         )
@@ -186,7 +194,7 @@ def link(ctx: Context, src: Address, rel: Relation, dst: Sequence[Address]) -> D
 def _is_here(ctx: Context, where: Address) -> bool:
     if where.board in (None, "board"):
         return True
-    board = settings.identity(ctx.view)
+    board = board_identity(ctx.view)
     return bool({where.board, unquote(where.board or "")} & {board.name, board.id})
 
 

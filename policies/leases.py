@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Policy, Refusal, Setting, limits
-from tallyboard.kernel.event import AUDITORS
+from tallyboard.kernel import AUDITORS, Context, Decision, ExtensionPoint, Policy, Refusal, Setting, limits
 from tallyboard.projections import leases
 from tallyboard.projections.leases import Lease, Renewed, Terms
 

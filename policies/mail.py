@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict, cast
 
-from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal, Setting
-from tallyboard.kernel.refusal import quote, suggest
-from tallyboard.kernel.scope import BOARD
+from tallyboard.kernel import BOARD, Context, Decision, Draft, Policy, Refusal, Setting, quote, suggest
 from tallyboard.policies.access import OPERATOR, RIGHTS
 from tallyboard.projections import agents, grants, threads
 from tallyboard.projections.mail import events, queries
@@ -25,7 +23,7 @@ _HOUR_MS = 3_600_000
 _LOOK_BACK = 100
 
 
-class Letter(NamedTuple):
+class Outgoing(NamedTuple):
     """`text` has the body or its `sha256`, and any subject, charter and off_topic."""
 
     text: Mapping[str, str]
@@ -86,14 +84,14 @@ def require_known(ctx: Context, name: str) -> str:
     return name
 
 
-def send(ctx: Context, letter: Letter) -> Decision[Posted]:
-    answered = None if letter.reply_to is None else visible(ctx, letter.reply_to)
-    if answered is not None and letter.thread not in (None, answered.thread):
+def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
+    answered = None if outgoing.reply_to is None else visible(ctx, outgoing.reply_to)
+    if answered is not None and outgoing.thread not in (None, answered.thread):
         raise Refusal("invalid", f"{answered.id} is in thread {answered.thread}. Leave thread out.")
-    thread = answered.thread if answered else letter.thread and visible_thread(ctx, letter.thread).id
-    if thread and letter.turns is not None:
+    thread = answered.thread if answered else outgoing.thread and visible_thread(ctx, outgoing.thread).id
+    if thread and outgoing.turns is not None:
         raise Refusal("invalid", "A charter opens a new thread. Leave out `thread` and reply_to.")
-    to, cc, recipients, blind, aside = _address(ctx, letter, thread, answered)
+    to, cc, recipients, blind, aside = _address(ctx, outgoing, thread, answered)
     if not recipients and not blind:
         raise Refusal(
             "invalid",
@@ -105,20 +103,20 @@ def send(ctx: Context, letter: Letter) -> Decision[Posted]:
     posted = Posted(id=f"m{seq}", thread=thread or f"th{seq}")
     optional = {
         "cc": cc,
-        "reply_to": letter.reply_to,
-        "need_ack": letter.need_ack,
-        "off_topic": "off_topic" in letter.text,
+        "reply_to": outgoing.reply_to,
+        "need_ack": outgoing.need_ack,
+        "off_topic": "off_topic" in outgoing.text,
         "aside": aside,
-        "turns": letter.turns,
-        "closes": letter.close,
-        "artifact": letter.artifact,
+        "turns": outgoing.turns,
+        "closes": outgoing.close,
+        "artifact": outgoing.artifact,
     }
     data = {**posted, "to": to, "recipients": recipients} | {
         name: value for name, value in optional.items() if value
     }
     about = events.about(posted["thread"])
     yield events.SENT(
-        cast(events.Sent, data), about=about, audience=sorted({ctx.agent, *recipients}), text=letter.text
+        cast(events.Sent, data), about=about, audience=sorted({ctx.agent, *recipients}), text=outgoing.text
     )
     for agent in blind:
         yield events.COPIED({**posted, "to": agent}, about=about, audience=sorted({ctx.agent, agent}))
@@ -126,7 +124,7 @@ def send(ctx: Context, letter: Letter) -> Decision[Posted]:
 
 
 def notify(ctx: Context, agent: str, subject: str, body: str) -> Decision[None]:
-    """A policy's own letter. It comes from the board, so the caller who caused it learns nothing of it."""
+    """A policy's own message. It comes from the board, so the caller who caused it learns nothing of it."""
     seq = ctx.head.seq + 1
     data = events.Sent(id=f"m{seq}", thread=f"th{seq}", to=[agent], recipients=[agent])
     draft = events.SENT(
@@ -153,29 +151,31 @@ def _mark(ctx: Context, message: Message, how: Mark) -> Decision[None]:
         )
 
 
-def _address(ctx: Context, letter: Letter, thread: str | None, answered: Message | None) -> _Envelope:
+def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Message | None) -> _Envelope:
     """A name that the author did not type never shows a Bcc recipient to the others."""
     members = threads.members(ctx.view, thread) if thread else {}
     hidden = {one.agent for one in members.values() if one.hidden} - {OPERATOR}
-    to = list(dict.fromkeys(letter.to)) or (_by_default(ctx, thread, answered, hidden) if thread else [])
-    cc = list(letter.cc)
+    to = list(dict.fromkeys(outgoing.to)) or (_by_default(ctx, thread, answered, hidden) if thread else [])
+    cc = list(outgoing.cc)
     # What confirms, spends a turn of or ends a thread must reach those who wait on it.
     if thread and ctx.agent not in hidden and not (hidden & set(to)):
         cc += (
             _by_default(ctx, thread, None, hidden)
-            if letter.close
+            if outgoing.close
             else (m.agent for m in members.values() if m.participant)
         )
     cc = [
-        agent for agent in dict.fromkeys(cc) if agent not in to and (agent != ctx.agent or agent in letter.cc)
+        agent
+        for agent in dict.fromkeys(cc)
+        if agent not in to and (agent != ctx.agent or agent in outgoing.cc)
     ]
     roster = {ctx.agent, *_expand(ctx, (*to, *cc))}
     # With two or more who are openly in the thread on it, it is no private word.
     aside = bool(roster & hidden) and len(roster - hidden - {OPERATOR}) < 2
-    kept_hidden = [] if aside or letter.to else [agent for agent in to if agent in hidden]
+    kept_hidden = [] if aside or outgoing.to else [agent for agent in to if agent in hidden]
     to = [agent for agent in to if agent not in kept_hidden]
     recipients = _expand(ctx, (*to, *cc))
-    blind = [agent for agent in _expand(ctx, (*letter.bcc, *kept_hidden)) if agent not in recipients]
+    blind = [agent for agent in _expand(ctx, (*outgoing.bcc, *kept_hidden)) if agent not in recipients]
     return _Envelope(to, cc, recipients, blind, aside)
 
 

@@ -2,8 +2,18 @@
 
 from collections.abc import Iterable
 
-from tallyboard.kernel import Context, Decision, Draft, Event, EventType, Policy, Refusal, Setting, limits
-from tallyboard.kernel.refusal import listing
+from tallyboard.kernel import (
+    Context,
+    Decision,
+    Draft,
+    Event,
+    EventType,
+    Policy,
+    Refusal,
+    Setting,
+    limits,
+    listing,
+)
 from tallyboard.policies import mail
 from tallyboard.policies.access import OPERATOR
 from tallyboard.projections import threads
@@ -26,21 +36,21 @@ class _OutOfTurns(Refusal):
     """Trying to go past the limit pauses the thread, so that a person hears of it."""
 
 
-def resume(ctx: Context, thread_id: str, letter: mail.Letter) -> Decision[None]:
-    """Everyone has their turns again. The letter wakes those who wait for mail."""
+def resume(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[None]:
+    """Everyone has their turns again. The message wakes those who wait for mail."""
     thread = mail.visible_thread(ctx, thread_id)
     if thread.state not in threads.LIFE_CYCLE[threads.RESUMED][0]:
         raise Refusal(
             "conflict", f"Thread {thread.id} is {thread.state}, so it cannot be resumed.", _state(thread)
         )
     yield _move(threads.RESUMED, thread, threads.members(ctx.view, thread.id))
-    yield from mail.send(ctx, letter._replace(thread=thread.id))
+    yield from mail.send(ctx, outgoing._replace(thread=thread.id))
 
 
-def close(ctx: Context, thread_id: str, letter: mail.Letter) -> Decision[None]:
+def close(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[None]:
     thread = mail.visible_thread(ctx, thread_id)
     if thread.state != "closed":
-        yield from mail.send(ctx, letter._replace(thread=thread.id, close=True))
+        yield from mail.send(ctx, outgoing._replace(thread=thread.id, close=True))
 
 
 def unconfirmed(members: dict[str, Member]) -> list[str]:

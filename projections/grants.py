@@ -6,9 +6,21 @@ from typing import Any, NamedTuple, TypedDict
 
 import orjson
 
-from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Refusal, Table, Topics, View, journal
-from tallyboard.kernel.canonical import compact
-from tallyboard.kernel.storage import Row, scalar
+from tallyboard.kernel import (
+    Cache,
+    Db,
+    Event,
+    EventType,
+    Projection,
+    Refusal,
+    Row,
+    Table,
+    Topics,
+    View,
+    compact,
+    read_event,
+    scalar,
+)
 
 CACHE = Cache("grants")
 
@@ -71,7 +83,7 @@ def with_token(view: View, token_sha256: str) -> Grant | None:
     if row is None:
         return None
     if row[6] == "valid":
-        event = journal.event(view, row[7])
+        event = read_event(view, row[7])
         if event is None or event.type != ISSUED.name or _row(event) != row or row[3] != token_sha256:
             raise Refusal(
                 "damaged",

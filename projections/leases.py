@@ -7,8 +7,7 @@ events, through `hold`, `free` and `lose`, so that a claim is one event.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, View
-from tallyboard.kernel.storage import index_key, scalar
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, View, index_key, scalar
 
 
 class Terms(TypedDict):
@@ -168,7 +167,7 @@ def lose(
     _LOST.forget(db)
 
 
-def get_over(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) -> None:
+def forget_losses(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) -> None:
     """The agent has shown that it knows of these losses, by their folded names, or of all of the kind."""
     if names is None:
         db.run("DELETE FROM lost_leases WHERE agent = ? AND id > ? AND id < ?", agent, *_bounds(kind))

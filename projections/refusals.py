@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
-from tallyboard.kernel.storage import index_key
+from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, index_key
 
 
 class Refused(TypedDict):

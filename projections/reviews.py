@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, journal
+from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, read_text
 
 
 class Reviewed(TypedDict):
@@ -48,7 +48,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
     for task, *rest in view.stream(
         f"SELECT task, {', '.join(Review._fields)} FROM reviews ORDER BY task, seq"
     ):
-        yield {"task": task, **Review(*rest)._asdict(), "text": journal.text(view, rest[0])}
+        yield {"task": task, **Review(*rest)._asdict(), "text": read_text(view, rest[0])}
 
 
 PROJECTION = Projection(

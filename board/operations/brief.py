@@ -18,8 +18,7 @@ from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render import brief
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Reply, row
-from tallyboard.kernel import Context, journal, limits
-from tallyboard.kernel.storage import Store
+from tallyboard.kernel import Context, Store, event_text, limits
 from tallyboard.policies import mail
 from tallyboard.policies.tasks import claiming
 from tallyboard.projections.entries import queries as entries
@@ -84,7 +83,7 @@ def _claims(ctx: Context) -> Iterator[Section]:
     rows = []
     for lease in (held := claiming.held(ctx))[:_ROWS]:
         task = queries.get(ctx.view, lease.name)
-        progress = journal.words(ctx.view, task.progress_seq, "progress")
+        progress = event_text(ctx.view, task.progress_seq, "progress")
         left_s = ctx.seconds_until(lease.deadline_ms)
         rows.append(
             row(

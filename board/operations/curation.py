@@ -13,7 +13,8 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supp
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, Decision, Refusal
 from tallyboard.policies import entries
-from tallyboard.policies.governance import curation, judging, schemas
+from tallyboard.policies.access import switched_off
+from tallyboard.policies.governance import curation, schemas
 from tallyboard.projections.entries import address
 from tallyboard.projections.trust.events import Key
 
@@ -39,7 +40,7 @@ class SchemaArguments(WriteArguments):
 
 def _require_curation(ctx: Context) -> None:
     if not ctx.rules.switches["curation"]:
-        raise judging.switched_off("curation")
+        raise switched_off("curation")
 
 
 class _Curation(NamedTuple):

@@ -12,7 +12,7 @@ from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Context, Refusal, journal
+from tallyboard.kernel import ERASED, Context, Refusal, read_text
 from tallyboard.policies import access, leases
 from tallyboard.policies.paths import contention
 from tallyboard.policies.tasks import claiming
@@ -78,7 +78,7 @@ def _unread(ctx: Context, agent: str, after: int) -> Reply:
     found, total = mail.inbox(ctx.view, agent, after + 1, _MESSAGES, unread=True)
 
     def describe(message: mail.Message) -> dict[str, Any]:
-        text = journal.text(ctx.view, message.seq) or {"body": journal.ERASED}
+        text = read_text(ctx.view, message.seq) or {"body": ERASED}
         body = text.get("body", "")
         return {"id": message.id, "from": message.author} | row(
             thread=message.thread,

@@ -14,7 +14,7 @@ from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Context, Refusal, journal
+from tallyboard.kernel import Context, Refusal, event_text
 from tallyboard.policies.paths import claiming, contention
 from tallyboard.policies.paths.claiming import Given, Request
 from tallyboard.projections import leases
@@ -105,7 +105,7 @@ def _view(ctx: Context, arguments: Any) -> Reply:
     ]
 
     def waiting(waiter: Waiter) -> dict[str, Any]:
-        reason = journal.words(ctx.view, waiter.reason_seq, "reason")
+        reason = event_text(ctx.view, waiter.reason_seq, "reason")
         return row(
             agent=waiter.agent, paths=waiter.paths[:_NAMED], shared=waiter.shared or None, reason=reason
         )

@@ -13,10 +13,11 @@ from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, row
-from tallyboard.kernel import Context, Decision, Refusal, journal, limits
+from tallyboard.kernel import ERASED, Context, Decision, Refusal, limits, read_text
 from tallyboard.policies import entries as entry_rules
-from tallyboard.policies.governance import evidence, targets
-from tallyboard.policies.governance.judging import ENTRY_JUDGES, TASK_JUDGES, Opinion, switched_off
+from tallyboard.policies.access import switched_off
+from tallyboard.policies.governance import opinions
+from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.tasks import blockers, lookup
 from tallyboard.projections import reviews
 from tallyboard.projections.entries import address
@@ -104,11 +105,11 @@ def _require_read(ctx: Context, target: Version | Task, asked: _Asked) -> None:
     # Only the operator can withdraw what somebody else said.
     only_own = asked.opinion.vote == "withdraw" and ctx.caller.role != "operator"
     if isinstance(target, Task):
-        targets.require_submission_read(ctx, target, asked.fence)
+        opinions.require_submission_read(ctx, target, asked.fence)
     elif asked.fence is not None:
         raise Refusal("invalid", "fence goes with a task. Name an entry's version as uri@N.")
     elif address.parse(asked.target).version is None and not only_own:
-        targets.require_version_read(ctx, target)
+        opinions.require_version_read(ctx, target)
 
 
 def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
@@ -121,9 +122,9 @@ def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
     _require_read(ctx, target, asked)
     judged = _Judged(version=target.version if isinstance(target, Version) else None, note=None)
     if isinstance(target, Task):
-        judged["fence"] = targets.fence_to_review(ctx.view, target)
+        judged["fence"] = opinions.fence_to_review(ctx.view, target)
     given = asked.opinion.evidence
-    found = evidence.resolve(ctx, given, "Check the address, or store it first with update_state.")
+    found = opinions.resolve_evidence(ctx, given, "Check the address, or store it first with update_state.")
     if given:
         judged["evidence"] = [one and one.address for one in found]
     bound = [one.address if one else text for one, text in zip(found, given, strict=True)]
@@ -152,11 +153,11 @@ def _reviewed(ctx: Context, asked: _Asked, judged: _Judged) -> Reply:
 
 def _critiques(ctx: Context, task: Task, pager: Pager) -> None:
     def describe(review: reviews.Review) -> dict[str, Any]:
-        text = journal.text(ctx.view, review.seq)
+        text = read_text(ctx.view, review.seq)
         return {
             "agent": review.agent,
             "verdict": review.verdict,
-            **({"reason": journal.ERASED} if text is None else text),
+            **({"reason": ERASED} if text is None else text),
         }
 
     pager.rows(

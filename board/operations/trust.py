@@ -9,7 +9,7 @@ from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Pager, Reply, row
-from tallyboard.kernel import Context, journal
+from tallyboard.kernel import ERASED, Context, event_text, read_event, read_text
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies import mail
 from tallyboard.policies.tasks import references
@@ -57,14 +57,11 @@ def _entry_fields(ctx: Context, version: Version, full: bool) -> dict[str, Any]:
     if not full:
         return fields
     against = [(b.agent, b.seq) for b in queries.ballots(view, key) if b.vote == "contest"][-_NAMED:]
-    if standing.verdict == "refuted" and (verdict := journal.event(view, standing.verdict_seq)):
+    if standing.verdict == "refuted" and (verdict := read_event(view, standing.verdict_seq)):
         against.insert(0, (verdict.actor, verdict.seq))
     return fields | row(
         record=str(record) if any(record) else None,
-        disputes=[
-            {"agent": agent, **(journal.text(view, seq) or {"reason": journal.ERASED})}
-            for agent, seq in against
-        ],
+        disputes=[{"agent": agent, **(read_text(view, seq) or {"reason": ERASED})} for agent, seq in against],
         doubted_sources=_addresses(ctx, [(doubt.uri, doubt.version) for doubt in doubts]),
         pinned=queries.is_pinned(view, version.uri) or None,
     )
@@ -115,8 +112,8 @@ def _explain(ctx: Context, arguments: TrustArguments) -> Reply:
 
 def _explain_entry(ctx: Context, version: Version) -> Reply:
     def said(seq: int) -> dict[str, Any]:
-        sources = (journal.text(ctx.view, seq) or {}).get("evidence")
-        return row(reason=journal.words(ctx.view, seq, "reason"), sources=sources)
+        sources = (read_text(ctx.view, seq) or {}).get("evidence")
+        return row(reason=event_text(ctx.view, seq, "reason"), sources=sources)
 
     view, key = ctx.view, queries.key(version)
     standing, record = queries.standing(view, key), queries.record(view, version.author)
@@ -144,7 +141,7 @@ def _explain_entry(ctx: Context, version: Version) -> Reply:
                 "weight": -doubt.weight,
             }
         )
-    if standing.verdict is not None and (verdict := journal.event(view, standing.verdict_seq)):
+    if standing.verdict is not None and (verdict := read_event(view, standing.verdict_seq)):
         what = f"{standing.verdict}, which overrides peers"
         evidence.append(row(seq=verdict.seq, what=what, agent=verdict.actor) | said(verdict.seq))
     trust, status = queries.assess(view, version)

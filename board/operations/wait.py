@@ -14,8 +14,18 @@ from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, row
-from tallyboard.kernel import Context, Event, Refusal, chain, journal, limits
-from tallyboard.kernel.refusal import quote
+from tallyboard.kernel import (
+    Context,
+    Event,
+    Refusal,
+    cursor_at,
+    cursor_position,
+    cursor_seq,
+    limits,
+    make_cursor,
+    quote,
+    read_events,
+)
 from tallyboard.policies.tasks import blockers, claiming, lookup
 from tallyboard.projections.tasks import queries, queue
 from tallyboard.projections.tasks.events import FINISHED
@@ -46,7 +56,7 @@ class WaitArguments(ReadArguments):
 def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
     wanted = _wanted(ctx, arguments)
     if arguments.cursor is not None:
-        since = journal.position(ctx.view, arguments.cursor)
+        since = cursor_position(ctx.view, arguments.cursor)
     else:
         since = ctx.head.seq if ctx.caller.waiting_since is None else ctx.caller.waiting_since
     # A page goes on with the kind that was cut.
@@ -105,8 +115,8 @@ def _unseen(ctx: Context, arguments: WaitArguments, ahead: dict[Wait, int], answ
 
 def _with_cursor(ctx: Context, reply: Reply, unseen: Iterable[int]) -> Reply:
     cursor, first = reply.head.setdefault("cursor", ctx.head.cursor), min(unseen, default=None)
-    if first is not None and first <= chain.seq_of(cursor):
-        reply.head["cursor"] = journal.cursor_at(ctx.view, first - 1)
+    if first is not None and first <= cursor_seq(cursor):
+        reply.head["cursor"] = cursor_at(ctx.view, first - 1)
     return reply
 
 
@@ -167,7 +177,7 @@ def _changes(ctx: Context, arguments: WaitArguments) -> Callable[[Context, int],
     interest = Interest.of(ctx, Filter.model_construct(topic=arguments.topic), waking=True)
     abouts = {queries.resource(lookup.visible(ctx, name).id) for name in arguments.ids}
     return lambda now, seq: (
-        e for e in journal.events(now.view, seq) if interest.matches(e) and (not abouts or e.about in abouts)
+        e for e in read_events(now.view, seq) if interest.matches(e) and (not abouts or e.about in abouts)
     )
 
 
@@ -178,7 +188,7 @@ def _next_change(ctx: Context, arguments: WaitArguments, seq: int) -> int | None
 def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
     changes, page = _changes(ctx, arguments), arguments.page
     # A page of changes is named by the cursor before it.
-    scanned = since if page is None else journal.position(ctx.view, page)
+    scanned = since if page is None else cursor_position(ctx.view, page)
 
     def check(now: Context) -> Reply | None:
         nonlocal scanned
@@ -187,7 +197,7 @@ def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
             scanned = max(scanned, now.head.seq)
             return None
         head: dict[str, Any] = {"reason": "changed"}
-        cursors = [chain.cursor(event.seq, event.hash) for event in events]
+        cursors = [make_cursor(event.seq, event.hash) for event in events]
         if len(events) > _CHANGES_SHOWN:
             head |= {"cursor": cursors[_CHANGES_SHOWN - 1], "more": True}
         rows = [row(seq=e.seq, type=e.type, actor=e.actor, about=e.about) for e in events[:_CHANGES_SHOWN]]

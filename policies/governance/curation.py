@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, NotRequired, TypedDict
 
 from tallyboard.kernel import (
+    SETTING_CHANGED,
     Context,
     Decision,
     Event,
@@ -15,10 +16,9 @@ from tallyboard.kernel import (
     Setting,
     Topics,
     View,
-    settings,
+    quote,
+    setting_value,
 )
-from tallyboard.kernel.refusal import quote
-from tallyboard.policies.governance.batches import by_topic, topic_of
 from tallyboard.policies.tasks import planning
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import events as entry_events
@@ -26,7 +26,7 @@ from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.trust import events, queries
-from tallyboard.projections.trust.events import Key
+from tallyboard.projections.trust.events import Key, by_topic, topic_of
 
 # A new lifetime can make a whole board due at once, and the write lock is held for each batch.
 PER_BATCH = 1000
@@ -139,7 +139,7 @@ def _announce(kind: EventType[events.Versions], versions: Iterable[Key]) -> Deci
 
 
 def _next_deadline(view: View) -> int | None:
-    lifetimes = settings.value(view, LIFETIMES)
+    lifetimes = setting_value(view, LIFETIMES)
     starts = ((queries.oldest_ms(view, kind), seconds) for kind, seconds in lifetimes.items())
     return min((from_ms + seconds * 1000 for from_ms, seconds in starts if from_ms is not None), default=None)
 
@@ -174,7 +174,7 @@ def _age(ctx: Context) -> Decision[None]:
 POLICY = Policy(
     "curation",
     "Marks old entries stale, unless they are pinned or depended on.",
-    react={settings.CHANGED: _reconfigured},
+    react={SETTING_CHANGED: _reconfigured},
     next_deadline=_next_deadline,
     due=_age,
     settings=(LIFETIMES, CROWDED),

@@ -4,17 +4,24 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Draft, Event, Policy, settings
-from tallyboard.kernel.event import AUDITORS
-from tallyboard.kernel.refusal import listing
+from tallyboard.kernel import (
+    AUDITORS,
+    POLICY_PREFIX,
+    SETTING_CHANGED,
+    Context,
+    Decision,
+    Draft,
+    Event,
+    Policy,
+    listing,
+)
 from tallyboard.policies import mail
 from tallyboard.policies.access import agent_topics
-from tallyboard.policies.governance.batches import by_topic, topic_of
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.trust import events, queries
-from tallyboard.projections.trust.events import Key, Step
+from tallyboard.projections.trust.events import Key, Step, by_topic, topic_of
 from tallyboard.projections.trust.score import MOST_DOUBTS
 
 # About how many versions are looked at in one hold of the write lock.
@@ -43,7 +50,7 @@ def _restored(root: Key) -> Draft:
 
 def _switched(ctx: Context, event: Event[Any]) -> Decision[None]:
     """While this policy was off, disputes began and ended, and more was built on them."""
-    if event.data["name"] == settings.SWITCH + POLICY.name:
+    if event.data["name"] == POLICY_PREFIX + POLICY.name:
         yield from map(_restored, queries.spreading(ctx.view))
         for root in queries.disputed(ctx.view):
             yield from _start(ctx, root, root)
@@ -178,7 +185,7 @@ POLICY = Policy(
         events.SETTLED: _judged,
         entry_events.LINKED: _linked,
         entry_events.WRITTEN: _written,
-        settings.CHANGED: _switched,
+        SETTING_CHANGED: _switched,
     },
     next_deadline=lambda view: 0 if queries.next_to_spread(view) else None,
     due=_next_batch,

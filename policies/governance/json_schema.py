@@ -11,7 +11,7 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
 
-from tallyboard.kernel.refusal import Refusal, listing, quote
+from tallyboard.kernel import Refusal, listing, quote
 
 _SHOWN_CHARS = 60
 _PATH_CHARS = 160

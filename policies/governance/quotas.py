@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, Setting, Topics
-from tallyboard.kernel.refusal import quote
+from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, Setting, Topics, quote
 from tallyboard.policies.access import OPERATOR
 from tallyboard.policies.tasks.claiming import OBJECTIONS, PASS_OVER
 from tallyboard.projections import agents, quotas, reviews

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, Topics
-from tallyboard.kernel.refusal import quote
+from tallyboard.kernel import Context, Decision, Policy, Refusal, Setting, Topics, quote
 from tallyboard.policies import access
-from tallyboard.policies.governance import evidence
-from tallyboard.policies.governance.identity import is_own, shares_process, voter
-from tallyboard.policies.governance.judging import TASK_JUDGES, Opinion
+from tallyboard.policies.access import is_own, shares_process, voter
+from tallyboard.policies.governance import opinions
+from tallyboard.policies.governance.opinions import TASK_JUDGES, Opinion
 from tallyboard.policies.tasks.blockers import REVIEWABLE
 from tallyboard.policies.tasks.lookup import draft
 from tallyboard.policies.tasks.releasing import COMPLETION, Release, done_or_deferred
@@ -39,7 +38,7 @@ REQUIRE_RESULTS = Setting.switch(
 
 def _needs_review(ctx: Context, task: Task, release: Release) -> bool:
     remedy = "You still hold the task: store it with update_state, and release again."
-    if ctx.setting(REQUIRE_RESULTS) and not any(evidence.resolve(ctx, release.results, remedy)):
+    if ctx.setting(REQUIRE_RESULTS) and not any(opinions.resolve_evidence(ctx, release.results, remedy)):
         raise Refusal(
             "invalid",
             "This board wants evidence, and you still hold the task. Store it with update_state, such as "

@@ -5,8 +5,7 @@ from typing import Any
 
 import orjson
 
-from tallyboard.kernel import Context, Draft, Policy, Refusal, Setting, limits
-from tallyboard.kernel.scope import Pattern
+from tallyboard.kernel import Context, Draft, Pattern, Policy, Refusal, Setting, limits
 from tallyboard.policies.governance.json_schema import check_schema, violation
 from tallyboard.policies.inspection import INSPECTORS, Check
 from tallyboard.projections.entries import address, events

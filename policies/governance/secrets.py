@@ -4,8 +4,16 @@ from collections.abc import Callable, Iterable
 from itertools import repeat
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Draft, Event, Policy, Refusal, settings
-from tallyboard.kernel.canonical import compact
+from tallyboard.kernel import (
+    SETTING_CHANGED,
+    Context,
+    Decision,
+    Draft,
+    Event,
+    Policy,
+    Refusal,
+    compact,
+)
 from tallyboard.policies.governance import credentials, passwords
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS
 
@@ -58,6 +66,6 @@ POLICY = Policy(
     "secrets",
     "Refuses private keys and tokens in any text or file.",
     guard=_guard,
-    react={settings.CHANGED: _undo},
+    react={SETTING_CHANGED: _undo},
     provides=(INSPECTORS.provide(lambda ctx, uri: _check), FILE_CHECKS.provide(_check_file)),
 )

@@ -2,8 +2,8 @@
 
 from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal
 from tallyboard.policies import access
-from tallyboard.policies.governance.identity import is_own, shares_process, voter
-from tallyboard.policies.governance.judging import ENTRY_JUDGES, Opinion
+from tallyboard.policies.access import is_own, shares_process, voter
+from tallyboard.policies.governance.opinions import ENTRY_JUDGES, Opinion
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version

@@ -4,7 +4,17 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, product
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from tallyboard.kernel import Context, Decision, Event, Policy, Refusal, journal, limits, settings
+from tallyboard.kernel import (
+    SETTING_CHANGED,
+    Context,
+    Decision,
+    Event,
+    Policy,
+    Refusal,
+    SettingChanged,
+    event_text,
+    limits,
+)
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.paths import contention
 from tallyboard.policies.paths.contention import Contention, Want
@@ -140,7 +150,7 @@ def _is_plain_renewal(ctx: Context, request: Request, mine: list[Claim]) -> bool
     """Otherwise the paths move to a new lease, and leave the others of their old one as they were."""
     if any(one.shared != request.shared for one in mine):
         return False
-    reasons = {journal.words(ctx.view, seq, "reason") for seq in {one.reason_seq for one in mine}}
+    reasons = {event_text(ctx.view, seq, "reason") for seq in {one.reason_seq for one in mine}}
     whole = sum(len(queries.under_fence(ctx.view, fence)) for fence in {one.fence for one in mine}) == len(
         mine
     )
@@ -205,7 +215,7 @@ def _serve(ctx: Context, event: Event[Any]) -> Decision[None]:
         yield events.HANDED_OVER(data, about=events.resource(terms["fence"]))
 
 
-def _serve_under_new_rule(ctx: Context, event: Event[settings.Changed]) -> Decision[None]:
+def _serve_under_new_rule(ctx: Context, event: Event[SettingChanged]) -> Decision[None]:
     if event.data["name"] in (keys.IGNORE_CASE.name, contention.PASSES.name):
         yield from _serve(ctx, event)
 
@@ -230,7 +240,7 @@ POLICY = Policy(
     # A claim can also clear the way: an exclusive one that becomes shared, or a wait that lets another pass.
     react={
         **dict.fromkeys((events.RELEASED, events.LEFT_QUEUE, events.CLAIMED, events.QUEUED), _serve),
-        settings.CHANGED: _serve_under_new_rule,
+        SETTING_CHANGED: _serve_under_new_rule,
     },
     settings=(keys.IGNORE_CASE, contention.PASSES),
     next_deadline=queries.next_deadline,

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Context, Refusal, Setting, View, journal
-from tallyboard.kernel.refusal import listing
+from tallyboard.kernel import Context, Refusal, Setting, View, event_text, listing, read_event
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections import leases
 from tallyboard.projections.paths import events, keys, queries
@@ -159,13 +158,13 @@ def _in_the_way(view: View, rule: Rule, want: Want, most: int) -> list[Claim]:
 
 def site_in(view: View, seq: int) -> events.Site:
     """That of the event which claimed or queued."""
-    event = journal.event(view, seq)
+    event = read_event(view, seq)
     return events.site(event.data.get("site") or event.data.get("git") or {}) if event else {}
 
 
 def describe(ctx: Context, claim: Claim) -> dict[str, Any]:
     """A task that is in review keeps its paths, and has no deadline."""
-    reason = journal.words(ctx.view, claim.reason_seq, "reason")
+    reason = event_text(ctx.view, claim.reason_seq, "reason")
     if claim.task is not None:
         task = tasks.get(ctx.view, claim.task)
         reason = f"task {task.id}: {tasks.title(ctx.view, task)}" if sees(ctx, task) else "a task"

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Event, Policy, Refusal
-from tallyboard.kernel.refusal import listing
+from tallyboard.kernel import Context, Decision, Event, Policy, Refusal, listing
 from tallyboard.policies.paths import claiming, contention
 from tallyboard.policies.paths.contention import Contention, Want
 from tallyboard.policies.tasks.claiming import OBJECTIONS, PASS_OVER

@@ -3,9 +3,16 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from tallyboard.kernel import Context, ExtensionPoint, Topics, View, journal
-from tallyboard.kernel.refusal import listing, quote
-from tallyboard.kernel.scope import ALL_TOPICS
+from tallyboard.kernel import (
+    ALL_TOPICS,
+    Context,
+    ExtensionPoint,
+    Topics,
+    View,
+    event_text,
+    listing,
+    quote,
+)
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
 from tallyboard.policies.tasks.readiness import blockers
 from tallyboard.projections.tasks import backlog, imports, queries, queue
@@ -25,7 +32,7 @@ def why_blocked(ctx: Context, task: Task) -> str:
     if task.parked:
         return f"parked by {task.holder} until a planner reopens it"
     if imports.holder(ctx.view, task.id) is not None:
-        plan = quote(journal.words(ctx.view, task.added_seq, "plan"))
+        plan = quote(event_text(ctx.view, task.added_seq, "plan"))
         return f"the import of {plan} is unfinished; if it has stopped, a planner imports that again"
     waits = [(edge, queries.get(ctx.view, name)) for edge, name in islice(blockers(ctx.view, task, 50), 50)]
     waits.sort(key=lambda wait: wait[1].state not in ("failed", "cancelled"))

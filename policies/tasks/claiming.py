@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, journal, limits
-from tallyboard.kernel.refusal import listing
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, event_text, limits, listing
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import blockers
 from tallyboard.policies.tasks.lookup import draft, sees, visible
-from tallyboard.policies.tasks.readiness import is_clear, settle
+from tallyboard.policies.tasks.readiness import is_clear, recheck
 from tallyboard.projections import leases
 from tallyboard.projections.leases import Lease
 from tallyboard.projections.tasks import backlog, events, queries, queue
@@ -62,7 +61,7 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         result = Claim(id=task.id, fence=lease.fence, attempt=task.spent + 1, already_held=True)
     else:
         if request.id is not None and backlog.has(ctx.view, request.id):
-            yield from settle(ctx, visible(ctx, request.id).id)
+            yield from recheck(ctx, visible(ctx, request.id).id)
         task = _choose(ctx, request, selection)
         resumed = _may_resume(ctx, task)
         attempt = task.spent if resumed else task.spent + 1
@@ -70,7 +69,7 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         facts = {"resumed": resumed or None, "waited_ms": ctx.caller.waited_ms or None, "git": request.git}
         yield draft(events.CLAIMED, task, None, attempt=attempt, **facts, **terms)
         result = Claim(id=task.id, fence=terms["fence"], attempt=attempt)
-    if request.progress and request.progress != journal.words(ctx.view, task.progress_seq, "progress"):
+    if request.progress and request.progress != event_text(ctx.view, task.progress_seq, "progress"):
         yield draft(events.PROGRESSED, task, {"progress": request.progress}, fence=result["fence"])
     if knows_task:
         result["knows_task"] = True

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from tallyboard.kernel import Context, Draft, EventType, Refusal
-from tallyboard.kernel.refusal import quote
+from tallyboard.kernel import Context, Draft, EventType, Refusal, quote
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Task
 

@@ -4,14 +4,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any, Literal, NamedTuple, cast
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, Setting, journal, limits
-from tallyboard.kernel.refusal import quote
-from tallyboard.kernel.scope import ALL_TOPICS, parse_topic
+from tallyboard.kernel import (
+    ALL_TOPICS,
+    Context,
+    Decision,
+    ExtensionPoint,
+    Refusal,
+    Setting,
+    limits,
+    parse_topic,
+    quote,
+    read_event,
+    read_text,
+)
 from tallyboard.policies import access
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.cycles import refuse_cycles
 from tallyboard.policies.tasks.lookup import draft, sees, visible
-from tallyboard.policies.tasks.readiness import settle
+from tallyboard.policies.tasks.readiness import recheck
 from tallyboard.projections.tasks import events, queries, queue
 from tallyboard.projections.tasks.queries import Task
 
@@ -75,7 +85,7 @@ def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
         if (first.wording.text, first[1:]) != (task.wording.text, task[1:]):
             raise Refusal("invalid", f"Two different tasks have the id {quote(task_id)}. Give each its own.")
     added = yield from record(ctx, batch)
-    yield from settle_added(ctx, added)
+    yield from recheck_added(ctx, added)
     return ids
 
 
@@ -107,7 +117,7 @@ def add_one(
 
 
 def record(ctx: Context, batch: Mapping[str, NewTask]) -> Decision[dict[str, NewTask]]:
-    """Gives the tasks that are new. They are blocked until `settle_added` has run."""
+    """Gives the tasks that are new. They are blocked until `recheck_added` has run."""
     added = {}
     for task_id, task in batch.items():
         topic, data = topic_for(ctx, task, batch), _added(ctx, task_id, task)
@@ -136,9 +146,9 @@ def record(ctx: Context, batch: Mapping[str, NewTask]) -> Decision[dict[str, New
     return added
 
 
-def settle_added(ctx: Context, added: Mapping[str, NewTask]) -> Decision[None]:
+def recheck_added(ctx: Context, added: Mapping[str, NewTask]) -> Decision[None]:
     for task_id in dict.fromkeys((*added, *_parents(added))):
-        yield from settle(ctx, task_id, tell_holder=True)
+        yield from recheck(ctx, task_id, tell_holder=True)
 
 
 def _parents(tasks: Mapping[str, NewTask]) -> list[str]:
@@ -255,7 +265,7 @@ def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
 
 def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data: Mapping[str, Any]) -> None:
     """Compares with the task as it was first added, so that a plan can be sent again after edits."""
-    first = journal.event(ctx.view, existing.added_seq)
+    first = read_event(ctx.view, existing.added_seq)
     if first is None or not sees(ctx, existing):
         raise Refusal("conflict", f"The id {quote(existing.id)} is taken. Choose another.")
     was = references.as_added(ctx, first)
@@ -326,7 +336,7 @@ def _changed_after(ctx: Context, task: Task, after: Sequence[str] | None) -> lis
 def _changed_text(ctx: Context, task: Task, wording: Wording) -> dict[str, str]:
     changed = {}
     for field, value in wording.text.items():
-        current = journal.text(ctx.view, task.title_seq if field == "title" else task.body_seq)
+        current = read_text(ctx.view, task.title_seq if field == "title" else task.body_seq)
         if current is None or current.get(field) != value:
             changed[field] = value
     return changed

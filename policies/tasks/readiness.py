@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Event, ExtensionPoint, Policy, View
-from tallyboard.kernel.event import AUDITORS
+from tallyboard.kernel import AUDITORS, Context, Decision, Event, ExtensionPoint, Policy, View
 from tallyboard.policies.tasks.lookup import draft
 from tallyboard.projections.tasks import backlog, events, imports, queries
 from tallyboard.projections.tasks.queries import Edge, Task
@@ -35,7 +34,7 @@ def is_clear(view: View, task: Task) -> bool:
     return imports.holder(view, task.id) is None
 
 
-def settle(ctx: Context, task_id: str, tell_holder: bool = False) -> Decision[None]:
+def recheck(ctx: Context, task_id: str, tell_holder: bool = False) -> Decision[None]:
     task = queries.get(ctx.view, task_id)
     if task.state == "blocked" and task.spent >= task.max_attempts:
         yield draft(events.FAILED, task)
@@ -51,38 +50,38 @@ def settle(ctx: Context, task_id: str, tell_holder: bool = False) -> Decision[No
             yield from tell(ctx, task)
 
 
-def _settle_affected(ctx: Context, task_id: str, cause: backlog.Cause) -> Decision[None]:
+def _recheck_affected(ctx: Context, task_id: str, cause: backlog.Cause) -> Decision[None]:
     affected = backlog.affected(ctx.view, task_id, cause, _BATCH + 1)
     if len(affected) > _BATCH:
         yield backlog.QUEUED({"id": task_id, "cause": cause}, audience=AUDITORS)
         ctx.continue_later()
         return
     for other in affected:
-        yield from settle(ctx, other, tell_holder=True)
+        yield from recheck(ctx, other, tell_holder=True)
 
 
-def _settle_waiting(ctx: Context, task_id: str, cause: backlog.Cause | None) -> Decision[None]:
+def _recheck_waiting(ctx: Context, task_id: str, cause: backlog.Cause | None) -> Decision[None]:
     """Its parent and, given a cause, the tasks that come after it."""
     waiting = {edge: name for name, edge in queries.needed_by(ctx.view, task_id)}
     if cause and "after" in waiting:
-        yield from _settle_affected(ctx, task_id, cause)
+        yield from _recheck_affected(ctx, task_id, cause)
     if "child" in waiting:
-        yield from settle(ctx, waiting["child"], tell_holder=cause == "reopened")
+        yield from recheck(ctx, waiting["child"], tell_holder=cause == "reopened")
 
 
 def _itself(ctx: Context, event: Event[Any]) -> Decision[None]:
-    return settle(ctx, event.data["id"])
+    return recheck(ctx, event.data["id"])
 
 
 def _edited(ctx: Context, event: Event[events.Edited]) -> Decision[None]:
     if "after" in event.data:
         yield from _itself(ctx, event)
-        yield from _settle_affected(ctx, event.data["id"], "edited")
+        yield from _recheck_affected(ctx, event.data["id"], "edited")
 
 
 def _reopened(ctx: Context, event: Event[events.Reopened]) -> Decision[None]:
     yield from _itself(ctx, event)
-    yield from _settle_waiting(ctx, event.data["id"], "reopened")
+    yield from _recheck_waiting(ctx, event.data["id"], "reopened")
 
 
 def _next_deadline(view: View) -> int | None:
@@ -95,18 +94,18 @@ def _next_batch(ctx: Context) -> Decision[None]:
     if batch := backlog.first(ctx.view, _BATCH):
         yield backlog.TAKEN({"rank": batch[-1][0]}, audience=AUDITORS)
         for _, task_id in batch:
-            yield from settle(ctx, task_id, tell_holder=True)
+            yield from recheck(ctx, task_id, tell_holder=True)
     if (at_ms := _next_deadline(ctx.view)) is not None and at_ms <= ctx.now_ms:
         ctx.continue_later()
 
 
-# New tasks are settled by `planning.add`, once the whole call's edges are in place.
+# New tasks are checked by `planning.add`, once the whole call's edges are in place.
 POLICY = Policy(
     "readiness",
     "Makes tasks ready when nothing holds them back.",
     react={
-        events.DONE: lambda ctx, event: _settle_waiting(ctx, event.data["id"], "done"),
-        events.CANCELLED: lambda ctx, event: _settle_waiting(ctx, event.data["id"], None),
+        events.DONE: lambda ctx, event: _recheck_waiting(ctx, event.data["id"], "done"),
+        events.CANCELLED: lambda ctx, event: _recheck_waiting(ctx, event.data["id"], None),
         events.REOPENED: _reopened,
         events.EDITED: _edited,
         events.ATTEMPT_FAILED: _itself,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Context, Decision, Draft, Event, ExtensionPoint, journal
+from tallyboard.kernel import ERASED, Context, Decision, Draft, Event, ExtensionPoint, read_event
 from tallyboard.projections.paths import keys as path_keys
 from tallyboard.projections.tasks import events
 from tallyboard.projections.tasks import references as stored
@@ -53,13 +53,13 @@ def shown(ctx: Context, attempt: Attempt) -> list[str]:
 def has_results(ctx: Context, attempt: Attempt, results: Iterable[str]) -> bool:
     """Whether the attempt reported all of these. One that was erased may have been any."""
     known = stored.results(ctx.view, attempt)
-    return len({*results} - {*known}) <= known.count(journal.ERASED)
+    return len({*results} - {*known}) <= known.count(ERASED)
 
 
 def same_inputs(first: Sequence[str], again: Sequence[str]) -> bool:
     """One that was erased may have been any."""
     return len(first) == len(again) and all(
-        was in (given, journal.ERASED) for was, given in zip(first, again, strict=True)
+        was in (given, ERASED) for was, given in zip(first, again, strict=True)
     )
 
 
@@ -111,7 +111,7 @@ def _move_to_text(event: Draft, field: str, addresses: Mapping[str, str]) -> Dra
 def linked(ctx: Context, first: Event[Any]) -> Mapping[str, Any]:
     """The data of the second event that `announce` made, if any. Reactions may stand between the two."""
     for seq in count(first.seq + 1):
-        event = journal.event(ctx.view, seq)
+        event = read_event(ctx.view, seq)
         if event is None or event.cmd != first.cmd or (event.type, event.by) == (first.type, first.by):
             break
         if event.type == events.LINKED.name and event.about == first.about:

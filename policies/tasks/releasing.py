@@ -6,7 +6,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Context, Decision, EventType, ExtensionPoint, Policy, Refusal, Setting, journal
+from tallyboard.kernel import (
+    ERASED,
+    Context,
+    Decision,
+    EventType,
+    ExtensionPoint,
+    Policy,
+    Refusal,
+    Setting,
+    event_text,
+)
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import draft, visible
@@ -72,8 +82,8 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
         attempt = queries.attempt(ctx.view, task.id, report.fence)
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
         if own is not None and report.outcome == ("done" if own.outcome == "deferred" else own.outcome):
-            digest = journal.words(ctx.view, own.digest_seq, "digest")
-            if digest in (report.digest, journal.ERASED) and references.has_results(ctx, own, results):
+            digest = event_text(ctx.view, own.digest_seq, "digest")
+            if digest in (report.digest, ERASED) and references.has_results(ctx, own, results):
                 return _released(task.state, is_deferred=own.outcome == "deferred")
             # For work that was sent back, a success would be taken to mean that it is in again.
             if report.outcome != "done" or (task.fence == report.fence and task.state in ("review", "done")):

@@ -4,9 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from tallyboard.kernel import Refusal, limits
-from tallyboard.kernel.refusal import quote
-from tallyboard.kernel.scope import is_word, parse_topic
+from tallyboard.kernel import Refusal, is_word, limits, parse_topic, quote
 
 SCHEME = "bb://"
 

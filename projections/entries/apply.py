@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tallyboard.kernel import Db, Event, Projection, Table, View, journal
-from tallyboard.kernel.storage import index_key, marks
+from tallyboard.kernel import Db, Event, Projection, Table, View, index_key, marks, read_text
 from tallyboard.projections.entries import events, queries
 from tallyboard.projections.entries.queries import Link, Version
 
@@ -109,7 +108,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
             name: getattr(version, name)
             for name in ("uri", "version", "seq", "author", "at", "base", "bytes", "tokens")
         }
-        shown |= journal.text(view, version.seq) or {"erased": True}
+        shown |= read_text(view, version.seq) or {"erased": True}
         shown["digest"] = queries.digest(view, version)
         shown["links"] = [{"rel": row[2], "dst": f"{row[3]}@{row[4]}"} for row in view.all(links, *key)]
         shown["handed_to"] = [{"task": task, "fence": fence} for task, fence in view.all(uses, *key)]

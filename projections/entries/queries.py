@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Topics, View, journal
-from tallyboard.kernel.storage import index_key, scalar
+from tallyboard.kernel import Topics, View, event_text, index_key, scalar
 from tallyboard.projections.entries.events import BINARY
 
 
@@ -83,7 +82,7 @@ def is_hidden(view: View, uri: str) -> bool:
 
 
 def digest(view: View, version: Version) -> str:
-    return journal.words(view, version.digest_seq, "digest") or ""
+    return event_text(view, version.digest_seq, "digest") or ""
 
 
 def neighbours(view: View, uri: str, limit: int) -> list[str]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tallyboard.kernel import Db, Event, Projection, Table, View, journal
-from tallyboard.kernel.canonical import compact
+from tallyboard.kernel import Db, Event, Projection, Table, View, compact, read_text
 from tallyboard.projections.mail import events, queries
 
 _TABLES = (
@@ -72,7 +71,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
             }
             for one in queries.deliveries(view, message.seq)
         ]
-        text = journal.text(view, message.seq)
+        text = read_text(view, message.seq)
         yield {
             **message.data,
             "author": message.author,

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from tallyboard.kernel import Cache, View
-from tallyboard.kernel.storage import scalar
+from tallyboard.kernel import Cache, View, scalar
 from tallyboard.projections.mail.events import Sent
 
 _ID = re.compile(r"m([0-9]{1,15})")

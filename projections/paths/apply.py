@@ -3,9 +3,19 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tallyboard.kernel import Db, Event, Projection, Table, View, journal, settings
-from tallyboard.kernel.canonical import compact
-from tallyboard.kernel.storage import index_key, marks
+from tallyboard.kernel import (
+    SETTING_CHANGED,
+    Db,
+    Event,
+    Projection,
+    SettingChanged,
+    Table,
+    View,
+    compact,
+    event_text,
+    index_key,
+    marks,
+)
 from tallyboard.projections import leases
 from tallyboard.projections.paths import events, keys, queries
 from tallyboard.projections.paths.keys import AS_SPELLED, Rule
@@ -62,7 +72,7 @@ def _claimed(db: Db, event: Event[events.Claimed]) -> None:
             if AS_SPELLED.key(old.path) in moving:
                 _drop(db, rule, holder, old.fence, [old.path])
         leases.hold(db, holder, events.resource(fence), None, data["terms"])
-        leases.get_over(db, holder, events.KIND, map(rule.fold, paths))
+        leases.forget_losses(db, holder, events.KIND, map(rule.fold, paths))
     reason_seq = data.get("reason_seq", event.seq if event.text or event.erased else None)
     shared, task = int(data.get("shared", False)), data.get("task")
     _insert(db, (Claim(rule.key(path), holder, fence, shared, path, task, reason_seq) for path in paths))
@@ -100,7 +110,7 @@ def _left_queue(db: Db, event: Event[events.Waiter]) -> None:
 
 
 def _loss_seen(db: Db, event: Event[events.Waiter]) -> None:
-    leases.get_over(db, event.data["agent"], events.KIND)
+    leases.forget_losses(db, event.data["agent"], events.KIND)
 
 
 def _planned(db: Db, event: Event[Any]) -> None:
@@ -120,7 +130,7 @@ def _add_spans(db: Db, rule: Rule, task: str, paths: Iterable[str]) -> None:
     db.many("INSERT INTO task_path_spans VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
-def _setting_changed(db: Db, event: Event[settings.Changed]) -> None:
+def _setting_changed(db: Db, event: Event[SettingChanged]) -> None:
     """Every key is made again under the new rule."""
     if event.data["name"] != keys.IGNORE_CASE.name:
         return
@@ -135,7 +145,7 @@ def _setting_changed(db: Db, event: Event[settings.Changed]) -> None:
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
     for claim in map(Claim._make, view.stream(f"{queries.SELECT} ORDER BY {queries.ORDER}")):
-        reason = journal.words(view, claim.reason_seq, "reason")
+        reason = event_text(view, claim.reason_seq, "reason")
         yield {
             "path": claim.path,
             "holder": claim.holder,
@@ -167,7 +177,7 @@ PROJECTION = Projection(
         events.LOSS_SEEN: _loss_seen,
         task_events.ADDED: _planned,
         task_events.EDITED: _planned,
-        settings.CHANGED: _setting_changed,
+        SETTING_CHANGED: _setting_changed,
     },
     dump=_dump,
     cache=queries.CACHE,

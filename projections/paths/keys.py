@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple, NewType
 
-from tallyboard.kernel import Setting, View, settings
+from tallyboard.kernel import Setting, View, setting_value
 
 Key = NewType("Key", str)
 
@@ -41,7 +41,7 @@ AS_SPELLED = Rule(ignores_case=False)
 
 
 def rule(view: View) -> Rule:
-    return Rule(settings.value(view, IGNORE_CASE))
+    return Rule(setting_value(view, IGNORE_CASE))
 
 
 def is_named(path: str) -> bool:

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from tallyboard.kernel import Cache, View
-from tallyboard.kernel.storage import marks, scalar
+from tallyboard.kernel import Cache, View, marks, scalar
 from tallyboard.projections.paths import events, keys
 from tallyboard.projections.paths.keys import Key
 from tallyboard.projections.tasks.queries import resource as task_resource

@@ -7,8 +7,7 @@ A replay only lists it, and so spends nothing on bodies that were replaced later
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tallyboard.kernel import Db, Table, Topics, View, journal, limits
-from tallyboard.kernel.storage import Store
+from tallyboard.kernel import Db, Store, Table, Topics, View, limits, read_event
 from tallyboard.projections.search import parts, terms
 
 INDEX = "search_terms"
@@ -94,7 +93,7 @@ def _next(view: View, topics: Topics, uri: str | None, limit: int) -> list[tuple
 
 
 def _text(db: Db, events: View, doc: int) -> str:
-    event = journal.event(events, parts.seq_of(doc))
+    event = read_event(events, parts.seq_of(doc))
     return parts.text(db, event, doc) if event else ""
 
 

@@ -6,9 +6,19 @@ from typing import Any
 
 import orjson
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, journal
-from tallyboard.kernel.canonical import compact
-from tallyboard.kernel.storage import marks
+from tallyboard.kernel import (
+    ERASED,
+    Db,
+    Event,
+    EventType,
+    Projection,
+    Table,
+    View,
+    compact,
+    event_text,
+    marks,
+    read_text,
+)
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import events, queries, references
 from tallyboard.projections.tasks.events import State
@@ -207,7 +217,7 @@ def _claimed(db: Db, event: Event[events.Claimed]) -> None:
         *(task.id, data["fence"], event.actor, data["attempt"], _json(data.get("git"))),
     )
     leases.hold(db, event.actor, queries.resource(task.id), task.topic, data)
-    leases.get_over(db, event.actor, "task")
+    leases.forget_losses(db, event.actor, "task")
 
 
 def _progressed(db: Db, event: Event[events.Progressed]) -> None:
@@ -280,12 +290,12 @@ def _moved(db: Db, event: Event[events.About]) -> None:
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
     for task in map(Task._make, view.stream(f"{queries.SELECT} ORDER BY id")):
-        body = journal.text(view, task.body_seq)
+        body = read_text(view, task.body_seq)
         shown = {
             "title": queries.title(view, task),
-            "body": journal.ERASED if body is None else body.get("body"),
+            "body": ERASED if body is None else body.get("body"),
             "body_sha256": body and body.get("sha256"),
-            "progress": journal.words(view, task.progress_seq, "progress"),
+            "progress": event_text(view, task.progress_seq, "progress"),
             "after": queries.needs(view, task.id, "after"),
             "assignee": task.assignee or None,
             "holder": task.holder if task.state == "claimed" else None,
@@ -302,7 +312,7 @@ def _dump_attempt(view: View, attempt: queries.Attempt) -> dict[str, Any]:
     names = ("fence", "agent", "number", "outcome", "late_outcome", "git")
     shown = {name: getattr(attempt, name) for name in names}
     shown["results"] = references.results(view, attempt)
-    shown["digest"] = journal.words(view, attempt.digest_seq, "digest")
+    shown["digest"] = event_text(view, attempt.digest_seq, "digest")
     return {name: value for name, value in shown.items() if value}
 
 

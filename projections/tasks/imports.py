@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
-from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, Topics, View
-from tallyboard.kernel.storage import scalar
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, Topics, View, scalar
 from tallyboard.projections.tasks import events
 
 Outcome = Literal["finished", "cancelled"]

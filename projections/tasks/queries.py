@@ -5,8 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from tallyboard.kernel import Cache, View, journal
-from tallyboard.kernel.storage import scalar
+from tallyboard.kernel import Cache, View, event_text, scalar
 from tallyboard.projections.tasks.events import Git, State
 
 # A task waits for the tasks it comes after, and for its children.
@@ -135,7 +134,7 @@ def get(view: View, task_id: str) -> Task:
 
 
 def title(view: View, task: Task) -> str:
-    return journal.words(view, task.title_seq, "title") or ""
+    return event_text(view, task.title_seq, "title") or ""
 
 
 def needs(view: View, task_id: str, edge: Edge) -> list[str]:

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Topics, View, journal
+from tallyboard.kernel import Topics, View, events_without_text
 from tallyboard.projections.tasks.apply import PROJECTION
 from tallyboard.projections.tasks.events import STATES, State
 from tallyboard.projections.tasks.queries import SELECT, Task, get
@@ -119,7 +119,7 @@ def changed_since(
 ) -> tuple[list[Task], int]:
     """The first tasks in the order of their last change, and how many there are in all."""
     if head_seq - seq <= _RECENT_EVENTS:
-        ids = {e.data["id"] for e in journal.without_text(view, seq, head_seq) if e.type in _CHANGES}
+        ids = {e.data["id"] for e in events_without_text(view, seq, head_seq) if e.type in _CHANGES}
         found = [
             task
             for task in (get(view, task_id) for task_id in ids)

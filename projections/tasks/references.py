@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tallyboard.kernel import View, journal
+from tallyboard.kernel import ERASED, View, read_event, read_text
 from tallyboard.projections.tasks.queries import Attempt, Task
 
 # For each list, the key in the data that says at which positions the text's items belong.
@@ -17,7 +17,7 @@ def merged(data: Mapping[str, Any], text: Mapping[str, Any] | None) -> dict[str,
         if positions := whole.pop(key, None):
             items = whole[field] = list(data.get(field, ()))
             for index, position in enumerate(positions):
-                items.insert(position, journal.ERASED if text is None else text[field][index])
+                items.insert(position, ERASED if text is None else text[field][index])
     return whole
 
 
@@ -33,8 +33,8 @@ def results(view: View, attempt: Attempt) -> list[str]:
 
 
 def _whole(view: View, seq: int, field: str, addresses: list[str]) -> list[str]:
-    text = journal.text(view, seq)
-    if (text is not None and field not in text) or (event := journal.event(view, seq)) is None:
+    text = read_text(view, seq)
+    if (text is not None and field not in text) or (event := read_event(view, seq)) is None:
         return addresses
     whole: list[str] = merged({**event.data, field: addresses}, text)[field]
     return whole

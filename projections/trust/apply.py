@@ -3,9 +3,17 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from tallyboard.kernel import Db, Event, Projection, Table, View, journal
-from tallyboard.kernel.canonical import compact
-from tallyboard.kernel.storage import index_key, marks
+from tallyboard.kernel import (
+    Db,
+    Event,
+    Projection,
+    Table,
+    View,
+    compact,
+    event_text,
+    index_key,
+    marks,
+)
 from tallyboard.projections.entries import apply as entries_apply
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
@@ -222,7 +230,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
         score, status = queries.assess(view, entries.get(view, uri, number))
         votes = [
             ballot._asdict()
-            | {"reason": journal.words(view, ballot.seq, "reason") if ballot.vote == "contest" else None}
+            | {"reason": event_text(view, ballot.seq, "reason") if ballot.vote == "contest" else None}
             for ballot in queries.ballots(view, (uri, number))
         ]
         doubts = [f"{doubt.uri}@{doubt.version}" for doubt in queries.doubts(view, (uri, number))]

@@ -1,5 +1,7 @@
 """What bears on trust. A version is `[uri, number]`."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Literal, NotRequired, TypedDict
 
 from tallyboard.kernel import EventType
@@ -84,3 +86,19 @@ WENT_STALE = EventType[Versions]("entry.went_stale")
 SPARED = EventType[Versions]("entry.spared", wakes=False)
 ARCHIVED = EventType[Versions]("entry.archived")
 PINNED = EventType[Pinned]("entry.pinned")
+
+_PER_EVENT = 1000
+
+
+def topic_of(version: Key) -> str:
+    return version[0].partition("/")[0]
+
+
+def by_topic(versions: Iterable[Key]) -> Iterator[tuple[str, list[Key]]]:
+    """Many versions, in batches of a bounded size that each keep to one topic, as an event must."""
+    found = defaultdict(list)
+    for version in versions:
+        found[topic_of(version)].append(version)
+    for topic, some in found.items():
+        for first in range(0, len(some), _PER_EVENT):
+            yield topic, some[first : first + _PER_EVENT]

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Cache, Topics, View
-from tallyboard.kernel.storage import index_key, scalar
+from tallyboard.kernel import Cache, Topics, View, index_key, scalar
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.trust import score
 from tallyboard.projections.trust.events import Key, Step

@@ -11,7 +11,7 @@ from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transact
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.stores.sqlite.store import SqliteStore
 from tallyboard.policies import entries, leases
-from tallyboard.policies.governance import targets
+from tallyboard.policies.governance import opinions
 from tallyboard.policies.paths import contention
 from tallyboard.policies.tasks import claiming, readiness, references, releasing
 from tallyboard.projections.mail import queries as letters
@@ -170,11 +170,11 @@ def hand_out_the_newest_task_first(patch):
 
 
 def vote_on_the_latest_version(patch):
-    patch(targets, "require_version_read", lambda *_: None)
+    patch(opinions, "require_version_read", lambda *_: None)
 
 
 def review_the_latest_work(patch):
-    patch(targets, "require_submission_read", lambda *_: None)
+    patch(opinions, "require_submission_read", lambda *_: None)
 
 
 def cite_the_latest_version(patch):

@@ -16,8 +16,7 @@ from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
 from tallyboard.board.workspace import freshness
 from tallyboard.board.workspace.locate import NOWHERE, Place
-from tallyboard.kernel import Context, Refusal, journal, limits
-from tallyboard.kernel.storage import Store
+from tallyboard.kernel import Context, Refusal, Store, limits, read_text
 from tallyboard.policies import entries
 from tallyboard.policies.tasks import references
 from tallyboard.projections.entries import address, queries
@@ -131,13 +130,13 @@ def _get(ctx: Context, arguments: GetArguments) -> Reply:
 
 
 def _fields(ctx: Context, version: Version, mode: str, offset: int) -> dict[str, Any]:
-    erased = row(erased=journal.text(ctx.view, version.seq) is None or None)
+    erased = row(erased=read_text(ctx.view, version.seq) is None or None)
     if mode != "full" or offset:
         return summary(ctx, version, digest=mode == "digest") | erased
     added = queries.versions(
         ctx.view, version.uri, max(version.base, version.version - _LINKS_SHOWN), version.version
     )
-    written = [journal.text(ctx.view, one.seq) or {} for one in added]
+    written = [read_text(ctx.view, one.seq) or {} for one in added]
     latest = queries.get(ctx.view, version.uri).version
     return summary(ctx, version, full=True) | row(
         **erased,

@@ -15,10 +15,7 @@ from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
-from tallyboard.kernel import Context, Refusal, Topics, journal, limits
-from tallyboard.kernel.past.view import PastView
-from tallyboard.kernel.refusal import listing
-from tallyboard.kernel.storage import Store
+from tallyboard.kernel import Context, PastView, Refusal, Store, Topics, limits, listing, read_event
 from tallyboard.policies import entries
 from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.queries import Version
@@ -153,7 +150,7 @@ def _add_snippets(
         match = matches[hit["uri"]]
         # A bucket that is out of reach must not stop a search.
         with suppress(Refusal), store.reading() as view:
-            event = journal.event(view, parts.seq_of(match.doc))
+            event = read_event(view, parts.seq_of(match.doc))
             text = parts.text(view, event, match.doc) if event and event.text else ""
             hit |= row(snippet=snippets.around(text, match.terms, f"{hit['uri']} {hit['digest']}"))
 

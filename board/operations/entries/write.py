@@ -14,9 +14,7 @@ from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply, row
-from tallyboard.kernel import Context, Decision, Refusal, limits
-from tallyboard.kernel.scope import ALL_TOPICS
-from tallyboard.kernel.storage import Store
+from tallyboard.kernel import ALL_TOPICS, Context, Decision, Refusal, Store, limits
 from tallyboard.policies import entries, inspection
 from tallyboard.policies.entries import Content, Write, Wrote
 from tallyboard.projections.entries import address, queries

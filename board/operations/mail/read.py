@@ -15,9 +15,16 @@ from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
-from tallyboard.kernel import Context, artifacts, journal, limits
-from tallyboard.kernel.artifacts import Artifact
-from tallyboard.kernel.storage import Store
+from tallyboard.kernel import (
+    ERASED,
+    Artifact,
+    Context,
+    Store,
+    cursor_at,
+    limits,
+    load_artifact,
+    read_text,
+)
 from tallyboard.policies import mail
 from tallyboard.policies import threads as thread_rules
 from tallyboard.projections import threads
@@ -63,7 +70,7 @@ def _fields(ctx: Context, message: Message, text: Any, in_thread: bool) -> dict[
         charter=text.get("charter"),
         turns=data.get("turns"),
         reply_to=data.get("reply_to"),
-        off_topic=text.get("off_topic", journal.ERASED) if data.get("off_topic") else None,
+        off_topic=text.get("off_topic", ERASED) if data.get("off_topic") else None,
         need_ack=data.get("need_ack"),
         unacknowledged=[one.agent for one in others if not one.acknowledged],
         age_s=max(0, ctx.wall_ms - message.at) // 1000,
@@ -86,7 +93,7 @@ def _messages(
     for message in found:
         if room <= 0:
             break
-        text = journal.text(ctx.view, message.seq) or {"body": journal.ERASED}
+        text = read_text(ctx.view, message.seq) or {"body": ERASED}
         start = offset if message.seq == first_seq else 0
         body = Text("body", text.get("body", "")[start:], start)
         if "sha256" in text:
@@ -102,7 +109,7 @@ def _messages(
 
     def read_artifacts(reply: Reply, store: Store) -> None:
         for body, artifact in unread:
-            body.value = b"".join(artifacts.load(store.artifacts, artifact)).decode()[body.offset :]
+            body.value = b"".join(load_artifact(store.artifacts, artifact)).decode()[body.offset :]
 
     def acknowledge(finished: Sequence[Part]) -> tuple[str, dict[str, Any]] | None:
         """Only for the messages whose end this reply shows."""
@@ -155,7 +162,7 @@ def _threads(ctx: Context, arguments: ReadArguments) -> Reply:
 
 
 def _gist(ctx: Context, seq: int) -> str:
-    text = journal.text(ctx.view, seq) or {"body": journal.ERASED}
+    text = read_text(ctx.view, seq) or {"body": ERASED}
     return " ".join(
         str(text.get("subject") or text.get("charter") or text.get("body", "(long)"))[:200].split()
     )
@@ -179,7 +186,7 @@ def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Re
 
         reply = _messages(now, {"reason": "mail_arrived"}, fetch, first_page)
         # Those that are then marked do not come again.
-        cursor = journal.cursor_at(now.view, first)
+        cursor = cursor_at(now.view, first)
         reply.page_with, reply.cursor_if_cut = READ.name, lambda next_page: cursor
         return reply
 

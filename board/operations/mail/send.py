@@ -11,7 +11,7 @@ from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Refusal, limits
 from tallyboard.policies import mail
 from tallyboard.policies import threads as thread_rules
-from tallyboard.policies.mail import Letter, Posted
+from tallyboard.policies.mail import Outgoing, Posted
 from tallyboard.projections import threads
 from tallyboard.projections.mail.events import Mark
 
@@ -55,7 +55,7 @@ class ThreadArguments(WriteArguments):
     body: values.Title | None = Field(None, description="What its agents are told.")
 
 
-async def _prepare(arguments: SayArguments, supplies: Supplies) -> Letter:
+async def _prepare(arguments: SayArguments, supplies: Supplies) -> Outgoing:
     if len(arguments.to) + len(arguments.cc) + len(arguments.bcc) > limits.ITEMS_PER_CALL:
         raise Refusal(
             "too_large", f"A message has at most {limits.ITEMS_PER_CALL} recipients. Use * for everyone."
@@ -67,7 +67,7 @@ async def _prepare(arguments: SayArguments, supplies: Supplies) -> Letter:
         await supplies.require_tokens("charter", arguments.charter, limits.DIGEST_TOKENS)
         turns = turns or min(_DEFAULT_TURNS, await supplies.look(lambda c: c.setting(thread_rules.MAX_TURNS)))
     text, artifact = await supplies.keep_body(arguments.body)
-    return Letter(
+    return Outgoing(
         text=text | arguments.model_dump(include={"subject", "charter", "off_topic"}, exclude_none=True),
         artifact=artifact,
         turns=turns,
@@ -75,7 +75,7 @@ async def _prepare(arguments: SayArguments, supplies: Supplies) -> Letter:
     )
 
 
-def _said(ctx: Context, letter: Letter, posted: Posted) -> Reply:
+def _said(ctx: Context, letter: Outgoing, posted: Posted) -> Reply:
     thread, head = threads.get(ctx.view, posted["thread"]), dict[str, object](posted)
     if thread.state != "active":
         head["state"] = thread.state
@@ -118,7 +118,7 @@ RESUME = Command(
     right="operate",
     tool_sets=(),
     policy="threads",
-    decide=lambda ctx, a: thread_rules.resume(ctx, a.thread, Letter({"body": a.body or "Resumed. Go on."})),
+    decide=lambda ctx, a: thread_rules.resume(ctx, a.thread, Outgoing({"body": a.body or "Resumed. Go on."})),
     answer=_thread_state,
 )
 CLOSE = Command(
@@ -128,7 +128,7 @@ CLOSE = Command(
     right="operate",
     tool_sets=(),
     policy="threads",
-    decide=lambda ctx, a: thread_rules.close(ctx, a.thread, Letter({"body": a.body or "Closed."})),
+    decide=lambda ctx, a: thread_rules.close(ctx, a.thread, Outgoing({"body": a.body or "Closed."})),
     answer=_thread_state,
     destructive=True,
 )

@@ -14,7 +14,7 @@ from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.kernel import Context, journal, settings
 from tallyboard.policies import access
-from tallyboard.policies.governance.targets import fence_to_review
+from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.projections import agents, leases, threads
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.entries import queries as entries

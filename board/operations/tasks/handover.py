@@ -4,8 +4,7 @@ from typing import Any
 
 from tallyboard.board import extension_points
 from tallyboard.board.render.reply import Pager, row
-from tallyboard.kernel import Context, View, journal
-from tallyboard.kernel.artifacts import Artifact
+from tallyboard.kernel import ERASED, Artifact, Context, View, event_text, read_event, read_text
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
 from tallyboard.projections.tasks import queries
@@ -37,7 +36,7 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
     is_short = isinstance(body, str) and len(body) <= _SHORT_BODY_CHARS
     if is_short:
         pager.text("task.body", body)
-    pager.text("task.progress", journal.words(view, task.progress_seq, "progress"))
+    pager.text("task.progress", event_text(view, task.progress_seq, "progress"))
     pager.rows("task.paths", (), task.paths, str)
     # Inherited ones too: a child builds on what its parent comes after.
     after = [
@@ -78,7 +77,7 @@ def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:
     git = attempt.git
     return row(
         agent=attempt.agent,
-        digest=journal.words(ctx.view, attempt.digest_seq, "digest"),
+        digest=event_text(ctx.view, attempt.digest_seq, "digest"),
         results=references.shown(ctx, attempt),
         branch=git.get("branch"),
         commit=git.get("commit", "")[:_COMMIT_CHARS],
@@ -88,9 +87,9 @@ def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:
 
 
 def _body(view: View, task: Task) -> str | Artifact | None:
-    text = journal.text(view, task.body_seq)
+    text = read_text(view, task.body_seq)
     if text is None:
-        return journal.ERASED
-    if "sha256" in text and (event := journal.event(view, task.body_seq or 0)):
+        return ERASED
+    if "sha256" in text and (event := read_event(view, task.body_seq or 0)):
         return Artifact(event.data["artifact"], text["sha256"])
     return text.get("body")

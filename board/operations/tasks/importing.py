@@ -16,9 +16,7 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply, row
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Context, Decision, Refusal, limits
-from tallyboard.kernel.artifacts import Swept
-from tallyboard.kernel.refusal import listing, quote
+from tallyboard.kernel import Context, Decision, Refusal, Swept, limits, listing, quote
 from tallyboard.policies import inspection
 from tallyboard.policies.tasks.imports import adding
 from tallyboard.policies.tasks.imports.adding import Imported, Matched, Request

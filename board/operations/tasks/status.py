@@ -16,9 +16,8 @@ from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Context, Refusal, Topics, journal
-from tallyboard.kernel.refusal import quote
-from tallyboard.policies.governance.targets import fence_to_review
+from tallyboard.kernel import Context, Refusal, Topics, cursor_position, event_text, quote
+from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.tasks import blockers, lookup
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import browsing, queries, queue
@@ -61,7 +60,7 @@ def _why(ctx: Context, task: Task) -> str | None:
     if task.state not in ("blocked", "failed"):
         return None
     last = queries.last_attempt(ctx.view, task) if task.parked or task.state == "failed" else None
-    reason = last and (journal.words(ctx.view, last.digest_seq, "digest") or last.outcome)
+    reason = last and (event_text(ctx.view, last.digest_seq, "digest") or last.outcome)
     why = (
         f"{task.spent} of {task.max_attempts} attempts spent"
         if task.state == "failed"
@@ -164,7 +163,7 @@ def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: S
 
 
 def _changed(ctx: Context, topics: Topics, since: str, arguments: StatusArguments) -> Rows:
-    after = journal.position(ctx.view, since)
+    after = cursor_position(ctx.view, since)
     if arguments.page is not None:
         match = _SINCE_PAGE.fullmatch(arguments.page)
         if match is None:

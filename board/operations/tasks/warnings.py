@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from tallyboard.kernel import Context, Refusal
-from tallyboard.kernel.refusal import listing, quote, suggest
+from tallyboard.kernel import Context, Refusal, listing, quote, suggest
 from tallyboard.policies import entries
 from tallyboard.policies.tasks import lookup
 from tallyboard.policies.tasks.planning import Edit, NewTask

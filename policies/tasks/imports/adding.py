@@ -8,9 +8,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
-from tallyboard.kernel import Context, Decision, Refusal, journal
-from tallyboard.kernel.event import AUDITORS
-from tallyboard.kernel.refusal import listing, quote
+from tallyboard.kernel import (
+    AUDITORS,
+    Context,
+    Decision,
+    Refusal,
+    event_text,
+    listing,
+    quote,
+    read_event,
+)
 from tallyboard.policies.tasks import planning, references
 from tallyboard.policies.tasks.imports import finishing, graph, matching
 from tallyboard.policies.tasks.imports.matching import Planned
@@ -58,7 +65,7 @@ def is_large(request: Request) -> bool:
 def match(ctx: Context, request: Request) -> Matched:
     """Refuses what it can see that a later batch would."""
     prefix = matching.prefix_for(ctx, request.tasks, request.stem)
-    ids = {one.id: prefix + one.id for one in request.tasks} | matching.made_up_ids(ctx, request.tasks)
+    ids = {one.id: prefix + one.id for one in request.tasks} | matching.generated_ids(ctx, request.tasks)
     states = {ids[one.id]: one.state for one in request.tasks}
     new: dict[str, Planned] = {}
     findings: list[tuple[int, str, list[str]]] = []
@@ -150,7 +157,7 @@ def _plan_of(ctx: Context, import_id: int) -> str | None:
     if not all(map(topics.covers, imports.topics(ctx.view, import_id))):
         return None
     first = queries.get(ctx.view, imports.held(ctx.view, import_id, 1)[0])
-    return journal.words(ctx.view, first.added_seq, "plan")
+    return event_text(ctx.view, first.added_seq, "plan")
 
 
 def _unfinished_of(ctx: Context, request: Request, ids: set[str]) -> list[int]:
@@ -185,7 +192,7 @@ def _add(
             yield from finishing.hold_and_release(
                 ctx, queries.get(ctx.view, name), events.PARKED, "Put aside"
             )
-    yield from planning.settle_added(ctx, added)
+    yield from planning.recheck_added(ctx, added)
     return import_id
 
 
@@ -216,7 +223,7 @@ def _compare(
     if "place" not in one.text and matching.kinship(ctx, existing, one) == "none":
         yield "taken", []
         return
-    first = journal.event(ctx.view, existing.added_seq)
+    first = read_event(ctx.view, existing.added_seq)
     if first is None or first.text is None:
         return
     after = set(one.task.after)

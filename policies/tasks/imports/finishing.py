@@ -3,12 +3,11 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-from tallyboard.kernel import Context, Decision, Draft, Event, EventType, Policy, Refusal, limits
-from tallyboard.kernel.event import AUDITORS
+from tallyboard.kernel import AUDITORS, Context, Decision, Draft, Event, EventType, Policy, Refusal, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks.claiming import OBJECTIONS
 from tallyboard.policies.tasks.lookup import draft
-from tallyboard.policies.tasks.readiness import is_clear, settle
+from tallyboard.policies.tasks.readiness import is_clear, recheck
 from tallyboard.projections.tasks import events, imports, queries
 from tallyboard.projections.tasks.queries import Task
 
@@ -48,7 +47,7 @@ def finish_marked(ctx: Context, among: Container[str] | None = None) -> Decision
         if is_clear(ctx.view, task):
             yield from hold_and_release(ctx, task, events.DONE, "Done")
         else:
-            yield from settle(ctx, task.id)
+            yield from recheck(ctx, task.id)
         # Each dependent is looked at, whether or not that gives an event.
         spent += len(ctx.written) - before + len(queries.needed_by(ctx.view, task.id)) // 4
 
@@ -60,7 +59,7 @@ def _release(ctx: Context, import_id: int, outcome: imports.Outcome) -> Decision
             yield draft(events.CANCELLED, task)
     yield imports.RELEASED({"import_id": import_id, "ids": ids}, audience=AUDITORS)
     for task_id in ids:
-        yield from settle(ctx, task_id)
+        yield from recheck(ctx, task_id)
 
 
 def _next_batch(ctx: Context) -> Decision[None]:

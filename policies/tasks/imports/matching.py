@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from typing import Literal, NamedTuple
 
-from tallyboard.kernel import Context, journal
+from tallyboard.kernel import Context, read_text
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.policies.tasks.planning import NewTask
 from tallyboard.projections.tasks import queries
@@ -38,7 +38,7 @@ def nth(stem: str, number: int) -> str:
 
 def first_text(ctx: Context, task: Task) -> Mapping[str, str] | None:
     """None once erased. Such a task matches anything, so that an import does not bring its text back."""
-    return journal.text(ctx.view, task.added_seq) if sees(ctx, task) else {}
+    return read_text(ctx.view, task.added_seq) if sees(ctx, task) else {}
 
 
 def kinship(ctx: Context, task: Task, planned: Planned) -> Literal["plan", "title", "none"]:
@@ -62,7 +62,7 @@ def prefix_for(ctx: Context, tasks: Sequence[Planned], stem: str) -> str:
     return prefix
 
 
-def made_up_ids(ctx: Context, tasks: Sequence[Planned]) -> dict[str, str]:
+def generated_ids(ctx: Context, tasks: Sequence[Planned]) -> dict[str, str]:
     """The board's id for each task that has none of its own. Tasks of one title share an id's stem."""
     families: dict[str, list[Planned]] = {}
     for one in tasks:

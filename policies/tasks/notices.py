@@ -2,8 +2,7 @@
 
 from itertools import islice
 
-from tallyboard.kernel import Context, Decision, Event, Policy
-from tallyboard.kernel.refusal import listing
+from tallyboard.kernel import Context, Decision, Event, Policy, listing
 from tallyboard.policies import access, mail
 from tallyboard.policies.tasks.planning import AFTER_EDIT
 from tallyboard.policies.tasks.readiness import HELD_BACK, blockers

@@ -1,13 +1,54 @@
-"""A vote or verdict lands only on what its caller named, or is known to have read."""
+"""What a caller says with `review`. Its evidence must exist, and it lands only on what was read."""
 
-from tallyboard.kernel import Context, Refusal, View
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, View, quote
 from tallyboard.policies import entries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Task
+from tallyboard.projections.trust.events import Vote
 
+# `src/api/a.py:12` reads like an address too, and the board cannot see its caller's files.
+_FILE = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,9}([:#][\w:-]{1,200})*$")
 _JUDGED = ("review", "done")
 _EVERY = 2**31
+
+
+class Opinion(NamedTuple):
+    vote: Vote
+    reason: str | None = None
+    evidence: Sequence[str] = ()
+
+    @property
+    def text(self) -> dict[str, object]:
+        return {
+            name: value
+            for name, value in (("reason", self.reason), ("evidence", list(self.evidence)))
+            if value
+        }
+
+
+# Each decides an opinion, and may return a note on why it changed nothing.
+ENTRY_JUDGES = ExtensionPoint[Callable[[Context, Version, Opinion], Decision[str | None]]](
+    "reviews of entries"
+)
+TASK_JUDGES = ExtensionPoint[Callable[[Context, Task, Opinion], Decision[str | None]]]("reviews of tasks")
+
+
+def resolve_evidence(ctx: Context, texts: Sequence[str], remedy: str) -> list[Version | None]:
+    """The version that each names, or None for a file, a URL or a remark."""
+    found = [entries.cited(ctx, text) for text in texts]
+    for text, version in zip(texts, found, strict=True):
+        if version is None and entries.recognise(ctx, text) and not _FILE.search(text):
+            raise Refusal(
+                "not_found",
+                f"There is no entry {quote(text)}, so it is no evidence. {remedy} "
+                "If it is a path, begin it with ./",
+            )
+    return found
 
 
 def fence_to_review(view: View, task: Task) -> int | None:
