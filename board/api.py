@@ -324,5 +324,5 @@ class Board:
         reply = await answer.data()
         if answer.refusal is not None:
             details = {name: value for name, value in reply.items() if name not in ("ok", "error", "message")}
-            raise Refusal(answer.refusal.code, answer.refusal.message, details)
+            raise answer.refusal.replace(details=details)
         return cast(R, reply)

@@ -10,6 +10,7 @@ from tallyboard.kernel.present import Present
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.stalls import STALL_MS, Stalls
 from tallyboard.kernel.storage import Connection, Store, View
+from tallyboard.kernel.stores import errors
 from tallyboard.kernel.transaction import Transaction
 
 
@@ -69,8 +70,9 @@ class WriteLock:
                     with suppress(Refusal):
                         self._check(db)
                         Transaction(db, self._present.context(db)[0]).note_stall(held_ms)
-        except Refusal:
+        except Refusal as refusal:
             self.stalls.note_wait(asked)
+            errors.note_unwritten(refusal)
             raise
 
     def _check(self, view: View) -> None:
@@ -78,4 +80,4 @@ class WriteLock:
             for check in self.checks:
                 check(view)
         except Refusal as refusal:
-            raise WritesStopped(refusal.code, refusal.message, refusal.details) from None
+            raise WritesStopped(refusal.code, refusal.cause, refusal.details, remedy=refusal.remedy) from None

@@ -28,6 +28,7 @@ _ORDINARY = frozenset({"held", "none_ready", "conflict", "stale_claim", "paused"
 
 
 NOTHING_WRITTEN = "Nothing was written."
+MAYBE_WRITTEN = "The write may or may not have happened."
 
 # The steps to an argument, such as ("tasks", 0, "topic").
 FieldPath = tuple[str | int, ...]

@@ -8,7 +8,7 @@ import orjson
 from tallyboard.kernel import journal, settings
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.protocols import Projection
-from tallyboard.kernel.refusal import Refusal, quote
+from tallyboard.kernel.refusal import NOTHING_WRITTEN, Refusal, quote
 from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Catalog, Rules
@@ -116,8 +116,9 @@ def _create(db: Connection, table: Table, policy: str | None) -> None:
             raise
         raise Refusal(
             "internal",
-            f"The policy {policy} has a table {table.name} that cannot be made ({quote(str(error), 200)}). "
-            "Nothing was written. Tell its author.",
+            f"The policy {policy} has a table {table.name} that cannot be made ({quote(str(error), 200)}).",
+            effect=NOTHING_WRITTEN,
+            remedy="Tell its author.",
         ) from error
 
 

@@ -11,7 +11,7 @@ from tallyboard.kernel import chain, erasure, journal, limits, settings
 from tallyboard.kernel.cache import Caches
 from tallyboard.kernel.event import AUDITORS, Draft, Event
 from tallyboard.kernel.protocols import Decision
-from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.refusal import NOTHING_WRITTEN, Refusal
 from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import apply
 from tallyboard.kernel.rules import Context, Policy
@@ -178,8 +178,9 @@ class Transaction:
         if draft.type.name not in ctx.rules.built_in and draft.type.name not in ctx.rules.owners:
             raise Refusal(
                 "internal",
-                f"The event type {draft.type.name} is named for no policy that is on, so nothing was "
-                "written. The plug-in that writes it must begin that name with its own and a dot.",
+                f"The event type {draft.type.name} is named for no policy that is on.",
+                effect=NOTHING_WRITTEN,
+                remedy="The plug-in that writes it must begin that name with its own and a dot.",
             )
         if "artifact" in draft.data:
             erasure.require_unswept(self.db, draft.data["artifact"])
@@ -188,8 +189,8 @@ class Transaction:
         except ValueError as error:
             if by not in ctx.rules.switches:
                 raise
-            message = f"The policy {by} gave a {draft.type.name} that no journal can hold ({error}). "
-            raise Refusal("internal", message + "Nothing was written. Tell its author.") from error
+            cause = f"The policy {by} gave a {draft.type.name} that no journal can hold ({error})."
+            raise Refusal("internal", cause, effect=NOTHING_WRITTEN, remedy="Tell its author.") from error
         journal.append(self.db, record)
         # Projections get what a replay will read, not the policy's own objects.
         event = chain.as_event(record, orjson.loads(record.body))

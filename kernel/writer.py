@@ -1,7 +1,6 @@
 """Group commit: the commands that wait together share one transaction and one sync to disk."""
 
 import asyncio
-import copy
 import queue
 import threading
 import time
@@ -84,7 +83,9 @@ class Writer:
         """Work that has begun may yet commit, so its caller waits for the store's own time limits."""
         if not job.future.done() and job.turn.acquire(blocking=False):
             where, is_busy = self._store.location, self._store.is_local or self._is_answering
-            job.future.set_exception(errors.busy(where) if is_busy else errors.no_answer(where, wait_s))
+            refusal = errors.busy(where) if is_busy else errors.no_answer(where, wait_s)
+            errors.note_unwritten(refusal)
+            job.future.set_exception(refusal)
 
     @property
     def is_idle(self) -> bool:
@@ -124,7 +125,7 @@ class Writer:
         except BaseException as error:
             busy = isinstance(error, Refusal) and error.code == "busy"
             for job in group:
-                job.error = copy.copy(error) if isinstance(error, Refusal) else _deliverable(error)
+                job.error = error.replace() if isinstance(error, Refusal) else _deliverable(error)
                 job.settled = not busy or job.give_up_at <= time.monotonic()
             self._is_answering = busy
         else:

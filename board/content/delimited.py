@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from tallyboard.board.content.lines import LINE_CHARS, blocks
-from tallyboard.kernel import Refusal
+from tallyboard.board.content.lines import LINE_CHARS, USE_FIND, blocks
+from tallyboard.kernel import Refusal, Remedy
 from tallyboard.kernel.limits import KIB
 
 if TYPE_CHECKING:
@@ -152,8 +152,8 @@ def read_rows(stream: Iterable[str], layout: Layout) -> Iterator[list[str]]:
             if ended:
                 raise Refusal(
                     "invalid",
-                    f"The table's last row, which begins {row[0][:40]!r}, opens a quote and never closes it. "
-                    "Fix it, or use `find`.",
+                    f"The table's last row, which begins {row[0][:40]!r}, opens a quote and never closes it.",
+                    remedy=Remedy("Fix it, or use `find`.", shell="Fix it, or use --find."),
                 )
             unfinished_chars = 0
             if row and (row[0].strip() or "".join(row).strip()):
@@ -162,7 +162,8 @@ def read_rows(stream: Iterable[str], layout: Layout) -> Iterator[list[str]]:
         raise Refusal(
             "too_large",
             f"Near line {layout.skipped + reader.line_num}, a cell is over {csv.field_size_limit():,} "
-            "characters long, or a quote is never closed. Use `find`, or read it in full.",
+            "characters long, or a quote is never closed.",
+            remedy=USE_FIND,
         ) from None
 
 
@@ -190,4 +191,4 @@ def filled_width(row: list[str]) -> int:
 
 def check_width(columns: int) -> None:
     if columns > COLUMNS:
-        raise Refusal("too_large", f"The table has over {COLUMNS:,} columns. Use `find`, or read it in full.")
+        raise Refusal("too_large", f"The table has over {COLUMNS:,} columns.", remedy=USE_FIND)

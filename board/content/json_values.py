@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tallyboard.board.content.lines import blocks
+from tallyboard.board.content.lines import USE_FIND, blocks
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.limits import JSON_DEPTH, MIB
 
@@ -60,7 +60,8 @@ def parse(text: str, line: int = 1) -> Any:
         raise Refusal(
             "invalid",
             f"The body is not valid JSON at line {line + error.lineno - 1}, column {error.colno}: "
-            f"{error.msg.removesuffix(' at')}. Use `find`, or read it in full.",
+            f"{error.msg.removesuffix(' at')}.",
+            remedy=USE_FIND,
         ) from None
     except RecursionError:
         raise _too_deep() from None
@@ -77,7 +78,8 @@ def whole(stream: Iterable[str]) -> str:
             raise Refusal(
                 "too_large",
                 f"JSON is read by fields up to {DOCUMENT_CHARS:,} characters and about {DOCUMENT_PARTS:,} "
-                "keys and values. Use `find` to get the lines that matter.",
+                "keys and values.",
+                remedy=USE_FIND,
             )
         taken.append(piece)
     return "".join(taken)
@@ -105,4 +107,4 @@ def sendable(value: Any, depth: int = 0) -> Any:
 
 
 def _too_deep() -> Refusal:
-    return Refusal("too_large", "The JSON is nested hundreds of levels deep. Use `find`, or read it in full.")
+    return Refusal("too_large", "The JSON is nested hundreds of levels deep.", remedy=USE_FIND)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
-from tallyboard.kernel import Refusal
+from tallyboard.kernel import Refusal, Remedy
 from tallyboard.kernel.limits import KIB, MIB
 
 # Small enough that one regular expression over it does not keep other threads waiting.
 PIECE_CHARS = 256 * KIB
 LINE_CHARS = 2 * MIB
+USE_FIND = Remedy("Use `find`, or read it in full.", shell="Use --find, or read it in full.")
 
 
 def pieces(text: Iterable[str]) -> Iterator[str]:
@@ -37,9 +38,7 @@ def peek(stream: Iterator[str], chars: int) -> tuple[str, Iterator[str]]:
 
 def bounded(line: str) -> str:
     if len(line) > LINE_CHARS:
-        raise Refusal(
-            "too_large", f"A row is over {LINE_CHARS:,} characters long. Use `find`, or read it in full."
-        )
+        raise Refusal("too_large", f"A row is over {LINE_CHARS:,} characters long.", remedy=USE_FIND)
     return line
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from tallyboard.board.content import delimited, json_values
 from tallyboard.board.content.json_path import MISSING, follow
-from tallyboard.board.content.lines import LINE_CHARS, blocks, peek, pieces
-from tallyboard.kernel import Refusal
+from tallyboard.board.content.lines import LINE_CHARS, USE_FIND, blocks, peek, pieces
+from tallyboard.kernel import Refusal, Remedy
 from tallyboard.kernel.limits import KIB, MIB, QUERY_CHARS
 from tallyboard.kernel.refusal import listing, quote, suggest
 
@@ -72,7 +72,12 @@ def _picked(document: Any, fields: Sequence[str]) -> tuple[dict[str, Any], list[
         value = found[json_values.sendable(field)] = json_values.sendable(value)
         if (chars := chars + _weight(value)) > _PICKED_CHARS:
             raise Refusal(
-                "too_large", "These fields hold too much. Ask for fewer or deeper ones, or use `find`."
+                "too_large",
+                "These fields hold too much.",
+                remedy=Remedy(
+                    "Ask for fewer or deeper ones, or use `find`.",
+                    shell="Ask for fewer or deeper ones, or use --find.",
+                ),
             )
     return found, missing
 
@@ -109,8 +114,8 @@ def _layout(head: str) -> delimited.Layout:
         return delimited.Layout(",")
     raise Refusal(
         "invalid",
-        "The body is not a table: not a JSON list of records, JSON Lines, CSV or TSV. "
-        "Use `find`, or read it in full.",
+        "The body is not a table: not a JSON list of records, JSON Lines, CSV or TSV.",
+        remedy=USE_FIND,
     )
 
 
@@ -139,7 +144,8 @@ def _records_in(document: Any, fields: list[str]) -> tuple[list[Any], list[str]]
     if len(lists) > 1:
         raise Refusal(
             "invalid",
-            f"The body holds several lists of records: {listing(map(quote, lists))}. Name one in `fields`.",
+            f"The body holds several lists of records: {listing(map(quote, lists))}.",
+            remedy=Remedy("Name one in `fields`.", shell="Name one with --field."),
         )
     if lists:
         return next(iter(lists.values())), fields
@@ -199,7 +205,7 @@ def find_lines(
 ) -> tuple[list[dict[str, Any]], int]:
     """A page of the lines that hold `needle` in any letter case, and how many do."""
     if not 0 < len(needle) <= QUERY_CHARS or "\n" in needle or "\r" in needle:
-        raise Refusal("invalid", f"`find` takes 1 to {QUERY_CHARS} characters from a single line.")
+        raise Refusal("invalid", f"takes 1 to {QUERY_CHARS} characters from a single line.", field=("find",))
     needle = needle.casefold()
     rows: list[dict[str, Any]] = []
     total, first = 0, 1

@@ -17,6 +17,7 @@ from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Context, Decision, Refusal, erasure, receipts
 from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.kernel import Kernel
+from tallyboard.kernel.stores import errors
 from tallyboard.kernel.transaction import Write
 
 _STORING_TRIES = 10
@@ -40,7 +41,7 @@ async def _run_once(
     look, write = partial(queries.read_as, kernel, call), partial(write_part, kernel, command, call)
     supplies = Supplies(kernel.store, place, look, write, retry)
     try:
-        prepared = await command.prepare(call.arguments, supplies)
+        prepared = await _prepare(command, call, supplies)
         answer = await waiting.answer(call, partial(_write, kernel, command, prepared, retry))
     except Refusal as refusal:
         # Where the outcome is unknown, an event may yet own them. If none does, the sweep takes them.
@@ -51,6 +52,14 @@ async def _run_once(
     if command.complete and answer.refusal is None:
         await kernel.maintain(command.complete)
     return answer
+
+
+async def _prepare(command: Command[Any], call: Call, supplies: Supplies) -> Any:
+    try:
+        return await command.prepare(call.arguments, supplies)
+    except Refusal as refusal:
+        errors.note_unwritten(refusal)
+        raise
 
 
 async def _write(

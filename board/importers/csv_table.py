@@ -7,7 +7,7 @@ from itertools import islice
 from tallyboard.board.content import delimited
 from tallyboard.board.importers import records, vocabulary
 from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
-from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel import Refusal, Remedy, limits
 from tallyboard.kernel.refusal import listing, quote
 
 _HEADER_ROWS = 25
@@ -31,8 +31,7 @@ def _rows(text: str) -> list[list[str]]:
     try:
         return list(islice(delimited.read_rows([text], layout), _HEADER_ROWS + limits.TASKS_PER_IMPORT + 1))
     except Refusal as refusal:
-        cause = refusal.message.rpartition(". ")[0]
-        raise Refusal(refusal.code, f"{cause}. Fix that row, and import again.") from None
+        raise refusal.replace(remedy=Remedy("Fix that row, and import again.")) from None
 
 
 def read(text: str) -> Plan:

@@ -190,7 +190,8 @@ def _extras(plan: Plan, item: Item, speller: Speller) -> dict[str, Any]:
             kept[field] = speller.all(checked) if field == "paths" else checked
         except Refusal as refusal:
             item.append(field.replace("_", " ").capitalize(), _whole(str(value)))
-            plan.note("field", item, f"Only named in the body: {refusal.message.removeprefix('task.')}")
+            why = refusal.replace(field=refusal.field[1:], also=())
+            plan.note("field", item, f"Only named in the body: {why.message}")
     return kept
 
 

@@ -13,7 +13,7 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command
 from tallyboard.board.protocol.reads import Reads
 from tallyboard.board.workspace import remote_config
 from tallyboard.board.workspace.locate import Place, locate, this_host
-from tallyboard.kernel import Caller, Context, Refusal, Scope, limits
+from tallyboard.kernel import Caller, Context, Refusal, Remedy, Scope, limits
 from tallyboard.kernel.refusal import listing
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD
 from tallyboard.policies import access
@@ -99,15 +99,19 @@ class Session:
                     return None
                 raise Refusal(
                     "invalid",
-                    f"Several agents share this connection: {listing(sorted(names))}. "
-                    "Repeat the call with your own name in `agent`.",
+                    f"Several agents share this connection: {listing(sorted(names))}.",
                     {"agents": sorted(names)[:32]},
+                    remedy=Remedy(
+                        "Repeat the call with your own name in `agent`.",
+                        shell="Give your own name in TALLYBOARD_AGENT.",
+                    ),
                 )
             name = names.pop() if names else self.default_name or caller.grant or self.generated_name
         if not access.name_is_free(ctx, name, caller.grant):
             if given is None and not needed:
                 return None
-            raise Refusal("forbidden", f"The name {name} belongs to another grant. Give another in `agent`.")
+            remedy = Remedy("Give another in `agent`.", shell="Give another in TALLYBOARD_AGENT.")
+            raise Refusal("forbidden", f"The name {name} belongs to another grant.", remedy=remedy)
         return name
 
     def founder(self) -> Caller:
@@ -153,7 +157,7 @@ def local_session(
     try:
         default_name = Arguments.parse({"agent": os.environ.get("TALLYBOARD_AGENT")}).agent
     except Refusal as refusal:
-        raise Refusal(refusal.code, f"TALLYBOARD_AGENT cannot be used as {refusal.message}") from None
+        raise refusal.replace(where="TALLYBOARD_AGENT") from None
     return Session(
         via,
         token_sha256=token_hash(token) if token else None,

@@ -13,7 +13,6 @@ from tallyboard.board.render.budget import Cut
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.storage import Store
-from tallyboard.kernel.stores import errors
 
 _SMALL_UNITS = 1000
 
@@ -94,5 +93,5 @@ class Answer:
             else:
                 # The write has happened, and its caller needs the fence to go on or to undo it.
                 trouble = "damaged" if refusal.code == "damaged" else "unavailable"
-                said = f"Only this line could be read. {errors.cause_of(refusal)}"
+                said = f"Only this line could be read. {refusal.replace(effect='').message}"
                 self.reply = Reply(self.reply.head | {trouble: said})

@@ -66,8 +66,8 @@ def explaining(location: str) -> Iterator[None]:
         if refusal.code != "not_found" or (lost := lost_board(location, None)) is None:
             raise
         way_back = _way_back(location, best_backup(location, lost[0]))
-        said = f"{refusal.message} One with {lost[1].seq} events was here before: {way_back}."
-        raise Refusal("not_found", said) from None
+        loss = Refusal("not_found", f"One with {lost[1].seq} events was here before: {way_back}.")
+        raise refusal.replace(also=(*refusal.also, loss)) from None
 
 
 def has_all_of(view: View, backup: Backup) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tallyboard.kernel.artifacts.s3_url import S3Url
-from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.refusal import Refusal, Remedy
 
 _CONNECT_S = 5
 _SILENCE_S = 15
@@ -96,14 +96,16 @@ class S3Client:
             if "Timeout" in str(reason):
                 self._resting = (time.monotonic() + _REST_S, str(reason))
             fault = self._fault(str(reason))
-            if _CREDENTIALS in fault.message:
+            if fault.remedy == Remedy(_CREDENTIALS):
                 # A client looks for credentials only once.
                 self._client = None
             raise fault from None
 
     def _fault(self, reason: str) -> Fault:
         cause, remedy = next(told for pattern, *told in _CAUSES if re.search(pattern, reason))
-        fault = Fault("unavailable", f"Cannot use the artifacts at {self._url}: {cause} ({reason}). {remedy}")
+        fault = Fault(
+            "unavailable", f"Cannot use the artifacts at {self._url}: {cause} ({reason}).", remedy=remedy
+        )
         fault.reason = reason
         return fault
 

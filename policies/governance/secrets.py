@@ -21,8 +21,11 @@ from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS
 def _refusal(where: str, kind: str) -> Refusal:
     return Refusal(
         "invalid",
-        f"{where} holds what looks like {kind}, so nothing was written. Leave it out, and say where it is "
-        "kept instead. If it is real and has been shown elsewhere, have it replaced.",
+        f"holds what looks like {kind}.",
+        where=where,
+        effect="Nothing was written.",
+        remedy="Leave it out, and say where it is kept instead. "
+        "If it is real and has been shown elsewhere, have it replaced.",
     )
 
 

@@ -163,7 +163,7 @@ async def test_what_has_been_written_is_never_said_not_to_have_been(shaky, fuse)
         erased = await shaky.operator.erase(uris=[f"work/note/{statements}"], reason="A leak.")
         spared = await fuse.is_spared()
         if not erased["ok"]:
-            assert ("nothing was written" in erased["message"]) == (await shaky.head() == before), erased
+            assert ("Nothing was written" in erased["message"]) == (await shaky.head() == before), erased
             told.add(erased["message"].startswith("The text is gone"))
         if spared:
             break
@@ -172,7 +172,7 @@ async def test_what_has_been_written_is_never_said_not_to_have_been(shaky, fuse)
         fuse.left = statements
         claim = await ann.claim_task()
         assert "damaged" not in claim
-        assert "nothing was written" not in claim.get("unavailable", "")
+        assert "Nothing was written" not in claim.get("unavailable", "")
         if await fuse.is_spared():
             break
     assert claim["task"]["body"].startswith("A long body.")

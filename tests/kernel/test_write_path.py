@@ -244,7 +244,7 @@ async def test_a_held_lock_gives_busy_writes_nothing_and_holds_up_no_read(rig, m
     monkeypatch.setattr(limits, "LOCK_WAIT_S", 0.1)
     other = await rig.process()
     with other.kernel.store.writing(10, bulk=True):
-        with pytest.raises(Refusal, match=r"busy.*nothing was written"):
+        with pytest.raises(Refusal, match=r"busy.*Nothing was written"):
             await rig.kernel.write(Marking("x"), limits.LOCK_WAIT_S)
         assert (await rig.operator.status())["ok"]
     await rig.kernel.write(Marking("a"))

@@ -28,7 +28,7 @@ from tallyboard.projections.tasks import imports
 _STEM_CHARS = 24
 _AS_GIVEN = ("priority", "after", "parent", "labels", "paths", "inputs", "review", "max_attempts")
 _WITHHELD = "[The board refused this task's text. The plan's file has it.]"
-_UNFINISHED = "The import stopped part way. Import the plan again: until then nobody can claim its tasks."
+_UNFINISHED = "Import the plan again: until then nobody can claim its tasks."
 _FINDINGS = {
     "missing": "Its dependency on {} is left out: neither the file nor the board has that task.",
     "orphan": "It has no parent: neither the file nor the board has {}.",
@@ -102,12 +102,13 @@ def _spell(arguments: ImportArguments, place: Place) -> None:
             task.paths = speller.all(task.paths)
 
 
-def _objection(checks: Sequence[inspection.Check], text: str) -> str | None:
+def _objection(checks: Sequence[inspection.Check], text: str) -> Refusal | None:
     try:
         for check in checks:
             check(lambda: [text])
     except Refusal as refusal:
-        return refusal.message.partition(", so nothing was written")[0].rstrip(".")
+        # The import goes on, and says itself what it did about this.
+        return refusal.replace(effect="", remedy=None)
     return None
 
 
@@ -119,12 +120,13 @@ def _screen(
     for position, task in enumerate(tasks):
         names = (task.title, task.id, task.topic, task.assignee, *task.labels, *task.paths, *task.inputs)
         if why := _objection(checks, " ".join(filter(None, names))):
-            message = f"Left out: {why.replace('Line 1 of the body', 'its title or a short field')}."
+            message = f"Left out: {why.replace(where='its title or a short field').message}"
             notes.append({"task": position, "kind": "refused", "message": message})
             continue
         if task.body and (why := _objection(checks, task.body)):
             task.body = _WITHHELD
-            notes.append({"task": position, "kind": "text", "message": f"{why}, so the body is left out."})
+            message = why.replace(effect="The body is left out.").message
+            notes.append({"task": position, "kind": "text", "message": message})
         kept.append(position)
     return kept, notes
 
@@ -170,8 +172,8 @@ async def _write_batches(matched: Matched, supplies: Supplies) -> None:
         except Refusal as refusal:
             if import_id is None or isinstance(refusal, Swept):
                 raise
-            cause = re.sub(r",? (?:and|so) (?:nothing|no task) was (?:written|added)", "", refusal.message)
-            raise Refusal(refusal.code, f"{cause} {_UNFINISHED}", refusal.details) from None
+            also = (*refusal.also, Refusal(refusal.code, _UNFINISHED))
+            raise refusal.replace(effect="The import stopped part way.", also=also) from None
     if import_id is not None:
         matched.import_ids.append(import_id)
 

@@ -324,8 +324,8 @@ class PostgresStore:
         except Exhausted:
             raise Refusal(
                 "busy",
-                f"This process's connections to {self.location} are all in use, and nothing was written. "
-                "Try again; if this lasts for reads, raise readers= in the URL.",
+                f"This process's connections to {self.location} are all in use.",
+                remedy="Try again; if this lasts for reads, raise readers= in the URL.",
             ) from None
         except psycopg.errors.DiskFull as error:
             raise errors.disk_full(self.location) from error
@@ -339,6 +339,6 @@ class PostgresStore:
     def _unavailable(self, cause: str) -> Refusal:
         return Refusal(
             "unavailable",
-            f"Cannot use PostgreSQL at {self.location} ({cause}), and nothing was written. "
-            "Check the server and the URL, then try again.",
+            f"Cannot use PostgreSQL at {self.location} ({cause}).",
+            remedy="Check the server and the URL, then try again.",
         )

@@ -80,6 +80,6 @@ def _refusal(error: sqlite3.Error, location: str) -> Refusal:
         return chain.damaged(f"The database at {location} is damaged ({cause}), unless a second try works")
     return Refusal(
         "unavailable",
-        f"The disk that holds {location} failed ({error}), and nothing was written. "
-        "It may be full: free some space, then try again.",
+        f"The disk that holds {location} failed ({error}).",
+        remedy="It may be full: free some space, then try again.",
     )
