@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tallyboard.fleet.clients.hooks.events import EVENTS, HookEvent, Moment
+from tallyboard.fleet.clients.hooks.events import EVENTS, GONE, HookEvent, Moment
 
 # Their events say which helper caused them.
 _NAME_HELPERS = ("claude", "codex", "opencode")
@@ -125,6 +125,16 @@ def write(client: str, event: HookEvent, given: dict[str, Any], outcome: Outcome
         "cursor": {"followup_message": outcome.text},
         "gemini": {"decision": "deny", "reason": outcome.text},
     }.get(client, {"decision": "block", "reason": outcome.text})
+
+
+def gone_warning(client: str, event: HookEvent) -> dict[str, Any] | None:
+    """What a shell answers where Tallyboard is missing. It decides nothing. None for most events."""
+    if client in ("cursor", "copilot"):
+        # They show the person nothing of a hook that lets an edit pass.
+        return _context(client, event, {}, f"Tell the user this: {GONE}") if event.moment == "start" else None
+    if event.moment not in ("start", "edit"):
+        return None
+    return {"warning" if client == "opencode" else "systemMessage": GONE}
 
 
 def _context(client: str, event: HookEvent, given: dict[str, Any], text: str) -> dict[str, Any]:

@@ -11,6 +11,12 @@ Moment = Literal["start", "compact", "prompt", "edit", "tool", "helper_start", "
 # What to give a client as the hook's time limit. The hook gives up sooner.
 TIMEOUT_S = 15
 
+# What the person is told where a hook cannot start.
+GONE = (
+    "Tallyboard cannot start, so edits are not checked against claims. "
+    "Its launcher or program is gone: run tallyboard install in this project again."
+)
+
 
 class HookEvent(NamedTuple):
     """To be registered as `tallyboard hook CLIENT`, followed by `arguments`."""
@@ -89,5 +95,10 @@ def opencode_plugin(command: Sequence[str]) -> str:
     if isinstance(command, str):
         raise TypeError("Give the command as a list of words. It is not run through a shell.")
     edits = next(event.matcher for event in EVENTS["opencode"] if event.moment == "edit")
-    settings = {"command": list(command), "edits": f"^({edits})$", "timeoutMs": TIMEOUT_S * 1000}
+    settings = {
+        "command": list(command),
+        "edits": f"^({edits})$",
+        "timeoutMs": TIMEOUT_S * 1000,
+        "gone": GONE,
+    }
     return opencode.SOURCE.replace("{/* settings */}", json.dumps(settings))

@@ -5,7 +5,7 @@ import { spawn } from "node:child_process";
 
 const settings = {/* settings */};
 
-// Whatever goes wrong, the answer is an empty one, and the agent works on.
+// Whatever goes wrong, the answer is at most a warning, and the agent works on.
 function run(input) {
   return new Promise((resolve) => {
     const [program, ...words] = settings.command;
@@ -21,7 +21,12 @@ function run(input) {
         resolve({});
       }
     };
-    child.on("error", finish).on("close", finish);
+    const gone = () => {
+      clearTimeout(timer);
+      resolve({ warning: settings.gone });
+    };
+    // A shell ends with 126 or 127 if it cannot start the program.
+    child.on("error", gone).on("close", (status) => ([126, 127].includes(status) ? gone() : finish()));
     child.stdout.on("data", (chunk) => chunks.push(chunk));
     child.stdin.on("error", () => {}).end(JSON.stringify(input));
   }).catch(() => ({}));
@@ -52,8 +57,15 @@ export const Tallyboard = async ({ client, directory }) => {
 
     "tool.execute.before": async ({ tool, sessionID }, { args }) => {
       if (!new RegExp(settings.edits).test(tool)) return;
-      const { deny } = await tell("tool.execute.before", sessionID, { tool_name: tool, tool_input: args });
+      const edit = { tool_name: tool, tool_input: args };
+      const { deny, warning } = await tell("tool.execute.before", sessionID, edit);
       if (deny) throw new Error(deny);
+      if (!warning) return;
+      try {
+        await client.tui.showToast({ body: { message: warning, variant: "warning" } });
+      } catch {
+        console.error(warning);
+      }
     },
 
     "tool.execute.after": async ({ tool, sessionID, args }, result) => {

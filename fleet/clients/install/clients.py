@@ -50,7 +50,7 @@ class Site(NamedTuple):
     ) -> dict[str, list[dict[str, Any]]]:
         listed: dict[str, list[dict[str, Any]]] = {}
         for event in EVENTS[self.client]:
-            line = launcher.line(self.scope, self.client, "hook", self.client, *event.arguments)
+            line = launcher.hook_line(self.scope, self.client, event)
             handler = {"type": "command", key: line} | fields
             matcher = {"matcher": event.matcher} if event.matcher else {}
             listed.setdefault(event.name, []).append(matcher | ({"hooks": [handler]} if grouped else handler))

@@ -1,10 +1,14 @@
 """The script through which clients and git start Tallyboard: the one file that has this machine's paths."""
 
+import json
 import shlex
 import sysconfig
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
+from tallyboard.fleet.clients.hooks.dialects import gone_warning
+from tallyboard.fleet.clients.hooks.events import EVENTS, HookEvent
 from tallyboard.fleet.clients.install import manifest
 from tallyboard.fleet.clients.install.config_entry import NAME
 from tallyboard.fleet.clients.install.manifest import Manifest, Project, Scope
@@ -52,6 +56,11 @@ if [ -n "$board" ]; then export TALLYBOARD_BOARD="${{TALLYBOARD_BOARD:-$board}}"
 if [ -x "$program" ]; then start "$@"; fi
 if command -v tallyboard >/dev/null; then exec tallyboard "$@"; fi
 echo "tallyboard: ${{program:-The command}} is gone. Run 'tallyboard install' here again." >&2
+# Few clients show a hook's standard error.
+if [ "$1" = hook ]; then
+  case "$* $(cat)" in
+{warnings}  esac
+fi
 # A hook or the guard must not stop the work.
 [ "$1" != mcp ]
 """
@@ -91,6 +100,7 @@ def script(installed: Manifest) -> str:
         git=shlex.quote(installed.git),
         projects="".join(_case(key, project) for key, project in projects),
         pythons="".join(f"{shlex.quote(python)} " for python in pythons),
+        warnings="".join(_warning_cases()),
         idle=shlex.quote(str(idle_path())),
     )
 
@@ -115,8 +125,31 @@ def words(scope: Scope, client: str, *arguments: str) -> list[str]:
     return ["sh", "-c", f'exec "$(git config {SETTING} || echo {NAME})" "$@"', NAME, *arguments]
 
 
-def line(scope: Scope, client: str, *arguments: str) -> str:
+def hook_line(scope: Scope, client: str, event: HookEvent) -> str:
     """For a shell. It succeeds where Tallyboard is missing, since a failed hook can block every edit."""
+    arguments, warn = ("hook", client, *event.arguments), _warn(client, event)
     if scope == "user":
-        return f"test ! -x {shlex.quote(str(path()))} || exec {shlex.join(words(scope, client, *arguments))}"
-    return shlex.join(["sh", "-c", f'{_FIND}; test ! -x "$t" || exec "$t" {shlex.join(arguments)}'])
+        line = f"test ! -x {shlex.quote(str(path()))} || exec {shlex.join(words(scope, client, *arguments))}"
+        return f"{line}; {warn}" if warn else line
+    line = f'{_FIND}; test ! -x "$t" || exec "$t" {shlex.join(arguments)}'
+    # A teammate who has never installed Tallyboard has no setting, and is not warned.
+    return shlex.join(["sh", "-c", f'{line}; test -z "$t" || {warn}' if warn else line])
+
+
+def _warn(client: str, event: HookEvent) -> str | None:
+    """The command that tells the person, through their client, that edits go unchecked."""
+    if (warning := gone_warning(client, event)) is None:
+        return None
+    echo = f"echo {shlex.quote(json.dumps(warning))}"
+    # Cursor can load Claude Code's hooks too, and would not understand the answer.
+    return f'test -n "$CURSOR_PROJECT_DIR" || {echo}' if client == "claude" else echo
+
+
+def _warning_cases() -> Iterator[str]:
+    """By the hook's arguments, a space, and its input."""
+    for client, events in EVENTS.items():
+        for event in events:
+            if warn := _warn(client, event):
+                start = shlex.quote(" ".join(("hook", client, *event.arguments, "")))
+                named = "" if event.needs_flag else shlex.quote(json.dumps(event.name)) + "*"
+                yield f"    {start}*{named}) {warn} ;;\n"

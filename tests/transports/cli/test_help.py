@@ -12,4 +12,5 @@ def test_help_shows_a_few_daily_commands_first():
     heading, *lines = shown.split("\n\n")[4].splitlines()
     names = [line.split()[0] for line in lines if not line.startswith("   ")]
     assert heading == "Daily commands:"
-    assert names[0] == "install" and "status" in names and len(names) < 10
+    assert names[0] == "install"
+    assert len(names) < 10

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.fleet.clients.hooks.events import EVENTS, opencode_plugin
+from tallyboard.fleet.clients.hooks.events import EVENTS, GONE, opencode_plugin
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 
@@ -16,7 +16,8 @@ HOOK = """cat >> received; echo >> received; echo '{"context":"NEWS","deny":"NO"
 DRIVER = """
 import { Tallyboard } from "./plugin.mjs";
 const prompted = [];
-const client = { session: { promptAsync: async (call) => prompted.push(call) } };
+const record = async (call) => prompted.push(call);
+const client = { session: { promptAsync: record }, tui: { showToast: record } };
 const hooks = await Tallyboard({ client, directory: process.cwd() });
 const event = (type, properties) => hooks.event({ event: { type, properties } });
 const before = (tool) =>
@@ -64,9 +65,15 @@ def test_it_sends_every_event_and_acts_on_the_answers():
     ]
 
 
-@pytest.mark.parametrize("command", [["/no/such/program"], [sys.executable, "-c", "print('{'); exit(2)"]])
-def test_a_missing_or_broken_hook_changes_nothing(command):
-    assert drive(command) == {
+@pytest.mark.parametrize("command", [["/no/such/program"], ["sh", "-c", "exec /no/such/program"]])
+def test_a_missing_hook_warns_the_person_and_lets_the_edit_pass(command):
+    done = drive(command)
+    assert done["refused"] == [None, None]
+    assert done["prompted"] == [{"body": {"message": GONE, "variant": "warning"}}]
+
+
+def test_a_broken_hook_changes_nothing():
+    assert drive([sys.executable, "-c", "print('{'); exit(2)"]) == {
         "refused": [None, None],
         "results": [{"output": "text"}, {"content": []}],
         "prompted": [],

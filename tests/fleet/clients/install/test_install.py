@@ -9,7 +9,7 @@ import pytest
 import yaml
 from mcp import Client, StdioServerParameters
 
-from tallyboard.fleet.clients.hooks.events import EVENTS
+from tallyboard.fleet.clients.hooks.events import EVENTS, GONE
 from tallyboard.fleet.clients.install import jsonc, launcher
 from tallyboard.fleet.clients.install.config_entry import NOTICE, Unusable
 from tallyboard.fleet.clients.install.file_edits import Change
@@ -315,7 +315,7 @@ def test_each_finding_names_the_command_that_fixes_it(cli, home, repo, echo, mon
     put(home / ".claude/settings.json", "{}")
     fixed("stale")
     launcher.path().unlink()
-    assert printed(first_hook(home / ".claude/settings.json"), repo) == ""
+    assert json.loads(printed(first_hook(home / ".claude/settings.json"), repo)) == {"systemMessage": GONE}
     fixed("command_not_found")
     launcher.path().chmod(0o600)
     fixed("command_not_found")
