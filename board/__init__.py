@@ -1,7 +1,22 @@
 """The assembled product and its Python API. Plug-ins that add tools use `tallyboard.board.plugin`."""
 
-from tallyboard.board.api import Board
-from tallyboard.board.protocol.replies import NewTask
-from tallyboard.kernel import Refusal
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __all__ = ["Board", "NewTask", "Refusal"]
+
+if TYPE_CHECKING:
+    from tallyboard.board.api import Board
+    from tallyboard.board.protocol.replies import NewTask
+    from tallyboard.kernel import Refusal
+else:
+    # On first use, so that a hook can import a small module of this package without the whole API.
+    _MODULES = {"Board": "board.api", "NewTask": "board.protocol.replies", "Refusal": "kernel"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"tallyboard.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from tallyboard.board.content import jsonc
 from tallyboard.board.importers import vocabulary
 from tallyboard.board.importers.plan import Remark, require_few
 from tallyboard.kernel import Refusal, limits
@@ -17,9 +18,6 @@ DEPTH = 2 * limits.PARENT_DEPTH + 8
 ALIASED_CHARS = 16 * limits.MIB
 _NODE_CHARS = 16
 
-_STRING = r'("(?:[^"\\\n]|\\.)*+")'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -52,17 +50,13 @@ def from_json(text: str, notes: list[Remark]) -> Any:
         notes.extend(found)
         return value
 
-    def blank(match: re.Match[str]) -> str:
-        # Lines and columns stay where they were, for the next error.
-        return match[1] or re.sub(r"[^\n]", " ", match[0])
-
     try:
         try:
             return load(text)
         except json.JSONDecodeError as error:
             if error.msg == "Extra data" and text[error.pos] != "/":
                 raise
-            return load(_LAST_COMMA.sub(blank, _COMMENT.sub(blank, text)))
+            return load(jsonc.to_json(text))
     except RecursionError:
         raise _too_deep() from None
 

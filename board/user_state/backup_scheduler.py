@@ -1,6 +1,5 @@
 """Making automatic backups in a process of their own, which no command waits for."""
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -12,7 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tallyboard.board.user_state import automatic_backups, backup_erasure, folders, saved_heads, state_files
+from tallyboard.board.user_state import (
+    automatic_backups,
+    backup_erasure,
+    files,
+    folders,
+    saved_heads,
+    state_files,
+)
 from tallyboard.board.user_state.automatic_backups import Series
 from tallyboard.kernel import Refusal, journal, limits
 from tallyboard.kernel.audit import copy_marks
@@ -57,10 +63,9 @@ def request(store: Store) -> None:
 def _start(location: str, board: str, series: Series) -> None:
     for folder in (automatic_backups.root(), series.folder):
         folder.mkdir(mode=0o700, exist_ok=True)
-    lock = os.open(series.folder, os.O_RDONLY)
-    try:
+    with files.open_folder(series.folder) as lock:
         # The new process inherits the lock, so there is one at a time.
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        files.lock(lock, timeout_s=0)
         environment = {name: value for name, value in os.environ.items() if name != "TALLYBOARD_TOKEN"}
         process = subprocess.Popen(
             [sys.executable, "-P", _PROGRAM, location, board, str(_delay_s(series)), str(lock)],
@@ -72,8 +77,6 @@ def _start(location: str, board: str, series: Series) -> None:
             pass_fds=[lock],
             start_new_session=True,
         )
-    finally:
-        os.close(lock)
     threading.Thread(target=process.wait, name="tallyboard-backup", daemon=True).start()
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +9,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from tallyboard.board.user_state import folders, state_files
+from tallyboard.board.user_state import files, folders, state_files
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.artifacts.local import sync_folder
 from tallyboard.kernel.audit import signed_note
 from tallyboard.kernel.audit.checkpoint import Checkpoint
 
@@ -60,11 +58,6 @@ def _make(path: Path) -> None:
     pem = Ed25519PrivateKey.generate().private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
+    # Of two processes that start together, both use the first one's key.
+    with suppress(FileExistsError), files.atomic_write(path, overwrite=False) as file:
         file.write(pem)
-        file.flush()
-        os.fsync(file.fileno())
-        # A link replaces nothing, so of two processes that start together both use the first one's key.
-        with suppress(FileExistsError):
-            os.link(file.name, path)
-    sync_folder(path.parent)

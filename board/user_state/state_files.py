@@ -1,9 +1,7 @@
 """What this user's processes remember about the board at a location, as files in the state folder."""
 
-import fcntl
 import hashlib
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,11 +9,10 @@ from typing import Any
 
 import orjson
 
-from tallyboard.board.user_state import folders
+from tallyboard.board.user_state import files, folders
 
 # Whoever has the lock longer is frozen, and must not hold up a command.
 _LOCK_WAIT_S = 1
-_LOCK_POLL_S = 0.005
 
 
 def key(location: str) -> str:
@@ -50,29 +47,11 @@ def changing(kind: str, location: str, within: Path | None = None) -> Iterator[d
     """One process at a time. What the block leaves in the dictionary is saved, whole or not at all."""
     path = _path(kind, location, within)
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    with open(path.with_suffix(".lock"), "ab", opener=owner_only) as lock:
-        _take(lock.fileno())
+    with open(path.with_suffix(".lock"), "ab", opener=files.owner_only) as lock:
+        files.lock(lock, timeout_s=_LOCK_WAIT_S)
         record = read(kind, location, within)
         before = orjson.dumps(record)
         yield record
         if (after := orjson.dumps(record)) != before:
-            with open(path.with_suffix(".new"), "wb", opener=owner_only) as file:
+            with files.atomic_write(path) as file:
                 file.write(after)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(file.name, path)
-
-
-def owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
-def _take(fd: int) -> None:
-    give_up_at = time.monotonic() + _LOCK_WAIT_S
-    while True:
-        try:
-            return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > give_up_at:
-                raise
-            time.sleep(_LOCK_POLL_S)

@@ -4,14 +4,13 @@ Its address and token never come from the repository, whose files any agent can 
 """
 
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
-from tallyboard.board.user_state import folders
+from tallyboard.board.user_state import files, folders
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.refusal import quote
 
@@ -98,15 +97,8 @@ def _write(every: list[Saved]) -> Path:
     boards = {
         one.board: {"location": one.location, "token": one.token, "ca_file": one.ca_file} for one in every
     }
-    fd, temporary = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(fd, "wb") as file:
-            file.write(orjson.dumps(boards, option=orjson.OPT_INDENT_2))
-            file.flush()
-            os.fsync(fd)
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    with files.atomic_write(path) as file:
+        file.write(orjson.dumps(boards, option=orjson.OPT_INDENT_2))
     return path
 
 

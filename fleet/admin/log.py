@@ -4,7 +4,6 @@ Nothing is scrubbed out of it. Only what comes from the code gets in: message te
 operations and policies, numbers, and of an exception its type and frames, never its message.
 """
 
-import fcntl
 import logging
 import os
 import sys
@@ -20,7 +19,7 @@ from typing import Any
 import orjson
 
 from tallyboard.board.protocol.operation import OPERATIONS
-from tallyboard.board.user_state import folders, state_files
+from tallyboard.board.user_state import files, folders, state_files
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place, locate
 from tallyboard.kernel import Refusal, limits
@@ -54,10 +53,10 @@ def board_key(location: str | None, place: Place) -> str | None:
 
 def _append(entry: dict[str, Any]) -> None:
     """Never fails or waits: the log matters less than the work."""
-    with suppress(Exception), open(path(), "ab", buffering=0, opener=state_files.owner_only) as file:
+    with suppress(Exception), open(path(), "ab", buffering=0, opener=files.owner_only) as file:
         file.write(orjson.dumps(entry) + b"\n")
         if file.tell() > FILE_BYTES:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            files.lock(file, timeout_s=0)
             # Another process may just have moved it.
             if os.path.samestat(os.fstat(file.fileno()), path().stat()):
                 path().replace(_previous())

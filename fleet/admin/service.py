@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import anyio
 
-from tallyboard.board.user_state import state_files
+from tallyboard.board.user_state import files, state_files
 from tallyboard.fleet.admin import handshake, supervisors
 from tallyboard.fleet.admin.supervisors import Job, Supervisor
 from tallyboard.fleet.program import PROGRAM
@@ -71,11 +71,10 @@ def job(location: str, folder: Path, port: int, tools: str) -> Job:
 
 def start(keeper: Supervisor, work: Job) -> None:
     """A first start that fails leaves nothing behind."""
-    is_new, draft = not keeper.path.exists(), keeper.path.with_suffix(".new")
+    is_new = not keeper.path.exists()
     keeper.path.parent.mkdir(parents=True, exist_ok=True)
-    with open(draft, "wb", opener=state_files.owner_only) as file:
+    with files.atomic_write(keeper.path) as file:
         file.write(keeper.render(work))
-    draft.replace(keeper.path)
     try:
         keeper.start()
     except Refusal:

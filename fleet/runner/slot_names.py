@@ -1,6 +1,5 @@
 """Agent names for slots. No two live runners share one, and the next run gets the same ones again."""
 
-import fcntl
 import hashlib
 import json
 import secrets
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
-from tallyboard.board.user_state import folders
+from tallyboard.board.user_state import files, folders
 
 _REMEMBERED_TASKS = 16
 
@@ -28,7 +27,7 @@ def _home() -> Path:
 def default_name(token_sha256: str | None) -> str:
     """It differs by machine, since no lock reaches across, and by token, since a grant owns its names."""
     with open(_home() / "machine", "a+", encoding="ascii") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        files.lock(file)
         if not file.tell():
             file.write(secrets.token_hex(16))
         file.seek(0)
@@ -69,7 +68,7 @@ def taken(board: str, name: str, slots: int) -> Iterator[list[SlotName]]:
             stem = quote(agent, safe="")
             file = held.enter_context(open(folder / f"{stem}.lock", "a+", encoding="ascii"))
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                files.lock(file, timeout_s=0)
             except BlockingIOError:
                 file.close()
                 continue

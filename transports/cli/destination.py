@@ -5,17 +5,15 @@ import mmap
 import os
 import re
 import stat
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
-from tallyboard.board.user_state import folders, state_files
+from tallyboard.board.user_state import files, folders, state_files
 from tallyboard.kernel import Refusal, limits
-from tallyboard.kernel.artifacts.local import sync_folder
 
 # Given the old file and the new one: whether the old is this command's output, which the new supersedes.
 Supersedes = Callable[[Path, Path], bool]
@@ -76,27 +74,22 @@ def replacing(
         with open(out, "wb") as stream:
             yield stream
         return
-    try:
-        fd, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    except OSError as error:
-        raise Refusal(
-            "invalid", f"Cannot write in {path.parent}: {error.strerror}. Choose another --out."
-        ) from None
-    try:
-        with open(fd, "wb") as file:
-            yield file
-            file.flush()
-            if not private and path.exists():
-                os.fchmod(fd, path.stat().st_mode & 0o777)
-            os.fsync(fd)
+
+    def check(new: Path) -> None:
         # Only now, since a file may have appeared meanwhile. An empty one, as from mktemp, loses nothing.
-        if checked(path, board).exists() and path.stat().st_size and not supersedes(path, Path(temporary)):
+        if checked(path, board).exists() and path.stat().st_size and not supersedes(path, new):
             require_force(path, force, what)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
-    sync_folder(path.parent)
+
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(files.atomic_write(path, check=check))
+        except OSError as error:
+            raise Refusal(
+                "invalid", f"Cannot write in {path.parent}: {error.strerror}. Choose another --out."
+            ) from None
+        yield file
+        if not private and path.exists():
+            os.fchmod(file.fileno(), path.stat().st_mode & 0o777)
 
 
 @contextmanager

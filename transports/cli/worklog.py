@@ -1,12 +1,12 @@
 """A thread as an append-only Markdown file."""
 
-import fcntl
 import os
 import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from tallyboard.board.user_state import files
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import destination, output
 
@@ -54,7 +54,7 @@ class Worklog:
         self._check(destination.checked(self._path, self._location))
         self._file = self._path.open("a+b")
         try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            files.lock(self._file, timeout_s=0)
         except BlockingIOError:
             self._file.close()
             raise Refusal(
@@ -79,7 +79,7 @@ class Worklog:
         done = len(self._unfinished) if text.startswith(self._unfinished) else 0
         self._file.write(text[done:])
         self._file.flush()
-        os.fsync(self._file.fileno())
+        files.sync(self._file.fileno())
         self._last_seq, self._unfinished = seq, b""
 
     def _check(self, path: Path) -> None:

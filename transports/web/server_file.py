@@ -1,6 +1,5 @@
 """How `web` finds a board's server: a file in the user's state folder, locked while the server runs."""
 
-import fcntl
 import hashlib
 import os
 import secrets
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import orjson
 
-from tallyboard.board.user_state import folders
+from tallyboard.board.user_state import files, folders
 
 KEY_HEADER = "X-Tallyboard-Key"
 
@@ -44,7 +43,7 @@ def announced(location: str, url: str) -> Iterator[None]:
             temporary = folder(location) / f"{secrets.token_hex(8)}.new"
             descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            files.lock(descriptor)
             os.write(descriptor, orjson.dumps(Server(url, os.getpid(), own_key())._asdict()))
             stack.callback(temporary.rename(temporary.with_suffix(".json")).unlink, missing_ok=True)
         yield
@@ -55,7 +54,7 @@ def find(location: str) -> Server | None:
     for path in sorted(folder(location).glob("*.json")):
         with suppress(FileNotFoundError), path.open("rb") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                files.lock(file, shared=True, timeout_s=0)
             except BlockingIOError:
                 fields = orjson.loads(file.read())
                 return Server(*(fields[name] for name in Server._fields))

@@ -1,6 +1,5 @@
 """What has been delivered, and to whom. No decision of the board reads it, so it is kept by the sockets."""
 
-import fcntl
 import json
 import os
 import time
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
+from tallyboard.board.user_state import files
 from tallyboard.fleet.clients.hooks import socket_client
 
 _SUFFIX = ".marks"
@@ -28,7 +28,7 @@ def _load(file: IO[str]) -> dict[str, Any]:
 
 def read(*key: str) -> dict[str, Any]:
     with suppress(FileNotFoundError), open(_path(key), encoding="utf-8") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
+        files.lock(file, shared=True)
         return _load(file)
     return {}
 
@@ -37,7 +37,7 @@ def read(*key: str) -> dict[str, Any]:
 def editing(*key: str) -> Iterator[dict[str, Any]]:
     """Hooks of parallel tool calls take turns here. Nothing may be awaited inside."""
     with open(os.open(_path(key), os.O_RDWR | os.O_CREAT, 0o600), "r+", encoding="utf-8") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        files.lock(file)
         found = _load(file)
         before = json.dumps(found)
         yield found

@@ -1,7 +1,6 @@
 """The hook socket: where this process answers its client's hooks, and commands in that client's shell."""
 
 import asyncio
-import fcntl
 import json
 import logging
 import os
@@ -13,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tallyboard.board.user_state import files
 from tallyboard.fleet.clients.hooks import delivery_state, socket_client
 from tallyboard.fleet.clients.hooks.dialects import Request
 from tallyboard.fleet.clients.hooks.handler import HookHandler
@@ -41,10 +41,9 @@ def take(family: list[Process], root: Path) -> Iterator[Taken | None]:
 
 def _take(stack: ExitStack, family: list[Process], root: Path) -> Taken:
     folder = Path(socket_client.folder())
-    turn = os.open(folder, os.O_RDONLY)
-    try:
+    with files.open_folder(folder) as turn:
         # One at a time, or a socket could be swept away between being made and being locked.
-        fcntl.flock(turn, fcntl.LOCK_EX)
+        files.lock(turn)
         _sweep(folder)
         # A server that is started again gets the same number, and so its agent's name.
         number = next(
@@ -52,7 +51,7 @@ def _take(stack: ExitStack, family: list[Process], root: Path) -> Taken:
         )
         name = f"{family[0].key}.{number}"
         record = stack.enter_context(open(folder / f"{name}{socket_client.RECORD}", "x", encoding="utf-8"))  # noqa: SIM115
-        fcntl.flock(record, fcntl.LOCK_EX)
+        files.lock(record)
         stack.callback(_remove, folder / f"{name}{socket_client.RECORD}")
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         with socket_client.address(name) as where:
@@ -61,8 +60,6 @@ def _take(stack: ExitStack, family: list[Process], root: Path) -> Taken:
         listener.listen()
         json.dump(socket_client.HookSocket(name, [process.key for process in family], str(root)), record)
         record.flush()
-    finally:
-        os.close(turn)
     return Taken(listener, socket_client.generated_name(family[0], number))
 
 
@@ -70,7 +67,7 @@ def _sweep(folder: Path) -> None:
     """A socket's record is locked for as long as its process lives."""
     for path in folder.glob(f"*{socket_client.RECORD}"):
         with suppress(OSError), open(path, "rb") as record:
-            fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            files.lock(record, timeout_s=0)
             _remove(path)
     delivery_state.sweep()
 

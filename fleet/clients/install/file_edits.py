@@ -4,13 +4,13 @@ import difflib
 import os
 import re
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from tallyboard.board.user_state import files
 from tallyboard.fleet.clients.install.config_entry import Unusable
 
 CONFIG_BYTES = 64 * 2**20
@@ -74,23 +74,14 @@ class Change:
             target.unlink()
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, temporary = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(self.after.encode(errors="surrogateescape"))
-                if self.before is None:
-                    os.fchmod(descriptor, self.mode & ~_umask())
-                else:
-                    old = target.stat()
-                    with suppress(PermissionError):
-                        os.fchown(descriptor, old.st_uid, old.st_gid)
-                    os.fchmod(descriptor, old.st_mode & 0o7777 | self.mode & stat.S_IXUSR)
-                file.flush()
-                os.fsync(descriptor)
-            self._check_unchanged()
-            os.replace(temporary, target)
-        finally:
-            Path(temporary).unlink(missing_ok=True)
+        mode = self.mode if self.before is None else 0o600
+        with files.atomic_write(target, mode=mode, check=lambda _: self._check_unchanged()) as file:
+            file.write(self.after.encode(errors="surrogateescape"))
+            if self.before is not None:
+                old = target.stat()
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                os.fchmod(file.fileno(), old.st_mode & 0o7777 | self.mode & stat.S_IXUSR)
 
     def _check_unchanged(self) -> None:
         # A running client rewrites its own settings.
@@ -153,9 +144,3 @@ def peek(path: Path) -> str:
 def _alike(old: list[str], new: list[str]) -> int:
     pairs = enumerate(zip(old, new, strict=False))
     return next((number for number, (one, other) in pairs if one != other), min(len(old), len(new)))
-
-
-def _umask() -> int:
-    mask = os.umask(0o077)
-    os.umask(mask)
-    return mask

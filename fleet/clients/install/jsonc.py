@@ -2,13 +2,15 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from tallyboard.board.content.jsonc import COMMENT, to_json
+
 _NESTING = 200
-_COMMENT = r"//[^\r\n]*|/\*[\s\S]*?\*/"
-_TRIVIA = re.compile(rf"(?:[ \t\r\n\ufeff]+|{_COMMENT})*+")
-_COMMENTS_ON_LINE = re.compile(rf"(?:[ \t]*(?:{_COMMENT}))*+(?:[ \t]+(?=[\r\n]))?")
+_TRIVIA = re.compile(rf"(?:[ \t\r\n\ufeff]+|{COMMENT})*+")
+_COMMENTS_ON_LINE = re.compile(rf"(?:[ \t]*(?:{COMMENT}))*+(?:[ \t]+(?=[\r\n]))?")
 _REST_IS_BLANK = re.compile(r"[ \t]*[\r\n]")
 _INDENT = re.compile(r"[ \t]*")
 _FIRST_INDENT = re.compile(r'^([ \t]+)"', re.MULTILINE)
@@ -42,7 +44,10 @@ def is_blank(text: str) -> bool:
 
 
 def parse(text: str) -> Node:
-    """Raises json.JSONDecodeError."""
+    """Where each value stands. Raises json.JSONDecodeError."""
+    # Too deep a text is refused below, with its position.
+    with suppress(RecursionError):
+        json.loads(to_json(text).replace("\ufeff", " "))
     root = _node(text, _skip(text, 0), 0)
     if (end := _skip(text, root.end)) < len(text):
         raise json.JSONDecodeError("Extra data", text, end)
@@ -64,8 +69,6 @@ def _node(text: str, at: int, depth: int) -> Node:
     start, at = at, _skip(text, at + 1)
     items: list[Item] = []
     while not text.startswith(closer, at):
-        if items and items[-1].comma is None:
-            raise json.JSONDecodeError(f"Expecting ',' or '{closer}'", text, at)
         key, value_at = _key(text, at) if closer == "}" else (None, at)
         node = _node(text, value_at, depth + 1)
         after = _skip(text, node.end)
@@ -77,13 +80,9 @@ def _node(text: str, at: int, depth: int) -> Node:
 
 
 def _key(text: str, at: int) -> tuple[str, int]:
-    if not text.startswith('"', at):
-        raise json.JSONDecodeError("Expecting a name in double quotes", text, at)
+    """With the start of its value."""
     key, at = _SCALARS.raw_decode(text, at)
-    at = _skip(text, at)
-    if not text.startswith(":", at):
-        raise json.JSONDecodeError("Expecting ':'", text, at)
-    return key, _skip(text, at + 1)
+    return key, _skip(text, _skip(text, at) + 1)
 
 
 def is_empty(text: str, container: Node) -> bool:
@@ -127,7 +126,7 @@ def remove(text: str, container: Node, item: Item) -> str:
     end = item.node.end
     rest = text[end:] if item.comma is None else text[end : item.comma] + text[item.comma + 1 :]
     commas = [one.comma for one in container.items if one.comma is not None and one.comma < item.start]
-    comments = re.findall(_COMMENT, text[max([container.start, *commas]) + 1 : item.start])
+    comments = re.findall(COMMENT, text[max([container.start, *commas]) + 1 : item.start])
     before = text[: item.start]
     if "\n" in before[len(before.rstrip()) :] and _REST_IS_BLANK.match(rest):
         before = before[: before.rindex("\n")].removesuffix("\r")

@@ -1,7 +1,5 @@
 """What is installed for which project. It is kept with the user: a repository cannot enrol itself."""
 
-import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tallyboard.board.user_state import folders
+from tallyboard.board.user_state import files, folders
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.install.config_entry import UndoInfo
 from tallyboard.kernel import Refusal
@@ -68,14 +66,13 @@ def locked() -> Iterator[None]:
     """Installs in different projects share the manifest and the user's files."""
     # The folder above, since ours goes when it is empty.
     folder().parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder().parent, os.O_RDONLY)
-    try:
+    with files.open_folder(folder().parent) as descriptor:
         # A network file system may have no such lock. Each write still checks that its file is unchanged.
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        folders.config()
-        yield
-    finally:
-        with suppress(OSError):
-            folder().rmdir()
-        os.close(descriptor)
+            files.lock(descriptor)
+        try:
+            folders.config()
+            yield
+        finally:
+            with suppress(OSError):
+                folder().rmdir()

@@ -1,0 +1,75 @@
+"""The file lock and the atomic write. Hooks use them too, so only the standard library is imported."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, BinaryIO
+
+_POLL_S = 0.005
+
+
+def owner_only(path: str, flags: int) -> int:
+    """An opener for `open`."""
+    return os.open(path, flags, 0o600)
+
+
+def lock(file: int | IO[Any], *, shared: bool = False, timeout_s: float | None = None) -> None:
+    """Held until every copy of the descriptor is closed. Raises BlockingIOError after `timeout_s`."""
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if timeout_s is None:
+        return fcntl.flock(file, kind)
+    deadline = time.monotonic() + timeout_s
+    while True:
+        try:
+            return fcntl.flock(file, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(_POLL_S)
+
+
+@contextmanager
+def open_folder(folder: Path) -> Iterator[int]:
+    """A descriptor to lock or sync."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def sync(descriptor: int) -> None:
+    """On macOS only F_FULLFSYNC gets past the drive's cache, and not every file system has it."""
+    with suppress(AttributeError, OSError):
+        fcntl.fcntl(descriptor, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009
+        return
+    os.fsync(descriptor)
+
+
+@contextmanager
+def atomic_write(
+    path: Path, *, mode: int = 0o600, overwrite: bool = True, check: Callable[[Path], None] | None = None
+) -> Iterator[BinaryIO]:
+    """What the block writes becomes `path`, whole and durably, or not at all. The umask applies to `mode`.
+
+    `check` gets the finished temporary file at the last moment, and may raise to leave `path` as it is.
+    Without `overwrite`, an existing file raises FileExistsError.
+    """
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+        try:
+            yield file
+            file.flush()
+            sync(file.fileno())
+            if check:
+                check(temporary)
+            (os.replace if overwrite else os.link)(temporary, path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    # The file is in place by now, and some file systems cannot sync a folder.
+    with suppress(OSError), open_folder(path.parent) as folder:
+        sync(folder)
