@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, View, quote
 from tallyboard.policies import entries
+from tallyboard.projections.entries import address
+from tallyboard.projections.entries import queries as entry_queries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Task
@@ -52,13 +54,24 @@ def resolve_evidence(ctx: Context, texts: Sequence[str], remedy: str) -> list[Ve
 
 
 def fence_to_review(view: View, task: Task) -> int | None:
-    """The claim's, until the title or body is rewritten after the release. Then it is that edit's."""
-    edited = max(task.title_seq, task.body_seq or 0)
-    if task.state in _JUDGED and edited > (task.fence or edited):
-        attempt = queries.last_attempt(view, task)
-        if attempt is not None and edited > (attempt.digest_seq or 0):
-            return edited
-    return task.fence
+    """The claim's, until the title, body or a result is rewritten after the release. Then that write's."""
+    attempt = queries.last_attempt(view, task) if task.state in _JUDGED else None
+    if attempt is None:
+        return task.fence
+    results = (_rewritten_seq(view, text) for text in attempt.results)
+    edited = max(task.title_seq, task.body_seq or 0, *results)
+    return edited if edited > (attempt.digest_seq or task.fence or edited) else task.fence
+
+
+def _rewritten_seq(view: View, result: str) -> int:
+    """Adding to a body leaves what was submitted, so a log that keeps growing can still be reviewed."""
+    try:
+        where = address.parse(result)
+    except Refusal:
+        # Release 0.1.0 kept paths and remarks among the addresses.
+        return 0
+    latest = entry_queries.find(view, where.uri) if where.version is None else None
+    return max(latest.digest_seq, entry_queries.get(view, latest.uri, latest.base).seq) if latest else 0
 
 
 def require_version_read(ctx: Context, latest: Version) -> None:
@@ -81,7 +94,7 @@ def require_submission_read(ctx: Context, task: Task, named: int | None) -> None
     if fence == latest or (named is None and task.state not in _JUDGED):
         return
     if latest != task.fence and fence in (None, task.fence):
-        cause = f"{task.id} was rewritten after this work was released"
+        cause = f"{task.id} or one of its results was rewritten after this work was released"
     elif fence is not None:
         cause = f"The latest work on {task.id} has another fence than the work that you checked"
     elif _submissions(ctx.view, task) > 1:

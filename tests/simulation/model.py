@@ -93,7 +93,8 @@ class Task:
     holder: str | None = None
     fence: int | None = None
     expired_under: str | None = None
-    # The last edit of its title or body since its work was released.
+    results: list = field(default_factory=list)
+    # The last edit of its title, body or results since its work was released.
     rewritten: int | None = None
     grant: str | None = None
     # The unfinished import that holds it back, and whether its plan has it as done.
@@ -325,6 +326,7 @@ class Model:
             "assignee",
             "labels",
             "paths",
+            "results",
             "not_before_ms",
         ):
             setattr(task, name, data.get(name, getattr(task, name)))
@@ -420,6 +422,7 @@ class Model:
         del self.leases[task.fence]
         outcome = OUTCOMES[event.type]
         self.attempts[task.fence] = (task.id, task.holder, outcome)
+        task.results = event.data.get("results", [])
         task.phase = {"task.done": "done", "task.submitted": "review"}.get(event.type, "open")
         task.parked = outcome == "blocked"
         if outcome == "failed":
@@ -508,6 +511,9 @@ class Model:
         versions = self.entries[data["uri"]]
         versions.append(Version(event.seq, event.actor, appends=data["base"] != data["version"]))
         require(data["version"] == len(versions), Check.REPLY, "a version out of turn:", event)
+        for task in () if data.get("keeps_digest") else self.tasks.values():
+            if task.phase in ("review", "done") and data["uri"] in task.results:
+                task.rewritten = event.seq
 
     def _mail_sent(self, event, data):
         if event.actor not in ("board", "operator"):

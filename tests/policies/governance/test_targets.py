@@ -186,3 +186,26 @@ async def test_evidence_that_names_no_entry_is_refused(world):
     outside = ["src/api/a.py:12", "./src/api/Makefile", "https://ci.example/run/4", "ran it twice"]
     assert (await bob.review(target=X, verdict="endorse", evidence=outside))["not_entries"] == outside[:1]
     assert (await world.events("trust.voted"))[0].text["evidence"] == outside
+
+
+@pytest.mark.parametrize(
+    ("result", "change", "is_refused"),
+    [
+        (X, {"digest": "a limit", "body": "3 failed"}, True),
+        (X, {"digest": "failed", "body": "more", "append": True}, True),
+        (X, {"body": "more", "append": True}, False),
+        (f"{X}@1", {"digest": "failed"}, False),
+    ],
+)
+async def test_a_review_never_lands_on_results_that_were_rewritten_unseen(world, result, change, is_refused):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    await world.add("a", review=True)
+    await write(world, body="all passed")
+    await ann.end(await ann.take(), results=[result, "see the log"])
+    fence = (await bob.status(id="a"))["task"]["fence"]
+    assert (await world.lead.update_state(uri=X, **change))["ok"]
+    if is_refused:
+        for given in (fence, None):
+            assert (await bob.review(target="a", fence=given, verdict="endorse"))["error"] == "conflict"
+        await bob.status(id="a")
+    assert (await bob.review(target="a", verdict="endorse"))["state"] == "done"
