@@ -45,6 +45,9 @@ class _Moment(Arguments):
     at: values.Id
 
 
+_WHOLE_BOARD = ("join", "brief", "status", "overview")
+
+
 class Dispatcher:
     """The gateway to a board that this process has open."""
 
@@ -169,7 +172,7 @@ class Dispatcher:
 
     async def _warn_of_loss(self, call: Call, answer: Answer) -> None:
         """In each agent's first reply, and in those that describe the board as a whole."""
-        is_due = answer.agent not in self._warned or call.operation.name in ("join", "brief", "status")
+        is_due = answer.agent not in self._warned or call.operation.name in _WHOLE_BOARD
         if is_due and answer.refusal is None and self.loss and (loss := await self.loss()):
             self._warned.add(answer.agent)
             head = answer.reply.head

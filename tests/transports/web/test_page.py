@@ -488,3 +488,13 @@ async def test_a_stopped_server_is_reported_and_a_draft_survives_signing_in_agai
         assert (await world.task("t1"))["title"] == "Half a thought"
         await person.press("Sign out")
         await expect(page.get_by_label("Token")).to_be_visible()
+
+
+async def test_a_board_that_has_lost_events_says_so_on_every_view(world, person):
+    async def loss():
+        return "This board has lost events."
+
+    world.dispatcher.loss = loss
+    await person.sign_in()
+    await person.visit("journal")
+    await expect(person.page.locator(".banner")).to_have_text("This board has lost events.")

@@ -74,6 +74,7 @@ function main() {
       may("work") && button([icon("mail"), "Send mail"], () => write()),
       may("work") && button([icon("plus"), "New task"], addTask, { class: "primary" }),
     ),
+    model.present.warning && h("p.banner", { role: "alert" }, model.present.warning),
     model.trouble &&
       h("p.banner", { role: "alert" }, model.trouble, " This is the board as it was last seen."),
     controls && h(".controls", controls),
