@@ -69,7 +69,7 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
             return _with_cursor(ctx, reply, _unseen(ctx, arguments, ahead, kind))
     reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(one(later) for one in checks.values()))
     names = {kind.name for kind in wanted}
-    if "task" in names and blockers.drained(ctx.view, claiming.selection_of(ctx, arguments.topic)):
+    if "task" in names and blockers.drained(ctx, claiming.selection_of(ctx, arguments.topic)):
         reply.head["drained"] = True
     if "finished" in names:
         reply.head |= _what_is_left(ctx, arguments)
@@ -123,7 +123,7 @@ def _with_cursor(ctx: Context, reply: Reply, unseen: Iterable[int]) -> Reply:
 def _what_is_left(ctx: Context, arguments: WaitArguments) -> dict[str, Any]:
     """So that a lead does not wait again and again for a task that nobody can start, or nobody reviews."""
     left = [task for name in arguments.ids if (task := lookup.visible(ctx, name)).state not in FINISHED]
-    prospects = blockers.Prospects(ctx.view)
+    prospects = blockers.Prospects(ctx)
     waiting = islice(blockers.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic)), _REVIEWS_SEEN)
     to_review = sorted(waiting, key=lambda task: task.id not in arguments.ids)[:_NAMED]
     return row(
@@ -166,7 +166,7 @@ def _finished(ctx: Context, arguments: WaitArguments, since: int) -> Check:
 
 
 def _all_over(ctx: Context, selection: queue.Selection) -> Reply | None:
-    if not blockers.drained(ctx.view, selection):
+    if not blockers.drained(ctx, selection):
         return None
     blocked = (queries.get(ctx.view, name) for _, name in queue.select(ctx.view, "blocked", selection))
     head = {"reason": "finished", "counts": queue.counts(ctx.view, selection.topics)}

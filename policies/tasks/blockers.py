@@ -8,7 +8,6 @@ from tallyboard.kernel import (
     Context,
     ExtensionPoint,
     Topics,
-    View,
     event_text,
     listing,
     quote,
@@ -25,6 +24,8 @@ REVIEWABLE = ExtensionPoint[Callable[[Context, Topics], Iterator[Task]]]("work t
 _MOVING: tuple[State, ...] = ("ready", "claimed", "review")
 _WALK_TASKS = 200
 _NAMED = 3
+# An import that has added nothing for this long is taken to have been killed.
+_IMPORT_SILENCE_MS = 120_000
 
 
 def why_blocked(ctx: Context, task: Task) -> str:
@@ -56,35 +57,42 @@ def to_review(ctx: Context, topics: Topics) -> Iterator[Task]:
 class Prospects:
     """Whether tasks can finish with no planner stepping in. Past a bounded walk, they are taken to."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, ctx: Context) -> None:
+        self._ctx, self._view = ctx, ctx.view
         self._known: dict[str, bool] = {}
 
     def can_finish(self, task_id: str) -> bool:
         if task_id not in self._known:
             if len(self._known) >= _WALK_TASKS:
-                return _anything_moves(self._view)
+                return _anything_moves(self._ctx)
             self._known[task_id] = True
             task = queries.get(self._view, task_id)
             self._known[task_id] = task.state in _MOVING or (
                 task.state == "blocked"
                 and not task.parked
+                and (imports.holder(self._view, task_id) is None or _is_importing(self._ctx))
                 and all(self.can_finish(other) for _, other in blockers(self._view, task, _WALK_TASKS))
             )
         return self._known[task_id]
 
 
-def drained(view: View, selection: Selection) -> bool:
+def drained(ctx: Context, selection: Selection) -> bool:
     """True only if no task of the selection can become ready, short of a planner adding or reopening one."""
+    view = ctx.view
     if any(any(queue.select(view, state, selection)) for state in _MOVING):
         return False
-    if not _anything_moves(view):
+    if not _anything_moves(ctx):
         return True
-    prospects = Prospects(view)
+    prospects = Prospects(ctx)
     return not any(prospects.can_finish(task_id) for _, task_id in queue.select(view, "blocked", selection))
 
 
-def _anything_moves(view: View) -> bool:
+def _anything_moves(ctx: Context) -> bool:
+    view = ctx.view
     counts = queue.counts(view, ALL_TOPICS)
     is_pending = queries.next_delay(view) is not None or not backlog.is_empty(view)
-    return is_pending or any(state in counts for state in _MOVING) or imports.is_under_way(view)
+    return is_pending or any(state in counts for state in _MOVING) or _is_importing(ctx)
+
+
+def _is_importing(ctx: Context) -> bool:
+    return imports.is_under_way(ctx.view, ctx.now_ms - _IMPORT_SILENCE_MS)

@@ -196,12 +196,12 @@ def _obstacle(ctx: Context, task: Task) -> Refusal | None:
     return Refusal(
         "none_ready",
         f"{task.id} is {task.state}{why}. Claim without an id to get other work.",
-        {"state": task.state, "drained": not blockers.Prospects(ctx.view).can_finish(task.id)},
+        {"state": task.state, "drained": not blockers.Prospects(ctx).can_finish(task.id)},
     )
 
 
 def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
-    drained = blockers.drained(ctx.view, selection)
+    drained = blockers.drained(ctx, selection)
     advice = "None can become ready unless a planner acts: stop." if drained else "Call again with wait_s."
     skipped = (
         queries.get(ctx.view, name) for name in sorted(queries.skipped_by(ctx.view, ctx.agent, ctx.now_ms))

@@ -31,7 +31,7 @@ MARKED_DONE = EventType[Tasks]("task.import_marked_done", wakes=False, guarded=F
 
 _TABLES = (
     # An import has a row for as long as it holds a task.
-    Table("task_imports", "id INTEGER, outcome TEXT", "id"),
+    Table("task_imports", "id INTEGER, outcome TEXT, last_batch_ms INTEGER NOT NULL", "id"),
     Table(
         "task_import_holds",
         "task TEXT, import_id INTEGER NOT NULL, rank INTEGER NOT NULL, topic TEXT NOT NULL",
@@ -95,13 +95,19 @@ def has_work_due(view: View) -> bool:
     return view.one(sql) is not None
 
 
-def is_under_way(view: View) -> bool:
-    return view.one("SELECT 1 FROM task_imports LIMIT 1") is not None
+def is_under_way(view: View, since_ms: int) -> bool:
+    """Whether an import is being let go, or has added a batch since then."""
+    sql = "SELECT 1 FROM task_imports WHERE outcome IS NOT NULL OR last_batch_ms > ? LIMIT 1"
+    return view.one(sql, since_ms) is not None
 
 
 def _held(db: Db, event: Event[Held]) -> None:
     import_id = event.data["import_id"]
-    db.run("INSERT INTO task_imports VALUES (?, NULL) ON CONFLICT (id) DO NOTHING", import_id)
+    db.run(
+        """INSERT INTO task_imports VALUES (?, NULL, ?)
+        ON CONFLICT (id) DO UPDATE SET last_batch_ms = excluded.last_batch_ms""",
+        *(import_id, event.board_ms),
+    )
     db.many(
         "INSERT INTO task_import_holds SELECT id, ?, rank, topic FROM tasks WHERE id = ?",
         [(import_id, task_id) for task_id in event.data["ids"]],
@@ -142,7 +148,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="task_imports",
-    version=1,
+    version=2,
     tables=_TABLES,
     apply={
         HELD: _held,

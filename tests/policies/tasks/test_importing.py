@@ -276,3 +276,16 @@ async def test_a_plan_comes_to_the_same_board_whole_or_in_batches_and_as_its_sum
         monkeypatch.setattr("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 3)
     assert boards[0] == boards[1]
     local_world.verify()
+
+
+async def test_workers_do_not_wait_for_ever_for_an_import_that_was_killed(world, small_batches):
+    ann, tasks = world.agent("ann"), [task(f"n{n}") for n in range(9)]
+    await cut_short(world, plan="plan.md", tasks=tasks)
+    assert not (await ann.claim_task())["drained"]
+    world.clock.advance(120)
+    assert (await ann.claim_task())["drained"]
+    await world.add("elsewhere", topic="ops")
+    assert (await ann.claim_task(topic="general"))["drained"]
+    assert "plan.md" in await ann.text("wait", until="finished", topic="general", timeout_s=0)
+    await world.lead.import_tasks(plan="plan.md", tasks=tasks)
+    assert await ann.do("n0") == "n0"
