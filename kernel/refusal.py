@@ -46,7 +46,10 @@ class Action:
 
 @dataclass(frozen=True)
 class Remedy:
-    """What to do about a refusal. `text` is for a model or program, and for readers with no words here."""
+    """What to do about a refusal. `text` is for a model or program, and for readers with no words here.
+
+    `page` may be empty, where the action's label says it all.
+    """
 
     text: str
     shell: str | None = None

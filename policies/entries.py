@@ -5,10 +5,12 @@ from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 from urllib.parse import unquote
 
 from tallyboard.kernel import (
+    Action,
     Context,
     Decision,
     Policy,
     Refusal,
+    Remedy,
     Setting,
     board_identity,
     quote,
@@ -96,9 +98,13 @@ def visible(ctx: Context, where: Address) -> Version:
             "not_found", f"{where.uri} has versions 1 to {latest.version}, and no version {where.version}."
         )
     hint = suggest(where.uri, queries.neighbours(ctx.view, where.uri, _NEIGHBOURS), cutoff=0.8)
-    raise Refusal(
-        "not_found", f"There is no entry {where.uri}.{hint or ' list_keys and search_keys find entries.'}"
+    search = Remedy(
+        "list_keys and search_keys find entries.",
+        shell="`tallyboard note list` and `tallyboard note search` find entries.",
+        page="",
+        action=Action("See the entries", view="entries"),
     )
+    raise Refusal("not_found", f"There is no entry {where.uri}.{hint}", remedy=None if hint else search)
 
 
 def recognise(ctx: Context, text: str) -> Address | None:
@@ -150,7 +156,11 @@ def write(ctx: Context, asked: Write) -> Decision[Wrote]:
         )
     digest = asked.digest or (None if extends else asked.made_digest)
     if digest is None and extends is None:
-        raise Refusal("invalid", "digest is required: say in at most 200 tokens what a reader needs to know.")
+        raise Refusal(
+            "invalid",
+            "is required: say in at most 200 tokens what a reader needs to know.",
+            field=("digest",),
+        )
     sources, outside, unlinked = _sources(ctx, asked.sources)
     number = current.version + 1 if current else 1
     optional = {
@@ -203,7 +213,11 @@ def _check_version(ctx: Context, asked: Write, current: Version | None) -> None:
     if current is None and asked.append and expected != 0:
         raise Refusal(
             "not_found",
-            f"There is no entry {uri} to append to. Check the address, or create it without `append`.",
+            f"There is no entry {uri} to append to.",
+            remedy=Remedy(
+                "Check the address, or create it without `append`.",
+                shell="Check the address, or create it without --append.",
+            ),
         )
     if expected is not None and expected != number:
         cause = f"{uri} is at version {number}, not {expected}." if current else f"{uri} does not exist yet."
@@ -211,12 +225,13 @@ def _check_version(ctx: Context, asked: Write, current: Version | None) -> None:
         cause = f"{uri} holds what {current.owner or 'other agents'} wrote, which this would overwrite."
     else:
         return
-    advice = (
-        f"Read it, then write again with expect_version={number}, or `append`."
-        if current
-        else "Use expect_version=0."
-    )
-    raise Refusal("conflict", f"{cause} {advice}", {"version": number})
+    remedy = Remedy("Use expect_version=0.", shell="Use --expect-version=0.")
+    if current:
+        remedy = Remedy(
+            f"Read it, then write again with expect_version={number}, or `append`.",
+            shell=f"Read it, then write again with --expect-version={number}, or --append.",
+        )
+    raise Refusal("conflict", cause, {"version": number}, remedy=remedy)
 
 
 def _sources(ctx: Context, sources: Sequence[str]) -> tuple[list[Version], list[str], list[int]]:

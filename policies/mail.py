@@ -3,7 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict, cast
 
-from tallyboard.kernel import BOARD, Context, Decision, Draft, Policy, Refusal, Setting, quote, suggest
+from tallyboard.kernel import (
+    BOARD,
+    Action,
+    Context,
+    Decision,
+    Draft,
+    Policy,
+    Refusal,
+    Remedy,
+    Setting,
+    quote,
+    suggest,
+)
 from tallyboard.policies.access import OPERATOR, RIGHTS
 from tallyboard.projections import agents, grants, threads
 from tallyboard.projections.mail import events, queries
@@ -21,6 +33,8 @@ PER_HOUR = Setting.integer(
 
 _HOUR_MS = 3_600_000
 _LOOK_BACK = 100
+
+_AGENTS = Action("See the agents", view="agents")
 
 
 class Outgoing(NamedTuple):
@@ -59,14 +73,24 @@ def reader(ctx: Context) -> str | None:
 def visible(ctx: Context, message_id: str) -> Message:
     found = queries.find(ctx.view, message_id, reader(ctx))
     if found is None:
-        raise Refusal("not_found", f"You have no message {quote(message_id)}. read_mail shows yours.")
+        raise Refusal(
+            "not_found",
+            f"You have no message {quote(message_id)}.",
+            remedy=Remedy("read_mail shows yours.", shell="`tallyboard inbox` shows yours.", page=""),
+        )
     return found
 
 
 def visible_thread(ctx: Context, thread_id: str) -> Thread:
     thread = threads.find(ctx.view, thread_id)
     if thread is None and reader(ctx) is None:
-        raise Refusal("not_found", f"There is no thread {quote(thread_id)}. See `tallyboard thread list`.")
+        raise Refusal(
+            "not_found",
+            f"There is no thread {quote(thread_id)}.",
+            remedy=Remedy(
+                "See `tallyboard thread list`.", page="", action=Action("See the threads", view="threads")
+            ),
+        )
     if thread is None or not (reader(ctx) is None or ctx.agent in threads.members(ctx.view, thread_id)):
         raise Refusal(
             "not_found",
@@ -80,7 +104,10 @@ def require_known(ctx: Context, name: str) -> str:
         if (grant := grants.named(ctx.view, name)) and "work" not in RIGHTS[grant.role]:
             raise Refusal("not_found", f"{name} only reads the board, and takes no mail. Write to an agent.")
         hint = suggest(name, (OPERATOR, *(agent.name for agent in agents.every(ctx.view))))
-        raise Refusal("not_found", f"No agent {quote(name)} has joined.{hint or ' See status view=agents.'}")
+        remedy = Remedy("See status view=agents.", shell="See `tallyboard agents`.", page="", action=_AGENTS)
+        raise Refusal(
+            "not_found", f"No agent {quote(name)} has joined.{hint}", remedy=None if hint else remedy
+        )
     return name
 
 
@@ -90,12 +117,22 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
         raise Refusal("invalid", f"{answered.id} is in thread {answered.thread}. Leave thread out.")
     thread = answered.thread if answered else outgoing.thread and visible_thread(ctx, outgoing.thread).id
     if thread and outgoing.turns is not None:
-        raise Refusal("invalid", "A charter opens a new thread. Leave out `thread` and reply_to.")
+        raise Refusal(
+            "invalid",
+            "A charter opens a new thread.",
+            remedy=Remedy("Leave out `thread` and reply_to.", shell="Leave out --thread and --reply-to."),
+        )
     to, cc, recipients, blind, aside = _address(ctx, outgoing, thread, answered)
     if not recipients and not blind:
         raise Refusal(
             "invalid",
-            "There is nobody to send it to. Give `to`: *, operator or names from status view=agents.",
+            "There is nobody to send it to.",
+            remedy=Remedy(
+                "Give `to`: *, operator or names from status view=agents.",
+                shell="Give --to: *, operator or names from `tallyboard agents`.",
+                page="Name an agent that has joined.",
+                action=_AGENTS,
+            ),
         )
     if answered is not None and queries.delivery(ctx.view, answered.seq, ctx.agent):
         yield from _mark(ctx, answered, "acknowledged")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tallyboard.kernel import (
+    Action,
     Context,
     Decision,
     Draft,
@@ -10,6 +11,7 @@ from tallyboard.kernel import (
     EventType,
     Policy,
     Refusal,
+    Remedy,
     Setting,
     limits,
     listing,
@@ -72,7 +74,10 @@ def _guard(ctx: Context, draft: Draft) -> None:
     if thread is None:
         if ctx.agent != OPERATOR and draft.data.get("turns", 0) > (most := ctx.setting(MAX_TURNS)):
             raise Refusal(
-                "invalid", f"turns must be at most {most}. The operator can resume a thread that needs more."
+                "invalid",
+                f"must be at most {most}.",
+                field=("turns",),
+                remedy="The operator can resume a thread that needs more.",
             )
         if "turns" in draft.data and len({ctx.agent, *draft.data["recipients"]} - {OPERATOR}) < 2:
             raise Refusal(
@@ -95,8 +100,14 @@ def _guard(ctx: Context, draft: Draft) -> None:
     if thread.turns is not None and (owed := queries.owed(ctx.view, ctx.agent, thread.id)):
         raise Refusal(
             "conflict",
-            f"{listing(owed)} must be acknowledged first. Read it, then use reply_to or ack_mail.",
+            f"{listing(owed)} must be acknowledged first.",
             _state(thread) | {"unacknowledged": owed},
+            remedy=Remedy(
+                "Read it, then use reply_to or ack_mail.",
+                shell="Read it, then use --reply-to or `tallyboard inbox --ack`.",
+                page="Read it, then reply to it or mark it as handled.",
+                action=Action("Mark handled", "ack_mail", {"ids": owed}),
+            ),
         )
     # One last message may always end a thread.
     if not closes:

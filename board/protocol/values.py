@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
 
-from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel import Refusal, Remedy, limits
 from tallyboard.kernel.scope import Pattern, is_word, parse_topic
 from tallyboard.policies.access import RESERVED_NAMES
 from tallyboard.policies.governance import credentials
@@ -71,7 +71,12 @@ def _body(value: str) -> str:
     if len(value) * 4 > limits.BODY_BYTES and (size := len(value.encode())) > limits.BODY_BYTES:
         raise Refusal(
             "too_large",
-            f"It has {size} bytes, and the limit is 1 MiB. Store it from a file, with source_path.",
+            f"It has {size} bytes, and the limit is 1 MiB.",
+            remedy=Remedy(
+                "Store it from a file, with source_path.",
+                shell="Store it from a file, with `tallyboard note put --file`.",
+                page="Shorten it.",
+            ),
         )
     return value
 

@@ -26,8 +26,9 @@ from tallyboard.board.render.answer import Answer
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.sources import Source, open_source
-from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel import Refusal, Remedy, limits
 from tallyboard.kernel.clock import Clock
+from tallyboard.kernel.refusal import MAYBE_WRITTEN
 from tallyboard.kernel.registry import load_rules
 
 T = TypeVar("T")
@@ -86,9 +87,7 @@ class Remote:
         except RetryableError as error:
             if not error.may_have_run or isinstance(operation, Query):
                 return Answer.refused(error.refusal)
-            key = given.get("key") or key
-            message = f"{error.refusal.message} The write may or may not have happened: retry with key {key}."
-            return Answer.refused(Refusal("outcome_unknown", message, {"key": key}))
+            return Answer.refused(_outcome_unknown(error.refusal, given.get("key") or key))
 
     async def tools(self, session: Session, tool_set: str) -> list[Tool]:
         try:
@@ -196,7 +195,7 @@ class Remote:
     def _read(self, session: Session, relayed: Any) -> Answered:
         try:
             data, text = relayed["data"], relayed["text"]
-            refusal = None if data["ok"] else refusal_of(data)
+            refusal = None if data["ok"] else refusal_of(data | {wire.PARTS: relayed.get(wire.PARTS)})
         except (LookupError, TypeError):
             raise Refusal("unavailable", f"{self.location} is not a Tallyboard. Check the URL.") from None
         if refusal is not None:
@@ -248,6 +247,14 @@ class Remote:
         if is_first and self.link.board:
             board_pin.remember(self.location, self.link.board)
         return reply
+
+
+def _outcome_unknown(failure: Refusal, key: str) -> Refusal:
+    remedy = Remedy(
+        f"Once the server answers, retry with key {key}.",
+        shell="Once the server answers, look at the board before you try again.",
+    )
+    return Refusal("outcome_unknown", failure.cause, {"key": key}, effect=MAYBE_WRITTEN, remedy=remedy)
 
 
 def _already_read(session: Session, operation: Operation | None, given: Any) -> dict[str, dict[str, int]]:

@@ -1,4 +1,4 @@
-"""Requests to a board's servers, repeated until one answers or patience runs out."""
+"""Requests to a board's servers, repeated until one answers or time runs out."""
 
 import asyncio
 import os
@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 
 import httpx2
 import orjson
+from pydantic import ValidationError
 
 from tallyboard.board.remote import wire
 from tallyboard.board.workspace import remote_config
@@ -27,6 +28,7 @@ CA_VARIABLE = "TALLYBOARD_CA_FILE"
 
 _CONNECT_S = 5
 _LONGEST_PAUSE_S = 2
+_NOT_DETAILS = ("ok", "error", "message", wire.PARTS)
 _PASSING: tuple[Code, ...] = ("busy", "unavailable", "outcome_unknown")
 
 
@@ -40,9 +42,14 @@ class RetryableError(Exception):
 
 
 def refusal_of(reply: dict[str, Any], status: int = 200) -> Refusal:
-    details = {name: value for name, value in reply.items() if name not in ("ok", "error", "message")}
+    details = {name: value for name, value in reply.items() if name not in _NOT_DETAILS}
     code: Any = reply["error"] if reply["error"] in get_args(Code) else "internal"
-    return (BadToken if status == 401 else Refusal)(code, str(reply["message"]), details)
+    try:
+        parts = wire.RefusalParts.model_validate(reply.get(wire.PARTS))
+    except ValidationError:
+        # A request that is turned away at the door gets only the message.
+        parts = wire.RefusalParts(cause=str(reply["message"]))
+    return parts.refusal(code, details, BadToken if status == 401 else Refusal)
 
 
 def raise_if_retryable(refusal: Refusal, after_s: float = 0) -> None:
@@ -54,7 +61,7 @@ class _WrongServer(RetryableError):
     """It has another board, or takes the token for another board's. The next server may be right."""
 
     def __init__(self, url: str, refusal: Refusal) -> None:
-        super().__init__(type(refusal)(refusal.code, f"{url}: {refusal.message}", refusal.details), False)
+        super().__init__(refusal.replace(where=url), False)
         self.url = url
 
 
@@ -107,7 +114,7 @@ class HttpClient:
     ) -> T:
         """One try. A redirect is not followed, so that the token goes nowhere else."""
         url = self._urls[0]
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers = {wire.PARTS_HEADER: "1"} | ({"Authorization": f"Bearer {token}"} if token else {})
         timeout = httpx2.Timeout(timeout_s, connect=_CONNECT_S)
         try:
             async with self._client.stream(
@@ -123,11 +130,13 @@ class HttpClient:
             self._pass_over(url)
             _refuse_bad_certificate(url, error)
             cause = str(error) or type(error).__name__
-            message = (
-                f"Cannot reach the board at {url} ({cause}). Check the URL and the server, then try again."
+            refusal = Refusal(
+                "unavailable",
+                f"Cannot reach the board at {url} ({cause}).",
+                remedy="Check the URL and the server, then try again.",
             )
             is_unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
-            raise RetryableError(Refusal("unavailable", message), not is_unsent) from None
+            raise RetryableError(refusal, not is_unsent) from None
         except (orjson.JSONDecodeError, LookupError, TypeError, httpx2.DecodingError):
             raise _stranger(url, "not as a Tallyboard does") from None
 
@@ -141,8 +150,9 @@ class HttpClient:
             if status not in (429, 502, 503, 504):
                 raise _stranger(url, f"with status {status}") from None
             self._pass_over(url)
-            message = f"The proxy at {url} cannot reach the board (status {status}). Check the server."
-            raise RetryableError(Refusal("unavailable", message), status != 429, after_s) from None
+            cause = f"The proxy at {url} cannot reach the board (status {status})."
+            refusal = Refusal("unavailable", cause, remedy="Check the server.")
+            raise RetryableError(refusal, status != 429, after_s) from None
         is_wrong = response.headers.get(wire.BOARD_HEADER, self.board) != self.board or (
             status == 401 and url not in self._took_the_token
         )

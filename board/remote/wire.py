@@ -1,5 +1,6 @@
 """What a remote process tells the server about itself. Both ends read this file."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -9,13 +10,17 @@ from tallyboard.board.protocol import values
 from tallyboard.board.protocol.gateway import Download
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.workspace.locate import NOWHERE
-from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel import Refusal, Remedy, limits
+from tallyboard.kernel.refusal import Code
 
 PREFIX = "/v1/relay"
 # Has the reply that goes with a download.
 REPLY_HEADER = "Tallyboard-Reply"
 # Has the id of the board that answered.
 BOARD_HEADER = "Tallyboard-Board"
+# Asks for a refusal's parts beside the reply's own fields. The page and the remote client send it.
+PARTS_HEADER = "Tallyboard-Refusal-Parts"
+PARTS = "refusal_parts"
 FOLLOW_S = 25
 # Room for the session beside the largest arguments.
 ENVELOPE_BYTES = limits.REQUEST_BYTES + 512 * limits.KIB
@@ -73,6 +78,37 @@ class Envelope(_Loose):
                 "invalid",
                 f"This is no request of Tallyboard's own client: {where} is wrong. Use /v1/tools/NAME.",
             ) from None
+
+
+class RefusalParts(_Loose):
+    cause: str
+    effect: str = ""
+    remedy: Remedy | None = None
+    field: tuple[str | int, ...] = ()
+    where: str = ""
+    also: list["RefusalParts"] = []
+
+    def refusal(
+        self, code: Code, details: Mapping[str, Any] | None = None, kind: type[Refusal] = Refusal
+    ) -> Refusal:
+        return kind(
+            code,
+            self.cause,
+            details,
+            effect=self.effect,
+            remedy=self.remedy,
+            field=self.field,
+            where=self.where,
+            also=[other.refusal(code) for other in self.also],
+        )
+
+
+def parts_of(refusal: Refusal | None) -> dict[str, Any]:
+    """What to add to a response's body."""
+    if refusal is None:
+        return {}
+    parts = RefusalParts.model_validate(refusal, from_attributes=True)
+    return {PARTS: parts.model_dump(mode="json", exclude_defaults=True)}
 
 
 # By their names in a session, and on the wire.

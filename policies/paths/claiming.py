@@ -6,11 +6,13 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from tallyboard.kernel import (
     SETTING_CHANGED,
+    Action,
     Context,
     Decision,
     Event,
     Policy,
     Refusal,
+    Remedy,
     SettingChanged,
     event_text,
     limits,
@@ -120,7 +122,13 @@ def force(ctx: Context, paths: Sequence[str], holder: str | None) -> Decision[in
     else:
         claims = queries.own(ctx.view, holder or "")
     if not claims:
-        raise Refusal("not_found", "No claim matches. `tallyboard paths` lists them.")
+        raise Refusal(
+            "not_found",
+            "No claim matches.",
+            remedy=Remedy(
+                "`tallyboard paths` lists them.", page="", action=Action("See the paths", view="paths")
+            ),
+        )
     yield from end(ctx, claims, "forced")
     return len(claims)
 

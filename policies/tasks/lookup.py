@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tallyboard.kernel import Context, Draft, EventType, Refusal, quote
+from tallyboard.kernel import Action, Context, Draft, EventType, Refusal, Remedy, quote
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Task
 
@@ -16,7 +16,16 @@ def sees(ctx: Context, task: Task) -> bool:
 def visible(ctx: Context, task_id: str, where: str = "") -> Task:
     task = queries.find(ctx.view, task_id)
     if task is None or not sees(ctx, task):
-        raise Refusal("not_found", f"{where}There is no task {quote(task_id)}. `status` lists the tasks.")
+        raise Refusal(
+            "not_found",
+            f"{where}There is no task {quote(task_id)}.",
+            remedy=Remedy(
+                "`status` lists the tasks.",
+                shell="`tallyboard task list` lists the tasks.",
+                page="",
+                action=Action("See the tasks", view="tasks"),
+            ),
+        )
     return task
 
 

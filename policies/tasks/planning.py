@@ -6,10 +6,12 @@ from typing import Any, Literal, NamedTuple, cast
 
 from tallyboard.kernel import (
     ALL_TOPICS,
+    Action,
     Context,
     Decision,
     ExtensionPoint,
     Refusal,
+    Remedy,
     Setting,
     limits,
     parse_topic,
@@ -199,8 +201,14 @@ def _cancel(ctx: Context, task: Task) -> Decision[None]:
     if task.state == "done":
         raise Refusal(
             "conflict",
-            f"Task {task.id} is done, so it cannot be cancelled. Use edit_task state=open first.",
+            f"Task {task.id} is done, so it cannot be cancelled.",
             {"state": task.state},
+            remedy=Remedy(
+                "Use edit_task state=open first.",
+                shell="Use `tallyboard task reopen` first.",
+                page="Reopen it first.",
+                action=Action("Reopen", "edit_task", {"id": task.id, "state": "open"}),
+            ),
         )
     if task.parked or (task.state in ("claimed", "review") and task.holder != ctx.agent):
         access.require(ctx, "plan", f"Cancelling a task that {task.holder} has worked on")
@@ -285,8 +293,12 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
     if differing:
         raise Refusal(
             "conflict",
-            f"Task {quote(existing.id)} exists with another {', '.join(sorted(differing))}, and no task was "
-            "added. Use another id, or change it with edit_task.",
+            f"Task {quote(existing.id)} exists with another {', '.join(sorted(differing))}.",
+            effect="No task was added.",
+            remedy=Remedy(
+                "Use another id, or change it with edit_task.",
+                shell="Use another id, or change it with `tallyboard task edit`.",
+            ),
         )
 
 
@@ -306,7 +318,9 @@ def _check_depth(ctx: Context, parent: str) -> None:
     above = queries.lineage(ctx.view, queries.get(ctx.view, parent))
     if any(islice(above, limits.PARENT_DEPTH - 1, None)):
         raise Refusal(
-            "too_large", f"Tasks nest at most {limits.PARENT_DEPTH} deep. Use `after` for a chain of steps."
+            "too_large",
+            f"Tasks nest at most {limits.PARENT_DEPTH} deep.",
+            remedy=Remedy("Use `after` for a chain of steps.", shell="Use --after for a chain of steps."),
         )
 
 

@@ -218,14 +218,12 @@ def _refuse_empty(params: Sequence[click.Parameter], given: Mapping[str, Any]) -
 
 
 def _fail(refusal: Refusal, as_json: bool) -> NoReturn:
+    message = errors.for_person(refusal, click.get_current_context().command)
     if as_json:
         # Standard output may be the very thing that failed.
         with suppress(OSError):
-            output.json(refusal.reply())
+            output.json(refusal.reply() | {"message": message})
             sys.exit(1)
-    called = click.get_current_context()
-    given = [str(one) for many in called.params.values() for one in (many if type(many) is tuple else [many])]
-    message = errors.for_person(refusal.message, called.command.params, given)
     output.warn(f"{refusal.code}: {message}")
     sys.exit(1)
 

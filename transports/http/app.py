@@ -19,6 +19,7 @@ from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.protocol.arguments import decode
+from tallyboard.board.remote import wire
 from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http.auth import Admission, for_strangers
@@ -112,7 +113,7 @@ class Routes:
 
     async def _call(self, request: Request, name: str, arguments: Any) -> Response:
         answer = await self._dispatcher.call(request.scope[SESSION], name, arguments)
-        return respond(await answer.data(), answer.refusal)
+        return respond(await answer.data() | _parts(request, answer.refusal), answer.refusal)
 
     async def _wake(self, request: Request) -> Response:
         arguments = _query(request)
@@ -185,8 +186,12 @@ def _query(request: Request) -> dict[str, Any]:
     }
 
 
+def _parts(request: Request, refusal: Refusal | None) -> dict[str, Any]:
+    return wire.parts_of(refusal) if wire.PARTS_HEADER in request.headers else {}
+
+
 async def _refused(request: Request, refusal: Refusal) -> Response:
-    return refuse(refusal)
+    return respond(refusal.reply() | _parts(request, refusal), refusal)
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:

@@ -101,7 +101,8 @@ class Relay:
         reads: list[list[tuple[object, ...]]] = []
         answer.on_read = lambda shown: reads.append([tuple(read) for read in shown])
         forms = {"data": await answer.data(), "text": await answer.text()}
-        return respond(forms | {"agent": answer.agent, "reads": dict(zip(forms, reads, strict=False))})
+        about = {"agent": answer.agent, "reads": dict(zip(forms, reads, strict=False))}
+        return respond(forms | about | wire.parts_of(answer.refusal))
 
     async def _follow(self, session: Session, envelope: Envelope) -> Response:
         """The next page of events, once there is one. Without `after`, only where to begin."""

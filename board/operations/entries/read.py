@@ -80,12 +80,16 @@ def _mode(arguments: GetArguments) -> str:
     mode = arguments.mode or ("fields" if arguments.fields else "digest")
     if arguments.find is not None:
         if mode in ("fields", "table") or arguments.fields:
-            raise Refusal("invalid", "find gives lines of the body, so it cannot go with fields or a table.")
+            raise Refusal(
+                "invalid", "gives lines of the body, so it cannot go with fields or a table.", field=("find",)
+            )
         return "find"
     if mode == "fields" and not arguments.fields:
-        raise Refusal("invalid", "Mode fields needs `fields`, such as result.status or items.0.name.")
+        raise Refusal(
+            "invalid", "is required in mode fields, such as result.status or items.0.name.", field=("fields",)
+        )
     if arguments.fields and mode not in ("fields", "table"):
-        raise Refusal("invalid", f"`fields` goes with mode fields or table, not {mode}.")
+        raise Refusal("invalid", f"goes with mode fields or table, not {mode}.", field=("fields",))
     return mode
 
 

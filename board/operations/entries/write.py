@@ -14,7 +14,7 @@ from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render import tokens
 from tallyboard.board.render.reply import Reply, row
-from tallyboard.kernel import ALL_TOPICS, Context, Decision, Refusal, Store, limits
+from tallyboard.kernel import ALL_TOPICS, Context, Decision, Refusal, Remedy, Store, limits
 from tallyboard.policies import entries, inspection
 from tallyboard.policies.entries import Content, Write, Wrote
 from tallyboard.projections.entries import address, queries
@@ -71,14 +71,28 @@ async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
     if where.version is not None:
         raise Refusal(
             "invalid",
-            f"A version never changes. Write to {where.uri}, with expect_version={where.version} if need be.",
+            "A version never changes.",
+            remedy=Remedy(
+                f"Write to {where.uri}, with expect_version={where.version} if need be.",
+                shell=f"Write to {where.uri}, with --expect-version={where.version} if need be.",
+            ),
         )
     if arguments.body is not None and arguments.source_path is not None:
-        raise Refusal("invalid", "Give body or source_path, not both.")
+        raise Refusal(
+            "invalid",
+            "The body is given twice.",
+            remedy=Remedy("Give body or source_path, not both.", shell="Give the text or --file, not both."),
+        )
     if arguments.append and not (
         arguments.body or arguments.source_path or arguments.digest or arguments.sources
     ):
-        raise Refusal("invalid", "There is nothing to append. Give a body, a source_path or a new digest.")
+        raise Refusal(
+            "invalid",
+            "There is nothing to append.",
+            remedy=Remedy(
+                "Give a body, a source_path or a new digest.", shell="Give text, --file or --digest."
+            ),
+        )
     if arguments.digest is not None:
         await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
     if arguments.source_path is None:

@@ -8,7 +8,7 @@ from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply
-from tallyboard.kernel import Context, Refusal, limits
+from tallyboard.kernel import Context, Refusal, Remedy, limits
 from tallyboard.policies import mail
 from tallyboard.policies import threads as thread_rules
 from tallyboard.policies.mail import Outgoing, Posted
@@ -61,7 +61,15 @@ async def _prepare(arguments: SayArguments, supplies: Supplies) -> Outgoing:
             "too_large", f"A message has at most {limits.ITEMS_PER_CALL} recipients. Use * for everyone."
         )
     if arguments.turns is not None and arguments.charter is None:
-        raise Refusal("invalid", "`turns` goes with `charter`. Add one: the thread's topic and scope.")
+        raise Refusal(
+            "invalid",
+            "goes with a charter.",
+            field=("turns",),
+            remedy=Remedy(
+                "Add `charter`: the thread's topic and scope.",
+                shell="Add --charter: the thread's topic and scope.",
+            ),
+        )
     turns = arguments.turns
     if arguments.charter is not None:
         await supplies.require_tokens("charter", arguments.charter, limits.DIGEST_TOKENS)

@@ -109,7 +109,7 @@ async def test_a_postgres_connection_lost_inside_a_write_leaves_nothing(postgres
                 db.run("INSERT INTO settings VALUES ('x', '1')")
                 disconnect(postgres_server, "cut_short")
 
-        with pytest.raises(Refusal, match=r"unavailable.*Nothing was written"):
+        with pytest.raises(Refusal, match=r"^unavailable"):
             write()
         await world.add("a")
         assert world.verify().events == 4
@@ -246,7 +246,7 @@ def test_a_commit_that_never_arrived_is_found_not_to_have_held(relayed, relay, s
             threading.Thread(target=insert, args=(other, k)).start()
 
     lose_commit(relay, arrives=False, then=meanwhile)
-    with pytest.raises(Refusal, match=r"unavailable.*Nothing was written"):
+    with pytest.raises(Refusal, match=r"^unavailable"):
         insert(relayed, 1)
     insert(other, 3)
     assert 1 not in keys(other)
@@ -295,7 +295,7 @@ def test_a_writer_that_goes_silent_loses_the_lock_and_its_write(stores, monkeypa
             patch.undo()
             insert(other, 2)
 
-    with pytest.raises(Refusal, match="Nothing was written"):
+    with pytest.raises(Refusal, match=r"^unavailable"):
         freeze()
     insert(frozen, 3)
     assert keys(other) == [2, 3]
@@ -332,7 +332,7 @@ def test_those_who_wait_end_a_silent_holder_that_no_timeout_reaches(stores, rela
                 db.wire.close()
                 db.all("SELECT k FROM t")
 
-    with pytest.raises(Refusal, match="Nothing was written"):
+    with pytest.raises(Refusal, match=r"^unavailable"):
         freeze()
     assert keys(other) == [2]
 

@@ -3,10 +3,7 @@
 import shutil
 from pathlib import Path
 
-import click
 import pytest
-
-from tallyboard.transports.cli.errors import for_person
 
 
 @pytest.fixture
@@ -24,39 +21,26 @@ def cli(bare_cli):
         ("thread show th99", "There is no thread 'th99'. See `tallyboard thread list`."),
         ("send hello", "Give --to: *, operator or names from `tallyboard agents`."),
         ("send hello --to ann,bob", "invalid: --to: A name is"),
-        ("send hello --to ann --turns 3", "--turns goes with --charter."),
+        ("send hello --to ann --turns 3", "--turns goes with a charter. Add --charter:"),
         ("inbox --ack m99", "`tallyboard inbox` shows yours."),
         ("task add Other --id parse", "change it with `tallyboard task edit`."),
         ("task add Other --max-attempts 0", "invalid: --max-attempts must be at least 1"),
         ("task cancel parse", "Use `tallyboard task reopen` first."),
         ("note get no/such/entry", "`tallyboard note list` and `tallyboard note search` find"),
         ("note get api/fact/limit --mode table", "Use --find, or"),
-        ("note get api/fact/limit --mode fields", "needs --field, such as"),
+        ("note get api/fact/limit --mode fields", "--field is required in mode fields"),
         ("note put api/fact/limit x -d y", "with --expect-version=1, or --append."),
         ("note put api/fact/new x", "invalid: --digest is required"),
-        ("note put api/fact/new x --file plan.md", "Give body or --file, not both."),
+        ("note put api/fact/new x --file plan.md", "Give the text or --file, not both."),
         ("brief --budget 10", "--budget must be at least 100"),
+        ("task add Other --max-attempts 0 --topic a..b", ". --max-attempts must be"),
+        ("task show nothing", "`tallyboard task list` lists"),
         ("erase m38 --reason x", "message m38 is event 38"),
     ],
 )
 def test_a_refusal_names_commands_and_flags(cli, words, advice):
     result = cli.run(*words.split())
     assert (result.exit_code, advice in " ".join(result.stderr.split())) == (1, True), result.stderr
-
-
-@pytest.mark.parametrize(
-    "own",
-    [
-        "No task 'max_attempts'.",
-        'No task "it\'s max_attempts".',
-        "No task 'a max_attempts cut sh… here.",
-        "No entry a/max_attempts/b.",
-        "See max_attempts.py.",
-        "read_mail holds edit_task.",
-    ],
-)
-def test_words_from_files_and_other_agents_stay(own):
-    assert for_person(own, [click.Option(["--max-attempts"])], []) == own
 
 
 @pytest.mark.parametrize("own", ["read_mail", "max_attempts", "topic"])

@@ -4,10 +4,23 @@ import { keyHeader } from "./key.js";
 
 const ANSWER_MS = 120_000;
 
+// `labels` has the form's own names for the arguments.
+function worded({ cause, effect, remedy, field = [], where, also = [] }, labels) {
+  const name = field.findLast((step) => typeof step === "string");
+  const subject = where ?? labels.get(name) ?? name?.replaceAll("_", " ");
+  const said = subject ? `${subject}${/^\p{Ll}/u.test(cause) ? "" : ":"} ${cause}` : cause;
+  const others = also.map((other) => worded(other, labels));
+  return [said, effect, remedy?.page ?? remedy?.text, ...others].filter(Boolean).join(" ");
+}
+
 export class Refused extends Error {
-  constructor(code, message, status) {
-    super(message);
-    Object.assign(this, { code, status });
+  constructor(code, message, status, parts = { cause: message }) {
+    super(worded(parts, new Map()));
+    Object.assign(this, { code, status, parts, action: parts.remedy?.action });
+  }
+
+  inForm(fields) {
+    return worded(this.parts, new Map(fields.map(({ name, label }) => [name, label])));
   }
 }
 
@@ -15,12 +28,13 @@ export async function request(path, options) {
   let response, reply;
   try {
     const signal = AbortSignal.any([AbortSignal.timeout(ANSWER_MS), options.signal].filter(Boolean));
-    response = await fetch(path, { ...options, headers: { ...options.headers, ...keyHeader() }, signal });
+    const headers = { ...options.headers, ...keyHeader(), "Tallyboard-Refusal-Parts": "1" };
+    response = await fetch(path, { ...options, headers, signal });
     reply = await response.json();
   } catch {
     throw new Refused("offline", "The server does not answer. If it has stopped, run `tallyboard web`.");
   }
-  if (!reply.ok) throw new Refused(reply.error, reply.message, response.status);
+  if (!reply.ok) throw new Refused(reply.error, reply.message, response.status, reply.refusal_parts);
   return reply;
 }
 

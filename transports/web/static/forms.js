@@ -4,13 +4,14 @@ import { call, Refused } from "./api.js";
 import { h } from "./dom.js";
 import { model, redraw, reload } from "./model.js";
 import { button } from "./parts.js";
+import { go, to } from "./route.js";
 
 const NOTICE_MS = 4000;
 
 const formStates = new Map();
 
-export function tell(text, isError = false) {
-  const notice = (model.notice = { text, isError });
+export function tell(text, isError = false, action = null) {
+  const notice = (model.notice = { text, isError, action });
   const end = () => {
     if (model.notice === notice) model.notice = null;
     redraw();
@@ -25,9 +26,21 @@ export async function act(name, given, told) {
     tell(told(await call(name, given)));
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    tell(error.message, true);
+    tell(error.message, true, error.action);
   }
   reload();
+}
+
+// What a refusal offers: an operation to call, or a view to open.
+export function remedyButton(action, dismiss) {
+  if (!action) return null;
+  return button(action.label, () => {
+    dismiss();
+    closeDialog();
+    if (action.operation) return act(action.operation, action.arguments, () => `${action.label}: done.`);
+    go(to(action.view, action.arguments));
+    reload();
+  });
 }
 
 function stateOf(spec) {
@@ -52,7 +65,7 @@ async function submit(spec, state) {
     tell(spec.told(reply));
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    state.error = error.message;
+    state.error = error;
   } finally {
     state.isSending = false;
   }
@@ -101,7 +114,13 @@ export function form(spec, ...otherButtons) {
     "form.form",
     { key: spec.id, onsubmit, onkeydown },
     spec.fields.map((one, index) => field(one, state, model.dialog === spec && index === 0)),
-    state.error && h("p.error", { role: "alert" }, state.error),
+    state.error &&
+      h(
+        "p.error",
+        { role: "alert" },
+        state.error.inForm(spec.fields),
+        remedyButton(state.error.action, () => (state.error = null)),
+      ),
     h(
       ".buttons",
       otherButtons,

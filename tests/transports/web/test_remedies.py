@@ -1,0 +1,43 @@
+"""A refusal on the page: the form's own words, and a button for the remedy."""
+
+import pytest
+
+from tests.support.cli import clock, url, world  # noqa: F401
+from tests.transports.web.test_page import expect, person  # noqa: F401
+
+pytestmark = pytest.mark.web
+
+
+async def test_a_refusal_names_the_forms_field_and_offers_a_view(world, person):
+    await person.sign_in()
+    await person.press("New task")
+    await person.dialog.get_by_label("Title").fill("Fix the build")
+    await person.dialog.get_by_label("Assignee").fill("two words")
+    await person.press("Add task")
+    alert = person.dialog.get_by_role("alert")
+    await expect(alert).to_contain_text("Assignee: A name is")
+    await expect(alert).not_to_contain_text("tasks[0]")
+    await person.dialog.get_by_label("Assignee").fill("")
+    await person.dialog.get_by_label("After", exact=True).fill("nothing")
+    await person.press("Add task")
+    await expect(alert).to_contain_text("There is no task 'nothing'.")
+    await expect(alert).not_to_contain_text("status")
+    await person.press("See the tasks", alert)
+    await expect(person.dialog).to_have_count(0)
+    assert person.page.url.endswith("#/tasks")
+    await person.press("New task")
+    await expect(person.dialog.get_by_label("Title")).to_have_value("Fix the build")
+
+
+async def test_a_remedys_button_calls_its_operation(world, person):
+    await world.add("a")
+    await person.sign_in()
+    await person.visit("tasks?open=task:a")
+    await person.press("Cancel task")
+    ann = world.agent("ann")
+    await ann.end(await ann.take())
+    await person.press("Cancel task", person.dialog)
+    await expect(person.dialog.get_by_role("alert")).to_contain_text("cancelled. Reopen it first.")
+    await person.press("Reopen", person.dialog)
+    await expect(person.page.get_by_role("status").filter(has_text="Reopen: done.")).to_be_visible()
+    assert (await world.task("a"))["state"] == "ready"
