@@ -76,6 +76,10 @@ def _list(ctx: Context, arguments: Arguments) -> Reply:
 GRANT = Command(
     name="grant",
     description="Make a token. Granting a name again replaces its token, role and topics.",
+    details=(
+        "The token's lifetime runs on board time, so setting the clock back revives none. Each call checks "
+        "its grant against the hashed event that issued it, so a damaged table lets nobody in."
+    ),
     arguments=GrantArguments,
     right="operate",
     tool_sets=(),

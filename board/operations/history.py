@@ -192,6 +192,12 @@ def _figures(columns: tuple[str, ...], item: tuple[str, Counter[str]]) -> Mappin
 WHY = Query(
     name="why",
     description="The story of one task, entry or path, and the entry versions that it rests on.",
+    details=(
+        "A version rests on those that it is linked to by `derived_from`, `depends_on`, `cites` or "
+        "`refines`; the nearest 200 are listed. A path's story has the claims on, above and below it. `why` "
+        "reads the journal from the target's first event, or all of it for a path. A server then reads only "
+        "new events for its last 32 stories."
+    ),
     arguments=WhyArguments,
     right="read",
     tool_sets=(),
@@ -201,6 +207,15 @@ WHY = Query(
 REPORT = Query(
     name="report",
     description="Work done, time held and time waited by agent and topic, and the most contended paths.",
+    details=(
+        "`done` counts a reviewed task for its worker once it is endorsed, and takes back a refuted one. "
+        "`held` is time holding tasks, up to each deadline. `retries` are claims of a second or later "
+        "attempt, and `failures` attempts released as failed. `expiries` are claims that ran out, for an "
+        "agent also on paths. `waited` is an agent's time queued for paths or in a `claim_task` that won, "
+        "and a topic's time with tasks ready and unclaimed. `tokens` are of entry bodies written. Paths "
+        "rank by refusals and waits. Only auditors and the operator see refusals, and an agent's for one "
+        "path count once a minute."
+    ),
     arguments=ReportArguments,
     right="read",
     tool_sets=(),

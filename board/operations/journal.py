@@ -126,6 +126,10 @@ def _head(ctx: Context, arguments: Arguments) -> Reply:
 EVENTS = Query(
     name="events",
     description="The events that the caller may see, oldest first.",
+    details=(
+        "A pattern that matches no type is refused. Quiet events and the caller's own are included. Hashes "
+        "are left out; an export has them."
+    ),
     arguments=EventsArguments,
     right="read",
     tool_sets=(),

@@ -40,7 +40,29 @@ def _print(finding: Finding) -> None:
 @command()
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 async def doctor(run: Invocation, strict: bool) -> None:
-    """Check the board, this machine and the clients, and say how to fix each fault."""
+    """Check the board, this machine and the clients, and say how to fix each fault.
+
+    \f
+    It exits with 1 on a failure. With --json, each of the `findings` has `check`, `status` (`ok`, `warn`,
+    `fail` or `skip`), `message` and `fix`. Capitals in a fix, such as `BACKUP`, are for you to fill in.
+
+    - `board` fails if it is missing, damaged or from a newer version, or a plug-in cannot be loaded. It warns
+      of outdated projections or an unfinished erasure.
+    - `projections` fails if a table differs from a replay. It leaves boards of over 100,000 events to `verify
+      --deep`.
+    - `chain` fails if `verify` would, and warns if another board was in this place.
+    - `backup` warns if there is none, or the last is gone, or is 7 days old and the board has changed. `auto
+      backups` warns if the last one failed.
+    - `lock` fails if the write lock stays held for 3 s, and on Linux names the holder.
+    - `file system` fails if the board cannot be written. It warns of a network, in-memory or synced folder,
+      one that any user can enter, under 512 MiB free, or a write-ahead log over 256 MiB.
+    - `state folder` warns if heads and logs cannot be saved. `tokenizer` fails if it cannot count.
+    - A client fails if its config cannot be parsed or names a missing command. It warns if the config is out
+      of date or uses another board, or no client is set up.
+    - `service` fails if one is installed and does not answer, and `mcp` if a new `tallyboard mcp` does not.
+    - For a remote board, `board` fails if the servers' boards differ, `server` asks each `/readyz`, and
+      `token` warns if others can read your saved token. The store is not checked.
+    """
     from tallyboard.fleet.admin.doctor.checks import examine
 
     findings = []
@@ -70,7 +92,15 @@ def _is_bundle(old: Path, new: Path) -> bool:
 )
 @destination.force_option
 async def support_bundle(run: Invocation, out: str, force: bool) -> None:
-    """Write one document for a bug report, without tokens, agents' text or your home path."""
+    """Write one document for a bug report, without tokens, agents' text or your home path.
+
+    \f
+    The file is owner-only, and is written even if the board is missing or damaged. It holds versions,
+    `doctor`'s findings, the last 200 log entries, file sizes, row counts, the last 10,000 events counted by
+    type, the policies that are on, numeric settings, and the paths of the board, its backup and the clients'
+    configs, or the database's host and name. It leaves out agents' names, ids, topics and addresses, and the
+    values of other settings and of variables.
+    """
     from tallyboard.fleet.admin.support_bundle import gather
 
     document, board = await gather(_subject(run)), ""
@@ -103,7 +133,13 @@ def _print_entry(entry: dict[str, Any]) -> None:
 @click.option("-f", "--follow", is_flag=True, help="Go on, as more are written.")
 @click.option("--all", "every", is_flag=True, help="Of every board, not only this one.")
 async def logs(run: Invocation, lines: int, follow: bool, every: bool) -> None:
-    """Show what `mcp` and `serve` have logged. With --json, one object a line."""
+    """Show what `mcp` and `serve` have logged. With --json, one object a line.
+
+    \f
+    At 1 MiB, `log.jsonl` replaces `log.1.jsonl`. A fault that recurs is logged once a minute, with a count. A
+    value that does not come from the code is `[withheld]`. Standard error is in the client's own log for
+    `mcp`, and in `journalctl --user` for a systemd service.
+    """
     reader = log.Reader(None if every else log.board_key(run.location, run.place))
     entries = reader.new()
     if not entries and not follow:

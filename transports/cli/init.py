@@ -26,7 +26,42 @@ _artifacts_option = click.option(
 @click.option("--name", help="The board's name. Default: the project folder's.")
 @_artifacts_option
 async def init(run: Invocation, name: str | None, artifacts: str | None) -> None:
-    """Create the board, or say where it already is."""
+    """Create the board, or say where it already is.
+
+    \f
+    In a PostgreSQL URL:
+
+    - `board=NAME` takes up to 48 of `a-z`, `0-9` and `_`. Without it the schema is `tallyboard`.
+    - `readers=N`, from 2 to 99 and by default 8, is how many reads a process runs at once. A read that waits
+      10 s for its turn is `busy`. A process opens up to four more connections.
+    - libpq's options work, such as several hosts with `target_session_attrs=read-write`. The defaults
+      `connect_timeout=10`, `keepalives_idle=10`, `keepalives_interval=5`, `keepalives_count=3` and
+      `tcp_user_timeout=25000` notice a vanished server in 25 s. A password is kept out of messages.
+
+    PostgreSQL needs no extension or superuser. Commits use `synchronous_commit=on`, unless the default is
+    `remote_apply`, and the clock is the database's. Processes learn of others' writes by `NOTIFY` and a poll
+    every second. Behind a pooler they poll every 100 ms and prepare no statements. SQLite uses a write-ahead
+    log with `synchronous=FULL`, and is polled every 10 to 50 ms while anyone waits.
+
+    If PostgreSQL stops answering, a call is `unavailable` after 13 s, a `wait` 3 s after its own time, and
+    `/readyz` after 3 s. A rebuild or a change of settings allows 2 minutes, and erasing 10 s plus a second
+    for each MiB. A commit takes up to 25 s to say `outcome_unknown`; after a broken connection, the process
+    tries for 5 s to look it up. A process that freezes in a rebuild, a change of settings or the middle of a
+    statement loses the lock after 30 s. One that freezes in a read makes erasing and rebuilding `busy`.
+
+    An S3 URL takes `endpoint` and `region`, by default the environment's at `init`, and `addressing`:
+    `virtual`, or `path`, the default with an endpoint. `init` tries the bucket, then gives the board a random
+    prefix. Artifacts go up in parts of 8 MiB. A server that starts deletes objects over an hour old that no
+    event owns. Allow:
+
+    - `s3:PutObject`, `s3:GetObject`, `s3:DeleteObject` and `s3:ListBucket`, always.
+    - `s3:AbortMultipartUpload`, `s3:ListBucketMultipartUploads` and `s3:ListMultipartUploadParts`, to clear
+      broken uploads.
+    - `s3:ListBucketVersions` and `s3:DeleteObjectVersion`, to erase in a bucket with versions.
+
+    A new board's folder is open only to its owner. In a folder that you made, the group can read its data
+    too.
+    """
     try:
         name = name and SetArguments.parse({"name": name}).name
     except Refusal as refusal:

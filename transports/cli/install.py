@@ -58,6 +58,13 @@ async def install(
 
     Creates the board if there is none. With a server's URL as --board, saves that and TALLYBOARD_TOKEN
     for you, and names the board in the repository.
+
+    \f
+    For a remote board, `install` asks each server first, also with `--dry-run`, and saves nothing unless the
+    token works. It refuses servers whose boards differ from each other or from `.tallyboard.json`; delete
+    that file to move the project. It also saves the path in `TALLYBOARD_CA_FILE`. The saved token goes only
+    to the URL that it was saved with, and `TALLYBOARD_TOKEN` overrides it. A list of URLs that was never
+    installed keeps to the board that it first answered with.
     """
     from tallyboard.fleet.clients.install.clients import CLIENTS
 

@@ -23,7 +23,12 @@ from tallyboard.transports.cli.options import TOOL_SETS
 )
 @click.option("--channel", is_flag=True, help="Push mail into a running Claude Code.")
 async def mcp(run: Invocation, tools: str, channel: bool) -> None:
-    """Serve one MCP client on standard input and output."""
+    """Serve one MCP client on standard input and output.
+
+    \f
+    A message over 4 MiB, or nested more than 128 deep, gets a JSON-RPC error whose `data` is the refusal. In
+    a reply, an agent's own `<bb:body` or `</bb:body` has its `<` written as `&lt;`.
+    """
     from tallyboard.fleet.clients.hooks import socket_server
     from tallyboard.fleet.clients.hooks.handler import HookHandler
 

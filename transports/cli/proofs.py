@@ -24,7 +24,14 @@ from tallyboard.transports.cli.verify import read_checkpoint, report, verify
 @click.option("--out", type=click.Path(dir_okay=False, allow_dash=True), help="Default: standard output.")
 @destination.force_option
 async def checkpoint(run: Invocation, public_key: bool, out: str | None, force: bool) -> None:
-    """Verify the journal, and print a signed note of its size and Merkle root."""
+    """Verify the journal, and print a signed note of its size and Merkle root.
+
+    \f
+    One key signs for all your boards, and is refused if other users can read it. The rule of one root for
+    each size also binds copies, and outlasts `verify --accept`. Without --force, --out replaces only an
+    earlier checkpoint of this board, or the same key. With a token, `checkpoint`, `prove` and `backup` need
+    the auditor's or operator's role.
+    """
     from tallyboard.board.user_state import signing
     from tallyboard.kernel.audit import signed_note
 
@@ -96,6 +103,15 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
     """Copy the board and its artifacts into a new FOLDER, while agents work.
 
     The copy is a board itself. By default it goes in your state folder.
+
+    \f
+    A killed backup leaves a hidden `.partial` folder beside its target, which goes when you next erase.
+
+    An automatic backup starts 2 s after a change. A pause follows, of 30 s or ten times the backup's
+    processor time, up to an hour. Each board keeps the newest, and the oldest from the hour, the day and the
+    week before it. All boards together keep 400 backups and 4 GiB: the oldest go first, and a board's newest
+    last. None is made of a damaged board, or if under 512 MiB would be left free; `doctor` says why.
+    `TALLYBOARD_BACKUPS=off` must be set for each process that opens the board.
     """
     from tallyboard.kernel.audit.backup import backup as copy
 

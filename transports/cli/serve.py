@@ -87,6 +87,36 @@ async def serve(
     """Serve MCP, the tools, the events, the wake stream, metrics and the web board over HTTP.
 
     To share it with other machines, give --allow-host, and a certificate or --secured-by.
+
+    \f
+    `--host ::` listens on IPv4 and IPv6. `TALLYBOARD_SERVE_ALLOW_HOST` takes names with commas between. TLS
+    is 1.2 or later, and the key must have no passphrase. Renewed files are used from the next connection,
+    once they are a valid pair.
+
+    On a shared server:
+
+    - `Host` must be an allowed or loopback name, with any port, and `Origin` must match it. `/healthz`,
+      `/readyz` and `/metrics` also take any IP address, as probes send.
+    - `/mcp` and `/v1/tools` refuse `source_path` and absolute paths, and give no `file_is`. `tallyboard mcp
+      --board URL` uploads files.
+    - The page's cookie is `Secure` under TLS or a proxy.
+    - A fault of the store is described only after a token is checked, since that names its folder or host.
+
+    Each server counts its own limits. `--rate` allows five seconds' worth at once. A call over a token's
+    limit gets `busy` with 429, and one over `--streams` with 503; nothing is written. A server that is not
+    shared limits only streams, to 10,000. An address may send 60 bad tokens, then one a second; a good token
+    from it still works. A connection is dropped if its headers pass 64 KiB, or it stalls for 75 s.
+
+    `/metrics` answers 501 without the `metrics` extra, and on Linux adds the usual `process_` metrics. A
+    `reason` is `token`, `bad_tokens`, `forbidden`, `rate`, `token_calls`, `token_streams`, `streams` or
+    `unavailable`.
+
+    `--log text` prints whole tracebacks, which can hold agents' text. `--log-requests` gives `method`,
+    `route`, `status`, `ms`, `grant` and `peer`, and no query string, header or body.
+
+    On SIGTERM or SIGINT, `/readyz` answers 503, and a shared server serves for one more second. Then waiting
+    calls answer, streams end, and requests have 2 s to finish. The process exits with 0, or with 1 if it is
+    still running after 4.5 s.
     """
     closed = threading.Event()
     stop = _stop_signal(closed)

@@ -29,7 +29,13 @@ def _location(run: Invocation) -> str:
 @click.option("--tools", type=TOOL_SETS, help="Default: as before, else all.")
 @click.option("--dry-run", is_flag=True, help="Print the unit or agent, and change nothing.")
 async def install(run: Invocation, port: int | None, tools: str | None, dry_run: bool) -> None:
-    """Run `serve` for this board now and at each login. Run it again to restart the server."""
+    """Run `serve` for this board now and at each login. Run it again to restart the server.
+
+    \f
+    The file goes in `~/.config/systemd/user/` or `~/Library/LaunchAgents/`, owner-only. For its handshake,
+    the command makes a reader's grant named `service-…` on an empty topic, and keeps the token in your state
+    folder. `service uninstall` revokes it.
+    """
     location = _location(run)
     async with opened_store(run, "operate"):
         pass

@@ -127,7 +127,19 @@ async def verify(
     deep: bool,
     accept: bool,
 ) -> None:
-    """Check every hash, text and artifact, and the saved head, and name the first fault."""
+    """Check every hash, text and artifact, and the saved head, and name the first fault.
+
+    \f
+    On SQLite, --deep also checks the file's indexes and that the search index is sound, but does not compare
+    that index with the texts. With --file it shows that the export replays, without plug-ins' events. A
+    checkpoint file may hold several checkpoints. Signatures by other keys, such as a witness's, are passed
+    over.
+
+    A process also saves the head that others wrote, every 10 s and as it exits. A board that has moved is
+    held to its saved head. An export is not, and neither is a copy in another place while the board is still
+    there, or a database under another URL. Running processes follow --accept without a restart. If the state
+    folder cannot be written, no head is saved, and `verify` and `doctor` say so.
+    """
     if bool(notes) != bool(keys):
         raise click.UsageError(
             "--checkpoint and --key go together. `checkpoint --public-key` prints the key."
