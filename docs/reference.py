@@ -3,6 +3,7 @@
 import ast
 import importlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -156,6 +157,13 @@ def flags(ctx: click.Context, shared: bool) -> list[tuple[str, str]]:
     return [(f"`{usage}`", meaning.replace("*", "\\*")) for usage, meaning in filter(None, records)]
 
 
+def paragraphs(docstring: str) -> Iterator[str]:
+    """With what follows a form feed, which --help leaves out. Each item of a list gets one line."""
+    for paragraph in re.split(r"\n\s*\n", docstring):
+        items = re.split(r"\n\s*(?=- )", paragraph)
+        yield "\n".join(" ".join(item.split()) for item in items)
+
+
 def commands(rules: Rules) -> Iterator[str]:
     contexts = list(leaves(tallyboard))
     yield (
@@ -166,7 +174,7 @@ def commands(rules: Rules) -> Iterator[str]:
     for ctx in contexts:
         arguments = ctx.command.collect_usage_pieces(ctx)[1:]
         yield f"### {' '.join((ctx.command_path, *arguments))}"
-        yield " ".join((ctx.command.help or "").split())
+        yield from paragraphs(ctx.command.help or "")
         if rows := flags(ctx, shared=False):
             yield table(("Flag", "Meaning"), rows)
 
@@ -236,12 +244,12 @@ def life_cycles(rules: Rules) -> Iterator[str]:
 
 
 def roles(rules: Rules) -> Iterator[str]:
-    yield "Each operation names the right that it needs. See [access](access.md#roles)."
+    yield "Each operation names the right that it needs. See [roles](teams.md#roles)."
     yield table(("Role", "Rights"), ((f"`{role}`", code(rights)) for role, rights in RIGHTS.items()))
 
 
 def refusals(rules: Rules) -> Iterator[str]:
-    yield "[Calls and replies](calls.md#refusals) says what each means and what to do."
+    yield "[Calling the board](api.md#refusals) says what each means and what to do."
     every = [Refusal(name, "") for name in get_args(Code)]
     yield table(
         ("Code", "MCP `isError`", "HTTP status"),
