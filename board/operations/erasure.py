@@ -9,6 +9,7 @@ from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command
 from tallyboard.board.render.reply import Reply
+from tallyboard.board.user_state import set_aside
 from tallyboard.board.user_state.backup_erasure import reach_copies
 from tallyboard.kernel import (
     Context,
@@ -88,6 +89,7 @@ def _scrub(store: Store) -> None:
     with errors.after("The text is gone from the board, but not yet from its files."):
         reach_copies(store)
         is_finished = erasure.finish(store)
+    set_aside.reach(store)
     if not is_finished:
         raise Refusal(
             "busy",

@@ -65,20 +65,22 @@ def reach_copies(store: Store) -> None:
 def remove_copies(store: Store, every_series: Sequence[Series]) -> None:
     """What killed backups have left, and those of these backups that hold text which is erased here."""
     with store.reading() as view:
-        board, head = saved_heads.board_id(view), journal.head(view)
+        board = saved_heads.board_id(view)
     for folder in (Path(state_files.as_path(name)) for name in state_files.read(_KIND, board)):
         if copy_marks.partial_folders(folder):
             copy_marks.remove_abandoned(folder)
             _untrack(board, folder)
     found = [Path(one.folder) for series in every_series for one in series.backups()]
-    erased = _erased(store, head.seq) if found else {}
+    erased = erased_events(store) if found else {}
     for folder in found if erased else ():
         if str(folder.resolve()) != store.location and _holds(folder, erased):
             automatic_backups.remove(folder)
 
 
-def _erased(store: Store, last: int) -> dict[int, bytes | None]:
+def erased_events(store: Store) -> dict[int, bytes | None]:
     """The hash of each event whose text has been erased."""
+    with store.reading() as view:
+        last = journal.head(view).seq
     events = journal.scan(store, 0, last, [erasure.ERASED.name.encode()])
     seqs = [seq for event in events if event.type == erasure.ERASED.name for seq in event.data["seqs"]]
     with store.reading() as view:

@@ -7,7 +7,14 @@ from pathlib import Path
 
 import click
 
-from tallyboard.board.user_state import automatic_backups, backup_erasure, losses, saved_heads, state_files
+from tallyboard.board.user_state import (
+    automatic_backups,
+    backup_erasure,
+    losses,
+    saved_heads,
+    set_aside,
+    state_files,
+)
 from tallyboard.board.user_state.last_commit import Saved
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import locate
@@ -53,11 +60,16 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
             lost = saved if saved and not saved_heads.is_in(view, saved) else None
     finally:
         await source.close()
-    remarks = []
+    remarks, is_carried_over = [], False
+    if aside:
+        with suppress(Refusal):
+            await set_aside.carry_over(aside, location, run.clock or system_clock)
+            is_carried_over = True
     if lost:
+        unknown = "in events that are lost, if any" if is_carried_over else "since"
         remarks.append(
             f"The backup lacks the saved head {lost.cursor}, which is now forgotten. What happened after the "
-            "backup is undone: tokens that were revoked since work again, and erased text may be back."
+            f"backup is undone. Revoke and erase again what was revoked or erased {unknown}."
         )
     if aside:
         remarks.append(f"What was here is now in {aside}. Restart the agents and servers that had it open.")
@@ -93,7 +105,7 @@ def _aside(location: str, now_ms: int) -> Path | None:
         return None
     if not any((folder / name).exists() for name in (DATABASE, "write.lock")):
         raise Refusal("conflict", f"{folder} holds other files, and no board. Name another with --board.")
-    prefix = f"{folder.name}.before-{automatic_backups.stamp(now_ms)}."
+    prefix = f"{set_aside.prefix(location)}{automatic_backups.stamp(now_ms)}."
     with tempfile.TemporaryDirectory(prefix=prefix, dir=folder.parent) as free:
         return Path(free)
 

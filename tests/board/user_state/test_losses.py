@@ -343,3 +343,42 @@ async def test_short_commands_alone_get_their_last_change_backed_up(bare_cli, mo
     lock = os.open(automatic_backups.every_series()[0].folder, os.O_RDONLY)
     await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
     os.close(lock)
+
+
+def test_erasing_reaches_a_board_that_was_set_aside_and_keeps_its_other_events(cli):
+    cli("task", "add", "hunter2", "--body", "hunter2 " * 3000)
+    cli("backup", "monday")
+    cli("task", "add", "only there")
+    aside = cli.json("restore", "monday")["set_aside"]
+    cli("erase", 2, "--reason", "a secret")
+    assert not holds(aside, b"hunter2")
+    assert "only there" in cli("task", "list", "--board", aside)
+    cli("verify", "--deep", "--board", aside)
+
+
+def test_erasing_names_a_board_that_was_set_aside_and_cannot_be_opened(cli):
+    cli("task", "add", "hunter2")
+    cli("backup", "monday")
+    aside = cli.json("restore", "monday")["set_aside"]
+    with Path(aside, "board.db").open("r+b") as database:
+        database.write(b"damage" * 20)
+    assert aside in refused(cli, "erase", 2, "--reason", "a secret")
+    assert not holds(".tallyboard", b"hunter2")
+    shutil.rmtree(aside)
+    cli("erase", 2, "--reason", "a secret")
+
+
+def test_restoring_brings_back_no_erased_text_and_no_ended_token(cli):
+    cli("task", "add", "hunter2", "--body", "hunter2 " * 3000)
+    for name in ("kept", "revoked", "replaced"):
+        cli("grant", name, "--role", "worker")
+    cli("backup", "monday")
+    cli("erase", 2, "--reason", "a secret")
+    cli("revoke", "revoked")
+    cli("revoke", "replaced")
+    cli("grant", "replaced", "--role", "worker")
+    cli("restore", "monday")
+    assert not holds(".tallyboard", b"hunter2")
+    revoked = {one["name"] for one in cli.json("state")["grants"] if one["revoked"]}
+    assert revoked == {"revoked", "replaced"}
+    cli("verify", "--deep")
