@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, View, quote
+from tallyboard.kernel import Action, Context, Decision, ExtensionPoint, Refusal, Remedy, View, quote
 from tallyboard.policies import entries
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entry_queries
@@ -81,9 +81,10 @@ def require_version_read(ctx: Context, latest: Version) -> None:
         cause = f"you read version {read}" if read else "you did not say which you checked"
         raise Refusal(
             "conflict",
-            f"{latest.uri} is at version {latest.version}, and {cause}, so nothing was written. "
-            f"Read it, then name the version that you judge as uri@N, such as {latest.address}.",
+            f"{latest.uri} is at version {latest.version}, and {cause}.",
             {"version": latest.version},
+            effect="Nothing was written.",
+            remedy=f"Read it, then name the version that you judge as uri@N, such as {latest.address}.",
         )
 
 
@@ -96,15 +97,22 @@ def require_submission_read(ctx: Context, task: Task, named: int | None) -> None
     if latest != task.fence and fence in (None, task.fence):
         cause = f"{task.id} or one of its results was rewritten after this work was released"
     elif fence is not None:
-        cause = f"The latest work on {task.id} has another fence than the work that you checked"
+        cause = f"The latest work on {task.id} is not the work that you checked"
     elif _submissions(ctx.view, task) > 1:
         cause = f"{task.id} has been submitted more than once, and you did not say which you checked"
     else:
         return
     raise Refusal(
         "conflict",
-        f"{cause}, so nothing was written. Read it with status, and give the fence that it shows.",
+        f"{cause}.",
         {"state": task.state},
+        effect="Nothing was written.",
+        remedy=Remedy(
+            "Read it with status, and give the fence that it shows.",
+            shell="Read it with `tallyboard task show`, and give --fence the fence that it shows.",
+            page="Read the latest work, then give your verdict again.",
+            action=Action("Show the latest work", view="tasks", arguments={"open": f"task:{task.id}"}),
+        ),
     )
 
 

@@ -4,7 +4,7 @@ import { addTask, write } from "./actions.js";
 import { DETAILS, viewOf, VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
 import { number } from "./format.js";
-import { dialog } from "./forms.js";
+import { dialog, remedyButton } from "./forms.js";
 import { icon } from "./icons.js";
 import { showKeys } from "./keys.js";
 import { may, model, redraw } from "./model.js";
@@ -124,7 +124,13 @@ export function shell() {
     h(
       ".notices",
       { role: "status" },
-      notice && h("p.notice", { class: notice.isError && "bad" }, notice.text),
+      notice &&
+        h(
+          "p.notice",
+          { class: notice.isError && "bad" },
+          notice.text,
+          remedyButton(notice.action, () => (model.notice = null)),
+        ),
     ),
     dialog(),
   );
