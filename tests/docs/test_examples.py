@@ -12,13 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import PAGES, blocks, name
+from tests.docs.pages import PAGES, ROOT, blocks, name
 
 RUNNABLE = [page for page in PAGES if any(block.mark == "run" for block in blocks(page))]
+PIP_INSTALL = re.compile(r"^pip install (\S+)\n", re.MULTILINE)
 
 
-def install(project, site):
-    """What pip would record of a package's entry points, without the time that a build takes."""
+def install(source, site):
+    """What pip would leave of a package and its entry points, without the time that a build takes."""
+    project = tomllib.loads((source / "pyproject.toml").read_text())["project"]
+    for package in source.glob("*/__init__.py"):
+        shutil.copytree(package.parent, site / package.parent.name)
     info = site / f"{project['name'].replace('-', '_')}-{project['version']}.dist-info"
     info.mkdir()
     (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
@@ -36,12 +40,12 @@ def prepare(page, folder, scratch):
     for number, block in enumerate(blocks(page)):
         if block.mark.startswith("file="):
             (folder / block.mark.removeprefix("file=")).write_text(block.code)
-            if block.mark == "file=pyproject.toml":
-                install(tomllib.loads(block.code)["project"], folder)
         elif block.mark == "output":
             expected[log] = block.code
         elif block.mark == "run":
-            log, code = scratch / f"{number:03}.log", block.code
+            log, code = scratch / f"{number:03}.log", PIP_INSTALL.sub("", block.code)
+            for source in PIP_INSTALL.findall(block.code):
+                install(folder / source.replace("~/tallyboard", str(ROOT)), folder)
             if block.language == "python":
                 log.with_suffix(".py").write_text(code)
                 code = f"python '{log.with_suffix('.py')}'\n"

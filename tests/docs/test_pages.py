@@ -35,5 +35,5 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_refusal_code_is_explained():
-    explained = re.findall(r"^\| `(\w+)` \|", prose(ROOT / "docs/calls.md"), re.MULTILINE)
+    explained = re.findall(r"^\| `(\w+)` \|", prose(ROOT / "docs/api.md"), re.MULTILINE)
     assert set(get_args(Code)) <= set(explained)
