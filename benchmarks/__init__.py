@@ -1,1 +1,1 @@
-"""Tallyboard's speed, each figure beside a baseline from the same run. See docs/benchmarks.md."""
+"""Tallyboard's speed, each figure beside a baseline from the same run. See benchmarks/README.md."""

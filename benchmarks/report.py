@@ -1,4 +1,4 @@
-"""The figures as Markdown tables, ready for docs/benchmarks.md."""
+"""The figures as Markdown tables, ready for benchmarks/README.md."""
 
 import os
 import platform

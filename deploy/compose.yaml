@@ -1,4 +1,4 @@
-# One server, with the journal in PostgreSQL and large bodies in SeaweedFS. See docs/serving.md.
+# One server, with the journal in PostgreSQL and large bodies in SeaweedFS. See docs/teams.md.
 name: tallyboard
 
 x-board: &board

@@ -1,4 +1,4 @@
-# Servers for a board in your own PostgreSQL. See docs/serving.md for the two secrets that they need.
+# Servers for a board in your own PostgreSQL. See docs/teams.md for the two secrets that they need.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
