@@ -33,7 +33,7 @@ def test_the_reply_of_every_command_is_recorded():
 
 @pytest.mark.parametrize("module", PUBLIC_MODULES)
 def test_nothing_is_exported_that_the_manual_does_not_offer(module):
-    manual = "".join(Path(ROOT, "docs", page).read_text("utf-8") for page in ("calls.md", "plugins.md"))
+    manual = "".join(Path(ROOT, "docs", page).read_text("utf-8") for page in ("api.md", "plugins.md"))
     assert [name for name in import_module(module).__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 
