@@ -94,7 +94,11 @@ def visible_thread(ctx: Context, thread_id: str) -> Thread:
     if thread is None or not (reader(ctx) is None or ctx.agent in threads.members(ctx.view, thread_id)):
         raise Refusal(
             "not_found",
-            f"You are in no thread {quote(thread_id)}. Leave thread out to begin one; you get its id.",
+            f"You are in no thread {quote(thread_id)}.",
+            remedy=Remedy(
+                "Leave thread out to begin one; you get its id.",
+                shell="Leave --thread out to begin one; you get its id.",
+            ),
         )
     return thread
 
@@ -114,7 +118,11 @@ def require_known(ctx: Context, name: str) -> str:
 def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
     answered = None if outgoing.reply_to is None else visible(ctx, outgoing.reply_to)
     if answered is not None and outgoing.thread not in (None, answered.thread):
-        raise Refusal("invalid", f"{answered.id} is in thread {answered.thread}. Leave thread out.")
+        raise Refusal(
+            "invalid",
+            f"{answered.id} is in thread {answered.thread}.",
+            remedy=Remedy("Leave thread out.", shell="Leave --thread out."),
+        )
     thread = answered.thread if answered else outgoing.thread and visible_thread(ctx, outgoing.thread).id
     if thread and outgoing.turns is not None:
         raise Refusal(

@@ -22,7 +22,7 @@ from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.user_state import folders
 from tallyboard.board.workspace.locate import Place
-from tallyboard.kernel import Context, Db, Event, Refusal, erasure, limits
+from tallyboard.kernel import Context, Db, Event, Refusal, Remedy, erasure, limits
 from tallyboard.kernel.kernel import Admit, Kernel
 from tallyboard.kernel.past import Past
 from tallyboard.kernel.refusal import listing, quote, suggest
@@ -222,7 +222,11 @@ def _split_at(operation: Operation, given: Any) -> tuple[Any, str | None]:
     if given["at"] in (None, ""):
         return rest, None
     if isinstance(operation, Command) or operation.timeout_s:
-        raise Refusal("invalid", f"{operation.name} acts only in the present. Leave `at` out.")
+        raise Refusal(
+            "invalid",
+            f"{operation.name} acts only in the present.",
+            remedy=Remedy("Leave `at` out.", shell="Leave --at out.", page="Go back to live."),
+        )
     return rest, _Moment.parse({"at": given["at"]}).at
 
 

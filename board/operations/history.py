@@ -157,7 +157,9 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply:
     start = time_spec.instant(ctx, arguments.since, after, through=False) if arguments.since else None
     end = time_spec.instant(ctx, arguments.until, last) if arguments.until else (ctx.wall_ms, ctx.now_ms)
     if start and start[1] > end[1]:
-        raise Refusal("invalid", "since is later than until, or than now. Give an earlier one.")
+        raise Refusal(
+            "invalid", "is later than the end, or than now.", field=("since",), remedy="Give an earlier time."
+        )
 
     def counts(event: Event[Any]) -> bool:
         return scope.sees(event) and (arguments.topic is None or topics.covers(event.topic or ""))

@@ -78,7 +78,9 @@ async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supp
         await supplies.require_tokens("reason", arguments.reason, limits.PROGRESS_TOKENS)
     elif vote == "contest":
         raise Refusal(
-            "invalid", f"reason is required to {arguments.verdict}: say what is wrong, and how you know."
+            "invalid",
+            f"is required to {arguments.verdict}: say what is wrong, and how you know.",
+            field=("reason",),
         )
     return _Asked(arguments.target, Opinion(vote, arguments.reason, arguments.evidence), arguments.fence)
 
@@ -107,7 +109,9 @@ def _require_read(ctx: Context, target: Version | Task, asked: _Asked) -> None:
     if isinstance(target, Task):
         opinions.require_submission_read(ctx, target, asked.fence)
     elif asked.fence is not None:
-        raise Refusal("invalid", "fence goes with a task. Name an entry's version as uri@N.")
+        raise Refusal(
+            "invalid", "goes with a task.", field=("fence",), remedy="Name an entry's version as uri@N."
+        )
     elif address.parse(asked.target).version is None and not only_own:
         opinions.require_version_read(ctx, target)
 

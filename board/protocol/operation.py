@@ -50,7 +50,12 @@ class Supplies:
             return
         count = await tokens.count_soon(text)
         if count > most:
-            raise Refusal("too_large", f"{name} has {count} tokens, and the limit is {most}. Shorten it.")
+            raise Refusal(
+                "too_large",
+                f"has {count} tokens, and the limit is {most}.",
+                field=(name,),
+                remedy="Shorten it.",
+            )
 
     async def keep_body(self, body: str, uri: str | None = None) -> tuple[dict[str, str], str | None]:
         """The body's part of an event's text, and the id of its artifact if it is too large for that."""

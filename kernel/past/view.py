@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from tallyboard.kernel.journal import JOURNAL, TEXTS
-from tallyboard.kernel.refusal import Refusal
+from tallyboard.kernel.refusal import Refusal, Remedy
 from tallyboard.kernel.storage import Connection, Fallible, FullText, Row, View
 from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
 
@@ -48,7 +48,11 @@ class PastView(Fallible):
             self._copy.raw.set_authorizer(None)
 
     def full_text(self, name: str) -> FullText:
-        raise Refusal("invalid", f"The index {name} covers only the present. Leave `at` out.")
+        raise Refusal(
+            "invalid",
+            f"The index {name} covers only the present.",
+            remedy=Remedy("Leave `at` out.", shell="Leave --at out.", page="Go back to live."),
+        )
 
     def is_failure(self, error: BaseException) -> bool:
         return self._copy.is_failure(error) or self._live.is_failure(error)

@@ -60,7 +60,7 @@ async def _check(run: Invocation, mode: str | None, who: guarding.Committer) -> 
                 held = await guarding.holders(functools.partial(run.ask_on, dispatcher), paths, who)
     except Refusal as refusal:
         # A board in trouble must not stop all commits.
-        unchecked = None if refusal.code == "not_found" and not _names_a_board(run) else refusal.message
+        unchecked = None if refusal.code == "not_found" and not _names_a_board(run) else refusal.for_shell()
     except (GitError, OSError) as error:
         unchecked = f"{error}."
     outcome = guarding.judge(mode, who, held)

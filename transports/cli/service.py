@@ -115,7 +115,7 @@ async def uninstall(run: Invocation) -> None:
         try:
             await run.ask("revoke", name=found.grant)
         except Refusal as refusal:
-            output.warn(f"Its grant {found.grant} was not revoked: {refusal.message}")
+            output.warn(f"Its grant {found.grant} was not revoked: {refusal.for_shell()}")
     run.show({"ok": True, "removed": str(keeper.path)}, f"Stopped the server and removed {keeper.path}")
 
 

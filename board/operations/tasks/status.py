@@ -80,7 +80,9 @@ def _status(ctx: Context, arguments: StatusArguments) -> Reply:
     views = {view.name: view for view in ctx.extensions(VIEWS)}
     if arguments.view not in views:
         raise Refusal(
-            "invalid", f"view must be one of {', '.join(sorted(views))}, not {quote(arguments.view)}."
+            "invalid",
+            f"must be one of {', '.join(sorted(views))}, not {quote(arguments.view)}.",
+            field=("view",),
         )
     unused = arguments.model_fields_set - {
         "view",

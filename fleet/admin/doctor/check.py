@@ -14,7 +14,7 @@ Status = Literal["ok", "warn", "fail", "skip"]
 
 
 class Finding(NamedTuple):
-    """`message` never holds agents' text. A warning or failure has the command that mends it in `fix`."""
+    """`message` never holds agents' text. A warning or failure has the command that fixes it in `fix`."""
 
     check: str
     status: Status

@@ -1,4 +1,4 @@
-"""The checks of `doctor`. None mends anything, and one that breaks does not stop the others."""
+"""The checks of `doctor`. None fixes anything, and one that breaks does not stop the others."""
 
 import os
 import shlex
@@ -80,12 +80,12 @@ async def _guarded(name: str, subject: Subject, findings: Findings) -> Findings:
 
 def _broken(name: str, subject: Subject, error: Exception) -> Finding:
     if isinstance(error, Refusal) and error.code == "damaged":
-        return Finding(name, "fail", error.message, subject.restore)
+        return Finding(name, "fail", error.for_shell(), subject.restore)
     if isinstance(error, Refusal) and error.code == "unavailable":
-        return Finding(name, "fail", error.message, subject.command("doctor"))
+        return Finding(name, "fail", error.for_shell(), subject.command("doctor"))
     # Any other exception's message could hold agents' text.
     cause = f"The check failed ({error.strerror if isinstance(error, OSError) else type(error).__name__})."
-    said = error.message if isinstance(error, Refusal) else cause
+    said = error.for_shell() if isinstance(error, Refusal) else cause
     return Finding(name, "fail", said, subject.command("support-bundle"))
 
 
@@ -93,11 +93,13 @@ def _unopened(subject: Subject, error: Exception) -> Finding:
     if not isinstance(error, Refusal) or error.code == "damaged":
         return _broken("board", subject, error)
     if isinstance(error, NoSetting):
-        return Finding("board", "fail", error.message, remote.INSTALL)
+        return Finding("board", "fail", error.for_shell(), remote.INSTALL)
     # Outside git, a board that has gone has no location.
     with suppress(Refusal):
         if error.code == "not_found" and saved_heads.boards_at(subject.location):
-            said = f"{error.message} There was one here before: restore it, unless it is meant to be gone."
+            said = (
+                f"{error.for_shell()} There was one here before: restore it, unless it is meant to be gone."
+            )
             return Finding("board", "fail", said, subject.restore)
     fixes = {
         "not_found": subject.command("init"),
@@ -109,7 +111,7 @@ def _unopened(subject: Subject, error: Exception) -> Finding:
         if "://" in subject.location
         else f"chmod -R u+rwX {shlex.quote(subject.location)}"
     )
-    return Finding("board", "fail", error.message, fix)
+    return Finding("board", "fail", error.for_shell(), fix)
 
 
 async def _board(subject: Subject, store: Store) -> Findings:
@@ -120,7 +122,7 @@ async def _board(subject: Subject, store: Store) -> Findings:
         try:
             schema.refuse_if_newer(view, rules)
         except Refusal as refusal:
-            yield Finding("board", "fail", refusal.message, f"{_REINSTALL} NEWER_TALLYBOARD")
+            yield Finding("board", "fail", refusal.for_shell(), f"{_REINSTALL} NEWER_TALLYBOARD")
             return
         found = [
             Finding(
@@ -148,7 +150,7 @@ async def _chain(subject: Subject, store: Store) -> Findings:
     except Refusal as refusal:
         if "saved_head" not in refusal.details or not _seems_restored(store):
             raise
-        said = f"{refusal.message} The board is sound, and has all that your last backup has."
+        said = f"{refusal.for_shell()} The board is sound, and has all that your last backup has."
         yield Finding("chain", "fail", said, accept)
         return
     against = f", and extend the saved head {head.saved.cursor}" if head.saved else ""
@@ -246,7 +248,7 @@ async def _lock(subject: Subject, store: Store) -> Findings:
             pass
     except Refusal as refusal:
         if refusal.code != "busy":
-            yield Finding("lock", "skip", refusal.message)
+            yield Finding("lock", "skip", refusal.for_shell())
         elif is_postgres(store.location):
             said = "Another session keeps the write lock. Find it, and end it with pg_terminate_backend."
             yield Finding("lock", "fail", said, f'psql URL -c "{_LOCK_HOLDERS}"')
@@ -262,7 +264,7 @@ async def _file_system(subject: Subject, store: Store) -> Findings:
             store.check()
             yield Finding("file system", "ok", "PostgreSQL takes writes. Its disks are not checked.")
         except Refusal as refusal:
-            yield Finding("file system", "fail", refusal.message, "export TALLYBOARD_BOARD=PRIMARY_URL")
+            yield Finding("file system", "fail", refusal.for_shell(), "export TALLYBOARD_BOARD=PRIMARY_URL")
         return
     folder = Path(store.location)
     for finding in [*disk.troubles(subject, folder)] or [disk.sound(folder)]:
@@ -317,14 +319,14 @@ async def _service(subject: Subject) -> Findings:
         try:
             yield Finding("service", "ok", f"{installed.url} speaks {await service.answer(installed)}.")
         except Refusal as refusal:
-            yield Finding("service", "fail", refusal.message, subject.command("service install"))
+            yield Finding("service", "fail", refusal.for_shell(), subject.command("service install"))
 
 
 async def _mcp(subject: Subject) -> Findings:
     try:
         said = await handshake.over_stdio(subject.location)
     except Refusal as refusal:
-        yield Finding("mcp", "fail", refusal.message, subject.command("logs"))
+        yield Finding("mcp", "fail", refusal.for_shell(), subject.command("logs"))
     else:
         yield Finding("mcp", "ok", f"`tallyboard mcp` speaks {said}, and answered a call.")
 

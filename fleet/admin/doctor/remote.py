@@ -33,7 +33,7 @@ async def examine(subject: Subject) -> AsyncIterator[Finding]:
             raise answer.refusal
     except Refusal as refusal:
         fix = f"curl {location.split(',')[0]}/readyz" if refusal.code in ("unavailable", "busy") else INSTALL
-        yield Finding("board", "fail", refusal.message, fix)
+        yield Finding("board", "fail", refusal.for_shell(), fix)
     else:
         yield Finding(
             "board", "ok", f"{quote((await answer.data())['name'])} at {location} takes your token."
