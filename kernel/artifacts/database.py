@@ -22,7 +22,7 @@ class DatabaseArtifacts:
         self._transaction = transaction
 
     def put(self, artifact: str, chunks: Iterable[bytes]) -> None:
-        """A commit for each chunk, so that a slow source holds no connection. The sweep cleans up after a crash."""
+        """A commit for each chunk, so that a slow source holds no connection. The sweep fixes a crash."""
         insert = f"INSERT INTO artifact_chunks VALUES (?, ?, {_NOW_S}, ?)"
         pieces, end = filter(None, chunks), 0
         try:
