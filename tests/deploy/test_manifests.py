@@ -17,7 +17,8 @@ import pytest
 import yaml
 
 from tallyboard.board import Board, Refusal
-from tallyboard.transports.cli.serve import DEFAULT_PORT, VARIABLES, serve
+from tallyboard.fleet.admin.local_server import DEFAULT_PORT, VARIABLES
+from tallyboard.transports.cli.serve import serve
 from tallyboard.transports.http.bind import Exposure
 from tests.support import seaweed
 from tests.support.certificates import Issuer

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright
 
-from tallyboard.transports.web import server_file
+from tallyboard.fleet.admin import server_file
 from tests.support.clients import http
 
 _FLAGS = (

@@ -10,8 +10,8 @@ import click
 
 # The modules that declare commands.
 _MODULES = """
-    access audit call config doctor entries governance guard history hook imports init install journal mail
-    mcp paths proofs restore serve tasks web work
+    agents backup call completion config doctor entries erase export governance grants guard history hook
+    imports init install journal mail mcp paths policy rebuild serve service tasks verify web work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {

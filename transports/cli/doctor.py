@@ -1,4 +1,4 @@
-"""`doctor`, `support-bundle`, `logs` and `completion`. Their logic is imported when they run."""
+"""`doctor`, `support-bundle` and `logs`. Their logic is imported when they run."""
 
 import asyncio
 import os
@@ -11,13 +11,16 @@ from typing import Any
 import click
 import orjson
 
+from tallyboard.board.render.terminal import safe
+from tallyboard.board.workspace import destination
 from tallyboard.board.workspace.locate import locate
 from tallyboard.fleet.admin import log
 from tallyboard.fleet.admin.doctor.check import Finding, Subject
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
-from tallyboard.transports.cli import destination, output, service
+from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command, opened_store
+from tallyboard.transports.cli.options import force_option
 
 _FOLLOW_S = 0.5
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
@@ -32,7 +35,7 @@ def _print(finding: Finding) -> None:
     if not os.environ.get("NO_COLOR"):
         status = click.style(status, fg=_COLOURS.get(finding.status))
     # Off a terminal, click takes the colour out again.
-    click.echo(f"{status}  {finding.check:<12}  {output.safe(finding.message)}")
+    click.echo(f"{status}  {finding.check:<12}  {safe(finding.message)}")
     if finding.fix:
         output.line(f"{'':<20}fix: {finding.fix}")
 
@@ -90,7 +93,7 @@ def _is_bundle(old: Path, new: Path) -> bool:
     show_default=True,
     help="Where it goes; - for standard output.",
 )
-@destination.force_option
+@force_option
 async def support_bundle(run: Invocation, out: str, force: bool) -> None:
     """Write one document for a bug report, without tokens, agents' text or your home path.
 
@@ -154,21 +157,4 @@ async def logs(run: Invocation, lines: int, follow: bool, every: bool) -> None:
         entries = reader.new()
 
 
-@command()
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-async def completion(run: Invocation, shell: str) -> None:
-    """Print the script that completes commands and options in a shell."""
-    from click.shell_completion import BashComplete, FishComplete, ZshComplete
-
-    kind = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
-    root = click.get_current_context().find_root().command
-    # So that bash offers files where there is nothing else to offer, as after --board.
-    script = (
-        kind(root, {}, "tallyboard", "_TALLYBOARD_COMPLETE")
-        .source()
-        .replace("-o nosort", "-o default -o nosort")
-    )
-    run.show({"ok": True, "shell": shell, "script": script}, lambda: output.block(script))
-
-
-COMMANDS = (doctor, support_bundle, service.GROUP, logs, completion)
+COMMANDS = (doctor, support_bundle, logs)

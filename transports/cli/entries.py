@@ -13,11 +13,12 @@ import orjson
 from tallyboard.board.content import selection
 from tallyboard.board.operations.entries.search import DETAIL_COLUMNS
 from tallyboard.board.render.text import tsv
+from tallyboard.board.workspace import destination, input_files
 from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel import limits
-from tallyboard.transports.cli import destination, files, options, output
+from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.options import topic_option
+from tallyboard.transports.cli.options import force_option, topic_option
 
 
 def _entries(run: Invocation, reply: dict[str, Any], key: str, none: str) -> None:
@@ -43,7 +44,7 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
     """Write an entry at URI, which is topic/kind/name."""
     if text is not None and body is not None:
         raise click.UsageError("Give the body once: as BODY or with --body.")
-    body = files.given_text(text if body is None else body)
+    body = input_files.given_text(text if body is None else body)
     reply = await run.ask("update_state", body=body, **arguments)
     if "sources" in reply and not run.as_json:
         newer = f" There is also {', '.join(reply['newer'])}." if "newer" in reply else ""
@@ -65,7 +66,7 @@ async def put(run: Invocation, text: str | None, body: str | None, **arguments: 
 @click.option(
     "--out", type=click.Path(dir_okay=False, allow_dash=True), help="Save the exact body; - prints it."
 )
-@destination.force_option
+@force_option
 @options.at_option
 async def get(run: Invocation, uri: str, out: str | None, force: bool, at: str | None, **how: Any) -> None:
     """Read an entry, or with URI@N one of its versions."""

@@ -6,6 +6,7 @@ import sys
 import click
 from click.core import ParameterSource
 
+from tallyboard.board.render.terminal import safe
 from tallyboard.board.workspace.locate import locate, own_folder
 from tallyboard.fleet.clients import guard as guarding
 from tallyboard.fleet.clients.git import GitError
@@ -101,7 +102,7 @@ def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guar
     if who.name is None:
         lines.append("It is not known who commits. If a claim is yours, give your name in TALLYBOARD_AGENT.")
     for line in lines:
-        print(output.safe(line), file=sys.stderr)
+        print(safe(line), file=sys.stderr)
 
 
 COMMANDS = (guard,)

@@ -1,4 +1,4 @@
-"""`why` and `report`."""
+"""`why`, `report` and `state`."""
 
 from typing import Any
 
@@ -70,4 +70,28 @@ async def report(run: Invocation, **wanted: Any) -> None:
     run.show(reply, for_people)
 
 
-COMMANDS = (why, report)
+@command()
+@options.at_option
+async def state(run: Invocation, at: str | None) -> None:
+    """Print the whole board as canonical JSON: the same bytes for the same journal.
+
+    \f
+    Here --at shows only what the journal said by then. Other commands show a claim that had run out as ended,
+    even if nobody looked until later. In every command:
+
+    - A time without a fraction includes its whole second. If the clock was set back, a time that came twice
+      gives either occurrence, so use a position.
+    - A search of the past covers that moment's newest 2 MiB and 2,048 entries, and counts the rest in
+      `unsearched`. It reads 4 MiB more of large bodies, and counts those it did not finish in
+      `partly_searched`.
+    - A board has at most 20 snapshots, each no larger than its projections, and a look replays at most an
+      eighth of the journal from one. Snapshots hold no free text, are ignored if the journal differs, and go
+      after 30 days without use.
+    """
+    with output.json_stream() as out:
+        reply = await run.download("state", out, at=at)
+    if "at" in reply:
+        output.warn(options.as_of(reply["at"]["seq"], reply["at"]["time"]))
+
+
+COMMANDS = (why, report, state)

@@ -11,9 +11,10 @@ import click
 from tallyboard.board.importers import formats, ids, normalize, taskmaster
 from tallyboard.board.importers.plan import Plan, Remark
 from tallyboard.board.render.reply import row
+from tallyboard.board.workspace import input_files
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import limits
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _STATES = ("open", "parked", "done", "cancelled")
@@ -113,7 +114,7 @@ async def import_plan(
         reply = await run.ask("cancel_import", plan=_name(file, run.place, tag))
         run.show(reply, f"Cancelled the import and its {reply['cancelled']} task(s).")
         return
-    with files.reading(file) as source:
+    with input_files.reading(file) as source:
         plan = formats.read(source.read(formats.FILE_BYTES + 1), file, kind, tag)
     tasks = normalize.mend(plan, run.place, states, prefix)
     name = _name(file, run.place, plan.tag)

@@ -4,6 +4,7 @@ import click
 
 from tallyboard.board.operations.settings import SetArguments
 from tallyboard.board.wiring import catalog
+from tallyboard.board.workspace import input_files
 from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.artifacts import router
@@ -11,7 +12,7 @@ from tallyboard.kernel.artifacts.s3_url import S3Url
 from tallyboard.kernel.audit.restore import restore
 from tallyboard.kernel.stores import errors, open_store
 from tallyboard.policies import access
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.verify import against_option, report
 
@@ -95,7 +96,7 @@ async def init(run: Invocation, name: str | None, artifacts: str | None) -> None
 async def replay(run: Invocation, file: str, into: str, against: str | None, artifacts: str | None) -> None:
     """Make a new board from an export, verifying it on the way."""
     bucket = None if artifacts is None else router.reserve(artifacts)
-    with files.reading(file) as stream, output.progress_bar("Replaying") as progress:
+    with input_files.reading(file) as stream, output.progress_bar("Replaying") as progress:
         store = open_store(locate(into, run.place), create=True, clock=run.clock)
         try:
             found = restore(stream, store, catalog(), against, progress, bucket)

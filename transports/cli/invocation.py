@@ -17,7 +17,7 @@ from tallyboard.board.connect import connect, open_board
 from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.protocol.gateway import Download, Gateway
 from tallyboard.board.protocol.session import Session, local_session
-from tallyboard.board.user_state import losses
+from tallyboard.board.user_state import losses, saved_reads
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Create, Place, is_remote, locate
 from tallyboard.fleet.clients import identity
@@ -28,7 +28,7 @@ from tallyboard.kernel.scope import BOARD
 from tallyboard.kernel.storage import Store, no_board
 from tallyboard.kernel.stores import open_store
 from tallyboard.policies import access
-from tallyboard.transports.cli import errors, output, reads
+from tallyboard.transports.cli import errors, output
 
 
 @dataclass
@@ -129,7 +129,7 @@ class Invocation:
     async def call(
         self, board: Gateway, session: Session, name: str, arguments: Any
     ) -> tuple[dict[str, Any], Refusal | None]:
-        async with reads.carried_over(board, session, name, (self.clock or system_clock)()):
+        async with saved_reads.carried_over(board, session, name, (self.clock or system_clock)()):
             answer = await board.call(session, name, arguments)
             return await answer.data(), answer.refusal
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 import orjson
 
+from tallyboard.board.render.terminal import safe
 from tallyboard.kernel import limits
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
@@ -35,7 +36,7 @@ def _gist(event: dict[str, Any]) -> str | None:
     names: tuple[str, ...] = ("error", "holder", "role", "value", "paths", "to")
     if said is not None:
         names = ("holder", "paths") if event["type"].startswith("paths.") else ()
-    words = [f"{name}={output.safe(data[name])[:_GIST_CHARS]}" for name in names if name in data]
+    words = [f"{name}={safe(data[name])[:_GIST_CHARS]}" for name in names if name in data]
     if said is not None:
         words.append(orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode())
     return " ".join(words)

@@ -9,12 +9,14 @@ import click
 
 from tallyboard.board.operations.mail.read import THREAD_COLUMNS
 from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.workspace import input_files
 from tallyboard.board.workspace.locate import locate
+from tallyboard.board.workspace.worklog import Worklog, entry
 from tallyboard.kernel import Refusal, limits
 from tallyboard.policies.access import OPERATOR
-from tallyboard.transports.cli import destination, files, output
+from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.worklog import Worklog, entry
+from tallyboard.transports.cli.options import force_option
 
 _thread = click.argument("thread_id", metavar="THREAD")
 _message = click.option("--message", "-m", "body", help="What its agents are told.")
@@ -99,7 +101,7 @@ async def send(run: Invocation, text: str | None, body: str | None, **arguments:
     """Send mail: as the operator, or in an agent's shell as that agent."""
     if (text is None) == (body is None):
         raise click.UsageError("Give the message once: as BODY or with --body.")
-    reply = await run.ask("say", body=files.given_text(text or body), **arguments)
+    reply = await run.ask("say", body=input_files.given_text(text or body), **arguments)
     state = f", which is {reply['state']}" if "state" in reply else ""
     run.show(reply, f"Sent {reply['id']} in thread {reply['thread']}{state}.")
 
@@ -150,7 +152,7 @@ async def _subject(run: Invocation, dispatcher: Gateway, thread_id: str) -> str:
 @_thread
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Append what this file lacks.")
 @click.option("--follow", "-f", "stay", is_flag=True, help="Go on until the thread is closed.")
-@destination.force_option
+@force_option
 async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool, force: bool) -> None:
     """Write a thread as Markdown, without Bcc, for `tail -F` or a synced folder."""
     async with run.open() as dispatcher, AsyncExitStack() as stack:

@@ -14,6 +14,9 @@ from tallyboard.transports.cli import output
 
 TOOL_SETS = click.Choice(["all", "store", "worker"])
 
+force_option = click.option(
+    "--force", is_flag=True, help="Let --out write to a file that this command did not make."
+)
 topic_option = click.option("--topic", metavar="GLOB", help="Only this topic or pattern.")
 
 

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,10 +17,10 @@ import click
 import orjson
 
 from tallyboard.board.history import time_spec
+from tallyboard.board.render import spreadsheet
+from tallyboard.board.render.terminal import UNSAFE, safe
 from tallyboard.kernel.replay import Progress
 
-# Control characters, and those that reorder or break a line.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"claimed": "cyan", "ready": "green", "failed": "red", "blocked": "yellow"}
 # A table's one column that wraps. The others are worthless when cut.
 _PROSE = ("what", "title", "digest", "summary", "subject", "reason", "holds")
@@ -41,13 +42,6 @@ _SPARE = (
 )
 _GAP = "  "
 _INDENT = "    "
-
-
-def safe(value: Any, keep: str = "") -> str:
-    if isinstance(value, list):
-        value = ", ".join(": ".join(map(str, v.values())) if isinstance(v, dict) else str(v) for v in value)
-    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
 def line(text: str) -> None:
@@ -76,7 +70,7 @@ def json(value: Any) -> None:
 
 def _write_json(text: str) -> None:
     """Compact JSON has a line feed only between documents, so escaping the rest changes no value."""
-    escaped = _UNSAFE.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
+    escaped = UNSAFE.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
     sys.stdout.flush()
     sys.stdout.buffer.write(escaped.encode())
     sys.stdout.buffer.flush()
@@ -246,3 +240,14 @@ def progress_bar(label: str) -> Iterator[Progress]:
     finally:
         if bar is not None:
             bar.stop()
+
+
+def csv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    data = spreadsheet.encode(columns, rows)
+    # Excel needs the mark to read a file as UTF-8, and programs in a pipe stumble over it.
+    with suppress(OSError, ValueError):
+        if not data.isascii() and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            data = codecs.BOM_UTF8 + data
+    sys.stdout.flush()
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()

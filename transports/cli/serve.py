@@ -15,15 +15,12 @@ import click
 
 from tallyboard.board.workspace.locate import locate
 from tallyboard.fleet.admin import log
+from tallyboard.fleet.admin.local_server import DEFAULT_PORT, VARIABLES
 from tallyboard.kernel import limits
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import TOOL_SETS
 
 _logger = logging.getLogger("tallyboard")
-
-DEFAULT_PORT = 7437
-# Not just TALLYBOARD_: Kubernetes sets TALLYBOARD_PORT for a service of that name.
-VARIABLES = "TALLYBOARD_SERVE_"
 
 _STOP_S = 4.5
 _OPEN_FILES = 65_536
@@ -120,10 +117,10 @@ async def serve(
     """
     closed = threading.Event()
     stop = _stop_signal(closed)
+    from tallyboard.fleet.admin.server_file import announced
     from tallyboard.transports.http.bind import Exposure
     from tallyboard.transports.http.rate_limit import LOCAL_CAPS, SHARED_CAPS
     from tallyboard.transports.http.server import bind, serving
-    from tallyboard.transports.web.server_file import announced
 
     exposure = Exposure.decide(host, allow_host, tls_cert, tls_key, secured_by, is_open)
     given = {name: cap for name, cap in (open_at_once | {"rate_per_s": rate}).items() if cap is not None}

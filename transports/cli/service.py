@@ -6,11 +6,11 @@ import click
 
 from tallyboard.board.workspace.locate import is_remote, locate
 from tallyboard.fleet.admin import service, supervisors
+from tallyboard.fleet.admin.local_server import DEFAULT_PORT
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command, opened_store, refuse_an_agent
 from tallyboard.transports.cli.options import TOOL_SETS
-from tallyboard.transports.cli.serve import DEFAULT_PORT
 
 
 def _location(run: Invocation) -> str:
@@ -119,6 +119,8 @@ async def uninstall(run: Invocation) -> None:
     run.show({"ok": True, "removed": str(keeper.path)}, f"Stopped the server and removed {keeper.path}")
 
 
-GROUP = click.Group(
+service_group = click.Group(
     "service", [install, status, uninstall], help="Keep `serve` running, under systemd or launchd."
 )
+
+COMMANDS = (service_group,)

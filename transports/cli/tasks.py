@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from tallyboard.board.operations.tasks.status import COLUMNS
+from tallyboard.board.workspace import input_files
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import files, options, output, spreadsheet
+from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration, topic_option
 
@@ -77,7 +78,7 @@ async def list_tasks(
         options.announce(reply)
         _print_tasks(reply, topic)
 
-    run.show(reply, (lambda: spreadsheet.write(COLUMNS, reply["tasks"])) if as_csv else for_people)
+    run.show(reply, (lambda: output.csv(COLUMNS, reply["tasks"])) if as_csv else for_people)
 
 
 @command()
@@ -119,7 +120,7 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
 @click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
 async def add(run: Invocation, **task: Any) -> None:
     """Add a task and print its id."""
-    task["body"], task["paths"] = files.given_text(task["body"]), [*map(run.path, task["paths"])]
+    task["body"], task["paths"] = input_files.given_text(task["body"]), [*map(run.path, task["paths"])]
     reply = await run.ask("add_tasks", tasks=[task])
     run.show(reply, reply["ids"][0])
 
@@ -141,7 +142,10 @@ async def _change(run: Invocation, operation: str, task_id: str, **arguments: An
 @click.option("--clear", multiple=True, type=click.Choice(_LISTS), help="Empty that list; may be repeated.")
 async def edit(run: Invocation, task_id: str, clear: tuple[str, ...], **given: Any) -> None:
     """Change a task. What is left out stays as it is."""
-    given["body"], given["paths"] = files.given_text(given["body"]), tuple(map(run.path, given["paths"]))
+    given["body"], given["paths"] = (
+        input_files.given_text(given["body"]),
+        tuple(map(run.path, given["paths"])),
+    )
     changes = {name: value for name, value in given.items() if value not in (None, (), "")}
     if not (changes or clear):
         raise click.UsageError("Say what to change, such as --priority 0 or --assignee '*'.")

@@ -1,27 +1,22 @@
-"""`verify`. Signatures are slow to import, so that happens only where there is a checkpoint."""
+"""`verify`, `checkpoint` and `prove`. Signatures are slow to import, so only their users do."""
 
-import os
-import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import Any
 
 import click
 
+from tallyboard.board.user_state import saved_heads
 from tallyboard.board.user_state.saved_heads import SavedHead
 from tallyboard.board.wiring import catalog
-from tallyboard.kernel import Refusal, limits
+from tallyboard.board.workspace import checkpoint_files, destination, input_files
 from tallyboard.kernel.audit import proof
 from tallyboard.kernel.audit.check import Anchor
-from tallyboard.kernel.audit.checkpoint import Checkpoint, Checkpoints
+from tallyboard.kernel.audit.checkpoint import Checkpoints, origin
 from tallyboard.kernel.audit.verify import Verified, verify_board, verify_export
-from tallyboard.transports.cli import files, output
+from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command, opened_store
+from tallyboard.transports.cli.options import force_option
 
-if TYPE_CHECKING:
-    from tallyboard.kernel.audit.signed_note import Verifier
-
-# A note ends with the last of its signature lines.
-_NOTE = re.compile(r"(?:(?!— ).*\n)*(?:— .*\n)+|(?:.*\n)+")
 _ACCEPTED = "That is now the saved head. The earlier one, the evidence of any loss, is dropped."
 
 against_option = click.option(
@@ -32,66 +27,6 @@ against_option = click.option(
 def report(run: Invocation, found: Verified, sentence: str, **more: Any) -> None:
     reply = {"ok": True, **found._asdict(), **more}
     run.show(reply, f"{sentence}: {found.events} events, head {found.cursor}")
-
-
-def _small_file(path: str) -> str:
-    """Without what git, editors and shells do to a file: another encoding, CRLF, a last newline."""
-    with files.reading(path) as file:
-        data = file.read(limits.EXPORT_LINE_BYTES + 1)
-    if len(data) > limits.EXPORT_LINE_BYTES:
-        raise Refusal(
-            "too_large",
-            f"{path} is too large for checkpoints, a key or a proof. Check its name, or split it.",
-        )
-    return files.text(data).replace("\r\n", "\n").strip() + "\n"
-
-
-def read_checkpoint(path: str, keys: "Sequence[Verifier] | None") -> Checkpoint:
-    """Without `keys`, its signature is not checked."""
-    return _parsed(_small_file(path), path, keys)
-
-
-def _read_checkpoints(path: str, keys: "Sequence[Verifier]") -> list[Checkpoint]:
-    """All that are in a file, or in a folder's files. Nothing is passed over, and none at all is a fault."""
-    if path != "-" and os.path.isdir(path):
-        names = sorted(name for name in os.listdir(path) if not name.startswith("."))
-        if not names:
-            raise Refusal("invalid", f"{path} holds no checkpoints. Put them there, or check its name.")
-        return [one for name in names for one in _read_checkpoints(os.path.join(path, name), keys)]
-    notes = _NOTE.findall(_small_file(path))
-    return [
-        _parsed(text.lstrip("\n"), f"Note {number} of {path}" if len(notes) > 1 else path, keys)
-        for number, text in enumerate(notes, 1)
-    ]
-
-
-def _parsed(text: str, path: str, keys: "Sequence[Verifier] | None") -> Checkpoint:
-    from tallyboard.kernel.audit import signed_note
-
-    try:
-        return Checkpoint.parse(
-            signed_note.split(text)[0] if keys is None else signed_note.verified(text, keys, path)
-        )
-    except ValueError:
-        raise Refusal(
-            "invalid", f"{path} is not a signed checkpoint. Give what `tallyboard checkpoint` printed."
-        ) from None
-
-
-def _key(given: str) -> "Verifier":
-    from tallyboard.kernel.audit.signed_note import Verifier
-
-    key = Verifier.parse(given.strip())
-    if key is None and (given == "-" or os.path.exists(given)):
-        key = Verifier.parse(_small_file(given).strip())
-    if key is None:
-        # It is not repeated, in case it is a private key.
-        raise Refusal(
-            "invalid",
-            "--key is neither a verifier key nor a file that holds one. "
-            "Give what `tallyboard checkpoint --public-key` printed.",
-        )
-    return key
 
 
 @command()
@@ -150,12 +85,12 @@ async def verify(
         raise click.UsageError("--proof takes one --checkpoint, its --key, and nothing else.")
     if [file, proof_file, *notes, *keys].count("-") > 1:
         raise click.UsageError("Only one of the files can be standard input.")
-    verifiers = [_key(key) for key in keys]
-    signed = [one for path in notes for one in _read_checkpoints(path, verifiers)]
+    verifiers = [checkpoint_files.read_key(key) for key in keys]
+    signed = [one for path in notes for one in checkpoint_files.read_all(path, verifiers)]
     if proof_file is not None:
         if len(signed) > 1:
             raise click.UsageError(f"--proof takes one checkpoint, and {notes[0]} holds {len(signed)}.")
-        event = proof.check(_small_file(proof_file), signed[0])
+        event = proof.check(checkpoint_files.read_text(proof_file), signed[0])
         said = f"Verified: event {event.get('seq')} ({event.get('type')} by {event.get('actor')})"
         run.show({"ok": True, "event": event}, f"{said} is among the {signed[0].size} of {signed[0].origin}")
         return
@@ -166,7 +101,7 @@ async def verify(
     remarks: list[str] = []
     with output.progress_bar("Replaying") as progress:
         if file is not None:
-            with files.reading(file) as stream:
+            with input_files.reading(file) as stream:
                 found = verify_export(stream, against, code, progress, anchors)
         else:
             async with opened_store(run, "operate" if accept else "audit", copy_will_do=not deep) as store:
@@ -196,3 +131,71 @@ def _checked_against(held: dict[str, Any]) -> str:
     if not parts:
         return "There was no earlier head to check against, so a cut or rewritten journal would pass."
     return f"Checked against {' and '.join(parts)}."
+
+
+@command()
+@click.option("--public-key", is_flag=True, help="Print the key that verifies this board's checkpoints.")
+@click.option("--out", type=click.Path(dir_okay=False, allow_dash=True), help="Default: standard output.")
+@force_option
+async def checkpoint(run: Invocation, public_key: bool, out: str | None, force: bool) -> None:
+    """Verify the journal, and print a signed note of its size and Merkle root.
+
+    \f
+    One key signs for all your boards, and is refused if other users can read it. The rule of one root for
+    each size also binds copies, and outlasts `verify --accept`. Without --force, --out replaces only an
+    earlier checkpoint of this board, or the same key. With a token, `checkpoint`, `prove` and `backup` need
+    the auditor's or operator's role.
+    """
+    from tallyboard.board.user_state import signing
+    from tallyboard.kernel.audit import signed_note
+
+    async with opened_store(run, "audit") as store:
+        key = signing.key()
+        if public_key:
+            with store.reading() as view:
+                name = origin(saved_heads.board_id(view))
+            text = f"{signed_note.Verifier.of(name, key)}\n"
+            reply: dict[str, object] = {"key": text.strip()}
+        else:
+            head, tree = saved_heads.SavedHead(store), Checkpoints()
+            found = verify_board(store, anchors=(head, tree))
+            keep_head(head)
+            latest = tree.latest()
+            text = signing.sign(latest, key)
+            reply = latest._asdict() | {"root": latest.root.hex(), "cursor": found.cursor, "note": text}
+    if out not in (None, "-"):
+        what = "this same key" if public_key else "an earlier checkpoint of this board"
+        supersedes = checkpoint_files.is_same_key if public_key else checkpoint_files.is_later
+        with destination.replacing(out, store.location, what, supersedes, force=force) as file:
+            file.write(text.encode())
+        run.show({"ok": True, **reply, "out": out}, f"Wrote {out}")
+    else:
+        # As bytes, since a note is UTF-8 in any locale.
+        run.show({"ok": True, **reply}, lambda: sys.stdout.buffer.writelines([text.encode()]))
+
+
+def keep_head(head: saved_heads.SavedHead) -> None:
+    head.keep()
+    for remark in filter(None, (head.replaced, head.trouble)):
+        output.warn(remark)
+
+
+@command()
+@click.argument("seq", type=int)
+@click.option("--checkpoint", "note", metavar="FILE", help="Prove it under this checkpoint, not the head.")
+async def prove(run: Invocation, seq: int, note: str | None) -> None:
+    """Print a proof that an event is in the journal, which reveals no other event."""
+    within = None if note is None else checkpoint_files.read_one(note, None)
+    async with opened_store(run, "audit") as store:
+        with store.reading() as view:
+            reply = proof.prove(view, seq, within).reply()
+
+    def for_people() -> None:
+        shown = {"event": f"{seq}, {reply['event']['type']} by {reply['event']['actor']}"}
+        shown |= {name: reply[name] for name in ("hash", "origin", "index", "size", "root")}
+        output.fields(shown | {f"path {step}": node for step, node in enumerate(reply["path"], 1)})
+
+    run.show({"ok": True, **reply}, for_people)
+
+
+COMMANDS = (verify, checkpoint, prove)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from tallyboard.board.render.terminal import safe
 from tallyboard.fleet.runner.board_client import Claim
 from tallyboard.fleet.runner.job import Report
 from tallyboard.transports.cli import output
@@ -38,9 +39,9 @@ class Progress:
         # A terminal that has closed must not keep tasks from being handed back.
         with suppress(OSError):
             if self.console is None:
-                print(output.safe(text), file=sys.stderr, flush=True)
+                print(safe(text), file=sys.stderr, flush=True)
             else:
-                self.console.out(output.safe(text), highlight=False)
+                self.console.out(safe(text), highlight=False)
 
     def started(self, agent: str, claim: Claim) -> None:
         self._running[agent], self._waiting = (claim, time.monotonic()), ""
@@ -77,7 +78,7 @@ class Progress:
             for agent, (claim, since) in sorted(self._running.copy().items())
         ]
         counts = ", ".join(filter(None, (f"{len(lines)} running", tally(self._outcomes.copy()))))
-        rows = [Text(output.safe(line), "cyan", no_wrap=True, overflow="ellipsis") for line in lines]
+        rows = [Text(safe(line), "cyan", no_wrap=True, overflow="ellipsis") for line in lines]
         return Group(*rows, Text(f"{counts}. {self._waiting}", "bold"))
 
 

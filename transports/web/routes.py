@@ -9,11 +9,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from tallyboard.fleet.admin import server_file
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
 from tallyboard.transports.http.auth import required_bearer
 from tallyboard.transports.http.responses import respond
-from tallyboard.transports.web import server_file, sign_in
+from tallyboard.transports.web import sign_in
 from tallyboard.transports.web.sign_in import SignIns
 
 _STATIC = Path(__file__).with_name("static")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.transports.cli.worklog import Worklog, entry
+from tallyboard.board.workspace.worklog import Worklog, entry
 from tests.support.processes import started
 from tests.support.world import eventually
 

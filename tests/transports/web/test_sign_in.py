@@ -8,8 +8,9 @@ import stat
 
 import pytest
 
+from tallyboard.fleet.admin import server_file
 from tallyboard.transports.http.server import bind, serving
-from tallyboard.transports.web import server_file, sign_in
+from tallyboard.transports.web import sign_in
 from tests.support.clients import http
 from tests.support.processes import next_line, started
 from tests.support.world import eventually

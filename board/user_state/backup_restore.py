@@ -1,47 +1,50 @@
-"""`restore`."""
+"""Making a backup that the user asks for, and putting one in a board's place."""
 
 import os
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
-
-import click
+from typing import NamedTuple
 
 from tallyboard.board.user_state import (
     automatic_backups,
     backup_erasure,
+    folders,
     losses,
     saved_heads,
     set_aside,
     state_files,
 )
 from tallyboard.board.user_state.last_commit import Saved
+from tallyboard.board.user_state.saved_heads import SavedHead
 from tallyboard.board.wiring import catalog
-from tallyboard.board.workspace.locate import locate
+from tallyboard.board.workspace.locate import Place, locate
 from tallyboard.kernel import Refusal, journal
-from tallyboard.kernel.audit.backup import backup as copy
-from tallyboard.kernel.audit.verify import verify_board
-from tallyboard.kernel.clock import system_clock
+from tallyboard.kernel.audit.backup import backup
+from tallyboard.kernel.audit.verify import Verified, verify_board
+from tallyboard.kernel.clock import Clock
+from tallyboard.kernel.replay import Progress
+from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import open_store
 from tallyboard.kernel.stores.sqlite.store import DATABASE
-from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command, refuse_an_agent
-from tallyboard.transports.cli.verify import report
 
 
-@command()
-@click.argument("backup", required=False, type=click.Path())
-@click.option("--list", "listing", is_flag=True, help="Only list the automatic backups of all your boards.")
-async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
-    """Put a backup in the board's place, by default the newest. What was there is set aside."""
-    refuse_an_agent(run)
-    if run.session().token_sha256 is not None:
-        raise Refusal("forbidden", "A lost board cannot check a token. Run this without TALLYBOARD_TOKEN.")
-    if listing:
-        _list(run)
-        return
-    location = _location(run)
-    source = open_store(locate(backup or await _newest(location), run.place), create=False)
+class Restored(NamedTuple):
+    location: str
+    backup: str
+    verified: Verified
+    # Where the board that was there has gone.
+    set_aside: Path | None
+    remarks: list[str]
+
+
+async def restore(
+    given: str | None, place: Place, named: str | None, clock: Clock, progress: Progress | None
+) -> Restored:
+    """`given` is the board, and `named` the backup, by default the newest."""
+    location = _location(given, place)
+    source = open_store(locate(named or await _newest(location), place), create=False)
     try:
         if source.is_local and Path(source.location).is_relative_to(location):
             raise Refusal("invalid", "That is the board's own folder. Name a backup.")
@@ -49,12 +52,9 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
             if not journal.exists(view):
                 raise Refusal("not_found", f"There is no backup at {source.location}.")
             board = saved_heads.board_id(view)
-        saved, aside = (
-            saved_heads.boards_at(location).get(board),
-            _aside(location, (run.clock or system_clock)()),
-        )
-        with backup_erasure.tracking(source, Path(location)), output.progress_bar("Copying") as progress:
-            found = await copy(source, Path(location), catalog(), (), progress, aside)
+        saved, aside = saved_heads.boards_at(location).get(board), _aside(location, clock())
+        with backup_erasure.tracking(source, Path(location)):
+            found = await backup(source, Path(location), catalog(), (), progress, aside)
         with source.reading() as view:
             head = Saved(found.events, journal.hash_at(view, found.events) or b"")
             lost = saved if saved and not saved_heads.is_in(view, saved) else None
@@ -63,7 +63,7 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
     remarks, is_carried_over = [], False
     if aside:
         with suppress(Refusal):
-            await set_aside.carry_over(aside, location, run.clock or system_clock)
+            await set_aside.carry_over(aside, location, clock)
             is_carried_over = True
     if lost:
         unknown = "in events that are lost, if any" if is_carried_over else "since"
@@ -77,18 +77,15 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
         saved_heads.accept(location, board, head)
     except OSError as error:
         remarks.append(f"The saved head could not be replaced ({error}). Run `tallyboard verify --accept`.")
-    more = {"backup": source.location, "set_aside": aside and str(aside), "remarks": remarks}
-    report(run, found, f"Restored {location}", **more)
-    for remark in () if run.as_json else remarks:
-        output.warn(remark)
+    return Restored(location, source.location, found, aside, remarks)
 
 
-def _location(run: Invocation) -> str:
+def _location(given: str | None, place: Place) -> str:
     try:
-        location = locate(run.location, run.place)
+        location = locate(given, place)
     except Refusal:
         # Outside git, a board that has gone has no location.
-        location = locate(run.location, run.place, "always")
+        location = locate(given, place, "always")
     if not saved_heads.is_folder(location):
         raise Refusal(
             "invalid",
@@ -150,27 +147,11 @@ async def _is_sound(location: str, cursor: str) -> bool:
     return True
 
 
-def _list(run: Invocation) -> None:
-    rows = [
-        {
-            "location": state_files.as_path(series.about().get("location")),
-            "at": one.at,
-            "events": one.events,
-            "folder": one.folder,
-        }
-        for series in sorted(automatic_backups.every_series())
-        for one in reversed(series.backups())
-    ]
-
-    def for_people() -> None:
-        for row in rows:
-            made = automatic_backups.stamp(int(str(row["at"])))
-            output.line(f"{made}  {row['events']} events of {row['location']}")
-            output.line(f"  {row['folder']}")
-        if not rows:
-            output.line("There are no automatic backups.")
-
-    run.show({"ok": True, "backups": rows}, for_people)
+def default_folder(location: str, now_ms: int) -> Path:
+    stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now_ms // 1000))
+    return folders.state() / "backups" / state_files.key(location)[:8] / f"{stamp}.{now_ms % 1000:03}Z"
 
 
-COMMANDS = (restore,)
+async def back_up(store: Store, folder: Path, head: SavedHead, progress: Progress | None) -> Verified:
+    with backup_erasure.tracking(store, folder):
+        return await backup(store, folder, catalog(), [head], progress)

@@ -10,8 +10,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import click
-
 from tallyboard.board.user_state import files, folders, state_files
 from tallyboard.kernel import Refusal, limits
 
@@ -23,10 +21,6 @@ _BOARD_FILE = re.compile(r"board\.db(-\w+)?|write\.(lock|gate)|\.gitignore|artif
 _PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z0-9 ]*PRIVATE KEY", re.MULTILINE)
 _START_BYTES = 64 * limits.KIB
 _REMEMBERED_FILES = 1000
-
-force_option = click.option(
-    "--force", is_flag=True, help="Let --out write to a file that this command did not make."
-)
 
 
 def checked(out: str | Path, board: str) -> Path:
@@ -171,3 +165,18 @@ def _is_same(one: Path, other: Path) -> bool:
         return one.samefile(other)
     except OSError:
         return False
+
+
+def _events(export: Path) -> Iterator[bytes]:
+    """Each line without its text, which may have been erased since. Another file's lines match no event."""
+    with export.open("rb") as file:
+        while line := file.readline(limits.EXPORT_LINE_BYTES):
+            if not line.startswith(b'{"artifact":'):
+                event, _, rest = line.rpartition(b',"hash":"')
+                yield event + rest[:64]
+
+
+def is_later_export(old: Path, new: Path) -> bool:
+    """An export of another board, or of a longer history, may be the only copy of it."""
+    later = _events(new)
+    return start(old).startswith(b'{"event":') and all(event == next(later, None) for event in _events(old))

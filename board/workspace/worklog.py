@@ -6,9 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from tallyboard.board.render.terminal import safe
 from tallyboard.board.user_state import files
+from tallyboard.board.workspace import destination
 from tallyboard.kernel import Refusal
-from tallyboard.transports.cli import destination, output
 
 # What would part the fields, or have a renderer take HTML or fetch an image. The rest stays, for grep.
 _HARMLESS = {"|": "/", "<": "&lt;", "![": "!\\["}
@@ -19,7 +20,7 @@ _PROSE = (".md", ".markdown", ".txt", ".log")
 
 
 def _inline(text: str) -> str:
-    line = output.safe(" ".join(text.split()))
+    line = safe(" ".join(text.split()))
     for markup, harmless in _HARMLESS.items():
         line = line.replace(markup, harmless)
     return line
@@ -33,7 +34,7 @@ def entry(message: dict[str, Any], thread_subject: str) -> str:
     for name in ("reply_to", "charter", "turns", "off_topic"):
         facts += [f"{name.replace('_', ' ')}: {message[name]}"] if name in message else []
     facts += ["needs acknowledging"] if message.get("need_ack") else []
-    body = "\n".join("    " + output.safe(line, keep="\t") for line in message["body"].splitlines())
+    body = "\n".join("    " + safe(line, keep="\t") for line in message["body"].splitlines())
     subject = _inline(message.get("subject") or thread_subject)
     return f"## {moment} | {message['from']} | {subject}\n\n{_inline('; '.join(facts))}\n\n{body}\n"
 

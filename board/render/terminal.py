@@ -1,0 +1,14 @@
+"""Text that is safe to print: no escape sequence gets through."""
+
+import re
+from typing import Any
+
+# Control characters, and those that reorder or break a line.
+UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(value: Any, keep: str = "") -> str:
+    if isinstance(value, list):
+        value = ", ".join(": ".join(map(str, v.values())) if isinstance(v, dict) else str(v) for v in value)
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
