@@ -31,6 +31,8 @@ _SIGNS = (
         '"actor"',
         r'"seq"\s*:\s*\d+\s*,\s*"type"\s*:\s*"\w+\.[\w.]+"\s*,\s*"at"\s*:\s*\d{13}\s*,\s*"actor"',
     ),
+    # As `events` and `watch` print them.
+    (_EXPORT, "  ", r"\n\d+  [\d-]{10}T[\d:+-]{14}  \S+  (?:task|entry|mail|thread|trust)\.\w+\s"),
     # How a dump in SQL spells an event.
     (_DATABASE, b',"board_ms":'.hex(), "(?:3[0-9]){10}" + b',"board_ms":'.hex()),
     (_DATABASE, "entry_versions", r'CREATE TABLE [\w."]*entry_versions \(\s*uri (?:TEXT|text)'),

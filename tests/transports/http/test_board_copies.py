@@ -26,10 +26,11 @@ async def test_no_file_that_a_command_wrote_is_stored_by_path_or_upload(world, u
         shutil.copy("backup/board.db", "database")
         for name, words in (("state", []), ("worklog", [thread]), ("events", ["--json"])):
             Path(name).write_text(bare_cli(name, *words))
+        Path("listing").write_text(bare_cli("events"))
         Path("run.log").write_text("all is well\n")
 
     await asyncio.to_thread(write_files)
-    names = ("export", "worklog.md", "worklog", "bundle", "database", "state", "events", "run.log")
+    names = ("export", "worklog.md", "worklog", "bundle", "database", "state", "events", "listing", "run.log")
     async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as web:
         for name in names:
             call = {"uri": "api/n/x", "source_path": name}
