@@ -1,4 +1,4 @@
-"""Binary formats, known by their first bytes."""
+"""The names of binary formats, known by their first bytes. Whether a file is text is for `decode`."""
 
 import re
 

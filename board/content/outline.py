@@ -3,12 +3,13 @@
 import html
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
-_MARKDOWN = re.compile(
-    r"^ {0,3}(?:(?P<fence>```|~~~).*|(?P<marks>#{1,6})[ \t]+(?P<title>\S.*)"
-    r"|(?P<above>[^\s#>|*-].{0,200})\n(?P<rule>={2,}|-{2,})[ \t]*)$",
-    re.MULTILINE,
-)
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
 _FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*\n.*?\n---[ \t]*\n", re.DOTALL)
 _REST = re.compile(r"^ ?(\w.{0,200}|[`\"*].{0,200}\w.?.?)\n([-=~^\"#*+])\2{2,}+[ \t]*$", re.MULTILINE)
 _HTML = re.compile(r"<(title|h[1-6])\b[^<>]*+>(.{0,500}?)</\1", re.IGNORECASE | re.DOTALL)
@@ -25,18 +26,19 @@ _DEFINITION = re.compile(
 Heading = tuple[int, str]
 
 
+@cache
+def _markdown() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # Blocks alone: a title keeps its own marks.
+    return MarkdownIt("commonmark").disable("inline")
+
+
 def markdown_headings(text: str) -> Iterator[Heading]:
-    fence = None
-    for found in _MARKDOWN.finditer(_FRONT_MATTER.sub("", text)):
-        if found["fence"]:
-            fence = None if fence == found["fence"] else fence or found["fence"]
-        elif not fence and found["marks"]:
-            yield (
-                len(found["marks"]),
-                found["title"].rstrip().rstrip("#") if " #" in found["title"] else found["title"],
-            )
-        elif not fence:
-            yield 1 if found["rule"][0] == "=" else 2, found["above"]
+    """The document's own, and not those inside a quotation or a list."""
+    for opening, title in pairwise(_markdown().parse(_FRONT_MATTER.sub("", text))):
+        if opening.type == "heading_open" and opening.level == 0 and title.content:
+            yield int(opening.tag[1]), title.content
 
 
 def rest_headings(text: str) -> Iterator[Heading]:

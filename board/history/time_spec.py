@@ -3,22 +3,15 @@
 import re
 from datetime import datetime, time, timedelta
 
+from tallyboard.board.history import durations
 from tallyboard.kernel import Context, Refusal, journal
 from tallyboard.kernel.past import Point
 from tallyboard.kernel.refusal import quote
 
 _POSITION = re.compile(r"[0-9]{1,16}")
 _CURSOR = re.compile(r"[0-9]{1,16}\.[0-9a-f]{12}")
-_AGO = re.compile(r"((?:[0-9]{1,9}(?:\.[0-9]{1,9})? ?[a-z]+ ?){1,5}) ago")
 _OF_DAY = re.compile(r"(?:(today|yesterday) ?)?(?:([0-9]{1,2})(:[0-9]{2}\S*))?")
 _FRACTION = re.compile(r":[0-9]{2}[.,][0-9]")
-_UNITS_S = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
-    **dict.fromkeys(("w", "week", "weeks"), 604800),
-}
 
 
 def is_time(text: str) -> bool:
@@ -34,13 +27,12 @@ def parse_time(text: str, now_ms: int, *, through: bool = True) -> int:
     try:
         if words == "now":
             return now_ms
-        if match := _AGO.fullmatch(words):
-            parts = re.findall(r"([0-9.]+) ?([a-z]+)", match[1])
-            return now_ms - round(sum(float(count) * _UNITS_S[unit] for count, unit in parts) * 1000)
+        if words.endswith(" ago"):
+            return now_ms - round(durations.seconds(words.removesuffix(" ago")) * 1000)
         match = _OF_DAY.fullmatch(words) if words else None
         moment = _on_day(match, now_ms) if match else datetime.fromisoformat(words.upper())
         return round(moment.timestamp() * 1000) + (999 if through and not _FRACTION.search(words) else 0)
-    except (ValueError, KeyError, OverflowError, OSError):
+    except (ValueError, OverflowError, OSError):
         raise Refusal(
             "invalid",
             f"{quote(text)} is not a position or a time. "

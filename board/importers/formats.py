@@ -29,7 +29,7 @@ _YAML = re.compile(r"(?:\s*+#.*\n)*+\s*+(?:---|%YAML|- |[\w-]+:\s)")
 
 
 def read(data: bytes, name: str, kind: str | None = None, tag: str | None = None) -> Plan:
-    text = _text(data)
+    text, encoding = _text(data)
     kind = kind or _SUFFIXES.get(PurePath(name).suffix.lower())
     fenced = _FENCED.fullmatch(text)
     if fenced and (kind != "markdown" or "\n```" not in fenced[2]):
@@ -43,6 +43,9 @@ def read(data: bytes, name: str, kind: str | None = None, tag: str | None = None
         raise Refusal("invalid", "The file has no tags, as a tagged Task Master file would. Leave out --tag.")
     if kind == "markdown" and not plan.items:
         raise Refusal("invalid", "The file has no checklist. Begin each task's line with `- [ ] `.")
+    if not encoding.startswith("utf"):
+        guessed = f"The file is not Unicode, and was read as {encoding}."
+        plan.notes.append(Remark("text", f"{guessed} If letters look wrong, save it as UTF-8."))
     if "\ufffd" in text:
         plan.notes.append(
             Remark("text", "Some characters are damaged, and show as \ufffd. Save the file as UTF-8.")
@@ -50,7 +53,8 @@ def read(data: bytes, name: str, kind: str | None = None, tag: str | None = None
     return plan
 
 
-def _text(data: bytes) -> str:
+def _text(data: bytes) -> tuple[str, str]:
+    """With its encoding."""
     if len(data) > FILE_BYTES:
         raise Refusal("too_large", f"The file is over {FILE_BYTES // limits.MIB} MiB. Split it.")
     encoding = decode.detect(lambda: [data])
@@ -60,7 +64,7 @@ def _text(data: bytes) -> str:
     text = "".join(lines.pieces(decode.decoded([data], encoding))).rstrip("\x1a\0").replace("\ufeff", "")
     if not text.strip():
         raise Refusal("invalid", "The file is empty. Check its name.")
-    return text_stats.plain(text)
+    return text_stats.plain(text), encoding
 
 
 def _guess(text: str) -> str:

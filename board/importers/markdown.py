@@ -5,13 +5,13 @@ import textwrap
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from tallyboard.board.content import outline
 from tallyboard.board.importers.plan import Item, Plan, Remark
 from tallyboard.kernel.refusal import listing, quote
 
 _BULLET = r"(?:[-*+•–]|[0-9]{1,9}[.)])"
 _TASK = re.compile(rf"(?:{_BULLET}\s*)?\[(\s*+[^\w\s\]]?\ufe0f?|\s*+[xX])\s*\](?![(\[:])\s*(.*)")
 _LIST_ITEM = re.compile(rf"{_BULLET}\s+(.*)")
-_HEADING = re.compile(r"(#{1,6})\s+(.*)")
 _FENCE = re.compile(r"(`{3,})[^`]*|(~{3,}).*")
 _QUOTED = re.compile(r"(?: {0,3}> ?)+")
 _INDENT = re.compile(r"\s*")
@@ -57,7 +57,8 @@ class _Checklist:
             self.follows_text = False
             return
         indent = len(line[: len(line) - len(line.lstrip())].expandtabs(4))
-        task, bullet, heading = _TASK.fullmatch(words), _LIST_ITEM.fullmatch(words), _HEADING.fullmatch(words)
+        task, bullet = _TASK.fullmatch(words), _LIST_ITEM.fullmatch(words)
+        heading = _heading(words) if words.startswith("#") else None
         if fence := _FENCE.fullmatch(words):
             self.closer = re.compile(rf"^\s*{fence[1] or fence[2]}{words[0]}*\s*$")
         elif words.startswith("<!--") and "-->" not in words:
@@ -70,11 +71,7 @@ class _Checklist:
         if task:
             self.levels.append(_Level(indent, self._add(number, task[1].strip().rstrip("\ufe0f"), task[2])))
         elif heading and not self.levels:
-            depth = len(heading[1])
-            self.headings = [
-                *(one for one in self.headings if one[0] < depth),
-                (depth, heading[2].rstrip("# ")),
-            ]
+            self.headings = [*(one for one in self.headings if one[0] < heading[0]), heading]
         else:
             self._keep(number, line)
             if bullet:
@@ -99,6 +96,11 @@ class _Checklist:
         self.plan.add(item)
         self.bodies[item] = []
         return item
+
+
+def _heading(line: str) -> outline.Heading | None:
+    # People also type a no-break space after the marks.
+    return next(outline.markdown_headings(" ".join(line.split())), None)
 
 
 def recognises(text: str) -> bool:

@@ -1,7 +1,7 @@
 """The log of long-running processes: one JSON object a line, bounded, with no tokens and no agents' text.
 
-Nothing is scrubbed out of it. Only what comes from the code gets in: message templates, the names of
-operations and policies, numbers, and of an exception its type and frames, never its message.
+Nothing is scrubbed out of it. Only what comes from the code gets in: our own message templates, the names
+of operations and policies, numbers, and of an exception its type and frames, never its message.
 """
 
 import logging
@@ -13,7 +13,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import orjson
@@ -33,6 +32,9 @@ _QUIET_S = 60
 _FRAMES = 24
 _CAUSES = 4
 _WITHHELD = "[withheld]"
+_OUR_CODE = tuple(
+    f"{Path(__file__).parents[2] / layer}{os.sep}" for layer in ("kernel", "board", "fleet", "transports")
+)
 
 
 def path() -> Path:
@@ -101,14 +103,9 @@ def described(error: BaseException | None) -> list[dict[str, Any]]:
     return found
 
 
-def _is_literal(record: logging.LogRecord) -> bool:
-    """Whether the message stands in the source as it is. Libraries format requests into theirs."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if (frame.f_code.co_filename, frame.f_lineno) == (record.pathname, record.lineno):
-            return isinstance(record.msg, str) and record.msg in frame.f_code.co_consts
-        frame = frame.f_back
-    return False
+def _is_ours(record: logging.LogRecord) -> bool:
+    """Our templates are literals, as a test checks. Libraries and plug-ins format requests into theirs."""
+    return record.name == "tallyboard" and record.pathname.startswith(_OUR_CODE)
 
 
 def _shown(value: object) -> object:
@@ -122,14 +119,14 @@ def _shown(value: object) -> object:
 
 
 def _message(record: logging.LogRecord) -> str:
-    if not _is_literal(record):
+    if not _is_ours(record):
         return _WITHHELD
     with suppress(Exception):
         return str(record.msg % tuple(map(_shown, record.args or ())))
     return str(record.msg)
 
 
-class _Logbook(logging.Handler):
+class _Handler(logging.Handler):
     def __init__(self, process: str, board: str | None, echo: bool) -> None:
         super().__init__(logging.WARNING)
         self._echo = echo
@@ -187,24 +184,24 @@ def recording(process: str, location: str | None, place: Place, echo: bool = Fal
 
     With `echo`, the same entries are all that goes to standard error.
     """
-    book = _Logbook(process, board_key(location, place), echo)
-    book.write("info", "started")
-    logging.getLogger().addHandler(book)
+    handler = _Handler(process, board_key(location, place), echo)
+    handler.write("info", "started")
+    logging.getLogger().addHandler(handler)
     try:
         with _nothing_else_on_stderr() if echo else nullcontext():
             yield
     except Exception as error:
-        book.write("error", "stopped by an error", errors=described(error))
+        handler.write("error", "stopped by an error", errors=described(error))
         if echo and not isinstance(error, Refusal):
             raise SystemExit(1) from None
         raise
     except BaseException:
-        book.write("info", "interrupted")
+        handler.write("info", "interrupted")
         raise
     else:
-        book.write("info", "stopped")
+        handler.write("info", "stopped")
     finally:
-        logging.getLogger().removeHandler(book)
+        logging.getLogger().removeHandler(handler)
 
 
 class Reader:

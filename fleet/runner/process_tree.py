@@ -1,4 +1,4 @@
-"""A command's processes: its own group, and on Linux the groups that its descendants have made."""
+"""A command's processes: its own group, and the groups that its descendants have made."""
 
 import os
 from collections.abc import Iterator
@@ -17,11 +17,15 @@ class _Process(NamedTuple):
 
 def _processes() -> Iterator[_Process]:
     """Without zombies, which in a container nobody may ever collect."""
-    for name in filter(str.isdecimal, os.listdir("/proc")):
-        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as file:
-            state, parent, group, session = file.read().rpartition(b")")[2].split()[:4]
-            if state != b"Z":
-                yield _Process(int(name), int(parent), int(group), int(session))
+    import psutil
+
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            process = psutil.Process(pid)
+            with process.oneshot():
+                # To getpgid and getsid, 0 means the caller.
+                if pid and process.status() != psutil.STATUS_ZOMBIE:
+                    yield _Process(pid, process.ppid(), os.getpgid(pid), os.getsid(pid))
 
 
 def _send(group: int, number: int) -> bool:
@@ -41,8 +45,6 @@ class Family:
 
     def groups(self) -> set[int]:
         """Those that still have a process. A session stays known after its parent has gone."""
-        if not os.path.exists("/proc/self/stat"):
-            return {self._leader} if _send(self._leader, 0) else set()
         running = list(_processes())
         while True:
             members = {one.pid for one in running if one.session in self._sessions}

@@ -1,7 +1,6 @@
 """Reading an export, checking every line on the way."""
 
 import base64
-import codecs
 import hashlib
 import io
 import json
@@ -19,6 +18,8 @@ from tallyboard.kernel.refusal import Refusal
 
 _EVENT_KEYS = {"event", "hash", "salt", "text"}
 _ARTIFACT_KEYS = {"artifact", "offset", "base64"}
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+_SAMPLE_BYTES = 128
 _NO_BYTES = hashlib.sha256().hexdigest()
 # What a line has beside its values.
 _FRAME = len('{"event":,"hash":""}')
@@ -140,12 +141,17 @@ class Exported:
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:
     """Lines as UTF-8. Editors add a byte-order mark, and PowerShell's `>` writes UTF-16."""
+    import chardet
+
     buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
-    start, most = buffered.peek(3), limits.EXPORT_LINE_BYTES + 1
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = io.TextIOWrapper(buffered, "utf-16", errors="replace")
+    most = limits.EXPORT_LINE_BYTES + 1
+    start = buffered.peek()[:_SAMPLE_BYTES]
+    encoding = chardet.detect(start, include_encodings=_ENCODINGS, no_match_encoding="utf-8")["encoding"]
+    encoding = (encoding or "").lower()
+    if encoding.startswith("utf-16"):
+        text = io.TextIOWrapper(buffered, encoding, errors="replace")
         return (line.encode() for line in iter(lambda: text.readline(most), ""))
-    if start.startswith(codecs.BOM_UTF8):
+    if encoding == "utf-8-sig":
         buffered.read(3)
     return iter(partial(buffered.readline, most), b"")
 

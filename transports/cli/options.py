@@ -1,12 +1,11 @@
 """Options that several commands take, and saying which moment a reply is about."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
-from tallyboard.board.history import time_spec
+from tallyboard.board.history import durations, time_spec
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.refusal import quote
@@ -24,10 +23,10 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([smhdw]?)", str(value))
-        if match is None:
+        try:
+            return durations.seconds(str(value), default_unit="s")
+        except ValueError:
             self.fail(f"{quote(value)} is not a duration. Use seconds, or 90s, 15m, 8h, 30d.", param, ctx)
-        return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[match[2]]
 
 
 class Moment(click.ParamType):  # type: ignore[type-arg]

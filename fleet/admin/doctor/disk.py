@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,6 @@ LOW_BYTES = 512 * limits.MIB
 LONG_LOG_BYTES = 256 * limits.MIB
 
 _CHECK = "file system"
-_MOUNT_WAIT_S = 5
 # SQLite's write-ahead log needs memory and locks that all processes share, which these do not give.
 _SHARED = re.compile(
     r"nfs\d?|cifs|smb\w*|afpfs|webdav|9p|drvfs|vboxsf|virtiofs|ceph|fuse\.(sshfs|rclone|s3fs)"
@@ -26,12 +24,10 @@ _SYNCED = re.compile(r"Dropbox|OneDrive( - .*)?|Google Drive|Nextcloud|CloudStor
 
 
 def _mounts() -> list[tuple[str, str]]:
+    import psutil
+
     with suppress(OSError):
-        rows = [line.split(" ") for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines()]
-        return [(re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), row[1]), row[2]) for row in rows]
-    with suppress(OSError, subprocess.SubprocessError):
-        printed = subprocess.run(["mount"], capture_output=True, timeout=_MOUNT_WAIT_S).stdout
-        return re.findall(r" on (.+) \((\w+)", os.fsdecode(printed))
+        return [(mount.mountpoint, mount.fstype) for mount in psutil.disk_partitions(all=True)]
     return []
 
 
@@ -73,13 +69,16 @@ def sound(folder: Path) -> Finding:
 
 def held_lock(folder: Path) -> Finding:
     """Linux tells who has a lock. Elsewhere `lsof` tells who might."""
+    import psutil
+
     lock = folder / "write.lock"
-    with suppress(OSError):
+    with suppress(OSError, psutil.Error):
         held = rf"^\d+: FLOCK +\w+ +WRITE +(\d+) \w+:\w+:{lock.stat().st_ino} "
         for pid in re.findall(held, Path("/proc/locks").read_text(), re.MULTILINE):
+            holder = psutil.Process(int(pid))
             # Another disk can have the same inode.
-            if any(os.path.realpath(fd) == str(lock) for fd in Path(f"/proc/{pid}/fd").iterdir()):
-                if Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T"):
+            if any(file.path == str(lock) for file in holder.open_files()):
+                if holder.status() == psutil.STATUS_STOPPED:
                     said = f"Process {pid} was stopped while it held the write lock."
                     return Finding("lock", "fail", said, f"kill -CONT {pid}")
                 said = f"Process {pid} keeps the write lock. End it, unless it imports, rebuilds or erases."

@@ -1,9 +1,13 @@
 import gzip
 import random
+import subprocess
+import sys
 
 import pytest
 
 from tallyboard.board.content.decode import decoded, detect
+
+CZECH = "Před použitím si přečtěte návod k obsluze.\n"
 
 
 def cut(data, size):
@@ -27,6 +31,11 @@ def test_unicode_comes_back_exactly_however_it_is_cut(text, encoding, mark):
         ("cp1252", "café"),
         ("cp1252", "x\n" * 100_000 + "“late”\n"),
         ("cp1250", "miasto\nWrocław\nŁódź\n"),
+        ("cp1250", "přečtěte"),
+        ("cp1250", CZECH),
+        ("iso8859-2", CZECH),
+        ("cp1250", "step ok\n" * 100_000 + CZECH),
+        ("cp1254", "title\nŞifreyi değiştir\nKullanıcı girişi\n"),
         ("cp1251", "имя;город\nИван;Москва\n"),
         ("cp932", "名前,メモ\n田中,これはテストです\n"),
         ("gbk", "姓名,城市\n张三,修改用户权限配置\n"),
@@ -34,13 +43,32 @@ def test_unicode_comes_back_exactly_however_it_is_cut(text, encoding, mark):
     ],
     ids=lambda value: value[:8],
 )
-def test_windows_encodings(encoding, text):
-    assert detect(cut(text.encode(encoding), 4096).copy) == encoding
+def test_legacy_encodings(encoding, text):
+    chunks = cut(text.encode(encoding), 4096)
+    assert "".join(decoded(chunks, detect(chunks.copy))) == text
 
 
-@pytest.mark.parametrize("damage", [b"\xff\xfe", b"\0", b"\0" * 4096, "é ✓".encode() + b"\xe2\x9c"], ids=len)
-def test_a_little_damage_leaves_a_log_utf8(damage):
-    assert detect(lambda: [b"step ok\n" * 20 + damage + b"\ndone\n"]) == "utf-8"
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x1b[31mred\x1b(B\x1b[m\a\b\n",
+        b"- [ ] a\n\x1a",
+        b"a +AGE- b ~{ab~}",
+        b"step ok\n" * 20 + b"\0\ndone\n",
+        "é ✓".encode() + b"\xe2\x9c",
+        ("x" * 1023 + "✓" + "y" * 1000 + "é").encode(),
+        "✓".encode() * 100_000,
+    ],
+    ids=len,
+)
+def test_what_programs_print_is_utf8(data):
+    assert detect(lambda: [data]) == "utf-8"
+
+
+def test_start_up_imports_no_library_that_few_commands_need():
+    code = "import sys, tallyboard.transports.cli, tallyboard.board.api; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"chardet", "markdown_it", "psutil"} & {*imported}
 
 
 def test_binaries_have_no_encoding():

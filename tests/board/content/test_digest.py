@@ -15,7 +15,7 @@ SAMPLES = {
         "6 lines, 2 error lines. First errors: L2 ERROR disk full | L4 ValueError: bad é "
         "Ends: ValueError: bad é | retry | exit 1",
     ),
-    "a.csv": ('id,name\n1,"Zoë\nB"\n\n2,Al\n', "2 rows, 2 columns: id, name. First row: 1 | Zoë B"),
+    "a.csv": ('id,name\n1,"Müller\nB"\n\n2,Al\n', "2 rows, 2 columns: id, name. First row: 1 | Müller B"),
     "a.json": (
         '{"ok": true,\n"items": [{"id": 1}, {"id": null, "tags": ["é"]}]}',
         '{ok: true, items: 2 items of {id: null|number, tags: 1 item of "é"}}',

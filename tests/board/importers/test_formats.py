@@ -45,7 +45,21 @@ def test_one_plan_is_the_same_in_each_format_and_encoding_with_or_without_a_name
     saved = sample(name).replace("\n", "\r\n").encode(encoding)
     for called in (name, "-"):
         tasks, plan = read(called, saved)
-        assert (tasks, plan.notes) == (CAFE, [])
+        assert tasks == CAFE
+        assert ["was read as" in remark.message for remark in plan.notes] == [True] * (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "title"),
+    [("cp1250", "Přečtěte si návod"), ("cp1254", "Şifreyi değiştir ve çıkış yap")],
+)
+def test_czech_and_turkish_plans(encoding, title):
+    for name, text in (("a.md", f"- [ ] {title}\n"), ("a.csv", f"id;title\n1;{title}\n")):
+        assert read(name, text.encode(encoding))[0][0]["title"] == title
+
+
+def test_a_section_keeps_a_hash_that_is_part_of_its_name():
+    assert read("a.md", b"## Port to C#\n### Later ##\n- [ ] a\n")[1].items[0].section == "Port to C# > Later"
 
 
 @pytest.mark.parametrize(

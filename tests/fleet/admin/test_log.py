@@ -1,3 +1,4 @@
+import ast
 import json
 import logging
 from pathlib import Path
@@ -9,7 +10,13 @@ from tallyboard.fleet.admin import log as logbook
 from tallyboard.kernel import Refusal
 from tests.support.processes import next_line, started
 
-log = logging.getLogger("some.library")
+log = logging.getLogger("tallyboard")
+OUR_CODE = logbook._OUR_CODE
+
+
+@pytest.fixture(autouse=True)
+def this_file_is_ours(monkeypatch):
+    monkeypatch.setattr(logbook, "_OUR_CODE", (*OUR_CODE, __file__))
 
 
 def recording(board=None):
@@ -28,10 +35,10 @@ async def test_a_failure_is_logged_with_its_place_and_without_its_text(world, mo
     text = "zebra"
     with recording():
         assert (await world.lead.add_tasks(tasks=[{"title": text}]))["error"] == "internal"
-        log.warning(f"cannot parse {text}")
+        logging.getLogger("some.library").warning(f"cannot parse {text}")
         log.warning("cannot use %s after %d tries: %s", text, 3, Refusal("busy", text))
         log.error("cannot use %r", {"title": text}, exc_info=ExceptionGroup(text, [OSError(2, text, text)]))
-        log.error(ValueError(text))
+        exec(compile("log.error(text)", "plug_in.py", "exec"))
 
     assert text not in logbook.path().read_text()
     assert logbook.path().stat().st_mode & 0o777 == 0o600
@@ -47,6 +54,21 @@ async def test_a_failure_is_logged_with_its_place_and_without_its_text(world, mo
     ]
     (error,) = entries[1]["errors"]
     assert (error["type"], error["frames"][-1].split()[-1]) == ("KeyError", "fail")
+
+
+def test_every_template_of_ours_is_a_literal():
+    levels = ("warning", "error", "exception", "critical")
+    calls = [
+        (f"{path}:{node.lineno}", node.args[0])
+        for folder in OUR_CODE
+        for path in Path(folder).rglob("*.py")
+        if "logging" in (source := path.read_text())
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in levels
+        if "log" in ast.unparse(node.func.value).lower()
+    ]
+    assert len(calls) > 10
+    assert [where for where, template in calls if not isinstance(template, ast.Constant)] == []
 
 
 def test_a_recurring_fault_is_counted(monkeypatch):
