@@ -58,7 +58,7 @@ async def test_a_word_in_the_middle_of_a_large_body_is_found_and_shown(world):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 async def test_every_word_is_found_whole_and_no_half_of_one(world, small_parts, tmp_path, encoding):
-    words = [f"é{number:05}x{number:05}" for number in range(2000)]
+    words = [f"été{number:05}x{number:05}" for number in range(2000)]
     (tmp_path / "a.txt").write_bytes(" ".join(words).encode(encoding))
     await world.lead.update_state(uri="t/k/a", source_path="a.txt")
     (event,) = await world.events("entry.written")
