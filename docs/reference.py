@@ -102,7 +102,9 @@ def operation_section(operation: Operation) -> Iterator[str]:
     kind = "Write" if isinstance(operation, Command) else "Read"
     also = ", ".join(f"`{name}`" + " †" * (name in model.UNLISTED) for name in shared)
     yield f"### {operation.name}"
-    yield f"{operation.description} {operation.details}".strip().replace("*", "\\*")
+    yield operation.description.replace("*", "\\*")
+    if operation.details:
+        yield from paragraphs(operation.details)
     yield f"{kind}; needs the right `{operation.right}`. Shared arguments: {also}."
     if own := [name for name in model.model_fields if name not in shared]:
         yield table(("Argument", "Type", "Default", "Meaning"), argument_rows(model, own))

@@ -162,6 +162,11 @@ def _decisions(ctx: Context) -> Iterator[Section]:
 JOIN = Query(
     name="join",
     description="Call first, and after losing context: your name, the goal, your claims, decisions.",
+    details="The sections are `state` and `goal` (the digest of `run/state/current`, and its body if "
+    "all of it fits); the caller's `claims` with fences and progress notes, `paths` and "
+    "`messages`; `to_review`, `in_flight`, `ready`, `failed` and `parked` tasks; the latest ten "
+    "`decisions`, each with the start of its body as the reason and any dispute as `status`; "
+    "and the `results` of the tasks done last. An empty board says how to begin.",
     arguments=JoinArguments,
     right="read",
     tool_sets=("all", "store", "worker"),

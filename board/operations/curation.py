@@ -129,6 +129,10 @@ CURATE = Command(
     name="curate",
     description="Archive the entries that are stale and that nothing depends on. Nothing is deleted. "
     "Repeat it while the reply has `more`.",
+    details="An entry that is depended on gets another lifetime: an input of an unfinished task, or the "
+    "target of a link, other than `supersedes` and `contradicts`, from a listed entry that is "
+    "not stale. If over 1,000 go stale at once, each call to the board marks the next 1,000; "
+    "setting a lifetime marks all that it makes due. One call archives 1,000.",
     arguments=CurateArguments,
     right="operate",
     tool_sets=(),
@@ -150,6 +154,9 @@ PIN = Command(
 SET_SCHEMA = Command(
     name="set_schema",
     description="Register, replace or remove the JSON Schema of a topic and kind.",
+    details="A write must fit every schema that applies. What is stored already is not checked. Such a "
+    "body has at most 8 Mi characters, and one of up to 10 KiB is checked under the write lock. "
+    "A `pattern` is a Python regular expression.",
     arguments=SchemaArguments,
     right="operate",
     tool_sets=(),

@@ -130,6 +130,19 @@ def _holding(ctx: Context) -> Iterator[Section]:
 CLAIM = Command(
     name="claim_paths",
     description="Before editing, claim files, folders or @names, all or none. No wildcards. wait_s queues.",
+    details="Brackets are ordinary characters, as in `app/[id]/page.tsx`. `@types/node` and `./@odd` "
+    "are paths, and a resource's letter case never counts. One claim covers every spelling: "
+    "`./` and `..`, doubled or backward slashes, either Unicode form, symlinks within the "
+    "repository, and absolute paths in any worktree. It is shown as first spelled. Claims that "
+    "come to collide when `paths.ignore_case` is switched on stay until they end. Claiming the "
+    "same paths again renews them. A claim that expired or was taken away is listed under "
+    "`lost` for half an hour, or until you claim it again or release all.\n\n"
+    "An agent has one place in the queue, and gives it up by queueing for other paths or "
+    "releasing these. Shared claims do not pass an exclusive one that waits. Paths won by "
+    "waiting last at most a minute, until your next call; if the wait had ended, that reply "
+    "lists them under `holding`. A holder may win `paths.passes` new claims, tasks included, "
+    "ahead of an agent that waits for it, and the next is refused with a `cycle`. Renewals, "
+    "claims within what it holds, and a wait that was already queued are still served.",
     arguments=ClaimArguments,
     right="work",
     tool_sets=("all", "worker"),
@@ -143,6 +156,7 @@ CLAIM = Command(
 RELEASE = Command(
     name="release_paths",
     description="Free your paths (default: all).",
+    details="A task's paths stay, and are listed as `held_with_task`.",
     arguments=ReleaseArguments,
     right="work",
     tool_sets=("all", "worker"),

@@ -116,6 +116,11 @@ POLICIES = Query(
 SET_POLICY = Command(
     name="set_policy",
     description="Switch a policy on or off, for every process.",
+    details="With `verdicts` off, `review` refuses entries. With `doubt` off, doubt neither spreads nor "
+    "lifts, and catches up later. With `review` off, tasks are done when their holders say so, "
+    "and those in review wait. With `curation` off, nothing goes stale and `curate` is refused. "
+    "With `schemas` off, schemas are kept but not enforced. With `secrets` off, credentials are "
+    "stored, except as an agent's name.",
     arguments=SwitchArguments,
     right="operate",
     tool_sets=(),
@@ -127,6 +132,10 @@ SET_POLICY = Command(
 TRY_POLICY = Query(
     name="try_policy",
     description=f"The first {_LISTED_REFUSALS} recorded events that a policy would have refused.",
+    details="Each event meets the board as it then stood, under today's settings, with earlier refused "
+    "events left in. The policy's guard, its checks of large bodies, claims and completion, and "
+    "its reactions all run. A reaction may keep the policy's own tables, and is stopped at any "
+    "other event. A task imported as finished counts as claimed and released.",
     arguments=TryArguments,
     # It runs code that the operator may not have switched on.
     right="operate",

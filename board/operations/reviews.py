@@ -200,6 +200,20 @@ def _awaiting_review(ctx: Context) -> Iterator[Section]:
 REVIEW = Command(
     name="review",
     description="Judge an entry (uri) or another's task in review, once checked. contest needs a reason.",
+    details="An entry's bare address works if it has one version, or the one that you last read is the "
+    "latest. A task needs no `fence` if it was submitted once, or you have read its latest work "
+    "with `status` or `wait`. Once its title or body is rewritten, read it again with `status`, "
+    "which shows a new `fence`. Otherwise you get `conflict`. A new vote replaces your last. An "
+    "address in `evidence` must name an entry, and is stored with the version that you last "
+    "read. Other evidence is kept as text; a path that looks like an address needs a file "
+    "extension or `./`.\n\n"
+    "Doubt passes through cycles, and reaches later appends to a version and the earlier parts "
+    "of its body, since the dispute may be about any of them. A verified entry becomes doubtful "
+    "only if a source is refuted after its verdict. A contest stops at an entry that has 20 "
+    "doubts, and goes on once half are lifted; a refutation never stops. Doubt spreads in "
+    "batches of about 1,000 versions, and the call returns when all are marked. If its process "
+    "dies, each later call does one batch. The mail about it names nothing outside the "
+    "recipient's topics.",
     arguments=ReviewArguments,
     right="work",
     tool_sets=("all", "worker"),

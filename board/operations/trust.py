@@ -159,6 +159,9 @@ TROUBLES = Query(
 TRUST = Query(
     name="trust",
     description="Every event that counts towards an entry's score or an agent's record, with its weight.",
+    details="An agent's score is `100 * (right + 1) / (right + wrong + 2)`, and its vote weighs a fifth "
+    "of that when it is cast. Its record counts votes and reviews from before the verdict. A "
+    "verdict that is changed or withdrawn takes its effect back.",
     arguments=TrustArguments,
     right="audit",
     tool_sets=(),

@@ -210,6 +210,12 @@ def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
 WAIT = Query(
     name="wait",
     description="Use instead of polling. until: mail, task, finished (all ids), review, change.",
+    details="With `cursor`, only later mail and changes count. If several conditions hold, the first in "
+    "`until` answers, but messages and changes come in the journal's order. The reply shows the "
+    "messages, the finished tasks' digests, or the fence, digest and results of the work to "
+    "review. For `finished`, `stuck` names tasks that need a planner, and at the deadline "
+    "`to_review` names those that the caller could review. For `task`, `drained` says that no "
+    "more can come.",
     arguments=WaitArguments,
     right="read",
     tool_sets=("all", "worker"),

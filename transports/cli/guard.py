@@ -35,6 +35,18 @@ async def guard(
     """Check the staged files against other agents' exclusive claims.
 
     `guard install` has git do that before each commit, beside any hook that you have.
+
+    \f
+    It checks deletions and both sides of a rename, and of a merge only the files that differ from every
+    parent. If one of several agents may be committing, a claim of any of them only warns, in every mode.
+    With no board it passes in silence. `--json` gives `outcome` (`pass`, `warn` or `block`), `agent` and
+    `holders`, or `unchecked` with the reason.
+
+    `guard install` sets `tallyboard.guard` in the repository's git config, and adds one line after the
+    first of a shell hook, or to `.husky/pre-commit`. With the pre-commit framework it uses
+    `pre-commit.legacy`, and either may be installed first. Any other program or link moves to
+    `hooks.tallyboard/` beside the hooks' folder, and runs from there. `.git/hooks` serves every worktree; a
+    hook in the project reaches the others when you commit it.
     """
     if action is None:
         await _check(run, mode, guarding.Committer.find(agent))

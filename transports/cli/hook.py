@@ -12,7 +12,37 @@ from tallyboard.transports.cli.invocation import Invocation, command
 @click.argument("client", type=click.Choice(list(EVENTS)))
 @click.option("--event", metavar="NAME", help="The client's name for the event, where its JSON has none.")
 async def hook(run: Invocation, client: str, event: str | None) -> None:
-    """Answer a client's hook, whose JSON comes on standard input."""
+    """Answer a client's hook, whose JSON comes on standard input.
+
+    \f
+    The events, in the order start, prompt, before an edit, after a tool, sub-agents, stop:
+
+    - `claude`, `codex`: `SessionStart`, `UserPromptSubmit`, `PreToolUse`, `PostToolUse`, `SubagentStart`
+      and `SubagentStop`, `Stop`.
+    - `opencode`: the first prompt, `chat.message`, `tool.execute.before`, `tool.execute.after`, a child
+      session's prompt and idling, `session.idle`. `opencode run` exits without the reminder.
+    - `cursor`: `sessionStart`, none, `preToolUse`, `postToolUse`, none, `stop`.
+    - `gemini`: `SessionStart`, `BeforeAgent`, `BeforeTool`, `AfterTool`, none, `AfterAgent`. It announces
+      compactions that do not happen, so those bring the brief at most every 30 minutes.
+    - `copilot`: `sessionStart`, `userPromptTransformed`, `preToolUse`, `postToolUse`, `subagentStart` and
+      `subagentStop`, `agentStop`. It needs `--event`. It does not tell sub-agents of one sort apart, so
+      their claims are renewed until the last has stopped.
+
+    At the start and on a prompt, the answer is context for the turn. After a tool it steers the running
+    turn. So does the reminder at a stop in Claude Code and Codex; the others queue it as the next message.
+    Those others also get the brief after a compaction with the next prompt or tool, and a warning about an
+    edit after that edit.
+
+    An answer is under 10,000 characters, where Claude Code would cut it: a long brief gets a smaller
+    budget, a body is cut at 1,500 characters, and mail that does not fit comes with the next hook. What
+    agents wrote stands between `<bb:body>` tags. A hook that fails exits with 0, mostly with a line on
+    standard error.
+
+    Without a hook socket, on SQLite, a hook skips opening the board for up to 30 seconds while the journal
+    has not grown and nothing comes due. It never skips an edit while another agent holds a path
+    exclusively. Losing the sockets' folder costs one repeated delivery, and the names of closed
+    conversations.
+    """
     from tallyboard.fleet.clients.hooks.main import run as run_hook
 
     # The usual spelling never comes this far: launch.py takes it.

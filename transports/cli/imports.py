@@ -107,6 +107,58 @@ async def import_plan(
     FILE is a Markdown checklist; JSON, YAML or CSV; Beads' issues.jsonl; Task Master's tasks.json;
     or - for standard input. Tasks that the board has already are skipped, so importing
     again finishes an import that stopped part way.
+
+    \f
+    The file's encoding may be UTF-8, UTF-16 or a Windows code page. Deleted and repeated records count
+    towards the 50,000. `--json` gives the counts `added` and `skipped`, `states`, `existing`, `ids`, and
+    `notes`, each with `kind`, `message` and mostly `where` and `id`. Done tasks that still wait for others
+    are counted as `waiting`.
+
+    In Markdown, a box may also follow `*`, `+` or `1.`, and a title in `~~` is cancelled. Headings and
+    items with no box are named in the bodies of the tasks under them. Items in code blocks and HTML
+    comments are not tasks.
+
+    In JSON, YAML and CSV, the list may be under `tasks`. Case, spaces and underscores in names do not
+    matter. Other names include:
+
+    - `id`: `key`, `number`.
+    - `title`: `summary`, `name`, `task`, `subject`.
+    - `body`: `description`. `details`, `design`, `acceptance criteria`, `test strategy`, `notes` and
+      `comments` are added to it.
+    - `state`: `status`, or `done` as true or false.
+    - `labels`: `tags`.
+    - `after`: `dependencies`, `depends on`, `blocked by`.
+    - `parent`: `epic`, or nesting under `subtasks` or `children`.
+
+    `priority` takes 0 to 4, `P0` to `P4`, or `critical`, `high`, `medium`, `low` and `lowest`. In a cell,
+    commas, semicolons or bars separate a list. Values stay text: `4.10` is not `4.1`, and YAML's `no` is
+    not false. YAML's tags build no objects, and its aliases may expand to 16 MiB.
+
+    From Beads, `conditional-blocks` becomes `after` and parks the task, since the board cannot start one on
+    another's failure. `related` and `discovered-from` are named in the body, and `defer_until` becomes a
+    delay. Pinned, ephemeral and template issues are parked, and a `tombstone` is left out. Of several lines
+    for one id, the one updated last counts.
+
+    From Task Master, and in any list with `subtasks`, a sub-task inherits its task's priority, and its
+    dependency `2` is its sibling if there is one, else task 2. Without `master`, the only tag with tasks is
+    used.
+
+    The import makes these fixes:
+
+    - It drops a link to a missing task, a done task's dependency on a cancelled one, and a dependency on
+      the task's own parent or child. From a cycle it drops one dependency, usually on a later task.
+    - A second use of an id becomes `4.2~2`, and links lead to the first. An exact repeat is left out.
+    - A task with no title takes the first line of its text, or is left out.
+    - A title over 500 characters, over 32 labels, or a field that the board refuses is kept in the body. A
+      body over 1 MiB is cut.
+    - With the policy `secrets` on, a body with a credential is left out, as is a task with one in its title
+      or labels.
+    - A broken line of JSON Lines, or a row with too many cells, is left out.
+
+    Links, labels and long bodies make batches smaller than 400 tasks. Equally urgent tasks are claimed in
+    the file's order, except that a large plan moves a task up to the first one that needs it. The journal
+    shows a done or parked task as claimed and released in one commit, which neither `report` nor the
+    timeline counts as work.
     """
     if cancel:
         if dry_run:

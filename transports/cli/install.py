@@ -65,6 +65,31 @@ async def install(
     that file to move the project. It also saves the path in `TALLYBOARD_CA_FILE`. The saved token goes only
     to the URL that it was saved with, and `TALLYBOARD_TOKEN` overrides it. A list of URLs that was never
     installed keeps to the board that it first answered with.
+
+    With a folder or database as `--board`, the project's servers, hooks and guard use that board; your own
+    commands still need the option.
+
+    Each client's server and hooks go in these files, in the user scope and then the project scope. The
+    worker goes in `agents/` beside them.
+
+    - Claude Code: `~/.claude.json` and `~/.claude/settings.json`; `.mcp.json` and `.claude/settings.json`.
+      Skills go in `~/.claude/skills/` or `.claude/skills/`.
+    - Codex: `~/.codex/config.toml` and `~/.codex/hooks.json`; `.codex/config.toml` and `.codex/hooks.json`.
+    - OpenCode: `opencode.json` or `.jsonc`, and `plugins/tallyboard.js`, in `~/.config/opencode/`;
+      `opencode.json` or `.jsonc`, and `.opencode/plugins/tallyboard.js`.
+    - Cursor: `~/.cursor/mcp.json` and `~/.cursor/hooks.json`; `.cursor/mcp.json` and `.cursor/hooks.json`.
+    - Gemini CLI: `~/.gemini/settings.json`; `.gemini/settings.json`.
+    - Copilot CLI: `~/.copilot/mcp-config.json` and `~/.copilot/hooks/tallyboard.json`; `.github/mcp.json`
+      and `.github/hooks/tallyboard.json`.
+
+    `CLAUDE_CONFIG_DIR`, `CODEX_HOME`, `XDG_CONFIG_HOME`, `GEMINI_CLI_HOME` and `COPILOT_HOME` move these as
+    they move the client's own. The entries for Codex and Gemini CLI ask for `TALLYBOARD_TOKEN` by name,
+    since those clients would withhold it.
+
+    Each file is replaced atomically, and not at all if another program changed it meanwhile. Line ends,
+    modes and links stay. So do a timeout that you change and a setting or last argument that you add in
+    Tallyboard's entry, and a server named `tallyboard` that you wrote yourself. A Claude Code file with a
+    comment counts as unparsable, since Claude Code would ignore it whole.
     """
     from tallyboard.fleet.clients.install.clients import CLIENTS
 

@@ -154,7 +154,14 @@ async def _subject(run: Invocation, dispatcher: Gateway, thread_id: str) -> str:
 @click.option("--follow", "-f", "stay", is_flag=True, help="Go on until the thread is closed.")
 @force_option
 async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool, force: bool) -> None:
-    """Write a thread as Markdown, without Bcc, for `tail -F` or a synced folder."""
+    """Write a thread as Markdown, without Bcc, for `tail -F` or a synced folder.
+
+    \f
+    A message without a subject takes the thread's subject or charter. In a subject, `|` is written `/`, and
+    HTML and images are escaped. Control characters are shown as text. Each message ends with a comment that
+    names it, so another run can complete one that was cut short. One run at a time may write to a file, and
+    a file that is neither a worklog nor text needs `--force`.
+    """
     async with run.open() as dispatcher, AsyncExitStack() as stack:
         now = await run.ask_on(dispatcher, "head", {})
         following = dispatcher.follow(

@@ -28,6 +28,9 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
     \f
     A message over 4 MiB, or nested more than 128 deep, gets a JSON-RPC error whose `data` is the refusal. In
     a reply, an agent's own `<bb:body` or `</bb:body` has its `<` written as `&lt;`.
+
+    Nothing acknowledges a push by `--channel`, so the next hook names those messages again, without their
+    text. Mail for sub-agents is not pushed, and waiting for mail renews no claim.
     """
     from tallyboard.fleet.clients.hooks import socket_server
     from tallyboard.fleet.clients.hooks.handler import HookHandler

@@ -11,7 +11,12 @@ from tallyboard.transports.cli.invocation import Invocation, command
 @click.argument("path", required=False)
 @options.at_option
 async def list_paths(run: Invocation, path: str | None, at: str | None) -> None:
-    """List the path claims and their queue, or those that overlap PATH."""
+    """List the path claims and their queue, or those that overlap PATH.
+
+    \f
+    In `paths`, `why` and `task`, but not in `call`, a path counts from the current folder if it exists
+    there or begins with `.` or `..`. Otherwise it counts from the worktree's root.
+    """
     reply = await run.ask_all("status", view="paths", path=path and run.path(path), at=at)
 
     def for_people() -> None:

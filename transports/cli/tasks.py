@@ -69,7 +69,12 @@ async def status(run: Invocation, topic: str | None, at: str | None) -> None:
 async def list_tasks(
     run: Invocation, state: str | None, topic: str | None, as_csv: bool, at: str | None
 ) -> None:
-    """List every task."""
+    """List every task.
+
+    \f
+    With `--csv`, text that a spreadsheet would take for a formula gets an apostrophe, which `import`
+    removes. In a file, text that is not ASCII gets a byte-order mark for Excel.
+    """
     if as_csv and run.as_json:
         raise click.UsageError("Give --csv or --json, not both.")
     reply = await run.ask_all("status", state=state, topic=topic, at=at)

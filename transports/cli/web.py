@@ -31,7 +31,28 @@ def _open_browser(link: str) -> bool:
     help=f"For a server that has to be started. Default: {DEFAULT_PORT} if it is free, else any.",
 )
 async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
-    """Open the web board, with a one-time sign-in link. Starts the server if need be."""
+    """Open the web board, with a one-time sign-in link. Starts the server if need be.
+
+    \f
+    The command proves that it is the server's own user with a key from an owner-only file in your state
+    folder. The routes for signing in are:
+
+    - `POST /web/links`, with a token, gives `path` (the link without the server's URL) and `expires_in_s`.
+    - `GET /web/enter?code=` is the link. It sets the cookie, and leads to `/#key=KEY`.
+    - `POST /web/session` signs in with a token, sets the cookie and gives `key`. `DELETE /web/session`
+      signs out.
+    - `/` and `/static/` hold nothing of the board. `/` has status 401 until you sign in.
+
+    The page keeps the key in `localStorage`, and sends it as the header `Tallyboard-Page-Key`. The cookie
+    is `HttpOnly`, `SameSite=Strict` and, over HTTPS, `Secure`. A write must come from the page's own
+    origin, and `/mcp` takes no sign-in. Browsers with Trusted Types make no markup from strings. The page
+    needs CSS `light-dark()` and `Map.groupBy`. It follows the wake stream, and also reads the board every
+    10 seconds, since renewals wake nobody. It verifies 10,000 events to a request.
+
+    Its keys are `1` to `9` for the views; `j`, `k` and `Enter` for rows; `/` to filter; `n` for a new task
+    and `m` for mail; `Ctrl`+`Enter` to send a form and `Esc` to close it, which keeps its text; and `[`,
+    `]` and `l` for one event back, one on, and live.
+    """
     # The link signs in as the person.
     refuse_an_agent(run)
     url = location = locate(run.location, run.place)

@@ -70,6 +70,29 @@ async def work(
     It gets the task on standard input, and TALLYBOARD_TASK_ID, TALLYBOARD_FENCE, TALLYBOARD_AGENT and
     TALLYBOARD_BOARD in its environment. Exit status 0 makes the task done, and any other fails the
     attempt. What it prints is filed as an entry.
+
+    \f
+    The runner exits with 1 if it halted or left a task out of attempts, with 128 plus the signal's number
+    if it was interrupted, and otherwise with 0. Progress goes to standard error. `--json` prints
+    `outcomes`, `failed`, `counts` and the last 10,000 `attempts` at the end.
+
+    Slots are named like `work-3fa9c-1`, by machine and token, and a task's `assignee` can name one. Runners
+    of one account on one machine never share a name; elsewhere give each its own `--agent`, or none. In a
+    worktree, the command starts in the same subfolder as the runner did.
+
+    A command that exits with 126 or 127 before any task has succeeded counts as not started. If it exits
+    with 0 but its task has gained children or prerequisites, the task is returned with the output, and runs
+    again after them. If a policy refuses the result, the task is parked. The entry has plain text without
+    colours, the start and end of output over 1 MiB, only the size of binary output, and no line with a
+    credential.
+
+    Claims are renewed three times in each `--ttl`. If one expired while the machine slept and nobody has
+    touched the task, the runner claims it again, and `TALLYBOARD_FENCE` is then out of date. A killed
+    runner's claim spends an attempt, unless the next run's slot of the same name takes the task up.
+
+    Each command runs in a session of its own, and what it leaves running is stopped when it exits. On Linux
+    that reaches descendants in other process groups, but not a daemon that has left both its session and
+    its parent.
     """
     from tallyboard.fleet.runner import main, slot_names
     from tallyboard.fleet.runner.job import Job, find_program

@@ -244,6 +244,21 @@ GET = Query(
     name="get_state",
     description="Read entries; uri@N for a version. Digests by default. fields: dotted JSON paths. "
     "find: only lines with this text.",
+    details="Paths that lead nowhere are listed as `missing`. With `table`, `fields` can also pick one "
+    "of several lists; over MCP the rows are TSV, with a cell's own tabs and newlines escaped "
+    "by a backslash. A row larger than the budget is `shortened`. `find` shows about 400 "
+    "characters of a long line. A full read shows the latest twelve `links` and `linked_from` "
+    "whose ends you may see, and any `successor`, `contradicts`, `disputes` and "
+    "`doubted_sources`.\n\n"
+    "Byte-order marks, UTF-16, Windows line ends and CSV with semicolons are understood. JSON "
+    "is read by fields or as a table up to 8 Mi characters and about a million keys and values, "
+    "one large document at a time in a process. CSV and JSON Lines are streamed at any size. "
+    "CSV cells are strings, as are JSON numbers that are too large, too precise or not finite. "
+    "Each page costs a pass over the whole file.\n\n"
+    "`file_is` compares a project's file with the same path in the reader's worktree. If git "
+    "ignores it and the reader has none, or the reader calls a local server over HTTP, it uses "
+    "the worktree that the file came from, or the server's once that is gone. A file from "
+    "elsewhere is compared on its own machine only.",
     arguments=GetArguments,
     right="read",
     tool_sets=("all", "store", "worker"),

@@ -178,6 +178,11 @@ LIST = Query(
 SEARCH = Query(
     name="search_keys",
     description="Search entries in plain words, before redoing work.",
+    details="If the digest does not show the word that was found, a `snippet` of the body does. A word "
+    "that two appends split between them is not found. A large text is indexed 128 KiB at a "
+    "time, between other writes, and its own write replies when that is done. After a crash, "
+    "rebuild, replay or upgrade, each search first indexes up to 16 MiB of what is left, and "
+    "counts the rest in `partly_searched`. A server does that work as it starts.",
     arguments=SearchArguments,
     right="read",
     tool_sets=("all", "store", "worker"),

@@ -169,6 +169,30 @@ UPDATE = Command(
     name="update_state",
     description="Store a note at uri (topic/kind/name), then pass on only the uri. digest: the gist, max 200 "
     "tokens. source_path stores a file without your reading it. Overwriting another's needs expect_version.",
+    details="An address may also be `bb://BOARD/topic/kind/name`, where BOARD is this board's name or "
+    "id, or the word `board`. A `conflict` gives the current `version`. An append keeps the old "
+    "digest unless it brings one; to a missing entry it is `not_found`, unless `expect_version` "
+    "is 0. A write that empties a body has a `warning`. Sources that name no entry are kept as "
+    "text, and those that look like addresses are listed as `not_entries`. Beyond 2 MiB, a "
+    "file's `tokens` is an estimate.\n\n"
+    "`source_path` follows symlinks. It refuses files for secrets, such as `.env`, "
+    "`.env.example`, `.netrc`, `.pgpass`, `.npmrc`, `.dev.vars`, `*.tfvars`, `*.tfstate`, spare "
+    "copies like `.env~`, and all of `.ssh` and `.aws`. It refuses a hard link unless all of "
+    "the file's names are in the same worktree or allowed folder and could be read. In a file "
+    "of settings (variables, INI, TOML, YAML, JSON) it refuses any value but a placeholder "
+    "under a name such as `client_secret` or `API_TOKEN`, though plain words pass in YAML and "
+    "JSON, since translations have those. In code, prose or a log it refuses a value that looks "
+    "generated after a name such as `password=` or `api_key=`. The refusal gives the line.\n\n"
+    "A caller with a token, or through a server, cannot store or upload these, whatever they "
+    "are called:\n\n"
+    "- an export or some of its lines, events as JSON, a `state`, a worklog, a support bundle "
+    "or a signing key;\n"
+    "- a board's database, a snapshot or SQL dump of it, or any SQLite write-ahead log;\n"
+    "- an exact copy of a stored file or body that it may not see, unless that is the project's "
+    "file that was stored;\n"
+    "- a gzip, bzip2, xz, zip or tar archive with one of the first two kinds in it;\n"
+    "- an archive that cannot be checked: Zstandard, 7-Zip, encrypted, broken, or over 256 MiB "
+    "or 10,000 files unpacked.",
     arguments=UpdateArguments,
     right="work",
     tool_sets=("all", "store", "worker"),
@@ -181,6 +205,15 @@ UPDATE = Command(
 LINK = Command(
     name="link_state",
     description="Record how entry src relates to dst.",
+    details="Only a reviewer or the operator can supersede a verified entry with one that is not. "
+    "`supersedes` lapses if `src` is refuted or `dst` gets a new version.\n\n"
+    "A version counts as read when `get_state` or a claim's `inputs` showed its digest or body, "
+    "but not in mode `ref` or if the budget cut it. A digest in a list, a search, `status` or "
+    "the brief counts unless you have read or written that entry yourself. The record is not in "
+    "the journal, and holds each agent's last 512 entries and tasks, and as many from lists. "
+    "`tallyboard mcp` and a Python `Board` keep it in their process, and a server keeps it for "
+    "each token. The command line keeps it in your state folder until two hours after it last "
+    "changed, and does not count lists.",
     arguments=LinkArguments,
     right="work",
     tool_sets=("all", "store"),

@@ -210,6 +210,8 @@ def _waiting(ctx: Context) -> Iterator[Section]:
 READ = Query(
     name="read_mail",
     description="Your waiting mail, or a thread. Marks nothing.",
+    details="If the reply is cut to its budget, its `ack_mail` call names only the messages that were "
+    "shown to their end.",
     arguments=MailArguments,
     right="read",
     tool_sets=("all", "worker"),

@@ -100,6 +100,13 @@ SAY = Command(
     name="say",
     description="Send mail. to: names, * or operator; in a reply, everyone by default. "
     "charter and turns open a bounded discussion. off_topic: the reason.",
+    details="A name that has not joined is refused, with the nearest one. `*` leaves out the operator. "
+    "With `thread` and no `to`, the message goes to everyone openly on the last 100 messages "
+    "that you can see. A message that closes a thread is copied to everyone openly in it, "
+    "unless it is an aside. In a governed thread, posting past a message that needs your "
+    "acknowledgement gets `conflict`, with the ids. A paused thread refuses with `paused`, as "
+    "does `mail.per_hour`, which adds `retry_in_s`. `threads.max_turns` does not bind the "
+    "operator.",
     arguments=SayArguments,
     right="work",
     tool_sets=("all", "worker"),

@@ -124,6 +124,16 @@ CLAIM = Command(
     name="claim_task",
     description="Take the next ready task, or the one with id. If you hold one, you get it back, renewed; "
     "progress leaves a note. wait_s waits for work. Keep the fence.",
+    details="A task that you get again is marked `already_held`. An `id` that you cannot have gets "
+    "`held` (also if its paths are taken), `none_ready` or `forbidden`. `none_ready` names the "
+    "tasks that wait for your review. Within a process, waiting callers are served in order of "
+    "arrival. They take no place in the queue for paths. Confirming a claim by its `id`, or "
+    "leaving `progress`, does not repeat the hand-over.\n\n"
+    "The versions of the inputs are journaled as `entry.handed_over`. If one is disputed, the "
+    "task shows it under `doubted_inputs`, also once it is done. An input or result outside "
+    "your topics shows as `(outside your topics)`. A call that is repeated with its `key` after "
+    "the claim has ended has `expires_in_s` 0. The journal holds only the first 32 hex digits "
+    "of a key's SHA-256.",
     arguments=ClaimArguments,
     right="work",
     tool_sets=("all", "worker"),
@@ -139,6 +149,13 @@ RELEASE = Command(
     name="release_task",
     description="End your claim. digest: the result or reason, max 200 tokens. "
     "failed: retried. returned: someone else should do it. blocked: needs a planner.",
+    details="After `returned`, you get the task only by `id`, for `tasks.skip_returned_s` or until you "
+    "release another as done or failed. `done` ahead of a prerequisite defers the task: the "
+    "reply has `state: blocked`, `deferred: true` and a `warning`, its paths are freed, no "
+    "attempt is spent, and the next holder finds the report under `attempts`. A repeated "
+    "release with another digest or new results gets a `warning`, or `stale_claim` if the work "
+    "has been sent back. With `review.require_results`, an address that names no entry is "
+    "refused.",
     arguments=ReleaseArguments,
     right="work",
     tool_sets=("all", "worker"),

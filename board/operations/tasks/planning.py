@@ -143,6 +143,14 @@ ADD = Command(
     name="add_tasks",
     description="Add tasks, all or none. after: ids that must be done first, also from this call. "
     "A parent waits for its children. paths are claimed with the task. priority: 0 (urgent) to 4.",
+    details="An id that is taken by other content gets `conflict`. The reply has a `warning`, and the "
+    "task is saved as given, if an input looks like an address but names no entry, or an "
+    "assignee has not joined and is spelt nearly like an agent that has. A new child does not "
+    "reopen a done or cancelled parent, which also gets a `warning`. In the journal a task is "
+    "`blocked` first, and `task.ready` follows in the same commit if nothing holds it.\n\n"
+    "A change that readies or blocks over 250 tasks goes in batches, most urgent first, with "
+    "other writes in between. If its process dies, later calls finish the work, and no task can "
+    "be claimed too early meanwhile.",
     arguments=AddArguments,
     right="work",
     policy="tasks",
@@ -154,6 +162,10 @@ ADD = Command(
 EDIT = Command(
     name="edit_task",
     description="Change a task. Lists are replaced. assignee *: anyone. state open also takes a claim away.",
+    details="The holder is told by mail of a new title, body, prerequisites, paths or assignee. New "
+    "`paths` move a claimed task's claims, or are refused if taken. A done task must be "
+    "reopened before it is cancelled. `open` gives a finished task all its attempts again. On a "
+    "claimed, parked or delayed task, `open` needs a planner and spends no attempt.",
     arguments=EditArguments,
     right="work",
     policy="tasks",

@@ -187,6 +187,10 @@ def _changed(ctx: Context, topics: Topics, since: str, arguments: StatusArgument
 STATUS = Query(
     name="status",
     description="view: tasks, agents or paths. id: one task whole, and why it is blocked.",
+    details="`health` counts the listed entries that are `contested`, `doubtful`, `stale` or "
+    "`dangling`; `failed` and `parked` tasks; disputes with `doubt_spreading`; tasks held back "
+    "as `import_unfinished`; and, for the operator and auditors, `paused_threads`. The view "
+    "`agents` shows each one's `record`.",
     arguments=StatusArguments,
     right="read",
     tool_sets=("all", "worker"),
