@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 __all__ = ["Board", "NewTask", "Refusal"]
 
 if TYPE_CHECKING:
-    from tallyboard.board.api import Board
-    from tallyboard.board.protocol.replies import NewTask
+    from tallyboard.board.api import Board, NewTask
     from tallyboard.kernel import Refusal
 else:
     # On first use, so that a hook can import a small module of this package without the whole API.
-    _MODULES = {"Board": "board.api", "NewTask": "board.protocol.replies", "Refusal": "kernel"}
+    _MODULES = {"Board": "board.api", "NewTask": "board.api", "Refusal": "kernel"}
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

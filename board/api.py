@@ -4,17 +4,49 @@ import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any, Literal, Self, TypeVar, cast
+from typing import Any, Literal, Required, Self, TypeVar, cast
+
+from typing_extensions import TypedDict
 
 from tallyboard.board.connect import connect
-from tallyboard.board.protocol import replies
+from tallyboard.board.operations.entries.replies import EntriesReply, LinkReply, SearchReply, UpdateReply
+from tallyboard.board.operations.mail.replies import MailReply, SayReply
+from tallyboard.board.operations.replies import (
+    ClaimPathsReply,
+    EventRow,
+    EventsReply,
+    JoinReply,
+    ReleasePathsReply,
+    ReviewReply,
+    StatusReply,
+    WaitReply,
+)
+from tallyboard.board.operations.tasks.replies import AddTasksReply, ClaimTaskReply, TaskStateReply
 from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Refusal
 from tallyboard.projections.entries.events import Relation
 
-R = TypeVar("R", bound=replies.Reply)
+R = TypeVar("R", bound=BaseReply)
+
+
+class NewTask(TypedDict, total=False):
+    title: Required[str]
+    id: str
+    body: str
+    topic: str
+    priority: int
+    after: list[str]
+    parent: str
+    assignee: str
+    labels: list[str]
+    paths: list[str]
+    inputs: list[str]
+    review: bool
+    max_attempts: int
+    delay_s: float
 
 
 class Board:
@@ -67,8 +99,8 @@ class Board:
 
     async def join(
         self, *, budget_tokens: int | None = None, page: str | None = None, agent: str | None = None
-    ) -> replies.Joined:
-        return await self._ask("join", replies.Joined, locals())
+    ) -> JoinReply:
+        return await self._call("join", JoinReply, budget_tokens=budget_tokens, page=page, agent=agent)
 
     async def status(
         self,
@@ -82,8 +114,20 @@ class Board:
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
-    ) -> replies.Status:
-        return await self._ask("status", replies.Status, locals())
+    ) -> StatusReply:
+        return await self._call(
+            "status",
+            StatusReply,
+            view=view,
+            id=id,
+            state=state,
+            topic=topic,
+            path=path,
+            since=since,
+            budget_tokens=budget_tokens,
+            page=page,
+            agent=agent,
+        )
 
     async def wait(
         self,
@@ -96,13 +140,24 @@ class Board:
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
-    ) -> replies.Waited:
-        return await self._ask("wait", replies.Waited, locals())
+    ) -> WaitReply:
+        return await self._call(
+            "wait",
+            WaitReply,
+            until=until,
+            ids=ids,
+            topic=topic,
+            cursor=cursor,
+            timeout_s=timeout_s,
+            budget_tokens=budget_tokens,
+            page=page,
+            agent=agent,
+        )
 
     async def add_tasks(
-        self, tasks: Sequence[replies.NewTask], *, key: str | None = None, agent: str | None = None
-    ) -> replies.Added:
-        return await self._ask("add_tasks", replies.Added, locals())
+        self, tasks: Sequence[NewTask], *, key: str | None = None, agent: str | None = None
+    ) -> AddTasksReply:
+        return await self._call("add_tasks", AddTasksReply, tasks=tasks, key=key, agent=agent)
 
     async def edit_task(
         self,
@@ -118,8 +173,22 @@ class Board:
         state: Literal["cancelled", "open"] | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Changed:
-        return await self._ask("edit_task", replies.Changed, locals())
+    ) -> TaskStateReply:
+        return await self._call(
+            "edit_task",
+            TaskStateReply,
+            id=id,
+            title=title,
+            body=body,
+            priority=priority,
+            after=after,
+            assignee=assignee,
+            labels=labels,
+            paths=paths,
+            state=state,
+            key=key,
+            agent=agent,
+        )
 
     async def claim_task(
         self,
@@ -134,8 +203,21 @@ class Board:
         budget_tokens: int | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Claimed:
-        return await self._ask("claim_task", replies.Claimed, locals())
+    ) -> ClaimTaskReply:
+        return await self._call(
+            "claim_task",
+            ClaimTaskReply,
+            id=id,
+            topic=topic,
+            labels=labels,
+            ttl_s=ttl_s,
+            wait_s=wait_s,
+            progress=progress,
+            git=git,
+            budget_tokens=budget_tokens,
+            key=key,
+            agent=agent,
+        )
 
     async def release_task(
         self,
@@ -148,8 +230,19 @@ class Board:
         git: Mapping[str, str] | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Changed:
-        return await self._ask("release_task", replies.Changed, locals())
+    ) -> TaskStateReply:
+        return await self._call(
+            "release_task",
+            TaskStateReply,
+            id=id,
+            fence=fence,
+            outcome=outcome,
+            digest=digest,
+            results=results,
+            git=git,
+            key=key,
+            agent=agent,
+        )
 
     async def update_state(
         self,
@@ -163,9 +256,21 @@ class Board:
         sources: Sequence[str] | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Written:
+    ) -> UpdateReply:
         source_path = source_path and os.fspath(source_path)
-        return await self._ask("update_state", replies.Written, locals())
+        return await self._call(
+            "update_state",
+            UpdateReply,
+            uri=uri,
+            digest=digest,
+            body=body,
+            source_path=source_path,
+            append=append,
+            expect_version=expect_version,
+            sources=sources,
+            key=key,
+            agent=agent,
+        )
 
     async def get_state(
         self,
@@ -177,8 +282,18 @@ class Board:
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
-    ) -> replies.Entries:
-        return await self._ask("get_state", replies.Entries, locals())
+    ) -> EntriesReply:
+        return await self._call(
+            "get_state",
+            EntriesReply,
+            uris=uris,
+            mode=mode,
+            fields=fields,
+            find=find,
+            budget_tokens=budget_tokens,
+            page=page,
+            agent=agent,
+        )
 
     async def list_keys(
         self,
@@ -190,8 +305,18 @@ class Board:
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
-    ) -> replies.Entries:
-        return await self._ask("list_keys", replies.Entries, locals())
+    ) -> EntriesReply:
+        return await self._call(
+            "list_keys",
+            EntriesReply,
+            topic=topic,
+            kind=kind,
+            mode=mode,
+            hidden=hidden,
+            budget_tokens=budget_tokens,
+            page=page,
+            agent=agent,
+        )
 
     async def search_keys(
         self,
@@ -201,8 +326,10 @@ class Board:
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
-    ) -> replies.Found:
-        return await self._ask("search_keys", replies.Found, locals())
+    ) -> SearchReply:
+        return await self._call(
+            "search_keys", SearchReply, q=q, topic=topic, budget_tokens=budget_tokens, page=page, agent=agent
+        )
 
     async def link_state(
         self,
@@ -212,8 +339,8 @@ class Board:
         *,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Linked:
-        return await self._ask("link_state", replies.Linked, locals())
+    ) -> LinkReply:
+        return await self._call("link_state", LinkReply, src=src, rel=rel, dst=dst, key=key, agent=agent)
 
     async def claim_paths(
         self,
@@ -226,13 +353,24 @@ class Board:
         git: Mapping[str, str] | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.PathsClaimed:
-        return await self._ask("claim_paths", replies.PathsClaimed, locals())
+    ) -> ClaimPathsReply:
+        return await self._call(
+            "claim_paths",
+            ClaimPathsReply,
+            paths=paths,
+            shared=shared,
+            reason=reason,
+            ttl_s=ttl_s,
+            wait_s=wait_s,
+            git=git,
+            key=key,
+            agent=agent,
+        )
 
     async def release_paths(
         self, paths: str | Sequence[str] | None = None, *, key: str | None = None, agent: str | None = None
-    ) -> replies.PathsReleased:
-        return await self._ask("release_paths", replies.PathsReleased, locals())
+    ) -> ReleasePathsReply:
+        return await self._call("release_paths", ReleasePathsReply, paths=paths, key=key, agent=agent)
 
     async def say(
         self,
@@ -251,8 +389,25 @@ class Board:
         close: bool | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Said:
-        return await self._ask("say", replies.Said, locals())
+    ) -> SayReply:
+        return await self._call(
+            "say",
+            SayReply,
+            body=body,
+            to=to,
+            cc=cc,
+            bcc=bcc,
+            subject=subject,
+            thread=thread,
+            reply_to=reply_to,
+            need_ack=need_ack,
+            charter=charter,
+            turns=turns,
+            off_topic=off_topic,
+            close=close,
+            key=key,
+            agent=agent,
+        )
 
     async def read_mail(
         self,
@@ -261,8 +416,10 @@ class Board:
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
-    ) -> replies.Mail:
-        return await self._ask("read_mail", replies.Mail, locals())
+    ) -> MailReply:
+        return await self._call(
+            "read_mail", MailReply, thread=thread, budget_tokens=budget_tokens, page=page, agent=agent
+        )
 
     async def ack_mail(
         self,
@@ -271,8 +428,8 @@ class Board:
         *,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Reply:
-        return await self._ask("ack_mail", replies.Reply, locals())
+    ) -> BaseReply:
+        return await self._call("ack_mail", BaseReply, ids=ids, mark=mark, key=key, agent=agent)
 
     async def review(
         self,
@@ -284,8 +441,18 @@ class Board:
         fence: int | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> replies.Reviewed:
-        return await self._ask("review", replies.Reviewed, locals())
+    ) -> ReviewReply:
+        return await self._call(
+            "review",
+            ReviewReply,
+            target=target,
+            verdict=verdict,
+            reason=reason,
+            evidence=evidence,
+            fence=fence,
+            key=key,
+            agent=agent,
+        )
 
     async def events(
         self,
@@ -295,9 +462,11 @@ class Board:
         topic: str | None = None,
         limit: int | None = None,
         agent: str | None = None,
-    ) -> replies.Events:
+    ) -> EventsReply:
         """One page of the journal, as far as the caller may see it."""
-        return await self._ask("events", replies.Events, locals())
+        return await self._call(
+            "events", EventsReply, after=after, types=types, topic=topic, limit=limit, agent=agent
+        )
 
     def watch(
         self,
@@ -306,7 +475,7 @@ class Board:
         types: Sequence[str] | None = None,
         topic: str | None = None,
         agent: str | None = None,
-    ) -> AsyncGenerator[replies.Event, None]:
+    ) -> AsyncGenerator[EventRow, None]:
         """Each event that would wake the caller, from `after` or from the first step of the iteration."""
         wanted = {"after": after, "types": types, "topic": topic, "agent": agent}
         return self._open().follow(self._session, wanted, waking=True)
@@ -318,8 +487,9 @@ class Board:
             )
         return self._dispatcher
 
-    async def _ask(self, tool: str, shape: type[R], given: dict[str, Any]) -> R:
-        arguments = {name: value for name, value in given.items() if value is not None and name != "self"}
+    async def _call(self, tool: str, shape: type[R], /, **given: object) -> R:
+        """`shape` is the operation's `reply`. A test ties the two, since importing operations is slow."""
+        arguments = {name: value for name, value in given.items() if value is not None}
         answer = await self._open().call(self._session, tool, arguments)
         reply = await answer.data()
         if answer.refusal is not None:

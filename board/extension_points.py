@@ -1,7 +1,7 @@
 """Where features add to the replies of others."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply
@@ -9,12 +9,14 @@ from tallyboard.kernel import Context, ExtensionPoint, Topics
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.queries import Task
 
+R = TypeVar("R", bound=Mapping[str, Any])
+
 
 class StatusView(NamedTuple):
     """A value of `status view=`. It is handed the arguments of `status`, and heeds those in `filters`."""
 
     name: str
-    answer: Callable[[Context, Any], Reply]
+    answer: Callable[[Context, Any], Reply[Any]]
     filters: tuple[str, ...] = ()
 
 
@@ -26,7 +28,7 @@ class Wait(NamedTuple):
     """
 
     name: str
-    begin: Callable[[Context, Any, int], Callable[[Context], Reply | None]]
+    begin: Callable[[Context, Any, int], Callable[[Context], Reply[Any] | None]]
     # Whether it also ends a wait that names nothing.
     by_default: bool = False
     # For what counts only after the cursor: the position of its next case, which no cursor may pass unseen.
@@ -48,3 +50,8 @@ HEALTH = ExtensionPoint[Callable[[Context, Topics], Mapping[str, int]]]("the boa
 
 def fields(ctx: Context, point: ExtensionPoint[Any], *about: Any) -> dict[str, Any]:
     return {name: value for provide in ctx.extensions(point) for name, value in provide(ctx, *about).items()}
+
+
+def extended(row: R, ctx: Context, point: ExtensionPoint[Any], *about: Any) -> R:
+    """`row` with the fields that others add. Its type declares the built-in ones, but no plug-in's."""
+    return cast(R, {**row, **fields(ctx, point, *about)})

@@ -6,8 +6,10 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.protocol.operation import named
 from tallyboard.kernel.stores.sqlite import connection
-from tests.support import postgres
+from tests.support import postgres, reply_types
 from tests.support.clock import ManualClock
 from tests.support.world import World
 
@@ -59,6 +61,29 @@ def _caches_are_true(monkeypatch):
         commit(db)
 
     monkeypatch.setattr(connection.Writing, "commit", checked)
+
+
+@pytest.fixture(autouse=True)
+def _replies_match_their_types(monkeypatch):
+    """Mismatches are told at the end, since a server would turn an exception into a reply."""
+    call, found = Dispatcher.call, set()
+
+    async def checked_call(dispatcher, session, name, *arguments, **named_arguments):
+        answer = await call(dispatcher, session, name, *arguments, **named_arguments)
+        data, rules = answer.data, dispatcher.kernel.rules
+
+        async def checked_data():
+            reply = await data()
+            if reply["ok"] and (operation := named(rules).get(name)) and operation.reply:
+                found.update(f"{name} {one}" for one in reply_types.mismatches(operation.reply, reply, rules))
+            return reply
+
+        answer.data = checked_data
+        return answer
+
+    monkeypatch.setattr(Dispatcher, "call", checked_call)
+    yield
+    assert not found, "replies that their operation's type does not describe"
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from tallyboard.board.history.time_spec import position
 from tallyboard.board.operations.journal import Filter, Interest, page
+from tallyboard.board.operations.replies import EventsReply
 from tallyboard.board.protocol.session import Session
 from tallyboard.kernel import Context, Event, Refusal, chain, journal, limits
 from tallyboard.kernel.kernel import Kernel
@@ -65,10 +66,10 @@ class Watch:
         self._ended = True
         self._notified.set()
 
-    async def page(self, after: str) -> dict[str, Any]:
+    async def page(self, after: str) -> EventsReply:
         """The next events of interest."""
 
-        def read(ctx: Context, interest: Interest) -> dict[str, Any]:
+        def read(ctx: Context, interest: Interest) -> EventsReply:
             return page(ctx, interest, position(ctx, after), limits.EVENTS_PER_PAGE)
 
         return await self._kernel.read(self._authorized(read))

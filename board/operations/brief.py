@@ -1,6 +1,6 @@
 """`join`: all that an agent needs to begin or resume, at a cost that does not grow with the board."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -10,14 +10,17 @@ from pydantic import Field
 from tallyboard.board.content import bodies
 from tallyboard.board.extension_points import BRIEF
 from tallyboard.board.operations.entries.read import summary
+from tallyboard.board.operations.entries.replies import EntryRow
+from tallyboard.board.operations.replies import JoinReply
 from tallyboard.board.operations.tasks.handover import result
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render import brief
 from tallyboard.board.render.brief import Section
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, Store, event_text, limits
 from tallyboard.policies import mail
 from tallyboard.policies.tasks import claiming
@@ -39,10 +42,10 @@ class JoinArguments(ReadArguments):
     budget_tokens: values.Budget = Field(limits.BRIEF_TOKENS, description="The most that the reply may cost.")
 
 
-def _join(ctx: Context, arguments: JoinArguments) -> Reply:
+def _join(ctx: Context, arguments: JoinArguments) -> Reply[JoinReply]:
     topics = ctx.caller.scope.topics
     counts, stored = queue.counts(ctx.view, topics), entries.count(ctx.view, topics)
-    head = {"agent": ctx.agent, "counts": counts} | row(entries=stored or None)
+    head = compact(JoinReply(agent=ctx.agent, counts=counts, entries=maybe(stored or None)))
     sections = [section for provide in ctx.extensions(BRIEF) for section in provide(ctx)]
     may_see_goal = topics.covers(GOAL.partition("/")[0])
     goal = entries.find(ctx.view, GOAL) if may_see_goal else None
@@ -59,7 +62,7 @@ def _join(ctx: Context, arguments: JoinArguments) -> Reply:
         "state", 0, ("uri", "version", "tokens", "digest"), [summary(ctx, goal)], text_key="goal"
     )
 
-    def complete(reply: Reply, store: Store) -> None:
+    def complete(reply: Reply[JoinReply], store: Store) -> None:
         if goal is not None and about_goal is not None:
             sections.append(replace(about_goal, text=_goal_text(store, goal, arguments.budget_tokens)))
         brief.fit(reply, sections, arguments.budget_tokens, arguments.page)
@@ -67,7 +70,7 @@ def _join(ctx: Context, arguments: JoinArguments) -> Reply:
     return Reply(head, complete=complete)
 
 
-def _look(ctx: Context, arguments: JoinArguments) -> Reply:
+def _brief(ctx: Context, arguments: JoinArguments) -> Reply[JoinReply]:
     mail.require_known(ctx, ctx.agent)
     return _join(ctx, arguments)
 
@@ -86,15 +89,17 @@ def _claims(ctx: Context) -> Iterator[Section]:
         progress = event_text(ctx.view, task.progress_seq, "progress")
         left_s = ctx.seconds_until(lease.deadline_ms)
         rows.append(
-            row(
-                id=task.id,
-                fence=lease.fence,
-                expires_in_s=left_s,
-                title=queries.title(ctx.view, task),
-                progress=progress,
+            compact(
+                TaskRow(
+                    id=task.id,
+                    fence=lease.fence,
+                    expires_in_s=left_s,
+                    title=queries.title(ctx.view, task),
+                    progress=maybe(progress),
+                )
             )
         )
-    # The note is what the agent resumes from, so it stays whole unless there are many.
+    # The progress is what the agent resumes from, so it stays whole unless there are many.
     prose = ("title",) if len(rows) == 1 else ("title", "progress")
     yield Section(
         "claims", 10, ("id", "fence", "expires_in_s", "title", "progress"), rows, len(held), _ROWS, prose
@@ -105,12 +110,12 @@ def _tasks(ctx: Context) -> Iterator[Section]:
     topics = ctx.caller.scope.topics
     counts = queue.counts(ctx.view, topics)
 
-    def first(state: State) -> list[dict[str, Any]]:
+    def first(state: State) -> list[TaskRow]:
         found = queue.select(ctx.view, state, queue.Selection(topics)) if state in counts else iter(())
         return [describe(ctx, queries.get(ctx.view, task_id)) for _, task_id in islice(found, _ROWS)]
 
     def section(
-        key: str, order: int, columns: tuple[str, ...], rows: list[dict[str, Any]], total: int
+        key: str, order: int, columns: tuple[str, ...], rows: Sequence[Mapping[str, Any]], total: int
     ) -> Section:
         kept = [{name: one[name] for name in columns if name in one} for one in rows]
         return Section(key, order, columns, kept, total, prose=("title", "digest", "why"))
@@ -139,12 +144,14 @@ def _decisions(ctx: Context) -> Iterator[Section]:
         reason = " ".join((bodies.inline(ctx.view, version) or "")[: 4 * _REASON_CHARS].split())
         reason = reason.removeprefix(digest).lstrip(" .")
         rows.append(
-            row(
-                uri=version.uri,
-                version=version.version if version.version > 1 else None,
-                status=_notable(ctx, version),
-                digest=digest,
-                reason=reason[:_REASON_CHARS] + "…" * (len(reason) > _REASON_CHARS),
+            compact(
+                EntryRow(
+                    uri=version.uri,
+                    version=maybe(version.version if version.version > 1 else None),
+                    status=maybe(_notable(ctx, version)),
+                    digest=maybe(digest),
+                    reason=maybe(reason[:_REASON_CHARS] + "…" * (len(reason) > _REASON_CHARS)),
+                )
             )
         )
     total = entries.count(ctx.view, topics, "decision")
@@ -168,23 +175,24 @@ JOIN = Query(
     "`decisions`, each with the start of its body as the reason and any dispute as `status`; "
     "and the `results` of the tasks done last. An empty board says how to begin.",
     arguments=JoinArguments,
+    reply=JoinReply,
     right="read",
     tool_sets=("all", "store", "worker"),
     needs_agent=True,
     answer=_join,
 )
-LOOK = replace(
+BRIEF_OF_AGENT = replace(
     JOIN,
     name="brief",
     description="What `join` would tell an agent that has joined. It renews none of its claims.",
     tool_sets=(),
     shows_presence=False,
-    answer=_look,
+    answer=_brief,
 )
 
 PROVIDES = (
     OPERATIONS.provide(JOIN),
-    OPERATIONS.provide(LOOK),
+    OPERATIONS.provide(BRIEF_OF_AGENT),
     BRIEF.provide(_claims),
     BRIEF.provide(_tasks),
     BRIEF.provide(_decisions),

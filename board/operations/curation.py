@@ -1,16 +1,18 @@
 """The operator's `curate`, `pin` and `set_schema`."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired
 
 import orjson
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from tallyboard.board.operations.settings import change
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, Decision, Refusal
 from tallyboard.policies import entries
 from tallyboard.policies.access import switched_off
@@ -36,6 +38,34 @@ class SchemaArguments(WriteArguments):
     topic: values.TopicPattern = Field(description="A topic or pattern.")
     kind: values.Kind = Field(description="The kind of entry.")
     json_schema: Any = Field(None, description="Left out, the registered one is removed.")
+
+
+class CurateReply(BaseReply):
+    archived: list[str]
+    crowded: list[str]
+    tasks: list[str]
+    more: NotRequired[bool]
+
+
+class PinReply(BaseReply):
+    uri: str
+    pinned: bool
+
+
+class SetSchemaReply(BaseReply):
+    topic: str
+    kind: str
+    note: NotRequired[str]
+
+
+class SchemaRow(TypedDict):
+    topic: str
+    kind: str
+    schema: Any
+
+
+class SchemasReply(BaseReply):
+    schemas: list[SchemaRow]
 
 
 def _require_curation(ctx: Context) -> None:
@@ -76,9 +106,22 @@ def _curate(ctx: Context, prepared: _Curation) -> Decision[curation.Curated]:
     return (yield from curation.conclude(ctx, topics, archived, prepared.more, prepared.arguments.file_tasks))
 
 
-def _survey(ctx: Context, arguments: SurveyArguments) -> Reply:
+def _curated(done: curation.Curated) -> Reply[CurateReply]:
+    return Reply(
+        compact(
+            CurateReply(
+                archived=done["archived"],
+                crowded=done["crowded"],
+                tasks=done["tasks"],
+                more=maybe(done.get("more")),
+            )
+        )
+    )
+
+
+def _survey(ctx: Context, arguments: SurveyArguments) -> Reply[CurateReply]:
     _require_curation(ctx)
-    return Reply(dict(curation.survey(ctx, ctx.caller.scope.topics.narrow(arguments.topic))))
+    return _curated(curation.survey(ctx, ctx.caller.scope.topics.narrow(arguments.topic)))
 
 
 def _pin(ctx: Context, arguments: PinArguments) -> Decision[str]:
@@ -100,13 +143,13 @@ def _set_schema(ctx: Context, arguments: SchemaArguments) -> Decision[None]:
     yield from change(ctx, schemas.REGISTERED, rows or None)
 
 
-def _schema_set(ctx: Context, arguments: SchemaArguments, outcome: None) -> Reply:
+def _schema_set(ctx: Context, arguments: SchemaArguments, outcome: None) -> Reply[SetSchemaReply]:
     is_idle = arguments.json_schema is not None and not ctx.rules.switches["schemas"]
-    note = "It is not enforced until `tallyboard policy enable schemas`." if is_idle else None
-    return Reply(row(topic=arguments.topic, kind=arguments.kind, note=note))
+    remark = "It is not enforced until `tallyboard policy enable schemas`." if is_idle else None
+    return Reply(compact(SetSchemaReply(topic=arguments.topic, kind=arguments.kind, note=maybe(remark))))
 
 
-def _schemas(ctx: Context, arguments: Arguments) -> Reply:
+def _schemas(ctx: Context, arguments: Arguments) -> Reply[SchemasReply]:
     rows = ctx.setting(schemas.REGISTERED)
     return Reply(
         {
@@ -121,6 +164,7 @@ SURVEY = Query(
     name="survey",
     description="What `curate` would do.",
     arguments=SurveyArguments,
+    reply=CurateReply,
     right="audit",
     tool_sets=(),
     answer=_survey,
@@ -134,22 +178,24 @@ CURATE = Command(
     "not stale. If over 1,000 go stale at once, each call to the board marks the next 1,000; "
     "setting a lifetime marks all that it makes due. One call archives 1,000.",
     arguments=CurateArguments,
+    reply=CurateReply,
     right="operate",
     tool_sets=(),
     policy="curation",
     prepare=_archive_most,
     decide=_curate,
-    answer=lambda ctx, arguments, curated: Reply(dict(curated)),
+    answer=lambda ctx, arguments, curated: _curated(curated),
 )
 PIN = Command(
     name="pin",
     description="Keep an entry from going stale, or bring it back from the archive.",
     arguments=PinArguments,
+    reply=PinReply,
     right="operate",
     tool_sets=(),
     policy="curation",
     decide=_pin,
-    answer=lambda ctx, arguments, uri: Reply({"uri": uri, "pinned": arguments.pinned}),
+    answer=lambda ctx, arguments, uri: Reply(PinReply(uri=uri, pinned=arguments.pinned)),
 )
 SET_SCHEMA = Command(
     name="set_schema",
@@ -158,6 +204,7 @@ SET_SCHEMA = Command(
     "body has at most 8 Mi characters, and one of up to 10 KiB is checked under the write lock. "
     "A `pattern` is a Python regular expression.",
     arguments=SchemaArguments,
+    reply=SetSchemaReply,
     right="operate",
     tool_sets=(),
     policy="schemas",
@@ -169,6 +216,7 @@ SCHEMAS = Query(
     name="schemas",
     description="The registered schemas.",
     arguments=Arguments,
+    reply=SchemasReply,
     right="audit",
     tool_sets=(),
     answer=_schemas,

@@ -8,6 +8,7 @@ from pydantic import Field
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply
 from tallyboard.board.user_state import set_aside
 from tallyboard.board.user_state.backup_erasure import reach_copies
@@ -41,6 +42,12 @@ class EraseArguments(WriteArguments):
     reason: values.Title = Field(description="Why, for the auditor.")
 
 
+class EraseReply(BaseReply):
+    erased: list[int]
+    # What the chain keeps of those events, by field.
+    kept: dict[str, list[str]]
+
+
 def _erase(ctx: Context, arguments: EraseArguments) -> Decision[list[int]]:
     if not (arguments.seqs or arguments.uris):
         raise Refusal("invalid", "Name what to erase: seqs, uris or both.")
@@ -55,7 +62,7 @@ def _targets(ctx: Context, arguments: EraseArguments) -> list[int]:
     return seqs
 
 
-def _erased(ctx: Context, arguments: EraseArguments, seqs: list[int]) -> Reply:
+def _erased(ctx: Context, arguments: EraseArguments, seqs: list[int]) -> Reply[EraseReply]:
     kept: dict[str, dict[str, None]] = {}
     # Also of those that were erased before, so that a repeated call tells the same.
     for seq in sorted({*seqs, *_targets(ctx, arguments)}):
@@ -102,6 +109,7 @@ ERASE = Command(
     name="erase",
     description="Remove the free text of events from the board and its files. The chain still verifies.",
     arguments=EraseArguments,
+    reply=EraseReply,
     right="operate",
     tool_sets=(),
     policy="kernel",

@@ -1,15 +1,17 @@
 """The operator's `grant`, `revoke` and `grants`."""
 
 import secrets
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, NotRequired
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.protocol.session import token_hash
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, Decision, limits
 from tallyboard.policies import access
 from tallyboard.projections import grants
@@ -37,6 +39,27 @@ class _Minted(NamedTuple):
     token: str
 
 
+class GrantReply(BaseReply):
+    name: str
+    token: NotRequired[str]
+
+
+class RevokeReply(BaseReply):
+    name: str
+
+
+class GrantRow(TypedDict):
+    name: str
+    role: str
+    topics: NotRequired[list[str]]
+    state: str
+    expires_at: NotRequired[int]
+
+
+class GrantsReply(BaseReply):
+    grants: list[GrantRow]
+
+
 async def _mint(arguments: GrantArguments, supplies: Supplies) -> _Minted:
     return _Minted(arguments, TOKEN_PREFIX + secrets.token_hex(24))
 
@@ -47,11 +70,11 @@ def _issue(ctx: Context, minted: _Minted) -> Decision[None]:
     return access.issue(ctx, asked.name, asked.role, asked.topics, token_hash(minted.token), ttl_ms)
 
 
-def _issued(ctx: Context, minted: _Minted, outcome: None) -> Reply:
+def _issued(ctx: Context, minted: _Minted, outcome: None) -> Reply[GrantReply]:
     name = minted.arguments.name
     if grants.with_token(ctx.view, token_hash(minted.token)) is None:
         return Reply({"name": name, "warning": "A token is shown only once. Grant again, with a new key."})
-    head = {"name": name, "token": minted.token}
+    head = GrantReply(name=name, token=minted.token)
     if not access.name_is_free(ctx, name, name):
         head["warning"] = (
             f"An agent outside this grant is called {name}, so its callers must give another name."
@@ -59,14 +82,16 @@ def _issued(ctx: Context, minted: _Minted, outcome: None) -> Reply:
     return Reply(head)
 
 
-def _list(ctx: Context, arguments: Arguments) -> Reply:
+def _list(ctx: Context, arguments: Arguments) -> Reply[GrantsReply]:
     rows = [
-        row(
-            name=g.name,
-            role=g.role,
-            topics=[str(p) for p in g.topics.patterns],
-            state=access.state(ctx, g),
-            expires_at=g.expires_at,
+        compact(
+            GrantRow(
+                name=g.name,
+                role=g.role,
+                topics=maybe([str(p) for p in g.topics.patterns]),
+                state=access.state(ctx, g),
+                expires_at=maybe(g.expires_at),
+            )
         )
         for g in grants.every(ctx.view)
     ]
@@ -81,6 +106,7 @@ GRANT = Command(
         "its grant against the hashed event that issued it, so a damaged table lets nobody in."
     ),
     arguments=GrantArguments,
+    reply=GrantReply,
     right="operate",
     tool_sets=(),
     policy="access",
@@ -92,14 +118,21 @@ REVOKE = Command(
     name="revoke",
     description="End a grant's token, at once on every server and open stream.",
     arguments=RevokeArguments,
+    reply=RevokeReply,
     right="operate",
     tool_sets=(),
     policy="access",
     decide=lambda ctx, arguments: access.revoke(ctx, arguments.name),
-    answer=lambda ctx, arguments, outcome: Reply({"name": arguments.name}),
+    answer=lambda ctx, arguments, outcome: Reply(RevokeReply(name=arguments.name)),
 )
 GRANTS = Query(
-    name="grants", description="Every grant.", arguments=Arguments, right="audit", tool_sets=(), answer=_list
+    name="grants",
+    description="Every grant.",
+    arguments=Arguments,
+    reply=GrantsReply,
+    right="audit",
+    tool_sets=(),
+    answer=_list,
 )
 
 PROVIDES = (OPERATIONS.provide(GRANT), OPERATIONS.provide(REVOKE), OPERATIONS.provide(GRANTS))

@@ -6,28 +6,32 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NotRequired, Required
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from tallyboard.board.history import positions, report, time_spec, why
 from tallyboard.board.history.describe import sentence
 from tallyboard.board.history.why import Foundation, Subject
 from tallyboard.board.operations import paths
 from tallyboard.board.operations.entries import read
+from tallyboard.board.operations.entries.replies import EntryRow
+from tallyboard.board.operations.replies import PathClaimRow
 from tallyboard.board.operations.tasks import status
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.parts import Part, Rows
-from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.board.render.reply import Pager, Reply, bad_page, compact, maybe, most_rows
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Event, Refusal, Scope, View, journal
 from tallyboard.kernel.refusal import quote
 from tallyboard.kernel.storage import Store
 from tallyboard.policies import entries as entry_rules
-from tallyboard.policies.paths import contention
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
@@ -61,6 +65,64 @@ class ReportArguments(ReadArguments):
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
 
 
+class FoundationRow(EntryRow, total=False):
+    how: str
+
+
+class StoryRow(TypedDict, total=False):
+    seq: Required[int]
+    at: Required[int]
+    actor: Required[str]
+    type: Required[str]
+    rule: str
+    what: Required[str]
+    said: str
+    grant: str
+    via: str
+
+
+class WhyReply(BaseReply, total=False):
+    task: TaskRow
+    entry: EntryRow
+    path: str
+    rests_on: list[FoundationRow]
+    held: list[PathClaimRow]
+    story: list[StoryRow]
+
+
+class WorkFigures(TypedDict):
+    done: int
+    held_s: int
+    retries: int
+    failures: int
+    expiries: int
+    waited_s: int
+    tokens: int
+
+
+class AgentFigures(WorkFigures):
+    agent: str
+
+
+class TopicFigures(WorkFigures):
+    topic: str
+
+
+class PathFigures(TypedDict):
+    path: str
+    refusals: NotRequired[int]
+    waits: int
+    waited_s: int
+
+
+class ReportReply(BaseReply, total=False):
+    since: int
+    until: Required[int]
+    agents: list[AgentFigures]
+    topics: list[TopicFigures]
+    paths: list[PathFigures]
+
+
 def _spell(arguments: WhyArguments, place: Place) -> None:
     if arguments.target.startswith("path:"):
         arguments.path = Speller(place).one(arguments.path or arguments.target.removeprefix("path:"))
@@ -82,11 +144,11 @@ def _kind(ctx: Context, target: str) -> tuple[str, str]:
     return "entry" if is_entry or kind == "bb" else "path", target
 
 
-def _why(ctx: Context, arguments: WhyArguments) -> Reply:
+def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
     kind, name = _kind(ctx, arguments.target)
     page = _STORY_PAGE.fullmatch(arguments.page or "")
     pager = Pager(None if page else arguments.page, arguments.budget_tokens)
-    head: dict[str, Any]
+    head: WhyReply
     if kind == "task":
         task = lookup.visible(ctx, name)
         head, subject = {"task": status.describe(ctx, task)}, why.of_task(task)
@@ -99,7 +161,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply:
         rule = path_keys.rule(ctx.view)
         head, subject = {"path": arguments.path}, why.of_path(rule, arguments.path)
         claims = path_queries.overlapping(ctx.view, rule.key(arguments.path), shared=False, limit=_HOLDERS)
-        pager.rows("held", paths.COLUMNS, claims, lambda claim: row(**contention.describe(ctx, claim)))
+        pager.rows("held", paths.COLUMNS, claims, partial(paths.describe, ctx))
     else:
         raise Refusal(
             "not_found", f"{quote(name)} is no task, entry or path of this board. Check its spelling."
@@ -113,14 +175,15 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply:
     return reply
 
 
-def _foundation(ctx: Context, found: Foundation) -> dict[str, Any]:
+def _foundation(ctx: Context, found: Foundation) -> FoundationRow:
     latest = entries.get(ctx.view, found.version.uri).version
     newer = latest if latest != found.version.version else None
-    return read.summary(ctx, found.version) | row(latest=newer, how=found.how)
+    shown = FoundationRow(**read.summary(ctx, found.version), how=maybe(found.how))
+    return compact(shown | {"latest": maybe(newer)})
 
 
 def _tell(
-    subject: Subject, scope: Scope, first: int, last: int, most: int, reply: Reply, store: Store
+    subject: Subject, scope: Scope, first: int, last: int, most: int, reply: Reply[WhyReply], store: Store
 ) -> None:
     found = positions.find(store, subject, scope, last)
     seqs = found[bisect_left(found, first) :]
@@ -132,26 +195,28 @@ def _tell(
     reply.parts = [*reply.parts, part]
 
 
-def _line(view: View, event: Event[Any], scope: Scope) -> dict[str, Any]:
+def _line(view: View, event: Event[Any], scope: Scope) -> StoryRow:
     text = journal.text(view, event.seq) if event.erased else {}
     said = journal.ERASED if text is None else next((text[name] for name in _SAID if name in text), None)
     what = sentence(event._replace(data=merged(event.data, text)))
     if cause := why.cause(view, event, scope.sees):
         what += f", through {cause.type} of {(cause.about or 'the board').partition(':')[2]}"
-    return row(
-        seq=event.seq,
-        at=event.at,
-        actor=event.actor,
-        type=event.type,
-        rule=event.by,
-        what=what,
-        said=said,
-        grant=event.grant if scope.audits else None,
-        via=event.via,
+    return compact(
+        StoryRow(
+            seq=event.seq,
+            at=event.at,
+            actor=event.actor,
+            type=event.type,
+            rule=maybe(event.by),
+            what=what,
+            said=maybe(said),
+            grant=maybe(event.grant if scope.audits else None),
+            via=maybe(event.via),
+        )
     )
 
 
-def _report(ctx: Context, arguments: ReportArguments) -> Reply:
+def _report(ctx: Context, arguments: ReportArguments) -> Reply[ReportReply]:
     after, last = time_spec.span(ctx, arguments.since, arguments.until)
     scope, topics = ctx.caller.scope, ctx.caller.scope.topics.narrow(arguments.topic)
     start = time_spec.instant(ctx, arguments.since, after, through=False) if arguments.since else None
@@ -164,31 +229,64 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply:
     def counts(event: Event[Any]) -> bool:
         return scope.sees(event) and (arguments.topic is None or topics.covers(event.topic or ""))
 
-    def add_up(reply: Reply, store: Store) -> None:
+    def add_up(reply: Reply[ReportReply], store: Store) -> None:
         found = report.Tally(after, start[1] if start else 0)
         found.feed(filter(counts, journal.scan(store, 0, last, report.NEEDLES)), end[1])
         pager = Pager(arguments.page, arguments.budget_tokens)
-        for name, table in (("agent", found.agents), ("topic", found.topics)):
-            columns = (name, *WORK_COLUMNS)
-            ranked = sorted(table.items(), key=lambda item: (-item[1]["done"], item[0]))
-            pager.rows(f"{name}s", columns, ranked, partial(_figures, columns), even_if_empty=True)
+        pager.rows(
+            "agents",
+            ("agent", *WORK_COLUMNS),
+            _ranked(found.agents),
+            lambda name: AgentFigures(agent=name, **_work(found.agents[name])),
+            even_if_empty=True,
+        )
+        pager.rows(
+            "topics",
+            ("topic", *WORK_COLUMNS),
+            _ranked(found.topics),
+            lambda name: TopicFigures(topic=name, **_work(found.topics[name])),
+            even_if_empty=True,
+        )
         hottest = sorted(
             found.paths.items(), key=lambda item: (-item[1]["refusals"] - item[1]["waits"], item[0])
         )
-        # Only auditors see who was refused, and a zero would be untrue.
-        shown = tuple(name for name in PATH_COLUMNS if scope.audits or name != "refusals")
-        pager.rows("paths", shown, hottest[:_CONTENDED], partial(_figures, shown), True)
+        pager.rows("paths", PATH_COLUMNS, hottest[:_CONTENDED], lambda item: _contention(*item, scope), True)
         reply.parts = pager.reply({}).parts
 
-    return Reply(row(since=start and start[0], until=end[0]), complete=add_up, is_slow=True)
+    return Reply(
+        compact(ReportReply(since=maybe(start[0] if start else None), until=end[0])),
+        complete=add_up,
+        is_slow=True,
+    )
 
 
-def _figures(columns: tuple[str, ...], item: tuple[str, Counter[str]]) -> Mapping[str, Any]:
-    name, counts = item
-    return {columns[0]: name} | {
-        column: round(counts[f"{column[:-1]}ms"] / 1000) if column.endswith("_s") else counts[column]
-        for column in columns[1:]
-    }
+def _ranked(table: Mapping[str, Counter[str]]) -> list[str]:
+    return sorted(table, key=lambda name: (-table[name]["done"], name))
+
+
+def _work(counts: Counter[str]) -> WorkFigures:
+    return WorkFigures(
+        done=counts["done"],
+        held_s=round(counts["held_ms"] / 1000),
+        retries=counts["retries"],
+        failures=counts["failures"],
+        expiries=counts["expiries"],
+        waited_s=round(counts["waited_ms"] / 1000),
+        tokens=counts["tokens"],
+    )
+
+
+def _contention(path: str, counts: Counter[str], scope: Scope) -> PathFigures:
+    # Only auditors see who was refused, and a zero would be untrue.
+    refusals = counts["refusals"] if scope.audits else None
+    return compact(
+        PathFigures(
+            path=path,
+            refusals=maybe(refusals),
+            waits=counts["waits"],
+            waited_s=round(counts["waited_ms"] / 1000),
+        )
+    )
 
 
 WHY = Query(
@@ -201,6 +299,7 @@ WHY = Query(
         "new events for its last 32 stories."
     ),
     arguments=WhyArguments,
+    reply=WhyReply,
     right="read",
     tool_sets=(),
     resolve=_spell,
@@ -219,6 +318,7 @@ REPORT = Query(
         "path count once a minute."
     ),
     arguments=ReportArguments,
+    reply=ReportReply,
     right="read",
     tool_sets=(),
     answer=_report,

@@ -8,10 +8,12 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from tallyboard.board.history import time_spec
+from tallyboard.board.operations.replies import EventRow, EventsReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.render.reply import Reply
+from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import (
     Context,
     Event,
@@ -89,16 +91,34 @@ class Interest(NamedTuple):
         )
 
 
-def shown(event: Event[Any]) -> dict[str, Any]:
+class HeadReply(BaseReply):
+    seq: int
+    board: str
+    name: str
+
+
+def shown(event: Event[Any]) -> EventRow:
     """Without the chain's fields, which would let a reader test guesses about events that it cannot see."""
-    names = ("seq", "type", "at", "actor", "about", "topic", "by", "via", "data", "text")
-    fields = {name: value for name in names if (value := getattr(event, name)) is not None}
-    return fields | {"erased": True} if event.erased else fields
+    return compact(
+        EventRow(
+            seq=event.seq,
+            type=event.type,
+            at=event.at,
+            actor=event.actor,
+            about=maybe(event.about),
+            topic=maybe(event.topic),
+            by=maybe(event.by),
+            via=maybe(event.via),
+            data=event.data,
+            text=maybe(None if event.text is None else dict(event.text)),
+            erased=maybe(True if event.erased else None),
+        )
+    )
 
 
-def page(ctx: Context, wanted: Interest, after: int, limit: int, last: int | None = None) -> dict[str, Any]:
+def page(ctx: Context, wanted: Interest, after: int, limit: int, last: int | None = None) -> EventsReply:
     last = ctx.head.seq if last is None else last
-    found: list[dict[str, Any]] = []
+    found: list[EventRow] = []
     cursor, size, more = ctx.head.cursor, 0, False
     for event in islice(journal.events(ctx.view, after), max(0, min(_SCAN_EVENTS, last - after))):
         if wanted.matches(event):
@@ -111,16 +131,16 @@ def page(ctx: Context, wanted: Interest, after: int, limit: int, last: int | Non
     return {"events": found, "cursor": cursor, "more": more}
 
 
-def _events(ctx: Context, arguments: EventsArguments) -> Reply:
+def _events(ctx: Context, arguments: EventsArguments) -> Reply[EventsReply]:
     after, last = time_spec.span(ctx, arguments.since, arguments.until)
     if arguments.after is not None:
         after = max(after, time_spec.position(ctx, arguments.after))
     return Reply(page(ctx, Interest.of(ctx, arguments, waking=False), after, arguments.limit, last))
 
 
-def _head(ctx: Context, arguments: Arguments) -> Reply:
+def _head(ctx: Context, arguments: Arguments) -> Reply[HeadReply]:
     board = settings.identity(ctx.view)
-    return Reply({"cursor": ctx.head.cursor, "seq": ctx.head.seq, "board": board.id, "name": board.name})
+    return Reply(HeadReply(cursor=ctx.head.cursor, seq=ctx.head.seq, board=board.id, name=board.name))
 
 
 EVENTS = Query(
@@ -131,6 +151,7 @@ EVENTS = Query(
         "are left out; an export has them."
     ),
     arguments=EventsArguments,
+    reply=EventsReply,
     right="read",
     tool_sets=(),
     answer=_events,
@@ -139,6 +160,7 @@ HEAD = Query(
     name="head",
     description="The cursor of the last event, and the board's id and name.",
     arguments=Arguments,
+    reply=HeadReply,
     right="read",
     tool_sets=(),
     catches_up=False,

@@ -6,12 +6,19 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tallyboard.board.extension_points import BRIEF, VIEWS, StatusView
+from tallyboard.board.operations.replies import (
+    ClaimPathsReply,
+    PathClaimRow,
+    PathWaiterRow,
+    ReleasePathsReply,
+    StatusReply,
+)
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.git_arguments import Located, add_git
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.brief import Section
-from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Refusal, event_text
@@ -70,27 +77,47 @@ async def _prepare_force(arguments: ForceArguments, supplies: Supplies) -> Force
     return arguments
 
 
-def _claimed(ctx: Context, request: Request, fence: int) -> Reply:
+def _claimed(ctx: Context, request: Request, fence: int) -> Reply[ClaimPathsReply]:
     # Read afresh: a retry with a key must not pass an ended claim off as live.
     mine = [queries.direct(ctx.view, ctx.agent, key) for key in keys.rule(ctx.view).keys(request.paths)]
     held = [
         leases.find(ctx.view, ctx.agent, resource) for resource in {one[0].resource for one in mine if one}
     ]
     left_s = min(ctx.seconds_until(lease.deadline_ms) for lease in held if lease) if all(mine) else 0
-    head: dict[str, Any] = {"expires_in_s": left_s, "fence": fence}
+    head = ClaimPathsReply(expires_in_s=left_s, fence=fence)
     if any(lease and lease.provisional for lease in held):
         head["confirm"] = "Call claim_paths with these paths again now, or the claim lapses."
     return Reply(head)
 
 
-def _released(ctx: Context, arguments: ReleaseArguments, given: Given) -> Reply:
+def _released(ctx: Context, arguments: ReleaseArguments, given: Given) -> Reply[ReleasePathsReply]:
     return Reply(
-        {"released": given["released"]}
-        | row(not_held=given["not_held"], held_with_task=given["with_task"][:_NAMED])
+        compact(
+            ReleasePathsReply(
+                released=given["released"],
+                not_held=maybe(given["not_held"]),
+                held_with_task=maybe(given["with_task"][:_NAMED]),
+            )
+        )
     )
 
 
-def _view(ctx: Context, arguments: Any) -> Reply:
+def describe(ctx: Context, claim: Claim) -> PathClaimRow:
+    held = contention.describe(ctx, claim)
+    return compact(
+        PathClaimRow(
+            agent=held["agent"],
+            path=held["path"],
+            reason=maybe(held["reason"]),
+            expires_in_s=maybe(held.get("expires_in_s")),
+            host=maybe(held.get("host")),
+            branch=maybe(held.get("branch")),
+            shared=maybe(held.get("shared")),
+        )
+    )
+
+
+def _view(ctx: Context, arguments: Any) -> Reply[StatusReply]:
     rule = keys.rule(ctx.view)
     key = None if arguments.path is None else rule.key(arguments.path)
     claims = (
@@ -104,25 +131,30 @@ def _view(ctx: Context, arguments: Any) -> Reply:
         if key is None or any(keys.overlap(key, wanted) for wanted in rule.keys(waiter.paths))
     ]
 
-    def waiting(waiter: Waiter) -> dict[str, Any]:
+    def waiting(waiter: Waiter) -> PathWaiterRow:
         reason = event_text(ctx.view, waiter.reason_seq, "reason")
-        return row(
-            agent=waiter.agent, paths=waiter.paths[:_NAMED], shared=waiter.shared or None, reason=reason
+        return compact(
+            PathWaiterRow(
+                agent=waiter.agent,
+                paths=list(waiter.paths[:_NAMED]),
+                shared=maybe(waiter.shared or None),
+                reason=maybe(reason),
+            )
         )
 
     pager = Pager(arguments.page, arguments.budget_tokens)
     pager.rows("queue", QUEUE_COLUMNS, queue, waiting)
-    pager.rows(
-        "paths", COLUMNS, claims, lambda claim: row(**contention.describe(ctx, claim)), even_if_empty=True
-    )
-    return pager.reply({})
+    pager.rows("paths", COLUMNS, claims, lambda claim: describe(ctx, claim), even_if_empty=True)
+    return pager.reply(StatusReply())
 
 
 def _holding(ctx: Context) -> Iterator[Section]:
-    def describe(claim: Claim) -> dict[str, Any]:
-        return row(**contention.describe(ctx, claim) | dict.fromkeys(("agent", "host", "branch")))
+    def own(claim: Claim) -> PathClaimRow:
+        return compact(
+            describe(ctx, claim) | {"agent": maybe(None), "host": maybe(None), "branch": maybe(None)}
+        )
 
-    rows = [describe(claim) for claim in queries.own(ctx.view, ctx.agent, limit=3 * _NAMED)]
+    rows = [own(claim) for claim in queries.own(ctx.view, ctx.agent, limit=3 * _NAMED)]
     total = queries.count_own(ctx.view, ctx.agent) if rows else 0
     yield Section("paths", 15, COLUMNS, rows, total, _NAMED, ("reason",))
 
@@ -144,6 +176,7 @@ CLAIM = Command(
     "ahead of an agent that waits for it, and the next is refused with a `cycle`. Renewals, "
     "claims within what it holds, and a wait that was already queued are still served.",
     arguments=ClaimArguments,
+    reply=ClaimPathsReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="paths",
@@ -158,6 +191,7 @@ RELEASE = Command(
     description="Free your paths (default: all).",
     details="A task's paths stay, and are listed as `held_with_task`.",
     arguments=ReleaseArguments,
+    reply=ReleasePathsReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="paths",
@@ -170,13 +204,14 @@ FORCE = Command(
     name="take_back_paths",
     description="Take path claims from their holders, who are told that they lost them.",
     arguments=ForceArguments,
+    reply=ReleasePathsReply,
     right="operate",
     tool_sets=(),
     policy="paths",
     resolve=_spell,
     prepare=_prepare_force,
     decide=lambda ctx, arguments: claiming.force(ctx, arguments.paths, arguments.holder),
-    answer=lambda ctx, arguments, count: Reply({"released": count}),
+    answer=lambda ctx, arguments, count: Reply(ReleasePathsReply(released=count)),
     destructive=True,
 )
 

@@ -5,12 +5,14 @@ from typing import Any
 
 import orjson
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from tallyboard.board.operations.settings import change
 from tallyboard.board.policy_dry_run import can_try, trial
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Policy, Refusal, settings
 from tallyboard.kernel.refusal import quote, suggest
@@ -31,6 +33,31 @@ class TryArguments(Arguments):
     settings: Any = Field(None, description="An object of settings to suppose, in place of the board's.")
 
 
+PolicyRow = TypedDict("PolicyRow", {"policy": str, "on": bool, "from": str, "summary": str})
+
+
+class PoliciesReply(BaseReply):
+    policies: list[PolicyRow]
+
+
+class SetPolicyReply(BaseReply):
+    policy: str
+    on: bool
+
+
+class RefusedEvent(TypedDict):
+    seq: int
+    type: str
+    actor: str
+    about: str | None
+    why: str
+
+
+class TryPolicyReply(BaseReply, total=False):
+    total: int
+    refused: list[RefusedEvent]
+
+
 def _require_known(rules: Rules, name: str) -> None:
     if name in rules.switches:
         return
@@ -42,7 +69,7 @@ def _require_known(rules: Rules, name: str) -> None:
     )
 
 
-def _describe(rules: Rules, name: str) -> dict[str, Any]:
+def _describe(rules: Rules, name: str) -> PolicyRow:
     on, built_in = rules.switches[name], name in rules.catalog.on_by_default
     running = next((policy for policy in rules.policies if policy.name == name), None)
     if running is not None or built_in:
@@ -57,7 +84,7 @@ def _describe(rules: Rules, name: str) -> dict[str, Any]:
     return {"policy": name, "on": on, "from": "built in" if built_in else "plug-in", "summary": summary}
 
 
-def _policies(ctx: Context, arguments: Arguments) -> Reply:
+def _policies(ctx: Context, arguments: Arguments) -> Reply[PoliciesReply]:
     return Reply({"policies": [_describe(ctx.rules, name) for name in sorted(ctx.rules.switches)]})
 
 
@@ -80,7 +107,7 @@ def _supposing(rules: Rules, changes: dict[str, Any]) -> Rules:
     return supposed
 
 
-def _try(ctx: Context, arguments: TryArguments) -> Reply:
+def _try(ctx: Context, arguments: TryArguments) -> Reply[TryPolicyReply]:
     name = arguments.name
     _require_known(ctx.rules, name)
     if not isinstance(arguments.settings, dict | None):
@@ -93,14 +120,22 @@ def _try(ctx: Context, arguments: TryArguments) -> Reply:
         raise Refusal(
             "invalid", f"The policy {name} has no guard, check or reaction, so there is nothing to try."
         )
-    return Reply({}, complete=partial(_run_trial, rules, policy), is_slow=True)
+    return Reply(TryPolicyReply(), complete=partial(_run_trial, rules, policy), is_slow=True)
 
 
-def _run_trial(rules: Rules, policy: Policy, reply: Reply, store: Store) -> None:
+def _run_trial(rules: Rules, policy: Policy, reply: Reply[TryPolicyReply], store: Store) -> None:
     listed, total = [], 0
     for total, refused in enumerate(trial(store, rules, policy), 1):
         if total <= _LISTED_REFUSALS:
-            listed.append(refused)
+            listed.append(
+                RefusedEvent(
+                    seq=refused["seq"],
+                    type=refused["type"],
+                    actor=refused["actor"],
+                    about=refused["about"],
+                    why=refused["why"],
+                )
+            )
     reply.head |= {"total": total, "refused": listed}
 
 
@@ -108,6 +143,7 @@ POLICIES = Query(
     name="policies",
     description="The policies that can be switched, and which are on.",
     arguments=Arguments,
+    reply=PoliciesReply,
     right="audit",
     tool_sets=(),
     catches_up=False,
@@ -122,12 +158,13 @@ SET_POLICY = Command(
     "With `schemas` off, schemas are kept but not enforced. With `secrets` off, credentials are "
     "stored, except as an agent's name.",
     arguments=SwitchArguments,
+    reply=SetPolicyReply,
     right="operate",
     tool_sets=(),
     policy="kernel",
     decide=_switch,
     reconfigures=True,
-    answer=lambda ctx, arguments, on: Reply({"policy": arguments.name, "on": on}),
+    answer=lambda ctx, arguments, on: Reply(SetPolicyReply(policy=arguments.name, on=on)),
 )
 TRY_POLICY = Query(
     name="try_policy",
@@ -137,6 +174,7 @@ TRY_POLICY = Query(
     "its reactions all run. A reaction may keep the policy's own tables, and is stopped at any "
     "other event. A task imported as finished counts as claimed and released.",
     arguments=TryArguments,
+    reply=TryPolicyReply,
     # It runs code that the operator may not have switched on.
     right="operate",
     tool_sets=(),

@@ -7,12 +7,15 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from pydantic import Field
 
 from tallyboard.board.extension_points import BRIEF, HANDOVER, WAITS, Wait
+from tallyboard.board.operations.entries.replies import ReviewRow
+from tallyboard.board.operations.replies import ReviewReply, WaitReply
 from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.brief import Section
-from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import ERASED, Context, Decision, Refusal, limits, read_text
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies.access import switched_off
@@ -58,7 +61,7 @@ class VerdictArguments(_TargetArguments):
     reason: values.Note | None = Field(None, description="Required to refute.")
 
 
-class _Asked(NamedTuple):
+class _Request(NamedTuple):
     target: str
     opinion: Opinion
     fence: int | None
@@ -72,7 +75,7 @@ class _Judged(TypedDict):
     evidence: NotRequired[list[str | None]]
 
 
-async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supplies) -> _Asked:
+async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supplies) -> _Request:
     vote = _VOTES[arguments.verdict] if isinstance(arguments, VerdictArguments) else arguments.verdict
     if arguments.reason is not None:
         await supplies.require_tokens("reason", arguments.reason, limits.PROGRESS_TOKENS)
@@ -82,7 +85,7 @@ async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supp
             f"is required to {arguments.verdict}: say what is wrong, and how you know.",
             field=("reason",),
         )
-    return _Asked(arguments.target, Opinion(vote, arguments.reason, arguments.evidence), arguments.fence)
+    return _Request(arguments.target, Opinion(vote, arguments.reason, arguments.evidence), arguments.fence)
 
 
 def _target(ctx: Context, target: str) -> Version | Task:
@@ -98,71 +101,79 @@ def _decided_by(policy: str, decision: Decision[str | None]) -> Decision[str | N
         try:
             draft = next(decision)
         except StopIteration as stop:
-            note: str | None = stop.value
-            return note
+            remark: str | None = stop.value
+            return remark
         yield draft._replace(by=policy)
 
 
-def _require_read(ctx: Context, target: Version | Task, asked: _Asked) -> None:
+def _require_read(ctx: Context, target: Version | Task, request: _Request) -> None:
     # Only the operator can withdraw what somebody else said.
-    only_own = asked.opinion.vote == "withdraw" and ctx.caller.role != "operator"
+    only_own = request.opinion.vote == "withdraw" and ctx.caller.role != "operator"
     if isinstance(target, Task):
-        opinions.require_submission_read(ctx, target, asked.fence)
-    elif asked.fence is not None:
+        opinions.require_submission_read(ctx, target, request.fence)
+    elif request.fence is not None:
         raise Refusal(
             "invalid", "goes with a task.", field=("fence",), remedy="Name an entry's version as uri@N."
         )
-    elif address.parse(asked.target).version is None and not only_own:
+    elif address.parse(request.target).version is None and not only_own:
         opinions.require_version_read(ctx, target)
 
 
-def _review(ctx: Context, asked: _Asked) -> Decision[_Judged]:
-    target = _target(ctx, asked.target)
+def _review(ctx: Context, request: _Request) -> Decision[_Judged]:
+    target = _target(ctx, request.target)
     is_task = isinstance(target, Task)
     wanted = TASK_JUDGES if is_task else ENTRY_JUDGES
     judges = [(one.name, judge) for one in ctx.rules.policies for at, judge in one.provides if at is wanted]
     if not judges:
         raise switched_off("review" if is_task else "verdicts")
-    _require_read(ctx, target, asked)
+    _require_read(ctx, target, request)
     judged = _Judged(version=target.version if isinstance(target, Version) else None, note=None)
     if isinstance(target, Task):
         judged["fence"] = opinions.fence_to_review(ctx.view, target)
-    given = asked.opinion.evidence
+    given = request.opinion.evidence
     found = opinions.resolve_evidence(ctx, given, "Check the address, or store it first with update_state.")
     if given:
         judged["evidence"] = [one and one.address for one in found]
     bound = [one.address if one else text for one, text in zip(found, given, strict=True)]
     for policy, judge in judges:
-        note = yield from _decided_by(policy, judge(ctx, target, asked.opinion._replace(evidence=bound)))
-        judged["note"] = note or judged["note"]
+        remark = yield from _decided_by(policy, judge(ctx, target, request.opinion._replace(evidence=bound)))
+        judged["note"] = remark or judged["note"]
     return judged
 
 
-def _reviewed(ctx: Context, asked: _Asked, judged: _Judged) -> Reply:
-    given = list(zip(asked.opinion.evidence, judged.get("evidence", ()), strict=False))
+def _reviewed(ctx: Context, request: _Request, judged: _Judged) -> Reply[ReviewReply]:
+    given = list(zip(request.opinion.evidence, judged.get("evidence", ()), strict=False))
     bound = [version for _, version in given if version]
-    rest = row(
-        note=judged["note"],
-        evidence=bound,
-        newer=entry_rules.newer(ctx, bound),
-        not_entries=[text for text, version in given if not version and entry_rules.recognise(ctx, text)],
-    )
     if judged["version"] is None:
-        state = tasks.get(ctx.view, asked.target).state
-        return Reply(row(status=state, state=state, fence=judged.get("fence")) | rest)
-    version = entries.get(ctx.view, address.parse(asked.target).uri, judged["version"])
-    trust, status = queries.assess(ctx.view, version)
-    return Reply({"version": version.version, "status": status, "trust": trust} | rest)
+        state = tasks.get(ctx.view, request.target).state
+        head = ReviewReply(status=state, state=state, fence=maybe(judged.get("fence")))
+    else:
+        version = entries.get(ctx.view, address.parse(request.target).uri, judged["version"])
+        trust, status = queries.assess(ctx.view, version)
+        head = ReviewReply(version=version.version, status=status, trust=trust)
+    unbound = [text for text, version in given if not version and entry_rules.recognise(ctx, text)]
+    return Reply(
+        compact(
+            ReviewReply(
+                **head,
+                note=maybe(judged["note"]),
+                evidence=maybe(bound),
+                newer=maybe(entry_rules.newer(ctx, bound)),
+                not_entries=maybe(unbound),
+            )
+        )
+    )
 
 
 def _critiques(ctx: Context, task: Task, pager: Pager) -> None:
-    def describe(review: reviews.Review) -> dict[str, Any]:
+    def describe(review: reviews.Review) -> ReviewRow:
         text = read_text(ctx.view, review.seq)
-        return {
-            "agent": review.agent,
-            "verdict": review.verdict,
-            **({"reason": ERASED} if text is None else text),
-        }
+        evidence, reason = (None, ERASED) if text is None else (text.get("evidence"), text.get("reason"))
+        return compact(
+            ReviewRow(
+                agent=review.agent, verdict=review.verdict, evidence=maybe(evidence), reason=maybe(reason)
+            )
+        )
 
     pager.rows(
         "reviews",
@@ -172,17 +183,19 @@ def _critiques(ctx: Context, task: Task, pager: Pager) -> None:
     )
 
 
-def _review_ready(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
+def _review_ready(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply[WaitReply] | None]:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
 
-    def check(now: Context) -> Reply | None:
+    def check(now: Context) -> Reply[WaitReply] | None:
         task = next(blockers.to_review(now, topics), None)
         if task is None:
             return None
         pager = Pager(None, arguments.budget_tokens)
         pager.rows("tasks", RESULT_COLUMNS, [task], lambda one: result(now, one))
         title = tasks.title(now.view, task)
-        return pager.reply({"reason": "review_ready", "id": task.id, "fence": task.fence, "title": title})
+        return pager.reply(
+            compact(WaitReply(reason="review_ready", id=task.id, fence=maybe(task.fence), title=title))
+        )
 
     return check
 
@@ -190,7 +203,7 @@ def _review_ready(ctx: Context, arguments: Any, since: int) -> Callable[[Context
 def _awaiting_review(ctx: Context) -> Iterator[Section]:
     topics = ctx.caller.scope.topics
     rows = [
-        row(id=t.id, fence=t.fence, agent=t.holder, title=tasks.title(ctx.view, t))
+        compact(TaskRow(id=t.id, fence=maybe(t.fence), agent=maybe(t.holder), title=tasks.title(ctx.view, t)))
         for t in islice(blockers.to_review(ctx, topics), 10)
     ]
     total = queue.counts(ctx.view, topics).get("review", 0) if rows else 0
@@ -215,6 +228,7 @@ REVIEW = Command(
     "dies, each later call does one batch. The mail about it names nothing outside the "
     "recipient's topics.",
     arguments=ReviewArguments,
+    reply=ReviewReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="verdicts",
@@ -227,6 +241,7 @@ VERDICT = Command(
     name="verdict",
     description="Settle an entry or a finished task. Unlike `review`, it refuses a caller who can only vote.",
     arguments=VerdictArguments,
+    reply=ReviewReply,
     right="settle",
     tool_sets=(),
     policy="verdicts",

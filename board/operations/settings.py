@@ -3,10 +3,12 @@
 from typing import Any
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Decision, Refusal, Setting, settings
 from tallyboard.kernel.event import AUDITORS
@@ -22,6 +24,22 @@ class SetArguments(WriteArguments):
     value: Any = Field(None, description="Left out, the setting goes back to its default.")
 
 
+class SettingRow(TypedDict):
+    name: str
+    value: Any
+    default: Any
+    summary: str
+
+
+class ConfigReply(BaseReply):
+    settings: list[SettingRow]
+
+
+class SetConfigReply(BaseReply):
+    name: str
+    value: Any
+
+
 def _setting(ctx: Context, name: str) -> Setting[Any]:
     known = ctx.rules.known_settings()
     if name not in known:
@@ -34,10 +52,10 @@ def _setting(ctx: Context, name: str) -> Setting[Any]:
     return known[name]
 
 
-def _show(ctx: Context, arguments: ConfigArguments) -> Reply:
+def _show(ctx: Context, arguments: ConfigArguments) -> Reply[ConfigReply]:
     chosen = [_setting(ctx, arguments.name)] if arguments.name else ctx.rules.known_settings().values()
     rows = [
-        {"name": s.name, "value": ctx.setting(s), "default": s.default, "summary": s.summary} for s in chosen
+        SettingRow(name=s.name, value=ctx.setting(s), default=s.default, summary=s.summary) for s in chosen
     ]
     return Reply({"settings": rows})
 
@@ -63,6 +81,7 @@ CONFIG = Query(
     name="config",
     description="The settings, and which optional policies are on.",
     arguments=ConfigArguments,
+    reply=ConfigReply,
     right="audit",
     tool_sets=(),
     catches_up=False,
@@ -72,12 +91,13 @@ SET_CONFIG = Command(
     name="set_config",
     description="Change a setting for every process. `policy.NAME` switches a policy.",
     arguments=SetArguments,
+    reply=SetConfigReply,
     right="operate",
     tool_sets=(),
     policy="kernel",
     decide=_set,
     reconfigures=True,
-    answer=lambda ctx, arguments, value: Reply({"name": arguments.name, "value": value}),
+    answer=lambda ctx, arguments, value: Reply(SetConfigReply(name=arguments.name, value=value)),
 )
 
 PROVIDES = (OPERATIONS.provide(CONFIG), OPERATIONS.provide(SET_CONFIG))

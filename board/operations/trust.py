@@ -1,14 +1,18 @@
 """What reads show of trust, and the operator's explanation of it."""
 
-from typing import Any
+from typing import NotRequired, Required
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from tallyboard.board.extension_points import ENTRY_FIELDS, HEALTH, TASK_FIELDS
+from tallyboard.board.operations.entries.replies import EntryTrust, ReviewRow
+from tallyboard.board.operations.tasks.replies import TaskTrust
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import ERASED, Context, event_text, read_event, read_text
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies import mail
@@ -33,6 +37,41 @@ class TroubleArguments(ReadArguments):
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
 
 
+class TroubleRow(TypedDict):
+    trouble: str
+    uri: str
+    trust: int
+    author: str
+    digest: NotRequired[str]
+
+
+class TroublesReply(BaseReply, total=False):
+    entries: list[TroubleRow]
+
+
+class EvidenceRow(TypedDict, total=False):
+    seq: int
+    about: str
+    what: str
+    agent: str
+    weight: int
+    reason: str
+    sources: list[str]
+
+
+class TrustReply(BaseReply, total=False):
+    of: Required[str]
+    evidence: Required[list[EvidenceRow]]
+    # Of an entry.
+    trust: int
+    status: str
+    # Of an agent.
+    right: int
+    wrong: int
+    score: int
+    vote_weight: int
+
+
 def _addresses(ctx: Context, versions: list[Key], hidden: bool = True) -> list[str]:
     """Where `hidden`, one outside the caller's topics is owned up to, since it explains a status."""
     shown = [
@@ -42,7 +81,7 @@ def _addresses(ctx: Context, versions: list[Key], hidden: bool = True) -> list[s
     return [name for name in dict.fromkeys(shown) if hidden or name != references.HIDDEN][:_NAMED]
 
 
-def _entry_fields(ctx: Context, version: Version, full: bool) -> dict[str, Any]:
+def _entry_fields(ctx: Context, version: Version, full: bool) -> EntryTrust:
     view, key = ctx.view, queries.key(version)
     standing, doubts, record = (
         queries.standing(view, key),
@@ -50,74 +89,92 @@ def _entry_fields(ctx: Context, version: Version, full: bool) -> dict[str, Any]:
         queries.record(view, version.author),
     )
     trust, status = score.assess(standing, doubts, record)
-    fields = {"trust": trust, "status": status} | row(
-        successor=_addresses(ctx, queries.successors(view, key)) if standing.superseded else None,
-        contradicts=_addresses(ctx, queries.contradictions(view, version), hidden=False),
+    fields = compact(
+        EntryTrust(
+            trust=trust,
+            status=status,
+            successor=maybe(_addresses(ctx, queries.successors(view, key)) if standing.superseded else None),
+            contradicts=maybe(_addresses(ctx, queries.contradictions(view, version), hidden=False)),
+        )
     )
     if not full:
         return fields
     against = [(b.agent, b.seq) for b in queries.ballots(view, key) if b.vote == "contest"][-_NAMED:]
     if standing.verdict == "refuted" and (verdict := read_event(view, standing.verdict_seq)):
         against.insert(0, (verdict.actor, verdict.seq))
-    return fields | row(
-        record=str(record) if any(record) else None,
-        disputes=[{"agent": agent, **(read_text(view, seq) or {"reason": ERASED})} for agent, seq in against],
-        doubted_sources=_addresses(ctx, [(doubt.uri, doubt.version) for doubt in doubts]),
-        pinned=queries.is_pinned(view, version.uri) or None,
+    return fields | compact(
+        EntryTrust(
+            record=maybe(str(record) if any(record) else None),
+            disputes=maybe([_dispute(ctx, agent, seq) for agent, seq in against]),
+            doubted_sources=maybe(_addresses(ctx, [(doubt.uri, doubt.version) for doubt in doubts])),
+            pinned=maybe(queries.is_pinned(view, version.uri) or None),
+        )
     )
 
 
-def _task_fields(ctx: Context, task: Task) -> dict[str, Any]:
+def _dispute(ctx: Context, agent: str, seq: int) -> ReviewRow:
+    text = read_text(ctx.view, seq) or {"reason": ERASED}
+    return compact(
+        ReviewRow(agent=agent, evidence=maybe(text.get("evidence")), reason=maybe(text.get("reason")))
+    )
+
+
+def _task_fields(ctx: Context, task: Task) -> TaskTrust:
     if not task.extras or task.state not in ("claimed", "review", "done"):
         return {}
     inputs = queries.doubted_inputs(ctx.view, task.id, task.fence)
     troubled = [
         key for key in inputs if queries.assess(ctx.view, entries.get(ctx.view, *key))[0] != score.VERIFIED
     ]
-    return row(doubted_inputs=_addresses(ctx, troubled))
+    return compact(TaskTrust(doubted_inputs=maybe(_addresses(ctx, troubled))))
 
 
-def _troubles(ctx: Context, arguments: TroubleArguments) -> Reply:
-    def describe(found: tuple[str, str]) -> dict[str, Any]:
+def _troubles(ctx: Context, arguments: TroubleArguments) -> Reply[TroublesReply]:
+    def describe(found: tuple[str, str]) -> TroubleRow:
         version = entries.get(ctx.view, found[1])
         trust, digest = queries.assess(ctx.view, version)[0], entries.digest(ctx.view, version)
-        return row(trouble=found[0], uri=version.uri, trust=trust, author=version.author, digest=digest)
+        return compact(
+            TroubleRow(
+                trouble=found[0], uri=version.uri, trust=trust, author=version.author, digest=maybe(digest)
+            )
+        )
 
     pager = Pager(arguments.page, arguments.budget_tokens)
     found = queries.troubled(ctx.view, ctx.caller.scope.topics.narrow(arguments.topic))
     pager.rows("entries", TROUBLE_COLUMNS, found, describe, even_if_empty=True)
-    return pager.reply({})
+    return pager.reply(TroublesReply())
 
 
-def _explain(ctx: Context, arguments: TrustArguments) -> Reply:
+def _explain(ctx: Context, arguments: TrustArguments) -> Reply[TrustReply]:
     where = entry_rules.recognise(ctx, arguments.of)
     if where is not None or arguments.of.startswith(address.SCHEME):
         return _explain_entry(ctx, entry_rules.visible(ctx, address.parse(arguments.of)))
     name = mail.require_known(ctx, arguments.of)
     record = queries.record(ctx.view, name)
     events = [
-        {"seq": seq, "about": subject, "weight": 1 if right else -1}
+        EvidenceRow(seq=seq, about=subject, weight=1 if right else -1)
         for seq, subject, right in queries.outcomes(ctx.view, name)
     ]
     return Reply(
-        {
-            "of": name,
-            **record._asdict(),
-            "score": record.score,
-            "vote_weight": record.vote_weight,
-            "evidence": events,
-        }
+        TrustReply(
+            of=name,
+            right=record.right,
+            wrong=record.wrong,
+            score=record.score,
+            vote_weight=record.vote_weight,
+            evidence=events,
+        )
     )
 
 
-def _explain_entry(ctx: Context, version: Version) -> Reply:
-    def said(seq: int) -> dict[str, Any]:
+def _explain_entry(ctx: Context, version: Version) -> Reply[TrustReply]:
+    def said(seq: int) -> EvidenceRow:
         sources = (read_text(ctx.view, seq) or {}).get("evidence")
-        return row(reason=event_text(ctx.view, seq, "reason"), sources=sources)
+        return compact(EvidenceRow(reason=maybe(event_text(ctx.view, seq, "reason")), sources=maybe(sources)))
 
     view, key = ctx.view, queries.key(version)
     standing, record = queries.standing(view, key), queries.record(view, version.author)
-    evidence = [
+    evidence: list[EvidenceRow] = [
         {"what": "prior, for", "weight": score.PRIOR},
         {"what": "prior, against", "weight": -score.PRIOR},
         {
@@ -130,7 +187,8 @@ def _explain_entry(ctx: Context, version: Version) -> Reply:
     for ballot in queries.ballots(view, key):
         weight = ballot.weight if ballot.vote == "endorse" else -ballot.weight
         evidence.append(
-            row(seq=ballot.seq, what=ballot.vote, agent=ballot.agent, weight=weight) | said(ballot.seq)
+            EvidenceRow(seq=ballot.seq, what=ballot.vote, agent=ballot.agent, weight=weight)
+            | said(ballot.seq)
         )
     for doubt in queries.doubts(view, key):
         state = "contested" if doubt.refuted_seq is None else "refuted"
@@ -143,7 +201,7 @@ def _explain_entry(ctx: Context, version: Version) -> Reply:
         )
     if standing.verdict is not None and (verdict := read_event(view, standing.verdict_seq)):
         what = f"{standing.verdict}, which overrides peers"
-        evidence.append(row(seq=verdict.seq, what=what, agent=verdict.actor) | said(verdict.seq))
+        evidence.append(EvidenceRow(seq=verdict.seq, what=what, agent=verdict.actor) | said(verdict.seq))
     trust, status = queries.assess(view, version)
     return Reply({"of": version.address, "trust": trust, "status": status, "evidence": evidence})
 
@@ -152,6 +210,7 @@ TROUBLES = Query(
     name="troubles",
     description="The entries that `status` counts as contested, doubtful, stale or dangling.",
     arguments=TroubleArguments,
+    reply=TroublesReply,
     right="read",
     tool_sets=(),
     answer=_troubles,
@@ -163,6 +222,7 @@ TRUST = Query(
     "of that when it is cast. Its record counts votes and reviews from before the verdict. A "
     "verdict that is changed or withdrawn takes its effect back.",
     arguments=TrustArguments,
+    reply=TrustReply,
     right="audit",
     tool_sets=(),
     answer=_explain,

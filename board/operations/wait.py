@@ -8,12 +8,14 @@ from pydantic import Field
 
 from tallyboard.board.extension_points import WAITS, Wait
 from tallyboard.board.operations.journal import Filter, Interest
+from tallyboard.board.operations.replies import EventRow, WaitReply
 from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Rows
-from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import (
     Context,
     Event,
@@ -31,7 +33,7 @@ from tallyboard.projections.tasks import queries, queue
 from tallyboard.projections.tasks.events import FINISHED
 from tallyboard.projections.tasks.queries import Task
 
-Check = Callable[[Context], Reply | None]
+Check = Callable[[Context], Reply[WaitReply] | None]
 
 _CHANGES_SHOWN = 20
 _NAMED = 5
@@ -53,7 +55,7 @@ class WaitArguments(ReadArguments):
     timeout_s: values.Timeout = Field(limits.WAIT_DEFAULT_S, description="How long to wait.")
 
 
-def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
+def _wait(ctx: Context, arguments: WaitArguments) -> Reply[WaitReply]:
     wanted = _wanted(ctx, arguments)
     if arguments.cursor is not None:
         since = cursor_position(ctx.view, arguments.cursor)
@@ -67,7 +69,9 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply:
     for kind in _in_turn(asked, ahead):
         if reply := checks[kind](ctx):
             return _with_cursor(ctx, reply, _unseen(ctx, arguments, ahead, kind))
-    reply = Reply({"reason": "deadline"}, retry_when=lambda later: any(one(later) for one in checks.values()))
+    reply = Reply(
+        WaitReply(reason="deadline"), retry_when=lambda later: any(one(later) for one in checks.values())
+    )
     names = {kind.name for kind in wanted}
     if "task" in names and blockers.drained(ctx, claiming.selection_of(ctx, arguments.topic)):
         reply.head["drained"] = True
@@ -100,7 +104,7 @@ def _ahead(ctx: Context, arguments: WaitArguments, kinds: list[Wait], seq: int) 
 
 def _in_turn(asked: list[Wait], ahead: dict[Wait, int]) -> list[Wait]:
     """Only the earliest can move the cursor on, so it stands in for the others."""
-    # A letter is also a change, and says more.
+    # A message is also a change, and says more.
     pending = sorted(ahead.keys() & asked, key=lambda kind: (ahead[kind], kind.name == "change"))
     return [pending[0] if kind in pending else kind for kind in asked]
 
@@ -113,34 +117,39 @@ def _unseen(ctx: Context, arguments: WaitArguments, ahead: dict[Wait, int], answ
     return [at for at in (*ahead.values(), *later.values()) if at != seen]
 
 
-def _with_cursor(ctx: Context, reply: Reply, unseen: Iterable[int]) -> Reply:
+def _with_cursor(ctx: Context, reply: Reply[WaitReply], unseen: Iterable[int]) -> Reply[WaitReply]:
     cursor, first = reply.head.setdefault("cursor", ctx.head.cursor), min(unseen, default=None)
     if first is not None and first <= cursor_seq(cursor):
         reply.head["cursor"] = cursor_at(ctx.view, first - 1)
     return reply
 
 
-def _what_is_left(ctx: Context, arguments: WaitArguments) -> dict[str, Any]:
+def _what_is_left(ctx: Context, arguments: WaitArguments) -> WaitReply:
     """So that a lead does not wait again and again for a task that nobody can start, or nobody reviews."""
     left = [task for name in arguments.ids if (task := lookup.visible(ctx, name)).state not in FINISHED]
     prospects = blockers.Prospects(ctx)
     waiting = islice(blockers.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic)), _REVIEWS_SEEN)
     to_review = sorted(waiting, key=lambda task: task.id not in arguments.ids)[:_NAMED]
-    return row(
-        unfinished=len(left) or None,
-        stuck=_stuck(ctx, (task for task in left if not prospects.can_finish(task.id))),
-        to_review=[{"id": task.id, "fence": task.fence} for task in to_review],
+    return compact(
+        WaitReply(
+            reason="deadline",
+            unfinished=maybe(len(left) or None),
+            stuck=maybe(_stuck(ctx, (task for task in left if not prospects.can_finish(task.id)))),
+            to_review=maybe([compact(TaskRow(id=task.id, fence=maybe(task.fence))) for task in to_review]),
+        )
     )
 
 
-def _stuck(ctx: Context, tasks: Iterable[Task]) -> list[dict[str, str]]:
+def _stuck(ctx: Context, tasks: Iterable[Task]) -> list[TaskRow]:
     return [{"id": task.id, "why": blockers.why_blocked(ctx, task)} for task in islice(tasks, _NAMED)]
 
 
 def _task(ctx: Context, arguments: WaitArguments, since: int) -> Check:
-    def check(now: Context) -> Reply | None:
+    def check(now: Context) -> Reply[WaitReply] | None:
         task = claiming.next_for(now, claiming.selection_of(now, arguments.topic))
-        return task and Reply({"reason": "task_ready", "id": task.id, "title": queries.title(now.view, task)})
+        if task is None:
+            return None
+        return Reply(WaitReply(reason="task_ready", id=task.id, title=queries.title(now.view, task)))
 
     return check
 
@@ -151,7 +160,7 @@ def _finished(ctx: Context, arguments: WaitArguments, since: int) -> Check:
     ids = list(dict.fromkeys(arguments.ids))
     pending = [lookup.visible(ctx, name).id for name in ids]
 
-    def check(now: Context) -> Reply | None:
+    def check(now: Context) -> Reply[WaitReply] | None:
         while pending and lookup.visible(now, pending[-1]).state in FINISHED:
             pending.pop()
         if not ids:
@@ -160,17 +169,17 @@ def _finished(ctx: Context, arguments: WaitArguments, since: int) -> Check:
             return None
         pager = Pager(arguments.page, arguments.budget_tokens)
         pager.rows("tasks", RESULT_COLUMNS, ids, lambda name: result(now, queries.get(now.view, name)))
-        return pager.reply({"reason": "finished"})
+        return pager.reply(WaitReply(reason="finished"))
 
     return check
 
 
-def _all_over(ctx: Context, selection: queue.Selection) -> Reply | None:
+def _all_over(ctx: Context, selection: queue.Selection) -> Reply[WaitReply] | None:
     if not blockers.drained(ctx, selection):
         return None
     blocked = (queries.get(ctx.view, name) for _, name in queue.select(ctx.view, "blocked", selection))
-    head = {"reason": "finished", "counts": queue.counts(ctx.view, selection.topics)}
-    return Reply(head | row(stuck=_stuck(ctx, blocked)))
+    counts = queue.counts(ctx.view, selection.topics)
+    return Reply(compact(WaitReply(reason="finished", counts=counts, stuck=maybe(_stuck(ctx, blocked)))))
 
 
 def _changes(ctx: Context, arguments: WaitArguments) -> Callable[[Context, int], Iterator[Event[Any]]]:
@@ -190,17 +199,20 @@ def _change(ctx: Context, arguments: WaitArguments, since: int) -> Check:
     # A page of changes is named by the cursor before it.
     scanned = since if page is None else cursor_position(ctx.view, page)
 
-    def check(now: Context) -> Reply | None:
+    def check(now: Context) -> Reply[WaitReply] | None:
         nonlocal scanned
         events = list(islice(changes(now, scanned), _CHANGES_SHOWN + 1))
         if not events:
             scanned = max(scanned, now.head.seq)
             return None
-        head: dict[str, Any] = {"reason": "changed"}
+        head = WaitReply(reason="changed")
         cursors = [make_cursor(event.seq, event.hash) for event in events]
         if len(events) > _CHANGES_SHOWN:
             head |= {"cursor": cursors[_CHANGES_SHOWN - 1], "more": True}
-        rows = [row(seq=e.seq, type=e.type, actor=e.actor, about=e.about) for e in events[:_CHANGES_SHOWN]]
+        rows = [
+            compact(EventRow(seq=e.seq, type=e.type, actor=e.actor, about=maybe(e.about)))
+            for e in events[:_CHANGES_SHOWN]
+        ]
         table = Rows("events", ("seq", "type", "actor", "about"), rows, page_at=lambda n: cursors[n - 1])
         return Reply(head, [table], cursor_if_cut=lambda next_page: next_page)
 
@@ -217,6 +229,7 @@ WAIT = Query(
     "`to_review` names those that the caller could review. For `task`, `drained` says that no "
     "more can come.",
     arguments=WaitArguments,
+    reply=WaitReply,
     right="read",
     tool_sets=("all", "worker"),
     needs_agent=True,

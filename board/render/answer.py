@@ -43,7 +43,7 @@ class Answer:
 
     async def text(self) -> str:
         cut = await self._cut(self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
-        self._note_reads(cut.data)
+        self._record_reads(cut.data)
         return cut.text()
 
     async def data(self) -> dict[str, Any]:
@@ -53,10 +53,10 @@ class Answer:
             data = (await self._cut(self.budget_tokens)).data()
         if self.cursor is not None:
             data.setdefault("cursor", self.cursor)
-        self._note_reads(lambda: data)
+        self._record_reads(lambda: data)
         return data
 
-    def _note_reads(self, shown: Callable[[], Mapping[str, Any]]) -> None:
+    def _record_reads(self, shown: Callable[[], Mapping[str, Any]]) -> None:
         if self.reads and self.on_read:
             self.on_read(self.reads(shown()))
 

@@ -46,7 +46,7 @@ class Section:
     text: str | None = None
 
 
-def fit(reply: Reply, sections: Sequence[Section], budget_tokens: int, page: str | None) -> None:
+def fit(reply: Reply[Any], sections: Sequence[Section], budget_tokens: int, page: str | None) -> None:
     """If even the least does not fit, the reply is cut and paged like any other."""
     sections = sorted((section for section in sections if section.rows), key=lambda section: section.order)
 

@@ -1,7 +1,7 @@
 """What follows a reply's first line. A part is made of units, rows or characters, and can be cut."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -126,7 +126,7 @@ class Item(Part):
 
     key: str
     name: str
-    fields: dict[str, Any]
+    fields: Mapping[str, Any]
     inner: Text | Rows | None
     # Given how far into the text or table the page starts.
     page_at: Callable[[int], str]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 from typing_extensions import TypeVar
 
@@ -35,15 +35,28 @@ class Reply(Generic[H]):
     parts: Sequence[Part] = ()
     page_with: str | None = None
     retry_when: Callable[[Context], bool] | None = None
-    complete: Callable[[Reply, Store], None] | None = None
+    complete: Callable[[Reply[H], Store], None] | None = None
     # Whether `complete` may take seconds.
     is_slow: bool = False
-    next_call: Callable[[Sequence[Part]], tuple[str, dict[str, Any]] | None] | None = None
+    next_call: Callable[[Sequence[Part]], tuple[str, Mapping[str, Any]] | None] | None = None
     cursor_if_cut: Callable[[str], str] | None = None
 
 
+_EMPTY: Any = object()
+
+
+def maybe(value: T | None) -> T:
+    """A cell of a typed row that `compact` is to leave out if it is None, "" or []."""
+    return _EMPTY if value is None or value == "" or value == [] else value
+
+
+def compact(cells: H) -> H:
+    """The typed `row`: `compact(TaskRow(id=task.id, holder=maybe(task.holder)))`."""
+    return cast(H, {name: value for name, value in cells.items() if value is not _EMPTY})
+
+
 def row(**cells: Any) -> dict[str, Any]:
-    """Empty cells cost tokens, and are left out."""
+    """A row with no declared type. Empty cells cost tokens, and are left out."""
     return {name: value for name, value in cells.items() if value is not None and value != "" and value != []}
 
 
@@ -100,7 +113,7 @@ class Pager:
             raise bad_page(self.page)
         return Reply(head, self._parts, page_with, complete=self._read_artifacts if self._unread else None)
 
-    def _read_artifacts(self, reply: Reply, store: Store) -> None:
+    def _read_artifacts(self, reply: Reply[Any], store: Store) -> None:
         for part, artifact in self._unread:
             part.value = b"".join(artifacts.load(store.artifacts, artifact)).decode()[part.offset :]
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, aclosing, suppress
 from typing import Any, BinaryIO
 
@@ -108,13 +108,13 @@ class Relay:
         """The next page of events, once there is one. Without `after`, only where to begin."""
         wanted = Filter.parse(envelope.arguments)
         watch = Watch(self._dispatcher.kernel, session, wanted, envelope.waking)
-        page: dict[str, Any] = {"events": [], "cursor": await watch.open()}
+        page: Mapping[str, Any] = {"events": [], "cursor": await watch.open()}
         if wanted.after is not None:
             with self._watching(watch), suppress(TimeoutError):
                 async with asyncio.timeout(wire.FOLLOW_S), aclosing(watch.wakes()) as wakes:
                     await anext(wakes, None)
             page = await watch.page(page["cursor"])
-        return respond(page)
+        return respond(dict(page))
 
     async def _download(self, session: Session, envelope: Envelope) -> Response:
         """Through a file, so that a slow reader holds no transaction, and a fault is a clean refusal."""

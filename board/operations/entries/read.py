@@ -2,18 +2,19 @@
 
 import re
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from tallyboard.board import extension_points
 from tallyboard.board.content import bodies, selection
+from tallyboard.board.operations.entries.replies import EntriesReply, EntryRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render import text
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
-from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.board.render.reply import Pager, Reply, bad_page, compact, maybe, most_rows
 from tallyboard.board.workspace import freshness
 from tallyboard.board.workspace.locate import NOWHERE, Place
 from tallyboard.kernel import Context, Refusal, Store, limits, read_text
@@ -55,20 +56,20 @@ def _place(arguments: GetArguments, place: Place) -> None:
 
 class _Wanted(NamedTuple):
     place: int
-    fields: dict[str, Any]
+    fields: EntryRow
     # None if it cannot be read, and `fields` says why.
     version: Version | None
     offset: int
 
 
-def summary(ctx: Context, version: Version, digest: bool = True, full: bool = False) -> dict[str, Any]:
+def summary(ctx: Context, version: Version, digest: bool = True, full: bool = False) -> EntryRow:
     """`tokens` is what the body would cost."""
-    shown = {"uri": version.uri, "version": version.version, "tokens": version.tokens}
-    shown |= extension_points.fields(ctx, extension_points.ENTRY_FIELDS, version, full)
+    shown = EntryRow(uri=version.uri, version=version.version, tokens=version.tokens)
+    shown = extension_points.extended(shown, ctx, extension_points.ENTRY_FIELDS, version, full)
     return shown | {"digest": queries.digest(ctx.view, version)} if digest else shown
 
 
-def _failed(uri: str, refusal: Refusal) -> dict[str, Any]:
+def _failed(uri: str, refusal: Refusal) -> EntryRow:
     return {
         "uri": uri[:80] if refusal.code == "invalid" else uri,
         "error": refusal.code,
@@ -93,7 +94,7 @@ def _mode(arguments: GetArguments) -> str:
     return mode
 
 
-def _get(ctx: Context, arguments: GetArguments) -> Reply:
+def _get(ctx: Context, arguments: GetArguments) -> Reply[EntriesReply]:
     mode, uris = _mode(arguments), list(dict.fromkeys(arguments.uris))
     match = _PAGE.fullmatch(arguments.page or "0.0.0")
     if match is None or int(match[1]) >= len(uris):
@@ -121,35 +122,40 @@ def _get(ctx: Context, arguments: GetArguments) -> Reply:
     if mode in ("ref", "digest"):
         rows = [one.fields for one in wanted]
         return Reply(
-            {},
+            EntriesReply(),
             [Rows("entries", COLUMNS, rows, page_at=lambda n: f"{first + n}.0.0", named_by="uri")],
             complete=check_files if files else None,
         )
 
-    def complete(reply: Reply, store: Store) -> None:
+    def complete(reply: Reply[EntriesReply], store: Store) -> None:
         check_files(reply, store)
         _read_bodies(wanted, mode, arguments, reply, store)
 
-    return Reply({}, complete=complete, is_slow=is_slow)
+    return Reply(EntriesReply(), complete=complete, is_slow=is_slow)
 
 
-def _fields(ctx: Context, version: Version, mode: str, offset: int) -> dict[str, Any]:
-    erased = row(erased=read_text(ctx.view, version.seq) is None or None)
+def _fields(ctx: Context, version: Version, mode: str, offset: int) -> EntryRow:
+    erased = read_text(ctx.view, version.seq) is None or None
     if mode != "full" or offset:
-        return summary(ctx, version, digest=mode == "digest") | erased
+        return compact(summary(ctx, version, digest=mode == "digest") | {"erased": maybe(erased)})
     added = queries.versions(
         ctx.view, version.uri, max(version.base, version.version - _LINKS_SHOWN), version.version
     )
     written = [read_text(ctx.view, one.seq) or {} for one in added]
     latest = queries.get(ctx.view, version.uri).version
-    return summary(ctx, version, full=True) | row(
-        **erased,
-        author=version.author,
-        latest=latest if latest != version.version else None,
-        file=written[-1].get("file"),
-        sources=list(dict.fromkeys(source for one in written for source in one.get("sources", ()))),
-        links=_links(ctx, version, "src"),
-        linked_from=_links(ctx, version, "dst"),
+    return summary(ctx, version, full=True) | compact(
+        EntryRow(
+            uri=version.uri,
+            erased=maybe(erased),
+            author=version.author,
+            latest=maybe(latest if latest != version.version else None),
+            file=maybe(written[-1].get("file")),
+            sources=maybe(
+                list(dict.fromkeys(source for one in written for source in one.get("sources", ())))
+            ),
+            links=maybe(_links(ctx, version, "src")),
+            linked_from=maybe(_links(ctx, version, "dst")),
+        )
     )
 
 
@@ -164,14 +170,18 @@ def _links(ctx: Context, version: Version, end: str) -> list[str]:
     return shown + [f"and {total - len(found)} earlier"] * (total > len(found))
 
 
-def _check_files(files: list[_Wanted], place: Place, allowed: list[str], reply: Reply, store: Store) -> None:
+def _check_files(
+    files: list[_Wanted], place: Place, allowed: list[str], reply: Reply[EntriesReply], store: Store
+) -> None:
     for one in files:
-        if one.version is not None and not place.is_remote:
-            one.fields.update(row(file_is=freshness.file_state(store, one.version, place, allowed)))
+        if one.version is None or place.is_remote:
+            continue
+        if state := freshness.file_state(store, one.version, place, allowed):
+            one.fields["file_is"] = state
 
 
 def _read_bodies(
-    wanted: list[_Wanted], mode: str, arguments: GetArguments, reply: Reply, store: Store
+    wanted: list[_Wanted], mode: str, arguments: GetArguments, reply: Reply[EntriesReply], store: Store
 ) -> None:
     parts: list[Part] = []
     room = arguments.budget_tokens * _CHARS_PER_TOKEN
@@ -179,7 +189,7 @@ def _read_bodies(
         if room <= 0:
             parts.append(Unread([rest.fields["uri"] for rest in wanted[position:]], f"{one.place}.0.0"))
             break
-        fields, inner = dict(one.fields), None
+        fields, inner = one.fields.copy(), None
         try:
             if one.version is not None:
                 inner = _inner(store, one.version, one.offset, mode, arguments, fields, room)
@@ -200,7 +210,7 @@ def _inner(
     offset: int,
     mode: str,
     arguments: GetArguments,
-    fields: dict[str, Any],
+    fields: EntryRow,
     room: int,
 ) -> Text | Rows | None:
     if version.is_binary:
@@ -216,7 +226,8 @@ def _inner(
     body_text, limit = partial(bodies.read, store, version), most_rows(arguments.budget_tokens)
     if mode == "fields":
         picked, missing = selection.pick_fields(body_text, arguments.fields)
-        fields |= row(missing=missing)
+        if missing:
+            fields["missing"] = missing
         line = text.json_line(picked)
         return Text("fields", line[offset : offset + room], offset, len(line) > offset + room, whole=picked)
     if mode == "table":
@@ -228,7 +239,7 @@ def _inner(
 
 
 def _inputs(ctx: Context, task: Task, pager: Pager) -> None:
-    def describe(given: str) -> dict[str, Any]:
+    def describe(given: str) -> EntryRow:
         where = entries.recognise(ctx, given)
         if where is None:
             return {"uri": given}
@@ -260,6 +271,7 @@ GET = Query(
     "the worktree that the file came from, or the server's once that is gone. A file from "
     "elsewhere is compared on its own machine only.",
     arguments=GetArguments,
+    reply=EntriesReply,
     right="read",
     tool_sets=("all", "store", "worker"),
     resolve=_place,

@@ -9,11 +9,12 @@ from pydantic import BeforeValidator, Field
 
 from tallyboard.board import concurrency
 from tallyboard.board.content import bodies
+from tallyboard.board.operations.entries.replies import LinkReply, UpdateReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render import tokens
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import ALL_TOPICS, Context, Decision, Refusal, Remedy, Store, limits
 from tallyboard.policies import entries, inspection
 from tallyboard.policies.entries import Content, Write, Wrote
@@ -127,8 +128,8 @@ async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Conten
     )
 
 
-def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
-    head: dict[str, Any] = {"uri": wrote["uri"], "version": wrote["version"]}
+def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply[UpdateReply]:
+    head = UpdateReply(uri=wrote["uri"], version=wrote["version"])
     if wrote["made_digest"]:
         head["digest"] = queries.digest(ctx.view, queries.get(ctx.view, wrote["uri"], wrote["version"]))
     # A model that means to correct a digest often forgets the body.
@@ -138,7 +139,7 @@ def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
     if before and before.bytes and not queries.get(ctx.view, wrote["uri"], wrote["version"]).bytes:
         head["warning"] = f"The body is now empty; @{before.version} has the old one. append keeps a body."
     if sources := wrote.get("sources"):
-        head |= row(sources=sources, newer=entries.newer(ctx, sources))
+        head = compact(head | {"sources": sources, "newer": maybe(entries.newer(ctx, sources))})
     if wrote["unlinked"]:
         head["not_entries"] = [write.sources[index] for index in wrote["unlinked"]]
     if write.content.bytes > limits.INDEXED_BYTES and write.content.encoding != BINARY:
@@ -149,7 +150,7 @@ def _written(ctx: Context, write: Write, wrote: Wrote) -> Reply:
     return Reply(head, complete=partial(_index_rest, wrote["uri"]), is_slow=True)
 
 
-def _index_rest(uri: str, reply: Reply, store: Store) -> None:
+def _index_rest(uri: str, reply: Reply[UpdateReply], store: Store) -> None:
     # The write has happened, and the next search goes on with what is left.
     with suppress(Refusal):
         backlog.work_off(store, ALL_TOPICS, uri)
@@ -161,8 +162,8 @@ def _link(ctx: Context, arguments: LinkArguments) -> Decision[list[str]]:
     )
 
 
-def _linked(ctx: Context, arguments: LinkArguments, linked: list[str]) -> Reply:
-    return Reply(row(src=linked[0], dst=linked[1:], newer=entries.newer(ctx, linked)))
+def _linked(ctx: Context, arguments: LinkArguments, linked: list[str]) -> Reply[LinkReply]:
+    return Reply(compact(LinkReply(src=linked[0], dst=linked[1:], newer=maybe(entries.newer(ctx, linked)))))
 
 
 UPDATE = Command(
@@ -194,6 +195,7 @@ UPDATE = Command(
     "- an archive that cannot be checked: Zstandard, 7-Zip, encrypted, broken, or over 256 MiB "
     "or 10,000 files unpacked.",
     arguments=UpdateArguments,
+    reply=UpdateReply,
     right="work",
     tool_sets=("all", "store", "worker"),
     policy="entries",
@@ -215,6 +217,7 @@ LINK = Command(
     "each token. The command line keeps it in your state folder until two hours after it last "
     "changed, and does not count lists.",
     arguments=LinkArguments,
+    reply=LinkReply,
     right="work",
     tool_sets=("all", "store"),
     policy="entries",

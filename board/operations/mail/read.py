@@ -1,20 +1,29 @@
-"""Reading mail: `read_mail`, waiting for it, and the operator's look. None of these marks anything."""
+"""Reading mail: `read_mail`, waiting for it, and the operator's `inbox`. None of these marks anything."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field
 
 from tallyboard.board.extension_points import BRIEF, HEALTH, NOTICES, WAITS, Wait
+from tallyboard.board.operations.mail.replies import (
+    Acknowledgement,
+    MailReply,
+    MessageRow,
+    ThreadRow,
+    ThreadsReply,
+)
+from tallyboard.board.operations.replies import WaitReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
+from tallyboard.board.protocol.replies import Notices
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
-from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.board.render.reply import Pager, Reply, bad_page, compact, maybe, most_rows
 from tallyboard.kernel import (
     ERASED,
     Artifact,
@@ -31,6 +40,8 @@ from tallyboard.projections import threads
 from tallyboard.projections.mail import queries
 from tallyboard.projections.mail.queries import Message
 from tallyboard.projections.threads import Thread
+
+M = TypeVar("M", bound=MailReply)
 
 THREAD_COLUMNS = ("thread", "state", "messages", "agents", "age_s", "subject")
 
@@ -55,35 +66,43 @@ def _start(page: str | None) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _fields(ctx: Context, message: Message, text: Any, in_thread: bool) -> dict[str, Any]:
+def header(message: Message) -> MessageRow:
+    return {"id": message.id, "from": message.author}
+
+
+def _fields(ctx: Context, message: Message, text: Any, in_thread: bool) -> MessageRow:
     data, sees_all = message.data, ctx.caller.scope.audits
     own = queries.delivery(ctx.view, message.seq, ctx.agent)
     others = queries.deliveries(ctx.view, message.seq) if sees_all or message.author == ctx.agent else []
     state = None if in_thread else threads.get(ctx.view, message.thread).state
-    return {"id": message.id, "from": message.author} | row(
-        to=data["to"],
-        cc=data.get("cc"),
-        bcc=[one.agent for one in others or filter(None, [own]) if one.blind],
-        thread=None if in_thread else message.thread,
-        state=None if state == "active" else state,
-        subject=text.get("subject"),
-        charter=text.get("charter"),
-        turns=data.get("turns"),
-        reply_to=data.get("reply_to"),
-        off_topic=text.get("off_topic", ERASED) if data.get("off_topic") else None,
-        need_ack=data.get("need_ack"),
-        unacknowledged=[one.agent for one in others if not one.acknowledged],
-        age_s=max(0, ctx.wall_ms - message.at) // 1000,
-        **({"at": message.at, "aside": data.get("aside")} if sees_all else {}),
+    return compact(
+        MessageRow(
+            **header(message),
+            to=maybe(data["to"]),
+            cc=maybe(data.get("cc")),
+            bcc=maybe([one.agent for one in others or filter(None, [own]) if one.blind]),
+            thread=maybe(None if in_thread else message.thread),
+            state=maybe(None if state == "active" else state),
+            subject=maybe(text.get("subject")),
+            charter=maybe(text.get("charter")),
+            turns=maybe(data.get("turns")),
+            reply_to=maybe(data.get("reply_to")),
+            off_topic=maybe(text.get("off_topic", ERASED) if data.get("off_topic") else None),
+            need_ack=maybe(data.get("need_ack")),
+            unacknowledged=maybe([one.agent for one in others if not one.acknowledged]),
+            age_s=max(0, ctx.wall_ms - message.at) // 1000,
+            at=maybe(message.at if sees_all else None),
+            aside=maybe(data.get("aside") if sees_all else None),
+        )
     )
 
 
 def _messages(
     ctx: Context,
-    head: dict[str, Any],
+    head: M,
     fetch: Callable[[int, int], tuple[list[Message], int]],
     arguments: ReadArguments,
-) -> Reply:
+) -> Reply[M]:
     """`fetch` gives up to so many messages from a position on, and how many there are from there."""
     first_seq, offset = _start(arguments.page)
     found, total = fetch(first_seq, most_rows(arguments.budget_tokens) // 4)
@@ -107,58 +126,68 @@ def _messages(
     if total > len(parts):
         parts.append(Unread((), f"m{found[len(parts) - 1].seq + 1}.0", total - len(parts)))
 
-    def read_artifacts(reply: Reply, store: Store) -> None:
+    def read_artifacts(reply: Reply[M], store: Store) -> None:
         for body, artifact in unread:
             body.value = b"".join(load_artifact(store.artifacts, artifact)).decode()[body.offset :]
 
-    def acknowledge(finished: Sequence[Part]) -> tuple[str, dict[str, Any]] | None:
+    def acknowledge(finished: Sequence[Part]) -> tuple[str, Acknowledgement] | None:
         """Only for the messages whose end this reply shows."""
         ids = [part.name for part in finished if isinstance(part, Item) and part.name in to_mark]
-        return ("ack_mail", {"ids": ids} | row(agent=arguments.agent)) if ids else None
+        return ("ack_mail", compact(Acknowledgement(ids=ids, agent=maybe(arguments.agent)))) if ids else None
 
     parts = parts or [Rows("messages", (), [])]
     return Reply(head, parts, complete=read_artifacts if unread else None, next_call=acknowledge)
 
 
-def _read(ctx: Context, arguments: MailArguments) -> Reply:
+def _read(ctx: Context, arguments: MailArguments) -> Reply[MailReply]:
     if arguments.thread is None:
         awaited = groupby(queries.awaited(ctx.view, ctx.agent, 3 * _NAMED), lambda one: one[0])
-        head = row(unacknowledged={f"m{seq}": [agent for _, agent in owed] for seq, owed in awaited} or None)
+        head = compact(
+            MailReply(
+                unacknowledged=maybe(
+                    {f"m{seq}": [agent for _, agent in owed] for seq, owed in awaited} or None
+                )
+            )
+        )
         return _messages(ctx, head, partial(queries.inbox, ctx.view, ctx.agent), arguments)
     thread = mail.visible_thread(ctx, arguments.thread)
     members = threads.members(ctx.view, thread.id)
-    head = {"thread": thread.id, "state": thread.state}
+    head = MailReply(thread=thread.id, state=thread.state)
     if thread.state == "pending":
-        head |= row(waiting_for=thread_rules.unconfirmed(members))
+        head |= compact(MailReply(waiting_for=maybe(thread_rules.unconfirmed(members))))
     if thread.turns is not None and thread.state != "closed":
-        head |= row(
-            turns_left={one.agent: thread.turns - one.said for one in members.values() if one.participant}
-        )
+        head["turns_left"] = {
+            one.agent: thread.turns - one.said for one in members.values() if one.participant
+        }
     return _messages(ctx, head, partial(queries.of_thread, ctx.view, thread.id, mail.reader(ctx)), arguments)
 
 
-def _inbox(ctx: Context, arguments: InboxArguments) -> Reply:
+def _inbox(ctx: Context, arguments: InboxArguments) -> Reply[MailReply]:
     mail.require_known(ctx, arguments.of)
-    return _messages(ctx, {}, partial(queries.inbox, ctx.view, arguments.of), arguments)
+    return _messages(ctx, MailReply(), partial(queries.inbox, ctx.view, arguments.of), arguments)
 
 
-def _threads(ctx: Context, arguments: ReadArguments) -> Reply:
-    def describe(thread: Thread) -> dict[str, Any]:
+def _threads(ctx: Context, arguments: ReadArguments) -> Reply[ThreadsReply]:
+    def describe(thread: Thread) -> ThreadRow:
         (last,) = queries.latest(ctx.view, thread.id, None, 1)
-        return row(
-            thread=thread.id,
-            state=thread.state,
-            messages=thread.messages,
-            agents=[one.agent for one in threads.members(ctx.view, thread.id).values() if not one.hidden][
-                :_NAMED
-            ],
-            age_s=max(0, ctx.wall_ms - last.at) // 1000,
-            subject=_gist(ctx, thread.seq),
+        return compact(
+            ThreadRow(
+                thread=thread.id,
+                state=thread.state,
+                messages=thread.messages,
+                agents=maybe(
+                    [one.agent for one in threads.members(ctx.view, thread.id).values() if not one.hidden][
+                        :_NAMED
+                    ]
+                ),
+                age_s=max(0, ctx.wall_ms - last.at) // 1000,
+                subject=maybe(_gist(ctx, thread.seq)),
+            )
         )
 
     pager = Pager(arguments.page, arguments.budget_tokens)
     pager.rows("threads", THREAD_COLUMNS, threads.newest(ctx.view), describe, even_if_empty=True)
-    return pager.reply({})
+    return pager.reply(ThreadsReply())
 
 
 def _gist(ctx: Context, seq: int) -> str:
@@ -168,23 +197,23 @@ def _gist(ctx: Context, seq: int) -> str:
     )
 
 
-def _next_letter(ctx: Context, arguments: Any, since: int) -> int | None:
-    """Without a cursor, any unread letter counts."""
+def _next_message(ctx: Context, arguments: Any, since: int) -> int | None:
+    """Without a cursor, any unread message counts."""
     found, _ = queries.inbox(ctx.view, ctx.agent, since + 1 if arguments.cursor else 0, 1, unread=True)
     return found[0].seq if found else None
 
 
-def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply | None]:
+def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Reply[WaitReply] | None]:
     first_page = arguments.model_copy(update={"page": None})
 
-    def check(now: Context) -> Reply | None:
-        if (first := _next_letter(now, arguments, since)) is None:
+    def check(now: Context) -> Reply[WaitReply] | None:
+        if (first := _next_message(now, arguments, since)) is None:
             return None
 
         def fetch(from_seq: int, limit: int) -> tuple[list[Message], int]:
             return queries.inbox(now.view, now.agent, first, limit, unread=True)
 
-        reply = _messages(now, {"reason": "mail_arrived"}, fetch, first_page)
+        reply = _messages(now, WaitReply(reason="mail_arrived"), fetch, first_page)
         # Those that are then marked do not come again.
         cursor = cursor_at(now.view, first)
         reply.page_with, reply.cursor_if_cut = READ.name, lambda next_page: cursor
@@ -193,15 +222,18 @@ def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Re
     return check
 
 
-def _notice(ctx: Context) -> dict[str, Any]:
-    return row(mail=queries.unread(ctx.view, ctx.agent) or None)
+def _notice(ctx: Context) -> Notices:
+    return compact(Notices(mail=maybe(queries.unread(ctx.view, ctx.agent) or None)))
 
 
 def _waiting(ctx: Context) -> Iterator[Section]:
     found, total = queries.inbox(ctx.view, ctx.agent, 0, 2 * _NAMED)
     rows = [
-        {"id": one.id, "from": one.author}
-        | row(need_ack=one.data.get("need_ack"), subject=_gist(ctx, one.seq))
+        compact(
+            MessageRow(
+                **header(one), need_ack=maybe(one.data.get("need_ack")), subject=maybe(_gist(ctx, one.seq))
+            )
+        )
         for one in found
     ]
     yield Section("messages", 20, ("id", "from", "need_ack", "subject"), rows, total, prose=("subject",))
@@ -213,6 +245,7 @@ READ = Query(
     details="If the reply is cut to its budget, its `ack_mail` call names only the messages that were "
     "shown to their end.",
     arguments=MailArguments,
+    reply=MailReply,
     right="read",
     tool_sets=("all", "worker"),
     needs_agent=True,
@@ -222,6 +255,7 @@ INBOX = Query(
     name="inbox",
     description="Anyone's waiting mail.",
     arguments=InboxArguments,
+    reply=MailReply,
     right="audit",
     tool_sets=(),
     answer=_inbox,
@@ -230,6 +264,7 @@ THREADS = Query(
     name="threads",
     description="Every thread, the latest to be written in first.",
     arguments=ReadArguments,
+    reply=ThreadsReply,
     right="audit",
     tool_sets=(),
     answer=_threads,
@@ -239,7 +274,7 @@ PROVIDES = (
     OPERATIONS.provide(READ),
     OPERATIONS.provide(INBOX),
     OPERATIONS.provide(THREADS),
-    WAITS.provide(Wait("mail", _arrival, by_default=True, next_after=_next_letter)),
+    WAITS.provide(Wait("mail", _arrival, by_default=True, next_after=_next_message)),
     HEALTH.provide(
         lambda ctx, topics: (
             {"paused_threads": threads.count_paused(ctx.view)} if ctx.caller.scope.audits else {}

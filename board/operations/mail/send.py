@@ -4,9 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from tallyboard.board.operations.mail.replies import SayReply, ThreadStateReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context, Refusal, Remedy, limits
 from tallyboard.policies import mail
@@ -83,8 +85,8 @@ async def _prepare(arguments: SayArguments, supplies: Supplies) -> Outgoing:
     )
 
 
-def _said(ctx: Context, letter: Outgoing, posted: Posted) -> Reply:
-    thread, head = threads.get(ctx.view, posted["thread"]), dict[str, object](posted)
+def _said(ctx: Context, message: Outgoing, posted: Posted) -> Reply[SayReply]:
+    thread, head = threads.get(ctx.view, posted["thread"]), SayReply(id=posted["id"], thread=posted["thread"])
     if thread.state != "active":
         head["state"] = thread.state
     elif thread.turns is not None and (me := threads.members(ctx.view, thread.id)[ctx.agent]).participant:
@@ -92,8 +94,10 @@ def _said(ctx: Context, letter: Outgoing, posted: Posted) -> Reply:
     return Reply(head)
 
 
-def _thread_state(ctx: Context, arguments: ThreadArguments, outcome: None) -> Reply:
-    return Reply({"thread": arguments.thread, "state": threads.get(ctx.view, arguments.thread).state})
+def _thread_state(ctx: Context, arguments: ThreadArguments, outcome: None) -> Reply[ThreadStateReply]:
+    return Reply(
+        ThreadStateReply(thread=arguments.thread, state=threads.get(ctx.view, arguments.thread).state)
+    )
 
 
 SAY = Command(
@@ -108,6 +112,7 @@ SAY = Command(
     "does `mail.per_hour`, which adds `retry_in_s`. `threads.max_turns` does not bind the "
     "operator.",
     arguments=SayArguments,
+    reply=SayReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="mail",
@@ -115,21 +120,23 @@ SAY = Command(
     decide=mail.send,
     answer=_said,
 )
-ACK: Command[AckArguments] = Command(
+ACK = Command(
     name="ack_mail",
     description="Mark mail as handled.",
     arguments=AckArguments,
+    reply=BaseReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="mail",
     decide=lambda ctx, arguments: mail.mark(ctx, arguments.ids, arguments.mark),
-    answer=lambda ctx, arguments, outcome: Reply({}),
+    answer=lambda ctx, arguments, outcome: Reply(BaseReply()),
     idempotent=True,
 )
 RESUME = Command(
     name="resume_thread",
     description="Make a paused or pending thread active, with all its turns, and tell its agents.",
     arguments=ThreadArguments,
+    reply=ThreadStateReply,
     right="operate",
     tool_sets=(),
     policy="threads",
@@ -140,6 +147,7 @@ CLOSE = Command(
     name="close_thread",
     description="End a thread for good, and tell its agents.",
     arguments=ThreadArguments,
+    reply=ThreadStateReply,
     right="operate",
     tool_sets=(),
     policy="threads",

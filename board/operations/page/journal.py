@@ -10,10 +10,12 @@ from weakref import WeakKeyDictionary
 from pydantic import Field
 
 from tallyboard.board.operations.journal import Filter, Interest, shown
+from tallyboard.board.operations.page.replies import LatestEventsReply, VerificationReply
+from tallyboard.board.operations.replies import EventRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, Refusal, artifacts, journal
 from tallyboard.kernel.audit.check import ChainCheck, fault
 from tallyboard.kernel.audit.verify import parsed, read_artifact
@@ -42,12 +44,12 @@ def _clipped(value: Any) -> Any:
     return value[:_TEXT_CHARS] + "…" if isinstance(value, str) and len(value) > _TEXT_CHARS else value
 
 
-def _latest(ctx: Context, arguments: LatestArguments) -> Reply:
+def _latest(ctx: Context, arguments: LatestArguments) -> Reply[LatestEventsReply]:
     wanted = Interest.of(
         ctx, Filter.parse(arguments.model_dump(include={"types", "topic", "actor"})), waking=False
     )
     last = ctx.head.seq if arguments.before is None else min(ctx.head.seq, arguments.before - 1)
-    found: list[dict[str, Any]] = []
+    found: list[EventRow] = []
     reached = 0
     for event in journal.events_backward(ctx.view, last, max(0, last - _SCAN_EVENTS)):
         reached = event.seq
@@ -56,7 +58,7 @@ def _latest(ctx: Context, arguments: LatestArguments) -> Reply:
             found.append(shown(event._replace(text=text)))
             if len(found) == arguments.limit:
                 break
-    return Reply({"events": found} | row(before=reached if reached > 1 else None))
+    return Reply(compact(LatestEventsReply(events=found, before=maybe(reached if reached > 1 else None))))
 
 
 @dataclass
@@ -86,7 +88,7 @@ def _step(check: ChainCheck, store: Store, view: View) -> None:
 _PASSES: WeakKeyDictionary[Store, _Progress] = WeakKeyDictionary()
 
 
-def _verify(again: bool, now_ms: int, reply: Reply, store: Store) -> None:
+def _verify(again: bool, now_ms: int, reply: Reply[VerificationReply], store: Store) -> None:
     if again:
         _PASSES.pop(store, None)
     progress = _PASSES.setdefault(store, _Progress(now_ms))
@@ -102,14 +104,13 @@ def _verify(again: bool, now_ms: int, reply: Reply, store: Store) -> None:
                     raise
                 progress.fault = refusal.message
         head = progress.check.head
-        state = (
-            "damaged" if progress.fault else "verified" if head.seq >= reply.head["events"] else "checking"
-        )
-        reply.head |= {"state": state, "checked": head.seq, "began_at": progress.began_at}
-        reply.head |= row(cursor=head.cursor, fault=progress.fault)
+        is_through = head.seq >= reply.head["events"]
+        reply.head["state"] = "damaged" if progress.fault else "verified" if is_through else "checking"
+        reply.head |= {"checked": head.seq, "began_at": progress.began_at}
+        reply.head = compact(reply.head | {"cursor": maybe(head.cursor), "fault": maybe(progress.fault)})
 
 
-def _verification(ctx: Context, arguments: VerificationArguments) -> Reply:
+def _verification(ctx: Context, arguments: VerificationArguments) -> Reply[VerificationReply]:
     return Reply(
         {"events": ctx.head.seq}, complete=partial(_verify, arguments.again, ctx.wall_ms), is_slow=True
     )
@@ -119,6 +120,7 @@ LATEST = Query(
     name="latest_events",
     description="The events that the caller may see, newest first, with long texts cut short.",
     arguments=LatestArguments,
+    reply=LatestEventsReply,
     right="read",
     tool_sets=(),
     answer=_latest,
@@ -127,6 +129,7 @@ VERIFICATION = Query(
     name="verification",
     description="Verify more of the journal, from where this process stopped, and say how it stands.",
     arguments=VerificationArguments,
+    reply=VerificationReply,
     right="audit",
     tool_sets=(),
     catches_up=False,

@@ -1,17 +1,32 @@
 """The board at a glance, for a person: its counts, what needs them, the agents and the threads."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from tallyboard.board.operations.entries import read
+from tallyboard.board.operations.entries.replies import EntryRow
+from tallyboard.board.operations.mail.read import header
+from tallyboard.board.operations.mail.replies import MessageRow
+from tallyboard.board.operations.page.replies import (
+    AttentionCounts,
+    AttentionReply,
+    ConversationRow,
+    ConversationsReply,
+    HeldTask,
+    OverviewReply,
+    RosterReply,
+    RosterRow,
+    TaskWithResult,
+    Viewer,
+)
 from tallyboard.board.operations.tasks import status
 from tallyboard.board.operations.tasks.handover import result
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, journal, settings
 from tallyboard.policies import access
 from tallyboard.policies.governance.opinions import fence_to_review
@@ -49,17 +64,22 @@ def _threads(ctx: Context, state: threads.State | None, offset: int, limit: int)
     return threads.page(ctx.view, member, state, offset, limit)
 
 
-def _excerpt(ctx: Context, message: Message) -> dict[str, Any]:
+def _excerpt(ctx: Context, message: Message) -> MessageRow:
     text = journal.text(ctx.view, message.seq) or {"body": journal.ERASED}
     body = text.get("body", "(a long message)")
-    return {"id": message.id, "from": message.author, "thread": message.thread, "at": message.at} | row(
-        subject=text.get("subject") or text.get("charter"),
-        body=body[:_EXCERPT_CHARS] + "…" * (len(body) > _EXCERPT_CHARS),
-        need_ack=message.data.get("need_ack"),
+    return compact(
+        MessageRow(
+            **header(message),
+            thread=message.thread,
+            at=message.at,
+            subject=maybe(text.get("subject") or text.get("charter")),
+            body=maybe(body[:_EXCERPT_CHARS] + "…" * (len(body) > _EXCERPT_CHARS)),
+            need_ack=maybe(message.data.get("need_ack")),
+        )
     )
 
 
-def _thread(ctx: Context, thread: Thread) -> dict[str, Any]:
+def _thread(ctx: Context, thread: Thread) -> ConversationRow:
     """From the messages that the caller may read, since the others' number and names are not its to know."""
     reader = None if ctx.caller.scope.audits else ctx.agent
     (first,), count = mail.of_thread(ctx.view, thread.id, reader, 0, 1)
@@ -75,10 +95,10 @@ def _thread(ctx: Context, thread: Thread) -> dict[str, Any]:
     }
 
 
-def _overview(ctx: Context, arguments: Arguments) -> Reply:
+def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
     view, caller, topics = ctx.view, ctx.caller, ctx.caller.scope.topics
     counts = queue.counts(view, topics)
-    needs = {
+    needs: AttentionCounts = {
         "inbox": _inbox(ctx, 1)[1],
         "paused": _threads(ctx, "paused", 0, 0)[1],
         "failed": counts.get("failed", 0),
@@ -86,14 +106,21 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply:
         "review": counts.get("review", 0),
         "disputes": trust.contested(view, topics, 0)[1],
     }
-    you = {"role": caller.role, "rights": access.RIGHTS[caller.role], "topics": str(topics)}
+    you = compact(
+        Viewer(
+            role=caller.role,
+            rights=list(access.RIGHTS[caller.role]),
+            topics=str(topics),
+            name=maybe(caller.agent or caller.grant),
+        )
+    )
     return Reply(
         {
             "name": settings.identity(view).name,
             "seq": ctx.head.seq,
             "cursor": ctx.head.cursor,
             "now": ctx.wall_ms,
-            "you": you | row(name=caller.agent or caller.grant),
+            "you": you,
             "counts": counts,
             "needs": needs,
             "entries": entries.count(view, topics),
@@ -101,13 +128,13 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply:
     )
 
 
-def _attention(ctx: Context, arguments: Arguments) -> Reply:
+def _attention(ctx: Context, arguments: Arguments) -> Reply[AttentionReply]:
     view, topics = ctx.view, ctx.caller.scope.topics
 
-    def task(one: Task) -> dict[str, Any]:
-        return result(ctx, one) | status.describe(ctx, one)
+    def task(one: Task) -> TaskWithResult:
+        return {**result(ctx, one), **status.describe(ctx, one)}
 
-    def dispute(uri: str, number: int) -> dict[str, Any]:
+    def dispute(uri: str, number: int) -> EntryRow:
         version = entries.get(view, uri, number)
         return read.summary(ctx, version, full=True) | {"author": version.author}
 
@@ -118,7 +145,7 @@ def _attention(ctx: Context, arguments: Arguments) -> Reply:
             "failed": [task(one) for one in browsing.in_state(view, "failed", topics, 0, _EACH_KIND)],
             "parked": [task(one) for one in browsing.parked(view, topics, _EACH_KIND)[0]],
             "review": [
-                task(one) | {"fence": fence_to_review(view, one)}
+                compact(task(one) | {"fence": maybe(fence_to_review(view, one))})
                 for one in browsing.in_state(view, "review", topics, 0, _EACH_KIND)
             ],
             "disputes": [dispute(*key) for key in trust.contested(view, topics, _EACH_KIND)[0]],
@@ -131,35 +158,39 @@ def _padded(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), name)
 
 
-def _roster(ctx: Context, arguments: PageArguments) -> Reply:
+def _roster(ctx: Context, arguments: PageArguments) -> Reply[RosterReply]:
     view = ctx.view
-    waiting = {waiter.agent: waiter.paths[:_NAMED] for waiter in paths.waiters(view)}
+    waiting = {waiter.agent: list(waiter.paths[:_NAMED]) for waiter in paths.waiters(view)}
     working = browsing.holders(view, ctx.caller.scope.topics)
 
-    def hold(lease: leases.Lease) -> dict[str, Any]:
+    def hold(lease: leases.Lease) -> HeldTask:
         task = tasks.get(view, lease.name)
         progress = journal.words(view, task.progress_seq, "progress")
-        return row(
-            id=task.id,
-            title=tasks.title(view, task),
-            expires_in_s=ctx.seconds_until(lease.deadline_ms),
-            ttl_s=lease.ttl_ms // 1000,
-            progress=progress and progress[:_EXCERPT_CHARS],
+        return compact(
+            HeldTask(
+                id=task.id,
+                title=tasks.title(view, task),
+                expires_in_s=ctx.seconds_until(lease.deadline_ms),
+                ttl_s=lease.ttl_ms // 1000,
+                progress=maybe(progress and progress[:_EXCERPT_CHARS]),
+            )
         )
 
-    def describe(agent: Agent) -> dict[str, Any]:
+    def describe(agent: Agent) -> RosterRow:
         record = trust.record(view, agent.name)
         held = [one for one in leases.held_by(view, agent.name, "task") if ctx.caller.scope.allows(one.topic)]
-        return row(
-            agent=agent.name,
-            seen_at=agent.seen_at,
-            via=agent.via,
-            grant=agent.grant if ctx.caller.scope.audits else None,
-            record=str(record) if any(record) else None,
-            holds=[hold(lease) for lease in held[:_NAMED]],
-            paths=[claim.path for claim in paths.own(view, agent.name, limit=_NAMED)],
-            path_count=paths.count_own(view, agent.name),
-            waits_for=waiting.get(agent.name),
+        return compact(
+            RosterRow(
+                agent=agent.name,
+                seen_at=agent.seen_at,
+                via=maybe(agent.via),
+                grant=maybe(agent.grant if ctx.caller.scope.audits else None),
+                record=maybe(str(record) if any(record) else None),
+                holds=maybe([hold(lease) for lease in held[:_NAMED]]),
+                paths=maybe([claim.path for claim in paths.own(view, agent.name, limit=_NAMED)]),
+                path_count=paths.count_own(view, agent.name),
+                waits_for=maybe(waiting.get(agent.name)),
+            )
         )
 
     everyone = sorted(agents.every(view), key=lambda agent: (agent.name not in working, _padded(agent.name)))
@@ -169,7 +200,7 @@ def _roster(ctx: Context, arguments: PageArguments) -> Reply:
     )
 
 
-def _conversations(ctx: Context, arguments: PageArguments) -> Reply:
+def _conversations(ctx: Context, arguments: PageArguments) -> Reply[ConversationsReply]:
     found, total = _threads(ctx, None, arguments.offset, arguments.limit)
     return Reply({"total": total, "threads": [_thread(ctx, thread) for thread in found]})
 
@@ -178,6 +209,7 @@ OVERVIEW = Query(
     name="overview",
     description="The board's head, the caller's rights, and counts of tasks and of what needs a person.",
     arguments=Arguments,
+    reply=OverviewReply,
     right="read",
     tool_sets=(),
     answer=_overview,
@@ -186,6 +218,7 @@ ATTENTION = Query(
     name="attention",
     description="The first of what needs a person: mail, paused threads, stuck tasks, reviews and disputes.",
     arguments=Arguments,
+    reply=AttentionReply,
     right="read",
     tool_sets=(),
     answer=_attention,
@@ -194,6 +227,7 @@ ROSTER = Query(
     name="roster",
     description="The agents with what they hold and wait for, those at work first.",
     arguments=PageArguments,
+    reply=RosterReply,
     right="read",
     tool_sets=(),
     answer=_roster,
@@ -202,6 +236,7 @@ CONVERSATIONS = Query(
     name="conversations",
     description="The threads that the caller may read, each with its last message.",
     arguments=PageArguments,
+    reply=ConversationsReply,
     right="read",
     tool_sets=(),
     answer=_conversations,

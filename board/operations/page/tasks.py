@@ -2,16 +2,23 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from tallyboard.board.operations.page.overview import PageArguments
+from tallyboard.board.operations.page.replies import (
+    BrowsedTask,
+    BrowseReply,
+    GraphNode,
+    GraphReply,
+    TaskGroup,
+)
 from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, Topics, limits
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections.tasks import browsing, queries, queue
@@ -56,7 +63,7 @@ def _matches(ctx: Context, task: Task, words: list[str]) -> bool:
     return all(word in text for word in words)
 
 
-def _browse(ctx: Context, arguments: BrowseArguments) -> Reply:
+def _browse(ctx: Context, arguments: BrowseArguments) -> Reply[BrowseReply]:
     topics, words = ctx.caller.scope.topics.narrow(arguments.topic), arguments.q.casefold().split()
     counts, groups, partial = queue.counts(ctx.view, topics), [], False
     for state, total in counts.items():
@@ -70,9 +77,11 @@ def _browse(ctx: Context, arguments: BrowseArguments) -> Reply:
         else:
             found = browsing.in_state(ctx.view, state, topics, arguments.offset, arguments.limit)
         if total:
-            shown = [describe(ctx, task) | row(last_holder=task.holder) for task in found]
-            groups.append({"state": state, "total": total, "tasks": shown})
-    return Reply({"groups": groups} | row(partial=partial or None))
+            shown = [
+                compact(BrowsedTask(**describe(ctx, task), last_holder=maybe(task.holder))) for task in found
+            ]
+            groups.append(TaskGroup(state=state, total=total, tasks=shown))
+    return Reply(compact(BrowseReply(groups=groups, partial=maybe(partial or None))))
 
 
 def _seeds(ctx: Context, topics: Topics, limit: int) -> Iterator[list[str]]:
@@ -103,30 +112,42 @@ def _spread(
     return around
 
 
-def _graph(ctx: Context, arguments: GraphArguments) -> Reply:
+def _graph(ctx: Context, arguments: GraphArguments) -> Reply[GraphReply]:
     topics, limit = ctx.caller.scope.topics.narrow(arguments.topic), arguments.limit
     seeds = _seeds(ctx, topics, limit) if arguments.id is None else [[lookup.visible(ctx, arguments.id).id]]
     around = _spread(ctx, topics, seeds, limit, keeps_direction=arguments.id is not None)
 
-    def node(name: str) -> dict[str, Any]:
+    def node(name: str) -> GraphNode:
         task = queries.get(ctx.view, name)
         beyond = {end for edge in around[name] for end in edge[:2] if end not in around}
-        fields = {"id": name, "state": task.state, "title": queries.title(ctx.view, task)}
-        return fields | row(holder=task.holder if task.state == "claimed" else None, more=len(beyond) or None)
+        return compact(
+            GraphNode(
+                id=name,
+                state=task.state,
+                title=queries.title(ctx.view, task),
+                holder=maybe(task.holder if task.state == "claimed" else None),
+                more=maybe(len(beyond) or None),
+            )
+        )
 
     edges = [edge for name, own in around.items() for edge in own if edge[1] == name and edge[0] in around]
-    head = {
-        "tasks": [node(name) for name in around],
-        "edges": edges[:_MOST_EDGES],
-        "full": len(around) == limit,
-    }
-    return Reply(head | row(edges_omitted=max(0, len(edges) - _MOST_EDGES) or None))
+    return Reply(
+        compact(
+            GraphReply(
+                tasks=[node(name) for name in around],
+                edges=edges[:_MOST_EDGES],
+                full=len(around) == limit,
+                edges_omitted=maybe(max(0, len(edges) - _MOST_EDGES) or None),
+            )
+        )
+    )
 
 
 BROWSE = Query(
     name="browse_tasks",
     description="A page of the tasks in each state, and how many there are.",
     arguments=BrowseArguments,
+    reply=BrowseReply,
     right="read",
     tool_sets=(),
     answer=_browse,
@@ -135,6 +156,7 @@ GRAPH = Query(
     name="task_graph",
     description="Connected tasks, and their edges as [needed, needing, after or child].",
     arguments=GraphArguments,
+    reply=GraphReply,
     right="read",
     tool_sets=(),
     answer=_graph,

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tallyboard.board.operations.page.replies import Span, TimelineReply
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, Event, chain, journal
 from tallyboard.projections.tasks import browsing, events, queries
 
@@ -61,17 +62,26 @@ def _first_ends(ctx: Context, after: int) -> dict[int, Event[Any]]:
     return ends
 
 
-def _span(ctx: Context, fence: int, end: Event[Any] | None) -> dict[str, Any]:
+def _span(ctx: Context, fence: int, end: Event[Any] | None) -> Span:
     # A fence is the position of its claim's event.
     claim = journal.event(ctx.view, fence)
     if claim is None:
         raise chain.damaged(f"Event {fence} is missing")
     task = queries.get(ctx.view, claim.data["id"])
-    fields = {"agent": claim.actor, "id": task.id, "title": queries.title(ctx.view, task), "fence": fence}
-    return fields | row(start=claim.at, end=end and end.at, outcome=end and _ENDS[end.type])
+    return compact(
+        Span(
+            agent=claim.actor,
+            id=task.id,
+            title=queries.title(ctx.view, task),
+            fence=fence,
+            start=claim.at,
+            end=maybe(end.at if end else None),
+            outcome=maybe(_ENDS[end.type] if end else None),
+        )
+    )
 
 
-def _timeline(ctx: Context, arguments: TimelineArguments) -> Reply:
+def _timeline(ctx: Context, arguments: TimelineArguments) -> Reply[TimelineReply]:
     def event(seq: int) -> Event[Any]:
         return journal.without_text(ctx.view, seq - 1, seq)[0]
 
@@ -84,14 +94,20 @@ def _timeline(ctx: Context, arguments: TimelineArguments) -> Reply:
     spans = [_span(ctx, fence, end) for fence, end in latest]
     spans += [_span(ctx, task.fence, None) for task in held if task.fence is not None]
     cut_at = latest[0][1].at if len(ends) > len(latest) else event(after).at if after > wanted else None
-    window = {"from": ctx.wall_ms - arguments.last_s * 1000, "to": ctx.wall_ms}
-    return Reply(window | row(complete_from=cut_at) | {"spans": sorted(spans, key=lambda one: one["fence"])})
+    head: TimelineReply = {
+        "from": ctx.wall_ms - arguments.last_s * 1000,
+        "to": ctx.wall_ms,
+        "complete_from": maybe(cut_at),
+        "spans": sorted(spans, key=lambda one: one["fence"]),
+    }
+    return Reply(compact(head))
 
 
 TIMELINE = Query(
     name="timeline",
     description="The latest claims on tasks, each with its agent, start, end and outcome.",
     arguments=TimelineArguments,
+    reply=TimelineReply,
     right="read",
     tool_sets=(),
     answer=_timeline,

@@ -1,17 +1,22 @@
 """`claim_task` and `release_task`, and what every reply says about the caller's claims."""
 
-from typing import Any, NamedTuple
-
 from pydantic import Field
 
 from tallyboard.board.extension_points import NOTICES
 from tallyboard.board.operations.tasks.handover import handover
+from tallyboard.board.operations.tasks.replies import (
+    ClaimedTask,
+    ClaimTaskReply,
+    RenewTaskReply,
+    TaskStateReply,
+)
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.git_arguments import Located, add_git
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.render.reply import Pager, Reply, row
-from tallyboard.kernel import Context, limits
+from tallyboard.board.protocol.replies import Notices
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe
+from tallyboard.kernel import Context, Decision, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import blockers, claiming, lookup, releasing
 from tallyboard.policies.tasks.claiming import Claim, Request
@@ -30,8 +35,8 @@ class ClaimArguments(Located):
     ttl_s: values.Lifetime | None = Field(
         None, description="How long the claim lasts. A call in its second half renews it."
     )
-    wait_s: values.Timeout = Field(0, description="Park this long for work to appear.")
-    progress: values.Note | None = Field(None, description="A note that the next holder receives.")
+    wait_s: values.Timeout = Field(0, description="Wait this long for work to appear.")
+    progress: values.Note | None = Field(None, description="How far you are, for the next holder.")
 
 
 class ReleaseArguments(Located):
@@ -47,19 +52,16 @@ class RenewArguments(WriteArguments):
     ttl_s: values.Lifetime | None = Field(None, description="How long the claim lasts from now.")
 
 
-class _Asked(NamedTuple):
-    request: Request
-    budget_tokens: int
-
-
-async def _prepare_claim(arguments: ClaimArguments, supplies: Supplies) -> _Asked:
+async def _prepare_claim(arguments: ClaimArguments, supplies: Supplies) -> ClaimArguments:
     if arguments.progress is not None:
         await supplies.require_tokens("progress", arguments.progress, limits.PROGRESS_TOKENS)
-    ttl_ms = values.milliseconds(arguments.ttl_s)
-    request = Request(
-        arguments.id, arguments.topic, arguments.labels, ttl_ms, arguments.progress, arguments.git_facts()
-    )
-    return _Asked(request, arguments.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
+    return arguments
+
+
+def _claim(ctx: Context, arguments: ClaimArguments) -> Decision[Claim]:
+    ttl_ms, git = values.milliseconds(arguments.ttl_s), arguments.git_facts()
+    request = Request(arguments.id, arguments.topic, arguments.labels, ttl_ms, arguments.progress, git)
+    return claiming.claim(ctx, request)
 
 
 async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> Release:
@@ -74,30 +76,31 @@ async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> R
     )
 
 
-def _claimed(ctx: Context, asked: _Asked, claim: Claim) -> Reply:
+def _claimed(ctx: Context, arguments: ClaimArguments, claim: Claim) -> Reply[ClaimTaskReply]:
     task = lookup.visible(ctx, claim["id"])
     # A retry with a key gets the first outcome, but not a claim that has ended since.
     lease = leases.find(ctx.view, ctx.agent, queries.resource(task.id))
     lease = lease if lease and lease.fence == claim["fence"] else None
-    fields = {
-        "id": task.id,
-        "title": queries.title(ctx.view, task),
-        "fence": claim["fence"],
-        "attempt": claim["attempt"],
-        "expires_in_s": ctx.seconds_until(lease.deadline_ms) if lease else 0,
-    }
-    head: dict[str, Any] = {"task": fields}
-    if claim.get("already_held"):
-        fields["already_held"] = True
+    claimed = compact(
+        ClaimedTask(
+            id=task.id,
+            title=queries.title(ctx.view, task),
+            fence=claim["fence"],
+            attempt=claim["attempt"],
+            expires_in_s=ctx.seconds_until(lease.deadline_ms) if lease else 0,
+            already_held=maybe(claim.get("already_held") or None),
+        )
+    )
+    head = ClaimTaskReply(task=claimed)
     if lease and lease.provisional:
         head["confirm"] = "Call claim_task with this id now, or the claim lapses."
-    pager = Pager(None, asked.budget_tokens)
+    pager = Pager(None, arguments.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
     if not claim.get("knows_task"):
         handover(ctx, task, pager)
     return pager.reply(head, page_with="status id")
 
 
-def _released(ctx: Context, report: Release, released: ReleaseOutcome) -> Reply:
+def _released(ctx: Context, report: Release, released: ReleaseOutcome) -> Reply[TaskStateReply]:
     warning = "You had released it already, and that first report stands." if "differs" in released else None
     if "deferred" in released:
         task = lookup.visible(ctx, report.id)
@@ -106,10 +109,16 @@ def _released(ctx: Context, report: Release, released: ReleaseOutcome) -> Reply:
             f"Not done, since you released it ahead of its prerequisites{why and f': {why}'}. Your report is "
             "kept and no attempt is spent. It is offered again, with that report, once they are done."
         )
-    return Reply(row(state=released["state"], deferred=released.get("deferred"), warning=warning))
+    return Reply(
+        compact(
+            TaskStateReply(
+                state=released["state"], deferred=maybe(released.get("deferred")), warning=maybe(warning)
+            )
+        )
+    )
 
 
-def _notices(ctx: Context) -> dict[str, Any]:
+def _notices(ctx: Context) -> Notices:
     # The caller may have given up on the call that won a claim, and not know of it.
     confirmed = [] if ctx.caller.operation in _NAME_THEIR_CLAIM else lease_rules.confirmed(ctx)
     lost = lease_rules.lost(ctx)
@@ -117,7 +126,7 @@ def _notices(ctx: Context) -> dict[str, Any]:
         return {}
     held = filter(None, (leases.find(ctx.view, ctx.agent, resource) for resource in confirmed))
     holding = [name for lease in held for name in lease_rules.names(ctx, lease)]
-    return row(lost=lost[:_NAMED], holding=holding[:_NAMED])
+    return compact(Notices(lost=maybe(lost[:_NAMED]), holding=maybe(holding[:_NAMED])))
 
 
 CLAIM = Command(
@@ -135,13 +144,14 @@ CLAIM = Command(
     "the claim has ended has `expires_in_s` 0. The journal holds only the first 32 hex digits "
     "of a key's SHA-256.",
     arguments=ClaimArguments,
+    reply=ClaimTaskReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="tasks",
     resolve=add_git,
     timeout_s=lambda arguments: arguments.wait_s,
     prepare=_prepare_claim,
-    decide=lambda ctx, asked: claiming.claim(ctx, asked.request),
+    decide=_claim,
     answer=_claimed,
     repeatable=True,
 )
@@ -157,6 +167,7 @@ RELEASE = Command(
     "has been sent back. With `review.require_results`, an address that names no entry is "
     "refused.",
     arguments=ReleaseArguments,
+    reply=TaskStateReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="tasks",
@@ -171,11 +182,14 @@ RENEW = Command(
     name="renew_task",
     description="Renew your claim, if you still have it. It takes no task and hands over nothing.",
     arguments=RenewArguments,
+    reply=RenewTaskReply,
     right="work",
     tool_sets=(),
     policy="tasks",
     decide=lambda ctx, asked: claiming.renew(ctx, Request(asked.id, ttl_ms=values.milliseconds(asked.ttl_s))),
-    answer=lambda ctx, asked, fence: Reply(row(held=fence is not None, fence=fence)),
+    answer=lambda ctx, asked, fence: Reply(
+        compact(RenewTaskReply(held=fence is not None, fence=maybe(fence)))
+    ),
     repeatable=True,
 )
 

@@ -1,9 +1,8 @@
 """All that the next holder of a task needs, so that it makes no second call."""
 
-from typing import Any
-
 from tallyboard.board import extension_points
-from tallyboard.board.render.reply import Pager, row
+from tallyboard.board.operations.tasks.replies import AttemptRow, ResultRow, Work
+from tallyboard.board.render.reply import Pager, compact, maybe
 from tallyboard.kernel import ERASED, Artifact, Context, View, event_text, read_event, read_text
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
@@ -55,34 +54,34 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
         pager.text("task.body", body)
 
 
-def result(ctx: Context, task: Task) -> dict[str, Any]:
+def result(ctx: Context, task: Task) -> ResultRow:
     """What came of a task, and where that work is: done is not merged."""
     if not sees(ctx, task):
-        return row(id=HIDDEN)
+        return ResultRow(id=HIDDEN)
     attempt = queries.last_attempt(ctx.view, task) if task.state in ("done", "failed", "review") else None
-    return (
-        row(id=task.id, state=task.state)
-        | (_report(ctx, attempt) if attempt else {})
-        | extension_points.fields(ctx, extension_points.TASK_FIELDS, task)
-    )
+    work = _report(ctx, attempt) if attempt else Work()
+    shown = compact(ResultRow(id=task.id, state=task.state, **work, doubted_inputs=maybe(None)))
+    return extension_points.extended(shown, ctx, extension_points.TASK_FIELDS, task)
 
 
-def _attempt(ctx: Context, attempt: Attempt) -> dict[str, Any]:
+def _attempt(ctx: Context, attempt: Attempt) -> AttemptRow:
     late = f", then reported {attempt.late_outcome}" if attempt.late_outcome else ""
     outcome = "done, but ahead of its prerequisites" if attempt.outcome == "deferred" else attempt.outcome
-    return row(attempt=attempt.number, outcome=f"{outcome}{late}") | _report(ctx, attempt)
+    return AttemptRow(attempt=attempt.number, outcome=f"{outcome}{late}", **_report(ctx, attempt))
 
 
-def _report(ctx: Context, attempt: Attempt) -> dict[str, Any]:
+def _report(ctx: Context, attempt: Attempt) -> Work:
     git = attempt.git
-    return row(
-        agent=attempt.agent,
-        digest=event_text(ctx.view, attempt.digest_seq, "digest"),
-        results=references.shown(ctx, attempt),
-        branch=git.get("branch"),
-        commit=git.get("commit", "")[:_COMMIT_CHARS],
-        worktree=git.get("worktree"),
-        host=None if git.get("host") == ctx.caller.host else git.get("host"),
+    return compact(
+        Work(
+            agent=attempt.agent,
+            digest=maybe(event_text(ctx.view, attempt.digest_seq, "digest")),
+            results=maybe(references.shown(ctx, attempt)),
+            branch=maybe(git.get("branch")),
+            commit=maybe(git.get("commit", "")[:_COMMIT_CHARS]),
+            worktree=maybe(git.get("worktree")),
+            host=maybe(None if git.get("host") == ctx.caller.host else git.get("host")),
+        )
     )
 
 

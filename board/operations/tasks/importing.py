@@ -10,6 +10,7 @@ from pydantic import Field
 
 from tallyboard.board.extension_points import HEALTH
 from tallyboard.board.operations.tasks.planning import TaskFields
+from tallyboard.board.operations.tasks.replies import CancelImportReply, ImportReply, ImportWarning
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
@@ -90,7 +91,7 @@ class _Prepared(NamedTuple):
     request: Request
     # The position among the arguments of each task in the request.
     positions: list[int]
-    notes: list[dict[str, Any]]
+    warnings: list[ImportWarning]
     # Of a large plan, whose batches have been written by then.
     matched: Matched | None = None
 
@@ -114,21 +115,22 @@ def _objection(checks: Sequence[inspection.Check], text: str) -> Refusal | None:
 
 def _screen(
     tasks: Sequence[PlannedFields], checks: Sequence[inspection.Check]
-) -> tuple[list[int], list[Any]]:
+) -> tuple[list[int], list[ImportWarning]]:
     """One credential in an old task must not keep all the others out."""
-    kept, notes = [], []
+    kept: list[int] = []
+    warnings: list[ImportWarning] = []
     for position, task in enumerate(tasks):
         names = (task.title, task.id, task.topic, task.assignee, *task.labels, *task.paths, *task.inputs)
         if why := _objection(checks, " ".join(filter(None, names))):
             message = f"Left out: {why.replace(where='its title or a short field').message}"
-            notes.append({"task": position, "kind": "refused", "message": message})
+            warnings.append({"task": position, "kind": "refused", "message": message})
             continue
         if task.body and (why := _objection(checks, task.body)):
             task.body = _WITHHELD
             message = why.replace(effect="The body is left out.").message
-            notes.append({"task": position, "kind": "text", "message": message})
+            warnings.append({"task": position, "kind": "text", "message": message})
         kept.append(position)
-    return kept, notes
+    return kept, warnings
 
 
 def _stem(plan: str) -> str:
@@ -139,7 +141,7 @@ def _stem(plan: str) -> str:
 
 async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
     checks = await supplies.look(lambda ctx: inspection.checks(ctx, None))
-    positions, notes = await asyncio.to_thread(_screen, arguments.tasks, checks)
+    positions, warnings = await asyncio.to_thread(_screen, arguments.tasks, checks)
     tasks = [arguments.tasks[position] for position in positions]
     ids, planned = {task.id for task in tasks}, []
     for number, task in enumerate(tasks, 1):
@@ -157,11 +159,11 @@ async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
         planned.append(Planned(task.id, new, task.state))
     request = Request(planned, _stem(arguments.plan), arguments.dry_run)
     if not adding.is_large(request) or await supplies.look(supplies.is_repeat):
-        return _Prepared(request, positions, notes)
+        return _Prepared(request, positions, warnings)
     matched = await supplies.look(lambda ctx: adding.match(ctx, request))
     if not request.dry_run:
         await _write_batches(matched, supplies)
-    return _Prepared(request, positions, notes, matched)
+    return _Prepared(request, positions, warnings, matched)
 
 
 async def _write_batches(matched: Matched, supplies: Supplies) -> None:
@@ -186,7 +188,7 @@ def _decide(ctx: Context, prepared: _Prepared) -> Decision[Imported]:
     return prepared.matched.summary
 
 
-def _strangers(ctx: Context, tasks: Sequence[Planned], imported: Imported) -> list[dict[str, Any]]:
+def _strangers(ctx: Context, tasks: Sequence[Planned], imported: Imported) -> list[ImportWarning]:
     """In another tool's file an assignee is mostly a person, who would keep every agent off the task."""
     names = {one.task.assignee for one in tasks if one.task.assignee and one.state == "open"}
     unknown = sorted(name for name in names if agents.owner(ctx.view, name) is None)
@@ -199,31 +201,33 @@ def _strangers(ctx: Context, tasks: Sequence[Planned], imported: Imported) -> li
     return [{"kind": "field", "message": message}]
 
 
-def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply:
-    notes = list(prepared.notes)
-    given = len({*prepared.positions, *(note["task"] for note in notes)})
+def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply[ImportReply]:
+    warnings = list(prepared.warnings)
+    given = len({*prepared.positions, *(warning["task"] for warning in warnings)})
     if prefix := imported["prefix"]:
-        notes.append({"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"})
+        warnings.append(
+            {"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"}
+        )
     if imported.get("resumed"):
-        notes.append({"kind": "resumed", "message": "This finishes an import that had stopped part way."})
+        warnings.append({"kind": "resumed", "message": "This finishes an import that had stopped part way."})
     for position, kind, names in imported["findings"]:
         message = _FINDINGS[kind].format(listing(names if kind == "changed" else map(quote, names)))
         if kind == "changed" and "title" in names:
             message += " If it is another task, import with --prefix."
-        notes.append({"task": prepared.positions[position], "kind": kind, "message": message})
-    notes += _strangers(ctx, prepared.request.tasks, imported)
+        warnings.append({"task": prepared.positions[position], "kind": kind, "message": message})
+    warnings += _strangers(ctx, prepared.request.tasks, imported)
     ids = dict(zip(prepared.positions, imported["ids"], strict=True))
     added = sum(imported["states"].values())
     taken = sum(kind == "taken" for _, kind, _ in imported["findings"])
     return Reply(
-        {
-            "added": added,
-            "skipped": given - added,
-            "existing": len(ids) - added - taken,
-            "states": imported["states"],
-            "ids": [ids.get(position) for position in range(given)],
-            "notes": notes,
-        }
+        ImportReply(
+            added=added,
+            skipped=given - added,
+            existing=len(ids) - added - taken,
+            states=imported["states"],
+            ids=[ids.get(position) for position in range(given)],
+            notes=warnings,
+        )
     )
 
 
@@ -232,6 +236,7 @@ IMPORT = Command(
     description="Add a whole plan, with its done, cancelled and parked tasks. "
     "`tallyboard import` makes the call from a file.",
     arguments=ImportArguments,
+    reply=ImportReply,
     right="plan",
     tool_sets=(),
     policy="tasks",
@@ -245,11 +250,12 @@ CANCEL = Command(
     name="cancel_import",
     description="Give up an import that stopped part way, and cancel the tasks that it added.",
     arguments=CancelArguments,
+    reply=CancelImportReply,
     right="plan",
     tool_sets=(),
     policy="tasks",
     decide=lambda ctx, arguments: adding.cancel(ctx, arguments.plan),
-    answer=lambda ctx, arguments, count: Reply({"cancelled": count}),
+    answer=lambda ctx, arguments, count: Reply(CancelImportReply(cancelled=count)),
     destructive=True,
 )
 

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tallyboard.board.operations.tasks import warnings
+from tallyboard.board.operations.tasks.replies import AddTasksReply, TaskStateReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Fields, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Decision, Refusal, limits
@@ -127,16 +128,16 @@ def _take_back(ctx: Context, arguments: TakeBackArguments) -> Decision[str]:
     return queries.get(ctx.view, task.id).state
 
 
-def _added(ctx: Context, tasks: list[NewTask], ids: list[str]) -> Reply:
-    return Reply(row(ids=ids, warning=warnings.of_added(ctx, tasks, ids)))
+def _added(ctx: Context, tasks: list[NewTask], ids: list[str]) -> Reply[AddTasksReply]:
+    return Reply(compact(AddTasksReply(ids=ids, warning=maybe(warnings.of_added(ctx, tasks, ids)))))
 
 
-def _edited(ctx: Context, edit: Edit, state: str) -> Reply:
-    return Reply(row(state=state, warning=warnings.of_edited(ctx, edit)))
+def _edited(ctx: Context, edit: Edit, state: str) -> Reply[TaskStateReply]:
+    return Reply(compact(TaskStateReply(state=state, warning=maybe(warnings.of_edited(ctx, edit)))))
 
 
-def state_reply(ctx: Context, prepared: object, state: str) -> Reply:
-    return Reply({"state": state})
+def _taken_back(ctx: Context, prepared: object, state: str) -> Reply[TaskStateReply]:
+    return Reply(TaskStateReply(state=state))
 
 
 ADD = Command(
@@ -152,6 +153,7 @@ ADD = Command(
     "other writes in between. If its process dies, later calls finish the work, and no task can "
     "be claimed too early meanwhile.",
     arguments=AddArguments,
+    reply=AddTasksReply,
     right="work",
     policy="tasks",
     resolve=_spell_added,
@@ -167,6 +169,7 @@ EDIT = Command(
     "reopened before it is cancelled. `open` gives a finished task all its attempts again. On a "
     "claimed, parked or delayed task, `open` needs a planner and spends no attempt.",
     arguments=EditArguments,
+    reply=TaskStateReply,
     right="work",
     policy="tasks",
     resolve=_spell_edited,
@@ -179,11 +182,12 @@ TAKE_BACK = Command(
     name="take_back_task",
     description="Take a task from its holder, at no cost in attempts. Refused if nobody holds it.",
     arguments=TakeBackArguments,
+    reply=TaskStateReply,
     right="plan",
     tool_sets=(),
     policy="tasks",
     decide=_take_back,
-    answer=state_reply,
+    answer=_taken_back,
 )
 
 PROVIDES = (OPERATIONS.provide(ADD), OPERATIONS.provide(EDIT), OPERATIONS.provide(TAKE_BACK))

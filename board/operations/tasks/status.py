@@ -2,18 +2,19 @@
 
 import re
 from itertools import islice
-from typing import Any
 
 from pydantic import Field
 
 from tallyboard.board import extension_points
 from tallyboard.board.extension_points import VIEWS, StatusView
+from tallyboard.board.operations.replies import StatusReply
 from tallyboard.board.operations.tasks.handover import handover
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Rows
-from tallyboard.board.render.reply import Pager, Reply, bad_page, most_rows, row
+from tallyboard.board.render.reply import Pager, Reply, bad_page, compact, maybe, most_rows
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Refusal, Topics, cursor_position, event_text, quote
@@ -40,20 +41,23 @@ class StatusArguments(ReadArguments):
     since: values.Id | None = Field(None, description="A cursor: only tasks that changed after it.")
 
 
-def describe(ctx: Context, task: Task) -> dict[str, Any]:
+def describe(ctx: Context, task: Task) -> TaskRow:
     lease = leases.find(ctx.view, task.holder, queries.resource(task.id)) if task.state == "claimed" else None
-    return row(
-        id=task.id,
-        state=task.state,
-        priority=task.priority,
-        topic=task.topic,
-        holder=lease and lease.holder,
-        expires_in_s=lease and ctx.seconds_until(lease.deadline_ms),
-        assignee=task.assignee,
-        labels=task.labels,
-        title=queries.title(ctx.view, task),
-        why=_why(ctx, task),
-    ) | extension_points.fields(ctx, extension_points.TASK_FIELDS, task)
+    shown = compact(
+        TaskRow(
+            id=task.id,
+            state=task.state,
+            priority=task.priority,
+            topic=task.topic,
+            holder=maybe(lease.holder if lease else None),
+            expires_in_s=maybe(ctx.seconds_until(lease.deadline_ms) if lease else None),
+            assignee=maybe(task.assignee),
+            labels=maybe(list(task.labels)),
+            title=queries.title(ctx.view, task),
+            why=maybe(_why(ctx, task)),
+        )
+    )
+    return extension_points.extended(shown, ctx, extension_points.TASK_FIELDS, task)
 
 
 def _why(ctx: Context, task: Task) -> str | None:
@@ -76,7 +80,7 @@ def _spell(arguments: StatusArguments, place: Place) -> None:
             arguments.view = "paths"
 
 
-def _status(ctx: Context, arguments: StatusArguments) -> Reply:
+def _status(ctx: Context, arguments: StatusArguments) -> Reply[StatusReply]:
     views = {view.name: view for view in ctx.extensions(VIEWS)}
     if arguments.view not in views:
         raise Refusal(
@@ -96,7 +100,7 @@ def _status(ctx: Context, arguments: StatusArguments) -> Reply:
     return views[arguments.view].answer(ctx, arguments)
 
 
-def _tasks(ctx: Context, arguments: StatusArguments) -> Reply:
+def _tasks(ctx: Context, arguments: StatusArguments) -> Reply[StatusReply]:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
     if arguments.id is not None:
         return _one(ctx, lookup.visible(ctx, arguments.id), arguments)
@@ -111,25 +115,32 @@ def _tasks(ctx: Context, arguments: StatusArguments) -> Reply:
     }
     health["parked"] = browsing.parked(ctx.view, topics, 0)[1] if "blocked" in counts else 0
     troubles = {name: count for name, count in health.items() if count}
-    return Reply({"counts": counts, **row(health=troubles or None), "cursor": ctx.head.cursor}, [rows])
+    return Reply(
+        compact(StatusReply(counts=counts, health=maybe(troubles or None), cursor=ctx.head.cursor)), [rows]
+    )
 
 
-def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply:
-    fields = {"id": task.id}
+def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[StatusReply]:
+    fields = TaskRow(id=task.id)
     if arguments.page is None:
         parent = task.parent and lookup.shown(ctx, queries.get(ctx.view, task.parent))
         own = task.state == "claimed" and task.holder == ctx.caller.agent
-        fields = describe(ctx, task) | row(
-            fence=fence_to_review(ctx.view, task) if own or task.state in ("review", "done") else None,
-            parent=parent,
-            author=task.author,
-            attempts_spent=task.spent,
-            max_attempts=task.max_attempts,
-            review=task.review or None,
+        fields = describe(ctx, task) | compact(
+            TaskRow(
+                id=task.id,
+                fence=maybe(
+                    fence_to_review(ctx.view, task) if own or task.state in ("review", "done") else None
+                ),
+                parent=maybe(parent),
+                author=task.author,
+                attempts_spent=task.spent,
+                max_attempts=task.max_attempts,
+                review=maybe(task.review or None),
+            )
         )
     pager = Pager(arguments.page, arguments.budget_tokens)
     handover(ctx, task, pager)
-    return pager.reply({"task": fields})
+    return pager.reply(StatusReply(task=fields))
 
 
 def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: StatusArguments) -> Rows:
@@ -192,6 +203,7 @@ STATUS = Query(
     "as `import_unfinished`; and, for the operator and auditors, `paused_threads`. The view "
     "`agents` shows each one's `record`.",
     arguments=StatusArguments,
+    reply=StatusReply,
     right="read",
     tool_sets=("all", "worker"),
     resolve=_spell,

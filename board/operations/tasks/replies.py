@@ -1,0 +1,119 @@
+"""The replies of the operations on tasks."""
+
+from typing import NotRequired, Required
+
+from typing_extensions import TypedDict
+
+from tallyboard.board.operations.entries.replies import EntryRow, ReviewRow
+from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.projections.tasks.events import State
+
+
+class TaskTrust(TypedDict, total=False):
+    doubted_inputs: list[str]
+
+
+class Work(TypedDict, total=False):
+    """What an attempt reported, and where its work is."""
+
+    agent: str
+    digest: str
+    results: list[str]
+    branch: str
+    commit: str
+    worktree: str
+    host: str
+
+
+class ResultRow(Work, TaskTrust):
+    id: str
+    state: NotRequired[State]
+
+
+class AttemptRow(Work):
+    attempt: int
+    outcome: str
+
+
+class TaskText(TypedDict, total=False):
+    body: str
+    progress: str
+    paths: list[str]
+
+
+class TaskRow(TaskText, TaskTrust, total=False):
+    id: Required[str]
+    state: State
+    title: str
+    priority: int
+    topic: str
+    holder: str
+    fence: int
+    expires_in_s: int
+    assignee: str
+    labels: list[str]
+    why: str
+    parent: str
+    author: str
+    attempts_spent: int
+    max_attempts: int
+    review: bool
+    agent: str
+
+
+class Handover(BaseReply, total=False):
+    inputs: list[EntryRow]
+    prerequisites: list[ResultRow]
+    children: list[ResultRow]
+    attempts: list[AttemptRow]
+    reviews: list[ReviewRow]
+
+
+class ClaimedTask(TaskText):
+    id: str
+    title: str
+    fence: int
+    attempt: int
+    expires_in_s: int
+    already_held: NotRequired[bool]
+
+
+class ClaimTaskReply(Handover):
+    task: ClaimedTask
+    confirm: NotRequired[str]
+
+
+class RenewTaskReply(BaseReply):
+    held: bool
+    fence: NotRequired[int]
+
+
+class AddTasksReply(BaseReply):
+    ids: list[str]
+
+
+class TaskStateReply(BaseReply):
+    state: str
+    # It was released as done ahead of its prerequisites, and waits.
+    deferred: NotRequired[bool]
+
+
+class ImportWarning(TypedDict):
+    # Its position among the arguments.
+    task: NotRequired[int]
+    kind: str
+    message: str
+
+
+class ImportReply(BaseReply):
+    added: int
+    skipped: int
+    existing: int
+    states: dict[str, int]
+    # For each task given, and null for one that was refused.
+    ids: list[str | None]
+    notes: list[ImportWarning]
+
+
+class CancelImportReply(BaseReply):
+    cancelled: int
