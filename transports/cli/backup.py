@@ -61,7 +61,12 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
 @click.argument("backup", required=False, type=click.Path())
 @click.option("--list", "listing", is_flag=True, help="Only list the automatic backups of all your boards.")
 async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
-    """Put a backup in the board's place, by default the newest. What was there is set aside."""
+    """Put a backup in the board's place, by default the newest. What was there is set aside.
+
+    \f
+    The backup is verified as it is copied, and its head becomes the saved head. For a clone in a new folder,
+    name the backup.
+    """
     refuse_an_agent(run)
     if run.session().token_sha256 is not None:
         raise Refusal("forbidden", "A lost board cannot check a token. Run this without TALLYBOARD_TOKEN.")
