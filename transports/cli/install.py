@@ -69,18 +69,22 @@ async def install(
     With a folder or database as `--board`, the project's servers, hooks and guard use that board; your own
     commands still need the option.
 
-    Each client's server and hooks go in these files, in the user scope and then the project scope. The
-    worker goes in `agents/` beside them.
+    Each client's server and hooks go in these files, in the user scope and then the project scope.
 
     - Claude Code: `~/.claude.json` and `~/.claude/settings.json`; `.mcp.json` and `.claude/settings.json`.
       Skills go in `~/.claude/skills/` or `.claude/skills/`.
     - Codex: `~/.codex/config.toml` and `~/.codex/hooks.json`; `.codex/config.toml` and `.codex/hooks.json`.
-    - OpenCode: `opencode.json` or `.jsonc`, and `plugins/tallyboard.js`, in `~/.config/opencode/`;
-      `opencode.json` or `.jsonc`, and `.opencode/plugins/tallyboard.js`.
+    - OpenCode: `~/.config/opencode/opencode.json` or `.jsonc`, and
+      `~/.config/opencode/plugins/tallyboard.js`; `opencode.json` or `.jsonc`, and
+      `.opencode/plugins/tallyboard.js`.
     - Cursor: `~/.cursor/mcp.json` and `~/.cursor/hooks.json`; `.cursor/mcp.json` and `.cursor/hooks.json`.
     - Gemini CLI: `~/.gemini/settings.json`; `.gemini/settings.json`.
     - Copilot CLI: `~/.copilot/mcp-config.json` and `~/.copilot/hooks/tallyboard.json`; `.github/mcp.json`
       and `.github/hooks/tallyboard.json`.
+
+    The worker goes in `~/.claude/agents/`, `~/.codex/agents/`, `~/.config/opencode/agents/`,
+    `~/.cursor/agents/`, `~/.gemini/agents/` or `~/.copilot/agents/`; or in `.claude/agents/`,
+    `.codex/agents/`, `.opencode/agents/`, `.cursor/agents/`, `.gemini/agents/` or `.github/agents/`.
 
     `CLAUDE_CONFIG_DIR`, `CODEX_HOME`, `XDG_CONFIG_HOME`, `GEMINI_CLI_HOME` and `COPILOT_HOME` move these as
     they move the client's own. The entries for Codex and Gemini CLI ask for `TALLYBOARD_TOKEN` by name,
