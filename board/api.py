@@ -9,20 +9,23 @@ from typing import Any, Literal, Required, Self, TypeVar, cast
 from typing_extensions import TypedDict
 
 from tallyboard.board.connect import connect
+from tallyboard.board.operations import brief, journal, reviews, wait
+from tallyboard.board.operations import paths as path_operations
+from tallyboard.board.operations.brief import JoinReply
+from tallyboard.board.operations.entries import read, search, write
 from tallyboard.board.operations.entries.replies import EntriesReply, LinkReply, SearchReply, UpdateReply
+from tallyboard.board.operations.journal import EventRow, EventsReply
+from tallyboard.board.operations.mail import read as mail_read
+from tallyboard.board.operations.mail import send
 from tallyboard.board.operations.mail.replies import MailReply, SayReply
-from tallyboard.board.operations.replies import (
-    ClaimPathsReply,
-    EventRow,
-    EventsReply,
-    JoinReply,
-    ReleasePathsReply,
-    ReviewReply,
-    StatusReply,
-    WaitReply,
-)
+from tallyboard.board.operations.paths import ClaimPathsReply, ReleasePathsReply
+from tallyboard.board.operations.reviews import ReviewReply
+from tallyboard.board.operations.tasks import claiming, planning, status
 from tallyboard.board.operations.tasks.replies import AddTasksReply, ClaimTaskReply, TaskStateReply
+from tallyboard.board.operations.tasks.status import StatusReply
+from tallyboard.board.operations.wait import WaitReply
 from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.operation import Command, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.workspace.locate import Place
@@ -100,7 +103,7 @@ class Board:
     async def join(
         self, *, budget_tokens: int | None = None, page: str | None = None, agent: str | None = None
     ) -> JoinReply:
-        return await self._call("join", JoinReply, budget_tokens=budget_tokens, page=page, agent=agent)
+        return await self._call(brief.JOIN, budget_tokens=budget_tokens, page=page, agent=agent)
 
     async def status(
         self,
@@ -116,8 +119,7 @@ class Board:
         agent: str | None = None,
     ) -> StatusReply:
         return await self._call(
-            "status",
-            StatusReply,
+            status.STATUS,
             view=view,
             id=id,
             state=state,
@@ -142,8 +144,7 @@ class Board:
         agent: str | None = None,
     ) -> WaitReply:
         return await self._call(
-            "wait",
-            WaitReply,
+            wait.WAIT,
             until=until,
             ids=ids,
             topic=topic,
@@ -157,7 +158,7 @@ class Board:
     async def add_tasks(
         self, tasks: Sequence[NewTask], *, key: str | None = None, agent: str | None = None
     ) -> AddTasksReply:
-        return await self._call("add_tasks", AddTasksReply, tasks=tasks, key=key, agent=agent)
+        return await self._call(planning.ADD, tasks=tasks, key=key, agent=agent)
 
     async def edit_task(
         self,
@@ -175,8 +176,7 @@ class Board:
         agent: str | None = None,
     ) -> TaskStateReply:
         return await self._call(
-            "edit_task",
-            TaskStateReply,
+            planning.EDIT,
             id=id,
             title=title,
             body=body,
@@ -205,8 +205,7 @@ class Board:
         agent: str | None = None,
     ) -> ClaimTaskReply:
         return await self._call(
-            "claim_task",
-            ClaimTaskReply,
+            claiming.CLAIM,
             id=id,
             topic=topic,
             labels=labels,
@@ -232,8 +231,7 @@ class Board:
         agent: str | None = None,
     ) -> TaskStateReply:
         return await self._call(
-            "release_task",
-            TaskStateReply,
+            claiming.RELEASE,
             id=id,
             fence=fence,
             outcome=outcome,
@@ -259,8 +257,7 @@ class Board:
     ) -> UpdateReply:
         source_path = source_path and os.fspath(source_path)
         return await self._call(
-            "update_state",
-            UpdateReply,
+            write.UPDATE,
             uri=uri,
             digest=digest,
             body=body,
@@ -284,8 +281,7 @@ class Board:
         agent: str | None = None,
     ) -> EntriesReply:
         return await self._call(
-            "get_state",
-            EntriesReply,
+            read.GET,
             uris=uris,
             mode=mode,
             fields=fields,
@@ -307,8 +303,7 @@ class Board:
         agent: str | None = None,
     ) -> EntriesReply:
         return await self._call(
-            "list_keys",
-            EntriesReply,
+            search.LIST,
             topic=topic,
             kind=kind,
             mode=mode,
@@ -328,7 +323,7 @@ class Board:
         agent: str | None = None,
     ) -> SearchReply:
         return await self._call(
-            "search_keys", SearchReply, q=q, topic=topic, budget_tokens=budget_tokens, page=page, agent=agent
+            search.SEARCH, q=q, topic=topic, budget_tokens=budget_tokens, page=page, agent=agent
         )
 
     async def link_state(
@@ -340,7 +335,7 @@ class Board:
         key: str | None = None,
         agent: str | None = None,
     ) -> LinkReply:
-        return await self._call("link_state", LinkReply, src=src, rel=rel, dst=dst, key=key, agent=agent)
+        return await self._call(write.LINK, src=src, rel=rel, dst=dst, key=key, agent=agent)
 
     async def claim_paths(
         self,
@@ -355,8 +350,7 @@ class Board:
         agent: str | None = None,
     ) -> ClaimPathsReply:
         return await self._call(
-            "claim_paths",
-            ClaimPathsReply,
+            path_operations.CLAIM,
             paths=paths,
             shared=shared,
             reason=reason,
@@ -370,7 +364,7 @@ class Board:
     async def release_paths(
         self, paths: str | Sequence[str] | None = None, *, key: str | None = None, agent: str | None = None
     ) -> ReleasePathsReply:
-        return await self._call("release_paths", ReleasePathsReply, paths=paths, key=key, agent=agent)
+        return await self._call(path_operations.RELEASE, paths=paths, key=key, agent=agent)
 
     async def say(
         self,
@@ -391,8 +385,7 @@ class Board:
         agent: str | None = None,
     ) -> SayReply:
         return await self._call(
-            "say",
-            SayReply,
+            send.SAY,
             body=body,
             to=to,
             cc=cc,
@@ -418,7 +411,7 @@ class Board:
         agent: str | None = None,
     ) -> MailReply:
         return await self._call(
-            "read_mail", MailReply, thread=thread, budget_tokens=budget_tokens, page=page, agent=agent
+            mail_read.READ, thread=thread, budget_tokens=budget_tokens, page=page, agent=agent
         )
 
     async def ack_mail(
@@ -429,7 +422,7 @@ class Board:
         key: str | None = None,
         agent: str | None = None,
     ) -> BaseReply:
-        return await self._call("ack_mail", BaseReply, ids=ids, mark=mark, key=key, agent=agent)
+        return await self._call(send.ACK, ids=ids, mark=mark, key=key, agent=agent)
 
     async def review(
         self,
@@ -443,8 +436,7 @@ class Board:
         agent: str | None = None,
     ) -> ReviewReply:
         return await self._call(
-            "review",
-            ReviewReply,
+            reviews.REVIEW,
             target=target,
             verdict=verdict,
             reason=reason,
@@ -465,7 +457,7 @@ class Board:
     ) -> EventsReply:
         """One page of the journal, as far as the caller may see it."""
         return await self._call(
-            "events", EventsReply, after=after, types=types, topic=topic, limit=limit, agent=agent
+            journal.EVENTS, after=after, types=types, topic=topic, limit=limit, agent=agent
         )
 
     def watch(
@@ -487,10 +479,9 @@ class Board:
             )
         return self._dispatcher
 
-    async def _call(self, tool: str, shape: type[R], /, **given: object) -> R:
-        """`shape` is the operation's `reply`. A test ties the two, since importing operations is slow."""
+    async def _call(self, operation: Query[Any, R] | Command[Any, R], /, **given: object) -> R:
         arguments = {name: value for name, value in given.items() if value is not None}
-        answer = await self._open().call(self._session, tool, arguments)
+        answer = await self._open().call(self._session, operation.name, arguments)
         reply = await answer.data()
         if answer.refusal is not None:
             details = {name: value for name, value in reply.items() if name not in ("ok", "error", "message")}

@@ -63,10 +63,12 @@ _OPERATIONS = (
     "reviews",
     "trust",
     "curation",
+    "schemas",
     "policies",
     "journal",
     "erasure",
-    "history",
+    "why",
+    "report",
     "grants",
     "settings",
 )

@@ -1,8 +1,12 @@
 """Who is on the board."""
 
+from typing import Required
+
+from typing_extensions import TypedDict
+
 from tallyboard.board.extension_points import VIEWS, StatusView
-from tallyboard.board.operations.replies import AgentRow, StatusReply
 from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import Context
 from tallyboard.projections import agents, leases
@@ -14,7 +18,23 @@ _PATHS_NAMED = 5
 _ACTIVE_S = 5 * 60
 
 
-def _view(ctx: Context, arguments: ReadArguments) -> Reply[StatusReply]:
+class AgentRow(TypedDict, total=False):
+    agent: Required[str]
+    state: Required[str]
+    seen_s: Required[int]
+    host: str
+    grant: str
+    record: str
+    holds: list[str]
+    paths: list[str]
+    expires_in_s: int
+
+
+class AgentsView(BaseReply, total=False):
+    agents: list[AgentRow]
+
+
+def _view(ctx: Context, arguments: ReadArguments) -> Reply[AgentsView]:
     def describe(agent: Agent) -> AgentRow:
         seen_s = max(0, ctx.wall_ms - agent.seen_at) // 1000
         held = [
@@ -42,7 +62,7 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply[StatusReply]:
     pager = Pager(arguments.page, arguments.budget_tokens)
     columns = ("agent", "state", "seen_s", "host", "grant", "record", "holds", "paths", "expires_in_s")
     pager.rows("agents", columns, agents.every(ctx.view), describe, even_if_empty=True)
-    return pager.reply(StatusReply())
+    return pager.reply(AgentsView())
 
 
 PROVIDES = (VIEWS.provide(StatusView("agents", _view)),)

@@ -1,22 +1,19 @@
-"""The operator's `curate`, `pin` and `set_schema`."""
+"""The operator's `survey`, `curate` and `pin`."""
 
 from functools import partial
-from typing import Any, NamedTuple, NotRequired
+from typing import NamedTuple, NotRequired
 
-import orjson
 from pydantic import Field
-from typing_extensions import TypedDict
 
-from tallyboard.board.operations.settings import change
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply, compact, maybe
-from tallyboard.kernel import Context, Decision, Refusal
+from tallyboard.kernel import Context, Decision
 from tallyboard.policies import entries
 from tallyboard.policies.access import switched_off
-from tallyboard.policies.governance import curation, schemas
+from tallyboard.policies.governance import curation
 from tallyboard.projections.entries import address
 from tallyboard.projections.trust.events import Key
 
@@ -34,12 +31,6 @@ class PinArguments(WriteArguments):
     pinned: bool = Field(True, description="False lets it age again.")
 
 
-class SchemaArguments(WriteArguments):
-    topic: values.TopicPattern = Field(description="A topic or pattern.")
-    kind: values.Kind = Field(description="The kind of entry.")
-    json_schema: Any = Field(None, description="Left out, the registered one is removed.")
-
-
 class CurateReply(BaseReply):
     archived: list[str]
     crowded: list[str]
@@ -50,22 +41,6 @@ class CurateReply(BaseReply):
 class PinReply(BaseReply):
     uri: str
     pinned: bool
-
-
-class SetSchemaReply(BaseReply):
-    topic: str
-    kind: str
-    note: NotRequired[str]
-
-
-class SchemaRow(TypedDict):
-    topic: str
-    kind: str
-    schema: Any
-
-
-class SchemasReply(BaseReply):
-    schemas: list[SchemaRow]
 
 
 def _require_curation(ctx: Context) -> None:
@@ -130,36 +105,6 @@ def _pin(ctx: Context, arguments: PinArguments) -> Decision[str]:
     return version.uri
 
 
-def _set_schema(ctx: Context, arguments: SchemaArguments) -> Decision[None]:
-    before = ctx.setting(schemas.REGISTERED)
-    rows = [one for one in before if one[:2] != [arguments.topic, arguments.kind]]
-    if arguments.json_schema is not None:
-        rows.append([arguments.topic, arguments.kind, orjson.dumps(arguments.json_schema).decode()])
-    elif rows == before:
-        raise Refusal(
-            "not_found",
-            f"Kind {arguments.kind} has no schema in {arguments.topic}. `tallyboard schema` lists them.",
-        )
-    yield from change(ctx, schemas.REGISTERED, rows or None)
-
-
-def _schema_set(ctx: Context, arguments: SchemaArguments, outcome: None) -> Reply[SetSchemaReply]:
-    is_idle = arguments.json_schema is not None and not ctx.rules.switches["schemas"]
-    remark = "It is not enforced until `tallyboard policy enable schemas`." if is_idle else None
-    return Reply(compact(SetSchemaReply(topic=arguments.topic, kind=arguments.kind, note=maybe(remark))))
-
-
-def _schemas(ctx: Context, arguments: Arguments) -> Reply[SchemasReply]:
-    rows = ctx.setting(schemas.REGISTERED)
-    return Reply(
-        {
-            "schemas": [
-                {"topic": topic, "kind": kind, "schema": orjson.loads(text)} for topic, kind, text in rows
-            ]
-        }
-    )
-
-
 SURVEY = Query(
     name="survey",
     description="What `curate` would do.",
@@ -197,35 +142,9 @@ PIN = Command(
     decide=_pin,
     answer=lambda ctx, arguments, uri: Reply(PinReply(uri=uri, pinned=arguments.pinned)),
 )
-SET_SCHEMA = Command(
-    name="set_schema",
-    description="Register, replace or remove the JSON Schema of a topic and kind.",
-    details="A write must fit every schema that applies. What is stored already is not checked. Such a "
-    "body has at most 8 Mi characters, and one of up to 10 KiB is checked under the write lock. "
-    "A `pattern` is a Python regular expression.",
-    arguments=SchemaArguments,
-    reply=SetSchemaReply,
-    right="operate",
-    tool_sets=(),
-    policy="schemas",
-    decide=_set_schema,
-    answer=_schema_set,
-    reconfigures=True,
-)
-SCHEMAS = Query(
-    name="schemas",
-    description="The registered schemas.",
-    arguments=Arguments,
-    reply=SchemasReply,
-    right="audit",
-    tool_sets=(),
-    answer=_schemas,
-)
 
 PROVIDES = (
     OPERATIONS.provide(SURVEY),
     OPERATIONS.provide(CURATE),
     OPERATIONS.provide(PIN),
-    OPERATIONS.provide(SET_SCHEMA),
-    OPERATIONS.provide(SCHEMAS),
 )

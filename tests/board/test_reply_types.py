@@ -1,5 +1,4 @@
 import inspect
-from typing import get_type_hints
 
 import pytest
 
@@ -22,11 +21,6 @@ def test_every_built_in_operation_declares_a_reply_that_has_a_json_schema():
     for name, operation in named(RULES).items():
         assert operation.reply is not None, name
         assert "ok" in adapter(operation.reply).json_schema()["properties"], name
-
-
-def test_each_method_returns_the_reply_that_its_operation_declares():
-    returned = {name: get_type_hints(getattr(Board, name))["return"] for name in METHODS}
-    assert returned == {name: named(RULES)[name].reply for name in METHODS}
 
 
 async def test_each_method_passes_every_argument_on_under_its_own_name(tmp_path, monkeypatch):

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from tallyboard.board.operations import paths
-from tallyboard.board.operations.history import FOUNDATION_COLUMNS, PATH_COLUMNS, WORK_COLUMNS
+from tallyboard.board.operations.report import PATH_COLUMNS, WORK_COLUMNS
+from tallyboard.board.operations.why import FOUNDATION_COLUMNS
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option

@@ -132,7 +132,7 @@ def _notices(ctx: Context) -> Notices:
 CLAIM = Command(
     name="claim_task",
     description="Take the next ready task, or the one with id. If you hold one, you get it back, renewed; "
-    "progress leaves a note. wait_s waits for work. Keep the fence.",
+    "progress is handed on. wait_s waits for work. Keep the fence.",
     details="A task that you get again is marked `already_held`. An `id` that you cannot have gets "
     "`held` (also if its paths are taken), `none_ready` or `forbidden`. `none_ready` names the "
     "tasks that wait for your review. Within a process, waiting callers are served in order of "

@@ -60,6 +60,7 @@ def result(ctx: Context, task: Task) -> ResultRow:
         return ResultRow(id=HIDDEN)
     attempt = queries.last_attempt(ctx.view, task) if task.state in ("done", "failed", "review") else None
     work = _report(ctx, attempt) if attempt else Work()
+    # mypy wants each field that `work` lacks to be named. This one comes with TASK_FIELDS.
     shown = compact(ResultRow(id=task.id, state=task.state, **work, doubted_inputs=maybe(None)))
     return extension_points.extended(shown, ctx, extension_points.TASK_FIELDS, task)
 

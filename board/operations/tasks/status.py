@@ -7,9 +7,10 @@ from pydantic import Field
 
 from tallyboard.board import extension_points
 from tallyboard.board.extension_points import VIEWS, StatusView
-from tallyboard.board.operations.replies import StatusReply
+from tallyboard.board.operations.agents import AgentsView
+from tallyboard.board.operations.paths import PathsView
 from tallyboard.board.operations.tasks.handover import handover
-from tallyboard.board.operations.tasks.replies import TaskRow
+from tallyboard.board.operations.tasks.replies import Handover, TaskRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
@@ -39,6 +40,17 @@ class StatusArguments(ReadArguments):
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
     path: values.Reference | None = Field(None, description="Only the path claims that overlap this one.")
     since: values.Id | None = Field(None, description="A cursor: only tasks that changed after it.")
+
+
+class TasksView(Handover, total=False):
+    counts: dict[State, int]
+    health: dict[str, int]
+    tasks: list[TaskRow]
+    task: TaskRow
+
+
+class StatusReply(TasksView, AgentsView, PathsView):
+    """The fields of the view that was asked for."""
 
 
 def describe(ctx: Context, task: Task) -> TaskRow:
@@ -100,7 +112,7 @@ def _status(ctx: Context, arguments: StatusArguments) -> Reply[StatusReply]:
     return views[arguments.view].answer(ctx, arguments)
 
 
-def _tasks(ctx: Context, arguments: StatusArguments) -> Reply[StatusReply]:
+def _tasks(ctx: Context, arguments: StatusArguments) -> Reply[TasksView]:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
     if arguments.id is not None:
         return _one(ctx, lookup.visible(ctx, arguments.id), arguments)
@@ -116,11 +128,11 @@ def _tasks(ctx: Context, arguments: StatusArguments) -> Reply[StatusReply]:
     health["parked"] = browsing.parked(ctx.view, topics, 0)[1] if "blocked" in counts else 0
     troubles = {name: count for name, count in health.items() if count}
     return Reply(
-        compact(StatusReply(counts=counts, health=maybe(troubles or None), cursor=ctx.head.cursor)), [rows]
+        compact(TasksView(counts=counts, health=maybe(troubles or None), cursor=ctx.head.cursor)), [rows]
     )
 
 
-def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[StatusReply]:
+def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksView]:
     fields = TaskRow(id=task.id)
     if arguments.page is None:
         parent = task.parent and lookup.shown(ctx, queries.get(ctx.view, task.parent))
@@ -140,7 +152,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[StatusRe
         )
     pager = Pager(arguments.page, arguments.budget_tokens)
     handover(ctx, task, pager)
-    return pager.reply(StatusReply(task=fields))
+    return pager.reply(TasksView(task=fields))
 
 
 def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: StatusArguments) -> Rows:
