@@ -1,4 +1,4 @@
-"""Text that is safe to print: no escape sequence gets through."""
+"""Text for a terminal, where no escape sequence may get through."""
 
 import re
 from typing import Any
@@ -12,3 +12,10 @@ def safe(value: Any, keep: str = "") -> str:
         value = ", ".join(": ".join(map(str, v.values())) if isinstance(v, dict) else str(v) for v in value)
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     return UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+
+
+def span(seconds: int) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size)}{unit}"
+    return f"{seconds}s"

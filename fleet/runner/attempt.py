@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from tallyboard.fleet.runner import transcript
 from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
-from tallyboard.fleet.runner.heartbeat import Tenure
+from tallyboard.fleet.runner.heartbeat import Heartbeat
 from tallyboard.fleet.runner.job import Report
 from tallyboard.fleet.runner.process import Process
-from tallyboard.fleet.runner.state import Crew
+from tallyboard.fleet.runner.state import RunState
 from tallyboard.fleet.runner.transcript import Transcript
 from tallyboard.fleet.runner.watchdog import Tell
 from tallyboard.kernel import Refusal
@@ -45,18 +45,18 @@ async def first_of(*awaited: Awaitable[Any], timeout_s: float | None = None) -> 
 
 
 class Attempt:
-    def __init__(self, crew: Crew, agent: Agent, claim: Claim, logs: Path) -> None:
-        self._crew, self._job = crew, crew.job
+    def __init__(self, run: RunState, agent: Agent, claim: Claim, logs: Path) -> None:
+        self._run, self._job = run, run.job
         self._agent = agent
         self._claim = claim
         self._logs = logs / str(claim.fence)
-        self._tenure = Tenure(agent, claim, crew.job.ttl_s)
+        self._heartbeat = Heartbeat(agent, claim, run.job.ttl_s)
         # Whether the task went back for a reason that has nothing to do with it.
         self.handed_back = False
 
     async def run(self, folder: Path, slot: int, tell: Tell, cursor: str | None) -> Report:
         began = time.monotonic()
-        keeper = asyncio.create_task(self._tenure.keep(cursor))
+        keeper = asyncio.create_task(self._heartbeat.keep(cursor))
         try:
             ending = await self._execute(folder, slot, tell, keeper)
             seconds = round(time.monotonic() - began, 3)
@@ -84,8 +84,8 @@ class Attempt:
         )
 
     async def _execute(self, folder: Path, slot: int, tell: Tell, keeper: asyncio.Task[None]) -> _Ending:
-        crew, job, claim = self._crew, self._job, self._claim
-        if crew.closing.is_set():
+        run, job, claim = self._run, self._job, self._claim
+        if run.closing.is_set():
             return self._hand_back("The runner stopped before it began.")
         if not job.covers(claim.topic, claim.labels):
             # The name still held it, from a runner that was killed or by a command's own claim.
@@ -102,14 +102,14 @@ class Attempt:
             process = await Process.start(job, claim.handover, folder, environment, self._logs, tell)
         except OSError as error:
             message = f"Cannot start the command: {error.strerror} ({error.filename or job.program}). "
-            crew.halt(Refusal("unavailable", message + "Fix that; a script needs a right #! line."))
+            run.halt(Refusal("unavailable", message + "Fix that; a script needs a right #! line."))
             return self._hand_back("The runner could not start its command.")
         exited = asyncio.create_task(process.wait())
         try:
-            await first_of(exited, keeper, crew.stopping.wait(), timeout_s=job.timeout_s)
-            by_itself, is_stopping = exited.done(), crew.stopping.is_set()
+            await first_of(exited, keeper, run.stopping.wait(), timeout_s=job.timeout_s)
+            by_itself, is_stopping = exited.done(), run.stopping.is_set()
         finally:
-            status = await process.end(job.grace_s, crew.hurry)
+            status = await process.end(job.grace_s, run.hurry)
         if is_stopping and not (by_itself and status == 0):
             return self._hand_back("The runner was stopped.", status)
         if by_itself:
@@ -125,9 +125,9 @@ class Attempt:
     def _judge(self, status: int) -> _Ending:
         if status == 0:
             return _Ending("done", None, status)
-        if status in _CANNOT_RUN and not (self._crew.outcomes["done"] or self._crew.outcomes["released"]):
+        if status in _CANNOT_RUN and not (self._run.outcomes["done"] or self._run.outcomes["released"]):
             message = f"The command exited with {status}, as a shell does that cannot find or run a program. "
-            self._crew.halt(Refusal("not_found", message + "No attempt was spent. Fix it, then run again."))
+            self._run.halt(Refusal("not_found", message + "No attempt was spent. Fix it, then run again."))
             return self._hand_back(f"The runner's command could not run (exit status {status}).", status)
         if status > 0:
             return _Ending("failed", f"Exit status {status}.", status)
@@ -147,14 +147,14 @@ class Attempt:
             if lesser is None or reply["error"] != "invalid":
                 break
             said = await asyncio.to_thread(lesser, said)
-        self._crew.display.say(f"The output of {claim.id} was not filed: {reply['message']}")
+        self._run.display.say(f"The output of {claim.id} was not filed: {reply['message']}")
         return None, await asyncio.to_thread(said.redacted)
 
     async def _release(self, ending: _Ending, digest: str, entry: str | None) -> tuple[str, str | None, str]:
         """Gives the outcome that counts, the task's state, and the digest."""
-        tenure, outcome = self._tenure, ending.outcome
-        await tenure.check()
-        if tenure.standing == "released":
+        heartbeat, outcome = self._heartbeat, ending.outcome
+        await heartbeat.check()
+        if heartbeat.standing == "released":
             status = await self._agent.call("status", id=self._claim.id)
             return "released", status.get("task", {}).get("state"), digest
         # After a loss too: the board keeps the digest for the next holder.
@@ -171,14 +171,14 @@ class Attempt:
         if reply["ok"]:
             return outcome, reply["state"], digest
         if reply["error"] != "stale_claim":
-            self._crew.halt(Refusal(reply["error"], f"{self._claim.id} was not released: {reply['message']}"))
-        return "lost", reply.get("state"), tenure.why_lost or reply["message"]
+            self._run.halt(Refusal(reply["error"], f"{self._claim.id} was not released: {reply['message']}"))
+        return "lost", reply.get("state"), heartbeat.why_lost or reply["message"]
 
     async def _send(self, outcome: str, digest: str, entry: str | None) -> dict[str, Any]:
         return await self._agent.retry(
             "release_task",
             id=self._claim.id,
-            fence=self._tenure.fence,
+            fence=self._heartbeat.fence,
             outcome=outcome,
             digest=digest,
             results=[entry] if entry else [],

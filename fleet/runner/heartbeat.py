@@ -8,7 +8,7 @@ from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
 _RENEWALS_PER_LIFETIME = 3
 
 
-class Tenure:
+class Heartbeat:
     def __init__(self, agent: Agent, claim: Claim, ttl_s: float) -> None:
         self.fence = claim.fence
         # `released` is by the command itself.

@@ -32,7 +32,7 @@ class Process:
 
         def enrol() -> None:
             """In the child, before its program runs, so that no kill of the runner can come between."""
-            # A warden that has gone must not take the command with it.
+            # A watchdog that has gone must not take the command with it.
             signal.signal(signal.SIGPIPE, signal.SIG_IGN)
             tell(f"{ticket} {os.getpid()}")
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -9,7 +9,7 @@ from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.runner.attempt import Attempt, first_of
 from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
 from tallyboard.fleet.runner.slot_names import SlotName
-from tallyboard.fleet.runner.state import Crew
+from tallyboard.fleet.runner.state import RunState
 from tallyboard.fleet.runner.watchdog import Tell
 from tallyboard.fleet.runner.worktrees import Worktree
 from tallyboard.kernel import Refusal
@@ -23,9 +23,9 @@ _REST_S = 0.05
 @dataclass
 class Slot:
     number: int
-    crew: Crew
+    state: RunState
     agent: Agent
-    seat: SlotName
+    name: SlotName
     place: Place
     worktree: Worktree | None
     tell: Tell
@@ -34,40 +34,40 @@ class Slot:
         try:
             await self._loop()
         except Refusal as refusal:
-            self.crew.halt(refusal)
+            self.state.halt(refusal)
         except OSError as error:
             message = f"Cannot use {error.filename or 'a file'}: {error.strerror}. Fix that, then run again."
-            self.crew.halt(Refusal("unavailable", message))
+            self.state.halt(Refusal("unavailable", message))
 
     async def _loop(self) -> None:
-        crew, answered_at = self.crew, time.monotonic()
-        while not crew.closing.is_set():
+        state, answered_at = self.state, time.monotonic()
+        while not state.closing.is_set():
             # Taken before the claim, so that nothing that happens after it is missed.
             cursor = await self.agent.await_change(None, 0)
-            attempts = crew.attempts
+            attempts = state.attempts
             refusal = await self._take_turn(cursor)
             if refusal is None or refusal.code in ("none_ready", "paused"):
                 answered_at = time.monotonic()
             elif refusal.code not in PASSING or (
-                time.monotonic() - answered_at > TIMEOUT_S and not crew.job.stay
+                time.monotonic() - answered_at > TIMEOUT_S and not state.job.stay
             ):
                 raise refusal
             if refusal is None:
                 continue
             # A command that was running meanwhile may have added tasks.
-            if not crew.busy and crew.attempts == attempts:
-                if (refusal.details.get("drained") and not crew.job.stay) or crew.idle_left_s() <= 0:
-                    crew.closing.set()
+            if not state.busy and state.attempts == attempts:
+                if (refusal.details.get("drained") and not state.job.stay) or state.idle_left_s() <= 0:
+                    state.closing.set()
                     return
-                crew.display.waiting(refusal.details.get("counts", {}))
-            if crew.attempts == attempts:
-                pause_s = max(0, min(_LOOK_AGAIN_S, crew.idle_left_s()))
-                await first_of(self.agent.await_change(cursor, pause_s), crew.closing.wait())
+                state.display.waiting(refusal.details.get("counts", {}))
+            if state.attempts == attempts:
+                pause_s = max(0, min(_LOOK_AGAIN_S, state.idle_left_s()))
+                await first_of(self.agent.await_change(cursor, pause_s), state.closing.wait())
                 await asyncio.sleep(_REST_S)
 
     async def _take_turn(self, cursor: str | None) -> Refusal | None:
         """Gives the reason if there was no task to attempt."""
-        self.crew.busy += 1
+        self.state.busy += 1
         try:
             if self.worktree is not None:
                 self.place = self.agent.session.place = await asyncio.to_thread(self.worktree.prepare)
@@ -75,27 +75,27 @@ class Slot:
                 claim = await self._claim()
             except Refusal as refusal:
                 return refusal
-            self.crew.display.started(self.agent.name, claim)
+            self.state.display.started(self.agent.name, claim)
             if self.worktree is not None and await asyncio.to_thread(self.worktree.has_changes):
                 left = f"earlier work has left uncommitted changes in {self.worktree.path}"
-                self.crew.display.say(f"{self.agent.name}  {claim.id}  {left}")
-            attempt = Attempt(self.crew, self.agent, claim, self.seat.logs)
-            self.crew.record(await attempt.run(self.place.folder, self.number, self.tell, cursor))
+                self.state.display.say(f"{self.agent.name}  {claim.id}  {left}")
+            attempt = Attempt(self.state, self.agent, claim, self.name.logs)
+            self.state.record(await attempt.run(self.place.folder, self.number, self.tell, cursor))
             if attempt.handed_back:
-                self.seat.handed_back = [*self.seat.handed_back, claim.id]
+                self.name.handed_back = [*self.name.handed_back, claim.id]
             return None
         finally:
-            self.crew.busy -= 1
+            self.state.busy -= 1
 
     async def _claim(self) -> Claim:
-        job = self.crew.job
+        job = self.state.job
         # For some minutes the board gives an agent a task that it returned only if asked by id.
-        for task_id in self.seat.handed_back:
+        for task_id in self.name.handed_back:
             task = (await self.agent.call("status", id=task_id)).get("task", {})
             is_ready = task.get("state") == "ready"
             if is_ready and not job.covers(task["topic"], task.get("labels", ())):
                 continue
-            self.seat.handed_back = [other for other in self.seat.handed_back if other != task_id]
+            self.name.handed_back = [other for other in self.name.handed_back if other != task_id]
             with suppress(Refusal):
                 if is_ready:
                     return await self.agent.claim(id=task_id, ttl_s=job.ttl_s)

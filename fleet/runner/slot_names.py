@@ -62,7 +62,7 @@ class SlotName:
 def taken(board: str, name: str, slots: int) -> Iterator[list[SlotName]]:
     """The lowest numbers that are free."""
     (folder := _home() / short_hash(board, 12)).mkdir(exist_ok=True)
-    seats: list[SlotName] = []
+    names: list[SlotName] = []
     with ExitStack() as held:
         for agent in (f"{name}-{number}" for number in count(1)):
             stem = quote(agent, safe="")
@@ -72,7 +72,7 @@ def taken(board: str, name: str, slots: int) -> Iterator[list[SlotName]]:
             except BlockingIOError:
                 file.close()
                 continue
-            seats.append(SlotName(agent, folder / stem, file))
-            if len(seats) == slots:
+            names.append(SlotName(agent, folder / stem, file))
+            if len(names) == slots:
                 break
-        yield seats
+        yield names

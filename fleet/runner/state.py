@@ -23,7 +23,7 @@ class Display(Protocol):
     def say(self, text: str) -> None: ...
 
 
-class Crew:
+class RunState:
     def __init__(self, job: Job, display: Display) -> None:
         self.job = job
         self.display = display

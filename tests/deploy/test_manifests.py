@@ -19,7 +19,7 @@ import yaml
 from tallyboard.board import Board, Refusal
 from tallyboard.fleet.admin.local_server import DEFAULT_PORT, VARIABLES
 from tallyboard.transports.cli.serve import serve
-from tallyboard.transports.http.bind import Exposure
+from tallyboard.transports.http.bind import Binding
 from tests.support import seaweed
 from tests.support.certificates import Issuer
 from tests.support.postgres import free_port
@@ -107,7 +107,7 @@ def database(postgres_server):
 
 def test_the_image_serves_nobody_until_it_is_told_how_tokens_are_protected():
     with pytest.raises(Refusal, match="in the clear"):
-        Exposure.decide(IMAGE_VARIABLES[f"{VARIABLES}HOST"])
+        Binding.decide(IMAGE_VARIABLES[f"{VARIABLES}HOST"])
 
 
 @pytest.mark.slow

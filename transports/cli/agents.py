@@ -1,5 +1,8 @@
-"""`agents`."""
+"""`agents` and `brief`."""
 
+import click
+
+from tallyboard.kernel import limits
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
@@ -16,4 +19,25 @@ async def agents(run: Invocation, at: str | None) -> None:
     run.show(reply, (lambda: output.table(columns, rows)) if rows else "No agent has joined yet.")
 
 
-COMMANDS = (agents,)
+@command()
+@click.option(
+    "--agent",
+    help="Only look at this agent's, with its token if any. Default: TALLYBOARD_AGENT, else the operator's.",
+)
+@click.option("--budget", "budget_tokens", type=int, help=f"In tokens. Default: {limits.BRIEF_TOKENS}.")
+async def brief(run: Invocation, agent: str | None, budget_tokens: int | None) -> None:
+    """Print what `join` tells an agent: the goal, claims, progress and decisions."""
+    session = run.session()
+    session.operator = not (agent or session.default_name)
+    async with run.open() as dispatcher:
+        arguments = {"agent": agent, "budget_tokens": budget_tokens}
+        answer = await dispatcher.call(session, "brief" if agent else "join", arguments)
+        if answer.refusal is not None:
+            raise answer.refusal
+        if run.as_json:
+            output.json(await answer.data())
+        else:
+            output.block(await answer.text())
+
+
+COMMANDS = (agents, brief)

@@ -1,4 +1,4 @@
-"""`note` and `brief`."""
+"""`note`."""
 
 import codecs
 import sys
@@ -175,27 +175,6 @@ async def history(run: Invocation, uri: str) -> None:
     _entries(run, await run.ask_all("history", uri=uri), "versions", "")
 
 
-@command()
-@click.option(
-    "--agent",
-    help="Only look at this agent's, with its token if any. Default: TALLYBOARD_AGENT, else the operator's.",
-)
-@click.option("--budget", "budget_tokens", type=int, help=f"In tokens. Default: {limits.BRIEF_TOKENS}.")
-async def brief(run: Invocation, agent: str | None, budget_tokens: int | None) -> None:
-    """Print what `join` tells an agent: the goal, claims, progress and decisions."""
-    session = run.session()
-    session.operator = not (agent or session.default_name)
-    async with run.open() as dispatcher:
-        arguments = {"agent": agent, "budget_tokens": budget_tokens}
-        answer = await dispatcher.call(session, "brief" if agent else "join", arguments)
-        if answer.refusal is not None:
-            raise answer.refusal
-        if run.as_json:
-            output.json(await answer.data())
-        else:
-            output.block(await answer.text())
-
-
 note = click.Group("note", [put, get, list_notes, search, history], help="Write, read and find entries.")
 
-COMMANDS = (note, brief)
+COMMANDS = (note,)

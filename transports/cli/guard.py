@@ -6,9 +6,9 @@ import sys
 import click
 from click.core import ParameterSource
 
-from tallyboard.board.render.terminal import safe
+from tallyboard.board.render.terminal import safe, span
 from tallyboard.board.workspace.locate import locate, own_folder
-from tallyboard.fleet.clients import guard as guarding
+from tallyboard.fleet.clients import guard
 from tallyboard.fleet.clients.git import GitError
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
@@ -18,18 +18,18 @@ from tallyboard.transports.cli.invocation import Invocation, command
 _HOLDERS_SHOWN = 20
 
 
-@command()
+@command("guard")
 @click.argument("action", type=click.Choice(["install", "uninstall"]), required=False)
 @click.option(
     "--mode",
-    type=click.Choice(guarding.MODES, case_sensitive=False),
+    type=click.Choice(guard.MODES, case_sensitive=False),
     envvar="TALLYBOARD_GUARD",
     show_envvar=True,
     help="Default: block when it is known who commits, else warn.",
 )
 @click.option("--agent", help="Who commits. Default: TALLYBOARD_AGENT, else the agent whose shell this is.")
 @dry_run_option
-async def guard(
+async def guard_command(
     run: Invocation, action: str | None, mode: str | None, agent: str | None, dry_run: bool
 ) -> None:
     """Check the staged files against other agents' exclusive claims.
@@ -49,7 +49,7 @@ async def guard(
     hook in the project reaches the others when you commit it.
     """
     if action is None:
-        await _check(run, mode, guarding.Committer.find(agent))
+        await _check(run, mode, guard.Committer.find(agent))
         return
     if agent or click.get_current_context().get_parameter_source("mode") is ParameterSource.COMMANDLINE:
         raise click.UsageError(
@@ -64,19 +64,19 @@ async def guard(
         finish(run, plan, dry_run, f"The guard is {action}ed.", [])
 
 
-async def _check(run: Invocation, mode: str | None, who: guarding.Committer) -> None:
-    held: list[guarding.Holder] = []
+async def _check(run: Invocation, mode: str | None, who: guard.Committer) -> None:
+    held: list[guard.Holder] = []
     unchecked = None
     try:
-        if mode != "off" and run.place.checkout and (paths := guarding.staged(run.place.checkout)):
+        if mode != "off" and run.place.checkout and (paths := guard.staged(run.place.checkout)):
             async with run.open() as dispatcher:
-                held = await guarding.holders(functools.partial(run.ask_on, dispatcher), paths, who)
+                held = await guard.holders(functools.partial(run.ask_on, dispatcher), paths, who)
     except Refusal as refusal:
         # A board in trouble must not stop all commits.
         unchecked = None if refusal.code == "not_found" and not _names_a_board(run) else refusal.for_shell()
     except (GitError, OSError) as error:
         unchecked = f"{error}."
-    outcome = guarding.judge(mode, who, held)
+    outcome = guard.judge(mode, who, held)
 
     def for_people() -> None:
         if unchecked:
@@ -95,11 +95,11 @@ def _names_a_board(run: Invocation) -> bool:
     return locate(run.location, run.place) != str(own_folder(run.place))
 
 
-def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guarding.Holder]) -> None:
+def _explain(outcome: guard.Outcome, who: guard.Committer, held: list[guard.Holder]) -> None:
     output.warn(f"{'Commit refused' if outcome == 'block' else 'Warning'}: staged files are claimed.")
     lines = [
         f"  {one['file']}: {one['agent']} holds {one['path']} "
-        + (f"for {output.span(one['expires_in_s'])} more" if "expires_in_s" in one else "until a review")
+        + (f"for {span(one['expires_in_s'])} more" if "expires_in_s" in one else "until a review")
         + (f" ({one['reason']})" if one.get("reason") else "")
         for one in held[:_HOLDERS_SHOWN]
     ]
@@ -117,4 +117,4 @@ def _explain(outcome: guarding.Outcome, who: guarding.Committer, held: list[guar
         print(safe(line), file=sys.stderr)
 
 
-COMMANDS = (guard,)
+COMMANDS = (guard_command,)

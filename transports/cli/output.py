@@ -18,7 +18,7 @@ import orjson
 
 from tallyboard.board.history import time_spec
 from tallyboard.board.render import spreadsheet
-from tallyboard.board.render.terminal import UNSAFE, safe
+from tallyboard.board.render.terminal import UNSAFE, safe, span
 from tallyboard.kernel.replay import Progress
 
 _COLOURS = {"claimed": "cyan", "ready": "green", "failed": "red", "blocked": "yellow"}
@@ -93,13 +93,6 @@ def json_stream() -> Iterator[BinaryIO]:
 
 def when(at_ms: int) -> str:
     return time_spec.iso(at_ms)
-
-
-def span(seconds: int) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{round(seconds / size)}{unit}"
-    return f"{seconds}s"
 
 
 def _heading(column: str) -> str:

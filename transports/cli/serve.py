@@ -118,18 +118,18 @@ async def serve(
     closed = threading.Event()
     stop = _stop_signal(closed)
     from tallyboard.fleet.admin.server_file import announced
-    from tallyboard.transports.http.bind import Exposure
+    from tallyboard.transports.http.bind import Binding
     from tallyboard.transports.http.rate_limit import LOCAL_CAPS, SHARED_CAPS
     from tallyboard.transports.http.server import bind, serving
 
-    exposure = Exposure.decide(host, allow_host, tls_cert, tls_key, secured_by, is_open)
+    binding = Binding.decide(host, allow_host, tls_cert, tls_key, secured_by, is_open)
     given = {name: cap for name, cap in (open_at_once | {"rate_per_s": rate}).items() if cap is not None}
-    caps = (SHARED_CAPS if exposure.is_shared else LOCAL_CAPS)._replace(**given)
-    as_json = log_form == "json" if log_form else exposure.is_shared
+    caps = (SHARED_CAPS if binding.is_shared else LOCAL_CAPS)._replace(**given)
+    as_json = log_form == "json" if log_form else binding.is_shared
     _allow_many_files()
     with (
         log.recording("serve", run.location, run.place, echo=as_json),
-        bind(host, port, exposure) as listener,
+        bind(host, port, binding) as listener,
     ):
         async with (
             run.open_here("implied") as dispatcher,
@@ -138,7 +138,7 @@ async def serve(
                 listener,
                 tool_set=tools,
                 is_open=is_open,
-                exposure=exposure,
+                binding=binding,
                 caps=caps,
                 log_request=log.echo_request if log_requests else None,
             ) as url,
@@ -146,7 +146,7 @@ async def serve(
             # Each full collection would otherwise stop all requests to look through the SDK's modules.
             gc.freeze()
             # `web` starts a server of its own rather than send its key through a proxy or a network.
-            with nullcontext() if exposure.is_shared else announced(locate(run.location, run.place), url):
+            with nullcontext() if binding.is_shared else announced(locate(run.location, run.place), url):
                 run.show({"ok": True, "url": url}, f"Tallyboard is listening on {url}")
                 await stop.wait()
         # Here rather than later, so that a thread that never ends is still logged in the same form.

@@ -1,6 +1,5 @@
 """`work`."""
 
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,12 +17,10 @@ from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration
 
 if TYPE_CHECKING:
-    from tallyboard.fleet.runner.state import Crew
+    from tallyboard.fleet.runner.state import RunState
     from tallyboard.fleet.runner.worktrees import Worktree
 
 MOST_SLOTS = 64
-# They would point git in every worktree at the checkout that the runner was started in.
-_GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 @command()
@@ -96,9 +93,6 @@ async def work(
     """
     from tallyboard.fleet.runner import main, slot_names
     from tallyboard.fleet.runner.job import Job, find_program
-    from tallyboard.fleet.runner.state import Crew
-    from tallyboard.fleet.runner.worktrees import Worktree
-    from tallyboard.transports.cli import work_progress
 
     if options["timeout_s"] == 0:
         raise click.UsageError("--timeout must be more than 0. Leave it out for no limit.")
@@ -108,46 +102,48 @@ async def work(
     options |= {"topic": asked.topic, "labels": asked.labels}
     job = Job(words, find_program(words[0]), locate(run.location, run.place), **options)
     name = (asked.agent or "").removesuffix("-1") or slot_names.default_name(run.session().token_sha256)
-    async with run.open() as dispatcher:
-        with slot_names.taken(job.board, name, jobs) as taken, work_progress.shown() as progress:
-            trees = [
-                Worktree(run.place, seat.agent, worktree_dir) for seat in taken if worktree or worktree_dir
-            ]
-            for variable in _GIT_PLACES if trees else ():
-                os.environ.pop(variable, None)
-            crew = Crew(job, progress)
-            await main.drain(
-                crew, dispatcher, lambda: run.session(operator=False, via="work"), run.place, taken, trees
-            )
-        status = await dispatcher.call(run.session(), "status", {"topic": job.topic})
+    async with run.open() as board:
+        state, trees = await main.run(
+            job,
+            board,
+            lambda: run.session(operator=False, via="work"),
+            run.place,
+            name=name,
+            slots=jobs,
+            worktrees=bool(worktree or worktree_dir),
+            worktree_dir=worktree_dir,
+        )
+        status = await board.call(run.session(), "status", {"topic": job.topic})
         counts = (await status.data()).get("counts", {})
     # The terminal may have gone.
     with suppress(OSError):
-        _summarise(run, crew, counts, trees)
-    if crew.signal or crew.fault or crew.failed:
-        sys.exit(128 + crew.signal if crew.signal else 1)
+        _summarise(run, state, counts, trees)
+    if state.signal or state.fault or state.failed:
+        sys.exit(128 + state.signal if state.signal else 1)
 
 
-def _summarise(run: Invocation, crew: "Crew", counts: dict[str, int], trees: Sequence["Worktree"]) -> None:
-    from tallyboard.transports.cli.work_progress import tally
+def _summarise(
+    run: Invocation, state: "RunState", counts: dict[str, int], trees: Sequence["Worktree"]
+) -> None:
+    from tallyboard.fleet.runner.progress import tally
 
     summary = {
-        "ok": not (crew.signal or crew.fault or crew.failed),
-        **({"error": crew.fault.code, "message": crew.fault.message} if crew.fault else {}),
-        "interrupted": crew.signal is not None,
-        "outcomes": dict(crew.outcomes),
-        "failed": [*crew.failed],
+        "ok": not (state.signal or state.fault or state.failed),
+        **({"error": state.fault.code, "message": state.fault.message} if state.fault else {}),
+        "interrupted": state.signal is not None,
+        "outcomes": dict(state.outcomes),
+        "failed": [*state.failed],
         "counts": counts,
-        "attempts": [row(**report._asdict()) for report in crew.reports],
+        "attempts": [row(**report._asdict()) for report in state.reports],
         **row(worktrees=[{"path": str(tree.path), "branch": tree.branch} for tree in trees]),
     }
 
     def for_people() -> None:
-        output.line(f"Attempts: {tally(crew.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}.")
-        if crew.failed:
-            output.line(f"Out of attempts: {listing(crew.failed)}. `tallyboard task show ID` says why.")
-        if crew.fault:
-            output.warn(str(crew.fault))
+        output.line(f"Attempts: {tally(state.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}.")
+        if state.failed:
+            output.line(f"Out of attempts: {listing(state.failed)}. `tallyboard task show ID` says why.")
+        if state.fault:
+            output.warn(str(state.fault))
 
     run.show(summary, for_people)
 

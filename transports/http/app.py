@@ -22,10 +22,10 @@ from tallyboard.board.protocol.arguments import decode
 from tallyboard.board.remote import wire
 from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.kernel import Refusal, limits
-from tallyboard.transports.http.auth import Admission, for_strangers
-from tallyboard.transports.http.bind import LOCAL, Exposure, open_and_shared
-from tallyboard.transports.http.middleware import SESSION, Gate
-from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Allowance, Caps
+from tallyboard.transports.http.auth import Authenticator, for_strangers
+from tallyboard.transports.http.bind import LOCAL, Binding, open_and_shared
+from tallyboard.transports.http.middleware import SESSION, Middleware
+from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Caps, RateLimiter
 from tallyboard.transports.http.relay import Relay
 from tallyboard.transports.http.request_log import RequestLog, Write
 from tallyboard.transports.http.requests import BoundedMcp, body, while_connected
@@ -47,17 +47,17 @@ class Routes:
         dispatcher: Dispatcher,
         tool_set: str,
         is_open: bool,
-        exposure: Exposure = LOCAL,
+        binding: Binding = LOCAL,
         caps: Caps = LOCAL_CAPS,
         log: Write | None = None,
     ) -> None:
-        if exposure.is_shared:
+        if binding.is_shared:
             if is_open:
                 raise open_and_shared()
             # On the dispatcher, so that no route, now or later, can forget it.
             dispatcher.place = NOWHERE
         self._dispatcher = dispatcher
-        self._is_shared = exposure.is_shared
+        self._is_shared = binding.is_shared
         self._checking: asyncio.Task[Refusal | None] | None = None
         self.draining = False
         self._watches: set[Watch] = set()
@@ -70,10 +70,10 @@ class Routes:
             json_cancel_on_disconnect=True,
         )
         kernel = dispatcher.kernel
-        allowance = Allowance(caps, kernel.clock)
-        admission = Admission(kernel, allowance, exposure.is_shared)
-        sign_ins = SignIns(admission, kernel.clock)
-        self._metrics = _metrics(dispatcher, allowance)
+        limiter = RateLimiter(caps, kernel.clock)
+        authenticator = Authenticator(kernel, limiter, binding.is_shared)
+        sign_ins = SignIns(authenticator, kernel.clock)
+        self._metrics = _metrics(dispatcher, limiter)
         self.routes = routes = [
             *Pages(sign_ins).routes,
             Route("/mcp", BoundedMcp(StreamableHTTPASGIApp(self._mcp))),
@@ -88,11 +88,11 @@ class Routes:
         handlers: dict[Any, Any] = {Refusal: _refused, HTTPException: _no_route, ClientDisconnect: _gone}
         app = Starlette(routes=routes, exception_handlers=handlers, lifespan=self._lifespan)
         turned_away = self._metrics.turned_away if self._metrics else lambda refusal: None
-        gate = Gate(app, exposure, is_open, admission, allowance, sign_ins, turned_away)
-        self.app: ASGIApp = RequestLog(gate, routes, kernel, log) if log else gate
+        middleware = Middleware(app, binding, is_open, authenticator, limiter, sign_ins, turned_away)
+        self.app: ASGIApp = RequestLog(middleware, routes, kernel, log) if log else middleware
 
     def end(self) -> None:
-        """Streams and parked calls would otherwise hold up a shutdown."""
+        """Streams and waiting calls would otherwise hold up a shutdown."""
         self.draining = self._ending = True
         self._dispatcher.waiting.end()
         for watch in self._watches:
@@ -167,12 +167,12 @@ class Routes:
         return await self._metrics.page(request.scope[SESSION])
 
 
-def _metrics(dispatcher: Dispatcher, allowance: Allowance) -> "Metrics | None":
+def _metrics(dispatcher: Dispatcher, limiter: RateLimiter) -> "Metrics | None":
     if find_spec("prometheus_client") is None:
         return None
     from tallyboard.transports.http.metrics import Metrics
 
-    return Metrics(dispatcher, allowance)
+    return Metrics(dispatcher, limiter)
 
 
 def _stopping() -> Refusal:

@@ -10,7 +10,7 @@ from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.policies.access import BadToken
 from tallyboard.projections import grants
-from tallyboard.transports.http.rate_limit import Allowance, Buckets, TooMany
+from tallyboard.transports.http.rate_limit import Buckets, RateLimiter, TooMany
 
 log = logging.getLogger("tallyboard")
 
@@ -42,10 +42,10 @@ def required_bearer(request: HTTPConnection) -> str:
     return token
 
 
-class Admission:
-    def __init__(self, kernel: Kernel, allowance: Allowance, is_shared: bool) -> None:
+class Authenticator:
+    def __init__(self, kernel: Kernel, limiter: RateLimiter, is_shared: bool) -> None:
         self._kernel = kernel
-        self._allowance = allowance
+        self._limiter = limiter
         self._is_shared = is_shared
         # Tokens that were good when last checked.
         self._known: set[str] = set()
@@ -57,9 +57,9 @@ class Admission:
         token = session.token_sha256
         try:
             if token is None:
-                self._allowance.spend(None)
+                self._limiter.spend(None)
             elif token in self._known:
-                self._allowance.spend(token)
+                self._limiter.spend(token)
                 await self._authenticate(request, session, token)
             else:
                 await self._first(request, session, token)
@@ -82,7 +82,7 @@ class Admission:
         await self._authenticate(request, session, token)
         if not after_s:
             self._failures.give_back(address)
-        self._allowance.spend(token)
+        self._limiter.spend(token)
 
     async def _authenticate(self, request: HTTPConnection, session: Session, token: str) -> None:
         try:

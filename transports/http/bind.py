@@ -18,7 +18,7 @@ _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 
 @dataclass(frozen=True)
-class Exposure:
+class Binding:
     allowed_hosts: tuple[str, ...] = ()
     certificate: Certificate | None = None
     secured_by: SecuredBy | None = None
@@ -32,7 +32,7 @@ class Exposure:
         key: str | None = None,
         secured_by: SecuredBy | None = None,
         is_open: bool = False,
-    ) -> "Exposure":
+    ) -> "Binding":
         """A proxy on this machine reaches loopback, so any of these options makes a server a shared one."""
         if is_loopback(host) and not (allowed_hosts or cert or key or secured_by):
             return LOCAL
@@ -99,7 +99,7 @@ class Exposure:
         return origin.hostname == host.hostname and (origin.scheme == "https" or not self.is_https)
 
 
-LOCAL = Exposure()
+LOCAL = Binding()
 
 
 def open_and_shared() -> Refusal:

@@ -15,13 +15,13 @@ from tallyboard.policies.access import BadToken
 from tallyboard.projections.paths import queries as paths
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.events import STATES, State
-from tallyboard.transports.http.rate_limit import Allowance, Reason, TooMany
+from tallyboard.transports.http.rate_limit import RateLimiter, Reason, TooMany
 
 _COMMIT_BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
 class Metrics:
-    def __init__(self, dispatcher: Dispatcher, allowance: Allowance) -> None:
+    def __init__(self, dispatcher: Dispatcher, limiter: RateLimiter) -> None:
         self._dispatcher = dispatcher
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -48,8 +48,8 @@ class Metrics:
         self._tasks = gauge("tasks", "Tasks in the topics of the token that asks.", "state")
         self._claims = gauge("claims", "Claims held now.", "kind")
         self._events = gauge("journal_events", "Events in the journal.")
-        gauge("streams", "Streams open on this server.").set_function(lambda: allowance.streams)
-        gauge("open_calls", "Other requests open on this server.").set_function(lambda: allowance.calls)
+        gauge("streams", "Streams open on this server.").set_function(lambda: limiter.streams)
+        gauge("open_calls", "Other requests open on this server.").set_function(lambda: limiter.calls)
 
     @contextmanager
     def observing(self) -> Iterator[None]:

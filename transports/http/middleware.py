@@ -11,9 +11,9 @@ from tallyboard.board.protocol.session import Session, token_hash
 from tallyboard.board.remote import wire
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
-from tallyboard.transports.http.auth import Admission, bearer, required_bearer
-from tallyboard.transports.http.bind import Exposure
-from tallyboard.transports.http.rate_limit import Allowance
+from tallyboard.transports.http.auth import Authenticator, bearer, required_bearer
+from tallyboard.transports.http.bind import Binding
+from tallyboard.transports.http.rate_limit import RateLimiter
 from tallyboard.transports.http.responses import refuse
 from tallyboard.transports.web import routes as web
 from tallyboard.transports.web.sign_in import SignIns, is_from_the_page
@@ -25,22 +25,22 @@ _MONITORED = (*_PROBES, "/metrics")
 _STREAMS = ("/v1/wake", f"{wire.PREFIX}/follow")
 
 
-class Gate:
+class Middleware:
     def __init__(
         self,
         app: ASGIApp,
-        exposure: Exposure,
+        binding: Binding,
         is_open: bool,
-        admission: Admission,
-        allowance: Allowance,
+        authenticator: Authenticator,
+        limiter: RateLimiter,
         sign_ins: SignIns,
         turned_away: Callable[[Refusal], None],
     ) -> None:
         self._app = app
-        self._exposure = exposure
+        self._binding = binding
         self._is_open = is_open
-        self._admission = admission
-        self._allowance = allowance
+        self._authenticator = authenticator
+        self._limiter = limiter
         self._sign_ins = sign_ins
         self._turned_away = turned_away
         self._sessions: dict[str | None, Session] = {}
@@ -58,13 +58,13 @@ class Gate:
 
     async def _let_in(self, request: HTTPConnection, held: ExitStack) -> None:
         scope, path, headers = request.scope, request.scope["path"], request.headers
-        self._exposure.check(headers.get("host", ""), headers.get("origin"), path in _MONITORED)
-        if self._exposure.is_https:
+        self._binding.check(headers.get("host", ""), headers.get("origin"), path in _MONITORED)
+        if self._binding.is_https:
             # Also where a proxy does the TLS: the cookie is then Secure, and no redirect leaves it.
             scope["scheme"] = "https"
         if path not in _PROBES and not web.is_own(path):
             scope[SESSION] = session = await self._caller(request)
-            held.enter_context(self._allowance.holding(session.token_sha256, path in _STREAMS))
+            held.enter_context(self._limiter.holding(session.token_sha256, path in _STREAMS))
 
     async def _caller(self, request: HTTPConnection) -> Session:
         if request.scope["path"] == "/mcp":
@@ -78,7 +78,7 @@ class Gate:
         key = None if token is None else token_hash(token)
         session = self._sessions.get(key) or Session("http", key, spans_processes=True)
         try:
-            await self._admission.admit(request, session)
+            await self._authenticator.admit(request, session)
         except BadToken:
             self._sessions.pop(key, None)
             raise

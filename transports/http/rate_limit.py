@@ -70,7 +70,7 @@ class Buckets:
         return len(self._levels) < _TRACKED
 
 
-class Allowance:
+class RateLimiter:
     """By a token's hash. Callers without a token count as one."""
 
     def __init__(self, caps: Caps, clock: Clock) -> None:

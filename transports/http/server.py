@@ -14,7 +14,7 @@ from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.workspace.hosts import is_loopback
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http import app
-from tallyboard.transports.http.bind import LOCAL, Exposure
+from tallyboard.transports.http.bind import LOCAL, Binding
 from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Caps
 from tallyboard.transports.http.request_log import Write
 
@@ -116,8 +116,8 @@ class _Server(uvicorn.Server):
             connection.transport.abort()
 
 
-def bind(host: str, port: int, exposure: Exposure = LOCAL) -> socket.socket:
-    if not (is_loopback(host) or exposure.is_shared):
+def bind(host: str, port: int, binding: Binding = LOCAL) -> socket.socket:
+    if not (is_loopback(host) or binding.is_shared):
         raise Refusal("invalid", f"{host} is not a loopback address, and the server is not a shared one.")
     try:
         listener = socket.create_server(
@@ -134,7 +134,7 @@ def bind(host: str, port: int, exposure: Exposure = LOCAL) -> socket.socket:
         raise Refusal(
             "unavailable", f"Port {port} on {host} {cause}. Choose another with --port, or any with --port 0."
         ) from None
-    if not exposure.is_shared:
+    if not binding.is_shared:
         # Over a real network, so small a buffer would slow every download.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -148,13 +148,13 @@ async def serving(
     *,
     tool_set: str = "all",
     is_open: bool = False,
-    exposure: Exposure = LOCAL,
+    binding: Binding = LOCAL,
     caps: Caps = LOCAL_CAPS,
     log_request: Write | None = None,
 ) -> AsyncIterator[str]:
     """Serves for as long as the block lasts, and gives the URL."""
-    routes = app.Routes(dispatcher, tool_set, is_open, exposure, caps, log_request)
-    certificate = exposure.certificate
+    routes = app.Routes(dispatcher, tool_set, is_open, binding, caps, log_request)
+    certificate = binding.certificate
     server = _Server(
         uvicorn.Config(
             routes.app,
@@ -178,8 +178,8 @@ async def serving(
         if running.done():
             raise Refusal("internal", "The server could not start. Its log has the details.")
         dispatcher.tidy()
-        yield exposure.url(host, port)
-        if exposure.is_shared:
+        yield binding.url(host, port)
+        if binding.is_shared:
             routes.draining = True
             await asyncio.sleep(DRAIN_S)
     finally:

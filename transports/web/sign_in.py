@@ -15,7 +15,7 @@ from tallyboard.board.protocol.session import Session, token_hash
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import Clock
 from tallyboard.policies.access import BadToken
-from tallyboard.transports.http.auth import Admission
+from tallyboard.transports.http.auth import Authenticator
 
 KEY_HEADER = "Tallyboard-Page-Key"
 LINK_S = 120
@@ -88,8 +88,8 @@ def require_own_origin(request: HTTPConnection) -> None:
 
 
 class SignIns:
-    def __init__(self, admission: Admission, clock: Clock) -> None:
-        self._admission = admission
+    def __init__(self, authenticator: Authenticator, clock: Clock) -> None:
+        self._authenticator = authenticator
         self._clock = clock
         self._links = _Tickets(LINK_S)
         self._cookies = _Tickets(IDLE_S)
@@ -98,7 +98,7 @@ class SignIns:
     async def person(self, request: HTTPConnection, token: str | None) -> Session:
         """With no token, the local operator."""
         session = Session("web", None if token is None else token_hash(token), operator=True)
-        await self._admission.admit(request, session)
+        await self._authenticator.admit(request, session)
         return session
 
     def link(self, session: Session) -> str:
@@ -125,7 +125,7 @@ class SignIns:
             raise BadToken("forbidden", "You are not signed in. Run `tallyboard web`, or give a token.")
         require_own_origin(request)
         try:
-            await self._admission.admit(request, session)
+            await self._authenticator.admit(request, session)
         except BadToken:
             self.end(request)
             raise

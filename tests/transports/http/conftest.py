@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tallyboard.transports.http import server
-from tallyboard.transports.http.bind import Exposure
+from tallyboard.transports.http.bind import Binding
 from tests.support.certificates import Issuer
 
 
@@ -14,7 +14,7 @@ def issuer(tmp_path):
 
 @pytest.fixture
 def proxied():
-    return Exposure.decide("127.0.0.1", ["Board.example, 192.0.2.7"], secured_by="proxy")
+    return Binding.decide("127.0.0.1", ["Board.example, 192.0.2.7"], secured_by="proxy")
 
 
 @pytest.fixture

@@ -14,9 +14,8 @@ import pytest
 from tallyboard.board import Board, Refusal
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import limits
-from tallyboard.transports.cli import serve as servers
 from tallyboard.transports.http import server
-from tallyboard.transports.http.bind import Exposure
+from tallyboard.transports.http.bind import Binding
 from tallyboard.transports.web.sign_in import KEY_HEADER
 from tests.support.certificates import Issuer
 from tests.support.clients import http, over_http
@@ -37,10 +36,10 @@ def test_beyond_loopback_needs_protection_and_names_and_is_never_open(host, issu
         ({"is_open": True, "allowed_hosts": HOST, **tls}, "--open"),
     ):
         with pytest.raises(Refusal, match=remedy):
-            Exposure.decide(host, **options)
-    assert Exposure.decide(host, HOST, **tls).url(host, 1) == "https://board.example:1"
+            Binding.decide(host, **options)
+    assert Binding.decide(host, HOST, **tls).url(host, 1) == "https://board.example:1"
     assert (
-        Exposure.decide(host, ["[2001:DB8:0::1]"], secured_by="network").url(host, 1)
+        Binding.decide(host, ["[2001:DB8:0::1]"], secured_by="network").url(host, 1)
         == "http://[2001:db8::1]:1"
     )
 
@@ -50,16 +49,16 @@ def test_beyond_loopback_needs_protection_and_names_and_is_never_open(host, issu
 )
 def test_an_allowed_host_is_one_plain_name(name):
     with pytest.raises(Refusal, match="no scheme, port or wildcard"):
-        Exposure.decide("0.0.0.0", [name], secured_by="proxy")
+        Binding.decide("0.0.0.0", [name], secured_by="proxy")
 
 
 async def test_loopback_behind_a_proxy_is_never_open_either(serve, proxied):
     with pytest.raises(Refusal, match="--open"):
-        await serve(exposure=proxied, is_open=True)
+        await serve(binding=proxied, is_open=True)
 
 
 def test_options_come_from_the_environment_and_a_refused_start_makes_no_board(bare_cli, monkeypatch):
-    monkeypatch.setattr(servers, "_stop_signal", lambda closed: None)
+    monkeypatch.setattr("tallyboard.transports.cli.serve._stop_signal", lambda closed: None)
 
     def refusal(*words, **variables):
         env = {f"TALLYBOARD_SERVE_{name}": value for name, value in variables.items()}
@@ -77,7 +76,7 @@ def test_options_come_from_the_environment_and_a_refused_start_makes_no_board(ba
 def test_a_certificate_that_cannot_be_used_is_refused_with_the_reason(issuer, tmp_path):
     def refused(key, why):
         with pytest.raises(Refusal, match=why):
-            Exposure.decide("127.0.0.1", HOST, issuer.cert, key)
+            Binding.decide("127.0.0.1", HOST, issuer.cert, key)
 
     refused(Issuer(tmp_path / "other").key, "is not the key of")
     refused(issuer.file, "in PEM form")
@@ -88,7 +87,7 @@ def test_a_certificate_that_cannot_be_used_is_refused_with_the_reason(issuer, tm
 
 @pytest.mark.slow
 async def test_a_remote_board_works_over_tls_once_its_issuer_is_trusted(world, serve, issuer, monkeypatch):
-    url = await serve(exposure=Exposure.decide("127.0.0.1", ["127.0.0.1"], issuer.cert, issuer.key))
+    url = await serve(binding=Binding.decide("127.0.0.1", ["127.0.0.1"], issuer.cert, issuer.key))
     token = await world.token("ann")
     monkeypatch.setenv("TALLYBOARD_CA_FILE", Issuer(Path("other")).file)
     async with Board(url, token=token) as board:
@@ -106,7 +105,7 @@ async def test_a_remote_board_works_over_tls_once_its_issuer_is_trusted(world, s
 
 async def test_a_renewed_certificate_is_used_without_a_restart_and_half_of_one_is_not(serve, issuer):
     first = issuer.issue()
-    url = await serve(exposure=Exposure.decide("127.0.0.1", ["127.0.0.1"], issuer.cert, issuer.key))
+    url = await serve(binding=Binding.decide("127.0.0.1", ["127.0.0.1"], issuer.cert, issuer.key))
 
     async def serial():
         _, writer = await asyncio.open_connection("127.0.0.1", urlsplit(url).port, ssl=issuer.trust())
@@ -121,7 +120,7 @@ async def test_a_renewed_certificate_is_used_without_a_restart_and_half_of_one_i
 
 
 async def test_only_allowed_hosts_are_served_but_monitors_may_use_any_address(world, serve, proxied):
-    async with http(await serve(exposure=proxied), await world.token("ann")) as web:
+    async with http(await serve(binding=proxied), await world.token("ann")) as web:
 
         async def status(path, host, origin=None):
             headers = {"Host": host} | ({"Origin": origin} if origin else {})
@@ -144,7 +143,7 @@ async def test_only_allowed_hosts_are_served_but_monitors_may_use_any_address(wo
 
 
 async def test_a_stranger_is_not_told_where_the_board_is(world, serve, proxied):
-    async with http(await serve(exposure=proxied)) as web:
+    async with http(await serve(binding=proxied)) as web:
         os.rename(world.location, "moved")
         response = await web.get("/readyz")
         os.rename("moved", world.location)
@@ -183,7 +182,7 @@ async def test_a_shared_server_touches_no_file_of_its_own_for_any_caller(world, 
         *with_paths("")
     }
     token, touched = await world.token("boss", "operator"), []
-    urls = await serve(await world.process()), await serve(await world.process(), exposure=proxied)
+    urls = await serve(await world.process()), await serve(await world.process(), binding=proxied)
 
     def spy(real):
         return lambda path, *more, **named: touched.append(str(path)) or real(path, *more, **named)
@@ -204,13 +203,13 @@ async def test_a_shared_server_touches_no_file_of_its_own_for_any_caller(world, 
             signed = await web.post("/web/session", headers={"Origin": url})
             page.headers.update({"Cookie": signed.headers["set-cookie"].split(";")[0], "Origin": url})
             page.headers[KEY_HEADER] = signed.json()["key"]
-            seat = {"via": "cli", "generated_name": "x"}
+            session = {"via": "cli", "generated_name": "x"}
             ways = {
                 "v1": lambda name, given: web.post(f"/v1/tools/{name}", json=given),
                 "page": lambda name, given: page.post(f"/v1/tools/{name}", json=given),
                 "mcp": model.client.call_tool,
                 "relay": lambda name, given: web.post(
-                    "/v1/relay/call", json={"session": seat, "tool": name, "arguments": given}
+                    "/v1/relay/call", json={"session": session, "tool": name, "arguments": given}
                 ),
             }
             for path in ("canary.txt", os.path.abspath("canary.txt")):
@@ -231,7 +230,7 @@ async def test_a_shared_server_touches_no_file_of_its_own_for_any_caller(world, 
 
 async def test_a_file_of_the_servers_is_refused_with_the_way_to_send_one(world, serve, proxied):
     Path("notes.txt").write_text("zebra")
-    async with http(await serve(exposure=proxied), await world.token("ann")) as web:
+    async with http(await serve(binding=proxied), await world.token("ann")) as web:
         response = await web.post(
             "/v1/tools/update_state", json={"uri": "a/note/n", "source_path": "notes.txt"}
         )

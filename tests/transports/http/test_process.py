@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import httpx2
 import pytest
 
-from tallyboard.fleet.admin import log as logbook
+from tallyboard.fleet.admin import log
 from tallyboard.transports.http import server
 from tests.support.clients import http, over_http, watching
 from tests.support.postgres import free_port
@@ -30,7 +30,7 @@ async def test_readyz_fails_first_then_waits_and_streams_end_and_a_write_in_flig
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: drained.wait() if seconds == -1 else sleep(seconds))
 
     async def run():
-        async with server.serving(process, listener, exposure=proxied):
+        async with server.serving(process, listener, binding=proxied):
             await stop.wait()
 
     running = asyncio.create_task(run())
@@ -89,12 +89,12 @@ async def test_the_log_is_json_and_holds_no_secret_and_no_callers_text(postgres_
         await reader.read()
         writer.close()
         process.terminate()
-        out, log = await process.communicate()
+        out, logged = await process.communicate()
     assert (process.returncode, out) == (0, b"")
-    for text in (log.decode(), logbook.path().read_text()):
+    for text in (logged.decode(), log.path().read_text()):
         assert "zebra" not in text
         assert token not in text
-    entries = [json.loads(line) for line in log.splitlines()]
+    entries = [json.loads(line) for line in logged.splitlines()]
     assert (entries[0]["message"], entries[-1]["message"]) == ("started", "stopped")
     failed = next(entry for entry in entries if entry["message"] == "say failed")
     assert [error["type"] for error in failed["errors"]] == ["KeyError", "OSError"]
@@ -112,10 +112,10 @@ async def test_the_log_is_json_and_holds_no_secret_and_no_callers_text(postgres_
 async def test_a_start_that_fails_says_why_without_the_databases_password(clock):
     location = f"postgresql://me:zebra@127.0.0.1:{free_port()}/db?sslpassword=zebra"
     async with started(clock, "serve", TALLYBOARD_BOARD=location, **PRIVATE) as process:
-        _, log = await process.communicate()
+        _, logged = await process.communicate()
     assert process.returncode == 1
-    assert b"Cannot use PostgreSQL" in log
-    assert b"zebra" not in log
+    assert b"Cannot use PostgreSQL" in logged
+    assert b"zebra" not in logged
 
 
 @pytest.mark.slow

@@ -5,10 +5,9 @@ from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 from tallyboard.board import Board
-from tallyboard.board.remote import http as link
 from tallyboard.kernel import limits
 from tallyboard.transports.http import rate_limit
-from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Allowance, Buckets, Caps
+from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Buckets, Caps, RateLimiter
 from tallyboard.transports.web.sign_in import KEY_HEADER
 from tests.support.clients import http, watching
 from tests.support.clock import ManualClock
@@ -47,7 +46,9 @@ async def test_a_remote_board_waits_as_long_as_it_is_told_and_writes_once(world,
         world.clock.advance(seconds)
 
     monkeypatch.setattr(
-        link, "asyncio", SimpleNamespace(sleep=sleep, get_running_loop=asyncio.get_running_loop)
+        tallyboard.board.remote.http,
+        "asyncio",
+        SimpleNamespace(sleep=sleep, get_running_loop=asyncio.get_running_loop),
     )
     async with Board(
         await serve(caps=Caps(rate_per_s=0.2)), token=await world.token("ann", "planner")
@@ -121,7 +122,7 @@ async def test_parked_calls_are_capped_for_each_token(world, serve):
 
 
 def test_a_server_for_this_machine_throttles_no_good_token():
-    allowed = Allowance(LOCAL_CAPS, ManualClock())
+    allowed = RateLimiter(LOCAL_CAPS, ManualClock())
     held = [allowed.holding("ann", is_stream) for is_stream in (True, False) * 5000]
     for one in held:
         allowed.spend("ann")

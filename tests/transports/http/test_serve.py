@@ -38,7 +38,7 @@ async def test_sigterm_ends_it_whatever_is_open(world):
                 # Both have arrived once their agents have joined.
                 await eventually(lambda: joined(world, "ann", "bob"))
                 server.send_signal(signal.SIGTERM)
-                # Sooner than the parked calls and the dawdler would end by themselves.
+                # Sooner than the waiting calls and the dawdler would end by themselves.
                 assert await asyncio.wait_for(server.wait(), 30) == 0
             plain, by_mcp = await parked
             assert plain.json()["error"] == by_mcp["error"] == "none_ready"

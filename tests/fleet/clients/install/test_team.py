@@ -11,7 +11,7 @@ import pytest
 from tallyboard.board.workspace import remote_config
 from tallyboard.fleet.clients.install import launcher
 from tallyboard.transports.http import server
-from tallyboard.transports.http.bind import Exposure
+from tallyboard.transports.http.bind import Binding
 from tests.support.certificates import Issuer
 from tests.support.postgres import free_port
 from tests.support.projects import git, snapshot
@@ -178,13 +178,13 @@ async def test_web_and_doctor_use_the_saved_token_and_issuer_and_pass_over_a_dea
     world, run, tmp_path
 ):
     issuer, token = Issuer(tmp_path / "tls"), await world.token("dana", "reader")
-    exposure = Exposure.decide("127.0.0.1", ["127.0.0.1"], issuer.cert, issuer.key)
+    binding = Binding.decide("127.0.0.1", ["127.0.0.1"], issuer.cert, issuer.key)
 
     async def findings():
         found = json.loads((await run("doctor", "--json")).stdout)["findings"]
         return [f"{one['check']} {one['status']}" for one in found]
 
-    async with server.serving(world.dispatcher, server.bind("127.0.0.1", 0), exposure=exposure) as url:
+    async with server.serving(world.dispatcher, server.bind("127.0.0.1", 0), binding=binding) as url:
         both = f"https://127.0.0.1:{free_port()},{url}"
         await run("install", "--board", both, token=token, TALLYBOARD_CA_FILE=issuer.file)
         assert json.loads((await run("web", "--no-browser", "--json")).stdout)["link"].startswith(

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from tallyboard.board.render.terminal import safe
+from tallyboard.board.render.terminal import safe, span
 from tallyboard.fleet.runner.board_client import Claim
 from tallyboard.fleet.runner.job import Report
-from tallyboard.transports.cli import output
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -57,7 +56,7 @@ class Progress:
             digest = f"{digest[: _SHOWN_CHARS // 2]} … {digest[-_SHOWN_CHARS // 2 :]}"
         state = "" if report.state in (None, report.outcome) else f", now {report.state}"
         state = ", to be tried again" if report.outcome == "failed" and state else state
-        took = output.span(round(report.seconds))
+        took = span(round(report.seconds))
         self.say(f"{report.agent}  {report.id}  {report.outcome} after {took}{state}: {digest}")
         if report.logs:
             self.say(f"{report.agent}  {report.id}  its whole output is in {report.logs}")
@@ -74,7 +73,7 @@ class Progress:
         from rich.text import Text
 
         lines = [
-            f"{agent}  {output.span(round(time.monotonic() - since)):>4}  {claim.id}  {claim.title}"
+            f"{agent}  {span(round(time.monotonic() - since)):>4}  {claim.id}  {claim.title}"
             for agent, (claim, since) in sorted(self._running.copy().items())
         ]
         counts = ", ".join(filter(None, (f"{len(lines)} running", tally(self._outcomes.copy()))))
