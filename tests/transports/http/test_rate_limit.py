@@ -46,8 +46,7 @@ async def test_a_remote_board_waits_as_long_as_it_is_told_and_writes_once(world,
         world.clock.advance(seconds)
 
     monkeypatch.setattr(
-        tallyboard.board.remote.http,
-        "asyncio",
+        "tallyboard.board.remote.http.asyncio",
         SimpleNamespace(sleep=sleep, get_running_loop=asyncio.get_running_loop),
     )
     async with Board(
