@@ -24,7 +24,8 @@ class Wait(NamedTuple):
     """A value of `wait until=`.
 
     `begin` is handed the arguments of `wait` and the position to look from. It gives a check, which is run
-    whenever the board changes, and answers once the wait is over.
+    whenever the board changes, and answers once the wait is over. One that counts only what follows the
+    cursor also gives `next_after`: the position of its next case, or None.
     """
 
     name: str
@@ -35,14 +36,19 @@ class Wait(NamedTuple):
     next_after: Callable[[Context, Any, int], int | None] | None = None
 
 
+# Adds a value for the `view` of `status`.
 VIEWS = ExtensionPoint[StatusView]("views of status")
+# Adds a value for the `until` of `wait`.
 WAITS = ExtensionPoint[Wait]("things to wait for")
 # Fields for the first line of any reply to a named agent. Nothing, when there is nothing to tell.
 NOTICES = ExtensionPoint[Callable[[Context], Mapping[str, Any]]]("notices on replies")
+# Adds sections to the brief.
 BRIEF = ExtensionPoint[Callable[[Context], Iterable[Section]]]("sections of the brief")
+# Adds a part to the hand-over, which a claim's reply gives its worker.
 HANDOVER = ExtensionPoint[Callable[[Context, Task, Pager], None]]("sections of the hand-over")
-# More about an entry version, given whether it is being read in full; and about a task.
+# Adds fields to an entry version, given whether it is being read in full.
 ENTRY_FIELDS = ExtensionPoint[Callable[[Context, Version, bool], Mapping[str, Any]]]("fields of entries")
+# Adds fields to a task, in `status` and as a prerequisite.
 TASK_FIELDS = ExtensionPoint[Callable[[Context, Task], Mapping[str, Any]]]("fields of tasks")
 # Counts of what needs somebody's attention, for `status`.
 HEALTH = ExtensionPoint[Callable[[Context, Topics], Mapping[str, int]]]("the board's health")

@@ -1,4 +1,8 @@
-"""What a plug-in needs, beside `tallyboard.kernel`, to add tools and to extend the built-in ones."""
+"""What a plug-in needs, beside `tallyboard.kernel`, to add tools and to extend the built-in ones.
+
+Whatever one built-in feature uses of another is here. To share more, export it here, and name its module in
+the contract `plugin-api` of pyproject.toml.
+"""
 
 from tallyboard.board.extension_points import (
     BRIEF,

@@ -103,7 +103,7 @@ def catalog() -> Catalog:
 
 
 def event_type(name: str) -> EventType[Any]:
-    """A built-in one."""
+    """Any built-in event type, by its name."""
     return load_rules(catalog()).types[name]
 
 

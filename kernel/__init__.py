@@ -1,6 +1,6 @@
 """The journal, its one write path, and the protocols that features plug into.
 
-The names exported here are what a plug-in needs. The modules behind them are private.
+Policies, projections and plug-ins import only the names exported here. The modules behind them are private.
 """
 
 from tallyboard.kernel import limits

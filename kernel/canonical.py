@@ -23,7 +23,7 @@ def canonical(value: Any) -> bytes:
 
 
 def compact(value: Any) -> str:
-    """The same form as text, for JSON kept in a projection's column."""
+    """Canonical JSON as text, for a projection's column."""
     return orjson.dumps(value, option=_OPTIONS).decode()
 
 

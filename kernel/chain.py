@@ -50,7 +50,7 @@ def leaf_hash(body: bytes) -> bytes:
 
 
 def seq_of(cursor: str) -> int:
-    """Of a cursor that the board itself made."""
+    """The position in a cursor that the board itself made. It is not checked."""
     return int(cursor.partition(".")[0])
 
 
@@ -59,6 +59,7 @@ def content_hash(salt: bytes, text: bytes) -> bytes:
 
 
 def cursor(seq: int, event_hash: bytes) -> str:
+    """The cursor of an event."""
     return f"{seq}.{event_hash[:6].hex()}"
 
 

@@ -19,7 +19,9 @@ class Erased(TypedDict):
     seqs: list[int]
 
 
-ERASED = EventType[Erased]("content.erased")
+ERASED = EventType[Erased](
+    "content.erased", describe=lambda d: f"erased the text of {len(d['seqs'])} event(s)"
+)
 
 # Set with the event, and cleared once the bytes have left the files.
 PENDING = "erasing"

@@ -36,6 +36,7 @@ class EventType(Generic[D]):
     """A kind of event, with the shape of its `data`. Call it to make a draft.
 
     `upcast` turns the data of an older version into today's.
+    `describe` gives the words that follow the actor's name in `why`, `events` and the page: "claimed t1".
     """
 
     name: str
@@ -43,6 +44,7 @@ class EventType(Generic[D]):
     wakes: bool = True
     guarded: bool = True
     upcast: Callable[[int, Mapping[str, Any]], D] | None = None
+    describe: Callable[[D], str] | None = None
 
     def __call__(
         self,

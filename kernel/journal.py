@@ -94,6 +94,7 @@ async def fetch(store: Store, after: int) -> list[Record]:
 
 
 def events(view: View, after: int = 0) -> Iterator[Event[Any]]:
+    """The events after a position, oldest first, with their texts."""
     for seq, record in enumerate(records(view, after), after + 1):
         yield _whole(view, seq, record)
 
@@ -117,7 +118,7 @@ def _bodies(view: View, after: int, last: int) -> list[Record]:
 
 
 def without_text(view: View, after: int, last: int) -> list[Event[Any]]:
-    """As if every text had been erased."""
+    """The events after one position and up to another, as if every text had been erased."""
     return [chain.unseal(record) for record in _bodies(view, after, last)]
 
 
@@ -146,6 +147,7 @@ def hash_at(view: View, seq: int) -> bytes | None:
 
 
 def cursor_at(view: View, seq: int) -> str:
+    """The cursor of the event at a position."""
     return chain.cursor(seq, hash_at(view, seq) or chain.NO_HEAD.hash)
 
 
@@ -160,6 +162,7 @@ def events_backward(view: View, last: int, after: int) -> Iterator[Event[Any]]:
 
 
 def event(view: View, seq: int) -> Event[Any] | None:
+    """The event at a position, with its text, or None."""
     rows = _rows_after(view, seq - 1, 1)
     return _whole(view, seq, Record(*rows[0])) if rows and rows[0][0] == seq else None
 
@@ -192,7 +195,7 @@ def text_is_sound(view: View, seq: int) -> bool:
 
 
 def words(view: View, seq: int | None, field: str) -> str | None:
-    """One field of an event's text."""
+    """One field of an event's text, or `ERASED`."""
     if seq is None:
         return None
     found = text(view, seq)

@@ -18,7 +18,9 @@ class Issued(TypedDict):
     outcome: Any
 
 
-ISSUED = EventType[Issued]("receipt.issued", wakes=False, guarded=False)
+ISSUED = EventType[Issued](
+    "receipt.issued", wakes=False, guarded=False, describe=lambda d: f"got a receipt for {d['operation']}"
+)
 
 
 class Retry(NamedTuple):

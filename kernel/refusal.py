@@ -160,6 +160,7 @@ def quote(value: object, chars: int = 80) -> str:
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
+    """The first few names, and how many more there are."""
     everything = list(names)
     rest = len(everything) - most
     return ", ".join(everything[:most]) + (f" and {rest} more" if rest > 0 else "")

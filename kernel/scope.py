@@ -23,6 +23,7 @@ def is_word(text: str, also: str = "") -> bool:
 
 
 def parse_topic(text: str) -> str:
+    """A topic in its normal form, or a refusal."""
     topic = unicodedata.normalize("NFC", text)
     if len(topic) > limits.NAME_CHARS:
         raise Refusal("too_large", f"A topic has at most {limits.NAME_CHARS} characters. Shorten it.")
@@ -128,6 +129,7 @@ class Topics(NamedTuple):
         return f"({condition})", tuple(value for _, values in parts for value in values)
 
 
+# The `Topics` that cover every topic.
 ALL_TOPICS = Topics((_ALL,))
 
 
@@ -150,7 +152,7 @@ class Scope(NamedTuple):
 
 
 class Caller(NamedTuple):
-    """`grant` is None for a process that opened the board itself, with no token."""
+    """Who is calling. `grant` is None for a process that opened the board itself, with no token."""
 
     scope: Scope
     role: str

@@ -20,6 +20,8 @@ class Created(TypedDict):
 
 
 class Changed(TypedDict):
+    """The data of `setting.changed`."""
+
     name: str
     # None goes back to the default.
     value: Any
@@ -29,10 +31,22 @@ class SetBack(TypedDict):
     by_ms: int
 
 
-CREATED = EventType[Created]("board.created", guarded=False)
-# No guard may stand in the way of switching that guard off.
-CHANGED = EventType[Changed]("setting.changed", guarded=False)
-CLOCK_SET_BACK = EventType[SetBack]("clock.set_back", wakes=False, guarded=False)
+def _describe_change(data: Changed) -> str:
+    if data["value"] is None:
+        return f"put {data['name']} back to its default"
+    return f"set {data['name']} to {compact(data['value'])}"
+
+
+CREATED = EventType[Created]("board.created", guarded=False, describe=lambda d: "made the board")
+# A new setting. No guard sees it, or one could keep itself on, but a reaction can refuse. Switching a policy
+# changes the setting `policy.NAME`, and nothing reacts to switching one off.
+CHANGED = EventType[Changed]("setting.changed", guarded=False, describe=_describe_change)
+CLOCK_SET_BACK = EventType[SetBack](
+    "clock.set_back",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"found the clock set back by {d['by_ms'] / 1000:,.1f} s",
+)
 
 # A policy is switched by the setting of this prefix and its name.
 SWITCH = "policy."
@@ -49,6 +63,7 @@ def switches_off(draft: Draft) -> bool:
 
 
 def identity(view: View) -> Identity:
+    """The board's `id`, `name` and journal `format`."""
     row = view.one("SELECT id, name, format FROM board")
     if row is None:
         raise chain.damaged("The board has no identity")
@@ -64,7 +79,7 @@ def rows(view: View) -> list[Row]:
 
 
 def value(view: View, setting: Setting[T]) -> T:
-    """For a policy's `next_deadline`, which has no context."""
+    """A setting's value, for a policy's `next_deadline`, which has no context."""
     stored = next((value for name, value in rows(view) if name == setting.name), None)
     found: T = setting.default if stored is None else orjson.loads(stored)
     return found

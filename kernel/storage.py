@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from tallyboard.kernel.cache import Caching
 from tallyboard.kernel.refusal import Refusal
 
+# One row of a query, as a tuple.
 Row = tuple[Any, ...]
 
 _KEY_CHARS = 128
@@ -188,4 +189,5 @@ def scalar(view: View, sql: str, *params: Any) -> Any:
 
 
 def marks(count: int) -> str:
+    """That many placeholders, for `IN (...)`."""
     return ", ".join("?" * count)

@@ -43,6 +43,7 @@ class BadToken(Refusal):
 
 
 def may(ctx: Context, right: Right) -> bool:
+    """Whether the caller has a right."""
     return right in RIGHTS[ctx.caller.role]
 
 
@@ -84,6 +85,7 @@ def name_is_free(ctx: Context, name: str, grant: str | None) -> bool:
 
 
 def agent_topics(ctx: Context, agent: str) -> Topics:
+    """The topics that another agent may see, and so may be told of."""
     owner = agents.owner(ctx.view, agent)
     grant = grants.named(ctx.view, owner[0]) if owner and owner[0] else None
     return grant.topics if grant else ALL_TOPICS
@@ -118,7 +120,7 @@ def revoke(ctx: Context, name: str) -> Decision[None]:
 
 
 def voter(ctx: Context, agent: str) -> str:
-    """All names under one grant are one voter, since whoever has the token can make up more."""
+    """One name for all the agents of a grant, since whoever has the token can make up more."""
     owner = (ctx.caller.grant,) if agent == ctx.agent else agents.owner(ctx.view, agent)
     return f"grant:{owner[0]}" if owner and owner[0] else f"agent:{agent}"
 

@@ -129,7 +129,7 @@ def as_read(ctx: Context, where: Address) -> Version:
 
 
 def cited(ctx: Context, text: str) -> Version | None:
-    """`src/api/a.py` reads like an address, so only a miss that begins with bb:// is refused."""
+    """The version that a text names, or None. A miss is refused only after bb://, as it may be a file."""
     if text.lower().startswith(address.SCHEME):
         return as_read(ctx, address.parse(text))
     where = recognise(ctx, text)

@@ -7,9 +7,10 @@ from tallyboard.kernel import Context, ExtensionPoint
 # Reads a body, as often as it likes, and raises a refusal. It runs before the write lock is taken.
 Check = Callable[[Callable[[], Iterable[str]]], None]
 
-# Given the entry that the body is for, or None for a task's or a message's.
+# Checks files and large bodies, which guards never see. It is given the entry that the body is for, or None
+# for a task's or a message's.
 INSPECTORS = ExtensionPoint[Callable[[Context, str | None], Check | None]]("checks of large bodies")
-# Of files alone, which nobody has read on their way in.
+# Checks files alone, which nobody has read on their way in.
 FILE_CHECKS = ExtensionPoint[Check]("checks of files")
 
 

@@ -82,6 +82,7 @@ def visible(ctx: Context, message_id: str) -> Message:
 
 
 def visible_thread(ctx: Context, thread_id: str) -> Thread:
+    """The thread, or `not_found` if the caller may not see it."""
     thread = threads.find(ctx.view, thread_id)
     if thread is None and reader(ctx) is None:
         raise Refusal(
@@ -116,6 +117,7 @@ def require_known(ctx: Context, name: str) -> str:
 
 
 def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
+    """Sends a message in the caller's name. Gives its `id` and `thread`."""
     answered = None if outgoing.reply_to is None else visible(ctx, outgoing.reply_to)
     if answered is not None and outgoing.thread not in (None, answered.thread):
         raise Refusal(

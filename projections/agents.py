@@ -13,7 +13,7 @@ class Joined(TypedDict):
     host: NotRequired[str]
 
 
-JOINED = EventType[Joined]("agent.joined", wakes=False)
+JOINED = EventType[Joined]("agent.joined", wakes=False, describe=lambda d: "joined")
 
 
 class Agent(NamedTuple):

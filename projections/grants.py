@@ -38,11 +38,15 @@ class Ended(TypedDict):
     name: str
 
 
-ISSUED = EventType[Issued]("grant.issued")
+ISSUED = EventType[Issued]("grant.issued", describe=lambda d: f"granted {d['role']} to {d['name']}")
 # No plug-in may keep a leaked token alive.
-REVOKED = EventType[Ended]("grant.revoked", guarded=False)
+REVOKED = EventType[Ended](
+    "grant.revoked", guarded=False, describe=lambda d: f"revoked the grant {d['name']}"
+)
 # Once this is in the journal, no clock brings the token back.
-EXPIRED = EventType[Ended]("grant.expired", guarded=False)
+EXPIRED = EventType[Ended](
+    "grant.expired", guarded=False, describe=lambda d: f"ended the grant {d['name']}, which had run out"
+)
 
 
 class Grant(NamedTuple):

@@ -29,9 +29,19 @@ class Extended(TypedDict):
     by_ms: int
 
 
-RENEWED = EventType[Renewed]("lease.renewed", wakes=False, guarded=False)
+RENEWED = EventType[Renewed](
+    "lease.renewed",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"{'confirmed' if d.get('confirmed') else 'renewed'} the claim on {d['resource']}",
+)
 # Every lease whose deadline lies within `by_ms` of this event, before or after, lasts that much longer.
-EXTENDED = EventType[Extended]("lease.extended", wakes=False, guarded=False)
+EXTENDED = EventType[Extended](
+    "lease.extended",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"extended the claims by {d['by_ms'] / 1000:,.1f} s",
+)
 
 
 class Lease(NamedTuple):

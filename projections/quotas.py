@@ -11,7 +11,9 @@ class Spent(TypedDict):
     until_ms: int
 
 
-SPENT = EventType[Spent]("quota.spent", wakes=False, guarded=False)
+SPENT = EventType[Spent](
+    "quota.spent", wakes=False, guarded=False, describe=lambda d: f"used up a quota of {d['writes']} write(s)"
+)
 
 
 def spent(view: View, agent: str, grant: str | None, now_ms: int) -> Spent | None:

@@ -14,7 +14,12 @@ class Refused(TypedDict):
     quiet_until_ms: int
 
 
-REFUSED = EventType[Refused]("call.refused", wakes=False, guarded=False)
+REFUSED = EventType[Refused](
+    "call.refused",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"was refused {d['operation']}: {d['error']}",
+)
 
 
 def is_quiet(view: View, same_as: str, now_ms: int) -> bool:

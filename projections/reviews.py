@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Db, Event, EventType, Projection, Table, View, read_text
+from tallyboard.projections.trust.events import VOTE_VERBS, same_process
 
 
 class Reviewed(TypedDict):
@@ -16,7 +17,12 @@ class Reviewed(TypedDict):
     same_process: NotRequired[bool]
 
 
-REVIEWED = EventType[Reviewed]("task.reviewed")
+def _describe(data: Reviewed) -> str:
+    return f"{VOTE_VERBS[data['verdict']]} the work on {data['id']}" + same_process(data)
+
+
+# The event of a review of a task.
+REVIEWED = EventType[Reviewed]("task.reviewed", describe=_describe)
 
 
 class Review(NamedTuple):

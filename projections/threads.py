@@ -13,10 +13,12 @@ class Moved(TypedDict):
     thread: str
 
 
-CONFIRMED = EventType[Moved]("thread.confirmed", guarded=False)
-PAUSED = EventType[Moved]("thread.paused", guarded=False)
-RESUMED = EventType[Moved]("thread.resumed")
-CLOSED = EventType[Moved]("thread.closed", guarded=False)
+CONFIRMED = EventType[Moved]("thread.confirmed", guarded=False, describe=lambda d: f"confirmed {d['thread']}")
+PAUSED = EventType[Moved](
+    "thread.paused", guarded=False, describe=lambda d: f"reached the limit of {d['thread']}"
+)
+RESUMED = EventType[Moved]("thread.resumed", describe=lambda d: f"resumed {d['thread']}")
+CLOSED = EventType[Moved]("thread.closed", guarded=False, describe=lambda d: f"closed {d['thread']}")
 
 # A governed thread begins pending, and any other active.
 LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {

@@ -9,6 +9,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from tallyboard.board.history import time_spec
+from tallyboard.board.history.describe import sentence
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
@@ -59,6 +60,7 @@ class EventRow(TypedDict, total=False):
     topic: str
     by: str
     via: str
+    what: str
     data: dict[str, Any]
     text: dict[str, Any]
     erased: bool
@@ -116,7 +118,7 @@ class HeadReply(BaseReply):
     name: str
 
 
-def shown(event: Event[Any]) -> EventRow:
+def shown(rules: Rules, event: Event[Any]) -> EventRow:
     """Without the chain's fields, which would let a reader test guesses about events that it cannot see."""
     return compact(
         EventRow(
@@ -128,6 +130,7 @@ def shown(event: Event[Any]) -> EventRow:
             topic=maybe(event.topic),
             by=maybe(event.by),
             via=maybe(event.via),
+            what=sentence(rules, event),
             data=event.data,
             text=maybe(None if event.text is None else dict(event.text)),
             erased=maybe(True if event.erased else None),
@@ -144,7 +147,7 @@ def page(ctx: Context, wanted: Interest, after: int, limit: int, last: int | Non
             if len(found) == limit or size > limits.REQUEST_BYTES:
                 more = True
                 break
-            found.append(shown(event))
+            found.append(shown(ctx.rules, event))
             size += len(canonical(found[-1]))
         cursor, more = chain.cursor(event.seq, event.hash), event.seq < last
     return {"events": found, "cursor": cursor, "more": more}

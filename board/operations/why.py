@@ -28,6 +28,7 @@ from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Event, Refusal, Scope, View, journal
 from tallyboard.kernel.refusal import quote
+from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.storage import Store
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies.tasks import lookup
@@ -36,7 +37,6 @@ from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.paths import keys as path_keys
 from tallyboard.projections.paths import queries as path_queries
 from tallyboard.projections.tasks import queries as tasks
-from tallyboard.projections.tasks.references import merged
 
 STORY_COLUMNS = ("seq", "at", "actor", "rule", "what", "said")
 FOUNDATION_COLUMNS = ("uri", "version", "status", "trust", "latest", "how", "digest")
@@ -127,7 +127,10 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
     if first > ctx.head.seq:
         raise bad_page(arguments.page)
     most = most_rows(arguments.budget_tokens) // 4
-    reply.complete, reply.is_slow = partial(_tell, subject, ctx.caller.scope, first, ctx.head.seq, most), True
+    reply.complete, reply.is_slow = (
+        partial(_tell, ctx.rules, subject, ctx.caller.scope, first, ctx.head.seq, most),
+        True,
+    )
     return reply
 
 
@@ -139,22 +142,29 @@ def _foundation(ctx: Context, found: Foundation) -> FoundationRow:
 
 
 def _tell(
-    subject: Subject, scope: Scope, first: int, last: int, most: int, reply: Reply[WhyReply], store: Store
+    rules: Rules,
+    subject: Subject,
+    scope: Scope,
+    first: int,
+    last: int,
+    most: int,
+    reply: Reply[WhyReply],
+    store: Store,
 ) -> None:
     found = positions.find(store, subject, scope, last)
     seqs = found[bisect_left(found, first) :]
     with store.reading() as view:
-        rows = [_line(view, journal.without_text(view, seq - 1, seq)[0], scope) for seq in seqs[:most]]
+        rows = [_line(rules, view, journal.without_text(view, seq - 1, seq)[0], scope) for seq in seqs[:most]]
     part: Part = Rows(
         "story", STORY_COLUMNS, rows, len(seqs) - len(rows), page_at=lambda n: f"story.{seqs[n]}"
     )
     reply.parts = [*reply.parts, part]
 
 
-def _line(view: View, event: Event[Any], scope: Scope) -> StoryRow:
+def _line(rules: Rules, view: View, event: Event[Any], scope: Scope) -> StoryRow:
     text = journal.text(view, event.seq) if event.erased else {}
     said = journal.ERASED if text is None else next((text[name] for name in _SAID if name in text), None)
-    what = sentence(event._replace(data=merged(event.data, text)))
+    what = sentence(rules, event._replace(text=text))
     if cause := why.cause(view, event, scope.sees):
         what += f", through {cause.type} of {(cause.about or 'the board').partition(':')[2]}"
     return compact(

@@ -65,6 +65,8 @@ class Fields(BaseModel):
 
 
 class Arguments(Fields):
+    """The base class of an operation's arguments."""
+
     agent: OwnName | None = Field(
         None, description="Who is calling. Needed once several names share a connection."
     )
@@ -79,6 +81,8 @@ class Arguments(Fields):
 
 
 class ReadArguments(Arguments):
+    """The base class of the arguments of a read that is paged."""
+
     budget_tokens: Budget = Field(
         limits.BUDGET_DEFAULT_TOKENS, description="The most that the reply may cost."
     )
@@ -86,6 +90,8 @@ class ReadArguments(Arguments):
 
 
 class WriteArguments(Arguments):
+    """The base class of the arguments of a `Command`."""
+
     UNLISTED = frozenset({"key", "budget_tokens"})
     # They do not change what is asked for, so a retry may differ in them.
     INCIDENTAL: ClassVar[frozenset[str]] = frozenset({"agent", "key", "budget_tokens", "wait_s", "git"})

@@ -93,6 +93,8 @@ class _Operation(Generic[A, H]):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Query(_Operation[A, H]):
+    """A read. `answer(ctx, arguments)` gives its `Reply`, to a caller that has the `right`."""
+
     answer: Callable[[Context, A], Reply[H]]
     needs_agent: bool = False
     # False to show the journal as it stands, without first appending what is due.
@@ -129,6 +131,7 @@ class Command(_Operation[W, H], Generic[W, H, P, O]):
 
 Operation = Query[Any, Any] | Command[Any, Any]
 
+# Adds a `Query` or a `Command`.
 OPERATIONS = ExtensionPoint[Operation]("operations")
 
 

@@ -14,6 +14,8 @@ ID = re.compile(r"[0-9a-f]{32}")
 
 
 class Artifact(NamedTuple):
+    """A large body in the artifact store."""
+
     id: str
     sha256: str
 
@@ -38,7 +40,7 @@ def save(store: Artifacts, chunks: Iterable[bytes]) -> Artifact:
 
 
 def load(store: Artifacts, artifact: Artifact) -> Iterator[bytes]:
-    """The check comes after the last chunk, so trust none of them before that."""
+    """An artifact's bytes. Its hash is checked after the last chunk, so trust none before that."""
     digest = hashlib.sha256()
     try:
         for chunk in store.get(artifact.id):

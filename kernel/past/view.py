@@ -12,7 +12,7 @@ from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
 
 
 class PastView(Fallible):
-    """No text is ever copied, so what is erased now is erased in every past."""
+    """The `view` of a read with `at`. It has no search index, and what is erased now is erased in it."""
 
     caches = None
 

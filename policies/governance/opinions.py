@@ -20,6 +20,8 @@ _EVERY = 2**31
 
 
 class Opinion(NamedTuple):
+    """What a caller of `review` says."""
+
     vote: Vote
     reason: str | None = None
     evidence: Sequence[str] = ()
@@ -33,10 +35,11 @@ class Opinion(NamedTuple):
         }
 
 
-# Each decides an opinion, and may return a note on why it changed nothing.
+# Decides an opinion of an entry version. It may return a note on why it changed nothing.
 ENTRY_JUDGES = ExtensionPoint[Callable[[Context, Version, Opinion], Decision[str | None]]](
     "reviews of entries"
 )
+# Decides an opinion of a task. It may return a note on why it changed nothing.
 TASK_JUDGES = ExtensionPoint[Callable[[Context, Task, Opinion], Decision[str | None]]]("reviews of tasks")
 
 

@@ -19,6 +19,7 @@ from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queue import Selection
 
+# Names the tasks that the caller could review, for `wait`, the brief and `none_ready`.
 REVIEWABLE = ExtensionPoint[Callable[[Context, Topics], Iterator[Task]]]("work that the caller could review")
 
 _MOVING: tuple[State, ...] = ("ready", "claimed", "review")

@@ -18,7 +18,8 @@ from tallyboard.projections.tasks.queue import Selection
 
 # Gives a reason why the caller may not have a task now. Automatic claims then pass over it.
 OBJECTIONS = ExtensionPoint[Callable[[Context, Task], Refusal | None]]("who may claim what")
-# The same objections in bulk, where thousands may apply: an SQL condition on `lane.id`, and its parameters.
+# The same as `OBJECTIONS` in bulk, where thousands of tasks may meet one: an SQL condition on `lane.id` or
+# `lane.topic` that a task must satisfy, and its parameters.
 PASS_OVER = ExtensionPoint[Callable[[Context], tuple[str, tuple[Any, ...]] | None]]("what nobody may claim")
 # Run whenever a holder is given a task's hand-over, with the fence, to record what it was given.
 HANDED_OVER = ExtensionPoint[Callable[[Context, Task, int], Decision[None]]]("what was handed over")

@@ -10,10 +10,12 @@ HIDDEN = "(a task outside your topics)"
 
 
 def sees(ctx: Context, task: Task) -> bool:
+    """Whether the caller may see a task."""
     return ctx.caller.scope.allows(task.topic)
 
 
 def visible(ctx: Context, task_id: str, where: str = "") -> Task:
+    """The task, or `not_found` if the caller may not see it."""
     task = queries.find(ctx.view, task_id)
     if task is None or not sees(ctx, task):
         raise Refusal(

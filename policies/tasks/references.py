@@ -14,6 +14,8 @@ HIDDEN = "(outside your topics)"
 
 
 class Reference(NamedTuple):
+    """What an input or a result names on the board."""
+
     spelling: str
     topic: str
     exists: bool

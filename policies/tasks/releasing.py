@@ -42,6 +42,8 @@ SKIP = Setting.integer(
 
 
 class Release(NamedTuple):
+    """What a holder reports with `release_task`."""
+
     id: str
     fence: int
     outcome: Outcome

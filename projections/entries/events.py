@@ -1,8 +1,9 @@
 """What can happen to an entry."""
 
+from collections.abc import Iterable
 from typing import Literal, NotRequired, TypedDict
 
-from tallyboard.kernel import EventType
+from tallyboard.kernel import EventType, listing
 
 Relation = Literal["derived_from", "depends_on", "contradicts", "supersedes", "refines", "cites", "part_of"]
 
@@ -42,9 +43,27 @@ class HandedOver(TypedDict):
     versions: list[tuple[str, int]]
 
 
-WRITTEN = EventType[Written]("entry.written")
-LINKED = EventType[Linked]("entry.linked")
-HANDED_OVER = EventType[HandedOver]("entry.handed_over", wakes=False, guarded=False)
+def addresses(versions: Iterable[tuple[str, int]]) -> str:
+    return listing(f"{uri}@{version}" for uri, version in versions)
+
+
+def _describe_write(data: Written) -> str:
+    verb = "appended" if data["base"] < data["version"] else "stored" if data.get("from_file") else "wrote"
+    size = f" (tokens {data['tokens']})" if data["tokens"] else ""
+    return f"{verb} {data['uri']}@{data['version']}{size}"
+
+
+WRITTEN = EventType[Written]("entry.written", describe=_describe_write)
+LINKED = EventType[Linked](
+    "entry.linked",
+    describe=lambda d: f"linked {d['src']}@{d['src_version']} {d['rel']} {d['dst']}@{d['dst_version']}",
+)
+HANDED_OVER = EventType[HandedOver](
+    "entry.handed_over",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"was handed {addresses(d['versions'])} for task {d['task']}",
+)
 
 BINARY = "binary"
 

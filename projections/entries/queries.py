@@ -8,6 +8,8 @@ from tallyboard.projections.entries.events import BINARY
 
 
 class Version(NamedTuple):
+    """One version of an entry."""
+
     uri: str
     version: int
     topic: str
@@ -49,6 +51,7 @@ LINKS = f"SELECT {', '.join(Link._fields)} FROM entry_links"
 
 
 def find(view: View, uri: str, version: int | None = None) -> Version | None:
+    """A version of an entry, by default the latest, or None."""
     if version is None:
         row = view.one(f"{SELECT} WHERE uri = ? ORDER BY version DESC LIMIT 1", uri)
     else:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from tallyboard.kernel import EventType
+from tallyboard.kernel import EventType, listing
 
 Mark = Literal["acknowledged", "read"]
 
@@ -41,10 +41,12 @@ class Marked(TypedDict):
     mark: Mark
 
 
-SENT = EventType[Sent]("mail.sent")
+SENT = EventType[Sent](
+    "mail.sent", describe=lambda d: f"wrote to {listing(d['to']) or 'others'} in {d['thread']}"
+)
 # An event is visible whole or not at all, so each Bcc is one of its own.
-COPIED = EventType[Copied]("mail.copied")
-MARKED = EventType[Marked]("mail.marked", wakes=False)
+COPIED = EventType[Copied]("mail.copied", describe=lambda d: f"sent {d['to']} a blind copy in {d['thread']}")
+MARKED = EventType[Marked]("mail.marked", wakes=False, describe=lambda d: f"marked {d['id']} {d['mark']}")
 
 
 def about(thread: str) -> str:

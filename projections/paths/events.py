@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
-from tallyboard.kernel import EventType
+from tallyboard.kernel import EventType, listing
 from tallyboard.projections.leases import Terms
 
 # Not `path`, which in an event's `about` is followed by a file's name.
@@ -57,13 +57,41 @@ class Waiter(TypedDict):
     agent: str
 
 
-CLAIMED = EventType[Claimed]("paths.claimed")
+def _describe_claim(data: Claimed) -> str:
+    task = f" with task {data['task']}" if "task" in data else ""
+    return f"claimed {listing(data['paths'])}{' as shared' * data.get('shared', False)}{task}"
+
+
+def _describe_release(data: Released) -> str:
+    paths, holder = listing(data["paths"]), data["holder"]
+    return {
+        "released": f"released {paths}",
+        "task": f"released {paths} with the task",
+        "expired": f"took {paths} from {holder}, whose claim had run out",
+        "forced": f"took {paths} from {holder} by force",
+    }[data["why"]]
+
+
+CLAIMED = EventType[Claimed]("paths.claimed", describe=_describe_claim)
 # What follows from one agent's release must not be able to fail it.
-HANDED_OVER = EventType[Claimed]("paths.handed_over", guarded=False)
-RELEASED = EventType[Released]("paths.released", guarded=False)
-QUEUED = EventType[Queued]("paths.queued", wakes=False)
-LEFT_QUEUE = EventType[Waiter]("paths.left_queue", guarded=False)
-LOSS_SEEN = EventType[Waiter]("paths.loss_seen", wakes=False, guarded=False)
+HANDED_OVER = EventType[Claimed](
+    "paths.handed_over",
+    guarded=False,
+    describe=lambda d: f"passed {listing(d['paths'])} to {d['holder']}, next in the queue",
+)
+RELEASED = EventType[Released]("paths.released", guarded=False, describe=_describe_release)
+QUEUED = EventType[Queued](
+    "paths.queued", wakes=False, describe=lambda d: f"queued for {listing(d['paths'])}"
+)
+LEFT_QUEUE = EventType[Waiter](
+    "paths.left_queue", guarded=False, describe=lambda d: f"ended the wait of {d['agent']}"
+)
+LOSS_SEEN = EventType[Waiter](
+    "paths.loss_seen",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"noted that {d['agent']} knows of the paths that it lost",
+)
 
 
 def site(facts: Mapping[str, Any]) -> Site:

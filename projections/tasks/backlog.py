@@ -21,8 +21,15 @@ class Taken(TypedDict):
     rank: int
 
 
-QUEUED = EventType[Queued]("task.checks_queued", wakes=False, guarded=False)
-TAKEN = EventType[Taken]("task.checks_taken", guarded=False)
+QUEUED = EventType[Queued](
+    "task.checks_queued",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"began to check the tasks that depend on {d['id']}, in batches",
+)
+TAKEN = EventType[Taken](
+    "task.checks_taken", guarded=False, describe=lambda d: "checked the readiness of a batch of tasks"
+)
 
 # For `queue.Selection`.
 NOT_QUEUED = ("(SELECT 1 FROM task_backlog b WHERE b.id = lane.id) IS NULL", ())

@@ -1,8 +1,9 @@
 """What can happen to a task, and the state that each event leaves it in."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
-from tallyboard.kernel import EventType
+from tallyboard.kernel import EventType, listing
 from tallyboard.projections.leases import Terms
 
 State = Literal["claimed", "review", "failed", "ready", "blocked", "done", "cancelled"]
@@ -61,7 +62,7 @@ class Claimed(About, Terms):
     attempt: int
     # Taken up again by the holder that let it expire, who gets that attempt back.
     resumed: NotRequired[bool]
-    # How long the call had been parked.
+    # How long the call had waited.
     waited_ms: NotRequired[int]
     git: NotRequired[Git]
 
@@ -89,7 +90,7 @@ class Expired(About):
     fence: int
     holder: str
     spent: int
-    # Won while parked and never confirmed, so it costs nothing.
+    # Won by a waiting call and never confirmed, so it costs nothing.
     lapsed: NotRequired[bool]
 
 
@@ -106,26 +107,84 @@ class Reopened(Ended):
     spent: int
 
 
-ADDED = EventType[Added]("task.added")
-EDITED = EventType[Edited]("task.edited")
-LINKED = EventType[Linked]("task.linked", wakes=False)
-READY = EventType[About]("task.ready", guarded=False)
-BLOCKED = EventType[About]("task.blocked", guarded=False)
-DELAY_PASSED = EventType[About]("task.delay_passed", wakes=False)
-CLAIMED = EventType[Claimed]("task.claimed")
-PROGRESSED = EventType[Progressed]("task.progressed")
-DONE = EventType[Released]("task.done")
-SUBMITTED = EventType[Released]("task.submitted")
-ATTEMPT_FAILED = EventType[Released]("task.attempt_failed")
+def _value(value: Any) -> str:
+    return "none" if value in (None, []) else listing(value) if isinstance(value, list) else str(value)
+
+
+def _with(data: Mapping[str, object], *names: str) -> str:
+    shown = [f"{name} {_value(data[name])}" for name in names if data.get(name)]
+    return f" ({'; '.join(shown)})" if shown else ""
+
+
+def _taken(data: Ended) -> str:
+    return f", taking it from {data['holder']}" if "holder" in data else ""
+
+
+def _describe_edit(data: Edited) -> str:
+    changes = [f"the {name}" for name in data.get("rewrites", ())]
+    plain = ("priority", "after", "assignee", "labels", "paths")
+    changes += [f"{name} to {_value(data.get(name))}" for name in plain if name in data]
+    return f"changed {', '.join(changes)}"
+
+
+def _describe_deferral(data: Released) -> str:
+    if "fence" in data:
+        return f"reported {data['id']} done ahead of its prerequisites, so it waits"
+    return f"took {data['id']} out of review, to wait for its prerequisites"
+
+
+def _describe_expiry(data: Expired) -> str:
+    why = "was never confirmed" if data.get("lapsed") else "had run out"
+    return f"took {data['id']} from {data['holder']}, whose claim {why}"
+
+
+ADDED = EventType[Added](
+    "task.added",
+    describe=lambda d: f"added {d['id']}" + _with(d, "after", "parent", "assignee", "inputs", "paths"),
+)
+EDITED = EventType[Edited]("task.edited", describe=_describe_edit)
+LINKED = EventType[Linked](
+    "task.linked",
+    wakes=False,
+    describe=lambda d: f"linked {d['id']} to other topics" + _with(d, "after", "inputs", "results"),
+)
+READY = EventType[About]("task.ready", guarded=False, describe=lambda d: f"made {d['id']} ready")
+BLOCKED = EventType[About]("task.blocked", guarded=False, describe=lambda d: f"blocked {d['id']} again")
+DELAY_PASSED = EventType[About](
+    "task.delay_passed", wakes=False, describe=lambda d: f"ended the delay of {d['id']}"
+)
+CLAIMED = EventType[Claimed](
+    "task.claimed",
+    describe=lambda d: (
+        f"{'resumed' if d.get('resumed') else 'claimed'} {d['id']}" + _with(d, "attempt", "fence")
+    ),
+)
+PROGRESSED = EventType[Progressed]("task.progressed", describe=lambda d: f"noted progress on {d['id']}")
+DONE = EventType[Released](
+    "task.done",
+    describe=lambda d: (
+        f"finished {d['id']}" + _with(d, "results") if "fence" in d else f"accepted {d['id']} as done"
+    ),
+)
+SUBMITTED = EventType[Released](
+    "task.submitted", describe=lambda d: f"sent {d['id']} to review" + _with(d, "results")
+)
+ATTEMPT_FAILED = EventType[Released]("task.attempt_failed", describe=lambda d: f"failed at {d['id']}")
 # Reported as done, while something that it waits for is not.
-DEFERRED = EventType[Released]("task.deferred")
-RETURNED = EventType[Released]("task.returned")
-PARKED = EventType[Released]("task.parked")
-EXPIRED = EventType[Expired]("task.expired")
-REPORTED_LATE = EventType[Late]("task.reported_late", wakes=False)
-FAILED = EventType[About]("task.failed", guarded=False)
-CANCELLED = EventType[Ended]("task.cancelled")
-REOPENED = EventType[Reopened]("task.reopened")
+DEFERRED = EventType[Released]("task.deferred", describe=_describe_deferral)
+RETURNED = EventType[Released]("task.returned", describe=lambda d: f"returned {d['id']}")
+PARKED = EventType[Released]("task.parked", describe=lambda d: f"parked {d['id']} for a planner")
+EXPIRED = EventType[Expired]("task.expired", describe=_describe_expiry)
+REPORTED_LATE = EventType[Late](
+    "task.reported_late",
+    wakes=False,
+    describe=lambda d: f"reported {d['outcome']} after losing the claim on {d['id']}",
+)
+FAILED = EventType[About](
+    "task.failed", guarded=False, describe=lambda d: f"used up the last attempt at {d['id']}"
+)
+CANCELLED = EventType[Ended]("task.cancelled", describe=lambda d: f"cancelled {d['id']}" + _taken(d))
+REOPENED = EventType[Reopened]("task.reopened", describe=lambda d: f"reopened {d['id']}" + _taken(d))
 
 # Whatever puts a task back leaves it blocked. In the same transaction the readiness policy then
 # makes it ready or failed, so those two states are each entered by one event only.

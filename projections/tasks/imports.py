@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
-from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, Topics, View, scalar
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, Topics, View, listing, scalar
 from tallyboard.projections.tasks import events
 
 Outcome = Literal["finished", "cancelled"]
@@ -23,11 +23,28 @@ class Ended(TypedDict):
     outcome: Outcome
 
 
-HELD = EventType[Held]("task.import_held", wakes=False, guarded=False)
-ENDED = EventType[Ended]("task.import_ended", wakes=False, guarded=False)
-RELEASED = EventType[Held]("task.import_released", wakes=False, guarded=False)
+HELD = EventType[Held](
+    "task.import_held",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"imported a batch of {len(d['ids'])} task(s)",
+)
+ENDED = EventType[Ended](
+    "task.import_ended", wakes=False, guarded=False, describe=lambda d: f"{d['outcome']} an import"
+)
+RELEASED = EventType[Held](
+    "task.import_released",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"let {len(d['ids'])} imported task(s) go",
+)
 # Each of these is done as soon as it waits for nothing, without anybody working on it.
-MARKED_DONE = EventType[Tasks]("task.import_marked_done", wakes=False, guarded=False)
+MARKED_DONE = EventType[Tasks](
+    "task.import_marked_done",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"noted that the plan has {listing(d['ids'])} as done",
+)
 
 _TABLES = (
     # An import has a row for as long as it holds a task.

@@ -33,6 +33,8 @@ def resource(task_id: str) -> str:
 
 
 class Task(NamedTuple):
+    """A task. `holder` and `fence` are those of its latest claim, and `inputs` has only addresses."""
+
     id: str
     topic: str
     state: State
@@ -116,6 +118,7 @@ _ATTEMPTS = f"SELECT {', '.join(Attempt._fields)} FROM task_attempts"
 
 @CACHE
 def find(view: View, task_id: str) -> Task | None:
+    """The task, or None."""
     row = view.one(_BY_ID, task_id)
     return Task._make(row) if row else None
 
@@ -134,6 +137,7 @@ def get(view: View, task_id: str) -> Task:
 
 
 def title(view: View, task: Task) -> str:
+    """Its title, or `ERASED`."""
     return event_text(view, task.title_seq, "title") or ""
 
 

@@ -94,7 +94,7 @@ def select(view: View, state: State, selection: Selection, from_rank: int = 0) -
 
 
 def counts(view: View, topics: Topics) -> dict[State, int]:
-    """Only states that have tasks."""
+    """How many tasks are in each state that has any."""
     condition, params = topics.sql()
     sql = f"SELECT state, sum(n) FROM task_counts WHERE {condition} GROUP BY state"
     found = {row[0]: row[1] for row in view.all(sql, *params)}

@@ -1,10 +1,11 @@
 """What bears on trust. A version is `[uri, number]`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NotRequired, TypedDict
 
-from tallyboard.kernel import EventType
+from tallyboard.kernel import EventType, listing
+from tallyboard.projections.entries.events import addresses
 
 Vote = Literal["endorse", "contest", "withdraw"]
 Key = tuple[str, int]
@@ -73,19 +74,62 @@ class Pinned(TypedDict):
     pinned: bool
 
 
-VOTED = EventType[Voted]("trust.voted")
-SETTLED = EventType[Settled]("trust.settled")
-SCORED = EventType[Scored]("trust.scored", wakes=False, guarded=False)
-DOUBTED = EventType[Doubted]("trust.doubted", guarded=False)
-RESTORED = EventType[Root]("trust.restored", guarded=False)
-DEFERRED = EventType[Deferred]("trust.deferred", wakes=False, guarded=False)
-TOLD = EventType[Told]("trust.told", wakes=False, guarded=False)
+VOTE_VERBS = {"endorse": "endorsed", "contest": "contested", "withdraw": "withdrew the vote on"}
 
-WENT_STALE = EventType[Versions]("entry.went_stale")
+
+def same_process(data: Mapping[str, object]) -> str:
+    return ", from the same process as its author" * ("same_process" in data)
+
+
+VOTED = EventType[Voted](
+    "trust.voted", describe=lambda d: f"{VOTE_VERBS[d['vote']]} {d['uri']}@{d['version']}" + same_process(d)
+)
+SETTLED = EventType[Settled](
+    "trust.settled",
+    describe=lambda d: (
+        f"{d['verdict'] or 'withdrew the verdict on'} {d['uri']}@{d['version']}" + same_process(d)
+    ),
+)
+SCORED = EventType[Scored](
+    "trust.scored",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"updated the records of {len(d['outcomes'])} agent(s) for {d['subject']}",
+)
+DOUBTED = EventType[Doubted](
+    "trust.doubted",
+    guarded=False,
+    describe=lambda d: f"put {addresses(d['versions'])} in doubt, through {addresses([d['root']])}",
+)
+RESTORED = EventType[Root](
+    "trust.restored",
+    guarded=False,
+    describe=lambda d: f"lifted the doubt that came from {addresses([d['root']])}",
+)
+DEFERRED = EventType[Deferred](
+    "trust.deferred",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"noted how far the doubt from {addresses([d['root']])} has spread",
+)
+TOLD = EventType[Told](
+    "trust.told",
+    wakes=False,
+    guarded=False,
+    describe=lambda d: f"told {listing(d['agents'])} of the doubt from {addresses([d['root']])}",
+)
+
+WENT_STALE = EventType[Versions](
+    "entry.went_stale", describe=lambda d: f"marked {addresses(d['versions'])} stale"
+)
 # Still depended on at the end of its lifetime, and so given another.
-SPARED = EventType[Versions]("entry.spared", wakes=False)
-ARCHIVED = EventType[Versions]("entry.archived")
-PINNED = EventType[Pinned]("entry.pinned")
+SPARED = EventType[Versions](
+    "entry.spared", wakes=False, describe=lambda d: f"spared {addresses(d['versions'])}, as still depended on"
+)
+ARCHIVED = EventType[Versions]("entry.archived", describe=lambda d: f"archived {addresses(d['versions'])}")
+PINNED = EventType[Pinned](
+    "entry.pinned", describe=lambda d: f"{'pinned' if d['pinned'] else 'unpinned'} {d['uri']}"
+)
 
 _PER_EVENT = 1000
 

@@ -80,6 +80,7 @@ def doubts(view: View, version: Key) -> list[Doubt]:
 
 
 def assess(view: View, version: Version) -> tuple[int, Status]:
+    """A version's score and status."""
     return score.assess(
         standing(view, key(version)), doubts(view, key(version)), record(view, version.author)
     )

@@ -6,7 +6,6 @@ from typing import Any
 import click
 import orjson
 
-from tallyboard.board.render.terminal import safe
 from tallyboard.kernel import limits
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
@@ -26,20 +25,19 @@ def _print(run: Invocation, event: dict[str, Any]) -> None:
 
 
 def _gist(event: dict[str, Any]) -> str | None:
+    """What its actor wrote, or else what it did."""
     if event.get("erased"):
         return "[erased]"
-    text, data = event.get("text", {}), event["data"]
+    text, what = event.get("text", {}), event.get("what")
     said = next(
         (text[name] for name in ("title", "subject", "digest", "progress", "reason", "body") if name in text),
         None,
     )
-    names: tuple[str, ...] = ("error", "holder", "role", "value", "paths", "to")
-    if said is not None:
-        names = ("holder", "paths") if event["type"].startswith("paths.") else ()
-    words = [f"{name}={safe(data[name])[:_GIST_CHARS]}" for name in names if name in data]
-    if said is not None:
-        words.append(orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode())
-    return " ".join(words)
+    if said is None:
+        return None if what == event["type"] else what
+    quoted = orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode()
+    # No other column names the paths.
+    return f"{what} {quoted}" if what and event["type"].startswith("paths.") else quoted
 
 
 async def _follow(run: Invocation, wanted: dict[str, Any], waking: bool, count: int | None = None) -> None:

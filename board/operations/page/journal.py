@@ -54,7 +54,7 @@ def _latest(ctx: Context, arguments: LatestArguments) -> Reply[LatestEventsReply
         reached = event.seq
         if wanted.matches(event) and (arguments.quiet or ctx.rules.wakes(event)):
             text = event.text and {name: _clipped(value) for name, value in event.text.items()}
-            found.append(shown(event._replace(text=text)))
+            found.append(shown(ctx.rules, event._replace(text=text)))
             if len(found) == arguments.limit:
                 break
     return Reply(compact(LatestEventsReply(events=found, before=maybe(reached if reached > 1 else None))))

@@ -13,7 +13,9 @@ class Spent(TypedDict):
     cents: int
 
 
-SPENT = EventType[Spent]("budgets.spent", wakes=False)
+SPENT = EventType[Spent](
+    "budgets.spent", wakes=False, describe=lambda d: f"spent {d['cents']} cents on {d['task']}"
+)
 
 
 def of_task(view: View, task: str) -> int:

@@ -1,9 +1,6 @@
 import pytest
 
-from tallyboard.board.history import describe
-from tallyboard.board.wiring import catalog
 from tallyboard.kernel import journal
-from tallyboard.kernel.registry import load_rules
 
 
 def told(reply):
@@ -31,12 +28,12 @@ async def test_a_tasks_story_says_who_did_what_and_which_rule_decided(world):
         ("operator", "tasks", "changed the title, priority to 0"),
         ("bob", "readiness", "made a ready, through task.done of first"),
         ("ann", "tasks", f"claimed a (attempt 1; fence {one['fence']})"),
-        ("ann", "tasks", "noted progress"),
+        ("ann", "tasks", "noted progress on a"),
         ("bob", "access", "was refused claim_task: held"),
         ("board", "leases", "took a from ann, whose claim had run out"),
         ("board", "readiness", "made a ready"),
         ("bob", "tasks", f"claimed a (attempt 2; fence {two['fence']})"),
-        ("ann", "tasks", "reported done after losing the claim"),
+        ("ann", "tasks", "reported done after losing the claim on a"),
         ("ann", "access", "was refused release_task: stale_claim"),
         ("bob", "tasks", "finished a"),
     ]
@@ -259,10 +256,3 @@ async def test_a_story_tells_how_a_claim_a_doubt_and_a_wait_ended(world):
     await bob.claim_paths(paths="hot", wait_s=0.01)
     await bob.release_paths()
     assert ((await story("hot"))[-1], len(await story("cold"))) == ("ended the wait of bob", 1)
-
-
-def test_every_task_and_entry_event_has_a_sentence_and_every_sentence_an_event():
-    types = set(load_rules(catalog()).types)
-    assert (
-        {name for name in types if name.startswith(("task.", "entry."))} <= set(describe._SENTENCES) <= types
-    )

@@ -322,7 +322,7 @@ def test_the_list_of_commands_cuts_no_sentence_short(bare_cli):
 def test_events_name_the_paths_of_a_claim_beside_its_reason(cli):
     cli.call("claim_paths", "ann", paths=["a.py"], reason="merging")
     line = cli("events", "--type", "paths.claimed")
-    assert line.endswith(f'paths:{line.split()[0]}  holder=ann paths=a.py "merging"')
+    assert line.endswith(f'paths:{line.split()[0]}  claimed a.py "merging"')
 
 
 @pytest.mark.parametrize("erased", ["a/log/b", "a/log/b@1"])

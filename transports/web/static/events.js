@@ -1,74 +1,35 @@
-// An event in a few words. Types that are not listed, such as a plug-in's, are shown by name.
+// An event in the words that its type gives, with links to what it names.
 
 import { h } from "./dom.js";
 import { link } from "./parts.js";
 
-const VERBS = {
-  "agent.joined": "joined",
-  "board.created": "made the board",
-  "call.refused": (data) => `was refused ${data.operation} (${data.error})`,
-  "content.erased": "erased text",
-  "entry.handed_over": "was handed the inputs of",
-  "entry.linked": "linked",
-  "entry.written": "wrote",
-  "grant.issued": (data) => `granted ${data.role} to`,
-  "grant.revoked": "revoked",
-  "lease.renewed": "renewed",
-  "mail.copied": "sent a blind copy in",
-  "mail.marked": (data) => `marked ${data.id} ${data.mark} in`,
-  "mail.sent": (data) => `wrote to ${data.to.join(", ") || "others"} in`,
-  "paths.claimed": "claimed",
-  "paths.handed_over": (data) => `passed to ${data.holder}`,
-  "paths.left_queue": (data) => `took ${data.agent} out of the queue`,
-  "paths.queued": "queued for",
-  "paths.released": (data) =>
-    ["expired", "forced"].includes(data.why) ? `took from ${data.holder}` : "released",
-  "task.added": "added",
-  "task.attempt_failed": "failed an attempt at",
-  "task.blocked": "blocked",
-  "task.cancelled": "cancelled",
-  "task.checks_taken": "checked a batch of waiting tasks",
-  "task.claimed": "claimed",
-  "task.deferred": "had to defer",
-  "task.done": "finished",
-  "task.edited": "edited",
-  "task.expired": (data) => `ended ${data.holder}'s claim on`,
-  "task.failed": "used the last attempt at",
-  "task.parked": "parked",
-  "task.progressed": "reported on",
-  "task.ready": "readied",
-  "task.reopened": "reopened",
-  "task.returned": "returned",
-  "task.reviewed": (data) => (data.verdict === "endorse" ? "approved" : "sent back"),
-  "task.submitted": "asked for review of",
-  "thread.closed": "closed",
-  "thread.confirmed": "confirmed",
-  "thread.paused": "reached the limit of",
-  "thread.resumed": "resumed",
-  "trust.doubted": "cast doubt on what rests on",
-  "trust.settled": (data) => data.verdict ?? "withdrew the verdict on",
-  "trust.voted": (data) =>
-    ({ endorse: "endorsed", contest: "contested", withdraw: "withdrew a vote on" })[data.vote],
-};
 const OPENS = ["task", "entry", "thread", "path"];
-const NAMED_PATHS = 2;
 
-function subject({ type, about = "", data }) {
-  if (type.startsWith("paths.") && data.paths) {
-    const rest = data.paths.length - NAMED_PATHS;
-    return [
-      data.paths.slice(0, NAMED_PATHS).map((path) => [link("path", path), " "]),
-      rest > 0 && `and ${rest} more`,
-    ];
-  }
+function subjects({ type, about = "", data }) {
+  if (type.startsWith("paths.")) return ["path", data.paths ?? []];
   const [, kind, name] = /^(\w+):(.+)$/s.exec(about) ?? [];
-  if (kind === "agent" || kind === "paths") return null;
-  return OPENS.includes(kind) ? link(kind, name) : name && h("span.code", name);
+  return [kind, OPENS.includes(kind) ? [name] : []];
+}
+
+// Where a name stands as a whole word. The first word is the verb, whatever a task is called.
+function position(text, name) {
+  for (let at = text.indexOf(` ${name}`); at >= 0; at = text.indexOf(` ${name}`, at + 1))
+    if (/^($|[ ,;:@)])/.test(text.slice(at + 1 + name.length))) return at + 1;
+  return -1;
 }
 
 export function sentence(event) {
-  const verb = VERBS[event.type] ?? event.type;
-  return [h("b", event.actor), ` ${typeof verb === "function" ? verb(event.data) : verb} `, subject(event)];
+  const [kind, names] = subjects(event);
+  const parts = [];
+  let rest = event.what;
+  for (const name of names) {
+    const at = position(rest, name);
+    if (at < 0) break;
+    parts.push(rest.slice(0, at), link(kind, name));
+    rest = rest.slice(at + name.length);
+  }
+  const unnamed = names.length > 0 && parts.length === 0;
+  return [h("b", event.actor), " ", parts, rest, unnamed && [" · ", link(kind, names[0])]];
 }
 
 export function words({ text, erased }) {
