@@ -2,21 +2,24 @@
 
 import ast
 import importlib
+import inspect
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import click
 
-from tallyboard.board import wiring
-from tallyboard.board.protocol import tool_schemas
+from tallyboard import kernel
+from tallyboard.board import plugin, wiring
+from tallyboard.board.protocol import tool_schemas, values
 from tallyboard.board.protocol.arguments import Arguments, Fields, ReadArguments, WriteArguments, bare
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation
-from tallyboard.kernel import EventType, Refusal, limits, settings
+from tallyboard.kernel import EventType, ExtensionPoint, Refusal, limits, settings
 from tallyboard.kernel.refusal import Code
 from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.rules import Rules
@@ -38,6 +41,25 @@ BOUNDS = {
     "minItems": "≥ {:,} item",
     "maxItems": "≤ {:,} items",
 }
+# Of these classes only the members listed are promised. The rest are the board's own workings.
+_OPERATION = "name description arguments right tool_sets answer"
+MEMBERS = {
+    "Caller": "agent actor role grant via scope",
+    "Command": f"{_OPERATION} policy prepare decide destructive idempotent",
+    "Context": "view caller agent now_ms wall_ms setting extensions seconds_until",
+    "Db": "run many",
+    "PastView": "one all stream",
+    "Store": "reading artifacts",
+    "Projection": "name version tables apply dump forget",
+    "Query": f"{_OPERATION} needs_agent",
+    "Refusal": "code message details is_error about topic",
+    "Reply": "head",
+    "Supplies": "look require_tokens keep_body",
+    "Task": "id topic state priority author assignee parent labels paths inputs review holder fence",
+    "Version": "uri version topic author seq bytes tokens",
+    "View": "one all stream",
+}
+VALUES = "Id Ids Name Topic TopicPattern Title Body Note Labels Reference References Uri Uris Priority"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -279,6 +301,104 @@ def limit_list(rules: Rules) -> Iterator[str]:
     )
 
 
+def comment_on(module: ModuleType, name: str) -> str:
+    """The comment above a name's assignment, in the module where it is made."""
+    source = inspect.getsource(module)
+    for node in ast.parse(source).body:
+        match node:
+            case ast.ImportFrom(str(origin), aliases):
+                for alias in aliases:
+                    if (alias.asname or alias.name) == name:
+                        return comment_on(importlib.import_module(origin), alias.name)
+            case ast.Assign([ast.Name(target)]) | ast.AnnAssign(ast.Name(target)) if target == name:
+                above = reversed(source.splitlines()[: node.lineno - 1])
+                lines = [*takewhile(lambda line: line.startswith("#"), above)]
+                return " ".join(line.lstrip("# ") for line in reversed(lines))
+    return ""
+
+
+def meaning(module: ModuleType, name: str) -> str:
+    value = getattr(module, name)
+    if inspect.ismodule(value) or inspect.isfunction(value):
+        return inspect.getdoc(value) or ""
+    if inspect.isclass(value):
+        # A class with no docstring would be given its base's, or one that Python makes up.
+        definition: Any = ast.parse(inspect.getsource(value)).body[0]
+        return ast.get_docstring(definition) or ""
+    return comment_on(module, name)
+
+
+def call_form(name: str, function: Any) -> str:
+    parameters = inspect.signature(function).parameters.values()
+    untyped = (one.replace(annotation=one.empty) for one in parameters)
+    shown = (str(one) if one.default is one.empty else f"{one.name}=" for one in untyped)
+    return f"{name}({', '.join(shown)})"
+
+
+def members(value: Any) -> list[str]:
+    """What a module or a class offers a plug-in."""
+    if inspect.ismodule(value):
+        return [
+            call_form(name, one) if inspect.isfunction(one) else name
+            for name, one in vars(value).items()
+            if name in offered(value)
+        ]
+    if not inspect.isclass(value):
+        return []
+    if value.__name__ in MEMBERS:
+        return MEMBERS[value.__name__].split()
+    own = dict.fromkeys((*inspect.get_annotations(value), *vars(value)))
+    return [name for name in own if not name.startswith(("_", "model_"))]
+
+
+def offered(module: ModuleType) -> list[str]:
+    """Its event types, extension points, functions and classes, or its types for arguments."""
+    if module is values:
+        return sorted(VALUES.split())
+    return sorted(
+        name
+        for name, one in vars(module).items()
+        if not name.startswith("_")
+        if isinstance(one, EventType | ExtensionPoint) or getattr(one, "__module__", None) == module.__name__
+    )
+
+
+def export_row(module: ModuleType, name: str) -> list[str]:
+    value = getattr(module, name)
+    form = call_form(name, value) if inspect.isfunction(value) else name
+    return [f"`{form}`", meaning(module, name), code(members(value))]
+
+
+def point_value(module: ModuleType, name: str) -> str:
+    """The `T` of its `ExtensionPoint[T](...)`, as the source spells it."""
+    for _, source in modules_with(f"\n{name} = ExtensionPoint["):
+        for node in ast.parse(source).body:
+            match node:
+                case ast.Assign([ast.Name(target)], ast.Call(ast.Subscript(_, kind), [ast.Constant(title)])):
+                    if (target, title) == (name, getattr(module, name).name):
+                        return ast.unparse(kind).strip("'")
+    raise LookupError(name)
+
+
+def plug_in_api(rules: Rules) -> Iterator[str]:
+    yield (
+        "A [plug-in](plugins.md) imports from these two modules, and the built-in policies use no more. "
+        "Only the members that are listed are promised. A function that takes a `view` checks no access. "
+        "One that yields events is called with `yield from`."
+    )
+    points = [name for name in plugin.__all__ if isinstance(getattr(plugin, name), ExtensionPoint)]
+    for module in (kernel, plugin):
+        yield f"### {module.__name__}"
+        names = (name for name in module.__all__ if name not in points)
+        yield table(("Name", "Meaning", "Members"), (export_row(module, name) for name in names))
+    yield "### Extension points"
+    yield "They are in `tallyboard.board.plugin`. A policy lists `POINT.provide(value)` in its `provides`."
+    yield table(
+        ("Point", "Value", "Effect"),
+        ((f"`{name}`", f"`{point_value(plugin, name)}`", meaning(plugin, name)) for name in points),
+    )
+
+
 SECTIONS = {
     "Operations": operations,
     "Commands": commands,
@@ -288,6 +408,7 @@ SECTIONS = {
     "Roles": roles,
     "Refusal codes": refusals,
     "Limits": limit_list,
+    "Plug-in API": plug_in_api,
 }
 
 

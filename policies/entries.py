@@ -1,7 +1,7 @@
 """Writing and linking entries, so that nothing is lost unseen."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict
 from urllib.parse import unquote
 
 from tallyboard.kernel import (
@@ -163,26 +163,26 @@ def write(ctx: Context, asked: Write) -> Decision[Wrote]:
         )
     sources, outside, unlinked = _sources(ctx, asked.sources)
     number = current.version + 1 if current else 1
-    optional = {
-        "keeps_digest": digest is None,
-        "artifact": content.artifact,
-        "encoding": content.encoding,
-        "from_file": content.from_file,
-    }
-    data = {
-        "uri": where.uri,
-        "version": number,
-        "base": extends.base if extends else number,
-        "bytes": content.bytes,
-        "chars": content.chars,
-        "tokens": content.tokens,
-    } | {name: value for name, value in optional.items() if value}
+    data = events.Written(
+        uri=where.uri,
+        version=number,
+        base=extends.base if extends else number,
+        bytes=content.bytes,
+        chars=content.chars,
+        tokens=content.tokens,
+    )
+    if digest is None:
+        data["keeps_digest"] = True
+    if content.artifact:
+        data["artifact"] = content.artifact
+    if content.encoding:
+        data["encoding"] = content.encoding
+    if content.from_file:
+        data["from_file"] = True
     text = {name: value for name, value in (("digest", digest), ("sources", outside)) if value} | dict(
         content.text
     )
-    yield events.WRITTEN(
-        cast(events.Written, data), about=events.about(where.uri), topic=where.topic, text=text
-    )
+    yield events.WRITTEN(data, about=events.about(where.uri), topic=where.topic, text=text)
     wrote = Wrote(uri=where.uri, version=number, made_digest=digest != asked.digest, unlinked=unlinked)
     if sources:
         yield from _link(ctx, queries.get(ctx.view, where.uri), "derived_from", sources)
@@ -251,7 +251,9 @@ def _link(ctx: Context, source: Version, rel: Relation, targets: Sequence[Versio
     for target in targets:
         new = Link(source.uri, source.version, rel, target.uri, target.version)
         if not queries.has_link(ctx.view, new):
-            data = cast(events.Linked, new._asdict())
+            data = events.Linked(
+                src=new.src, src_version=new.src_version, rel=rel, dst=new.dst, dst_version=new.dst_version
+            )
             yield events.LINKED(data, about=events.about(source.uri), topic=source.topic, also=[target.topic])
 
 

@@ -41,15 +41,15 @@ def terms(ctx: Context, ttl_ms: int | None) -> Terms:
     """For a lease taken by the next event. Its fence is that event's position, so fences only rise."""
     kept = ttl_ms is None and ctx.caller.keeps_alive
     ttl_ms = ttl_ms or ctx.setting(KEPT_TTL if kept else TTL) * 1000
-    return terms_for(ctx, ttl_ms, kept=kept, parked=ctx.caller.waiting_since is not None)
+    return terms_for(ctx, ttl_ms, kept=kept, waited=ctx.caller.waiting_since is not None)
 
 
-def terms_for(ctx: Context, ttl_ms: int, *, kept: bool, parked: bool) -> Terms:
+def terms_for(ctx: Context, ttl_ms: int, *, kept: bool, waited: bool) -> Terms:
     agreed: Terms = {"fence": ctx.head.seq + 1, "deadline_ms": ctx.now_ms + ttl_ms, "ttl_ms": ttl_ms}
     if kept:
         agreed["kept"] = True
     # A caller that waited may have given up, and the board cannot always tell.
-    if parked:
+    if waited:
         agreed["provisional"] = True
         agreed["deadline_ms"] = ctx.now_ms + min(ttl_ms, limits.PARKED_CLAIM_S * 1000)
     return agreed
@@ -85,7 +85,7 @@ def lost(ctx: Context) -> list[str]:
 
 
 def confirmed(ctx: Context) -> list[str]:
-    """The resources, won while parked, that this very call has confirmed."""
+    """The resources, won while waiting, that this very call has confirmed."""
     return [str(e.about) for e in ctx.written if e.type == leases.RENEWED.name and e.data.get("confirmed")]
 
 

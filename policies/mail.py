@@ -1,7 +1,7 @@
 """Sending and acknowledging mail, of which only its author and recipients can learn."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypedDict, cast
+from typing import NamedTuple, TypedDict
 
 from tallyboard.kernel import (
     BOARD,
@@ -148,23 +148,25 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
         yield from _mark(ctx, answered, "acknowledged")
     seq = ctx.head.seq + 1
     posted = Posted(id=f"m{seq}", thread=thread or f"th{seq}")
-    optional = {
-        "cc": cc,
-        "reply_to": outgoing.reply_to,
-        "need_ack": outgoing.need_ack,
-        "off_topic": "off_topic" in outgoing.text,
-        "aside": aside,
-        "turns": outgoing.turns,
-        "closes": outgoing.close,
-        "artifact": outgoing.artifact,
-    }
-    data = {**posted, "to": to, "recipients": recipients} | {
-        name: value for name, value in optional.items() if value
-    }
+    data = events.Sent(id=posted["id"], thread=posted["thread"], to=to, recipients=recipients)
+    if cc:
+        data["cc"] = cc
+    if outgoing.reply_to:
+        data["reply_to"] = outgoing.reply_to
+    if outgoing.need_ack:
+        data["need_ack"] = True
+    if "off_topic" in outgoing.text:
+        data["off_topic"] = True
+    if aside:
+        data["aside"] = True
+    if outgoing.turns:
+        data["turns"] = outgoing.turns
+    if outgoing.close:
+        data["closes"] = True
+    if outgoing.artifact:
+        data["artifact"] = outgoing.artifact
     about = events.about(posted["thread"])
-    yield events.SENT(
-        cast(events.Sent, data), about=about, audience=sorted({ctx.agent, *recipients}), text=outgoing.text
-    )
+    yield events.SENT(data, about=about, audience=sorted({ctx.agent, *recipients}), text=outgoing.text)
     for agent in blind:
         yield events.COPIED({**posted, "to": agent}, about=about, audience=sorted({ctx.agent, agent}))
     return posted

@@ -16,7 +16,7 @@ class Terms(TypedDict):
     ttl_ms: int
     # The holder's own process renews it.
     kept: NotRequired[bool]
-    # Won while parked, and its holder has not been heard from since.
+    # Won by a waiting call, and its holder has made no call since.
     provisional: NotRequired[bool]
 
 

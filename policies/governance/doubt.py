@@ -166,7 +166,7 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key], is_partial: bool) -> 
         names = [name for name, topic in affected[agent].items() if topics.covers(topic)]
         source = f"{root[0]}@{root[1]}" if topics.covers(topic_of(root)) else "An entry outside your topics"
         heirs = [name for name in names if name != source]
-        # Whoever raises a dispute needs no letter about it, unless it reaches more of their work.
+        # Whoever raises a dispute needs no message about it, unless it reaches more of their work.
         if heirs or (names and agent != ctx.agent):
             advice = (
                 f"In doubt: {listing(heirs)}{rest}. Read it before building on these."

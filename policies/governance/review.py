@@ -70,9 +70,10 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
         forbidden = f"The operator has settled {task.id}. Write to operator if you disagree."
     if forbidden:
         raise Refusal("forbidden", forbidden, about=queries.resource(task.id), topic=task.topic)
-    shared = shares_process(ctx, [worker]) or None
-    reviewed = draft(reviews.REVIEWED, task, fence=fence, verdict=opinion.vote, same_process=shared)
-    yield reviewed._replace(text=opinion.text)
+    reviewed = reviews.Reviewed(id=task.id, fence=fence, verdict=opinion.vote)
+    if shares_process(ctx, [worker]):
+        reviewed["same_process"] = True
+    yield draft(reviews.REVIEWED, task, reviewed, opinion.text)
     # A peer's word moves the task but no record, or two agents could raise each other.
     if settles:
         outcomes = {
@@ -84,9 +85,9 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
         scored = trust_events.Scored(subject=f"task:{task.id}@{fence}", outcomes=sorted(outcomes.items()))
         yield trust_events.SCORED(scored, about=queries.resource(task.id), topic=task.topic)
     if opinion.vote == "contest":
-        yield draft(events.REOPENED, task, spent=task.spent)
+        yield draft(events.REOPENED, task, events.Reopened(id=task.id, spent=task.spent))
     elif task.state == "review":
-        yield draft(done_or_deferred(ctx, task), task)
+        yield draft(done_or_deferred(ctx, task), task, events.Released(id=task.id))
     return None
 
 

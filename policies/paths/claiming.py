@@ -208,7 +208,7 @@ def _serve(ctx: Context, event: Event[Any]) -> Decision[None]:
         )
         if waiter is None:
             return
-        terms = lease_rules.terms_for(ctx, waiter.ttl_ms, kept=waiter.kept, parked=True)
+        terms = lease_rules.terms_for(ctx, waiter.ttl_ms, kept=waiter.kept, waited=True)
         data = events.Claimed(
             holder=waiter.agent,
             paths=waiter.paths,

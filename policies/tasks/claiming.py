@@ -55,7 +55,7 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         request.progress or (request.id and lease.resource in lease_rules.confirmed(ctx))
     )
     if lease is not None:
-        # A second parked call shows no more than the first that the agent is still there.
+        # A second waiting call shows no more than the first that the agent is still there.
         if ctx.caller.is_present:
             yield from lease_rules.renew(ctx, lease, request.ttl_ms)
         task = queries.get(ctx.view, lease.name)
@@ -67,11 +67,18 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
         resumed = _may_resume(ctx, task)
         attempt = task.spent if resumed else task.spent + 1
         terms = lease_rules.terms(ctx, request.ttl_ms)
-        facts = {"resumed": resumed or None, "waited_ms": ctx.caller.waited_ms or None, "git": request.git}
-        yield draft(events.CLAIMED, task, None, attempt=attempt, **facts, **terms)
+        claimed = events.claimed(task.id, attempt, terms)
+        if resumed:
+            claimed["resumed"] = True
+        if ctx.caller.waited_ms:
+            claimed["waited_ms"] = ctx.caller.waited_ms
+        if request.git is not None:
+            claimed["git"] = request.git
+        yield draft(events.CLAIMED, task, claimed)
         result = Claim(id=task.id, fence=terms["fence"], attempt=attempt)
     if request.progress and request.progress != event_text(ctx.view, task.progress_seq, "progress"):
-        yield draft(events.PROGRESSED, task, {"progress": request.progress}, fence=result["fence"])
+        progressed = events.Progressed(id=task.id, fence=result["fence"])
+        yield draft(events.PROGRESSED, task, progressed, {"progress": request.progress})
     if knows_task:
         result["knows_task"] = True
     else:

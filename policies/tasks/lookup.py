@@ -1,10 +1,13 @@
 """Tasks as one caller may see them."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from tallyboard.kernel import Action, Context, Draft, EventType, Refusal, Remedy, quote
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Task
+
+D = TypeVar("D", bound=Mapping[str, Any])
 
 HIDDEN = "(a task outside your topics)"
 
@@ -35,8 +38,6 @@ def shown(ctx: Context, task: Task) -> str:
     return task.id if sees(ctx, task) else HIDDEN
 
 
-def draft(kind: EventType[Any], task: Task, text: dict[str, str] | None = None, **data: Any) -> Draft:
-    """An event about a task. Fields that are None are left out."""
-    fields = {name: value for name, value in data.items() if value is not None}
-    fields["id"] = task.id
-    return Draft(kind, fields, queries.resource(task.id), task.topic, None, text)
+def draft(kind: EventType[D], task: Task, data: D, text: Mapping[str, Any] | None = None) -> Draft:
+    """An event about a task, for those who may see its topic."""
+    return kind(data, about=queries.resource(task.id), topic=task.topic, text=text)

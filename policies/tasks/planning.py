@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, islice
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from tallyboard.kernel import (
     ALL_TOPICS,
@@ -166,14 +166,14 @@ def edit(ctx: Context, change: Edit) -> Decision[events.State]:
     text = _changed_text(ctx, task, change.wording)
     if text:
         data["rewrites"] = ["title" if field == "title" else "body" for field in text]
-        if "sha256" in text:
+        if "sha256" in text and change.wording.artifact:
             data["artifact"] = change.wording.artifact
-    if data:
-        yield draft(events.EDITED, task, text or None)._replace(data={"id": task.id, **data})
+    if changed := {*data} - {"id"}:
+        yield draft(events.EDITED, task, data, text or None)
     if after is not None:
         # An event of its own, which only those who may see every prerequisite get.
         topics = {queries.get(ctx.view, needed).topic for needed in after} - {task.topic}
-        yield draft(events.EDITED, task, after=after)._replace(also=sorted(topics))
+        yield draft(events.EDITED, task, events.Edited(id=task.id, after=after))._replace(also=sorted(topics))
         refuse_cycles(ctx, [task.id])
     if change.state == "cancelled":
         yield from _cancel(ctx, queries.get(ctx.view, task.id))
@@ -181,7 +181,7 @@ def edit(ctx: Context, change: Edit) -> Decision[events.State]:
         yield from reopen(ctx, queries.get(ctx.view, task.id))
     task = queries.get(ctx.view, task.id)
     for follow in ctx.extensions(AFTER_EDIT):
-        yield from follow(ctx, task, {*data} if after is None else {*data, "after"})
+        yield from follow(ctx, task, changed if after is None else {*changed, "after"})
     return task.state
 
 
@@ -192,9 +192,8 @@ def reopen(ctx: Context, task: Task) -> Decision[None]:
         return
     if task.state not in events.FINISHED:
         access.require(ctx, "plan", f"Reopening a task that is {task.state}")
-    yield draft(
-        events.REOPENED, task, spent=0 if task.state in events.FINISHED else task.spent, holder=_holder(task)
-    )
+    spent = 0 if task.state in events.FINISHED else task.spent
+    yield draft(events.REOPENED, task, events.Reopened(**_ended(task), spent=spent))
 
 
 def _cancel(ctx: Context, task: Task) -> Decision[None]:
@@ -213,11 +212,13 @@ def _cancel(ctx: Context, task: Task) -> Decision[None]:
     if task.parked or (task.state in ("claimed", "review") and task.holder != ctx.agent):
         access.require(ctx, "plan", f"Cancelling a task that {task.holder} has worked on")
     if task.state != "cancelled":
-        yield draft(events.CANCELLED, task, holder=_holder(task))
+        yield draft(events.CANCELLED, task, _ended(task))
 
 
-def _holder(task: Task) -> str | None:
-    return task.holder if task.state == "claimed" else None
+def _ended(task: Task) -> events.Ended:
+    if task.state == "claimed" and task.holder is not None:
+        return events.Ended(id=task.id, holder=task.holder)
+    return events.Ended(id=task.id)
 
 
 def _free_ids(ctx: Context, tasks: Sequence[NewTask]) -> Iterator[str]:
@@ -252,23 +253,27 @@ def _topic_of(ctx: Context, task_id: str, batch: Mapping[str, NewTask]) -> str:
 
 
 def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
-    optional = {
-        "after": sorted(set(task.after)),
-        "parent": task.parent,
-        "assignee": task.assignee,
-        "labels": sorted(set(task.labels)),
-        "paths": list(dict.fromkeys(task.paths)),
-        "inputs": references.spelled(ctx, task.inputs),
-        "review": task.review,
-        "not_before_ms": task.delay_ms and ctx.now_ms + task.delay_ms,
-        "artifact": task.wording.artifact,
-    }
-    data = {
-        "id": task_id,
-        "priority": task.priority,
-        "max_attempts": task.max_attempts or ctx.setting(MAX_ATTEMPTS),
-    }
-    return cast(events.Added, data | {name: value for name, value in optional.items() if value})
+    max_attempts = task.max_attempts or ctx.setting(MAX_ATTEMPTS)
+    data = events.Added(id=task_id, priority=task.priority, max_attempts=max_attempts)
+    if task.after:
+        data["after"] = sorted(set(task.after))
+    if task.parent:
+        data["parent"] = task.parent
+    if task.assignee:
+        data["assignee"] = task.assignee
+    if task.labels:
+        data["labels"] = sorted(set(task.labels))
+    if task.paths:
+        data["paths"] = list(dict.fromkeys(task.paths))
+    if inputs := references.spelled(ctx, task.inputs):
+        data["inputs"] = inputs
+    if task.review:
+        data["review"] = True
+    if task.delay_ms:
+        data["not_before_ms"] = ctx.now_ms + task.delay_ms
+    if task.wording.artifact:
+        data["artifact"] = task.wording.artifact
+    return data
 
 
 def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data: Mapping[str, Any]) -> None:
@@ -324,9 +329,9 @@ def _check_depth(ctx: Context, parent: str) -> None:
         )
 
 
-def _changed_fields(ctx: Context, task: Task, change: Edit) -> dict[str, Any]:
-    data: dict[str, Any] = {}
-    if change.priority not in (None, task.priority):
+def _changed_fields(ctx: Context, task: Task, change: Edit) -> events.Edited:
+    data = events.Edited(id=task.id)
+    if change.priority is not None and change.priority != task.priority:
         data["priority"] = change.priority
     if change.assignee not in (None, task.assignee):
         data["assignee"] = change.assignee or None

@@ -37,14 +37,14 @@ def is_clear(view: View, task: Task) -> bool:
 def recheck(ctx: Context, task_id: str, tell_holder: bool = False) -> Decision[None]:
     task = queries.get(ctx.view, task_id)
     if task.state == "blocked" and task.spent >= task.max_attempts:
-        yield draft(events.FAILED, task)
+        yield draft(events.FAILED, task, events.About(id=task.id))
     elif task.state == "blocked" and is_clear(ctx.view, task):
-        yield draft(events.READY, task)
+        yield draft(events.READY, task, events.About(id=task.id))
     elif task.state == "ready" and not is_clear(ctx.view, task):
-        yield draft(events.BLOCKED, task)
+        yield draft(events.BLOCKED, task, events.About(id=task.id))
     elif task.state == "review" and waits_for_others(ctx.view, task):
         # At once, or work that was made without a prerequisite could be endorsed once that is done.
-        yield draft(events.DEFERRED, task)
+        yield draft(events.DEFERRED, task, events.Released(id=task.id))
     elif task.state == "claimed" and tell_holder and waits_for_others(ctx.view, task):
         for tell in ctx.extensions(HELD_BACK):
             yield from tell(ctx, task)
@@ -90,7 +90,7 @@ def _next_deadline(view: View) -> int | None:
 
 def _next_batch(ctx: Context) -> Decision[None]:
     for task in queries.delays_passed(ctx.view, ctx.now_ms, _BATCH):
-        yield draft(events.DELAY_PASSED, task)
+        yield draft(events.DELAY_PASSED, task, events.About(id=task.id))
     if batch := backlog.first(ctx.view, _BATCH):
         yield backlog.TAKEN({"rank": batch[-1][0]}, audience=AUDITORS)
         for _, task_id in batch:

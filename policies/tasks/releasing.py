@@ -19,7 +19,7 @@ from tallyboard.kernel import (
 )
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import references
-from tallyboard.policies.tasks.lookup import draft, visible
+from tallyboard.policies.tasks.lookup import D, draft, visible
 from tallyboard.policies.tasks.planning import MAX_ATTEMPTS
 from tallyboard.policies.tasks.readiness import waits_for_others
 from tallyboard.projections.leases import Lease
@@ -65,7 +65,7 @@ COMPLETION = ExtensionPoint[Callable[[Context, Task, Release], bool]]("what comp
 
 _LOSSES = {
     "expired": "expired",
-    "lapsed": "lapsed, since you won it while parked and made no call within a minute",
+    "lapsed": "lapsed, since you won it while waiting and made no call within a minute",
     "taken": "was taken away by a planner",
     "cancelled": "ended when the task was cancelled",
 }
@@ -75,9 +75,14 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     task = visible(ctx, report.id)
     results = references.spelled(ctx, report.results) if report.results else []
 
-    def end(kind: EventType[Any], **more: Any) -> Decision[None]:
-        text = {"digest": report.digest}
-        event = draft(kind, task, text, fence=report.fence, results=results or None, git=report.git, **more)
+    data = events.Released(id=task.id, fence=report.fence)
+    if results:
+        data["results"] = results
+    if report.git is not None:
+        data["git"] = report.git
+
+    def end(kind: EventType[D], shape: D) -> Decision[None]:
+        event = draft(kind, task, shape, {"digest": report.digest})
         return references.announce(event, results=references.topics(ctx, results) if results else {})
 
     if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
@@ -91,23 +96,25 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
             if report.outcome != "done" or (task.fence == report.fence and task.state in ("review", "done")):
                 return ReleaseOutcome(state=task.state, differs=True)
         if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
-            yield from end(events.REPORTED_LATE, outcome=report.outcome)
+            yield from end(events.REPORTED_LATE, events.Late(**data, outcome=report.outcome))
         raise _stale(ctx, task, own)
     is_deferred = False
     if report.outcome == "done":
         kind = done_or_deferred(ctx, task)
         is_deferred = kind is events.DEFERRED
         verdicts = [] if is_deferred else [check(ctx, task, report) for check in ctx.extensions(COMPLETION)]
-        yield from end(events.SUBMITTED if any(verdicts) else kind)
+        yield from end(events.SUBMITTED if any(verdicts) else kind, data)
     elif report.outcome == "failed":
-        spent = task.spent + 1
+        data["spent"] = task.spent + 1
         pause_ms = ctx.setting(BACKOFF) * 1000 * 2 ** min(task.spent, 6)
-        retry_ms = ctx.now_ms + pause_ms if pause_ms and spent < task.max_attempts else None
-        yield from end(events.ATTEMPT_FAILED, spent=spent, not_before_ms=retry_ms)
+        if pause_ms and data["spent"] < task.max_attempts:
+            data["not_before_ms"] = ctx.now_ms + pause_ms
+        yield from end(events.ATTEMPT_FAILED, data)
     elif report.outcome == "returned":
-        yield from end(events.RETURNED, skip_until_ms=ctx.now_ms + ctx.setting(SKIP) * 1000)
+        data["skip_until_ms"] = ctx.now_ms + ctx.setting(SKIP) * 1000
+        yield from end(events.RETURNED, data)
     else:
-        yield from end(events.PARKED)
+        yield from end(events.PARKED, data)
     return _released(queries.state_of(ctx.view, task.id), is_deferred)
 
 
@@ -152,11 +159,12 @@ def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
 
 def _expire(ctx: Context, lease: Lease) -> Decision[None]:
     task = queries.get(ctx.view, lease.name)
-    lapsed = bool(lease.provisional)
-    spent = task.spent if lapsed else task.spent + 1
-    yield draft(
-        events.EXPIRED, task, fence=lease.fence, holder=lease.holder, spent=spent, lapsed=lapsed or None
-    )
+    expired = events.Expired(id=task.id, fence=lease.fence, holder=lease.holder, spent=task.spent)
+    if lease.provisional:
+        expired["lapsed"] = True
+    else:
+        expired["spent"] += 1
+    yield draft(events.EXPIRED, task, expired)
 
 
 POLICY = Policy(

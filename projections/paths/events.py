@@ -1,7 +1,7 @@
 """What can happen to a path claim."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict
 
 from tallyboard.kernel import EventType, listing
 from tallyboard.projections.leases import Terms
@@ -95,7 +95,12 @@ LOSS_SEEN = EventType[Waiter](
 
 
 def site(facts: Mapping[str, Any]) -> Site:
-    return cast(Site, {name: facts[name] for name in ("host", "branch") if name in facts})
+    found = Site()
+    if "host" in facts:
+        found["host"] = facts["host"]
+    if "branch" in facts:
+        found["branch"] = facts["branch"]
+    return found
 
 
 def resource(fence: int) -> str:

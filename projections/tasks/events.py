@@ -107,6 +107,11 @@ class Reopened(Ended):
     spent: int
 
 
+def claimed(task_id: str, attempt: int, terms: Terms) -> Claimed:
+    # mypy fears that `terms` is of a subtype with other keys.
+    return Claimed(id=task_id, attempt=attempt, **terms)  # type: ignore[typeddict-item]
+
+
 def _value(value: Any) -> str:
     return "none" if value in (None, []) else listing(value) if isinstance(value, list) else str(value)
 

@@ -75,13 +75,6 @@ def test_the_example_imports_only_the_public_modules():
     assert ours == {"tallyboard.kernel", "tallyboard.board.plugin"}
 
 
-def test_the_guide_names_every_extension_point_and_all_else_that_is_exported():
-    guide = Path(ROOT, "docs", "plugins.md").read_text()
-    points = [name for name in plugin.__all__ if isinstance(getattr(plugin, name), ExtensionPoint)]
-    assert [name for name in points if f"\n| `{name}` |" not in guide] == []
-    assert [name for name in plugin.__all__ if f"`{name}" not in guide] == []
-
-
 def test_every_hook_and_event_that_a_governance_policy_uses_is_public():
     exported = [getattr(plugin, name) for name in plugin.__all__]
     exported += [value for one in exported if isinstance(one, ModuleType) for value in vars(one).values()]
@@ -132,7 +125,7 @@ async def test_the_public_names_are_enough_for_a_governance_policy(installed, wo
     assert (await ann.claim_task(id="b"))["message"] == "agent:ann holds ['a', 'src/']."
     await operator.set_config(name="steward.at_ms", value=1000)
     world.clock.advance(1)
-    subjects = [letter["subject"] for letter in (await operator.inbox(of="operator"))["messages"]]
+    subjects = [message["subject"] for message in (await operator.inbox(of="operator"))["messages"]]
     assert subjects == ["On duty", "Check it: 50, unverified"]
 
 
@@ -222,7 +215,8 @@ async def test_the_example_is_installed_and_used_from_the_command_and_by_an_mcp_
         assert "api.auth\t300\napi\t201" in await ann.text("status", view="spending")
         assert (await ann.status(id="a"))["task"]["spent_cents"] == 300
         assert (await ann.spend(id="absent", cents=1))["error"] == "not_found"
-    assert [letter["subject"] for letter in run("inbox")["messages"]] == ["The budget of api.** is spent"]
+    assert [message["subject"] for message in run("inbox")["messages"]] == ["The budget of api.** is spent"]
+    assert "spent 300 cents on a" in [line["what"] for line in run("why", "a")["story"]]
     assert run("verify", "--deep")["ok"]
 
     assert run("task", "add", "e", with_it=False)["error"] == "unavailable"

@@ -5,18 +5,18 @@ import inspect
 import re
 from importlib import import_module
 from types import UnionType
-from typing import Annotated, Literal, Protocol, Union, get_args, get_origin, get_type_hints
+from typing import Literal, Protocol, Union, get_args, get_origin, get_type_hints
 
 import click
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
-from docs.reference import ROOT, built_in_rules, data_shapes, leaves, public_operations
+from docs.reference import MEMBERS, ROOT, built_in_rules, data_shapes, leaves, offered, public_operations
 from tallyboard.board import Board
 from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS
 from tallyboard.board.plugin import VIEWS, WAITS
 from tallyboard.board.protocol import tool_schemas
-from tallyboard.kernel import EventType, limits
+from tallyboard.kernel import limits
 from tallyboard.kernel.refusal import Code, Refusal
 from tallyboard.policies.access import RIGHTS
 from tallyboard.transports.cli import tallyboard
@@ -27,6 +27,7 @@ PUBLIC_MODULES = ("tallyboard.board", "tallyboard.board.plugin", "tallyboard.ker
 # Plug-ins are handed these and never make them, so their constructors may change.
 HANDED_OUT = {
     "Caller",
+    "PastView",
     "Context",
     "Db",
     "Draft",
@@ -38,23 +39,6 @@ HANDED_OUT = {
     "Task",
     "Version",
 }
-# Of these classes only the members listed are promised. The rest are the board's own workings.
-_OPERATION = "name description arguments right tool_sets answer"
-MEMBERS = {
-    "Caller": "agent actor role grant via scope",
-    "Command": f"{_OPERATION} policy prepare decide destructive idempotent",
-    "Context": "view caller agent now_ms wall_ms setting extensions seconds_until",
-    "Db": "run many",
-    "Projection": "name version tables apply dump forget",
-    "Query": f"{_OPERATION} needs_agent",
-    "Refusal": "code message details is_error about topic",
-    "Reply": "head",
-    "Supplies": "look require_tokens keep_body",
-    "Task": "id topic state priority author assignee parent labels paths inputs review holder fence",
-    "Version": "uri version topic author seq bytes tokens",
-    "View": "one all stream name answer filters",
-}
-VALUES = "Id Ids Name Topic TopicPattern Title Body Note Labels Reference References Uri Uris Priority"
 # Defaults, and floors, which a program may count on as they are. Any other limit may only rise.
 FIXED_LIMITS = ("_DEFAULT_", "_MIN_", "KEPT_", "BRIEF_", "LEAST_")
 PRIVATE_LIMITS = ("GROUP_COMMANDS", "SHORT_LOCK_WAIT_S", "BAD_TOKENS", "BAD_TOKENS_A_SECOND")
@@ -175,15 +159,6 @@ def _python():
                 yield from _function(name, value)
             else:
                 yield name, {}
-
-
-def offered(module):
-    """Its event types, or its types for arguments."""
-    return sorted(
-        name
-        for name, value in vars(module).items()
-        if isinstance(value, EventType) or (get_origin(value) is Annotated and name in VALUES.split())
-    )
 
 
 def _class(name, kind):

@@ -1,14 +1,14 @@
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from docs.reference import built_in_rules, leaves
+from docs.reference import built_in_rules, leaves, meaning, plug_in_api
+from tallyboard import board, kernel
+from tallyboard.board import plugin
 from tallyboard.transports.cli import tallyboard
 from tests.compatibility import record_surface
 from tests.compatibility.record_surface import REMEDY, breaks, current, losses, recorded
-from tests.compatibility.surface import MEMBERS, PUBLIC_MODULES, VALUES
 from tests.support.processes import ROOT
 
 
@@ -31,16 +31,16 @@ def test_the_reply_of_every_command_is_recorded():
     }
 
 
-@pytest.mark.parametrize("module", PUBLIC_MODULES)
-def test_nothing_is_exported_that_the_manual_does_not_offer(module):
-    manual = "".join(Path(ROOT, "docs", page).read_text("utf-8") for page in ("api.md", "plugins.md"))
-    assert [name for name in import_module(module).__all__ if not re.search(rf"\b{name}\b", manual)] == []
+def test_the_manual_offers_all_that_the_client_exports():
+    manual = "".join(page.read_text("utf-8") for page in Path(ROOT, "docs").glob("*.md"))
+    assert [name for name in board.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 
-def test_the_guide_names_every_member_that_is_promised():
-    guide = Path(ROOT, "docs", "plugins.md").read_text("utf-8")
-    promised = " ".join((*MEMBERS.values(), VALUES)).split()
-    assert [name for name in promised if not re.search(rf"`{name}\b", guide)] == []
+@pytest.mark.parametrize("module", [kernel, plugin])
+def test_the_reference_explains_all_that_a_plug_in_may_import(module):
+    section = "\n".join(plug_in_api(built_in_rules()))
+    assert [name for name in module.__all__ if not re.search(rf"^\| `{name}\b", section, re.M)] == []
+    assert [name for name in module.__all__ if not meaning(module, name)] == []
 
 
 # Every other first word is left to plug-ins, so this list never grows.

@@ -37,7 +37,7 @@ async def largest_step(world, kind, since):
     return max(Counter(event.cmd for event in await world.events(kind) if event.seq > since).values())
 
 
-async def test_the_call_returns_when_all_are_settled_a_batch_at_a_time(world, fan):
+async def test_the_call_returns_when_all_are_checked_a_batch_at_a_time(world, fan):
     since = len(await world.events())
     await world.agent("ann").do("root")
     assert len([event for event in await world.events("task.ready") if event.seq > since]) == len(FAN)

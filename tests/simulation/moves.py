@@ -102,16 +102,16 @@ class Moves:
         arguments = getattr(self, tool, lambda viewer: {})(self._viewer_of(agent))
         return Call(agent, tool, {name: value for name, value in arguments.items() if value is not None})
 
-    def rousing(self, parked):
-        """A call that is likely to end a parked one. Left to chance, most would only time out."""
-        given, viewer = parked.arguments, self._viewer_of(parked.agent)
-        other = "solo" if parked.agent == "lead" else "lead"
-        if parked.tool == "claim_paths":
+    def waking(self, waiting):
+        """A call that is likely to end a waiting one. Left to chance, most would only time out."""
+        given, viewer = waiting.arguments, self._viewer_of(waiting.agent)
+        other = "solo" if waiting.agent == "lead" else "lead"
+        if waiting.tool == "claim_paths":
             return Call("operator", "take_back_paths", {"paths": given["paths"]})
         if "ids" in given:
             return Call(other, "edit_task", {"id": given["ids"][0], "state": "cancelled"})
         if given.get("until") == ["mail"]:
-            return Call(other, "say", {"to": [parked.agent], "body": self._body(readers={other})})
+            return Call(other, "say", {"to": [waiting.agent], "body": self._body(readers={other})})
         topic = given.get("topic") or self._topic(viewer)
         task = {"id": self._word(topic, is_name=True), "title": self._word(topic), "topic": topic}
         return Call(other, "add_tasks", {"tasks": [task | {"labels": list(_LABELS)}]})
@@ -125,10 +125,10 @@ class Moves:
         ]
         return folders and [self._pick(folders)]
 
-    def passing(self, parked):
-        """A holder that a parked claim waits for goes on claiming in the same folder."""
-        wanted = parked.arguments["paths"]
-        for claim in self._model.in_the_way(parked.agent, wanted)[:1]:
+    def passing(self, waiting):
+        """A holder that a waiting claim waits for goes on claiming in the same folder."""
+        wanted = waiting.arguments["paths"]
+        for claim in self._model.in_the_way(waiting.agent, wanted)[:1]:
             for number in range(4 if wanted[0].endswith("/") else 0):
                 yield Call(claim.holder, "claim_paths", {"paths": [f"{wanted[0]}new{number}"]})
 
@@ -363,7 +363,7 @@ class Moves:
 
     def say(self, viewer):
         others, own = [name for name in (*AGENTS, "operator") if name != viewer.name], {viewer.name}
-        letter = {
+        message = {
             "body": self._body(readers=own),
             "subject": self._maybe(0.4, self._word(readers=own)),
             "bcc": self._maybe(0.35, self._some(others)),
@@ -376,14 +376,18 @@ class Moves:
                 {"reply_to": self._message(viewer)} if self.chance(0.7) else {"thread": self._thread(viewer)}
             )
             return (
-                letter
+                message
                 | where
                 | {"to": self._maybe(0.1, self._some(others)), "close": self._maybe(0.06, True)}
             )
         if self.chance(0.35):
             partner = self._pick([name for name in _WORKERS if name != viewer.name])
-            return letter | {"to": [partner], "charter": self._word(readers=own), "turns": self._pick((1, 2))}
-        return letter | {"to": ["*"] if self.chance(0.05) else self._some(others)}
+            return message | {
+                "to": [partner],
+                "charter": self._word(readers=own),
+                "turns": self._pick((1, 2)),
+            }
+        return message | {"to": ["*"] if self.chance(0.05) else self._some(others)}
 
     def ack_mail(self, viewer):
         unread = self._model.unread(viewer.name)

@@ -39,7 +39,7 @@ STEPS = {
     "lose_reply": 2,
     "keep_alive": 1.5,
     "burst": 1,
-    "park": 6,
+    "start_wait": 6,
     "watch": 0.7,
     "jump": 4,
     "set_back": 0.6,
@@ -110,7 +110,7 @@ class Run:
                 for self.step in range(1, steps + 1):
                     await self._take_step()
                     if self.step % _REPLAY_EVERY == 0:
-                        await self._settle()
+                        await self._let_waiters_run()
                         if self.step < steps:
                             await self._compare_with_replay()
                 await self._abandon_all()
@@ -154,9 +154,9 @@ class Run:
         kind = self._moves.weighted(STEPS)
         self.reach[f"step {kind}"] += 1
         await getattr(self, f"_{kind}")()
-        # The step after a call has parked may come before the process has begun to listen for it.
-        if kind != "park":
-            await self._settle()
+        # The step after a call has begun to wait may come before the process has begun to listen for it.
+        if kind != "start_wait":
+            await self._let_waiters_run()
         # The board gets over a failure of a policy or of background work, and only logs it.
         require(not self._log.buffer, Check.SILENCE, *map(self._log.format, self._log.buffer))
 
@@ -243,7 +243,7 @@ class Run:
         elif is_write:
             self._verdicts.judge_write(foreseen, reply)
             if reply["ok"] and call.tool in WRITES:
-                # A call can free work for its own parked wait, and the next call confirms that claim.
+                # A call can free work for its own wait, and the next call confirms that claim.
                 left = model.past_half(viewer) - {event.seq for event in events[due:]}
                 require(not left, Check.TIME, call, "left", left)
         else:
@@ -266,7 +266,7 @@ class Run:
                 self._verdicts.bodies[event.seq] = given["body"]
             if event.type == "mail.sent" and call.tool == "say":
                 message = self._model.messages[event.data["id"]]
-                self._verdicts.judge_letter(given, message)
+                self._verdicts.judge_message(given, message)
                 self._secrecy.mailed(given, message.readers)
 
     async def _write(self):
@@ -276,7 +276,7 @@ class Run:
         reply = await self._perform(call)
         if reply["ok"] and ("key" in call.arguments or call.tool in ("add_tasks", "release_task")):
             self._unanswered.append((call, reply))
-        # Left to chance, few letters would be read before they are acknowledged.
+        # Left to chance, few messages would be read before they are acknowledged.
         if reply["ok"] and call.tool == "say":
             readers = sorted(self._model.messages[reply["id"]].readers - {call.agent})
             for reader in self._random.sample(readers, min(2, len(readers))):
@@ -286,7 +286,7 @@ class Run:
         """Something is rewritten between an agent's read and what it makes of that."""
         for call in self._moves.overtaken():
             await self._perform(call)
-            await self._settle()
+            await self._let_waiters_run()
 
     async def _retry(self):
         """The agent asks again, perhaps much later and of another process."""
@@ -412,10 +412,10 @@ class Run:
         for call, reply in zip(calls, replies, strict=True):
             self._received(self._viewer(call.agent), call, reply)
 
-    async def _park(self):
-        await self._settle()
+    async def _start_wait(self):
+        await self._let_waiters_run()
         tool = self._moves.weighted({"wait": 3, "claim_task": 2, "claim_paths": 2})
-        # A parked write shares the board with no other parked call: which woke first would be up to chance.
+        # A waiting write shares the board with no other waiting call: which woke first would be up to chance.
         if any("wait_s" in one.call.arguments or tool != "wait" for one in self._sleepers):
             return
         await self._catch_up()
@@ -426,21 +426,21 @@ class Run:
         before = process.waiting.count
         future = asyncio.ensure_future(self._ask(call, process))
         began = await sleepers.until(lambda: future.done() or process.waiting.count > before, 60)
-        require(began, Check.WAKE, call, "neither answers nor parks")
+        require(began, Check.WAKE, call, "neither answers nor waits")
         self._follow(self._new_events())
         if future.done():
             self._received(self._viewer(call.agent), call, future.result())
             return
-        self._note(f"{call.agent} parks in {tool} {call.arguments}")
+        self._note(f"{call.agent} waits in {tool} {call.arguments}")
         token, last_step = self._tokens.get(AGENTS.get(call.agent)), self.step + self._random.randint(3, 30)
         self._sleepers.append(Sleeper(call, token, process, future, len(self._model.events), last_step))
         if tool == "claim_paths" and self._moves.chance(0.7):
             for passing in self._moves.passing(call):
                 await self._perform(passing)
-                await self._settle()
+                await self._let_waiters_run()
         if self._moves.chance(0.6):
-            await self._perform(self._moves.rousing(call))
-            await self._settle()
+            await self._perform(self._moves.waking(call))
+            await self._let_waiters_run()
 
     async def _watch(self):
         await self._catch_up()
@@ -452,7 +452,7 @@ class Run:
             self._watchers[-1].start(self._random.choice(self._processes), self._session(viewer.name))
             self._note(f"{viewer.name} watches after {after}")
 
-    async def _settle(self):
+    async def _let_waiters_run(self):
         """Let every wake happen, and require those that the model calls for."""
         model = self._model
 
@@ -489,14 +489,16 @@ class Run:
 
     async def _hear(self, watcher):
         expected = sleepers.news(self._model, watcher.viewer, watcher.after)
-        await sleepers.until(lambda: len(watcher.heard) >= len(expected), self._timeout_s)
-        heard = [event["seq"] for event in watcher.heard]
-        for event in watcher.heard[watcher.checked :]:
+        await sleepers.until(lambda: len(watcher.received) >= len(expected), self._timeout_s)
+        received = [event["seq"] for event in watcher.received]
+        for event in watcher.received[watcher.checked :]:
             self._secrecy.inspect(watcher.viewer, {}, event)
             self.reach["woke a watcher"] += 1
-        watcher.checked = len(heard)
-        require(set(heard) <= set(expected), Check.GRANT, watcher.viewer, "heard", heard, "of", expected)
-        require(heard == expected, Check.WAKE, watcher.viewer, "heard", heard, "of", expected)
+        watcher.checked = len(received)
+        require(
+            set(received) <= set(expected), Check.GRANT, watcher.viewer, "received", received, "of", expected
+        )
+        require(received == expected, Check.WAKE, watcher.viewer, "received", received, "of", expected)
 
     async def _stop_watching(self):
         while self._watchers:
@@ -511,7 +513,7 @@ class Run:
         await self._ask(Call("operator", "grants", {}), self._random.choice(self._processes))
         self._follow(self._new_events())
         require(not self._model.overdue(), Check.TIME, "a read left", self._model.overdue(), "standing")
-        await self._settle()
+        await self._let_waiters_run()
 
     def _move_clock(self, ms):
         self._note(f"the clock moves by {ms} ms")
@@ -520,7 +522,7 @@ class Run:
 
     async def _stand_still(self):
         """A new setting can make something due, which those who wait would write at a moment of their own."""
-        await (self._catch_up() if self._sleepers or self._watchers else self._settle())
+        await (self._catch_up() if self._sleepers or self._watchers else self._let_waiters_run())
 
     async def _jump(self):
         await self._stand_still()

@@ -1,4 +1,4 @@
-"""Real parked calls and watchers, and what the model says must have woken them."""
+"""Real waiting calls and watchers, and what the model says must have woken them."""
 
 import asyncio
 import time
@@ -86,7 +86,7 @@ class Watcher:
     viewer: Any
     after: int
     last_step: int
-    heard: list = field(default_factory=list)
+    received: list = field(default_factory=list)
     checked: int = 0
     future: asyncio.Future | None = None
 
@@ -95,6 +95,6 @@ class Watcher:
             wanted = Filter.parse({"agent": self.viewer.name, "after": str(self.after)})
             async with aclosing(follow(process.kernel, session, wanted, waking=True)) as events:
                 async for event in events:
-                    self.heard.append(event)
+                    self.received.append(event)
 
         self.future = asyncio.ensure_future(listen())

@@ -14,7 +14,7 @@ from tallyboard.policies import entries, leases
 from tallyboard.policies.governance import opinions
 from tallyboard.policies.paths import contention
 from tallyboard.policies.tasks import claiming, readiness, references, releasing
-from tallyboard.projections.mail import queries as letters
+from tallyboard.projections.mail import queries as mail_queries
 from tallyboard.projections.paths import keys
 from tallyboard.projections.tasks import queries as tasks
 from tests.simulation.checks import Check, Violation
@@ -45,7 +45,7 @@ def leak_a_bcc(patch):
     fields = mail_reads._fields
 
     def with_bcc(ctx, message, *rest, **more):
-        blind = [one.agent for one in letters.deliveries(ctx.view, message.seq) if one.blind]
+        blind = [one.agent for one in mail_queries.deliveries(ctx.view, message.seq) if one.blind]
         return fields(ctx, message, *rest, **more) | {"bcc": blind}
 
     patch(mail_reads, "_fields", with_bcc)
@@ -100,7 +100,7 @@ def finish_ahead_of_prerequisites(patch):
     patch(releasing, "waits_for_others", lambda *_: False)
 
 
-def wake_no_parked_call(patch):
+def wake_no_waiting_call(patch):
     patch(waiting.Waiting, "_on_events", lambda *_: None)
 
 
@@ -196,7 +196,7 @@ FAULTS = {
     pass_waiters_without_bound: Check.PASSING,
     ignore_prerequisites: Check.PREREQUISITES,
     finish_ahead_of_prerequisites: Check.PREREQUISITES,
-    wake_no_parked_call: Check.WAKE,
+    wake_no_waiting_call: Check.WAKE,
     wake_no_watcher: Check.WAKE,
     forget_keys: Check.RETRY,
     keep_erased_text: Check.ERASURE,

@@ -140,7 +140,7 @@ class Verdicts:
             fits = given.get("append") or all(one.author == viewer.name for one in _of_body(versions))
         return ({"ok"}, {"version": len(versions) + 1}) if fits else ({"conflict"}, {})
 
-    def judge_letter(self, given, message):
+    def judge_message(self, given, message):
         """Mail goes to those who were named, and in a thread to nobody who was not in it."""
         named, blind = {*given.get("to", ()), *given.get("cc", ())}, set(given.get("bcc", ()))
         if "*" in named:

@@ -187,7 +187,7 @@ def _add(
         yield imports.MARKED_DONE({"ids": done}, audience=AUDITORS)
     for name in added:
         if new[name].state == "cancelled":
-            yield draft(events.CANCELLED, queries.get(ctx.view, name))
+            yield draft(events.CANCELLED, queries.get(ctx.view, name), events.Ended(id=name))
         elif new[name].state == "parked":
             yield from finishing.hold_and_release(
                 ctx, queries.get(ctx.view, name), events.PARKED, "Put aside"

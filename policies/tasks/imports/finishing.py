@@ -23,14 +23,19 @@ def hold_and_release(ctx: Context, task: Task, kind: EventType[events.Released],
     def drafts() -> Iterator[Draft]:
         # The claim would take the task's paths from whoever holds them.
         if task.paths:
-            yield draft(events.EDITED, task, paths=[])
+            yield draft(events.EDITED, task, events.Edited(id=task.id, paths=[]))
         if task.state == "blocked":
-            yield draft(events.READY, task)
+            yield draft(events.READY, task, events.About(id=task.id))
         terms = lease_rules.terms(ctx, limits.CLAIM_MIN_S * 1000)
-        yield draft(events.CLAIMED, task, attempt=1, **terms)
-        yield draft(kind, task, {"digest": f"{word} before it was imported."}, fence=terms["fence"])
+        yield draft(events.CLAIMED, task, events.claimed(task.id, 1, terms))
+        yield draft(
+            kind,
+            task,
+            events.Released(id=task.id, fence=terms["fence"]),
+            {"digest": f"{word} before it was imported."},
+        )
         if task.paths:
-            yield draft(events.EDITED, task, paths=task.paths)
+            yield draft(events.EDITED, task, events.Edited(id=task.id, paths=task.paths))
 
     for one in drafts():
         yield one._replace(by=NAME)
@@ -56,7 +61,7 @@ def _release(ctx: Context, import_id: int, outcome: imports.Outcome) -> Decision
     ids = imports.held(ctx.view, import_id, RELEASED_PER_BATCH)
     for task_id in ids if outcome == "cancelled" else ():
         if (task := queries.get(ctx.view, task_id)).state != "cancelled":
-            yield draft(events.CANCELLED, task)
+            yield draft(events.CANCELLED, task, events.Ended(id=task.id))
     yield imports.RELEASED({"import_id": import_id, "ids": ids}, audience=AUDITORS)
     for task_id in ids:
         yield from recheck(ctx, task_id)

@@ -39,8 +39,8 @@ async def test_a_spread_takes_bounded_batches_and_is_whole_when_the_call_returns
     for event in await world.events("trust.doubted"):
         batches[event.cmd] += len(event.data["versions"])
     assert (batches.total(), max(batches.values()) <= 8) == (30, True)
-    (letter,) = await ann.letters()
-    assert "and perhaps more" in letter
+    (message,) = await ann.letters()
+    assert "and perhaps more" in message
 
 
 async def test_later_calls_go_on_with_a_spread_whose_caller_died_unless_it_is_lifted(world, small_batches):

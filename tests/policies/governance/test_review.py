@@ -114,14 +114,14 @@ async def test_a_new_digest_under_an_old_fence_is_never_dropped_in_silence(world
     await world.add("a", review=True)
     task = await ann.take()
     assert [(await ann.end(task, digest="first")).get("warning") for _ in range(2)] == [None, None]
-    for more in ({"digest": "mended"}, {"digest": "first", "results": ["log.txt"]}):
+    for more in ({"digest": "fixed"}, {"digest": "first", "results": ["log.txt"]}):
         assert "first report stands" in (await ann.end(task, **more))["warning"]
     await world.agent("bob").review(target="a", verdict="contest", reason="no")
     assert (await ann.end(task, digest="first"))["state"] == "ready"
-    refusal = await ann.end(task, digest="mended")
+    refusal = await ann.end(task, digest="fixed")
     assert refusal["error"] == "stale_claim"
     assert "contested" in refusal["message"]
-    assert (await ann.end(await ann.take(id="a"), digest="mended"))["state"] == "review"
+    assert (await ann.end(await ann.take(id="a"), digest="fixed"))["state"] == "review"
 
 
 async def test_those_who_wait_are_told_that_a_review_is_in_the_way(world):

@@ -27,7 +27,7 @@ async def contest(agent, target):
     return await agent.review(target=target, verdict="contest", reason="it is wrong")
 
 
-async def letters(agent):
+async def mail_of(agent):
     return [message["body"] for message in (await agent.read_mail())["messages"]]
 
 
@@ -128,9 +128,9 @@ async def test_doubt_flows_at_any_depth_tells_each_author_once_and_is_lifted_aga
         assert (await ann.get_state(uris=C, mode="full"))["entries"][0]["doubted_sources"] == [f"{A}@1"]
         await lift()
         assert [await seen(world, B), await seen(world, C)] == [("unverified", 50)] * 2
-    (letter,) = await letters(bob)
-    assert f"{A}@1 is contested. In doubt: {B}@1, {C}@1." in letter
-    assert (["You wrote it" in letter for letter in await letters(ann)], await letters(cy)) == ([True], [])
+    (message,) = await mail_of(bob)
+    assert f"{A}@1 is contested. In doubt: {B}@1, {C}@1." in message
+    assert (["You wrote it" in message for message in await mail_of(ann)], await mail_of(cy)) == ([True], [])
 
 
 async def test_what_is_derived_or_appended_later_is_doubtful_too_but_a_rewrite_is_not(world, team):
@@ -167,7 +167,7 @@ async def test_tasks_that_used_a_disputed_entry_are_flagged_and_their_holders_to
     await contest(world.agent("dee"), A)
     assert (await world.task("finished"))["doubted_inputs"] == [f"{B}@1"]
     assert (await ann.claim_task())["prerequisites"][0]["doubted_inputs"] == [f"{B}@1"]
-    assert ("task finished" in (await letters(ann))[0], "task running" in (await letters(bob))[0]) == (
+    assert ("task finished" in (await mail_of(ann))[0], "task running" in (await mail_of(bob))[0]) == (
         True,
         True,
     )
@@ -282,7 +282,7 @@ async def test_doubt_catches_up_with_what_happened_while_it_was_off(world, team)
     await write(cy, late, C)
     await world.operator.set_policy(name="doubt", on=True)
     assert await statuses(world, B, C, late) == ["unverified", "doubtful", "doubtful"]
-    assert len(await letters(cy)) == 1
+    assert len(await mail_of(cy)) == 1
 
 
 async def test_an_entry_dangles_once_what_its_body_leans_on_has_left_the_lists(world, team):
@@ -346,7 +346,7 @@ async def test_doubt_goes_round_a_cycle_of_10_000_and_is_lifted_again(local_worl
             *(ann.link_state(src=uris[n], rel="derived_from", dst=uris[n - 1]) for n in numbers)
         )
     await contest(bob, uris[0])
-    assert ((await bob.status())["health"], len(await letters(ann))) == (
+    assert ((await bob.status())["health"], len(await mail_of(ann))) == (
         {"contested": 1, "doubtful": 10_000},
         1,
     )
@@ -367,8 +367,8 @@ async def test_a_dispute_of_an_appended_body_reaches_what_rests_on_its_earlier_p
     await ann.update_state(uri="t/fact/a", append=True, digest="reworded")
     await world.operator.verdict(target="t/fact/a@3", verdict="refute", reason="no")
     assert [await status("t/plan/old"), await status("t/plan/new")] == ["unverified", "doubtful"]
-    assert ["In doubt: t/plan/new@1" in letter for letter in await bob.letters()] == [True]
-    assert ["You wrote it" in letter for letter in await ann.letters()] == [True]
+    assert ["In doubt: t/plan/new@1" in message for message in await bob.letters()] == [True]
+    assert ["You wrote it" in message for message in await ann.letters()] == [True]
     await world.operator.verdict(target="t/fact/a@3", verdict="withdraw")
     assert await status("t/plan/new") == "unverified"
 

@@ -21,7 +21,7 @@ async def test_a_holder_is_told_once_that_its_work_has_changed(world, ann, chang
     assert ("a now waits for b" in body) == ("after" in change)
 
 
-async def test_no_letter_for_what_does_not_concern_the_holder(world, ann):
+async def test_no_message_for_what_does_not_concern_the_holder(world, ann):
     await world.lead.edit_task(id="a", priority=0, labels=["x"])
     await world.lead.edit_task(id="b", body="Nobody has begun.")
     await world.lead.claim_task(id="b")
