@@ -17,6 +17,7 @@ from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Context, Decision, Refusal, erasure, receipts
 from tallyboard.kernel.artifacts import Swept
 from tallyboard.kernel.kernel import Kernel
+from tallyboard.kernel.refusal import NOTHING_WRITTEN
 from tallyboard.kernel.stores import errors
 from tallyboard.kernel.transaction import Write
 
@@ -38,8 +39,15 @@ async def _run_once(
 ) -> Answer:
     key = call.arguments.key
     retry = None if key is None else receipts.Retry(key, call.arguments.fingerprint())
-    look, write = partial(queries.read_as, kernel, call), partial(write_part, kernel, command, call)
-    supplies = Supplies(kernel.store, place, look, write, retry)
+    has_written = False
+
+    async def write(decision: Callable[[Context], Decision[Any]]) -> Any:
+        nonlocal has_written
+        outcome = await write_part(kernel, command, call, decision)
+        has_written = True
+        return outcome
+
+    supplies = Supplies(kernel.store, place, partial(queries.read_as, kernel, call), write, retry)
     try:
         prepared = await _prepare(command, call, supplies)
         answer = await waiting.answer(call, partial(_write, kernel, command, prepared, retry))
@@ -47,6 +55,8 @@ async def _run_once(
         # Where the outcome is unknown, an event may yet own them. If none does, the sweep takes them.
         if refusal.code != "outcome_unknown":
             await _delete_unowned(kernel, supplies.saved)
+        if has_written and refusal.effect == NOTHING_WRITTEN:
+            refusal.effect = "Only a part was written."
         raise
     await _delete_unowned(kernel, supplies.saved)
     if command.complete and answer.refusal is None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from tallyboard.board.history.time_spec import position
 from tallyboard.board.operations.journal import EventsReply, Filter, Interest, page
 from tallyboard.board.protocol.session import Session
-from tallyboard.kernel import Context, Event, Refusal, chain, journal, limits
+from tallyboard.kernel import Context, Event, Refusal, Remedy, chain, journal, limits
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.wake import TICK_S
 from tallyboard.policies import access
@@ -82,7 +82,11 @@ class Watch:
         session, given = self._session, self._wanted.agent or self._session.agent
         caller = session.authenticate(ctx, "wake")
         if given is not None and not access.name_is_free(ctx, given, caller.grant):
-            raise Refusal("forbidden", f"The name {given} belongs to another grant. Give another in `agent`.")
+            raise Refusal(
+                "forbidden",
+                f"The name {given} belongs to another grant.",
+                remedy=Remedy("Give another in `agent`.", shell="Give another in TALLYBOARD_AGENT."),
+            )
         # A watcher is not guessed to be whoever else uses its token, or it would miss their events.
         name = given or session.default_name or caller.grant
         if name is not None and access.name_is_free(ctx, name, caller.grant):

@@ -1,11 +1,13 @@
 """A refusal's parts, and the texts that are made from them."""
 
 import pickle
+from contextlib import contextmanager
 
 import pytest
 
 from tallyboard.kernel import Refusal, Remedy
 from tallyboard.kernel.stores import errors
+from tallyboard.policies.tasks.imports import adding
 from tallyboard.transports.http.rate_limit import TooMany
 
 
@@ -48,3 +50,23 @@ def test_a_failure_after_a_commit_says_what_was_done():
     with pytest.raises(Refusal) as raised, errors.after("The board was made."):
         raise full
     assert raised.value.message == full.message.replace("Nothing was written.", "The board was made.")
+
+
+async def test_a_full_disk_at_an_imports_last_step_says_that_a_part_was_written(local_world, monkeypatch):
+    store = local_world.kernel.store
+    writing, end, ended = store.writing, adding.end, []
+
+    @contextmanager
+    def full_at_the_end(*arguments, **options):
+        with writing(*arguments, **options) as db:
+            yield db
+            if ended:
+                ended.clear()
+                raise errors.disk_full("the board")
+
+    monkeypatch.setattr(adding, "TASKS_PER_BATCH", 3)
+    monkeypatch.setattr(adding, "end", lambda *arguments: ended.append(True) or end(*arguments))
+    monkeypatch.setattr(store, "writing", full_at_the_end)
+    tasks = [{"id": f"n{n}", "title": "N"} for n in range(7)]
+    reply = await local_world.lead.import_tasks(plan="p", tasks=tasks)
+    assert "is full. Only a part was written." in reply["message"]
