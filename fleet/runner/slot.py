@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.runner.attempt import Attempt, first_of
 from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
+from tallyboard.fleet.runner.job import Report
 from tallyboard.fleet.runner.slot_names import SlotName
 from tallyboard.fleet.runner.state import RunState
 from tallyboard.fleet.runner.watchdog import Tell
@@ -18,6 +19,12 @@ from tallyboard.kernel import Refusal
 _LOOK_AGAIN_S = 5
 # So that idle slots do not answer every event of a busy board with a claim.
 _REST_S = 0.05
+
+
+def _was_given_up(report: Report) -> bool:
+    if report.outcome == "released":
+        return report.state not in ("done", "review", None)
+    return report.outcome == "failed" or (report.outcome == "lost" and report.state is not None)
 
 
 @dataclass
@@ -80,7 +87,14 @@ class Slot:
                 left = f"earlier work has left uncommitted changes in {self.worktree.path}"
                 self.state.display.say(f"{self.agent.name}  {claim.id}  {left}")
             attempt = Attempt(self.state, self.agent, claim, self.name.logs)
-            self.state.record(await attempt.run(self.place.folder, self.number, self.tell, cursor))
+            before = await asyncio.to_thread(self.worktree.snapshot) if self.worktree else None
+            report = await attempt.run(self.place.folder, self.number, self.tell, cursor)
+            self.state.record(report)
+            if self.worktree and before and _was_given_up(report):
+                # Or the next task would commit it as its own.
+                branch = await asyncio.to_thread(self.worktree.set_aside, before, claim.id)
+                if branch:
+                    self.state.display.say(f"{self.agent.name}  {claim.id}  its changes are now in {branch}")
             if attempt.handed_back:
                 self.name.handed_back = [*self.name.handed_back, claim.id]
             return None

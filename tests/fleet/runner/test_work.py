@@ -388,3 +388,20 @@ def test_the_runner_says_when_a_task_inherits_uncommitted_changes(bare_cli):
     add(bare_cli, "a", "b")
     said = bare_cli.run("work", "--worktree", "--", "sh", "-c", "echo broken > f").output
     assert [line.split()[1] for line in said.splitlines() if "uncommitted changes" in line] == ["b"]
+
+
+@pytest.mark.slow
+def test_a_failed_task_leaves_nothing_in_the_next_ones_commit_and_loses_nothing(bare_cli):
+    git("init", "-q")
+    bare_cli("init")
+    Path("old").write_text("sound\n")
+    git("add", "old")
+    git("commit", "-q", "-m", "first")
+    add(bare_cli, "a", "b", "c", max_attempts=1)
+    script = """case $TALLYBOARD_TASK_ID in
+        a) echo draft > notes;;
+        b) echo broken | tee half staged notes > old; git add staged; exit 1;;
+        c) git add -A; echo $(git ls-files) $(cat old notes);; esac"""
+    assert work(bare_cli, script, "--worktree", exits=1)["attempts"][2]["digest"] == "notes old sound draft"
+    branch = git("branch", "--list", "tallyboard-unfinished/*").strip()
+    assert git("show", f"{branch}:half", f"{branch}:old").split() == ["broken"] * 2
