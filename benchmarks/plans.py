@@ -44,7 +44,7 @@ def _issues(count: int) -> bytes:
 
 async def _longest_hold(folder: Path) -> Figure:
     count = limits.TASKS_PER_IMPORT
-    tasks = normalize.mend(formats.read(_issues(count), "issues.jsonl"), Place.here())
+    tasks = normalize.to_tasks(formats.read(_issues(count), "issues.jsonl"), Place.here())
     async with Board(folder, create=True) as board:
         holds_ms = watch_holds(board)
         reply = await board.call("import_tasks", {"plan": "issues.jsonl", "tasks": tasks, "agent": "lead"})

@@ -1,1 +1,1 @@
-"""Plans that people already have, read where the caller is and mended into what a board accepts."""
+"""Plans that people already have, read where the caller is and normalized into what a board accepts."""

@@ -83,7 +83,7 @@ def _complete(plan: Plan, item: Item, issue: dict[str, Any]) -> None:
         return
     if flag := next((name for name in _NOT_WORK if vocabulary.truth(records.text(issue.get(name)))), None):
         item.status = "parked"
-        plan.note("state", item, f"It is marked {flag}, which is not ordinary work, so it is parked.")
+        plan.remark("state", item, f"It is marked {flag}, which is not ordinary work, so it is parked.")
     elif (left_s := (_time(issue, "defer_until") - datetime.now(UTC)).total_seconds()) > 0:
         item.extras["delay_s"] = round(left_s)
         item.status = "parked" if item.status == "parked" else "open"
@@ -98,18 +98,18 @@ def _link(plan: Plan, item: Item, link: dict[str, Any]) -> None:
     other = records.text(link.get("depends_on_id") or link.get("id")).strip()
     kind = records.text(link.get("type") or link.get("dependency_type")).strip().lower() or "blocks"
     if not other:
-        plan.note("missing", item, "A link that names no issue is left out.")
+        plan.remark("missing", item, "A link that names no issue is left out.")
     elif kind == "parent-child" and item.parent in (None, other):
         item.parent = other
     elif kind in _BLOCKING:
         item.after.append(other)
         if difference := _BLOCKING[kind]:
-            plan.note("link", item, f"{difference}. Here it comes after {quote(other)}.")
+            plan.remark("link", item, f"{difference}. Here it comes after {quote(other)}.")
         if kind == "conditional-blocks" and not _is_finished(item):
             item.status = "parked"
     else:
         item.append(f"Link ({kind})", other)
         why = "A task has one parent" if kind == "parent-child" else "It does not block"
-        plan.note(
+        plan.remark(
             "link", item, f"{why}, so its {quote(kind)} link to {quote(other)} is only named in the body."
         )

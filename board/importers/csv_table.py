@@ -47,7 +47,7 @@ def read(text: str) -> Plan:
     at = max(headers, key=lambda n: len(_meanings(rows[n])))
     require_few(len(rows) - at - 1)
     if at:
-        plan.notes.append(Remark("text", f"Left out: {at} row(s) above the header."))
+        plan.remarks.append(Remark("text", f"Left out: {at} row(s) above the header."))
     records.Reader(plan).read(_records(plan, rows[at], rows[at + 1 :]))
     return plan
 
@@ -58,7 +58,7 @@ def _records(plan: Plan, header: list[str], rows: list[list[str]]) -> Iterator[t
     for number, row in enumerate(rows, 2):
         where = f"row {number}"
         if row == header:
-            plan.notes.append(Remark("text", "Left out: it repeats the header.", where))
+            plan.remarks.append(Remark("text", "Left out: it repeats the header.", where))
             continue
         if delimited.filled_width(row) > len(header):
             why = "it has more cells than the header. Quote any cell that holds the delimiter"

@@ -31,7 +31,7 @@ def _make_tree(plan: Plan) -> None:
         above: Item | str | None = start
         while isinstance(above, Item) and above not in depths:
             if above in chain:
-                plan.note("cycle", above, "It would be part of itself, so it has no parent.")
+                plan.remark("cycle", above, "It would be part of itself, so it has no parent.")
                 above.parent, above = None, start
                 chain.clear()
             chain[above], above = None, above.parent
@@ -40,7 +40,9 @@ def _make_tree(plan: Plan) -> None:
             depths[item] = depths[parent] + 1 if isinstance(parent, Item) else 1
             if isinstance(parent, Item) and depths[item] > limits.PARENT_DEPTH:
                 item.parent, depths[item] = parent.parent, limits.PARENT_DEPTH
-                plan.note("link", item, f"Tasks nest at most {limits.PARENT_DEPTH} deep, so it is moved up.")
+                plan.remark(
+                    "link", item, f"Tasks nest at most {limits.PARENT_DEPTH} deep, so it is moved up."
+                )
 
 
 def _drop_links_within_a_family(plan: Plan) -> None:
@@ -48,14 +50,14 @@ def _drop_links_within_a_family(plan: Plan) -> None:
         above, kept = {*ancestors(item)} if item.after else (), []
         for other in item.after:
             if other is item:
-                plan.note("cycle", item, "Its dependency on itself is left out.")
+                plan.remark("cycle", item, "Its dependency on itself is left out.")
             elif isinstance(other, Item) and other in above:
-                plan.note(
+                plan.remark(
                     "cycle", item, f"Its dependency on {other.id} is left out, since it is part of that."
                 )
             elif isinstance(other, Item) and item in ancestors(other):
                 message = f"Its dependency on {other.id} is left out: it waits for its own parts anyway."
-                plan.note("cycle", item, message)
+                plan.remark("cycle", item, message)
             else:
                 kept.append(other)
         item.after = kept
@@ -103,4 +105,4 @@ def _cut(plan: Plan, path: dict[_Point, None], waits: dict[_Point, list[_Point]]
     waits[point].pop()
     item.after.remove(other)
     cycle = f"the cycle {' -> '.join(names)}" if loop else "a long cycle"
-    plan.note("cycle", item, f"Its dependency on {other.id} is left out, to break {cycle}.")
+    plan.remark("cycle", item, f"Its dependency on {other.id} is left out, to break {cycle}.")

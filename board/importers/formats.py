@@ -45,9 +45,9 @@ def read(data: bytes, name: str, kind: str | None = None, tag: str | None = None
         raise Refusal("invalid", "The file has no checklist. Begin each task's line with `- [ ] `.")
     if not encoding.startswith("utf"):
         guessed = f"The file is not Unicode, and was read as {encoding}."
-        plan.notes.append(Remark("text", f"{guessed} If letters look wrong, save it as UTF-8."))
+        plan.remarks.append(Remark("text", f"{guessed} If letters look wrong, save it as UTF-8."))
     if "\ufffd" in text:
-        plan.notes.append(
+        plan.remarks.append(
             Remark("text", "Some characters are damaged, and show as \ufffd. Save the file as UTF-8.")
         )
     return plan
@@ -76,7 +76,7 @@ def _guess(text: str) -> str:
 def _structured(text: str, kind: str, tag: str | None) -> Plan:
     plan = Plan(kind)
     parts = (
-        _json(plan, text) if kind == "json" else [*records.numbered(json_yaml.from_yaml(text, plan.notes))]
+        _json(plan, text) if kind == "json" else [*records.numbered(json_yaml.from_yaml(text, plan.remarks))]
     )
     found = _tasks(plan, parts[0][1], tag) if len(parts) == 1 and not plan.left_out else []
     for where, part in parts if len(parts) > 1 or plan.left_out else ():
@@ -95,7 +95,7 @@ def _structured(text: str, kind: str, tag: str | None) -> Plan:
 def _json(plan: Plan, text: str) -> list[tuple[str, Any]]:
     """One document, or one on each line."""
     try:
-        return [("line 1", json_yaml.from_json(text, plan.notes))]
+        return [("line 1", json_yaml.from_json(text, plan.remarks))]
     except json.JSONDecodeError as error:
         broken = Refusal(
             "invalid",
@@ -110,7 +110,9 @@ def _json(plan: Plan, text: str) -> list[tuple[str, Any]]:
     found = []
     for number, line in filled:
         try:
-            found.append((f"line {number}", json_yaml.from_json(line.strip().removesuffix(","), plan.notes)))
+            found.append(
+                (f"line {number}", json_yaml.from_json(line.strip().removesuffix(","), plan.remarks))
+            )
         except json.JSONDecodeError as error:
             plan.leave_out("unreadable", Item(f"line {number}"), f"it is not JSON ({error.msg})")
     if 2 * sum(isinstance(record, dict) for _, record in found) < len(filled) - 3 or not found:
@@ -129,7 +131,7 @@ def _tasks(plan: Plan, document: Any, tag: str | None, prefix: str = "record ") 
     key = next((names[one] for one in _LISTS if isinstance(document.get(names.get(one)), list | dict)), None)
     if key is not None:
         if others := [quote(name) for name in document if name != key]:
-            plan.notes.append(Remark("field", f"Left out, as not among the tasks: {listing(others)}."))
+            plan.remarks.append(Remark("field", f"Left out, as not among the tasks: {listing(others)}."))
         return [*records.numbered(document[key], prefix)]
     if any(vocabulary.FIELDS.get(name) == "title" for name in names):
         return [(f"{prefix}1", document)]

@@ -67,13 +67,15 @@ def give_ids(plan: Plan) -> set[Item]:
             generated_name.add(item)
         elif (earlier := first.setdefault(item.id, item)) is item:
             if item.id != given:
-                plan.note("id", item, f"Its id has over {ID_CHARS} characters, and is shortened.")
+                plan.remark("id", item, f"Its id has over {ID_CHARS} characters, and is shortened.")
         elif vars(earlier) == vars(item) | {"where": earlier.where}:
             twins[item] = earlier
             plan.leave_out("repeated", item, f"it repeats {earlier.where}")
         else:
             item.id = free(item.id)
-            plan.note("repeated", item, f"Renamed, since {earlier.where} has the id {quote(earlier.id)} too.")
+            plan.remark(
+                "repeated", item, f"Renamed, since {earlier.where} has the id {quote(earlier.id)} too."
+            )
     plan.items = [item for item in plan.items if item not in twins]
     return generated_name
 
@@ -116,4 +118,4 @@ def resolve_links(plan: Plan) -> None:
         found = [*dict.fromkeys(one for link in item.after for one in index.find_all(link) if one)]
         item.after = found[: limits.TASKS_PER_CALL]
         if rest := found[limits.TASKS_PER_CALL :]:
-            plan.note("link", item, f"Its last {len(rest)} dependencies are over the limit, and left out.")
+            plan.remark("link", item, f"Its last {len(rest)} dependencies are over the limit, and left out.")

@@ -21,11 +21,11 @@ _NODE_CHARS = 16
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def _object(pairs: Iterable[tuple[str, Any]], notes: list[Remark]) -> dict[str, Any]:
+def _object(pairs: Iterable[tuple[str, Any]], remarks: list[Remark]) -> dict[str, Any]:
     made: dict[str, Any] = {}
     for key, value in pairs:
         if key in made and made[key] != value:
-            notes.append(Remark("field", f"An object has {quote(key)} twice. The first is left out."))
+            remarks.append(Remark("field", f"An object has {quote(key)} twice. The first is left out."))
         made[key] = value
     return made
 
@@ -34,7 +34,7 @@ def _too_deep() -> Refusal:
     return Refusal("too_large", f"The file nests more than {DEPTH} deep. Flatten it, and use `parent`.")
 
 
-def from_json(text: str, notes: list[Remark]) -> Any:
+def from_json(text: str, remarks: list[Remark]) -> Any:
     """Comments and trailing commas pass. Raises JSONDecodeError."""
 
     def load(source: str) -> Any:
@@ -47,7 +47,7 @@ def from_json(text: str, notes: list[Remark]) -> Any:
             object_pairs_hook=lambda pairs: _object(pairs, found),
             strict=False,
         )
-        notes.extend(found)
+        remarks.extend(found)
         return value
 
     try:
@@ -72,12 +72,12 @@ class _Open:
     chars: int = _NODE_CHARS
 
 
-def from_yaml(text: str, notes: list[Remark]) -> list[Any]:
+def from_yaml(text: str, remarks: list[Remark]) -> list[Any]:
     """Its documents."""
     import yaml
 
     try:
-        return _build(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), notes)
+        return _build(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), remarks)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -90,7 +90,7 @@ def from_yaml(text: str, notes: list[Remark]) -> list[Any]:
         raise Refusal("invalid", f"The YAML is broken{where}: {problem}. {remedy}.") from None
 
 
-def _build(events: Iterator[Any], notes: list[Remark]) -> list[Any]:
+def _build(events: Iterator[Any], remarks: list[Remark]) -> list[Any]:
     """From the parser's events, since its own composer recurses without a bound."""
     import yaml
 
@@ -110,7 +110,7 @@ def _build(events: Iterator[Any], notes: list[Remark]) -> list[Any]:
             anchors[event.anchor] = value, (chars := _NODE_CHARS + len(event.value))
         elif isinstance(event, yaml.CollectionEndEvent):
             ended = stack.pop()
-            value = _merged(ended.values, notes) if ended.is_object else ended.values
+            value = _merged(ended.values, remarks) if ended.is_object else ended.values
             anchors[ended.anchor] = value, (chars := ended.chars)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
@@ -134,7 +134,7 @@ def _opens_subtasks(outer: _Open) -> bool:
     return isinstance(key, str) and vocabulary.FIELDS.get(vocabulary.folded(key)) == "children"
 
 
-def _merged(values: list[Any], notes: list[Remark]) -> dict[str, Any]:
+def _merged(values: list[Any], remarks: list[Remark]) -> dict[str, Any]:
     pairs = list(zip(values[::2], values[1::2], strict=True))
     if any(isinstance(key, list | dict) for key, _ in pairs):
         raise Refusal(
@@ -144,4 +144,4 @@ def _merged(values: list[Any], notes: list[Remark]) -> dict[str, Any]:
     for key, value in pairs:
         for source in (value if isinstance(value, list) else [value]) if key == "<<" else ():
             inherited = source | inherited if isinstance(source, dict) else inherited
-    return inherited | _object(((key or "", value) for key, value in pairs if key != "<<"), notes)
+    return inherited | _object(((key or "", value) for key, value in pairs if key != "<<"), remarks)

@@ -90,7 +90,7 @@ class _Checklist:
         if named := _ID.fullmatch(item.title):
             item.id, item.title = named[1], named[2]
         if mark.lower() not in _MARKS:
-            self.plan.note("state", item, f"The mark {quote(mark)} is unknown, so it is open.")
+            self.plan.remark("state", item, f"The mark {quote(mark)} is unknown, so it is open.")
         groups = (level.name for level in self.levels if level.item is None)
         item.section = " > ".join((*(name for _, name in self.headings), *groups))
         self.plan.add(item)
@@ -118,11 +118,11 @@ def read(text: str) -> Plan:
         if item.title or item.body:
             item.append("Section", item.section)
     if checklist.closer is not None:
-        plan.notes.append(
+        plan.remarks.append(
             Remark("text", "A code block or comment is never closed, so no task after it is read.")
         )
     if checklist.unused:
         runs = ([n for _, n in run] for _, run in groupby(enumerate(checklist.unused), lambda p: p[1] - p[0]))
         ranges = listing((f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs), _RANGES_NAMED)
-        plan.notes.append(Remark("text", f"Left out, as part of no checklist item: line(s) {ranges}."))
+        plan.remarks.append(Remark("text", f"Left out, as part of no checklist item: line(s) {ranges}."))
     return plan

@@ -1,4 +1,4 @@
-"""Making a plan one that the board accepts, with a note on each change."""
+"""Making a plan one that the board accepts, with a remark on each change."""
 
 import re
 import unicodedata
@@ -25,7 +25,7 @@ class _Probe(Arguments):
     task: TaskFields
 
 
-def mend(
+def to_tasks(
     plan: Plan, place: Place, statuses: Mapping[str, str] | None = None, prefix: str = ""
 ) -> list[dict[str, Any]]:
     """The `tasks` of import_tasks, one for each item that stays. `statuses` adds to the states it knows."""
@@ -44,7 +44,7 @@ def mend(
     states = _states(plan, known)
     speller = Speller(place)
     tasks = [_task(plan, item, states[item], item in generated_name, speller) for item in plan.items]
-    plan.notes = [Remark(*map(_whole, note)) for note in plan.notes]
+    plan.remarks = [Remark(*map(_whole, note)) for note in plan.remarks]
     return tasks
 
 
@@ -56,10 +56,10 @@ def _whole(value: Any) -> Any:
 
 
 def _mend_characters(plan: Plan, item: Item) -> None:
-    mended = {name: _whole(value) for name, value in vars(item).items()}
-    if mended != vars(item):
-        vars(item).update(mended)
-        plan.note("text", item, "A broken character is replaced by \ufffd.")
+    whole = {name: _whole(value) for name, value in vars(item).items()}
+    if whole != vars(item):
+        vars(item).update(whole)
+        plan.remark("text", item, "A broken character is replaced by \ufffd.")
 
 
 def _mend_title(plan: Plan, item: Item) -> None:
@@ -67,13 +67,13 @@ def _mend_title(plan: Plan, item: Item) -> None:
     if not given and item.body.strip():
         given, _, rest = item.body.strip().partition("\n")
         item.body = rest.strip("\n")
-        plan.note("text", item, "It has no title, so the first line of its text is used.")
+        plan.remark("text", item, "It has no title, so the first line of its text is used.")
     item.title = ids.one_line(given)
     if "\n" in given:
-        plan.note("text", item, "The lines of its title are joined.")
+        plan.remark("text", item, "The lines of its title are joined.")
     if len(item.title) > limits.TITLE_CHARS:
         item.title, item.body = item.title[: limits.TITLE_CHARS - 1] + "…", f"{given}\n\n{item.body}".strip()
-        plan.note(
+        plan.remark(
             "text", item, f"Its title is cut to {limits.TITLE_CHARS} characters, and is whole in the body."
         )
 
@@ -83,17 +83,17 @@ def _state(plan: Plan, item: Item, known: Mapping[str, str]) -> str:
     if state is None and (is_done := vocabulary.truth(item.status)) is not None:
         # Some tools number their states, and begin at 1.
         if is_done and item.status.isdecimal():
-            plan.note("state", item, "The state 1 is taken as done. --state 1=open says otherwise.")
+            plan.remark("state", item, "The state 1 is taken as done. --state 1=open says otherwise.")
         return "done" if is_done else "open"
     if state is None:
         item.append("State in the plan", item.status)
         remedy = "--state WORD=done, cancelled or parked says otherwise"
-        plan.note("state", item, f"The state {quote(item.status)} is unknown, so it is open. {remedy}.")
+        plan.remark("state", item, f"The state {quote(item.status)} is unknown, so it is open. {remedy}.")
     elif state == "started":
         item.append("State in the plan", item.status)
-        plan.note("state", item, f"It was {quote(item.status)}. Nobody holds it here, so it is open.")
+        plan.remark("state", item, f"It was {quote(item.status)}. Nobody holds it here, so it is open.")
     elif state == "parked" and item.status != "parked":
-        plan.note("state", item, f"It was {quote(item.status)}, so it is parked until it is reopened.")
+        plan.remark("state", item, f"It was {quote(item.status)}, so it is parked until it is reopened.")
     return "open" if state in (None, "started") else str(state)
 
 
@@ -106,20 +106,22 @@ def _states(plan: Plan, known: Mapping[str, str]) -> dict[Item, str]:
             waits = item in waiting or any(isinstance(one, Item) and states[one] != "done" for one in links)
             states[item] = "open" if waits else "parked"
             if not waits:
-                plan.note("state", item, "It was blocked, but by no task in the file, so it is parked.")
+                plan.remark("state", item, "It was blocked, but by no task in the file, so it is parked.")
     as_given = dict(states)
     for item in (item for item in plan.items if states[item] == "open"):
         if above := next((one for one in ancestors(item) if as_given[one] in ("parked", "cancelled")), None):
             states[item] = "parked"
-            plan.note(
+            plan.remark(
                 "state", item, f"It is part of {above.id}, which is {as_given[above]}, so it is parked."
             )
         elif isinstance(item.parent, Item) and states[item.parent] == "done":
-            plan.note("state", item, f"It is open, though its parent {item.parent.id} is done.")
+            plan.remark("state", item, f"It is open, though its parent {item.parent.id} is done.")
         if never := [
             str(one.id) for one in item.after if isinstance(one, Item) and states[one] == "cancelled"
         ]:
-            plan.note("link", item, f"It stays blocked, since it comes after the cancelled {listing(never)}.")
+            plan.remark(
+                "link", item, f"It stays blocked, since it comes after the cancelled {listing(never)}."
+            )
     return states
 
 
@@ -149,7 +151,7 @@ def _priority(plan: Plan, item: Item) -> int | None:
     kept = None if given is None else min(4, max(0, given))
     if item.priority and (given is None or kept != given):
         instead = "the default" if kept is None else kept
-        plan.note(
+        plan.remark(
             "priority", item, f"The priority {quote(item.priority)} is not 0 to 4, so it has {instead}."
         )
     return kept
@@ -163,10 +165,10 @@ def _topic(plan: Plan, item: Item) -> str | None:
         except Refusal:
             continue
         if topic != item.topic:
-            plan.note("field", item, f"The topic {quote(item.topic)} is spelled {topic}.")
+            plan.remark("field", item, f"The topic {quote(item.topic)} is spelled {topic}.")
         return topic
     if item.topic:
-        plan.note("field", item, f"The topic {quote(item.topic)} has no letters, and is left out.")
+        plan.remark("field", item, f"The topic {quote(item.topic)} has no letters, and is left out.")
     return None
 
 
@@ -175,7 +177,9 @@ def _labels(plan: Plan, item: Item) -> list[str]:
     kept = [label for label in labels if len(label) <= limits.NAME_CHARS][: limits.LABELS]
     if rest := [label for label in labels if label not in kept]:
         item.append("More labels", ", ".join(rest))
-        plan.note("field", item, f"{len(rest)} label(s) are too long or too many, and are named in the body.")
+        plan.remark(
+            "field", item, f"{len(rest)} label(s) are too long or too many, and are named in the body."
+        )
     return kept
 
 
@@ -184,14 +188,14 @@ def _extras(plan: Plan, item: Item, speller: Speller) -> dict[str, Any]:
     for field, value in item.extras.items():
         if field == "delay_s" and isinstance(value, int) and value > limits.DELAY_MAX_S:
             value = limits.DELAY_MAX_S
-            plan.note("field", item, "It is deferred for over a year, and is delayed for one.")
+            plan.remark("field", item, "It is deferred for over a year, and is delayed for one.")
         try:
             checked = getattr(_Probe.parse({"task": {"title": "-", field: value}}).task, field)
             kept[field] = speller.all(checked) if field == "paths" else checked
         except Refusal as refusal:
             item.append(field.replace("_", " ").capitalize(), _whole(str(value)))
             why = refusal.replace(field=refusal.field[1:], also=())
-            plan.note("field", item, f"Only named in the body: {why.message}")
+            plan.remark("field", item, f"Only named in the body: {why.message}")
     return kept
 
 
@@ -200,5 +204,5 @@ def _body(plan: Plan, item: Item) -> str:
     encoded, ending = body.encode(), "\n[Cut here. The plan's file has the rest.]"
     if len(encoded) <= limits.BODY_BYTES:
         return body
-    plan.note("text", item, f"Its text has {len(encoded):,} bytes, and is cut to 1 MiB.")
+    plan.remark("text", item, f"Its text has {len(encoded):,} bytes, and is cut to 1 MiB.")
     return encoded[: limits.BODY_BYTES - len(ending)].decode(errors="ignore") + ending

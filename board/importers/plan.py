@@ -54,7 +54,7 @@ class Remark(NamedTuple):
 class Plan:
     format: str
     items: list[Item] = field(default_factory=list)
-    notes: list[Remark] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
     # Records that did not become items.
     left_out: int = 0
     tag: str | None = None
@@ -63,10 +63,10 @@ class Plan:
         self.items.append(item)
         require_few(len(self.items))
 
-    def note(self, kind: str, item: Item, message: str) -> None:
-        self.notes.append(Remark(kind, message, item.where, item.id))
+    def remark(self, kind: str, item: Item, message: str) -> None:
+        self.remarks.append(Remark(kind, message, item.where, item.id))
 
     def leave_out(self, kind: str, item: Item, why: str) -> None:
         self.left_out += 1
         require_few(self.left_out)
-        self.note(kind, item, f"Left out: {why}.")
+        self.remark(kind, item, f"Left out: {why}.")

@@ -75,7 +75,7 @@ class Reader:
     def finish(self) -> None:
         if self._unused:
             names = listing((f"{quote(name)} ({n})" for name, n in self._unused.items()), _FIELDS_NAMED)
-            self._plan.notes.append(Remark("field", f"Left out, since a task has no such field: {names}."))
+            self._plan.remarks.append(Remark("field", f"Left out, since a task has no such field: {names}."))
 
     def add(self, where: str, record: Any, parent: Item | None = None, depth: int = 0) -> Item | None:
         item = Item(where, parent=parent)
@@ -133,7 +133,7 @@ class Reader:
             item.append(words.capitalize(), text(value))
         item.labels = [label for _, value in fields.get("labels", ()) for label in _names(value)]
         for _, value in fields.get("after", ()):
-            # Mending splits a cell, since only it can tell a list from a title with a comma.
+            # Normalizing splits a cell, since only it can tell a list from a title with a comma.
             item.after += _names(value) if isinstance(value, list) else [_name(value)]
         for meaning in ("paths", "inputs"):
             if meaning in fields:

@@ -37,7 +37,7 @@ def choose(plan: Plan, tagged: dict[str, list[Any]], tag: str | None) -> list[An
     for name in filled:
         if name != plan.tag:
             message = f"The tag {quote(name)} has {len(tagged[name])} task(s) more. --tag imports them."
-            plan.notes.append(Remark("tag", message))
+            plan.remarks.append(Remark("tag", message))
     return tagged[plan.tag]
 
 
@@ -69,5 +69,7 @@ def _meant(
         return link
     sibling = siblings.get((parent, link.removeprefix(f"{parent.id}.")), item)
     if sibling is item and link.isdecimal():
-        plan.note("link", item, f"No other sub-task has the number {link}, so that is taken as task {link}.")
+        plan.remark(
+            "link", item, f"No other sub-task has the number {link}, so that is taken as task {link}."
+        )
     return link if sibling is item else sibling

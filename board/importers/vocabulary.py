@@ -31,7 +31,7 @@ FIELDS = _table(
     max_attempts="maxattempts",
     delay_s="delays",
 )
-# Mending settles `started` and `blocked`. The board is sent the other four.
+# Normalizing settles `started` and `blocked`. The board is sent the other four.
 STATUSES = _table(
     open="open todo pending new ready backlog notstarted planned unstarted reopened queued",
     started="inprogress doing started active wip claimed hooked review inreview failed",

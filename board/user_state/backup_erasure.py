@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from tallyboard.board.user_state import automatic_backups, folders, saved_heads, state_files
-from tallyboard.board.user_state.automatic_backups import Series
+from tallyboard.board.user_state import backups, folders, saved_heads, state_files
+from tallyboard.board.user_state.backups import Series
 from tallyboard.kernel import Refusal, erasure, journal
 from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.storage import Store
@@ -46,11 +46,11 @@ def reach_copies(store: Store) -> None:
         return
     try:
         with store.reading() as view:
-            every_series = automatic_backups.every_series(saved_heads.board_id(view))
+            every_series = backups.every_series(saved_heads.board_id(view))
         # First, since one that is under way could be finished a moment later. Its process tries again.
         for series in every_series:
             for left in series.unfinished():
-                automatic_backups.remove(left)
+                backups.remove(left)
         # Where a backup goes that was given no folder, tracked or not.
         for partial in (state / "backups" / state_files.key(store.location)[:8]).glob(".*.partial.*"):
             copy_marks.remove_if_abandoned(partial)
@@ -74,7 +74,7 @@ def remove_copies(store: Store, every_series: Sequence[Series]) -> None:
     erased = erased_events(store) if found else {}
     for folder in found if erased else ():
         if str(folder.resolve()) != store.location and _holds(folder, erased):
-            automatic_backups.remove(folder)
+            backups.remove(folder)
 
 
 def erased_events(store: Store) -> dict[int, bytes | None]:

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallyboard.board.user_state import (
-    automatic_backups,
     backup_erasure,
+    backups,
     folders,
     losses,
     saved_heads,
     set_aside,
     state_files,
 )
-from tallyboard.board.user_state.last_commit import Saved
-from tallyboard.board.user_state.saved_heads import SavedHead
+from tallyboard.board.user_state.saved_heads import Saved, SavedHead
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place, locate
 from tallyboard.kernel import Refusal, journal
@@ -102,7 +101,7 @@ def _aside(location: str, now_ms: int) -> Path | None:
         return None
     if not any((folder / name).exists() for name in (DATABASE, "write.lock")):
         raise Refusal("conflict", f"{folder} holds other files, and no board. Name another with --board.")
-    prefix = f"{set_aside.prefix(location)}{automatic_backups.stamp(now_ms)}."
+    prefix = f"{set_aside.prefix(location)}{backups.stamp(now_ms)}."
     with tempfile.TemporaryDirectory(prefix=prefix, dir=folder.parent) as free:
         return Path(free)
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from tallyboard.board.user_state import (
-    automatic_backups,
     backup_erasure,
+    backups,
     files,
     folders,
     saved_heads,
     state_files,
 )
-from tallyboard.board.user_state.automatic_backups import Series
+from tallyboard.board.user_state.backups import Series
 from tallyboard.kernel import Refusal, journal, limits
 from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.audit.backup import backup
@@ -43,7 +43,7 @@ def is_on(location: str) -> bool:
     return (
         os.environ.get("TALLYBOARD_BACKUPS") != "off"
         and saved_heads.is_folder(location)
-        and not automatic_backups.holds(location)
+        and not backups.holds(location)
     )
 
 
@@ -61,7 +61,7 @@ def request(store: Store) -> None:
 
 
 def _start(location: str, board: str, series: Series) -> None:
-    for folder in (automatic_backups.root(), series.folder):
+    for folder in (backups.root(), series.folder):
         folder.mkdir(mode=0o700, exist_ok=True)
     with files.open_folder(series.folder) as lock:
         # The new process inherits the lock, so there is one at a time.
@@ -93,10 +93,10 @@ async def back_up(store: Store, board: str, catalog: Catalog, clock: Clock) -> b
     """Make one now, and say whether it worked. `doctor` tells why not."""
     series, began, trouble = Series.of(store.location, board), time.process_time(), None
     series.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    series.note(board=board, location=state_files.stored(store.location))
+    series.update(board=board, location=state_files.stored(store.location))
     try:
         for left in series.unfinished():
-            automatic_backups.remove(left)
+            backups.remove(left)
         _require_room(store.location, series.folder)
         copy = series.folder / ".new"
         # Held to the saved head, so that a board which has lost events pushes out no better backup.
@@ -112,8 +112,8 @@ async def back_up(store: Store, board: str, catalog: Catalog, clock: Clock) -> b
         # Nobody sees this process's output, and the message could hold agents' text.
         trouble = f"It met a {type(error).__name__}."
     pause_s = max(PAUSE_S, _PAUSE_FACTOR * (time.process_time() - began))
-    series.note(trouble=trouble, next_at=time.time() + pause_s)
-    automatic_backups.prune()
+    series.update(trouble=trouble, next_at=time.time() + pause_s)
+    backups.prune()
     _tidy_others()
     return trouble is None
 
@@ -132,19 +132,17 @@ class _SizeLimit:
         for partial in self._series.unfinished() if self._last else ():
             with suppress(FileNotFoundError):
                 self._bytes += (partial / "artifacts" / self._last).stat().st_size
-        if self._bytes > automatic_backups.BOARD_BYTES:
+        if self._bytes > backups.BOARD_BYTES:
             raise _too_large()
 
 
 def _too_large() -> Refusal:
-    return Refusal(
-        "too_large", f"The board is larger than {automatic_backups.BOARD_BYTES // limits.MIB} MiB."
-    )
+    return Refusal("too_large", f"The board is larger than {backups.BOARD_BYTES // limits.MIB} MiB.")
 
 
 def _require_room(location: str, folder: Path) -> None:
-    needed = automatic_backups.size(location)
-    if needed > automatic_backups.BOARD_BYTES:
+    needed = backups.size(location)
+    if needed > backups.BOARD_BYTES:
         raise _too_large()
     # The copy and its write-ahead log.
     if shutil.disk_usage(folder).free < 2 * needed + _SPARE_DISK_BYTES:
@@ -153,7 +151,7 @@ def _require_room(location: str, folder: Path) -> None:
 
 def _tidy_others() -> None:
     """What killed processes left, and the empty folders of boards that are gone."""
-    for series in automatic_backups.every_series():
+    for series in backups.every_series():
         with suppress(OSError), copy_marks.locked(series.folder):
             for left in series.unfinished():
                 copy_marks.remove_if_abandoned(left)

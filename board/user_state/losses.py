@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tallyboard.board.user_state import automatic_backups, manual_backups, saved_heads
-from tallyboard.board.user_state.last_commit import Saved
-from tallyboard.board.user_state.manual_backups import Backup
+from tallyboard.board.user_state import backups, saved_heads
+from tallyboard.board.user_state.backups import Backup
+from tallyboard.board.user_state.saved_heads import Saved
 from tallyboard.kernel import Refusal, chain, journal
 from tallyboard.kernel.storage import View
 from tallyboard.kernel.stores.sqlite.store import DATABASE
@@ -17,9 +17,7 @@ from tallyboard.kernel.stores.sqlite.store import DATABASE
 def best_backup(location: str, board: str) -> Backup | None:
     """Of the newest automatic one and the last that was asked for, the later."""
     with suppress(OSError):
-        found = filter(
-            None, (automatic_backups.newest(location, board), manual_backups.last(location, board))
-        )
+        found = filter(None, (backups.newest(location, board), backups.last_manual(location, board)))
         return max((one for one in found if os.path.exists(Path(one.folder, DATABASE))), default=None)
     return None
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from tallyboard.board.concurrency import to_the_end
 from tallyboard.board.user_state import backup_erasure, backup_scheduler, losses, saved_heads
-from tallyboard.board.user_state.last_commit import LastCommit, Saved
+from tallyboard.board.user_state.saved_heads import LastCommit, Saved
 from tallyboard.kernel import Refusal, chain, erasure, journal
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.storage import Store, View

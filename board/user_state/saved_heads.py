@@ -6,14 +6,16 @@ it is held to that head wherever it turns up.
 """
 
 import os
+import struct
+import zlib
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import orjson
 
-from tallyboard.board.user_state import last_commit, state_files
-from tallyboard.board.user_state.last_commit import Saved
+from tallyboard.board.user_state import folders, state_files
 from tallyboard.kernel import Refusal, chain, journal
 from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.chain import Record
@@ -27,7 +29,75 @@ ACCEPTING = "Accepting drops the evidence of the loss."
 _KIND = "heads"
 _HOMES = "homes"
 _BOARDS_PER_LOCATION = 32
+_HEAD = struct.Struct(">Q32s")
+_CHECKSUM_BYTES = 4
 _LINKS = "SELECT CAST(body AS BLOB) FROM journal WHERE seq > ? AND seq <= ? ORDER BY seq"
+
+
+class Saved(NamedTuple):
+    seq: int
+    hash: bytes
+
+    @property
+    def cursor(self) -> str:
+        return chain.cursor(self.seq, self.hash)
+
+
+def _last_commit_path(location: str, board: str) -> Path:
+    return folders.state() / "heads" / f"{state_files.key(location)}-{state_files.key(board)}.last"
+
+
+def _with_checksum(head: bytes) -> bytes:
+    return head + zlib.crc32(head).to_bytes(_CHECKSUM_BYTES)
+
+
+def _unpacked(data: bytes) -> Saved | None:
+    """A read may meet a write that is half done."""
+    head = data[: _HEAD.size]
+    return Saved(*_HEAD.unpack(head)) if data == _with_checksum(head) else None
+
+
+def _last_commit(location: str, board: str) -> Saved | None:
+    with suppress(FileNotFoundError):
+        return _unpacked(_last_commit_path(location, board).read_bytes())
+    return None
+
+
+def _clear_last_commits(location: str) -> None:
+    """In place, since running processes have the files open."""
+    for path in (folders.state() / "heads").glob(f"{state_files.key(location)}-*.last"):
+        os.truncate(path, 0)
+
+
+class LastCommit:
+    """The head after this user's last commit, which covers what a killed process had no time to save.
+
+    It is written in place and never synced, so it costs a microsecond and can only lag behind the board.
+    Where the state folder cannot be written, it does nothing.
+    """
+
+    def __init__(self, location: str, board: str) -> None:
+        self._fd: int | None = None
+        with suppress(OSError):
+            path = _last_commit_path(location, board)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def read(self) -> Saved | None:
+        with suppress(OSError):
+            if self._fd is not None:
+                return _unpacked(os.pread(self._fd, _HEAD.size + _CHECKSUM_BYTES, 0))
+        return None
+
+    def write(self, head: chain.Head) -> None:
+        with suppress(OSError):
+            if self._fd is not None:
+                os.pwrite(self._fd, _with_checksum(_HEAD.pack(head.seq, head.hash)), 0)
+
+    def close(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            os.close(fd)
 
 
 def _heads(record: Mapping[str, Any]) -> dict[str, Saved]:
@@ -60,7 +130,7 @@ def is_folder(location: str) -> bool:
 
 
 def _saved_at(location: str, board: str) -> list[Saved]:
-    found = (_heads(state_files.read(_KIND, location)).get(board), last_commit.read(location, board))
+    found = (_heads(state_files.read(_KIND, location)).get(board), _last_commit(location, board))
     return sorted(set(filter(None, found)))
 
 
@@ -156,7 +226,7 @@ def accept(location: str, board: str, head: Saved) -> None:
     with state_files.changing(_KIND, location) as record:
         record.clear()
         _put(record, board, head)
-        last_commit.clear(location)
+        _clear_last_commits(location)
 
 
 class SavedHead:

@@ -66,7 +66,7 @@ async def _drain(
     names: Sequence[SlotName],
     worktrees: Sequence[Worktree],
 ) -> None:
-    with _interruptible(state), watchdog.on_watch(state.job.grace_s, [name.lock for name in names]) as tell:
+    with _interruptible(state), watchdog.running(state.job.grace_s, [name.lock for name in names]) as tell:
         # One at a time, since git locks what they share.
         for worktree in worktrees:
             if not state.closing.is_set():

@@ -17,7 +17,7 @@ Tell = Callable[[str], None]
 
 
 @contextmanager
-def on_watch(grace_s: float, locks: Sequence[int]) -> Iterator[Tell]:
+def running(grace_s: float, locks: Sequence[int]) -> Iterator[Tell]:
     """It shares `locks`, so that no new runner takes a slot whose command is still running."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(grace_s)],

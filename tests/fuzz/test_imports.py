@@ -1,4 +1,4 @@
-"""A plan is refused with a reason, or mended into tasks that the board takes, once."""
+"""A plan is refused with a reason, or normalized into tasks that the board takes, once."""
 
 import csv
 import io
@@ -41,7 +41,7 @@ VALUES = [
 
 
 def tasks_of(data, name):
-    return normalize.mend(formats.read(data, name), NOWHERE)
+    return normalize.to_tasks(formats.read(data, name), NOWHERE)
 
 
 async def is_taken_once(world, data, name):
@@ -50,8 +50,8 @@ async def is_taken_once(world, data, name):
         return
     plan = formats.read(data, name)
     # Each example has ids of its own, so that one board serves them all.
-    tasks = normalize.mend(plan, NOWHERE, prefix=(prefix := f"{uuid.uuid4().hex[:12]}-"))
-    json.dumps(plan.notes, ensure_ascii=False).encode()
+    tasks = normalize.to_tasks(plan, NOWHERE, prefix=(prefix := f"{uuid.uuid4().hex[:12]}-"))
+    json.dumps(plan.remarks, ensure_ascii=False).encode()
     first = await world.lead.import_tasks(plan=prefix, tasks=tasks)
     assert first["ok"], first
     assert (first["added"], first["skipped"]) == (len(tasks), 0), first

@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 
 from tallyboard.board.user_state import (
-    automatic_backups,
     backup_restore,
-    manual_backups,
+    backups,
     saved_heads,
     state_files,
 )
@@ -49,9 +48,7 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
             found = await backup_restore.back_up(store, path, head, progress)
     keep_head(head)
     try:
-        manual_backups.record(
-            store.location, manual_backups.Backup(head.board, now_ms, found.cursor, str(path))
-        )
+        backups.record_manual(store.location, backups.Backup(head.board, now_ms, found.cursor, str(path)))
     except (OSError, RuntimeError) as error:
         output.warn(f"The backup is whole, but `doctor` will not know of it: {error}.")
     report(run, found, f"Backed up to {path}", out=str(path))
@@ -95,13 +92,13 @@ def _list(run: Invocation) -> None:
             "events": one.events,
             "folder": one.folder,
         }
-        for series in sorted(automatic_backups.every_series())
+        for series in sorted(backups.every_series())
         for one in reversed(series.backups())
     ]
 
     def for_people() -> None:
         for row in rows:
-            made = automatic_backups.stamp(int(str(row["at"])))
+            made = backups.stamp(int(str(row["at"])))
             output.line(f"{made}  {row['events']} events of {row['location']}")
             output.line(f"  {row['folder']}")
         if not rows:

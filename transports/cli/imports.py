@@ -47,7 +47,7 @@ def _name(file: str, place: Place, tag: str | None) -> str:
 def _notes(plan: Plan, reply: dict[str, Any]) -> list[dict[str, Any]]:
     """The file's and the board's, in the file's order, each under the id that its task has on the board."""
     id_at = {item.where: name for item, name in zip(plan.items, reply["ids"], strict=True)}
-    notes = plan.notes + [
+    notes = plan.remarks + [
         Remark(note["kind"], note["message"], plan.items[note["task"]].where if "task" in note else "")
         for note in reply["notes"]
     ]
@@ -168,7 +168,7 @@ async def import_plan(
         return
     with input_files.reading(file) as source:
         plan = formats.read(source.read(formats.FILE_BYTES + 1), file, kind, tag)
-    tasks = normalize.mend(plan, run.place, states, prefix)
+    tasks = normalize.to_tasks(plan, run.place, states, prefix)
     name = _name(file, run.place, plan.tag)
     reply = await run.ask("import_tasks", plan=name, tasks=tasks, topic=topic, dry_run=dry_run)
     report = reply | {

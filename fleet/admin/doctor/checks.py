@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from tallyboard.board.render import tokens
-from tallyboard.board.user_state import automatic_backups, folders, losses, manual_backups, saved_heads
+from tallyboard.board.user_state import backups, folders, losses, saved_heads
 from tallyboard.board.user_state.backup_scheduler import is_on as is_backed_up
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.remote_config import NoSetting
@@ -200,7 +200,7 @@ async def _backup(subject: Subject, store: Store) -> Findings:
     try:
         with store.reading() as view:
             events, board = journal.head(view).seq, saved_heads.board_id(view)
-        last = losses.best_backup(store.location, board) or manual_backups.last(store.location, board)
+        last = losses.best_backup(store.location, board) or backups.last_manual(store.location, board)
     except (Refusal, OSError, RuntimeError):
         yield Finding("backup", "skip", "Not known, until the journal and the state folder can be read.")
         return
@@ -223,7 +223,7 @@ async def _automatic_backups(subject: Subject, store: Store) -> Findings:
     name = "auto backups"
     try:
         with store.reading() as view:
-            series = automatic_backups.Series.of(store.location, saved_heads.board_id(view))
+            series = backups.Series.of(store.location, saved_heads.board_id(view))
         is_on, found, trouble = is_backed_up(store.location), series.backups(), series.about().get("trouble")
     except (Refusal, OSError):
         yield Finding(name, "skip", "Not known, until the journal and the state folder can be read.")
@@ -234,9 +234,9 @@ async def _automatic_backups(subject: Subject, store: Store) -> Findings:
     elif trouble:
         yield Finding(name, "warn", f"The last one failed. {trouble}", subject.command("backup FOLDER"))
     elif found:
-        mebibytes = automatic_backups.size(series.folder) / limits.MIB
+        mebibytes = backups.size(series.folder) / limits.MIB
         said = f"{len(found)} kept, {mebibytes:.1f} MiB in {series.folder}"
-        newest = f"The newest has {found[-1].events} events, from {automatic_backups.stamp(found[-1].at)}."
+        newest = f"The newest has {found[-1].events} events, from {backups.stamp(found[-1].at)}."
         yield Finding(name, "ok", f"{newest} {said}")
     else:
         yield Finding(name, "ok", "None yet. One is made a few seconds after the board changes.")

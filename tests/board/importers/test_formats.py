@@ -1,4 +1,4 @@
-"""Reading and mending, without a board."""
+"""Reading and normalizing, without a board."""
 
 import json
 import re
@@ -31,12 +31,12 @@ def read(name, content=None, **options):
     content = sample(name) if content is None else content
     content = content if isinstance(content, str | bytes) else json.dumps(content)
     plan = formats.read(content if isinstance(content, bytes) else content.encode(), name, **options)
-    return normalize.mend(plan, Place.here()), plan
+    return normalize.to_tasks(plan, Place.here()), plan
 
 
 def by_id(name, content=None, **options):
     tasks, plan = read(name, content, **options)
-    return {task["id"]: task for task in tasks}, [(note.id, note.kind) for note in plan.notes]
+    return {task["id"]: task for task in tasks}, [(remark.id, remark.kind) for remark in plan.remarks]
 
 
 @pytest.mark.parametrize("name", ["plan.csv", "plan.json", "plan.yaml"])
@@ -46,7 +46,7 @@ def test_one_plan_is_the_same_in_each_format_and_encoding_with_or_without_a_name
     for called in (name, "-"):
         tasks, plan = read(called, saved)
         assert tasks == CAFE
-        assert ["was read as" in remark.message for remark in plan.notes] == [True] * (encoding == "cp1252")
+        assert ["was read as" in remark.message for remark in plan.remarks] == [True] * (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_table_of_one_column_keeps_its_commas_and_repeated_columns_are_lists()
 def test_a_row_with_too_many_cells_is_reported_and_not_misread():
     tasks, plan = read("a.csv", "id,title,status\n1,wash,done\n2,dry, fold,done\n3,iron,\n")
     assert [task["id"] for task in tasks] == ["1", "3"]
-    assert [(note.where, note.kind) for note in plan.notes] == [("row 3", "unreadable")]
+    assert [(remark.where, remark.kind) for remark in plan.remarks] == [("row 3", "unreadable")]
 
 
 def test_a_checklist_gives_parents_ticks_and_bodies():
@@ -116,7 +116,9 @@ def test_a_checklist_gives_parents_ticks_and_bodies():
         tasks[1]["body"]
         == "Keep it small.\n\n```sh\n- [ ] not a task\n```\n\nSection: Café ordering > Backend"
     )
-    assert [note.message for note in plan.notes] == ["Left out, as part of no checklist item: line(s) 3."]
+    assert [remark.message for remark in plan.remarks] == [
+        "Left out, as part of no checklist item: line(s) 3."
+    ]
 
 
 def test_checklists_as_people_type_them():
@@ -163,7 +165,7 @@ def test_a_broken_line_of_json_lines_costs_only_itself():
     lines = sample("issues.jsonl").splitlines()
     tasks, plan = read("issues.jsonl", "\n".join(["<<<<<<< HEAD", *lines, '{"id":"cf-e5","tit']))
     assert len(tasks) == 5
-    assert [note.where for note in plan.notes if note.kind == "unreadable"] == ["line 1", "line 9"]
+    assert [remark.where for remark in plan.remarks if remark.kind == "unreadable"] == ["line 1", "line 9"]
 
 
 def test_task_master():
@@ -195,7 +197,7 @@ def test_task_master():
 
 
 def test_a_cycle_is_shown_and_a_repeated_task_goes_with_its_sub_tasks():
-    assert any(note.message.endswith("the cycle 4 -> 3 -> 4.") for note in read("tasks.json")[1].notes)
+    assert any(remark.message.endswith("the cycle 4 -> 3 -> 4.") for remark in read("tasks.json")[1].remarks)
     subtasks = [{"id": 1, "title": "a"}, {"id": 2, "title": "b", "dependencies": [1]}]
     tasks, plan = read("tasks.json", {"tasks": [{"id": 7, "title": "c", "subtasks": subtasks}] * 2})
     assert ([task["id"] for task in tasks], plan.left_out) == (["7", "7.1", "7.2"], 3)
@@ -232,7 +234,7 @@ def test_what_is_over_a_limit_is_kept_in_the_body_and_reported():
     assert all(kept in task["body"] for kept in ("long " * 200, "l39", "Zoë Marsh", "src/*.py"))
     assert other["after"] == [task["id"]]
     assert len(other["body"].encode()) <= 2**20
-    assert len(plan.notes) == 9
+    assert len(plan.remarks) == 9
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.board.user_state import automatic_backups, backup_scheduler, folders, saved_heads
+from tallyboard.board.user_state import backup_scheduler, backups, folders, saved_heads
 from tallyboard.board.wiring import catalog
 from tallyboard.fleet.admin.doctor import checks
 from tallyboard.fleet.admin.doctor.check import Subject
@@ -57,7 +57,7 @@ def back_up(clock, location=".tallyboard"):
 
 
 def kept():
-    return sorted(one for series in automatic_backups.every_series() for one in series.backups())
+    return sorted(one for series in backups.every_series() for one in series.backups())
 
 
 def holds(folder, text):
@@ -145,7 +145,7 @@ async def test_a_running_process_notices_a_loss_and_then_that_it_was_accepted(wo
     # As when a database fails over to a replica that lacks what another process committed.
     board = await world.kernel.read(lambda ctx: saved_heads.board_id(ctx.view))
     head = await world.kernel.read(lambda ctx: ctx.head)
-    other = saved_heads.last_commit.LastCommit(world.kernel.store.location, board)
+    other = saved_heads.LastCommit(world.kernel.store.location, board)
     other.write(head._replace(seq=head.seq + 1))
     other.close()
 
@@ -242,18 +242,18 @@ def test_backups_are_thinned_out_and_bounded_across_boards(cli, clock, monkeypat
     assert {path.stat().st_mode & 0o777 for path in (folders.state(), Path(kept()[0].folder))} == {0o700}
 
     newest = kept()[-1]
-    monkeypatch.setattr(automatic_backups, "MOST_BACKUPS", 3)
+    monkeypatch.setattr(backups, "MOST_BACKUPS", 3)
     for name in ("a", "b"):
         clock.advance(1)
         cli("init", "--board", name)
         back_up(clock, name)
         shutil.rmtree(name)
     assert (len(kept()), newest in kept()) == (3, True)
-    monkeypatch.setattr(automatic_backups, "MOST_BYTES", automatic_backups.size(newest.folder))
+    monkeypatch.setattr(backups, "MOST_BYTES", backups.size(newest.folder))
     clock.advance(1)
     back_up(clock)
     assert [one.cursor for one in kept()] == [cli("head")]
-    assert len(automatic_backups.every_series()) == 1
+    assert len(backups.every_series()) == 1
 
 
 def test_doctor_shows_the_backups_and_why_one_failed(cli, clock, monkeypatch):
@@ -272,7 +272,7 @@ def test_doctor_shows_the_backups_and_why_one_failed(cli, clock, monkeypatch):
     monkeypatch.delenv("TALLYBOARD_BACKUPS")
     back_up(clock)
     assert "The newest has 3 events" in finding().message
-    monkeypatch.setattr(automatic_backups, "BOARD_BYTES", 1)
+    monkeypatch.setattr(backups, "BOARD_BYTES", 1)
     back_up(clock)
     assert (finding().status, len(kept())) == ("warn", 1)
 
@@ -280,10 +280,10 @@ def test_doctor_shows_the_backups_and_why_one_failed(cli, clock, monkeypatch):
 def test_artifacts_that_are_kept_elsewhere_count_towards_the_size_limit(cli, clock, monkeypatch):
     cli("task", "add", "one", "--body", "large " * 5000)
     # As with a bucket, the board's folder does not show them.
-    monkeypatch.setattr(automatic_backups, "size", lambda folder: 0)
-    monkeypatch.setattr(automatic_backups, "BOARD_BYTES", 20_000)
+    monkeypatch.setattr(backups, "size", lambda folder: 0)
+    monkeypatch.setattr(backups, "BOARD_BYTES", 20_000)
     assert not back_up(clock)
-    monkeypatch.setattr(automatic_backups, "BOARD_BYTES", 40_000)
+    monkeypatch.setattr(backups, "BOARD_BYTES", 40_000)
     assert back_up(clock)
 
 
@@ -334,13 +334,13 @@ async def test_short_commands_alone_get_their_last_change_backed_up(bare_cli, mo
     monkeypatch.setattr(backup_scheduler, "FIRST_DELAY_S", 0.0)
     monkeypatch.setattr(backup_scheduler, "_LONGEST_PAUSE_S", 0)
     await asyncio.to_thread(bare_cli, "init")
-    assert automatic_backups.every_series() == []
+    assert backups.every_series() == []
     for title in ("one", "two", "three"):
         await asyncio.to_thread(bare_cli, "task", "add", title)
         head = await asyncio.to_thread(bare_cli, "head")
     await eventually(lambda: head in [one.cursor for one in kept()], 100)
     # Its process ends, and starts no other.
-    lock = os.open(automatic_backups.every_series()[0].folder, os.O_RDONLY)
+    lock = os.open(backups.every_series()[0].folder, os.O_RDONLY)
     await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
     os.close(lock)
 

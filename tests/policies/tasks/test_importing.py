@@ -100,7 +100,7 @@ async def test_the_board_accepts_any_tangle_once_it_is_mended(local_world):
             | {"body": str(number)}
             for number, state in enumerate(draw.choices(["open", "done", "blocked", "cancelled"], k=10))
         ]
-        tasks = normalize.mend(formats.read(json.dumps(records).encode(), "a.json"), Place.here())
+        tasks = normalize.to_tasks(formats.read(json.dumps(records).encode(), "a.json"), Place.here())
         reply = await local_world.lead.import_tasks(plan=f"p{seed}", tasks=tasks)
         assert reply.get("added") == 10, (seed, reply)
     local_world.verify()
@@ -265,7 +265,7 @@ async def test_a_plan_comes_to_the_same_board_whole_or_in_batches_and_as_its_sum
     ]
     for prefix in ("a-", "b-"):
         plan = formats.read(json.dumps(records).encode(), "a.json")
-        given = {"plan": prefix, "tasks": normalize.mend(plan, Place.here(), prefix=prefix)}
+        given = {"plan": prefix, "tasks": normalize.to_tasks(plan, Place.here(), prefix=prefix)}
         foretold = (await local_world.lead.import_tasks(**given, dry_run=True))["states"]
         if boards:
             await cut_short(local_world, **given)

@@ -1,4 +1,4 @@
-"""The automatic backups in the state folder: which there are, and which are kept."""
+"""Which backups there are: the automatic ones in the state folder, and the last that was asked for."""
 
 import os
 import re
@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallyboard.board.user_state import folders, state_files
-from tallyboard.board.user_state.manual_backups import Backup
-from tallyboard.kernel import limits
+from tallyboard.kernel import Refusal, chain, limits
 
 MOST_BACKUPS = 400
 MOST_BYTES = 4096 * limits.MIB
@@ -21,8 +20,20 @@ BOARD_BYTES = MOST_BYTES // 2
 # Besides the newest, the oldest within each of these spans before it is kept.
 _SPANS_MS = (3_600_000, 86_400_000, 7 * 86_400_000)
 _FOLDER = "automatic-backups"
+_MANUAL = "last-backups"
 _ABOUT = "about"
 _REMOVED = ".removed-"
+
+
+class Backup(NamedTuple):
+    board: str
+    at: int
+    cursor: str
+    folder: str
+
+    @property
+    def events(self) -> int:
+        return chain.cursor_seq(self.cursor)
 
 
 class Series(NamedTuple):
@@ -37,7 +48,7 @@ class Series(NamedTuple):
     def about(self) -> dict[str, object]:
         return state_files.read(_ABOUT, "", self.folder)
 
-    def note(self, **fields: object) -> None:
+    def update(self, **fields: object) -> None:
         with state_files.changing(_ABOUT, "", self.folder) as record:
             record.update(fields)
 
@@ -75,6 +86,21 @@ def newest(location: str, board: str) -> Backup | None:
     """From this location, or else from where the board was before."""
     own = Series.of(location, board).backups()
     return max(own or (one for series in every_series(board) for one in series.backups()), default=None)
+
+
+def record_manual(location: str, backup: Backup) -> None:
+    with state_files.changing(_MANUAL, location) as last:
+        last.update(backup._asdict(), folder=state_files.stored(backup.folder))
+
+
+def last_manual(location: str, board: str) -> Backup | None:
+    found = state_files.read(_MANUAL, location)
+    try:
+        folder = state_files.as_path(found["folder"])
+        backup = Backup(found["board"], int(found["at"]), str(found["cursor"]), folder)
+        return backup if backup.board == board and backup.events else None
+    except (LookupError, TypeError, ValueError, Refusal):
+        return None
 
 
 def size(folder: str | Path) -> int:
