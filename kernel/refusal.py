@@ -82,7 +82,7 @@ class Refusal(Exception):
 
     `details` become fields of the reply. `about` and `topic` say what was refused, for the journal.
     The events that the decision had yielded are undone unless `keeps_events` is set.
-    A caller that is willing to wait is parked until `retry_when` holds of a context.
+    A caller that is willing to wait does so until `retry_when` holds of a context.
     """
 
     def __init__(

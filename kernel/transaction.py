@@ -116,7 +116,7 @@ class Transaction:
                 self.has_batches_due |= step.ctx.has_work_left
 
     def run(self, write: Write[T], hooks: bool = True) -> T:
-        """Anything that this raises has left nothing behind. Without `hooks`, no plug-in hears it."""
+        """Anything that this raises has left nothing behind. Without `hooks`, no plug-in is told."""
         with self._step(BOARD) as step:
             ctx = step.ctx
             ctx.caller = write.admit(ctx)

@@ -218,9 +218,9 @@ def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Mes
         for agent in dict.fromkeys(cc)
         if agent not in to and (agent != ctx.agent or agent in outgoing.cc)
     ]
-    roster = {ctx.agent, *_expand(ctx, (*to, *cc))}
+    parties = {ctx.agent, *_expand(ctx, (*to, *cc))}
     # With two or more who are openly in the thread on it, it is no private word.
-    aside = bool(roster & hidden) and len(roster - hidden - {OPERATOR}) < 2
+    aside = bool(parties & hidden) and len(parties - hidden - {OPERATOR}) < 2
     kept_hidden = [] if aside or outgoing.to else [agent for agent in to if agent in hidden]
     to = [agent for agent in to if agent not in kept_hidden]
     recipients = _expand(ctx, (*to, *cc))
@@ -235,7 +235,7 @@ def _by_default(ctx: Context, thread: str, answered: Message | None, hidden: set
         names = [message.author for message in seen if message.author != ctx.agent][:1]
     else:
         open_ones = [message for message in reversed(seen) if answered or not message.data.get("aside")]
-        names = [agent for message in open_ones for agent in message.roster]
+        names = [agent for message in open_ones for agent in message.parties]
     return [agent for agent in dict.fromkeys(names) if agent not in (ctx.agent, BOARD.actor)]
 
 

@@ -35,7 +35,7 @@ MAX_TURNS = Setting.integer(
 
 
 class _OutOfTurns(Refusal):
-    """Trying to go past the limit pauses the thread, so that a person hears of it."""
+    """Trying to go past the limit pauses the thread, so that a person is told."""
 
 
 def resume(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[None]:

@@ -118,8 +118,8 @@ def _sent(db: Db, event: Event[mail.Sent]) -> None:
     unattended = "0" if event.actor == _OPERATOR else "unattended + 1"
     sql = f"UPDATE threads SET messages = messages + 1, unattended = {unattended}, last_seq = ? WHERE id = ?"
     db.run(sql, event.seq, thread)
-    roster = list(dict.fromkeys((event.actor, *data["recipients"])))
-    _admit(db, thread, roster, hidden=data.get("aside", False), participants="turns" in data)
+    parties = list(dict.fromkeys((event.actor, *data["recipients"])))
+    _admit(db, thread, parties, hidden=data.get("aside", False), participants="turns" in data)
     db.run("UPDATE thread_members SET said = said + 1 WHERE thread = ? AND agent = ?", thread, event.actor)
 
 

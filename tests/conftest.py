@@ -41,9 +41,9 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
     for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT"):
         monkeypatch.delenv(name, raising=False)
-    # The tests may themselves run in an agent's shell, beside its seat.
+    # The tests may themselves run in an agent's shell, beside its hook socket.
     monkeypatch.setenv("TALLYBOARD_DETECT", "off")
-    monkeypatch.setenv("TALLYBOARD_SEATS", str(home / "seats"))
+    monkeypatch.setenv("TALLYBOARD_SEATS", str(home / "sockets"))
     monkeypatch.setenv("TALLYBOARD_HOST", "here")
     monkeypatch.chdir(tmp_path)
 

@@ -58,7 +58,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 2
           livenessProbe:
-            # Not /readyz: a restart does not mend the database.
+            # Not /readyz: a restart does not fix the database.
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 10
             timeoutSeconds: 5

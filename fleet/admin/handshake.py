@@ -39,9 +39,12 @@ async def over_stdio(location: str) -> str:
         for name, value in os.environ.items()
         if name.startswith(_INHERITED) or name.lower().endswith("_proxy")
     }
-    with tempfile.TemporaryDirectory() as seats, tempfile.TemporaryFile("w+", errors="replace") as complaints:
-        # Its seat is out of sight, or the hooks of a client above this process might find it.
-        environment |= {"TALLYBOARD_BOARD": location, "TALLYBOARD_SEATS": seats}
+    with (
+        tempfile.TemporaryDirectory() as sockets,
+        tempfile.TemporaryFile("w+", errors="replace") as complaints,
+    ):
+        # Its hook socket is out of sight, or the hooks of a client above this process might find it.
+        environment |= {"TALLYBOARD_BOARD": location, "TALLYBOARD_SEATS": sockets}
         server = StdioServerParameters(command=PROGRAM[0], args=[*PROGRAM[1:], "mcp"], env=environment)
         try:
             with anyio.fail_after(_STDIO_WAIT_S):

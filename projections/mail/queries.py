@@ -26,7 +26,7 @@ class Message(NamedTuple):
         return self.data["id"]
 
     @property
-    def roster(self) -> list[str]:
+    def parties(self) -> list[str]:
         """Everyone who is openly on it."""
         return list(dict.fromkeys((self.author, *self.data["recipients"])))
 

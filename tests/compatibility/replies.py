@@ -123,7 +123,7 @@ def replies():
 def _alone(folder):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("TALLYBOARD_")}
     homes = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"), f"{folder}/home")
-    ours = {"TALLYBOARD_DETECT": "off", "TALLYBOARD_HOST": "here", "TALLYBOARD_SEATS": f"{folder}/seats"}
+    ours = {"TALLYBOARD_DETECT": "off", "TALLYBOARD_HOST": "here", "TALLYBOARD_SEATS": f"{folder}/sockets"}
     ours["TALLYBOARD_BACKUPS"] = "off"
     return mock.patch.dict(os.environ, kept | homes | ours, clear=True)
 

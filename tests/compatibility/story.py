@@ -141,7 +141,7 @@ async def _expiry(world):
 async def _paths(world):
     ann, bob = world.agent("ann"), world.agent("bob")
     await done(ann.claim_paths(paths=["src/", "@deploy"], reason="Renaming."))
-    waiting = await world.parked(bob.claim_paths(paths=["src/a.py"], wait_s=50, ttl_s=10))
+    waiting = await world.start_waiting(bob.claim_paths(paths=["src/a.py"], wait_s=50, ttl_s=10))
     await done(ann.release_paths())
     await done(waiting)
     assert (await ann.claim_paths(paths=["src/a.py"], wait_s=0.01))["error"] == "held"
@@ -152,8 +152,8 @@ async def _paths(world):
 
 async def _mail(world):
     ann, bob = world.agent("ann"), world.agent("bob")
-    letter = await done(world.lead.say(to=["ann"], bcc=["bob"], subject="Hi", body="Read.", need_ack=True))
-    await done(ann.ack_mail(ids=[letter["id"]]))
+    message = await done(world.lead.say(to=["ann"], bcc=["bob"], subject="Hi", body="Read.", need_ack=True))
+    await done(ann.ack_mail(ids=[message["id"]]))
     opened = await done(ann.say(to=["bob"], charter="Which cache?", turns=1, body="I say none."))
     await done(bob.say(reply_to=opened["id"], body="I say a small one."))
     await done(world.operator.resume_thread(thread=opened["thread"], body="Once more."))

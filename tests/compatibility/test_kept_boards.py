@@ -1,4 +1,4 @@
-"""Boards that earlier versions wrote. If a test here fails, mend the code: users have boards like these."""
+"""Boards that earlier versions wrote. If a test here fails, fix the code: users have boards like these."""
 
 import json
 import shutil

@@ -42,7 +42,7 @@ class Child:
         self._pipe = ours
         self.said = []
 
-    def hear(self):
+    def receive(self):
         assert self._pipe.poll(_TIMEOUT_S), "the child says nothing"
         self.said.append(self._pipe.recv())
         return self.said[-1]

@@ -164,7 +164,7 @@ def judge(location, good, is_hashed, trial):
     return "refused by a read" if changed else "harmless" if verdict["ok"] else "found by verify"
 
 
-def mended(location):
+def repaired(location):
     """What the messages advise: a rebuild, and failing that a new board from an export."""
     if command(location, "rebuild")["ok"] and command(location, "verify", "--deep")["ok"]:
         return location
@@ -190,7 +190,7 @@ def test_a_damaged_page_is_reported(sound, tmp_path, part):
         database.write_bytes(data)
         seen[judge(database.parent, good, part in ("journal", "texts"), trial)] += 1
         if part in DERIVED:
-            assert read_all(mended(database.parent)) == good, f"trial {trial}"
+            assert read_all(repaired(database.parent)) == good, f"trial {trial}"
         shutil.rmtree(database.parent)
     assert seen["harmless"] < TRIALS, "the damage reaches nothing"
     print(part, dict(seen))
@@ -246,7 +246,7 @@ def test_commits_lost_with_a_damaged_log_are_missed_by_their_receipt(sound, tmp_
     location = copy_of(sound, tmp_path, "board")
     calls = [("lead", "add_tasks", {"tasks": [{"title": "late"}]})] * 6
     writer = fork(write_and_stay, str(location), calls)
-    receipt = writer.hear()[-1]["cursor"]
+    receipt = writer.receive()[-1]["cursor"]
     writer.end()
     assert command(copy_of(location, tmp_path, "unharmed"), "verify", "--deep", "--against", receipt)["ok"]
     data = bytearray((log := location / "board.db-wal").read_bytes())

@@ -20,7 +20,7 @@ async def test_others_read_and_are_told_busy_until_it_goes_on_or_is_killed(
     async with World(str(tmp_path / "board"), None) as world:
         await world.add("before")
         frozen = fork(freeze_in_a_write, world.location)
-        assert frozen.hear() == "holding"
+        assert frozen.receive() == "holding"
         await eventually(frozen.is_stopped)
         with monkeypatch.context() as patches:
             patches.setattr(limits, "LOCK_WAIT_S", 1)
@@ -35,7 +35,7 @@ async def test_others_read_and_are_told_busy_until_it_goes_on_or_is_killed(
 
         if ending == "goes on":
             frozen.signal(signal.SIGCONT)
-            assert frozen.hear()["ids"] == ["frozen"]
+            assert frozen.receive()["ids"] == ["frozen"]
         frozen.end()
         await world.add("after")
         assert ("frozen" in await world.states()) == (ending == "goes on")
@@ -47,11 +47,11 @@ async def test_others_read_and_are_told_busy_until_it_goes_on_or_is_killed(
 async def test_on_postgres_it_loses_the_lock_and_its_write_is_not_acknowledged(fork, postgres_server):
     async with World(f"{postgres_server.url}?board=frozen", None) as world:
         frozen = fork(freeze_in_a_write, world.location)
-        assert frozen.hear() == "holding"
+        assert frozen.receive() == "holding"
         await eventually(frozen.is_stopped)
         await world.add("meanwhile")
         frozen.signal(signal.SIGCONT)
-        assert frozen.hear()["error"] in ("unavailable", "outcome_unknown")
+        assert frozen.receive()["error"] in ("unavailable", "outcome_unknown")
         assert await world.states() == {"meanwhile": "ready"}
         assert (await world.agent("sleeper").add_tasks(**RETRY))["ids"] == ["frozen"]
         world.verify()

@@ -35,7 +35,7 @@ def kill_while_writing(fork, location, number):
     for writer in writers:
         # With 0 it may die while it opens the board. The later ones must get on after the death of the first.
         for _ in range(chance.choice((0, 1, 3, 5, 8))):
-            writer.hear()
+            writer.receive()
         time.sleep(chance.random() * 0.004)
         assert writer.end() == -signal.SIGKILL
     return {said[3]["key"]: said[1:] for writer in writers for said in writer.said}

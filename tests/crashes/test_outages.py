@@ -127,7 +127,7 @@ async def prepare(url):
     async with Board(url, agent="lead", create=True) as board:
         await board.add_tasks(list(plan()))
     async with Board(url, operator=True) as board:
-        grants = [await board.call("grant", {"name": name, "role": "worker"}) for name in ("crew", "eyes")]
+        grants = [await board.call("grant", {"name": name, "role": "worker"}) for name in ("workers", "eyes")]
         return *(grant["token"] for grant in grants), (await board.call("head"))["cursor"]
 
 
@@ -136,7 +136,7 @@ async def prepare(url):
 def test_every_task_is_done_once_through_a_freeze_a_crash_of_postgres_and_a_kill(postgres_programs, tmp_path):
     with postgres.running(durable=True) as database, ExitStack() as stack:
         team = Team(stack, database, tmp_path)
-        crew, eyes, cursor = asyncio.run(prepare(database.url))
+        workers, eyes, cursor = asyncio.run(prepare(database.url))
         north, south = team.serve("north"), team.serve("south")
         # The last has no other server to turn to, and has to sit out the freeze.
         watchers = {"eye0": f"{north},{south}", "eye1": f"{south},{north}", "eye2": south}
@@ -148,7 +148,7 @@ def test_every_task_is_done_once_through_a_freeze_a_crash_of_postgres_and_a_kill
             names = [f"w{number}-{worker}" for worker in range(WORKERS_EACH)]
             files = (tmp_path / f"acks{number}", tmp_path / f"allowed{number}", tmp_path / "finished")
             line = [sys.executable, "-m", "tests.support.working_process", f"{north},{south}", *files, *names]
-            team.start(f"crew{number}", line, TALLYBOARD_TOKEN=crew)
+            team.start(f"workers{number}", line, TALLYBOARD_TOKEN=workers)
         team.until(
             "all watch",
             lambda: all(lines(tmp_path / f"{name}.out") for name in watchers),
@@ -187,7 +187,7 @@ def test_every_task_is_done_once_through_a_freeze_a_crash_of_postgres_and_a_kill
         team.until_done(1)
         team.until("all caught up", lambda: all(len(lines(tmp_path / f"{n}.out")) >= TASKS for n in watchers))
         (tmp_path / "finished").touch()
-        assert [team.running[f"crew{number}"].wait() for number in range(PROCESSES)] == [0] * PROCESSES
+        assert [team.running[f"workers{number}"].wait() for number in range(PROCESSES)] == [0] * PROCESSES
 
         check(team, watchers)
 

@@ -22,12 +22,12 @@ from tests.support.world import World
 
 KEPT = BOARDS / "0.1.0"
 FACTS = json.loads((KEPT / "facts.json").read_bytes())
-LETTERS = [
+SENT = [
     line["event"]["data"]
     for line in parsed((KEPT / "export.jsonl").read_bytes())
     if line.get("event", {}).get("type") == "mail.sent"
 ]
-THREADS, MESSAGES = ([letter[field] for letter in LETTERS[:4]] for field in ("thread", "id"))
+THREADS, MESSAGES = ([message[field] for message in SENT[:4]] for field in ("thread", "id"))
 
 IDS = ["api", "epic", "later", "flaky", "dropped", "schema", "new"]
 URIS = [

@@ -47,11 +47,11 @@ TOML_WORDS = [*'[]{}=.,#"', "[servers]\n", "[[servers]]\n", "x = 1\n", "\r\n", '
 def added(part, text):
     """The text with our part, and with it removed again. None if the file is left alone."""
     try:
-        new = part.add(text, memo := {})
+        new = part.add(text, undo := {})
     except (Theirs, Unusable):
         return None
-    assert part.add(new, dict(memo)) == new
-    return new, part.remove(new, memo)
+    assert part.add(new, dict(undo)) == new
+    return new, part.remove(new, undo)
 
 
 @examples(50)

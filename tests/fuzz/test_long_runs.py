@@ -37,7 +37,7 @@ WORDS = [
 
 
 def edit(part):
-    return lambda text: part.remove(part.add(text, memo := {}), memo)
+    return lambda text: part.remove(part.add(text, undo := {}), undo)
 
 
 def described(name):

@@ -103,7 +103,7 @@ class Box:
             "TALLYBOARD_BACKUPS": "off",
             "PATH": f"{programs}/node_modules/.bin:{programs}/conda/bin:/usr/bin:/bin",
             "TMPDIR": str(folder / "tmp"),
-            "TALLYBOARD_SEATS": str(folder / "seats"),
+            "TALLYBOARD_SEATS": str(folder / "sockets"),
         }
         self.new_repository(self.repo)
 

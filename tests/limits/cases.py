@@ -62,7 +62,7 @@ def note(**fields):
     return {"uri": f"a/note/{fresh()}", "digest": "d", **fields}
 
 
-def letter(**fields):
+def message(**fields):
     return {"to": ["n0"], "body": "b", **fields}
 
 
@@ -80,7 +80,7 @@ def family(generations):
 
 
 def copied(count):
-    return letter(to=names(count)[0::3], cc=names(count)[1::3], bcc=names(count)[2::3])
+    return message(to=names(count)[0::3], cc=names(count)[1::3], bcc=names(count)[2::3])
 
 
 def request(size):
@@ -126,7 +126,7 @@ CASES = {
     ),
     "progress": tokens("PROGRESS_TOKENS", 400, "claim_task", lambda n: {"id": HELD, "progress": " a" * n}),
     "title": chars("TITLE_CHARS", 500, "add_tasks", lambda n: task(title="x" * n)),
-    "subject": chars("TITLE_CHARS", 500, "say", lambda n: letter(subject="x" * n)),
+    "subject": chars("TITLE_CHARS", 500, "say", lambda n: message(subject="x" * n)),
     "id": chars("NAME_CHARS", 128, "add_tasks", lambda n: task(id=fresh(n))),
     "agent": chars("NAME_CHARS", 128, "join", lambda n: {"agent": fresh(n)}),
     "key": chars("NAME_CHARS", 128, "add_tasks", lambda n: task() | {"key": fresh(n)}),
@@ -139,7 +139,7 @@ CASES = {
     "text to find": chars("QUERY_CHARS", 2000, "get_state", lambda n: {"uris": [ENTRY], "find": "x" * n}),
     "entry's body": body("update_state", note),
     "task's body": body("add_tasks", task),
-    "letter's body": body("say", letter),
+    "message's body": body("say", message),
     "file": Case("FILE_BYTES", "update_state", sparse_file, 256 * MIB, (256 * MIB + 1, 2**36), "256 MiB"),
     "request": Case("REQUEST_BYTES", "add_tasks", request, 4 * MIB - 200, (4 * MIB + 20, 100 * MIB), "4 MiB"),
     "nesting": Case(
@@ -148,11 +148,11 @@ CASES = {
     "nesting in text": Case("JSON_DEPTH", "add_tasks", nested_text, 64, (65, 1000, 500_000)),
     "tasks": items("TASKS_PER_CALL", 5000, "add_tasks", plan),
     "paths": items("ITEMS_PER_CALL", 256, "claim_paths", lambda n: {"paths": names(n)}),
-    "recipients": items("ITEMS_PER_CALL", 256, "say", lambda n: letter(to=names(n))),
+    "recipients": items("ITEMS_PER_CALL", 256, "say", lambda n: message(to=names(n))),
     "recipients of all kinds": Case("ITEMS_PER_CALL", "say", copied, 256, (257, 300)),
     "labels": items("LABELS", 32, "add_tasks", lambda n: task(labels=names(n))),
     "parents": Case("PARENT_DEPTH", "add_tasks", family, 64, (65, 5000)),
-    "turns": number("TURNS", 1000, "say", lambda n: letter(charter="c", turns=n)),
+    "turns": number("TURNS", 1000, "say", lambda n: message(charter="c", turns=n)),
     "least budget": Case("BUDGET_MIN_TOKENS", "status", lambda n: {"budget_tokens": n}, 100, (99, -(2**62))),
     "largest budget": number("BUDGET_MAX_TOKENS", 20_000, "status", lambda n: {"budget_tokens": n}),
     "events": number("EVENTS_PER_PAGE", 1000, "events", lambda n: {"limit": n}),

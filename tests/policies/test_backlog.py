@@ -55,7 +55,7 @@ async def test_editing_a_parents_prerequisites_reaches_all_its_children(world):
     await ann.take(id=FAN[-1])
     await world.lead.edit_task(id="epic", after=["root"])
     assert await fan_states(world) == {"blocked", "claimed"}
-    assert len(await ann.letters()) == 1
+    assert len(await ann.unread_bodies()) == 1
     await world.lead.edit_task(id="epic", after=[])
     assert await fan_states(world) == {"ready", "claimed"}
     assert await largest_step(world, "task.blocked", 0) == 2

@@ -76,7 +76,7 @@ async def is_offered_again_after(world, ann, awaited):
 async def test_a_release_ahead_of_a_prerequisite_keeps_its_report_and_waits(world, hold_back):
     ann, task = await claim_build(world)
     awaited = await hold_back(world)
-    (body,) = await ann.letters()
+    (body,) = await ann.unread_bodies()
     assert f"build now waits for {awaited}," in body
     reply = await ann.end(task, digest="Built.", results=["out.tar"])
     assert (reply["state"], reply["deferred"]) == ("blocked", True)
@@ -89,7 +89,7 @@ async def test_work_in_review_goes_back_when_it_gains_a_prerequisite(world, hold
     ann, task = await claim_build(world, review=True)
     await ann.end(task, digest="Built.", results=["out.tar"])
     awaited = await hold_back(world)
-    (body,) = await ann.letters()
+    (body,) = await ann.unread_bodies()
     assert f"build now waits for {awaited}, so it has left review" in body
     assert (await world.agent("cy").review(target="build", verdict="endorse"))["error"] == "conflict"
     assert (await ann.end(await is_offered_again_after(world, ann, awaited)))["state"] == "review"
@@ -128,6 +128,6 @@ async def test_the_holder_does_not_learn_of_a_prerequisite_outside_its_topics(wo
     ann = await world.granted("ann", topics=["api"])
     task = await ann.take()
     await world.lead.edit_task(id="build", after=["secret"])
-    for told in (*await ann.letters(), (await ann.end(task))["warning"]):
+    for told in (*await ann.unread_bodies(), (await ann.end(task))["warning"]):
         assert "a task outside your topics" in told
         assert "secret" not in told

@@ -21,11 +21,15 @@ async def test_mail_stays_until_it_is_marked_however_often_it_is_fetched(world, 
     await world.operator.inbox(of="bob")
     await world.operator.read_mail(thread=sent["thread"])
     text = await bob.text("read_mail")
-    assert ((await bob.status())["mail"], await bob.letters(), await carol.letters()) == (1, ["hello"], [])
+    assert ((await bob.status())["mail"], await bob.unread_bodies(), await carol.unread_bodies()) == (
+        1,
+        ["hello"],
+        [],
+    )
     assert (await bob.join())["messages"] == [{"id": sent["id"], "from": "ann", "subject": "s"}]
     tool, _, arguments = text.splitlines()[-1].partition(" ")
     assert "mail" not in await getattr(bob, tool)(**json.loads(arguments))
-    assert await bob.letters() == []
+    assert await bob.unread_bodies() == []
 
 
 async def test_read_and_acknowledged_are_separate_for_each_recipient_and_the_author_sees_who_owes(
@@ -34,7 +38,7 @@ async def test_read_and_acknowledged_are_separate_for_each_recipient_and_the_aut
     ann, bob, carol, dee = team
     sent = await ann.say(to="bob", cc="carol", bcc="dee", body="agree?", need_ack=True)
     assert "mail" not in await bob.ack_mail(ids=sent["id"], mark="read")
-    assert await bob.letters() == ["agree?"]
+    assert await bob.unread_bodies() == ["agree?"]
     assert (await ann.read_mail())["unacknowledged"] == {sent["id"]: ["bob", "carol", "dee"]}
     await carol.say(reply_to=sent["id"], to="ann", body="yes")
     first = await dee.ack_mail(ids=sent["id"])
@@ -46,7 +50,7 @@ async def test_read_and_acknowledged_are_separate_for_each_recipient_and_the_aut
 async def test_star_reaches_every_agent_and_operator_the_person(world, team):
     await team[0].say(to="*", body="all")
     await team[0].say(to="operator", body="help")
-    assert [await agent.letters() for agent in (*team, world.operator)] == [
+    assert [await agent.unread_bodies() for agent in (*team, world.operator)] == [
         [],
         ["all"],
         ["all"],
@@ -58,7 +62,7 @@ async def test_star_reaches_every_agent_and_operator_the_person(world, team):
 async def test_a_mistyped_name_is_refused_with_the_nearest(world, team):
     await world.agent("reviewer").join()
     refusal = await team[0].say(to=["bob", "reveiwer"], body="x")
-    assert (refusal["error"], "'reviewer'" in refusal["message"], await team[1].letters()) == (
+    assert (refusal["error"], "'reviewer'" in refusal["message"], await team[1].unread_bodies()) == (
         "not_found",
         True,
         [],
@@ -111,7 +115,7 @@ async def test_bcc_stays_hidden_whoever_replies(world, team):
         "four",
         "Resumed. Go on.",
     ]
-    assert await carol.letters() == ["private too"]
+    assert await carol.unread_bodies() == ["private too"]
 
 
 async def test_wait_returns_at_once_for_unread_mail_or_with_a_cursor_only_for_later_mail(world, team):
@@ -119,7 +123,7 @@ async def test_wait_returns_at_once_for_unread_mail_or_with_a_cursor_only_for_la
     await ann.say(to="bob", body="early")
     first = await bob.wait(timeout_s=50)
     assert (first["reason"], first["messages"][0]["body"]) == ("mail_arrived", "early")
-    later = await world.parked(bob.wait(until="mail", cursor=first["cursor"], timeout_s=50))
+    later = await world.start_waiting(bob.wait(until="mail", cursor=first["cursor"], timeout_s=50))
     await ann.say(to="carol", body="not for bob")
     await ann.say(to="carol", bcc="bob", body="late")
     assert [message["body"] for message in (await later)["messages"]] == ["late"]
@@ -145,7 +149,7 @@ async def test_long_mail_is_paged_and_only_what_was_shown_to_its_end_is_offered_
         if whole:
             await bob.ack_mail(**reply["ack_mail"])
         page = reply.get("next_page")
-    assert (found, await bob.letters()) == (bodies, [])
+    assert (found, await bob.unread_bodies()) == (bodies, [])
 
 
 async def test_a_governed_thread_is_pending_then_active_then_paused_until_the_operator_resumes_it(
@@ -248,8 +252,8 @@ async def test_answering_a_bcc_recipient_never_brings_it_into_the_open(world, te
     await (ann if who == "ann" else world.operator).say(reply_to=aside["id"], body="answer", **more)
     await world.operator.close_thread(thread=sent["thread"])
     assert "carol" not in str(await bob.read_mail(thread=sent["thread"]))
-    assert "answer" in await carol.letters()
-    assert ("Closed." in await bob.letters()) == ("close" not in more)
+    assert "answer" in await carol.unread_bodies()
+    assert ("Closed." in await bob.unread_bodies()) == ("close" not in more)
 
 
 async def test_a_word_to_the_thread_reaches_all_in_it_whoever_spoke_last_and_so_does_its_end(world, team):
@@ -258,7 +262,7 @@ async def test_a_word_to_the_thread_reaches_all_in_it_whoever_spoke_last_and_so_
     await ann.say(thread=thread, to="bob", body="two")
     await world.operator.say(thread=thread, body="all stop")
     await bob.say(thread=thread, to="ann", body="the end", close=True)
-    assert await carol.letters() == ["one", "all stop", "the end"]
+    assert await carol.unread_bodies() == ["one", "all stop", "the end"]
 
 
 async def test_an_agent_cannot_give_itself_endless_turns_and_the_operator_sees_a_pause(world, team):

@@ -482,12 +482,12 @@ class Run:
                 await sleepers.abandon(sleeper.future)
             self._sleepers.remove(sleeper)
         for watcher in list(self._watchers):
-            await self._hear(watcher)
+            await self._receive(watcher)
             if self.step >= watcher.last_step:
                 await sleepers.abandon(watcher.future)
                 self._watchers.remove(watcher)
 
-    async def _hear(self, watcher):
+    async def _receive(self, watcher):
         expected = sleepers.news(self._model, watcher.viewer, watcher.after)
         await sleepers.until(lambda: len(watcher.received) >= len(expected), self._timeout_s)
         received = [event["seq"] for event in watcher.received]

@@ -34,7 +34,16 @@ EVENTS = {
     "call": "refused",
 }
 WAKES = ("mail_arrived", "task_ready", "finished", "changed", "claim_task", "claim_paths", "a watcher")
-READS = ("why", "report", "events", "latest_events", "overview", "attention", "roster", "conversations")
+READS = (
+    "why",
+    "report",
+    "events",
+    "latest_events",
+    "overview",
+    "attention",
+    "browse_agents",
+    "conversations",
+)
 READS += ("browse_tasks", "task_graph", "timeline", "history", "troubles", "inbox", "threads", "trust")
 READS += ("news", "await_mail", "path_holders", "brief")
 

@@ -49,7 +49,7 @@ class Caller:
         assert reply["ok"], reply
         return task["id"]
 
-    async def letters(self):
+    async def unread_bodies(self):
         """The bodies of the mail that waits."""
         return [message["body"] for message in (await self.read_mail())["messages"]]
 
@@ -127,7 +127,7 @@ class World:
     def verify(self):
         return verify_board(self.kernel.store, deep=catalog())
 
-    async def parked(self, call, process=None):
+    async def start_waiting(self, call, process=None):
         """Start a call, and return its future once it is waiting."""
         dispatcher = process or self.dispatcher
         before, future = dispatcher.waiting.count, asyncio.ensure_future(call)

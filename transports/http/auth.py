@@ -17,7 +17,7 @@ log = logging.getLogger("tallyboard")
 # Where a request's scope has the name of its grant, for the log.
 GRANT = "tallyboard.grant"
 
-_ROSTER_MS = 1000
+_TOKENS_KEPT_MS = 1000
 
 
 def for_strangers(refusal: Refusal) -> Refusal:
@@ -50,7 +50,7 @@ class Authenticator:
         # Tokens that were good when last checked.
         self._known: set[str] = set()
         self._failures = Buckets(limits.BAD_TOKENS_A_SECOND, limits.BAD_TOKENS, kernel.clock)
-        self._roster: tuple[int, frozenset[str]] = (0, frozenset())
+        self._known_tokens: tuple[int, frozenset[str]] = (0, frozenset())
         self._reading = asyncio.Lock()
 
     async def admit(self, request: HTTPConnection, session: Session) -> None:
@@ -98,7 +98,7 @@ class Authenticator:
         """Read once a second at most."""
         async with self._reading:
             now_ms = self._kernel.clock()
-            if abs(now_ms - self._roster[0]) >= _ROSTER_MS:
+            if abs(now_ms - self._known_tokens[0]) >= _TOKENS_KEPT_MS:
                 found = await self._kernel.read(lambda ctx: grants.valid_tokens(ctx.view))
-                self._roster = (now_ms, found)
-        return self._roster[1]
+                self._known_tokens = (now_ms, found)
+        return self._known_tokens[1]

@@ -10,14 +10,14 @@ from tallyboard.board.operations.entries.replies import EntryRow
 from tallyboard.board.operations.mail.read import header
 from tallyboard.board.operations.mail.replies import MessageRow
 from tallyboard.board.operations.page.replies import (
+    AgentListReply,
+    AgentListRow,
     AttentionCounts,
     AttentionReply,
     ConversationRow,
     ConversationsReply,
     HeldTask,
     OverviewReply,
-    RosterReply,
-    RosterRow,
     TaskWithResult,
     Viewer,
 )
@@ -90,7 +90,7 @@ def _thread(ctx: Context, thread: Thread) -> ConversationRow:
         "state": thread.state,
         "subject": opening.get("subject") or opening.get("body", ""),
         "messages": count,
-        "agents": list(dict.fromkeys(name for one in (first, *latest) for name in one.roster))[:_NAMED],
+        "agents": list(dict.fromkeys(name for one in (first, *latest) for name in one.parties))[:_NAMED],
         "last": _excerpt(ctx, latest[0]),
     }
 
@@ -158,7 +158,7 @@ def _padded(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), name)
 
 
-def _roster(ctx: Context, arguments: PageArguments) -> Reply[RosterReply]:
+def _browse_agents(ctx: Context, arguments: PageArguments) -> Reply[AgentListReply]:
     view = ctx.view
     waiting = {waiter.agent: list(waiter.paths[:_NAMED]) for waiter in paths.waiters(view)}
     working = browsing.holders(view, ctx.caller.scope.topics)
@@ -176,11 +176,11 @@ def _roster(ctx: Context, arguments: PageArguments) -> Reply[RosterReply]:
             )
         )
 
-    def describe(agent: Agent) -> RosterRow:
+    def describe(agent: Agent) -> AgentListRow:
         record = trust.record(view, agent.name)
         held = [one for one in leases.held_by(view, agent.name, "task") if ctx.caller.scope.allows(one.topic)]
         return compact(
-            RosterRow(
+            AgentListRow(
                 agent=agent.name,
                 seen_at=agent.seen_at,
                 via=maybe(agent.via),
@@ -223,14 +223,14 @@ ATTENTION = Query(
     tool_sets=(),
     answer=_attention,
 )
-ROSTER = Query(
-    name="roster",
+BROWSE_AGENTS = Query(
+    name="browse_agents",
     description="The agents with what they hold and wait for, those at work first.",
     arguments=PageArguments,
-    reply=RosterReply,
+    reply=AgentListReply,
     right="read",
     tool_sets=(),
-    answer=_roster,
+    answer=_browse_agents,
 )
 CONVERSATIONS = Query(
     name="conversations",
@@ -242,4 +242,4 @@ CONVERSATIONS = Query(
     answer=_conversations,
 )
 
-PROVIDES = tuple(OPERATIONS.provide(query) for query in (OVERVIEW, ATTENTION, ROSTER, CONVERSATIONS))
+PROVIDES = tuple(OPERATIONS.provide(query) for query in (OVERVIEW, ATTENTION, BROWSE_AGENTS, CONVERSATIONS))

@@ -74,7 +74,7 @@ class HeldTask(TypedDict):
     progress: NotRequired[str]
 
 
-class RosterRow(TypedDict, total=False):
+class AgentListRow(TypedDict, total=False):
     agent: Required[str]
     seen_at: Required[int]
     via: str
@@ -86,10 +86,10 @@ class RosterRow(TypedDict, total=False):
     waits_for: list[str]
 
 
-class RosterReply(BaseReply):
+class AgentListReply(BaseReply):
     total: int
     working: int
-    agents: list[RosterRow]
+    agents: list[AgentListRow]
 
 
 class BrowsedTask(TaskRow, total=False):

@@ -1,6 +1,6 @@
 """A lock across processes that does not poll, has a time limit, and lets waiters in.
 
-A writer passes a gate on its way to the lock. The one that waits at the lock keeps the gate,
+A writer passes a turnstile on its way to the lock. The one that waits at the lock keeps the turnstile,
 so a busy process cannot take the lock again ahead of it.
 """
 
@@ -11,7 +11,7 @@ import threading
 import time
 from pathlib import Path
 
-# How long to queue before trying the lock directly, in case whoever keeps the gate is frozen.
+# How long to queue before trying the lock directly, in case whoever keeps the turnstile is frozen.
 _GATE_TIMEOUT_S = 0.5
 
 
@@ -28,7 +28,7 @@ class FileLock:
 
     def __init__(self, path: Path) -> None:
         flags = os.O_RDWR | os.O_CREAT
-        self._gate = os.open(path.with_suffix(".gate"), flags, 0o666)
+        self._turnstile = os.open(path.with_suffix(".gate"), flags, 0o666)
         self._direct = os.open(path, flags, 0o666)
         # flock cannot time out, so a thread blocks in it, on a descriptor of its own.
         self._queued = os.open(path, flags, 0o666)
@@ -43,10 +43,10 @@ class FileLock:
         give_up_at = time.monotonic() + wait_s
         with self._state:
             if not self._in_queue:
-                if _try(self._gate):
+                if _try(self._turnstile):
                     self._held = self._direct if _try(self._direct) else None
                     if self._held is not None:
-                        fcntl.flock(self._gate, fcntl.LOCK_UN)
+                        fcntl.flock(self._turnstile, fcntl.LOCK_UN)
                         return True
                 self._in_queue = True
                 self._requests.put(True)
@@ -69,9 +69,9 @@ class FileLock:
 
     def _wait_in_queue(self) -> None:
         while self._requests.get():
-            fcntl.flock(self._gate, fcntl.LOCK_EX)
+            fcntl.flock(self._turnstile, fcntl.LOCK_EX)
             fcntl.flock(self._queued, fcntl.LOCK_EX)
-            fcntl.flock(self._gate, fcntl.LOCK_UN)
+            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
             with self._state:
                 self._in_queue = False
                 if self._wanted:
@@ -79,5 +79,5 @@ class FileLock:
                     self._granted.notify()
                 else:
                     fcntl.flock(self._queued, fcntl.LOCK_UN)
-        for fd in (self._gate, self._direct, self._queued):
+        for fd in (self._turnstile, self._direct, self._queued):
             os.close(fd)

@@ -6,8 +6,8 @@ import pytest
 from tallyboard.board.dispatch import keepalive
 
 
-async def test_parked_claims_are_served_in_order_and_only_the_winner_takes_the_lock(world, monkeypatch):
-    waiters = [await world.parked(world.agent(f"w{n}").claim_task(wait_s=50)) for n in range(8)]
+async def test_waiting_claims_are_served_in_order_and_only_the_winner_takes_the_lock(world, monkeypatch):
+    waiters = [await world.start_waiting(world.agent(f"w{n}").claim_task(wait_s=50)) for n in range(8)]
     writes, write = [], world.kernel.write
 
     async def counted(command, *more):
@@ -26,9 +26,9 @@ async def test_parked_claims_are_served_in_order_and_only_the_winner_takes_the_l
 
 
 async def test_a_waiter_who_cannot_take_the_task_does_not_hold_up_those_behind(world):
-    picky = await world.parked(world.agent("picky").claim_task(labels=["gpu"], wait_s=50))
-    gone = await world.parked(world.agent("gone").claim_task(wait_s=50))
-    plain = await world.parked(world.agent("plain").claim_task(wait_s=50))
+    picky = await world.start_waiting(world.agent("picky").claim_task(labels=["gpu"], wait_s=50))
+    gone = await world.start_waiting(world.agent("gone").claim_task(wait_s=50))
+    plain = await world.start_waiting(world.agent("plain").claim_task(wait_s=50))
     gone.cancel()
     await world.add("a")
     assert (await plain)["task"]["id"] == "a"
@@ -36,10 +36,10 @@ async def test_a_waiter_who_cannot_take_the_task_does_not_hold_up_those_behind(w
     picky.cancel()
 
 
-async def test_a_claim_won_while_parked_lapses_after_a_minute_at_no_cost(world):
+async def test_a_claim_won_while_waiting_lapses_after_a_minute_at_no_cost(world):
     ann = world.agent("ann", keeps_alive=True)
-    # A client that gives up and asks again leaves two calls parked.
-    waiters = [await world.parked(ann.claim_task(wait_s=50)) for _ in range(2)]
+    # A client that gives up and asks again leaves two calls waiting.
+    waiters = [await world.start_waiting(ann.claim_task(wait_s=50)) for _ in range(2)]
     await world.add("a", "b", max_attempts=1)
     assert [(r["task"]["id"], r["task"]["expires_in_s"]) for r in await asyncio.gather(*waiters)] == [
         ("a", 60)
@@ -51,9 +51,9 @@ async def test_a_claim_won_while_parked_lapses_after_a_minute_at_no_cost(world):
     assert (reply["task"]["id"], reply["task"]["attempt"], "attempts" in reply) == ("a", 1, False)
 
 
-async def test_any_call_confirms_a_claim_won_while_parked_and_tells_of_it(world):
+async def test_any_call_confirms_a_claim_won_while_waiting_and_tells_of_it(world):
     ann = world.agent("ann")
-    waiter = await world.parked(ann.claim_task(wait_s=50, ttl_s=600))
+    waiter = await world.start_waiting(ann.claim_task(wait_s=50, ttl_s=600))
     await world.add("a")
     assert "confirm" in await waiter
     assert (await ann.status())["holding"] == ["a"]
@@ -61,14 +61,14 @@ async def test_any_call_confirms_a_claim_won_while_parked_and_tells_of_it(world)
     assert (await world.task("a"))["holder"] == "ann"
 
 
-async def test_a_parked_claim_wakes_for_an_expiry_and_for_a_delay(world):
+async def test_a_waiting_claim_wakes_for_an_expiry_and_for_a_delay(world):
     await world.add("a")
     await world.add("b", delay_s=40)
     await world.agent("ann").take(ttl_s=30)
-    by_id = await world.parked(world.agent("bob").claim_task(id="a", wait_s=50))
+    by_id = await world.start_waiting(world.agent("bob").claim_task(id="a", wait_s=50))
     world.clock.advance(30)
     assert (await by_id)["task"]["attempt"] == 2
-    anything = await world.parked(world.agent("cy").claim_task(wait_s=50))
+    anything = await world.start_waiting(world.agent("cy").claim_task(wait_s=50))
     world.clock.advance(10)
     assert (await anything)["task"]["id"] == "b"
 
@@ -84,15 +84,15 @@ async def test_a_wait_that_runs_out_says_so(world):
     }
 
 
-async def test_revoking_a_token_ends_its_parked_call(world):
-    waiter = await world.parked((await world.granted("ann")).claim_task(wait_s=50))
+async def test_revoking_a_token_ends_its_waiting_call(world):
+    waiter = await world.start_waiting((await world.granted("ann")).claim_task(wait_s=50))
     await world.operator.revoke(name="ann")
     assert (await waiter)["error"] == "forbidden"
 
 
 async def test_a_lead_waits_until_all_given_tasks_have_finished_and_gets_their_digests(world):
     await world.add("a", "b", "c", "unrelated", max_attempts=1)
-    waiter = await world.parked(world.lead.wait(ids=["a", "b", "c"], timeout_s=50))
+    waiter = await world.start_waiting(world.lead.wait(ids=["a", "b", "c"], timeout_s=50))
     await world.agent("ann").do("a", digest="built")
     await world.agent("ann").do("b", "failed", "broke")
     assert not waiter.done()
@@ -118,13 +118,13 @@ async def test_a_lead_learns_of_a_task_that_can_never_finish(world):
 async def test_finished_without_ids_waits_for_the_whole_topic(world):
     await world.add("a", topic="api")
     await world.add("b")
-    waiter = await world.parked(world.lead.wait(until="finished", topic="api", timeout_s=50))
+    waiter = await world.start_waiting(world.lead.wait(until="finished", topic="api", timeout_s=50))
     await world.agent("ann").do("a")
     assert (await waiter)["counts"] == {"done": 1}
 
 
 async def test_waiting_for_a_task_takes_none(world):
-    waiter = await world.parked(world.agent("ann").wait(timeout_s=50))
+    waiter = await world.start_waiting(world.agent("ann").wait(timeout_s=50))
     await world.add("a")
     assert ((await waiter)["reason"], await world.states()) == ("task_ready", {"a": "ready"})
 
@@ -133,7 +133,7 @@ async def test_a_change_is_not_ones_own_event_a_renewal_or_a_refusal(world):
     await world.add("a")
     ann = world.agent("ann")
     task = await ann.take()
-    waiter = await world.parked(world.lead.wait(until="change", timeout_s=50))
+    waiter = await world.start_waiting(world.lead.wait(until="change", timeout_s=50))
     await world.add("own")
     await ann.take(ttl_s=60)
     await world.agent("bob").claim_task(id="a")
@@ -153,14 +153,14 @@ async def test_following_changes_by_cursor_misses_and_repeats_nothing(world):
 @pytest.mark.parametrize("budget", [150, 2000])
 @pytest.mark.parametrize("marks", [True, False])
 @pytest.mark.parametrize("until", [["mail", "change"], ["change", "mail"], ["mail"], ["change"]])
-async def test_following_the_cursor_passes_no_letter_or_change_unseen(local_world, until, marks, budget):
+async def test_following_the_cursor_passes_no_message_or_change_unseen(local_world, until, marks, budget):
     world, chance = local_world, random.Random(1)
-    ann, letters, notes = world.agent("ann"), set(), set()
+    ann, messages, notes = world.agent("ann"), set(), set()
     await ann.join()
     cursor = await world.head()
     for number in range(50):
         if chance.random() < 0.5:
-            letters.add((await world.lead.say(to="ann", body=f"letter {number}"))["id"])
+            messages.add((await world.lead.say(to="ann", body=f"message {number}"))["id"])
         else:
             notes.add("entry:" + (await world.lead.update_state(uri=f"t/n/{number}", digest="d"))["uri"])
     seen = set()
@@ -172,7 +172,7 @@ async def test_following_the_cursor_passes_no_letter_or_change_unseen(local_worl
         if marks and "ack_mail" in reply:
             await ann.ack_mail(ids=reply["ack_mail"]["ids"])
     assert reply["reason"] == "deadline"
-    assert (letters <= seen, notes <= seen) == ("mail" in until, "change" in until)
+    assert (messages <= seen, notes <= seen) == ("mail" in until, "change" in until)
 
 
 async def test_a_wait_that_ends_for_something_else_keeps_its_cursor_before_what_is_unseen(world):
@@ -188,7 +188,7 @@ async def test_a_wait_that_ends_for_something_else_keeps_its_cursor_before_what_
 
 
 @pytest.mark.parametrize("until", [None, ["task", "mail"], ["mail", "change"]])
-async def test_a_first_wait_gives_a_cursor_that_passes_no_older_letter(world, until):
+async def test_a_first_wait_gives_a_cursor_that_passes_no_older_message(world, until):
     ann, seen = world.agent("ann"), set()
     await ann.join()
     sent = {(await world.lead.say(to="ann", body="word " * 100))["id"] for _ in range(3)}
@@ -201,7 +201,7 @@ async def test_a_first_wait_gives_a_cursor_that_passes_no_older_letter(world, un
     assert seen == sent
 
 
-async def test_a_page_of_changes_passes_no_letter_and_an_earlier_change_holds_none_up(world):
+async def test_a_page_of_changes_passes_no_message_and_an_earlier_change_holds_none_up(world):
     ann = world.agent("ann")
     await ann.join()
     asked = {"topic": "api", "cursor": await world.head(), "timeout_s": 0}
@@ -228,7 +228,7 @@ async def test_the_pages_of_finished_tasks_can_be_read_while_also_waiting_for_ch
     assert (seen, asked["page"] is not None) == (ids, True)
 
 
-async def test_a_planner_who_comes_back_is_shown_what_is_parked(world):
+async def test_a_planner_who_comes_back_is_shown_what_is_waiting(world):
     await world.add("a")
     await world.agent("ann").do("a", "blocked", "Which database?")
     assert "Which database?" in (await world.lead.join())["parked"][0]["why"]
@@ -238,7 +238,7 @@ async def test_a_planner_who_comes_back_is_shown_what_is_parked(world):
 
 async def test_confirming_a_claim_does_not_cost_its_hand_over_again(world):
     ann = world.agent("ann")
-    waiter = await world.parked(ann.claim_task(wait_s=50))
+    waiter = await world.start_waiting(ann.claim_task(wait_s=50))
     await world.add("a", body="long")
     assert (await waiter)["task"]["body"] == "long"
     confirmed = await ann.claim_task(id="a")

@@ -152,7 +152,7 @@ async def worked(world):
     await bob.update_state(uri="x/note/n", digest="d", body="one two three")
     await bob.claim_paths(paths="hot")
     await ann.claim_paths(paths="hot/file")
-    waiting = await world.parked(cy.claim_paths(paths="hot", wait_s=50))
+    waiting = await world.start_waiting(cy.claim_paths(paths="hot", wait_s=50))
     world.clock.advance(40)
     await bob.release_paths()
     await waiting
@@ -160,7 +160,7 @@ async def worked(world):
     world.clock.advance(60)
     await bob.end(task)
     await cy.review(target="a", verdict="endorse")
-    waiting = await world.parked(ann.claim_task(topic="z", wait_s=50))
+    waiting = await world.start_waiting(ann.claim_task(topic="z", wait_s=50))
     world.clock.advance(30)
     await world.add("c", topic="z")
     await ann.take(id=(await waiting)["task"]["id"])

@@ -53,7 +53,7 @@ async def test_a_narrow_grant_is_shown_and_counted_nothing_beyond_its_topics_and
     await bob.say(thread=thread, to=["lead"], body="secret")
     for name in (
         "attention",
-        "roster",
+        "browse_agents",
         "conversations",
         "browse_tasks",
         "task_graph",
@@ -68,7 +68,7 @@ async def test_a_narrow_grant_is_shown_and_counted_nothing_beyond_its_topics_and
     assert (overview["counts"], overview["entries"]) == ({"claimed": 1, "blocked": 1}, 0)
     assert {kind: count for kind, count in overview["needs"].items() if count} == {"inbox": 1}
     assert ids((await ann.conversations())["threads"], "messages") == [1]
-    assert (await ann.roster())["working"] == 1
+    assert (await ann.browse_agents())["working"] == 1
     assert not any("more" in task for task in (await ann.task_graph())["tasks"])
     assert (await ann.task_graph(id="secret-2"))["error"] == "not_found"
     assert (await ann.verification())["error"] == "forbidden"

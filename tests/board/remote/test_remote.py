@@ -51,7 +51,7 @@ async def test_agents_on_two_hosts_share_tasks_mail_and_paths(world, machine, tm
             "host": "oslo",
             "branch": "feature/login",
         }.items() <= blocker.items()
-    waiting = await world.parked(bob.wait(["mail"]))
+    waiting = await world.start_waiting(bob.wait(["mail"]))
     await ann.say("yours", to="bob")
     assert (await waiting)["reason"] == "mail_arrived"
     await ann.release_task("a", task["fence"], "done", "ok")
@@ -170,7 +170,7 @@ async def test_waits_and_watchers_outlast_a_server_and_go_on_with_the_next(world
             board = await machine("oslo", token, at=f"{proxy.url},{url}")
             watching = board.watch(await world.head(), types=["task.added"])
             seen = asyncio.ensure_future(anext(watching))
-            claim = await world.parked(board.claim_task(wait_s=50), process)
+            claim = await world.start_waiting(board.claim_task(wait_s=50), process)
             proxy.cut()
     await world.add("a", "b")
     assert (await claim)["task"]["id"] == "a"

@@ -48,7 +48,7 @@ def troubles(cli, *options):
     return {one["check"]: one for one in found}
 
 
-def mend(finding):
+def fix(finding):
     subprocess.run(["/bin/sh", "-c", finding["fix"]], env=os.environ | {"PATH": os.defpath}, check=True)
 
 
@@ -150,7 +150,7 @@ def test_each_clients_config_is_checked(cli, tmp_path, monkeypatch):
 
 def test_the_folder_is_checked(cli, monkeypatch, tmp_path):
     Path(".tallyboard").chmod(0o755)
-    mend(troubles(cli)["file system"])
+    fix(troubles(cli)["file system"])
     assert troubles(cli) == {}
     monkeypatch.setattr(
         disk, "_mounts", lambda: [("/", "ext4"), (str(tmp_path), "ext4"), (str(tmp_path), "nfs4")]
@@ -189,7 +189,7 @@ def test_the_process_that_froze_with_the_lock_is_named(cli, monkeypatch):
             os.waitpid(frozen.pid, os.WUNTRACED)
             found = troubles(cli)["lock"]
             assert found["fix"] == f"kill -CONT {frozen.pid}"
-            mend(found)
+            fix(found)
             assert frozen.wait() == 0
         finally:
             frozen.kill()

@@ -6,21 +6,21 @@ from pathlib import Path
 import pytest
 
 from tallyboard.board.workspace.locate import Place
-from tallyboard.fleet.admin import log as logbook
+from tallyboard.fleet.admin import log
 from tallyboard.kernel import Refusal
 from tests.support.processes import next_line, started
 
-log = logging.getLogger("tallyboard")
-OUR_CODE = logbook._OUR_CODE
+logger = logging.getLogger("tallyboard")
+OUR_CODE = log._OUR_CODE
 
 
 @pytest.fixture(autouse=True)
 def this_file_is_ours(monkeypatch):
-    monkeypatch.setattr(logbook, "_OUR_CODE", (*OUR_CODE, __file__))
+    monkeypatch.setattr(log, "_OUR_CODE", (*OUR_CODE, __file__))
 
 
 def recording(board=None):
-    return logbook.recording("mcp", board, Place.here())
+    return log.recording("mcp", board, Place.here())
 
 
 def messages(cli, *options):
@@ -36,13 +36,15 @@ async def test_a_failure_is_logged_with_its_place_and_without_its_text(world, mo
     with recording():
         assert (await world.lead.add_tasks(tasks=[{"title": text}]))["error"] == "internal"
         logging.getLogger("some.library").warning(f"cannot parse {text}")
-        log.warning("cannot use %s after %d tries: %s", text, 3, Refusal("busy", text))
-        log.error("cannot use %r", {"title": text}, exc_info=ExceptionGroup(text, [OSError(2, text, text)]))
-        exec(compile("log.error(text)", "plug_in.py", "exec"))
+        logger.warning("cannot use %s after %d tries: %s", text, 3, Refusal("busy", text))
+        logger.error(
+            "cannot use %r", {"title": text}, exc_info=ExceptionGroup(text, [OSError(2, text, text)])
+        )
+        exec(compile("logger.error(text)", "plug_in.py", "exec"))
 
-    assert text not in logbook.path().read_text()
-    assert logbook.path().stat().st_mode & 0o777 == 0o600
-    entries = logbook.Reader(None).new()
+    assert text not in log.path().read_text()
+    assert log.path().stat().st_mode & 0o777 == 0o600
+    entries = log.Reader(None).new()
     assert [entry["message"] for entry in entries] == [
         "started",
         "add_tasks failed",
@@ -74,27 +76,27 @@ def test_every_template_of_ours_is_a_literal():
 def test_a_recurring_fault_is_counted(monkeypatch):
     with recording():
         for quiet_s in (60, 60, 60, 0):
-            monkeypatch.setattr(logbook, "_QUIET_S", quiet_s)
-            log.warning("again")
-    assert [entry.get("repeats") for entry in logbook.Reader(None).new()[1:-1]] == [None, 2]
+            monkeypatch.setattr(log, "_QUIET_S", quiet_s)
+            logger.warning("again")
+    assert [entry.get("repeats") for entry in log.Reader(None).new()[1:-1]] == [None, 2]
 
 
 def test_the_log_is_bounded_and_a_follower_misses_nothing(monkeypatch):
-    monkeypatch.setattr(logbook, "FILE_BYTES", 1000)
-    reader, seen = logbook.Reader(None), []
+    monkeypatch.setattr(log, "FILE_BYTES", 1000)
+    reader, seen = log.Reader(None), []
     with recording():
         for number in range(100):
-            log.warning("%d", number)
+            logger.warning("%d", number)
             seen += reader.new() if number % 3 == 0 else []
     assert [entry["message"] for entry in seen] == ["started", *map(str, range(100))]
-    assert sum(file.stat().st_size for file in logbook.path().parent.glob("log*")) < 2500
+    assert sum(file.stat().st_size for file in log.path().parent.glob("log*")) < 2500
 
 
 def test_logs_shows_this_boards_latest_and_passes_over_a_torn_line(cli):
     assert "Nothing has been logged" in cli.run("logs").stderr
     with recording("other"):
         pass
-    with logbook.path().open("a") as file:
+    with log.path().open("a") as file:
         file.write('{"at":\n')
     with pytest.raises(Refusal), recording():
         raise Refusal("forbidden", "tbk_secret")
@@ -107,7 +109,7 @@ def test_a_process_runs_with_nowhere_to_log(monkeypatch, tmp_path, caplog):
     Path("file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
     with recording():
-        log.warning("still here")
+        logger.warning("still here")
     assert caplog.messages == ["still here"]
 
 

@@ -250,7 +250,7 @@ async def ended(process):
     return process.returncode, json.loads(out)
 
 
-async def hears(process, words):
+async def prints(process, words):
     async with asyncio.timeout(60):
         await process.stderr.readuntil(words.encode())
 
@@ -265,7 +265,7 @@ async def test_ctrl_c_hands_tasks_back_and_the_next_run_takes_them_at_once(world
     async with runner(world, STUBBORN, "-j", 2, "--grace", 600) as process:
         await running("a", "b")
         process.send_signal(signal.SIGINT)
-        await hears(process, "Ctrl-C again")
+        await prints(process, "Ctrl-C again")
         assert not is_gone("a")
         process.send_signal(signal.SIGINT)
         code, summary = await ended(process)
@@ -342,9 +342,9 @@ async def test_it_waits_for_review_and_for_delays(world):
     await world.add("a", review=True)
     await world.add("b", after=["a"], delay_s=60)
     async with runner(world, "true") as process:
-        await hears(process, "1 in review")
+        await prints(process, "1 in review")
         await world.lead.review(target="a", verdict="endorse")
-        await hears(process, "Waiting: 1 blocked or delayed")
+        await prints(process, "Waiting: 1 blocked or delayed")
         world.clock.advance(60)
         assert (await ended(process))[1]["counts"] == {"done": 2}
 
@@ -357,7 +357,7 @@ async def test_two_runners_share_no_name_and_one_may_stay_or_give_up(world):
         async with runner(world, "true", "--idle", 0.2) as second:
             assert (await ended(second))[1]["attempts"] == []
         await world.lead.edit_task(id="a", state="cancelled")
-        await hears(first, "Waiting for tasks")
+        await prints(first, "Waiting for tasks")
         await world.add("b")
         await running("b")
         first.terminate()
@@ -370,7 +370,7 @@ async def test_it_works_through_a_server(world, url):
     await world.add("b", after=["a"])
     script = f'grep -c "Say hello" || {{ {SLEEPER}; }}'
     line = ("work", "--board", url, "--json", "--", "sh", "-c", script)
-    async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("crew")) as process:
+    async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("workers")) as process:
         await running("b")
         await world.lead.edit_task(id="b", state="cancelled")
         _, summary = await ended(process)

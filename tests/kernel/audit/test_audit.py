@@ -255,7 +255,7 @@ async def test_deep_takes_no_write_since_a_search_for_damage(world):
 
 
 @pytest.mark.parametrize("sql", ["UPDATE tasks SET state = 'done'", "DELETE FROM tasks WHERE id = 'b'"])
-async def test_deep_catches_a_changed_projection_and_a_rebuild_mends_it(victim, sql):
+async def test_deep_catches_a_changed_projection_and_a_rebuild_fixes_it(victim, sql):
     tamper(victim, sql)
     sound = verify_board(victim.kernel.store)
     assert refusal_of(victim.verify).details == {"projection": "tasks"}

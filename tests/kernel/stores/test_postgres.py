@@ -91,7 +91,7 @@ def disconnect(server, application):
 
 async def test_postgres_reconnects_for_writes_reads_and_waits(postgres_server, clock):
     async with World(f"{postgres_server.url}?board=cut_off&application_name=cut_off", clock) as world:
-        waiting = await world.parked(
+        waiting = await world.start_waiting(
             world.agent("ann", process=(other := await world.process())).claim_task(wait_s=50), other
         )
         await asyncio.gather(world.dispatcher.idle(), other.idle())
@@ -549,7 +549,7 @@ async def test_two_boards_work_through_pgbouncer(postgres_server, name, clock, m
             agents = [two.agent(f"w{n}", process=other if n % 2 else None) for n in range(8)]
             for _ in range(5):
                 await asyncio.gather(*(agent.do() for agent in agents))
-            waiting = await two.parked(agents[1].claim_task(wait_s=50), other)
+            waiting = await two.start_waiting(agents[1].claim_task(wait_s=50), other)
             await two.add("last")
             assert (await waiting)["task"]["id"] == "last"
             assert (len(await added(one)), len(await two.events("task.claimed"))) == (2, 41)

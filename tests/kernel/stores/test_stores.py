@@ -132,7 +132,7 @@ def test_a_waiter_that_gave_up_does_not_keep_the_file_lock(locks):
 
 
 def test_the_file_lock_has_one_holder_at_a_time(locks, monkeypatch):
-    # So short that the way around the gate is taken too.
+    # So short that the way around the turnstile is taken too.
     monkeypatch.setattr(write_lock, "_GATE_TIMEOUT_S", 0.0002)
     inside, seen = [], []
 

@@ -39,7 +39,7 @@ async def test_a_spread_takes_bounded_batches_and_is_whole_when_the_call_returns
     for event in await world.events("trust.doubted"):
         batches[event.cmd] += len(event.data["versions"])
     assert (batches.total(), max(batches.values()) <= 8) == (30, True)
-    (message,) = await ann.letters()
+    (message,) = await ann.unread_bodies()
     assert "and perhaps more" in message
 
 

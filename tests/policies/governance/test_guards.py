@@ -130,7 +130,7 @@ async def test_quotas_on_claims_are_off_until_set(world):
     assert (await ann.claim_task(id="d2"))["error"] == "paused"
     assert [(await ann.claim_task(id=name)).get("error") for name in "ab"] == [None, "paused"]
     assert await world.agent("bob").do() == "b"
-    waiting = await world.parked(world.agent("bob").claim_task(wait_s=50))
+    waiting = await world.start_waiting(world.agent("bob").claim_task(wait_s=50))
     await ann.end(first)
     assert (await waiting)["task"]["id"] == "d2"
 

@@ -56,7 +56,7 @@ async def test_paths_that_one_name_waits_for_count_against_the_others(world, twi
     one, two = twins
     await world.operator.set_config(name="quotas.paths", value=1)
     await world.lead.claim_paths(paths="a")
-    waiting = await world.parked(one.claim_paths(paths="a", wait_s=50))
+    waiting = await world.start_waiting(one.claim_paths(paths="a", wait_s=50))
     assert (await two.claim_paths(paths="b"))["error"] == "paused"
     await world.lead.release_paths(paths="a")
     assert (await waiting)["ok"]

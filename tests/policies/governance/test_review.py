@@ -2,7 +2,7 @@ async def test_reviewed_work_holds_its_dependents_and_its_paths_until_another_ag
     ann, bob = world.agent("ann"), world.agent("bob")
     await world.add("a", review=True, paths=["src"])
     await world.add("b", after=["a"])
-    waiting = await world.parked(bob.wait(until="review", timeout_s=50))
+    waiting = await world.start_waiting(bob.wait(until="review", timeout_s=50))
     assert (await ann.end(await ann.take(), digest="built"))["state"] == "review"
     woken = await waiting
     assert (woken["reason"], woken["tasks"][0]["digest"]) == ("review_ready", "built")

@@ -38,14 +38,14 @@ def team(world):
 
 async def test_own_repeated_and_same_grant_votes_add_nothing_and_none_carries_over(world, team):
     ann, bob, _ = team
-    token = await world.token("crew")
+    token = await world.token("workers")
     await write(ann, A)
     await write(world.agent("x1", token), B)
     assert (await ann.review(target=A, verdict="endorse"))["trust"] == 50
     assert (await world.agent("x2", token).review(target=B, verdict="endorse"))["trust"] == 50
     assert [(await bob.review(target=A, verdict="endorse"))["trust"] for _ in range(2)] == [56, 56]
-    crew = [world.agent(f"x{n}", token) for n in range(3)]
-    assert [(await one.review(target=A, verdict="endorse"))["trust"] for one in crew] == [60, 60, 60]
+    workers = [world.agent(f"x{n}", token) for n in range(3)]
+    assert [(await one.review(target=A, verdict="endorse"))["trust"] for one in workers] == [60, 60, 60]
     await write(ann, A)
     assert [await seen(world, A), await seen(world, f"{A}@1")] == [("unverified", 50), ("unverified", 60)]
 
@@ -367,8 +367,8 @@ async def test_a_dispute_of_an_appended_body_reaches_what_rests_on_its_earlier_p
     await ann.update_state(uri="t/fact/a", append=True, digest="reworded")
     await world.operator.verdict(target="t/fact/a@3", verdict="refute", reason="no")
     assert [await status("t/plan/old"), await status("t/plan/new")] == ["unverified", "doubtful"]
-    assert ["In doubt: t/plan/new@1" in message for message in await bob.letters()] == [True]
-    assert ["You wrote it" in message for message in await ann.letters()] == [True]
+    assert ["In doubt: t/plan/new@1" in message for message in await bob.unread_bodies()] == [True]
+    assert ["You wrote it" in message for message in await ann.unread_bodies()] == [True]
     await world.operator.verdict(target="t/fact/a@3", verdict="withdraw")
     assert await status("t/plan/new") == "unverified"
 

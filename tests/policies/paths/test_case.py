@@ -44,7 +44,7 @@ async def test_a_tasks_paths_follow_the_boards_rule_also_after_it_changes(world)
 async def test_a_waiter_is_served_when_the_board_begins_to_tell_case_apart(world):
     ann, bob = world.agent("ann"), world.agent("bob")
     await ann.claim_paths(paths="Makefile")
-    waiting = await world.parked(bob.claim_paths(paths="makefile", wait_s=50))
+    waiting = await world.start_waiting(bob.claim_paths(paths="makefile", wait_s=50))
     await tell_case_apart(world)
     assert (await waiting)["ok"]
     assert (await ann.release_paths(paths="makefile"))["not_held"] == ["makefile"]

@@ -172,7 +172,8 @@ async def test_waiters_get_a_hot_file_in_order_and_no_newcomer_gets_in_between(w
     ann, *waiters = team
     await ann.claim_paths(paths="hot.py")
     calls = [
-        await world.parked(one.claim_paths(paths="hot.py", wait_s=50, reason=one.name)) for one in waiters
+        await world.start_waiting(one.claim_paths(paths="hot.py", wait_s=50, reason=one.name))
+        for one in waiters
     ]
     assert [one["agent"] for one in (await ann.status(view="paths"))["queue"]] == ["bob", "cy", "dee"]
     for holder, heir, call in zip(team, waiters, calls, strict=False):
@@ -207,7 +208,7 @@ async def test_a_hand_over_to_a_waiter_that_has_gone_lapses_to_the_next(world, t
     ann, bob, cy, _ = team
     await ann.claim_paths(paths="f", ttl_s=10)
     await bob.claim_paths(paths="f", wait_s=0.001)
-    waiting = await world.parked(cy.claim_paths(paths="f", wait_s=50))
+    waiting = await world.start_waiting(cy.claim_paths(paths="f", wait_s=50))
     world.clock.advance(10)
     assert await holders(world) == {("f", "bob")}
     world.clock.advance(60)
@@ -259,7 +260,7 @@ async def test_a_tasks_paths_come_and_go_with_it_and_parallel_work_does_not_coll
     assert "another agent holds" in (await cy.claim_task())["message"]
     assert (await cy.claim_task(id="auth"))["blocked_by"][0]["reason"] == "task api: do api"
     assert (await ann.release_paths())["held_with_task"] == ["src/api/"]
-    waiting = await world.parked(cy.claim_task(wait_s=50))
+    waiting = await world.start_waiting(cy.claim_task(wait_s=50))
     await ann.end(first)
     assert (await waiting)["task"]["id"] == "auth"
     world.clock.advance(60)
@@ -324,7 +325,7 @@ async def test_the_way_out_of_a_deadlock_over_a_tasks_paths_works(world, team):
     await world.add("a", paths=["a.py"], review=True)
     await world.add("b", paths=["b.py"])
     first, second = await ann.take(id="a"), await bob.take(id="b")
-    waiting = await world.parked(ann.claim_paths(paths="b.py", wait_s=50))
+    waiting = await world.start_waiting(ann.claim_paths(paths="b.py", wait_s=50))
     assert (await bob.claim_paths(paths="a.py", wait_s=50))["options"][0].startswith(
         "release_task as returned"
     )

@@ -16,7 +16,7 @@ async def ann(world):
 async def test_a_holder_is_told_once_that_its_work_has_changed(world, ann, change):
     await world.lead.edit_task(id="a", **change)
     assert (await ann.claim_task(id="a", progress="going"))["mail"] == 1
-    (body,) = await ann.letters()
+    (body,) = await ann.unread_bodies()
     assert body.startswith("lead has changed it since you claimed it. Read it again: status with id a.")
     assert ("a now waits for b" in body) == ("after" in change)
 

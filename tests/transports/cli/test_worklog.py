@@ -118,7 +118,7 @@ def test_it_refuses_a_second_writer_a_device_and_a_caller_who_cannot_tell_asides
     assert "needs the operator or an auditor" in cli.run("worklog", thread, env=worker).stderr
 
 
-async def test_follow_appends_as_mail_comes_mends_a_replaced_file_and_ends_with_the_thread(world):
+async def test_follow_appends_as_mail_comes_fixes_a_replaced_file_and_ends_with_the_thread(world):
     ann = world.agent("ann")
     await ann.join()
     thread = (await ann.say(to="operator", body="one"))["thread"]

@@ -35,7 +35,7 @@ async def test_readyz_fails_first_then_waits_and_streams_end_and_a_write_in_flig
 
     running = asyncio.create_task(run())
     async with http(url, token) as web, watching(url, token) as stream:
-        parked = await world.parked(
+        waiting = await world.start_waiting(
             web.post("/v1/tools/wait", json={"until": "mail", "timeout_s": 50}), process
         )
         assert (await web.get("/readyz")).is_success
@@ -49,7 +49,7 @@ async def test_readyz_fails_first_then_waits_and_streams_end_and_a_write_in_flig
             write = asyncio.create_task(web.post("/v1/tools/add_tasks", json={"tasks": [{"title": "a"}]}))
             await eventually(lambda: not process.kernel.writer.is_idle)
             drained.set()
-            assert (await parked).json()["reason"] == "deadline"
+            assert (await waiting).json()["reason"] == "deadline"
             assert await stream.wake() is None
             await eventually(lambda: listener.fileno() == -1)
             assert not write.done()

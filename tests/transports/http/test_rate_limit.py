@@ -110,13 +110,13 @@ async def test_streams_are_capped_for_each_token_and_in_all_and_calls_still_work
         await eventually(has_room)
 
 
-async def test_parked_calls_are_capped_for_each_token(world, serve):
+async def test_waiting_calls_are_capped_for_each_token(world, serve):
     async with http(await serve(caps=Caps(token_calls=1)), await world.token("ann")) as web:
-        parked = await world.parked(web.post("/v1/tools/claim_task", json={"wait_s": 50}))
+        waiting = await world.start_waiting(web.post("/v1/tools/claim_task", json={"wait_s": 50}))
         assert "--token-calls" in (await web.post("/v1/tools/join")).json()["message"]
         assert (await web.post("/v1/tools/join", headers=bearer(await world.token("bob")))).is_success
         await world.add("a")
-        assert (await parked).json()["ok"]
+        assert (await waiting).json()["ok"]
         assert (await web.post("/v1/tools/join")).is_success
 
 

@@ -141,17 +141,17 @@ async def test_a_request_over_the_limit_is_refused_whether_or_not_it_gives_its_l
     assert (await web.post("/v1/tools/join", content=b"{}".ljust(limits.REQUEST_BYTES))).is_success
 
 
-async def test_a_parked_claim_ends_when_its_caller_hangs_up(world, web):
-    (await world.parked(web.post("/v1/tools/claim_task", json={"wait_s": 50}))).cancel()
+async def test_a_waiting_claim_ends_when_its_caller_hangs_up(world, web):
+    (await world.start_waiting(web.post("/v1/tools/claim_task", json={"wait_s": 50}))).cancel()
     await eventually(lambda: not world.dispatcher.waiting.count)
     await world.add("a", topic="api")
     assert await world.states() == {"a": "ready"}
 
 
-async def test_a_parked_claim_gets_what_another_process_adds(world, web):
-    parked = await world.parked(web.post("/v1/tools/claim_task", json={"wait_s": 50}))
+async def test_a_waiting_claim_gets_what_another_process_adds(world, web):
+    waiting = await world.start_waiting(web.post("/v1/tools/claim_task", json={"wait_s": 50}))
     await world.agent("lead", process=await world.process()).add_tasks(tasks=[{"title": "a", "topic": "api"}])
-    assert (await asyncio.wait_for(parked, 30)).json()["task"]["id"] == "t1"
+    assert (await asyncio.wait_for(waiting, 30)).json()["task"]["id"] == "t1"
 
 
 async def test_events_are_scoped_before_they_are_paged_and_carry_no_chain_fields(world, web):

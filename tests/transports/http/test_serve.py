@@ -32,7 +32,7 @@ async def test_sigterm_ends_it_whatever_is_open(world):
                     "POST /v1/tools/join HTTP/1.1\r\nHost: localhost\r\n"
                     f"Authorization: Bearer {tokens[0]}\r\nContent-Length: 100\r\n\r\n{{".encode()
                 )
-                parked = asyncio.gather(
+                waiting = asyncio.gather(
                     web.post("/v1/tools/claim_task", json={"wait_s": 50}), model.claim_task(wait_s=50)
                 )
                 # Both have arrived once their agents have joined.
@@ -40,7 +40,7 @@ async def test_sigterm_ends_it_whatever_is_open(world):
                 server.send_signal(signal.SIGTERM)
                 # Sooner than the waiting calls and the dawdler would end by themselves.
                 assert await asyncio.wait_for(server.wait(), 30) == 0
-            plain, by_mcp = await parked
+            plain, by_mcp = await waiting
             assert plain.json()["error"] == by_mcp["error"] == "none_ready"
             while await stream.wake() is not None:
                 pass

@@ -203,11 +203,11 @@ async def test_a_client_goes_on_after_the_server_restarts_under_it(world, mode):
 
 
 @both_revisions
-async def test_a_client_that_gives_up_on_a_parked_claim_costs_the_task_nothing(world, url, mode):
+async def test_a_client_that_gives_up_on_a_waiting_claim_costs_the_task_nothing(world, url, mode):
     async with over_http(url, await world.token("ann"), mode) as model:
-        (await world.parked(model.claim_task(wait_s=50))).cancel()
+        (await world.start_waiting(model.claim_task(wait_s=50))).cancel()
         await world.add("a", max_attempts=1)
-        # The server may or may not have heard of it in time.
+        # The server may or may not have been told in time.
         await eventually(lambda: not world.dispatcher.waiting.count)
         world.clock.advance(60)
         assert (await world.agent("bob").take())["id"] == "a"
@@ -215,9 +215,9 @@ async def test_a_client_that_gives_up_on_a_parked_claim_costs_the_task_nothing(w
 
 
 @both_revisions
-async def test_a_revoked_token_ends_a_parked_call(world, url, mode):
+async def test_a_revoked_token_ends_a_waiting_call(world, url, mode):
     async with over_http(url, await world.token("ann"), mode) as model:
-        parked = await world.parked(model.claim_task(wait_s=50))
+        waiting = await world.start_waiting(model.claim_task(wait_s=50))
         await world.operator.revoke(name="ann")
         async with asyncio.timeout(30):
-            assert "revoked" in (await parked)["message"]
+            assert "revoked" in (await waiting)["message"]

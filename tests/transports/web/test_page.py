@@ -106,7 +106,9 @@ async def by_web(world):
 
 
 async def test_every_view_shows_the_board_and_looking_writes_nothing(world, shop, person):
-    waiting = await world.parked(world.agent("docs-1").claim_paths(paths=["api/webhooks.py"], wait_s=50))
+    waiting = await world.start_waiting(
+        world.agent("docs-1").claim_paths(paths=["api/webhooks.py"], wait_s=50)
+    )
     await person.sign_in()
     await expect(person.page).to_have_title("(5) test · Tallyboard")
     shown = {

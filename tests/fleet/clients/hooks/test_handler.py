@@ -358,7 +358,7 @@ async def test_a_push_comes_once_renews_nothing_and_is_then_only_named_by_the_ho
     await world.add("a")
     await claude.call("claim_task", ttl_s=60)
     world.clock.advance(40)
-    push = await world.parked(claude.handler.push(30))
+    push = await world.start_waiting(claude.handler.push(30))
     sent = await world.lead.say(to=[claude.me], body="WAKE UP")
     assert "WAKE UP" in await push
     assert await claude.handler.push(0) == ""

@@ -57,7 +57,7 @@ const COLUMNS = {
 
 export default {
   title: "Agents",
-  load: (read, params) => read("roster", { offset: offsetOf(params, PAGE), limit: PAGE }),
+  load: (read, params) => read("browse_agents", { offset: offsetOf(params, PAGE), limit: PAGE }),
   render: ({ agents, total }) =>
     total
       ? [table(COLUMNS, agents, (one) => ({ key: one.agent })), pager(total, PAGE)]

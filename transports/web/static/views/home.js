@@ -179,7 +179,7 @@ export default {
   load: (read) =>
     Promise.all([
       read("attention"),
-      read("roster", { limit: 30 }),
+      read("browse_agents", { limit: 30 }),
       read("latest_events", { types: ACTIVITY, quiet: false, limit: 10 }),
     ]),
   render([attention, agentList, latest]) {
