@@ -461,6 +461,17 @@ async def test_ten_thousand_tasks_are_paged_filtered_and_drawn_in_pieces(world, 
     assert lefts == sorted(set(lefts))
 
 
+async def test_the_journal_gives_each_event_its_sentence_with_links(world, person):
+    await world.add("added")
+    await world.agent("ann").claim_paths(paths=["<b>.py", "b c.py"])
+    await world.operator.set_config(name="tasks.backoff_s", value=3)
+    await person.sign_in()
+    await person.visit("journal")
+    for words in ("lead added added", "ann claimed <b>.py, b c.py", "operator set tasks.backoff_s to 3"):
+        await expect(person.main).to_contain_text(words)
+    await expect(person.main.locator("td a.code")).to_have_text(["<b>.py", "b c.py", "added", "added"])
+
+
 async def test_a_damaged_journal_is_shown_as_damaged(world, person, tmp_path):
     await world.add("a")
     await person.sign_in()
