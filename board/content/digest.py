@@ -19,6 +19,8 @@ from tallyboard.kernel.limits import DIGEST_TOKENS, KIB, MIB
 
 # Shapes and headings come from this much. Lines, rows and errors are counted throughout.
 _HEAD_CHARS = MIB
+# A mebibyte of short list items takes ten seconds to parse.
+_MARKDOWN_CHARS = MIB // 4
 # How many items to list and how much to show of each, from the fullest digest to the barest.
 _DETAILS = ((40, 160), (30, 120), (20, 100), (15, 80), (10, 60), (6, 40), (4, 24), (2, 12), (1, 4))
 
@@ -137,8 +139,9 @@ def _outlined(
     kind: str, find: Callable[[str], Iterator[outline.Heading]], label: str, head: str, stream: Iterator[str]
 ) -> Summary:
     lines = survey(stream, with_errors=False).lines
-    headings = list(find(head))
-    partial = f" in the first {_size(_HEAD_CHARS)}" if len(head) == _HEAD_CHARS else ""
+    most = _MARKDOWN_CHARS if find is outline.markdown_headings else _HEAD_CHARS
+    headings = list(find(head[:most]))
+    partial = f" in the first {_size(most)}" if len(head) >= most else ""
 
     def say(items: int, chars: int) -> str:
         if not headings:

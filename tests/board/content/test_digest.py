@@ -59,3 +59,13 @@ def test_any_text_gets_one_short_line():
         said = digest(chance.choice(list(SAMPLES)), data)
         assert tokens.fits(said, 200)
         assert len(said.splitlines()) == 1
+
+
+def test_headings_are_those_that_markdown_shows():
+    text = b"# One\n````\n```\n# code\n````\n<!--\n# hidden\n-->\n> # quoted\n\nTwo\n===\n"
+    assert digest("a.md", text).endswith("Headings: One; Two")
+
+
+def test_a_long_document_says_how_far_its_headings_go():
+    text = b"# One\n" + b"word " * 60_000 + b"\n# Two\n"
+    assert digest("a.md", text).endswith("Headings in the first 256 KiB: One")
