@@ -87,8 +87,8 @@ async def work(
     touched the task, the runner claims it again, and `TALLYBOARD_FENCE` is then out of date. A killed
     runner's claim spends an attempt, unless the next run's slot of the same name takes the task up.
 
-    Each command runs in a session of its own, and what it leaves running is stopped when it exits. On Linux
-    that reaches descendants in other process groups, but not a daemon that has left both its session and
+    Each command runs in a session of its own, and what it leaves running is stopped when it exits. That
+    reaches descendants in other process groups, but not a daemon that has left both its session and
     its parent.
     """
     from tallyboard.fleet.runner import main, slot_names
