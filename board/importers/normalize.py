@@ -30,8 +30,8 @@ def to_tasks(
 ) -> list[dict[str, Any]]:
     """The `tasks` of import_tasks, one for each item that stays. `statuses` adds to the states it knows."""
     for item in plan.items:
-        _mend_characters(plan, item)
-        _mend_title(plan, item)
+        _fix_characters(plan, item)
+        _fix_title(plan, item)
         if not item.title:
             plan.leave_out("untitled", item, "it has no title or description")
     plan.items = [item for item in plan.items if item.title]
@@ -55,14 +55,14 @@ def _whole(value: Any) -> Any:
     return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not value.isascii() else value
 
 
-def _mend_characters(plan: Plan, item: Item) -> None:
+def _fix_characters(plan: Plan, item: Item) -> None:
     whole = {name: _whole(value) for name, value in vars(item).items()}
     if whole != vars(item):
         vars(item).update(whole)
         plan.remark("text", item, "A broken character is replaced by \ufffd.")
 
 
-def _mend_title(plan: Plan, item: Item) -> None:
+def _fix_title(plan: Plan, item: Item) -> None:
     given = text_stats.plain(item.title).strip()
     if not given and item.body.strip():
         given, _, rest = item.body.strip().partition("\n")

@@ -13,9 +13,8 @@ from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal, erasure, journal, limits, schema
 from tallyboard.kernel.storage import Table, scalar
 from tallyboard.kernel.stores import open_store
-from tallyboard.kernel.stores.postgres import scrub
+from tallyboard.kernel.stores.postgres import scrub, wire
 from tallyboard.kernel.stores.postgres import store as postgres
-from tallyboard.kernel.stores.postgres import wire as postgres_wire
 from tests.support import pgbouncer
 from tests.support.postgres import running
 from tests.support.relay import Relay
@@ -373,7 +372,7 @@ async def test_a_change_that_fails_late_undoes_only_its_own_command(location, cl
 
 
 def test_statements_outlast_a_failed_batch_and_a_full_cache(stores, monkeypatch):
-    monkeypatch.setattr(postgres_wire, "_KNOWN_STATEMENTS", 20)
+    monkeypatch.setattr(wire, "_KNOWN_STATEMENTS", 20)
     store = stores()
     for k in range(12):
         with store.writing(10) as db:
@@ -394,8 +393,8 @@ async def test_a_task_costs_few_round_trips(location, clock, monkeypatch, proces
         await world.add(*"abcdefghijkl")
         claims = world.agent("ann")
         ends = world.agent("ann", process=await world.process()) if processes == 2 else claims
-        trips, exchange = [], postgres_wire.Wire.exchange
-        monkeypatch.setattr(postgres_wire.Wire, "exchange", lambda wire: trips.append(1) or exchange(wire))
+        trips, exchange = [], wire.Wire.exchange
+        monkeypatch.setattr(wire.Wire, "exchange", lambda wire: trips.append(1) or exchange(wire))
         for _ in range(11):
             trips.clear()
             assert (await ends.end(await claims.take()))["ok"]
@@ -470,9 +469,9 @@ async def test_either_kind_of_hint_wakes_another_process(location, clock, monkey
     async with World(location, clock) as world:
         other, seen = await world.process(), []
         if by == "polling":
-            queue = postgres_wire.Wire.queue
+            queue = wire.Wire.queue
             monkeypatch.setattr(
-                postgres_wire.Wire, "queue", lambda wire, sql, *p: "NOTIFY" in sql or queue(wire, sql, *p)
+                wire.Wire, "queue", lambda wire, sql, *p: "NOTIFY" in sql or queue(wire, sql, *p)
             )
         async with other.kernel.follower.listen(seen.extend):
             await eventually(lambda: sessions(admin, name, "state = 'idle' AND query LIKE 'LISTEN%%'"))

@@ -90,7 +90,7 @@ async def test_a_refusal_leaves_nothing_behind(local_world):
 
 
 @pytest.mark.slow
-async def test_the_board_accepts_any_tangle_once_it_is_mended(local_world):
+async def test_the_board_accepts_any_tangle_once_it_is_normalized(local_world):
     for seed in range(40):
         draw = random.Random(seed)
         names = [f"s{seed}-{n}" for n in range(9)]
