@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Required
@@ -161,12 +162,18 @@ def _tell(
     reply.parts = [*reply.parts, part]
 
 
+def _text(view: View, event: Event[Any]) -> Mapping[str, Any] | None:
+    """Of an event that was read without it. None if it was erased."""
+    return journal.text(view, event.seq) if event.erased else {}
+
+
 def _line(rules: Rules, view: View, event: Event[Any], scope: Scope) -> StoryRow:
-    text = journal.text(view, event.seq) if event.erased else {}
+    text = _text(view, event)
     said = journal.ERASED if text is None else next((text[name] for name in _SAID if name in text), None)
     what = sentence(rules, event._replace(text=text))
     if cause := why.cause(view, event, scope.sees):
-        what += f", through {cause.type} of {(cause.about or 'the board').partition(':')[2]}"
+        did = sentence(rules, cause._replace(text=_text(view, cause)))
+        what += f", after event {cause.seq}: {cause.actor} {did}"
     return compact(
         StoryRow(
             seq=event.seq,

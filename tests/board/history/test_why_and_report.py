@@ -14,6 +14,8 @@ async def test_a_tasks_story_says_who_did_what_and_which_rule_decided(world):
     await world.add("ab")
     await world.operator.edit_task(id="a", priority=0, title="better")
     await bob.do("first")
+    story = (await world.operator.why(target="first"))["story"]
+    [done] = [row["seq"] for row in story if row["type"] == "task.done"]
     one = await ann.take(id="a", ttl_s=60)
     await ann.claim_task(id="a", ttl_s=90, progress="half way")
     await bob.claim_task(id="a")
@@ -26,7 +28,7 @@ async def test_a_tasks_story_says_who_did_what_and_which_rule_decided(world):
     assert told(reply) == [
         ("lead", "tasks", "added a (after first)"),
         ("operator", "tasks", "changed the title, priority to 0"),
-        ("bob", "readiness", "made a ready, through task.done of first"),
+        ("bob", "readiness", f"made a ready, after event {done}: bob finished first"),
         ("ann", "tasks", f"claimed a (attempt 1; fence {one['fence']})"),
         ("ann", "tasks", "noted progress on a"),
         ("bob", "access", "was refused claim_task: held"),
