@@ -30,8 +30,9 @@ def detect(chunks: Callable[[], Iterable[bytes]]) -> str | None:
         prefer_superset=False,
         # The code pages of DOS, old Macs and mainframes win too often over the right one.
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
-        # These would turn plain ASCII into other text.
-        exclude_encodings=("utf-7", "hz"),
+        # The first two would turn plain ASCII into other text. The others are obsolete, and win over
+        # cp1252 in a short text with one ñ, à or ï.
+        exclude_encodings=("utf-7", "hz", "iso8859-4", "iso8859-10"),
     )["encoding"]
     if name in ("utf-16", "utf-32"):
         # Search decodes from the middle of a body, where no mark gives the byte order.

@@ -73,6 +73,8 @@ def test_start_up_imports_no_library_that_few_commands_need():
 
 def test_binaries_have_no_encoding():
     noise = [random.Random(seed).randbytes(500) for seed in range(50)]
-    for data in (*noise, gzip.compress(b"a"), b"%PDF-1.7\nplain", bytes(1000), bytes(range(256))):
+    # The header holds a time. chardet may take a gzip file of a few dozen bytes for UTF-16.
+    packed = gzip.compress(str(list(range(100))).encode(), mtime=0)
+    for data in (*noise, packed, b"%PDF-1.7\nplain", bytes(1000), bytes(range(256))):
         assert detect([data].copy) is None
     assert detect(list) == "utf-8"

@@ -58,6 +58,12 @@ def test_czech_and_turkish_plans(encoding, title):
         assert read(name, text.encode(encoding))[0][0]["title"] == title
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("title", ["Ask Zoë about the Café menu", "Añadir señal", "Niño", "Voilà"])
+def test_western_plans_with_few_accents(encoding, title):
+    assert read("a.md", f"- [ ] {title}\n".encode(encoding))[0][0]["title"] == title
+
+
 def test_a_section_keeps_a_hash_that_is_part_of_its_name():
     assert read("a.md", b"## Port to C#\n### Later ##\n- [ ] a\n")[1].items[0].section == "Port to C# > Later"
 
