@@ -125,7 +125,7 @@ def _states(plan: Plan, known: Mapping[str, str]) -> dict[Item, str]:
     return states
 
 
-def _task(plan: Plan, item: Item, state: str, is_made_up: bool, speller: Speller) -> dict[str, Any]:
+def _task(plan: Plan, item: Item, state: str, is_generated: bool, speller: Speller) -> dict[str, Any]:
     def name(link: Item | str | None) -> str | None:
         return link.id if isinstance(link, Item) else link
 
@@ -141,7 +141,7 @@ def _task(plan: Plan, item: Item, state: str, is_made_up: bool, speller: Speller
         **_extras(plan, item, speller),
         "body": _body(plan, item),
     }
-    if is_made_up:
+    if is_generated:
         task["place"] = ids.fingerprint(item.section, *(one.title for one in (item, *ancestors(item))))
     return {field: value for field, value in task.items() if value not in (None, "", [])}
 

@@ -16,7 +16,7 @@ from tallyboard.kernel.artifacts.s3_url import S3Url
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Artifacts, Db, Store, View, read_range
 
-_NOTE = "artifacts"
+_BUCKET_KEY = "artifacts"
 
 
 class Placement:
@@ -51,7 +51,7 @@ class Placement:
         if kept is not None:
             return kept
         found = read_range(self._beside, artifact, start, size)
-        if not found and (bucket := self._noted(view)):
+        if not found and (bucket := self._saved_bucket(view)):
             with suppress(FileNotFoundError):
                 return b"".join(bucket.get(artifact, start, size))
         return found
@@ -79,14 +79,14 @@ class Placement:
         if self._bucket is not None:
             return self._bucket
         with self._store.reading() as view:
-            return self._noted(view) if journal.exists(view) else None
+            return self._saved_bucket(view) if journal.exists(view) else None
 
-    def note(self, db: Db, url: S3Url) -> None:
-        journal.set_meta(db, _NOTE, str(url))
-        self._noted(db)
+    def save_bucket(self, db: Db, url: S3Url) -> None:
+        journal.set_meta(db, _BUCKET_KEY, str(url))
+        self._saved_bucket(db)
 
-    def _noted(self, view: View) -> S3Artifacts | None:
-        if self._bucket is None and (url := journal.meta(view, _NOTE)):
+    def _saved_bucket(self, view: View) -> S3Artifacts | None:
+        if self._bucket is None and (url := journal.meta(view, _BUCKET_KEY)):
             writer = hashlib.sha256(self._store.location.encode(errors="replace")).hexdigest()[:16]
             self._bucket = S3Artifacts(S3Url.parse(url), writer)
         return self._bucket
@@ -108,9 +108,9 @@ def reserve(given: str) -> S3Url:
 def place(store: Store, url: S3Url) -> None:
     """For a board that has no artifact yet. Naming the place that it already has changes nothing."""
     with store.writing(limits.LOCK_WAIT_S) as db:
-        bucket = of(store)._noted(db)
+        bucket = of(store)._saved_bucket(db)
         if bucket is None and not db.one("SELECT 1 FROM artifacts WHERE erased = 0 LIMIT 1"):
-            of(store).note(db, url)
+            of(store).save_bucket(db, url)
         elif bucket is None or _as_given(bucket.url) != _as_given(url):
             raise Refusal(
                 "conflict",

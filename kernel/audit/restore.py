@@ -48,7 +48,7 @@ def restore(
             journal.create(db)
             copy_marks.mark(db, store.location)
             if bucket is not None:
-                router.of(store).note(db, bucket)
+                router.of(store).save_bucket(db, bucket)
             schema.create(db, rules)
             replay_checked(db, rules, _appended(db, Exported(file, check, keep)), check, 0, progress)
             schema.follow_switches(db, catalog)
