@@ -28,6 +28,7 @@ class Projection:
     `side_tables` hold what no decision reads, such as presence. Rebuilding leaves them alone.
     `full_text` names the search indexes that it keeps, through `db.full_text(name)`.
     `cache` marks those of its queries that the writer asks for nearly every command.
+    `find_damage` says what is wrong beyond its tables, which `verify --deep` compares by itself.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Projection:
     side_tables: Sequence[Table] = ()
     full_text: Sequence[str] = ()
     cache: Cache | None = None
+    find_damage: Callable[[View], str | None] | None = None
 
 
 @dataclass(frozen=True, eq=False)

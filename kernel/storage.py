@@ -44,6 +44,9 @@ class FullText(Protocol):
 
     def remove(self, doc: int) -> None: ...
 
+    def documents(self) -> str:
+        """A subquery of the numbers of those that it has."""
+
     def purge(self) -> None:
         """Leave no trace of what was removed, once the store has been scrubbed."""
 

@@ -174,3 +174,9 @@ def _compare(store: Store, live: Connection, replayed: View, rules: Rules) -> No
                         f"{quote(expected, 300)}. Run `tallyboard rebuild`.",
                         {"projection": projection.name},
                     )
+        if projection.find_damage and (damage := projection.find_damage(live)):
+            raise Refusal(
+                "damaged",
+                f"The journal is sound, but {damage}. Run `tallyboard rebuild`.",
+                {"projection": projection.name},
+            )

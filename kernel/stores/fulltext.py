@@ -43,6 +43,9 @@ class Fts5:
     def remove(self, doc: int) -> None:
         self._db.run(f"DELETE FROM {self._name} WHERE rowid = ?", doc)
 
+    def documents(self) -> str:
+        return f"SELECT rowid FROM {self._name}"
+
     def purge(self) -> None:
         # Unlike 'optimize', this also rewrites an index that is already one segment.
         self._db.run(f"INSERT INTO {self._name} ({self._name}) VALUES ('rebuild')")
@@ -93,6 +96,9 @@ class TextSearch:
 
     def remove(self, doc: int) -> None:
         self._db.run(f"DELETE FROM {self._name} WHERE doc = ?", doc)
+
+    def documents(self) -> str:
+        return f"SELECT doc FROM {self._name}"
 
     def purge(self) -> None:
         """Scrubbing rewrites the table and its index."""

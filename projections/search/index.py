@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tallyboard.kernel import Db, Event, Projection, Table
+from tallyboard.kernel import Db, Event, Projection, Table, View
 from tallyboard.projections.entries import events
 from tallyboard.projections.search import backlog, parts, terms
 from tallyboard.projections.search.backlog import INDEX, Doc
@@ -52,6 +52,13 @@ def _forget(db: Db, seqs: Sequence[int]) -> None:
     index.purge()
 
 
+def _find_damage(view: View) -> str | None:
+    sql = f"""SELECT doc FROM search_docs EXCEPT SELECT doc FROM search_backlog
+        EXCEPT {view.full_text(INDEX).documents()} LIMIT 1"""
+    lost = view.one(sql)
+    return None if lost is None else f"the search index has lost the text of event {parts.seq_of(lost[0])}"
+
+
 PROJECTION = Projection(
     name="search",
     version=2,
@@ -69,6 +76,7 @@ PROJECTION = Projection(
     full_text=(INDEX,),
     apply={events.WRITTEN: _written},
     forget=_forget,
+    find_damage=_find_damage,
     # Nothing in it that the entries do not show.
     dump=lambda view: (),
 )

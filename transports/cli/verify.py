@@ -65,8 +65,8 @@ async def verify(
     """Check every hash, text and artifact, and the saved head, and name the first fault.
 
     \f
-    On SQLite, --deep also checks the file's indexes and that the search index is sound, but does not compare
-    that index with the texts. With --file it shows that the export replays, without plug-ins' events. A
+    On SQLite, --deep also checks the file's indexes. On both stores it checks that the search index has
+    every text. With --file it shows that the export replays, without plug-ins' events. A
     checkpoint file may hold several checkpoints. Signatures by other keys, such as a witness's, are passed
     over.
 

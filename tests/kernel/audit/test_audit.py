@@ -327,3 +327,13 @@ async def test_well_chained_nonsense_is_refused_with_its_position(export, new_lo
     with pytest.raises(Refusal, match="Event 4: it cannot be applied"):
         await restored(rechained(lines), location)
     assert is_vacant(location)
+
+
+async def test_deep_catches_a_search_index_that_has_lost_a_text(world):
+    await world.lead.update_state(uri="api/note/a", digest="d", body="zebra crossing")
+    with world.kernel.store.writing(10) as db:
+        db.run("DELETE FROM search_terms")
+    with pytest.raises(Refusal, match="search index has lost"):
+        world.verify()
+    world.kernel.rebuild()
+    assert (await world.lead.search_keys(q="zebra"))["found"] == 1
