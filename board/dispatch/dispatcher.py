@@ -88,8 +88,13 @@ class Dispatcher:
 
     def tidy(self) -> None:
         """For long-running processes: sweep up, in the background, what crashes have left."""
-        self._in_background(asyncio.to_thread(erasure.sweep, self.kernel.store))
+        self._in_background(self._sweep())
         self._in_background(self._index_the_rest())
+
+    async def _sweep(self) -> None:
+        # The next process to start tries again.
+        with suppress(Refusal):
+            await asyncio.to_thread(erasure.sweep, self.kernel.store)
 
     async def _index_the_rest(self) -> None:
         """A part at a time, so that closing need not wait for more."""

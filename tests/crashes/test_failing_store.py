@@ -164,7 +164,7 @@ async def test_what_has_been_written_is_never_said_not_to_have_been(shaky, fuse)
         spared = await fuse.is_spared()
         if not erased["ok"]:
             assert ("Nothing was written" in erased["message"]) == (await shaky.head() == before), erased
-            told.add(erased["message"].startswith("The text is gone"))
+            told.add("The text is gone" in erased["message"])
         if spared:
             break
     assert told == {False, True}

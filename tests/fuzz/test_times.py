@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta, timezone
 
 import click
@@ -52,4 +53,4 @@ def test_a_duration_is_a_number_of_seconds_that_can_be_counted_with(text):
         seconds = Duration().convert(text, None, None)
     except click.BadParameter:
         return
-    assert round(seconds * 1000) >= round(float(text.rstrip("smhdw")) * 1000) >= 0
+    assert round(seconds * 1000) >= round(float(re.search("[0-9.]+", text)[0]) * 1000) >= 0

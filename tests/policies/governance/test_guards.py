@@ -7,7 +7,7 @@ import pytest
 from tallyboard.board.plugin import COMPLETION
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Policy, Refusal, schema
-from tests.support.rig import Rig, installed, raising
+from tests.support.rig import Rig, installed, raising, tally
 
 SCHEMA = {
     "type": "object",
@@ -179,8 +179,12 @@ async def test_a_guard_is_tried_on_the_past_under_todays_settings_and_changes_no
         assert [one["about"] for one in found] == ["entry:api/result/short", "entry:api/result/long"]
         assert secret not in str(found)
     assert (await tried(world, "quotas"), await world.state()) == ([], before)
-    for name, why in (("secret", "'secrets'"), ("verdicts", "no guard")):
-        assert why in (await world.operator.try_policy(name=name))["message"]
+    assert "'secrets'" in (await world.operator.try_policy(name="secret"))["message"]
+
+
+async def test_a_policy_that_can_refuse_nothing_is_not_tried(tmp_path, clock):
+    async with Rig(str(tmp_path / "board"), clock, installed(tally())) as rig:
+        assert "no guard" in (await rig.operator.try_policy(name="tally"))["message"]
 
 
 async def test_a_journal_replays_to_the_same_board_with_every_policy_replaced_by_one_that_raises(world):

@@ -52,7 +52,7 @@ async def test_tasks_pass_no_more_often_than_claims_do(world, ann, bob):
     await ann.claim_paths(paths="src/0")
     await queue(bob)
     assert [await ann.do() for _ in range(3)] == ["t0", "t1", "t2"]
-    assert "call release_paths" in (await ann.claim_task())["message"]
+    assert "Call release_paths" in (await ann.claim_task())["message"]
     assert (await ann.claim_task(id="t3", wait_s=50))["cycle"] == ["ann", "bob", "ann"]
     await world.add("elsewhere", paths=["docs/"])
     assert await ann.do() == "elsewhere"

@@ -58,7 +58,7 @@ async def test_the_same_id_with_other_content_is_refused_and_the_field_named(wor
         tasks=[{"id": "new", "title": "n"}, {"id": "a", "title": "do a", **change}]
     )
     assert reply["error"] == "conflict"
-    assert f"another {next(iter(change))}," in reply["message"]
+    assert f"another {next(iter(change))}." in reply["message"]
     assert await world.states() == {"a": "ready"}
 
 

@@ -58,9 +58,9 @@ async def test_a_plan_is_made_claimed_and_finished(world, url, via, mode):
 
 
 async def test_a_board_whose_lock_is_held_answers_busy(world, model, monkeypatch):
-    monkeypatch.setattr(type(world.kernel).write, "__defaults__", (0.05,))
     other = await world.process()
-    with other.kernel.store.writing(limits.LOCK_WAIT_S):
+    with other.kernel.store.writing(limits.LOCK_WAIT_S), monkeypatch.context() as patch:
+        patch.setattr(limits, "LOCK_WAIT_S", 0.05)
         assert (await model.add_tasks(tasks=[{"title": "a"}]))["error"] == "busy"
     assert (await model.add_tasks(tasks=[{"title": "a"}]))["ids"] == ["t1"]
 
