@@ -1,6 +1,7 @@
 """One task from its claim to its release: run the command, file what it printed, say how it went."""
 
 import asyncio
+import os
 import secrets
 import shutil
 import signal
@@ -10,14 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tallyboard.fleet.commands.process import Process
+from tallyboard.fleet.commands.watchdog import Tell
 from tallyboard.fleet.runner import transcript
 from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
 from tallyboard.fleet.runner.heartbeat import Heartbeat
 from tallyboard.fleet.runner.job import Report
-from tallyboard.fleet.runner.process import Process
 from tallyboard.fleet.runner.state import RunState
 from tallyboard.fleet.runner.transcript import Transcript
-from tallyboard.fleet.runner.watchdog import Tell
 from tallyboard.kernel import Refusal
 
 # What a shell exits with when it cannot run, or cannot find, a program.
@@ -99,7 +100,8 @@ class Attempt:
             "TALLYBOARD_SLOT": str(slot),
         }
         try:
-            process = await Process.start(job, claim.handover, folder, environment, self._logs, tell)
+            words, logs = [job.program, *job.command[1:]], [self._logs / name for name in transcript.STREAMS]
+            process = await Process.start(words, claim.handover, folder, os.environ | environment, logs, tell)
         except OSError as error:
             message = f"Cannot start the command: {error.strerror} ({error.filename or job.program}). "
             run.halt(Refusal("unavailable", message + "Fix that; a script needs a right #! line."))

@@ -10,7 +10,8 @@ from pathlib import Path
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.workspace.locate import Place
-from tallyboard.fleet.runner import progress, slot_names, watchdog
+from tallyboard.fleet.commands import watchdog
+from tallyboard.fleet.runner import progress, slot_names
 from tallyboard.fleet.runner.board_client import Agent
 from tallyboard.fleet.runner.job import Job
 from tallyboard.fleet.runner.slot import Slot

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tallyboard.board.workspace.locate import Place
+from tallyboard.fleet.commands.watchdog import Tell
 from tallyboard.fleet.runner.attempt import Attempt, first_of
 from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
 from tallyboard.fleet.runner.job import Report
 from tallyboard.fleet.runner.slot_names import SlotName
 from tallyboard.fleet.runner.state import RunState
-from tallyboard.fleet.runner.watchdog import Tell
 from tallyboard.fleet.runner.worktrees import Worktree
 from tallyboard.kernel import Refusal
 

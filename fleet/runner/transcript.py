@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from tallyboard.board.content import decode, text_stats
 from tallyboard.board.render import tokens
-from tallyboard.fleet.runner.process import STREAMS
 from tallyboard.kernel import limits
 from tallyboard.policies.governance import credentials
+
+STREAMS = ("stdout", "stderr")
 
 # Leaves room for the lines that say what is missing.
 _BODY_BYTES = limits.BODY_BYTES - 16 * limits.KIB

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tallyboard.fleet.commands.process_tree import Family
 from tallyboard.fleet.runner import slot, transcript
-from tallyboard.fleet.runner.process_tree import Family
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.artifacts.local import LocalArtifacts
 from tests.support.processes import command_line, environment, started

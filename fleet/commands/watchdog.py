@@ -10,14 +10,17 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
-from tallyboard.fleet.runner.process_tree import POLL_S, Family
+from tallyboard.fleet.commands.process_tree import POLL_S, Family
 
 Tell = Callable[[str], None]
 
+_CURRENT: ContextVar[Tell | None] = ContextVar("watchdog", default=None)
+
 
 @contextmanager
-def running(grace_s: float, locks: Sequence[int]) -> Iterator[Tell]:
+def running(grace_s: float, locks: Sequence[int] = ()) -> Iterator[Tell]:
     """It shares `locks`, so that no new runner takes a slot whose command is still running."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(grace_s)],
@@ -34,7 +37,21 @@ def running(grace_s: float, locks: Sequence[int]) -> Iterator[Tell]:
                 if process.stdin:
                     process.stdin.write(f"{line}\n".encode())
 
+        token = _CURRENT.set(tell)
+        try:
+            yield tell
+        finally:
+            _CURRENT.reset(token)
+
+
+@contextmanager
+def current(grace_s: float) -> Iterator[Tell]:
+    """The one that the caller runs under, or else one for this block."""
+    if tell := _CURRENT.get():
         yield tell
+    else:
+        with running(grace_s) as tell:
+            yield tell
 
 
 def _watch(grace_s: float) -> None:

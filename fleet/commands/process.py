@@ -1,19 +1,16 @@
-"""One run of the command. It reads and writes files, so that no pipe can fill and no memory is used."""
+"""One run of a command. It reads and writes files, so that no pipe can fill and no memory is used."""
 
 import asyncio
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from tallyboard.fleet.runner.job import Job
-from tallyboard.fleet.runner.process_tree import POLL_S, Family
-from tallyboard.fleet.runner.watchdog import Tell
-
-STREAMS = ("stdout", "stderr")
+from tallyboard.fleet.commands.process_tree import POLL_S, Family
+from tallyboard.fleet.commands.watchdog import Tell
 
 _TICKETS = count()
 
@@ -25,9 +22,16 @@ class Process:
 
     @classmethod
     async def start(
-        cls, job: Job, given: str, folder: Path, environment: Mapping[str, str], logs: Path, tell: Tell
+        cls,
+        words: Sequence[str],
+        given: str,
+        folder: Path,
+        environment: Mapping[str, str],
+        logs: Sequence[Path],
+        tell: Tell,
     ) -> "Process":
-        logs.mkdir(parents=True, exist_ok=True)
+        """`logs` is a file for each of the two streams, or one for both."""
+        logs[0].parent.mkdir(parents=True, exist_ok=True)
         ticket = str(next(_TICKETS))
 
         def enrol() -> None:
@@ -38,20 +42,19 @@ class Process:
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
         with (
-            tempfile.TemporaryFile(dir=logs) as stdin,
-            open(logs / STREAMS[0], "wb") as stdout,
-            open(logs / STREAMS[1], "wb") as stderr,
+            tempfile.TemporaryFile(dir=logs[0].parent) as stdin,
+            open(logs[0], "wb") as stdout,
+            open(logs[-1], "wb") as stderr,
         ):
             stdin.write(given.encode())
             stdin.seek(0)
             starting = asyncio.create_subprocess_exec(
-                job.program,
-                *job.command[1:],
+                *words,
                 stdin=stdin,
                 stdout=stdout,
-                stderr=stderr,
+                stderr=stderr if len(logs) > 1 else stdout,
                 cwd=folder,
-                env={**os.environ, "PWD": str(folder), **environment},
+                env={**environment, "PWD": str(folder)},
                 # Away from the terminal, so that Ctrl-C reaches the runner alone.
                 start_new_session=True,
                 preexec_fn=enrol,

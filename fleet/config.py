@@ -1,0 +1,132 @@
+"""What the person asks of `work`, `land` and `supervise`: `tallyboard.toml`, with flags over it.
+
+Every command that the fleet runs comes from here, so nothing else may be a source of it.
+"""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, TypeAdapter, ValidationError
+
+from tallyboard.board.history import durations
+from tallyboard.board.workspace.git import find_checkout
+from tallyboard.board.workspace.locate import Place
+from tallyboard.kernel import Refusal
+from tallyboard.kernel.refusal import quote, spell_field, suggest
+
+FILE = "tallyboard.toml"
+MOST_SLOTS = 64
+
+
+def _key(name: str) -> str:
+    """A field's name in the file."""
+    return name.removesuffix("_s").removesuffix("_")
+
+
+def _seconds(value: object) -> float:
+    try:
+        return durations.seconds(str(value), default_unit="s")
+    except ValueError:
+        raise ValueError('it must be a duration, such as 90, "15m" or "8h"') from None
+
+
+def _one_or_more(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _words(value: object) -> object:
+    return ["sh", "-c", value] if isinstance(value, str) and value.strip() else value
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+Timeout = Annotated[Seconds, Field(gt=0)]
+Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
+
+
+@dataclass(frozen=True)
+class Config:
+    """A field is an option. A table of the file is a field whose type is a frozen dataclass."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid", alias_generator=_key)
+
+    command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    jobs: Annotated[StrictInt, Field(ge=1, le=MOST_SLOTS)] = 1
+    topic: Text | None = None
+    labels: Texts = ()
+    agent: Text | None = None
+    timeout_s: Timeout | None = None
+    grace_s: Seconds = 10
+    ttl_s: Timeout = 60
+    stay: StrictBool = False
+    idle_s: Seconds | None = None
+    halt_after: Annotated[StrictInt, Field(ge=1)] | None = None
+
+    worktree: StrictBool = False
+    worktree_dir: Path | None = None
+    setup: Text | None = None
+    copy: Texts = ()
+    check: Texts = ()
+    # For each check, and for the set-up.
+    check_timeout_s: Timeout = 1800
+    into: Text | None = None
+    push: Text | None = None
+
+    # The file that was read, if there is one.
+    source: Path | None = field(default=None, compare=False)
+
+    def describe(self) -> str:
+        """The options that are not at their defaults, a line for each, as the file would have them."""
+        plain, usual = (TypeAdapter(Config).dump_python(one, mode="json") for one in (self, Config()))
+        lines = [
+            f"  {_key(name)} = {json.dumps(value, ensure_ascii=False)}"
+            for name, value in plain.items()
+            if name != "source" and value != usual[name]
+        ]
+        origin = f"{self.source} and the flags" if self.source else "the flags"
+        return "\n".join([f"Options, from {origin}:", *lines]) if lines else "No options are set."
+
+
+def load(folder: Path, flags: Mapping[str, Any]) -> Config:
+    """`flags` go by the names of the fields. None and () stand for a flag that was not given."""
+    path = Place(folder, find_checkout(folder)).root / FILE
+    config = _read(path) if path.exists() else Config()
+    given = {name: value for name, value in flags.items() if value is not None and value != ()}
+    for name, value in given.items():
+        if name.endswith("timeout_s") and value == 0:
+            raise Refusal("invalid", f"--{_key(name).replace('_', '-')} must be more than 0.")
+        if any(
+            isinstance(one, str) and not one.strip() and name != "command"
+            for one in (value if isinstance(value, tuple) else [value])
+        ):
+            # An empty check, as from a variable that is not set, would pass everything.
+            raise Refusal("invalid", f"--{_key(name)} is empty. Give it a value, or leave it out.")
+    return replace(config, **given)
+
+
+def _read(path: Path) -> Config:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise Refusal("invalid", f"{path} cannot be read: {error}. Fix it, then run again.") from None
+    if "source" in table:
+        raise Refusal("invalid", f"{path} has the unknown key 'source'.")
+    try:
+        config = TypeAdapter(Config).validate_python(table)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = spell_field(fault["loc"])
+        if fault["type"] == "unexpected_keyword_argument":
+            inside = getattr(Config(), str(fault["loc"][0]), None)
+            known = [_key(one.name) for one in fields(inside if is_dataclass(inside) else Config)]
+            hint = suggest(str(fault["loc"][-1]), known)
+            raise Refusal("invalid", f"{path} has the unknown key {quote(name)}.{hint}") from None
+        why = "it is empty" if fault["type"] == "string_pattern_mismatch" else fault["msg"]
+        why = why.removeprefix("Value error, ").replace("tuple", "list")
+        raise Refusal("invalid", f"{path} has a bad value for {name}: {why}.") from None
+    folder = config.worktree_dir and path.parent / config.worktree_dir.expanduser()
+    return replace(config, source=path, worktree_dir=folder)
