@@ -1,0 +1,22 @@
+"""What keeps landing from going on, through no task's fault."""
+
+from typing import Literal
+
+Why = Literal[
+    "check_broken",
+    "target_red",
+    "source_conflict",
+    "checkout_dirty",
+    "push_refused",
+    "remote_unreachable",
+    "git_failed",
+]
+
+
+class Stop(Exception):  # noqa: N818
+    """`detail` tells the person the cause, and how to go on."""
+
+    def __init__(self, why: Why, detail: str) -> None:
+        super().__init__(detail)
+        self.why = why
+        self.detail = detail
