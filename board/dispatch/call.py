@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tallyboard.board.extension_points import NOTICES
+from tallyboard.board.protocol import inspection
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.render.answer import Answer
@@ -69,7 +70,9 @@ class Call(NamedTuple):
         return self.bare_answer(ctx, replace(reply, head=head), refusal)
 
     def refused(self, ctx: Context, refusal: Refusal) -> Answer:
-        return self.answer(ctx, Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
+        head = refusal.reply()
+        question = head.pop(inspection.KEY, None)
+        return self.answer(ctx, Reply(head, retry_when=refusal.retry_when, inspect=question), refusal)
 
     def bare_answer(self, ctx: Context, reply: Reply, refusal: Refusal | None = None) -> Answer:
         budget_tokens = getattr(self.arguments, "budget_tokens", None)

@@ -13,7 +13,7 @@ from tallyboard.board.dispatch import commands, downloads, keepalive, queries, w
 from tallyboard.board.dispatch.call import Call
 from tallyboard.board.dispatch.waiting import Waiting, timeout_s
 from tallyboard.board.operations.journal import Filter
-from tallyboard.board.protocol import reads, values
+from tallyboard.board.protocol import inspection, reads, values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.gateway import Download
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query, named
@@ -156,6 +156,13 @@ class Dispatcher:
             operation.resolve(call.arguments, place)
         if isinstance(operation, Command):
             answer = await commands.run(self.kernel, self.waiting, operation, call, place)
+            question = answer.reply.inspect
+            if question and (found := await inspection.run(operation, given, place, question)):
+                if answer.refusal is None:
+                    answer.reply.head.update(found)
+                else:
+                    call = call._replace(arguments=operation.arguments.parse(given | found))
+                    answer = await commands.run(self.kernel, self.waiting, operation, call, place)
         else:
             answer = await self._query(operation, call, at)
         await self._warn_of_loss(call, answer)

@@ -127,6 +127,9 @@ class Command(_Operation[W, H], Generic[W, H, P, O]):
     repeatable: bool = False
     # The file on the caller's machine that it reads, which a remote caller sends along.
     upload: Callable[[W], str | None] | None = None
+    # Answers the command's question on the caller's machine, given the arguments as the caller wrote them.
+    # After a refusal it gives arguments for a second try; after a success, fields for the first line.
+    inspect: Callable[[W, Place, Any], dict[str, Any]] | None = None
 
 
 Operation = Query[Any, Any] | Command[Any, Any]

@@ -14,7 +14,7 @@ import httpx2
 import orjson
 
 from tallyboard.board.history import time_spec
-from tallyboard.board.protocol import reads
+from tallyboard.board.protocol import inspection, reads
 from tallyboard.board.protocol.arguments import WriteArguments, check_size
 from tallyboard.board.protocol.gateway import Answered, Download
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query
@@ -23,6 +23,7 @@ from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.remote import board_pin, wire
 from tallyboard.board.remote.http import HttpClient, RetryableError, raise_if_retryable, refusal_of
 from tallyboard.board.render.answer import Answer
+from tallyboard.board.render.text import json_line
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.sources import Source, open_source
@@ -47,6 +48,13 @@ class _Relayed:
     _data: dict[str, Any]
     # Is told which form has been handed out.
     _on_shown: Callable[[str], None]
+    question: Any = None
+
+    def add(self, fields: Mapping[str, Any]) -> None:
+        """To the first line."""
+        head, newline, rest = self._text.partition("\n")
+        self._text = json_line(orjson.loads(head) | fields) + newline + rest
+        self._data.update(fields)
 
     async def text(self) -> str:
         self._on_shown("text")
@@ -81,7 +89,13 @@ class Remote:
     async def call(self, session: Session, name: str, given: Any, tool_set: str | None = None) -> Answered:
         operation, key = _built_in().get(name), f"r-{secrets.token_hex(8)}"
         try:
-            return await self._call(session, name, operation, given, tool_set, key)
+            answer = await self._call(session, name, operation, given, tool_set, key)
+            place = session.place or self._place
+            if answer.question and (found := await inspection.run(operation, given, place, answer.question)):
+                if answer.refusal is not None:
+                    return await self._call(session, name, operation, given | found, tool_set, key)
+                answer.add(found)
+            return answer
         except Refusal as refusal:
             return Answer.refused(refusal)
         except RetryableError as error:
@@ -136,7 +150,7 @@ class Remote:
         given: Any,
         tool_set: str | None,
         key: str,
-    ) -> Answered:
+    ) -> _Relayed:
         check_size(given)
         await self._learn_board(session)
         arguments, path = self._resolved(operation, self._dated(given), session.place or self._place)
@@ -147,14 +161,14 @@ class Remote:
         loop = asyncio.get_running_loop()
         began = loop.time()
 
-        async def attempt() -> Answered:
+        async def attempt() -> _Relayed:
             left, wait_s = _less_waited(arguments, loop.time() - began) if may_wait else (arguments, 0)
             fields = {"tool": name, "arguments": left, "tool_set": tool_set, "key": key, "reads": read}
             if name == "wait" and "timeout_s" not in left:
                 wait_s = limits.WAIT_DEFAULT_S
             timeout_s = _SLOW_ANSWER_S if is_slow and not may_wait else ANSWER_S + wait_s
 
-            async def send(content: Any) -> Answered:
+            async def send(content: Any) -> _Relayed:
                 relayed = await self.link.post("call", session.token, content, timeout_s, _json)
                 return self._read(session, relayed)
 
@@ -192,7 +206,7 @@ class Remote:
             return given
         return given | {"at": time_spec.fixed(given["at"].strip(), self._clock())}
 
-    def _read(self, session: Session, relayed: Any) -> Answered:
+    def _read(self, session: Session, relayed: Any) -> _Relayed:
         try:
             data, text = relayed["data"], relayed["text"]
             refusal = None if data["ok"] else refusal_of(data | {wire.PARTS: relayed.get(wire.PARTS)})
@@ -207,7 +221,7 @@ class Remote:
             shown = relayed.get("reads", {}).get(form, ())
             session.reads.note(relayed.get("agent"), [reads.Read(*one) for one in shown])
 
-        return _Relayed(refusal, text, data, note_reads)
+        return _Relayed(refusal, text, data, note_reads, relayed.get(inspection.KEY))
 
     def _envelope(self, session: Session, fields: Mapping[str, Any]) -> bytes:
         whole = {"session": wire.packed(session, self._clock()), "board": self.link.board, **fields}

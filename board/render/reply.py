@@ -40,6 +40,8 @@ class Reply(Generic[H]):
     is_slow: bool = False
     next_call: Callable[[Sequence[Part]], tuple[str, Mapping[str, Any]] | None] | None = None
     cursor_if_cut: Callable[[str], str] | None = None
+    # A question for the command's `inspect`, as JSON.
+    inspect: Any = None
 
 
 _EMPTY: Any = object()

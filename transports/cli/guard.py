@@ -99,7 +99,7 @@ def _explain(outcome: guard.Outcome, who: guard.Committer, held: list[guard.Hold
     output.warn(f"{'Commit refused' if outcome == 'block' else 'Warning'}: staged files are claimed.")
     lines = [
         f"  {one['file']}: {one['agent']} holds {one['path']} "
-        + (f"for {span(one['expires_in_s'])} more" if "expires_in_s" in one else "until a review")
+        + (f"for {span(one['expires_in_s'])} more" if "expires_in_s" in one else "until its task is done")
         + (f" ({one['reason']})" if one.get("reason") else "")
         for one in held[:_HOLDERS_SHOWN]
     ]
@@ -109,7 +109,8 @@ def _explain(outcome: guard.Outcome, who: guard.Committer, held: list[guard.Hold
         lines.append("Unstage them (git restore --staged FILE), write to the holder, or wait for the claim.")
         if any("expires_in_s" not in one for one in held):
             lines.append(
-                "To merge work that is in review, commit with TALLYBOARD_GUARD=warn, or endorse it first."
+                "A task keeps its paths in review and while it lands. "
+                "To merge such work yourself, commit with TALLYBOARD_GUARD=warn."
             )
     if who.name is None:
         lines.append("It is not known who commits. If a claim is yours, give your name in TALLYBOARD_AGENT.")

@@ -14,6 +14,7 @@ from starlette.routing import Route
 from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.operations.journal import Filter
+from tallyboard.board.protocol import inspection
 from tallyboard.board.protocol.arguments import request_too_large
 from tallyboard.board.protocol.operation import Command
 from tallyboard.board.protocol.reads import Reads
@@ -102,6 +103,8 @@ class Relay:
         answer.on_read = lambda shown: reads.append([tuple(read) for read in shown])
         forms = {"data": await answer.data(), "text": await answer.text()}
         about = {"agent": answer.agent, "reads": dict(zip(forms, reads, strict=False))}
+        if answer.reply.inspect:
+            about[inspection.KEY] = answer.reply.inspect
         return respond(forms | about | wire.parts_of(answer.refusal))
 
     async def _follow(self, session: Session, envelope: Envelope) -> Response:
