@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, TypeAdapter, ValidationError
 
@@ -20,6 +20,8 @@ from tallyboard.kernel.refusal import quote, spell_field, suggest
 
 FILE = "tallyboard.toml"
 MOST_SLOTS = 64
+
+Client = Literal["claude", "codex", "opencode", "gemini"]
 
 
 def _key(name: str) -> str:
@@ -55,6 +57,9 @@ class Config:
     __pydantic_config__ = ConfigDict(extra="forbid", alias_generator=_key)
 
     command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    # A preset in place of a command, and further arguments for its client.
+    with_: Client | None = None
+    with_arguments: tuple[str, ...] = ()
     jobs: Annotated[StrictInt, Field(ge=1, le=MOST_SLOTS)] = 1
     topic: Text | None = None
     labels: Texts = ()
@@ -105,7 +110,19 @@ def load(folder: Path, flags: Mapping[str, Any]) -> Config:
         ):
             # An empty check, as from a variable that is not set, would pass everything.
             raise Refusal("invalid", f"--{_key(name)} is empty. Give it a value, or leave it out.")
-    return replace(config, **given)
+    return replace(config, **given | _program(config, given))
+
+
+def _program(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The words after `--` are a client's arguments or a command. The flags choose over the file."""
+    client, words = given.get("with_"), tuple(given.get("command", ()))
+    if client is None and (not words or words[0].startswith("-")):
+        client = config.with_
+    if client is None:
+        return {"with_": None, "with_arguments": ()}
+    # What is allowed to one client means nothing to another.
+    kept = config.with_arguments if client == config.with_ else ()
+    return {"command": (), "with_": client, "with_arguments": (*kept, *words)}
 
 
 def _read(path: Path) -> Config:
@@ -128,5 +145,9 @@ def _read(path: Path) -> Config:
         why = "it is empty" if fault["type"] == "string_pattern_mismatch" else fault["msg"]
         why = why.removeprefix("Value error, ").replace("tuple", "list")
         raise Refusal("invalid", f"{path} has a bad value for {name}: {why}.") from None
+    if config.with_ and config.command:
+        raise Refusal("invalid", f"{path} has both `with` and `command`. Keep one.")
+    if config.with_arguments and not config.with_:
+        raise Refusal("invalid", f"{path} has `with_arguments`, so it must name their client in `with`.")
     folder = config.worktree_dir and path.parent / config.worktree_dir.expanduser()
     return replace(config, source=path, worktree_dir=folder)

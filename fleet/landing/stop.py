@@ -13,7 +13,7 @@ Why = Literal[
 ]
 
 
-class Stop(Exception):  # noqa: N818
+class Stop(Exception):
     """`detail` tells the person the cause, and how to go on."""
 
     def __init__(self, why: Why, detail: str) -> None:

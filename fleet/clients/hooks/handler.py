@@ -1,5 +1,6 @@
 """Answers a client's hooks from the board: the brief, news, and whether an edit may go ahead."""
 
+import os
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -301,6 +302,8 @@ class HookHandler:
         with delivery_state.editing(*key) as done:
             told = set(done.get("reminded", []))
             done["reminded"] = [task["fence"] for task in reply["tasks"]] + reply["to_acknowledge"]
-        tasks = [task for task in reply["tasks"] if task["fence"] not in told]
+        # The runner releases the task that it started the client for.
+        runners = os.environ.get("TALLYBOARD_TASK_ID")
+        tasks = [task for task in reply["tasks"] if task["fence"] not in told and task["id"] != runners]
         ids = [message_id for message_id in reply["to_acknowledge"] if message_id not in told]
         return Outcome(messages.reminder(names[0], tasks, ids), objects=True) if tasks or ids else Outcome()

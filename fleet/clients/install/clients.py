@@ -14,7 +14,7 @@ from tallyboard.fleet.clients.install.manifest import Scope
 from tallyboard.fleet.clients.install.toml_config import TomlServer
 
 # The server must see what the hooks see. These are names: no value is written.
-_VARIABLES = (
+SERVER_VARIABLES = (
     *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT", "SEATS", "HOST", "CA_FILE")),
     *(f"XDG_{name}_HOME" for name in ("CONFIG", "STATE", "CACHE")),
     "PGPASSWORD",
@@ -24,7 +24,7 @@ _VARIABLES = (
     ),
 )
 # Codex's own 10 seconds are too few when many agents start at once.
-_CODEX_START_S = 60
+SERVER_START_S = 60
 # Gemini CLI's own default, except in `gemini mcp list`, which would allow 5 seconds.
 _GEMINI_CALL_MS = 600_000
 
@@ -97,7 +97,7 @@ def _claude(site: Site) -> list[ConfigEntry]:
 
 
 def _codex(site: Site) -> list[ConfigEntry]:
-    server = site.server() | {"env_vars": [*_VARIABLES], "startup_timeout_sec": _CODEX_START_S}
+    server = site.server() | {"env_vars": [*SERVER_VARIABLES], "startup_timeout_sec": SERVER_START_S}
     return [
         TomlServer(site.folder / "config.toml", "mcp_servers", server),
         JsonHooks(site.folder / "hooks.json", site.hooks({"timeout": TIMEOUT_S}, grouped=True)),

@@ -349,6 +349,14 @@ async def test_a_stop_reminds_once_of_each_task_and_of_mail_to_acknowledge(world
     assert await client.hook("stop") is None
 
 
+async def test_a_stop_does_not_remind_of_the_task_that_the_runner_releases(world, monkeypatch):
+    client = Client(world, "claude")
+    await world.add("parser")
+    await client.call("claim_task")
+    monkeypatch.setenv("TALLYBOARD_TASK_ID", "parser")
+    assert await client.hook("stop") is None
+
+
 async def test_copilot_keeps_the_prompt_that_news_is_added_to(world):
     answer = await Client(world, "copilot").hook("prompt", transformedPrompt="Fix it.")
     assert answer["modifiedTransformedPrompt"].startswith("Fix it.\n\nTallyboard: you are ")

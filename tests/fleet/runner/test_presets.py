@@ -1,0 +1,100 @@
+"""What each preset asks of its client. tests/interop runs the clients themselves."""
+
+import json
+import tomllib
+from typing import get_args
+
+import pytest
+
+from tallyboard.fleet import config
+from tallyboard.fleet.runner.presets import PRESETS, preset
+from tallyboard.kernel import Refusal
+
+BYPASSES = ("danger", "bypass", "yolo", "trust", "--auto", "skip", "--ignore")
+
+
+def test_every_client_of_the_config_has_a_preset():
+    assert set(get_args(config.Client)) == set(PRESETS)
+
+
+@pytest.mark.parametrize("client", PRESETS)
+def test_it_names_the_checks_and_puts_the_persons_words_last(client):
+    program, _, prompt, *rest = preset(client, ["--model", "big"], ["make {test}"]).command
+    assert (program, rest[-2:]) == (client, ["--model", "big"])
+    assert "\n    make {test}" in prompt
+
+
+@pytest.mark.parametrize("client", PRESETS)
+def test_it_switches_no_check_of_the_client_off(client):
+    made = preset(client, [], [])
+    asked = " ".join([*made.command[3:], *made.environment]).lower()
+    assert [word for word in BYPASSES if word in asked] == []
+
+
+@pytest.mark.parametrize(
+    ("client", "words", "usual"),
+    [
+        ("claude", ["--permission-mode", "plan"], "acceptEdits"),
+        ("codex", ["-s", "read-only"], "workspace-write"),
+        ("opencode", ["--agent=build"], "tallyboard-slot"),
+        ("gemini", ["--approval-mode", "plan"], "auto_edit"),
+    ],
+)
+def test_the_persons_mode_replaces_ours(client, words, usual):
+    assert usual in preset(client, [], []).command
+    assert usual not in preset(client, words, []).command
+
+
+def test_codex_can_read_a_program_with_any_name(monkeypatch):
+    name = '/a "b"\\ é 😀/tallyboard'
+    monkeypatch.setattr("tallyboard.fleet.clients.install.launcher.this_command", lambda: [name])
+    lines = [
+        word.partition("=")[2] for word in preset("codex", [], []).command if word.startswith("--config")
+    ]
+    assert tomllib.loads("\n".join(lines))["mcp_servers"]["tallyboard"]["command"] == name
+
+
+def test_opencode_keeps_the_persons_own_settings(monkeypatch):
+    theirs = '{"model": "m", // Mine.\n"agent": {"tallyboard-slot": {"permission": {"bash": "allow"}}}}'
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", theirs)
+    settings = json.loads(preset("opencode", [], []).environment["OPENCODE_CONFIG_CONTENT"])
+    rules = settings["agent"]["tallyboard-slot"]["permission"]
+    assert (settings["model"], rules["bash"], rules["webfetch"]) == ("m", "allow", "deny")
+
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", "{")
+    with pytest.raises(Refusal, match="OPENCODE_CONFIG_CONTENT is not"):
+        preset("opencode", [], [])
+
+
+CLAUDE = 'with = "claude"\nwith_arguments = ["--verbose"]'
+
+
+@pytest.mark.parametrize(
+    ("file", "flags", "chosen"),
+    [
+        (CLAUDE, {}, ("claude", ("--verbose",), ())),
+        (CLAUDE, {"command": ("--model", "x")}, ("claude", ("--verbose", "--model", "x"), ())),
+        (CLAUDE, {"with_": "codex"}, ("codex", (), ())),
+        (CLAUDE, {"command": ("./job", "-x")}, (None, (), ("./job", "-x"))),
+        ('command = ["./job"]', {"with_": "codex"}, ("codex", (), ())),
+        ('command = ["./job"]', {}, (None, (), ("./job",))),
+    ],
+)
+def test_the_flags_choose_over_the_file(tmp_path, file, flags, chosen):
+    (tmp_path / config.FILE).write_text(file)
+    loaded = config.load(tmp_path, flags)
+    assert (loaded.with_, loaded.with_arguments, loaded.command) == chosen
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ('with = "cloud"', "'claude', 'codex'"),
+        ('with = "claude"\ncommand = "true"', "both"),
+        ('with_arguments = ["-x"]', "name their client"),
+    ],
+)
+def test_a_file_that_is_unclear_is_refused(tmp_path, file, words):
+    (tmp_path / config.FILE).write_text(file)
+    with pytest.raises(Refusal, match=words):
+        config.load(tmp_path, {})
