@@ -40,9 +40,9 @@ from tallyboard.policies.tasks.lookup import sees as sees_task
 from tallyboard.policies.tasks.lookup import visible as visible_task
 from tallyboard.policies.tasks.planning import AFTER_EDIT
 from tallyboard.policies.tasks.planning import add_one as add_task
-from tallyboard.policies.tasks.readiness import HELD_BACK
+from tallyboard.policies.tasks.readiness import HELD_BACK, IRREVOCABLE
 from tallyboard.policies.tasks.references import REFERENCES, Reference
-from tallyboard.policies.tasks.releasing import COMPLETION, Release, done_or_deferred
+from tallyboard.policies.tasks.releasing import COMPLETION, MUST_LAND, Release, done_or_deferred
 from tallyboard.projections import agents, grants, leases, quotas, refusals, reviews, threads
 from tallyboard.projections.entries import address as entry_addresses
 from tallyboard.projections.entries import events as entry_events
@@ -85,6 +85,8 @@ __all__ = [
     "HEALTH",
     "HELD_BACK",
     "INSPECTORS",
+    "IRREVOCABLE",
+    "MUST_LAND",
     "NOTICES",
     "OBJECTIONS",
     "OPERATIONS",

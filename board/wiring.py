@@ -29,6 +29,7 @@ _PROJECTIONS = (
     "trust.apply",
     "reviews",
     "quotas",
+    "landing.apply",
 )
 _POLICIES = (
     "access",
@@ -42,6 +43,7 @@ _POLICIES = (
     "threads",
     "mail",
     "tasks.notices",
+    "landing.entering",
 )
 # On until the operator switches them off, like a plug-in's policy once it is on.
 _GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "quotas")
@@ -61,6 +63,9 @@ _OPERATIONS = (
     "mail.read",
     "hooks",
     "reviews",
+    "landing.commands",
+    "landing.queue",
+    "landing.views",
     "trust",
     "curation",
     "schemas",

@@ -45,6 +45,9 @@ LABELS = 32
 LEAST_PRIORITY = 4
 PARENT_DEPTH = 64
 EVENTS_PER_PAGE = 1000
+# Beyond these a landing is not refused: folders stand for their files, and the output's end is kept.
+LANDED_FILES = 2000
+LANDING_DETAIL_CHARS = 4000
 
 BUDGET_MIN_TOKENS = 100
 BUDGET_DEFAULT_TOKENS = 2000

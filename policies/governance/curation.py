@@ -119,7 +119,8 @@ def _crowded(ctx: Context, topics: Topics, leaving: Sequence[Key] = ()) -> list[
 def _is_being_rolled_up(ctx: Context, topic: str) -> bool:
     selection = queue.Selection(Topics.parse([topic]), [_ROLL_UP])
     return any(
-        any(queue.select(ctx.view, state, selection)) for state in ("ready", "blocked", "claimed", "review")
+        any(queue.select(ctx.view, state, selection))
+        for state in ("ready", "blocked", "claimed", "review", "landing")
     )
 
 

@@ -149,7 +149,7 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key], is_partial: bool) -> 
         affected[entries.get(ctx.view, *version).author][f"{uri}@{number}"] = topic_of(version)
         for task_id, fence in queries.users(ctx.view, version):
             task = tasks.get(ctx.view, task_id)
-            if task.fence == fence and task.holder and task.state in ("claimed", "review", "done"):
+            if task.fence == fence and task.holder and task.state in ("claimed", "review", "landing", "done"):
                 for agent in (task.holder, task.author):
                     affected[agent][f"task {task.id}"] = task.topic
     news = sorted(agent for agent in affected if not queries.was_told(ctx.view, root, agent))

@@ -15,7 +15,7 @@ from tallyboard.projections.trust.events import Vote
 
 # `src/api/a.py:12` reads like an address too, and the board cannot see its caller's files.
 _FILE = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,9}([:#][\w:-]{1,200})*$")
-_JUDGED = ("review", "done")
+_JUDGED = ("review", "landing", "done")
 _EVERY = 2**31
 
 

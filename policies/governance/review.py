@@ -57,12 +57,12 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     worker, fence = task.holder or "", task.fence or 0
     own = is_own(ctx, worker, fence)
     settles = access.may(ctx, "settle") and not own
-    if task.state != "review" and not (task.state == "done" and access.may(ctx, "settle")):
+    if task.state != "review" and not (task.state in events.HANDED_IN and access.may(ctx, "settle")):
         raise Refusal(
             "conflict", f"{task.id} is {task.state}, and not waiting for review.", {"state": task.state}
         )
     forbidden = None
-    if worker == ctx.agent or (task.state == "done" and not settles):
+    if worker == ctx.agent or (task.state != "review" and not settles):
         forbidden = "Nobody reviews their own work. Leave it to another agent."
     elif own and opinion.vote == "endorse":
         forbidden = f"{worker} did it with your token, and no token approves its own work. Ask another."

@@ -124,8 +124,8 @@ class Contention:
         }
 
     def _is_in_review(self, claim: Claim) -> bool:
-        """A task in review gives up its paths without its worker."""
-        return claim.task is not None and tasks.state_of(self._view, claim.task) == "review"
+        """A task in review or landing gives up its paths without its worker."""
+        return claim.task is not None and tasks.state_of(self._view, claim.task) in ("review", "landing")
 
     def _in_use(self, waiter: str) -> list[Claim]:
         return [one for one in self.holders[waiter] if not self._is_in_review(one)]

@@ -13,7 +13,7 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
 
 _WANTED_IN_SQL = 32
-_HOLDING = ("claimed", "review")
+_HOLDING = ("claimed", "review", "landing")
 # Only these check that the paths are free. One that was forced from the task may be another's by now.
 _TAKING = (task_events.CLAIMED.name, task_events.EDITED.name)
 _OPTIONS = ("claim_task without an id, for work that does not collide", "call again with wait_s")
@@ -73,7 +73,7 @@ def _pass_over(ctx: Context) -> tuple[str, tuple[Any, ...]] | None:
 
 
 def _follow(ctx: Context, event: Event[Any]) -> Decision[None]:
-    """Make the claims match the task. In review it keeps them, so that a lead can merge first."""
+    """Make the claims match the task. It keeps them in review and until it has landed."""
     any_held = queries.any_held(ctx.view)
     if not any_held and event.type not in _TAKING:
         return

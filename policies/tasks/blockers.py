@@ -22,7 +22,7 @@ from tallyboard.projections.tasks.queue import Selection
 # Names the tasks that the caller could review, for `wait`, the brief and `none_ready`.
 REVIEWABLE = ExtensionPoint[Callable[[Context, Topics], Iterator[Task]]]("work that the caller could review")
 
-_MOVING: tuple[State, ...] = ("ready", "claimed", "review")
+_MOVING: tuple[State, ...] = ("ready", "claimed", "review", "landing")
 _WALK_TASKS = 200
 _NAMED = 3
 # An import that has added nothing for this long is taken to have been killed.

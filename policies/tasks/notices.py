@@ -52,7 +52,7 @@ def _deferred(ctx: Context, event: Event[events.Released]) -> Decision[None]:
     if "fence" not in event.data:
         task = queries.get(ctx.view, event.data["id"])
         body = (
-            f"{task.id} now waits for {_awaited(ctx, task)}, so it has left review. "
+            f"{task.id} now waits for {_awaited(ctx, task)}, so it is not done. "
             "Your report is kept, and the task is offered again after that."
         )
         yield from _tell(ctx, task, "must wait", body)

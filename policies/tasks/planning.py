@@ -209,7 +209,7 @@ def _cancel(ctx: Context, task: Task) -> Decision[None]:
                 action=Action("Reopen", "edit_task", {"id": task.id, "state": "open"}),
             ),
         )
-    if task.parked or (task.state in ("claimed", "review") and task.holder != ctx.agent):
+    if task.parked or (task.state in ("claimed", "review", "landing") and task.holder != ctx.agent):
         access.require(ctx, "plan", f"Cancelling a task that {task.holder} has worked on")
     if task.state != "cancelled":
         yield draft(events.CANCELLED, task, _ended(task))

@@ -10,6 +10,8 @@ from tallyboard.projections.tasks.queries import Edge, Task
 
 # Run when a claimed task has been given something to wait for.
 HELD_BACK = ExtensionPoint[Callable[[Context, Task], Decision[None]]]("claims that cannot finish yet")
+# Whether a task in `landing` is past the point where it could be taken back.
+IRREVOCABLE = ExtensionPoint[Callable[[Context, Task], bool]]("work that cannot be taken back")
 
 # How many tasks are checked in one hold of the write lock.
 _BATCH = 250
@@ -42,9 +44,10 @@ def recheck(ctx: Context, task_id: str, tell_holder: bool = False) -> Decision[N
         yield draft(events.READY, task, events.About(id=task.id))
     elif task.state == "ready" and not is_clear(ctx.view, task):
         yield draft(events.BLOCKED, task, events.About(id=task.id))
-    elif task.state == "review" and waits_for_others(ctx.view, task):
+    elif task.state in ("review", "landing") and waits_for_others(ctx.view, task):
         # At once, or work that was made without a prerequisite could be endorsed once that is done.
-        yield draft(events.DEFERRED, task, events.Released(id=task.id))
+        if not any(holds(ctx, task) for holds in ctx.extensions(IRREVOCABLE)):
+            yield draft(events.DEFERRED, task, events.Released(id=task.id))
     elif task.state == "claimed" and tell_holder and waits_for_others(ctx.view, task):
         for tell in ctx.extensions(HELD_BACK):
             yield from tell(ctx, task)

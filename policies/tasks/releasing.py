@@ -62,7 +62,12 @@ class ReleaseOutcome(TypedDict):
 
 # Asked when a task is released as done. It may refuse, or answer True to send the task to review.
 COMPLETION = ExtensionPoint[Callable[[Context, Task, Release], bool]]("what completion needs")
+# Asked when work would be done, with the release, or None after a review. True sends the task to `landing`,
+# where it stays until the policy that said so ends it.
+MUST_LAND = ExtensionPoint[Callable[[Context, Task, Release | None], bool]]("work that must land first")
 
+# Released as done, and sent back since.
+_SENT_BACK = ("deferred", "rejected")
 _LOSSES = {
     "expired": "expired",
     "lapsed": "lapsed, since you won it while waiting and made no call within a minute",
@@ -88,19 +93,19 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
         attempt = queries.attempt(ctx.view, task.id, report.fence)
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
-        if own is not None and report.outcome == ("done" if own.outcome == "deferred" else own.outcome):
+        if own is not None and report.outcome == ("done" if own.outcome in _SENT_BACK else own.outcome):
             digest = event_text(ctx.view, own.digest_seq, "digest")
             if digest in (report.digest, ERASED) and references.has_results(ctx, own, results):
                 return _released(task.state, is_deferred=own.outcome == "deferred")
             # For work that was sent back, a success would be taken to mean that it is in again.
-            if report.outcome != "done" or (task.fence == report.fence and task.state in ("review", "done")):
+            if report.outcome != "done" or (task.fence == report.fence and task.state in events.HANDED_IN):
                 return ReleaseOutcome(state=task.state, differs=True)
         if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
             yield from end(events.REPORTED_LATE, events.Late(**data, outcome=report.outcome))
         raise _stale(ctx, task, own)
     is_deferred = False
     if report.outcome == "done":
-        kind = done_or_deferred(ctx, task)
+        kind = done_or_deferred(ctx, task, report)
         is_deferred = kind is events.DEFERRED
         verdicts = [] if is_deferred else [check(ctx, task, report) for check in ctx.extensions(COMPLETION)]
         yield from end(events.SUBMITTED if any(verdicts) else kind, data)
@@ -118,9 +123,13 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     return _released(queries.state_of(ctx.view, task.id), is_deferred)
 
 
-def done_or_deferred(ctx: Context, task: Task) -> EventType[events.Released]:
+def done_or_deferred(ctx: Context, task: Task, report: Release | None = None) -> EventType[events.Released]:
     """The event that ends finished work. Whatever would make a task done must take its event from here."""
-    return events.DEFERRED if waits_for_others(ctx.view, task) else events.DONE
+    if waits_for_others(ctx.view, task):
+        return events.DEFERRED
+    if task.state != "landing" and any(must(ctx, task, report) for must in ctx.extensions(MUST_LAND)):
+        return events.QUEUED
+    return events.DONE
 
 
 def _released(state: events.State, is_deferred: bool) -> ReleaseOutcome:
@@ -134,7 +143,9 @@ def _stale(ctx: Context, task: Task, own: Attempt | None) -> Refusal:
         cause = f"Your claim on {task.id} {_LOSSES[own.outcome]}. Your digest is kept for the next holder."
     elif own.outcome == "deferred":
         cause = f"Your first report on {task.id} came ahead of its prerequisites. Only that one is kept."
-    elif own.outcome == "done" and task.state not in ("review", "done"):
+    elif own.outcome == "rejected":
+        cause = f"Your work on {task.id} did not land, and this report was not saved."
+    elif own.outcome == "done" and task.state not in events.HANDED_IN:
         cause = f"{task.id} was contested or reopened after your release, and this report was not saved."
     else:
         cause = f"You already released {task.id} as {own.outcome}."

@@ -77,7 +77,7 @@ def _json(value: Any) -> str | None:
 
 
 def _extras(data: Mapping[str, Any]) -> str | None:
-    return _json({name: data[name] for name in _EXTRAS if data.get(name)})
+    return _json({name: data[name] for name in (*_EXTRAS, "was_queued") if data.get(name)})
 
 
 @cache
@@ -240,10 +240,13 @@ def _set_outcome(db: Db, task: Task, outcome: str) -> None:
 def _released(db: Db, event: Event[events.Released]) -> None:
     data, outcome = event.data, events.OUTCOMES[_KINDS[event.type]]
     changes = {name: value for name, value in data.items() if name in ("spent", "not_before_ms")}
+    if event.type == events.QUEUED.name:
+        extras = orjson.loads(queries.get(db, data["id"]).extras or "{}")
+        changes["extras"] = _extras(extras | {"was_queued": True})
     task = _move(db, event, **changes, parked=int(outcome == "blocked"))
     if task.state != "claimed" or task.holder is None:
-        if outcome == "deferred":
-            _set_outcome(db, task, outcome)
+        if outcome != "done":
+            _set_outcome(db, task, "rejected" if outcome == "failed" else outcome)
         return
     _report(db, event, "outcome", outcome)
     leases.free(db, task.holder, queries.resource(task.id))
@@ -332,5 +335,5 @@ _APPLY: dict[EventType[Any], Any] = {
 }
 
 PROJECTION = Projection(
-    name="tasks", version=2, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
+    name="tasks", version=3, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
 )

@@ -6,10 +6,12 @@ from typing import Any, Literal, NotRequired, TypedDict, get_args
 from tallyboard.kernel import EventType, listing
 from tallyboard.projections.leases import Terms
 
-State = Literal["claimed", "review", "failed", "ready", "blocked", "done", "cancelled"]
+State = Literal["claimed", "review", "landing", "failed", "ready", "blocked", "done", "cancelled"]
 # In the order that lists show them: what is in flight or needs somebody comes first.
 STATES: tuple[State, ...] = get_args(State)
 FINISHED: tuple[State, ...] = ("done", "failed", "cancelled")
+# Its holder has released it as done, and that stands so far.
+HANDED_IN: tuple[State, ...] = ("review", "landing", "done")
 
 
 class Git(TypedDict, total=False):
@@ -72,7 +74,7 @@ class Progressed(About):
 
 
 class Released(About, total=False):
-    """`fence` is absent when a review, not a holder, ends the task."""
+    """`fence` is absent when a review or a landing, not a holder, ends the task."""
 
     fence: int
     # Only addresses, as with `inputs`.
@@ -135,7 +137,7 @@ def _describe_edit(data: Edited) -> str:
 def _describe_deferral(data: Released) -> str:
     if "fence" in data:
         return f"reported {data['id']} done ahead of its prerequisites, so it waits"
-    return f"took {data['id']} out of review, to wait for its prerequisites"
+    return f"took {data['id']} back, to wait for its prerequisites"
 
 
 def _describe_expiry(data: Expired) -> str:
@@ -174,7 +176,13 @@ DONE = EventType[Released](
 SUBMITTED = EventType[Released](
     "task.submitted", describe=lambda d: f"sent {d['id']} to review" + _with(d, "results")
 )
-ATTEMPT_FAILED = EventType[Released]("task.attempt_failed", describe=lambda d: f"failed at {d['id']}")
+QUEUED = EventType[Released](
+    "task.queued", describe=lambda d: f"queued {d['id']} to land" + _with(d, "results")
+)
+ATTEMPT_FAILED = EventType[Released](
+    "task.attempt_failed",
+    describe=lambda d: f"failed at {d['id']}" if "fence" in d else f"sent {d['id']} back",
+)
 # Reported as done, while something that it waits for is not.
 DEFERRED = EventType[Released]("task.deferred", describe=_describe_deferral)
 RETURNED = EventType[Released]("task.returned", describe=lambda d: f"returned {d['id']}")
@@ -197,22 +205,24 @@ LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {
     READY: (("blocked",), "ready"),
     BLOCKED: (("ready",), "blocked"),
     CLAIMED: (("ready", "failed"), "claimed"),
-    DONE: (("claimed", "review"), "done"),
+    DONE: (("claimed", "review", "landing"), "done"),
     SUBMITTED: (("claimed",), "review"),
-    DEFERRED: (("claimed", "review"), "blocked"),
-    ATTEMPT_FAILED: (("claimed",), "blocked"),
+    QUEUED: (("claimed", "review"), "landing"),
+    DEFERRED: (("claimed", "review", "landing"), "blocked"),
+    ATTEMPT_FAILED: (("claimed", "landing"), "blocked"),
     RETURNED: (("claimed",), "blocked"),
     PARKED: (("claimed",), "blocked"),
     EXPIRED: (("claimed",), "blocked"),
     FAILED: (("blocked",), "failed"),
-    CANCELLED: (("blocked", "ready", "claimed", "review", "failed"), "cancelled"),
-    REOPENED: (("blocked", "claimed", "review", "done", "failed", "cancelled"), "blocked"),
+    CANCELLED: (("blocked", "ready", "claimed", "review", "landing", "failed"), "cancelled"),
+    REOPENED: (("blocked", "claimed", "review", "landing", "done", "failed", "cancelled"), "blocked"),
 }
 
 # How each release ends its attempt, in the words of `release_task` where it has one.
 OUTCOMES: dict[EventType[Released], str] = {
     DONE: "done",
     SUBMITTED: "done",
+    QUEUED: "done",
     DEFERRED: "deferred",
     ATTEMPT_FAILED: "failed",
     RETURNED: "returned",

@@ -43,7 +43,7 @@ class Task(NamedTuple):
     assignee: str
     parent: str | None
     author: str
-    # JSON with the labels, paths, inputs and review flag, where there are any.
+    # JSON with the labels, paths, inputs and flags, where there are any.
     extras: str | None
     max_attempts: int
     spent: int
@@ -85,6 +85,11 @@ class Task(NamedTuple):
     def review(self) -> bool:
         return bool(self._extra("review"))
 
+    @property
+    def was_queued(self) -> bool:
+        """Whether it has ever been in `landing`. If not, nobody need look for what came of that."""
+        return bool(self._extra("was_queued"))
+
     def _extra(self, name: str) -> Any:
         # Looking for the name first spares most of the parsing.
         return orjson.loads(self.extras).get(name) if self.extras and name in self.extras else None
@@ -94,7 +99,7 @@ class Attempt(NamedTuple):
     fence: int
     agent: str
     number: int
-    # A release's outcome, or deferred, expired, lapsed, taken or cancelled. None while it lasts.
+    # A release's outcome, or deferred, rejected, expired, lapsed, taken or cancelled. None while it lasts.
     outcome: str | None
     # What a holder reported after it had lost the claim.
     late_outcome: str | None

@@ -1,5 +1,7 @@
 """All that the next holder of a task needs, so that it makes no second call."""
 
+from typing import cast
+
 from tallyboard.board import extension_points
 from tallyboard.board.operations.tasks.replies import AttemptRow, ResultRow, Work
 from tallyboard.board.render.reply import Pager, compact, maybe
@@ -7,6 +9,7 @@ from tallyboard.kernel import ERASED, Artifact, Context, View, event_text, read_
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
 from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks.events import HANDED_IN
 from tallyboard.projections.tasks.queries import Attempt, Task
 
 RESULT_COLUMNS = ("id", "state", "agent", "digest", "results", "branch", "commit", "worktree", "host")
@@ -22,6 +25,7 @@ _ATTEMPT_COLUMNS = (
     "host",
 )
 
+_SENT_BACK = {"deferred": "done, but ahead of its prerequisites", "rejected": "done, but did not land"}
 _LATEST_ATTEMPTS = 10
 _SHORT_BODY_CHARS = 3000
 _COMMIT_CHARS = 12
@@ -55,19 +59,18 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
 
 
 def result(ctx: Context, task: Task) -> ResultRow:
-    """What came of a task, and where that work is: done is not merged."""
+    """What came of a task, and where that work is."""
     if not sees(ctx, task):
         return ResultRow(id=HIDDEN)
-    attempt = queries.last_attempt(ctx.view, task) if task.state in ("done", "failed", "review") else None
+    attempt = queries.last_attempt(ctx.view, task) if task.state in (*HANDED_IN, "failed") else None
     work = _report(ctx, attempt) if attempt else Work()
-    # mypy wants each field that `work` lacks to be named. This one comes with TASK_FIELDS.
-    shown = compact(ResultRow(id=task.id, state=task.state, **work, doubted_inputs=maybe(None)))
+    shown = cast(ResultRow, {"id": task.id, "state": task.state, **work})
     return extension_points.extended(shown, ctx, extension_points.TASK_FIELDS, task)
 
 
 def _attempt(ctx: Context, attempt: Attempt) -> AttemptRow:
     late = f", then reported {attempt.late_outcome}" if attempt.late_outcome else ""
-    outcome = "done, but ahead of its prerequisites" if attempt.outcome == "deferred" else attempt.outcome
+    outcome = _SENT_BACK.get(attempt.outcome or "", attempt.outcome)
     return AttemptRow(attempt=attempt.number, outcome=f"{outcome}{late}", **_report(ctx, attempt))
 
 

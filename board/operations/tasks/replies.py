@@ -5,6 +5,7 @@ from typing import NotRequired, Required
 from typing_extensions import TypedDict
 
 from tallyboard.board.operations.entries.replies import EntryRow, ReviewRow
+from tallyboard.board.operations.landing.replies import FailureRow, TaskLanding
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.projections.tasks.events import State
 
@@ -27,6 +28,10 @@ class Work(TypedDict, total=False):
 
 class ResultRow(Work, TaskTrust):
     id: str
+    target: NotRequired[str]
+    why: NotRequired[str]
+    landed: NotRequired[str]
+    unchanged: NotRequired[bool]
     state: NotRequired[State]
 
 
@@ -41,7 +46,7 @@ class TaskText(TypedDict, total=False):
     paths: list[str]
 
 
-class TaskRow(TaskText, TaskTrust, total=False):
+class TaskRow(TaskText, TaskTrust, TaskLanding, total=False):
     id: Required[str]
     state: State
     title: str
@@ -52,7 +57,6 @@ class TaskRow(TaskText, TaskTrust, total=False):
     expires_in_s: int
     assignee: str
     labels: list[str]
-    why: str
     parent: str
     author: str
     attempts_spent: int
@@ -67,6 +71,7 @@ class Handover(BaseReply, total=False):
     children: list[ResultRow]
     attempts: list[AttemptRow]
     reviews: list[ReviewRow]
+    not_landed: list[FailureRow]
 
 
 class ClaimedTask(TaskText):

@@ -1,0 +1,1 @@
+"""What a lander calls, and what others are shown of landing."""

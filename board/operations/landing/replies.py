@@ -1,0 +1,97 @@
+"""The replies of the operations on landing."""
+
+from typing import NotRequired, Required
+
+from typing_extensions import TypedDict
+
+from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.projections.landing.events import Failure
+
+
+class TaskLanding(TypedDict, total=False):
+    """What every view of a task says of its landing."""
+
+    # While it is in review or waits to land.
+    target: str
+    commit: str
+    why: str
+    # The commit on the target.
+    landed: str
+    unchanged: bool
+
+
+class FailureRow(TypedDict, total=False):
+    """Why the latest work did not land, for the next holder."""
+
+    why: str
+    next: str
+    branch: str
+    commit: str
+    check: str
+    log: str
+    output: str
+    files: list[str]
+
+
+class TargetRow(TypedDict, total=False):
+    target: Required[str]
+    lander: str
+    expires_in_s: int
+    stopped: str
+    detail: str
+    # A landing that was begun and not finished.
+    open_base: str
+    open_commit: str
+    open_tasks: list[str]
+
+
+class QueueRow(TypedDict):
+    id: str
+    fence: int
+    target: str
+    title: str
+    topic: str
+    agent: str
+    commit: str
+    branch: NotRequired[str]
+
+
+class WaitingRow(QueueRow, total=False):
+    base: str
+    paths: list[str]
+
+
+class LandedRow(QueueRow, total=False):
+    merge_commit: Required[str]
+    file_count: Required[int]
+    unchanged: bool
+    flaky: bool
+    outside_paths: list[str]
+
+
+class FailedRow(QueueRow, total=False):
+    why: Required[Failure]
+    # The task's, now.
+    state: Required[str]
+    files: list[str]
+    log: str
+
+
+class LandingQueueReply(BaseReply, total=False):
+    targets: list[TargetRow]
+    waiting: list[WaitingRow]
+    landed: list[LandedRow]
+    failed: list[FailedRow]
+
+
+class ClaimLandingReply(BaseReply):
+    fence: int
+    expires_in_s: int
+
+
+class FinishLandingReply(BaseReply):
+    landed: list[str]
+
+
+class FailLandingReply(BaseReply):
+    state: str

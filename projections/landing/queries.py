@@ -1,0 +1,150 @@
+"""Reading branches, queues and landings."""
+
+from typing import Any, NamedTuple
+
+from tallyboard.kernel import ERASED, Cache, Event, Topics, View, index_key, marks, read_event
+from tallyboard.projections.landing import events
+
+# Forgotten only when a branch is started.
+BRANCHES = Cache("task_branches")
+
+
+class Branch(NamedTuple):
+    """An attempt whose work is to land. Each position is that of the event, once it has happened."""
+
+    task: str
+    fence: int
+    topic: str
+    target: str
+    branch: str | None
+    base: str | None
+    # Pinned when the attempt is released as done.
+    task_commit: str | None = None
+    queued_seq: int | None = None
+    # Only while its landing is open.
+    begun_seq: int | None = None
+    landed_seq: int | None = None
+    failed_seq: int | None = None
+    merge_commit: str | None = None
+    file_count: int | None = None
+
+
+class Target(NamedTuple):
+    target: str
+    lander: str | None = None
+    fence: int | None = None
+    stopped: str | None = None
+    stopped_seq: int | None = None
+
+
+class Check(NamedTuple):
+    command: str
+    result: events.CheckResult
+    seconds: float
+    log: str | None = None
+
+
+SELECT = f"SELECT {', '.join(f'b.{name}' for name in Branch._fields)} FROM task_branches b"
+TARGETS = f"SELECT {', '.join(Target._fields)} FROM task_targets"
+
+
+def _branches(view: View, rest: str, *params: Any) -> list[Branch]:
+    return [Branch(*row) for row in view.all(f"{SELECT} {rest}", *params)]
+
+
+@BRANCHES
+def is_used(view: View) -> bool:
+    return view.one("SELECT 1 FROM task_branches LIMIT 1") is not None
+
+
+def branch(view: View, task_id: str, fence: int | None) -> Branch | None:
+    return next(iter(_branches(view, "WHERE task = ? AND fence = ?", task_id, fence)), None)
+
+
+def of_task(view: View, task_id: str) -> list[Branch]:
+    """Latest first."""
+    return _branches(view, "WHERE task = ? ORDER BY fence DESC", task_id)
+
+
+def waiting(view: View, topics: Topics) -> list[Branch]:
+    """For every target, in the order that they were queued. Those of an open landing are among them."""
+    condition, params = topics.sql("t.topic")
+    sql = f"""{SELECT.removesuffix("task_branches b")} tasks t CROSS JOIN task_branches b
+        WHERE t.state = 'landing' AND b.task = t.id AND b.fence = t.fence AND {condition}
+        ORDER BY b.queued_seq"""
+    return [Branch(*row) for row in view.all(sql, *params)]
+
+
+def begun(view: View, target: str) -> list[Branch]:
+    """The tasks of the target's open landing."""
+    return _branches(view, "WHERE begun_seq IS NOT NULL AND target = ? ORDER BY begun_seq", target)
+
+
+def landed_since(view: View, seq: int, topics: Topics) -> list[Branch]:
+    condition, params = topics.sql()
+    return _branches(view, f"WHERE landed_seq > ? AND {condition} ORDER BY landed_seq", seq, *params)
+
+
+def failed_since(view: View, seq: int, topics: Topics) -> list[Branch]:
+    condition, params = topics.sql()
+    return _branches(view, f"WHERE failed_seq > ? AND {condition} ORDER BY failed_seq", seq, *params)
+
+
+def with_file(view: View, path: str, topics: Topics) -> list[tuple[Branch, str]]:
+    """The landings that changed a file, latest first, each with the name that it was recorded under.
+
+    That name is the file's, or in a huge change that of a folder above it.
+    """
+    names = [path, "./", *(path[: end + 1] for end, char in enumerate(path) if char == "/")]
+    condition, params = topics.sql("b.topic")
+    sql = f"""SELECT f.path, {SELECT.removeprefix("SELECT ")}
+        JOIN task_landed_files f ON f.landed_seq = b.landed_seq
+        WHERE f.id IN ({marks(len(names))}) AND {condition} ORDER BY b.landed_seq DESC"""
+    return [(Branch(*row), name) for name, *row in view.all(sql, *map(index_key, names), *params)]
+
+
+def with_commit(view: View, prefix: str, topics: Topics, role: str | None = None) -> list[Branch]:
+    """The landings of a commit, by its first digits, latest first.
+
+    Its `role` is `task` (what was released), `merge`, or `checked` (where a whole batch moved the target).
+    """
+    condition, params = topics.sql()
+    roles = (role,) if role else ("task", "merge")
+    rest = f"""WHERE landed_seq IN (SELECT landed_seq FROM task_landed_commits
+        WHERE id >= ? AND id < ? AND role IN ({marks(len(roles))})) AND {condition} ORDER BY landed_seq DESC"""
+    return _branches(view, rest, prefix, prefix + "g", *roles, *params)
+
+
+def target(view: View, name: str) -> Target:
+    row = view.one(f"{TARGETS} WHERE target = ?", name)
+    return Target(*row) if row else Target(name)
+
+
+def targets(view: View) -> list[Target]:
+    """Those that have had a lander."""
+    return [Target(*row) for row in view.all(f"{TARGETS} ORDER BY target")]
+
+
+def _event(view: View, seq: int | None) -> Event[Any]:
+    event = read_event(view, seq or 0)
+    if event is None:
+        raise LookupError(f"no event {seq}")
+    return event
+
+
+def merge(view: View, one: Branch) -> Event[events.Merged]:
+    """What was recorded of an attempt that has landed, or whose landing is open."""
+    return _event(view, one.landed_seq or one.begun_seq)
+
+
+def failure(view: View, one: Branch) -> Event[events.Failed]:
+    return _event(view, one.failed_seq)
+
+
+def checks(event: Event[Any]) -> list[Check]:
+    runs: list[events.CheckRun] = event.data["checks"]
+    commands = (event.text or {}).get("commands") or [ERASED] * len(runs)
+    return [
+        Check(command, run["result"], run["took_ms"] / 1000, run.get("log"))
+        for command, run in zip(commands, runs, strict=True)
+    ]
