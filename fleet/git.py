@@ -4,7 +4,9 @@ import asyncio
 import os
 import subprocess
 from collections.abc import AsyncIterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,8 @@ _COMMITTING = frozenset({"commit", "commit-tree", "merge", "cherry-pick", "rebas
 _TIMEOUT_S = 1800
 _POLL_S = 0.01
 _SHOWN_CHARS = 400
+# Of our own, so that slow pushes cannot hold up the calls that renew claims.
+_THREADS = ThreadPoolExecutor(80, "git")
 
 
 class GitError(Refusal):
@@ -61,17 +65,23 @@ async def run(
         known = (await run(folder, "config", "--name-only", "--get-regexp", r"^user\.", check=False)).out
         own = _IDENTITY | ({"user.email": os.environ["EMAIL"]} if os.environ.get("EMAIL") else {})
         options += [word for key in own if key not in known.split() for word in ("-c", f"{key}={own[key]}")]
+    call = partial(
+        subprocess.run,
+        ["git", "-C", str(folder), *options, *arguments],
+        input=os.fsencode(stdin),
+        env={**environment(), **_NO_PROMPTS, **(env or {})},
+        capture_output=True,
+        # Ctrl-C must not leave a step half made.
+        start_new_session=True,
+        timeout=_TIMEOUT_S,
+    )
+    running = asyncio.get_running_loop().run_in_executor(_THREADS, call)
     try:
-        # In a thread and a session of its own, so that neither a cancel nor Ctrl-C leaves a step half made.
-        done = await asyncio.to_thread(
-            subprocess.run,
-            ["git", "-C", str(folder), *options, *arguments],
-            input=os.fsencode(stdin),
-            env={**environment(), **_NO_PROMPTS, **(env or {})},
-            capture_output=True,
-            start_new_session=True,
-            timeout=_TIMEOUT_S,
-        )
+        done = await asyncio.shield(running)
+    except asyncio.CancelledError:
+        # Whoever cleans up must not meet it still at work.
+        await asyncio.wait([running])
+        raise
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitError("unavailable", f"Git cannot be run ({error}). Fix that first.") from None
     out, err = os.fsdecode(done.stdout).removesuffix("\n"), done.stderr.decode(errors="replace").strip()

@@ -1,4 +1,4 @@
-"""A git worktree that is used again and again. Of an earlier use only ignored files stay, and no work is lost."""
+"""A git worktree that is reused. Of an earlier use only ignored files stay, and no work is lost."""
 
 import hashlib
 import json
@@ -23,6 +23,8 @@ _RECORD = "tallyboard.json"
 # What a command that was stopped in the middle of a git command leaves.
 _LOCKS = ("index.lock", "HEAD.lock")
 _UNFINISHED = ("rebase-merge", "rebase-apply", "sequencer")
+_CHECKOUT = ("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach")
+_MERGE = ("merge", "--no-edit", "--ff", "--no-gpg-sign", "--no-verify-signatures", "--no-autostash")
 
 
 class SetupFailed(Refusal):
@@ -77,6 +79,7 @@ class Worktree:
         # For the set-up.
         self.env: Mapping[str, str] = {}
         self._origin, self._config = checkout, config
+        self._copied: list[str] = []
 
     @property
     def checkout(self) -> Checkout | None:
@@ -103,18 +106,22 @@ class Worktree:
         self._unlock()
         for name in _UNFINISHED:
             shutil.rmtree(self._git_dir / name, ignore_errors=True)
-        await self._git("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit)
+        await self._git(*_CHECKOUT, commit)
         await self._git("clean", "-ffdq")
         await submodules.update(self.path, self._origin.worktree)
-        copied = await self._copy()
+        self._copied = await self._copy()
         if setup:
             await self.set_up()
         if branch:
-            # Not `checkout -B`, which reads all other worktrees, and fails on one that is being made.
-            await self._git("update-ref", "-m", "tallyboard", f"refs/heads/{branch}", commit)
-            await self._git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-            made = await self._changed() if setup and self._config.setup else {}
-            self._write(_Record(branch, commit, copied, made))
+            await self._attach(branch, commit)
+
+    async def _attach(self, branch: str, base: str) -> _Record:
+        made = await self._changed() if self._config.setup else {}
+        # Not `checkout -B`, which reads all other worktrees, and fails on one that is being made.
+        await self._git("update-ref", "-m", "tallyboard", f"refs/heads/{branch}", "HEAD")
+        await self._git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        self._write(record := _Record(branch, base, self._copied, made))
+        return record
 
     async def set_up(self) -> None:
         """Each time, since only the command knows what it depends on."""
@@ -125,26 +132,30 @@ class Worktree:
             if not result.ok:
                 raise SetupFailed(command, result, self.setup_log)
 
-    async def resume(self, earlier: list[str]) -> list[str]:
-        """After `switch` to a branch: moves it to its earlier work, and merges in the commit that it was at.
+    async def resume(self, branch: str, earlier: list[str], target: str) -> list[str]:
+        """After `switch`: goes on from `earlier` commits on `branch`, with `target` merged in.
 
         Gives the files that conflict. Then the merge is left open, for an edit and a commit to finish.
         """
-        record = self._read()
-        assert record is not None
-        await self._git("reset", "--quiet", "--hard", earlier[0])
+        await self._git(*_CHECKOUT, earlier[0])
         for other in earlier[1:]:
             await self._take_in(other)
-        merge = ("merge", "--no-edit", "--ff", "--no-gpg-sign", "--no-verify-signatures", "--no-autostash")
-        merge_options = ("--allow-unrelated-histories", "-m", f"Merge the target into {record.branch}")
-        merged = await self._git(*merge, *merge_options, record.base, check=False)
+        record = await self._attach(branch, target)
+        options = (
+            "--allow-unrelated-histories",
+            "--no-rerere-autoupdate",
+            "-m",
+            f"Merge the target into {branch}",
+        )
+        merged = await self._git(*_MERGE, *options, target, check=False)
         conflicts = await self._unmerged()
         if not merged.ok and not conflicts:
             raise Refusal("unavailable", f"Git cannot merge in {self.path} ({merged.err}). Fix that first.")
-        if not conflicts:
-            # The earlier work may have broken these. It is then for the command to repair.
-            with suppress(Refusal):
-                await submodules.update(self.path, self._origin.worktree)
+        # The earlier work may have broken these. It is then for the command to repair.
+        with suppress(Refusal):
+            await submodules.update(self.path, self._origin.worktree)
+        if self._config.setup and not conflicts:
+            with suppress(SetupFailed):
                 await self.set_up()
             record.made = await self._changed()
         record.conflicts = await self._changed() if conflicts else {}
@@ -189,7 +200,7 @@ class Worktree:
         ref = f"refs/heads/{record.branch}"
         is_on_it = self.checkout is not None and self.checkout.facts().get("branch") == record.branch
         if not is_on_it and (tip := await git.resolve(self.path, ref)):
-            await self._git("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", tip)
+            await self._git(*_CHECKOUT, tip)
             commit = await self._take_in(commit)
         commit = await self._without_copies(record, commit, message)
         if commit != head or not is_on_it:
@@ -238,8 +249,7 @@ class Worktree:
 
     async def _take_in(self, other: str) -> str:
         """Merges another line of the same task's work, which wins where the two disagree."""
-        merge = ("merge", "--no-edit", "--ff", "--no-gpg-sign", "--no-verify-signatures", "--no-autostash")
-        if not (await self._git(*merge, "-Xtheirs", other, check=False)).ok:
+        if not (await self._git(*_MERGE, "-Xtheirs", other, check=False)).ok:
             both = await self._commit_tree(f"{other}^{{tree}}", ["HEAD", other], "Join the task's work")
             await self._git("reset", "--quiet", "--hard", both)
         return (await self._git("rev-parse", "HEAD")).out

@@ -6,25 +6,31 @@ import secrets
 import shutil
 import signal
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from tallyboard.fleet import git, shell
 from tallyboard.fleet.commands.process import Process
 from tallyboard.fleet.commands.watchdog import Tell
-from tallyboard.fleet.runner import transcript
+from tallyboard.fleet.runner import checks, transcript
 from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
 from tallyboard.fleet.runner.heartbeat import Heartbeat
 from tallyboard.fleet.runner.job import Report
 from tallyboard.fleet.runner.state import RunState
+from tallyboard.fleet.runner.task_branch import TaskBranch
 from tallyboard.fleet.runner.transcript import Transcript
 from tallyboard.kernel import Refusal
 
-# What a shell exits with when it cannot run, or cannot find, a program.
-_CANNOT_RUN = (126, 127)
+T = TypeVar("T")
+
 _ID_CHARS = 100
 _REASON_CHARS = 180
+
+
+class _Stopped(Exception):
+    """The runner is stopping, or the claim is lost."""
 
 
 class _Ending(NamedTuple):
@@ -46,20 +52,24 @@ async def first_of(*awaited: Awaitable[Any], timeout_s: float | None = None) -> 
 
 
 class Attempt:
-    def __init__(self, run: RunState, agent: Agent, claim: Claim, logs: Path) -> None:
+    def __init__(
+        self, run: RunState, agent: Agent, claim: Claim, logs: Path, branch: TaskBranch | None
+    ) -> None:
         self._run, self._job = run, run.job
         self._agent = agent
         self._claim = claim
         self._logs = logs / str(claim.fence)
-        self._heartbeat = Heartbeat(agent, claim, run.job.ttl_s)
+        self._heartbeat = Heartbeat(agent, claim, run.job.config.ttl_s, branch)
+        self._branch = branch
         # Whether the task went back for a reason that has nothing to do with it.
         self.handed_back = False
 
-    async def run(self, folder: Path, slot: int, tell: Tell, cursor: str | None) -> Report:
+    async def run(self, slot: int, tell: Tell, cursor: str | None) -> Report:
         began = time.monotonic()
         keeper = asyncio.create_task(self._heartbeat.keep(cursor))
         try:
-            ending = await self._execute(folder, slot, tell, keeper)
+            ending = await self._execute(slot, tell, keeper)
+            ending = await self._save(ending)
             seconds = round(time.monotonic() - began, 3)
             entry, said = (None, Transcript()) if ending.exit_status is None else await self._file(ending)
             digest = await asyncio.to_thread(said.digest, ending.verdict)
@@ -84,7 +94,7 @@ class Attempt:
             logs,
         )
 
-    async def _execute(self, folder: Path, slot: int, tell: Tell, keeper: asyncio.Task[None]) -> _Ending:
+    async def _execute(self, slot: int, tell: Tell, keeper: asyncio.Task[None]) -> _Ending:
         run, job, claim = self._run, self._job, self._claim
         if run.closing.is_set():
             return self._hand_back("The runner stopped before it began.")
@@ -99,26 +109,92 @@ class Attempt:
             "TALLYBOARD_ATTEMPT": str(claim.attempt),
             "TALLYBOARD_SLOT": str(slot),
         }
+        folder, given, inherited = run.context.place.folder, claim.handover, dict(os.environ)
+        if self._branch:
+            try:
+                note, more = await self._unless_stopped(self._branch.start(environment), keeper)
+            except _Stopped:
+                return self._stopped(None)
+            except Refusal as refusal:
+                if refusal.code == "stale_claim":
+                    return self._stopped(None)
+                run.halt(refusal)
+                return self._hand_back("The runner could not prepare a worktree.")
+            folder, given = self._branch.folder(run.context.place), given + note
+            inherited = git.environment() | more
         try:
-            words, logs = [job.program, *job.command[1:]], [self._logs / name for name in transcript.STREAMS]
-            process = await Process.start(words, claim.handover, folder, os.environ | environment, logs, tell)
+            words, logs = job.command, [self._logs / name for name in transcript.STREAMS]
+            process = await Process.start(words, given, folder, inherited | environment, logs, tell)
         except OSError as error:
-            message = f"Cannot start the command: {error.strerror} ({error.filename or job.program}). "
+            message = f"Cannot start the command: {error.strerror} ({error.filename or job.command[0]}). "
             run.halt(Refusal("unavailable", message + "Fix that; a script needs a right #! line."))
             return self._hand_back("The runner could not start its command.")
         exited = asyncio.create_task(process.wait())
         try:
-            await first_of(exited, keeper, run.stopping.wait(), timeout_s=job.timeout_s)
+            await first_of(exited, keeper, run.stopping.wait(), timeout_s=job.config.timeout_s)
             by_itself, is_stopping = exited.done(), run.stopping.is_set()
         finally:
-            status = await process.end(job.grace_s, run.hurry)
-        if is_stopping and not (by_itself and status == 0):
-            return self._hand_back("The runner was stopped.", status)
-        if by_itself:
+            status = await process.end(job.config.grace_s, run.hurry)
+        if by_itself and status == 0 and job.config.check and not self._branch:
+            return await self._check(environment, keeper)
+        if by_itself and (status == 0 or not is_stopping):
             return self._judge(status)
-        if keeper.done():
-            return _Ending("returned", "Stopped, since the claim was lost.", status)
-        return _Ending("failed", f"Timed out after {job.timeout_s:g} s.", status)
+        if is_stopping or keeper.done():
+            return self._stopped(status)
+        return _Ending("failed", f"Timed out after {job.config.timeout_s:g} s.", status)
+
+    async def _unless_stopped(self, step: Coroutine[Any, Any, T], keeper: asyncio.Task[None]) -> T:
+        running = asyncio.create_task(step)
+        await first_of(running, keeper, self._run.stopping.wait())
+        if running.cancel():
+            with suppress(asyncio.CancelledError):
+                await running
+            raise _Stopped
+        return running.result()
+
+    def _stopped(self, status: int | None) -> _Ending:
+        if self._run.stopping.is_set():
+            return self._hand_back("The runner was stopped.", status)
+        return _Ending("returned", "Stopped, since the claim was lost.", status)
+
+    async def _check(self, environment: Mapping[str, str], keeper: asyncio.Task[None]) -> _Ending:
+        run, stderr = self._run, self._logs / transcript.STREAMS[1]
+        try:
+            checking = checks.run(self._job.config, run.context.place.root, environment, stderr)
+            failure = await self._unless_stopped(checking, keeper)
+        except _Stopped:
+            return self._stopped(0)
+        if failure is None:
+            return _Ending("done", None, 0)
+        if failure.is_broken:
+            run.halt(
+                Refusal("unavailable", f"{failure.verdict} No attempt was spent. Fix it, then run again.")
+            )
+            return self._hand_back(failure.verdict, 0)
+        await self._heartbeat.check()
+        if self._heartbeat.standing == "released" and await self._state() in ("done", "review"):
+            message = f"{failure.verdict} But the command has released {self._claim.id} as done. Reopen it."
+            run.halt(Refusal("conflict", message))
+        return _Ending("failed", failure.verdict, 0)
+
+    async def _save(self, ending: _Ending) -> _Ending:
+        """However the command ended, what it left goes to the task's branch."""
+        if self._branch is None:
+            return ending
+        try:
+            objection = await self._branch.finish(ending.outcome == "done")
+        except Refusal as refusal:
+            self._run.halt(refusal)
+            return self._hand_back("The runner could not commit or push its work.", ending.exit_status)
+        if objection and ending.outcome == "done":
+            return _Ending(*objection, ending.exit_status)
+        if objection and objection.outcome == "blocked":
+            self._run.display.say(f"{self._agent.name}  {self._claim.id}  {objection.verdict}")
+        return ending
+
+    async def _state(self) -> str | None:
+        status = await self._agent.call("status", id=self._claim.id)
+        return status["task"]["state"] if status["ok"] else None
 
     def _hand_back(self, why: str, status: int | None = None) -> _Ending:
         self.handed_back = True
@@ -127,7 +203,7 @@ class Attempt:
     def _judge(self, status: int) -> _Ending:
         if status == 0:
             return _Ending("done", None, status)
-        if status in _CANNOT_RUN and not (self._run.outcomes["done"] or self._run.outcomes["released"]):
+        if status in shell.CANNOT_RUN and not self._run.outcomes.keys() & {"done", "submitted", "released"}:
             message = f"The command exited with {status}, as a shell does that cannot find or run a program. "
             self._run.halt(Refusal("not_found", message + "No attempt was spent. Fix it, then run again."))
             return self._hand_back(f"The runner's command could not run (exit status {status}).", status)
@@ -157,8 +233,12 @@ class Attempt:
         heartbeat, outcome = self._heartbeat, ending.outcome
         await heartbeat.check()
         if heartbeat.standing == "released":
-            status = await self._agent.call("status", id=self._claim.id)
-            return "released", status.get("task", {}).get("state"), digest
+            return "released", await self._state(), digest
+        if self._branch and outcome == "done":
+            try:
+                await self._branch.announce(heartbeat.fence)
+            except Refusal:
+                outcome = self._hand_back("").outcome
         # After a loss too: the board keeps the digest for the next holder.
         reply = await self._send(outcome, digest, entry)
         if not reply["ok"] and reply["error"] not in ("stale_claim", *PASSING):
@@ -171,7 +251,8 @@ class Attempt:
         if reply.get("deferred"):
             return "returned", reply["state"], "It has unfinished prerequisites, and runs again after them."
         if reply["ok"]:
-            return outcome, reply["state"], digest
+            is_to_land = reply["state"] == "landing" or (self._branch and reply["state"] == "review")
+            return "submitted" if is_to_land else outcome, reply["state"], digest
         if reply["error"] != "stale_claim":
             self._run.halt(Refusal(reply["error"], f"{self._claim.id} was not released: {reply['message']}"))
         return "lost", reply.get("state"), heartbeat.why_lost or reply["message"]
@@ -184,4 +265,5 @@ class Attempt:
             outcome=outcome,
             digest=digest,
             results=[entry] if entry else [],
+            git=(self._branch.git if self._branch else None) or self._agent.git,
         )

@@ -24,6 +24,9 @@ class Claim(NamedTuple):
     fence: int
     attempt: int
     handover: str
+    paths: list[str]
+    # Of earlier attempts, the latest first.
+    branches: list[str]
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Agent:
     session: Session
     # Set when nothing is worth a second try.
     hurry: asyncio.Event
+    # Where it works, if not where the runner was started.
+    git: dict[str, str] | None = None
 
     async def call(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
         """Gives a refusal as a reply."""
@@ -48,19 +53,31 @@ class Agent:
             await asyncio.sleep(_PAUSE_S)
         return reply
 
+    async def require(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
+        """The same, and raises a refusal."""
+        if not (reply := await self.retry(tool, **arguments))["ok"]:
+            raise Refusal(reply["error"], reply["message"])
+        return reply
+
     async def claim(self, **arguments: Any) -> Claim:
         """With the whole hand-over as a model would read it, however many pages that takes."""
-        head, text = await self._page("claim_task", arguments)
+        head, text = await self._page("claim_task", arguments | {"git": self.git})
         task, pages = head["task"], [text]
         while "next_page" in head:
             head, text = await self._page("status", {"id": task["id"], "page": head["next_page"]})
             pages.append(text)
-        status = await self.retry("status", id=task["id"])
-        if not status["ok"]:
-            raise Refusal(status["error"], status["message"])
-        topic, labels = status["task"]["topic"], status["task"].get("labels", [])
-        handover = "\n".join(pages) + "\n"
-        return Claim(task["id"], task["title"], topic, labels, task["fence"], task["attempt"], handover)
+        status = await self.require("status", id=task["id"], budget_tokens=limits.BUDGET_MAX_TOKENS)
+        return Claim(
+            task["id"],
+            task["title"],
+            status["task"]["topic"],
+            status["task"].get("labels", []),
+            task["fence"],
+            task["attempt"],
+            "\n".join(pages) + "\n",
+            status["task"].get("paths", []),
+            [attempt["branch"] for attempt in status.get("attempts", ()) if attempt.get("branch")],
+        )
 
     async def _page(self, tool: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:
         arguments = arguments | {"agent": self.name, "budget_tokens": limits.BUDGET_MAX_TOKENS}

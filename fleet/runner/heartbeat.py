@@ -1,21 +1,25 @@
 """Keeping a claim alive while its command runs, and noticing when it has ended."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, Literal
 
 from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
+from tallyboard.fleet.runner.task_branch import TaskBranch
+from tallyboard.kernel import Refusal
 
 _RENEWALS_PER_LIFETIME = 3
 
 
 class Heartbeat:
-    def __init__(self, agent: Agent, claim: Claim, ttl_s: float) -> None:
+    def __init__(self, agent: Agent, claim: Claim, ttl_s: float, branch: TaskBranch | None) -> None:
         self.fence = claim.fence
         # `released` is by the command itself.
         self.standing: Literal["held", "released", "lost"] = "held"
         self.why_lost = ""
         self._agent = agent
         self._claim = claim
+        self._branch = branch
         self._ttl_s = ttl_s
         self._loop = asyncio.get_running_loop()
         self._renewed_at = self._loop.time()
@@ -32,7 +36,15 @@ class Heartbeat:
     async def check(self) -> None:
         async with self._checking:
             if self.standing != "lost":
+                before = self.standing, self.fence
                 await self._renew()
+                if self._branch and before != (self.standing, self.fence):
+                    # The attempt does both again at its end, and deals with a refusal then.
+                    with suppress(Refusal):
+                        if self.standing == "held":
+                            await self._branch.announce(self.fence)
+                        elif self.standing == "released":
+                            await self._branch.publish()
 
     async def _renew(self) -> None:
         began_at = self._loop.time()
@@ -57,7 +69,9 @@ class Heartbeat:
             self.standing = "released"
         elif "fence" in task or (has_expired and task["state"] in ("ready", "failed")):
             # The machine slept, and nobody else has touched the task. Or the command has just claimed it.
-            reply = await self._agent.retry("claim_task", id=self._claim.id, ttl_s=self._ttl_s)
+            reply = await self._agent.retry(
+                "claim_task", id=self._claim.id, ttl_s=self._ttl_s, git=self._agent.git
+            )
             if reply["ok"]:
                 self.standing, self.fence, self._renewed_at = (
                     "held",

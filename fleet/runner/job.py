@@ -5,33 +5,29 @@ import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tallyboard.fleet.config import Config
 from tallyboard.kernel import Refusal, Topics
 from tallyboard.kernel.refusal import quote
 
 
 class Job(NamedTuple):
+    config: Config
+    # With its program found once, so that it is the same in every worktree.
     command: Sequence[str]
-    # The command's program, found once, so that it is the same in every worktree.
-    program: str
     board: str
-    topic: str | None
-    labels: Sequence[str]
-    ttl_s: float
-    timeout_s: float | None
-    grace_s: float
-    stay: bool
-    idle_s: float | None
-    halt_after: int | None
 
     def covers(self, topic: str, labels: Sequence[str]) -> bool:
-        return Topics.parse([self.topic or "**"]).covers(topic) and set(self.labels) <= set(labels)
+        return Topics.parse([self.config.topic or "**"]).covers(topic) and set(self.config.labels) <= set(
+            labels
+        )
 
 
 class Report(NamedTuple):
     id: str
     agent: str
     attempt: int
-    # A release's outcome; or `lost`; or `released`, where the command did that itself.
+    # A release's outcome; or `lost`; or `released`, where the command did that itself; or `submitted`,
+    # for work that is still to land.
     outcome: str
     # The task's state afterwards, if the board could be asked.
     state: str | None

@@ -1,26 +1,22 @@
-"""A whole run: slot names, worktrees, the watchdog, signals, and a loop for each slot."""
+"""A whole run: slot names, worktrees, the watchdog, signals, the duties, and a loop for each slot."""
 
 import asyncio
-import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
-from tallyboard.board.workspace.locate import Place
+from tallyboard.board.workspace.locate import Place, this_host
+from tallyboard.fleet import supervisor
 from tallyboard.fleet.commands import watchdog
-from tallyboard.fleet.runner import progress, slot_names
+from tallyboard.fleet.duty import Context
+from tallyboard.fleet.runner import progress, slot_names, slot_worktrees
 from tallyboard.fleet.runner.board_client import Agent
 from tallyboard.fleet.runner.job import Job
 from tallyboard.fleet.runner.slot import Slot
-from tallyboard.fleet.runner.slot_names import SlotName
 from tallyboard.fleet.runner.state import RunState
-from tallyboard.fleet.runner.worktrees import Worktree
-
-# They would point git in every worktree at the checkout that the runner was started in.
-_GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+from tallyboard.kernel import Refusal
 
 
 @contextmanager
@@ -39,44 +35,55 @@ def _interruptible(state: RunState) -> Iterator[None]:
 
 
 async def run(
-    job: Job,
-    board: Gateway,
-    new_session: Callable[[], Session],
-    place: Place,
-    *,
-    name: str,
-    slots: int,
-    worktrees: bool,
-    worktree_dir: Path | None,
-) -> tuple[RunState, list[Worktree]]:
+    job: Job, board: Gateway, new_session: Callable[[], Session], place: Place, name: str
+) -> RunState:
     """Works until the queue is drained or the run is stopped. The slots are called NAME-1 and so on."""
-    with slot_names.taken(job.board, name, slots) as names, progress.shown() as display:
-        trees = [Worktree(place, one.agent, worktree_dir) for one in names if worktrees]
-        for variable in _GIT_PLACES if trees else ():
-            os.environ.pop(variable, None)
-        state = RunState(job, display)
-        await _drain(state, board, new_session, place, names, trees)
-    return state, trees
-
-
-async def _drain(
-    state: RunState,
-    dispatcher: Gateway,
-    new_session: Callable[[], Session],
-    place: Place,
-    names: Sequence[SlotName],
-    worktrees: Sequence[Worktree],
-) -> None:
-    with _interruptible(state), watchdog.running(state.job.grace_s, [name.lock for name in names]) as tell:
-        # One at a time, since git locks what they share.
-        for worktree in worktrees:
-            if not state.closing.is_set():
-                await asyncio.to_thread(worktree.prepare)
-                state.display.say(f"The branch {worktree.branch} is checked out in {worktree.path}")
-        async with asyncio.TaskGroup() as slots:
-            for index, name in enumerate(names):
-                agent = Agent(name.agent, dispatcher, new_session(), state.hurry)
-                slot = Slot(
-                    index + 1, state, agent, name, place, worktrees[index] if worktrees else None, tell
+    config = job.config
+    with ExitStack() as held:
+        names = held.enter_context(slot_names.taken(job.board, name, config.jobs))
+        display = held.enter_context(progress.shown())
+        context = Context(board, new_session, config, place, display)
+        state, trees = RunState(job, display, context), []
+        held.enter_context(_interruptible(state))
+        if config.worktree:
+            if place.checkout is None:
+                raise Refusal(
+                    "invalid", "--worktree needs a git repository. Run it in one, or leave that out."
                 )
-                slots.create_task(slot.run())
+            try:
+                # Before any claim, so that a target that cannot be had costs none.
+                await context.target.tip()
+                await slot_worktrees.recover(context.target, config)
+            except Refusal as refusal:
+                state.halt(refusal)
+                return state
+            trees = held.enter_context(slot_worktrees.taken(place.checkout, config))
+        tell = held.enter_context(
+            watchdog.running(config.grace_s, [one.lock for one in names] + [one.lock for one in trees])
+        )
+        slots = []
+        for index, slot_name in enumerate(names):
+            agent = Agent(slot_name.agent, board, new_session(), state.hurry)
+            worktree = trees[index].worktree if trees else None
+            if worktree:
+                agent.git = {"worktree": str(worktree.path), "host": this_host()}
+            slots.append(Slot(index + 1, state, agent, slot_name, worktree, tell))
+        await _drain(state, slots)
+        state.worktrees = [one.worktree.path for one in trees if one.worktree.checkout]
+    return state
+
+
+async def _drain(state: RunState, slots: Sequence[Slot]) -> None:
+    context = state.context
+    while True:
+        async with supervisor.running(context), asyncio.TaskGroup() as running:
+            for slot in slots:
+                running.create_task(slot.run())
+        if context.fault:
+            state.halt(context.fault)
+        if not state.gave_up_on_landing or context.stalled.is_set() or state.fault or state.signal:
+            return
+        # The last pass has landed a task that repairs the target, so more may be ready.
+        state.gave_up_on_landing = False
+        state.closing.clear()
+        context.finishing.clear()

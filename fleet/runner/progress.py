@@ -18,6 +18,7 @@ _SHOWN_CHARS = 160
 _WAITED_FOR = {
     "claimed": "claimed by others",
     "review": "in review",
+    "landing": "waiting to land",
     "ready": "ready, but not for these agents now",
     "blocked": "blocked or delayed",
 }

@@ -5,14 +5,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.commands.watchdog import Tell
 from tallyboard.fleet.runner.attempt import Attempt, first_of
 from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
-from tallyboard.fleet.runner.job import Report
 from tallyboard.fleet.runner.slot_names import SlotName
 from tallyboard.fleet.runner.state import RunState
-from tallyboard.fleet.runner.worktrees import Worktree
+from tallyboard.fleet.runner.task_branch import TaskBranch
+from tallyboard.fleet.worktree import Worktree
 from tallyboard.kernel import Refusal
 
 # Not all that frees a task is an event, such as the end of a quota's minute.
@@ -21,19 +20,12 @@ _LOOK_AGAIN_S = 5
 _REST_S = 0.05
 
 
-def _was_given_up(report: Report) -> bool:
-    if report.outcome == "released":
-        return report.state not in ("done", "review", None)
-    return report.outcome == "failed" or (report.outcome == "lost" and report.state is not None)
-
-
 @dataclass
 class Slot:
     number: int
     state: RunState
     agent: Agent
     name: SlotName
-    place: Place
     worktree: Worktree | None
     tell: Tell
 
@@ -49,6 +41,8 @@ class Slot:
     async def _loop(self) -> None:
         state, answered_at = self.state, time.monotonic()
         while not state.closing.is_set():
+            if state.context.fault:
+                raise state.context.fault
             # Taken before the claim, so that nothing that happens after it is missed.
             cursor = await self.agent.await_change(None, 0)
             attempts = state.attempts
@@ -56,17 +50,22 @@ class Slot:
             if refusal is None or refusal.code in ("none_ready", "paused"):
                 answered_at = time.monotonic()
             elif refusal.code not in PASSING or (
-                time.monotonic() - answered_at > TIMEOUT_S and not state.job.stay
+                time.monotonic() - answered_at > TIMEOUT_S and not state.job.config.stay
             ):
                 raise refusal
             if refusal is None:
                 continue
             # A command that was running meanwhile may have added tasks.
             if not state.busy and state.attempts == attempts:
-                if (refusal.details.get("drained") and not state.job.stay) or state.idle_left_s() <= 0:
+                if (refusal.details.get("drained") and not state.job.config.stay) or state.idle_left_s() <= 0:
                     state.closing.set()
                     return
-                state.display.waiting(refusal.details.get("counts", {}))
+                counts = refusal.details.get("counts", {})
+                if state.context.stalled.is_set() and not (state.job.config.stay or counts.get("claimed")):
+                    state.gave_up_on_landing = True
+                    state.closing.set()
+                    return
+                state.display.waiting(counts)
             if state.attempts == attempts:
                 pause_s = max(0, min(_LOOK_AGAIN_S, state.idle_left_s()))
                 await first_of(self.agent.await_change(cursor, pause_s), state.closing.wait())
@@ -76,25 +75,16 @@ class Slot:
         """Gives the reason if there was no task to attempt."""
         self.state.busy += 1
         try:
-            if self.worktree is not None:
-                self.place = self.agent.session.place = await asyncio.to_thread(self.worktree.prepare)
             try:
                 claim = await self._claim()
             except Refusal as refusal:
                 return refusal
             self.state.display.started(self.agent.name, claim)
-            if self.worktree is not None and await asyncio.to_thread(self.worktree.has_changes):
-                left = f"earlier work has left uncommitted changes in {self.worktree.path}"
-                self.state.display.say(f"{self.agent.name}  {claim.id}  {left}")
-            attempt = Attempt(self.state, self.agent, claim, self.name.logs)
-            before = await asyncio.to_thread(self.worktree.snapshot) if self.worktree else None
-            report = await attempt.run(self.place.folder, self.number, self.tell, cursor)
-            self.state.record(report)
-            if self.worktree and before and _was_given_up(report):
-                # Or the next task would commit it as its own.
-                branch = await asyncio.to_thread(self.worktree.set_aside, before, claim.id)
-                if branch:
-                    self.state.display.say(f"{self.agent.name}  {claim.id}  its changes are now in {branch}")
+            context, branch = self.state.context, None
+            if self.worktree is not None:
+                branch = TaskBranch(self.worktree, context.target, context.config, self.agent, claim)
+            attempt = Attempt(self.state, self.agent, claim, self.name.logs, branch)
+            self.state.record(await attempt.run(self.number, self.tell, cursor))
             if attempt.handed_back:
                 self.name.handed_back = [*self.name.handed_back, claim.id]
             return None
@@ -112,5 +102,7 @@ class Slot:
             self.name.handed_back = [other for other in self.name.handed_back if other != task_id]
             with suppress(Refusal):
                 if is_ready:
-                    return await self.agent.claim(id=task_id, ttl_s=job.ttl_s)
-        return await self.agent.claim(topic=job.topic, labels=job.labels, ttl_s=job.ttl_s)
+                    return await self.agent.claim(id=task_id, ttl_s=job.config.ttl_s)
+        return await self.agent.claim(
+            topic=job.config.topic, labels=job.config.labels, ttl_s=job.config.ttl_s
+        )

@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Protocol
 
+from tallyboard.fleet.duty import Context
 from tallyboard.fleet.runner.board_client import Claim
 from tallyboard.fleet.runner.job import Job, Report
 from tallyboard.kernel import Refusal
@@ -24,22 +26,31 @@ class Display(Protocol):
 
 
 class RunState:
-    def __init__(self, job: Job, display: Display) -> None:
+    def __init__(self, job: Job, display: Display, context: Context) -> None:
         self.job = job
+        self.context = context
         self.display = display
         # Each implies the one before: take no new task; stop the commands; give them no more time.
-        self.closing, self.stopping, self.hurry = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.closing, self.stopping, self.hurry = asyncio.Event(), context.stopping, asyncio.Event()
         self.signal: int | None = None
         self.fault: Refusal | None = None
         self.reports: deque[Report] = deque(maxlen=_REPORTS_KEPT)
         self.outcomes: Counter[str] = Counter()
         # The tasks that this run left with no attempts.
         self.failed: dict[str, None] = {}
+        # Those whose work it parked, so that it has not landed.
+        self.parked: dict[str, None] = {}
+        self.worktrees: list[Path] = []
+        self.gave_up_on_landing = False
         # The slots that are claiming or running, and how many attempts have ended.
         self.busy = 0
         self.attempts = 0
         self._failing: set[str] = set()
         self._idle_since = time.monotonic()
+
+    @property
+    def is_ok(self) -> bool:
+        return not (self.signal or self.fault or self.failed or self.parked)
 
     def interrupt(self, number: int) -> None:
         if self.signal is None:
@@ -62,19 +73,22 @@ class RunState:
         self._idle_since = time.monotonic()
         self.display.ended(report)
         self.failed.pop(report.id, None)
+        self.parked.pop(report.id, None)
+        if self.job.config.worktree and report.state == "blocked" and report.outcome == "blocked":
+            self.parked[report.id] = None
         if report.state == "failed":
             self.failed[report.id] = None
-        if report.outcome == "failed" and self.job.halt_after:
+        if report.outcome == "failed" and self.job.config.halt_after:
             self._failing.add(report.id)
-            if len(self._failing) >= self.job.halt_after:
+            if len(self._failing) >= self.job.config.halt_after:
                 message = (
                     f"{len(self._failing)} task(s) in a row failed, so no more were taken. Read their output."
                 )
                 self.halt(Refusal("paused", message))
-        elif report.state in ("done", "review"):
+        elif report.state in ("done", "review", "landing"):
             self._failing.clear()
 
     def idle_left_s(self) -> float:
-        if self.job.idle_s is None or self.busy:
+        if self.job.config.idle_s is None or self.busy:
             return float("inf")
-        return self._idle_since + self.job.idle_s - time.monotonic()
+        return self._idle_since + self.job.config.idle_s - time.monotonic()

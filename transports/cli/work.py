@@ -1,8 +1,8 @@
 """`work`."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,65 +17,71 @@ from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration
 
 if TYPE_CHECKING:
+    from tallyboard.fleet.config import Config
     from tallyboard.fleet.runner.state import RunState
-    from tallyboard.fleet.runner.worktrees import Worktree
 
 MOST_SLOTS = 64
 
+_NEED_WORKTREES = ("setup", "copy", "into", "push")
+
 
 @command()
-@click.argument("words", metavar="-- COMMAND [ARGUMENT]...", nargs=-1, required=True)
-@click.option(
-    "--jobs", "-j", type=click.IntRange(1, MOST_SLOTS), default=1, help="How many at once. Default: 1."
-)
+@click.argument("command", metavar="[-- COMMAND [ARGUMENT]...]", nargs=-1)
+@click.option("--jobs", "-j", type=click.IntRange(1, MOST_SLOTS), help="How many at once. Default: 1.")
 @click.option("--topic", metavar="GLOB", help="Only tasks in this topic or pattern.")
 @click.option("--label", "labels", multiple=True, help="Only tasks with this label; may be repeated.")
 @click.option("--agent", metavar="NAME", help="Call the slots NAME-1, NAME-2 and so on.")
-@click.option("--worktree", is_flag=True, help="Give each slot a git worktree and a branch of its own.")
+@click.option(
+    "--worktree/--no-worktree", default=None, help="Give each task a branch in a git worktree, and land it."
+)
 @click.option(
     "--worktree-dir",
     type=click.Path(file_okay=False, path_type=Path),
     help="The same, in this folder. Default: in your state folder.",
 )
+@click.option("--setup", metavar="CMD", help="Prepare the worktree with this before each task.")
+@click.option("--copy", metavar="GLOB", multiple=True, help="Copy these untracked files in; may be repeated.")
+@click.option(
+    "--check", metavar="CMD", multiple=True, help="It must pass for a task to be done; may be repeated."
+)
+@click.option(
+    "--check-timeout", "check_timeout_s", type=Duration(), help="For each check and the set-up. Default: 30m."
+)
+@click.option("--into", metavar="BRANCH", help="Land on this branch. Default: tallyboard/landed.")
+@click.option("--push", metavar="REMOTE", help="Land on that branch of this remote.")
 @click.option("--timeout", "timeout_s", type=Duration(), help="Stop a command after this long, and fail it.")
+@click.option("--grace", "grace_s", type=Duration(), help="From SIGTERM to SIGKILL. Default: 10s.")
 @click.option(
-    "--grace", "grace_s", type=Duration(), default="10", help="From SIGTERM to SIGKILL. Default: 10s."
+    "--ttl", "ttl_s", type=Duration(), help="How long a claim outlasts a dead runner. Default: 60s."
 )
-@click.option(
-    "--ttl",
-    "ttl_s",
-    type=Duration(),
-    default="60",
-    help="How long a claim outlasts a dead runner. Default: 60s.",
-)
-@click.option("--stay", is_flag=True, help="Wait for new tasks once the queue is drained.")
+@click.option("--stay/--no-stay", default=None, help="Wait for new tasks once the queue is drained.")
 @click.option("--idle", "idle_s", type=Duration(), help="Exit after this long with nothing to run.")
 @click.option(
     "--halt-after", type=click.IntRange(1), help="Take no more once so many tasks in a row have failed."
 )
-async def work(
-    run: Invocation,
-    words: Sequence[str],
-    jobs: int,
-    agent: str | None,
-    worktree: bool,
-    worktree_dir: Path | None,
-    **options: Any,
-) -> None:
+async def work(run: Invocation, **flags: Any) -> None:
     """Run COMMAND once for each task, until no more can become ready.
 
     It gets the task on standard input, and TALLYBOARD_TASK_ID, TALLYBOARD_FENCE, TALLYBOARD_AGENT and
     TALLYBOARD_BOARD in its environment. Exit status 0 makes the task done, and any other fails the
-    attempt. What it prints is filed as an entry.
+    attempt. What it prints is filed as an entry. The command and every option can be in tallyboard.toml.
 
     \f
-    The runner exits with 1 if it halted or left a task out of attempts, with 128 plus the signal's number
-    if it was interrupted, and otherwise with 0. Progress goes to standard error. `--json` prints
-    `outcomes`, `failed`, `counts` and the last 10,000 `attempts` at the end.
+    The runner exits with 1 if it halted, left a task out of attempts or has work that did not land, with
+    128 plus the signal's number if it was interrupted, and otherwise with 0. Progress goes to standard
+    error. `--json` prints `outcomes`, `failed`, `counts`, `landing` and the last 10,000 `attempts` at the
+    end. An attempt whose work goes on to land counts as `submitted`.
 
     Slots are named like `work-3fa9c-1`, by machine and token, and a task's `assignee` can name one. Runners
     of one account on one machine never share a name; elsewhere give each its own `--agent`, or none. In a
     worktree, the command starts in the same subfolder as the runner did.
+
+    In a branch's name, what git does not accept of an id becomes `-`, and a name that is taken gets a number.
+    The runner's own git commands run no hooks. Files that the set-up makes are committed only if the command
+    changes or commits them. If a command forces a copied file into a commit, its commits become one without
+    it. A file that is to hold conflict markers needs git's attribute `conflict-marker-size`. Changes inside a
+    submodule, or a new repository in the worktree, cannot land: they are kept, and the task is parked.
+    What you leave in an idle worktree is saved to `tallyboard/saved/HASH`.
 
     A command that exits with 126 or 127 before any task has succeeded counts as not started. If it exits
     with 0 but its task has gained children or prerequisites, the task is returned with the output, and runs
@@ -94,54 +100,63 @@ async def work(
     from tallyboard.fleet.runner import main, slot_names
     from tallyboard.fleet.runner.job import Job, find_program
 
-    if options["timeout_s"] == 0:
-        raise click.UsageError("--timeout must be more than 0. Leave it out for no limit.")
-    asked = ClaimArguments.parse(
-        {"agent": agent and f"{agent}-1", **{name: options[name] for name in ("topic", "labels", "ttl_s")}}
-    )
-    options |= {"topic": asked.topic, "labels": asked.labels}
-    job = Job(words, find_program(words[0]), locate(run.location, run.place), **options)
-    name = (asked.agent or "").removesuffix("-1") or slot_names.default_name(run.session().token_sha256)
+    config = _configured(run, flags)
+    job = Job(config, [find_program(config.command[0]), *config.command[1:]], locate(run.location, run.place))
+    name = config.agent or slot_names.default_name(run.session().token_sha256)
+    if config.source:
+        output.warn(config.describe())
     async with run.open() as board:
-        state, trees = await main.run(
-            job,
-            board,
-            lambda: run.session(operator=False, via="work"),
-            run.place,
-            name=name,
-            slots=jobs,
-            worktrees=bool(worktree or worktree_dir),
-            worktree_dir=worktree_dir,
-        )
-        status = await board.call(run.session(), "status", {"topic": job.topic})
+        state = await main.run(job, board, lambda: run.session(operator=False, via="work"), run.place, name)
+        status = await board.call(run.session(), "status", {"topic": config.topic})
         counts = (await status.data()).get("counts", {})
     # The terminal may have gone.
     with suppress(OSError):
-        _summarise(run, state, counts, trees)
-    if state.signal or state.fault or state.failed:
+        _summarise(run, state, counts)
+    if not state.is_ok:
         sys.exit(128 + state.signal if state.signal else 1)
 
 
-def _summarise(
-    run: Invocation, state: "RunState", counts: dict[str, int], trees: Sequence["Worktree"]
-) -> None:
+def _configured(run: Invocation, flags: dict[str, Any]) -> "Config":
+    from tallyboard.fleet.config import FILE, load
+
+    if flags["timeout_s"] == 0:
+        raise click.UsageError("--timeout must be more than 0. Leave it out for no limit.")
+    if flags["worktree_dir"] and flags["worktree"] is None:
+        flags["worktree"] = True
+    config = load(run.place.folder, flags)
+    if not config.command:
+        raise click.UsageError(f"There is no command to run. Give one after --, or as `command` in {FILE}.")
+    if not config.worktree and (idle := next((name for name in _NEED_WORKTREES if flags[name]), None)):
+        raise click.UsageError(f"--{idle} needs --worktree.")
+    asked = ClaimArguments.parse(
+        {
+            "agent": config.agent and f"{config.agent}-1",
+            **{name: getattr(config, name) for name in ("topic", "labels", "ttl_s")},
+        }
+    )
+    agent = asked.agent and asked.agent.removesuffix("-1")
+    return replace(config, topic=asked.topic, labels=tuple(asked.labels), agent=agent)
+
+
+def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> None:
     from tallyboard.fleet.runner.progress import tally
 
     summary = {
-        "ok": not (state.signal or state.fault or state.failed),
+        "ok": state.is_ok,
         **({"error": state.fault.code, "message": state.fault.message} if state.fault else {}),
         "interrupted": state.signal is not None,
         "outcomes": dict(state.outcomes),
         "failed": [*state.failed],
         "counts": counts,
         "attempts": [row(**report._asdict()) for report in state.reports],
-        **row(worktrees=[{"path": str(tree.path), "branch": tree.branch} for tree in trees]),
+        **row(parked=[*state.parked], worktrees=[{"path": str(path)} for path in state.worktrees]),
     }
 
     def for_people() -> None:
         output.line(f"Attempts: {tally(state.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}.")
-        if state.failed:
-            output.line(f"Out of attempts: {listing(state.failed)}. `tallyboard task show ID` says why.")
+        for words, ids in (("Out of attempts", state.failed), ("Parked", state.parked)):
+            if ids:
+                output.line(f"{words}: {listing(ids)}. `tallyboard task show ID` says why.")
         if state.fault:
             output.warn(str(state.fault))
 
