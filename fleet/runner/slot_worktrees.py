@@ -1,4 +1,4 @@
-"""The slots' worktrees. They go by number and not by agent, so a repository has only as many as run at once."""
+"""The slots' worktrees. They go by number and not by agent, so there are only as many as run at once."""
 
 import asyncio
 import re

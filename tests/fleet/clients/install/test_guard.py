@@ -60,7 +60,10 @@ def test_paths_that_wait_for_a_review_are_named_with_a_way_to_merge(cli, held):
     cli.do("b")
     stage("lib/a.py")
     refused = cli.run("guard", "--agent", "lead")
-    assert (refused.exit_code, "ann holds lib/ until its task is done (task b: Build)" in refused.stderr) == (1, True)
+    assert (refused.exit_code, "ann holds lib/ until its task is done (task b: Build)" in refused.stderr) == (
+        1,
+        True,
+    )
     assert "TALLYBOARD_GUARD=warn" in refused.stderr
     assert cli.run("guard", "--agent", "lead", env={"TALLYBOARD_GUARD": "warn"}).exit_code == 0
 
