@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from tallyboard.fleet.duty import Context, Duty
+from tallyboard.fleet.landing import lander
 from tallyboard.kernel import Refusal
 
 __all__ = ["DUTIES", "Context", "running"]
 
-DUTIES: Sequence[Duty] = ()
+DUTIES: Sequence[Duty] = (lander.duty,)
 
 
 @asynccontextmanager

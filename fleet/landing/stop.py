@@ -1,5 +1,6 @@
 """What keeps landing from going on, through no task's fault."""
 
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 Why = Literal[
@@ -20,3 +21,5 @@ class Stop(Exception):
         super().__init__(detail)
         self.why = why
         self.detail = detail
+        # A cheap test, which raises Stop for as long as the cause is there.
+        self.probe: Callable[[], Awaitable[None]] | None = None

@@ -38,6 +38,8 @@ class Target:
         self._may_switch = may_switch
         self._source_file = checkout.common_dir / "tallyboard-source"
         self._is_valid = False
+        # Its tip at the last look.
+        self.seen: str | None = None
         # The last tips of the target and its source that were compared, and what stood between them.
         self._compared: tuple[str, str, Stop | None] | None = None
 
@@ -133,13 +135,16 @@ class Target:
 
     async def fetch_branch(self, branch: str) -> str | None:
         """What another clone has published of a task."""
-        if self.remote is None:
-            return None
         try:
-            async with self._locked():
-                return (await self.remote.fetch(branch, f"{branch}@*")).get(branch)
+            return (await self.fetch_published(branch)).get(branch)
         except Stop as stop:
             raise Refusal("unavailable", stop.detail) from None
+
+    async def fetch_published(self, *branches: str) -> dict[str, str]:
+        if self.remote is None:
+            return {}
+        async with self._locked():
+            return await self.remote.fetch(*branches, *(f"{branch}@*" for branch in branches))
 
     async def dropped_base(self, tip: str, commit: str) -> str | None:
         """The tip that `commit` started from, if the target has been restarted without it."""
@@ -158,9 +163,11 @@ class Target:
         """Its own, and that of a branch of the person's. What they have not pushed stays off the remote."""
         if self.remote:
             tips = await self.remote.fetch(*filter(None, (self.branch, branch)))
-            return tips.get(self.branch), tips.get(branch or "")
+            self.seen = tips.get(self.branch)
+            return self.seen, tips.get(branch or "")
         found = await self.repository.resolve(self.ref, *([BRANCHES + branch] if branch else []))
-        return found[0], found[1] if branch else None
+        self.seen = found[0]
+        return self.seen, found[1] if branch else None
 
     async def _start(self, theirs: str | None) -> None:
         if self.started_on:
