@@ -31,9 +31,8 @@ class Context:
     finishing: asyncio.Event = field(default_factory=asyncio.Event)
     # Set while landing needs the person.
     stalled: asyncio.Event = field(default_factory=asyncio.Event)
-    # Whether the branch that is checked out may become the one that the target follows. An agent may well
-    # run `land` on a branch of its own.
-    may_switch: bool = True
+    # `land` and `supervise`, which start no task.
+    only_lands: bool = False
     # What ended a duty early.
     fault: Refusal | None = None
 
@@ -41,7 +40,8 @@ class Context:
     def target(self) -> Target:
         if self.place.checkout is None:
             raise Refusal("invalid", "Landing needs a git repository. Run this in one.")
-        return Target(self.place.checkout, self.config, may_switch=self.may_switch)
+        # An agent may well run `land` on a branch of its own, which the target must not start to follow.
+        return Target(self.place.checkout, self.config, may_switch=self.config.worktree and not self.only_lands)
 
 
 Duty = Callable[[Context], Awaitable[None]]

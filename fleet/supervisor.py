@@ -44,6 +44,8 @@ async def _perform(duty: Duty, context: Context) -> None:
     except Exception as error:
         # Or the slots would wait for it for ever.
         context.stalled.set()
+        if context.only_lands:
+            context.finishing.set()
         if isinstance(error, OSError):
             message = f"Cannot use {error.filename or 'a file'}: {error.strerror}. Fix that, then run again."
             context.fault = Refusal("unavailable", message)

@@ -7,14 +7,14 @@ from tallyboard.fleet.landing.repository import BRANCHES, TRAILER
 from tallyboard.fleet.landing.stop import Stop
 from tallyboard.fleet.landing.target import Target
 
-_TASKS = "tallyboard/task/"
+TASKS = "tallyboard/task/"
 _LANDINGS_SWEPT = 2000
 
 
 async def delete(target: Target, landed: Collection[str]) -> None:
     """Those that are at one of the `landed` commits, and are not checked out."""
     repository = target.repository
-    listed = await repository.read("for-each-ref", "--format=%(refname) %(objectname)", BRANCHES + _TASKS)
+    listed = await repository.read("for-each-ref", "--format=%(refname) %(objectname)", BRANCHES + TASKS)
     in_use = repository.checkouts()
     lines = [
         f"delete {ref} {commit}"
@@ -26,7 +26,7 @@ async def delete(target: Target, landed: Collection[str]) -> None:
         await repository.run("update-ref", "--stdin", lines=lines, check=False)
     if target.remote:
         with suppress(Stop):
-            tips = await target.remote.tips(f"{_TASKS}*")
+            tips = await target.remote.tips(f"{TASKS}*")
             if gone := {branch: "" for branch, commit in tips.items() if commit in landed}:
                 await target.remote.push(gone)
 

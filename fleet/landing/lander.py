@@ -64,13 +64,16 @@ class Lander:
                 pause.cancel()
                 finishing.cancel()
         await self.work()
-        with suppress(Refusal):
-            await branches.sweep(self._target)
+        if self._target.seen:
+            with suppress(Refusal):
+                await branches.sweep(self._target)
 
     async def work(self) -> bool:
         """Works the queue until it is empty. False if it is stopped, or another lander has it."""
         while True:
             state = await self._queue.read()
+            if not self._is_ours(state):
+                return not state.waiting
             if not await self._is_due(state):
                 await self._show_stall(state)
                 return self._stopped is None
@@ -82,6 +85,12 @@ class Lander:
                 if refusal.code not in ("held", "stale_claim"):
                     raise
                 return False
+
+    def _is_ours(self, state: State) -> bool:
+        """`work` without worktrees lacks the checks of a runner with them, so it leaves that one's tasks alone."""
+        if self._context.only_lands or self._context.config.worktree:
+            return True
+        return bool(state.waiting) and not any((task.branch or "").startswith(branches.TASKS) for task in state.waiting)
 
     async def _await_task(self) -> None:
         with suppress(Refusal):
@@ -227,5 +236,5 @@ def opened(context: Context, now: Callable[[], float] = time.monotonic) -> Itera
 
 async def duty(context: Context) -> None:
     if context.place.checkout is not None:
-        with watchdog.current(context.config.grace_s), opened(context) as lander:
+        with opened(context) as lander, watchdog.current(context.config.grace_s):
             await lander.run()

@@ -60,7 +60,7 @@ class Target:
     async def update(self) -> tuple[str, Stop | None]:
         """Makes it if it is missing, and takes in the source. Gives its tip, and why that could not be done."""
         async with self._locked():
-            await self._validate()
+            await self.validate()
             while True:
                 tip, theirs = await self._tips(self.source)
                 if tip is None:
@@ -77,7 +77,7 @@ class Target:
 
     async def current(self) -> str | None:
         async with self._locked():
-            await self._validate()
+            await self.validate()
             return (await self._tips(None))[0]
 
     async def has_had(self, tip: str, commit: str) -> bool:
@@ -107,7 +107,7 @@ class Target:
             )
             raise Refusal("conflict", message)
         async with self._locked():
-            await self._validate()
+            await self.validate()
             tip, theirs = await self._tips(self.started_on)
             start, kept = theirs or self._head(), None
             if tip and not await self.repository.contains(start, tip):
@@ -250,7 +250,7 @@ class Target:
             return await checkouts.fast_forward(self.repository, checkout, self.branch, old, new)
         return await self.repository.swap(self.ref, old, new)
 
-    async def _validate(self) -> None:
+    async def validate(self) -> None:
         if self._is_valid:
             return
         repository = self.repository
