@@ -41,7 +41,9 @@ class Context:
         if self.place.checkout is None:
             raise Refusal("invalid", "Landing needs a git repository. Run this in one.")
         # An agent may well run `land` on a branch of its own, which the target must not start to follow.
-        return Target(self.place.checkout, self.config, may_switch=self.config.worktree and not self.only_lands)
+        return Target(
+            self.place.checkout, self.config, may_switch=self.config.worktree and not self.only_lands
+        )
 
 
 Duty = Callable[[Context], Awaitable[None]]

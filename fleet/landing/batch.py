@@ -67,14 +67,18 @@ class Batches:
                 await target.move(base, commit)
             else:
                 # It is in another clone. Moving on is what makes a late push from there fail.
-                await target.move(base, await repository.commit(f"{base}^{{tree}}", [base], "Drop an unfinished landing"))
+                await target.move(
+                    base, await repository.commit(f"{base}^{{tree}}", [base], "Drop an unfinished landing")
+                )
         await self._finish(commit, tip is not None and await target.has_had(tip, commit))
 
     async def _chain(self, tip: str, tasks: Sequence[Waiting]) -> list[Merge]:
         merges, rejections = await self._merger.chain(tip, tasks)
         for one in rejections:
             await self._queue.reject(one)
-            self._say(f"{one.task.id}  did not land: {one.detail} {listing(one.files) if one.files else ''}".rstrip())
+            self._say(
+                f"{one.task.id}  did not land: {one.detail} {listing(one.files) if one.files else ''}".rstrip()
+            )
         return merges
 
     async def _repair(self, tip: str, merges: Sequence[Merge], waiting: Sequence[Waiting]) -> None:
@@ -96,7 +100,10 @@ class Batches:
             raise Stop("check_broken", f"{cause} Fix it, or raise --check-timeout.")
         if run.result.could_not_start:
             raise Stop("check_broken", f"{cause} Fix the command, or install what it needs with --setup.")
-        raise Stop("target_red", f"{cause} Commit a fix to {self._target.source or self._target.name}, or add a task that does.")
+        raise Stop(
+            "target_red",
+            f"{cause} Commit a fix to {self._target.source or self._target.name}, or add a task that does.",
+        )
 
     async def _require_movable(self, old: str, new: str) -> None:
         try:

@@ -33,7 +33,13 @@ async def delete(target: Target, landed: Collection[str]) -> None:
 
 async def sweep(target: Target) -> None:
     """Those that a killed lander left, that another clone landed, or that were checked out at the time."""
-    options = ("--ignore-missing", "--first-parent", "--parents", f"--grep=^{TRAILER}: ", f"-{_LANDINGS_SWEPT}")
+    options = (
+        "--ignore-missing",
+        "--first-parent",
+        "--parents",
+        f"--grep=^{TRAILER}: ",
+        f"-{_LANDINGS_SWEPT}",
+    )
     merges = await target.repository.read("rev-list", *options, target.ref, "--")
     if landed := {parent for line in merges.splitlines() for parent in line.split()[2:]}:
         await delete(target, landed)

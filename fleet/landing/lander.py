@@ -90,7 +90,9 @@ class Lander:
         """`work` without worktrees lacks the checks of a runner with them, so it leaves that one's tasks alone."""
         if self._context.only_lands or self._context.config.worktree:
             return True
-        return bool(state.waiting) and not any((task.branch or "").startswith(branches.TASKS) for task in state.waiting)
+        return bool(state.waiting) and not any(
+            (task.branch or "").startswith(branches.TASKS) for task in state.waiting
+        )
 
     async def _await_task(self) -> None:
         with suppress(Refusal):

@@ -56,7 +56,9 @@ class Merger:
         rejections = await self._missing(tasks)
         missing, merges = [one.task for one in rejections], list[Merge]()
         bases = [task.base for task in tasks if task.base and task.base != tip]
-        unmerged = await self._repository.read("rev-list", "--ignore-missing", *bases, f"^{tip}") if bases else ""
+        unmerged = (
+            await self._repository.read("rev-list", "--ignore-missing", *bases, f"^{tip}") if bases else ""
+        )
         for task in (task for task in tasks if task not in missing):
             may_be_stale = not task.base or task.base in unmerged
             result = await self._merged(merges[-1].commit if merges else tip, task, may_be_stale)
@@ -68,8 +70,18 @@ class Merger:
 
     async def files(self, merges: Sequence[Merge]) -> dict[str, list[str]]:
         """What each merge commit changes."""
-        options = ("--stdin", "--always", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
-        listed = await self._repository.run("diff-tree", *options, lines=[f"{m.commit} {m.onto}" for m in merges])
+        options = (
+            "--stdin",
+            "--always",
+            "-r",
+            "-z",
+            "--name-only",
+            "--no-renames",
+            "--ignore-submodules=none",
+        )
+        listed = await self._repository.run(
+            "diff-tree", *options, lines=[f"{m.commit} {m.onto}" for m in merges]
+        )
         changed: dict[str, list[str]] = {merge.commit: [] for merge in merges}
         current: list[str] = []
         for name in listed.names:
@@ -89,7 +101,9 @@ class Merger:
             absent = [task for task, commit in zip(absent, found, strict=True) if commit is None]
         remote = self._target.remote
         where = f"on {remote.name}. Push it" if remote else "in the lander's repository. Commit there"
-        return [Rejection(task, "missing", f"The commit {task.commit[:12]} is not {where}.") for task in absent]
+        return [
+            Rejection(task, "missing", f"The commit {task.commit[:12]} is not {where}.") for task in absent
+        ]
 
     async def _merged(self, onto: str, task: Waiting, may_be_stale: bool) -> Merge | Rejection:
         if (onto, task) not in self._made:

@@ -86,7 +86,9 @@ class Queue:
             await self._agent.call("release_landing", target=self._target, fence=self._fence)
 
     async def _claim(self) -> None:
-        self._fence = (await ask(self._agent, "claim_landing", target=self._target, ttl_s=self._ttl_s))["fence"]
+        self._fence = (await ask(self._agent, "claim_landing", target=self._target, ttl_s=self._ttl_s))[
+            "fence"
+        ]
 
     async def _keep(self, ended: asyncio.Event) -> None:
         while not ended.is_set():
@@ -108,11 +110,15 @@ class Queue:
             # Of a flake, the output worth reading is that of the failure.
             flake = next((failure for failure in verdict.failures if failure.command == run.command), None)
             checks.append(await self._check(flake or run, "flaky" if flake else "passed", topic))
-        await self._command("begin_landing", base=merges[0].onto, commit=merges[-1].commit, tasks=tasks, checks=checks)
+        await self._command(
+            "begin_landing", base=merges[0].onto, commit=merges[-1].commit, tasks=tasks, checks=checks
+        )
 
     async def finish(self, commit: str, landed: bool) -> list[str]:
         self._filed = {} if landed else self._filed
-        ids: list[str] = (await self._command("finish_landing", commit=commit, landed=landed)).get("landed", [])
+        ids: list[str] = (await self._command("finish_landing", commit=commit, landed=landed)).get(
+            "landed", []
+        )
         return ids
 
     async def reject(self, rejection: Rejection) -> None:
@@ -120,7 +126,10 @@ class Queue:
         await self._fail(rejection.task, why=rejection.why, files=files, detail=rejection.detail)
 
     async def blame(self, task: Waiting, verdict: Verdict) -> None:
-        checks = [await self._check(run, "passed" if run.result.ok else "failed", task.topic) for run in verdict.runs]
+        checks = [
+            await self._check(run, "passed" if run.result.ok else "failed", task.topic)
+            for run in verdict.runs
+        ]
         last = verdict.runs[-1]
         detail = f"{last.output.body[-limits.LANDING_DETAIL_CHARS :].rstrip()}\n[It {last.result.verdict}.]"
         await self._fail(task, why="check", checks=checks, detail=detail)
@@ -144,7 +153,12 @@ class Queue:
 
     async def _check(self, run: Run, result: str, topic: str) -> dict[str, Any]:
         log = await self.file(run, topic)
-        return {"command": printable(run.command), "result": result, "seconds": run.result.seconds, "log": log}
+        return {
+            "command": printable(run.command),
+            "result": result,
+            "seconds": run.result.seconds,
+            "log": log,
+        }
 
     async def _fail(self, task: Waiting, **arguments: Any) -> None:
         await self._command("fail_landing", id=task.id, task_fence=task.fence, **arguments)

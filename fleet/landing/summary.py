@@ -39,7 +39,8 @@ async def cursor(context: Context) -> str:
 async def summary(context: Context, since: str) -> Summary:
     target, reply = context.target, await read_all(_reader(context), since=since)
     landed, waiting, failures = (
-        [row for row in reply[name] if row["target"] == target.name] for name in ("landed", "waiting", "failed")
+        [row for row in reply[name] if row["target"] == target.name]
+        for name in ("landed", "waiting", "failed")
     )
     state = next((row for row in reply["targets"] if row["target"] == target.name), {})
     later = {row["id"]: row["fence"] for row in (*landed, *waiting)}
@@ -67,7 +68,9 @@ async def summary(context: Context, since: str) -> Summary:
         lines.append(f"To take it into your branch: {take}")
 
     data = {"target": target.name, "landed": landed, "not_landed": not_landed, "waiting": waiting}
-    data |= {name: state[name] for name in ("stopped", "detail") if name in state} | ({"take": take} if take else {})
+    data |= {name: state[name] for name in ("stopped", "detail") if name in state} | (
+        {"take": take} if take else {}
+    )
     failed = [row["id"] for row in not_landed if row["state"] == "failed"]
     return Summary(lines, data, not (failed or "stopped" in state or context.fault), failed)
 
@@ -102,14 +105,19 @@ def _land_command(context: Context) -> str:
     saved = load(context.place.folder, {})
     for name in ("into", "push", "setup", "copy", "check"):
         if (value := getattr(config, name)) != getattr(saved, name) and value:
-            words += [word for one in ([value] if isinstance(value, str) else value) for word in (f"--{name}", one)]
+            words += [
+                word for one in ([value] if isinstance(value, str) else value) for word in (f"--{name}", one)
+            ]
     return shlex.join(words)
 
 
 async def _take(target: Target) -> str | None:
     """The command, unless the person's branch has it all."""
     branch = target.source or target.started_on
-    tip, (theirs,) = await target.current(), await target.repository.resolve(f"refs/heads/{branch}" if branch else "HEAD")
+    tip, (theirs,) = (
+        await target.current(),
+        await target.repository.resolve(f"refs/heads/{branch}" if branch else "HEAD"),
+    )
     if tip is None or theirs is None or await target.repository.contains(theirs, tip):
         return None
     merge = shlex.join(["git", "merge", target.name])

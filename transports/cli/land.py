@@ -23,14 +23,31 @@ if TYPE_CHECKING:
     from tallyboard.fleet.landing.summary import Summary
 
 _OPTIONS = (
-    click.option("--check", metavar="CMD", multiple=True, help="It must pass on the merged result; may be repeated."),
-    click.option("--check-timeout", "check_timeout_s", type=Duration(), help="For each check and the set-up. Default: 30m."),
+    click.option(
+        "--check", metavar="CMD", multiple=True, help="It must pass on the merged result; may be repeated."
+    ),
+    click.option(
+        "--check-timeout",
+        "check_timeout_s",
+        type=Duration(),
+        help="For each check and the set-up. Default: 30m.",
+    ),
     click.option("--setup", metavar="CMD", help="Prepare the worktree with this before the checks."),
-    click.option("--copy", metavar="GLOB", multiple=True, help="Copy these untracked files in; may be repeated."),
-    click.option("--into", metavar="BRANCH", help="The target. Default: tasks.land_into, else tallyboard/landed."),
+    click.option(
+        "--copy", metavar="GLOB", multiple=True, help="Copy these untracked files in; may be repeated."
+    ),
+    click.option(
+        "--into", metavar="BRANCH", help="The target. Default: tasks.land_into, else tallyboard/landed."
+    ),
     click.option("--push", metavar="REMOTE", help="Land on that branch of this remote."),
-    click.option("--worktree-dir", type=click.Path(file_okay=False, path_type=Path), help="Where the checks run. Default: in your state folder."),
-    click.option("--ttl", "ttl_s", type=Duration(), help="How long the lease outlasts a dead lander. Default: 60s."),
+    click.option(
+        "--worktree-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Where the checks run. Default: in your state folder.",
+    ),
+    click.option(
+        "--ttl", "ttl_s", type=Duration(), help="How long the lease outlasts a dead lander. Default: 60s."
+    ),
 )
 
 
@@ -42,7 +59,11 @@ def _landing_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @command()
 @_landing_options
-@click.option("--reset", is_flag=True, help="Only start tallyboard/landed afresh from your branch, and keep its old tip.")
+@click.option(
+    "--reset",
+    is_flag=True,
+    help="Only start tallyboard/landed afresh from your branch, and keep its old tip.",
+)
 async def land(run: Invocation, reset: bool, **flags: Any) -> None:
     """Merge, check and land the tasks that wait, then exit.
 
@@ -67,7 +88,13 @@ async def land(run: Invocation, reset: bool, **flags: Any) -> None:
             return
         context.finishing.set()
         summary, signalled = await _supervise(context)
-    _end(run, context, summary, signalled, summary.ok and not (summary.data["waiting"] or summary.data["not_landed"]))
+    _end(
+        run,
+        context,
+        summary,
+        signalled,
+        summary.ok and not (summary.data["waiting"] or summary.data["not_landed"]),
+    )
 
 
 @command()
@@ -89,7 +116,9 @@ async def supervise(run: Invocation, **flags: Any) -> None:
 
 
 @asynccontextmanager
-async def _context(run: Invocation, flags: dict[str, Any], shows_checks: bool = True) -> AsyncIterator["Context"]:
+async def _context(
+    run: Invocation, flags: dict[str, Any], shows_checks: bool = True
+) -> AsyncIterator["Context"]:
     from tallyboard.fleet.config import load
     from tallyboard.fleet.duty import Context
     from tallyboard.fleet.runner.progress import Progress
@@ -99,7 +128,14 @@ async def _context(run: Invocation, flags: dict[str, Any], shows_checks: bool = 
         output.warn(config.describe())
     async with run.open() as board:
         config = replace(config, into=config.into or await _boards_target(run, board, config))
-        context = Context(board, lambda: run.session(operator=False, via="work"), config, run.place, display, only_lands=True)
+        context = Context(
+            board,
+            lambda: run.session(operator=False, via="work"),
+            config,
+            run.place,
+            display,
+            only_lands=True,
+        )
         await context.target.validate()
         if shows_checks and not config.check:
             display.say("No check is set, so whatever merges cleanly lands. Give one with --check.")

@@ -48,7 +48,9 @@ class Project:
         base = start or asyncio.run(target.tip())
         self.cli.call("add_tasks", tasks=[{"id": task_id, "title": title or f"Do {task_id}"}])
         fence = self.cli.call("claim_task", "ann", id=task_id)["task"]["fence"]
-        self.cli.call("start_branch", "ann", id=task_id, fence=fence, target=target.name, branch=branch, base=base)
+        self.cli.call(
+            "start_branch", "ann", id=task_id, fence=fence, target=target.name, branch=branch, base=base
+        )
         self.git("worktree", "add", "-q", "-b", branch, tree, base)
         commit = Project(tree, self.cli).commit(files, f"Work on {task_id}")
         self.git("worktree", "remove", tree)
@@ -63,10 +65,13 @@ class Project:
         return json.loads(result.stdout)
 
     def states(self):
-        return {task["id"]: task["state"] for task in self.cli.json("task", "list", "--all")["tasks"]}
+        return {task["id"]: task["state"] for task in self.cli.json("task", "list")["tasks"]}
 
     def files(self, ref=DEFAULT):
-        return {name: self.git("show", f"{ref}:{name}") for name in self.git("ls-tree", "-r", "--name-only", ref).split()}
+        return {
+            name: self.git("show", f"{ref}:{name}")
+            for name in self.git("ls-tree", "-r", "--name-only", ref).split()
+        }
 
     def landed(self, ref=DEFAULT):
         return self.git("log", "--reverse", "--format=%(trailers:key=Tallyboard-Task,valueonly)", ref).split()
@@ -108,4 +113,8 @@ def clones(project, monkeypatch):
     project.git("remote", "add", "origin", project.outside / "remote.git")
     project.git("clone", "-q", "../remote.git", "../other")
     monkeypatch.setenv("TALLYBOARD_BOARD", str(project.folder / ".git" / "tallyboard"))
-    return project, Project(project.outside / "other", project.cli), Project(project.outside / "remote.git", None)
+    return (
+        project,
+        Project(project.outside / "other", project.cli),
+        Project(project.outside / "remote.git", None),
+    )

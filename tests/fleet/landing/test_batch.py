@@ -127,14 +127,19 @@ def test_no_task_is_blamed_for_what_breaks_after_the_target_has_passed(project):
 
 def test_what_a_check_changes_neither_lands_nor_helps_the_next_check(project):
     project.submit("a", {"a": "ugly"})
-    project.land("--check", "echo neat > a; git -c user.name=x -c user.email=x commit -qam neat", "--check", "grep ugly a")
+    project.land(
+        "--check",
+        "echo neat > a; git -c user.name=x -c user.email=x commit -qam neat",
+        "--check",
+        "grep ugly a",
+    )
     assert project.files()["a"] == "ugly"
 
 
 def test_a_task_that_is_cancelled_during_the_checks_does_not_land_as_closed_work(project, present):
     for name in "ab":
         project.submit(name, {name: name})
-    cancel = f"cd {project.folder}; {sys.executable} -m tallyboard task cancel a; true"
+    cancel = f"cd {project.folder}; {sys.executable} -m tallyboard.transports.launch task cancel a; true"
     project.land("--check", cancel)
     assert (project.landed(), project.states()) == (["b"], {"a": "cancelled", "b": "done"})
     assert project.git("branch", "--list", "tallyboard/task/*") == "tallyboard/task/a"

@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -12,13 +11,20 @@ from tallyboard.fleet import git
 from tallyboard.fleet.landing import branches
 from tallyboard.fleet.landing.queue import Queue
 from tallyboard.fleet.landing.target import DEFAULT, Target
+from tallyboard.fleet.program import PROGRAM
 from tests.support.projects import put
 
 pytestmark = pytest.mark.slow
 
 # Each step that changes the board or a branch.
-STEPS = [(Queue, "_claim"), (Queue, "file"), (Queue, "begin"), (Target, "move"), (Queue, "finish"), (branches, "delete")]
-TALLYBOARD = (sys.executable, "-m", "tallyboard")
+STEPS = [
+    (Queue, "_claim"),
+    (Queue, "file"),
+    (Queue, "begin"),
+    (Target, "move"),
+    (Queue, "finish"),
+    (branches, "delete"),
+]
 
 
 class Killed(BaseException):
@@ -101,7 +107,7 @@ def test_a_real_kill_between_the_move_and_its_record_lands_the_task_once(present
     here, _, remote = clones
     here.submit("a", {"a": "a"}, push="origin")
     hook = put(remote.folder / "hooks/post-receive", f"#!/bin/sh\nkill -9 $(cat {here.outside}/pid)\n", 0o755)
-    line = ["sh", "-c", 'echo $$ > ../pid; exec "$@"', "sh", *TALLYBOARD, "land", "--push", "origin"]
+    line = ["sh", "-c", 'echo $$ > ../pid; exec "$@"', "sh", *PROGRAM, "land", "--push", "origin"]
     assert subprocess.run(line, capture_output=True).returncode == -signal.SIGKILL
     hook.unlink()
     assert (remote.landed(), here.states()) == (["a"], {"a": "landing"})
@@ -143,7 +149,9 @@ def test_a_stopped_lander_runs_and_writes_nothing_until_it_is_time_and_then_resu
 
     async def story():
         nonlocal now
-        async with project.lander(lambda: now, check=(project.counted(f"test -e {project.outside}/up"),)) as lander:
+        async with project.lander(
+            lambda: now, check=(project.counted(f"test -e {project.outside}/up"),)
+        ) as lander:
             assert not await lander.work()
             before = project.runs(), (await lander._queue._agent.call("landing_queue"))["cursor"]
             assert not await lander.work()
@@ -191,7 +199,7 @@ def test_each_further_task_of_a_batch_costs_few_git_processes(project, monkeypat
 
 def test_supervise_lands_tasks_as_they_come_until_it_is_interrupted(present, project):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*TALLYBOARD, "supervise", "--check", "true"], **pipes) as process:
+    with subprocess.Popen([*PROGRAM, "supervise", "--check", "true"], **pipes) as process:
         try:
             assert "Landing on" in process.stderr.readline()
             for name in "ab":

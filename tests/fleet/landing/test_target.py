@@ -106,7 +106,9 @@ def test_earlier_work_that_merges_the_bridge_brings_nothing_dropped_back(project
     landed(project, dropped="x")
     earlier = project.submit("b", {"b": "b"})
     tip = project.land("--reset")["tip"]
-    tree = project.git("merge-tree", "--write-tree", earlier, asyncio.run(project.target().bridge(tip, earlier)))
+    tree = project.git(
+        "merge-tree", "--write-tree", earlier, asyncio.run(project.target().bridge(tip, earlier))
+    )
     assert sorted(project.files(tree)) == ["b", "base"]
 
 
@@ -153,7 +155,10 @@ def test_the_person_may_check_out_the_target_and_commit_on_it(project):
     project.commit({"mine": "mine"})
     assert "Switch that" in project.land("--reset", exits=1)["message"]
     assert project.land()["take"] == f"git switch main && git merge {DEFAULT}"
-    assert (sorted(project.files("HEAD")), project.git("status", "--porcelain")) == (["a", "b", "base", "mine"], "")
+    assert (sorted(project.files("HEAD")), project.git("status", "--porcelain")) == (
+        ["a", "b", "base", "mine"],
+        "",
+    )
 
 
 def test_a_detached_head_is_a_start_and_an_unborn_branch_or_a_bad_name_is_refused(project):
@@ -192,7 +197,11 @@ def test_a_refused_push_or_a_remote_that_is_away_blames_no_task(clones):
     away.rename(remote.folder)
     hook = put(remote.folder / "hooks/pre-receive", "#!/bin/sh\necho protected >&2; exit 1\n", 0o755)
     reply = here.land(*options, exits=1)
-    assert (reply["stopped"], "protected" in reply["detail"], here.states()) == ("push_refused", True, {"a": "landing"})
+    assert (reply["stopped"], "protected" in reply["detail"], here.states()) == (
+        "push_refused",
+        True,
+        {"a": "landing"},
+    )
     hook.unlink()
     here.land(*options)
     assert remote.landed("main") == ["a"]
