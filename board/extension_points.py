@@ -7,6 +7,7 @@ from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply
 from tallyboard.kernel import Context, ExtensionPoint, Topics
 from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.tasks.events import Git
 from tallyboard.projections.tasks.queries import Task
 
 R = TypeVar("R", bound=Mapping[str, Any])
@@ -46,6 +47,8 @@ NOTICES = ExtensionPoint[Callable[[Context], Mapping[str, Any]]]("notices on rep
 BRIEF = ExtensionPoint[Callable[[Context], Iterable[Section]]]("sections of the brief")
 # Adds a part to the hand-over, which a claim's reply gives its worker.
 HANDOVER = ExtensionPoint[Callable[[Context, Task, Pager], None]]("sections of the hand-over")
+# Adds to the reply of a claim, given where that was made.
+CLAIM_REPLY = ExtensionPoint[Callable[[Context, Task, Git, Reply[Any]], None]]("replies to claims")
 # Adds fields to an entry version, given whether it is being read in full.
 ENTRY_FIELDS = ExtensionPoint[Callable[[Context, Version, bool], Mapping[str, Any]]]("fields of entries")
 # Adds fields to a task, in `status` and as a prerequisite.

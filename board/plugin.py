@@ -6,6 +6,7 @@ the contract `plugin-api` of pyproject.toml.
 
 from tallyboard.board.extension_points import (
     BRIEF,
+    CLAIM_REPLY,
     ENTRY_FIELDS,
     HANDOVER,
     HEALTH,
@@ -76,6 +77,7 @@ from tallyboard.projections.trust.queries import assess as entry_trust
 __all__ = [
     "AFTER_EDIT",
     "BRIEF",
+    "CLAIM_REPLY",
     "COMPLETION",
     "ENTRY_FIELDS",
     "ENTRY_JUDGES",

@@ -43,6 +43,7 @@ _POLICIES = (
     "threads",
     "mail",
     "tasks.notices",
+    "landing.inspection",
     "landing.entering",
 )
 # On until the operator switches them off, like a plug-in's policy once it is on.
@@ -63,6 +64,7 @@ _OPERATIONS = (
     "mail.read",
     "hooks",
     "reviews",
+    "landing.claims",
     "landing.commands",
     "landing.queue",
     "landing.views",

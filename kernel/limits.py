@@ -71,6 +71,12 @@ BAD_TOKENS = 60
 BAD_TOKENS_A_SECOND = 1
 HEADERS_BYTES = 64 * KIB
 
+# For a look at the caller's repository: each run of git, the commits that are searched for a squashed or
+# rebased prerequisite, and the other tasks that a release is told apart from.
+GIT_INSPECTION_S = 60
+COMMITS_COMPARED = 200
+TASKS_COMPARED = 200
+
 GROUP_COMMANDS = 256
 REACTION_DEPTH = 8
 EXPORT_LINE_BYTES = 16 * MIB

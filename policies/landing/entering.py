@@ -29,7 +29,7 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.events import Git
 from tallyboard.projections.tasks.queries import Task
 
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # What `git check-ref-format --branch` refuses.
 _NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|[/.]$|\.lock(/|$)|^(@|HEAD)$|^$")
 
@@ -48,7 +48,7 @@ def parse_branch(name: str) -> str:
 
 
 def parse_commit(commit: str) -> str:
-    if not _COMMIT.fullmatch(commit):
+    if not COMMIT.fullmatch(commit):
         raise Refusal("invalid", f"{quote(commit)} is not a whole commit id, as `git rev-parse` prints it.")
     return commit
 
@@ -101,7 +101,8 @@ def _destination(ctx: Context, task: Task, git: Git) -> Destination | None:
     if one := branch_of(ctx, task):
         return Destination(one.target, one.branch, one.base)
     if (target := ctx.setting(LAND_INTO)) and "commit" in git:
-        return Destination(target, parse_branch(git["branch"]) if "branch" in git else None)
+        branch = parse_branch(git["branch"]) if "branch" in git else None
+        return Destination(target, branch, git["commit"] if git.get("unchanged") else None)
     return None
 
 
@@ -114,7 +115,7 @@ def _must_land(ctx: Context, task: Task, release: Release | None) -> bool:
     where = _destination(ctx, task, git)
     if where is None:
         return False
-    if not _COMMIT.fullmatch(git.get("commit", "")):
+    if not COMMIT.fullmatch(git.get("commit", "")):
         cause, remedy = "names no commit", "Release it from its worktree, or give the whole id in git.commit."
     elif where.branch and git.get("branch", where.branch) != where.branch:
         # The commit of some other checkout would land in place of the work.

@@ -50,6 +50,8 @@ class Release(NamedTuple):
     digest: str
     results: Sequence[str] = ()
     git: Git | None = None
+    # Whether its worktree is known to have no uncommitted changes.
+    is_clean: bool = False
 
 
 class ReleaseOutcome(TypedDict):

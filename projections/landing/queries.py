@@ -75,6 +75,12 @@ def waiting(view: View, topics: Topics) -> list[Branch]:
     return [Branch(*row) for row in view.all(sql, *params)]
 
 
+def unlanded(view: View, limit: int) -> list[Branch]:
+    """The latest work that was handed in and has not landed: it waits, or was turned down."""
+    rest = "WHERE landed_seq IS NULL AND task_commit <> COALESCE(base, '') ORDER BY fence DESC LIMIT ?"
+    return _branches(view, rest, limit)
+
+
 def begun(view: View, target: str) -> list[Branch]:
     """The tasks of the target's open landing."""
     return _branches(view, "WHERE begun_seq IS NOT NULL AND target = ? ORDER BY begun_seq", target)

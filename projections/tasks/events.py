@@ -19,6 +19,8 @@ class Git(TypedDict, total=False):
     branch: str
     commit: str
     host: str
+    # Of a release that was to land: it brings nothing.
+    unchanged: bool
 
 
 class About(TypedDict):

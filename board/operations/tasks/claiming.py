@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from tallyboard.board.extension_points import NOTICES
+from tallyboard.board.extension_points import CLAIM_REPLY, NOTICES
 from tallyboard.board.operations.tasks.handover import handover
 from tallyboard.board.operations.tasks.replies import (
     ClaimedTask,
@@ -12,7 +12,7 @@ from tallyboard.board.operations.tasks.replies import (
 )
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
-from tallyboard.board.protocol.git_arguments import Located, add_git
+from tallyboard.board.protocol.git_arguments import Located, add_git, inspect_prerequisites, inspect_work
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.protocol.replies import Notices
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
@@ -73,6 +73,7 @@ async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> R
         arguments.digest,
         arguments.results,
         arguments.git_facts(),
+        bool(arguments.git and arguments.git.clean),
     )
 
 
@@ -97,7 +98,10 @@ def _claimed(ctx: Context, arguments: ClaimArguments, claim: Claim) -> Reply[Cla
     pager = Pager(None, arguments.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
     if not claim.get("knows_task"):
         handover(ctx, task, pager)
-    return pager.reply(head, page_with="status id")
+    reply = pager.reply(head, page_with="status id")
+    for amend in ctx.extensions(CLAIM_REPLY):
+        amend(ctx, task, arguments.git_facts() or {}, reply)
+    return reply
 
 
 def _released(ctx: Context, report: Release, released: ReleaseOutcome) -> Reply[TaskStateReply]:
@@ -142,7 +146,9 @@ CLAIM = Command(
     "task shows it under `doubted_inputs`, also once it is done. An input or result outside "
     "your topics shows as `(outside your topics)`. A call that is repeated with its `key` after "
     "the claim has ended has `expires_in_s` 0. The journal holds only the first 32 hex digits "
-    "of a key's SHA-256.",
+    "of a key's SHA-256.\n\n"
+    "With `tasks.land_into` set, `branch_from` names the target. Otherwise `missing_commits` names the "
+    "prerequisites whose changes the caller's checkout lacks. Plain HTTP has no checkout, and never gets it.",
     arguments=ClaimArguments,
     reply=ClaimTaskReply,
     right="work",
@@ -150,6 +156,7 @@ CLAIM = Command(
     policy="tasks",
     resolve=add_git,
     timeout_s=lambda arguments: arguments.wait_s,
+    inspect=inspect_prerequisites,
     prepare=_prepare_claim,
     decide=_claim,
     answer=_claimed,
@@ -165,13 +172,18 @@ RELEASE = Command(
     "attempt is spent, and the next holder finds the report under `attempts`. A repeated "
     "release with another digest or new results gets a `warning`, or `stale_claim` if the work "
     "has been sent back. With `review.require_results`, an address that names no entry is "
-    "refused.",
+    "refused.\n\n"
+    "Work that must land is looked up in the caller's repository, where `git` may name its `worktree`, "
+    "`branch` or `commit`. It gets `conflict` if changes are uncommitted, if other unlanded work might be "
+    "the caller's, if it is built on another task's unlanded commit, or if a remote target's remote lacks "
+    "it. Over plain HTTP, give the whole `git.commit` with `git.clean`, or `git.unchanged`.",
     arguments=ReleaseArguments,
     reply=TaskStateReply,
     right="work",
     tool_sets=("all", "worker"),
     policy="tasks",
     resolve=add_git,
+    inspect=inspect_work,
     prepare=_prepare_release,
     decide=releasing.release,
     answer=_released,

@@ -86,6 +86,10 @@ class ClaimedTask(TaskText):
 class ClaimTaskReply(Handover):
     task: ClaimedTask
     confirm: NotRequired[str]
+    # Where work must land, and how to hand it in.
+    branch_from: NotRequired[str]
+    landing: NotRequired[str]
+    missing_commits: NotRequired[str]
 
 
 class RenewTaskReply(BaseReply):

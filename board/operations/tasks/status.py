@@ -23,7 +23,7 @@ from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.tasks import blockers, lookup
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import browsing, queries, queue
-from tallyboard.projections.tasks.events import STATES, State
+from tallyboard.projections.tasks.events import HANDED_IN, STATES, State
 from tallyboard.projections.tasks.queries import Task
 
 COLUMNS = ("id", "state", "priority", "topic", "holder", "expires_in_s", "assignee", "labels", "title", "why")
@@ -140,9 +140,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksVie
         fields = describe(ctx, task) | compact(
             TaskRow(
                 id=task.id,
-                fence=maybe(
-                    fence_to_review(ctx.view, task) if own or task.state in ("review", "done") else None
-                ),
+                fence=maybe(fence_to_review(ctx.view, task) if own or task.state in HANDED_IN else None),
                 parent=maybe(parent),
                 author=task.author,
                 attempts_spent=task.spent,
@@ -212,7 +210,8 @@ STATUS = Query(
     description="view: tasks, agents or paths. id: one task whole, and why it is blocked.",
     details="`health` counts the listed entries that are `contested`, `doubtful`, `stale` or "
     "`dangling`; `failed` and `parked` tasks; disputes with `doubt_spreading`; tasks held back "
-    "as `import_unfinished`; and, for the operator and auditors, `paused_threads`. The view "
+    "as `import_unfinished`; queues with `landing_stopped`; tasks with `no_lander`; "
+    "and, for the operator and auditors, `paused_threads`. The view "
     "`agents` shows each one's `record`.",
     arguments=StatusArguments,
     reply=StatusReply,
