@@ -6,6 +6,7 @@ from typing import Any
 
 from tallyboard.kernel import Event
 from tallyboard.policies.tasks.imports import finishing
+from tallyboard.projections.landing import events as landing
 from tallyboard.projections.tasks import events as tasks
 
 # Only events whose bytes hold one of these count.
@@ -37,6 +38,8 @@ class Tally:
         self._deadlines: dict[str, int] = {}
         # Whom the period has credited with each task that is done.
         self._done_by: dict[str, str] = {}
+        # Those whose latest work changed nothing.
+        self._unchanged: set[str] = set()
         # The latest command that added tasks, and those tasks.
         self._added: tuple[int, set[str]] = (0, set())
 
@@ -44,6 +47,9 @@ class Tally:
         for event in events:
             if event.type in _MOVES_TASK:
                 self._task(event)
+            elif event.type == landing.LANDED.name:
+                if not event.data["file_count"]:
+                    self._unchanged.add(event.data["id"])
             elif event.type == "entry.written":
                 self._count(event, event.actor, "tokens", event.data["tokens"])
             elif event.type == "lease.renewed":
@@ -69,6 +75,8 @@ class Tally:
             # An import holds a done or parked task for an instant, which is nobody's work.
             self._ready.pop(task, None)
             return
+        if event.data.get("git", {}).get("unchanged"):
+            self._unchanged.add(task)
         if kind in _ENDS_CLAIM:
             self._end_claim(task, now_ms)
         if kind in _ENDS_READY:
@@ -76,27 +84,36 @@ class Tally:
         if kind == tasks.READY.name:
             self._ready[task] = (event.topic or "", now_ms)
         elif kind == tasks.CLAIMED.name:
+            self._unchanged.discard(task)
             self._held[task] = (event.actor, event.topic or "", now_ms)
             self._deadlines[f"task:{task}"] = event.data["deadline_ms"]
             self._count(event, event.actor, "retries", int(event.data["attempt"] > 1))
             if waited_ms := self._since(now_ms - event.data.get("waited_ms", 0), now_ms):
                 self.agents[event.actor]["waited_ms"] += waited_ms
-        elif kind == tasks.SUBMITTED.name:
+        elif kind in (tasks.SUBMITTED.name, tasks.QUEUED.name) and "fence" in event.data:
             self._submitted_by[task] = event.actor
         elif kind == tasks.DONE.name:
-            # After a review, the one who did the work is not the event's actor.
-            worker = self._submitted_by.pop(task, None)
-            worker = event.actor if "fence" in event.data or not worker else worker
-            self._count(event, worker, "done")
+            worker = self._worker(event)
+            self._count_done(event, worker, 1)
             if event.seq > self._after:
                 self._done_by[task] = worker
         elif kind == tasks.REOPENED.name:
-            if (worker := self._done_by.pop(task, None)) and event.by == "review":
-                self._count(event, worker, "done", -1)
+            if (credited := self._done_by.pop(task, None)) and event.by == "review":
+                self._count_done(event, credited, -1)
         elif kind == tasks.ATTEMPT_FAILED.name:
-            self._count(event, event.actor, "failures")
+            self._count(event, self._worker(event), "failures")
         elif kind == tasks.EXPIRED.name:
             self._count(event, event.data["holder"], "expiries")
+
+    def _worker(self, event: Event[Any]) -> str:
+        """After a review or a landing, the one who did the work is not the event's actor."""
+        worker = self._submitted_by.pop(event.data["id"], "")
+        return event.actor if "fence" in event.data or not worker else worker
+
+    def _count_done(self, event: Event[Any], worker: str, amount: int) -> None:
+        self._count(event, worker, "done", amount)
+        if event.data["id"] in self._unchanged:
+            self._count(event, worker, "unchanged", amount)
 
     def _path(self, event: Event[Any]) -> None:
         kind, _, path = (event.about or "").partition(":")

@@ -56,6 +56,7 @@ class JoinReply(BaseReply, total=False):
     messages: list[MessageRow]
     to_review: list[TaskRow]
     in_flight: list[TaskRow]
+    landing: list[TaskRow]
     ready: list[TaskRow]
     failed: list[TaskRow]
     parked: list[TaskRow]
@@ -145,12 +146,13 @@ def _tasks(ctx: Context) -> Iterator[Section]:
     yield section(
         "in_flight", 30, ("id", "holder", "title"), others, counts.get("claimed", 0) - len(claiming.held(ctx))
     )
+    yield section("landing", 35, ("id", "why"), first("landing"), counts.get("landing", 0))
     yield section("ready", 40, ("id", "assignee", "title"), first("ready"), counts.get("ready", 0))
     yield section("failed", 45, ("id", "why"), first("failed"), counts.get("failed", 0))
     parked, total = browsing.parked(ctx.view, topics, _ROWS) if "blocked" in counts else ([], 0)
     yield section("parked", 46, ("id", "why"), [describe(ctx, task) for task in parked], total)
     done = [result(ctx, task) for task in queue.latest_done(ctx.view, topics, _ROWS)]
-    yield section("results", 60, ("id", "digest", "doubted_inputs"), done, counts.get("done", 0))
+    yield section("results", 60, ("id", "digest", "unchanged", "doubted_inputs"), done, counts.get("done", 0))
 
 
 def _notable(ctx: Context, version: Version) -> str | None:
@@ -192,7 +194,7 @@ JOIN = Query(
     description="Call first, and after losing context: your name, the goal, your claims, decisions.",
     details="The sections are `state` and `goal` (the digest of `run/state/current`, and its body if "
     "all of it fits); the caller's `claims` with fences and progress, `paths` and "
-    "`messages`; `to_review`, `in_flight`, `ready`, `failed` and `parked` tasks; the latest ten "
+    "`messages`; `to_review`, `in_flight`, `landing`, `ready`, `failed` and `parked` tasks; the latest ten "
     "`decisions`, each with the start of its body as the reason and any dispute as `status`; "
     "and the `results` of the tasks done last. An empty board says how to begin.",
     arguments=JoinArguments,

@@ -16,7 +16,7 @@ from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import Context, Event, Refusal, Scope, journal
 from tallyboard.kernel.storage import Store
 
-WORK_COLUMNS = ("done", "held_s", "retries", "failures", "expiries", "waited_s", "tokens")
+WORK_COLUMNS = ("done", "unchanged", "held_s", "retries", "failures", "expiries", "waited_s", "tokens")
 PATH_COLUMNS = ("path", "refusals", "waits", "waited_s")
 _CONTENDED = 20
 
@@ -29,6 +29,7 @@ class ReportArguments(ReadArguments):
 
 class WorkFigures(TypedDict):
     done: int
+    unchanged: NotRequired[int]
     held_s: int
     retries: int
     failures: int
@@ -109,8 +110,9 @@ def _ranked(table: Mapping[str, Counter[str]]) -> list[str]:
 
 
 def _work(counts: Counter[str]) -> WorkFigures:
-    return WorkFigures(
+    figures = WorkFigures(
         done=counts["done"],
+        unchanged=maybe(counts["unchanged"] or None),
         held_s=round(counts["held_ms"] / 1000),
         retries=counts["retries"],
         failures=counts["failures"],
@@ -118,6 +120,7 @@ def _work(counts: Counter[str]) -> WorkFigures:
         waited_s=round(counts["waited_ms"] / 1000),
         tokens=counts["tokens"],
     )
+    return compact(figures)
 
 
 def _contention(path: str, counts: Counter[str], scope: Scope) -> PathFigures:
@@ -137,9 +140,11 @@ REPORT = Query(
     name="report",
     description="Work done, time held and time waited by agent and topic, and the most contended paths.",
     details=(
-        "`done` counts a reviewed task for its worker once it is endorsed, and takes back a refuted one. "
+        "`done` counts a task for its worker once it is endorsed and has landed, and takes back a refuted "
+        "one. `unchanged` are those among them that changed nothing. "
         "`held` is time holding tasks, up to each deadline. `retries` are claims of a second or later "
-        "attempt, and `failures` attempts released as failed. `expiries` are claims that ran out, for an "
+        "attempt, and `failures` attempts that failed or did not land. "
+        "`expiries` are claims that ran out, for an "
         "agent also on paths. `waited` is an agent's time queued for paths or in a `claim_task` that won, "
         "and a topic's time with tasks ready and unclaimed. `tokens` are of entry bodies written. Paths "
         "rank by refusals and waits. Only auditors and the operator see refusals, and an agent's for one "

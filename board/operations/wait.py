@@ -11,6 +11,7 @@ from tallyboard.board.operations.journal import EventRow, Filter, Interest
 from tallyboard.board.operations.mail.replies import MailReply
 from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
 from tallyboard.board.operations.tasks.replies import ResultRow, TaskRow
+from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
@@ -29,7 +30,7 @@ from tallyboard.kernel import (
     read_events,
 )
 from tallyboard.policies.tasks import blockers, claiming, lookup
-from tallyboard.projections.tasks import queries, queue
+from tallyboard.projections.tasks import browsing, queries, queue
 from tallyboard.projections.tasks.events import FINISHED, State
 from tallyboard.projections.tasks.queries import Task
 
@@ -66,6 +67,7 @@ class WaitReply(MailReply, total=False):
     unfinished: int
     stuck: list[TaskRow]
     to_review: list[TaskRow]
+    landing: list[TaskRow]
 
 
 Check = Callable[[Context], Reply[WaitReply] | None]
@@ -141,17 +143,20 @@ def _with_cursor(ctx: Context, reply: Reply[WaitReply], unseen: Iterable[int]) -
 
 
 def _what_is_left(ctx: Context, arguments: WaitArguments) -> WaitReply:
-    """So that a lead does not wait again and again for a task that nobody can start, or nobody reviews."""
+    """So that a lead does not wait again and again for a task that nobody can start, reviews or lands."""
     left = [task for name in arguments.ids if (task := lookup.visible(ctx, name)).state not in FINISHED]
     prospects = blockers.Prospects(ctx)
-    waiting = islice(blockers.to_review(ctx, ctx.caller.scope.topics.narrow(arguments.topic)), _REVIEWS_SEEN)
+    topics = ctx.caller.scope.topics.narrow(arguments.topic)
+    waiting = islice(blockers.to_review(ctx, topics), _REVIEWS_SEEN)
     to_review = sorted(waiting, key=lambda task: task.id not in arguments.ids)[:_NAMED]
+    queued = (describe(ctx, task) for task in browsing.in_state(ctx.view, "landing", topics, 0, _NAMED))
     return compact(
         WaitReply(
             reason="deadline",
             unfinished=maybe(len(left) or None),
             stuck=maybe(_stuck(ctx, (task for task in left if not prospects.can_finish(task.id)))),
             to_review=maybe([compact(TaskRow(id=task.id, fence=maybe(task.fence))) for task in to_review]),
+            landing=maybe([compact(TaskRow(id=one["id"], why=maybe(one.get("why")))) for one in queued]),
         )
     )
 

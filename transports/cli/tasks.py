@@ -27,9 +27,21 @@ _REPORT_COLUMNS = (
 )
 
 
+def _marked(tasks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Not in `state`, which `import` reads from the CSV."""
+    return [{"why": "changed nothing"} | task if task.get("unchanged") else task for task in tasks]
+
+
+def _print_not_landed(failure: dict[str, Any]) -> None:
+    output.block("\nDid not land:")
+    output.fields({name: value for name, value in failure.items() if name != "output"})
+    if "output" in failure:
+        output.block(f"\n{failure['output']}")
+
+
 def _print_tasks(reply: dict[str, Any], topic: str | None) -> None:
     if reply["tasks"]:
-        output.table(COLUMNS, reply["tasks"])
+        output.table(COLUMNS, _marked(reply["tasks"]))
     else:
         output.line(
             "No task matches."
@@ -83,7 +95,7 @@ async def list_tasks(
         options.announce(reply)
         _print_tasks(reply, topic)
 
-    run.show(reply, (lambda: output.csv(COLUMNS, reply["tasks"])) if as_csv else for_people)
+    run.show(reply, (lambda: output.csv(COLUMNS, _marked(reply["tasks"]))) if as_csv else for_people)
 
 
 @command()
@@ -101,9 +113,12 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
         if body:
             output.block(f"\n{body}")
         for name, rows in reply.items():
-            if isinstance(rows, list) and rows and isinstance(rows[0], dict):
+            if name == "not_landed":
+                _print_not_landed(rows[0])
+            elif isinstance(rows, list) and rows and isinstance(rows[0], dict):
                 output.block(f"\n{name.capitalize()}:")
-                output.table([*_REPORT_COLUMNS, *sorted({*rows[0]} - {*_REPORT_COLUMNS})], rows)
+                others = {column for row in rows for column in row} - {*_REPORT_COLUMNS}
+                output.table([*_REPORT_COLUMNS, *sorted(others)], rows)
 
     run.show(reply, for_people)
 

@@ -1,6 +1,7 @@
 """The board at a glance, for a person: its counts, what needs them, the agents and the threads."""
 
 import re
+from collections import Counter
 from typing import Annotated
 
 from pydantic import Field
@@ -18,6 +19,7 @@ from tallyboard.board.operations.page.replies import (
     ConversationsReply,
     HeldTask,
     OverviewReply,
+    StalledQueue,
     TaskWithResult,
     Viewer,
 )
@@ -33,6 +35,7 @@ from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.projections import agents, leases, threads
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.landing import queries as landing
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.mail.queries import Message
 from tallyboard.projections.paths import queries as paths
@@ -95,6 +98,25 @@ def _thread(ctx: Context, thread: Thread) -> ConversationRow:
     }
 
 
+def _stalled_queues(ctx: Context) -> list[StalledQueue]:
+    if not landing.is_used(ctx.view):
+        return []
+    waiting = Counter(one.target for one in landing.waiting(ctx.view, ctx.caller.scope.topics))
+    names = sorted({*waiting, *(one.target for one in landing.targets(ctx.view))})
+    return [
+        compact(
+            StalledQueue(
+                target=one.target,
+                waiting=waiting[one.target],
+                stopped=maybe(one.stopped),
+                detail=maybe(journal.words(ctx.view, one.stopped_seq, "detail")),
+            )
+        )
+        for one in (landing.target(ctx.view, name) for name in names)
+        if one.stopped or (waiting[one.target] and not one.lander)
+    ]
+
+
 def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
     view, caller, topics = ctx.view, ctx.caller, ctx.caller.scope.topics
     counts = queue.counts(view, topics)
@@ -106,6 +128,8 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
         "review": counts.get("review", 0),
         "disputes": trust.contested(view, topics, 0)[1],
     }
+    if stalled := _stalled_queues(ctx):
+        needs["landing"] = len(stalled)
     you = compact(
         Viewer(
             role=caller.role,
@@ -140,6 +164,7 @@ def _attention(ctx: Context, arguments: Arguments) -> Reply[AttentionReply]:
 
     return Reply(
         {
+            "landing": _stalled_queues(ctx)[:_EACH_KIND],
             "inbox": [_excerpt(ctx, message) for message in _inbox(ctx, _EACH_KIND)[0]],
             "paused": [_thread(ctx, thread) for thread in _threads(ctx, "paused", 0, _EACH_KIND)[0]],
             "failed": [task(one) for one in browsing.in_state(view, "failed", topics, 0, _EACH_KIND)],
@@ -216,7 +241,8 @@ OVERVIEW = Query(
 )
 ATTENTION = Query(
     name="attention",
-    description="The first of what needs a person: mail, paused threads, stuck tasks, reviews and disputes.",
+    description="The first of what needs a person: mail, paused threads, stuck tasks and queues, reviews "
+    "and disputes.",
     arguments=Arguments,
     reply=AttentionReply,
     right="read",

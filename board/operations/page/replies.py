@@ -27,6 +27,8 @@ class AttentionCounts(TypedDict):
     parked: int
     review: int
     disputes: int
+    # Absent while no queue needs the person.
+    landing: NotRequired[int]
 
 
 class OverviewReply(BaseReply):
@@ -57,7 +59,16 @@ class TaskWithResult(TaskRow, ResultRow):
     pass
 
 
+class StalledQueue(TypedDict):
+    target: str
+    waiting: int
+    # Absent where tasks wait and nobody lands them.
+    stopped: NotRequired[str]
+    detail: NotRequired[str]
+
+
 class AttentionReply(BaseReply):
+    landing: list[StalledQueue]
     inbox: list[MessageRow]
     paused: list[ConversationRow]
     failed: list[TaskWithResult]
@@ -112,6 +123,7 @@ class GraphNode(TypedDict):
     state: State
     title: str
     holder: NotRequired[str]
+    unchanged: NotRequired[bool]
     more: NotRequired[int]
 
 
@@ -130,6 +142,7 @@ class Span(TypedDict):
     start: int
     end: NotRequired[int]
     outcome: NotRequired[str]
+    unchanged: NotRequired[bool]
 
 
 Period = TypedDict("Period", {"from": int, "to": int})

@@ -31,7 +31,7 @@ _FILTERED_TASKS = 20_000
 _MOST_NODES = 200
 _MOST_EDGES = 1000
 _BOTH_ENDS: tuple[str, ...] = ("needed", "needing")
-_IN_FLIGHT: tuple[State, ...] = ("claimed", "review", "failed")
+_IN_FLIGHT: tuple[State, ...] = ("claimed", "review", "landing", "failed")
 
 
 class BrowseArguments(PageArguments):
@@ -126,6 +126,7 @@ def _graph(ctx: Context, arguments: GraphArguments) -> Reply[GraphReply]:
                 state=task.state,
                 title=queries.title(ctx.view, task),
                 holder=maybe(task.holder if task.state == "claimed" else None),
+                unchanged=maybe(describe(ctx, task).get("unchanged")),
                 more=maybe(len(beyond) or None),
             )
         )

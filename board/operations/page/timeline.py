@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tallyboard.board.operations.page.replies import Span, TimelineReply
+from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Reply, compact, maybe
@@ -68,6 +69,14 @@ def _span(ctx: Context, fence: int, end: Event[Any] | None) -> Span:
     if claim is None:
         raise chain.damaged(f"Event {fence} is missing")
     task = queries.get(ctx.view, claim.data["id"])
+    outcome, is_latest = _ENDS[end.type] if end else None, task.fence == fence
+    # What its holder called done has yet to land, or did not.
+    if outcome == "done" and task.was_queued:
+        attempt = queries.attempt(ctx.view, task.id, fence)
+        if attempt and attempt.outcome == "rejected":
+            outcome = "rejected"
+        elif is_latest and task.state == "landing":
+            outcome = "landing"
     return compact(
         Span(
             agent=claim.actor,
@@ -76,7 +85,8 @@ def _span(ctx: Context, fence: int, end: Event[Any] | None) -> Span:
             fence=fence,
             start=claim.at,
             end=maybe(end.at if end else None),
-            outcome=maybe(_ENDS[end.type] if end else None),
+            outcome=maybe(outcome),
+            unchanged=maybe(describe(ctx, task).get("unchanged") if is_latest and end else None),
         )
     )
 

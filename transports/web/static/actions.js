@@ -152,6 +152,14 @@ export function taskButtons(task) {
   const reopen = () => act("edit_task", { id, state: "open" }, isNow(id));
   return [
     state === "review" && verdicts(id, "Approve", "Send back", { fence }),
+    state === "landing" &&
+      steers(task) &&
+      confirmed(
+        "Reopen",
+        "edit_task",
+        { id, state: "open" },
+        "Its commit leaves the merge queue, and the task is offered again.",
+      ),
     steers(task) && isStuck && button("Reopen", reopen, { key: "reopen" }),
     may("plan") &&
       state === "claimed" &&

@@ -28,3 +28,5 @@ export function span(seconds) {
 }
 
 export const ago = (seconds) => (seconds < 60 ? "just now" : `${span(seconds)} ago`);
+
+export const stateOf = (task) => (task.unchanged ? `${task.state}, unchanged` : task.state);

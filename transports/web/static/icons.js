@@ -25,6 +25,7 @@ const PATHS = {
   ready: RING,
   claimed: `${RING}M8 5v6a3 3 0 0 0 0-6M9.2 6v4`,
   review: `${RING}M8 6.5a1.5 1.5 0 1 0 0 3a1.5 1.5 0 1 0 0-3`,
+  landing: `${RING}M8 5.2v5.3M5.9 8.5L8 10.6l2.1-2.1`,
   failed: `${RING}M8 5.2v3.2M8 10.7v.01`,
   blocked: `${RING}M5.5 8h5`,
   paused: `${RING}M6.7 6v4M9.3 6v4`,

@@ -2,6 +2,7 @@
 
 import { prioritySelect, taskButtons } from "../actions.js";
 import { h } from "../dom.js";
+import { stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { badge, facts, left, link, onward, section, tags } from "../parts.js";
 import { to } from "../route.js";
@@ -29,7 +30,7 @@ const relative = (one) =>
           ".line",
           stateIcon(one.state),
           link("task", one.id),
-          h("span.aside", [one.state, one.agent].filter(Boolean).join(" · ")),
+          h("span.aside", [stateOf(one), one.agent].filter(Boolean).join(" · ")),
         )
       : one.id,
     report(one),
@@ -52,6 +53,16 @@ const input = (one) =>
 
 const review = (one) => h(".record", h(".line", h("b", one.agent), badge(one.verdict)), h("p", one.reason));
 
+const notLanded = (one) =>
+  h(
+    ".record",
+    h("p", one.why),
+    one.check && h("p.code", one.check),
+    one.files?.map((path) => h(".line", link("path", path))),
+    one.output && h("pre.body", one.output),
+    one.log && reference(one.log),
+  );
+
 function heading(task) {
   return [
     h("h2", task.title),
@@ -61,8 +72,14 @@ function heading(task) {
       h("a.button", { href: to("graph", { around: task.id, open: `task:${task.id}` }) }, "Show in graph"),
     ),
     facts({
-      State: [badge(task.state), task.why && h("span.soft", task.why)],
+      State: [
+        badge(task.state),
+        task.unchanged && h("span.soft", "changed nothing"),
+        task.why && h("span.soft", task.why),
+      ],
       Holder: task.holder && [h("b", task.holder), left(task.expires_in_s)],
+      "Lands on": task.target && h("span.code", `${task.target} ← ${task.commit}`),
+      "Landed as": task.landed && h("span.code", task.landed),
       Priority: prioritySelect(task),
       Topic: task.topic,
       Assignee: task.assignee,
@@ -85,6 +102,7 @@ export default {
   render: ([{ task, ...rest }, told]) => [
     task.state && heading(task),
     section("Details", task.body && h("pre.body", task.body)),
+    section("Did not land", rest.not_landed?.map(notLanded)),
     section("Progress", task.progress && h("pre.body", task.progress)),
     section(
       "Paths",

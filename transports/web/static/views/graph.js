@@ -1,7 +1,7 @@
 // The dependency graph: around the work in flight, or around one task.
 
 import { h } from "../dom.js";
-import { counted, number } from "../format.js";
+import { counted, number, stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { place } from "../layers.js";
 import { empty, filter, tabs } from "../parts.js";
@@ -43,7 +43,7 @@ function node(task, places, centre) {
     h(
       "a.stop",
       { href: opening("task", task.id), title: task.title },
-      h("span", stateIcon(task.state), h("span.code", task.id), h("span.aside", task.holder ?? task.state)),
+      h("span", stateIcon(task.state), h("span.code", task.id), h("span.aside", task.holder ?? stateOf(task))),
       h("span.name", task.title),
     ),
     task.more &&

@@ -14,6 +14,7 @@ const FLOW = {
   ready: "Ready",
   claimed: "Claimed",
   review: "In review",
+  landing: "Landing",
   failed: "Failed",
   done: "Done",
 };
@@ -21,6 +22,10 @@ const STEPS =
   "added claimed progressed done submitted reviewed attempt_failed returned parked expired cancelled reopened";
 const ACTIVITY = [
   ...STEPS.split(" ").map((step) => `task.${step}`),
+  "task.queued",
+  "task.landed",
+  "task.landing_failed",
+  "task.landing_stopped",
   "entry.written",
   "trust.voted",
   "trust.settled",
@@ -48,7 +53,28 @@ const task = (mark, text) => (one) =>
     taskButtons(one),
   );
 
+function stalled({ target, waiting, stopped, detail }) {
+  const title = stopped ? `Landing on ${target} is stopped` : `Nobody is landing on ${target}`;
+  const aside = [stopped?.replaceAll("_", " "), waiting > 0 && `${counted(waiting, "task")} waiting`];
+  return h(
+    "li.item",
+    { key: target },
+    icon("landing", stopped ? "failed" : "landing"),
+    h(
+      ".item-text",
+      h(
+        ".item-head",
+        h("a", { href: to("tasks", { state: "landing" }) }, title),
+        h("span.aside", aside.filter(Boolean).join(" · ")),
+      ),
+      detail && h("pre.body", detail),
+      h("p", stopped ? "Fix that, then run " : "Run ", h("code", "tallyboard land"), " in the repository."),
+    ),
+  );
+}
+
 const KINDS = {
+  landing: ["Merge queue", ["tasks", { state: "landing" }], stalled],
   inbox: [
     "Mail",
     ["threads"],
@@ -102,7 +128,7 @@ const KINDS = {
 
 function group([kind, [heading, all, draw]], attention) {
   const found = attention[kind];
-  const total = Math.max(found.length, model.shown.needs[kind]);
+  const total = Math.max(found.length, model.shown.needs[kind] ?? 0);
   return (
     found.length > 0 &&
     h(
@@ -127,7 +153,9 @@ function flow(counts) {
       h("span", stateIcon(state), label),
       h("b", { class: !counts[state] && "none" }, number(counts[state] ?? 0)),
     );
-  return h("nav.flow.card", { "aria-label": "Tasks by state" }, Object.entries(FLOW).map(tile));
+  // Many boards never land anything.
+  const shown = Object.entries(FLOW).filter(([state]) => state !== "landing" || counts.landing);
+  return h("nav.flow.card", { "aria-label": "Tasks by state" }, shown.map(tile));
 }
 
 function atWork({ agents, total, working }) {

@@ -13,7 +13,7 @@ const CLAIMS = {
   Path: ["code", (one) => [rowLink("path", one.path, one.path), shared(one)]],
   Holder: ["w-name", (one) => one.agent],
   Reason: ["soft wide-only", (one) => one.reason],
-  "Time left": ["w-time end", (one) => left(one.expires_in_s) ?? h("span.soft", "in review")],
+  "Time left": ["w-time end", (one) => left(one.expires_in_s) ?? h("span.soft", "until done")],
   Release: ["w-button end unheaded mid-only", pathButton],
 };
 const QUEUE = {

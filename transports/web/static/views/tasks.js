@@ -22,6 +22,7 @@ import { changed } from "../route.js";
 const STATES = {
   claimed: "Claimed",
   review: "In review",
+  landing: "Landing",
   failed: "Failed",
   ready: "Ready",
   blocked: "Blocked",
@@ -45,6 +46,7 @@ const COLUMNS = {
     (task) => [
       rowLink("task", task.id, task.title),
       tags(task.labels),
+      task.unchanged && h("span.aside", "changed nothing"),
       task.why && h("span.aside", task.why),
     ],
   ],

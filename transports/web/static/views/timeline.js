@@ -1,7 +1,7 @@
 // Who worked on what, and when: a lane for each agent.
 
 import { h } from "../dom.js";
-import { day, minute, moment, span } from "../format.js";
+import { day, minute, moment, span, stateOf } from "../format.js";
 import { empty, tabs } from "../parts.js";
 import { isOpen, opening } from "../route.js";
 
@@ -12,9 +12,18 @@ const RANGES = [
   ["86400", "24 hours"],
   ["604800", "7 days"],
 ];
-const TONES = { held: "claimed", done: "done", failed: "failed", expired: "paused", blocked: "paused" };
+const TONES = {
+  held: "claimed",
+  landing: "landing",
+  done: "done",
+  failed: "failed",
+  rejected: "failed",
+  expired: "paused",
+  blocked: "paused",
+};
 const LEGEND = {
   claimed: "held",
+  landing: "landing",
   done: "done",
   failed: "failed",
   paused: "expired or parked",
@@ -38,11 +47,12 @@ function ticks(from, to) {
 function lane(agent, spans, share, to) {
   // An agent that holds several tasks at once gets a row for each.
   const ends = [];
-  const bar = ({ id, title, fence, start, end = to, outcome = "held" }) => {
+  const bar = ({ id, title, fence, start, end = to, outcome = "held", unchanged }) => {
     const free = ends.findIndex((last) => last <= start);
     const row = free < 0 ? ends.length : free;
     ends[row] = end;
-    const told = `${id} ${title}: ${outcome}, ${span((end - start) / 1000)} from ${moment(start)}`;
+    const result = stateOf({ state: outcome, unchanged });
+    const told = `${id} ${title}: ${result}, ${span((end - start) / 1000)} from ${moment(start)}`;
     const vars = { from: share(start), to: share(end), row };
     const props = {
       key: fence,
