@@ -122,6 +122,7 @@ class Attempt:
                 return self._hand_back("The runner could not prepare a worktree.")
             folder, given = self._branch.folder(run.context.place), given + note
             inherited = git.environment() | more
+        inherited |= job.environment
         try:
             words, logs = job.command, [self._logs / name for name in transcript.STREAMS]
             process = await Process.start(words, given, folder, inherited | environment, logs, tell)
@@ -135,6 +136,9 @@ class Attempt:
             by_itself, is_stopping = exited.done(), run.stopping.is_set()
         finally:
             status = await process.end(job.config.grace_s, run.hurry)
+        if by_itself and (remedy := job.not_ready.get(status)):
+            run.halt(Refusal("unavailable", f"{remedy.format(folder=folder)} No attempt was spent."))
+            return self._hand_back(f"The runner's client could not start (exit status {status}).", status)
         if by_itself and status == 0 and job.config.check and not self._branch:
             return await self._check(environment, keeper)
         if by_itself and (status == 0 or not is_stopping):

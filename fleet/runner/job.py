@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tallyboard.fleet.config import Config
+from tallyboard.fleet.runner.presets import Preset, preset
 from tallyboard.kernel import Refusal, Topics
 from tallyboard.kernel.refusal import quote
 
@@ -15,6 +16,16 @@ class Job(NamedTuple):
     # With its program found once, so that it is the same in every worktree.
     command: Sequence[str]
     board: str
+    # A preset's.
+    environment: Mapping[str, str]
+    not_ready: Mapping[int, str]
+
+    @classmethod
+    def of(cls, config: Config, board: str) -> "Job":
+        client = config.with_
+        chosen = preset(client, config.with_arguments, config.check) if client else Preset(config.command)
+        program, *arguments = chosen.command
+        return cls(config, [find_program(program), *arguments], board, chosen.environment, chosen.not_ready)
 
     def covers(self, topic: str, labels: Sequence[str]) -> bool:
         return Topics.parse([self.config.topic or "**"]).covers(topic) and set(self.config.labels) <= set(

@@ -121,8 +121,8 @@ def _gemini(words: Sequence[str], checks: Sequence[str]) -> Preset:
         not_ready={
             41: "Gemini CLI is not signed in. Start `gemini`, and sign in.",
             52: "Gemini CLI cannot read its settings. Start `gemini` to see why.",
-            55: "Gemini CLI does not trust the folder {folder}. Start `gemini` in the folder above, "
-            "and trust that if you wish.",
+            55: "Gemini CLI does not trust the folder {folder}. Start `gemini` there. "
+            "To cover every slot's worktree, trust the parent folder.",
         },
     )
 

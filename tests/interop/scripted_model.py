@@ -69,7 +69,10 @@ class Model(BaseHTTPRequestHandler):
             turn = script[word].pop(0) if script[word] else None
             # As a model would, it takes its name from what it has been told.
             names = re.findall(r"(?:you are|your name is) ((?:agent|helper)-\w+)", said) or [""]
-            turn = json.loads(json.dumps(turn).replace("$NAME", names[-1]))
+            # And its fence, which is a number however deeply it is quoted.
+            fence = (re.findall(r'fence\\*":(\d+)', said) or [""])[0]
+            filled = re.sub(r'\\*"\$FENCE\\*"', fence, json.dumps(turn).replace("$NAME", names[-1]))
+            turn = json.loads(filled)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

@@ -27,6 +27,12 @@ _NEED_WORKTREES = ("setup", "copy", "into", "push")
 
 @command()
 @click.argument("command", metavar="[-- COMMAND [ARGUMENT]...]", nargs=-1)
+@click.option(
+    "--with",
+    "with_",
+    type=click.Choice(("claude", "codex", "opencode", "gemini")),
+    help="Run this coding agent. Words after -- are further arguments for it.",
+)
 @click.option("--jobs", "-j", type=click.IntRange(1, MOST_SLOTS), help="How many at once. Default: 1.")
 @click.option("--topic", metavar="GLOB", help="Only tasks in this topic or pattern.")
 @click.option("--label", "labels", multiple=True, help="Only tasks with this label; may be repeated.")
@@ -72,6 +78,12 @@ async def work(run: Invocation, **flags: Any) -> None:
     error. `--json` prints `outcomes`, `failed`, `counts`, `landing` and the last 10,000 `attempts` at the
     end. An attempt whose work goes on to land counts as `submitted`.
 
+    `--with` gives the client a prompt, and the board's tools for workers. Your own `--permission-mode`
+    (Claude Code), `--sandbox` (Codex), `--agent` (OpenCode) or `--approval-mode` (Gemini CLI) replaces the
+    preset's. If tallyboard.toml has `with`, words after `--` go to that client when the first begins with
+    `-`, and are otherwise a command in its place. Gemini CLI uses the board through `tallyboard call`. If it
+    is not signed in or does not trust the folder, the runner halts, and no attempt is spent.
+
     Slots are named like `work-3fa9c-1`, by machine and token, and a task's `assignee` can name one. Runners
     of one account on one machine never share a name; elsewhere give each its own `--agent`, or none. In a
     worktree, the command starts in the same subfolder as the runner did.
@@ -98,10 +110,10 @@ async def work(run: Invocation, **flags: Any) -> None:
     its parent.
     """
     from tallyboard.fleet.runner import main, slot_names
-    from tallyboard.fleet.runner.job import Job, find_program
+    from tallyboard.fleet.runner.job import Job
 
     config = _configured(run, flags)
-    job = Job(config, [find_program(config.command[0]), *config.command[1:]], locate(run.location, run.place))
+    job = Job.of(config, locate(run.location, run.place))
     name = config.agent or slot_names.default_name(run.session().token_sha256)
     if config.source:
         output.warn(config.describe())
@@ -124,8 +136,10 @@ def _configured(run: Invocation, flags: dict[str, Any]) -> "Config":
     if flags["worktree_dir"] and flags["worktree"] is None:
         flags["worktree"] = True
     config = load(run.place.folder, flags)
-    if not config.command:
-        raise click.UsageError(f"There is no command to run. Give one after --, or as `command` in {FILE}.")
+    if not (config.command or config.with_):
+        raise click.UsageError(
+            f"There is no command to run. Use --with, or give one after --, or as `command` in {FILE}."
+        )
     if not config.worktree and (idle := next((name for name in _NEED_WORKTREES if flags[name]), None)):
         raise click.UsageError(f"--{idle} needs --worktree.")
     asked = ClaimArguments.parse(

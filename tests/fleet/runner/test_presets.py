@@ -1,6 +1,7 @@
 """What each preset asks of its client. tests/interop runs the clients themselves."""
 
 import json
+import os
 import tomllib
 from typing import get_args
 
@@ -64,6 +65,28 @@ def test_opencode_keeps_the_persons_own_settings(monkeypatch):
     monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", "{")
     with pytest.raises(Refusal, match="OPENCODE_CONFIG_CONTENT is not"):
         preset("opencode", [], [])
+
+
+def pretend(client, script, folder, monkeypatch):
+    (folder / client).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / client).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+def test_the_client_gets_the_task_its_settings_and_the_persons_words(cli, tmp_path, monkeypatch):
+    script = 'for last; do :; done; echo "$1 $last $MCP_CONNECTION_NONBLOCKING $(grep -c Paint)"'
+    pretend("claude", script, tmp_path, monkeypatch)
+    monkeypatch.delenv("MCP_CONNECTION_NONBLOCKING", raising=False)
+    cli("task", "add", "Paint")
+    summary = json.loads(cli.run("work", "--json", "--with", "claude", "--", "--verbose").stdout)
+    assert [one["digest"] for one in summary["attempts"]] == ["-p --verbose 0 1"]
+
+
+def test_a_client_that_cannot_work_here_halts_the_runner_at_no_cost(cli, tmp_path, monkeypatch):
+    pretend("gemini", "exit 55", tmp_path, monkeypatch)
+    cli("task", "add", "Paint", "--max-attempts", 1)
+    summary = json.loads(cli.run("work", "--json", "--with", "gemini").stdout)
+    assert (summary["counts"], "does not trust the folder /" in summary["message"]) == ({"ready": 1}, True)
 
 
 CLAUDE = 'with = "claude"\nwith_arguments = ["--verbose"]'
