@@ -88,7 +88,7 @@ class Batches:
             return
         for task in waiting:
             alone = await self._chain(tip, [task])
-            if alone and (verdict := await self._checks.verdict(alone[0].commit, TRIES)).ok:
+            if alone and (verdict := await self._checks.verdict(alone[0].commit)).ok:
                 await self._land(alone, verdict)
                 return
         run = (await self._checks.verdict(tip, TRIES)).runs[-1]

@@ -114,7 +114,8 @@ class Lander:
         if self._now() >= stopped.retry_at:
             self._checks.forget_failures()
             return True
-        if not state.is_stopped or (self._target.seen, state.waiting) != (stopped.tip, stopped.waiting):
+        # Another lander may have removed the cause.
+        if (state.waiting and not state.is_stopped) or (self._target.seen, state.waiting) != (stopped.tip, stopped.waiting):
             return True
         if stopped.stop.probe:
             try:
