@@ -6,7 +6,6 @@ import subprocess
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,16 +64,18 @@ async def run(
         known = (await run(folder, "config", "--name-only", "--get-regexp", r"^user\.", check=False)).out
         own = _IDENTITY | ({"user.email": os.environ["EMAIL"]} if os.environ.get("EMAIL") else {})
         options += [word for key in own if key not in known.split() for word in ("-c", f"{key}={own[key]}")]
-    call = partial(
-        subprocess.run,
-        ["git", "-C", str(folder), *options, *arguments],
-        input=os.fsencode(stdin),
-        env={**environment(), **_NO_PROMPTS, **(env or {})},
-        capture_output=True,
-        # Ctrl-C must not leave a step half made.
-        start_new_session=True,
-        timeout=_TIMEOUT_S,
-    )
+
+    def call() -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            ["git", "-C", str(folder), *options, *arguments],
+            input=os.fsencode(stdin),
+            env={**environment(), **_NO_PROMPTS, **(env or {})},
+            capture_output=True,
+            # Ctrl-C must not leave a step half made.
+            start_new_session=True,
+            timeout=_TIMEOUT_S,
+        )
+
     running = asyncio.get_running_loop().run_in_executor(_THREADS, call)
     try:
         done = await asyncio.shield(running)

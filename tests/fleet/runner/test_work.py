@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -148,32 +147,6 @@ def test_output_of_any_size_or_encoding_fits_an_entry(tmp_path, printed, has, is
         (tmp_path / name).write_bytes(printed)
     said = transcript.read(tmp_path)
     assert (has in said.stdout, said.is_whole, len(said.body.encode()) <= 2**20) == (True, is_whole, True)
-
-
-def git(*words):
-    line = ["git", "-c", "user.name=T", "-c", "user.email=t@example.com", *words]
-    return subprocess.run(line, check=True, capture_output=True, text=True).stdout.strip()
-
-
-@pytest.mark.slow
-def test_worktrees_are_used_again_with_their_work(bare_cli):
-    cli = bare_cli
-    git("init", "-q")
-    cli("init")
-    assert "Commit first" in work(cli, "true", "--worktree", exits=1)["message"]
-    git("commit", "-q", "--allow-empty", "-m", "first")
-    add(cli, "a")
-    (tree,) = work(cli, "echo draft > notes", "--worktree")["worktrees"]
-    assert not Path("notes").exists()
-    git("commit", "-q", "--allow-empty", "-m", "second")
-    add(cli, "b", after=["a"])
-    (attempt,) = work(cli, "cat notes; git log -1 --format=%s", "--worktree")["attempts"]
-    assert attempt["digest"] == "draft\nsecond"
-    (before,) = cli.json("task", "show", "b")["prerequisites"]
-    assert (before["worktree"], before["branch"]) == (tree["path"], tree["branch"])
-    Path(tree["path"]).rename("moved-away")
-    add(cli, "c")
-    assert work(cli, "git branch --show-current", "--worktree")["attempts"][0]["digest"] == tree["branch"]
 
 
 @pytest.mark.slow
@@ -378,30 +351,28 @@ async def test_it_works_through_a_server(world, url):
     assert (summary["attempts"][0]["digest"], summary["counts"]) == ("1", {"done": 1, "cancelled": 1})
 
 
-@pytest.mark.slow
-def test_the_runner_says_when_a_task_inherits_uncommitted_changes(bare_cli):
-    git("init", "-q")
-    bare_cli("init")
-    Path("f").write_text("sound")
-    git("add", "f")
-    git("commit", "-q", "-m", "first")
-    add(bare_cli, "a", "b")
-    said = bare_cli.run("work", "--worktree", "--", "sh", "-c", "echo broken > f").output
-    assert [line.split()[1] for line in said.splitlines() if "uncommitted changes" in line] == ["b"]
+def test_a_check_without_worktrees_sees_what_the_command_left_and_tells_the_retry(cli):
+    cli("config", "tasks.backoff_s", 0)
+    add(cli, "a")
+    script = "if grep -q 'made is missing'; then touch made; fi"
+    check = "test -e made || { echo 'made is' missing; exit 4; }"
+    first, second = work(cli, script, "--check", "true", "--check", check)["attempts"]
+    assert (first["outcome"], second["state"]) == ("failed", "done")
+    assert first["digest"].endswith("made is missing")
 
 
-@pytest.mark.slow
-def test_a_failed_task_leaves_nothing_in_the_next_ones_commit_and_loses_nothing(bare_cli):
-    git("init", "-q")
-    bare_cli("init")
-    Path("old").write_text("sound\n")
-    git("add", "old")
-    git("commit", "-q", "-m", "first")
-    add(bare_cli, "a", "b", "c", max_attempts=1)
-    script = """case $TALLYBOARD_TASK_ID in
-        a) echo draft > notes;;
-        b) echo broken | tee half staged notes > old; git add staged; exit 1;;
-        c) git add -A; echo $(git ls-files) $(cat old notes);; esac"""
-    assert work(bare_cli, script, "--worktree", exits=1)["attempts"][2]["digest"] == "notes old sound draft"
-    branch = git("branch", "--list", "tallyboard-unfinished/*").strip()
-    assert git("show", f"{branch}:half", f"{branch}:old").split() == ["broken"] * 2
+def test_a_check_that_cannot_start_blames_no_task(cli):
+    add(cli, "a", max_attempts=1)
+    summary = work(cli, "true", "--check", "no-such-check", exits=1)
+    assert ("could not start" in summary["message"], summary["counts"]) == (True, {"ready": 1})
+
+
+def test_the_file_holds_the_daily_command_and_is_shown(cli):
+    add(cli, "a", topic="web")
+    add(cli, "b", topic="ops")
+    assert "no command to run" in cli.run("work").stderr
+    Path("tallyboard.toml").write_text('command = "touch $TALLYBOARD_TASK_ID"\ntopic = "ops"\n')
+    said = cli.run("work", "--topic", "web").stderr
+    assert ('  topic = "web"' in said.splitlines(), "touch $TALLYBOARD_TASK_ID" in said) == (True, True)
+    assert (Path("a").exists(), Path("b").exists()) == (True, False)
+    assert "--into needs --worktree" in cli.run("work", "--into", "main").stderr

@@ -1,0 +1,46 @@
+"""`tallyboard.toml`, and the flags over it."""
+
+from pathlib import Path
+
+import pytest
+
+from tallyboard.fleet import config
+from tallyboard.kernel import Refusal
+
+
+def load(text, **flags):
+    Path("tallyboard.toml").write_text(text)
+    return config.load(Path.cwd(), flags)
+
+
+def test_flags_go_over_the_file_and_one_that_is_not_given_does_not():
+    text = 'jobs = 4\nworktree = true\ncheck = "make test"\ntimeout = "30m"\nworktree_dir = "trees"'
+    loaded = load(text, jobs=2, worktree=False, check=(), timeout_s=None)
+    assert (loaded.jobs, loaded.worktree, loaded.check, loaded.timeout_s) == (2, False, ("make test",), 1800)
+    assert loaded.worktree_dir == Path.cwd() / "trees"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('chek = "make"', "Did you mean 'check'?"),
+        ("timeout_s = 3", "Did you mean 'timeout'?"),
+        ('source = "x"', "unknown key 'source'"),
+        ('check = [" "]', "bad value for check[0]: it is empty"),
+        ("check = 3", "bad value for check"),
+        ("jobs = 0", "bad value for jobs"),
+        ("jobs = true", "bad value for jobs"),
+        ('timeout = "soon"', "must be a duration"),
+        ('command = ["a\\u0000"]', "bad value for command"),
+        ("check = [", "cannot be read"),
+    ],
+)
+def test_a_mistake_in_the_file_is_refused_by_name(text, said):
+    with pytest.raises(Refusal) as refused:
+        load(text)
+    assert said in refused.value.message
+
+
+def test_an_empty_check_is_refused_since_it_would_pass_everything():
+    with pytest.raises(Refusal, match="--check is empty"):
+        load("", check=("make", ""))
