@@ -47,6 +47,7 @@ def _words(value: object) -> object:
 Seconds = Annotated[float, BeforeValidator(_seconds)]
 Timeout = Annotated[Seconds, Field(gt=0)]
 Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
 
 
@@ -56,7 +57,7 @@ class Config:
 
     __pydantic_config__ = ConfigDict(extra="forbid", alias_generator=_key)
 
-    command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    command: Annotated[tuple[Word, ...], BeforeValidator(_words)] = ()
     # A preset in place of a command, and further arguments for its client.
     with_: Client | None = None
     with_arguments: tuple[str, ...] = ()
@@ -142,7 +143,7 @@ def _read(path: Path) -> Config:
             known = [_key(one.name) for one in fields(inside if is_dataclass(inside) else Config)]
             hint = suggest(str(fault["loc"][-1]), known)
             raise Refusal("invalid", f"{path} has the unknown key {quote(name)}.{hint}") from None
-        why = "it is empty" if fault["type"] == "string_pattern_mismatch" else fault["msg"]
+        why = "it is empty, or has a NUL" if fault["type"] == "string_pattern_mismatch" else fault["msg"]
         why = why.removeprefix("Value error, ").replace("tuple", "list")
         raise Refusal("invalid", f"{path} has a bad value for {name}: {why}.") from None
     if config.with_ and config.command:

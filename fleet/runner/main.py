@@ -11,6 +11,7 @@ from tallyboard.board.workspace.locate import Place, this_host
 from tallyboard.fleet import supervisor
 from tallyboard.fleet.commands import watchdog
 from tallyboard.fleet.duty import Context
+from tallyboard.fleet.landing import lander, summary
 from tallyboard.fleet.runner import progress, slot_names, slot_worktrees
 from tallyboard.fleet.runner.board_client import Agent
 from tallyboard.fleet.runner.job import Job
@@ -43,7 +44,7 @@ async def run(
         names = held.enter_context(slot_names.taken(job.board, name, config.jobs))
         display = held.enter_context(progress.shown())
         context = Context(board, new_session, config, place, display)
-        state, trees = RunState(job, display, context), []
+        state, trees, since = RunState(job, display, context), [], None
         held.enter_context(_interruptible(state))
         if config.worktree:
             if place.checkout is None:
@@ -54,6 +55,7 @@ async def run(
                 # Before any claim, so that a target that cannot be had costs none.
                 await context.target.tip()
                 await slot_worktrees.recover(context.target, config)
+                since = await summary.cursor(context)
             except Refusal as refusal:
                 state.halt(refusal)
                 return state
@@ -70,13 +72,18 @@ async def run(
             slots.append(Slot(index + 1, state, agent, slot_name, worktree, tell))
         await _drain(state, slots)
         state.worktrees = [one.worktree.path for one in trees if one.worktree.checkout]
+        if since is not None:
+            await _sum_up(state, slots[0].agent, since)
     return state
 
 
 async def _drain(state: RunState, slots: Sequence[Slot]) -> None:
     context = state.context
+    # A runner that was told of no target may lack its checks, and must not land what others have queued.
+    lands = context.config.worktree or context.config.into or context.config.push
+    duties = [duty for duty in supervisor.DUTIES if lands or duty is not lander.duty]
     while True:
-        async with supervisor.running(context), asyncio.TaskGroup() as running:
+        async with supervisor.running(context, duties), asyncio.TaskGroup() as running:
             for slot in slots:
                 running.create_task(slot.run())
         if context.fault:
@@ -87,3 +94,17 @@ async def _drain(state: RunState, slots: Sequence[Slot]) -> None:
         state.gave_up_on_landing = False
         state.closing.clear()
         context.finishing.clear()
+
+
+async def _sum_up(state: RunState, agent: Agent, since: str) -> None:
+    try:
+        state.landing = landing = await summary.summary(state.context, since)
+    except Refusal as refusal:
+        state.halt(refusal)
+        return
+    state.failed |= dict.fromkeys(landing.failed)
+    landed = {row["id"] for row in landing.data["landed"]}
+    for task_id in [task_id for task_id in state.submitted if task_id not in landed]:
+        now = (await agent.call("status", id=task_id)).get("task", {}).get("state", "unknown")
+        if now not in ("done", "cancelled"):
+            state.not_landed[task_id] = now

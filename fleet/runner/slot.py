@@ -68,7 +68,9 @@ class Slot:
                 state.display.waiting(counts)
             if state.attempts == attempts:
                 pause_s = max(0, min(_LOOK_AGAIN_S, state.idle_left_s()))
-                await first_of(self.agent.await_change(cursor, pause_s), state.closing.wait())
+                stalled = state.context.stalled
+                stall = [] if stalled.is_set() else [stalled.wait()]
+                await first_of(self.agent.await_change(cursor, pause_s), state.closing.wait(), *stall)
                 await asyncio.sleep(_REST_S)
 
     async def _take_turn(self, cursor: str | None) -> Refusal | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tallyboard.fleet.duty import Context
+from tallyboard.fleet.landing.summary import Summary
 from tallyboard.fleet.runner.board_client import Claim
 from tallyboard.fleet.runner.job import Job, Report
 from tallyboard.kernel import Refusal
@@ -40,6 +41,10 @@ class RunState:
         self.failed: dict[str, None] = {}
         # Those whose work it parked, so that it has not landed.
         self.parked: dict[str, None] = {}
+        # Those whose work it handed in, and the states of those that had not landed in the end.
+        self.submitted: dict[str, None] = {}
+        self.not_landed: dict[str, str] = {}
+        self.landing: Summary | None = None
         self.worktrees: list[Path] = []
         self.gave_up_on_landing = False
         # The slots that are claiming or running, and how many attempts have ended.
@@ -50,7 +55,8 @@ class RunState:
 
     @property
     def is_ok(self) -> bool:
-        return not (self.signal or self.fault or self.failed or self.parked)
+        is_unlanded = self.parked or self.not_landed or (self.landing and not self.landing.ok)
+        return not (self.signal or self.fault or self.failed or is_unlanded)
 
     def interrupt(self, number: int) -> None:
         if self.signal is None:
@@ -74,6 +80,8 @@ class RunState:
         self.display.ended(report)
         self.failed.pop(report.id, None)
         self.parked.pop(report.id, None)
+        if self.job.config.worktree and report.state in ("review", "landing"):
+            self.submitted[report.id] = None
         if self.job.config.worktree and report.state == "blocked" and report.outcome == "blocked":
             self.parked[report.id] = None
         if report.state == "failed":

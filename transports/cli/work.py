@@ -10,6 +10,7 @@ import click
 
 from tallyboard.board.operations.tasks.claiming import ClaimArguments
 from tallyboard.board.render.reply import row
+from tallyboard.board.render.terminal import safe
 from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel.refusal import listing
 from tallyboard.transports.cli import output
@@ -116,7 +117,8 @@ async def work(run: Invocation, **flags: Any) -> None:
     job = Job.of(config, locate(run.location, run.place))
     name = config.agent or slot_names.default_name(run.session().token_sha256)
     if config.source:
-        output.warn(config.describe())
+        for line in config.describe().split("\n"):
+            click.echo(safe(line), err=True)
     async with run.open() as board:
         state = await main.run(job, board, lambda: run.session(operator=False, via="work"), run.place, name)
         status = await board.call(run.session(), "status", {"topic": config.topic})
@@ -164,6 +166,7 @@ def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> No
         "counts": counts,
         "attempts": [row(**report._asdict()) for report in state.reports],
         **row(parked=[*state.parked], worktrees=[{"path": str(path)} for path in state.worktrees]),
+        **row(not_landed=state.not_landed or None, landing=state.landing and state.landing.data),
     }
 
     def for_people() -> None:
@@ -171,6 +174,10 @@ def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> No
         for words, ids in (("Out of attempts", state.failed), ("Parked", state.parked)):
             if ids:
                 output.line(f"{words}: {listing(ids)}. `tallyboard task show ID` says why.")
+        if in_review := [name for name, now in state.not_landed.items() if now == "review"]:
+            output.line(f"To land after review: {listing(in_review)}.")
+        for line in state.landing.lines if state.landing else ():
+            output.line(line)
         if state.fault:
             output.warn(str(state.fault))
 

@@ -109,7 +109,8 @@ def test_clean_up_destroys_no_work_and_a_reused_worktree_has_no_leftovers(cli):
 def test_ignored_files_and_dependencies_are_there_and_the_tools_own_files_are_never_committed(cli):
     sh(f"echo deps > .gitignore; {COMMIT}; echo secret > .env; mkdir conf; echo key > 'conf/a [1].pem'")
     add(cli, "plain", "adds", "forces")
-    script = f"""cat .env conf/*.pem > /dev/null && test -e report || exit 1; wc -l < deps; touch $TALLYBOARD_TASK_ID
+    script = f"""cat .env conf/*.pem > /dev/null && test -e report || exit 1
+        wc -l < deps; touch $TALLYBOARD_TASK_ID
         case $TALLYBOARD_TASK_ID in
         adds) rm report; {COMMIT};;
         forces) rm report; git add -f .env; {COMMIT}; git rm -q .env; {COMMIT};; esac"""
