@@ -120,7 +120,7 @@ def _object(ctx: Context, store: Store, policy: Policy, event: Event[Any]) -> No
             task = tasks.get(ctx.view, draft.data["id"])
             if objection := provided(ctx, task):
                 raise objection
-        elif point is COMPLETION and kind in (task_events.DONE, task_events.SUBMITTED):
+        elif point is COMPLETION and kind in (task_events.DONE, task_events.SUBMITTED, task_events.QUEUED):
             task = tasks.get(ctx.view, draft.data["id"])
             # A reviewer's approval is no release, and an erased digest cannot be judged.
             if task.state == "claimed" and draft.text:

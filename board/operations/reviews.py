@@ -22,6 +22,7 @@ from tallyboard.policies import entries as entry_rules
 from tallyboard.policies.access import switched_off
 from tallyboard.policies.governance import opinions
 from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, Opinion
+from tallyboard.policies.landing.entering import branch_of
 from tallyboard.policies.tasks import blockers, lookup
 from tallyboard.projections import reviews
 from tallyboard.projections.entries import address
@@ -67,6 +68,8 @@ class ReviewReply(BaseReply, total=False):
     state: str
     version: int
     fence: int
+    # What was judged, where the task's work lands.
+    commit: str
     trust: int
     note: str
     evidence: list[str]
@@ -84,6 +87,7 @@ class _Judged(TypedDict):
     version: int | None
     note: str | None
     fence: NotRequired[int | None]
+    commit: NotRequired[str | None]
     # The version that each item was bound to, where it names an entry.
     evidence: NotRequired[list[str | None]]
 
@@ -143,6 +147,8 @@ def _review(ctx: Context, request: _Request) -> Decision[_Judged]:
     judged = _Judged(version=target.version if isinstance(target, Version) else None, note=None)
     if isinstance(target, Task):
         judged["fence"] = opinions.fence_to_review(ctx.view, target)
+        if branch := branch_of(ctx, target):
+            judged["commit"] = branch.task_commit
     given = request.opinion.evidence
     found = opinions.resolve_evidence(ctx, given, "Check the address, or store it first with update_state.")
     if given:
@@ -159,7 +165,9 @@ def _reviewed(ctx: Context, request: _Request, judged: _Judged) -> Reply[ReviewR
     bound = [version for _, version in given if version]
     if judged["version"] is None:
         state = tasks.get(ctx.view, request.target).state
-        head = ReviewReply(status=state, state=state, fence=maybe(judged.get("fence")))
+        head = ReviewReply(
+            status=state, state=state, fence=maybe(judged.get("fence")), commit=maybe(judged.get("commit"))
+        )
     else:
         version = entries.get(ctx.view, address.parse(request.target).uri, judged["version"])
         trust, status = queries.assess(ctx.view, version)

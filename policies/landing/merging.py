@@ -103,7 +103,7 @@ def finish_unchanged(ctx: Context, task: Task, one: Branch, commit: str) -> Deci
     """Its commit is the one that it started from, so there is nothing to merge or check."""
     landing = Landing(one.target, commit, commit, ())
     yield draft(events.LANDED, task, _merged(ctx, task, one, landing, Merge(task.id, one.fence, commit, ())))
-    yield _done(task)
+    yield draft(task_events.DONE, task, task_events.Released(id=task.id))
 
 
 def fail(ctx: Context, target: str, fence: int, failure: Failure) -> Decision[task_events.State]:

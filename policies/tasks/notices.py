@@ -51,8 +51,9 @@ def _deferred(ctx: Context, event: Event[events.Released]) -> Decision[None]:
     # A holder that releases too early is told in the reply.
     if "fence" not in event.data:
         task = queries.get(ctx.view, event.data["id"])
+        effect = "will not land yet" if task.was_queued else "has left review"
         body = (
-            f"{task.id} now waits for {_awaited(ctx, task)}, so it is not done. "
+            f"{task.id} now waits for {_awaited(ctx, task)}, so it {effect}. "
             "Your report is kept, and the task is offered again after that."
         )
         yield from _tell(ctx, task, "must wait", body)

@@ -56,7 +56,7 @@ class Release(NamedTuple):
 
 class ReleaseOutcome(TypedDict):
     state: events.State
-    # It repeats an earlier release with another digest or more results, which are not saved.
+    # It repeats an earlier release with another digest or commit, or more results, which are not saved.
     differs: NotRequired[bool]
     # It was released as done ahead of its prerequisites.
     deferred: NotRequired[bool]
@@ -97,7 +97,8 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
         if own is not None and report.outcome == ("done" if own.outcome in _SENT_BACK else own.outcome):
             digest = event_text(ctx.view, own.digest_seq, "digest")
-            if digest in (report.digest, ERASED) and references.has_results(ctx, own, results):
+            is_same = digest in (report.digest, ERASED) and references.has_results(ctx, own, results)
+            if is_same and not _has_other_commit(ctx, task, own, report):
                 return _released(task.state, is_deferred=own.outcome == "deferred")
             # For work that was sent back, a success would be taken to mean that it is in again.
             if report.outcome != "done" or (task.fence == report.fence and task.state in events.HANDED_IN):
@@ -132,6 +133,13 @@ def done_or_deferred(ctx: Context, task: Task, report: Release | None = None) ->
     if task.state != "landing" and any(must(ctx, task, report) for must in ctx.extensions(MUST_LAND)):
         return events.QUEUED
     return events.DONE
+
+
+def _has_other_commit(ctx: Context, task: Task, first: Attempt, again: Release) -> bool:
+    """Only the first lands, so a plain success would mislead."""
+    if (again.git or Git()).get("commit") in (None, first.git.get("commit")):
+        return False
+    return task.was_queued or (task.state == "review" and done_or_deferred(ctx, task) is events.QUEUED)
 
 
 def _released(state: events.State, is_deferred: bool) -> ReleaseOutcome:

@@ -117,7 +117,8 @@ def with_commit(view: View, prefix: str, topics: Topics, role: str | None = None
     condition, params = topics.sql()
     roles = (role,) if role else ("task", "merge")
     rest = f"""WHERE landed_seq IN (SELECT landed_seq FROM task_landed_commits
-        WHERE id >= ? AND id < ? AND role IN ({marks(len(roles))})) AND {condition} ORDER BY landed_seq DESC"""
+        WHERE id >= ? AND id < ? AND role IN ({marks(len(roles))})) AND {condition}
+        ORDER BY landed_seq DESC"""
     return _branches(view, rest, prefix, prefix + "g", *roles, *params)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest import mock
 
 from tallyboard.board.workspace.locate import NOWHERE, Upload
+from tests.support.landing import BASE, Lander, hand_in
 from tests.support.rig import stall
 
 LARGE_URI = "api/log/build"
@@ -48,6 +49,7 @@ async def play(world):
         _access,
         _entries,
         _tasks,
+        _landing,
         _expiry,
         _paths,
         _mail,
@@ -125,6 +127,21 @@ async def _tasks(world):
     large = [{"id": f"step-{number}", "title": "A step", "state": "done"} for number in range(2)]
     with mock.patch("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 1):
         await done(lead.import_tasks(plan="large.md", tasks=large))
+
+
+async def _landing(world):
+    ann, lander = world.agent("ann"), await Lander.start(world.agent("lander"))
+    await world.add("code", "no-code", paths=["lib"])
+    await done(lander.fail(await hand_in(ann, "code"), files=["lib/café.py"], detail="Both changed it."))
+    code = await hand_in(ann, "code")
+    await done(lander.agent.stop_landing(**lander.lease, why="target_red", detail="make test fails."))
+    await done(lander.agent.resume_landing(**lander.lease))
+    await done(lander.begin(code))
+    await done(lander.finish(landed=False))
+    checks = [{"command": "make test", "result": "flaky", "seconds": 1.5, "log": LARGE_URI}]
+    await done(lander.land(code, files=["lib/café.py", "README.md"], checks=checks))
+    await hand_in(ann, "no-code", at=BASE)
+    await done(lander.agent.release_landing(**lander.lease))
 
 
 async def _expiry(world):

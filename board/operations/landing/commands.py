@@ -180,7 +180,7 @@ _COMMANDS = (
         lambda ctx, asked: lease.claim(ctx, asked.target, values.milliseconds(asked.ttl_s)),
         ClaimLandingReply,
         _claimed,
-        details="It gets `held` while another lands there, or an open landing has a task outside your topics.",
+        details="It gets `held` while another lands, or an open landing has a task outside your topics.",
     ),
     _command(
         "release_landing",

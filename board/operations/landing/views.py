@@ -1,7 +1,5 @@
 """What landing adds to tasks, hand-overs and the board's health."""
 
-from collections import Counter
-
 from tallyboard.board.extension_points import HANDOVER, HEALTH, TASK_FIELDS
 from tallyboard.board.operations.landing.replies import FailureRow, TaskLanding
 from tallyboard.board.render.reply import Pager, compact, maybe
@@ -12,6 +10,7 @@ from tallyboard.projections.entries import address
 from tallyboard.projections.landing import events, queries
 from tallyboard.projections.landing.events import COMMIT_CHARS
 from tallyboard.projections.landing.queries import Branch, Target
+from tallyboard.projections.tasks.events import HANDED_IN
 from tallyboard.projections.tasks.queries import Task
 
 _DETAIL_CHARS = 200
@@ -32,7 +31,8 @@ def _why_waiting(ctx: Context, one: Branch) -> str:
     if target.stopped:
         detail = " ".join((event_text(ctx.view, target.stopped_seq, "detail") or "").split())
         detail = detail if len(detail) <= _DETAIL_CHARS else detail[:_DETAIL_CHARS] + "…"
-        return f"landing is stopped ({target.stopped}{detail and f': {detail}'}); fix that, then run `tallyboard land`"
+        why = f"{target.stopped}: {detail}" if detail else target.stopped
+        return f"landing is stopped ({why}); fix that, then run `tallyboard land`"
     if not _is_served(ctx, target, one):
         return f"no lander{' for its topic' if target.lander else ''}; run `tallyboard land`"
     return f"{'being landed by' if one.begun_seq else 'queued for'} {target.lander}"
@@ -77,13 +77,20 @@ def _end(output: str, most_bytes: int) -> str:
     return output if len(encoded) <= most_bytes else "…" + encoded[-most_bytes:].decode(errors="ignore")
 
 
-def _not_landed(ctx: Context, task: Task, pager: Pager) -> None:
-    """It stands until newer work is handed in, also past an attempt that crashed."""
-    if not task.was_queued:
+def _earlier_work(ctx: Context, task: Task, pager: Pager) -> None:
+    if task.fence is None or task.state in HANDED_IN or not queries.is_used(ctx.view):
         return
-    one = next((one for one in queries.of_task(ctx.view, task.id) if one.task_commit), None)
-    if one is None or one.failed_seq is None:
-        return
+    attempts = queries.of_task(ctx.view, task.id)
+    last = next((one for one in attempts if (task.state, task.fence) != ("claimed", one.fence)), None)
+    # A failure stands until newer work is handed in, also past an attempt that crashed.
+    handed_in = next((one for one in attempts if one.task_commit), None)
+    if handed_in is not None and handed_in.failed_seq:
+        _not_landed(ctx, handed_in, pager)
+    elif last is not None and not last.landed_seq:
+        pager.text("task.earlier_branch", last.branch)
+
+
+def _not_landed(ctx: Context, one: Branch, pager: Pager) -> None:
     event = queries.failure(ctx.view, one)
     data, (command, log) = event.data, failed_check(ctx, event)
     row = FailureRow(
@@ -104,14 +111,15 @@ def _health(ctx: Context, topics: Topics) -> dict[str, int]:
     if not queries.is_used(ctx.view):
         return {}
     targets = {target.target: target for target in queries.targets(ctx.view)}
-    unserved = Counter(
-        not _is_served(ctx, targets.get(one.target, Target(one.target)), one)
-        for one in queries.waiting(ctx.view, topics)
-    )
+    waiting = [
+        (targets.get(one.target, Target(one.target)), one) for one in queries.waiting(ctx.view, topics)
+    ]
+    # A target that nobody uses any more needs nobody.
+    in_use = {target for target, _ in waiting} | {target for target in targets.values() if target.lander}
     return {
-        "landing_stopped": sum(target.stopped is not None for target in targets.values()),
-        "no_lander": unserved[True],
+        "landing_stopped": sum(target.stopped is not None for target in in_use),
+        "no_lander": sum(not _is_served(ctx, target, one) for target, one in waiting),
     }
 
 
-PROVIDES = (TASK_FIELDS.provide(_task_fields), HANDOVER.provide(_not_landed), HEALTH.provide(_health))
+PROVIDES = (TASK_FIELDS.provide(_task_fields), HANDOVER.provide(_earlier_work), HEALTH.provide(_health))

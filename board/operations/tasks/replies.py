@@ -43,6 +43,8 @@ class AttemptRow(Work):
 class TaskText(TypedDict, total=False):
     body: str
     progress: str
+    # Where an earlier attempt has left work that did not land.
+    earlier_branch: str
     paths: list[str]
 
 
