@@ -15,6 +15,7 @@ from benchmarks import (
     footprint,
     hook,
     ingest,
+    landing,
     large,
     mcp_writes,
     past,
@@ -50,6 +51,7 @@ ROWS = (
     | large.ROWS
     | footprint.ROWS
     | past.ROWS
+    | landing.ROWS
 )
 
 

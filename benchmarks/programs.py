@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import subprocess
 import sys
 import time
@@ -62,3 +63,9 @@ def cpu_s(pid: int) -> float:
     require(sys.platform == "linux", "another process's clock is named in Linux's way")
     # What clock_getcpuclockid(3) gives, which Python does not offer.
     return time.clock_gettime(~pid << 3 | 2)
+
+
+def children_cpu_s() -> float:
+    """Of the processes that have ended, with their own children."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
