@@ -56,7 +56,7 @@ fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 demo: $(READY)
-	$(BIN)/python examples/demo/run.py "$(DIR)"
+	$(BIN)/python examples/demo/run.py "$(DIR)" $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m compileall -q $(LAYERS)
