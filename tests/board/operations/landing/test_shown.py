@@ -1,0 +1,82 @@
+"""The state `landing`, and the mark of a task that changed nothing, wherever tasks are shown."""
+
+import pytest
+
+from tests.support.cli import bare_cli, cli, clock  # noqa: F401
+from tests.support.landing import BASE, TARGET, Lander, commit, hand_in
+
+
+@pytest.fixture
+async def lander(world):
+    """One task has landed, one changed nothing, one did not land, and one waits."""
+    await world.add("landed", "idle", "rejected", "waiting")
+    await world.add("next", after=["idle", "waiting"])
+    ann, lander = world.agent("ann"), await Lander.start(world.agent("lander"))
+    await lander.land(await hand_in(ann, "landed"))
+    await hand_in(ann, "idle", at=BASE)
+    await lander.fail(await hand_in(ann, "rejected"), files=["a.py"])
+    await hand_in(ann, "waiting")
+    return lander
+
+
+async def test_the_report_counts_landings_for_their_worker(world, lander):
+    (row,) = (await world.operator.report())["agents"]
+    assert {"agent": "ann", "done": 2, "unchanged": 1, "failures": 1}.items() <= row.items()
+    await world.operator.review(target="idle", verdict="contest", reason="It needs a change.")
+    (row,) = (await world.operator.report())["agents"]
+    assert (row["done"], "unchanged" in row) == (1, False)
+
+
+async def test_the_brief_and_a_wait_say_what_is_landing_and_why(world, lander):
+    await lander.agent.release_landing(**lander.lease)
+    expected = [{"id": "waiting", "why": "no lander; run `tallyboard land`"}]
+    brief = await world.lead.join()
+    assert brief["landing"] == expected
+    assert {row["id"]: row.get("unchanged") for row in brief["results"]} == {"landed": None, "idle": True}
+    waited = await world.lead.wait(ids=["waiting"], timeout_s=0)
+    assert (waited["reason"], waited["landing"]) == ("deadline", expected)
+    assert (await world.lead.wait(ids=["idle"]))["tasks"][0]["unchanged"]
+
+
+async def test_the_timeline_and_graph_do_not_show_unlanded_work_as_done(world, lander):
+    spans = (await world.operator.timeline())["spans"]
+    assert [(one["id"], one["outcome"], one.get("unchanged")) for one in spans] == [
+        ("landed", "done", None),
+        ("idle", "done", True),
+        ("rejected", "rejected", None),
+        ("waiting", "landing", None),
+    ]
+    nodes = {one["id"]: one for one in (await world.operator.task_graph())["tasks"]}
+    assert (nodes["waiting"]["state"], nodes["idle"]["unchanged"]) == ("landing", True)
+
+
+async def test_a_queue_needs_the_person_while_it_is_stopped_or_has_no_lander(world, lander):
+    async def needs():
+        count = (await world.operator.overview())["needs"].get("landing", 0)
+        assert len(rows := (await world.operator.attention())["landing"]) == count
+        return rows
+
+    assert await needs() == []
+    await lander.agent.stop_landing(**lander.lease, why="target_red", detail="make test fails")
+    assert await needs() == [
+        {"target": TARGET, "waiting": 1, "stopped": "target_red", "detail": "make test fails"}
+    ]
+    await lander.agent.resume_landing(**lander.lease)
+    await lander.agent.release_landing(**lander.lease)
+    assert await needs() == [{"target": TARGET, "waiting": 1}]
+
+
+def test_the_command_line_shows_both(cli):
+    cli("config", "tasks.land_into", TARGET)
+    for task_id, git in (("idle", {"unchanged": True}), ("waiting", {"commit": commit("work")})):
+        cli("task", "add", task_id, "--id", task_id)
+        cli.do(task_id, git=git)
+    assert cli("status").startswith("1 landing, 1 done\nNeeds attention: 1 no_lander")
+    assert "changed nothing" in cli("task", "list", "--state", "done")
+    assert "changed nothing" in cli("task", "list", "--csv")
+    assert "run `tallyboard land`" in cli("task", "list", "--state", "landing")
+    assert "unchanged" in cli("task", "show", "idle")
+    lease = {"target": TARGET, "fence": cli.call("claim_landing", target=TARGET)["fence"]}
+    fence = cli.json("task", "show", "waiting")["task"]["fence"]
+    cli.call("fail_landing", **lease, id="waiting", task_fence=fence, why="check", detail="one\ntwo")
+    assert "\none\ntwo" in cli("task", "show", "waiting").partition("Did not land:")[2]
