@@ -109,6 +109,6 @@ async def test_a_setting_sends_any_release_with_a_commit_to_the_queue(world):
     await world.add("code")
     await world.add("research")
     assert (await ann.end(await ann.take(), git={"commit": commit("x"), "branch": "f"}))["state"] == "landing"
-    assert (await ann.end(await ann.take()))["state"] == "done"
+    assert (await ann.end(await ann.take(), git={"unchanged": True}))["state"] == "done"
     (row,) = (await ann.landing_queue(target="main"))["waiting"]
     assert (row["id"], row["branch"], row["commit"]) == ("code", "f", commit("x"))
