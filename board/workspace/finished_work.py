@@ -49,7 +49,7 @@ def find(place: Place, named: Git, asked: Inspection) -> Git | None:
     target, around = _target(repository, asked["target"]), asked["surroundings"]
     if _is_nothing_new(repository, work["commit"], target, around):
         work["unchanged"] = True
-    if not is_named and not _is_surely_the_work(repository, work, around):
+    if not (is_named or asked["is_runner"] or _is_surely_the_work(repository, work, around)):
         _require_no_other_work(repository, work, target, around)
     if "unchanged" not in work:
         _require_only_its_own(repository, work["commit"], target, around)
@@ -108,17 +108,16 @@ def _locate(repository: Checkout, named: Git) -> tuple[Checkout | None, Git]:
 
 def _require_clean(checkout: Checkout, asked: Inspection) -> None:
     if files := commits.uncommitted(checkout):
+        cause = f"Only commits land, and {checkout.worktree} has uncommitted changes: {listing(files)}."
+        if asked["is_runner"] and "branch" not in asked:
+            raise Refusal("conflict", cause, remedy="Give `work` --worktree, or have its command commit.")
         otherwise = (
             "If you cannot commit, end without releasing: the runner commits and releases for you."
             if "branch" in asked
             else 'If your work is elsewhere, add git: {"worktree": FOLDER} or {"branch": NAME}; '
             'if you changed nothing, git: {"unchanged": true}.'
         )
-        raise _refusal(
-            "conflict",
-            f"Only commits land, and {checkout.worktree} has uncommitted changes: {listing(files)}.",
-            f"Commit or remove them, and release again. {otherwise}",
-        )
+        raise _refusal("conflict", cause, f"Commit or remove them, and release again. {otherwise}")
 
 
 def _target(repository: Checkout, name: str) -> _Target:

@@ -31,6 +31,8 @@ class Inspection(TypedDict):
     """What the caller's machine needs to find the work. It has one of the last two."""
 
     target: str
+    # The runner knows where its command has worked, and can answer no question.
+    is_runner: bool
     branch: NotRequired[str]
     surroundings: NotRequired[Surroundings]
 
@@ -52,7 +54,7 @@ def _require_inspection(ctx: Context, task: Task, release: Release | None) -> bo
     is_bare = not git.keys() & {"host", "worktree"} and (ctx.caller.host is None or is_runner(ctx))
     if has_commit and (release.is_clean or is_bare):
         return False
-    asked = Inspection(target=target)
+    asked = Inspection(target=target, is_runner=is_runner(ctx))
     if started and started.branch:
         asked["branch"] = started.branch
     else:

@@ -167,7 +167,9 @@ def describe(ctx: Context, claim: Claim) -> dict[str, Any]:
     reason = event_text(ctx.view, claim.reason_seq, "reason")
     if claim.task is not None:
         task = tasks.get(ctx.view, claim.task)
-        reason = f"task {task.id}: {tasks.title(ctx.view, task)}" if sees(ctx, task) else "a task"
+        # Its worker has moved on, so it is no use to ask them.
+        state = " (landing)" if task.state == "landing" else ""
+        reason = f"task {task.id}{state}: {tasks.title(ctx.view, task)}" if sees(ctx, task) else "a task"
     lease = leases.find(ctx.view, claim.holder, claim.resource)
     shown: dict[str, Any] = {"agent": claim.holder, "path": claim.path, "reason": reason or ""}
     if lease is not None:

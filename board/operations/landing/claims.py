@@ -13,10 +13,9 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.events import Git
 from tallyboard.projections.tasks.queries import Task
 
-_HOW = (
-    "Work on a new branch from branch_from (from HEAD until that exists), and commit before you release. "
-    'In another worktree, release with git: {"worktree": FOLDER}.'
-)
+_START = "Work on a new branch from branch_from (from HEAD until that exists)."
+_GO_ON = "Go on from the work in not_landed."
+_FINISH = 'Commit before you release. In another worktree, release with git: {"worktree": FOLDER}.'
 
 
 def _claimed(ctx: Context, task: Task, git: Git, reply: Reply[Any]) -> None:
@@ -27,19 +26,22 @@ def _claimed(ctx: Context, task: Task, git: Git, reply: Reply[Any]) -> None:
         if branch_of(ctx, task) is None:
             reply.head["branch_from"] = target
             if not reply.head["task"].get("already_held"):
-                reply.head["landing"] = _HOW
+                start = _GO_ON if _rows(reply, "not_landed") else _START
+                reply.head["landing"] = f"{start} {_FINISH}"
     elif "commit" in git:
         reply.inspect = _other_commits(reply, git["commit"])
 
 
+def _rows(reply: Reply[Any], *keys: str) -> list[Any]:
+    return [row for part in reply.parts if isinstance(part, Rows) and part.key in keys for row in part.rows]
+
+
 def _other_commits(reply: Reply[Any], own: str) -> dict[str, str]:
     """By prerequisite. They come from the hand-over, so that a claim reads no more for them."""
-    parts = (one for one in reply.parts if isinstance(one, Rows) and one.key in ("prerequisites", "children"))
     return {
         row["id"]: row["commit"]
-        for part in parts
-        for row in part.rows
-        if isinstance(row, dict) and row.get("state") == "done" and not row.get("unchanged")
+        for row in _rows(reply, "prerequisites", "children")
+        if row.get("state") == "done" and not row.get("unchanged")
         if "commit" in row and not own.startswith(row["commit"])
     }
 

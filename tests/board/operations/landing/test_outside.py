@@ -13,9 +13,8 @@ from tallyboard.board.workspace import commits
 from tallyboard.board.workspace.git import find_checkout
 from tallyboard.board.workspace.locate import Place
 from tests.support.cli import clock, url, world  # noqa: F401
+from tests.support.landing import TARGET, Lander
 from tests.support.world import Caller
-
-TARGET = "tallyboard/landed"
 
 
 def git(folder, *arguments):
@@ -53,8 +52,8 @@ async def agent(world, url, clock, request):
     async with AsyncExitStack() as stack:
         remote = await stack.enter_async_context(open_remote(url, Place.here(), clock))
 
-        def agent(name, folder):
-            session = Session("mcp", place=Place(folder, find_checkout(folder)), host="here", token=token)
+        def agent(name, folder, via="mcp"):
+            session = Session(via, place=Place(folder, find_checkout(folder)), host="here", token=token)
             return Caller(remote if is_remote else world.dispatcher, session, name)
 
         yield agent
@@ -155,6 +154,27 @@ async def test_a_branch_that_is_checked_out_nowhere_counts_too(world, landing, m
     git(main, "switch", "-q", "main")
     assert "the branch login" in (await ann.end(task))["message"]
     await ann.end(task, git={"branch": "login"})
+    assert await queued(world) == [("a", "login", head)]
+
+
+async def test_the_runner_is_not_asked_where_its_command_worked(world, landing, main, agent):
+    commit(worktree(main, "other"), "other.py")
+    slot = agent("slot", main, "work")
+    claim = await slot.claim_task(id="a")
+    (main / "a.py").write_text("")
+    assert "--worktree" in (await slot.end(claim["task"]))["message"]
+    commit(main, "a.py")
+    assert ("branch_from" in claim, (await slot.end(claim["task"]))["state"]) == (False, "landing")
+
+
+async def test_a_retry_is_told_to_go_on_and_may_hand_in_the_same_commit(world, landing, main, agent):
+    ann = agent("ann", tree := worktree(main, "login"))
+    task, head = await ann.take(id="a"), commit(tree, "login.py")
+    await ann.end(task)
+    await (await Lander.start(world.lead)).fail(task, "check")
+    claim = await ann.claim_task(id="a")
+    assert claim["landing"].startswith("Go on from")
+    await ann.end(claim["task"])
     assert await queued(world) == [("a", "login", head)]
 
 

@@ -66,6 +66,13 @@ async def test_a_queue_needs_the_person_while_it_is_stopped_or_has_no_lander(wor
     assert await needs() == [{"target": TARGET, "waiting": 1}]
 
 
+async def test_hooks_and_the_guard_are_told_that_a_held_path_is_landing(world):
+    await world.add("a", paths=["a.py"])
+    await hand_in(world.agent("ann"), "a")
+    (holder,) = (await world.lead.path_holders(paths=["a.py"]))["holders"]
+    assert holder["reason"] == "task a (landing): do a"
+
+
 def test_the_command_line_shows_both(cli):
     cli("config", "tasks.land_into", TARGET)
     for task_id, git in (("idle", {"unchanged": True}), ("waiting", {"commit": commit("work")})):

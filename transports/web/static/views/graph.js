@@ -1,7 +1,7 @@
 // The dependency graph: around the work in flight, or around one task.
 
 import { h } from "../dom.js";
-import { counted, number, stateOf } from "../format.js";
+import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { place } from "../layers.js";
 import { empty, filter, tabs } from "../parts.js";
@@ -11,6 +11,8 @@ const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [184, 50, 232, 62, 20];
 const BEND = (COLUMN - WIDTH) / 2;
 
 const leftMiddle = ({ column, row }) => [MARGIN + column * COLUMN, MARGIN / 2 + row * ROW];
+
+const aside = (task) => task.holder ?? (task.unchanged && task.state === "done" ? "unchanged" : task.state);
 
 function edge([from, to, kind], stops, states) {
   const points = stops.map(leftMiddle);
@@ -43,7 +45,7 @@ function node(task, places, centre) {
     h(
       "a.stop",
       { href: opening("task", task.id), title: task.title },
-      h("span", stateIcon(task.state), h("span.code", task.id), h("span.aside", task.holder ?? stateOf(task))),
+      h("span", stateIcon(task.state), h("span.code", task.id), h("span.aside", aside(task))),
       h("span.name", task.title),
     ),
     task.more &&
