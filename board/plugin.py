@@ -51,6 +51,8 @@ from tallyboard.projections.entries import queries as entry_queries
 from tallyboard.projections.entries.apply import hide as hide_entry
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.entries.queries import find as find_entry
+from tallyboard.projections.landing import events as landing_events
+from tallyboard.projections.landing import queries as landing_queries
 from tallyboard.projections.mail import events as mail_events
 from tallyboard.projections.mail import queries as mail_queries
 from tallyboard.projections.paths import events as path_events
@@ -137,6 +139,8 @@ __all__ = [
     "held_paths",
     "held_tasks",
     "hide_entry",
+    "landing_events",
+    "landing_queries",
     "last_read_version",
     "lease_rules",
     "leases",

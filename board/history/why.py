@@ -104,9 +104,9 @@ def cause(view: View, event: Event[Any], visible: Callable[[Event[Any]], bool]) 
     return first if first is not None and is_other and visible(first) else None
 
 
-def under_task(ctx: Context, task: Task) -> list[Foundation]:
-    """What its latest attempt was handed, what that gave as results, and all that those rest on."""
-    attempt = tasks.last_attempt(ctx.view, task)
+def under_task(ctx: Context, task: Task, fence: int | None = None) -> list[Foundation]:
+    """What that or its latest attempt was handed, what it gave as results, and all that those rest on."""
+    attempt = tasks.attempt(ctx.view, task.id, fence) if fence else tasks.last_attempt(ctx.view, task)
     if attempt is None:
         return []
     handed = [entries.get(ctx.view, *key) for key in entries.handed_over(ctx.view, task.id, attempt.fence)]

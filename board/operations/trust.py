@@ -6,6 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from tallyboard.board.extension_points import ENTRY_FIELDS, HEALTH, TASK_FIELDS
+from tallyboard.board.history import provenance
 from tallyboard.board.operations.entries.replies import EntryTrust, ReviewRow
 from tallyboard.board.operations.tasks.replies import TaskTrust
 from tallyboard.board.protocol import values
@@ -20,6 +21,7 @@ from tallyboard.policies.tasks import references
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
+from tallyboard.projections.landing import queries as landings
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import queries, score
 from tallyboard.projections.trust.events import Key
@@ -65,6 +67,9 @@ class TrustReply(BaseReply, total=False):
     # Of an entry.
     trust: int
     status: str
+    # The latest landings that were built on it, and how many more there are.
+    landed: list[provenance.LandedChange]
+    more_landed: int
     # Of an agent.
     right: int
     wrong: int
@@ -120,7 +125,7 @@ def _dispute(ctx: Context, agent: str, seq: int) -> ReviewRow:
 
 
 def _task_fields(ctx: Context, task: Task) -> TaskTrust:
-    if not task.extras or task.state not in ("claimed", "review", "done"):
+    if not task.extras or task.state not in ("claimed", "review", "landing", "done"):
         return {}
     inputs = queries.doubted_inputs(ctx.view, task.id, task.fence)
     troubled = [
@@ -203,7 +208,17 @@ def _explain_entry(ctx: Context, version: Version) -> Reply[TrustReply]:
         what = f"{standing.verdict}, which overrides peers"
         evidence.append(EvidenceRow(seq=verdict.seq, what=what, agent=verdict.actor) | said(verdict.seq))
     trust, status = queries.assess(view, version)
-    return Reply({"of": version.address, "trust": trust, "status": status, "evidence": evidence})
+    attempts = [*queries.users(view, key), *queries.users_in_doubt(view, key)]
+    built = [one for one in landings.built_by(view, attempts) if ctx.caller.scope.allows(one.topic)]
+    reply = TrustReply(
+        of=version.address,
+        trust=trust,
+        status=status,
+        evidence=evidence,
+        landed=maybe([provenance.change(ctx, one) for one in built[: provenance.MOST_LISTED]]),
+        more_landed=maybe(len(built[provenance.MOST_LISTED :]) or None),
+    )
+    return Reply(compact(reply))
 
 
 TROUBLES = Query(
@@ -220,7 +235,8 @@ TRUST = Query(
     description="Every event that counts towards an entry's score or an agent's record, with its weight.",
     details="An agent's score is `100 * (right + 1) / (right + wrong + 2)`, and its vote weighs a fifth "
     "of that when it is cast. Its record counts votes and reviews from before the verdict. A "
-    "verdict that is changed or withdrawn takes its effect back.",
+    "verdict that is changed or withdrawn takes its effect back. `landed` has the latest 50 landings of tasks that "
+    "were handed the version or, while it is disputed, anything derived from it.",
     arguments=TrustArguments,
     reply=TrustReply,
     right="audit",

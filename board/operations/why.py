@@ -10,8 +10,9 @@ from typing import Any, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tallyboard.board.history import positions, why
+from tallyboard.board.history import positions, provenance, why
 from tallyboard.board.history.describe import sentence
+from tallyboard.board.history.provenance import ProvenanceRow
 from tallyboard.board.history.why import Foundation, Subject
 from tallyboard.board.operations import paths
 from tallyboard.board.operations.entries import read
@@ -35,6 +36,7 @@ from tallyboard.policies import entries as entry_rules
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.landing.queries import Branch
 from tallyboard.projections.paths import keys as path_keys
 from tallyboard.projections.paths import queries as path_queries
 from tallyboard.projections.tasks import queries as tasks
@@ -45,12 +47,16 @@ FOUNDATION_COLUMNS = ("uri", "version", "status", "trust", "latest", "how", "dig
 _STORY_PAGE = re.compile(r"story\.([0-9]{1,16})")
 _SAID = ("title", "digest", "progress", "reason")
 _HOLDERS = 50
+# Fewer digits may well be the name of a file.
+_BARE_COMMIT_CHARS = 7
+# About what a landing costs, so that no more are built than could be shown.
+_LANDING_TOKENS = 100
 
 
 class WhyArguments(ReadArguments):
     target: values.Reference = Field(
-        description="A task's id, an address or a path, tried in that order. "
-        "`task:`, `entry:` or `path:` in front settles it."
+        description="A task's id, an address, a landed commit or a path, tried in that order. "
+        "`task:`, `entry:`, `commit:` or `path:` in front settles it."
     )
     path: values.Reference | None = Field(None, description="The target as a path. Filled in.")
 
@@ -75,6 +81,8 @@ class WhyReply(BaseReply, total=False):
     task: TaskRow
     entry: EntryRow
     path: str
+    commit: str
+    landed: list[ProvenanceRow]
     rests_on: list[FoundationRow]
     held: list[PathClaimRow]
     story: list[StoryRow]
@@ -94,11 +102,19 @@ def _kind(ctx: Context, target: str) -> tuple[str, str]:
     if task is not None and lookup.sees(ctx, task):
         return "task", target
     kind, _, name = target.partition(":")
-    if kind in ("task", "entry", "path"):
+    if kind in ("task", "entry", "commit", "path"):
         return kind, name
     where = entry_rules.recognise(ctx, target)
     is_entry = where and ctx.caller.scope.allows(where.topic) and entries.find(ctx.view, where.uri)
-    return "entry" if is_entry or kind == "bb" else "path", target
+    if is_entry or kind == "bb":
+        return "entry", target
+    is_commit = len(target) >= _BARE_COMMIT_CHARS and provenance.of_commit(ctx, target)
+    return "commit" if is_commit else "path", target
+
+
+def _add_landed(ctx: Context, pager: Pager, landed: list[Branch]) -> None:
+    most = pager.budget_tokens // _LANDING_TOKENS
+    pager.rows("landed", provenance.COLUMNS, landed, partial(provenance.describe, ctx), most=most)
 
 
 def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
@@ -109,7 +125,21 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
     if kind == "task":
         task = lookup.visible(ctx, name)
         head, subject = {"task": status.describe(ctx, task)}, why.of_task(task)
+        _add_landed(ctx, pager, provenance.of_task(ctx, task.id))
         pager.rows("rests_on", FOUNDATION_COLUMNS, why.under_task(ctx, task), partial(_foundation, ctx))
+    elif kind == "commit":
+        if (found := provenance.of_commit(ctx, name)) is None:
+            raise Refusal(
+                "not_found",
+                f"{quote(name)} is neither the merge commit nor the last commit of a task that has landed. "
+                "For any other commit, run `tallyboard why` in the repository.",
+            )
+        commit, landed = found
+        task = tasks.get(ctx.view, landed[0].task)
+        head, subject = {"commit": commit, "task": status.describe(ctx, task)}, why.of_task(task)
+        _add_landed(ctx, pager, landed)
+        under = why.under_task(ctx, task, landed[0].fence)
+        pager.rows("rests_on", FOUNDATION_COLUMNS, under, partial(_foundation, ctx))
     elif kind == "entry":
         version = entry_rules.visible(ctx, address.parse(name))
         head, subject = {"entry": read.summary(ctx, version)}, why.of_entry(ctx.view, version.uri)
@@ -119,6 +149,8 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
         head, subject = {"path": arguments.path}, why.of_path(rule, arguments.path)
         claims = path_queries.overlapping(ctx.view, rule.key(arguments.path), shared=False, limit=_HOLDERS)
         pager.rows("held", paths.COLUMNS, claims, partial(paths.describe, ctx))
+        if not path_keys.is_named(arguments.path):
+            _add_landed(ctx, pager, provenance.of_path(ctx, arguments.path))
     else:
         raise Refusal(
             "not_found", f"{quote(name)} is no task, entry or path of this board. Check its spelling."
@@ -191,12 +223,14 @@ def _line(rules: Rules, view: View, event: Event[Any], scope: Scope) -> StoryRow
 
 WHY = Query(
     name="why",
-    description="The story of one task, entry or path, and the entry versions that it rests on.",
+    description="The story of one task, entry, commit or path, what it rests on, and what has landed.",
     details=(
         "A version rests on those that it is linked to by `derived_from`, `depends_on`, `cites` or "
         "`refines`; the nearest 200 are listed. A path's story has the claims on, above and below it. `why` "
         "reads the journal from the target's first event, or all of it for a path. A server then reads only "
-        "new events for its last 32 stories."
+        "new events for its last 32 stories. `landed` has the landings of the task or commit, or those that "
+        "changed the file or a file in the folder, latest first. Each lists at most 50 files, attempts, "
+        "entries and checks. Where a huge change was recorded by folder, it counts for every file in it."
     ),
     arguments=WhyArguments,
     reply=WhyReply,

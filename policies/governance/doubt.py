@@ -16,9 +16,12 @@ from tallyboard.kernel import (
     listing,
 )
 from tallyboard.policies import mail
-from tallyboard.policies.access import agent_topics
+from tallyboard.policies.access import OPERATOR, agent_topics
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.landing import events as landing_events
+from tallyboard.projections.landing import queries as landings
+from tallyboard.projections.landing.queries import Branch
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.trust import events, queries
 from tallyboard.projections.trust.events import Key, Step, by_topic, topic_of
@@ -33,15 +36,35 @@ _LINKS_PER_STEP = 20
 _STEPS_PER_EVENT = 2
 _COUNTED = {events.DOUBTED.name: ("versions",), events.DEFERRED.name: ("taken", "queued")}
 _NO_HEIR = ("", 0)
+_LANDINGS_NAMED = 10
+_FILES_NAMED = 5
+_ATTEMPTS_LOOKED_AT = 50
 
 
 def _judged(ctx: Context, event: Event[Any]) -> Decision[None]:
     root = (event.data["uri"], event.data["version"])
     if queries.standing(ctx.view, root).is_disputed:
+        if event.data.get("verdict") == "refuted":
+            # Its doubt may have spread while it was only contested.
+            users = queries.users_in_doubt(ctx.view, root)
+            yield from _tell_of_code(ctx, root, landings.built_by(ctx.view, users))
         yield from _start(ctx, root, root)
     elif queries.is_reached(ctx.view, root, root):
         yield _restored(root)
     _continue_if_queued(ctx)
+
+
+def _landed(ctx: Context, event: Event[landing_events.Merged]) -> Decision[None]:
+    """It may have been built on an entry that was refuted before it landed."""
+    task_id, roots = event.data["id"], set[Key]()
+    for attempt in tasks.ended_attempts(ctx.view, task_id, _ATTEMPTS_LOOKED_AT):
+        inputs = queries.doubted_inputs(ctx.view, task_id, attempt.fence)
+        built = landings.built_by(ctx.view, [(task_id, attempt.fence)]) if inputs else []
+        if built and built[0].landed_seq == event.seq:
+            doubts = (doubt for version in inputs for doubt in queries.roots(ctx.view, version))
+            roots.update((doubt.uri, doubt.version) for doubt in doubts if doubt.refuted_seq)
+    for root in sorted(roots):
+        yield from _tell_of_code(ctx, root, landings.built_by(ctx.view, [(task_id, event.data["fence"])]))
 
 
 def _restored(root: Key) -> Draft:
@@ -143,11 +166,12 @@ def _spread(ctx: Context, root: Key, steps: Sequence[Step], were_queued: bool) -
 def _tell(ctx: Context, root: Key, reached: Iterable[Key], is_partial: bool) -> Decision[None]:
     """By address only, so that the mail holds no copy of anything that may be erased."""
     affected: dict[str, dict[str, str]] = defaultdict(dict)
-    base = entries.get(ctx.view, *root).base
+    base, users = entries.get(ctx.view, *root).base, []
     for version in reached:
         uri, number = root if version[0] == root[0] and base <= version[1] < root[1] else version
         affected[entries.get(ctx.view, *version).author][f"{uri}@{number}"] = topic_of(version)
         for task_id, fence in queries.users(ctx.view, version):
+            users.append((task_id, fence))
             task = tasks.get(ctx.view, task_id)
             if task.fence == fence and task.holder and task.state in ("claimed", "review", "landing", "done"):
                 for agent in (task.holder, task.author):
@@ -156,15 +180,15 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key], is_partial: bool) -> 
     # Its author may have raised the dispute, and is then told only once more of their work is reached.
     if is_partial and set(affected.get(ctx.agent, ())) == {f"{root[0]}@{root[1]}"}:
         news = [agent for agent in news if agent != ctx.agent]
-    if not news:
-        return
-    yield events.TOLD({"root": root, "agents": news}, audience=AUDITORS)
+    if news:
+        yield events.TOLD({"root": root, "agents": news}, audience=AUDITORS)
     rest = ", and perhaps more" if is_partial else ""
     verb = "refuted" if queries.standing(ctx.view, root).verdict == "refuted" else "contested"
+    notices = {}
     for agent in news:
         topics = agent_topics(ctx, agent)
         names = [name for name, topic in affected[agent].items() if topics.covers(topic)]
-        source = f"{root[0]}@{root[1]}" if topics.covers(topic_of(root)) else "An entry outside your topics"
+        source = _source(ctx, root, agent)
         heirs = [name for name in names if name != source]
         # Whoever raises a dispute needs no message about it, unless it reaches more of their work.
         if heirs or (names and agent != ctx.agent):
@@ -173,8 +197,56 @@ def _tell(ctx: Context, root: Key, reached: Iterable[Key], is_partial: bool) -> 
                 if heirs
                 else "You wrote it. Read it in full for the reasons, and write a new version if they hold."
             )
-            body = f"{source} is {verb}. {advice}"
-            yield from mail.notify(ctx, agent, f"{source} is {verb}", body)
+            notices[agent] = [advice]
+    built = landings.built_by(ctx.view, users) if verb == "refuted" else []
+    for agent, code in _code_notices(ctx, root, built).items():
+        notices.setdefault(agent, []).append(code)
+    for agent, parts in notices.items():
+        yield from _notify(ctx, root, verb, agent, " ".join(parts))
+
+
+def _tell_of_code(ctx: Context, root: Key, built: Sequence[Branch]) -> Decision[None]:
+    for agent, code in _code_notices(ctx, root, built).items():
+        yield from _notify(ctx, root, "refuted", agent, code)
+
+
+def _code_notices(ctx: Context, root: Key, built: Sequence[Branch]) -> dict[str, str]:
+    """Those who made or planned the code may be long gone, so the operator is told of all of it."""
+    if not built:
+        return {}
+    concerned = {agent: list(built) for agent in (OPERATOR, entries.get(ctx.view, *root).author)}
+    everything = set(concerned)
+    for one in built:
+        attempt = tasks.attempt(ctx.view, one.task, one.fence)
+        for agent in {
+            tasks.get(ctx.view, one.task).author,
+            attempt.agent if attempt else OPERATOR,
+        } - everything:
+            concerned.setdefault(agent, []).append(one)
+    notices = {}
+    for agent, own in sorted(concerned.items()):
+        topics = agent_topics(ctx, agent)
+        if seen := [one for one in own if topics.covers(one.topic)]:
+            named = "; ".join(_name(ctx, one) for one in seen[:_LANDINGS_NAMED])
+            rest = f"; and {len(seen) - _LANDINGS_NAMED} more" if len(seen) > _LANDINGS_NAMED else ""
+            notices[agent] = f"Landed code was built on it: {named}{rest}."
+    return notices
+
+
+def _name(ctx: Context, one: Branch) -> str:
+    data = landings.merge(ctx.view, one).data
+    commit, files = data["merge_commit"][: landing_events.COMMIT_CHARS], listing(data["files"], _FILES_NAMED)
+    return f"{commit} of task {one.task} on {one.target} ({files})"
+
+
+def _source(ctx: Context, root: Key, agent: str) -> str:
+    is_seen = agent_topics(ctx, agent).covers(topic_of(root))
+    return f"{root[0]}@{root[1]}" if is_seen else "An entry outside your topics"
+
+
+def _notify(ctx: Context, root: Key, verb: str, agent: str, advice: str) -> Decision[None]:
+    subject = f"{_source(ctx, root, agent)} is {verb}"
+    return mail.notify(ctx, agent, subject, f"{subject}. {advice}")
 
 
 POLICY = Policy(
@@ -185,6 +257,7 @@ POLICY = Policy(
         events.SETTLED: _judged,
         entry_events.LINKED: _linked,
         entry_events.WRITTEN: _written,
+        landing_events.LANDED: _landed,
         SETTING_CHANGED: _switched,
     },
     next_deadline=lambda view: 0 if queries.next_to_spread(view) else None,

@@ -1,5 +1,6 @@
 """Reading branches, queues and landings."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import ERASED, Cache, Event, Topics, View, index_key, marks, read_event
@@ -107,6 +108,21 @@ def with_file(view: View, path: str, topics: Topics) -> list[tuple[Branch, str]]
         JOIN task_landed_files f ON f.landed_seq = b.landed_seq
         WHERE f.id IN ({marks(len(names))}) AND {condition} ORDER BY b.landed_seq DESC"""
     return [(Branch(*row), name) for name, *row in view.all(sql, *map(index_key, names), *params)]
+
+
+def with_folder(view: View, folder: str, topics: Topics) -> list[Branch]:
+    """The landings that changed a file whose name begins so, latest first. It reads every landed name."""
+    condition, params = topics.sql()
+    rest = f"""WHERE landed_seq IN (SELECT landed_seq FROM task_landed_files WHERE substr(path, 1, ?) = ?)
+        AND {condition} ORDER BY landed_seq DESC"""
+    return _branches(view, rest, len(folder), folder, *params)
+
+
+def built_by(view: View, attempts: Iterable[tuple[str, int]]) -> list[Branch]:
+    """The landings that have these attempts' code, latest first. A retry goes on from the earlier work."""
+    rest = "WHERE task = ? AND fence >= ? AND landed_seq IS NOT NULL ORDER BY fence LIMIT 1"
+    found = {one for key in set(attempts) for one in _branches(view, rest, *key)} if is_used(view) else ()
+    return sorted((one for one in found if one.file_count), key=lambda one: -(one.landed_seq or 0))
 
 
 def with_commit(view: View, prefix: str, topics: Topics, role: str | None = None) -> list[Branch]:

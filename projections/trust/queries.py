@@ -158,6 +158,13 @@ def users(view: View, version: Key) -> list[tuple[str, int]]:
     ]
 
 
+def users_in_doubt(view: View, root: Key) -> list[tuple[str, int]]:
+    """As `users`, of every version that the root's doubt has reached."""
+    sql = """SELECT u.task, u.fence FROM doubts d CROSS JOIN entry_uses u
+        WHERE d.root_uri = ? AND d.root_version = ? AND u.uri = d.uri AND u.version = d.version"""
+    return [(task, fence) for task, fence in view.all(sql, *root)]
+
+
 def doubted_inputs(view: View, task: str, fence: int | None) -> list[Key]:
     sql = """SELECT DISTINCT u.uri, u.version FROM entry_uses u CROSS JOIN doubts d
         WHERE u.task = ? AND u.fence = ? AND d.uri = u.uri AND d.version = u.version ORDER BY 1, 2"""

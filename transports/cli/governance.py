@@ -9,7 +9,8 @@ from tallyboard.board.operations.trust import TROUBLE_COLUMNS
 from tallyboard.board.workspace import input_files
 from tallyboard.kernel import Refusal, limits
 from tallyboard.projections.entries import address
-from tallyboard.transports.cli import output
+from tallyboard.projections.landing.events import COMMIT_CHARS
+from tallyboard.transports.cli import output, why
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option
 
@@ -35,11 +36,24 @@ async def trust(run: Invocation, of: str | None, topic: str | None) -> None:
 
     def for_people() -> None:
         output.fields(
-            {name: value for name, value in reply.items() if name not in ("ok", "evidence", "mail")}
+            {
+                name: value
+                for name, value in reply.items()
+                if name not in ("ok", "evidence", "mail", "landed", "more_landed")
+            }
         )
         if reply["evidence"]:
             output.block("")
             output.table(("seq", "weight", "what", "about", "agent", "reason", "sources"), reply["evidence"])
+        if "landed" in reply:
+            output.block("\nLanded code that was built on it:")
+            rows = [
+                one | {"commit": one["merge_commit"][:COMMIT_CHARS], "files": why.files(one)}
+                for one in reply["landed"]
+            ]
+            output.table(("commit", "task", "target", "files"), rows)
+        if "more_landed" in reply:
+            output.line(f"And {reply['more_landed']} earlier landings.")
 
     run.show(reply, for_people)
 

@@ -1,49 +1,11 @@
-"""`why`, `report` and `state`."""
+"""`report` and `state`."""
 
 from typing import Any
 
-import click
-
-from tallyboard.board.operations import paths
 from tallyboard.board.operations.report import PATH_COLUMNS, WORK_COLUMNS
-from tallyboard.board.operations.why import FOUNDATION_COLUMNS
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option
-
-
-def _print_story(reply: dict[str, Any]) -> None:
-    options.announce(reply)
-    if "path" not in reply:
-        output.fields(reply.get("task") or reply["entry"])
-    elif "held" in reply:
-        output.table(paths.COLUMNS, reply["held"])
-    else:
-        output.line(f"Nobody {'held' if 'at' in reply else 'holds'} {reply['path']}.")
-    if "rests_on" in reply:
-        output.block("\nRests on:")
-        output.table(FOUNDATION_COLUMNS, reply["rests_on"])
-    if not reply["story"]:
-        output.line("Nothing that you may see tells of a claim on it, or of a task or entry of that name.")
-        return
-    output.block("")
-    rows = [
-        line | {"what": line["what"] + (f': "{line["said"]}"' if "said" in line else "")}
-        for line in reply["story"]
-    ]
-    output.table(("seq", "at", "actor", "rule", "what"), rows)
-
-
-@command()
-@click.argument("target", metavar="TASK|URI|PATH")
-@options.at_option
-async def why(run: Invocation, target: str, at: str | None) -> None:
-    """Tell the story of one task, entry or path: who did what and when, and by which rule.
-
-    Put task:, entry: or path: in front where a name could be more than one.
-    """
-    reply = await run.ask_all("why", target=target, path=run.path(target.removeprefix("path:")), at=at)
-    run.show(reply, lambda: _print_story(reply))
 
 
 @command()
@@ -95,4 +57,4 @@ async def state(run: Invocation, at: str | None) -> None:
         output.warn(options.as_of(reply["at"]["seq"], reply["at"]["time"]))
 
 
-COMMANDS = (why, report, state)
+COMMANDS = (report, state)

@@ -1,0 +1,111 @@
+"""What git knows of a line or a commit. It only offers commits: the journal says whose they are."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import NamedTuple
+
+from tallyboard.kernel import Refusal
+
+_HEADER = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64}) ([0-9]+) [0-9]+")
+
+
+class Line(NamedTuple):
+    text: str
+    # The commit that wrote it, which is None until it is committed, and where it stood there.
+    commit: str | None
+    path: str
+    number: int
+
+
+class History(NamedTuple):
+    """Of the repository whose checkout is `root`. Paths count from there."""
+
+    root: Path
+
+    def commit(self, name: str) -> str | None:
+        return (
+            self._git("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}") or ""
+        ).strip() or None
+
+    def summary(self, commit: str) -> str:
+        return (self._git("log", "-1", "--no-show-signature", "--format=%an: %s", commit, "--") or "").strip()
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return self._git("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def has_had(self, commit: str, path: str) -> bool:
+        """Whether the checkout's branch ever had the file exactly as that commit has it."""
+        blob = (self._git("rev-parse", "-q", "--verify", f"{commit}:{path}") or "").strip()
+        return bool(
+            blob and self._git("log", "-1", "--format=%H", f"--find-object={blob}", "HEAD", "--", path)
+        )
+
+    def texts(self, commit: str | None, path: str) -> list[str]:
+        """The file's lines in a commit, or in the checkout. No lines, if it has no such file."""
+        if commit is not None:
+            whole = self._git("cat-file", "blob", f"{commit}:{path}") or ""
+        else:
+            file = self.root / path
+            whole = os.fsdecode(file.read_bytes()) if file.is_file() else ""
+        return [text.removesuffix("\r") for text in whole.removesuffix("\n").split("\n")] if whole else []
+
+    def blame(self, commit: str | None, path: str) -> list[Line]:
+        """Every line of the file in a commit, or in the checkout."""
+        report = self._git("blame", "--line-porcelain", "--no-textconv", *filter(None, [commit]), "--", path)
+        if report is None and commit is None:
+            # Git does not know the file.
+            return [Line(text, None, path, n) for n, text in enumerate(self.texts(None, path), 1)]
+        lines, origin = [], Line("", None, path, 0)
+        for row in (report or "").split("\n"):
+            if row.startswith("\t"):
+                lines.append(origin._replace(text=row[1:].removesuffix("\r")))
+            elif header := _HEADER.match(row):
+                origin = Line("", header[1] if header[1].strip("0") else None, path, int(header[2]))
+            elif row.startswith("filename "):
+                origin = origin._replace(path=_unquoted(row.removeprefix("filename ")))
+        return lines
+
+    def merges_of(self, commit: str, also: Iterable[str] = ()) -> list[str]:
+        """The merges that brought the commit into a branch which lacked it, oldest first.
+
+        `also` names merges to try that no branch may lead to any more.
+        """
+        rows = self._git(
+            *("rev-list", "--ignore-missing", "--ancestry-path", "--topo-order", "--reverse", "--parents"),
+            *("--all", *also, f"^{commit}", "--"),
+        )
+        family = [row.split() for row in (rows or "").splitlines()]
+        have_it = {commit, *(row[0] for row in family)}
+        return [row[0] for row in family if row[1] not in have_it]
+
+    def _git(self, *arguments: str) -> str | None:
+        """None if git says no."""
+        # Inside a hook of git's, these would name another repository.
+        elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+        try:
+            done = subprocess.run(
+                ["git", "--literal-pathspecs", *arguments],
+                cwd=self.root,
+                env={name: value for name, value in os.environ.items() if name not in elsewhere},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+        except FileNotFoundError:
+            raise Refusal("unavailable", "Git is not installed. Install it, or ask about a file.") from None
+        return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+
+def _unquoted(name: str) -> str:
+    if not name.startswith('"'):
+        return name
+    return os.fsdecode(os.fsencode(name[1:-1]).decode("unicode_escape").encode("latin-1"))
+
+
+def same_lines(one: Sequence[str], other: Sequence[str]) -> dict[int, int]:
+    """For each line that two versions of a file share, its number in the one and in the other."""
+    blocks = SequenceMatcher(None, one, other).get_matching_blocks()
+    return {block.a + n: block.b + n for block in blocks for n in range(1, block.size + 1)}
