@@ -10,16 +10,20 @@ from functools import cache
 from typing import NamedTuple
 
 from tests.simulation.checks import Check, require
+from tests.simulation.landing import Landings
 
 FINISHED = ("done", "failed", "cancelled")
+HANDED_IN = ("review", "landing", "done")
 OUTCOMES = {
     "task.done": "done",
     "task.submitted": "done",
+    "task.queued": "done",
     "task.deferred": "done",
     "task.attempt_failed": "failed",
     "task.returned": "returned",
     "task.parked": "blocked",
 }
+_PHASES = {"task.done": "done", "task.submitted": "review", "task.queued": "landing"}
 RIGHTS = {
     "reader": {"read"},
     "worker": {"read", "work"},
@@ -86,7 +90,7 @@ class Task:
     labels: list = field(default_factory=list)
     paths: list = field(default_factory=list)
     not_before_ms: int = 0
-    # One of claimed, review, done and cancelled; or open, which the model resolves for itself.
+    # One of claimed, review, landing, done and cancelled; or open, which the model resolves for itself.
     phase: str = "open"
     parked: bool = False
     spent: int = 0
@@ -166,6 +170,7 @@ class Model:
         self.mailed = defaultdict(list)
         self.messages = {}
         self.erased = set()
+        self.landings = Landings(self)
 
     def move_clock(self, ms):
         self.wall_ms += ms
@@ -190,7 +195,7 @@ class Model:
         return unmet
 
     def state(self, task):
-        if task.phase == "review" and self.waits_for(task):
+        if task.phase in ("review", "landing") and self.waits_for(task) and not self.landings.is_begun(task):
             return "blocked"
         if task.phase != "open":
             return task.phase
@@ -241,6 +246,7 @@ class Model:
             and self.state(task) == "ready"
             and not task.done_in_plan
             and not self.in_the_way(viewer.name, task.paths)
+            and not self.landings.keeps_paths_from(viewer.name, task)
         )
         return sorted(fitting, key=lambda task: (task.priority, task.seq))
 
@@ -277,6 +283,7 @@ class Model:
         self.events.append(event)
         listed = (*event.data.get("inputs", ()), *event.data.get("results", ()))
         require(all(" " not in item for item in listed), Check.ERASURE, "prose that cannot be erased:", event)
+        self.landings.follow(event)
         if event.type in OUTCOMES:
             self._released(event, self.tasks[event.data["id"]])
         elif handler := getattr(self, "_" + event.type.replace(".", "_"), None):
@@ -331,12 +338,12 @@ class Model:
         ):
             setattr(task, name, data.get(name, getattr(task, name)))
 
-        if data.get("rewrites") and task.phase in ("review", "done"):
+        if data.get("rewrites") and task.phase in HANDED_IN:
             task.rewritten = event.seq
 
     _task_linked = _task_edited
 
-    def _lease(self, event, holder, terms):
+    def lease(self, event, holder, terms):
         require(terms["fence"] == event.seq, Check.FENCE, "not higher than any before:", event)
         provisional = terms.get("provisional", False)
         lasts_ms = min(terms["ttl_ms"], _UNCONFIRMED_MS) if provisional else terms["ttl_ms"]
@@ -349,14 +356,14 @@ class Model:
             event.topic,
         )
 
-    def _live_lease(self, event, fence):
+    def live_lease(self, event, fence):
         lease = self.leases.get(fence)
         require(lease and lease.holder == event.actor, Check.FENCE, "not the holder's fence:", event)
         require(lease.deadline_ms > self.now_ms, Check.TIME, "the claim had run out:", event)
         return lease
 
     def _lease_renewed(self, event, data):
-        lease = self._live_lease(event, data["fence"])
+        lease = self.live_lease(event, data["fence"])
         lease.deadline_ms, lease.provisional = self.now_ms + data["ttl_ms"], False
         lease.ttl_ms, lease.kept = data["ttl_ms"], data.get("kept", False)
 
@@ -379,7 +386,7 @@ class Model:
         self._hold(event, task)
 
     def _hold(self, event, task):
-        self._lease(event, event.actor, event.data)
+        self.lease(event, event.actor, event.data)
         task.phase, task.holder, task.fence, task.expired_under = "claimed", event.actor, event.seq, None
         self.attempts[task.fence] = (task.id, event.actor, None)
         task.rewritten, task.grant = None, event.grant
@@ -401,29 +408,34 @@ class Model:
             self.tasks[name].done_in_plan = True
 
     def _task_progressed(self, event, data):
-        self._live_lease(event, data["fence"])
+        self.live_lease(event, data["fence"])
 
     def _released(self, event, task):
+        if task.phase == "landing" and event.type != "task.deferred":
+            # What is on the target is done, whatever it has come to wait for since its landing began.
+            task.phase = "done" if event.type == "task.done" else "open"
+            task.spent += event.type == "task.attempt_failed"
+            return
         if OUTCOMES[event.type] == "done":
             waits = self.waits_for(task)
             is_right = bool(waits) == (event.type == "task.deferred")
             require(is_right, Check.PREREQUISITES, task, "waits for", waits, "at", event)
-        if task.phase == "review" and event.type == "task.deferred":
+        if task.phase in ("review", "landing") and event.type == "task.deferred":
             task.phase = "open"
             return
-        if task.phase == "review" and event.type == "task.done":
+        if task.phase == "review" and event.type in ("task.done", "task.queued"):
             require(event.actor != task.holder, Check.REPLY, "reviewed its own work:", event)
             require(event.grant is None or event.grant != task.grant, Check.REPLY, "by its own token:", event)
-            task.phase = "done"
+            task.phase = _PHASES[event.type]
             return
         is_current = task.phase == "claimed" and task.fence == event.data.get("fence")
         require(is_current, Check.FENCE, task, "was released by", event)
-        self._live_lease(event, task.fence)
+        self.live_lease(event, task.fence)
         del self.leases[task.fence]
         outcome = OUTCOMES[event.type]
         self.attempts[task.fence] = (task.id, task.holder, outcome)
         task.results = event.data.get("results", [])
-        task.phase = {"task.done": "done", "task.submitted": "review"}.get(event.type, "open")
+        task.phase = _PHASES.get(event.type, "open")
         task.parked = outcome == "blocked"
         if outcome == "failed":
             task.spent += 1
@@ -460,7 +472,7 @@ class Model:
         require(not others, Check.NO_OVERLAP, others, "are held at", event)
         self._count_passing(event, holder, data["paths"], shared)
         if "terms" in data:
-            self._lease(event, holder, data["terms"])
+            self.lease(event, holder, data["terms"])
         for path in data["paths"]:
             self.paths[PathClaim(holder, path, data.get("task"))] = (data.get("terms", data)["fence"], shared)
         self._drop_empty_leases()
@@ -487,7 +499,7 @@ class Model:
         if data["why"] == "expired":
             require(data["fence"] in self.overdue(), Check.TIME, "too early:", event)
         if data["why"] == "released":
-            self._live_lease(event, data["fence"])
+            self.live_lease(event, data["fence"])
         self.paths = {
             claim: terms
             for claim, terms in self.paths.items()
@@ -497,6 +509,7 @@ class Model:
 
     def _drop_empty_leases(self):
         used = {fence for fence, _ in self.paths.values()}
+        used |= {target.fence for target in self.landings.targets.values()}
         self.leases = {f: lease for f, lease in self.leases.items() if f in used or f in self.attempts}
 
     def _paths_queued(self, event, data):
@@ -512,7 +525,7 @@ class Model:
         versions.append(Version(event.seq, event.actor, appends=data["base"] != data["version"]))
         require(data["version"] == len(versions), Check.REPLY, "a version out of turn:", event)
         for task in () if data.get("keeps_digest") else self.tasks.values():
-            if task.phase in ("review", "done") and data["uri"] in task.results:
+            if task.phase in HANDED_IN and data["uri"] in task.results:
                 task.rewritten = event.seq
 
     def _mail_sent(self, event, data):

@@ -51,7 +51,18 @@ _POLICIES = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "q
 _RELATIONS = ("derived_from", "depends_on", "contradicts", "supersedes", "refines", "cites", "part_of")
 # Enough to make an artifact of a body.
 _PADDING = " and so on" * 1100
+LANDING_WRITES = {
+    "start_branch": 3,
+    "claim_landing": 1,
+    "release_landing": 0.5,
+    "begin_landing": 1,
+    "finish_landing": 1,
+    "fail_landing": 0.7,
+    "stop_landing": 0.5,
+    "resume_landing": 0.5,
+}
 WRITES = {
+    **LANDING_WRITES,
     "add_tasks": 9,
     "edit_task": 5,
     "claim_task": 16,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from tests.simulation.checks import Check, require
+from tests.simulation.model import HANDED_IN
 
 
 def _objects(value):
@@ -52,7 +53,7 @@ class Readings:
 
     def _judge_review(self, call, reply):
         task = self._model.tasks[call.arguments["target"]]
-        if task.phase not in ("review", "done"):
+        if task.phase not in HANDED_IN:
             return
         latest = task.rewritten or task.fence
         submissions = sum(one[0] == task.id and one[2] == "done" for one in self._model.attempts.values())

@@ -20,8 +20,9 @@ from tallyboard.kernel import Refusal, journal, schema
 from tallyboard.kernel.audit.verify import verify_export
 from tests.simulation import outages, sleepers
 from tests.simulation.checks import Check, Violation, require
+from tests.simulation.landers import LandingMoves
 from tests.simulation.model import Model
-from tests.simulation.moves import AGENTS, GRANTS, KEPT, OPERATOR_WRITES, WRITES, Call, Moves
+from tests.simulation.moves import AGENTS, GRANTS, KEPT, OPERATOR_WRITES, WRITES, Call
 from tests.simulation.readings import Readings
 from tests.simulation.secrecy import WORD, Secrecy, words_in
 from tests.simulation.sleepers import Sleeper, Watcher
@@ -34,6 +35,8 @@ STEPS = {
     "write": 56,
     "read": 22,
     "operate": 6,
+    "hand_in": 3,
+    "land": 4,
     "retry": 4,
     "overtake": 2,
     "lose_reply": 2,
@@ -64,6 +67,14 @@ _DISTANCES = {
     "tallyboard.kernel.past.replica.LEAST_GAP": 128,
     "tallyboard.kernel.past.snapshots.LEAST_GAP": 128,
 }
+_ENDED = object()
+
+
+def _next_call(script, reply):
+    try:
+        return script.send(reply)
+    except StopIteration:
+        return _ENDED
 
 
 class Run:
@@ -83,13 +94,14 @@ class Run:
         self._model = Model(self._world.clock())
         self._secrecy = Secrecy(self._model)
         self._verdicts = Verdicts(self._model)
-        self._moves = Moves(self._random, self._model, self._secrecy, self._viewer)
+        self._moves = LandingMoves(self._random, self._model, self._secrecy, self._viewer)
         self._tokens = {}
         # What each agent's process remembers, and what the model knows that it was shown.
         self._remembered, self._readings = defaultdict(Reads), Readings(self._model)
         self._sleepers, self._watchers = [], []
         self._unanswered = deque(maxlen=20)
         self._pasts = {}
+        self._frozen_landers = deque(maxlen=3)
 
     @property
     def fingerprint(self):
@@ -287,6 +299,34 @@ class Run:
         for call in self._moves.overtaken():
             await self._perform(call)
             await self._let_waiters_run()
+
+    async def _hand_in(self):
+        await self._go_on(self._moves.worker())
+
+    async def _land(self):
+        """A new lander, or one that froze and has perhaps lost its lease since."""
+        if self._frozen_landers and self._moves.chance(0.4):
+            self.reach["lander woke"] += 1
+            await self._go_on(self._frozen_landers.popleft())
+        else:
+            await self._go_on(self._moves.lander())
+
+    async def _go_on(self, script):
+        reply = None
+        while (call := _next_call(script, reply)) is not _ENDED:
+            if call is not None:
+                reply = await self._perform(call)
+                await self._let_waiters_run()
+            elif self._moves.chance(0.2):
+                dies = self._moves.chance(0.4)
+                self._note(f"the lander {'dies' if dies else 'freezes'}")
+                self.reach["lander died"] += dies
+                if not dies:
+                    self._frozen_landers.append(script)
+                if self._moves.chance(0.6):
+                    await self._stand_still()
+                    await self._let_pass(41_000)
+                return
 
     async def _retry(self):
         """The agent asks again, perhaps much later and of another process."""

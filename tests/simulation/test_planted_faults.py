@@ -11,14 +11,17 @@ from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transact
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.stores.sqlite.store import SqliteStore
 from tallyboard.policies import entries, leases
-from tallyboard.policies.governance import opinions
-from tallyboard.policies.paths import contention
+from tallyboard.policies.governance import opinions, review
+from tallyboard.policies.landing import entering, lease, merging
+from tallyboard.policies.paths import contention, with_tasks
 from tallyboard.policies.tasks import claiming, readiness, references, releasing
+from tallyboard.projections.landing import queries as landings
 from tallyboard.projections.mail import queries as mail_queries
 from tallyboard.projections.paths import keys
+from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks import queries as tasks
 from tests.simulation.checks import Check, Violation
-from tests.simulation.run import Run
+from tests.simulation.run import STEPS, Run
 
 
 def skip_the_fence_check(patch):
@@ -181,7 +184,65 @@ def cite_the_latest_version(patch):
     patch(entries, "as_read", entries.visible)
 
 
+def finish_reviewed_work_without_landing(patch):
+    real = review.done_or_deferred
+
+    def never_queued(ctx, task):
+        return task_events.DONE if (kind := real(ctx, task)) is task_events.QUEUED else kind
+
+    patch(review, "done_or_deferred", never_queued)
+
+
+def land_what_was_taken_back(patch):
+    patch(merging, "_waiting", lambda ctx, target, name, fence: landings.branch(ctx.view, name, fence))
+
+
+def take_back_what_is_being_merged(patch):
+    patch(entering, "_is_begun", lambda ctx, task: False)
+
+
+def queue_another_commit(patch):
+    real = landings.waiting
+    patch(landings, "waiting", lambda *given: [one._replace(task_commit=one.base) for one in real(*given)])
+
+
+def free_paths_before_landing(patch):
+    patch(with_tasks, "_HOLDING", ("claimed", "review"))
+
+
+def heed_a_lander_that_lost_its_lease(patch):
+    patch(lease, "require", lambda ctx, name, fence: landings.target(ctx.view, name))
+
+
+def start_dependents_of_queued_work(patch):
+    real = tasks.unmet
+    patch(
+        tasks,
+        "unmet",
+        lambda view, *rest: [one for one in real(view, *rest) if tasks.state_of(view, one) != "landing"],
+    )
+    real_claim = lease.claim
+
+    def claim(ctx, *given):
+        for one in landings.waiting(ctx.view, ctx.caller.scope.topics):
+            for name, _ in tasks.needed_by(ctx.view, one.task):
+                yield from readiness.recheck(ctx, name)
+        return (yield from real_claim(ctx, *given))
+
+    patch(lease, "claim", claim)
+
+
+LANDING_FAULTS = {
+    finish_reviewed_work_without_landing: Check.LANDED,
+    land_what_was_taken_back: Check.LANDS_ONCE,
+    take_back_what_is_being_merged: Check.LANDS_ONCE,
+    queue_another_commit: Check.PINNED,
+    free_paths_before_landing: Check.PATHS_KEPT,
+    heed_a_lander_that_lost_its_lease: Check.FENCE,
+    start_dependents_of_queued_work: Check.PREREQUISITES,
+}
 FAULTS = {
+    **LANDING_FAULTS,
     vote_on_the_latest_version: Check.UNREAD,
     review_the_latest_work: Check.UNREAD,
     cite_the_latest_version: Check.UNREAD,
@@ -232,7 +293,10 @@ def test_each_check_has_a_fault_to_catch():
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("plant", FAULTS, ids=lambda plant: plant.__name__)
-async def test_a_planted_fault_is_caught_and_only_while_it_is_there(plant, tmp_path):
+async def test_a_planted_fault_is_caught_and_only_while_it_is_there(plant, tmp_path, monkeypatch):
+    # The usual mix of steps finds these too, but takes several times as long.
+    for kind in ("hand_in", "land") if plant in LANDING_FAULTS else ():
+        monkeypatch.setitem(STEPS, kind, 40)
     with pytest.MonkeyPatch.context() as patches:
         plant(patches.setattr)
         run, _ = await caught(FAULTS[plant], tmp_path)

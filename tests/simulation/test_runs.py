@@ -19,7 +19,8 @@ ORDINARY = ("held", "none_ready", "conflict", "stale_claim", "paused", "invalid"
 EVENTS = {
     "task": "added edited linked ready blocked claimed progressed done submitted reviewed attempt_failed "
     "deferred returned parked expired failed cancelled reopened reported_late delay_passed "
-    "import_marked_done",
+    "import_marked_done branch_started commit_pinned queued lander_started lander_ended landing_begun "
+    "landing_aborted landed landing_failed landing_stopped landing_resumed",
     "paths": "claimed released queued handed_over left_queue",
     "entry": "written linked handed_over went_stale pinned",
     "mail": "sent copied marked",
@@ -45,7 +46,7 @@ READS = (
     "conversations",
 )
 READS += ("browse_tasks", "task_graph", "timeline", "history", "troubles", "inbox", "threads", "trust")
-READS += ("news", "await_mail", "path_holders", "brief")
+READS += ("news", "await_mail", "path_holders", "brief", "landing_queue")
 
 
 def tools_succeeding():
@@ -66,7 +67,14 @@ async def play_until_reached(wanted, new_location, seeds, steps, at_least=1):
 
 async def test_a_short_run_agrees_with_the_model(tmp_path):
     places = (str(tmp_path / f"board-{number}") for number in range(9))
-    wanted = {*tools_succeeding(), *ORDINARY, "task.expired", "retry answered", "marker seen"} - {"paused"}
+    wanted = {
+        *tools_succeeding(),
+        *ORDINARY,
+        "task.expired",
+        "task.landed",
+        "retry answered",
+        "marker seen",
+    } - {"paused"}
     await play_until_reached(wanted, places.__next__, range(1, 9), steps=300)
 
 
@@ -92,7 +100,7 @@ async def test_long_runs_agree_with_the_model_and_reach_everything(new_location)
         *(f"step {kind}" for kind in STEPS),
         *(f"woke {reason}" for reason in WAKES),
         *("retry answered", "read of the past", "replay compared", "marker seen", "kept alive"),
-        *("reply lost before the commit", "reply lost after the commit"),
+        *("reply lost before the commit", "reply lost after the commit", "lander died", "lander woke"),
     }
     first = 200 if new_location().startswith("postgresql:") else 100
     await play_until_reached(wanted, new_location, range(first, first + 20), steps=1000, at_least=3)
@@ -134,7 +142,7 @@ soak.main()
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "Seeds that failed: 5 6 7"), done.stderr
 
 
-@pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks"])
+@pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks", "landing", "landers"])
 def test_the_model_imports_nothing_of_the_product(module):
     tree = ast.parse(Path(__file__).with_name(f"{module}.py").read_text())
     imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]

@@ -1,8 +1,8 @@
 """What the manual says that a call must answer, given the model as it stood before the call."""
 
 from tests.simulation.checks import Check, require
-from tests.simulation.model import covers
-from tests.simulation.moves import KEPT
+from tests.simulation.model import HANDED_IN, covers
+from tests.simulation.moves import KEPT, LANDING_WRITES
 
 # The board's own failures. Nothing in a simulated run may cause one.
 _FAILURES = {"internal", "damaged", "unavailable", "busy", "outcome_unknown"}
@@ -16,7 +16,7 @@ _RIGHT_OF = {
         ("resume_thread", "close_thread", "curate", "pin", "set_schema", "try_policy"), "operate"
     ),
     **dict.fromkeys(("schemas", "policies"), "audit"),
-    "renew_task": "work",
+    **dict.fromkeys(("renew_task", *LANDING_WRITES), "work"),
     "verdict": "settle",
 }
 
@@ -43,6 +43,8 @@ class Verdicts:
 
     def foresee(self, viewer, call):
         """The outcomes that a write may have, and fields that its reply must have. None leaves it open."""
+        if call.tool in LANDING_WRITES:
+            return {self._model.landings.foresee(viewer, call.tool, call.arguments)}, {}
         rule = getattr(self, f"_before_{call.tool}", None)
         return rule and rule(viewer, call.arguments)
 
@@ -94,6 +96,8 @@ class Verdicts:
             return {"ok", "held", "none_ready"}, {}
         if model.state(task) != "ready":
             return {"none_ready"}, {}
+        if model.landings.keeps_paths_from(viewer.name, task):
+            return {"held"}, {}
         return self._before_claim_paths(viewer, {"paths": task.paths})[0], {"id": task.id}
 
     def _before_renew_task(self, viewer, given):
@@ -108,13 +112,15 @@ class Verdicts:
             return None
         if (task.phase, task.holder, task.fence) != ("claimed", viewer.name, given["fence"]):
             repeats = model.attempts.get(given["fence"]) == (task.id, viewer.name, given["outcome"])
-            stands = task.fence == given["fence"] and task.phase in ("review", "done")
+            stands = task.fence == given["fence"] and task.phase in HANDED_IN
             if repeats and given["outcome"] == "done" and not stands:
                 # It depends on the digest, which the model does not keep.
                 return {"ok", "stale_claim"}, {}
             return {"ok" if repeats else "stale_claim"}, {}
         if given["outcome"] == "done" and model.waits_for(task):
             return {"ok"}, {"state": "blocked", "deferred": True}
+        if given["outcome"] == "done" and task.fence in model.landings.branches and not given.get("git"):
+            return {"invalid"}, {}
         return {"ok"}, {"deferred": None}
 
     def _before_claim_paths(self, viewer, given):
@@ -175,6 +181,18 @@ class Verdicts:
         shown = {row["id"]: row["state"] for row in reply["tasks"]}
         differing = sorted(set(shown.items()) ^ set(expected.items()))
         require(not differing, Check.REPLY, "the board and the model differ in", differing)
+
+    def _after_landing_queue(self, viewer, given, reply):
+        landings = self._model.landings
+        waiting = (
+            task
+            for name in landings.targets
+            for task in landings.waiting(name)
+            if given.get("target", name) == name
+        )
+        expected = {(task.id, task.fence) for task in waiting if viewer.sees(task.topic)}
+        shown = {(row["id"], row["fence"]) for row in reply["waiting"]}
+        require(shown == expected, Check.REPLY, expected, "are waiting, but got", reply)
 
     def _after_get_state(self, viewer, given, reply):
         for entry in (entry for entry in reply["entries"] if "error" not in entry):
