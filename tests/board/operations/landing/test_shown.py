@@ -53,7 +53,8 @@ async def test_the_timeline_and_graph_do_not_show_unlanded_work_as_done(world, l
 async def test_a_queue_needs_the_person_while_it_is_stopped_or_has_no_lander(world, lander):
     async def needs():
         count = (await world.operator.overview())["needs"].get("landing", 0)
-        assert len(rows := (await world.operator.attention())["landing"]) == count
+        rows = (await world.operator.attention())["landing"]
+        assert len(rows) == count
         return rows
 
     assert await needs() == []
