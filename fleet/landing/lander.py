@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tallyboard.board.protocol.session import Session
 from tallyboard.fleet.commands import watchdog
+from tallyboard.fleet.config import FILE
 from tallyboard.fleet.duty import Context
 from tallyboard.fleet.git import GitError
 from tallyboard.fleet.landing import branches
@@ -46,6 +47,7 @@ class Lander:
         self._queue, self._checks, self._now = queue, checks, now
         self._batches = Batches(context.target, queue, checks, self._say)
         self._stopped: _Stopped | None = None
+        self._started_on = context.target.repository.checkout.facts().get("branch")
 
     async def run(self) -> None:
         context, look_s = self._context, _LOOK_AT_REMOTE_S if self._target.remote else _LOOK_S
@@ -168,7 +170,7 @@ class Lander:
         if state.open:
             await self._batches.roll_forward(*state.open)
         elif state.waiting:
-            await self._require_own_start(state)
+            await self._require_own_checkout(state)
             tip, stop = await self._target.update()
             if stop:
                 stop.probe = self._require_current
@@ -179,16 +181,21 @@ class Lander:
             raise stop
         return bool(state.waiting)
 
-    async def _require_own_start(self, state: State) -> None:
-        """The target would otherwise start with that task's work on it, unchecked."""
-        target = self._target
-        task = next((task for task in state.waiting if task.branch == target.started_on), None)
-        if task and target.started_on and await target.current() is None:
-            raise Refusal(
-                "invalid",
-                f"{target.name} does not exist yet, and this checkout is on the branch of {task.id}. "
-                "Run this from your own branch.",
-            )
+    async def _require_own_checkout(self, state: State) -> None:
+        """A task must not choose its own checks, nor be on the target from the start."""
+        target, repository = self._target, self._target.repository
+        task = next((task for task in state.waiting if task.branch == self._started_on), None)
+        if task is None or self._started_on in (None, target.branch, target.source):
+            return
+        remedy = "Run this from your own branch."
+        if (tip := await target.current()) is None:
+            cause = f"{target.name} does not exist yet"
+            remedy += " If this is it, run `tallyboard land --reset` first."
+        elif await repository.read("diff", "--name-only", f"{tip}...{task.commit}", "--", FILE):
+            cause = f"that changes {FILE}"
+        else:
+            return
+        raise Refusal("invalid", f"This checkout is on the branch of {task.id}, and {cause}. {remedy}")
 
     async def _gathered(self, state: State) -> State:
         """Waits for more tasks, for up to half as long as the checks take."""

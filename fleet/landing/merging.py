@@ -89,6 +89,11 @@ class Merger:
                 current = changed[name]
             else:
                 current.append(name)
+        for task, onto, commit in merges:
+            # An agent that commits on the target itself has still changed something.
+            if task.base and not changed[commit] and await self._repository.contains(onto, task.commit):
+                own = ("diff-tree", *options[2:], task.base, task.commit)
+                changed[commit] = (await self._repository.run(*own, check=False)).names
         return changed
 
     async def _missing(self, tasks: Sequence[Waiting]) -> list[Rejection]:

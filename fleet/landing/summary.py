@@ -8,6 +8,7 @@ from tallyboard.fleet.config import load
 from tallyboard.fleet.duty import Context
 from tallyboard.fleet.landing import lander
 from tallyboard.fleet.landing.queue import ask, read_all
+from tallyboard.fleet.landing.repository import BRANCHES
 from tallyboard.fleet.landing.stop import Stop
 from tallyboard.fleet.landing.target import Target
 from tallyboard.fleet.runner.board_client import Agent
@@ -113,13 +114,12 @@ def _land_command(context: Context) -> str:
 
 async def _take(target: Target) -> str | None:
     """The command, unless the person's branch has it all."""
-    branch = target.source or target.started_on
-    tip, (theirs,) = (
-        await target.current(),
-        await target.repository.resolve(f"refs/heads/{branch}" if branch else "HEAD"),
-    )
-    if tip is None or theirs is None or await target.repository.contains(theirs, tip):
+    repository, branch = target.repository, target.source or target.started_on
+    named, head = await repository.resolve(f"{BRANCHES}{branch or ''}", "HEAD")
+    tip, theirs = await target.current(), named or head
+    if tip is None or theirs is None or await repository.contains(theirs, tip):
         return None
     merge = shlex.join(["git", "merge", target.name])
-    is_on_it = branch is None or target.repository.checkout.facts().get("branch") == branch
-    return merge if is_on_it else f"git switch {shlex.quote(branch or '')} && {merge}"
+    if branch and named and repository.checkout.facts().get("branch") != branch:
+        return f"git switch {shlex.quote(branch)} && {merge}"
+    return merge

@@ -205,3 +205,19 @@ def test_a_refused_push_or_a_remote_that_is_away_blames_no_task(clones):
     hook.unlink()
     here.land(*options)
     assert remote.landed("main") == ["a"]
+
+
+def test_a_task_cannot_choose_its_checks_by_land_being_run_on_its_branch(project):
+    project.commit({"tallyboard.toml": 'check = "test ! -e bad"'})
+    project.submit("a", {"tallyboard.toml": None, "bad": "x"})
+    project.git("switch", "-q", "tallyboard/task/a")
+    assert "changes tallyboard.toml" in project.land(exits=1)["message"]
+    project.git("branch", "-D", DEFAULT)
+    assert "does not exist yet" in project.land(exits=1)["message"]
+    project.git("switch", "-q", "main")
+    assert project.land(exits=1)["not_landed"][0]["why"] == "check"
+
+
+def test_work_that_is_on_the_target_already_is_not_called_unchanged(project):
+    project.git("merge", "-q", project.submit("a", {"a": "a"}))
+    assert project.land()["landed"][0]["file_count"] == 1
