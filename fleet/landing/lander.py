@@ -117,7 +117,10 @@ class Lander:
             self._checks.forget_failures()
             return True
         # Another lander may have removed the cause.
-        if (state.waiting and not state.is_stopped) or (self._target.seen, state.waiting) != (stopped.tip, stopped.waiting):
+        if (state.waiting and not state.is_stopped) or (self._target.seen, state.waiting) != (
+            stopped.tip,
+            stopped.waiting,
+        ):
             return True
         if stopped.stop.probe:
             try:

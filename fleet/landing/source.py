@@ -1,10 +1,12 @@
 """Merging the person's branch into the target, also after they have squashed or rebased the target."""
 
+import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from tallyboard.fleet.landing.repository import TRAILER, Merged, Repository, fields
 
+_SQUASHED = "Squashed commit of the following"
 _PAIRS_AT_ONCE = 32
 _MOST_PAIRS = 2048
 
@@ -20,9 +22,13 @@ async def _newest_copied(repository: Repository, tip: str, source: str) -> str |
     Git knows nothing of such a copy. It would take their later edits for conflicts, and undo their reverts.
     """
     ours, theirs = await _changes(repository, source, tip), await _changes(repository, tip, source)
+    # Git's own message for a squash names the commits, even if the person edited the files before committing.
+    messages = await repository.read("log", f"--grep=^{_SQUASHED}", "--format=%B", source, f"^{tip}", "--")
+    named = set(re.findall(r"^commit ([0-9a-f]+)", messages, re.MULTILINE))
+    squashed = next((landed for landed, _, _ in ours if landed in named), None)
     pairs: Iterator[tuple[str, str, str]] = (
         (landed, copy, tree)
-        for landed, _, paths in ours
+        for landed, _, paths in takewhile(lambda one: one[0] != squashed, ours)
         for copy, tree, touched in reversed(theirs)
         if not paths.isdisjoint(touched)
     )
@@ -33,7 +39,7 @@ async def _newest_copied(repository: Repository, tip: str, source: str) -> str |
         for (landed, _, tree), result in zip(some, done.out.split("\0\0"), strict=False):
             if fields(result) == ["1", tree]:
                 return landed
-    return None
+    return squashed
 
 
 async def _changes(repository: Repository, without: str, tip: str) -> list[tuple[str, str, set[str]]]:

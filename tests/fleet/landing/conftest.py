@@ -3,9 +3,10 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
-from pathlib import Path
+from functools import partial
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from tallyboard.board.connect import connect
 from tallyboard.board.protocol.session import local_session
@@ -20,10 +21,14 @@ from tests.support.projects import git, put, repository
 
 
 class Project:
-    def __init__(self, folder, cli):
-        self.folder, self.cli = folder, cli
+    def __init__(self, folder, cli=None, calling=None):
+        self.folder, self.cli, self.calling = folder, cli, calling
         self.outside = folder.parent
         self.said = []
+
+    def call(self, tool, agent="lead", **arguments):
+        session = local_session("cli", Place(self.folder, find_checkout(self.folder)), None, agent=agent)
+        return self.calling(session, tool, arguments)
 
     def git(self, *arguments):
         return git(*arguments, cwd=self.folder).stdout.strip()
@@ -46,17 +51,17 @@ class Project:
         """Gives the task's commit."""
         target, branch, tree = self.target(**options), f"tallyboard/task/{task_id}", self.outside / "agent"
         base = start or asyncio.run(target.tip())
-        self.cli.call("add_tasks", tasks=[{"id": task_id, "title": title or f"Do {task_id}"}])
-        fence = self.cli.call("claim_task", "ann", id=task_id)["task"]["fence"]
-        self.cli.call(
+        self.call("add_tasks", tasks=[{"id": task_id, "title": title or f"Do {task_id}"}])
+        fence = self.call("claim_task", "ann", id=task_id)["task"]["fence"]
+        self.call(
             "start_branch", "ann", id=task_id, fence=fence, target=target.name, branch=branch, base=base
         )
         self.git("worktree", "add", "-q", "-b", branch, tree, base)
-        commit = Project(tree, self.cli).commit(files, f"Work on {task_id}")
+        commit = Project(tree).commit(files, f"Work on {task_id}")
         self.git("worktree", "remove", tree)
         asyncio.run(target.publish(branch))
         where = {"commit": commit, "branch": branch}
-        self.cli.call("release_task", "ann", id=task_id, fence=fence, outcome="done", digest="ok", git=where)
+        self.call("release_task", "ann", id=task_id, fence=fence, outcome="done", digest="ok", git=where)
         return commit
 
     def land(self, *options, exits=0):
@@ -101,9 +106,19 @@ def project(bare_cli, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.chdir(repository(tmp_path / "project"))
     bare_cli("init", "--name", "demo")
-    made = Project(Path.cwd(), bare_cli)
-    made.commit({"base": "one\n"})
-    return made
+    place = Place.here()
+    # Kept open, since opening it is most of what a call costs.
+    opening = connect(None, place, clock=bare_cli.clock)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as board:
+
+        async def call(session, tool, arguments):
+            answer = await board.call(session, tool, arguments)
+            assert answer.refusal is None
+            return await answer.data()
+
+        made = Project(place.folder, bare_cli, partial(portal.call, call))
+        made.commit({"base": "one\n"})
+        yield made
 
 
 @pytest.fixture
@@ -115,6 +130,6 @@ def clones(project, monkeypatch):
     monkeypatch.setenv("TALLYBOARD_BOARD", str(project.folder / ".git" / "tallyboard"))
     return (
         project,
-        Project(project.outside / "other", project.cli),
-        Project(project.outside / "remote.git", None),
+        Project(project.outside / "other", project.cli, project.calling),
+        Project(project.outside / "remote.git"),
     )

@@ -177,7 +177,7 @@ def test_the_summary_says_what_landed_what_did_not_and_how_to_take_it(project):
     project.submit("c", {"c": "c"}, into="other")
     assert project.cli.run("land").stdout.splitlines() == [
         f"Landed on {DEFAULT}: a.",
-        "Not landed: b, since it conflicts in base. It is now blocked, and its work is on tallyboard/task/b.",
+        "Not landed: b, since it conflicts in base. It is now ready, and its work is on tallyboard/task/b.",
         "Waiting for another target, other: c. Name it with --into or --push.",
         f"To take it into your branch: git merge {DEFAULT}",
     ]

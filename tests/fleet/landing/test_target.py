@@ -22,6 +22,12 @@ def squash(project):
     project.git("commit", "-qm", "Squashed")
 
 
+def squash_and_edit(project):
+    project.git("merge", "--squash", DEFAULT)
+    put(project.folder / "a", "edited before the commit")
+    project.git("commit", "-qa", "--no-edit")
+
+
 def rebase(project):
     project.git("cherry-pick", *project.git("rev-list", "--reverse", "--no-merges", f"..{DEFAULT}").split())
 
@@ -42,7 +48,7 @@ def test_it_starts_from_the_persons_branch_and_takes_in_its_commits(project):
     assert (sorted(project.files(tip)), project.git("rev-parse", "main")) == (["a", "base", "mine"], mine)
 
 
-@pytest.mark.parametrize("take", [merge, squash, rebase])
+@pytest.mark.parametrize("take", [merge, squash, squash_and_edit, rebase])
 def test_work_goes_on_from_the_persons_branch_once_they_have_taken_it_and_edited_it(project, take):
     landed(project, a="a", b="b")
     project.submit("early", {"early": "early"})
@@ -117,7 +123,7 @@ def test_another_branch_is_followed_only_once_no_landed_work_would_be_lost(proje
     project.git("switch", "-qc", "feature")
     feature = project.commit({"feature": "x"})
     assert sorted(project.files(project.tip())) == ["a", "base"]
-    assert f"follows main, and not feature" in project.cli("land")
+    assert "follows main, and not feature" in project.cli("land")
     project.git("switch", "-q", "main")
     squash(project)
     project.git("switch", "-q", "feature")
