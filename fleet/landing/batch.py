@@ -30,28 +30,35 @@ class Batches:
             self._tip = tip
             checks.keep_only(tip)
         if not (merges := await self._chain(tip, waiting[:MOST_TASKS])):
-            return None
+            return
         await self._require_movable(tip, merges[-1].commit)
         if (verdict := await checks.verdict(merges[-1].commit)).ok:
             await self._land(merges, verdict)
-            return None
+            return
         before = checks.known(tip)
         if not (await checks.verdict(tip, TRIES)).ok:
-            return await self._repair(tip, merges, waiting)
-        # Whether the base has passed since the last failure. If not, something else may have broken.
-        is_proven = before is None
+            await self._repair(tip, merges, waiting)
+            return
+        await self._bisect(merges, is_proven=before is None)
+
+    async def _bisect(self, merges: Sequence[Merge], is_proven: bool) -> None:
+        """Lands what comes before the first bad task, and fails that one.
+
+        `is_proven` says that the base passed since the last failure. If not, the fault may lie elsewhere.
+        """
+        checks = self._checks
         while len(merges) > 1:
             half = merges[: len(merges) // 2]
             verdict = await checks.verdict(half[-1].commit)
             if (is_proven := verdict.ok) and not await self._land(half, verdict):
-                return None
+                return
             merges = merges[len(half) :] if verdict.ok else half
         (suspect,) = merges
         if not is_proven:
             checks.forget(suspect.onto)
             if not (await checks.verdict(suspect.onto, TRIES)).ok:
                 # The next batch starts from a target that is known to be red.
-                return None
+                return
         if (verdict := await checks.verdict(suspect.commit, TRIES)).ok:
             await self._land(merges, verdict)
         else:
@@ -76,9 +83,8 @@ class Batches:
         merges, rejections = await self._merger.chain(tip, tasks)
         for one in rejections:
             await self._queue.reject(one)
-            self._say(
-                f"{one.task.id}  did not land: {one.detail} {listing(one.files) if one.files else ''}".rstrip()
-            )
+            files = f" Files: {listing(one.files)}." if one.files else ""
+            self._say(f"{one.task.id}  did not land: {one.detail}{files}")
         return merges
 
     async def _repair(self, tip: str, merges: Sequence[Merge], waiting: Sequence[Waiting]) -> None:

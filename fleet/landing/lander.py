@@ -89,7 +89,7 @@ class Lander:
                 return False
 
     def _is_ours(self, state: State) -> bool:
-        """`work` without worktrees lacks the checks of a runner with them, so it leaves that one's tasks alone."""
+        """`work` without worktrees may lack the checks of a runner with them, and leaves its tasks alone."""
         if self._context.only_lands or self._context.config.worktree:
             return True
         return bool(state.waiting) and not any(
@@ -106,7 +106,7 @@ class Lander:
             self._context.stalled.set()
 
     async def _is_due(self, state: State) -> bool:
-        """Asked without the lease, so that waiting writes nothing, and `land` can have the queue meanwhile."""
+        """Asked without the lease, so that waiting writes nothing, and `land` can have the queue."""
         stopped = self._stopped
         if stopped is None and (state.waiting or state.is_stopped):
             return True

@@ -40,7 +40,7 @@ class Remote:
         return complaint(done) if done.status else None
 
     async def swap(self, branch: str, old: str | None, new: str) -> bool:
-        """False if the branch is no longer at `old`. Since `new` descends from it, the remote sees to that."""
+        """False if the branch is no longer at `old`. The remote takes only a fast-forward."""
         if (await self.tips(branch)).get(branch) != old:
             return False
         if refused := await self.push({branch: new}):

@@ -43,7 +43,7 @@ async def summary(context: Context, since: str) -> Summary:
         [row for row in reply[name] if row["target"] == target.name]
         for name in ("landed", "waiting", "failed")
     )
-    state = next((row for row in reply["targets"] if row["target"] == target.name), {})
+    state: dict[str, Any] = next((row for row in reply["targets"] if row["target"] == target.name), {})
     later = {row["id"]: row["fence"] for row in (*landed, *waiting)}
     latest = {row["id"]: row for row in sorted(failures, key=lambda row: row["fence"])}
     not_landed = [row for row in latest.values() if row["fence"] > later.get(row["id"], 0)]

@@ -58,7 +58,7 @@ class Target:
             raise Refusal("unavailable", stop.detail) from None
 
     async def update(self) -> tuple[str, Stop | None]:
-        """Makes it if it is missing, and takes in the source. Gives its tip, and why that could not be done."""
+        """Makes it if need be, and takes in the source. Gives its tip, and what prevented the latter."""
         async with self._locked():
             await self.validate()
             while True:
@@ -96,7 +96,7 @@ class Target:
             return await self._move(old, new)
 
     async def reset(self) -> tuple[str, str | None]:
-        """Starts afresh from the person's branch. Gives the new tip, and the branch that keeps the old one."""
+        """Starts afresh from the person's branch. Gives the new tip, and the old one's branch."""
         if self.branch != DEFAULT:
             raise Refusal(
                 "invalid", f"Only {DEFAULT} can be reset, and {self.name} is yours. Use git for that."
@@ -236,8 +236,9 @@ class Target:
         how = f"conflict in {listing(paths)}" if paths else "share no history"
         return Stop(
             "source_conflict",
-            f"{self.source} and {self.name} {how}. On {self.source}, run `git merge {self.name}`, resolve that "
-            f"and commit{', then push' if self.remote else ''}. Or start afresh with `tallyboard land --reset`.",
+            f"{self.source} and {self.name} {how}. On {self.source}, run `git merge {self.name}`, "
+            f"resolve that and commit{', then push' if self.remote else ''}. "
+            "Or start afresh with `tallyboard land --reset`.",
         )
 
     def _checkout(self) -> Checkout | None:

@@ -143,7 +143,7 @@ async def _context(
 
 
 async def _boards_target(run: Invocation, board: Gateway, config: "Config") -> str | None:
-    """The board may name the branch, but only the person can have it pushed. A worker may not read settings."""
+    """The board may name the branch, but only the person can have it pushed."""
     from tallyboard.fleet import git
 
     reply, _ = await run.call(board, run.session(), "config", {"name": "tasks.land_into"})
