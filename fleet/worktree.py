@@ -15,11 +15,12 @@ from typing import NamedTuple
 from tallyboard.board.user_state import files, folders
 from tallyboard.board.workspace.git import Checkout, find_checkout
 from tallyboard.board.workspace.locate import Place
-from tallyboard.fleet import git, shell, submodules
+from tallyboard.fleet import copies, git, shell, submodules
 from tallyboard.fleet.config import Config
 from tallyboard.kernel import Refusal
 
 _RECORD = "tallyboard.json"
+_SAVED = "refs/heads/tallyboard/saved/"
 # What a command that was stopped in the middle of a git command leaves.
 _LOCKS = ("index.lock", "HEAD.lock")
 _UNFINISHED = ("rebase-merge", "rebase-apply", "sequencer")
@@ -100,7 +101,7 @@ class Worktree:
         """
         if self.checkout is None:
             await self._add(commit)
-        elif self._read():
+        elif (record := self._read()) and not await self._is_as_it_was_left(record):
             await self.save("Work that was found in a worktree")
         (self._git_dir / _RECORD).unlink(missing_ok=True)
         self._unlock()
@@ -109,7 +110,7 @@ class Worktree:
         await self._git(*_CHECKOUT, commit)
         await self._git("clean", "-ffdq")
         await submodules.update(self.path, self._origin.worktree)
-        self._copied = await self._copy()
+        self._copied = await copies.bring(self._origin.worktree, self.path, self._config)
         if setup:
             await self.set_up()
         if branch:
@@ -195,11 +196,15 @@ class Worktree:
         commit = await self._commit(record, head, message)
         if record.branch is None:
             if commit != record.base:
-                await self._git("update-ref", f"refs/heads/tallyboard/saved/{commit[:12]}", commit)
+                await self._git("update-ref", f"{_SAVED}{commit[:12]}", commit)
+                await self._git("update-ref", "--no-deref", "HEAD", commit)
             return Saved(commit, elsewhere, untouched)
         ref = f"refs/heads/{record.branch}"
+        spare = None
         is_on_it = self.checkout is not None and self.checkout.facts().get("branch") == record.branch
         if not is_on_it and (tip := await git.resolve(self.path, ref)):
+            # In case we are killed while the files are those of neither.
+            await self._git("update-ref", spare := f"{_SAVED}{commit[:12]}", commit)
             await self._git(*_CHECKOUT, tip)
             commit = await self._take_in(commit)
         commit = await self._without_copies(record, commit, message)
@@ -207,21 +212,29 @@ class Worktree:
             await self._git("update-ref", "-m", message, ref, commit)
             await self._git("symbolic-ref", "HEAD", ref)
             await self._git("reset", "--quiet")
+        if spare:
+            await self._git("update-ref", "-d", spare)
         return Saved(commit, elsewhere, untouched)
 
     async def save(self, message: str) -> Saved:
         """The same, and then lets go of the branch."""
         saved = await self.commit_all(message)
-        await self.detach(saved.commit)
+        await self.detach()
         return saved
 
-    async def detach(self, commit: str = "HEAD") -> None:
+    async def detach(self) -> None:
         """Lets go of the branch. What is done here from now on is saved under `tallyboard/saved/`."""
         if record := self._read():
-            record.branch, record.base = None, await git.resolve(self.path, commit) or record.base
+            record.branch, record.base = None, await git.resolve(self.path, "HEAD") or record.base
             record.conflicts = {}
             await self._git("update-ref", "--no-deref", "HEAD", record.base)
             self._write(record)
+
+    async def _is_as_it_was_left(self, record: _Record) -> bool:
+        if record.branch or not self.checkout or self.checkout.facts().get("commit") != record.base:
+            return False
+        changed = await self._changed()
+        return all(name in record.copied or record.made.get(name) == changed[name] for name in changed)
 
     async def _commit(self, record: _Record, head: str | None, message: str) -> str:
         """It moves no branch, since the one that is checked out may be the person's."""
@@ -256,11 +269,7 @@ class Worktree:
 
     async def _without_copies(self, record: _Record, commit: str, message: str) -> str:
         """If the command has forced a copied file into a commit, its commits become one without it."""
-        if not record.copied:
-            return commit
-        span = f"{record.base}..{commit}"
-        touched = await self._git("log", "--format=", "--name-only", "--no-renames", "-m", "-z", span)
-        if not (leaked := sorted(set(touched.names) & set(record.copied))):
+        if not (leaked := await copies.committed(self._origin.worktree, self._config, record.base, commit)):
             return commit
         fork = (await self._git("merge-base", record.base, commit, check=False)).out or record.base
         await self._git("read-tree", commit)
@@ -284,27 +293,10 @@ class Worktree:
         return (await self._git("diff", "--name-only", "-z", "--diff-filter=U")).names
 
     async def _changed(self) -> dict[str, list[int]]:
-        rows = await self._git("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+        rows = await self._git(
+            "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none"
+        )
         return {row[3:]: _stamp(self.path / row[3:]) for row in rows.names}
-
-    async def _copy(self) -> list[str]:
-        """Only files that git tracks in neither place."""
-        if not self._config.copy:
-            return []
-        origin, patterns = self._origin.worktree, [f":(glob){pattern}" for pattern in self._config.copy]
-        found = (await git.run(origin, "ls-files", "-z", "--others", "--", *patterns)).names
-        tracked, copied = set((await self._git("ls-files", "-z")).names), []
-        for name in found:
-            source, target = origin / name, self.path / name
-            # A link that a task has committed must not lead a secret elsewhere.
-            if name in tracked or not source.is_file() or target.parent.resolve() != target.parent:
-                continue
-            if _stamp(source) != _stamp(target):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.unlink(missing_ok=True)
-                shutil.copy2(source, target)
-            copied.append(name)
-        return copied
 
     async def _add(self, commit: str) -> None:
         async with git.locked(self._origin, "worktrees"):

@@ -1,14 +1,17 @@
 """Merging waiting tasks, one on top of the other. No branch moves, and no checkout is touched."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tallyboard.fleet import git
+from tallyboard.fleet import copies, git
 from tallyboard.fleet.landing.repository import TRAILER
 from tallyboard.fleet.landing.target import Target
 
 _SUBJECT_CHARS = 120
+# A runner pushes the branch only after its command has released the task.
+_PUSH_PAUSES_S = (1, 2, 4, 8)
 # An agent names the branch, and the name goes into a refspec.
 _PLAIN_BRANCH = re.compile(r"[^\x00-\x20\x7f~^:?*\[\\]+")
 
@@ -100,7 +103,11 @@ class Merger:
         found = await self._repository.resolve(*(task.commit for task in tasks))
         absent = [task for task, commit in zip(tasks, found, strict=True) if commit is None]
         branches = [task.branch for task in absent if task.branch and _PLAIN_BRANCH.fullmatch(task.branch)]
-        if branches:
+        may_follow = self._target.remote and any(name.startswith("tallyboard/task/") for name in branches)
+        for pause_s in (0, *(_PUSH_PAUSES_S if may_follow else ())):
+            if not (branches and absent):
+                break
+            await asyncio.sleep(pause_s)
             await self._target.fetch_published(*branches)
             found = await self._repository.resolve(*(task.commit for task in absent))
             absent = [task for task, commit in zip(absent, found, strict=True) if commit is None]
@@ -125,6 +132,12 @@ class Merger:
             return Rejection(task, "conflict", f"It conflicts with {name}.", merged.conflicts)
         if marked := await git.conflict_markers(repository.checkout.worktree, dropped or onto, task.commit):
             return Rejection(task, "conflict", "It still has conflict markers.", marked)
+        if leaked := await copies.committed(
+            repository.checkout.worktree, self._target.config, onto, task.commit
+        ):
+            return Rejection(
+                task, "conflict", "Its commits hold files of --copy, which must not land.", leaked
+            )
         work = task.commit
         if dropped:
             # As a parent, it would bring back the history that the person has squashed or reset away.

@@ -28,7 +28,7 @@ class Target:
     """
 
     def __init__(self, checkout: Checkout, config: Config, *, may_switch: bool = True) -> None:
-        self.repository = Repository(checkout)
+        self.repository, self.config = Repository(checkout), config
         self.remote = Remote(self.repository, config.push) if config.push else None
         self.branch = config.into or DEFAULT
         self.name = f"{config.push}/{self.branch}" if config.push else self.branch

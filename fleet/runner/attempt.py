@@ -19,7 +19,7 @@ from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
 from tallyboard.fleet.runner.heartbeat import Heartbeat
 from tallyboard.fleet.runner.job import Report
 from tallyboard.fleet.runner.state import RunState
-from tallyboard.fleet.runner.task_branch import TaskBranch
+from tallyboard.fleet.runner.task_branch import CheckedOut, TaskBranch
 from tallyboard.fleet.runner.transcript import Transcript
 from tallyboard.kernel import Refusal
 
@@ -115,6 +115,8 @@ class Attempt:
                 note, more = await self._unless_stopped(self._branch.start(environment), keeper)
             except _Stopped:
                 return self._stopped(None)
+            except CheckedOut as refusal:
+                return _Ending("blocked", refusal.message)
             except Refusal as refusal:
                 if refusal.code == "stale_claim":
                     return self._stopped(None)

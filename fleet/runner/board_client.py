@@ -27,6 +27,8 @@ class Claim(NamedTuple):
     paths: list[str]
     # Of earlier attempts, the latest first.
     branches: list[str]
+    # The last landing, if it failed.
+    not_landed: dict[str, Any] | None
 
 
 @dataclass
@@ -77,6 +79,7 @@ class Agent:
             "\n".join(pages) + "\n",
             status["task"].get("paths", []),
             [attempt["branch"] for attempt in status.get("attempts", ()) if attempt.get("branch")],
+            next(iter(status.get("not_landed", ())), None),
         )
 
     async def _page(self, tool: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:

@@ -15,6 +15,7 @@ from tallyboard.fleet.landing import lander, summary
 from tallyboard.fleet.runner import progress, slot_names, slot_worktrees
 from tallyboard.fleet.runner.board_client import Agent
 from tallyboard.fleet.runner.job import Job
+from tallyboard.fleet.runner.landing_watch import LandingWatch
 from tallyboard.fleet.runner.slot import Slot
 from tallyboard.fleet.runner.state import RunState
 from tallyboard.kernel import Refusal
@@ -63,13 +64,14 @@ async def run(
         tell = held.enter_context(
             watchdog.running(config.grace_s, [one.lock for one in names] + [one.lock for one in trees])
         )
+        landings = LandingWatch(state, since) if since and config.halt_after else None
         slots = []
         for index, slot_name in enumerate(names):
             agent = Agent(slot_name.agent, board, new_session(), state.hurry)
             worktree = trees[index].worktree if trees else None
             if worktree:
                 agent.git = {"worktree": str(worktree.path), "host": this_host()}
-            slots.append(Slot(index + 1, state, agent, slot_name, worktree, tell))
+            slots.append(Slot(index + 1, state, agent, slot_name, worktree, tell, landings))
         await _drain(state, slots)
         state.worktrees = [one.worktree.path for one in trees if one.worktree.checkout]
         if since is not None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tallyboard.fleet.commands.watchdog import Tell
 from tallyboard.fleet.runner.attempt import Attempt, first_of
 from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
+from tallyboard.fleet.runner.landing_watch import LandingWatch
 from tallyboard.fleet.runner.slot_names import SlotName
 from tallyboard.fleet.runner.state import RunState
 from tallyboard.fleet.runner.task_branch import TaskBranch
@@ -28,6 +29,7 @@ class Slot:
     name: SlotName
     worktree: Worktree | None
     tell: Tell
+    landings: LandingWatch | None
 
     async def run(self) -> None:
         try:
@@ -78,6 +80,10 @@ class Slot:
         self.state.busy += 1
         try:
             try:
+                if self.landings:
+                    await self.landings.catch_up(self.agent)
+                if self.state.closing.is_set():
+                    return None
                 claim = await self._claim()
             except Refusal as refusal:
                 return refusal

@@ -86,15 +86,24 @@ class RunState:
             self.parked[report.id] = None
         if report.state == "failed":
             self.failed[report.id] = None
-        if report.outcome == "failed" and self.job.config.halt_after:
-            self._failing.add(report.id)
-            if len(self._failing) >= self.job.config.halt_after:
+        if report.outcome == "failed":
+            self.count_failure(report.id)
+        elif report.state in ("done", "review") or (
+            report.state == "landing" and not self.job.config.worktree
+        ):
+            self.count_success()
+
+    def count_failure(self, task_id: str) -> None:
+        if most := self.job.config.halt_after:
+            self._failing.add(task_id)
+            if len(self._failing) >= most:
                 message = (
                     f"{len(self._failing)} task(s) in a row failed, so no more were taken. Read their output."
                 )
                 self.halt(Refusal("paused", message))
-        elif report.state in ("done", "review", "landing"):
-            self._failing.clear()
+
+    def count_success(self) -> None:
+        self._failing.clear()
 
     def idle_left_s(self) -> float:
         if self.job.config.idle_s is None or self.busy:

@@ -1,12 +1,11 @@
 """One attempt's branch: from the target's tip at the claim, to the commit that is released."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from tallyboard.board.workspace.locate import Place
-from tallyboard.fleet import git
+from tallyboard.fleet import copies, git
 from tallyboard.fleet.config import Config
 from tallyboard.fleet.landing.stop import Stop
 from tallyboard.fleet.landing.target import Target
@@ -24,6 +23,10 @@ class Objection(NamedTuple):
 
     outcome: str
     verdict: str
+
+
+class CheckedOut(Refusal):
+    """The person has the branch checked out, and it must not move under them."""
 
 
 class TaskBranch:
@@ -56,6 +59,10 @@ class TaskBranch:
             raise Refusal("unavailable", stop.detail) from None
         await self.announce(self._claim.fence)
         await slot_worktrees.vacate(target, self._config, self._name)
+        if checkout := target.repository.checkouts().get(self._name):
+            raise CheckedOut(
+                "held", f"{self._name} is checked out in {checkout.worktree}. Leave it, then reopen."
+            )
         earlier = await self._earlier_work()
         worktree.env, note = environment, ""
         if earlier:
@@ -88,7 +95,10 @@ class TaskBranch:
             self._announced = fence
 
     async def publish(self) -> None:
-        if self._name:
+        if not (self._name and self._target.remote):
+            return
+        # While the command runs, nothing has taken them out.
+        if not await copies.committed(self._repository, self._config, self._base, f"refs/heads/{self._name}"):
             await self._target.publish(self._name)
 
     async def finish(self, has_succeeded: bool) -> Objection | None:
@@ -122,6 +132,9 @@ class TaskBranch:
         found = [await git.resolve(self._repository, f"refs/heads/{self._name}")]
         if self._claim.attempt > 1 or self._claim.branches:
             found.append(await self._target.fetch_branch(self._name))
+        # That of an agent outside the runner, which had a branch of its own.
+        if (failure := self._claim.not_landed) and failure.get("branch") != self._name:
+            found.append(await git.resolve(self._repository, failure["commit"]))
         commits = dict.fromkeys(filter(None, found))
         return [commit for commit in commits if not await self._target.has_had(self._base, commit)]
 
@@ -133,6 +146,6 @@ class TaskBranch:
             return True
         if commit != self._base and not await git.contains(self._repository, self._target.ref, commit):
             return False
-        with suppress(Refusal):
-            await git.run(self._repository, "update-ref", "-d", ref, commit)
+        if self._name not in self._target.repository.checkouts():
+            await git.run(self._repository, "update-ref", "-d", ref, commit, check=False)
         return True

@@ -4,7 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet import config
+from tallyboard.fleet.admin.doctor import work_options
+from tallyboard.fleet.admin.doctor.check import Subject
 from tallyboard.kernel import Refusal
 
 
@@ -44,3 +47,14 @@ def test_a_mistake_in_the_file_is_refused_by_name(text, said):
 def test_an_empty_check_is_refused_since_it_would_pass_everything():
     with pytest.raises(Refusal, match="--check is empty"):
         load("", check=("make", ""))
+
+
+async def test_doctor_suggests_a_check_that_it_recognises_and_finds_a_bad_file():
+    async def found():
+        return [one async for one in work_options.examine(Subject(None, Place.here(), 0, None))]
+
+    assert await found() == []
+    Path("Makefile").write_text("test: build\n\tpytest\n")
+    assert 'check = "make test"' in (await found())[0].message
+    Path("tallyboard.toml").write_text("chek = 1")
+    assert (await found())[0].status == "fail"

@@ -63,6 +63,7 @@ async def doctor(run: Invocation, strict: bool) -> None:
     - A client fails if its config cannot be parsed or names a missing command. It warns if the config is out
       of date or uses another board, or no client is set up.
     - `service` fails if one is installed and does not answer, and `mcp` if a new `tallyboard mcp` does not.
+    - `work` fails if tallyboard.toml cannot be read. If that has no check, it suggests one that it knows.
     - For a remote board, `board` fails if the servers' boards differ, `server` asks each `/readyz`, and
       `token` warns if others can read your saved token. The store is not checked.
     """

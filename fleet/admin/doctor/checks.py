@@ -13,7 +13,7 @@ from tallyboard.board.user_state.backup_scheduler import is_on as is_backed_up
 from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.remote_config import NoSetting
 from tallyboard.fleet.admin import handshake, service
-from tallyboard.fleet.admin.doctor import disk, remote
+from tallyboard.fleet.admin.doctor import disk, remote, work_options
 from tallyboard.fleet.admin.doctor.check import Finding, Status, Subject
 from tallyboard.fleet.clients.install import manifest
 from tallyboard.fleet.clients.install.status import inspect
@@ -345,4 +345,5 @@ _OF_THE_MACHINE: dict[str, Callable[[Subject], Findings]] = {
     "tokenizer": _tokenizer,
     "clients": _clients,
     "service": _service,
+    "work": work_options.examine,
 }

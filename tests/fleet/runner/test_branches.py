@@ -302,3 +302,37 @@ def test_it_needs_a_commit_and_no_git_identity(bare_cli, monkeypatch):
     assert "Commit first" in work(bare_cli, "true", exits=1)["message"]
     sh("git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m first")
     assert work(bare_cli, "touch a")["counts"] == {"done": 1}
+
+
+def test_a_copied_file_does_not_land_even_if_the_command_releases_it_itself(cli):
+    Path(".env").write_text("secret")
+    add(cli, "a")
+    release = """'{"id": "a", "outcome": "done", "digest": "Made.", "fence": '$TALLYBOARD_FENCE}"""
+    call = f"{shlex.join(map(str, command_line(cli.clock)))} call release_task {release}"
+    work(cli, f"[ -e a ] || {{ touch a; git add -f .env; {COMMIT}; {call}; }}", "--copy", ".env")
+    assert set(sh(f"git log {LANDED} --format= --name-only").split()) == {"a", "f"}
+
+
+def test_a_branch_that_the_person_has_checked_out_is_not_moved_and_their_fix_is_taken_up(cli):
+    add(cli, "a")
+    work(cli, "touch draft; exit 1", "--halt-after", 1, exits=1)
+    sh(f"git worktree add -q ../look tallyboard/task/a; cd ../look; touch fix; {COMMIT}")
+    assert "is checked out in" in digests(work(cli, "touch rest", exits=1))[0]
+    sh("git worktree remove ../look")
+    cli.call("edit_task", id="a", state="ready")
+    work(cli, "touch rest")
+    assert files() == ["draft", "f", "fix", "rest"]
+
+
+def test_halt_after_counts_what_fails_at_landing(cli):
+    add(cli, "a")
+    summary = work(cli, "touch a", "--check", "[ ! -e a ]", "--halt-after", 1, exits=1)
+    assert (summary["error"], summary["counts"]) == ("paused", {"ready": 1})
+
+
+def test_work_that_waits_for_review_fails_the_run_and_a_plain_runner_does_not_land_it(cli):
+    add(cli, "a", review=True)
+    summary = work(cli, "touch a", "--idle", 0, exits=1)
+    assert (summary["outcomes"], summary["not_landed"]) == ({"submitted": 1}, {"a": "review"})
+    cli.call("review", target="a", verdict="endorse")
+    assert plain_work(cli, "true", "--idle", 0)["counts"] == {"landing": 1}
