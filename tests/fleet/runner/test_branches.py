@@ -319,7 +319,7 @@ def test_a_branch_that_the_person_has_checked_out_is_not_moved_and_their_fix_is_
     sh(f"git worktree add -q ../look tallyboard/task/a; cd ../look; touch fix; {COMMIT}")
     assert "is checked out in" in digests(work(cli, "touch rest", exits=1))[0]
     sh("git worktree remove ../look")
-    cli.call("edit_task", id="a", state="ready")
+    cli.call("edit_task", id="a", state="open")
     work(cli, "touch rest")
     assert files() == ["draft", "f", "fix", "rest"]
 
