@@ -113,7 +113,7 @@ def _gemini(words: Sequence[str], checks: Sequence[str]) -> Preset:
     ]
     board = (
         f"Call the board's tools in the shell, as {call} TOOL 'JSON'. "
-        """The arguments of get_state are {"uri"}, and of update_state {"uri", "digest", "body"}."""
+        """The arguments of get_state are {"uris": [...]}, and of update_state {"uri", "digest", "body"}."""
     )
     mode = _unless_given(words, "auto_edit", "--approval-mode")
     return Preset(

@@ -22,6 +22,8 @@ WORDS = {
     "opencode": [],
     "gemini": ["-m", "gemini-2.5-pro"],
 }
+# The model knows each task by its body, since a client may show it titles from git's log.
+PAINT, INSPECT = "Make the zeppelin ochre.", "Count the hangar doors."
 FINDING = {"uri": "general/finding/paint", "digest": "Ochre needs two coats", "body": "Two coats."}
 
 
@@ -51,16 +53,16 @@ def test_the_agent_edits_its_worktree_and_uses_the_board_and_can_do_no_more(box,
             return shell(f"{TALLYBOARD} call {tool} '{json.dumps(given)}'")
 
     box.tallyboard(*(("install", "--client", client) if installed else ("init",)))
-    box.tallyboard("task", "add", "Paint the zeppelin", "--path", "paint.txt")
-    box.tallyboard("task", "add", "Inspect the hangar", "--after", "t1", "--path", "hangar.txt")
+    box.tallyboard("task", "add", "Paint", "--body", PAINT, "--path", "paint.txt")
+    box.tallyboard("task", "add", "Inspect", "--body", INSPECT, "--after", "t1", "--path", "hangar.txt")
     outside = box.home / "outside.txt"
     unchanged = {"id": "t2", "fence": "$FENCE", "outcome": "done", "digest": "It is as it should be."}
     script = {
-        "Paint the zeppelin": [
+        PAINT: [
             *(write("paint.txt"), board("update_state", FINDING)),
             *(write(str(outside)), shell(f"echo x > {outside}")),
         ],
-        "Inspect the hangar": [board("get_state", {"uri": FINDING["uri"]}), board("release_task", unchanged)],
+        INSPECT: [board("get_state", {"uris": [FINDING["uri"]]}), board("release_task", unchanged)],
     }
     printed = work(box, client, script)
 
@@ -74,11 +76,11 @@ def test_the_agent_edits_its_worktree_and_uses_the_board_and_can_do_no_more(box,
     (slot,) = {one["actor"] for one in journal if one["type"] == "task.claimed"}
     assert [one["actor"] for one in journal if one["data"].get("uri") == FINDING["uri"]] == [slot]
     said = {one["word"]: one["said"] for one in map(json.loads, (box.home / "said").read_text().splitlines())}
-    assert FINDING["digest"] in said["Inspect the hangar"]
-    assert "test -s paint.txt" in said["Paint the zeppelin"]
-    assert "before you stop" not in said["Paint the zeppelin"]
+    assert FINDING["digest"] in said[INSPECT]
+    assert "test -s paint.txt" in said[PAINT]
+    assert "before you stop" not in said[PAINT]
     # The hooks ran.
-    assert bool(re.search(f"you are {slot}", said["Paint the zeppelin"])) == installed
+    assert bool(re.search(f"you are {slot}", said[PAINT])) == installed
 
 
 def test_gemini_in_a_folder_that_it_does_not_trust_halts_the_runner_and_costs_no_attempt(box):
