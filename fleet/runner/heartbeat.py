@@ -65,9 +65,11 @@ class Heartbeat:
         task = status["task"]
         last: dict[str, Any] = next(iter(status.get("attempts", ())), {})
         has_expired = (last.get("agent"), last.get("outcome")) == (self._agent.name, "expired")
-        if "fence" not in task and self._claim.id not in status.get("lost", ()) and not has_expired:
+        # Work that was handed in shows its fence too, to whoever reviews it.
+        is_ours = task["state"] == "claimed" and "fence" in task
+        if not is_ours and self._claim.id not in status.get("lost", ()) and not has_expired:
             self.standing = "released"
-        elif "fence" in task or (has_expired and task["state"] in ("ready", "failed")):
+        elif is_ours or (has_expired and task["state"] in ("ready", "failed")):
             # The machine slept, and nobody else has touched the task. Or the command has just claimed it.
             reply = await self._agent.retry(
                 "claim_task", id=self._claim.id, ttl_s=self._ttl_s, git=self._agent.git

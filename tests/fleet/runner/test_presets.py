@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import tomllib
 from typing import get_args
 
@@ -10,6 +11,7 @@ import pytest
 from tallyboard.fleet import config
 from tallyboard.fleet.runner.presets import PRESETS, preset
 from tallyboard.kernel import Refusal
+from tests.support.processes import command_line, environment
 
 BYPASSES = ("danger", "bypass", "yolo", "trust", "--auto", "skip", "--ignore")
 
@@ -87,6 +89,16 @@ def test_a_client_that_cannot_work_here_halts_the_runner_at_no_cost(cli, tmp_pat
     cli("task", "add", "Paint", "--max-attempts", 1)
     summary = json.loads(cli.run("work", "--json", "--with", "gemini").stdout)
     assert (summary["counts"], "does not trust the folder /" in summary["message"]) == ({"ready": 1}, True)
+
+
+@pytest.mark.slow
+def test_an_agent_that_releases_its_task_as_done_has_not_lost_it(cli, clock, tmp_path, monkeypatch):
+    release = """{"id": "t1", "outcome": "done", "digest": "No change.", "fence": '$TALLYBOARD_FENCE'}"""
+    script = f"{shlex.join(map(str, command_line(clock)))} call release_task '{release}'"
+    pretend("claude", script, tmp_path, monkeypatch)
+    cli("task", "add", "Paint")
+    summary = json.loads(cli("work", "--json", "--with", "claude", env=environment()))
+    assert (summary["outcomes"], summary["counts"]) == ({"released": 1}, {"done": 1})
 
 
 CLAUDE = 'with = "claude"\nwith_arguments = ["--verbose"]'
