@@ -74,8 +74,6 @@ class Lander:
         """Works the queue until it is empty. False if it is stopped, or another lander has it."""
         while True:
             state = await self._queue.read()
-            if not self._is_ours(state):
-                return not state.waiting
             if not await self._is_due(state):
                 await self._show_stall(state)
                 return self._stopped is None
@@ -87,14 +85,6 @@ class Lander:
                 if refusal.code not in ("held", "stale_claim"):
                     raise
                 return False
-
-    def _is_ours(self, state: State) -> bool:
-        """`work` without worktrees may lack the checks of a runner with them, and leaves its tasks alone."""
-        if self._context.only_lands or self._context.config.worktree:
-            return True
-        return bool(state.waiting) and not any(
-            (task.branch or "").startswith(branches.TASKS) for task in state.waiting
-        )
 
     async def _await_task(self) -> None:
         with suppress(Refusal):

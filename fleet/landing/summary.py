@@ -109,6 +109,8 @@ def _land_command(context: Context) -> str:
             words += [
                 word for one in ([value] if isinstance(value, str) else value) for word in (f"--{name}", one)
             ]
+    if config.check_timeout_s != saved.check_timeout_s:
+        words += ["--check-timeout", f"{config.check_timeout_s:g}"]
     return shlex.join(words)
 
 
