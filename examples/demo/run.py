@@ -1,8 +1,9 @@
-"""Four agents share a plan, one is killed, and an auditor checks the record."""
+"""Four agents share a plan, and an auditor checks the record. Then a fleet lands code in a repository."""
 
 import argparse
 import asyncio
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -10,24 +11,27 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+import landing
 import story
 from narration import Failure, readable
 from processes import TALLYBOARD
 
 from tallyboard.board import Refusal
 
-_GIVE_UP_S = 180
+_GIVE_UP_S = 300
 
 
-async def run(source: Path) -> None:
+async def run(source: Path, keep: Path | None) -> None:
     # A signal cancels the story, which then stops its processes and removes its files.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, _interrupt, asyncio.current_task())
     with tempfile.TemporaryDirectory(prefix="tallyboard-demo-") as name:
         scratch = Path(name).resolve()
+        os.environ["XDG_STATE_HOME"] = str(scratch / "state")
         with chdir(scratch):
             async with asyncio.timeout(_GIVE_UP_S):
                 await story.tell(source, scratch)
+                await landing.tell(scratch, keep or scratch / "lengths")
 
 
 def _interrupt(task: asyncio.Task[None]) -> None:
@@ -39,7 +43,16 @@ def _interrupt(task: asyncio.Task[None]) -> None:
 def main() -> int | str:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", default=".", help="whose files to work on; it is only read")
-    source = Path(os.path.realpath(os.path.expanduser(parser.parse_args().folder)))
+    parser.add_argument(
+        "--keep", metavar="FOLDER", help="make the git repository in this new folder, to stay"
+    )
+    options = parser.parse_args()
+    source = Path(os.path.realpath(os.path.expanduser(options.folder)))
+    keep = Path(os.path.realpath(os.path.expanduser(options.keep))) if options.keep else None
+    if keep and (os.path.lexists(keep) or not os.access(keep.parent, os.W_OK) or not keep.parent.is_dir()):
+        parser.error(f"cannot make {readable(keep)}. Name a new folder, inside one that you can write.")
+    if not shutil.which("git"):
+        parser.error("it needs git on the PATH.")
     try:
         os.scandir(source).close()
     except OSError as error:
@@ -56,14 +69,15 @@ def main() -> int | str:
     print(f"Tallyboard demo. {__doc__}")
     began = time.monotonic()
     try:
-        asyncio.run(run(source))
+        asyncio.run(run(source, keep))
     except (Failure, Refusal) as failure:
         return f"\nFAILED. {failure}"
     except TimeoutError:
         return f"\nFAILED. That step had not ended after {_GIVE_UP_S} s."
     except (asyncio.CancelledError, BrokenPipeError):
         return "\nInterrupted."
-    print(f"\nEvery check passed, in {time.monotonic() - began:.0f} s. The temporary board is gone.")
+    left = f"The repository is in {readable(keep)}." if keep else "The temporary files are gone."
+    print(f"\nEvery check passed, in {time.monotonic() - began:.0f} s. {left}")
     return 0
 
 

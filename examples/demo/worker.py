@@ -46,9 +46,8 @@ async def connect(target: str, token: str) -> AsyncIterator[Client]:
         ):
             yield client
     else:
-        server = StdioServerParameters(
-            command=str(TALLYBOARD), args=["mcp", "--board", target], env={"TALLYBOARD_TOKEN": token}
-        )
+        env = {"TALLYBOARD_TOKEN": token, "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"]}
+        server = StdioServerParameters(command=str(TALLYBOARD), args=["mcp", "--board", target], env=env)
         async with Client(server) as client:
             yield client
 
