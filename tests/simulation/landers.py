@@ -48,9 +48,12 @@ class LandingMoves(Moves):
     def _git(self, fence):
         """Now and then a worker has changed nothing, or names no commit."""
         branch = self._landings.branches.get(fence)
-        if branch is None or self.chance(0.05):
+        if self.chance(0.05 if branch or self._model.settings.get("tasks.land_into") else 0.7):
             return None
-        return {"branch": "work", "commit": branch.base if self.chance(0.1) else self._commit()}
+        return {
+            "branch": "work",
+            "commit": branch.base if branch and branch.base and self.chance(0.1) else self._commit(),
+        }
 
     def claim_landing(self, viewer):
         return {"target": self._target(), "ttl_s": self._pick((5, 40))}

@@ -18,7 +18,8 @@ class Landing(NamedTuple):
 @dataclass
 class Branch:
     target: str
-    base: str
+    # None for an agent outside the runner, which starts no branch.
+    base: str | None
     # What its holder released, which is what any reviewer saw.
     commit: str | None = None
     has_landed: bool = False
@@ -80,6 +81,10 @@ class Landings:
     def follow(self, event):
         """Before the rest of the model does."""
         data = event.data
+        target = self._model.settings.get("tasks.land_into")
+        is_finished = event.type in ("task.submitted", "task.queued", "task.done") and "fence" in data
+        if target and is_finished and "commit" in data.get("git", ()):
+            self.branches.setdefault(data["fence"], Branch(target, None))
         if handler := getattr(self, "_" + event.type.replace(".", "_"), None):
             handler(event, data)
         if event.type in ("task.submitted", "task.queued") and data.get("fence") in self.branches:
@@ -95,8 +100,10 @@ class Landings:
         return target
 
     def _task_branch_started(self, event, data):
-        self._model.live_lease(event, data["fence"])
-        self.branches[data["fence"]] = Branch(data["target"], data["base"])
+        if self._model.tasks[data["id"]].phase == "claimed":
+            self._model.live_lease(event, data["fence"])
+            self.branches[data["fence"]] = Branch(data["target"], data["base"])
+        require(self.branches[data["fence"]].target == data["target"], Check.REPLY, "another target:", event)
 
     def _task_queued(self, event, data):
         task = self._model.tasks[data["id"]]

@@ -36,6 +36,7 @@ _SETTINGS = {
     "tasks.max_attempts": (1, 2, 3),
     "tasks.backoff_s": (0, 5, 60),
     "tasks.skip_returned_s": (0, 300),
+    "tasks.land_into": ("", "main", "main"),
     "paths.ignore_case": (True, False),
     "paths.passes": (0, 0, 1, 3),
     "threads.pause_after": (2, 50),

@@ -90,6 +90,16 @@ async def test_runs_agree_with_the_model_when_imports_and_doubt_take_many_batche
 
 
 @pytest.mark.slow
+async def test_runs_agree_with_the_model_when_all_work_with_a_commit_must_land(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.simulation.moves._SETTINGS", {"tasks.land_into": ("main",)})
+    monkeypatch.setitem(OPERATOR_WRITES, "set_config", 60)
+    monkeypatch.setitem(STEPS, "land", 15)
+    places = (str(tmp_path / f"board-{number}") for number in range(9))
+    wanted = {"setting.changed", "task.landed", "task.landing_failed", "lander died"}
+    await play_until_reached(wanted, places.__next__, range(1, 9), steps=400)
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 async def test_long_runs_agree_with_the_model_and_reach_everything(new_location):
     wanted = {

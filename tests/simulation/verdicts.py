@@ -119,7 +119,8 @@ class Verdicts:
             return {"ok" if repeats else "stale_claim"}, {}
         if given["outcome"] == "done" and model.waits_for(task):
             return {"ok"}, {"state": "blocked", "deferred": True}
-        if given["outcome"] == "done" and task.fence in model.landings.branches and not given.get("git"):
+        must_land = task.fence in model.landings.branches or model.settings.get("tasks.land_into")
+        if given["outcome"] == "done" and must_land and not given.get("git"):
             return {"invalid"}, {}
         return {"ok"}, {"deferred": None}
 

@@ -69,9 +69,11 @@ async def _answer(
     path = run.path(target.removeprefix("path:"))
     reply = await run.ask_all("why", target=target, path=path, at=at)
     # A task, an entry, a resource or a file may have a name that looks like a line or a commit.
-    if "path" not in reply or keys.is_named(reply["path"]) or "landed" in reply:
+    if "path" not in reply or keys.is_named(reply["path"]):
         return reply
-    if os.path.lexists(run.place.root / path):
+    landed = (name for one in reply.get("landed", ()) for name in one.get("files", ()))
+    has_landed = any(f"{name}/".startswith(reply["path"].rstrip("/") + "/") for name in landed)
+    if has_landed or os.path.lexists(run.place.root / path):
         return reply
     if line:
         return await _of_line(run, tracer, line[1], int(line[2]), revision)

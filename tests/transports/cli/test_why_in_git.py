@@ -28,6 +28,7 @@ def write(path, *lines, message="Edit"):
 @pytest.fixture
 def cli(bare_cli):
     git("init", "-qb", "main")
+    Path(".git/info/exclude").write_text("clock*\n")
     write("src/a.py", "mine", "}")
     git("branch", TARGET)
     bare_cli("init")
@@ -120,6 +121,13 @@ def test_a_line_that_is_the_same_by_chance_is_no_tasks(cli):
     assert task_of(cli, "src/a.py:6") is None
     Path("new.py").write_text("draft\n")
     assert cli("why", "new.py:1").endswith("It is not committed.")
+
+
+def test_a_line_is_traced_in_a_change_so_large_that_its_folder_was_recorded(cli, monkeypatch):
+    monkeypatch.setattr("tallyboard.policies.landing.files.fold", lambda files: ["vendor/"])
+    land(cli, "one", lambda: write("vendor/x.py", "x"))
+    assert cli.json("why", "vendor/x.py:1")["line"]["text"] == "x"
+    assert task_of(cli, "vendor/x.py") == "one"
 
 
 def test_every_commit_of_a_branch_is_its_tasks_and_a_trailer_proves_nothing(cli):

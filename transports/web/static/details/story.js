@@ -21,6 +21,15 @@ const foundation = (one) =>
     h("p", one.digest),
   );
 
+const landing = (one) =>
+  h(
+    ".record",
+    h(".line", link("task", one.task), h("span.aside", `${one.merge_commit.slice(0, 12)} on ${one.target}`)),
+    h("p", one.files?.join(", ") ?? "It changed nothing."),
+    one.checks.map((check) => h("p.aside", `${check.result}: ${check.command}`)),
+    one.reviewer && h("p.aside", `reviewed by ${one.reviewer}`),
+  );
+
 function step({ seq, at, actor, what, said, rule, via }) {
   const then = h(
     "a",
@@ -39,6 +48,7 @@ function step({ seq, at, actor, what, said, rule, via }) {
 }
 
 export const story = (told) => [
+  section("Landed", told.landed?.map(landing)),
   section("Rests on", told.rests_on?.map(foundation)),
   section(
     "Story",
