@@ -93,7 +93,8 @@ def _done(task: Task) -> Draft:
 
 def _finished_before(ctx: Context, target: str, commit: str, landed: bool) -> list[str]:
     found = queries.with_commit(ctx.view, commit, ctx.caller.scope.topics, "checked") if landed else []
-    ids = [one.task for one in reversed(found) if one.target == target]
+    # A task that only started from this commit, and changed nothing, was no part of its landing.
+    ids = [one.task for one in reversed(found) if one.target == target and one.task_commit != one.base]
     if landed and not ids:
         raise Refusal("conflict", f"No landing of {commit} on {target} is open.", remedy=_READ_AGAIN)
     return ids

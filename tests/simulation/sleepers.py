@@ -16,7 +16,7 @@ QUIET = {
     *("mail.marked", "paths.loss_seen", "paths.queued", "quota.spent", "receipt.issued", "task.delay_passed"),
     *("task.linked", "task.reported_late", "trust.scored", "trust.told", "lease.extended"),
     *("task.import_held", "task.import_ended", "task.import_released", "task.import_marked_done"),
-    "trust.deferred",
+    *("trust.deferred", "task.branch_started", "task.commit_pinned"),
 }
 
 
