@@ -3,12 +3,11 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from tallyboard.fleet.landing.repository import BRANCHES, TRAILER
+from tallyboard.fleet.landing.repository import BRANCHES
 from tallyboard.fleet.landing.stop import Stop
 from tallyboard.fleet.landing.target import Target
 
 TASKS = "tallyboard/task/"
-_LANDINGS_SWEPT = 2000
 
 
 async def delete(target: Target, landed: Collection[str]) -> None:
@@ -33,13 +32,12 @@ async def delete(target: Target, landed: Collection[str]) -> None:
 
 async def sweep(target: Target) -> None:
     """Those that a killed lander left, that another clone landed, or that were checked out at the time."""
-    options = (
-        "--ignore-missing",
-        "--first-parent",
-        "--parents",
-        f"--grep=^{TRAILER}: ",
-        f"-{_LANDINGS_SWEPT}",
+    repository = target.repository
+    patterns = [BRANCHES + TASKS, *([target.remote.tracking(TASKS)] if target.remote else [])]
+    merged = await repository.read(
+        "for-each-ref", f"--merged={target.ref}", "--format=%(objectname)", *patterns
     )
-    merges = await target.repository.read("rev-list", *options, target.ref, "--")
-    if landed := {parent for line in merges.splitlines() for parent in line.split()[2:]}:
-        await delete(target, landed)
+    if merged:
+        # A branch that is at a tip of the target has no work yet, and a slot may be about to use it.
+        tips = await repository.read("rev-list", "--first-parent", target.ref, "--")
+        await delete(target, set(merged.split()) - set(tips.split()))

@@ -210,3 +210,11 @@ def test_supervise_lands_tasks_as_they_come_until_it_is_interrupted(present, pro
             process.terminate()
         assert f"Landed on {DEFAULT}: a, b." in process.stdout.read()
     assert process.returncode == 128 + signal.SIGTERM
+
+
+def test_a_branch_with_an_earlier_attempt_goes_once_that_has_landed_and_a_new_one_stays(project):
+    earlier = project.submit("a", {"a": "a"}, into="elsewhere")
+    project.git("branch", "tallyboard/task/new", project.tip())
+    project.submit("b", {"b": "b"}, start=earlier)
+    project.land()
+    assert project.git("branch", "--list", "tallyboard/task/*") == "tallyboard/task/new"
