@@ -91,4 +91,5 @@ def test_gemini_in_a_folder_that_it_does_not_trust_halts_the_runner_and_costs_no
     box.tallyboard("init")
     box.tallyboard("task", "add", "Paint the zeppelin")
     assert "does not trust the folder" in work(box, "gemini", {}, fails=True)
-    assert [one["type"] for one in events(box) if one["type"].startswith("task.")][-1] == "task.returned"
+    task = json.loads(box.tallyboard("task", "show", "t1", "--json"))["task"]
+    assert (task["state"], task["attempts_spent"]) == ("ready", 0)
