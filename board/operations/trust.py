@@ -235,8 +235,8 @@ TRUST = Query(
     description="Every event that counts towards an entry's score or an agent's record, with its weight.",
     details="An agent's score is `100 * (right + 1) / (right + wrong + 2)`, and its vote weighs a fifth "
     "of that when it is cast. Its record counts votes and reviews from before the verdict. A "
-    "verdict that is changed or withdrawn takes its effect back. `landed` has the latest 50 landings of tasks that "
-    "were handed the version or, while it is disputed, anything derived from it.",
+    "verdict that is changed or withdrawn takes its effect back. `landed` has the latest 50 landings "
+    "of tasks that were handed the version or, while it is disputed, anything derived from it.",
     arguments=TrustArguments,
     reply=TrustReply,
     right="audit",
