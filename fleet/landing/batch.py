@@ -30,11 +30,11 @@ class Batches:
             self._tip = tip
             checks.keep_only(tip)
         if not (merges := await self._chain(tip, waiting[:MOST_TASKS])):
-            return None
+            return
         await self._require_movable(tip, merges[-1].commit)
         if (verdict := await checks.verdict(merges[-1].commit)).ok:
             await self._land(merges, verdict)
-            return None
+            return
         before = checks.known(tip)
         if not (await checks.verdict(tip, TRIES)).ok:
             await self._repair(tip, merges, waiting)
@@ -51,14 +51,14 @@ class Batches:
             half = merges[: len(merges) // 2]
             verdict = await checks.verdict(half[-1].commit)
             if (is_proven := verdict.ok) and not await self._land(half, verdict):
-                return None
+                return
             merges = merges[len(half) :] if verdict.ok else half
         (suspect,) = merges
         if not is_proven:
             checks.forget(suspect.onto)
             if not (await checks.verdict(suspect.onto, TRIES)).ok:
                 # The next batch starts from a target that is known to be red.
-                return None
+                return
         if (verdict := await checks.verdict(suspect.commit, TRIES)).ok:
             await self._land(merges, verdict)
         else:
