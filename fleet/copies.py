@@ -1,8 +1,10 @@
 """The files of `--copy`. They are often secrets, so they go into worktrees and never into a commit."""
 
+import json
 import shutil
 from pathlib import Path
 
+from tallyboard.board.user_state import files
 from tallyboard.fleet import git
 from tallyboard.fleet.config import Config
 
@@ -15,10 +17,13 @@ async def _listed(origin: Path, config: Config) -> list[str]:
     return [name for name in found.names if (origin / name).is_file()]
 
 
-async def bring(origin: Path, worktree: Path, config: Config) -> list[str]:
-    """Only files that git tracks in neither place. Gives their names."""
+async def bring(origin: Path, worktree: Path, config: Config, manifest: Path) -> list[str]:
+    """Only files that git tracks in neither place. Gives their names, and notes them for `remove`."""
     names = await _listed(origin, config)
     tracked = set((await git.run(worktree, "ls-files", "-z")).names if names else ())
+    if names:
+        with files.atomic_write(manifest) as file:
+            file.write(json.dumps([name for name in names if name not in tracked]).encode())
     copied = []
     for name in names:
         source, target = origin / name, worktree / name
@@ -29,6 +34,15 @@ async def bring(origin: Path, worktree: Path, config: Config) -> list[str]:
             shutil.copy2(source, target)
             copied.append(name)
     return copied
+
+
+def remove(worktree: Path, manifest: Path) -> None:
+    """Git would leave those that it ignores, for a later run that does not know them as copies to commit."""
+    if manifest.exists():
+        for target in (worktree / name for name in json.loads(manifest.read_bytes())):
+            if target.parent.resolve() == target.parent and target.is_file():
+                target.unlink()
+        manifest.unlink()
 
 
 async def committed(origin: Path, config: Config, base: str, commit: str) -> list[str]:

@@ -20,6 +20,8 @@ from tallyboard.fleet.config import Config
 from tallyboard.kernel import Refusal
 
 _RECORD = "tallyboard.json"
+# The names of the copied files. Unlike the record, it is also there without a branch.
+_COPIES = "tallyboard.copies"
 _SAVED = "refs/heads/tallyboard/saved/"
 # What a command that was stopped in the middle of a git command leaves.
 _LOCKS = ("index.lock", "HEAD.lock")
@@ -107,10 +109,13 @@ class Worktree:
         self._unlock()
         for name in _UNFINISHED:
             shutil.rmtree(self._git_dir / name, ignore_errors=True)
+        copies.remove(self.path, self._git_dir / _COPIES)
         await self._git(*_CHECKOUT, commit)
         await self._git("clean", "-ffdq")
         await submodules.update(self.path, self._origin.worktree)
-        self._copied = await copies.bring(self._origin.worktree, self.path, self._config)
+        self._copied = await copies.bring(
+            self._origin.worktree, self.path, self._config, self._git_dir / _COPIES
+        )
         if setup:
             await self.set_up()
         if branch:

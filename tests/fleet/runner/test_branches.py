@@ -313,6 +313,15 @@ def test_a_copied_file_does_not_land_even_if_the_command_releases_it_itself(cli)
     assert set(sh(f"git log {LANDED} --format= --name-only").split()) == {"a", "f"}
 
 
+def test_a_copied_file_is_gone_from_the_worktrees_of_a_later_run_that_does_not_copy_it(cli):
+    sh(f"echo .env > .gitignore; {COMMIT}; echo secret > .env")
+    add(cli, "a")
+    work(cli, "touch a", "--copy", ".env", "--check", "[ -e .env ]")
+    add(cli, "b")
+    work(cli, "echo build > .gitignore", "--check", "[ ! -e .env ]")
+    assert files() == [".gitignore", "a", "f"]
+
+
 def test_a_branch_that_the_person_has_checked_out_is_not_moved_and_their_fix_is_taken_up(cli):
     add(cli, "a")
     work(cli, "touch draft; exit 1", "--halt-after", 1, exits=1)
