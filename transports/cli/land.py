@@ -205,7 +205,7 @@ async def _reset(run: Invocation, context: "Context") -> None:
     if kept:
         said += f" What had landed is kept on {kept}, and those tasks stay done."
     reply = {"ok": True, "target": target.name, "tip": tip, **({"kept": kept} if kept else {})}
-    run.show(reply, f"{said} `tallyboard land` lands what waits.")
+    run.show(reply, f"{said} To land what waits, run `tallyboard land` with your checks.")
 
 
 COMMANDS = (land, supervise)

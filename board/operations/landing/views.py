@@ -13,6 +13,8 @@ from tallyboard.projections.landing.queries import Branch, Target
 from tallyboard.projections.tasks.events import HANDED_IN
 from tallyboard.projections.tasks.queries import Task
 
+# The board knows no commands, and without the flags of the run that queued it the work would land unchecked.
+_RUN_LAND = "run `tallyboard land` with your checks"
 _DETAIL_CHARS = 200
 _FILES_SHOWN = 20
 _NEXT: dict[events.Failure, str] = {
@@ -32,9 +34,9 @@ def _why_waiting(ctx: Context, one: Branch) -> str:
         detail = " ".join((event_text(ctx.view, target.stopped_seq, "detail") or "").split())
         detail = detail if len(detail) <= _DETAIL_CHARS else detail[:_DETAIL_CHARS] + "…"
         why = f"{target.stopped}: {detail}" if detail else target.stopped
-        return f"landing is stopped ({why}); fix that, then run `tallyboard land`"
+        return f"landing is stopped ({why}); fix that, then {_RUN_LAND}"
     if not _is_served(ctx, target, one):
-        return f"no lander{' for its topic' if target.lander else ''}; run `tallyboard land`"
+        return f"no lander{' for its topic' if target.lander else ''}; {_RUN_LAND}"
     return f"{'being landed by' if one.begun_seq else 'queued for'} {target.lander}"
 
 

@@ -167,7 +167,7 @@ async def test_status_says_when_the_queue_needs_somebody(world):
     await world.add("a")
     await hand_in(world.agent("ann"), "a")
     assert (await op.status())["health"] == {"no_lander": 1}
-    assert (await world.task("a"))["why"] == "no lander; run `tallyboard land`"
+    assert (await world.task("a"))["why"] == "no lander; run `tallyboard land` with your checks"
     lander = await Lander.start(world.agent("lee"))
     stop = {"why": "target_red", "detail": "make test\nfails"}
     await lander.agent.stop_landing(**lander.lease, **stop)

@@ -29,7 +29,7 @@ async def test_the_report_counts_landings_for_their_worker(world, lander):
 
 async def test_the_brief_and_a_wait_say_what_is_landing_and_why(world, lander):
     await lander.agent.release_landing(**lander.lease)
-    expected = [{"id": "waiting", "why": "no lander; run `tallyboard land`"}]
+    expected = [{"id": "waiting", "why": "no lander; run `tallyboard land` with your checks"}]
     brief = await world.lead.join()
     assert brief["landing"] == expected
     assert {row["id"]: row.get("unchanged") for row in brief["results"]} == {"landed": None, "idle": True}
