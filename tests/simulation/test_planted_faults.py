@@ -157,13 +157,13 @@ def commit_what_has_failed(patch):
 
 def fail_to_name_a_deadline(patch):
     """The kernel survives this in a policy that can be switched off."""
-    index = Rules._index
+    real = Rules.__post_init__
 
     def with_a_failing_policy(rules):
-        index(rules)
+        real(rules)
         rules._timed += [(one, lambda view: 1 / 0) for one in rules.policies if one.name == "curation"]
 
-    patch(Rules, "_index", with_a_failing_policy)
+    patch(Rules, "__post_init__", with_a_failing_policy)
 
 
 def hand_out_the_newest_task_first(patch):
