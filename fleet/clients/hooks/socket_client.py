@@ -99,7 +99,7 @@ def serves(server: HookSocket, path: str) -> bool:
 
 
 def ask(server: HookSocket, question: str, **details: Any) -> dict[str, Any] | None:
-    """None if nobody is there. An empty answer if it is there and fails."""
+    """None if nobody is there, or it dies first. An empty answer if it is there and fails."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(ANSWER_WAIT_S)
         try:
@@ -110,7 +110,11 @@ def ask(server: HookSocket, question: str, **details: Any) -> dict[str, Any] | N
         try:
             connection.sendall(json.dumps({"question": question, **details}).encode() + b"\n")
             with connection.makefile("rb") as stream:
-                return dict(json.loads(stream.readline(MESSAGE_BYTES)))
+                line = stream.readline(MESSAGE_BYTES)
+            return dict(json.loads(line)) if line else None
+        except ConnectionError:
+            # A process that is being killed still takes connections for a moment.
+            return None
         except (OSError, ValueError, TypeError):
             return {}
 

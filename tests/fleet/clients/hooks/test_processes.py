@@ -7,8 +7,10 @@ import signal
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from socket import AF_UNIX, MSG_PEEK, socket
 
 import pytest
 
@@ -135,15 +137,15 @@ def test_a_killed_server_leaves_hooks_working_and_its_successor_has_its_name(ter
     claude = terminal("c1")
     pid = claude.connect()["pid"]
     name = claude.call("claim_paths", paths=["mine.py"])["agent"]
-    (socket,) = Path(socket_client.folder()).glob("*.sock")
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (socket, socket.parent)] == [0o600, 0o700]
+    (found,) = Path(socket_client.folder()).glob("*.sock")
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (found, found.parent)] == [0o600, 0o700]
     subprocess.run([*TALLYBOARD, "call", "claim_paths", '{"paths":["a.py"]}', "--agent", "ann"], check=True)
     os.kill(pid, signal.SIGKILL)
     assert [claude.edit("mine.py"), claude.edit("a.py")] == ["pass", "warn"]
     assert claude.edit("a.py", env={"TALLYBOARD_AGENT": "bob"}) == "deny"
     claude.connect()
     assert claude.call("join")["agent"] == name
-    assert list(Path(socket_client.folder()).glob("*.sock")) == [socket]
+    assert list(Path(socket_client.folder()).glob("*.sock")) == [found]
 
 
 @pytest.mark.slow
@@ -223,3 +225,16 @@ def test_a_hook_without_a_socket_does_not_load_the_board_while_nothing_is_new(te
     assert loads_the_board()
     # On a slow machine, an idle period may have run out by the next hook.
     assert not all(loads_the_board() for _ in range(3))
+
+
+@pytest.mark.parametrize("reads", [True, False])
+def test_a_server_that_dies_before_it_answers_counts_as_absent(reads):
+    def die():
+        with listener.accept()[0] as connection:
+            connection.recv(4096, 0 if reads else MSG_PEEK)
+
+    with socket(AF_UNIX) as listener, socket_client.address("dying") as where, ThreadPoolExecutor() as pool:
+        listener.bind(where)
+        listener.listen()
+        pool.submit(die)
+        assert socket_client.ask(socket_client.HookSocket("dying", [], "/"), "hook") is None
