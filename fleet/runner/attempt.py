@@ -179,8 +179,10 @@ class Attempt:
             return self._hand_back(failure.verdict, 0)
         await self._heartbeat.check()
         if self._heartbeat.standing == "released" and await self._state() in ("done", "review"):
-            message = f"{failure.verdict} But the command has released {self._claim.id} as done. Reopen it."
-            run.halt(Refusal("conflict", message))
+            # Reopening gives back every attempt, so without the halt it could go round for ever.
+            reply = await self._agent.call("edit_task", id=self._claim.id, state="open")
+            message = f"{failure.verdict} But the command had released {self._claim.id} as done. "
+            run.halt(Refusal("conflict", message + ("It is open again." if reply["ok"] else "Reopen it.")))
         return _Ending("failed", failure.verdict, 0)
 
     async def _save(self, ending: _Ending) -> _Ending:

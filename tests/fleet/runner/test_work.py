@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 import signal
 import sys
 import time
@@ -359,6 +360,14 @@ def test_a_check_without_worktrees_sees_what_the_command_left_and_tells_the_retr
     first, second = work(cli, script, "--check", "true", "--check", check)["attempts"]
     assert (first["outcome"], second["state"]) == ("failed", "done")
     assert first["digest"].endswith("made is missing")
+
+
+def test_a_command_cannot_get_past_a_check_by_releasing_its_own_task(cli):
+    add(cli, "a")
+    release = """'{"id": "a", "outcome": "done", "digest": "Made.", "fence": '$TALLYBOARD_FENCE}"""
+    call = f"{shlex.join(map(str, command_line(cli.clock)))} call release_task {release}"
+    summary = work(cli, call, "--check", "false", exits=1)
+    assert (summary["message"].endswith("It is open again."), summary["counts"]) == (True, {"ready": 1})
 
 
 def test_a_check_that_cannot_start_blames_no_task(cli):
