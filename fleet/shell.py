@@ -45,7 +45,9 @@ async def run(
     began, environment = time.monotonic(), {**git.environment(), **(env or {})}
     with watchdog.current(_GRACE_S) as tell:
         try:
-            process = await Process.start(["/bin/sh", "-c", command], stdin, folder, environment, [log], tell)
+            # Without -e, only the last line of a check could fail it.
+            words = ["/bin/sh", "-e", "-c", command]
+            process = await Process.start(words, stdin, folder, environment, [log], tell)
         except OSError as error:
             log.write_text(f"{error}\n", errors="replace")
             return Result(CANNOT_RUN[-1], 0, could_not_start=True)

@@ -144,6 +144,9 @@ def _configured(run: Invocation, flags: dict[str, Any]) -> "Config":
         )
     if not config.worktree and (idle := next((name for name in _NEED_WORKTREES if flags[name]), None)):
         raise click.UsageError(f"--{idle} needs --worktree.")
+    # `setup` and `copy` in the file may be meant for `land`. These would look like landing, and not be it.
+    if not config.worktree and (config.into or config.push):
+        raise click.UsageError(f"{FILE} names a target to land on, so `work` needs --worktree.")
     asked = ClaimArguments.parse(
         {
             "agent": config.agent and f"{config.agent}-1",

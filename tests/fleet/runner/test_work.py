@@ -362,12 +362,23 @@ def test_a_check_without_worktrees_sees_what_the_command_left_and_tells_the_retr
     assert first["digest"].endswith("made is missing")
 
 
-def test_a_command_cannot_get_past_a_check_by_releasing_its_own_task(cli):
-    add(cli, "a")
+def test_a_command_cannot_get_past_a_check_by_releasing_its_own_task(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
+    add(cli, "a", max_attempts=1)
     release = """'{"id": "a", "outcome": "done", "digest": "Made.", "fence": '$TALLYBOARD_FENCE}"""
     call = f"{shlex.join(map(str, command_line(cli.clock)))} call release_task {release}"
     summary = work(cli, call, "--check", "false", exits=1)
     assert (summary["message"].endswith("It is open again."), summary["counts"]) == (True, {"ready": 1})
+
+
+def test_any_line_of_a_check_can_fail_it(cli):
+    add(cli, "a", max_attempts=1)
+    assert work(cli, "true", "--check", "false\ntrue", exits=1)["counts"] == {"failed": 1}
+
+
+def test_a_target_in_the_file_is_not_ignored_for_want_of_worktrees(cli):
+    Path("tallyboard.toml").write_text('command = "true"\ninto = "main"\n')
+    assert "needs --worktree" in cli.run("work").stderr
 
 
 def test_a_check_that_cannot_start_blames_no_task(cli):
