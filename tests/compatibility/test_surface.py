@@ -25,9 +25,10 @@ def test_the_reply_of_every_command_is_recorded():
     then = recorded()
     commands = {ctx.command_path.removeprefix("tallyboard ") for ctx in leaves(tallyboard)}
     unseen = {name for name in commands - {"call"} if f"reply {name}" not in then}
-    # These run on, or answer another program, or are tested with a stand-in for the system.
-    assert unseen == {"completion", "guard", "hook", "logs", "mcp", "serve", "state", "web", "work"} | {
-        f"service {name}" for name in ("install", "status", "uninstall")
+    # These run on, need a repository, answer another program, or are tested with a stand-in for the system.
+    assert unseen == {
+        *("completion", "guard", "hook", "land", "logs", "mcp", "serve", "state", "supervise", "web", "work"),
+        *(f"service {name}" for name in ("install", "status", "uninstall")),
     }
 
 

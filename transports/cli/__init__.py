@@ -15,11 +15,12 @@ _MODULES = """
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
-    "Daily commands": "install import task status work land web send why doctor",
+    "Daily commands": "install import task status work web send why doctor",
+    "Landing": "land supervise",
     "Agents and mail": "agents paths brief inbox thread worklog",
     "Entries and their review": "note verdict trust schema pin curate",
     "Setup": "init config policy guard completion uninstall",
-    "Servers and access": "serve service supervise grant grants revoke",
+    "Servers and access": "serve service grant grants revoke",
     "History": "events watch report state head",
     "Backup and repair": "backup restore export replay rebuild erase logs support-bundle",
     "Audit": "verify checkpoint prove",
