@@ -164,6 +164,7 @@ class Lander:
             await self._batches.roll_forward(*state.open)
         elif state.waiting:
             await self._require_own_checkout(state)
+            self._require_checks(state)
             tip, stop = await self._target.update()
             if stop:
                 stop.probe = self._require_current
@@ -173,6 +174,13 @@ class Lander:
             stop.probe = self._require_current
             raise stop
         return bool(state.waiting)
+
+    def _require_checks(self, state: State) -> None:
+        """Flags are easily forgotten when a run is taken up again."""
+        task = next((task for task in state.waiting if task.needs_checks), None)
+        if task and not self._context.config.check:
+            message = f"{task.id} was run with checks, and none is set now. It still waits to land. "
+            raise Refusal("invalid", message + "Give them with --check, or `--check true` to do without.")
 
     async def _require_own_checkout(self, state: State) -> None:
         """A task must not choose its own checks, nor be on the target from the start."""

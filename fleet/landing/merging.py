@@ -24,6 +24,7 @@ class Waiting(NamedTuple):
     branch: str | None
     commit: str
     base: str | None
+    needs_checks: bool | None
 
 
 class Merge(NamedTuple):

@@ -91,6 +91,7 @@ class TaskBranch:
                 target=self._target.name,
                 branch=self._name,
                 base=self._base,
+                needs_checks=bool(self._config.check),
             )
             self._announced = fence
 

@@ -39,6 +39,7 @@ class Destination(NamedTuple):
     branch: str | None = None
     # With it, work that ends at this commit is done at once, as unchanged.
     base: str | None = None
+    needs_checks: bool = False
 
 
 def parse_branch(name: str) -> str:
@@ -79,7 +80,7 @@ def start_branch(ctx: Context, task_id: str, fence: int, where: Destination) -> 
             topic=task.topic,
         )
     one = branch_of(ctx, task)
-    if one is None or (one.target, one.branch, one.base) != where:
+    if one is None or (one.target, one.branch, one.base, bool(one.needs_checks)) != where:
         yield _started(task, where)
 
 
@@ -89,6 +90,8 @@ def _started(task: Task, where: Destination) -> Draft:
         data["branch"] = where.branch
     if where.base:
         data["base"] = where.base
+    if where.needs_checks:
+        data["needs_checks"] = True
     return draft(events.BRANCH_STARTED, task, data)
 
 

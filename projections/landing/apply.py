@@ -13,7 +13,7 @@ _TABLES = (
         "task_branches",
         """task TEXT, fence INTEGER, topic TEXT NOT NULL, target TEXT NOT NULL, branch TEXT, base TEXT,
         task_commit TEXT, queued_seq INTEGER, begun_seq INTEGER, landed_seq INTEGER, failed_seq INTEGER,
-        merge_commit TEXT, file_count INTEGER""",
+        merge_commit TEXT, file_count INTEGER, needs_checks INTEGER""",
         key="task, fence",
         indexes=(
             "(target, begun_seq) WHERE begun_seq IS NOT NULL",
@@ -42,6 +42,8 @@ def _branch_started(db: Db, event: Event[events.BranchStarted]) -> None:
         SET target = excluded.target, branch = excluded.branch, base = excluded.base""",
         *(data["id"], data["fence"], event.topic, data["target"], data.get("branch"), data.get("base")),
     )
+    if data.get("needs_checks"):
+        _set(db, event, needs_checks=1)
     queries.BRANCHES.forget(db)
 
 

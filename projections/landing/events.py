@@ -21,6 +21,8 @@ class Attempted(TypedDict):
 class BranchStarted(Attempted, total=False):
     branch: str
     base: str
+    # Its runner had checks, so a lander without any leaves it waiting.
+    needs_checks: bool
 
 
 class Pinned(Attempted):

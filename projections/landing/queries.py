@@ -28,6 +28,7 @@ class Branch(NamedTuple):
     failed_seq: int | None = None
     merge_commit: str | None = None
     file_count: int | None = None
+    needs_checks: int | None = None
 
 
 class Target(NamedTuple):

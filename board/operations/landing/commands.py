@@ -54,6 +54,7 @@ class StartArguments(TargetArguments):
     fence: values.Position = Field(description="From your claim on the task.")
     branch: BranchName = Field(description="Where this attempt's work is.")
     base: Commit = Field(description="The commit of the target that the work starts from.")
+    needs_checks: bool = Field(False, description="A lander that has no check will not take it.")
 
 
 class ClaimArguments(TargetArguments):
@@ -116,7 +117,7 @@ def _check(given: CheckFields) -> queries.Check:
 
 
 def _start(ctx: Context, asked: StartArguments) -> Decision[None]:
-    where = entering.Destination(asked.target, asked.branch, asked.base)
+    where = entering.Destination(asked.target, asked.branch, asked.base, asked.needs_checks)
     return entering.start_branch(ctx, asked.id, asked.fence, where)
 
 

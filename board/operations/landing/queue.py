@@ -67,7 +67,11 @@ def _row(ctx: Context, one: Branch) -> Any:
 
 def _waiting(ctx: Context, one: Branch) -> WaitingRow:
     paths = files.fold(tasks.get(ctx.view, one.task).paths, _FILES_SHOWN)
-    row: WaitingRow = _row(ctx, one) | {"base": maybe(one.base), "paths": maybe(paths)}
+    row: WaitingRow = _row(ctx, one) | {
+        "base": maybe(one.base),
+        "paths": maybe(paths),
+        "needs_checks": maybe(bool(one.needs_checks) or None),
+    }
     return compact(row)
 
 

@@ -59,6 +59,7 @@ class QueueRow(TypedDict):
 class WaitingRow(QueueRow, total=False):
     base: str
     paths: list[str]
+    needs_checks: bool
 
 
 class LandedRow(QueueRow, total=False):

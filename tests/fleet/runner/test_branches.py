@@ -333,6 +333,16 @@ def test_a_branch_that_the_person_has_checked_out_is_not_moved_and_their_fix_is_
     assert files() == ["draft", "f", "fix", "rest"]
 
 
+def test_work_that_was_run_with_checks_does_not_land_without_any(cli):
+    add(cli, "a", review=True)
+    work(cli, "touch a", "--check", "true", "--idle", 0, exits=1)
+    cli.call("review", target="a", verdict="endorse")
+    refused = cli.run("land")
+    assert (refused.exit_code, "a was run with checks" in refused.stderr, files()) == (1, True, ["f"])
+    cli("land", "--check", "true")
+    assert files() == ["a", "f"]
+
+
 def test_halt_after_counts_what_fails_at_landing(cli):
     add(cli, "a")
     summary = work(cli, "touch a", "--check", "[ ! -e a ]", "--halt-after", 1, exits=1)
