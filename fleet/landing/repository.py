@@ -22,7 +22,10 @@ def fields(text: str) -> list[str]:
 
 
 def complaint(done: git.Result) -> str:
-    return " ".join(done.err.split())[-300:]
+    """Without git's advice and the remote's address, which would crowd out the cause."""
+    noise = ("hint:", "To ", "error: failed to push some refs")
+    lines = [line for line in done.err.splitlines() if not line.startswith(noise)]
+    return " ".join(" ".join(lines).split())[-300:]
 
 
 class Repository:
