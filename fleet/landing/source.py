@@ -11,9 +11,67 @@ _PAIRS_AT_ONCE = 32
 _MOST_PAIRS = 2048
 
 
-async def merge(repository: Repository, tip: str, source: str, source_ref: str) -> Merged | None:
-    base = await _newest_copied(repository, tip, source) or await _rewritten(repository, tip, source_ref)
-    return await repository.merge(source, tip, base)
+def subject(branch: str | None, target: str) -> str:
+    """Of the target's merges of the person's branch. The newest says how far that has been taken in."""
+    return f"Merge {branch} into {target}"
+
+
+async def merge(repository: Repository, tip: str, source: str, taken: str | None) -> Merged | None:
+    if copied := await _newest_copied(repository, tip, source):
+        return await repository.merge(source, tip, copied)
+    # Where they have only undone a merge of the target, what has landed must stay.
+    if taken is None or await _has_landed(repository, taken, source):
+        return await repository.merge(source, tip)
+    if await _is_restored(repository, tip, source, taken):
+        # Git would take what they have restored for merged already, so hide that history from it.
+        source = await repository.commit(f"{source}^{{tree}}", [taken], "Scratch")
+    return await repository.merge(source, tip, taken)
+
+
+async def last_taken(
+    repository: Repository, tip: str, source: str, source_ref: str, merge_subject: str
+) -> str | None:
+    """Where the person's branch was when the target last took it in. They may have rewritten it since."""
+    old = await repository.fork_point(source_ref, tip)
+    options = ("-1", "--first-parent", "--merges", "--fixed-strings", f"--grep={merge_subject}")
+    # History still has the commits that were dropped, and they must not be dropped twice.
+    last = await repository.read("rev-list", *options, tip, f"^{source}", "--")
+    if last and (old is None or await repository.contains(last, old)):
+        return await repository.read("rev-parse", f"{last}^2")
+    return old
+
+
+async def is_rewound(repository: Repository, tip: str, source: str, taken: str) -> bool:
+    """Whether `source`, an ancestor of `tip`, has dropped commits of the person's own, or restored them."""
+    if source in (tip, taken) or await _has_landed(repository, taken, source):
+        return False
+    return not await repository.contains(source, taken) or await _is_restored(repository, tip, source, taken)
+
+
+async def undid_copy(repository: Repository, target_ref: str, source: str, taken: str) -> bool:
+    """Whether the commits that the person dropped had squashed or rebased landed work."""
+    dropped = (await repository.read("rev-list", "--first-parent", taken, f"^{source}", "--")).split()
+    if not dropped:
+        return False
+    for before in (await repository.read("rev-list", "--walk-reflogs", target_ref, "--")).split():
+        if await repository.contains(before, dropped[-1]):
+            continue
+        copied = await _newest_copied(repository, before, taken)
+        if copied is None or not await _has_landed(repository, copied, source):
+            return False
+        return copied != await _newest_copied(repository, before, source)
+    return False
+
+
+async def _is_restored(repository: Repository, tip: str, source: str, taken: str) -> bool:
+    """Whether the person's branch again has commits that the target took in and then dropped."""
+    if not await repository.contains(source, taken) or await _has_landed(repository, source, taken):
+        return False
+    return await repository.read("merge-base", tip, source) != taken
+
+
+async def _has_landed(repository: Repository, commit: str, without: str) -> bool:
+    return bool(await repository.read("rev-list", "-1", f"--grep=^{TRAILER}: ", commit, f"^{without}", "--"))
 
 
 async def _newest_copied(repository: Repository, tip: str, source: str) -> str | None:
@@ -48,12 +106,3 @@ async def _changes(repository: Repository, without: str, tip: str) -> list[tuple
     log = await repository.read("log", *options, "--format=%x01%H %T", tip, f"^{without}", "--")
     records = (fields(record.replace("\0\n", "\0")) for record in log.split("\1")[1:])
     return [(head.split()[0], head.split()[1], set(paths)) for head, *paths in filter(None, records)]
-
-
-async def _rewritten(repository: Repository, tip: str, source_ref: str) -> str | None:
-    """A commit of the person's that the target took in, and that they have amended or rebased since."""
-    if old := await repository.fork_point(source_ref, tip):
-        # Where they have only undone a merge of the target, what has landed must stay.
-        landed = await repository.read("rev-list", "-1", f"--grep=^{TRAILER}: ", old, f"^{source_ref}", "--")
-        return None if landed else old
-    return None

@@ -203,11 +203,12 @@ class Target:
         """Whether the person's branch has all that has landed, by a merge, a squash or a rebase."""
         if await self.repository.contains(theirs, tip):
             return True
-        merged = await source.merge(self.repository, tip, theirs, self._their_ref(branch))
+        merged = await source.merge(self.repository, tip, theirs, await self._last_taken(tip, theirs, branch))
         return merged is not None and merged == (await self.repository.tree(theirs), [])
 
-    def _their_ref(self, branch: str | None) -> str:
-        return self.remote.tracking(branch or "") if self.remote else f"{BRANCHES}{branch}"
+    async def _last_taken(self, tip: str, theirs: str, branch: str | None) -> str | None:
+        ref = self.remote.tracking(branch or "") if self.remote else f"{BRANCHES}{branch}"
+        return await source.last_taken(self.repository, tip, theirs, ref, source.subject(branch, DEFAULT))
 
     async def _take_in(self, tip: str, theirs: str) -> bool:
         """Whether there was anything to take in."""
@@ -216,18 +217,23 @@ class Target:
             if stop := self._compared[2]:
                 raise stop.with_traceback(None)
             return False
+        taken = await self._last_taken(tip, theirs, self.source)
         if await repository.contains(tip, theirs):
-            self._compared = tip, theirs, None
-            return False
+            if taken is None or not await source.is_rewound(repository, tip, theirs, taken):
+                self._compared = tip, theirs, None
+                return False
+            if await source.undid_copy(repository, self.ref, theirs, taken):
+                # The merge then changes no file, and keeps their next commit from dropping that work.
+                taken = None
         if not await repository.contains(theirs, tip):
-            merged = await source.merge(repository, tip, theirs, self._their_ref(self.source))
+            merged = await source.merge(repository, tip, theirs, taken)
             if merged is None or merged.conflicts:
                 self._compared = tip, theirs, (stop := self._conflict(merged.conflicts if merged else []))
                 raise stop
             # With nothing of its own left it restarts, unless that would take force.
             if self.remote or self._checkout() or merged.tree != await repository.tree(theirs):
                 theirs = await repository.commit(
-                    merged.tree, [tip, theirs], f"Merge {self.source} into {DEFAULT}"
+                    merged.tree, [tip, theirs], source.subject(self.source, DEFAULT)
                 )
         await self._move(tip, theirs)
         return True

@@ -82,6 +82,44 @@ def test_an_amended_commit_is_no_conflict_and_an_undone_merge_loses_nothing(proj
     assert sorted(project.files(project.tip())) == ["a", "base", "mine"]
 
 
+def test_a_rewound_branch_restarts_a_target_that_has_nothing_of_its_own(project):
+    assert project.commit({"oops": "x"}) == project.tip()
+    project.git("reset", "--hard", "HEAD~1")
+    assert project.tip() == project.git("rev-parse", "main")
+
+
+def test_a_rewound_commit_is_dropped_at_once_and_only_once(project):
+    project.commit({"oops": "x"})
+    landed(project, a="a")
+    project.git("reset", "--hard", "HEAD~1")
+    assert sorted(project.files(project.tip())) == ["a", "base"]
+    landed(project, oops="x")
+    project.commit({"mine": "mine"})
+    assert sorted(project.files(project.tip())) == ["a", "base", "mine", "oops"]
+
+
+def test_a_rewound_commit_comes_back_when_the_person_restores_it(project):
+    landed(project, a="a")
+    oops = project.commit({"oops": "x"})
+    project.tip()
+    project.git("reset", "--hard", "HEAD~1")
+    assert sorted(project.files(project.tip())) == ["a", "base"]
+    project.git("reset", "--hard", oops)
+    assert sorted(project.files(project.tip())) == ["a", "base", "oops"]
+
+
+@pytest.mark.parametrize("take", [merge, squash, rebase])
+def test_landed_work_stays_when_the_branch_is_rewound_to_before_they_took_it(project, take):
+    landed(project, a="a")
+    before = project.commit({"before": "before"})
+    take(project)
+    project.tip()
+    project.git("reset", "--hard", before)
+    assert sorted(project.files(project.tip())) == ["a", "base", "before"]
+    project.commit({"mine": "mine"})
+    assert sorted(project.files(project.tip())) == ["a", "base", "before", "mine"]
+
+
 def conflict(project):
     landed(project, base="theirs")
     project.submit("b", {"b": "b"})
