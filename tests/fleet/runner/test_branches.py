@@ -285,7 +285,7 @@ def test_a_run_whose_landing_is_stopped_ends_and_calls_nothing_done(cli):
     add(cli, "b", after=["a"])
     result = cli.run("work", "--worktree", "--check", "no-such-check", "--", "touch", "a")
     assert (result.exit_code, "done" in result.stdout, "no-such-check" in result.stdout) == (1, False, True)
-    assert json.loads(cli("work", "--json", "--worktree", "--", "touch", "b"))["counts"] == {"done": 2}
+    assert work(cli, "touch b", "--check", "true")["counts"] == {"done": 2}
 
 
 def test_a_task_that_repairs_a_red_target_lets_the_run_go_on(cli):
