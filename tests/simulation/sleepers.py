@@ -9,6 +9,7 @@ from typing import Any
 from tallyboard.board.dispatch.watching import follow
 from tallyboard.board.operations.journal import Filter
 from tests.simulation.model import FINISHED
+from tests.simulation.moves import AGENTS
 
 # From the reference's table of event types.
 QUIET = {
@@ -72,8 +73,10 @@ class Sleeper:
             case "review":
                 waiting = (task for task in model.tasks.values() if task.phase == "review")
                 is_on = model.settings.get("policy.review", True)
+                # Work done under the same token is the caller's own, whatever the name.
+                others = (one for one in waiting if one.grant is None or one.grant != AGENTS.get(viewer.name))
                 return is_on and [
-                    one for one in waiting if one.holder != viewer.name and viewer.sees(one.topic)
+                    one for one in others if one.holder != viewer.name and viewer.sees(one.topic)
                 ]
         if model.queue or model.has_quotas():
             return None
