@@ -1,7 +1,6 @@
 """`work --worktree` in real repositories: each task's branch, its worktree, and what lands."""
 
 import asyncio
-import json
 import os
 import shlex
 import shutil
