@@ -30,20 +30,13 @@ def printable(text: str) -> str:
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
-async def ask(agent: Agent, operation: str, /, **arguments: Any) -> dict[str, Any]:
-    reply = await agent.retry(operation, **arguments)
-    if not reply["ok"]:
-        raise Refusal(reply["error"], reply["message"])
-    return reply
-
-
 async def read_all(agent: Agent, **arguments: Any) -> dict[str, Any]:
     """Every page of `landing_queue`, as one reply."""
     arguments["budget_tokens"] = limits.BUDGET_MAX_TOKENS
-    page = await ask(agent, "landing_queue", **arguments)
+    page = await agent.require("landing_queue", **arguments)
     whole = page | {name: [*page.get(name, ())] for name in _LISTS}
     while "next_page" in page:
-        page = await ask(agent, "landing_queue", **arguments | {"page": page["next_page"]})
+        page = await agent.require("landing_queue", **arguments | {"page": page["next_page"]})
         for name in _LISTS:
             whole[name] += page.get(name, ())
     return whole
@@ -86,7 +79,7 @@ class Queue:
             await self._agent.call("release_landing", target=self._target, fence=self._fence)
 
     async def _claim(self) -> None:
-        self._fence = (await ask(self._agent, "claim_landing", target=self._target, ttl_s=self._ttl_s))[
+        self._fence = (await self._agent.require("claim_landing", target=self._target, ttl_s=self._ttl_s))[
             "fence"
         ]
 
@@ -147,7 +140,9 @@ class Queue:
             said = run.output._replace(stdout=run.output.stdout or "[No output.]")
             digest = await asyncio.to_thread(said.digest, f"A check {run.result.verdict}.")
             with suppress(Refusal):
-                await ask(self._agent, "update_state", uri=uri, digest=digest, body=said.body, key=uri[-12:])
+                await self._agent.require(
+                    "update_state", uri=uri, digest=digest, body=said.body, key=uri[-12:]
+                )
                 self._filed[run] = uri
         return self._filed[run]
 
@@ -164,4 +159,4 @@ class Queue:
         await self._command("fail_landing", id=task.id, task_fence=task.fence, **arguments)
 
     async def _command(self, operation: str, /, **arguments: Any) -> dict[str, Any]:
-        return await ask(self._agent, operation, target=self._target, fence=self._fence, **arguments)
+        return await self._agent.require(operation, target=self._target, fence=self._fence, **arguments)

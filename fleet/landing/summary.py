@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tallyboard.fleet.config import load
 from tallyboard.fleet.duty import Context
 from tallyboard.fleet.landing import lander
-from tallyboard.fleet.landing.queue import ask, read_all
+from tallyboard.fleet.landing.queue import read_all
 from tallyboard.fleet.landing.repository import BRANCHES
 from tallyboard.fleet.landing.stop import Stop
 from tallyboard.fleet.landing.target import Target
@@ -33,7 +33,7 @@ def _reader(context: Context) -> Agent:
 
 
 async def cursor(context: Context) -> str:
-    found: str = (await ask(_reader(context), "landing_queue", target=context.target.name))["cursor"]
+    found: str = (await _reader(context).require("landing_queue", target=context.target.name))["cursor"]
     return found
 
 
