@@ -1,5 +1,6 @@
 """The fields of replies that no type declares, as the command gives them on the first kept board."""
 
+import asyncio
 import json
 import os
 import shlex
@@ -12,6 +13,9 @@ from unittest import mock
 
 from click.testing import CliRunner
 
+from tallyboard.board.user_state import backup_scheduler, saved_heads
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel.stores import open_store
 from tallyboard.transports.cli import tallyboard
 from tests.compatibility.record_board import BOARDS
 
@@ -110,6 +114,8 @@ def replies():
         for line in LINES.strip().splitlines():
             name = line.strip().partition(":")[0].partition(" --")[0]
             words = shlex.split(line.replace(": ", " ", 1).replace("THREAD", thread))
+            if words == ["restore", "--list"]:
+                asyncio.run(_back_up(now_ms))
             result = CliRunner().invoke(
                 tallyboard, [*words, "--json"], obj=lambda: now_ms, catch_exceptions=False
             )
@@ -118,6 +124,17 @@ def replies():
                 thread = reply["thread"] if name == "send" else thread
                 fields[" ".join(("reply", name, *filter(None, [reply.get("error")])))] |= {*_fields(reply)}
     return {name: {"fields": sorted(found)} for name, found in fields.items()}
+
+
+async def _back_up(now_ms):
+    """Here and now, since one made in the background may or may not be there in time."""
+    store = open_store(str(Path(".tallyboard").resolve()), create=False)
+    try:
+        with store.reading() as view:
+            board = saved_heads.board_id(view)
+        assert await backup_scheduler.back_up(store, board, catalog(), lambda: now_ms)
+    finally:
+        await store.close()
 
 
 def _alone(folder):
