@@ -37,6 +37,25 @@ class Wait(NamedTuple):
     next_after: Callable[[Context, Any, int], int | None] | None = None
 
 
+class Need(NamedTuple):
+    """Something that waits for the person."""
+
+    # One word, such as `question` or `gate`.
+    kind: str
+    # The task, message, gate or whatever else it is about.
+    id: str
+    # Unique within its kind, and new whenever the thing needs the person anew. Each key makes one notice.
+    key: str
+    # The position of the event since which it has waited.
+    seq: int
+    # What is the matter. It may hold agents' words, and is cut to one short line.
+    text: str
+    # A shell command that settles it, with capitals for what the person fills in.
+    command: str
+    # 0 if it stops the fleet, 1 if an agent asks, 2 if it holds up work, 3 if it can wait.
+    priority: int = 2
+
+
 # Adds a value for the `view` of `status`.
 VIEWS = ExtensionPoint[StatusView]("views of status")
 # Adds a value for the `until` of `wait`.
@@ -55,6 +74,8 @@ ENTRY_FIELDS = ExtensionPoint[Callable[[Context, Version, bool], Mapping[str, An
 TASK_FIELDS = ExtensionPoint[Callable[[Context, Task], Mapping[str, Any]]]("fields of tasks")
 # Counts of what needs somebody's attention, for `status`.
 HEALTH = ExtensionPoint[Callable[[Context, Topics], Mapping[str, int]]]("the board's health")
+# What waits for the person within these topics, newest first. Yield lazily: only the first are read.
+NEEDS = ExtensionPoint[Callable[[Context, Topics], Iterable[Need]]]("what needs the person")
 
 
 def fields(ctx: Context, point: ExtensionPoint[Any], *about: Any) -> dict[str, Any]:
