@@ -50,6 +50,7 @@ class NewTask(TypedDict, total=False):
     review: bool
     max_attempts: int
     delay_s: float
+    gates: list[str]
 
 
 class Board:
@@ -171,6 +172,7 @@ class Board:
         assignee: str | None = None,
         labels: Sequence[str] | None = None,
         paths: Sequence[str] | None = None,
+        gates: Sequence[str] | None = None,
         state: Literal["cancelled", "open"] | None = None,
         key: str | None = None,
         agent: str | None = None,
@@ -185,6 +187,7 @@ class Board:
             assignee=assignee,
             labels=labels,
             paths=paths,
+            gates=gates,
             state=state,
             key=key,
             agent=agent,

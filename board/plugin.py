@@ -41,6 +41,7 @@ from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVE
 from tallyboard.policies.tasks.lookup import draft as task_draft
 from tallyboard.policies.tasks.lookup import sees as sees_task
 from tallyboard.policies.tasks.lookup import visible as visible_task
+from tallyboard.policies.tasks.parking import park as park_task
 from tallyboard.policies.tasks.planning import AFTER_EDIT
 from tallyboard.policies.tasks.planning import add_one as add_task
 from tallyboard.policies.tasks.readiness import HELD_BACK, IRREVOCABLE
@@ -152,6 +153,7 @@ __all__ = [
     "mail_queries",
     "may",
     "notify",
+    "park_task",
     "parse_entry_address",
     "path_events",
     "path_keys",

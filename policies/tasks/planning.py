@@ -62,6 +62,7 @@ class NewTask(NamedTuple):
     review: bool = False
     max_attempts: int | None = None
     delay_ms: int = 0
+    gates: Sequence[str] = ()
 
 
 class Edit(NamedTuple):
@@ -75,6 +76,7 @@ class Edit(NamedTuple):
     labels: Sequence[str] | None = None
     paths: Sequence[str] | None = None
     state: Literal["cancelled", "open"] | None = None
+    gates: Sequence[str] | None = None
 
 
 def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
@@ -265,6 +267,8 @@ def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
         data["labels"] = sorted(set(task.labels))
     if task.paths:
         data["paths"] = list(dict.fromkeys(task.paths))
+    if task.gates:
+        data["gates"] = sorted(set(task.gates))
     if inputs := references.spelled(ctx, task.inputs):
         data["inputs"] = inputs
     if task.review:
@@ -339,6 +343,10 @@ def _changed_fields(ctx: Context, task: Task, change: Edit) -> events.Edited:
         data["labels"] = sorted(set(change.labels))
     if change.paths is not None and list(dict.fromkeys(change.paths)) != task.paths:
         data["paths"] = list(dict.fromkeys(change.paths))
+    if change.gates is not None and sorted(set(change.gates)) != task.gates:
+        if set(task.gates) - set(change.gates):
+            access.require(ctx, "plan", f"Taking a gate off {task.id}")
+        data["gates"] = sorted(set(change.gates))
     return data
 
 

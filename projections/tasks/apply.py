@@ -31,7 +31,7 @@ _TABLES = (
         parent TEXT, author TEXT NOT NULL, extras TEXT, max_attempts INTEGER NOT NULL, spent INTEGER NOT NULL,
         resumes INTEGER NOT NULL, resumable TEXT, not_before_ms INTEGER, parked INTEGER NOT NULL, holder TEXT,
         fence INTEGER, title_seq INTEGER NOT NULL, body_seq INTEGER, progress_seq INTEGER,
-        changed_seq INTEGER NOT NULL, done_seq INTEGER""",
+        changed_seq INTEGER NOT NULL, done_seq INTEGER, parked_seq INTEGER""",
         key="id",
         indexes=(
             "(state, assignee, rank)",
@@ -64,7 +64,7 @@ _TABLES = (
     Table("task_skips", "agent TEXT, task TEXT, until_ms INTEGER NOT NULL", "agent, task"),
 )
 
-_EXTRAS = ("labels", "paths", "inputs", "review")
+_EXTRAS = ("labels", "paths", "inputs", "review", "gates")
 _MEETS: dict[Edge, tuple[State, ...]] = {"after": ("done",), "child": ("done", "cancelled")}
 _COUNT = "ON CONFLICT (state, topic, assignee) DO UPDATE SET n = task_counts.n + excluded.n"
 _INSERT = f"INSERT INTO tasks VALUES ({marks(len(Task._fields))})"
@@ -163,6 +163,7 @@ def _added(db: Db, event: Event[events.Added]) -> None:
         progress_seq=None,
         changed_seq=event.seq,
         done_seq=None,
+        parked_seq=None,
     )
     db.run(_INSERT, *task)
     if task.not_before_ms is not None:
@@ -243,7 +244,9 @@ def _released(db: Db, event: Event[events.Released]) -> None:
     if event.type == events.QUEUED.name:
         extras = orjson.loads(queries.get(db, data["id"]).extras or "{}")
         changes["extras"] = _extras(extras | {"was_queued": True})
-    task = _move(db, event, **changes, parked=int(outcome == "blocked"))
+    if outcome == "blocked":
+        changes |= {"parked": 1, "parked_seq": event.seq}
+    task = _move(db, event, **changes)
     if task.state != "claimed" or task.holder is None:
         if outcome != "done":
             _set_outcome(db, task, "rejected" if outcome == "failed" else outcome)
@@ -258,6 +261,10 @@ def _released(db: Db, event: Event[events.Released]) -> None:
             ON CONFLICT (agent, task) DO UPDATE SET until_ms = excluded.until_ms""",
             *(task.holder, task.id, data["skip_until_ms"]),
         )
+
+
+def _set_aside(db: Db, event: Event[events.About]) -> None:
+    _move(db, event, parked=1, parked_seq=event.seq, resumable=None)
 
 
 def _reported_late(db: Db, event: Event[events.Late]) -> None:
@@ -327,6 +334,7 @@ _APPLY: dict[EventType[Any], Any] = {
     events.CLAIMED: _claimed,
     events.PROGRESSED: _progressed,
     events.REPORTED_LATE: _reported_late,
+    events.SET_ASIDE: _set_aside,
     events.EXPIRED: _expired,
     events.CANCELLED: _cancelled,
     events.REOPENED: _reopened,
@@ -335,5 +343,5 @@ _APPLY: dict[EventType[Any], Any] = {
 }
 
 PROJECTION = Projection(
-    name="tasks", version=3, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
+    name="tasks", version=4, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
 )

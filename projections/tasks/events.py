@@ -35,6 +35,8 @@ class PlanFields(TypedDict, total=False):
     assignee: str | None
     labels: list[str]
     paths: list[str]
+    # Names that task code gives no meaning.
+    gates: list[str]
     artifact: str
 
 
@@ -131,7 +133,7 @@ def _taken(data: Ended) -> str:
 
 def _describe_edit(data: Edited) -> str:
     changes = [f"the {name}" for name in data.get("rewrites", ())]
-    plain = ("priority", "after", "assignee", "labels", "paths")
+    plain = ("priority", "after", "assignee", "labels", "paths", "gates")
     changes += [f"{name} to {_value(data.get(name))}" for name in plain if name in data]
     return f"changed {', '.join(changes)}"
 
@@ -149,7 +151,9 @@ def _describe_expiry(data: Expired) -> str:
 
 ADDED = EventType[Added](
     "task.added",
-    describe=lambda d: f"added {d['id']}" + _with(d, "after", "parent", "assignee", "inputs", "paths"),
+    describe=lambda d: (
+        f"added {d['id']}" + _with(d, "after", "parent", "assignee", "inputs", "paths", "gates")
+    ),
 )
 EDITED = EventType[Edited]("task.edited", describe=_describe_edit)
 LINKED = EventType[Linked](
@@ -189,6 +193,10 @@ ATTEMPT_FAILED = EventType[Released](
 DEFERRED = EventType[Released]("task.deferred", describe=_describe_deferral)
 RETURNED = EventType[Released]("task.returned", describe=lambda d: f"returned {d['id']}")
 PARKED = EventType[Released]("task.parked", describe=lambda d: f"parked {d['id']} for a planner")
+# Parked by a rule, not by its holder. The text has the `reason`.
+SET_ASIDE = EventType[About](
+    "task.set_aside", guarded=False, describe=lambda d: f"parked {d['id']} for the person"
+)
 EXPIRED = EventType[Expired]("task.expired", describe=_describe_expiry)
 REPORTED_LATE = EventType[Late](
     "task.reported_late",
@@ -214,6 +222,7 @@ LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {
     ATTEMPT_FAILED: (("claimed", "landing"), "blocked"),
     RETURNED: (("claimed",), "blocked"),
     PARKED: (("claimed",), "blocked"),
+    SET_ASIDE: (("blocked", "ready"), "blocked"),
     EXPIRED: (("claimed",), "blocked"),
     FAILED: (("blocked",), "failed"),
     CANCELLED: (("blocked", "ready", "claimed", "review", "landing", "failed"), "cancelled"),

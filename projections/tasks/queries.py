@@ -60,6 +60,8 @@ class Task(NamedTuple):
     progress_seq: int | None
     changed_seq: int
     done_seq: int | None
+    # The event that last parked it.
+    parked_seq: int | None
 
     @property
     def priority(self) -> int:
@@ -76,6 +78,10 @@ class Task(NamedTuple):
     @property
     def paths(self) -> list[str]:
         return self._extra("paths") or []
+
+    @property
+    def gates(self) -> list[str]:
+        return self._extra("gates") or []
 
     @property
     def inputs(self) -> list[str]:
@@ -144,6 +150,17 @@ def get(view: View, task_id: str) -> Task:
 def title(view: View, task: Task) -> str:
     """Its title, or `ERASED`."""
     return event_text(view, task.title_seq, "title") or ""
+
+
+def is_question(view: View, task: Task) -> bool:
+    """Whether its holder parked it, and not a rule."""
+    last = last_attempt(view, task) if task.parked else None
+    return last is not None and last.digest_seq == task.parked_seq
+
+
+def parked_for(view: View, task: Task) -> str:
+    """The question of a parked task, or a rule's reason."""
+    return event_text(view, task.parked_seq, "digest" if is_question(view, task) else "reason") or ""
 
 
 def needs(view: View, task_id: str, edge: Edge) -> list[str]:

@@ -12,7 +12,7 @@ from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration, topic_option
 
 _STATUS_ROWS = 30
-_LISTS = ("after", "labels", "paths")
+_LISTS = ("after", "labels", "paths", "gates")
 _REPORT_COLUMNS = (
     "id",
     "attempt",
@@ -138,6 +138,9 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
 @click.option("--review", is_flag=True, help="Done only once another agent has endorsed it.")
 @click.option("--max-attempts", type=int, help="Default: the setting tasks.max_attempts.")
 @click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
+@click.option(
+    "--gate", "gates", multiple=True, metavar="NAME", help="Wait until it is open; may be repeated."
+)
 async def add(run: Invocation, **task: Any) -> None:
     """Add a task and print its id."""
     task["body"], task["paths"] = input_files.given_text(task["body"]), [*map(run.path, task["paths"])]
@@ -159,6 +162,7 @@ async def _change(run: Invocation, operation: str, task_id: str, **arguments: An
 @click.option("--after", multiple=True, metavar="ID", help="Replaces its prerequisites; may be repeated.")
 @click.option("--label", "labels", multiple=True, help="Replaces its labels; may be repeated.")
 @click.option("--path", "paths", multiple=True, help="Replaces its paths; may be repeated.")
+@click.option("--gate", "gates", multiple=True, metavar="NAME", help="Replaces its gates; may be repeated.")
 @click.option("--clear", multiple=True, type=click.Choice(_LISTS), help="Empty that list; may be repeated.")
 async def edit(run: Invocation, task_id: str, clear: tuple[str, ...], **given: Any) -> None:
     """Change a task. What is left out stays as it is."""

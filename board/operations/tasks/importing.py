@@ -27,7 +27,7 @@ from tallyboard.projections import agents
 from tallyboard.projections.tasks import imports
 
 _STEM_CHARS = 24
-_AS_GIVEN = ("priority", "after", "parent", "labels", "paths", "inputs", "review", "max_attempts")
+_AS_GIVEN = ("priority", "after", "parent", "labels", "paths", "inputs", "review", "max_attempts", "gates")
 _WITHHELD = "[The board refused this task's text. The plan's file has it.]"
 _UNFINISHED = "Import the plan again: until then nobody can claim its tasks."
 _FINDINGS = {
@@ -120,7 +120,8 @@ def _screen(
     kept: list[int] = []
     warnings: list[ImportWarning] = []
     for position, task in enumerate(tasks):
-        names = (task.title, task.id, task.topic, task.assignee, *task.labels, *task.paths, *task.inputs)
+        lists = (*task.labels, *task.paths, *task.inputs, *task.gates)
+        names = (task.title, task.id, task.topic, task.assignee, *lists)
         if why := _objection(checks, " ".join(filter(None, names))):
             message = f"Left out: {why.replace(where='its title or a short field').message}"
             warnings.append({"task": position, "kind": "refused", "message": message})

@@ -19,6 +19,8 @@ from tallyboard.projections.tasks import queries
 
 
 class TaskFields(Fields):
+    UNLISTED = frozenset({"gates"})
+
     title: values.Title = Field(description="What is to be done, in a line.")
     id: values.Id | None = Field(None, description="Made up if left out: t1, t2 and so on.")
     body: values.Body | None = Field(None, description="All that a worker with no other context needs.")
@@ -39,6 +41,7 @@ class TaskFields(Fields):
     delay_s: Annotated[float, Field(ge=0, le=limits.DELAY_MAX_S)] = Field(
         0, description="Not ready before then."
     )
+    gates: values.Gates = Field(default_factory=list, description="Not ready until these gates are open.")
 
 
 class AddArguments(WriteArguments):
@@ -58,6 +61,8 @@ class TakeBackArguments(TaskArguments):
 
 
 class EditArguments(TaskArguments):
+    UNLISTED = TaskArguments.UNLISTED | {"gates"}
+
     title: values.Title | None = Field(None, description="Replaces the title.")
     body: values.Body | None = Field(None, description="Replaces the body.")
     priority: values.Priority | None = Field(None, description="0 (most urgent) to 4.")
@@ -65,6 +70,7 @@ class EditArguments(TaskArguments):
     assignee: values.Assignee | None = Field(None, description="`*` for anyone.")
     labels: values.Labels | None = Field(None, description="Replaces the list.")
     paths: values.References | None = Field(None, description="Replaces the list.")
+    gates: values.Gates | None = Field(None, description="Replaces the list. Only a planner removes one.")
     state: Literal["cancelled", "open"] | None = Field(
         None, description="`open` reopens a finished or parked task, or takes a claim away."
     )
@@ -114,6 +120,7 @@ async def _prepare_edit(arguments: EditArguments, supplies: Supplies) -> Edit:
         labels=arguments.labels,
         paths=arguments.paths,
         state=arguments.state,
+        gates=arguments.gates,
     )
 
 

@@ -59,6 +59,7 @@ class TaskRow(TaskText, TaskTrust, TaskLanding, total=False):
     expires_in_s: int
     assignee: str
     labels: list[str]
+    gates: list[str]
     parent: str
     author: str
     attempts_spent: int

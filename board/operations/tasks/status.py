@@ -75,8 +75,10 @@ def describe(ctx: Context, task: Task) -> TaskRow:
 def _why(ctx: Context, task: Task) -> str | None:
     if task.state not in ("blocked", "failed"):
         return None
-    last = queries.last_attempt(ctx.view, task) if task.parked or task.state == "failed" else None
+    last = queries.last_attempt(ctx.view, task) if task.state == "failed" else None
     reason = last and (event_text(ctx.view, last.digest_seq, "digest") or last.outcome)
+    if task.parked:
+        reason = queries.parked_for(ctx.view, task)
     why = (
         f"{task.spent} of {task.max_attempts} attempts spent"
         if task.state == "failed"
@@ -146,6 +148,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksVie
                 attempts_spent=task.spent,
                 max_attempts=task.max_attempts,
                 review=maybe(task.review or None),
+                gates=maybe(task.gates),
             )
         )
     pager = Pager(arguments.page, arguments.budget_tokens)
