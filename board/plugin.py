@@ -44,7 +44,7 @@ from tallyboard.policies.tasks.lookup import visible as visible_task
 from tallyboard.policies.tasks.parking import park as park_task
 from tallyboard.policies.tasks.planning import AFTER_EDIT
 from tallyboard.policies.tasks.planning import add_one as add_task
-from tallyboard.policies.tasks.readiness import HELD_BACK, IRREVOCABLE
+from tallyboard.policies.tasks.readiness import (HELD_BACK, HOLDS, IRREVOCABLE, is_clear_but_for_holds, recheck, recheck_found, recheck_with_children)
 from tallyboard.policies.tasks.references import REFERENCES, Reference
 from tallyboard.policies.tasks.releasing import COMPLETION, MUST_LAND, Release, done_or_deferred
 from tallyboard.projections import agents, grants, leases, quotas, refusals, reviews, threads
@@ -63,6 +63,7 @@ from tallyboard.projections.paths import keys as path_keys
 from tallyboard.projections.paths import queries as path_queries
 from tallyboard.projections.paths.queries import held as held_paths
 from tallyboard.projections.reviews import REVIEWED as TASK_REVIEWED
+from tallyboard.projections.tasks import backlog as task_backlog
 from tallyboard.projections.tasks import browsing as task_lists
 from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks import queries as task_queries
@@ -91,6 +92,7 @@ __all__ = [
     "HANDOVER",
     "HEALTH",
     "HELD_BACK",
+    "HOLDS",
     "INSPECTORS",
     "IRREVOCABLE",
     "MUST_LAND",
@@ -144,6 +146,7 @@ __all__ = [
     "held_paths",
     "held_tasks",
     "hide_entry",
+    "is_clear_but_for_holds",
     "landing_events",
     "landing_queries",
     "last_read_version",
@@ -159,12 +162,16 @@ __all__ = [
     "path_keys",
     "path_queries",
     "quotas",
+    "recheck",
+    "recheck_found",
+    "recheck_with_children",
     "refusals",
     "reviews",
     "row",
     "sees_task",
     "send_mail",
     "setting_value",
+    "task_backlog",
     "task_counts",
     "task_draft",
     "task_events",

@@ -13,7 +13,7 @@ from tallyboard.kernel import (
     quote,
 )
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
-from tallyboard.policies.tasks.readiness import blockers
+from tallyboard.policies.tasks.readiness import blockers, holds
 from tallyboard.projections.tasks import backlog, imports, queries, queue
 from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
@@ -43,6 +43,7 @@ def why_blocked(ctx: Context, task: Task) -> str:
         f"{edge} {other.id} ({other.state})" if sees(ctx, other) else f"{edge} {HIDDEN}"
         for edge, other in waits
     ]
+    reasons[:0] = holds(ctx, task)
     if task.not_before_ms is not None:
         kind = "retry" if task.spent else "starts"
         reasons.insert(0, f"{kind} in {ctx.seconds_until(task.not_before_ms)} s")
@@ -72,6 +73,7 @@ class Prospects:
             self._known[task_id] = task.state in _MOVING or (
                 task.state == "blocked"
                 and not task.parked
+                and not holds(self._ctx, task)
                 and (imports.holder(self._view, task_id) is None or _is_importing(self._ctx))
                 and all(self.can_finish(other) for _, other in blockers(self._view, task, _WALK_TASKS))
             )

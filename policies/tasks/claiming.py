@@ -137,7 +137,7 @@ def _resumable(ctx: Context, selection: Selection) -> Task | None:
             and selection.topics.covers(task.topic)
             and set(selection.labels) <= set(task.labels)
             and _obstacle(ctx, task) is None
-            and is_clear(ctx.view, task)
+            and is_clear(ctx, task)
         ):
             return task
     return None
@@ -197,7 +197,7 @@ def _obstacle(ctx: Context, task: Task) -> Refusal | None:
             topic=task.topic,
         )
     if task.state == "ready" or (
-        task.state == "failed" and _may_resume(ctx, task) and is_clear(ctx.view, task)
+        task.state == "failed" and _may_resume(ctx, task) and is_clear(ctx, task)
     ):
         return _objection(ctx, task)
     why = f": {blockers.why_blocked(ctx, task)}" if task.state == "blocked" else ""

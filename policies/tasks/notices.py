@@ -5,12 +5,12 @@ from itertools import islice
 from tallyboard.kernel import Context, Decision, Event, Policy, listing
 from tallyboard.policies import access, mail
 from tallyboard.policies.tasks.planning import AFTER_EDIT
-from tallyboard.policies.tasks.readiness import HELD_BACK, blockers
+from tallyboard.policies.tasks.readiness import HELD_BACK, blockers, holds
 from tallyboard.projections.tasks import events, queries
 from tallyboard.projections.tasks.queries import Task
 
 # Priority and labels only decide who gets a task.
-_OF_THE_WORK = frozenset({"rewrites", "after", "paths", "assignee"})
+_OF_THE_WORK = frozenset({"rewrites", "after", "paths", "assignee", "gates"})
 _NAMED = 3
 
 
@@ -25,7 +25,7 @@ def _awaited(ctx: Context, task: Task) -> str:
     topics = access.agent_topics(ctx, task.holder or "")
     others = (queries.get(ctx.view, name) for _, name in islice(blockers(ctx.view, task, _NAMED), _NAMED))
     names = (other.id if topics.covers(other.topic) else "a task outside your topics" for other in others)
-    return listing(dict.fromkeys(names))
+    return listing(dict.fromkeys((*holds(ctx, task), *names)))
 
 
 def _must_wait(ctx: Context, task: Task) -> list[str]:

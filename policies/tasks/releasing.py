@@ -128,7 +128,7 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
 
 def done_or_deferred(ctx: Context, task: Task, report: Release | None = None) -> EventType[events.Released]:
     """The event that ends finished work. Whatever would make a task done must take its event from here."""
-    if waits_for_others(ctx.view, task):
+    if waits_for_others(ctx, task):
         return events.DEFERRED
     if task.state != "landing" and any(must(ctx, task, report) for must in ctx.extensions(MUST_LAND)):
         return events.QUEUED

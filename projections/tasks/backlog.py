@@ -1,7 +1,7 @@
 """Tasks whose readiness is still to be checked, because one change affected too many for one transaction."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, View
 
@@ -42,15 +42,17 @@ def _with_descendants(first: str, states: str) -> str:
     SELECT t.rank, t.id FROM affected a CROSS JOIN tasks t WHERE t.id = a.id AND t.state || '' {states}"""
 
 
+_WAITING = "= 'blocked'"
+_UNDER_WAY = "NOT IN ('blocked', 'done', 'failed', 'cancelled')"
 _DEPENDENTS = "SELECT d.task FROM task_edges d WHERE d.needs = ? AND d.edge = 'after'"
 _AFFECTED: dict[Cause, str] = {
     "done": _with_descendants(
         # Not NOT EXISTS, which PostgreSQL may plan as a join that compares all pairs.
         f"""{_DEPENDENTS} AND (SELECT 1 FROM task_edges u
             WHERE u.task = d.task AND u.met = 0 AND u.edge = 'after' LIMIT 1) IS NULL""",
-        "= 'blocked'",
+        _WAITING,
     ),
-    "reopened": _with_descendants(_DEPENDENTS, "NOT IN ('blocked', 'done', 'failed', 'cancelled')"),
+    "reopened": _with_descendants(_DEPENDENTS, _UNDER_WAY),
     "edited": _with_descendants(
         "SELECT needs FROM task_edges WHERE task = ? AND met IN (0, 1) AND edge = 'child'",
         "NOT IN ('done', 'failed', 'cancelled')",
@@ -58,9 +60,30 @@ _AFFECTED: dict[Cause, str] = {
 }
 
 
-def affected(view: View, task_id: str, cause: Cause, limit: int) -> list[str]:
+class Search(NamedTuple):
+    """SQL for the rank and id of each task that is to be checked."""
+
+    sql: str
+    params: tuple[Any, ...]
+
+
+def affected(task_id: str, cause: Cause) -> Search:
     """Those whose readiness may have changed through `after`, which children inherit from their ancestors."""
-    return [name for _, name in sorted(view.all(f"{_AFFECTED[cause]} LIMIT ?", task_id, limit))]
+    return Search(_AFFECTED[cause], (task_id,))
+
+
+def with_descendants(ids_sql: str, *params: Any, is_freed: bool) -> Search:
+    """The tasks that a query names, and all below them, where being freed or held can change their state."""
+    return Search(_with_descendants(ids_sql, _WAITING if is_freed else _UNDER_WAY), params)
+
+
+def found(view: View, search: Search, limit: int) -> list[str]:
+    return [name for _, name in sorted(view.all(f"{search.sql} LIMIT ?", *search.params, limit))]
+
+
+def add(db: Db, search: Search) -> None:
+    db.run(f"INSERT INTO task_backlog (rank, id) {search.sql} ON CONFLICT (id) DO NOTHING", *search.params)
+    CACHE.forget(db)
 
 
 def first(view: View, limit: int) -> list[tuple[int, str]]:
@@ -79,8 +102,7 @@ def has(view: View, task_id: str) -> bool:
 
 
 def _queued(db: Db, event: Event[Queued]) -> None:
-    sql = f"INSERT INTO task_backlog (rank, id) {_AFFECTED[event.data['cause']]} ON CONFLICT (id) DO NOTHING"
-    db.run(sql, event.data["id"])
+    add(db, affected(event.data["id"], event.data["cause"]))
 
 
 def _taken(db: Db, event: Event[Taken]) -> None:

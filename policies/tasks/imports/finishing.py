@@ -49,7 +49,7 @@ def finish_marked(ctx: Context, among: Container[str] | None = None) -> Decision
         if not ready or (among is not None and ready[0] not in among):
             break
         task, before = queries.get(ctx.view, ready[0]), len(ctx.written)
-        if is_clear(ctx.view, task):
+        if is_clear(ctx, task):
             yield from hold_and_release(ctx, task, events.DONE, "Done")
         else:
             yield from recheck(ctx, task.id)
