@@ -20,6 +20,7 @@ from tallyboard.board.operations.mail import send
 from tallyboard.board.operations.mail.replies import MailReply, SayReply
 from tallyboard.board.operations.paths import ClaimPathsReply, ReleasePathsReply
 from tallyboard.board.operations.reviews import ReviewReply
+from tallyboard.board.operations.spend.reporting import REPORT_USAGE, ReportUsageReply, Usage
 from tallyboard.board.operations.tasks import claiming, planning, status
 from tallyboard.board.operations.tasks.replies import AddTasksReply, ClaimTaskReply, TaskStateReply
 from tallyboard.board.operations.tasks.status import StatusReply
@@ -445,6 +446,28 @@ class Board:
             reason=reason,
             evidence=evidence,
             fence=fence,
+            key=key,
+            agent=agent,
+        )
+
+    async def report_usage(
+        self,
+        models: Sequence[Usage],
+        *,
+        source: str | None = None,
+        task: str | None = None,
+        fence: int | None = None,
+        partial: bool | None = None,
+        key: str | None = None,
+        agent: str | None = None,
+    ) -> ReportUsageReply:
+        return await self._call(
+            REPORT_USAGE,
+            models=models,
+            source=source,
+            task=task,
+            fence=fence,
+            partial=partial,
             key=key,
             agent=agent,
         )

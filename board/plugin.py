@@ -44,7 +44,15 @@ from tallyboard.policies.tasks.lookup import visible as visible_task
 from tallyboard.policies.tasks.parking import park as park_task
 from tallyboard.policies.tasks.planning import AFTER_EDIT
 from tallyboard.policies.tasks.planning import add_one as add_task
-from tallyboard.policies.tasks.readiness import (HELD_BACK, HOLDS, IRREVOCABLE, is_clear_but_for_holds, recheck, recheck_found, recheck_with_children)
+from tallyboard.policies.tasks.readiness import (
+    HELD_BACK,
+    HOLDS,
+    IRREVOCABLE,
+    is_clear_but_for_holds,
+    recheck,
+    recheck_found,
+    recheck_with_children,
+)
 from tallyboard.policies.tasks.references import REFERENCES, Reference
 from tallyboard.policies.tasks.releasing import COMPLETION, MUST_LAND, Release, done_or_deferred
 from tallyboard.projections import agents, grants, leases, quotas, refusals, reviews, threads

@@ -30,6 +30,7 @@ _PROJECTIONS = (
     "reviews",
     "quotas",
     "landing.apply",
+    "spend.apply",
 )
 _POLICIES = (
     "access",
@@ -45,6 +46,7 @@ _POLICIES = (
     "tasks.notices",
     "landing.inspection",
     "landing.entering",
+    "spend.recording",
 )
 # On until the operator switches them off, like a plug-in's policy once it is on.
 _GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "quotas")
@@ -68,6 +70,7 @@ _OPERATIONS = (
     "landing.commands",
     "landing.queue",
     "landing.views",
+    "spend.reporting",
     "trust",
     "curation",
     "schemas",

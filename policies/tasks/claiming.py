@@ -196,9 +196,7 @@ def _obstacle(ctx: Context, task: Task) -> Refusal | None:
             about=about,
             topic=task.topic,
         )
-    if task.state == "ready" or (
-        task.state == "failed" and _may_resume(ctx, task) and is_clear(ctx, task)
-    ):
+    if task.state == "ready" or (task.state == "failed" and _may_resume(ctx, task) and is_clear(ctx, task)):
         return _objection(ctx, task)
     why = f": {blockers.why_blocked(ctx, task)}" if task.state == "blocked" else ""
     return Refusal(

@@ -153,6 +153,10 @@ CASES = {
     "labels": items("LABELS", 32, "add_tasks", lambda n: task(labels=names(n))),
     "parents": Case("PARENT_DEPTH", "add_tasks", family, 64, (65, 5000)),
     "turns": number("TURNS", 1000, "say", lambda n: message(charter="c", turns=n)),
+    "tokens used": number(
+        "USAGE_TOKENS", 10**11, "report_usage", lambda n: {"models": [{"input_tokens": n}]}
+    ),
+    "cost": number("COST_USD", 10**6, "report_usage", lambda n: {"models": [{"cost_usd": n}]}),
     "least budget": Case("BUDGET_MIN_TOKENS", "status", lambda n: {"budget_tokens": n}, 100, (99, -(2**62))),
     "largest budget": number("BUDGET_MAX_TOKENS", 20_000, "status", lambda n: {"budget_tokens": n}),
     "events": number("EVENTS_PER_PAGE", 1000, "events", lambda n: {"limit": n}),

@@ -1,0 +1,44 @@
+"""Tokens and cost, as replies give them."""
+
+from typing import Required
+
+from typing_extensions import TypedDict
+
+from tallyboard.board.render.reply import compact, maybe
+from tallyboard.projections.spend.events import MICRO
+from tallyboard.projections.spend.queries import Total
+
+
+class Figures(TypedDict, total=False):
+    """What is unknown is absent."""
+
+    # In words, such as "at least $1.20 (estimate)" or "unknown".
+    cost: Required[str]
+    cost_usd: float
+    estimated: bool
+    tokens: int
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    # Those whose cost is not in `cost_usd`.
+    unpriced_tokens: int
+    # More was used than was reported, or it is still running.
+    partial: bool
+
+
+def figures(total: Total) -> Figures:
+    return compact(
+        Figures(
+            cost=total.cost_text,
+            cost_usd=maybe(total.micro_usd / MICRO if total.has_cost else None),
+            estimated=maybe(bool(total.estimates) or None),
+            tokens=maybe(total.tokens if total.has_tokens else None),
+            input_tokens=maybe(total.input or None),
+            cache_read_tokens=maybe(total.cache_read or None),
+            cache_write_tokens=maybe(total.cache_write or None),
+            output_tokens=maybe(total.output or None),
+            unpriced_tokens=maybe(total.unpriced_tokens or None),
+            partial=maybe(bool(total.partials) or None),
+        )
+    )

@@ -1,0 +1,1 @@
+"""Recording usage, and holding work back once a budget is spent."""
