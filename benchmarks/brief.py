@@ -11,7 +11,7 @@ from tallyboard.board import Board
 from tallyboard.board.render import tokens
 
 STORED = (10_000, 230_000, 900_000, 10_000_000)
-REACH = 1200
+REACH = 900
 
 _ME = "backfiller"
 _DECISIONS_SHOWN = 10

@@ -21,8 +21,13 @@ from tallyboard.board.operations.mail.replies import MailReply, SayReply
 from tallyboard.board.operations.paths import ClaimPathsReply, ReleasePathsReply
 from tallyboard.board.operations.reviews import ReviewReply
 from tallyboard.board.operations.spend.reporting import REPORT_USAGE, ReportUsageReply, Usage
-from tallyboard.board.operations.tasks import claiming, planning, status
-from tallyboard.board.operations.tasks.replies import AddTasksReply, ClaimTaskReply, TaskStateReply
+from tallyboard.board.operations.tasks import claiming, planning, releasing, status
+from tallyboard.board.operations.tasks.replies import (
+    AddTasksReply,
+    ClaimTaskReply,
+    ReleaseTaskReply,
+    TaskStateReply,
+)
 from tallyboard.board.operations.tasks.status import StatusReply
 from tallyboard.board.operations.wait import WaitReply
 from tallyboard.board.protocol.gateway import Gateway
@@ -230,18 +235,24 @@ class Board:
         digest: str,
         *,
         results: Sequence[str] | None = None,
+        body: str | Mapping[str, Any] | Sequence[Any] | None = None,
+        next: bool | None = None,
         git: Mapping[str, str] | None = None,
+        budget_tokens: int | None = None,
         key: str | None = None,
         agent: str | None = None,
-    ) -> TaskStateReply:
+    ) -> ReleaseTaskReply:
         return await self._call(
-            claiming.RELEASE,
+            releasing.RELEASE,
             id=id,
             fence=fence,
             outcome=outcome,
             digest=digest,
             results=results,
+            body=body,
+            next=next,
             git=git,
+            budget_tokens=budget_tokens,
             key=key,
             agent=agent,
         )

@@ -58,6 +58,7 @@ _OPERATIONS = (
     "tasks.planning",
     "tasks.importing",
     "tasks.claiming",
+    "tasks.releasing",
     "entries.write",
     "entries.read",
     "entries.search",

@@ -55,6 +55,9 @@ COST_USD = 10**6
 
 BUDGET_MIN_TOKENS = 100
 BUDGET_DEFAULT_TOKENS = 2000
+# Of a reply's text within the default budget. Codex has cut what is longer.
+TEXT_DEFAULT_BYTES = 10_000
+TEXT_DEFAULT_LINES = 255
 BRIEF_TOKENS = 1200
 BUDGET_MAX_TOKENS = 20_000
 

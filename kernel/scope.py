@@ -180,6 +180,10 @@ class Caller(NamedTuple):
         return self.scope.agent
 
     @property
+    def has_waited(self) -> bool:
+        return self.waiting_since is not None
+
+    @property
     def actor(self) -> str:
         return self.scope.agent or self.grant or "anonymous"
 

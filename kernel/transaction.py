@@ -39,6 +39,8 @@ class Write(NamedTuple, Generic[T]):
     decide: Callable[[Context], Decision[Any]] = _nothing
     # The policy that the journal names as having decided.
     policy: str = KERNEL
+    # Decided next, in the same commit. If it is refused, the rest stands.
+    then: Callable[[Context], Decision[None]] | None = None
 
 
 def overdue(ctx: Context) -> Iterator[Policy]:
@@ -124,7 +126,10 @@ class Transaction:
                 for name, on_call in ctx.rules.on_call:
                     if hooks or name not in ctx.rules.switches:
                         self._play(ctx, name, on_call(ctx))
-                return write.answer(ctx, self._play(ctx, write.policy, write.decide(ctx)))
+                outcome = self._play(ctx, write.policy, write.decide(ctx))
+                if write.then is not None:
+                    self._play_unless_refused(ctx, write.policy, write.then)
+                return write.answer(ctx, outcome)
             except Refusal as refusal:
                 if not refusal.keeps_events:
                     step.undo()
@@ -135,6 +140,16 @@ class Transaction:
 
     def _step(self, caller: Caller) -> _Savepoint:
         return _Savepoint(self.db, self.ctx.called_by(caller), self.ctx)
+
+    def _play_unless_refused(
+        self, ctx: Context, by: str, decide: Callable[[Context], Decision[None]]
+    ) -> None:
+        try:
+            with _Savepoint(self.db, ctx, ctx):
+                self._play(ctx, by, decide(ctx))
+        except Refusal as refusal:
+            if self.db.is_failure(refusal):
+                raise
 
     def _play_due(self, ctx: Context, by: str, decide: Callable[[], Decision[None]], depth: int) -> None:
         """Nobody may act on a claim that should have expired, so a plug-in's fault stops only itself."""

@@ -41,7 +41,7 @@ def terms(ctx: Context, ttl_ms: int | None) -> Terms:
     """For a lease taken by the next event. Its fence is that event's position, so fences only rise."""
     kept = ttl_ms is None and ctx.caller.keeps_alive
     ttl_ms = ttl_ms or ctx.setting(KEPT_TTL if kept else TTL) * 1000
-    return terms_for(ctx, ttl_ms, kept=kept, waited=ctx.caller.waiting_since is not None)
+    return terms_for(ctx, ttl_ms, kept=kept, waited=ctx.caller.has_waited)
 
 
 def terms_for(ctx: Context, ttl_ms: int, *, kept: bool, waited: bool) -> Terms:

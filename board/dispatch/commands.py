@@ -92,7 +92,8 @@ async def _write(
         found.cursor = ctx.head.cursor
         return found
 
-    write = Write(call.admit, answer, call.refused, decide, command.policy)
+    then = command.then(prepared) if command.then else None
+    write = Write(call.admit, answer, call.refused, decide, command.policy, then)
     return await (kernel.reconfigure(write) if command.reconfigures else kernel.write(write, lock_wait_s))
 
 

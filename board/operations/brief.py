@@ -35,6 +35,7 @@ GOAL = "run/state/current"
 
 _ROWS = 23
 _DECISIONS = 10
+_RESULTS = 10
 _REASON_CHARS = 600
 
 
@@ -151,7 +152,7 @@ def _tasks(ctx: Context) -> Iterator[Section]:
     yield section("failed", 45, ("id", "why"), first("failed"), counts.get("failed", 0))
     parked, total = browsing.parked(ctx.view, topics, _ROWS) if "blocked" in counts else ([], 0)
     yield section("parked", 46, ("id", "why"), [describe(ctx, task) for task in parked], total)
-    done = [result(ctx, task) for task in queue.latest_done(ctx.view, topics, _ROWS)]
+    done = [result(ctx, task) for task in queue.latest_done(ctx.view, topics, _RESULTS)]
     yield section("results", 60, ("id", "digest", "unchanged", "doubted_inputs"), done, counts.get("done", 0))
 
 
@@ -191,12 +192,12 @@ def _decisions(ctx: Context) -> Iterator[Section]:
 
 JOIN = Query(
     name="join",
-    description="Call first, and after losing context: your name, the goal, your claims, decisions.",
+    description="Call first, and after losing context: your name, goal, claims, decisions.",
     details="The sections are `state` and `goal` (the digest of `run/state/current`, and its body if "
     "all of it fits); the caller's `claims` with fences and progress, `paths` and "
     "`messages`; `to_review`, `in_flight`, `landing`, `ready`, `failed` and `parked` tasks; the latest ten "
     "`decisions`, each with the start of its body as the reason and any dispute as `status`; "
-    "and the `results` of the tasks done last. An empty board says how to begin.",
+    "and the `results` of the ten tasks done last. An empty board says how to begin.",
     arguments=JoinArguments,
     reply=JoinReply,
     right="read",

@@ -190,7 +190,7 @@ def _holding(ctx: Context) -> Iterator[Section]:
 
 CLAIM = Command(
     name="claim_paths",
-    description="Before editing, claim files, folders or @names, all or none. No wildcards. wait_s queues.",
+    description="Before editing, claim files, folders or @names, all or none. No globs. wait_s queues.",
     details="Brackets are ordinary characters, as in `app/[id]/page.tsx`. `@types/node` and `./@odd` "
     "are paths, and a resource's letter case never counts. One claim covers every spelling: "
     "`./` and `..`, doubled or backward slashes, either Unicode form, symlinks within the "

@@ -14,6 +14,7 @@ from tallyboard.board.protocol.arguments import Arguments, ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
+from tallyboard.board.render.text import quiet
 from tallyboard.kernel import ERASED, Context, event_text, read_event, read_text
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies import mail
@@ -28,6 +29,7 @@ from tallyboard.projections.trust.events import Key
 
 TROUBLE_COLUMNS = ("trouble", "uri", "trust", "author", "digest")
 
+_UNJUDGED = 50, "unverified"
 _NAMED = 3
 
 
@@ -93,7 +95,10 @@ def _entry_fields(ctx: Context, version: Version, full: bool) -> EntryTrust:
         queries.doubts(view, key),
         queries.record(view, version.author),
     )
+    status: str
     trust, status = score.assess(standing, doubts, record)
+    if (trust, status) == _UNJUDGED:
+        trust, status = quiet(trust), quiet(status)
     fields = compact(
         EntryTrust(
             trust=trust,

@@ -15,12 +15,15 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from tallyboard.board.protocol import suggestions
 from tallyboard.board.protocol.values import Budget, Id, OwnName, Page
 from tallyboard.kernel import Refusal, limits
-from tallyboard.kernel.refusal import quote, suggest
+from tallyboard.kernel.refusal import quote
 
 _BOUNDS = {"greater_than_equal": "at least", "less_than_equal": "at most", "less_than": "below"}
 _FAULTS_SHOWN = 3
+# A refusal teaches the other arguments that the schema leaves out.
+_PLUMBING = ("key", "budget_tokens", "page", "git")
 _NESTED = (dict, list, tuple)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -48,8 +51,10 @@ class Fields(BaseModel):
         types, meant = _types(cls), {}
         for name, value in given.items():
             if name not in types:
-                hint = suggest(str(name), types, cutoff=0.3)
-                known = ", ".join(known for known in types if known not in cls.UNLISTED)
+                hint = suggestions.argument(str(name), types)
+                known = ", ".join(
+                    known for known in types if known not in _PLUMBING or known not in cls.UNLISTED
+                )
                 message = f"Unknown argument {quote(name)}.{hint} The arguments are {known}."
                 raise PydanticCustomError("refusal", "", {"refusal": Refusal("invalid", message)})
             kind = types[name]

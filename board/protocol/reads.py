@@ -21,6 +21,7 @@ How = Literal["opened", "listed", "newer", "appended"]
 _ENTRY_ROWS: dict[str, tuple[How, tuple[str, ...]]] = {
     "get_state": ("opened", ("entries",)),
     "claim_task": ("opened", ("inputs",)),
+    "release_task": ("opened", ("inputs",)),
     "status": ("listed", ("inputs",)),
     "list_keys": ("listed", ("entries",)),
     "search_keys": ("listed", ("entries",)),

@@ -4,7 +4,8 @@ import unicodedata
 from collections.abc import Callable
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+import orjson
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
 from tallyboard.kernel import Refusal, Remedy, limits
@@ -81,6 +82,10 @@ def _body(value: str) -> str:
     return value
 
 
+def _as_json(value: object) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
 _SHORT = Field(max_length=limits.NAME_CHARS)
 
 Id = Annotated[str, _SHORT, checked(_line)]
@@ -92,6 +97,7 @@ Topic = Annotated[str, checked(parse_topic)]
 TopicPattern = Annotated[str, checked(_pattern)]
 Title = Annotated[str, Field(max_length=limits.TITLE_CHARS), checked(_words)]
 Body = Annotated[str, checked(_body)]
+BodyOrJson = Annotated[Body, BeforeValidator(_as_json)]
 # Counted in tokens before the write lock is taken.
 Note = Annotated[Body, checked(_words)]
 Reference = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_line)]

@@ -42,7 +42,8 @@ class Answer:
         return cls(Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
 
     async def text(self) -> str:
-        cut = await self._cut(self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
+        budget_tokens = self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS
+        cut = await self._cut(budget_tokens, is_capped=budget_tokens <= limits.BUDGET_DEFAULT_TOKENS)
         self._record_reads(cut.data)
         return cut.text()
 
@@ -60,17 +61,19 @@ class Answer:
         if self.reads and self.on_read:
             self.on_read(self.reads(shown()))
 
-    async def _cut(self, budget_tokens: int | None) -> Cut:
+    async def _cut(self, budget_tokens: int | None, is_capped: bool = False) -> Cut:
         everything = budget.whole(self.reply, budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
-        if budget_tokens is None or (
-            everything.units < _SMALL_UNITS and tokens.surely_fits(everything.text(), budget_tokens)
-        ):
+        if budget_tokens is None:
             return everything
-        return await asyncio.to_thread(self._fit, budget_tokens)
+        if everything.units < _SMALL_UNITS:
+            shown = everything.text()
+            if tokens.surely_fits(shown, budget_tokens) and budget.passes_clients(shown):
+                return everything
+        return await asyncio.to_thread(self._fit, budget_tokens, is_capped)
 
-    def _fit(self, budget_tokens: int) -> Cut:
+    def _fit(self, budget_tokens: int, is_capped: bool) -> Cut:
         """A write's ids may exceed the budget. A read that cannot keep to it says what it needs."""
-        cut = budget.fit(self.reply, budget_tokens)
+        cut = budget.fit(self.reply, budget_tokens, is_capped)
         if self.cursor is None and self.refusal is None and cut.units <= 1:
             needed = tokens.count(cut.text())
             if needed > budget_tokens:

@@ -77,11 +77,21 @@ def whole(reply: Reply, budget: int = limits.BUDGET_DEFAULT_TOKENS) -> Cut:
     return Cut(reply, sum(part.size for part in reply.parts), budget // 3)
 
 
-def fit(reply: Reply, budget: int) -> Cut:
+def passes_clients(shown: str) -> bool:
+    """Whether no client would cut it, unseen and in the middle."""
+    return (
+        len(shown) <= limits.TEXT_DEFAULT_BYTES
+        and len(shown.encode()) <= limits.TEXT_DEFAULT_BYTES
+        and shown.count("\n") < limits.TEXT_DEFAULT_LINES
+    )
+
+
+def fit(reply: Reply, budget: int, is_capped: bool = False) -> Cut:
     everything = whole(reply, budget)
 
     def fits(**changes: Any) -> bool:
-        return tokens.fits(replace(everything, **changes).text(), budget)
+        shown = replace(everything, **changes).text()
+        return (not is_capped or passes_clients(shown)) and tokens.fits(shown, budget)
 
     if everything.units <= budget * _TOKEN_CHARS and fits():
         return everything

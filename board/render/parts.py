@@ -136,7 +136,7 @@ class Item(Part):
         return max(1, self.inner.size if self.inner else 0)
 
     def text(self, shown: int) -> str:
-        line = text.json_line(self.fields)
+        line = text.json_line(text.telling(self.fields))
         return f"{line}\n{self.inner.text(shown)}" if self.inner and self.inner.size else line
 
     def put(self, reply: dict[str, Any], shown: int) -> None:

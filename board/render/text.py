@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
+
+Cell = TypeVar("Cell", str, int)
 
 _TAG = re.compile(r"<(?=\s*/?\s*bb:body)|&(?=(?:amp;)*lt;\s*/?\s*bb:body)", re.IGNORECASE)
 _CELL = str.maketrans(
@@ -13,6 +15,23 @@ _CELL = str.maketrans(
     | {chr(code): f"\\u{code:04x}" for code in (0x0B, 0x0C, 0x1C, 0x1D, 0x1E, 0x85, 0x2028, 0x2029)}
 )
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]|<(?=\\s*/?\\s*bb:body)", re.IGNORECASE)
+
+
+class _QuietText(str):
+    pass
+
+
+class _QuietNumber(int):
+    pass
+
+
+def quiet(value: Cell) -> Cell:
+    """A cell that programs get, and that the text leaves out because it would tell a model nothing."""
+    return _QuietText(value) if isinstance(value, str) else _QuietNumber(value)
+
+
+def telling(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in row.items() if type(value) not in (_QuietText, _QuietNumber)}
 
 
 def json_line(value: Any) -> str:
@@ -38,6 +57,7 @@ def cell(value: Any) -> str:
 
 def tsv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> str:
     """A column that is empty in every row is left out."""
+    rows = [telling(row) for row in rows]
     present = dict.fromkeys(chain.from_iterable(rows))
     # Fields that another feature has added come last.
     used = [column for column in dict.fromkeys((*columns, *present)) if column in present]

@@ -190,7 +190,7 @@ def _own_paths_wait(ctx: Context, task: Task) -> Refusal | None:
                 return Refusal(
                     "held",
                     f"{other.id if sees(ctx, other) else 'A task'} keeps {claim.path} until it has landed.",
-                    remedy="Claim without an id to get other work, or call again with wait_s.",
+                    remedy="Claim without an id to get other work, or wait for that.",
                     about=tasks.resource(task.id),
                     topic=task.topic,
                 )

@@ -37,8 +37,11 @@ class Inspection(TypedDict):
     surroundings: NotRequired[Surroundings]
 
 
+RUNNERS = ("work", "remote-work")
+
+
 def is_runner(ctx: Context) -> bool:
-    return ctx.caller.via in ("work", "remote-work")
+    return ctx.caller.via in RUNNERS
 
 
 def _require_inspection(ctx: Context, task: Task, release: Release | None) -> bool:

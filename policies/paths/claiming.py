@@ -176,7 +176,7 @@ def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | N
     queues = bool(request.wait_ms) and ctx.caller.is_present
     if not (queues or place):
         return contention.refusal(ctx, state, agent, ("call again with wait_s to queue", *_OTHER_OPTIONS))
-    again = f"call again with wait_s within {limits.QUEUE_GRACE_S} s to keep your place"
+    again = f"repeat this call within {limits.QUEUE_GRACE_S} s to keep your place"
     refusal = contention.refusal(ctx, state, agent, (again, *_OTHER_OPTIONS))
     refusal.details["place"] = len(state.ahead[agent]) + 1
     refusal.retry_when = lambda later: queries.waiter(later.view, agent) is None

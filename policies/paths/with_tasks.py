@@ -16,7 +16,7 @@ _WANTED_IN_SQL = 32
 _HOLDING = ("claimed", "review", "landing")
 # Only these check that the paths are free. One that was forced from the task may be another's by now.
 _TAKING = (task_events.CLAIMED.name, task_events.EDITED.name)
-_OPTIONS = ("claim_task without an id, for work that does not collide", "call again with wait_s")
+_OTHER_WORK = "claim_task without an id, for work that does not collide"
 
 
 def _contention(ctx: Context, agent: str, paths: list[str]) -> Contention:
@@ -30,10 +30,11 @@ def _obstacle(ctx: Context, task: Task, agent: str, paths: list[str]) -> Refusal
     state = _contention(ctx, agent, paths)
     if state.is_free(agent):
         return None
-    refusal = contention.refusal(ctx, state, agent, _OPTIONS)
+    again = "call again" if ctx.caller.has_waited else "call again with wait_s"
+    refusal = contention.refusal(ctx, state, agent, (_OTHER_WORK, again))
     if cycle := state.deadlock(agent):
         refusal.also += (Refusal("held", f"Waiting would deadlock: {' -> '.join(cycle)}."),)
-        refusal.details |= {"cycle": cycle, "options": [state.way_out(cycle), _OPTIONS[0]]}
+        refusal.details |= {"cycle": cycle, "options": [state.way_out(cycle), _OTHER_WORK]}
     refusal.about, refusal.topic = tasks.resource(task.id), task.topic
     return refusal
 

@@ -1,10 +1,19 @@
 """Who gets which task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, event_text, limits, listing
+from tallyboard.kernel import (
+    Context,
+    Decision,
+    ExtensionPoint,
+    Refusal,
+    event_text,
+    limits,
+    listing,
+    read_event,
+)
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import blockers
 from tallyboard.policies.tasks.lookup import draft, sees, visible
@@ -12,7 +21,7 @@ from tallyboard.policies.tasks.readiness import is_clear, recheck
 from tallyboard.projections import leases
 from tallyboard.projections.leases import Lease
 from tallyboard.projections.tasks import backlog, events, queries, queue
-from tallyboard.projections.tasks.events import Git
+from tallyboard.projections.tasks.events import Git, State
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queue import Selection
 
@@ -72,6 +81,10 @@ def claim(ctx: Context, request: Request) -> Decision[Claim]:
             claimed["resumed"] = True
         if ctx.caller.waited_ms:
             claimed["waited_ms"] = ctx.caller.waited_ms
+        if request.topic is not None:
+            claimed["in_topic"] = request.topic
+        if request.labels:
+            claimed["with_labels"] = list(request.labels)
         if request.git is not None:
             claimed["git"] = request.git
         yield draft(events.CLAIMED, task, claimed)
@@ -94,6 +107,14 @@ def renew(ctx: Context, request: Request) -> Decision[int | None]:
         return None
     yield from lease_rules.renew(ctx, lease, request.ttl_ms)
     return lease.fence
+
+
+def request_like(ctx: Context, fence: int, git: Git | None) -> Request:
+    """For any task, on the terms of an earlier claim."""
+    event = read_event(ctx.view, fence)
+    data = event.data if event else {}
+    ttl_ms = None if data.get("kept") else data.get("ttl_ms")
+    return Request(None, data.get("in_topic"), data.get("with_labels", ()), ttl_ms, git=git)
 
 
 def selection_of(ctx: Context, topic: str | None, labels: Sequence[str] = ()) -> Selection:
@@ -162,7 +183,7 @@ def _choose(ctx: Context, request: Request, selection: Selection) -> Task:
             "stale_claim",
             "You hold no task, so the progress note was not saved. Give its task's id, or claim without it.",
         )
-    raise _none_ready(ctx, request, selection)
+    raise none_ready(ctx, request, selection)
 
 
 def _is_worth_trying(ctx: Context, task_id: str) -> bool:
@@ -206,9 +227,22 @@ def _obstacle(ctx: Context, task: Task) -> Refusal | None:
     )
 
 
-def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
-    drained = blockers.drained(ctx, selection)
-    advice = "None can become ready unless a planner acts: stop." if drained else "Call again with wait_s."
+def _why_drained(ctx: Context, selection: Selection, counts: Mapping[State, int]) -> str:
+    if not counts:
+        return "There are no tasks. Stop, unless a planner is about to add some."
+    if counts.keys() <= {"done", "cancelled"}:
+        return "All done: stop." if "done" in counts else "All were cancelled: stop."
+    if any(any(queue.select(ctx.view, state, selection)) for state in ("blocked", "failed")):
+        return "What is left is stuck until a planner acts: stop."
+    return "What is left is for others: stop."
+
+
+def none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
+    drained, counts = blockers.drained(ctx, selection), queue.counts(ctx.view, selection.topics)
+    if drained:
+        advice = _why_drained(ctx, selection, counts)
+    else:
+        advice = "More may come: call again." if ctx.caller.has_waited else "Call claim_task with wait_s."
     skipped = (
         queries.get(ctx.view, name) for name in sorted(queries.skipped_by(ctx.view, ctx.agent, ctx.now_ms))
     )
@@ -216,7 +250,6 @@ def _none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal
     if returned:
         advice += f" You returned {listing(returned, 3)}; claim by id to have it back."
 
-    counts = queue.counts(ctx.view, selection.topics)
     if not (drained or returned) and any(queue.select(ctx.view, "ready", selection)):
         advice += " Those that are ready are held back for now, as by a path that another agent holds."
     if waiting := [task.id for task in islice(blockers.to_review(ctx, selection.topics), 3)]:

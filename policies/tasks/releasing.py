@@ -78,6 +78,16 @@ _LOSSES = {
 }
 
 
+def holds(ctx: Context, task: Task, fence: int) -> bool:
+    return (task.state, task.holder, task.fence) == ("claimed", ctx.agent, fence)
+
+
+def is_late(ctx: Context, task: Task, fence: int) -> bool:
+    """Whether the caller has lost that claim, and has yet to report on it."""
+    own = queries.attempt(ctx.view, task.id, fence)
+    return own is not None and own.agent == ctx.agent and own.outcome in _LOSSES and own.late_outcome is None
+
+
 def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     task = visible(ctx, report.id)
     results = references.spelled(ctx, report.results) if report.results else []
@@ -92,7 +102,7 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
         event = draft(kind, task, shape, {"digest": report.digest})
         return references.announce(event, results=references.topics(ctx, results) if results else {})
 
-    if (task.state, task.holder, task.fence) != ("claimed", ctx.agent, report.fence):
+    if not holds(ctx, task, report.fence):
         attempt = queries.attempt(ctx.view, task.id, report.fence)
         own = attempt if attempt is not None and attempt.agent == ctx.agent else None
         if own is not None and report.outcome == ("done" if own.outcome in _SENT_BACK else own.outcome):
@@ -103,7 +113,7 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
             # For work that was sent back, a success would be taken to mean that it is in again.
             if report.outcome != "done" or (task.fence == report.fence and task.state in events.HANDED_IN):
                 return ReleaseOutcome(state=task.state, differs=True)
-        if own is not None and own.outcome in _LOSSES and own.late_outcome is None:
+        if is_late(ctx, task, report.fence):
             yield from end(events.REPORTED_LATE, events.Late(**data, outcome=report.outcome))
         raise _stale(ctx, task, own)
     is_deferred = False

@@ -70,6 +70,9 @@ class Claimed(About, Terms):
     resumed: NotRequired[bool]
     # How long the call had waited.
     waited_ms: NotRequired[int]
+    # What the call had asked for, which holds for the next task too.
+    in_topic: NotRequired[str]
+    with_labels: NotRequired[list[str]]
     git: NotRequired[Git]
 
 

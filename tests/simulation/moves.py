@@ -285,6 +285,8 @@ class Moves:
             "outcome": self.weighted({"done": 6, "failed": 2, "returned": 1, "blocked": 1}),
             "digest": self._word(task.topic),
             "results": self._maybe(0.25, self._some((self._uri(viewer), f"see {self._word(task.topic)}"))),
+            "body": self._maybe(0.15, self._word(task.topic)),
+            "next": self._maybe(0.2, True),
         }
 
     def renew_task(self, viewer):

@@ -31,7 +31,7 @@ class Readings:
                 self._ever[key].add(one.get("version"))
                 if call.tool == "get_state" and "digest" in one:
                     self._last[key] = one["version"]
-                elif call.tool in ("get_state", "update_state", "claim_task"):
+                elif call.tool in ("get_state", "update_state", "claim_task", "release_task"):
                     self._last.pop(key, None)
 
     def judge(self, call, reply):

@@ -224,7 +224,7 @@ class Run:
         behalf = call.arguments["of"] if call.tool == "await_mail" else viewer.name
         reader = viewer._replace(name=behalf) if AGENTS.get(behalf) == AGENTS.get(viewer.name) else viewer
         self._secrecy.inspect(reader, call.arguments, reply)
-        if call.tool == "claim_task" and reply["ok"]:
+        if call.tool in ("claim_task", "release_task") and reply["ok"] and "task" in reply:
             self._verdicts.judge_claim(viewer, reply)
         return judge_any(viewer, call, reply)
 
@@ -389,7 +389,9 @@ class Run:
         # A report that was not saved is refused once the work has been sent back.
         allowed |= {"stale_claim"} if "warning" in first else set()
         require(outcome(reply) in allowed, Check.RETRY, first, "then", reply)
-        for name in ("ids", "id", "fence", "version", "thread") if first["ok"] and reply["ok"] else ():
+        # A release with `next` gives whichever task its caller holds by then.
+        names = ("result",) if "state" in first else ("ids", "id", "fence", "version", "thread")
+        for name in names if first["ok"] and reply["ok"] else ():
             same = first.get("task", first).get(name) == reply.get("task", reply).get(name)
             require(same, Check.RETRY, first, "then", reply)
         self.reach["retry answered"] += reply["ok"]

@@ -16,8 +16,8 @@ from tallyboard.kernel.refusal import Refusal, quote
 
 INSTRUCTIONS = """\
 Tallyboard is the board that you share with other agents. Call join first, and again after losing context.
-Work in a loop: claim_task (with wait_s), do the task, release_task with its fence and a short digest. \
-Stop when none_ready says drained. Use wait, never polling.
+Work in a loop: claim_task (with wait_s), do the task, release_task with its fence, a short digest and next. \
+Stop when a reply says drained. Use wait, never polling.
 Your calls keep your claim alive. After stale_claim or lost, leave that task unless you can claim it again.
 If helpers share this connection, every one of you passes its own name as agent in every call.
 Before editing files that your task does not list, claim_paths them. When a reply has mail, read_mail.

@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from tallyboard.board import concurrency
 from tallyboard.board.content import bodies
@@ -29,10 +28,6 @@ _OVER_LIMIT = (
 )
 
 
-def _as_json(value: Any) -> Any:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
-
-
 class UpdateArguments(WriteArguments):
     UNLISTED = frozenset({"budget_tokens"})
 
@@ -40,11 +35,9 @@ class UpdateArguments(WriteArguments):
     digest: values.Note | None = Field(
         None, description="What a reader needs to know. Optional only for an append or a file."
     )
-    body: Annotated[values.Body, BeforeValidator(_as_json)] | None = Field(
-        None, description="Text. Anything else is stored as JSON."
-    )
+    body: values.BodyOrJson | None = Field(None, description="Text. Anything else is stored as JSON.")
     source_path: Annotated[str, Field(max_length=4096)] | None = Field(
-        None, description="A file for the board to read, in place of `body`."
+        None, description="A file in the repository or under `files.allowed`, in place of `body`."
     )
     append: bool = Field(False, description="Add to the body, exactly as given.")
     expect_version: values.Position | None = Field(
@@ -97,7 +90,7 @@ async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
     if arguments.digest is not None:
         await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
     if arguments.source_path is None:
-        content, made = await _measure(where, arguments.body or "", supplies), None
+        content, made = await measure(where, arguments.body or "", supplies), None
     else:
         content, made = await _ingest(where, arguments.source_path, supplies)
     return Write(
@@ -105,7 +98,7 @@ async def _prepare(arguments: UpdateArguments, supplies: Supplies) -> Write:
     )
 
 
-async def _measure(where: Address, body: str, supplies: Supplies) -> Content:
+async def measure(where: Address, body: str, supplies: Supplies) -> Content:
     count = await tokens.count_soon(body)
     text, artifact = await supplies.keep_body(body, where.uri)
     return Content(text, len(body.encode()), len(body), count, artifact)
@@ -168,8 +161,8 @@ def _linked(ctx: Context, arguments: LinkArguments, linked: list[str]) -> Reply[
 
 UPDATE = Command(
     name="update_state",
-    description="Store a note at uri (topic/kind/name), then pass on only the uri. digest: the gist, max 200 "
-    "tokens. source_path stores a file without your reading it. Overwriting another's needs expect_version.",
+    description="Store a note at uri (topic/kind/name). digest: the gist, max 200 tokens. source_path: a "
+    "file in the repository, stored unread. Overwriting another's needs expect_version.",
     details="An address may also be `bb://BOARD/topic/kind/name`, where BOARD is this board's name or "
     "id, or the word `board`. A `conflict` gives the current `version`. An append keeps the old "
     "digest unless it brings one; to a missing entry it is `not_found`, unless `expect_version` "

@@ -23,7 +23,7 @@ _DEFAULT_TURNS = 5
 
 
 class SayArguments(WriteArguments):
-    UNLISTED = frozenset({"budget_tokens"})
+    UNLISTED = frozenset({"budget_tokens", "bcc", "off_topic"})
 
     body: values.Note = Field(description="The message.")
     to: Recipients = Field(
@@ -102,8 +102,8 @@ def _thread_state(ctx: Context, arguments: ThreadArguments, outcome: None) -> Re
 
 SAY = Command(
     name="say",
-    description="Send mail. to: names, * or operator; in a reply, everyone by default. "
-    "charter and turns open a bounded discussion. off_topic: the reason.",
+    description="Send mail. to: names, * or operator; in a reply, everyone by default. charter and turns "
+    "open a bounded discussion.",
     details="A name that has not joined is refused, with the nearest one. `*` leaves out the operator. "
     "With `thread` and no `to`, the message goes to everyone openly on the last 100 messages "
     "that you can see. A message that closes a thread is copied to everyone openly in it, "

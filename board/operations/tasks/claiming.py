@@ -1,4 +1,4 @@
-"""`claim_task` and `release_task`, and what every reply says about the caller's claims."""
+"""`claim_task`, and what every reply says about the caller's claims."""
 
 from pydantic import Field
 
@@ -8,21 +8,20 @@ from tallyboard.board.operations.tasks.replies import (
     ClaimedTask,
     ClaimTaskReply,
     RenewTaskReply,
-    TaskStateReply,
 )
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
-from tallyboard.board.protocol.git_arguments import Located, add_git, inspect_prerequisites, inspect_work
+from tallyboard.board.protocol.git_arguments import Located, add_git, inspect_prerequisites
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.protocol.replies import Notices
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import Context, Decision, limits
 from tallyboard.policies import leases as lease_rules
-from tallyboard.policies.tasks import blockers, claiming, lookup, releasing
+from tallyboard.policies.tasks import claiming, lookup
 from tallyboard.policies.tasks.claiming import Claim, Request
-from tallyboard.policies.tasks.releasing import Outcome, Release, ReleaseOutcome
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks.events import Git
 
 _NAMED = 8
 _NAME_THEIR_CLAIM = ("claim_task", "claim_paths")
@@ -37,14 +36,6 @@ class ClaimArguments(Located):
     )
     wait_s: values.Timeout = Field(0, description="Wait this long for work to appear.")
     progress: values.Note | None = Field(None, description="How far you are, for the next holder.")
-
-
-class ReleaseArguments(Located):
-    id: values.Id = Field(description="The task.")
-    fence: values.Position = Field(description="From your claim.")
-    outcome: Outcome = Field(description="`returned` costs no attempt; `blocked` parks it for a planner.")
-    digest: values.Note = Field(description="What came of it, or why not, for whoever comes next.")
-    results: values.References = Field(default_factory=list, description="Where the results are.")
 
 
 class RenewArguments(WriteArguments):
@@ -64,20 +55,9 @@ def _claim(ctx: Context, arguments: ClaimArguments) -> Decision[Claim]:
     return claiming.claim(ctx, request)
 
 
-async def _prepare_release(arguments: ReleaseArguments, supplies: Supplies) -> Release:
-    await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
-    return Release(
-        arguments.id,
-        arguments.fence,
-        arguments.outcome,
-        arguments.digest,
-        arguments.results,
-        arguments.git_facts(),
-        bool(arguments.git and arguments.git.clean),
-    )
-
-
-def _claimed(ctx: Context, arguments: ClaimArguments, claim: Claim) -> Reply[ClaimTaskReply]:
+def claim_reply(
+    ctx: Context, claim: Claim, git: Git | None, budget_tokens: int | None
+) -> Reply[ClaimTaskReply]:
     task = lookup.visible(ctx, claim["id"])
     # A retry with a key gets the first outcome, but not a claim that has ended since.
     lease = leases.find(ctx.view, ctx.agent, queries.resource(task.id))
@@ -95,31 +75,13 @@ def _claimed(ctx: Context, arguments: ClaimArguments, claim: Claim) -> Reply[Cla
     head = ClaimTaskReply(task=claimed)
     if lease and lease.provisional:
         head["confirm"] = "Call claim_task with this id now, or the claim lapses."
-    pager = Pager(None, arguments.budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
+    pager = Pager(None, budget_tokens or limits.BUDGET_DEFAULT_TOKENS)
     if not claim.get("knows_task"):
         handover(ctx, task, pager)
     reply = pager.reply(head, page_with="status id")
     for amend in ctx.extensions(CLAIM_REPLY):
-        amend(ctx, task, arguments.git_facts() or {}, reply)
+        amend(ctx, task, git or {}, reply)
     return reply
-
-
-def _released(ctx: Context, report: Release, released: ReleaseOutcome) -> Reply[TaskStateReply]:
-    warning = "You had released it already, and that first report stands." if "differs" in released else None
-    if "deferred" in released:
-        task = lookup.visible(ctx, report.id)
-        why = blockers.why_blocked(ctx, task) if task.state == "blocked" else ""
-        warning = (
-            f"Not done, since you released it ahead of its prerequisites{why and f': {why}'}. Your report is "
-            "kept and no attempt is spent. It is offered again, with that report, once they are done."
-        )
-    return Reply(
-        compact(
-            TaskStateReply(
-                state=released["state"], deferred=maybe(released.get("deferred")), warning=maybe(warning)
-            )
-        )
-    )
 
 
 def _notices(ctx: Context) -> Notices:
@@ -135,8 +97,8 @@ def _notices(ctx: Context) -> Notices:
 
 CLAIM = Command(
     name="claim_task",
-    description="Take the next ready task, or the one with id. If you hold one, you get it back, renewed; "
-    "progress is handed on. wait_s waits for work. Keep the fence.",
+    description="Take the next ready task, or the one with id. If you hold one, you get it back. "
+    "wait_s: default 0, max 50. ttl_s: default 1800 or while connected, max 86400.",
     details="A task that you get again is marked `already_held`. An `id` that you cannot have gets "
     "`held` (also if its paths are taken), `none_ready` or `forbidden`. `none_ready` names the "
     "tasks that wait for your review. Within a process, waiting callers are served in order of "
@@ -159,35 +121,7 @@ CLAIM = Command(
     inspect=inspect_prerequisites,
     prepare=_prepare_claim,
     decide=_claim,
-    answer=_claimed,
-    repeatable=True,
-)
-RELEASE = Command(
-    name="release_task",
-    description="End your claim. digest: the result or reason, max 200 tokens. "
-    "failed: retried. returned: someone else should do it. blocked: needs a planner.",
-    details="After `returned`, you get the task only by `id`, for `tasks.skip_returned_s` or until you "
-    "release another as done or failed. `done` ahead of a prerequisite defers the task: the "
-    "reply has `state: blocked`, `deferred: true` and a `warning`, its paths are freed, no "
-    "attempt is spent, and the next holder finds the report under `attempts`. A repeated "
-    "release with another digest or new results gets a `warning`, or `stale_claim` if the work "
-    "has been sent back. With `review.require_results`, an address that names no entry is "
-    "refused.\n\n"
-    "Work that must land is looked up in the caller's repository, where `git` may name its `worktree`, "
-    "`branch` or `commit`. It gets `conflict` if changes are uncommitted, if other unlanded work might be "
-    "the caller's, if it is built on another task's unlanded commit, or if a remote target's remote lacks "
-    "it. Over plain HTTP, give the whole `git.commit` with `git.clean`, or `git.unchanged`.",
-    arguments=ReleaseArguments,
-    reply=TaskStateReply,
-    right="work",
-    tool_sets=("all", "worker"),
-    policy="tasks",
-    resolve=add_git,
-    inspect=inspect_work,
-    prepare=_prepare_release,
-    decide=releasing.release,
-    answer=_released,
-    idempotent=True,
+    answer=lambda ctx, asked, claim: claim_reply(ctx, claim, asked.git_facts(), asked.budget_tokens),
     repeatable=True,
 )
 RENEW = Command(
@@ -207,7 +141,6 @@ RENEW = Command(
 
 PROVIDES = (
     OPERATIONS.provide(CLAIM),
-    OPERATIONS.provide(RELEASE),
     OPERATIONS.provide(RENEW),
     NOTICES.provide(_notices),
 )

@@ -5,6 +5,7 @@ from typing import cast
 from tallyboard.board import extension_points
 from tallyboard.board.operations.tasks.replies import AttemptRow, ResultRow, Work
 from tallyboard.board.render.reply import Pager, compact, maybe
+from tallyboard.board.render.text import quiet
 from tallyboard.kernel import ERASED, Artifact, Context, View, event_text, read_event, read_text
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
@@ -83,7 +84,7 @@ def _report(ctx: Context, attempt: Attempt) -> Work:
             results=maybe(references.shown(ctx, attempt)),
             branch=maybe(git.get("branch")),
             commit=maybe(git.get("commit", "")[:_COMMIT_CHARS]),
-            worktree=maybe(git.get("worktree")),
+            worktree=maybe(quiet(git.get("worktree", ""))),
             host=maybe(None if git.get("host") == ctx.caller.host else git.get("host")),
         )
     )

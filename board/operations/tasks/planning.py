@@ -19,7 +19,7 @@ from tallyboard.projections.tasks import queries
 
 
 class TaskFields(Fields):
-    UNLISTED = frozenset({"gates"})
+    UNLISTED = frozenset({"gates", "max_attempts"})
 
     title: values.Title = Field(description="What is to be done, in a line.")
     id: values.Id | None = Field(None, description="Made up if left out: t1, t2 and so on.")

@@ -95,6 +95,21 @@ class ClaimTaskReply(Handover):
     missing_commits: NotRequired[str]
 
 
+class ReleaseTaskReply(Handover):
+    state: str
+    # The entry that `body` was stored as.
+    result: NotRequired[str]
+    # It was released as done ahead of its prerequisites, and waits.
+    deferred: NotRequired[bool]
+    # With `next`: what a claim gives, or else why there is no task and whether to stop.
+    task: NotRequired[ClaimedTask]
+    branch_from: NotRequired[str]
+    landing: NotRequired[str]
+    missing_commits: NotRequired[str]
+    next: NotRequired[str]
+    drained: NotRequired[bool]
+
+
 class RenewTaskReply(BaseReply):
     held: bool
     fence: NotRequired[int]

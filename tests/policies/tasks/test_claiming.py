@@ -114,8 +114,8 @@ async def test_the_hand_over_shows_what_prerequisites_did_and_where(world):
     text = await world.agent("bob").text("claim_task")
     assert text.splitlines()[1:] == [
         "<bb:body prerequisites>",
-        "id\tstate\tagent\tdigest\tresults\tbranch\tcommit\tworktree",
-        "a\tdone\tann\tadded\\tthe\\nparser\tsrc/p.py\tann/a\t222222222222\t/w/ann",
+        "id\tstate\tagent\tdigest\tresults\tbranch\tcommit",
+        "a\tdone\tann\tadded\\tthe\\nparser\tsrc/p.py\tann/a\t222222222222",
         "</bb:body>",
     ]
 
