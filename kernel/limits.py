@@ -34,6 +34,8 @@ BODY_BYTES = MIB
 FILE_BYTES = 256 * MIB
 REQUEST_BYTES = 4 * MIB
 JSON_DEPTH = 64
+# A longer line of a coding agent's output or transcript is passed over.
+CLIENT_LINE_BYTES = 4 * MIB
 INDEXED_BYTES = 16 * MIB
 QUERY_CHARS = 2000
 

@@ -1,0 +1,1 @@
+"""The tokens that a coding agent has used, read from its JSON output and from its own records."""
