@@ -12,7 +12,7 @@ from tallyboard.board.connect import connect
 from tallyboard.board.operations import brief, journal, reviews, wait
 from tallyboard.board.operations import paths as path_operations
 from tallyboard.board.operations.brief import JoinReply
-from tallyboard.board.operations.entries import read, search, write
+from tallyboard.board.operations.entries import listing, read, search, write
 from tallyboard.board.operations.entries.replies import EntriesReply, LinkReply, SearchReply, UpdateReply
 from tallyboard.board.operations.journal import EventRow, EventsReply
 from tallyboard.board.operations.mail import read as mail_read
@@ -318,7 +318,7 @@ class Board:
         agent: str | None = None,
     ) -> EntriesReply:
         return await self._call(
-            search.LIST,
+            listing.LIST,
             topic=topic,
             kind=kind,
             mode=mode,
@@ -333,12 +333,13 @@ class Board:
         q: str,
         *,
         topic: str | None = None,
+        only: Literal["entries", "tasks"] | None = None,
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
     ) -> SearchReply:
         return await self._call(
-            search.SEARCH, q=q, topic=topic, budget_tokens=budget_tokens, page=page, agent=agent
+            search.SEARCH, q=q, topic=topic, only=only, budget_tokens=budget_tokens, page=page, agent=agent
         )
 
     async def link_state(

@@ -10,10 +10,12 @@ from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.chain import cursor as make_cursor
 from tallyboard.kernel.chain import seq_of as cursor_seq
+from tallyboard.kernel.erasure import ERASED as CONTENT_ERASED
 from tallyboard.kernel.event import AUDITORS, Draft, Event, EventType
 from tallyboard.kernel.journal import ERASED, cursor_at
 from tallyboard.kernel.journal import event as read_event
 from tallyboard.kernel.journal import events as read_events
+from tallyboard.kernel.journal import head as journal_head
 from tallyboard.kernel.journal import position as cursor_position
 from tallyboard.kernel.journal import text as read_text
 from tallyboard.kernel.journal import without_text as events_without_text
@@ -24,6 +26,7 @@ from tallyboard.kernel.refusal import Action, Refusal, Remedy, listing, quote, s
 from tallyboard.kernel.rules import Context, Policy
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD, Caller, Pattern, Scope, Topics, is_word, parse_topic
 from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
+from tallyboard.kernel.settings import CREATED as BOARD_CREATED
 from tallyboard.kernel.settings import SWITCH as POLICY_PREFIX
 from tallyboard.kernel.settings import Changed as SettingChanged
 from tallyboard.kernel.settings import identity as board_identity
@@ -34,6 +37,8 @@ __all__ = [
     "ALL_TOPICS",
     "AUDITORS",
     "BOARD",
+    "BOARD_CREATED",
+    "CONTENT_ERASED",
     "ERASED",
     "POLICY_PREFIX",
     "SETTING_CHANGED",
@@ -72,6 +77,7 @@ __all__ = [
     "events_without_text",
     "index_key",
     "is_word",
+    "journal_head",
     "limits",
     "listing",
     "load_artifact",

@@ -29,7 +29,7 @@ from tallyboard.kernel.refusal import listing, quote, suggest
 from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies import access
 from tallyboard.projections import agents
-from tallyboard.projections.search import backlog
+from tallyboard.projections.search import backlog, tasks
 
 log = logging.getLogger("tallyboard")
 
@@ -98,10 +98,10 @@ class Dispatcher:
 
     async def _index_the_rest(self) -> None:
         """A part at a time, so that closing need not wait for more."""
-        step = partial(backlog.work_off, self.kernel.store, ALL_TOPICS, most_parts=1)
-        with suppress(Refusal):
-            while not (self.waiting.ending or await asyncio.to_thread(step)):
-                pass
+        for step in (partial(backlog.work_off, topics=ALL_TOPICS, most_parts=1), tasks.step):
+            with suppress(Refusal):
+                while not (self.waiting.ending or await asyncio.to_thread(step, self.kernel.store)):
+                    pass
 
     async def operations(self) -> dict[str, Operation]:
         """Those of the policies that are on now."""

@@ -1,38 +1,62 @@
-"""Search in the past, which keeps no text: the newest entries of that moment are indexed for the one call."""
+"""Search in the past, which keeps no text: the newest of that moment are indexed for the one call."""
 
-from tallyboard.kernel import Table, Topics, journal, limits
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tallyboard.kernel import Db, Table, Topics, View, journal, limits
 from tallyboard.kernel.past.view import PastView
 from tallyboard.projections.entries import events, queries
-from tallyboard.projections.search import backlog, index, parts, ranking
-from tallyboard.projections.search.terms import SearchTerms
+from tallyboard.projections.search import backlog, index, parts, tasks
+from tallyboard.projections.search.changes import Corpus
+from tallyboard.projections.tasks import queue
+from tallyboard.projections.tasks.queries import SELECT, Task
 
 # About a second's work.
 _ROOM_BYTES = 2 * limits.MIB
 # Of large bodies, beyond the first part of each.
 _LATER_PARTS = 32
-# What a version costs at least, in bytes of body that take as long.
+# What a version or a task costs at least, in bytes of body that take as long.
 _LEAST_BYTES = limits.KIB
 # As much of the entries as a search reads.
 _ENTRIES = Table("entries", "uri TEXT, hidden INTEGER", "uri")
 
 
-def search(view: PastView, query: SearchTerms, topics: Topics) -> tuple[ranking.Found, int]:
-    """Also gives the number of entries for which there was no room."""
-    room, left = _ROOM_BYTES, queries.count(view, topics)
+@contextmanager
+def indexed(view: PastView, corpora: Sequence[Corpus], topics: Topics) -> Iterator[tuple[View, int]]:
+    """The indexes, and the number of entries and tasks for which there was no room."""
     with view.scratch() as db:
-        for table in (_ENTRIES, *index.PROJECTION.tables, backlog.TABLE):
+        for table in (_ENTRIES, *index.PROJECTION.tables, backlog.TABLE, tasks.TABLE):
             db.create(table)
-        for name in index.PROJECTION.full_text:
+        for name in (backlog.INDEX, tasks.INDEX):
             db.create_full_text(name)
-        for entry in queries.newest(view, topics, None, journal.head(view).seq + 1, room // _LEAST_BYTES):
-            added = entry.version - entry.base + 1
-            cost = max(added * _LEAST_BYTES, min(entry.bytes, added * parts.PART_BYTES))
-            if cost > room:
-                continue
-            room, left = room - cost, left - 1
-            db.run("INSERT INTO entries VALUES (?, 0)", entry.uri)
-            for version in queries.versions(view, entry.uri, entry.base, entry.version):
-                if event := journal.event(view, version.seq):
-                    index.PROJECTION.apply[events.WRITTEN](db, event)
-        backlog.work_off_in(db, view, topics, _LATER_PARTS)
-        return ranking.search(db, query, topics), left
+        fill = {"entries": _index_entries, "tasks": _index_tasks}
+        yield db, sum(fill[corpus](db, view, topics) for corpus in corpora)
+
+
+def _index_entries(db: Db, view: PastView, topics: Topics) -> int:
+    room, left = _ROOM_BYTES, queries.count(view, topics)
+    for entry in queries.newest(view, topics, None, journal.head(view).seq + 1, room // _LEAST_BYTES):
+        added = entry.version - entry.base + 1
+        cost = max(added * _LEAST_BYTES, min(entry.bytes, added * parts.PART_BYTES))
+        if cost > room:
+            continue
+        room, left = room - cost, left - 1
+        db.run("INSERT INTO entries VALUES (?, 0)", entry.uri)
+        for version in queries.versions(view, entry.uri, entry.base, entry.version):
+            if event := journal.event(view, version.seq):
+                index.PROJECTION.apply[events.WRITTEN](db, event)
+    backlog.work_off_in(db, view, topics, _LATER_PARTS)
+    return left
+
+
+def _index_tasks(db: Db, view: PastView, topics: Topics) -> int:
+    room, left = _ROOM_BYTES, sum(queue.counts(view, topics).values())
+    condition, params = topics.sql()
+    sql = f"{SELECT} WHERE {condition} ORDER BY changed_seq DESC LIMIT ?"
+    for task in map(Task._make, view.all(sql, *params, room // _LEAST_BYTES)):
+        if room <= 0:
+            break
+        document = tasks.document(db, view, task)
+        tasks.enter(db, [document])
+        room, left = room - max(_LEAST_BYTES, document.chars), left - 1
+    return left

@@ -1,15 +1,20 @@
 """Tasks as one caller may see them."""
 
+import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from tallyboard.kernel import Action, Context, Draft, EventType, Refusal, Remedy, quote
-from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks import browsing, queries
 from tallyboard.projections.tasks.queries import Task
 
 D = TypeVar("D", bound=Mapping[str, Any])
 
 HIDDEN = "(a task outside your topics)"
+
+_NEIGHBOURS = 50
+_LEADING_ZEROS = re.compile(r"(?<![0-9])0+(?=[0-9])")
 
 
 def sees(ctx: Context, task: Task) -> bool:
@@ -23,7 +28,7 @@ def visible(ctx: Context, task_id: str, where: str = "") -> Task:
     if task is None or not sees(ctx, task):
         raise Refusal(
             "not_found",
-            f"{where}There is no task {quote(task_id)}.",
+            f"{where}There is no task {quote(task_id)}.{_nearest(ctx, task_id)}",
             remedy=Remedy(
                 "`status` lists the tasks.",
                 shell="`tallyboard task list` lists the tasks.",
@@ -32,6 +37,20 @@ def visible(ctx: Context, task_id: str, where: str = "") -> Task:
             ),
         )
     return task
+
+
+def _nearest(ctx: Context, task_id: str) -> str:
+    """Hidden tasks are not even candidates, so they cannot displace one."""
+    spellings = dict.fromkeys((task_id, task_id.lower(), task_id.upper(), task_id.capitalize()))
+    topics = ctx.caller.scope.topics
+    near = {name for one in spellings for name in browsing.neighbours(ctx.view, one, topics, _NEIGHBOURS)}
+    known = {_plain(name): name for name in sorted(near)}
+    closest = get_close_matches(_plain(task_id), known, n=1, cutoff=0.7)
+    return f" Did you mean {known[closest[0]]!r}?" if closest else ""
+
+
+def _plain(task_id: str) -> str:
+    return _LEADING_ZEROS.sub("", task_id.casefold())
 
 
 def shown(ctx: Context, task: Task) -> str:

@@ -1,1 +1,1 @@
-"""The search index over the latest version of each entry. It is the only projection that copies text."""
+"""The search indexes over entries and tasks. They are the only projections that copy text."""

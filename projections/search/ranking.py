@@ -1,11 +1,12 @@
-"""Which entries a query finds, and in what order."""
+"""Which entries or tasks a query finds, and in what order."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import Topics, View
-from tallyboard.projections.search.backlog import INDEX
+from tallyboard.projections.search import backlog, tasks
+from tallyboard.projections.search.changes import Corpus
 from tallyboard.projections.search.terms import SearchTerms
 
 # A term in more entries than this says little, and scoring it would cost time in step with the board.
@@ -13,6 +14,16 @@ _COMMON = 500
 # So that having one more of the query's terms counts, even where every term is in most entries.
 _PER_TERM = 0.5
 _SPLIT = "SELECT uri FROM search_docs WHERE is_split = 1"
+
+# Each one's index, its documents `d` with the condition on them, and the column that names a result.
+_SOURCES: dict[Corpus, tuple[str, str, str]] = {
+    "entries": (
+        backlog.INDEX,
+        "search_docs d CROSS JOIN entries e WHERE e.uri = d.uri AND e.hidden = 0 AND d.doc = m.doc",
+        "d.uri",
+    ),
+    "tasks": (tasks.INDEX, "search_tasks d WHERE d.doc = m.doc", "d.name"),
+}
 
 
 class Match(NamedTuple):
@@ -25,26 +36,30 @@ class Match(NamedTuple):
 class Found(NamedTuple):
     # Best first.
     matches: dict[str, Match]
-    # Whether no entry has all that was asked for.
-    partial: bool
-    # Entries with text that is not in the index.
-    partly_searched: list[str]
+    # Those that have all that was asked for.
+    full: Set[str] = frozenset()
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.matches) and not self.full
 
 
 class _Search:
-    def __init__(self, view: View, topics: Topics) -> None:
+    def __init__(self, view: View, corpus: Corpus, topics: Topics) -> None:
         self._view = view
+        self._corpus = corpus
+        self._index, self._documents, self._name = _SOURCES[corpus]
         self._condition, self._params = topics.sql("d.topic")
         self._scores: dict[str, float] = {}
         self._latest: dict[str, int] = {}
         self._best: dict[str, tuple[float, Match]] = {}
         self._common: list[str] = []
 
-    def run(self, query: SearchTerms) -> tuple[dict[str, Match], bool]:
+    def run(self, query: SearchTerms) -> Found:
         required = query.required
         # A path or an identifier mostly names one entry, and then there is nothing to rank.
         if query.words == 1 and len(required) > 1 and len(only := self._scored(required, rank=False)) == 1:
-            return {only[0][0]: Match(only[0][2], required)}, False
+            return Found({only[0][0]: Match(only[0][2], required)}, {only[0][0]})
         full = self._having_all(required)
         # In a sentence, the entry that happens to have every word need not be the best answer.
         if not full or query.words > 2:
@@ -56,25 +71,19 @@ class _Search:
             full if full and query.words <= 2 else self._scores,
             key=lambda uri: (uri not in full, -self._scores[uri], -self._latest[uri]),
         )
-        return {uri: self._best[uri][1] for uri in ranked}, bool(ranked) and not full
-
-    def partly_searched(self) -> list[str]:
-        sql = f"""SELECT d.uri FROM (SELECT uri, topic FROM search_docs WHERE is_over_limit = 1
-            UNION SELECT uri, topic FROM search_backlog WHERE is_stale = 0) d CROSS JOIN entries e
-            WHERE e.uri = d.uri AND e.hidden = 0 AND {self._condition} ORDER BY d.uri"""
-        return [uri for (uri,) in self._view.all(sql, *self._params)]
+        return Found({uri: self._best[uri][1] for uri in ranked}, full)
 
     def _having_all(self, required: Sequence[str]) -> set[str]:
         have = Counter(uri for term in required for uri in self._add_if_rare(term))
         if not self._common:
             return {uri for uri, count in have.items() if count == len(required)}
         if len(self._common) < len(required):
-            return self._entries(required) | {uri for uri, _, _ in self._spread(required)}
+            return self.having(required) | {uri for uri, _, _ in self._spread(required)}
         together = self._add(required, self._scored(required))
         return together | self._add(required[:1], [r for r in self._spread(required) if r[0] not in together])
 
     def _add_if_rare(self, term: str) -> set[str]:
-        count = len(self._entries([term]))
+        count = len(self.having([term]))
         if count > _COMMON:
             self._common.append(term)
         return self._add([term], self._scored([term])) if 0 < count <= _COMMON else set()
@@ -88,27 +97,23 @@ class _Search:
         return {row[0] for row in rows}
 
     def _source(self, terms: Sequence[str], every: bool, scored: bool) -> tuple[str, tuple[Any, ...]]:
-        sql, values = self._view.full_text(INDEX).matching(terms, every=every, scored=scored)
-        return (
-            f"""FROM ({sql}) m CROSS JOIN search_docs d CROSS JOIN entries e
-            WHERE d.doc = m.doc AND e.uri = d.uri AND e.hidden = 0 AND {self._condition}""",
-            (*values, *self._params),
-        )
+        sql, values = self._view.full_text(self._index).matching(terms, every=every, scored=scored)
+        return f"FROM ({sql}) m CROSS JOIN {self._documents} AND {self._condition}", (*values, *self._params)
 
-    def _entries(self, terms: Sequence[str]) -> set[str]:
+    def having(self, terms: Sequence[str]) -> set[str]:
         source, values = self._source(terms, True, False)
-        sql = f"SELECT DISTINCT d.uri {source} LIMIT {_COMMON + 1}"
+        sql = f"SELECT DISTINCT {self._name} {source} LIMIT {_COMMON + 1}"
         return {uri for (uri,) in self._view.all(sql, *values)}
 
     def _scored(self, terms: Sequence[str], every: bool = True, rank: bool = True) -> list[Any]:
         """An entry counts once, however many of its documents match."""
         source, values = self._source(terms, every, rank)
-        sql = f"SELECT d.uri, max(m.score), max(m.doc) {source} GROUP BY d.uri ORDER BY 2 DESC, 3 DESC"
+        sql = f"SELECT {self._name}, max(m.score), max(m.doc) {source} GROUP BY 1 ORDER BY 2 DESC, 3 DESC"
         return self._view.all(f"{sql} LIMIT {_COMMON + 1}", *values)
 
     def _spread(self, terms: Sequence[str]) -> list[Any]:
         """Entries that have all the terms, but perhaps in no one document."""
-        if len(terms) == 1 or not self._view.one(f"{_SPLIT} LIMIT 1"):
+        if len(terms) == 1 or self._corpus == "tasks" or not self._view.one(f"{_SPLIT} LIMIT 1"):
             return []
         docs: dict[str, int] | None = None
         for term in reversed(terms):
@@ -120,6 +125,14 @@ class _Search:
         return [(uri, 0, doc) for uri, doc in (docs or {}).items()][:_COMMON]
 
 
-def search(view: View, query: SearchTerms, topics: Topics) -> Found:
-    one = _Search(view, topics)
-    return Found(*one.run(query), one.partly_searched())
+def search(view: View, corpus: Corpus, query: SearchTerms, topics: Topics) -> Found:
+    return _Search(view, corpus, topics).run(query) if query.required else Found({})
+
+
+def partly_searched(view: View, topics: Topics) -> list[str]:
+    """Entries with text that is not in the index."""
+    condition, params = topics.sql("d.topic")
+    sql = f"""SELECT d.uri FROM (SELECT uri, topic FROM search_docs WHERE is_over_limit = 1
+        UNION SELECT uri, topic FROM search_backlog WHERE is_stale = 0) d CROSS JOIN entries e
+        WHERE e.uri = d.uri AND e.hidden = 0 AND {condition} ORDER BY d.uri"""
+    return [uri for (uri,) in view.all(sql, *params)]

@@ -24,6 +24,12 @@ def around(text: str, wanted: Sequence[str], unless_in: str = "") -> str | None:
     return None
 
 
+def count(text: str, wanted: Sequence[str]) -> int:
+    """How many of the terms the text seems to have."""
+    folded = terms.folded(text)
+    return sum(any(re.search(pattern, folded) for pattern in _patterns([term])) for term in wanted)
+
+
 def _patterns(wanted: Sequence[str]) -> Iterator[str]:
     """Best first: a whole word, another form of it, and then a part of a longer name."""
     spelled = [r"[\W_]{1,3}".join(map(re.escape, term.split("·"))) for term in wanted]

@@ -75,3 +75,14 @@ def attempt_before(view: View, task_id: str, seq: int) -> tuple[int, str | None]
 def held(view: View, agent: str) -> list[str]:
     """The ids of the tasks that it has claimed, oldest first."""
     return [lease.name for lease in leases.held_by(view, agent, "task")]
+
+
+def neighbours(view: View, task_id: str, topics: Topics, limit: int) -> list[str]:
+    """The ids that sort next to this one, on each side."""
+    # The expression keeps the planner on the order of the ids.
+    condition, params = topics.sql("(topic || '')")
+    sides = (
+        f"SELECT * FROM (SELECT id FROM tasks WHERE id {side} ? AND {condition} ORDER BY 1 {order} LIMIT ?) s"
+        for side, order in (("<", "DESC"), (">=", "ASC"))
+    )
+    return [name for (name,) in view.all(" UNION ALL ".join(sides), *(task_id, *params, limit) * 2)]

@@ -38,6 +38,7 @@ LINES = """
     task list
     task show: api
     task show: part
+    task search: api
     task add: New --id new --after api
     task show: new
     task edit: new --priority 1

@@ -11,12 +11,12 @@ import click
 import orjson
 
 from tallyboard.board.content import selection
-from tallyboard.board.operations.entries.search import DETAIL_COLUMNS
+from tallyboard.board.operations.entries.listing import DETAIL_COLUMNS
 from tallyboard.board.render.text import tsv
 from tallyboard.board.workspace import destination, input_files
 from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel import limits
-from tallyboard.transports.cli import options, output
+from tallyboard.transports.cli import options, output, search
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import force_option, topic_option
 
@@ -154,27 +154,14 @@ async def list_notes(run: Invocation, **arguments: Any) -> None:
 
 
 @command()
-@click.argument("words", nargs=-1, required=True)
-@topic_option
-async def search(run: Invocation, words: tuple[str, ...], topic: str | None) -> None:
-    """Show the ten entries that match best."""
-    reply = await run.ask(
-        "search_keys", q=" ".join(words), topic=topic, budget_tokens=limits.BUDGET_MAX_TOKENS
-    )
-    _entries(run, reply, "entries", "Nothing was found.")
-    if not run.as_json and reply.get("partial"):
-        output.warn("No entry has all of that. These have part of it.")
-    if not run.as_json and "warning" in reply:
-        output.warn(reply["warning"])
-
-
-@command()
 @click.argument("uri")
 async def history(run: Invocation, uri: str) -> None:
     """List an entry's versions, newest first."""
     _entries(run, await run.ask_all("history", uri=uri), "versions", "")
 
 
-note = click.Group("note", [put, get, list_notes, search, history], help="Write, read and find entries.")
+note = click.Group(
+    "note", [put, get, list_notes, search.notes, history], help="Write, read and find entries."
+)
 
 COMMANDS = (note,)

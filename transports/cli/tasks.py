@@ -7,7 +7,7 @@ import click
 from tallyboard.board.operations.tasks.status import COLUMNS
 from tallyboard.board.workspace import input_files
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import options, output
+from tallyboard.transports.cli import options, output, search
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration, topic_option
 
@@ -198,7 +198,9 @@ async def release(run: Invocation, task_id: str) -> None:
 
 
 task = click.Group(
-    "task", [add, list_tasks, show, edit, cancel, reopen, release], help="Add, list and steer tasks."
+    "task",
+    [add, list_tasks, search.tasks, show, edit, cancel, reopen, release],
+    help="Add, list and steer tasks.",
 )
 
 COMMANDS = (status, task)

@@ -5,6 +5,7 @@ from typing import Any, NotRequired, Required
 from typing_extensions import TypedDict
 
 from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.projections.tasks.events import State
 
 
 class ReviewRow(TypedDict, total=False):
@@ -66,8 +67,20 @@ class EntriesReply(BaseReply, total=False):
     entries: list[EntryRow]
 
 
+class TaskHit(TypedDict, total=False):
+    id: Required[str]
+    state: Required[State]
+    title: Required[str]
+    # Of one release.
+    outcome: str
+    digest: str
+    snippet: str
+
+
 class SearchReply(EntriesReply, total=False):
+    tasks: list[TaskHit]
     found: int
+    found_tasks: int
     partial: bool
     unsearched: int
     partly_searched: int

@@ -42,7 +42,7 @@ export default {
   async load(read, { q, hidden, page }) {
     const paging = { page, budget_tokens: BUDGET_TOKENS };
     return q?.trim()
-      ? read("search_keys", { q, ...paging })
+      ? read("search_keys", { q, only: "entries", ...paging })
       : read("list_keys", { mode: "table", hidden, ...paging });
   },
   render({ entries = [], found, unsearched, partly_searched: partly, next_page: next }) {

@@ -1,0 +1,49 @@
+"""`note search` and `task search`."""
+
+from collections.abc import Sequence
+
+import click
+
+from tallyboard.board.operations.entries.hits import TASK_COLUMNS
+from tallyboard.board.operations.entries.listing import DETAIL_COLUMNS
+from tallyboard.kernel import limits
+from tallyboard.projections.search.changes import Corpus
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.options import topic_option
+
+
+async def _search(
+    run: Invocation,
+    words: Sequence[str],
+    topic: str | None,
+    corpus: Corpus,
+    noun: str,
+    columns: Sequence[str],
+) -> None:
+    arguments = {"q": " ".join(words), "topic": topic, "only": corpus}
+    reply = await run.ask("search_keys", **arguments, budget_tokens=limits.BUDGET_MAX_TOKENS)
+    rows = reply.setdefault(corpus, [])
+    run.show(reply, (lambda: output.table(columns, rows)) if rows else "Nothing was found.")
+    if run.as_json:
+        return
+    if reply.get("partial"):
+        output.warn(f"No {noun} has all of that. These have part of it.")
+    if "unsearched" in reply:
+        output.warn(f"Not indexed yet: {reply['unsearched']:,}. Search again to go on with them.")
+
+
+@command("search")
+@click.argument("words", nargs=-1, required=True)
+@topic_option
+async def notes(run: Invocation, words: tuple[str, ...], topic: str | None) -> None:
+    """Show the ten entries that match best."""
+    await _search(run, words, topic, "entries", "entry", DETAIL_COLUMNS)
+
+
+@command("search")
+@click.argument("words", nargs=-1, required=True)
+@topic_option
+async def tasks(run: Invocation, words: tuple[str, ...], topic: str | None) -> None:
+    """Show the ten tasks whose title, body or release digests match best."""
+    await _search(run, words, topic, "tasks", "task", TASK_COLUMNS)
