@@ -40,7 +40,7 @@ class Write(NamedTuple, Generic[T]):
     # The policy that the journal names as having decided.
     policy: str = KERNEL
     # Decided next, in the same commit. If it is refused, the rest stands.
-    then: Callable[[Context], Decision[None]] | None = None
+    follow_up: Callable[[Context], Decision[None]] | None = None
 
 
 def overdue(ctx: Context) -> Iterator[Policy]:
@@ -127,8 +127,8 @@ class Transaction:
                     if hooks or name not in ctx.rules.switches:
                         self._play(ctx, name, on_call(ctx))
                 outcome = self._play(ctx, write.policy, write.decide(ctx))
-                if write.then is not None:
-                    self._play_unless_refused(ctx, write.policy, write.then)
+                if write.follow_up is not None:
+                    self._play_unless_refused(ctx, write.policy, write.follow_up)
                 return write.answer(ctx, outcome)
             except Refusal as refusal:
                 if not refusal.keeps_events:

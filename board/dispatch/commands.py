@@ -92,8 +92,8 @@ async def _write(
         found.cursor = ctx.head.cursor
         return found
 
-    then = command.then(prepared) if command.then else None
-    write = Write(call.admit, answer, call.refused, decide, command.policy, then)
+    follow_up = command.follow_up(prepared) if command.follow_up else None
+    write = Write(call.admit, answer, call.refused, decide, command.policy, follow_up)
     return await (kernel.reconfigure(write) if command.reconfigures else kernel.write(write, lock_wait_s))
 
 

@@ -116,7 +116,7 @@ class Command(_Operation[W, H], Generic[W, H, P, O]):
     decide: Callable[[Context, P], Decision[O]]
     answer: Callable[[Context, P, O], Reply[H]]
     # Gives a further decision for the same commit, if the call asks for one. Its refusal undoes only itself.
-    then: Callable[[P], Callable[[Context], Decision[None]] | None] | None = None
+    follow_up: Callable[[P], Callable[[Context], Decision[None]] | None] | None = None
     # Work on the store's files after the commit, without which the command has not succeeded.
     complete: Callable[[Store], None] | None = None
     # Whether it changes settings.

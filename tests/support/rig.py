@@ -109,6 +109,7 @@ class Marking:
     words: Any
     then: Any = None
     policy: str = "tally"
+    follow_up = None
 
     def admit(self, ctx):
         return BOARD
