@@ -106,7 +106,7 @@ class _Search:
 
 SEARCH = Query(
     name="search_keys",
-    description="Search entries and tasks by words, before redoing work.",
+    description="Search entries and tasks, before redoing work.",
     details="A page has ten entries and five tasks, or ten tasks if no entry is left. `found` counts "
     "entries, and `found_tasks` tasks. A task shows the release that has most of the words, or else its "
     "latest; its last 100 releases are searched. "
