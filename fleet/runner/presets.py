@@ -1,7 +1,8 @@
 """`work --with CLIENT`: how each coding agent is started for one task.
 
 A preset lets the agent edit its folder and use the board, and needs no `install`. It writes no file, grants
-no trust, and leaves every other decision to the client and the person's own settings.
+no trust, and leaves every other decision to the client and the person's own settings. It asks for streamed
+JSON, which says what was used.
 """
 
 import json
@@ -59,11 +60,14 @@ def _claude(words: Sequence[str], checks: Sequence[str]) -> Preset:
     servers = {"mcpServers": {NAME: {"type": "stdio", "command": program, "args": arguments}}}
     # Or the first turn would have no tools.
     waiting = {"MCP_CONNECTION_NONBLOCKING": "0", "MCP_CONNECT_TIMEOUT_MS": str(SERVER_START_S * 1000)}
+    streamed = _unless_given(words, "stream-json", "--output-format")
     return Preset(
         [
             *("claude", "-p", _prompt(checks)),
             *("--mcp-config", json.dumps(servers), "--allowedTools", f"mcp__{NAME}"),
             *_unless_given(words, "acceptEdits", "--permission-mode"),
+            # It refuses to stream without --verbose.
+            *([*streamed, "--verbose"] if streamed else []),
             *words,
         ],
         {name: os.environ.get(name, value) for name, value in waiting.items()},
@@ -87,7 +91,8 @@ def _codex(words: Sequence[str], checks: Sequence[str]) -> Preset:
         for key, value in server.items()
     ]
     sandbox = _unless_given(words, "workspace-write", "--sandbox", "-s")
-    return Preset(["codex", "exec", _prompt(checks), *settings, *sandbox, *words])
+    streamed = [] if {"--json", "--experimental-json"} & set(words) else ["--json"]
+    return Preset(["codex", "exec", _prompt(checks), *settings, *sandbox, *streamed, *words])
 
 
 def _opencode(words: Sequence[str], checks: Sequence[str]) -> Preset:
@@ -97,8 +102,12 @@ def _opencode(words: Sequence[str], checks: Sequence[str]) -> Preset:
         "mcp": {NAME: {"type": "local", "command": _server(), "enabled": True}},
         "agent": {_OPENCODE_AGENT: {"mode": "primary", "permission": denied}},
     }
+    agent, streamed = (
+        _unless_given(words, _OPENCODE_AGENT, "--agent"),
+        _unless_given(words, "json", "--format"),
+    )
     return Preset(
-        ["opencode", "run", _prompt(checks), *_unless_given(words, _OPENCODE_AGENT, "--agent"), *words],
+        ["opencode", "run", _prompt(checks), *agent, *streamed, *words],
         {_OPENCODE_CONFIG: json.dumps(_merged(ours, _opencode_settings()))},
     )
 
@@ -116,8 +125,9 @@ def _gemini(words: Sequence[str], checks: Sequence[str]) -> Preset:
         """The arguments of get_state are {"uris": [...]}, and of update_state {"uri", "digest", "body"}."""
     )
     mode = _unless_given(words, "auto_edit", "--approval-mode")
+    streamed = _unless_given(words, "stream-json", "--output-format", "-o")
     return Preset(
-        ["gemini", "-p", _prompt(checks, board), *allowed, *mode, *words],
+        ["gemini", "-p", _prompt(checks, board), *allowed, *mode, *streamed, *words],
         not_ready={
             41: "Gemini CLI is not signed in. Start `gemini`, and sign in.",
             52: "Gemini CLI cannot read its settings. Start `gemini` to see why.",

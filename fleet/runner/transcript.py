@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tallyboard.board.content import decode, text_stats
 from tallyboard.board.render import tokens
+from tallyboard.fleet.clients.usage.output import OutputReader
 from tallyboard.kernel import limits
 from tallyboard.policies.governance import credentials
 
@@ -22,6 +23,9 @@ class Transcript(NamedTuple):
     stdout: str = ""
     stderr: str = ""
     is_whole: bool = True
+    # Where a coding agent printed JSON: its last words, and the error that ended it.
+    result: str = ""
+    error: str = ""
 
     @property
     def body(self) -> str:
@@ -34,7 +38,7 @@ class Transcript(NamedTuple):
     def digest(self, verdict: str | None) -> str:
         """The last that it said: its answer if all went well, else `verdict` and its complaint."""
         out, err = self.stdout.strip(), self.stderr.strip()
-        said, chars = (err or out) if verdict else (out or err), _DIGEST_CHARS
+        said, chars = (self.error or err or out) if verdict else (self.result or out or err), _DIGEST_CHARS
         while True:
             last = said if len(said) <= chars else "… " + said[-chars:].split(None, 1)[-1]
             digest = " ".join(filter(None, (verdict, last))) or "Done, with no output."
@@ -43,7 +47,8 @@ class Transcript(NamedTuple):
             chars = max(1, chars * 2 // 3)
 
     def redacted(self) -> "Transcript":
-        return Transcript(_redacted(self.stdout), _redacted(self.stderr), is_whole=False)
+        result, error = _redacted(self.result), _redacted(self.error)
+        return Transcript(_redacted(self.stdout), _redacted(self.stderr), False, result, error)
 
 
 def _redacted(text: str) -> str:
@@ -54,12 +59,29 @@ def _redacted(text: str) -> str:
 def read(logs: Path) -> Transcript:
     out, err = (logs / name for name in STREAMS)
     try:
+        out, result, error = _readable(out)
         room = max(_BODY_BYTES // 4, _BODY_BYTES - out.stat().st_size)
         stderr, has_all_err = _excerpt(err, room)
         stdout, has_all_out = _excerpt(out, _BODY_BYTES - len(stderr.encode()))
-    except OSError as error:
-        return Transcript(stderr=f"[The output cannot be read: {error.strerror}]", is_whole=False)
-    return Transcript(stdout, stderr, has_all_err and has_all_out)
+    except OSError as cause:
+        return Transcript(stderr=f"[The output cannot be read: {cause.strerror}]", is_whole=False)
+    return Transcript(stdout, stderr, has_all_err and has_all_out, result, error)
+
+
+def _readable(out: Path) -> tuple[Path, str, str]:
+    """A coding agent's JSON is written again as text. Gives the file to keep, the result and the error."""
+    plain = out.with_suffix(".txt")
+    with plain.open("w", encoding="utf-8") as file:
+        reader = OutputReader(show=file.write)
+        reader.take(out)
+        reader.flush()
+    if reader.client is None:
+        plain.unlink()
+        return out, "", ""
+    result, error = (
+        _plain((text or "").encode(), "utf-8").decode().strip() for text in (reader.result, reader.error)
+    )
+    return plain, result, error
 
 
 def _excerpt(path: Path, most_bytes: int) -> tuple[str, bool]:

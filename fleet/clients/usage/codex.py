@@ -96,7 +96,7 @@ class Output(stream.NamelessStream):
             case "turn.completed":
                 # The thread's total, not the turn's.
                 self.stated = counts.summed([{"": _counts(rows.inner(row, "usage"))}]) or self.stated
-                self.problem, self.is_final = None, True
+                self.error, self.problem, self.is_final = None, None, True
             case "turn.started":
                 self.is_final = False
             case "turn.failed":

@@ -76,7 +76,7 @@ class Output(stream.NamelessStream):
                 shown = stream.tool_call(rows.text(part, "tool"), rows.inner(state, "input"))
                 return shown + (stream.tool_error(why) if (why := rows.text(state, "error")) else "")
             case "step_finish" if not self._last_step or rows.text(part, "id") != self._last_step:
-                self._last_step, self.problem = rows.text(part, "id"), None
+                self._last_step, self.error, self.problem = rows.text(part, "id"), None, None
                 counts.add(self.stated, "", _counts(part))
             case "error":
                 kind, data = rows.text(rows.inner(row, "error"), "name"), rows.inner(row, "error", "data")

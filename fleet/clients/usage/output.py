@@ -53,8 +53,13 @@ class OutputReader:
 
     @property
     def result(self) -> str | None:
-        """The agent's last words, or the error that ended it."""
+        """The agent's last words."""
         return self._latest.result if self._latest else None
+
+    @property
+    def error(self) -> str | None:
+        """What ended the client, if it failed."""
+        return self._latest.error if self._latest else None
 
     @property
     def problem(self) -> str | None:

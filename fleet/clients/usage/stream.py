@@ -37,6 +37,7 @@ class Stream:
         # What the output itself says was used.
         self.stated: Models = {}
         self.result: str | None = None
+        self.error: str | None = None
         self.problem: str | None = None
         # Whether the last row was the one that closes a run.
         self.is_final = False
@@ -59,11 +60,11 @@ class Stream:
         record.read()
 
     def answered(self, text: str) -> str:
-        self.result, self.problem = text or self.result, None
+        self.result, self.error, self.problem = text or self.result, None, None
         return line(text)
 
     def failed(self, message: str, *codes: object) -> str:
-        self.result, self.problem, self.is_final = message or self.result, None, True
+        self.error, self.problem, self.is_final = message, None, True
         evidence, said = " ".join(map(str, (*codes, brief(message)))), f'It said: "{brief(message)}"'
         if _OUT_OF_QUOTA.search(evidence):
             self.problem = f"{self.TITLE} is out of quota or credit. {said} Run again when it has more."
