@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import orjson
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -97,7 +97,7 @@ Topic = Annotated[str, checked(parse_topic)]
 TopicPattern = Annotated[str, checked(_pattern)]
 Title = Annotated[str, Field(max_length=limits.TITLE_CHARS), checked(_words)]
 Body = Annotated[str, checked(_body)]
-BodyOrJson = Annotated[Body, BeforeValidator(_as_json)]
+BodyOrJson = Annotated[Body, BeforeValidator(_as_json, json_schema_input_type=Any)]
 # Counted in tokens before the write lock is taken.
 Note = Annotated[Body, checked(_words)]
 Reference = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_line)]

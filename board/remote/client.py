@@ -139,6 +139,10 @@ class Remote:
         fields = {"what": what, "arguments": self._dated(dict(arguments))}
         return await self._post(session, "download", fields, _SLOW_ANSWER_S, save)
 
+    async def openapi(self, session: Session) -> dict[str, Any]:
+        """The server's own, since it has the plug-ins."""
+        return dict(await self._ask(session, "openapi"))
+
     async def renew(self, session: Session) -> int:
         return int((await self._ask(session, "renew"))["pause_ms"]) if session.last_seen else 1000
 

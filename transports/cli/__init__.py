@@ -11,7 +11,7 @@ import click
 # The modules that declare commands.
 _MODULES = """
     agents backup call completion config doctor entries erase export governance grants guard history hook
-    imports init install journal land mail mcp paths policy rebuild serve service tasks verify web why work
+    imports init install journal land mail mcp openapi paths policy rebuild serve service tasks verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
@@ -24,7 +24,7 @@ SECTIONS = {
     "History": "events watch report state head",
     "Backup and repair": "backup restore export replay rebuild erase logs support-bundle",
     "Audit": "verify checkpoint prove",
-    "For clients and scripts": "mcp hook call",
+    "For clients and scripts": "mcp hook call openapi",
 }
 
 

@@ -22,6 +22,7 @@ from tallyboard.board.protocol.arguments import decode
 from tallyboard.board.remote import wire
 from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.kernel import Refusal, limits
+from tallyboard.transports.http import openapi
 from tallyboard.transports.http.auth import Authenticator, for_strangers
 from tallyboard.transports.http.bind import LOCAL, Binding, open_and_shared
 from tallyboard.transports.http.middleware import SESSION, Middleware
@@ -81,6 +82,7 @@ class Routes:
             *Relay(dispatcher, self._watching).routes,
             Route("/v1/events", self._events),
             Route("/v1/wake", self._wake),
+            Route(openapi.PATH, self._openapi),
             Route("/metrics", self._measures),
             Route("/healthz", self._health),
             Route("/readyz", self._ready),
@@ -141,6 +143,9 @@ class Routes:
         finally:
             self._watches.discard(watch)
 
+    async def _openapi(self, request: Request) -> Response:
+        return respond(await openapi.of_board(self._dispatcher))
+
     async def _health(self, request: Request) -> Response:
         return respond({"ok": True})
 
@@ -195,7 +200,7 @@ async def _refused(request: Request, refusal: Refusal) -> Response:
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:
-    routes = "/mcp, POST /v1/tools/NAME, /v1/events, /v1/wake, /metrics, /healthz or /readyz"
+    routes = "/mcp, POST /v1/tools/NAME, /v1/events, /v1/wake, /openapi.json, /metrics, /healthz or /readyz"
     message = f"{error.detail}. Use {routes}."
     response = refuse(
         Refusal("not_found" if error.status_code == 404 else "invalid", message), error.status_code

@@ -11,6 +11,7 @@ from tallyboard.board.protocol.session import Session, token_hash
 from tallyboard.board.remote import wire
 from tallyboard.kernel import Refusal
 from tallyboard.policies.access import BadToken
+from tallyboard.transports.http import openapi
 from tallyboard.transports.http.auth import Authenticator, bearer, required_bearer
 from tallyboard.transports.http.bind import Binding
 from tallyboard.transports.http.rate_limit import RateLimiter
@@ -62,7 +63,9 @@ class Middleware:
         if self._binding.is_https:
             # Also where a proxy does the TLS: the cookie is then Secure, and no redirect leaves it.
             scope["scheme"] = "https"
-        if path not in _PROBES and not web.is_own(path):
+        # Generators of clients send no token. But strangers need not learn which plug-ins are on.
+        is_public = path in _PROBES or (path == openapi.PATH and not self._binding.is_shared)
+        if not (is_public or web.is_own(path)):
             scope[SESSION] = session = await self._caller(request)
             held.enter_context(self._limiter.holding(session.token_sha256, path in _STREAMS))
 

@@ -26,6 +26,7 @@ from tallyboard.board.workspace.sources import check_size
 from tallyboard.kernel import Context, Refusal, limits, settings
 from tallyboard.kernel.stores import errors
 from tallyboard.policies import access, entries
+from tallyboard.transports.http import openapi
 from tallyboard.transports.http.middleware import SESSION
 from tallyboard.transports.http.requests import while_connected
 from tallyboard.transports.http.responses import refuse, respond
@@ -42,7 +43,7 @@ class Relay:
         self._dispatcher = dispatcher
         self._watching = watching
         self._board: str | None = None
-        handlers = (self._hello, self._call, self._follow, self._download, self._renew)
+        handlers = (self._hello, self._call, self._follow, self._download, self._renew, self._openapi)
         self.routes = [
             Route(f"{wire.PREFIX}/{one.__name__[1:]}", self._endpoint(one), methods=["POST"])
             for one in handlers
@@ -133,6 +134,9 @@ class Relay:
             }
             held.pop_all()
         return StreamingResponse(_chunks(file), headers=headers, media_type="application/octet-stream")
+
+    async def _openapi(self, session: Session, envelope: Envelope) -> Response:
+        return respond(await openapi.of_board(self._dispatcher))
 
     async def _renew(self, session: Session, envelope: Envelope) -> Response:
         return respond({"ok": True, "pause_ms": await self._dispatcher.renew(session)})
