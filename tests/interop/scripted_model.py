@@ -15,8 +15,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
-from scenes import MODEL_PORT
-
 # A resumed conversation must not meet an id twice.
 ids = count(time.time_ns() // 1000)
 # What each answer costs. Only Anthropic's API bills for writing to the cache. Thinking is part of the output.
@@ -132,6 +130,8 @@ class Model(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
+    from scenes import MODEL_PORT
+
     script, log = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
     threading.Thread(
         target=ThreadingHTTPServer(("127.0.0.1", MODEL_PORT), Model).serve_forever, daemon=True

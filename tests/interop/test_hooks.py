@@ -18,6 +18,7 @@ SHELL = (
     f"""{TALLYBOARD} call say '{{"to":["$NAME"],"body":"Lunch is served"}}' --agent ann; """
     f"{TALLYBOARD} grant ci --role worker; {TALLYBOARD} task add Second"
 )
+BOARD_TOOLS = ("claim_task", "release_task", "add_tasks", "claim_paths", "say", "wait")
 
 
 def use(name, given, **more):
@@ -43,7 +44,10 @@ CLIENTS = {
         [use("Agent", {"description": "Help", "prompt": "Assist me", "run_in_background": False})],
     ),
     "codex": (
-        ["-s", "danger-full-access"],
+        [
+            *("-s", "workspace-write", "-c", "sandbox_workspace_write.network_access=true"),
+            *("-c", 'mcp_servers.tallyboard.default_tools_approval_mode="approve"'),
+        ],
         {},
         lambda tool, given: use(tool, given, namespace="mcp__tallyboard"),
         patch,
@@ -65,7 +69,10 @@ CLIENTS = {
         [use("task", {"description": "Help", "prompt": "Assist me", "subagent_type": "general"})],
     ),
     "gemini": (
-        ["--approval-mode", "yolo"],
+        [
+            *("--approval-mode", "auto_edit", f"--allowed-tools=run_shell_command({TALLYBOARD})"),
+            *(f"--allowed-tools=mcp_tallyboard_{tool}" for tool in BOARD_TOOLS),
+        ],
         {},
         lambda tool, given: use(f"mcp_tallyboard_{tool}", given),
         lambda path: use("write_file", {"file_path": path, "content": "x"}),
@@ -73,7 +80,10 @@ CLIENTS = {
         [],
     ),
     "copilot": (
-        ["--allow-all-tools", "--allow-all-paths"],
+        [
+            *("--allow-tool=tallyboard", "--allow-tool=write", f"--allow-tool=shell({TALLYBOARD}:*)"),
+            f"--add-dir={Path(TALLYBOARD).parent}",
+        ],
         {"COPILOT_PROVIDER_TYPE": "anthropic", "COPILOT_PROVIDER_API_KEY": "none"},
         lambda tool, given: use(f"tallyboard-{tool}", given),
         lambda path: use("create", {"path": path, "file_text": "x"}),
@@ -83,17 +93,31 @@ CLIENTS = {
 }
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_a_turn_of_work(box, client):
-    flags, variables, board, write, shell, delegation = CLIENTS[client]
-    folder = installed(box, client, "user")
-    box.tallyboard("task", "add", "First")
-    box.tallyboard("call", "claim_paths", '{"paths":["anns.txt"]}', "--agent", "ann")
-    line, usual = PROMPTS[client]
+def talk(box, client, folder, script, *words):
+    """One prompt to a client that has the hooks. Gives what it printed."""
+    (line, usual), (flags, variables, *_) = PROMPTS[client], CLIENTS[client]
     if client == "codex":
-        trust_codex_hooks(box, folder)
         # It offers apply_patch only to models that it knows.
         line = ["gpt-5.5" if word == "any" else word for word in line]
+        line += ["--add-dir", box.repo / ".git/tallyboard"]
+    (box.home / "script").write_text(json.dumps(script))
+    program = (Path(TALLYBOARD).with_name("python"), SCRIPTED, box.home / "script", box.home / "said")
+    return box.run(*program, *line, *flags, *words, cwd=folder, **usual | variables)
+
+
+def with_hooks(box, client):
+    folder = installed(box, client, "user")
+    if client == "codex":
+        trust_codex_hooks(box, folder)
+    return folder
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_turn_of_work(box, client):
+    _, _, board, write, shell, delegation = CLIENTS[client]
+    folder = with_hooks(box, client)
+    box.tallyboard("task", "add", "First")
+    box.tallyboard("call", "claim_paths", '{"paths":["anns.txt"]}', "--agent", "ann")
     anns, own, helpers = (write(str(folder / name)) for name in ("anns.txt", "own.txt", "helper.txt"))
     # Codex does not wait for its servers.
     ready = [shell("sleep 15")] * (client == "codex")
@@ -116,9 +140,7 @@ def test_a_turn_of_work(box, client):
             *(anns, helpers),
         ],
     }
-    (box.home / "script").write_text(json.dumps(script))
-    program = (Path(TALLYBOARD).with_name("python"), SCRIPTED, box.home / "script", box.home / "said")
-    printed = box.run(*program, *line, *flags, cwd=folder, **usual | variables)
+    printed = talk(box, client, folder, script)
 
     said = {one["word"]: one["said"] for one in map(json.loads, (box.home / "said").read_text().splitlines())}
     told = [GOAL, "blocked by an exclusive claim of ann", "new mail for", "has lost these", "--as-operator"]
@@ -134,3 +156,17 @@ def test_a_turn_of_work(box, client):
         one["type"]: one["actor"] for one in map(json.loads, box.tallyboard("events", "--json").splitlines())
     }
     assert (actors["task.claimed"], actors["task.added"], actors.get("grant.issued")) == (name, name, None)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_an_argument_that_the_schema_does_not_list_reaches_the_board(box, client):
+    board, folder = CLIENTS[client][2], with_hooks(box, client)
+    box.tallyboard("call", "join", "{}", "--agent", "ann")
+    box.tallyboard("call", "join", "{}", "--agent", "bob")
+    turns = [
+        board("say", {"to": ["ann"], "bcc": ["bob"], "body": "Lunch is served"}),
+        board("add_tasks", {"tasks": [{"title": "Paint", "max_attempts": 7}]}),
+    ]
+    printed = talk(box, client, folder, {"Hello": turns})
+    assert "Lunch is served" in box.tallyboard("call", "read_mail", "{}", "--agent", "bob"), printed
+    assert json.loads(box.tallyboard("task", "show", "t1", "--json"))["task"]["max_attempts"] == 7

@@ -44,6 +44,12 @@ class Request(NamedTuple):
     # Whether the server is known to be this conversation's, and the names at its client's other servers.
     sure: bool = True
     kin: Sequence[str] = ()
+    # Which client it is, where it keeps the conversation, and whether `work` started it.
+    client: str = ""
+    transcript: str = ""
+    is_under_runner: bool = False
+    # A stop that has been put off once already, or that the person or an error caused.
+    must_stop: bool = False
 
 
 class Outcome(NamedTuple):
@@ -67,10 +73,7 @@ def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None
     tool, arguments = _text(given, "tool_name", "toolName"), _arguments(given)
     if event.matcher and not re.fullmatch(event.matcher, tool):
         return None
-    if event.moment == "stop" and (
-        given.get("stop_hook_active") or given.get("status") in ("aborted", "error")
-    ):
-        return None
+    must_stop = bool(given.get("stop_hook_active")) or given.get("status") in ("aborted", "error")
     roots = given.get("workspace_roots")
     root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else ""
     folder = _text(given, "cwd") or root or os.getcwd()
@@ -90,6 +93,10 @@ def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None
         cleared=given.get("source") == "clear",
         tentative=client == "gemini" and given.get("trigger") == "auto",
         named=os.environ.get("TALLYBOARD_AGENT", ""),
+        client=client,
+        transcript=_text(given, "transcript_path"),
+        is_under_runner="TALLYBOARD_FENCE" in os.environ,
+        must_stop=must_stop,
     )
 
 

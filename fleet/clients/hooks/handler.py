@@ -1,10 +1,12 @@
 """Answers a client's hooks from the board: the brief, news, and whether an edit may go ahead."""
 
+import asyncio
 import os
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tallyboard.board.protocol.arguments import Arguments
@@ -14,6 +16,8 @@ from tallyboard.fleet.clients import processes
 from tallyboard.fleet.clients.hooks import delivery_state, messages, socket_client
 from tallyboard.fleet.clients.hooks.conversations import Actor, Conversations
 from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
+from tallyboard.fleet.clients.hooks.meter import Meter
+from tallyboard.fleet.clients.usage.output import STREAMS
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock
 
@@ -23,6 +27,8 @@ _NOTES_KEPT = 2
 _REMEMBERED = 4096
 # What a message is cut to when it is too long even alone.
 _EXCERPT_CHARS = 100
+# From a hook's start. Counting must not keep its answer from the client.
+_COUNTING_S = socket_client.ANSWER_WAIT_S - 2
 
 
 def _position(message: Mapping[str, Any]) -> int:
@@ -56,6 +62,7 @@ class HookHandler:
         self._shown: dict[tuple[str | None, str], None] = {}
 
     async def answer(self, request: Request, has_socket: bool = True) -> Outcome:
+        give_up_at = asyncio.get_running_loop().time() + _COUNTING_S
         is_new = self._conversations.find([request.conversation]) is None
         actor = self._conversations.meet(request)
         if is_new:
@@ -68,11 +75,15 @@ class HookHandler:
             default = delivery_state.read(*self._key(actor.parent)).get("name", default)
         elif request.moment == "tool":
             self._conversations.learn(actor, request.called_as, default)
+        # The tasks of the agent that acted, by its name, if the board is asked for news.
+        held: dict[str, Any] = {}
         match request.moment:
             case "edit":
                 outcome = await self._edit(actor, request, default)
+            case "stop" if request.must_stop:
+                outcome = Outcome()
             case "stop":
-                outcome = await self._remind(self._conversations.names(actor, default))
+                outcome = await self._remind(self._conversations.names(actor, default), held)
             case "helper_start":
                 outcome = Outcome(messages.contract(actor.name or actor.given_name))
             case "helper_stop":
@@ -82,7 +93,13 @@ class HookHandler:
                 self._forget_brief(actor, request)
                 outcome = Outcome()
             case _:
-                outcome = Outcome(await self._deliver(actor, request, default))
+                outcome = Outcome(await self._deliver(actor, request, default, held))
+        if request.client in STREAMS and request.conversation and request.moment not in ("edit", "compact"):
+            name, tasks = next(iter(held.items()), (default, None))
+            with suppress(Refusal, OSError):
+                async with asyncio.timeout_at(give_up_at):
+                    meter = Meter(request, await self._board_id(), partial(self._ask, "report_usage"))
+                    await meter.tick(self._clock(), name, tasks)
         return outcome._replace(text=messages.inert(outcome.text))
 
     async def observe(
@@ -151,9 +168,12 @@ class HookHandler:
             return session.default_name or session.generated_name
         return str((await self._ask("whoami"))["agent"] or session.generated_name)
 
-    async def _state_key(self, name: str) -> tuple[str, ...]:
+    async def _board_id(self) -> str:
         self._board = self._board or (await self._ask("head"))["board"]
-        return "agent", self._board, name
+        return self._board
+
+    async def _state_key(self, name: str) -> tuple[str, ...]:
+        return "agent", await self._board_id(), name
 
     def _take_up(self, actor: Actor, request: Request, may_rename: bool) -> None:
         """A conversation that is resumed goes on under its name, which its claims and mail are under."""
@@ -177,7 +197,7 @@ class HookHandler:
             if not request.tentative or self._clock() - noted.get("briefed_ms", 0) > _TENTATIVE_MS:
                 noted.pop("briefed_ms", None)
 
-    async def _deliver(self, actor: Actor, request: Request, default: str) -> str:
+    async def _deliver(self, actor: Actor, request: Request, default: str, held: dict[str, Any]) -> str:
         names = self._conversations.names(actor, default)
         if len(names) > 1 and request.called_as in names:
             names = [request.called_as]
@@ -206,7 +226,7 @@ class HookHandler:
             if needs_brief:
                 parts.append(messages.unnamed(names) if name is None else await self._brief(name, room()))
             if name is not None and request.moment != "start":
-                parts += await self._news(name, room())
+                parts += await self._news(name, room(), held)
         except BaseException:
             # Also when time runs out: the next hook then brings the brief.
             if needs_brief:
@@ -238,11 +258,12 @@ class HookHandler:
             if _position(one) > delivered and (name, one["id"]) not in self._shown
         ]
 
-    async def _news(self, name: str, room: int) -> list[str]:
+    async def _news(self, name: str, room: int, held: dict[str, Any]) -> list[str]:
         """Asking also renews the agent's claims. What has no room now comes with the next hook."""
         key = await self._state_key(name)
         after = delivery_state.read(*key).get("mail", 0)
         reply = await self._ask("news", agent=name, after=after)
+        held[name] = reply["tasks"]
         parts: list[str] = []
 
         def add(text: str) -> bool:
@@ -295,10 +316,11 @@ class HookHandler:
             noted["notes"] = [*noted.get("notes", []), messages.warning(unsure)][-_NOTES_KEPT:]
         return Outcome()
 
-    async def _remind(self, names: list[str]) -> Outcome:
+    async def _remind(self, names: list[str], held: dict[str, Any]) -> Outcome:
         if len(names) > 1:
             return Outcome()
         key, reply = await self._state_key(names[0]), await self._ask("news", agent=names[0])
+        held[names[0]] = reply["tasks"]
         with delivery_state.editing(*key) as done:
             told = set(done.get("reminded", []))
             done["reminded"] = [task["fence"] for task in reply["tasks"]] + reply["to_acknowledge"]

@@ -79,3 +79,9 @@ def settled(running: Models, final: Models) -> Models:
         before = running.get(model, Counts())
         models[model] = counts if counts.covers(before) else before.plus(counts.beyond(before))
     return models
+
+
+def reported(models: Models) -> list[dict[str, object]]:
+    """As `report_usage` takes them."""
+    names = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost_usd")
+    return [{"model": model, **dict(zip(names, used, strict=True))} for model, used in models.items()]

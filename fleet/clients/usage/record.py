@@ -17,6 +17,8 @@ from tallyboard.kernel import limits
 
 _ANSWERS_REMEMBERED = 4096
 _ID_CHARS = 120
+# Of one file in one reading, so that a long history cannot hold up a hook. The rest waits for the next.
+_READ_BYTES = 64 * limits.MIB
 
 
 class Record:
@@ -100,15 +102,17 @@ class JsonLines(Record):
             place["offset"] = 0
         if size == place["offset"]:
             return
-        lines = rows.Lines()
+        lines, end = rows.Lines(), min(size, place["offset"] + _READ_BYTES)
         with path.open("rb") as file:
             file.seek(place["offset"])
-            while file.tell() < size and (data := file.read(rows.CHUNK_BYTES)):
+            while file.tell() < end and (data := file.read(rows.CHUNK_BYTES)):
                 for line in lines.feed(data):
                     if line and any(mark in line for mark in self.MARKS):
                         for row in rows.parse(line):
                             self.take(row, helper, place)
-                place["offset"] = file.tell() - lines.pending_bytes
+                # A line that has not ended is read again, unless it is too long already.
+                unread = lines.pending_bytes if lines.pending_bytes <= limits.CLIENT_LINE_BYTES else 0
+                place["offset"] = file.tell() - unread
 
 
 def folder(environment: Mapping[str, str], variable: str, *in_home: str) -> Path:
