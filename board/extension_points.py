@@ -66,6 +66,8 @@ NOTICES = ExtensionPoint[Callable[[Context], Mapping[str, Any]]]("notices on rep
 BRIEF = ExtensionPoint[Callable[[Context], Iterable[Section]]]("sections of the brief")
 # Adds a part to the hand-over, which a claim's reply gives its worker.
 HANDOVER = ExtensionPoint[Callable[[Context, Task, Pager], None]]("sections of the hand-over")
+# Adds a part to a task in `status` and `why`, which a claim's reply leaves out.
+TASK_DETAILS = ExtensionPoint[Callable[[Context, Task, Pager], None]]("details of tasks")
 # Adds to the reply of a claim, given where that was made.
 CLAIM_REPLY = ExtensionPoint[Callable[[Context, Task, Git, Reply[Any]], None]]("replies to claims")
 # Adds fields to an entry version, given whether it is being read in full.

@@ -12,6 +12,7 @@ from tallyboard.board.extension_points import (
     HEALTH,
     NEEDS,
     NOTICES,
+    TASK_DETAILS,
     TASK_FIELDS,
     VIEWS,
     WAITS,
@@ -36,7 +37,7 @@ from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, O
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS, Check
 from tallyboard.policies.mail import Outgoing, notify, visible_thread
 from tallyboard.policies.mail import send as send_mail
-from tallyboard.policies.tasks.blockers import REVIEWABLE
+from tallyboard.policies.tasks.blockers import PAUSES, REVIEWABLE, Pause
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
 from tallyboard.policies.tasks.lookup import draft as task_draft
 from tallyboard.policies.tasks.lookup import sees as sees_task
@@ -71,6 +72,8 @@ from tallyboard.projections.paths import keys as path_keys
 from tallyboard.projections.paths import queries as path_queries
 from tallyboard.projections.paths.queries import held as held_paths
 from tallyboard.projections.reviews import REVIEWED as TASK_REVIEWED
+from tallyboard.projections.spend import events as spend_events
+from tallyboard.projections.spend import queries as spend_queries
 from tallyboard.projections.tasks import backlog as task_backlog
 from tallyboard.projections.tasks import browsing as task_lists
 from tallyboard.projections.tasks import events as task_events
@@ -109,9 +112,11 @@ __all__ = [
     "OBJECTIONS",
     "OPERATIONS",
     "PASS_OVER",
+    "PAUSES",
     "REFERENCES",
     "REVIEWABLE",
     "SETTING_CHANGED",
+    "TASK_DETAILS",
     "TASK_FIELDS",
     "TASK_JUDGES",
     "TASK_REVIEWED",
@@ -124,6 +129,7 @@ __all__ = [
     "Opinion",
     "Outgoing",
     "Pager",
+    "Pause",
     "Query",
     "ReadArguments",
     "Reference",
@@ -179,6 +185,8 @@ __all__ = [
     "sees_task",
     "send_mail",
     "setting_value",
+    "spend_events",
+    "spend_queries",
     "task_backlog",
     "task_counts",
     "task_draft",

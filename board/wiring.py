@@ -32,6 +32,7 @@ _PROJECTIONS = (
     "quotas",
     "landing.apply",
     "spend.apply",
+    "spend.budgets",
 )
 _POLICIES = (
     "access",
@@ -48,6 +49,7 @@ _POLICIES = (
     "landing.inspection",
     "landing.entering",
     "spend.recording",
+    "spend.budgets",
 )
 # On until the operator switches them off, like a plug-in's policy once it is on.
 _GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "quotas")
@@ -74,6 +76,7 @@ _OPERATIONS = (
     "landing.queue",
     "landing.views",
     "spend.reporting",
+    "spend.views",
     "trust",
     "curation",
     "schemas",

@@ -108,19 +108,22 @@ class Topics(NamedTuple):
     def covers(self, topic: str) -> bool:
         return _ALL in self.patterns or any(pattern.covers(topic) for pattern in self.patterns)
 
+    def meet(self, other: Topics) -> Topics:
+        """The topics in both."""
+        return Topics(tuple(met for own in self.patterns for its in other.patterns if (met := own.meet(its))))
+
     def narrow(self, pattern: str | None) -> Topics:
         """The part of these topics that a caller named. Naming none of them is forbidden."""
         if pattern is None:
             return self
-        wanted = Pattern.parse(pattern)
-        both = tuple(met for own in self.patterns if (met := own.meet(wanted)))
-        if not both:
+        both = self.meet(Topics.parse([pattern]))
+        if not both.patterns:
             raise Refusal(
                 "forbidden",
                 f"Topic {pattern} is outside your grant, which covers {self}. "
                 "Use one of those, or ask the operator for a wider grant.",
             )
-        return Topics(both)
+        return both
 
     def sql(self, column: str = "topic") -> tuple[str, tuple[Any, ...]]:
         """A condition on `column`, and its parameters."""

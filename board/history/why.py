@@ -13,6 +13,7 @@ from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.paths import events as path_events
 from tallyboard.projections.paths import keys
+from tallyboard.projections.spend import events as spend_events
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import events as trust_events
@@ -36,7 +37,9 @@ class Subject(NamedTuple):
     concerns: Callable[[Event[Any], set[Any]], bool]
 
     def tells(self, event: Event[Any], under_way: set[Any]) -> bool:
-        return event.type not in _UNTOLD and self.concerns(event, under_way)
+        # A running client reports every few seconds.
+        is_interim = event.type == spend_events.REPORTED.name and event.data.get("partial")
+        return event.type not in _UNTOLD and not is_interim and self.concerns(event, under_way)
 
 
 class Foundation(NamedTuple):

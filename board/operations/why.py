@@ -18,6 +18,7 @@ from tallyboard.board.operations import paths
 from tallyboard.board.operations.entries import read
 from tallyboard.board.operations.entries.replies import EntryRow
 from tallyboard.board.operations.paths import PathClaimRow
+from tallyboard.board.operations.spend.replies import SpendRow
 from tallyboard.board.operations.tasks import status
 from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import values
@@ -85,6 +86,7 @@ class WhyReply(BaseReply, total=False):
     landed: list[ProvenanceRow]
     rests_on: list[FoundationRow]
     held: list[PathClaimRow]
+    spend: list[SpendRow]
     story: list[StoryRow]
 
 
@@ -127,6 +129,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
         head, subject = {"task": status.describe(ctx, task)}, why.of_task(task)
         _add_landed(ctx, pager, provenance.of_task(ctx, task.id))
         pager.rows("rests_on", FOUNDATION_COLUMNS, why.under_task(ctx, task), partial(_foundation, ctx))
+        status.add_details(ctx, task, pager)
     elif kind == "commit":
         if (found := provenance.of_commit(ctx, name)) is None:
             raise Refusal(
@@ -140,6 +143,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
         _add_landed(ctx, pager, landed)
         under = why.under_task(ctx, task, landed[0].fence)
         pager.rows("rests_on", FOUNDATION_COLUMNS, under, partial(_foundation, ctx))
+        status.add_details(ctx, task, pager)
     elif kind == "entry":
         version = entry_rules.visible(ctx, address.parse(name))
         head, subject = {"entry": read.summary(ctx, version)}, why.of_entry(ctx.view, version.uri)

@@ -1,7 +1,8 @@
 """Why a task is not ready, and whether any work can still come."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from tallyboard.kernel import (
     ALL_TOPICS,
@@ -19,10 +20,22 @@ from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.tasks.queue import Selection
 
+
+class Pause(NamedTuple):
+    """Topics in which no task starts, and why, as a sentence."""
+
+    topics: Topics
+    reason: str
+
+
+# Gives each `Pause` that may last until a person acts, so that nobody waits for its tasks. The policy holds
+# them back itself, with `OBJECTIONS`.
+PAUSES = ExtensionPoint[Callable[[Context], Iterable[Pause]]]("topics in which no task starts")
 # Names the tasks that the caller could review, for `wait`, the brief and `none_ready`.
 REVIEWABLE = ExtensionPoint[Callable[[Context, Topics], Iterator[Task]]]("work that the caller could review")
 
 _MOVING: tuple[State, ...] = ("ready", "claimed", "review", "landing")
+_UNSTARTED: tuple[State, ...] = ("ready", "blocked")
 _WALK_TASKS = 200
 _NAMED = 3
 # An import that has added nothing for this long is taken to have been killed.
@@ -57,12 +70,29 @@ def to_review(ctx: Context, topics: Topics) -> Iterator[Task]:
     return (task for find in ctx.extensions(REVIEWABLE) for task in find(ctx, topics))
 
 
+def _pauses(ctx: Context) -> list[Pause]:
+    return [pause for find in ctx.extensions(PAUSES) for pause in find(ctx)]
+
+
+def _paused_topics(ctx: Context) -> Topics:
+    return Topics(tuple(pattern for pause in _pauses(ctx) for pattern in pause.topics.patterns))
+
+
+def why_paused(ctx: Context, topics: Topics) -> str | None:
+    """The reason of a pause that holds back some of these topics' tasks."""
+    for pause in _pauses(ctx):
+        if queue.counts(ctx.view, topics.meet(pause.topics)).keys() & _UNSTARTED:
+            return pause.reason
+    return None
+
+
 class Prospects:
     """Whether tasks can finish with no planner stepping in. Past a bounded walk, they are taken to."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx, self._view = ctx, ctx.view
         self._known: dict[str, bool] = {}
+        self._paused = _paused_topics(ctx)
 
     def can_finish(self, task_id: str) -> bool:
         if task_id not in self._known:
@@ -70,6 +100,9 @@ class Prospects:
                 return _anything_moves(self._ctx)
             self._known[task_id] = True
             task = queries.get(self._view, task_id)
+            if task.state in _UNSTARTED and self._paused.covers(task.topic):
+                self._known[task_id] = False
+                return False
             self._known[task_id] = task.state in _MOVING or (
                 task.state == "blocked"
                 and not task.parked
@@ -83,17 +116,24 @@ class Prospects:
 def drained(ctx: Context, selection: Selection) -> bool:
     """True only if no task of the selection can become ready, short of a planner adding or reopening one."""
     view = ctx.view
-    if any(any(queue.select(view, state, selection)) for state in _MOVING):
+    unpaused = selection
+    if (paused := _paused_topics(ctx)).patterns:
+        condition, params = paused.sql("lane.topic")
+        unpaused = selection._replace(conditions=(*selection.conditions, (f"NOT {condition}", params)))
+    if any(any(queue.select(view, state, unpaused if state == "ready" else selection)) for state in _MOVING):
         return False
     if not _anything_moves(ctx):
         return True
     prospects = Prospects(ctx)
-    return not any(prospects.can_finish(task_id) for _, task_id in queue.select(view, "blocked", selection))
+    return not any(prospects.can_finish(task_id) for _, task_id in queue.select(view, "blocked", unpaused))
 
 
 def _anything_moves(ctx: Context) -> bool:
     view = ctx.view
     counts = queue.counts(view, ALL_TOPICS)
+    if "ready" in counts and (paused := _paused_topics(ctx)).patterns:
+        if queue.counts(view, paused).get("ready") == counts["ready"]:
+            del counts["ready"]
     is_pending = queries.next_delay(view) is not None or not backlog.is_empty(view)
     return is_pending or any(state in counts for state in _MOVING) or _is_importing(ctx)
 

@@ -239,7 +239,10 @@ def _why_drained(ctx: Context, selection: Selection, counts: Mapping[State, int]
 
 def none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
     drained, counts = blockers.drained(ctx, selection), queue.counts(ctx.view, selection.topics)
-    if drained:
+    paused = blockers.why_paused(ctx, selection.topics)
+    if drained and paused:
+        advice = f"{paused} Stop."
+    elif drained:
         advice = _why_drained(ctx, selection, counts)
     else:
         advice = "More may come: call again." if ctx.caller.has_waited else "Call claim_task with wait_s."
@@ -251,7 +254,8 @@ def none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
         advice += f" You returned {listing(returned, 3)}; claim by id to have it back."
 
     if not (drained or returned) and any(queue.select(ctx.view, "ready", selection)):
-        advice += " Those that are ready are held back for now, as by a path that another agent holds."
+        held_back = "Those that are ready are held back for now, as by a quota or another agent's path."
+        advice += f" {paused or held_back}"
     if waiting := [task.id for task in islice(blockers.to_review(ctx, selection.topics), 3)]:
         advice += f" Meanwhile you could check and review: {listing(waiting)}."
 
@@ -262,6 +266,6 @@ def none_ready(ctx: Context, request: Request, selection: Selection) -> Refusal:
     return Refusal(
         "none_ready",
         f"No task is ready for you. {advice}",
-        {"counts": counts, "drained": drained},
+        {"counts": counts, "drained": drained} | ({"paused": paused} if paused else {}),
         retry_when=has_work,
     )

@@ -64,6 +64,12 @@ def added(totals: Iterable[Total]) -> Total:
     return Total(*map(sum, zip(*totals, strict=True)))
 
 
+def topics_sql(topics: Topics) -> tuple[str, tuple[Any, ...]]:
+    """Usage outside any task has the topic "", which `*` would match."""
+    where, params = topics.sql()
+    return where if topics.is_all else f"{where} AND topic <> ''", params
+
+
 class Filter(NamedTuple):
     """The reports after position `after` and up to `last`. Those of no task count only under all topics."""
 
@@ -74,7 +80,7 @@ class Filter(NamedTuple):
     agent: str | None = None
 
     def sql(self, position: str = "seq") -> tuple[str, tuple[Any, ...]]:
-        where, params = self.topics.sql()
+        where, params = topics_sql(self.topics)
         for condition, value in (
             (f"{position} > ?", self.after or None),
             (f"{position} <= ?", self.last),

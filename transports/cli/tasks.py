@@ -7,7 +7,7 @@ import click
 from tallyboard.board.operations.tasks.status import COLUMNS
 from tallyboard.board.workspace import input_files
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import options, output, search
+from tallyboard.transports.cli import options, output, search, spend
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration, topic_option
 
@@ -115,6 +115,8 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
         for name, rows in reply.items():
             if name == "not_landed":
                 _print_not_landed(rows[0])
+            elif name == "spend":
+                spend.print_attempts(rows)
             elif isinstance(rows, list) and rows and isinstance(rows[0], dict):
                 output.block(f"\n{name.capitalize()}:")
                 others = {column for row in rows for column in row} - {*_REPORT_COLUMNS}

@@ -15,7 +15,7 @@ from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Refusal, quote
 from tallyboard.projections.landing.events import COMMIT_CHARS
 from tallyboard.projections.paths import keys
-from tallyboard.transports.cli import options, output
+from tallyboard.transports.cli import options, output, spend
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _LINE = re.compile(r"(?:path:)?(.+):([0-9]{1,9})")
@@ -155,6 +155,8 @@ def _print(reply: Answer, history: History) -> None:
     if "rests_on" in reply:
         output.block("\nRests on:")
         output.table(FOUNDATION_COLUMNS, reply["rests_on"])
+    if "spend" in reply:
+        spend.print_attempts(reply["spend"])
     if reply.get("story"):
         output.block("")
         rows = [

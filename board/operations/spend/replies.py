@@ -42,3 +42,23 @@ def figures(total: Total) -> Figures:
             partial=maybe(bool(total.partials) or None),
         )
     )
+
+
+FIGURE_COLUMNS = (
+    "cost",
+    "tokens",
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+)
+ATTEMPT_COLUMNS = ("attempt", "agent", "model", *FIGURE_COLUMNS)
+
+
+class SpendRow(Figures, total=False):
+    task: str
+    attempt: int
+    agent: str
+    model: str
+    topic: str
+    day: str

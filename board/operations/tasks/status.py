@@ -9,6 +9,7 @@ from tallyboard.board import extension_points
 from tallyboard.board.extension_points import VIEWS, StatusView
 from tallyboard.board.operations.agents import AgentsView
 from tallyboard.board.operations.paths import PathsView
+from tallyboard.board.operations.spend.replies import SpendRow
 from tallyboard.board.operations.tasks.handover import handover
 from tallyboard.board.operations.tasks.replies import Handover, TaskRow
 from tallyboard.board.protocol import values
@@ -47,6 +48,7 @@ class TasksView(Handover, total=False):
     health: dict[str, int]
     tasks: list[TaskRow]
     task: TaskRow
+    spend: list[SpendRow]
 
 
 class StatusReply(TasksView, AgentsView, PathsView):
@@ -153,7 +155,13 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksVie
         )
     pager = Pager(arguments.page, arguments.budget_tokens)
     handover(ctx, task, pager)
+    add_details(ctx, task, pager)
     return pager.reply(TasksView(task=fields))
+
+
+def add_details(ctx: Context, task: Task, pager: Pager) -> None:
+    for add in ctx.extensions(extension_points.TASK_DETAILS):
+        add(ctx, task, pager)
 
 
 def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: StatusArguments) -> Rows:

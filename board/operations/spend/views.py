@@ -1,0 +1,193 @@
+"""`spend`, and what a task's details and the person's needs say of it."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Literal, NotRequired, cast
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from tallyboard.board.extension_points import NEEDS, TASK_DETAILS, Need
+from tallyboard.board.history import time_spec
+from tallyboard.board.operations.spend.replies import (
+    ATTEMPT_COLUMNS,
+    FIGURE_COLUMNS,
+    Figures,
+    SpendRow,
+    figures,
+)
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Query
+from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe
+from tallyboard.kernel import Context, Topics, limits, listing
+from tallyboard.policies.spend import budgets as rules
+from tallyboard.policies.spend.budgets import Budget
+from tallyboard.policies.spend.recording import PRICES
+from tallyboard.policies.tasks import lookup
+from tallyboard.projections.spend import budgets, queries
+from tallyboard.projections.spend.budgets import Level, amount
+from tallyboard.projections.spend.queries import DAY_MS, By, Filter, Total
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks import queue
+from tallyboard.projections.tasks.events import FINISHED
+from tallyboard.projections.tasks.queries import Task
+
+BUDGET_COLUMNS = ("setting", "topic", "used", "limit", "state")
+
+_PRIORITIES: dict[Level, int] = {"spent": 0, "unpriced": 1, "low": 3}
+
+
+class SpendArguments(ReadArguments):
+    by: Literal["task", "agent", "model", "topic", "day"] | None = Field(
+        None, description="Give a row for each of these, beside the total."
+    )
+    since: values.Id | None = Field(None, description="A time or a position: only from then on.")
+    until: values.Id | None = Field(None, description="A time or a position: only up to then.")
+    topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
+    task: values.Id | None = Field(None, description="Only this task.")
+    of: values.Name | None = Field(None, description="Only this agent.")
+
+
+class BudgetRow(TypedDict):
+    setting: str
+    topic: NotRequired[str]
+    used: str
+    limit: str
+    state: NotRequired[list[Level]]
+
+
+class SpendReply(BaseReply):
+    total: Figures
+    # With `by`. The total leaves them out.
+    attempts_without_usage: NotRequired[int]
+    # Whether a budget covers any of these topics, and why no work starts under one.
+    has_budget: NotRequired[bool]
+    paused: NotRequired[str]
+    rows: NotRequired[list[SpendRow]]
+    budgets: NotRequired[list[BudgetRow]]
+
+
+def _spend(ctx: Context, asked: SpendArguments) -> Reply[SpendReply]:
+    after, last = time_spec.span(ctx, asked.since, asked.until)
+    task = lookup.visible(ctx, asked.task) if asked.task else None
+    topics = ctx.caller.scope.topics.narrow(asked.topic)
+    chosen = Filter(topics, after, last, asked.task, asked.of)
+    head = SpendReply(total=figures(queries.total(ctx.view, chosen)))
+    pager = Pager(asked.page, asked.budget_tokens)
+    if task:
+        topics = Topics.parse([task.topic])
+    found = [budget for budget in rules.current(ctx) if budget.topics.meet(topics).patterns]
+    if found:
+        head["has_budget"] = True
+    if spent := next((budget for budget in found if budget.is_spent), None):
+        head["paused"] = rules.pause(spent).reason
+    if by := asked.by:
+        if missing := queries.attempts_without_usage(ctx.view, chosen):
+            head["attempts_without_usage"] = missing
+        pager.rows("rows", (by, *FIGURE_COLUMNS), _grouped(ctx, by, chosen), lambda one: _row(by, *one))
+    shown = [budget for budget in found if _sees(ctx, budget)]
+    pager.rows("budgets", BUDGET_COLUMNS, shown, lambda budget: _budget_row(ctx, budget))
+    return pager.reply(head)
+
+
+def _grouped(ctx: Context, by: By | Literal["day"], chosen: Filter) -> list[tuple[str, Total]]:
+    if by != "day":
+        return [*queries.by(ctx.view, by, chosen).items()]
+    days = queries.by_day(ctx.view, chosen).items()
+    return [(str(datetime.fromtimestamp(day * DAY_MS // 1000, UTC).date()), one) for day, one in days]
+
+
+def _row(by: str, key: str, total: Total) -> SpendRow:
+    return cast(SpendRow, ({by: key} if key else {}) | dict(figures(total)))
+
+
+def _sees(ctx: Context, budget: Budget) -> bool:
+    """Its figures tell of all the topics that it covers."""
+    return budget.topics.patterns[0] in budget.topics.meet(ctx.caller.scope.topics).patterns
+
+
+def _budget_row(ctx: Context, budget: Budget) -> BudgetRow:
+    return compact(
+        BudgetRow(
+            setting=budget.setting,
+            topic=maybe(str(budget.topics) if budget.day is None else None),
+            used=amount(budget.unit, budget.used),
+            limit=amount(budget.unit, budget.limit),
+            state=maybe([*rules.levels(ctx, budget)]),
+        )
+    )
+
+
+def _details(ctx: Context, task: Task, pager: Pager) -> None:
+    """Once any attempt has reported, those that have not are listed as unknown."""
+    if not (found := queries.of_task(ctx.view, task.id)):
+        return
+    attempts = {one.fence: one for one in tasks.attempts(ctx.view, task.id, limits.ATTEMPTS)}
+    reported = {fence for fence, *_ in found}
+    found += [
+        (fence, one.agent, "", Total())
+        for fence, one in attempts.items()
+        if fence not in reported and one.outcome != "lapsed"
+    ]
+
+    def build(item: tuple[int, str, str, Total]) -> SpendRow:
+        fence, agent, model, total = item
+        attempt = tasks.attempt(ctx.view, task.id, fence)
+        number = attempt.number if attempt else None
+        return compact(SpendRow(attempt=maybe(number), agent=agent, model=maybe(model), **figures(total)))
+
+    pager.rows("spend", ATTEMPT_COLUMNS, sorted(found, key=lambda item: -item[0]), build)
+
+
+def _needs(ctx: Context, topics: Topics) -> Iterator[Need]:
+    """A budget needs nobody once its work is finished."""
+    for budget in rules.current(ctx):
+        if _sees(ctx, budget) and queue.counts(ctx.view, budget.topics.meet(topics)).keys() - FINISHED:
+            yield from (_need(ctx, budget, level) for level in rules.levels(ctx, budget))
+
+
+def _need(ctx: Context, budget: Budget, level: Level) -> Need:
+    warning, value = budget.warning(level), "USD" if budget.unit == "micro_usd" else "TOKENS"
+    use = f"{amount(budget.unit, budget.used)} of {amount(budget.unit, budget.limit)}"
+    if level == "unpriced":
+        models = rules.unpriced_models(ctx, budget)
+        text = f"{budget.name} leaves out {listing(models, 3)}, whose price is unknown."
+        price = dict.fromkeys(("input", "output"), "USD_A_MILLION")
+        command = _config(PRICES.name, ctx.setting(PRICES) | dict.fromkeys(models[:3], price))
+    else:
+        is_spent = level == "spent"
+        text = f"{budget.name} is {'spent, so no task starts' if is_spent else 'nearly spent'}: {use}."
+        command = f"tallyboard config {budget.setting} {value}"
+        if budget.day is None:
+            command = _config(budget.setting, ctx.rules.values[budget.setting] | {str(budget.topics): value})
+    seq = budgets.warned_at(ctx.view, warning) or ctx.head.seq
+    about = warning.get("pattern", "today")
+    return Need("budget", about, budgets.key(warning), seq, text, command, _PRIORITIES[level])
+
+
+def _config(name: str, value: object) -> str:
+    """The whole value, since it replaces the old one."""
+    text = json.dumps(value, separators=(",", ":")).replace('"TOKENS"', "TOKENS")
+    return f"tallyboard config {name} {shlex.quote(text)}"
+
+
+SPEND = Query(
+    name="spend",
+    description="Tokens and cost, and how much of each budget is used.",
+    details="A figure that is unknown is absent. `unpriced_tokens` are not in `cost_usd`, and `partial` "
+    "marks usage that is still running or was cut short. Usage outside any task has a row with no `task` "
+    "or `topic`, and counts only for callers who see all topics. Usage belongs to the time of its report, "
+    "and days are those of UTC. A budget's `state` is `low` from 80%, `spent`, or `unpriced` while it "
+    "leaves out a model that has no price. A price counts from when it is set.",
+    arguments=SpendArguments,
+    reply=SpendReply,
+    right="read",
+    tool_sets=(),
+    answer=_spend,
+)
+
+PROVIDES = (OPERATIONS.provide(SPEND), TASK_DETAILS.provide(_details), NEEDS.provide(_needs))
