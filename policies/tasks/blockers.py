@@ -131,9 +131,9 @@ def drained(ctx: Context, selection: Selection) -> bool:
 def _anything_moves(ctx: Context) -> bool:
     view = ctx.view
     counts = queue.counts(view, ALL_TOPICS)
-    if "ready" in counts and (paused := _paused_topics(ctx)).patterns:
-        if queue.counts(view, paused).get("ready") == counts["ready"]:
-            del counts["ready"]
+    paused = _paused_topics(ctx)
+    if paused.patterns and queue.counts(view, paused).get("ready") == counts.get("ready"):
+        counts.pop("ready", None)
     is_pending = queries.next_delay(view) is not None or not backlog.is_empty(view)
     return is_pending or any(state in counts for state in _MOVING) or _is_importing(ctx)
 

@@ -22,7 +22,7 @@ from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
-from tallyboard.board.render.reply import Pager, Reply, compact, maybe
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe, row
 from tallyboard.kernel import Context, Topics, limits, listing
 from tallyboard.policies.spend import budgets as rules
 from tallyboard.policies.spend.budgets import Budget
@@ -138,7 +138,7 @@ def _details(ctx: Context, task: Task, pager: Pager) -> None:
         fence, agent, model, total = item
         attempt = tasks.attempt(ctx.view, task.id, fence)
         number = attempt.number if attempt else None
-        return compact(SpendRow(attempt=maybe(number), agent=agent, model=maybe(model), **figures(total)))
+        return cast(SpendRow, row(attempt=number, agent=agent, model=model, **figures(total)))
 
     pager.rows("spend", ATTEMPT_COLUMNS, sorted(found, key=lambda item: -item[0]), build)
 

@@ -35,7 +35,8 @@ async def test_a_days_budget_warns_once_then_stops_claims_until_midnight(world, 
         assert [event.data["level"] for event in await world.events("quota.warned")] == levels
     assert (await ann.end(task))["ok"]
     refused = await ann.claim_task(wait_s=0)
-    assert refused["drained"] and "until midnight UTC" in refused["paused"] in refused["message"]
+    assert refused["drained"]
+    assert "until midnight UTC" in refused["paused"] in refused["message"]
     assert (await ann.claim_task(id="b"))["error"] == "paused"
     assert [(need.id, need.priority) for need in await needs(world)] == [("today", 0)]
     clock.advance((DAY_MS - clock() % DAY_MS) / 1000 - 1)
@@ -101,7 +102,8 @@ async def test_a_grant_sees_no_figures_of_other_topics(world):
     await world.lead.report_usage(models=dollars(3))
     ann = await world.granted("ann", topics=["web"])
     reply = await ann.spend(by="task")
-    assert reply["total"] == {"cost": "unknown"} and not {"rows", "budgets"} & reply.keys()
+    assert reply["total"] == {"cost": "unknown"}
+    assert not {"rows", "budgets"} & reply.keys()
     assert "$" not in reply["paused"]
     assert (await (await world.granted("bob", topics=["*"])).spend())["total"]["cost"] == "$4.00"
 
@@ -136,4 +138,5 @@ async def test_details_and_why_give_each_attempt_and_a_claim_does_not(world):
 )
 async def test_a_bad_budget_is_refused(local_world, name, value):
     reply = await local_world.operator.set_config(name=f"quotas.{name}", value=value)
-    assert reply["error"] == "invalid" and f"quotas.{name} takes" in reply["message"]
+    assert reply["error"] == "invalid"
+    assert f"quotas.{name} takes" in reply["message"]
