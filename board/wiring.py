@@ -84,6 +84,8 @@ _OPERATIONS = (
     "journal",
     "erasure",
     "why",
+    "needs.query",
+    "needs.sources",
     "report",
     "grants",
     "settings",

@@ -107,7 +107,7 @@ class Prospects:
                 task.state == "blocked"
                 and not task.parked
                 and not holds(self._ctx, task)
-                and (imports.holder(self._view, task_id) is None or _is_importing(self._ctx))
+                and (imports.holder(self._view, task_id) is None or is_importing(self._ctx))
                 and all(self.can_finish(other) for _, other in blockers(self._view, task, _WALK_TASKS))
             )
         return self._known[task_id]
@@ -135,8 +135,8 @@ def _anything_moves(ctx: Context) -> bool:
     if paused.patterns and queue.counts(view, paused).get("ready") == counts.get("ready"):
         counts.pop("ready", None)
     is_pending = queries.next_delay(view) is not None or not backlog.is_empty(view)
-    return is_pending or any(state in counts for state in _MOVING) or _is_importing(ctx)
+    return is_pending or any(state in counts for state in _MOVING) or is_importing(ctx)
 
 
-def _is_importing(ctx: Context) -> bool:
+def is_importing(ctx: Context) -> bool:
     return imports.is_under_way(ctx.view, ctx.now_ms - _IMPORT_SILENCE_MS)

@@ -77,6 +77,12 @@ def inbox(
     return _page(view, where, (agent, from_seq), limit)
 
 
+def newest_waiting(view: View, agent: str, limit: int) -> list[Message]:
+    """The end of `inbox`, latest first."""
+    sql = f"{SELECT} JOIN deliveries d ON d.seq = m.seq WHERE {_INBOX} ORDER BY d.seq DESC LIMIT ?"
+    return [message(row) for row in view.all(sql, agent, limit)]
+
+
 def _page(view: View, where: str, params: tuple[Any, ...], limit: int) -> tuple[list[Message], int]:
     found = [message(row) for row in view.all(f"{SELECT} {where} ORDER BY m.seq LIMIT ?", *params, limit)]
     return found, len(found) if len(found) < limit else scalar(

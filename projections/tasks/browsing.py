@@ -14,6 +14,7 @@ Link = tuple[str, str, Edge]
 _WAITING = ("ready", "blocked")
 # For more than a page, sorting them all is quicker than fetching each.
 _ONE_BY_ONE = 200
+_WAITERS = "task_edges e CROSS JOIN tasks w WHERE w.id = e.task AND e.met = 0 AND w.state = 'blocked'"
 _HAS_EDGE = """(EXISTS (SELECT 1 FROM task_edges e WHERE e.task = lane.id)
     OR EXISTS (SELECT 1 FROM task_edges e WHERE e.needs = lane.id))"""
 
@@ -37,6 +38,29 @@ def parked(view: View, topics: Topics, limit: int) -> tuple[list[Task], int]:
     where = f"WHERE parked = 1 AND (state || '') = 'blocked' AND {condition}"
     rows = view.all(f"{SELECT} {where} ORDER BY rank LIMIT ?", *params, limit)
     return [Task(*row) for row in rows], int(view.all(f"SELECT count(*) FROM tasks {where}", *params)[0][0])
+
+
+def latest(view: View, state: State, topics: Topics, limit: int) -> list[Task]:
+    """The last to change first. It sorts all tasks of the state, so it is for states that have few."""
+    condition, params = topics.sql()
+    sql = f"{SELECT} WHERE state = ? AND {condition} ORDER BY changed_seq DESC LIMIT ?"
+    return [Task(*row) for row in view.all(sql, state, *params, limit)]
+
+
+def dead_ends(view: View, topics: Topics, limit: int) -> list[tuple[Task, int]]:
+    """Failed and cancelled tasks that blocked ones wait for, each with its position, the latest first."""
+    condition, params = topics.sql("w.topic")
+    sql = f"""SELECT d.id, d.changed_seq FROM tasks d WHERE d.state IN ('failed', 'cancelled') AND EXISTS
+        (SELECT 1 FROM {_WAITERS} AND e.needs = d.id AND {condition}) ORDER BY d.changed_seq DESC LIMIT ?"""
+    return [(get(view, task_id), seq) for task_id, seq in view.all(sql, *params, limit)]
+
+
+def waiting_for(view: View, task_id: str, topics: Topics, limit: int) -> tuple[list[str], int]:
+    """The first of the blocked tasks that wait for this one directly, and how many there are."""
+    condition, params = topics.sql("w.topic")
+    sql = f"SELECT w.id, count(*) OVER () FROM {_WAITERS} AND e.needs = ? AND {condition} ORDER BY w.rank LIMIT ?"
+    rows = view.all(sql, task_id, *params, limit)
+    return [row[0] for row in rows], int(rows[0][1]) if rows else 0
 
 
 def holders(view: View, topics: Topics) -> set[str]:

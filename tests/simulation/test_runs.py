@@ -46,7 +46,7 @@ READS = (
     "conversations",
 )
 READS += ("browse_tasks", "task_graph", "timeline", "history", "troubles", "inbox", "threads", "trust")
-READS += ("news", "await_mail", "path_holders", "brief", "landing_queue")
+READS += ("news", "await_mail", "path_holders", "brief", "landing_queue", "needs")
 
 
 def tools_succeeding():

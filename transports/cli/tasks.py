@@ -7,11 +7,12 @@ import click
 from tallyboard.board.operations.tasks.status import COLUMNS
 from tallyboard.board.workspace import input_files
 from tallyboard.projections.tasks.events import STATES
-from tallyboard.transports.cli import options, output, search, spend
+from tallyboard.transports.cli import needs, options, output, search, spend
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration, topic_option
 
 _STATUS_ROWS = 30
+_STATUS_NEEDS = 15
 _LISTS = ("after", "labels", "paths", "gates")
 _REPORT_COLUMNS = (
     "id",
@@ -54,8 +55,10 @@ def _print_tasks(reply: dict[str, Any], topic: str | None) -> None:
 @topic_option
 @options.at_option
 async def status(run: Invocation, topic: str | None, at: str | None) -> None:
-    """Show how many tasks are in each state, and the first of those that are not finished."""
+    """Show how many tasks are in each state, the first that are not finished, and what needs you."""
     reply = await run.ask("status", topic=topic, at=at)
+    waiting = await run.ask_all("needs", topic=topic, at=at)
+    reply["needs"] = waiting["needs"]
 
     def for_people() -> None:
         options.announce(reply)
@@ -69,6 +72,9 @@ async def status(run: Invocation, topic: str | None, at: str | None) -> None:
             _print_tasks(reply | {"tasks": rows}, topic)
         if rest := sum(counts.values()) - len(rows):
             output.line(f"`tallyboard task list` also shows the other {rest}.")
+        if reply["needs"]:
+            output.block("\nNeeds you:")
+            needs.show(reply["needs"], waiting.get("partial", ()), _STATUS_NEEDS)
 
     run.show(reply, for_people)
 

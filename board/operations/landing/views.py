@@ -24,7 +24,7 @@ _NEXT: dict[events.Failure, str] = {
 }
 
 
-def _is_served(ctx: Context, target: Target, one: Branch) -> bool:
+def is_served(ctx: Context, target: Target, one: Branch) -> bool:
     return target.lander is not None and agent_topics(ctx, target.lander).covers(one.topic)
 
 
@@ -35,7 +35,7 @@ def _why_waiting(ctx: Context, one: Branch) -> str:
         detail = detail if len(detail) <= _DETAIL_CHARS else detail[:_DETAIL_CHARS] + "…"
         why = f"{target.stopped}: {detail}" if detail else target.stopped
         return f"landing is stopped ({why}); fix that, then {_RUN_LAND}"
-    if not _is_served(ctx, target, one):
+    if not is_served(ctx, target, one):
         return f"no lander{' for its topic' if target.lander else ''}; {_RUN_LAND}"
     return f"{'being landed by' if one.begun_seq else 'queued for'} {target.lander}"
 
@@ -120,7 +120,7 @@ def _health(ctx: Context, topics: Topics) -> dict[str, int]:
     in_use = {target for target, _ in waiting} | {target for target in targets.values() if target.lander}
     return {
         "landing_stopped": sum(target.stopped is not None for target in in_use),
-        "no_lander": sum(not _is_served(ctx, target, one) for target, one in waiting),
+        "no_lander": sum(not is_served(ctx, target, one) for target, one in waiting),
     }
 
 

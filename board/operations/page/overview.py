@@ -6,21 +6,21 @@ from typing import Annotated
 
 from pydantic import Field
 
+from tallyboard.board.extension_points import Need
 from tallyboard.board.operations.entries import read
-from tallyboard.board.operations.entries.replies import EntryRow
+from tallyboard.board.operations.needs.query import as_row, gather
+from tallyboard.policies.tasks import lookup
 from tallyboard.board.operations.mail.read import header
 from tallyboard.board.operations.mail.replies import MessageRow
 from tallyboard.board.operations.page.replies import (
     AgentListReply,
     AgentListRow,
-    AttentionCounts,
     AttentionReply,
+    AttentionRow,
     ConversationRow,
     ConversationsReply,
     HeldTask,
     OverviewReply,
-    StalledQueue,
-    TaskWithResult,
     Viewer,
 )
 from tallyboard.board.operations.tasks import status
@@ -35,18 +35,17 @@ from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.projections import agents, leases, threads
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.entries import queries as entries
-from tallyboard.projections.landing import queries as landing
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.mail.queries import Message
 from tallyboard.projections.paths import queries as paths
 from tallyboard.projections.tasks import browsing, queue
 from tallyboard.projections.tasks import queries as tasks
-from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.threads import Thread
 from tallyboard.projections.trust import queries as trust
 
 _MOST_ROWS = 200
-_EACH_KIND = 20
+_ABOUT_A_TASK = ("question", "parked", "failed", "stuck", "review")
+_TEXT_CHARS = 4000
 _NAMED = 8
 _EXCERPT_CHARS = 400
 
@@ -54,12 +53,6 @@ _EXCERPT_CHARS = 400
 class PageArguments(Arguments):
     offset: values.Position = Field(0, description="How many to pass over.")
     limit: Annotated[int, Field(ge=1, le=_MOST_ROWS)] = Field(50, description="How many to give.")
-
-
-def _inbox(ctx: Context, limit: int) -> tuple[list[Message], int]:
-    """Auditors are shown what the operator is."""
-    name = access.OPERATOR if ctx.caller.scope.audits else ctx.caller.agent
-    return mail.inbox(ctx.view, name, 0, limit) if name else ([], 0)
 
 
 def _threads(ctx: Context, state: threads.State | None, offset: int, limit: int) -> tuple[list[Thread], int]:
@@ -98,38 +91,10 @@ def _thread(ctx: Context, thread: Thread) -> ConversationRow:
     }
 
 
-def _stalled_queues(ctx: Context) -> list[StalledQueue]:
-    if not landing.is_used(ctx.view):
-        return []
-    waiting = Counter(one.target for one in landing.waiting(ctx.view, ctx.caller.scope.topics))
-    names = sorted({*waiting, *(one.target for one in landing.targets(ctx.view))})
-    return [
-        compact(
-            StalledQueue(
-                target=one.target,
-                waiting=waiting[one.target],
-                stopped=maybe(one.stopped),
-                detail=maybe(journal.words(ctx.view, one.stopped_seq, "detail")),
-            )
-        )
-        for one in (landing.target(ctx.view, name) for name in names)
-        if one.stopped or (waiting[one.target] and not one.lander)
-    ]
-
-
 def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
     view, caller, topics = ctx.view, ctx.caller, ctx.caller.scope.topics
     counts = queue.counts(view, topics)
-    needs: AttentionCounts = {
-        "inbox": _inbox(ctx, 1)[1],
-        "paused": _threads(ctx, "paused", 0, 0)[1],
-        "failed": counts.get("failed", 0),
-        "parked": browsing.parked(view, topics, 0)[1],
-        "review": counts.get("review", 0),
-        "disputes": trust.contested(view, topics, 0)[1],
-    }
-    if stalled := _stalled_queues(ctx):
-        needs["landing"] = len(stalled)
+    found = gather(ctx, topics)
     you = compact(
         Viewer(
             role=caller.role,
@@ -146,36 +111,34 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
             "now": ctx.wall_ms,
             "you": you,
             "counts": counts,
-            "needs": needs,
+            "needs": dict(Counter(need.kind for need in found.needs)),
             "entries": entries.count(view, topics),
         }
     )
 
 
+def _detailed(ctx: Context, need: Need) -> AttentionRow:
+    """With the thing itself, where the page can open it and has buttons for it."""
+    view = ctx.view
+    shown = AttentionRow(**as_row(need))
+    shown["text"] = need.text[:_TEXT_CHARS]
+    if need.kind in _ABOUT_A_TASK and (task := tasks.find(view, need.id)) and lookup.sees(ctx, task):
+        shown["task"] = {**result(ctx, task), **status.describe(ctx, task)}
+        if task.state == "review" and (fence := fence_to_review(view, task)):
+            shown["task"]["fence"] = fence
+    elif need.kind == "mail" and (message := mail.find(view, need.id, None)):
+        shown["message"] = _excerpt(ctx, message)
+    elif need.kind == "paused":
+        shown["thread"] = _thread(ctx, threads.get(view, need.id))
+    elif need.kind == "dispute":
+        version = entries.get(view, need.id)
+        shown["entry"] = read.summary(ctx, version, full=True) | {"author": version.author}
+    return shown
+
+
 def _attention(ctx: Context, arguments: Arguments) -> Reply[AttentionReply]:
-    view, topics = ctx.view, ctx.caller.scope.topics
-
-    def task(one: Task) -> TaskWithResult:
-        return {**result(ctx, one), **status.describe(ctx, one)}
-
-    def dispute(uri: str, number: int) -> EntryRow:
-        version = entries.get(view, uri, number)
-        return read.summary(ctx, version, full=True) | {"author": version.author}
-
-    return Reply(
-        {
-            "landing": _stalled_queues(ctx)[:_EACH_KIND],
-            "inbox": [_excerpt(ctx, message) for message in _inbox(ctx, _EACH_KIND)[0]],
-            "paused": [_thread(ctx, thread) for thread in _threads(ctx, "paused", 0, _EACH_KIND)[0]],
-            "failed": [task(one) for one in browsing.in_state(view, "failed", topics, 0, _EACH_KIND)],
-            "parked": [task(one) for one in browsing.parked(view, topics, _EACH_KIND)[0]],
-            "review": [
-                compact(task(one) | {"fence": maybe(fence_to_review(view, one))})
-                for one in browsing.in_state(view, "review", topics, 0, _EACH_KIND)
-            ],
-            "disputes": [dispute(*key) for key in trust.contested(view, topics, _EACH_KIND)[0]],
-        }
-    )
+    found = gather(ctx, ctx.caller.scope.topics)
+    return Reply({"needs": [_detailed(ctx, need) for need in found.needs], "partial": found.partial})
 
 
 def _padded(name: str) -> str:
@@ -241,8 +204,7 @@ OVERVIEW = Query(
 )
 ATTENTION = Query(
     name="attention",
-    description="The first of what needs a person: mail, paused threads, stuck tasks and queues, reviews "
-    "and disputes.",
+    description="What `needs` lists, each with its task, message, thread or entry.",
     arguments=Arguments,
     reply=AttentionReply,
     right="read",

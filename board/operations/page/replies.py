@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 from tallyboard.board.operations.entries.replies import EntryRow
 from tallyboard.board.operations.journal import EventRow
 from tallyboard.board.operations.mail.replies import MessageRow
+from tallyboard.board.operations.needs.query import NeedRow
 from tallyboard.board.operations.tasks.replies import ResultRow, TaskRow
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.projections.tasks.browsing import Link
@@ -20,24 +21,14 @@ class Viewer(TypedDict):
     name: NotRequired[str]
 
 
-class AttentionCounts(TypedDict):
-    inbox: int
-    paused: int
-    failed: int
-    parked: int
-    review: int
-    disputes: int
-    # Absent while no queue needs the person.
-    landing: NotRequired[int]
-
-
 class OverviewReply(BaseReply):
     name: str
     seq: int
     now: int
     you: Viewer
     counts: dict[State, int]
-    needs: AttentionCounts
+    # By kind.
+    needs: dict[str, int]
     entries: int
 
 
@@ -59,22 +50,16 @@ class TaskWithResult(TaskRow, ResultRow):
     pass
 
 
-class StalledQueue(TypedDict):
-    target: str
-    waiting: int
-    # Absent where tasks wait and nobody lands them.
-    stopped: NotRequired[str]
-    detail: NotRequired[str]
+class AttentionRow(NeedRow, total=False):
+    task: TaskWithResult
+    message: MessageRow
+    thread: ConversationRow
+    entry: EntryRow
 
 
 class AttentionReply(BaseReply):
-    landing: list[StalledQueue]
-    inbox: list[MessageRow]
-    paused: list[ConversationRow]
-    failed: list[TaskWithResult]
-    parked: list[TaskWithResult]
-    review: list[TaskWithResult]
-    disputes: list[EntryRow]
+    needs: list[AttentionRow]
+    partial: list[str]
 
 
 class HeldTask(TypedDict):

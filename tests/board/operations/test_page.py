@@ -19,18 +19,19 @@ async def test_attention_names_all_that_needs_a_person_and_marks_nothing(world):
     await world.agent("ann").do("limits", "blocked", "Which limit?")
     auditor, head = await world.granted("eve", "auditor"), await world.head()
     for person in (world.operator, auditor):
-        found = await person.attention()
-        assert ids(found["inbox"], "from") == ["db-1"]
-        assert ids(found["paused"], "subject") == ["Who retries a declined card?"]
-        assert [ids(found[kind]) for kind in ("failed", "parked", "review")] == [
-            ["backfill"],
-            ["limits"],
-            ["tax"],
+        found = {need["kind"]: need for need in (await person.attention())["needs"]}
+        assert ids(found.values()) == ids((await person.needs())["needs"])
+        assert found["mail"]["message"]["from"] == "db-1"
+        assert found["paused"]["thread"]["subject"] == "Who retries a declined card?"
+        assert [found[kind]["task"]["id"] for kind in ("failed", "question", "review")] == [
+            "backfill",
+            "limits",
+            "tax",
         ]
-        assert ids(found["disputes"][0]["disputes"], "agent") == ["qa-1"]
+        assert ids(found["dispute"]["entry"]["disputes"], "agent") == ["qa-1"]
         assert set((await person.overview())["needs"].values()) == {1}
     assert await world.head() == head
-    assert set((await world.operator.overview(at=40))["needs"].values()) == {0}
+    assert (await world.operator.overview(at=40))["needs"] == {}
 
 
 async def test_a_narrow_grant_is_shown_and_counted_nothing_beyond_its_topics_and_mail(world):
@@ -52,6 +53,7 @@ async def test_a_narrow_grant_is_shown_and_counted_nothing_beyond_its_topics_and
     await bob.say(thread=thread, to=["ann"], body="for ann")
     await bob.say(thread=thread, to=["lead"], body="secret")
     for name in (
+        "needs",
         "attention",
         "browse_agents",
         "conversations",
@@ -63,10 +65,10 @@ async def test_a_narrow_grant_is_shown_and_counted_nothing_beyond_its_topics_and
         assert "secret" in str(await getattr(world.operator, name)()), name
         reply = await getattr(ann, name)()
         assert (reply["ok"], "secret" in str(reply)) == (True, False), name
-    assert (await world.operator.overview())["needs"]["disputes"] == 1
+    assert (await world.operator.overview())["needs"]["dispute"] == 1
     overview = await ann.overview()
     assert (overview["counts"], overview["entries"]) == ({"claimed": 1, "blocked": 1}, 0)
-    assert {kind: count for kind, count in overview["needs"].items() if count} == {"inbox": 1}
+    assert overview["needs"] == {"mail": 1}
     assert ids((await ann.conversations())["threads"], "messages") == [1]
     assert (await ann.browse_agents())["working"] == 1
     assert not any("more" in task for task in (await ann.task_graph())["tasks"])

@@ -524,7 +524,7 @@ async def test_landing_shows_in_every_view_and_a_stopped_queue_needs_the_person(
     await lander.agent.stop_landing(**lander.lease, why="target_red", detail=MARKUP)
     await person.sign_in()
     await expect(person.page).to_have_title("(1) test · Tallyboard")
-    for text in ("Landing on tallyboard/landed is stopped", "target red · 1 task waiting", MARKUP):
+    for text in ("Landing on tallyboard/landed is stopped", "(target red), with 1 task(s) waiting", MARKUP):
         await expect(person.region("Merge queue")).to_contain_text(text)
     await person.page.locator(".flow").get_by_role("link", name="Landing").click()
     await expect(person.region("Landing")).to_contain_text("do waiting")

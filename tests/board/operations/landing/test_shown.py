@@ -53,18 +53,20 @@ async def test_the_timeline_and_graph_do_not_show_unlanded_work_as_done(world, l
 async def test_a_queue_needs_the_person_while_it_is_stopped_or_has_no_lander(world, lander):
     async def needs():
         count = (await world.operator.overview())["needs"].get("landing", 0)
-        rows = (await world.operator.attention())["landing"]
+        rows = (await world.operator.attention())["needs"]
         assert len(rows) == count
-        return rows
+        return [(row["key"], row["text"]) for row in rows]
 
     assert await needs() == []
     await lander.agent.stop_landing(**lander.lease, why="target_red", detail="make test fails")
-    assert await needs() == [
-        {"target": TARGET, "waiting": 1, "stopped": "target_red", "detail": "make test fails"}
-    ]
+    ((key, text),) = await needs()
+    assert text == f"Landing on {TARGET} is stopped (target red), with 1 task(s) waiting.\nmake test fails"
+    # A retry with other output is the same trouble.
+    await lander.agent.stop_landing(**lander.lease, why="target_red", detail="make test fails after 3 s")
+    assert (await needs())[0][0] == key
     await lander.agent.resume_landing(**lander.lease)
     await lander.agent.release_landing(**lander.lease)
-    assert await needs() == [{"target": TARGET, "waiting": 1}]
+    assert (await needs())[0][1] == f"Nobody is landing on {TARGET}, with 1 task(s) waiting."
 
 
 async def test_hooks_and_the_guard_are_told_that_a_held_path_is_landing(world):

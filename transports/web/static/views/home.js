@@ -42,106 +42,102 @@ function item(key, [kind, name], mark, title, aside, text, buttons) {
   );
 }
 
-const task = (mark, text) => (one) =>
-  item(
-    one.id,
+const HEADINGS = {
+  landing: "Merge queue",
+  budget: "Budgets",
+  question: "Questions",
+  mail: "Mail",
+  paused: "Paused threads",
+  failed: "Failed tasks",
+  parked: "Parked tasks",
+  stuck: "Holding others up",
+  gate: "Gates",
+  import: "Unfinished imports",
+  review: "Waiting for review",
+  dispute: "Disputed entries",
+};
+
+const run = (need) => h("code", need.command);
+
+function task(need) {
+  const one = need.task;
+  const text = { failed: one.why, review: one.digest }[need.kind] ?? need.text;
+  return item(
+    need.key,
     ["task", one.id],
-    mark,
+    stateIcon(one.state === "blocked" ? "paused" : one.state),
     one.title,
     [h("span.code", one.id), one.agent && ` · ${one.agent}`],
-    text(one),
+    need.kind === "question" ? [text, h("br"), run(need)] : text,
     taskButtons(one),
   );
+}
 
-function stalled({ target, waiting, stopped, detail }) {
-  const title = stopped ? `Landing on ${target} is stopped` : `Nobody is landing on ${target}`;
-  const aside = [stopped?.replaceAll("_", " "), waiting > 0 && `${counted(waiting, "task")} waiting`];
+const message = ({ message: one }) =>
+  item(
+    one.id,
+    ["thread", one.thread],
+    icon("mail", "claimed"),
+    one.subject ?? `From ${one.from}`,
+    [one.from, " · ", since(one.at)],
+    one.body,
+    mailButtons(one),
+  );
+
+const thread = ({ thread: one }) =>
+  item(
+    one.thread,
+    ["thread", one.thread],
+    stateIcon("paused"),
+    one.subject,
+    counted(one.messages, "message"),
+    `${one.last.from}: ${one.last.body}`,
+    threadButtons(one),
+  );
+
+const entry = ({ entry: one }) =>
+  item(
+    one.uri,
+    ["entry", one.uri],
+    icon("dispute", "contested"),
+    one.digest,
+    h("span.code", one.uri),
+    one.disputes?.map((own) => `${own.agent}: ${own.reason}`).join(" "),
+    entryButtons(one),
+  );
+
+// Any other kind, a plug-in's too.
+function plain(need) {
+  const [first, ...rest] = need.text.split("\n");
   return h(
     "li.item",
-    { key: target },
-    icon("landing", stopped ? "failed" : "landing"),
+    { key: need.key },
+    need.kind === "landing" ? icon("landing", "failed") : stateIcon("blocked"),
     h(
       ".item-text",
-      h(
-        ".item-head",
-        h("a", { href: to("tasks", { state: "landing" }) }, title),
-        h("span.aside", aside.filter(Boolean).join(" · ")),
-      ),
-      detail && h("pre.body", detail),
-      h("p", stopped ? "Fix that, then run " : "Run ", h("code", "tallyboard land"), " in the repository."),
+      h(".item-head", h("b", need.id)),
+      h("p", first),
+      rest.length > 0 && h("pre.body", rest.join("\n")),
+      h("p", run(need)),
     ),
   );
 }
 
-const KINDS = {
-  landing: ["Merge queue", ["tasks", { state: "landing" }], stalled],
-  inbox: [
-    "Mail",
-    ["threads"],
-    (one) =>
-      item(
-        one.id,
-        ["thread", one.thread],
-        icon("mail", "claimed"),
-        one.subject ?? `From ${one.from}`,
-        [one.from, " · ", since(one.at)],
-        one.body,
-        mailButtons(one),
-      ),
-  ],
-  paused: [
-    "Paused threads",
-    ["threads"],
-    (one) =>
-      item(
-        one.thread,
-        ["thread", one.thread],
-        stateIcon("paused"),
-        one.subject,
-        counted(one.messages, "message"),
-        `${one.last.from}: ${one.last.body}`,
-        threadButtons(one),
-      ),
-  ],
-  failed: ["Failed tasks", ["tasks", { state: "failed" }], task(stateIcon("failed"), (one) => one.why)],
-  parked: ["Parked tasks", ["tasks", { state: "blocked" }], task(stateIcon("paused"), (one) => one.why)],
-  review: [
-    "Waiting for review",
-    ["tasks", { state: "review" }],
-    task(stateIcon("review"), (one) => one.digest),
-  ],
-  disputes: [
-    "Disputed entries",
-    ["entries"],
-    (one) =>
-      item(
-        one.uri,
-        ["entry", one.uri],
-        icon("dispute", "contested"),
-        one.digest,
-        h("span.code", one.uri),
-        one.disputes?.map((own) => `${own.agent}: ${own.reason}`).join(" "),
-        entryButtons(one),
-      ),
-  ],
-};
+function draw(need) {
+  if (need.task) return task(need);
+  if (need.message) return message(need);
+  if (need.thread) return thread(need);
+  return need.entry ? entry(need) : plain(need);
+}
 
-function group([kind, [heading, all, draw]], attention) {
-  const found = attention[kind];
-  const total = Math.max(found.length, model.shown.needs[kind] ?? 0);
-  return (
-    found.length > 0 &&
-    h(
-      "section.group",
-      { key: kind, "aria-label": heading },
-      h(
-        "h2",
-        heading,
-        h("span.count", number(total)),
-        total > found.length && h("a", { href: to(...all) }, `The first ${found.length}. See more`),
-      ),
-      h("ul.card", found.map(draw)),
-    )
+function group(kind, { needs, partial }) {
+  const found = needs.filter((need) => need.kind === kind);
+  const heading = HEADINGS[kind] ?? kind;
+  return h(
+    "section.group",
+    { key: kind, "aria-label": heading },
+    h("h2", heading, h("span.count", partial.includes(kind) ? `newest ${found.length}` : number(found.length))),
+    h("ul.card", found.map(draw)),
   );
 }
 
@@ -189,7 +185,7 @@ function calm(agentList) {
     return empty(
       "done",
       "Nothing needs you",
-      "Mail, paused threads, stuck tasks, reviews and disputes appear here.",
+      "Questions, mail, stuck tasks, gates, reviews and disputes appear here.",
     );
   }
   return empty(
@@ -211,9 +207,8 @@ export default {
       read("latest_events", { types: ACTIVITY, quiet: false, limit: 10 }),
     ]),
   render([attention, agentList, latest]) {
-    const groups = Object.entries(KINDS)
-      .map((kind) => group(kind, attention))
-      .filter(Boolean);
+    const kinds = new Set(attention.needs.map((need) => need.kind));
+    const groups = [...kinds].map((kind) => group(kind, attention));
     return h(
       ".home",
       flow(model.shown.counts),

@@ -1,0 +1,123 @@
+"""What tasks, landing, mail and review need of the person."""
+
+import shlex
+from collections.abc import Iterator
+from itertools import groupby
+
+from tallyboard.board.extension_points import NEEDS, Need
+from tallyboard.board.operations.landing.views import is_served
+from tallyboard.board.operations.needs.query import MOST_OF_A_KIND
+from tallyboard.board.operations.tasks import status
+from tallyboard.board.operations.tasks.handover import result
+from tallyboard.kernel import ERASED, Context, Topics, event_text, listing, quote, read_text
+from tallyboard.policies import access
+from tallyboard.policies.governance.opinions import fence_to_review
+from tallyboard.policies.tasks import blockers, lookup
+from tallyboard.projections import threads
+from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.landing import queries as landing
+from tallyboard.projections.mail import queries as mail
+from tallyboard.projections.tasks import browsing, imports
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.trust import queries as trust
+
+# One more than is shown, so that the query knows when there are more.
+_LIMIT = MOST_OF_A_KIND + 1
+_NAMED = 3
+
+
+def _command(words: str, *arguments: str) -> str:
+    """Agents choose ids, so one may hold anything, and look like an option."""
+    end_of_options = ["--"] * arguments[0].startswith("-")
+    return f"tallyboard {words} {shlex.join([*end_of_options, *arguments])}"
+
+
+def _failed(ctx: Context, topics: Topics) -> Iterator[Need]:
+    for task in browsing.latest(ctx.view, "failed", topics, _LIMIT):
+        shown = status.describe(ctx, task)
+        text = f"{shown['title']}: {shown['why']}"
+        key = f"{task.id}@{task.fence}"
+        yield Need("failed", task.id, key, task.changed_seq, text, _command("task reopen", task.id))
+
+
+def _stuck(ctx: Context, topics: Topics) -> Iterator[Need]:
+    """One for each task that holds others up, however many they are."""
+    for dead, seq in browsing.dead_ends(ctx.view, topics, _LIMIT):
+        names, count = browsing.waiting_for(ctx.view, dead.id, topics, _NAMED)
+        who = listing(names) + (f" and {count - len(names)} more" if count > len(names) else "")
+        if lookup.sees(ctx, dead):
+            about, cause = dead.id, f"{dead.id}, which {'has failed' if dead.state == 'failed' else 'is cancelled'}"
+            command = _command("task reopen", dead.id)
+        else:
+            about, cause, command = names[0], lookup.HIDDEN, _command("task show", names[0])
+        yield Need("stuck", about, f"{about}@{seq}", seq, f"{who} cannot go on without {cause}", command)
+
+
+def _reviews(ctx: Context, topics: Topics) -> Iterator[Need]:
+    for task in browsing.latest(ctx.view, "review", topics, _LIMIT):
+        text = f"{tasks.title(ctx.view, task)}: {result(ctx, task).get('digest', 'no digest')}"
+        command = _command(f"verdict --fence {fence_to_review(ctx.view, task)}", task.id, "verify")
+        yield Need("review", task.id, f"{task.id}@{task.fence}", task.changed_seq, text, command, 3)
+
+
+def _imports(ctx: Context, topics: Topics) -> Iterator[Need]:
+    stopped = imports.unfinished(ctx.view)
+    for import_id in () if not stopped or blockers.is_importing(ctx) else reversed(stopped):
+        held = (tasks.get(ctx.view, name) for name in imports.held(ctx.view, import_id, _LIMIT))
+        if task := next((task for task in held if topics.covers(task.topic)), None):
+            plan = quote(event_text(ctx.view, task.added_seq, "plan"))
+            text = f"The import of {plan} stopped part way, and holds its tasks back"
+            yield Need("import", task.id, str(import_id), import_id, text, "tallyboard import FILE")
+
+
+def _queues(ctx: Context, topics: Topics) -> Iterator[Need]:
+    if not landing.is_used(ctx.view):
+        return
+    by_target = sorted(landing.waiting(ctx.view, topics), key=lambda one: one.target)
+    for name, queued in groupby(by_target, lambda one: one.target):
+        target = landing.target(ctx.view, name)
+        waiting = [one for one in queued if target.stopped or not is_served(ctx, target, one)]
+        if not waiting:
+            continue
+        count, since = f"{len(waiting)} task(s) waiting", waiting[0].queued_seq or 0
+        text = f"Nobody is landing on {name}, with {count}."
+        if target.stopped:
+            detail = event_text(ctx.view, target.stopped_seq, "detail") or ""
+            text = f"Landing on {name} is stopped ({target.stopped.replace('_', ' ')}), with {count}.\n{detail}"
+        # Not by the stop's position: each retry whose output differs makes a new stop.
+        key = f"{name}@{since}:{target.stopped or 'no_lander'}"
+        seq = max(since, target.stopped_seq or 0)
+        yield Need("landing", name, key, seq, text.strip(), "tallyboard land --check CMD", 0)
+
+
+def _mail(ctx: Context, topics: Topics) -> Iterator[Need]:
+    reader = access.OPERATOR if ctx.caller.scope.audits else ctx.caller.agent
+    for message in mail.newest_waiting(ctx.view, reader, _LIMIT) if reader else ():
+        said = read_text(ctx.view, message.seq) or {"body": ERASED}
+        parts = (message.author, said.get("subject"), said.get("body", "(a long message)"))
+        # The board reads no replies.
+        words = "inbox --ack {}" if message.author == "board" else "send --reply-to {} TEXT"
+        command = f"tallyboard {words.format(message.id)}"
+        yield Need("mail", message.id, message.id, message.seq, ": ".join(filter(None, parts)), command, 1)
+
+
+def _paused(ctx: Context, topics: Topics) -> Iterator[Need]:
+    member = None if ctx.caller.scope.audits else ctx.caller.agent or ""
+    for thread in threads.page(ctx.view, member, "paused", 0, _LIMIT)[0]:
+        # A member need not have been sent the first message.
+        subject = event_text(ctx.view, thread.seq, "subject") if member is None else None
+        text = "The thread has reached its limit" + (f": {subject}" if subject else "")
+        key = f"{thread.id}@{thread.last_seq}"
+        yield Need("paused", thread.id, key, thread.last_seq, text, _command("thread resume", thread.id))
+
+
+def _disputes(ctx: Context, topics: Topics) -> Iterator[Need]:
+    for uri, number in trust.contested(ctx.view, topics, _LIMIT)[0]:
+        version, address = entries.get(ctx.view, uri, number), f"{uri}@{number}"
+        text = f"Agents disagree about: {entries.digest(ctx.view, version)}"
+        yield Need("dispute", uri, address, version.seq, text, _command("verdict", address, "verify"), 3)
+
+
+PROVIDES = tuple(
+    NEEDS.provide(find) for find in (_queues, _mail, _paused, _failed, _stuck, _imports, _reviews, _disputes)
+)

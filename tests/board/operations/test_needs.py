@@ -1,0 +1,94 @@
+"""The one list of what needs the person."""
+
+import shlex
+
+from tallyboard.board.operations.needs import query
+from tests.support.batches import first_batch_only
+from tests.support.cli import Cli
+
+
+async def needs(agent, **arguments):
+    return {(need["kind"], need["id"]): need for need in (await agent.needs(**arguments))["needs"]}
+
+
+async def test_the_most_urgent_come_first_and_each_goes_once_it_is_settled(world):
+    await world.add("checked", review=True)
+    await world.add("broken", max_attempts=1)
+    await world.add("dropped")
+    await world.add("a", "b", "c", "d", after=["dropped"])
+    ann = world.agent("ann")
+    mail = (await ann.say(to=["operator"], subject="Keys", body="Where\nare they?"))["id"]
+    await ann.do("broken", "failed", "no compiler")
+    await world.lead.edit_task(id="dropped", state="cancelled")
+    await ann.do("checked", "done", "it works")
+    assert [(*about, need["text"]) for about, need in (await needs(world.operator)).items()] == [
+        ("mail", mail, "ann: Keys: Where are they?"),
+        ("stuck", "dropped", "a, b, c and 1 more cannot go on without dropped, which is cancelled"),
+        ("failed", "broken", "do broken: 1 of 1 attempts spent: no compiler"),
+        ("review", "checked", "do checked: it works"),
+    ]
+    await world.operator.say(reply_to=mail, body="Here")
+    for name in ("broken", "dropped"):
+        await world.lead.edit_task(id=name, state="open")
+    await world.operator.review(target="checked", verdict="verify")
+    assert await needs(world.operator) == {}
+
+
+async def test_a_key_outlasts_an_edit_and_is_new_when_the_task_fails_again(world):
+    async def key():
+        return (await needs(world.operator))["failed", "a"]["key"]
+
+    await world.add("a", max_attempts=1)
+    await world.agent("ann").do("a", "failed")
+    first = await key()
+    await world.lead.edit_task(id="a", priority=0)
+    assert await key() == first
+    await world.lead.edit_task(id="a", state="open")
+    await world.agent("ann").do("a", "failed")
+    assert await key() != first
+
+
+async def test_a_task_stuck_behind_a_hidden_one_does_not_name_it(world):
+    await world.add("secret", topic="hr")
+    await world.add("open", topic="api", after=["secret"])
+    await world.lead.edit_task(id="secret", state="cancelled")
+    found = await needs(await world.granted("ann", topics=["api"]))
+    assert ([*found], "secret" in str(found)) == ([("stuck", "open")], False)
+    assert await needs(world.operator, topic="hr") == {}
+
+
+async def test_of_a_flood_the_newest_are_given_and_other_kinds_keep_their_place(world, monkeypatch):
+    monkeypatch.setattr(query, "MOST_OF_A_KIND", 2)
+    await world.add("a", "b", "c", max_attempts=1)
+    await world.add("d", review=True)
+    for name in "bac":
+        await world.agent("ann").do(name, "failed")
+    await world.agent("ann").do("d")
+    reply = await world.operator.needs()
+    assert ([need["id"] for need in reply["needs"]], reply["partial"]) == (["c", "a", "d"], ["failed"])
+
+
+async def test_an_import_needs_the_person_once_it_has_fallen_silent(world):
+    with first_batch_only():
+        await world.lead.import_tasks(plan="plan.md", tasks=[{"id": f"t{n}", "title": "x"} for n in range(600)])
+    assert await needs(world.operator) == {}
+    world.clock.advance(200)
+    assert [kind for kind, _ in await needs(world.operator)] == ["import"]
+
+
+def test_the_commands_that_status_prints_settle_what_they_stand_under(clock):
+    cli = Cli(clock)
+    cli("init")
+    failed, checked = "$(touch x); 'a'", "--help"
+    tasks = [{"id": failed, "title": "x", "max_attempts": 1}, {"id": checked, "title": "y", "review": True}]
+    cli.call("add_tasks", tasks=tasks)
+    cli.do(failed, outcome="failed", digest="red")
+    cli.do(checked)
+    cli.call("say", "ann", to=["operator"], body="Hello \x1b[2J")
+    cli.call("update_state", "ann", uri="a/note/b", body="x", digest="x")
+    cli.call("review", "bob", target="a/note/b", verdict="contest", reason="no")
+    listed = cli("status").partition("Needs you:\n")[2].split("\n")
+    assert (len(listed), "\x1b" in str(listed)) == (8, False)
+    for command in listed[1::2]:
+        cli(*shlex.split(command)[1:])
+    assert cli.json("status")["needs"] == []
