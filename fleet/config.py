@@ -52,6 +52,18 @@ Texts = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
 
 
 @dataclass(frozen=True)
+class Notify:
+    __pydantic_config__ = ConfigDict(extra="forbid", alias_generator=_key)
+
+    # Either may hold a secret.
+    command: Texts = field(default=(), repr=False)
+    urls: Texts = field(default=(), repr=False)
+    gather_s: Seconds = 30
+    # Kinds of need.
+    ignore: Texts = ()
+
+
+@dataclass(frozen=True)
 class Config:
     """A field is an option. A table of the file is a field whose type is a frozen dataclass."""
 
@@ -82,12 +94,15 @@ class Config:
     into: Text | None = None
     push: Text | None = None
 
+    notify: Notify = Notify()
+
     # The file that was read, if there is one.
     source: Path | None = field(default=None, compare=False)
 
     def describe(self) -> str:
         """The options that are not at their defaults, a line for each, as the file would have them."""
         plain, usual = (TypeAdapter(Config).dump_python(one, mode="json") for one in (self, Config()))
+        plain["notify"] |= {name: ["…"] * len(plain["notify"][name]) for name in ("command", "urls")}
         lines = [
             f"  {_key(name)} = {json.dumps(value, ensure_ascii=False)}"
             for name, value in plain.items()
@@ -111,6 +126,8 @@ def load(folder: Path, flags: Mapping[str, Any]) -> Config:
         ):
             # An empty check, as from a variable that is not set, would pass everything.
             raise Refusal("invalid", f"--{_key(name)} is empty. Give it a value, or leave it out.")
+    if "notify" in given:
+        given["notify"] = replace(config.notify, command=given["notify"])
     return replace(config, **given | _program(config, given))
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tallyboard.board.user_state import files
 from tallyboard.board.workspace.git import Checkout
+from tallyboard.fleet.environment import without_secrets
 from tallyboard.kernel import Refusal
 
 # They would point git in every worktree at the checkout that we were started in.
@@ -47,7 +48,7 @@ class Result(NamedTuple):
 
 def environment() -> dict[str, str]:
     """Ours, for a program that works in another checkout."""
-    return {name: value for name, value in os.environ.items() if name not in _PLACES}
+    return {name: value for name, value in without_secrets(os.environ).items() if name not in _PLACES}
 
 
 async def run(

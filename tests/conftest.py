@@ -39,7 +39,7 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
     home = tmp_path_factory.getbasetemp() / "homes" / tmp_path.name
     for name in ("CONFIG", "STATE", "CACHE"):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
-    for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT"):
+    for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT", "TALLYBOARD_NOTIFY_URLS"):
         monkeypatch.delenv(name, raising=False)
     # The tests may themselves run in an agent's shell, beside its hook socket.
     monkeypatch.setenv("TALLYBOARD_DETECT", "off")

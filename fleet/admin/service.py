@@ -1,8 +1,9 @@
-"""A board's server, run by the user's supervisor: what was installed, and whether it answers."""
+"""`serve` and `supervise`, run by the user's supervisor: what was installed, and whether it answers."""
 
 import os
 import re
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +13,13 @@ import anyio
 from tallyboard.board.user_state import files, state_files
 from tallyboard.fleet.admin import handshake, supervisors
 from tallyboard.fleet.admin.supervisors import Job, Supervisor
+from tallyboard.fleet.environment import NOTIFY_URLS
 from tallyboard.fleet.program import PROGRAM
 from tallyboard.kernel import Refusal
 
 START_WAIT_S = 30
+# A supervisor calls a job running from its first instant, before it could fail.
+SETTLE_S = 3.0
 
 _KIND = "services"
 _POLL_S = 0.25
@@ -24,6 +28,9 @@ _CARRIED = (
     *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "TALLYBOARD_BACKUPS"),
     *("PGPASSFILE", "PGSERVICEFILE", "AWS_PROFILE", "AWS_CA_BUNDLE"),
 )
+# Checks need their programs, and the rest says how to reach the board and the person.
+_FOR_SUPERVISE = ("PATH", "TALLYBOARD_HOST", "TALLYBOARD_CA_FILE")
+_SECRETS = ("TALLYBOARD_TOKEN", NOTIFY_URLS)
 _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -39,8 +46,9 @@ class Installed(NamedTuple):
         return f"http://127.0.0.1:{self.port}"
 
 
-def supervisor(location: str) -> Supervisor:
-    return supervisors.KINDS[supervisors.NATIVE](f"tallyboard-{state_files.key(location)[:12]}")
+def supervisor(location: str, supervise: bool = False) -> Supervisor:
+    name = f"tallyboard-{state_files.key(location)[:12]}" + "-supervise" * supervise
+    return supervisors.KINDS[supervisors.NATIVE](name)
 
 
 def installed(location: str) -> Installed | None:
@@ -56,10 +64,22 @@ def remember(location: str, service: Installed | None) -> None:
 
 
 def job(location: str, folder: Path, port: int, tools: str) -> Job:
+    return _job(location, folder, ("serve", "--port", str(port), "--tools", tools), "server", {})
+
+
+def supervise_job(location: str, folder: Path, *, hide_secrets: bool = False) -> Job:
+    more = {name: os.environ[name] for name in _FOR_SUPERVISE if os.environ.get(name)}
+    for name in filter(os.environ.get, _SECRETS):
+        # URLs may stand one to a line.
+        more[name] = "(hidden)" if hide_secrets else " ".join(os.environ[name].split())
+    return _job(location, folder, ("supervise",), "supervise", more)
+
+
+def _job(location: str, folder: Path, words: Sequence[str], what: str, more: Mapping[str, str]) -> Job:
     # Not an argument, since every user can list those and a URL can hold a password.
-    environment = {"TALLYBOARD_BOARD": location}
+    environment = {"TALLYBOARD_BOARD": location, **more}
     environment |= {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
-    made = Job((*PROGRAM, "serve", "--port", str(port), "--tools", tools), str(folder), environment)
+    made = Job((*PROGRAM, *words), str(folder), environment, what)
     if any(map(_UNWRITABLE.search, (*made.command, made.folder, *environment.values()))):
         raise Refusal(
             "invalid",
@@ -82,6 +102,17 @@ def start(keeper: Supervisor, work: Job) -> None:
             with suppress(Refusal):
                 keeper.remove()
         raise
+
+
+def require_running(keeper: Supervisor) -> str:
+    """Of the service for `supervise`, which answers no handshake. Gives its state."""
+    if (state := keeper.state()) not in ("active", "running"):
+        raise Refusal(
+            "unavailable",
+            f"To {supervisors.NATIVE} the service for `supervise` is {state}. Run `tallyboard supervise` to see "
+            "why, then `tallyboard service install --supervise` again.",
+        )
+    return state
 
 
 async def answer(service: Installed, wait_s: float = 0) -> str:

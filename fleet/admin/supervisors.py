@@ -22,6 +22,7 @@ class Job(NamedTuple):
     command: Sequence[str]
     folder: str
     environment: Mapping[str, str]
+    what: str = "server"
 
 
 class Supervisor(Protocol):
@@ -78,7 +79,7 @@ class Systemd:
     def render(self, job: Job) -> bytes:
         lines = (
             "[Unit]",
-            f"Description=Tallyboard server ({job.folder.replace('%', '%%')})",
+            f"Description=Tallyboard {job.what} ({job.folder.replace('%', '%%')})",
             "",
             "[Service]",
             "Type=exec",

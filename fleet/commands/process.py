@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tallyboard.fleet.commands.process_tree import POLL_S, Family
 from tallyboard.fleet.commands.watchdog import Tell
+from tallyboard.fleet.environment import without_secrets
 
 _TICKETS = count()
 
@@ -54,7 +55,7 @@ class Process:
                 stdout=stdout,
                 stderr=stderr if len(logs) > 1 else stdout,
                 cwd=folder,
-                env={**environment, "PWD": str(folder)},
+                env={**without_secrets(environment), "PWD": str(folder)},
                 # Away from the terminal, so that Ctrl-C reaches the runner alone.
                 start_new_session=True,
                 preexec_fn=enrol,

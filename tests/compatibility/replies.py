@@ -24,6 +24,7 @@ from tests.compatibility.record_board import BOARDS
 LINES = """
     status
     status --at 40
+    notify --notify true
     agents
     brief --agent ann
     head

@@ -11,8 +11,8 @@ import click
 # The modules that declare commands.
 _MODULES = """
     agents backup call completion config doctor entries erase export governance grants guard history hook
-    imports init install journal land mail mcp openapi paths policy rebuild serve service spend tasks verify
-    web why work
+    imports init install journal land mail mcp notify openapi paths policy rebuild serve service spend
+    tasks verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
@@ -20,7 +20,7 @@ SECTIONS = {
     "Landing": "land supervise",
     "Agents and mail": "agents paths brief inbox thread worklog",
     "Entries and their review": "note verdict trust schema pin curate",
-    "Setup": "init config policy guard completion uninstall",
+    "Setup": "init config policy notify guard completion uninstall",
     "Servers and access": "serve service grant grants revoke",
     "History": "events watch report spend state head",
     "Backup and repair": "backup restore export replay rebuild erase logs support-bundle",

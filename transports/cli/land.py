@@ -13,7 +13,7 @@ import click
 
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.kernel import Refusal
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import notify, output
 from tallyboard.transports.cli.invocation import Invocation, command, refuse_an_agent
 from tallyboard.transports.cli.options import Duration
 
@@ -99,25 +99,33 @@ async def land(run: Invocation, reset: bool, **flags: Any) -> None:
 
 @command()
 @_landing_options
+@notify.option
 async def supervise(run: Invocation, **flags: Any) -> None:
-    """Keep landing tasks as they finish, until interrupted.
+    """Keep landing tasks, polling gates and sending notices, until interrupted.
 
-    It is for agents that `work` does not run, and takes the options of `land`.
+    It is for agents that `work` does not run, and takes the options of `land`. Outside a git repository it
+    lands nothing.
 
     \f
     Any number may run, and one at a time has a target's queue. When landing has stopped, it tries again once
     the target, the queue or the files in the way have changed, and otherwise after 15 seconds, doubling up to
     10 minutes. It exits with 128 plus the signal's number.
     """
-    async with _context(run, flags) as context:
-        context.display.say(f"Landing on {context.target.name}. Ctrl-C stops.")
-        summary, signalled = await _supervise(context)
-    _end(run, context, summary, signalled, summary.ok)
+    lands = run.place.checkout is not None
+    async with _context(run, flags, lands=lands) as context:
+        notifier = notify.notifier(run, context.board, context.config)
+        async with notifier.during("supervise"):
+            doing = f"Landing on {context.target.name}" if lands else "This is no git repository, so nothing lands"
+            context.display.say(f"{doing}. Ctrl-C stops.")
+            summary, signalled = await _supervise(context)
+            ok = summary.ok and not (signalled or context.fault)
+            notifier.ended(summary.lines, ok, signalled, context.fault)
+    _end(run, context, summary, signalled, ok)
 
 
 @asynccontextmanager
 async def _context(
-    run: Invocation, flags: dict[str, Any], shows_checks: bool = True
+    run: Invocation, flags: dict[str, Any], shows_checks: bool = True, lands: bool = True
 ) -> AsyncIterator["Context"]:
     from tallyboard.fleet.config import load
     from tallyboard.fleet.duty import Context
@@ -127,7 +135,8 @@ async def _context(
     if config.source and shows_checks:
         output.warn(config.describe())
     async with run.open() as board:
-        config = replace(config, into=config.into or await _boards_target(run, board, config))
+        if lands:
+            config = replace(config, into=config.into or await _boards_target(run, board, config))
         context = Context(
             board,
             lambda: run.session(operator=False, via="work"),
@@ -136,8 +145,9 @@ async def _context(
             display,
             only_lands=True,
         )
-        await context.target.validate()
-        if shows_checks and not config.check:
+        if lands or config.into or config.push:
+            await context.target.validate()
+        if lands and shows_checks and not config.check:
             display.say("No check is set, so whatever merges cleanly lands. Give one with --check.")
         yield context
 
@@ -170,10 +180,11 @@ async def _supervise(context: "Context") -> tuple["Summary", int | None]:
     hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
     for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
         asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
-    since = await summary.cursor(context)
+    since = await summary.cursor(context) if context.place.checkout else None
     async with supervisor.running(context):
         await context.finishing.wait()
-    return await summary.summary(context, since), next(iter(received), None)
+    landed = await summary.summary(context, since) if since else summary.Summary([], {}, True, [])
+    return landed, next(iter(received), None)
 
 
 def _end(run: Invocation, context: "Context", summary: "Summary", signalled: int | None, ok: bool) -> None:

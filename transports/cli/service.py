@@ -1,5 +1,6 @@
 """`service install`, `status` and `uninstall`."""
 
+import asyncio
 import secrets
 
 import click
@@ -11,6 +12,8 @@ from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command, opened_store, refuse_an_agent
 from tallyboard.transports.cli.options import TOOL_SETS
+
+_supervise_option = click.option("--supervise", is_flag=True, help="The service for `supervise`, not `serve`.")
 
 
 def _location(run: Invocation) -> str:
@@ -28,14 +31,22 @@ def _location(run: Invocation) -> str:
 @click.option("--port", type=click.IntRange(1, 65535), help=f"Default: as before, else {DEFAULT_PORT}.")
 @click.option("--tools", type=TOOL_SETS, help="Default: as before, else all.")
 @click.option("--dry-run", is_flag=True, help="Print the unit or agent, and change nothing.")
-async def install(run: Invocation, port: int | None, tools: str | None, dry_run: bool) -> None:
-    """Run `serve` for this board now and at each login. Run it again to restart the server.
+@_supervise_option
+async def install(run: Invocation, port: int | None, tools: str | None, dry_run: bool, supervise: bool) -> None:
+    """Run `serve`, or `supervise`, for this board now and at each login. Run it again to restart it.
 
     \f
     The file goes in `~/.config/systemd/user/` or `~/Library/LaunchAgents/`, owner-only. For its handshake,
     the command makes a reader's grant named `service-…` on an empty topic, and keeps the token in your state
     folder. `service uninstall` revokes it.
+
+    `supervise` runs in this project, with the options that tallyboard.toml has when it starts. Its file holds
+    your present `PATH`, `TALLYBOARD_TOKEN` and `TALLYBOARD_NOTIFY_URLS`; `--dry-run` hides the last two.
     """
+    if supervise:
+        if port or tools:
+            raise click.UsageError("--port and --tools are for `serve`. Leave them out with --supervise.")
+        return await _install_supervise(run, dry_run)
     location = _location(run)
     async with opened_store(run, "operate"):
         pass
@@ -45,9 +56,7 @@ async def install(run: Invocation, port: int | None, tools: str | None, dry_run:
     keeper = service.supervisor(location)
     job = service.job(location, run.place.root, wanted.port, wanted.tools)
     if dry_run:
-        text = keeper.render(job).decode()
-        run.show({"ok": True, "file": str(keeper.path), "text": text}, lambda: output.block(text.rstrip()))
-        return
+        return _show_file(run, keeper, job)
     keeper.reach()
     if before is None or before.port != wanted.port:
         from tallyboard.transports.http.server import bind
@@ -64,6 +73,39 @@ async def install(run: Invocation, port: int | None, tools: str | None, dry_run:
             service.remember(location, None)
         raise
     await _report(run, location, wanted, service.START_WAIT_S)
+
+
+def _show_file(run: Invocation, keeper: supervisors.Supervisor, job: supervisors.Job) -> None:
+    text = keeper.render(job).decode()
+    run.show({"ok": True, "file": str(keeper.path), "text": text}, lambda: output.block(text.rstrip()))
+
+
+async def _install_supervise(run: Invocation, dry_run: bool) -> None:
+    from tallyboard.fleet import config
+    from tallyboard.fleet.notices import targets
+
+    refuse_an_agent(run)
+    # Whatever would end it at once is better said here.
+    await run.ask("needs")
+    options = config.load(run.place.folder, {})
+    if not targets.configured(options):
+        output.warn(f"No notices are set up. Add [notify] to {config.FILE}, then run this again.")
+    if run.place.checkout and not options.check:
+        output.warn(f"{config.FILE} has no check, so whatever merges cleanly lands.")
+    location = locate(run.location, run.place)
+    keeper = service.supervisor(location, supervise=True)
+    job = service.supervise_job(location, run.place.root, hide_secrets=dry_run)
+    if dry_run:
+        return _show_file(run, keeper, job)
+    keeper.reach()
+    service.start(keeper, job)
+    await asyncio.sleep(service.SETTLE_S)
+    _report_supervise(run, keeper)
+
+
+def _report_supervise(run: Invocation, keeper: supervisors.Supervisor) -> None:
+    facts = {"supervisor": supervisors.NATIVE, "state": service.require_running(keeper), "file": str(keeper.path)}
+    run.show({"ok": True, **facts}, lambda: output.fields(facts))
 
 
 async def _report(run: Invocation, location: str, found: service.Installed, wait_s: float) -> None:
@@ -88,8 +130,14 @@ async def _report(run: Invocation, location: str, found: service.Installed, wait
 
 
 @command()
-async def status(run: Invocation) -> None:
-    """Shake hands with the server over MCP, and fail unless it answers for this board."""
+@_supervise_option
+async def status(run: Invocation, supervise: bool) -> None:
+    """Fail unless the server answers for this board over MCP, or unless `supervise` is running."""
+    if supervise:
+        keeper = service.supervisor(locate(run.location, run.place), supervise=True)
+        if not keeper.path.exists():
+            raise Refusal("not_found", "No service runs `supervise`. Run `tallyboard service install --supervise`.")
+        return _report_supervise(run, keeper)
     location = _location(run)
     found = service.installed(location)
     if found is None:
@@ -98,14 +146,17 @@ async def status(run: Invocation) -> None:
 
 
 @command()
-async def uninstall(run: Invocation) -> None:
-    """Stop the server and remove its unit or agent. The board stays."""
-    location = _location(run)
-    found = service.installed(location)
-    keeper = service.supervisor(location)
+@_supervise_option
+async def uninstall(run: Invocation, supervise: bool) -> None:
+    """Stop the server, or `supervise`, and remove its unit or agent. The board stays."""
+    location = locate(run.location, run.place) if supervise else _location(run)
+    found = None if supervise else service.installed(location)
+    keeper = service.supervisor(location, supervise)
+    if not supervise and service.supervisor(location, supervise=True).path.exists():
+        output.warn("The service for `supervise` stays. Remove it with --supervise.")
     # The state folder may have been cleared since.
     if found is None and not keeper.path.exists():
-        run.show({"ok": True, "removed": None}, "This board has no service.")
+        run.show({"ok": True, "removed": None}, f"This board has no service{' for `supervise`' * supervise}.")
         return
     refuse_an_agent(run)
     keeper.reach()
@@ -116,11 +167,12 @@ async def uninstall(run: Invocation) -> None:
             await run.ask("revoke", name=found.grant)
         except Refusal as refusal:
             output.warn(f"Its grant {found.grant} was not revoked: {refusal.for_shell()}")
-    run.show({"ok": True, "removed": str(keeper.path)}, f"Stopped the server and removed {keeper.path}")
+    what = "`supervise`" if supervise else "the server"
+    run.show({"ok": True, "removed": str(keeper.path)}, f"Stopped {what} and removed {keeper.path}")
 
 
 service_group = click.Group(
-    "service", [install, status, uninstall], help="Keep `serve` running, under systemd or launchd."
+    "service", [install, status, uninstall], help="Keep `serve` or `supervise` running, under systemd or launchd."
 )
 
 COMMANDS = (service_group,)

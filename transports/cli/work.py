@@ -1,6 +1,7 @@
 """`work`."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from tallyboard.board.render.reply import row
 from tallyboard.board.render.terminal import safe
 from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel.refusal import listing
-from tallyboard.transports.cli import output
+from tallyboard.transports.cli import notify, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import Duration
 
@@ -66,6 +67,7 @@ _NEED_WORKTREES = ("setup", "copy", "into", "push")
 @click.option(
     "--halt-after", type=click.IntRange(1), help="Take no more once so many tasks in a row have failed."
 )
+@notify.option
 async def work(run: Invocation, **flags: Any) -> None:
     """Run COMMAND once for each task, until no more can become ready.
 
@@ -120,12 +122,15 @@ async def work(run: Invocation, **flags: Any) -> None:
         for line in config.describe().split("\n"):
             click.echo(safe(line), err=True)
     async with run.open() as board:
-        state = await main.run(job, board, lambda: run.session(operator=False, via="work"), run.place, name)
-        status = await board.call(run.session(), "status", {"topic": config.topic})
-        counts = (await status.data()).get("counts", {})
-    # The terminal may have gone.
-    with suppress(OSError):
-        _summarise(run, state, counts)
+        notifier = notify.notifier(run, board, config)
+        async with notifier.during("work"):
+            state = await main.run(job, board, lambda: run.session(operator=False, via="work"), run.place, name)
+            status = await board.call(run.session(), "status", {"topic": config.topic})
+            counts = (await status.data()).get("counts", {})
+            notifier.ended([*_closing_lines(state, counts)], state.is_ok, state.signal, state.fault)
+            # The terminal may have gone.
+            with suppress(OSError):
+                _summarise(run, state, counts)
     if not state.is_ok:
         sys.exit(128 + state.signal if state.signal else 1)
 
@@ -157,9 +162,20 @@ def _configured(run: Invocation, flags: dict[str, Any]) -> "Config":
     return replace(config, topic=asked.topic, labels=tuple(asked.labels), agent=agent)
 
 
-def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> None:
+def _closing_lines(state: "RunState", counts: dict[str, int]) -> Iterator[str]:
+    """For the terminal, and for the notice of the run's end."""
     from tallyboard.fleet.runner.progress import tally
 
+    yield f"Attempts: {tally(state.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}."
+    for words, ids in (("Out of attempts", state.failed), ("Parked", state.parked)):
+        if ids:
+            yield f"{words}: {listing(ids)}. `tallyboard task show ID` says why."
+    if in_review := [name for name, now in state.not_landed.items() if now == "review"]:
+        yield f"To land after review: {listing(in_review)}."
+    yield from state.landing.lines if state.landing else ()
+
+
+def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> None:
     summary = {
         "ok": state.is_ok,
         **({"error": state.fault.code, "message": state.fault.message} if state.fault else {}),
@@ -173,13 +189,7 @@ def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> No
     }
 
     def for_people() -> None:
-        output.line(f"Attempts: {tally(state.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}.")
-        for words, ids in (("Out of attempts", state.failed), ("Parked", state.parked)):
-            if ids:
-                output.line(f"{words}: {listing(ids)}. `tallyboard task show ID` says why.")
-        if in_review := [name for name, now in state.not_landed.items() if now == "review"]:
-            output.line(f"To land after review: {listing(in_review)}.")
-        for line in state.landing.lines if state.landing else ():
+        for line in _closing_lines(state, counts):
             output.line(line)
         if state.fault:
             output.warn(str(state.fault))

@@ -312,6 +312,7 @@ async def _clients(subject: Subject) -> Findings:
 async def _service(subject: Subject) -> Findings:
     try:
         installed = service.installed(subject.location)
+        keeper = service.supervisor(subject.location, supervise=True)
     except (Refusal, OSError, RuntimeError):
         # Another check tells of that.
         return
@@ -320,6 +321,11 @@ async def _service(subject: Subject) -> Findings:
             yield Finding("service", "ok", f"{installed.url} speaks {await service.answer(installed)}.")
         except Refusal as refusal:
             yield Finding("service", "fail", refusal.for_shell(), subject.command("service install"))
+    if keeper.path.exists():
+        try:
+            yield Finding("service", "ok", f"`supervise` is {service.require_running(keeper)}.")
+        except Refusal as refusal:
+            yield Finding("service", "fail", refusal.for_shell(), subject.command("service install --supervise"))
 
 
 async def _mcp(subject: Subject) -> Findings:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tallyboard.fleet import config
 from tallyboard.fleet.admin.doctor.check import Finding, Subject
+from tallyboard.fleet.notices import targets
 from tallyboard.kernel import Refusal
 
 # A file, what it must hold, and the check that it stands for.
@@ -41,3 +42,8 @@ async def examine(subject: Subject) -> AsyncIterator[Finding]:
     elif check := _recognised(subject.place.root):
         advice = f'To have tasks pass your tests, put check = "{check}" in {config.FILE}.'
         yield Finding("work", "skip", f"No check is set. {advice}")
+    try:
+        if names := [target.name for target in targets.configured(loaded)]:
+            yield Finding("work", "ok", f"Notices go to {', '.join(names)}. `tallyboard notify` tries them.")
+    except Refusal as refusal:
+        yield Finding("work", "fail", refusal.for_shell(), subject.command("notify"))

@@ -3,7 +3,7 @@
 import shlex
 
 from tallyboard.board.operations.needs import query
-from tests.support.batches import first_batch_only
+from tests.policies.tasks.test_importing import cut_short
 from tests.support.cli import Cli
 
 
@@ -30,7 +30,7 @@ async def test_the_most_urgent_come_first_and_each_goes_once_it_is_settled(world
     await world.operator.say(reply_to=mail, body="Here")
     for name in ("broken", "dropped"):
         await world.lead.edit_task(id=name, state="open")
-    await world.operator.review(target="checked", verdict="verify")
+    await world.operator.verdict(target="checked", verdict="verify")
     assert await needs(world.operator) == {}
 
 
@@ -68,9 +68,9 @@ async def test_of_a_flood_the_newest_are_given_and_other_kinds_keep_their_place(
     assert ([need["id"] for need in reply["needs"]], reply["partial"]) == (["c", "a", "d"], ["failed"])
 
 
-async def test_an_import_needs_the_person_once_it_has_fallen_silent(world):
-    with first_batch_only():
-        await world.lead.import_tasks(plan="plan.md", tasks=[{"id": f"t{n}", "title": "x"} for n in range(600)])
+async def test_an_import_needs_the_person_once_it_has_fallen_silent(world, monkeypatch):
+    monkeypatch.setattr("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 3)
+    await cut_short(world, plan="plan.md", tasks=[{"id": f"t{n}", "title": "x"} for n in range(9)])
     assert await needs(world.operator) == {}
     world.clock.advance(200)
     assert [kind for kind, _ in await needs(world.operator)] == ["import"]

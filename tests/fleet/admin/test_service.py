@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tallyboard.fleet.admin import supervisors
+from tallyboard.fleet.admin import service, supervisors
+from tests.support import endpoints
 from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.slow
@@ -118,3 +119,26 @@ def test_systemd_itself_finds_nothing_wrong_with_the_unit(cli, tmp_path):
     unit.write_text(made["text"])
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
     assert (done.returncode, [line for line in done.stderr.splitlines() if unit.name in line]) == (0, [])
+
+
+@pytest.mark.parametrize("supervisor", ["systemd", "launchd"])
+def test_a_service_keeps_supervise_running_and_sending_notices(present, cli, notes, supervisor, monkeypatch):
+    monkeypatch.setattr(supervisors, "NATIVE", supervisor)
+    monkeypatch.setattr(service, "SETTLE_S", 0)
+    Path("tallyboard.toml").write_text("[notify]\ngather = 0\n")
+    cli.call("say", to=["operator"], body="Are you there?")
+    with endpoints.http() as endpoint:
+        monkeypatch.setenv("TALLYBOARD_NOTIFY_URLS", f"json://{endpoint.address}/s3cret%41\n")
+        assert "s3cret" not in cli("service", "install", "--supervise", "--dry-run")
+        file = Path(cli.json("service", "install", "--supervise")["file"])
+        assert file.stat().st_mode & 0o777 == 0o600
+        assert "Are you there?" in endpoint.next().json["message"]
+        assert cli.json("service", "status", "--supervise")["ok"]
+        assert "has no service" in refused(cli, "status")
+
+        subprocess.run([notes / "systemctl", "stop"], check=True)
+        assert "supervise was interrupted" in endpoint.next().json["title"]
+    assert "Run `tallyboard supervise`" in refused(cli, "status", "--supervise")
+    assert "--supervise" in cli.run("service", "uninstall").stderr
+    cli("service", "uninstall", "--supervise")
+    assert not file.exists()

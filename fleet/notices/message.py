@@ -1,0 +1,80 @@
+"""A notice: JSON for a command, with a title and a text that are safe to post anywhere."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict
+
+from tallyboard.board.render.terminal import safe
+
+How = Literal["finished", "halted", "interrupted", "crashed"]
+
+# Discord takes 2,000 characters with the title, and a push message 4 KiB.
+_MOST_BYTES = 1700
+_LINE_CHARS = 300
+_STATUS = "tallyboard status"
+# No escape works in every service, and some read mentions even in plain text. So whatever one of them
+# would act on becomes a character that only looks like it.
+_ALIKE = str.maketrans("@<>[]*`~|#&_:\\", "\uff20\u2039\u203a\uff3b\uff3d\u2217\u02cb\u223c\u2223\uff03\uff06\uff3f\u2236\u2216")
+_ACTIVE = re.compile(r"[@<>\[\]*`~|\\]|#(?=\w)|&(?=#|\w+;)|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+
+
+class Ending(TypedDict):
+    """How a run of `work` or `supervise` ended."""
+
+    # Endings with one key make one notice.
+    key: str
+    command: str
+    how: How
+    ok: bool
+    text: str
+    at: int
+
+
+class Notice(TypedDict):
+    board: str
+    title: str
+    text: str
+    # Rows of the query `needs`: those that are new.
+    needs: Sequence[dict[str, Any]]
+    # How many things wait in all.
+    waiting: int
+    ended: Sequence[Ending]
+
+
+def inert(text: str, most_chars: int = _LINE_CHARS) -> str:
+    """One line, in which no chat or mail program finds markup, a mention or a link."""
+    line = safe(" ".join(text.split()))
+    line = line if len(line) <= most_chars else line[: most_chars - 1] + "…"
+    return _ACTIVE.sub(lambda match: match[0].translate(_ALIKE), line)
+
+
+def compose(board: str, needs: Sequence[dict[str, Any]], waiting: int, ended: Sequence[Ending]) -> Notice:
+    """The title has no word of an agent's, since mail and ntfy put it in a header."""
+    news = [f"{end['command']} {_verb(end)}" for end in ended[-1:]]
+    if waiting:
+        news.append("1 thing needs you" if waiting == 1 else f"{waiting} things need you")
+    title = f"{inert(board, 60)}: {', and '.join(news)}"
+    # Every line begins with our own word, so that none is a heading, a list or a slash command.
+    parts = [f"{end['command']} {_verb(end)}. {inert(end['text'], 500)}".strip() for end in reversed(ended)]
+    parts += map(_paragraph, needs)
+    shown, room = [], _MOST_BYTES
+    for part in parts:
+        room -= len(part.encode()) + 2
+        if room < 0 and shown:
+            break
+        shown.append(part)
+    if rest := len(ended) + waiting - len(shown):
+        shown.append(f"And {rest} more: {_STATUS}")
+    return Notice(board=board, title=title, text="\n\n".join(shown), needs=needs, waiting=waiting, ended=ended)
+
+
+def _verb(end: Ending) -> str:
+    if end["how"] == "finished":
+        return "has finished" if end["ok"] else "has finished, but not all went well"
+    return "was interrupted" if end["how"] == "interrupted" else f"has {end['how']}"
+
+
+def _paragraph(need: dict[str, Any]) -> str:
+    # A command with a character changed would be the wrong one to paste.
+    command = need["command"] if inert(need["command"]) == need["command"] else _STATUS
+    return inert(f"{need['kind']} {need['id']}: {need['text']}") + f"\nRun: {command}"
