@@ -14,7 +14,9 @@ _LINE_CHARS = 300
 _STATUS = "tallyboard status"
 # No escape works in every service, and some read mentions even in plain text. So whatever one of them
 # would act on becomes a character that only looks like it.
-_ALIKE = str.maketrans("@<>[]*`~|#&_:\\", "\uff20\u2039\u203a\uff3b\uff3d\u2217\u02cb\u223c\u2223\uff03\uff06\uff3f\u2236\u2216")
+_ALIKE = str.maketrans(
+    "@<>[]*`~|#&_:\\", "\uff20\u2039\u203a\uff3b\uff3d\u2217\u02cb\u223c\u2223\uff03\uff06\uff3f\u2236\u2216"
+)
 _ACTIVE = re.compile(r"[@<>\[\]*`~|\\]|#(?=\w)|&(?=#|\w+;)|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
 
@@ -65,7 +67,9 @@ def compose(board: str, needs: Sequence[dict[str, Any]], waiting: int, ended: Se
         shown.append(part)
     if rest := len(ended) + waiting - len(shown):
         shown.append(f"And {rest} more: {_STATUS}")
-    return Notice(board=board, title=title, text="\n\n".join(shown), needs=needs, waiting=waiting, ended=ended)
+    return Notice(
+        board=board, title=title, text="\n\n".join(shown), needs=needs, waiting=waiting, ended=ended
+    )
 
 
 def _verb(end: Ending) -> str:

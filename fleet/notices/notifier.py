@@ -176,4 +176,6 @@ class Notifier:
             if line.sending and not line.sending.done():
                 self.say(f"The last notice to {line.target.name} is slow, and goes on in the background.")
             elif line.sending and (fault := line.sending.result()):
-                self.say(f"The last notice to {line.target.name} failed, and waits for the next run: {fault}.")
+                self.say(
+                    f"The last notice to {line.target.name} failed, and waits for the next run: {fault}."
+                )

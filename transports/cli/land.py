@@ -115,7 +115,11 @@ async def supervise(run: Invocation, **flags: Any) -> None:
     async with _context(run, flags, lands=lands) as context:
         notifier = notify.notifier(run, context.board, context.config)
         async with notifier.during("supervise"):
-            doing = f"Landing on {context.target.name}" if lands else "This is no git repository, so nothing lands"
+            doing = (
+                f"Landing on {context.target.name}"
+                if lands
+                else "This is no git repository, so nothing lands"
+            )
             context.display.say(f"{doing}. Ctrl-C stops.")
             summary, signalled = await _supervise(context)
             ok = summary.ok and not (signalled or context.fault)

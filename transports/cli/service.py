@@ -13,7 +13,9 @@ from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command, opened_store, refuse_an_agent
 from tallyboard.transports.cli.options import TOOL_SETS
 
-_supervise_option = click.option("--supervise", is_flag=True, help="The service for `supervise`, not `serve`.")
+_supervise_option = click.option(
+    "--supervise", is_flag=True, help="The service for `supervise`, not `serve`."
+)
 
 
 def _location(run: Invocation) -> str:
@@ -32,7 +34,9 @@ def _location(run: Invocation) -> str:
 @click.option("--tools", type=TOOL_SETS, help="Default: as before, else all.")
 @click.option("--dry-run", is_flag=True, help="Print the unit or agent, and change nothing.")
 @_supervise_option
-async def install(run: Invocation, port: int | None, tools: str | None, dry_run: bool, supervise: bool) -> None:
+async def install(
+    run: Invocation, port: int | None, tools: str | None, dry_run: bool, supervise: bool
+) -> None:
     """Run `serve`, or `supervise`, for this board now and at each login. Run it again to restart it.
 
     \f
@@ -104,7 +108,11 @@ async def _install_supervise(run: Invocation, dry_run: bool) -> None:
 
 
 def _report_supervise(run: Invocation, keeper: supervisors.Supervisor) -> None:
-    facts = {"supervisor": supervisors.NATIVE, "state": service.require_running(keeper), "file": str(keeper.path)}
+    facts = {
+        "supervisor": supervisors.NATIVE,
+        "state": service.require_running(keeper),
+        "file": str(keeper.path),
+    }
     run.show({"ok": True, **facts}, lambda: output.fields(facts))
 
 
@@ -136,7 +144,9 @@ async def status(run: Invocation, supervise: bool) -> None:
     if supervise:
         keeper = service.supervisor(locate(run.location, run.place), supervise=True)
         if not keeper.path.exists():
-            raise Refusal("not_found", "No service runs `supervise`. Run `tallyboard service install --supervise`.")
+            raise Refusal(
+                "not_found", "No service runs `supervise`. Run `tallyboard service install --supervise`."
+            )
         return _report_supervise(run, keeper)
     location = _location(run)
     found = service.installed(location)
@@ -172,7 +182,9 @@ async def uninstall(run: Invocation, supervise: bool) -> None:
 
 
 service_group = click.Group(
-    "service", [install, status, uninstall], help="Keep `serve` or `supervise` running, under systemd or launchd."
+    "service",
+    [install, status, uninstall],
+    help="Keep `serve` or `supervise` running, under systemd or launchd.",
 )
 
 COMMANDS = (service_group,)

@@ -124,7 +124,9 @@ async def work(run: Invocation, **flags: Any) -> None:
     async with run.open() as board:
         notifier = notify.notifier(run, board, config)
         async with notifier.during("work"):
-            state = await main.run(job, board, lambda: run.session(operator=False, via="work"), run.place, name)
+            state = await main.run(
+                job, board, lambda: run.session(operator=False, via="work"), run.place, name
+            )
             status = await board.call(run.session(), "status", {"topic": config.topic})
             counts = (await status.data()).get("counts", {})
             notifier.ended([*_closing_lines(state, counts)], state.is_ok, state.signal, state.fault)

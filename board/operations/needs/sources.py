@@ -46,7 +46,10 @@ def _stuck(ctx: Context, topics: Topics) -> Iterator[Need]:
         names, count = browsing.waiting_for(ctx.view, dead.id, topics, _NAMED)
         who = listing(names) + (f" and {count - len(names)} more" if count > len(names) else "")
         if lookup.sees(ctx, dead):
-            about, cause = dead.id, f"{dead.id}, which {'has failed' if dead.state == 'failed' else 'is cancelled'}"
+            about, cause = (
+                dead.id,
+                f"{dead.id}, which {'has failed' if dead.state == 'failed' else 'is cancelled'}",
+            )
             command = _command("task reopen", dead.id)
         else:
             about, cause, command = names[0], lookup.HIDDEN, _command("task show", names[0])
@@ -83,7 +86,9 @@ def _queues(ctx: Context, topics: Topics) -> Iterator[Need]:
         text = f"Nobody is landing on {name}, with {count}."
         if target.stopped:
             detail = event_text(ctx.view, target.stopped_seq, "detail") or ""
-            text = f"Landing on {name} is stopped ({target.stopped.replace('_', ' ')}), with {count}.\n{detail}"
+            text = (
+                f"Landing on {name} is stopped ({target.stopped.replace('_', ' ')}), with {count}.\n{detail}"
+            )
         # Not by the stop's position: each retry whose output differs makes a new stop.
         key = f"{name}@{since}:{target.stopped or 'no_lander'}"
         seq = max(since, target.stopped_seq or 0)

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from tallyboard.board.extension_points import Need
 from tallyboard.board.operations.entries import read
-from tallyboard.board.operations.needs.query import as_row, gather
-from tallyboard.policies.tasks import lookup
 from tallyboard.board.operations.mail.read import header
 from tallyboard.board.operations.mail.replies import MessageRow
+from tallyboard.board.operations.needs.query import as_row, gather
 from tallyboard.board.operations.page.replies import (
     AgentListReply,
     AgentListRow,
@@ -32,6 +31,7 @@ from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, journal, settings
 from tallyboard.policies import access
 from tallyboard.policies.governance.opinions import fence_to_review
+from tallyboard.policies.tasks import lookup
 from tallyboard.projections import agents, leases, threads
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.entries import queries as entries

@@ -325,7 +325,9 @@ async def _service(subject: Subject) -> Findings:
         try:
             yield Finding("service", "ok", f"`supervise` is {service.require_running(keeper)}.")
         except Refusal as refusal:
-            yield Finding("service", "fail", refusal.for_shell(), subject.command("service install --supervise"))
+            yield Finding(
+                "service", "fail", refusal.for_shell(), subject.command("service install --supervise")
+            )
 
 
 async def _mcp(subject: Subject) -> Findings:

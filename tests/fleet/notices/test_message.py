@@ -10,7 +10,19 @@ from tallyboard.fleet.notices import message
 
 ACTIVE = [
     *("@everyone", "<!channel>", "<@U1>", "@**all**", "<at>x</at>", "[CQ:at,qq=all]", "~town", "#1", "||x||"),
-    *("[a](b)", "![a](b)", "http://a.example", "<b>", "&lt;", "&#64;", "**a**", "_a_", "__a__", "`a`", "~~a~~"),
+    *(
+        "[a](b)",
+        "![a](b)",
+        "http://a.example",
+        "<b>",
+        "&lt;",
+        "&#64;",
+        "**a**",
+        "_a_",
+        "__a__",
+        "`a`",
+        "~~a~~",
+    ),
     *("\n# a", "\r\nBcc: a", "\n> a", "\n- a", "\n/kick", "\x1b[2J", "\u202e", "\\", " ", "a"),
 ]
 
@@ -40,7 +52,9 @@ def test_ordinary_words_are_left_as_they_are():
 
 def test_a_command_is_given_exactly_or_not_at_all():
     assert message.compose("b", [need()], 1, [])["text"] == "failed a: x\nRun: tallyboard task reopen a"
-    assert message.compose("b", [need(command="tallyboard x @a")], 1, [])["text"].endswith("tallyboard status")
+    assert message.compose("b", [need(command="tallyboard x @a")], 1, [])["text"].endswith(
+        "tallyboard status"
+    )
 
 
 def test_a_flood_fits_a_chat_message_and_counts_the_rest():

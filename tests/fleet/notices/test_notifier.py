@@ -33,7 +33,9 @@ class Run:
 
 
 def notices():
-    return [json.loads(line) for line in Path("told").read_text().splitlines()] if Path("told").exists() else []
+    return (
+        [json.loads(line) for line in Path("told").read_text().splitlines()] if Path("told").exists() else []
+    )
 
 
 def told():

@@ -23,7 +23,9 @@ def test_a_run_tells_how_it_ended_and_what_waits_as_text_in_each_service(cli, pa
     cli("task", "add", "Fix it", "--id", "a", "--max-attempts", 1)
     cli.call("say", to=["operator"], body=WORDS)
     with endpoints.http() as hook, endpoints.http() as ntfy, endpoints.smtp() as smtp:
-        Path("tallyboard.toml").write_text(f'[notify]\ngather = "1h"\nurls = "json://{hook.address}/s3cret"\n')
+        Path("tallyboard.toml").write_text(
+            f'[notify]\ngather = "1h"\nurls = "json://{hook.address}/s3cret"\n'
+        )
         mail = f"mailto://{smtp.address}?from=board@example.org&to=me@example.org,s3cret@example.org"
         monkeypatch.setenv(URLS, f"ntfy://{ntfy.address}/s3cret?mode=private,\n{mail}")
         result = cli.run("work", "--notify", "cat > told # s3cret", "--", "sh", "-c", "env > seen; exit 3")
@@ -58,9 +60,10 @@ def test_an_endpoint_that_hangs_holds_up_neither_the_work_nor_its_end(cli, monke
         assert "1 done" in hook.next().json["message"]
 
 
-async def test_an_interrupted_run_says_so(cli, clock):
-    cli("task", "add", "a")
-    async with started(clock, "work", "--notify", "cat > new; mv new told", "--", "sleep", 600) as process:
+async def test_an_interrupted_run_says_so(world, clock):
+    await world.add("a")
+    options = ("--board", world.location, "--notify", "cat > new; mv new told")
+    async with started(clock, "work", *options, "--", "sleep", 600) as process:
         await process.stderr.readline()
         process.terminate()
         assert await process.wait() == 128 + signal.SIGTERM
@@ -89,7 +92,9 @@ def test_notify_tries_each_target_and_names_none_by_its_secret(cli, monkeypatch)
         ("", ("--notify", " "), "--notify is empty"),
     ],
 )
-def test_a_target_that_cannot_work_is_refused_before_any_claim(cli, monkeypatch, caplog, urls, options, cause):
+def test_a_target_that_cannot_work_is_refused_before_any_claim(
+    cli, monkeypatch, caplog, urls, options, cause
+):
     cli("task", "add", "a")
     monkeypatch.setenv(URLS, urls)
     said = cli.run("work", *options, "--", "true").output
