@@ -15,7 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tallyboard.fleet.environment import without_secrets
 from tallyboard.fleet.notices import message, targets
@@ -129,7 +129,7 @@ def _main() -> None:
     target, news, timeout_s = Target(**order["target"]), order["news"], order["timeout_s"]
     try:
         if isinstance(news, dict):
-            fault = _send(target, Notice(**news), timeout_s)
+            fault = _send(target, cast(Notice, news), timeout_s)
         else:
             fault = _tell(target, Marks(order["location"], target), News(*news), timeout_s)
     except BlockingIOError:

@@ -59,7 +59,8 @@ def compose(board: str, needs: Sequence[dict[str, Any]], waiting: int, ended: Se
     # Every line begins with our own word, so that none is a heading, a list or a slash command.
     parts = [f"{end['command']} {_verb(end)}. {inert(end['text'], 500)}".strip() for end in reversed(ended)]
     parts += map(_paragraph, needs)
-    shown, room = [], _MOST_BYTES
+    shown: list[str] = []
+    room = _MOST_BYTES
     for part in parts:
         room -= len(part.encode()) + 2
         if room < 0 and shown:

@@ -129,7 +129,7 @@ class Notifier:
 
     async def _look(self) -> None:
         arguments = {"topic": self.config.topic, "budget_tokens": limits.BUDGET_MAX_TOKENS, "page": None}
-        needs = {}
+        needs: dict[str, dict[str, Any]] = {}
         while True:
             answer = await self.board.call(self.session, "needs", arguments)
             if answer.refusal is not None:

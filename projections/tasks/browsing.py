@@ -58,7 +58,8 @@ def dead_ends(view: View, topics: Topics, limit: int) -> list[tuple[Task, int]]:
 def waiting_for(view: View, task_id: str, topics: Topics, limit: int) -> tuple[list[str], int]:
     """The first of the blocked tasks that wait for this one directly, and how many there are."""
     condition, params = topics.sql("w.topic")
-    sql = f"SELECT w.id, count(*) OVER () FROM {_WAITERS} AND e.needs = ? AND {condition} ORDER BY w.rank LIMIT ?"
+    sql = f"""SELECT w.id, count(*) OVER () FROM {_WAITERS} AND e.needs = ? AND {condition}
+        ORDER BY w.rank LIMIT ?"""
     rows = view.all(sql, task_id, *params, limit)
     return [row[0] for row in rows], int(rows[0][1]) if rows else 0
 

@@ -60,7 +60,7 @@ async def try_out(run: Invocation, notify: tuple[str, ...]) -> None:
     if not found:
         raise Refusal(
             "not_found",
-            f"Notices have nowhere to go. Give --notify, set {NOTIFY_URLS}, or add [notify] to {config.FILE}.",
+            f"Notices have nowhere to go. Set {NOTIFY_URLS}, or add [notify] to {config.FILE}.",
         )
     board = (await run.ask("needs"))["board"]
     title, text = f"{message.inert(board)}: a test", "Notices from Tallyboard will reach you here."

@@ -50,7 +50,8 @@ async def install(
     if supervise:
         if port or tools:
             raise click.UsageError("--port and --tools are for `serve`. Leave them out with --supervise.")
-        return await _install_supervise(run, dry_run)
+        await _install_supervise(run, dry_run)
+        return
     location = _location(run)
     async with opened_store(run, "operate"):
         pass
@@ -60,7 +61,8 @@ async def install(
     keeper = service.supervisor(location)
     job = service.job(location, run.place.root, wanted.port, wanted.tools)
     if dry_run:
-        return _show_file(run, keeper, job)
+        _show_file(run, keeper, job)
+        return
     keeper.reach()
     if before is None or before.port != wanted.port:
         from tallyboard.transports.http.server import bind
@@ -100,7 +102,8 @@ async def _install_supervise(run: Invocation, dry_run: bool) -> None:
     keeper = service.supervisor(location, supervise=True)
     job = service.supervise_job(location, run.place.root, hide_secrets=dry_run)
     if dry_run:
-        return _show_file(run, keeper, job)
+        _show_file(run, keeper, job)
+        return
     keeper.reach()
     service.start(keeper, job)
     await asyncio.sleep(service.SETTLE_S)
@@ -147,7 +150,8 @@ async def status(run: Invocation, supervise: bool) -> None:
             raise Refusal(
                 "not_found", "No service runs `supervise`. Run `tallyboard service install --supervise`."
             )
-        return _report_supervise(run, keeper)
+        _report_supervise(run, keeper)
+        return
     location = _location(run)
     found = service.installed(location)
     if found is None:

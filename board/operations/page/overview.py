@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, cast
 
 from pydantic import Field
 
@@ -120,7 +120,7 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
 def _detailed(ctx: Context, need: Need) -> AttentionRow:
     """With the thing itself, where the page can open it and has buttons for it."""
     view = ctx.view
-    shown = AttentionRow(**as_row(need))
+    shown = cast(AttentionRow, as_row(need))
     shown["text"] = need.text[:_TEXT_CHARS]
     if need.kind in _ABOUT_A_TASK and (task := tasks.find(view, need.id)) and lookup.sees(ctx, task):
         shown["task"] = {**result(ctx, task), **status.describe(ctx, task)}
