@@ -11,6 +11,7 @@ from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.chain import cursor as make_cursor
 from tallyboard.kernel.chain import seq_of as cursor_seq
 from tallyboard.kernel.erasure import ERASED as CONTENT_ERASED
+from tallyboard.kernel.cron import next_turn as next_cron_turn
 from tallyboard.kernel.event import AUDITORS, Draft, Event, EventType
 from tallyboard.kernel.journal import ERASED, cursor_at
 from tallyboard.kernel.journal import event as read_event
@@ -83,6 +84,7 @@ __all__ = [
     "load_artifact",
     "make_cursor",
     "marks",
+    "next_cron_turn",
     "parse_topic",
     "quote",
     "read_event",

@@ -105,6 +105,7 @@ Reference = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_li
 Ids = Annotated[list[Id], Field(max_length=limits.TASKS_PER_CALL)]
 Labels = Annotated[list[Id], Field(max_length=limits.LABELS)]
 Gates = Annotated[list[Name], Field(max_length=limits.LABELS)]
+GateNames = Annotated[list[Name], Field(max_length=limits.ITEMS_PER_CALL)]
 References = Annotated[list[Reference], Field(max_length=limits.ITEMS_PER_CALL)]
 
 Uri = Annotated[str, Field(max_length=limits.REFERENCE_CHARS), checked(_address)]

@@ -10,13 +10,14 @@ import click
 
 # The modules that declare commands.
 _MODULES = """
-    agents backup call completion config doctor entries erase export governance grants guard history hook
-    imports init install journal land mail mcp notify openapi paths policy rebuild serve service spend
-    tasks verify web why work
+    agents backup call completion config doctor entries erase export gates governance grants guard history
+    hook imports init install journal land mail mcp notify openapi paths policy rebuild schedules serve
+    service spend tasks verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
     "Daily commands": "install import task status work web send why doctor",
+    "When tasks start": "gate schedule",
     "Landing": "land supervise",
     "Agents and mail": "agents paths brief inbox thread worklog",
     "Entries and their review": "note verdict trust schema pin curate",

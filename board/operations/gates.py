@@ -1,0 +1,178 @@
+"""`open_gate`, `close_gate` and `gates`, and the closed gates that need the person."""
+
+import shlex
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Literal, NotRequired, Required
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from tallyboard.board.extension_points import NEEDS, Need
+from tallyboard.board.protocol import values
+from tallyboard.board.protocol.arguments import ReadArguments, WriteArguments
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
+from tallyboard.board.protocol.replies import BaseReply
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe
+from tallyboard.kernel import ALL_TOPICS, Context, Decision, Topics, event_text, listing, read_event, suggest
+from tallyboard.policies import gates as rules
+from tallyboard.projections import gates
+from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks.queries import Task
+
+COLUMNS = ("gate", "state", "tasks", "holds", "by", "at", "reason")
+
+_NAMED = 5
+_AWAITED_READ = 50
+
+GateState = Literal["open", "closed"]
+
+
+class GateArguments(WriteArguments):
+    name: values.Name = Field(description="The gate.")
+    reason: values.Title | None = Field(None, description="Why, for `why` and `gates`.")
+
+
+class OpenArguments(GateArguments):
+    if_seq: values.Position | None = Field(None, description="Only if this is still the gate's `seq`.")
+
+
+class ListArguments(ReadArguments):
+    names: values.GateNames = Field([], description="Only these, even if no task names them.")
+
+
+class GateReply(BaseReply):
+    gate: str
+    state: GateState
+    changed: bool
+    # Unfinished tasks behind it.
+    tasks: int
+    note: NotRequired[str]
+
+
+class GateRow(TypedDict, total=False):
+    gate: Required[str]
+    state: Required[GateState]
+    tasks: Required[int]
+    # The first few tasks that wait for nothing but gates.
+    holds: list[str]
+    # Of its last change, or 0.
+    seq: Required[int]
+    by: str
+    at: int
+    reason: str
+
+
+class GatesReply(BaseReply):
+    gates: list[GateRow]
+
+
+def _open(ctx: Context, arguments: OpenArguments) -> Decision[bool]:
+    return rules.change(ctx, arguments.name, True, arguments.reason, arguments.if_seq)
+
+
+def _close(ctx: Context, arguments: GateArguments) -> Decision[bool]:
+    return rules.change(ctx, arguments.name, False, arguments.reason, None)
+
+
+def _changed(state: GateState, ctx: Context, arguments: GateArguments, is_changed: bool) -> Reply[GateReply]:
+    name, note = arguments.name, None
+    if not gates.is_named(ctx.view, name):
+        note = f"No task has this gate.{suggest(name, gates.named(ctx.view, ALL_TOPICS))}"
+    behind = gates.unfinished(ctx.view, name, ALL_TOPICS)
+    return Reply(compact(GateReply(gate=name, state=state, changed=is_changed, tasks=behind, note=maybe(note))))
+
+
+def _row(ctx: Context, name: str) -> GateRow:
+    view, topics = ctx.view, ctx.caller.scope.topics
+    gate = gates.get(view, name)
+    last = read_event(view, gate.seq) if gate.seq else None
+    held = rules.held(view, gates.at_closed(view, topics, name).get(name, ()))
+    return compact(
+        GateRow(
+            gate=name,
+            state="open" if gate.is_open else "closed",
+            tasks=gates.unfinished(view, name, topics),
+            holds=maybe([task.id for task in islice(held, _NAMED)]),
+            seq=gate.seq,
+            by=maybe(last.actor if last else None),
+            at=maybe(last.at if last else None),
+            reason=maybe(event_text(view, gate.seq, "reason") if last else None),
+        )
+    )
+
+
+def _list(ctx: Context, arguments: ListArguments) -> Reply[GatesReply]:
+    names = arguments.names or [*gates.named(ctx.view, ctx.caller.scope.topics), *gates.ever_changed(ctx.view)]
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    pager.rows("gates", (*COLUMNS, "seq"), sorted(set(names)), partial(_row, ctx), even_if_empty=True)
+    return pager.reply({})
+
+
+def _arrived_seq(ctx: Context, task: Task) -> int:
+    """About when nothing but gates was left for it to wait for."""
+    awaited = (*tasks.needs(ctx.view, task.id, "after"), *tasks.needs(ctx.view, task.id, "child"))
+    ends = (tasks.get(ctx.view, name).done_seq or 0 for name in awaited[-_AWAITED_READ:])
+    return max([task.changed_seq, *ends])
+
+
+def _needs(ctx: Context, topics: Topics) -> Iterator[Need]:
+    for name, ids in reversed(gates.at_closed(ctx.view, topics).items()):
+        if held := [*islice(rules.held(ctx.view, ids), _NAMED + 1)]:
+            gate, first = gates.get(ctx.view, name), held[0]
+            names = listing(task.id for task in held[:_NAMED]) + " and more" * (len(held) > _NAMED)
+            yield Need(
+                kind="gate",
+                id=name,
+                key=f"{name} {gate.seq} {first.added_seq}",
+                seq=max(gate.seq, _arrived_seq(ctx, first)),
+                text=f"It is closed, and holds {names}: {tasks.title(ctx.view, first)}",
+                command=f"tallyboard gate open {shlex.quote(name)}",
+            )
+
+
+OPEN_GATE = Command(
+    name="open_gate",
+    description="Open a gate, so that the tasks behind it can start.",
+    details="It stays open, also for tasks that are added later. The caller needs a grant for all topics, "
+    "and must hold no task. Everyone may read a gate's name and `reason`.",
+    arguments=OpenArguments,
+    reply=GateReply,
+    right="plan",
+    tool_sets=(),
+    policy=rules.NAME,
+    decide=_open,
+    answer=partial(_changed, "open"),
+    idempotent=True,
+)
+
+CLOSE_GATE = Command(
+    name="close_gate",
+    description="Close a gate again.",
+    details="Ready tasks are blocked. Holders are told, and a release as done is deferred. A task in review "
+    "or waiting to land is taken back, keeps its report, and is offered again once the gate is open. Only a "
+    "landing that has passed its checks and begun to move its target goes through.",
+    arguments=GateArguments,
+    reply=GateReply,
+    right="plan",
+    tool_sets=(),
+    policy=rules.NAME,
+    decide=_close,
+    answer=partial(_changed, "closed"),
+    idempotent=True,
+)
+
+GATES = Query(
+    name="gates",
+    description="The gates, and the work that each holds.",
+    details="`tasks` counts the unfinished tasks behind a gate, children included. `holds` names up to five "
+    "that wait for nothing but gates.",
+    arguments=ListArguments,
+    reply=GatesReply,
+    right="read",
+    tool_sets=(),
+    answer=_list,
+)
+
+PROVIDES = (*map(OPERATIONS.provide, (OPEN_GATE, CLOSE_GATE, GATES)), NEEDS.provide(_needs))
