@@ -10,9 +10,19 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from tallyboard.board.history import durations
+from tallyboard.board.protocol import values
 from tallyboard.board.workspace.git import find_checkout
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Refusal
@@ -20,6 +30,7 @@ from tallyboard.kernel.refusal import quote, spell_field, suggest
 
 FILE = "tallyboard.toml"
 MOST_SLOTS = 64
+MOST_GATES = 32
 
 Client = Literal["claude", "codex", "opencode", "gemini"]
 
@@ -49,6 +60,35 @@ Timeout = Annotated[Seconds, Field(gt=0)]
 Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
+
+
+def _gate(value: object) -> object:
+    return {"command": value} if isinstance(value, str) else value
+
+
+def _gate_name(value: str) -> str:
+    try:
+        return TypeAdapter(values.Name).validate_python(value)
+    except ValidationError:
+        raise ValueError("a gate's name is letters, digits and _ - . : / @ +, with no spaces") from None
+
+
+@dataclass(frozen=True)
+class Gate:
+    """It opens once `command` exits with 0. The pause between tries doubles from `every` to `max_every`."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid", alias_generator=_key)
+
+    command: Text
+    every_s: Timeout = 10
+    max_every_s: Timeout = 300
+    timeout_s: Timeout = 60
+
+
+Gates = Annotated[
+    dict[Annotated[str, AfterValidator(_gate_name)], Annotated[Gate, BeforeValidator(_gate)]],
+    Field(max_length=MOST_GATES),
+]
 
 
 @dataclass(frozen=True)
@@ -95,6 +135,7 @@ class Config:
     push: Text | None = None
 
     notify: Notify = Notify()
+    gates: Gates = field(default_factory=dict)
 
     # The file that was read, if there is one.
     source: Path | None = field(default=None, compare=False)
@@ -156,7 +197,7 @@ def _read(path: Path) -> Config:
         fault = error.errors()[0]
         name = spell_field(fault["loc"])
         if fault["type"] == "unexpected_keyword_argument":
-            inside = getattr(Config(), str(fault["loc"][0]), None)
+            inside = Gate if fault["loc"][0] == "gates" else getattr(Config(), str(fault["loc"][0]), None)
             known = [_key(one.name) for one in fields(inside if is_dataclass(inside) else Config)]
             hint = suggest(str(fault["loc"][-1]), known)
             raise Refusal("invalid", f"{path} has the unknown key {quote(name)}.{hint}") from None

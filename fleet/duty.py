@@ -33,6 +33,8 @@ class Context:
     stalled: asyncio.Event = field(default_factory=asyncio.Event)
     # `land` and `supervise`, which start no task.
     only_lands: bool = False
+    # Gates of the config that polling will not open, so that no run waits for them.
+    hopeless_gates: set[str] = field(default_factory=set)
     # What ended a duty early.
     fault: Refusal | None = None
 

@@ -10,7 +10,6 @@ from tallyboard.fleet.commands import watchdog
 from tallyboard.fleet.config import Gate
 from tallyboard.fleet.duty import Context
 from tallyboard.fleet.runner import slot_names
-from tallyboard.fleet.runner.attempt import first_of
 from tallyboard.fleet.runner.board_client import PASSING, Agent
 from tallyboard.kernel import limits
 
@@ -72,7 +71,24 @@ class Poller:
         (hopeless.add if is_lasting else hopeless.discard)(self._name)
         if why != self._said:
             self._said = why
-            self._context.display.say(f"Gate {self._name} stays closed: {why}" + (f": {detail}" if detail else "."))
+            self._context.display.say(
+                f"Gate {self._name} stays closed: {why}" + (f": {detail}" if detail else ".")
+            )
+
+
+async def _until_finishing(context: Context, pollers: list[Poller]) -> None:
+    running = [
+        asyncio.create_task(one) for one in (context.finishing.wait(), *(one.run() for one in pollers))
+    ]
+    try:
+        ended, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        for task in ended:
+            task.result()
+    finally:
+        for task in running:
+            task.cancel()
+        # Each ends its command first.
+        await asyncio.gather(*running, return_exceptions=True)
 
 
 async def duty(context: Context) -> None:
@@ -84,12 +100,15 @@ async def duty(context: Context) -> None:
     agent = Agent(name, context.board, session, context.stopping)
     context.hopeless_gates.clear()
     try:
-        with tempfile.TemporaryDirectory(prefix="tallyboard-") as logs, watchdog.current(context.config.grace_s):
+        with (
+            tempfile.TemporaryDirectory(prefix="tallyboard-") as logs,
+            watchdog.current(context.config.grace_s),
+        ):
             pollers = [
                 Poller(context, agent, gate_name, gate, Path(logs, str(number)))
                 for number, (gate_name, gate) in enumerate(context.config.gates.items())
             ]
-            await first_of(context.finishing.wait(), *(poller.run() for poller in pollers))
+            await _until_finishing(context, pollers)
     finally:
         # No slot may wait for a gate that nobody polls.
         context.hopeless_gates.update(context.config.gates)

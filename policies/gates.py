@@ -60,11 +60,10 @@ def change(ctx: Context, name: str, is_open: bool, reason: str | None, if_seq: i
 def _require_planner(ctx: Context, what: str) -> None:
     """Without tokens every agent has the role planner, so what it is doing has to tell."""
     access.require(ctx, "plan", what)
-    if ctx.agent != access.OPERATOR and (working_on := browsing.held(ctx.view, ctx.agent)):
-        names = listing(task.id for task in working_on if sees(ctx, task)) or "a task"
+    if ctx.agent != access.OPERATOR and browsing.held(ctx.view, ctx.agent):
         raise Refusal(
             "forbidden",
-            f"{what} is not for a worker, and {ctx.agent} holds {names}. Ask the person or a planner.",
+            f"{what} is not for a worker, and {ctx.agent} holds a task. Ask the person or a planner.",
         )
 
 
@@ -78,7 +77,8 @@ def _guard(ctx: Context, draft: Draft) -> None:
     elif draft.type is task_events.DONE and (reasons := _holds(ctx, tasks.get(ctx.view, draft.data["id"]))):
         # For a policy that did not ask `done_or_deferred`. What has landed comes from the board, unguarded.
         raise Refusal(
-            "conflict", f"{draft.data['id']} waits for {listing(reasons)}, so it cannot be done. Open that first."
+            "conflict",
+            f"{draft.data['id']} waits for {listing(reasons)}, so it cannot be done. Open that first.",
         )
 
 
@@ -93,7 +93,8 @@ def _guard_edit(ctx: Context, task: Task, edit: Draft) -> None:
             _require_planner(ctx, what)
             if not sees(ctx, member):
                 raise Refusal(
-                    "forbidden", f"{what} is not for you: a task outside your topics has it. Ask the operator."
+                    "forbidden",
+                    f"{what} is not for you: a task outside your topics has it. Ask the operator.",
                 )
 
 

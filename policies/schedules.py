@@ -39,7 +39,12 @@ def definition(view: View, schedule: Schedule) -> Event[Scheduled]:
 
 
 def add(
-    ctx: Context, name: str, timing: Timing, topic: str | None, fields: dict[str, Any], text: Mapping[str, Any]
+    ctx: Context,
+    name: str,
+    timing: Timing,
+    topic: str | None,
+    fields: dict[str, Any],
+    text: Mapping[str, Any],
 ) -> Decision[bool]:
     """Gives whether it is new. The same one again changes nothing, so a set-up script can be run twice."""
     topic = planning.topic_for(ctx, NewTask(Wording({}), topic=topic), {})
@@ -50,7 +55,9 @@ def add(
         if not ctx.caller.scope.allows(existing.topic):
             raise Refusal("conflict", f"The name {name} is taken. Choose another.")
         if (was.topic, was.data["timing"], was.data["task"], was.text) != (topic, timing, fields, text):
-            raise Refusal("conflict", f"Another schedule is called {name}. Remove it, or choose another name.")
+            raise Refusal(
+                "conflict", f"Another schedule is called {name}. Remove it, or choose another name."
+            )
         return False
     if len(schedules.every(ctx.view)) >= limits.SCHEDULES:
         raise Refusal("too_large", f"A board has at most {limits.SCHEDULES} schedules. Remove one first.")
@@ -102,12 +109,16 @@ def _take_turn(ctx: Context, schedule: Schedule) -> Decision[None]:
         # Board time went on while the clock was set back. A task now would come again at the named time.
         yield schedules.TURN_SKIPPED(Skipped(**turn, why="clock"), about=about, topic=schedule.topic)
     elif last is not None and last.state not in FINISHED:
-        yield draft(schedules.TURN_SKIPPED, last, Skipped(**turn, why="unfinished", id=last.id))
+        yield draft(schedules.TURN_SKIPPED, last, Skipped(**turn, why="unfinished"))
     else:
         number = next(n for n in count(schedule.number + 1) if tasks.find(ctx.view, f"{name}-{n}") is None)
-        wording = Wording({field: defined.text[field] for field in ("title", "body") if field in defined.text})
+        wording = Wording(
+            {field: defined.text[field] for field in ("title", "body") if field in defined.text}
+        )
         fields = defined.data["task"] | {"inputs": defined.text.get("inputs", ())}
-        (task_id,) = yield from planning.add(ctx, [NewTask(wording, f"{name}-{number}", schedule.topic, **fields)])
+        (task_id,) = yield from planning.add(
+            ctx, [NewTask(wording, f"{name}-{number}", schedule.topic, **fields)]
+        )
         taken = schedules.Taken(**turn, id=task_id, number=number)
         yield draft(schedules.TURN_TAKEN, tasks.get(ctx.view, task_id), taken)
 

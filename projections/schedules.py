@@ -38,8 +38,6 @@ class Taken(Turn):
 
 class Skipped(Turn):
     why: Literal["unfinished", "clock", "zone"]
-    # The task that is unfinished.
-    id: NotRequired[str]
 
 
 class Removed(TypedDict):
@@ -51,12 +49,14 @@ def spell(timing: Timing) -> str:
     if "cron" in timing:
         return f"{timing['cron']} ({timing['tz']})"
     units = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
-    return next(f"every {timing['every_ms'] // ms}{unit}" for unit, ms in units if timing["every_ms"] % ms == 0)
+    return next(
+        f"every {timing['every_ms'] // ms}{unit}" for unit, ms in units if timing["every_ms"] % ms == 0
+    )
 
 
 def _describe_skip(data: Skipped) -> str:
     why = {
-        "unfinished": f"{data.get('id')} is unfinished",
+        "unfinished": "its last task is unfinished",
         "clock": "the clock was set back",
         "zone": "this machine cannot work out the next",
     }
@@ -106,7 +106,9 @@ def every(view: View) -> list[Schedule]:
 
 
 def due(view: View, now_ms: int) -> list[Schedule]:
-    return [Schedule(*row) for row in view.all(f"{_SELECT} WHERE next_ms <= ? ORDER BY next_ms, name", now_ms)]
+    return [
+        Schedule(*row) for row in view.all(f"{_SELECT} WHERE next_ms <= ? ORDER BY next_ms, name", now_ms)
+    ]
 
 
 def of_last_task(view: View, task_id: str) -> str | None:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from tallyboard.kernel import Context, Event, View, journal
 from tallyboard.kernel.canonical import canonical
 from tallyboard.policies import entries as entry_rules
-from tallyboard.projections import leases
+from tallyboard.policies import gates as gate_rules
+from tallyboard.projections import gates, leases
 from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
@@ -47,9 +48,25 @@ class Foundation(NamedTuple):
     how: str
 
 
-def of_task(task: Task) -> Subject:
-    about = tasks.resource(task.id)
-    return Subject(about, task.added_seq - 1, [canonical(about)], lambda event, _: event.about == about)
+def of_task(view: View, task: Task) -> Subject:
+    """With what happened to its gates until it was done."""
+    about, its_gates = tasks.resource(task.id), [*map(gates.resource, gate_rules.of_task(view, task))]
+    end = task.done_seq if its_gates else None
+
+    def concerns(event: Event[Any], _: set[Any]) -> bool:
+        return event.about == about or (event.about in its_gates and (end is None or event.seq < end))
+
+    needles = [canonical(one) for one in (about, *its_gates)]
+    return Subject(repr((about, its_gates, end)), task.added_seq - 1, needles, concerns)
+
+
+def of_name(kind: str, name: str) -> Subject:
+    """A gate or a schedule, which its events name in the field `kind`."""
+
+    def concerns(event: Event[Any], _: set[Any]) -> bool:
+        return event.type.startswith("task.") and event.data.get(kind) == name
+
+    return Subject(f"{kind}:{name}", 0, [canonical(kind) + b":" + canonical(name)], concerns)
 
 
 def of_entry(view: View, uri: str) -> Subject:

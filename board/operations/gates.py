@@ -64,7 +64,7 @@ class GateRow(TypedDict, total=False):
     reason: str
 
 
-class GatesReply(BaseReply):
+class GatesReply(BaseReply, total=False):
     gates: list[GateRow]
 
 
@@ -81,7 +81,9 @@ def _changed(state: GateState, ctx: Context, arguments: GateArguments, is_change
     if not gates.is_named(ctx.view, name):
         note = f"No task has this gate.{suggest(name, gates.named(ctx.view, ALL_TOPICS))}"
     behind = gates.unfinished(ctx.view, name, ALL_TOPICS)
-    return Reply(compact(GateReply(gate=name, state=state, changed=is_changed, tasks=behind, note=maybe(note))))
+    return Reply(
+        compact(GateReply(gate=name, state=state, changed=is_changed, tasks=behind, note=maybe(note)))
+    )
 
 
 def _row(ctx: Context, name: str) -> GateRow:
@@ -104,7 +106,10 @@ def _row(ctx: Context, name: str) -> GateRow:
 
 
 def _list(ctx: Context, arguments: ListArguments) -> Reply[GatesReply]:
-    names = arguments.names or [*gates.named(ctx.view, ctx.caller.scope.topics), *gates.ever_changed(ctx.view)]
+    names = arguments.names or [
+        *gates.named(ctx.view, ctx.caller.scope.topics),
+        *gates.ever_changed(ctx.view),
+    ]
     pager = Pager(arguments.page, arguments.budget_tokens)
     pager.rows("gates", (*COLUMNS, "seq"), sorted(set(names)), partial(_row, ctx), even_if_empty=True)
     return pager.reply({})
@@ -175,4 +180,4 @@ GATES = Query(
     answer=_list,
 )
 
-PROVIDES = (*map(OPERATIONS.provide, (OPEN_GATE, CLOSE_GATE, GATES)), NEEDS.provide(_needs))
+PROVIDES = (OPERATIONS.provide(OPEN_GATE), OPERATIONS.provide(CLOSE_GATE), OPERATIONS.provide(GATES), NEEDS.provide(_needs))

@@ -41,9 +41,11 @@ def _drained(ctx: Context, arguments: DrainedArguments) -> Reply[DrainedReply]:
     if later := _later_turns(ctx, cursor_position(view, arguments.since)) if arguments.since else ():
         selection = selection._replace(conditions=[(f"lane.id NOT IN ({marks(len(later))})", later)])
     at_gates = (gates.at_closed(view, topics, name).get(name, ()) for name in arguments.gates)
-    may_open = any(any(gate_rules.held(view, ids)) for ids in at_gates)
-    passing = frozenset(map(gate_rules.as_hold, arguments.gates if may_open else ()))
-    return Reply(DrainedReply(drained=blockers.drained(ctx, selection, passing)))
+    expected = blockers.Expected(
+        frozenset(map(gate_rules.as_hold, arguments.gates)),
+        is_awaited=any(any(gate_rules.held(view, ids)) for ids in at_gates),
+    )
+    return Reply(DrainedReply(drained=blockers.drained(ctx, selection, expected)))
 
 
 DRAINED = Query(

@@ -73,7 +73,7 @@ class RemoveScheduleReply(BaseReply):
     schedule: str
 
 
-class SchedulesReply(BaseReply):
+class SchedulesReply(BaseReply, total=False):
     schedules: list[ScheduleRow]
 
 
@@ -95,7 +95,9 @@ async def _check(arguments: AddArguments, supplies: Supplies) -> AddArguments:
         # Also loads the library and the zone, before the lock.
         next_cron_turn(arguments.cron, arguments.tz or _DEFAULT_ZONE, 0)
     elif arguments.tz is not None:
-        raise Refusal("invalid", "An interval is the same in every time zone. Leave the zone out, or use cron.")
+        raise Refusal(
+            "invalid", "An interval is the same in every time zone. Leave the zone out, or use cron."
+        )
     for name, why in _NOT_REPEATED.items():
         if getattr(arguments.task, name):
             raise Refusal("invalid", f"A scheduled task takes no {name}: {why}. Leave it out.")
@@ -127,7 +129,9 @@ def _added(ctx: Context, arguments: AddArguments, is_new: bool) -> Reply[AddSche
     # A repeated call may find it removed since.
     next_at = _next_at(ctx, schedule, timing) if schedule else 0
     return Reply(
-        AddScheduleReply(schedule=arguments.name, when=schedules.spell(timing), next_at=next_at, changed=is_new)
+        AddScheduleReply(
+            schedule=arguments.name, when=schedules.spell(timing), next_at=next_at, changed=is_new
+        )
     )
 
 
@@ -203,4 +207,7 @@ SCHEDULES = Query(
     answer=_list,
 )
 
-PROVIDES = (*map(OPERATIONS.provide, (ADD_SCHEDULE, REMOVE_SCHEDULE, SCHEDULES)), TASK_FIELDS.provide(_fields))
+PROVIDES = (
+    OPERATIONS.provide(ADD_SCHEDULE), OPERATIONS.provide(REMOVE_SCHEDULE), OPERATIONS.provide(SCHEDULES),
+    TASK_FIELDS.provide(_fields),
+)

@@ -57,7 +57,7 @@ _LANDING_TOKENS = 100
 class WhyArguments(ReadArguments):
     target: values.Reference = Field(
         description="A task's id, an address, a landed commit or a path, tried in that order. "
-        "`task:`, `entry:`, `commit:` or `path:` in front settles it."
+        "`task:`, `entry:`, `commit:` or `path:` in front settles it. Also `gate:NAME` and `schedule:NAME`."
     )
     path: values.Reference | None = Field(None, description="The target as a path. Filled in.")
 
@@ -83,6 +83,8 @@ class WhyReply(BaseReply, total=False):
     entry: EntryRow
     path: str
     commit: str
+    gate: str
+    schedule: str
     landed: list[ProvenanceRow]
     rests_on: list[FoundationRow]
     held: list[PathClaimRow]
@@ -104,7 +106,7 @@ def _kind(ctx: Context, target: str) -> tuple[str, str]:
     if task is not None and lookup.sees(ctx, task):
         return "task", target
     kind, _, name = target.partition(":")
-    if kind in ("task", "entry", "commit", "path"):
+    if kind in ("task", "entry", "commit", "path", "gate", "schedule"):
         return kind, name
     where = entry_rules.recognise(ctx, target)
     is_entry = where and ctx.caller.scope.allows(where.topic) and entries.find(ctx.view, where.uri)
@@ -126,7 +128,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
     head: WhyReply
     if kind == "task":
         task = lookup.visible(ctx, name)
-        head, subject = {"task": status.describe(ctx, task)}, why.of_task(task)
+        head, subject = {"task": status.describe(ctx, task)}, why.of_task(ctx.view, task)
         _add_landed(ctx, pager, provenance.of_task(ctx, task.id))
         pager.rows("rests_on", FOUNDATION_COLUMNS, why.under_task(ctx, task), partial(_foundation, ctx))
         status.add_details(ctx, task, pager)
@@ -139,7 +141,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
             )
         commit, landed = found
         task = tasks.get(ctx.view, landed[0].task)
-        head, subject = {"commit": commit, "task": status.describe(ctx, task)}, why.of_task(task)
+        head, subject = {"commit": commit, "task": status.describe(ctx, task)}, why.of_task(ctx.view, task)
         _add_landed(ctx, pager, landed)
         under = why.under_task(ctx, task, landed[0].fence)
         pager.rows("rests_on", FOUNDATION_COLUMNS, under, partial(_foundation, ctx))
@@ -148,6 +150,8 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
         version = entry_rules.visible(ctx, address.parse(name))
         head, subject = {"entry": read.summary(ctx, version)}, why.of_entry(ctx.view, version.uri)
         pager.rows("rests_on", FOUNDATION_COLUMNS, why.under_entry(ctx, version), partial(_foundation, ctx))
+    elif kind in ("gate", "schedule"):
+        head, subject = {"gate": name} if kind == "gate" else {"schedule": name}, why.of_name(kind, name)
     elif arguments.path is not None:
         rule = path_keys.rule(ctx.view)
         head, subject = {"path": arguments.path}, why.of_path(rule, arguments.path)

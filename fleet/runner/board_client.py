@@ -29,6 +29,8 @@ class Claim(NamedTuple):
     branches: list[str]
     # The last landing, if it failed.
     not_landed: dict[str, Any] | None
+    # The one that added it, if any.
+    schedule: str | None = None
 
 
 @dataclass
@@ -80,6 +82,7 @@ class Agent:
             status["task"].get("paths", []),
             [attempt["branch"] for attempt in status.get("attempts", ()) if attempt.get("branch")],
             next(iter(status.get("not_landed", ())), None),
+            status["task"].get("schedule"),
         )
 
     async def _page(self, tool: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:

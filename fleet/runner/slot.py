@@ -30,6 +30,9 @@ class Slot:
     worktree: Worktree | None
     tell: Tell
     landings: LandingWatch | None
+    # The board's cursor when the slot began, and whether it has had a schedule's task since.
+    _began: str | None = None
+    _has_had_turn: bool = False
 
     async def run(self) -> None:
         try:
@@ -47,7 +50,7 @@ class Slot:
                 raise state.context.fault
             # Taken before the claim, so that nothing that happens after it is missed.
             cursor = await self.agent.await_change(None, 0)
-            attempts = state.attempts
+            attempts, self._began = state.attempts, self._began or cursor
             refusal = await self._take_turn(cursor)
             if refusal is None or refusal.code in ("none_ready", "paused"):
                 answered_at = time.monotonic()
@@ -84,9 +87,10 @@ class Slot:
                     await self.landings.catch_up(self.agent)
                 if self.state.closing.is_set():
                     return None
-                claim = await self._claim()
+                claim = await self._claim_unless_over()
             except Refusal as refusal:
                 return refusal
+            self._has_had_turn |= claim.schedule is not None
             self.state.display.started(self.agent.name, claim)
             context, branch = self.state.context, None
             if self.worktree is not None:
@@ -98,6 +102,34 @@ class Slot:
             return None
         finally:
             self.state.busy -= 1
+
+    async def _claim_unless_over(self) -> Claim:
+        """The board's `drained` knows nothing of the gates that this run polls. And schedules whose tasks
+        outlast their intervals would keep it false for ever."""
+        stays = self.state.job.config.stay
+        if self._has_had_turn and not stays and await self._is_drained():
+            raise Refusal("none_ready", "Only later turns of schedules are left.", {"drained": True})
+        try:
+            return await self._claim()
+        except Refusal as refusal:
+            if (
+                refusal.details.get("drained")
+                and self._polled_gates
+                and not (stays or await self._is_drained())
+            ):
+                raise Refusal(refusal.code, refusal.message, {**refusal.details, "drained": False}) from None
+            raise
+
+    @property
+    def _polled_gates(self) -> list[str]:
+        return [name for name in self.state.job.config.gates if name not in self.state.context.hopeless_gates]
+
+    async def _is_drained(self) -> bool:
+        config = self.state.job.config
+        reply = await self.agent.require(
+            "drained", topic=config.topic, labels=config.labels, gates=self._polled_gates, since=self._began
+        )
+        return bool(reply["drained"])
 
     async def _claim(self) -> Claim:
         job = self.state.job

@@ -86,18 +86,28 @@ def why_paused(ctx: Context, topics: Topics) -> str | None:
     return None
 
 
+class Expected(NamedTuple):
+    """Reasons from `HOLDS` that will pass with no planner, and whether a task waits for holds alone."""
+
+    reasons: frozenset[str] = frozenset()
+    is_awaited: bool = False
+
+
+_NOTHING = Expected()
+
+
 class Prospects:
     """Whether tasks can finish with no planner stepping in. Past a bounded walk, they are taken to."""
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx, self._view = ctx, ctx.view
+    def __init__(self, ctx: Context, expected: Expected = _NOTHING) -> None:
+        self._ctx, self._view, self._expected = ctx, ctx.view, expected
         self._known: dict[str, bool] = {}
         self._paused = _paused_topics(ctx)
 
     def can_finish(self, task_id: str) -> bool:
         if task_id not in self._known:
             if len(self._known) >= _WALK_TASKS:
-                return _anything_moves(self._ctx)
+                return self._expected.is_awaited or _anything_moves(self._ctx)
             self._known[task_id] = True
             task = queries.get(self._view, task_id)
             if task.state in _UNSTARTED and self._paused.covers(task.topic):
@@ -106,14 +116,14 @@ class Prospects:
             self._known[task_id] = task.state in _MOVING or (
                 task.state == "blocked"
                 and not task.parked
-                and not holds(self._ctx, task)
+                and self._expected.reasons.issuperset(holds(self._ctx, task))
                 and (imports.holder(self._view, task_id) is None or is_importing(self._ctx))
                 and all(self.can_finish(other) for _, other in blockers(self._view, task, _WALK_TASKS))
             )
         return self._known[task_id]
 
 
-def drained(ctx: Context, selection: Selection) -> bool:
+def drained(ctx: Context, selection: Selection, expected: Expected = _NOTHING) -> bool:
     """True only if no task of the selection can become ready, short of a planner adding or reopening one."""
     view = ctx.view
     unpaused = selection
@@ -122,9 +132,9 @@ def drained(ctx: Context, selection: Selection) -> bool:
         unpaused = selection._replace(conditions=(*selection.conditions, (f"NOT {condition}", params)))
     if any(any(queue.select(view, state, unpaused if state == "ready" else selection)) for state in _MOVING):
         return False
-    if not _anything_moves(ctx):
+    if not (expected.is_awaited or _anything_moves(ctx)):
         return True
-    prospects = Prospects(ctx)
+    prospects = Prospects(ctx, expected)
     return not any(prospects.can_finish(task_id) for _, task_id in queue.select(view, "blocked", unpaused))
 
 

@@ -60,6 +60,7 @@ class TaskRow(TaskText, TaskTrust, TaskLanding, total=False):
     assignee: str
     labels: list[str]
     gates: list[str]
+    schedule: str
     parent: str
     author: str
     attempts_spent: int
