@@ -43,8 +43,10 @@ from tallyboard.policies.tasks.lookup import draft as task_draft
 from tallyboard.policies.tasks.lookup import sees as sees_task
 from tallyboard.policies.tasks.lookup import visible as visible_task
 from tallyboard.policies.tasks.parking import park as park_task
-from tallyboard.policies.tasks.planning import AFTER_EDIT
+from tallyboard.policies.tasks.planning import AFTER_EDIT, NewTask, Wording
+from tallyboard.policies.tasks.planning import add as add_tasks
 from tallyboard.policies.tasks.planning import add_one as add_task
+from tallyboard.policies.tasks.planning import topic_for as task_topic
 from tallyboard.policies.tasks.readiness import (
     HELD_BACK,
     HOLDS,
@@ -55,6 +57,7 @@ from tallyboard.policies.tasks.readiness import (
     recheck_with_children,
 )
 from tallyboard.policies.tasks.references import REFERENCES, Reference
+from tallyboard.policies.tasks.references import topics as reference_topics
 from tallyboard.policies.tasks.releasing import COMPLETION, MUST_LAND, Release, done_or_deferred
 from tallyboard.projections import agents, grants, leases, quotas, refusals, reviews, threads
 from tallyboard.projections.entries import address as entry_addresses
@@ -126,6 +129,7 @@ __all__ = [
     "Check",
     "Command",
     "Need",
+    "NewTask",
     "Opinion",
     "Outgoing",
     "Pager",
@@ -141,9 +145,11 @@ __all__ = [
     "Task",
     "Version",
     "Wait",
+    "Wording",
     "WriteArguments",
     "access",
     "add_task",
+    "add_tasks",
     "agent_topics",
     "agents",
     "cited_entry",
@@ -179,6 +185,7 @@ __all__ = [
     "recheck",
     "recheck_found",
     "recheck_with_children",
+    "reference_topics",
     "refusals",
     "reviews",
     "row",
@@ -197,6 +204,7 @@ __all__ = [
     "task_queue",
     "task_references",
     "task_title",
+    "task_topic",
     "threads",
     "trust_events",
     "trust_queries",

@@ -10,8 +10,8 @@ from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.canonical import compact
 from tallyboard.kernel.chain import cursor as make_cursor
 from tallyboard.kernel.chain import seq_of as cursor_seq
-from tallyboard.kernel.erasure import ERASED as CONTENT_ERASED
 from tallyboard.kernel.cron import next_turn as next_cron_turn
+from tallyboard.kernel.erasure import ERASED as CONTENT_ERASED
 from tallyboard.kernel.event import AUDITORS, Draft, Event, EventType
 from tallyboard.kernel.journal import ERASED, cursor_at
 from tallyboard.kernel.journal import event as read_event

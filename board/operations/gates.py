@@ -180,4 +180,9 @@ GATES = Query(
     answer=_list,
 )
 
-PROVIDES = (OPERATIONS.provide(OPEN_GATE), OPERATIONS.provide(CLOSE_GATE), OPERATIONS.provide(GATES), NEEDS.provide(_needs))
+PROVIDES = (
+    OPERATIONS.provide(OPEN_GATE),
+    OPERATIONS.provide(CLOSE_GATE),
+    OPERATIONS.provide(GATES),
+    NEEDS.provide(_needs),
+)

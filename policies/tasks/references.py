@@ -34,8 +34,9 @@ def spelled(ctx: Context, texts: Iterable[str]) -> list[str]:
 
 
 def topics(ctx: Context, texts: Iterable[str], unwritten: bool = False) -> dict[str, str]:
-    """An input may be `unwritten` as yet. A result that names nothing on the board is a path or a URL.
+    """The topic of each that is on the board.
 
+    An input may be `unwritten` as yet. A result that names nothing on the board is a path or a URL.
     With a space in it, what names nothing is more likely a sentence that begins with a path.
     """
     found = {text: resolve(ctx, text) for text in texts}

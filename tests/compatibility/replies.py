@@ -45,6 +45,12 @@ LINES = """
     task edit: new --priority 1
     task cancel: new
     task reopen: new
+    gate open: go --reason Signed
+    gate close: go
+    gate list
+    schedule add: sync --every 1h --title Sync
+    schedule list
+    schedule remove: sync
     note list
     note get: api/decision/cache
     note history: api/finding/slow

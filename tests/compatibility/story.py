@@ -49,6 +49,8 @@ async def play(world):
         _access,
         _entries,
         _tasks,
+        _gates,
+        _schedules,
         _landing,
         _expiry,
         _paths,
@@ -127,6 +129,24 @@ async def _tasks(world):
     large = [{"id": f"step-{number}", "title": "A step", "state": "done"} for number in range(2)]
     with mock.patch("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 1):
         await done(lead.import_tasks(plan="large.md", tasks=large))
+
+
+async def _gates(world):
+    await world.add("gated", "gated-too", gates=["approve"])
+    with mock.patch("tallyboard.policies.tasks.readiness._BATCH", 1):
+        await done(world.operator.open_gate(name="approve", reason="Signed."))
+    await done(world.operator.close_gate(name="approve"))
+
+
+async def _schedules(world):
+    await done(world.lead.add_schedule(name="sync", every_s=1, task={"title": "Sync", "gates": ["approve"]}))
+    for _ in range(2):
+        world.clock.advance(1)
+        await done(world.lead.schedules())
+    await done(world.lead.remove_schedule(name="sync"))
+    await done(
+        world.lead.add_schedule(name="yearly", cron="@yearly", tz="Asia/Tokyo", task={"title": "Tidy"})
+    )
 
 
 async def _landing(world):

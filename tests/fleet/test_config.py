@@ -36,6 +36,10 @@ def test_flags_go_over_the_file_and_one_that_is_not_given_does_not():
         ('timeout = "soon"', "must be a duration"),
         ('command = ["a\\u0000"]', "bad value for command"),
         ("check = [", "cannot be read"),
+        ('[gates]\nci = " "', "bad value for gates.ci.command: it is empty"),
+        ('[gates]\n"c i" = "true"', "a gate's name is letters"),
+        ('[gates.ci]\ncommand = "true"\nevry = 3', "Did you mean 'every'?"),
+        ('[gates.ci]\ncommand = "true"\nevery = 0', "bad value for gates.ci.every"),
     ],
 )
 def test_a_mistake_in_the_file_is_refused_by_name(text, said):

@@ -6,6 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tallyboard.board.history import time_spec
+from tallyboard.kernel import next_cron_turn
 from tallyboard.transports.cli.options import Duration
 from tests.fuzz.effort import examples
 from tests.fuzz.inputs import damaged, unless_refused
@@ -54,3 +55,17 @@ def test_a_duration_is_a_number_of_seconds_that_can_be_counted_with(text):
     except click.BadParameter:
         return
     assert round(seconds * 1000) >= round(float(re.search("[0-9.]+", text)[0]) * 1000) >= 0
+
+
+@examples(50)
+@given(
+    damaged(
+        st.sampled_from(["*/5 1-3 * * *", "0 0 L 2 *", "30 2 1,15 jan-mar 5#2", "@daily"]), "*/,-#LW 0962"
+    ),
+    st.sampled_from(["UTC", "Australia/Lord_Howe", "America/Santiago"]),
+    st.integers(0, 2 * START_MS),
+)
+def test_a_cron_turn_is_the_first_after_the_given_time(text, zone, after_ms):
+    if at_ms := unless_refused(next_cron_turn, text, zone, after_ms):
+        assert at_ms > after_ms
+        assert next_cron_turn(text, zone, (after_ms + at_ms) // 2) == at_ms

@@ -120,6 +120,12 @@ CASES = {
     "priority": number("LEAST_PRIORITY", 4, "add_tasks", lambda n: task(priority=n)),
     "attempts": number("ATTEMPTS", 100, "add_tasks", lambda n: task(max_attempts=n)),
     "delay": number("DELAY_MAX_S", 366 * 86400, "add_tasks", lambda n: task(delay_s=n)),
+    "schedule name": chars(
+        "SCHEDULE_NAME_CHARS",
+        100,
+        "add_schedule",
+        lambda n: {"name": fresh(n), "every_s": 9e6, "task": {"title": "t"}},
+    ),
     "digest": tokens("DIGEST_TOKENS", 200, "update_state", lambda n: note(digest=" a" * n)),
     "digest of spaces": Case(
         "DIGEST_TOKENS", "update_state", lambda n: note(digest=" " * n + "a"), 200, (MIB - 1,)

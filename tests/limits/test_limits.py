@@ -37,6 +37,8 @@ OF_A_SERVER = {
 }
 # In tests/board/importers.
 OF_A_PLAN = {"TASKS_PER_IMPORT"}
+# In tests/policies/test_schedules.py.
+OF_A_BOARD = {"SCHEDULES"}
 TESTED_BELOW = {"WAIT_MAX_S", "LOCK_WAIT_S", "EXPORT_LINE_BYTES", "TEXT_BODY_BYTES", "INDEXED_BYTES"}
 
 
@@ -191,6 +193,7 @@ def test_every_limit_is_tried():
         - NOT_REFUSED
         - OF_A_SERVER
         - OF_A_PLAN
+        - OF_A_BOARD
         - TESTED_BELOW
     )
     assert wanted == tried, "Give a new limit a case in cases.py, or list it at the top of this file."

@@ -13,6 +13,7 @@ class Check(StrEnum):
     LANDS_ONCE = "no task landed twice, or after it was taken back"
     PINNED = "only the commit that was released and reviewed lands"
     PATHS_KEPT = "a task keeps its paths until it has landed"
+    TURNS = "one task for a turn, and none while the last is unfinished"
     UNREAD = "no vote on, or link to, what was not read"
     WAKE = "no lost wake"
     GRANT = "nothing seen outside a grant"

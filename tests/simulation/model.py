@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tests.simulation.checks import Check, require
 from tests.simulation.landing import Landings
+from tests.simulation.schedules import Schedules
 
 FINISHED = ("done", "failed", "cancelled")
 HANDED_IN = ("review", "landing", "done")
@@ -89,6 +90,7 @@ class Task:
     assignee: str | None = None
     labels: list = field(default_factory=list)
     paths: list = field(default_factory=list)
+    gates: list = field(default_factory=list)
     not_before_ms: int = 0
     # One of claimed, review, landing, done and cancelled; or open, which the model resolves for itself.
     phase: str = "open"
@@ -171,6 +173,8 @@ class Model:
         self.messages = {}
         self.erased = set()
         self.landings = Landings(self)
+        self.open_gates = set()
+        self.schedules = Schedules(self)
 
     def move_clock(self, ms):
         self.wall_ms += ms
@@ -191,6 +195,7 @@ class Model:
         unmet = self.open_children(task)
         while task:
             unmet += (needed for needed in task.after if self.tasks[needed].phase != "done")
+            unmet += (f"gate {name}" for name in task.gates if name not in self.open_gates)
             task = self.tasks.get(task.parent)
         return unmet
 
@@ -259,9 +264,11 @@ class Model:
 
     def overdue(self):
         claims = [fence for fence, lease in self.leases.items() if lease.deadline_ms <= self.now_ms]
-        return claims + [
-            name for name, one in self.grants.items() if one and one["deadline_ms"] <= self.now_ms
-        ]
+        return (
+            claims
+            + self.schedules.overdue()
+            + [name for name, one in self.grants.items() if one and one["deadline_ms"] <= self.now_ms]
+        )
 
     def past_half(self, viewer):
         """The fences of its claims that the holder's next call must renew."""
@@ -284,6 +291,7 @@ class Model:
         listed = (*event.data.get("inputs", ()), *event.data.get("results", ()))
         require(all(" " not in item for item in listed), Check.ERASURE, "prose that cannot be erased:", event)
         self.landings.follow(event)
+        self.schedules.follow(event)
         if event.type in OUTCOMES:
             self._released(event, self.tasks[event.data["id"]])
         elif handler := getattr(self, "_" + event.type.replace(".", "_"), None):
@@ -332,6 +340,7 @@ class Model:
             "parent",
             "assignee",
             "labels",
+            "gates",
             "paths",
             "results",
             "not_before_ms",
@@ -390,6 +399,12 @@ class Model:
         task.phase, task.holder, task.fence, task.expired_under = "claimed", event.actor, event.seq, None
         self.attempts[task.fence] = (task.id, event.actor, None)
         task.rewritten, task.grant = None, event.grant
+
+    def _task_gate_opened(self, event, data):
+        self.open_gates.add(data["gate"])
+
+    def _task_gate_closed(self, event, data):
+        self.open_gates.remove(data["gate"])
 
     def _task_import_held(self, event, data):
         for name in data["ids"]:

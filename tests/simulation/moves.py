@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tests.simulation.schedules import CRON
+
 # `apix` and `src2/` begin like their neighbours, and lie outside them.
 TOPICS = ("api", "api.auth", "apix", "web", "web.ui", "ops", "general")
 PATHS = ("src/", "src/a.py", "src/b.py", "src/ui/", "src/ui/c.js", "src2/", "docs/", "docs/d.md", "@merge")
@@ -30,6 +32,7 @@ AGENTS = {
 # Those who come through `tallyboard mcp`, which keeps their claims alive.
 KEPT = ("solo", "al")
 _WORKERS = tuple(AGENTS)[:8]
+_GATES = ("ci", "approve")
 _LABELS = ("py", "js")
 _SETTINGS = {
     "claims.ttl_s": (20, 300, 1800),
@@ -72,6 +75,10 @@ WRITES = {
     "take_back_task": 1,
     "import_tasks": 2,
     "cancel_import": 0.2,
+    "open_gate": 2,
+    "close_gate": 0.7,
+    "add_schedule": 0.5,
+    "remove_schedule": 0.5,
     "update_state": 8,
     "link_state": 3,
     "review": 6,
@@ -163,6 +170,8 @@ class Moves:
         likely = {
             **dict.fromkeys(("release_task", "renew_task"), holders),
             **dict.fromkeys(("import_tasks", "cancel_import"), ("lead", "pat")),
+            **dict.fromkeys(("open_gate", "close_gate"), ("lead", "operator", "operator")),
+            **dict.fromkeys(("add_schedule", "remove_schedule"), ("lead", "pat")),
             "release_paths": [claim.holder for claim in self._model.paths],
             **dict.fromkeys(("add_tasks", "edit_task", "take_back_task", "link_state"), ("lead", "pat")),
         }.get(tool)
@@ -226,6 +235,7 @@ class Moves:
                     "inputs": self._maybe(0.3, self._some((self._uri(viewer), f"see {self._word(topic)}"))),
                     "review": self._maybe(0.2, True),
                     "max_attempts": self._maybe(0.3, 1),
+                    "gates": self._maybe(0.15, self._some(_GATES)),
                     "delay_s": self._maybe(0.1, 30),
                 }
             tasks.append({name: value for name, value in task.items() if value is not None})
@@ -236,6 +246,20 @@ class Moves:
         for task in tasks:
             task["state"] = self._pick(("open", "done", "done", "parked", "cancelled"))
         return {"plan": "plan.md", "tasks": tasks}
+
+    def open_gate(self, viewer):
+        return {"name": self._pick(_GATES), "reason": self._maybe(0.3, self._word())}
+
+    close_gate = open_gate
+
+    def add_schedule(self, viewer):
+        topic = self._topic(viewer)
+        task = {"title": self._word(topic), "topic": topic, "gates": self._pick(([], [], ["ci"]))}
+        when = self._pick(({"every_s": 20}, {"every_s": 700}, {"cron": CRON}))
+        return {"name": self._word(topic, is_name=True), "task": task, **when}
+
+    def remove_schedule(self, viewer):
+        return {"name": self._pick([*self._model.schedules.live] or ["none"])}
 
     def cancel_import(self, viewer):
         return {"plan": "plan.md"}
@@ -249,6 +273,7 @@ class Moves:
             "after": self._pick(([], [self._task(viewer).id])),
             "assignee": self._pick(("*", "*", *_WORKERS[:3])),
             "labels": self._some(_LABELS),
+            "gates": self._pick(([], self._some(_GATES))),
             "paths": self._pick(([], self._some(PATHS))),
         }
         if self.chance(0.5):

@@ -10,7 +10,7 @@ from tallyboard.board.operations.mail import read as mail_reads
 from tallyboard.kernel import Refusal, Scope, clock, journal, receipts, transaction
 from tallyboard.kernel.rules import Rules
 from tallyboard.kernel.stores.sqlite.store import SqliteStore
-from tallyboard.policies import entries, leases
+from tallyboard.policies import entries, gates, leases, schedules
 from tallyboard.policies.governance import opinions, review
 from tallyboard.policies.landing import entering, lease, merging
 from tallyboard.policies.paths import contention, with_tasks
@@ -101,6 +101,14 @@ def ignore_prerequisites(patch):
 
 def finish_ahead_of_prerequisites(patch):
     patch(releasing, "waits_for_others", lambda *_: False)
+
+
+def ignore_gates(patch):
+    patch(gates, "of_task", lambda *_: [])
+
+
+def add_a_task_at_every_turn(patch):
+    patch(schedules, "FINISHED", task_events.STATES)
 
 
 def wake_no_waiting_call(patch):
@@ -257,6 +265,8 @@ FAULTS = {
     pass_waiters_without_bound: Check.PASSING,
     ignore_prerequisites: Check.PREREQUISITES,
     finish_ahead_of_prerequisites: Check.PREREQUISITES,
+    ignore_gates: Check.PREREQUISITES,
+    add_a_task_at_every_turn: Check.TURNS,
     wake_no_waiting_call: Check.WAKE,
     wake_no_watcher: Check.WAKE,
     forget_keys: Check.RETRY,

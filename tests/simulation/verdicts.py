@@ -17,6 +17,7 @@ _RIGHT_OF = {
     ),
     **dict.fromkeys(("schemas", "policies"), "audit"),
     **dict.fromkeys(("renew_task", *LANDING_WRITES), "work"),
+    **dict.fromkeys(("open_gate", "close_gate", "add_schedule", "remove_schedule"), "plan"),
     "verdict": "settle",
 }
 
@@ -99,6 +100,18 @@ class Verdicts:
         if model.landings.keeps_paths_from(viewer.name, task):
             return {"held"}, {}
         return self._before_claim_paths(viewer, {"paths": task.paths})[0], {"id": task.id}
+
+    def _before_open_gate(self, viewer, given, opens=True):
+        if viewer.topics != ("**",) or (viewer.name != "operator" and self._model.held_by(viewer)):
+            return {"forbidden"}, {}
+        return {"ok"}, {"changed": (given["name"] in self._model.open_gates) != opens}
+
+    def _before_close_gate(self, viewer, given):
+        return self._before_open_gate(viewer, given, opens=False)
+
+    def _before_remove_schedule(self, viewer, given):
+        one = self._model.schedules.live.get(given["name"])
+        return {"ok" if one and viewer.sees(one.topic) else "not_found"}, {}
 
     def _before_renew_task(self, viewer, given):
         fences = [task.fence for task in self._model.held_by(viewer) if task.id == given["id"]]
