@@ -26,13 +26,8 @@ class DrainedReply(BaseReply):
 
 
 def _later_turns(ctx: Context, seq: int) -> tuple[str, ...]:
-    """But for one that waits for another attempt: what a run has begun, it finishes."""
     last = (tasks.get(ctx.view, one.last_task) for one in schedules.every(ctx.view) if one.last_task)
-    return tuple(
-        task.id
-        for task in last
-        if task.added_seq > seq and not (task.fence and task.state in ("ready", "blocked"))
-    )
+    return tuple(task.id for task in last if task.added_seq > seq)
 
 
 def _drained(ctx: Context, arguments: DrainedArguments) -> Reply[DrainedReply]:

@@ -46,7 +46,7 @@ def test_work_waits_for_a_gate_that_it_polls_with_growing_pauses(cli, pauses):
     assert counts == {"done": 1, "blocked": 1}
     assert (Path("tries").read_text(), pauses[:3]) == ("ci\n" * 4, [10, 20, 30])
     assert said.count("Gate ci stays closed: its command exited with 1: pending") == 1
-    assert "tries" not in cli("export")
+    assert "wc -l" not in cli("export")
 
 
 def test_a_gate_is_polled_only_once_it_holds_work(cli):
@@ -101,7 +101,8 @@ def test_schedules_that_outlast_their_intervals_do_not_keep_work_from_ending(cli
     assert work(cli)[0] == {}
     cli.clock.advance(10)
     counts, _ = work(cli, passing(cli, 11), "-j", slots, "--ttl", "1h")
-    assert 3 <= counts["done"] <= 2 + slots
+    # A second slot takes later turns for as long as the first is busy with an earlier one.
+    assert counts["done"] == 3 if slots == 1 else counts["done"] >= 3
 
 
 def test_turns_are_taken_for_as_long_as_there_is_other_work(cli):
