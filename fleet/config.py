@@ -147,7 +147,10 @@ class Config:
         lines = [
             f"  {_key(name)} = {json.dumps(value, ensure_ascii=False)}"
             for name, value in plain.items()
-            if name != "source" and value != usual[name]
+            if name not in ("source", "gates") and value != usual[name]
+        ]
+        lines += [
+            f"  gates.{name} = {json.dumps(gate.command, ensure_ascii=False)}" for name, gate in self.gates.items()
         ]
         origin = f"{self.source} and the flags" if self.source else "the flags"
         return "\n".join([f"Options, from {origin}:", *lines]) if lines else "No options are set."

@@ -109,6 +109,9 @@ async def duty(context: Context) -> None:
                 for number, (gate_name, gate) in enumerate(context.config.gates.items())
             ]
             await _until_finishing(context, pollers)
+    except OSError as error:
+        # The other duties and the slots go on.
+        context.display.say(f"Gates are no longer polled: {error}.")
     finally:
         # No slot may wait for a gate that nobody polls.
         context.hopeless_gates.update(context.config.gates)

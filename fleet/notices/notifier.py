@@ -31,6 +31,7 @@ _POLL_S = (0.1, 5)
 _FIRST_RETRY_S = 15
 _LAST_RETRY_S = 600
 _REPEAT_S = 3600
+_POLLED_GATE_S = 3600
 _PASSWORD = re.compile(r"(?<=://)[^/\s]+@")
 
 
@@ -97,12 +98,20 @@ class Notifier:
         now, gather_s = self.now(), self.config.notify.gather_s
         self._seen_at = {mark: self._seen_at.get(mark, now) for mark in self._news.needs}
         # What one look alone has seen may be passing, like a task that its lander is about to take.
-        lasting = {mark: need for mark, need in self._news.needs.items() if self._seen_at[mark] < now}
+        lasting = {
+            mark: need
+            for mark, need in self._news.needs.items()
+            if self._seen_at[mark] + self._patience_s(need) < now
+        }
         for line in self._lines:
             if line.sending is None and now >= line.retry_at:
                 told, endings = line.marks.read()
                 if endings or any(now - self._seen_at[mark] >= gather_s for mark in lasting.keys() - told):
                     self._start(line, self._news._replace(needs=lasting))
+
+    def _patience_s(self, need: dict[str, Any]) -> float:
+        """A gate that this run polls is likely to open with nobody's help."""
+        return _POLLED_GATE_S if need["kind"] == "gate" and need["id"] in self.config.gates else 0
 
     async def idle(self, timeout_s: float | None = None) -> None:
         """Until no delivery is under way."""
