@@ -6,6 +6,7 @@ from typing import Any
 
 from tallyboard.kernel import Event
 from tallyboard.policies.tasks.imports import finishing
+from tallyboard.projections import reviews
 from tallyboard.projections.landing import events as landing
 from tallyboard.projections.tasks import events as tasks
 
@@ -15,6 +16,17 @@ NEEDLES = [b'"type":"' + kind for kind in (b"task.", b"paths.", b"lease.", b"ent
 _MOVES_TASK = frozenset(kind.name for kind in (tasks.ADDED, *tasks.LIFE_CYCLE))
 _ENDS_CLAIM = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "claimed" in sources)
 _ENDS_READY = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "ready" in sources)
+
+
+def _is_setback(event: Event[Any]) -> bool:
+    if event.type == tasks.ATTEMPT_FAILED.name:
+        # Without a fence it only follows a failed landing.
+        return "fence" in event.data
+    if event.type == tasks.EXPIRED.name:
+        return not event.data.get("lapsed")
+    if event.type == reviews.REVIEWED.name:
+        return bool(event.data["verdict"] == "contest")
+    return event.type == landing.FAILED.name
 
 
 class Tally:
@@ -27,6 +39,11 @@ class Tally:
         self.agents: dict[str, Counter[str]] = defaultdict(Counter)
         self.topics: dict[str, Counter[str]] = defaultdict(Counter)
         self.paths: dict[str, Counter[str]] = defaultdict(Counter)
+        # Of the period, by task and with the latest last: who is credited with it, its landing, and the
+        # events that say why an attempt came to nothing.
+        self.done_by: dict[str, str] = {}
+        self.landed: dict[str, Event[Any]] = {}
+        self.setbacks: dict[str, list[Event[Any]]] = {}
         self._after = after
         self._start_ms = start_ms
         # What is under way: by task, by task, by agent, and by task.
@@ -36,8 +53,6 @@ class Tally:
         self._submitted_by: dict[str, str] = {}
         # By `task:ID` or `agent:NAME`. An expiry is written only when somebody next looks.
         self._deadlines: dict[str, int] = {}
-        # Whom the period has credited with each task that is done.
-        self._done_by: dict[str, str] = {}
         # Those whose latest work changed nothing.
         self._unchanged: set[str] = set()
         # The latest command that added tasks, and those tasks.
@@ -45,11 +60,15 @@ class Tally:
 
     def feed(self, events: Iterable[Event[Any]], end_ms: int) -> None:
         for event in events:
+            if event.seq > self._after and _is_setback(event):
+                self.setbacks[event.data["id"]] = [*self.setbacks.pop(event.data["id"], ()), event]
             if event.type in _MOVES_TASK:
                 self._task(event)
             elif event.type == landing.LANDED.name:
                 if not event.data["file_count"]:
                     self._unchanged.add(event.data["id"])
+                elif event.seq > self._after:
+                    self.landed[event.data["id"]] = event
             elif event.type == "entry.written":
                 self._count(event, event.actor, "tokens", event.data["tokens"])
             elif event.type == "lease.renewed":
@@ -96,9 +115,9 @@ class Tally:
             worker = self._worker(event)
             self._count_done(event, worker, 1)
             if event.seq > self._after:
-                self._done_by[task] = worker
+                self.done_by[task] = worker
         elif kind == tasks.REOPENED.name:
-            if (credited := self._done_by.pop(task, None)) and event.by == "review":
+            if (credited := self.done_by.pop(task, None)) and event.by == "review":
                 self._count_done(event, credited, -1)
         elif kind == tasks.ATTEMPT_FAILED.name:
             self._count(event, self._worker(event), "failures")

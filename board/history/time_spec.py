@@ -1,6 +1,7 @@
 """Naming a moment in the board's life: by position, cursor or time."""
 
 import re
+from contextlib import suppress
 from datetime import datetime, time, timedelta
 
 from tallyboard.board.history import durations
@@ -29,6 +30,8 @@ def parse_time(text: str, now_ms: int, *, through: bool = True) -> int:
             return now_ms
         if words.endswith(" ago"):
             return now_ms - round(durations.seconds(words.removesuffix(" ago")) * 1000)
+        with suppress(ValueError):
+            return now_ms - round(durations.seconds(words) * 1000)
         match = _OF_DAY.fullmatch(words) if words else None
         moment = _on_day(match, now_ms) if match else datetime.fromisoformat(words.upper())
         return round(moment.timestamp() * 1000) + (999 if through and not _FRACTION.search(words) else 0)

@@ -1,4 +1,4 @@
-"""`report`: who did how much. It reads the journal after its transaction, so that it holds up nobody."""
+"""`report`: what came of a period. It reads the journal after its transaction, so that it holds up nobody."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -8,6 +8,9 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from tallyboard.board.history import report, time_spec
+from tallyboard.board.operations.needs import query as needs
+from tallyboard.board.operations.outcomes import MOST_ROWS, OutcomeRow, Outcomes, Summary
+from tallyboard.board.operations.spend.replies import SpendRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
@@ -15,6 +18,7 @@ from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import Context, Event, Refusal, Scope, journal
 from tallyboard.kernel.storage import Store
+from tallyboard.projections.spend.queries import Filter
 
 WORK_COLUMNS = ("done", "unchanged", "held_s", "retries", "failures", "expiries", "waited_s", "tokens")
 PATH_COLUMNS = ("path", "refusals", "waits", "waited_s")
@@ -59,6 +63,15 @@ class ReportReply(BaseReply, total=False):
     agents: list[AgentFigures]
     topics: list[TopicFigures]
     paths: list[PathFigures]
+    summary: Summary
+    finished: list[OutcomeRow]
+    failed: list[OutcomeRow]
+    spend_by_task: list[SpendRow]
+    spend_by_agent: list[SpendRow]
+    spend_by_model: list[SpendRow]
+    # What waits now, whatever the period, and the kinds of which there are more.
+    needs: list[needs.NeedRow]
+    partial: list[str]
 
 
 def _report(ctx: Context, arguments: ReportArguments) -> Reply[ReportReply]:
@@ -70,6 +83,8 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply[ReportReply]:
         raise Refusal(
             "invalid", "is later than the end, or than now.", field=("since",), remedy="Give an earlier time."
         )
+
+    waiting = needs.gather(ctx, topics)
 
     def counts(event: Event[Any]) -> bool:
         return scope.sees(event) and (arguments.topic is None or topics.covers(event.topic or ""))
@@ -96,10 +111,19 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply[ReportReply]:
             found.paths.items(), key=lambda item: (-item[1]["refusals"] - item[1]["waits"], item[0])
         )
         pager.rows("paths", PATH_COLUMNS, hottest[:_CONTENDED], lambda item: _contention(*item, scope), True)
+        with store.reading() as view:
+            outcomes = Outcomes(view, found, Filter(topics, after, last))
+            reply.head["summary"] = outcomes.summary()
+            outcomes.add_rows(pager)
+        pager.rows("needs", needs.COLUMNS, waiting.needs, needs.as_row)
         reply.parts = pager.reply({}).parts
 
     return Reply(
-        compact(ReportReply(since=maybe(start[0] if start else None), until=end[0])),
+        compact(
+            ReportReply(
+                since=maybe(start[0] if start else None), until=end[0], partial=maybe(waiting.partial)
+            )
+        ),
         complete=add_up,
         is_slow=True,
     )
@@ -138,17 +162,23 @@ def _contention(path: str, counts: Counter[str], scope: Scope) -> PathFigures:
 
 REPORT = Query(
     name="report",
-    description="Work done, time held and time waited by agent and topic, and the most contended paths.",
+    description="What landed, what failed and why, what waits for the person, what it cost, and who did it.",
     details=(
+        "`finished` has the tasks that were done or landed in the period, and `failed` the others that had "
+        "`setbacks`: attempts that failed, ran out, were rejected or did not land. `why` tells of the last. "
+        "Both give each task's present state, and its cost over all its attempts. `spend_by_…` have only the "
+        f"period's. Each list has the latest or dearest {MOST_ROWS}, and `summary` counts all. Its "
+        "`cost_each` is the period's whole cost, shared among the tasks that landed, or if none did among "
+        "those that are done. `needs` is what waits now.\n\nIn `agents` and `topics`, "
         "`done` counts a task for its worker once it is endorsed and has landed, and takes back a refuted "
         "one. `unchanged` are those among them that changed nothing. "
         "`held` is time holding tasks, up to each deadline. `retries` are claims of a second or later "
         "attempt, and `failures` attempts that failed or did not land. "
         "`expiries` are claims that ran out, for an "
         "agent also on paths. `waited` is an agent's time queued for paths or in a `claim_task` that won, "
-        "and a topic's time with tasks ready and unclaimed. `tokens` are of entry bodies written. Paths "
-        "rank by refusals and waits. Only auditors and the operator see refusals, and an agent's for one "
-        "path count once a minute."
+        "and a topic's time with tasks ready and unclaimed. `tokens` are of entry bodies written, and "
+        "not what a model used. Paths rank by refusals and waits. Only auditors and the operator see "
+        "refusals, and an agent's for one path count once a minute."
     ),
     arguments=ReportArguments,
     reply=ReportReply,

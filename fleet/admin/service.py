@@ -109,8 +109,8 @@ def require_running(keeper: Supervisor) -> str:
     if (state := keeper.state()) not in ("active", "running"):
         raise Refusal(
             "unavailable",
-            f"To {supervisors.NATIVE} the service for `supervise` is {state}. Run `tallyboard supervise` to see "
-            "why, then `tallyboard service install --supervise` again.",
+            f"To {supervisors.NATIVE} the service for `supervise` is {state}. "
+            "Run `tallyboard supervise` to see why, then `tallyboard service install --supervise` again.",
         )
     return state
 

@@ -1,23 +1,15 @@
 """A notice: JSON for a command, with a title and a text that are safe to post anywhere."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
-from tallyboard.board.render.terminal import safe
+from tallyboard.board.render.inert import inert
 
 How = Literal["finished", "halted", "interrupted", "crashed"]
 
 # Discord takes 2,000 characters with the title, and a push message 4 KiB.
 _MOST_BYTES = 1700
-_LINE_CHARS = 300
 _STATUS = "tallyboard status"
-# No escape works in every service, and some read mentions even in plain text. So whatever one of them
-# would act on becomes a character that only looks like it.
-_ALIKE = str.maketrans(
-    "@<>[]*`~|#&_:\\", "\uff20\u2039\u203a\uff3b\uff3d\u2217\u02cb\u223c\u2223\uff03\uff06\uff3f\u2236\u2216"
-)
-_ACTIVE = re.compile(r"[@<>\[\]*`~|\\]|#(?=\w)|&(?=#|\w+;)|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
 
 class Ending(TypedDict):
@@ -41,13 +33,6 @@ class Notice(TypedDict):
     # How many things wait in all.
     waiting: int
     ended: Sequence[Ending]
-
-
-def inert(text: str, most_chars: int = _LINE_CHARS) -> str:
-    """One line, in which no chat or mail program finds markup, a mention or a link."""
-    line = safe(" ".join(text.split()))
-    line = line if len(line) <= most_chars else line[: most_chars - 1] + "…"
-    return _ACTIVE.sub(lambda match: match[0].translate(_ALIKE), line)
 
 
 def compose(board: str, needs: Sequence[dict[str, Any]], waiting: int, ended: Sequence[Ending]) -> Notice:

@@ -1,36 +1,7 @@
-"""`report` and `state`."""
+"""`state`."""
 
-from typing import Any
-
-from tallyboard.board.operations.report import PATH_COLUMNS, WORK_COLUMNS
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
-from tallyboard.transports.cli.options import topic_option
-
-
-@command()
-@options.since_option
-@options.until_option
-@topic_option
-async def report(run: Invocation, **wanted: Any) -> None:
-    """Add up the work by agent and by topic, and list the most contended paths."""
-    reply = await run.ask_all("report", **wanted)
-
-    def for_people() -> None:
-        start = output.when(reply["since"]) if "since" in reply else "the beginning"
-        output.line(f"From {start} to {output.when(reply['until'])}.")
-        for name, columns in (
-            ("agents", ("agent", *WORK_COLUMNS)),
-            ("topics", ("topic", *WORK_COLUMNS)),
-            ("paths", PATH_COLUMNS),
-        ):
-            if reply[name]:
-                output.block("")
-                output.table(columns, reply[name])
-        if not (reply["agents"] or reply["topics"]):
-            output.line("No work was done.")
-
-    run.show(reply, for_people)
 
 
 @command()
@@ -57,4 +28,4 @@ async def state(run: Invocation, at: str | None) -> None:
         output.warn(options.as_of(reply["at"]["seq"], reply["at"]["time"]))
 
 
-COMMANDS = (report, state)
+COMMANDS = (state,)

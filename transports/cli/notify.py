@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.render.inert import inert
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
@@ -44,7 +45,7 @@ async def try_out(run: Invocation, notify: tuple[str, ...]) -> None:
     and `text`, which are safe to post; `needs`, the new rows of that query, with agents' words unchanged;
     `waiting`, how many there are in all; and `ended`, a list of runs, each with `command`, `ok`, `text`, `at`
     and `how`: `finished`, `halted`, `interrupted` or `crashed`. In `text`, characters that a service would
-    take for markup, a mention or a link are replaced by ones that look alike.
+    take for markup, a mention or a URL are replaced by ones that look alike.
 
     A delivery has 60 seconds. One that fails is tried again after 15 seconds, doubling up to 10 minutes, and
     by the next run. What is settled meanwhile is not told. A run that ends waits 5 seconds at most, and its
@@ -63,7 +64,7 @@ async def try_out(run: Invocation, notify: tuple[str, ...]) -> None:
             f"Notices have nowhere to go. Set {NOTIFY_URLS}, or add [notify] to {config.FILE}.",
         )
     board = (await run.ask("needs"))["board"]
-    title, text = f"{message.inert(board)}: a test", "Notices from Tallyboard will reach you here."
+    title, text = f"{inert(board)}: a test", "Notices from Tallyboard will reach you here."
     notice = message.Notice(board=board, title=title, text=text, needs=[], waiting=0, ended=[])
     sending = {one.name: delivery.start(one, "", str(run.place.root), notice) for one in found}
     faults = {name: await outcome for name, outcome in sending.items()}

@@ -95,13 +95,13 @@ def when(at_ms: int) -> str:
     return time_spec.iso(at_ms)
 
 
-def _heading(column: str) -> str:
+def heading(column: str) -> str:
     return {"priority": "PRI", "seen_s": "SEEN", "age_s": "AGE", "expires_in_s": "LEFT"}.get(
         column, column.removesuffix("_s").upper().replace("_", " ")
     )
 
 
-def _cell(column: str, value: Any) -> str:
+def cell_text(column: str, value: Any) -> str:
     if isinstance(value, int) and (column == "at" or column.endswith(("_s", "_at"))):
         return span(value) if column.endswith("_s") else when(value)
     return safe(value)
@@ -112,7 +112,7 @@ def table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     from rich.cells import cell_len
 
     used = [column for column in columns if any(column in row for row in rows)]
-    lines = [{c: _heading(c) for c in used}, *({c: _cell(c, row.get(c)) for c in used} for row in rows)]
+    lines = [{c: heading(c) for c in used}, *({c: cell_text(c, row.get(c)) for c in used} for row in rows)]
     widths = {column: max(cell_len(cells[column]) for cells in lines) for column in used}
     if sys.stdout.isatty():
         _print_fitted(lines, widths, shutil.get_terminal_size().columns)
@@ -150,7 +150,7 @@ def _print_fitted(lines: Sequence[Mapping[str, str]], widths: Mapping[str, int],
         )
         text = (start + f"\n{margin}".join(_wrap(cells[last], kept[last]))).rstrip()
         print(_style(text, bold=number == 0))
-        moved = [f"{_heading(c).lower()}: {cell}" for c, cell in cells.items() if cell and c not in kept]
+        moved = [f"{heading(c).lower()}: {cell}" for c, cell in cells.items() if cell and c not in kept]
         for part in _pack(moved, room - len(_INDENT)) if number else ():
             print(_style(_INDENT + part, dim=True))
 
@@ -199,7 +199,7 @@ def fields(values: Mapping[str, Any]) -> None:
     labels = {name: name.removesuffix("_s").replace("_", " ") for name in values}
     width = max(map(len, labels.values()))
     for name, value in values.items():
-        print(f"{labels[name]:<{width}}  {_cell(name, value)}")
+        print(f"{labels[name]:<{width}}  {cell_text(name, value)}")
 
 
 @contextmanager

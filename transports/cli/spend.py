@@ -20,7 +20,7 @@ def _table(names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
         counts = {
             name.removesuffix("_tokens"): f"{row[name]:,}" for name in FIGURE_COLUMNS[2:] if name in row
         }
-        return {name: row.get(name, "-") for name in names} | counts | _in_words(row)
+        return {name: row.get(name, "-") for name in names} | counts | in_words(row)
 
     output.table([*names, *(name.removesuffix("_tokens") for name in FIGURE_COLUMNS)], [*map(cells, rows)])
 
@@ -30,7 +30,7 @@ def print_attempts(rows: Sequence[Mapping[str, Any]]) -> None:
     _table(("attempt", "agent", "model"), rows)
 
 
-def _in_words(row: Mapping[str, Any]) -> dict[str, str]:
+def in_words(row: Mapping[str, Any]) -> dict[str, str]:
     floor = "at least " if row.get("partial") else ""
     return {"cost": row["cost"], "tokens": f"{floor}{row['tokens']:,}" if "tokens" in row else "unknown"}
 
@@ -49,7 +49,7 @@ async def spend(run: Invocation, **wanted: Any) -> None:
     def for_people() -> None:
         if "rows" in reply:
             _table([wanted["by"]], reply["rows"])
-            output.block("\nCost: {cost}. Tokens: {tokens}.".format(**_in_words(reply["total"])))
+            output.block("\nCost: {cost}. Tokens: {tokens}.".format(**in_words(reply["total"])))
         else:
             output.line("No usage was reported.")
         if missing := reply.get("attempts_without_usage"):

@@ -12,7 +12,7 @@ from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
-from tallyboard.kernel import Context, Topics, settings
+from tallyboard.kernel import Context, Topics, board_identity
 
 COLUMNS = ("kind", "id", "text", "command")
 MOST_OF_A_KIND = 100
@@ -68,7 +68,7 @@ def as_row(need: Need) -> NeedRow:
 
 def _needs(ctx: Context, arguments: NeedsArguments) -> Reply[NeedsReply]:
     found = gather(ctx, ctx.caller.scope.topics.narrow(arguments.topic))
-    pager, board = Pager(arguments.page, arguments.budget_tokens), settings.identity(ctx.view)
+    pager, board = Pager(arguments.page, arguments.budget_tokens), board_identity(ctx.view)
     pager.rows("needs", (*COLUMNS, "key", "seq"), found.needs, as_row, even_if_empty=True)
     head = NeedsReply(board=board.name, board_id=board.id, partial=maybe(found.partial))
     return pager.reply(compact(head))

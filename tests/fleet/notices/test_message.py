@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from tallyboard.board.render.inert import inert
 from tallyboard.fleet.notices import message
 
 ACTIVE = [
@@ -23,7 +24,19 @@ ACTIVE = [
         "`a`",
         "~~a~~",
     ),
-    *("\n# a", "\r\nBcc: a", "\n> a", "\n- a", "\n/kick", "\x1b[2J", "\u202e", "\\", " ", "a"),
+    *(
+        "\n# a",
+        "\r\nBcc: a",
+        "\n> a",
+        "\n- a",
+        "\n/kick",
+        "\x1b[2J",
+        "\u202e",
+        " www.a.example",
+        "\\",
+        " ",
+        "a",
+    ),
 ]
 
 
@@ -38,7 +51,7 @@ def test_an_agents_words_are_never_markup_a_mention_or_a_line_of_their_own(words
     notice = message.compose("shop", [need(words, id=words, command=f"tallyboard x {words}")], 1, [ending])
     assert notice["title"] == "shop: work has halted, and 1 thing needs you"
     assert [line.split(" ")[0] for line in notice["text"].splitlines()] == ["work", "", "failed", "Run:"]
-    assert not re.search(r"[@<>~|\x1b\u202e]|://|#\w", notice["text"])
+    assert not re.search(r"[@<>~|\x1b\u202e]|://|www\.|#\w", notice["text"])
     blocks = MarkdownIt().parse(notice["text"])
     kinds = {token.type for block in blocks for token in (block, *(block.children or ()))}
     assert kinds == {"paragraph_open", "paragraph_close", "inline", "text", "softbreak"}
@@ -47,7 +60,7 @@ def test_an_agents_words_are_never_markup_a_mention_or_a_line_of_their_own(words
 
 def test_ordinary_words_are_left_as_they_are():
     words = "Should src/rate_limit.py (C#, R&D) allow 5/s? Ask Zoë: 日本語."
-    assert message.inert(words) == words
+    assert inert(words) == words
 
 
 def test_a_command_is_given_exactly_or_not_at_all():
