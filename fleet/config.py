@@ -27,6 +27,8 @@ from tallyboard.board.workspace.git import find_checkout
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.refusal import quote, spell_field, suggest
+from tallyboard.policies.spend.budgets import MOST_USD
+from tallyboard.policies.spend.recording import usd
 
 FILE = "tallyboard.toml"
 MOST_SLOTS = 64
@@ -45,6 +47,13 @@ def _seconds(value: object) -> float:
         return durations.seconds(str(value), default_unit="s")
     except ValueError:
         raise ValueError('it must be a duration, such as 90, "15m" or "8h"') from None
+
+
+def dollars(value: object) -> float:
+    amount = usd(value, MOST_USD)
+    if amount is None or amount == "0":
+        raise ValueError("it must be US dollars above 0, such as 20 or 7.50")
+    return float(amount)
 
 
 def _one_or_more(value: object) -> object:
@@ -123,6 +132,8 @@ class Config:
     stay: StrictBool = False
     idle_s: Seconds | None = None
     halt_after: Annotated[StrictInt, Field(ge=1)] | None = None
+    max_cost: Annotated[float, BeforeValidator(dollars)] | None = None
+    max_tokens: Annotated[StrictInt, Field(ge=1)] | None = None
 
     worktree: StrictBool = False
     worktree_dir: Path | None = None

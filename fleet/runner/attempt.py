@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from tallyboard.board.operations.spend.replies import figures
 from tallyboard.fleet import git, shell
 from tallyboard.fleet.commands.process import Process
 from tallyboard.fleet.commands.watchdog import Tell
@@ -18,10 +19,12 @@ from tallyboard.fleet.runner import checks, transcript
 from tallyboard.fleet.runner.board_client import PASSING, Agent, Claim
 from tallyboard.fleet.runner.heartbeat import Heartbeat
 from tallyboard.fleet.runner.job import Report
+from tallyboard.fleet.runner.meter import Meter
 from tallyboard.fleet.runner.state import RunState
 from tallyboard.fleet.runner.task_branch import CheckedOut, TaskBranch
 from tallyboard.fleet.runner.transcript import Transcript
 from tallyboard.kernel import Refusal
+from tallyboard.projections.spend.queries import Total
 
 T = TypeVar("T")
 
@@ -61,6 +64,7 @@ class Attempt:
         self._logs = logs / str(claim.fence)
         self._heartbeat = Heartbeat(agent, claim, run.job.config.ttl_s, branch)
         self._branch = branch
+        self._spent = Total()
         # Whether the task went back for a reason that has nothing to do with it.
         self.handed_back = False
 
@@ -68,7 +72,7 @@ class Attempt:
         began = time.monotonic()
         keeper = asyncio.create_task(self._heartbeat.keep(cursor))
         try:
-            ending = await self._execute(slot, tell, keeper)
+            ending = await self._execute(slot, tell, keeper, cursor)
             ending = await self._save(ending)
             seconds = round(time.monotonic() - began, 3)
             entry, said = (None, Transcript()) if ending.exit_status is None else await self._file(ending)
@@ -92,9 +96,12 @@ class Attempt:
             digest,
             entry,
             logs,
+            figures(self._spent) if self._spent.reports else None,
         )
 
-    async def _execute(self, slot: int, tell: Tell, keeper: asyncio.Task[None]) -> _Ending:
+    async def _execute(
+        self, slot: int, tell: Tell, keeper: asyncio.Task[None], cursor: str | None
+    ) -> _Ending:
         run, job, claim = self._run, self._job, self._claim
         if run.closing.is_set():
             return self._hand_back("The runner stopped before it began.")
@@ -125,19 +132,29 @@ class Attempt:
             folder, given = self._branch.folder(run.context.place), given + note
             inherited = git.environment() | more
         inherited |= job.environment
+        words, logs = job.command, [self._logs / name for name in transcript.STREAMS]
+        meter = Meter(run, self._agent, claim, cursor, logs[0], inherited)
         try:
-            words, logs = job.command, [self._logs / name for name in transcript.STREAMS]
             process = await Process.start(words, given, folder, inherited | environment, logs, tell)
         except OSError as error:
             message = f"Cannot start the command: {error.strerror} ({error.filename or job.command[0]}). "
             run.halt(Refusal("unavailable", message + "Fix that; a script needs a right #! line."))
             return self._hand_back("The runner could not start its command.")
-        exited = asyncio.create_task(process.wait())
+        exited, watching = asyncio.create_task(process.wait()), asyncio.create_task(meter.watch())
         try:
-            await first_of(exited, keeper, run.stopping.wait(), timeout_s=job.config.timeout_s)
-            by_itself, is_stopping = exited.done(), run.stopping.is_set()
+            await first_of(exited, keeper, watching, run.stopping.wait(), timeout_s=job.config.timeout_s)
+            by_itself, is_stopping, is_over_limit = exited.done(), run.stopping.is_set(), watching.done()
         finally:
+            meter.end()
             status = await process.end(job.config.grace_s, run.hurry)
+        limit = await watching
+        await meter.settle(by_itself and status == 0, status not in (*job.not_ready, *shell.CANNOT_RUN))
+        self._spent = meter.total
+        if is_over_limit and not by_itself:
+            return self._hand_back(f"Stopped. {limit}", status)
+        if by_itself and (problem := meter.reader.problem):
+            run.halt(Refusal("unavailable", f"{problem} No attempt was spent."))
+            return self._hand_back("The runner's client is signed out, or out of quota.", status)
         if by_itself and (remedy := job.not_ready.get(status)):
             run.halt(Refusal("unavailable", f"{remedy.format(folder=folder)} No attempt was spent."))
             return self._hand_back(f"The runner's client could not start (exit status {status}).", status)

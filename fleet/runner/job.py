@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tallyboard.board.operations.spend.replies import Figures
 from tallyboard.fleet.config import Config
 from tallyboard.fleet.runner.presets import Preset, preset
 from tallyboard.kernel import Refusal, Topics
@@ -48,6 +49,8 @@ class Report(NamedTuple):
     entry: str | None
     # The folder of the whole output, where the entry does not have all of it.
     logs: str | None
+    # Its tokens and cost, if any were reported.
+    spend: Figures | None = None
 
 
 def find_program(name: str) -> str:

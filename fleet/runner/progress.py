@@ -58,6 +58,8 @@ class Progress:
         state = "" if report.state in (None, report.outcome) else f", now {report.state}"
         state = ", to be tried again" if report.outcome == "failed" and state else state
         took = span(round(report.seconds))
+        if spent := report.spend:
+            took += f" and {spent['cost']}" if "cost_usd" in spent else " at an unknown cost"
         self.say(f"{report.agent}  {report.id}  {report.outcome} after {took}{state}: {digest}")
         if report.logs:
             self.say(f"{report.agent}  {report.id}  its whole output is in {report.logs}")

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 from tallyboard.fleet.commands.watchdog import Tell
@@ -48,10 +47,16 @@ class Slot:
         while not state.closing.is_set():
             if state.context.fault:
                 raise state.context.fault
-            # Taken before the claim, so that nothing that happens after it is missed.
-            cursor = await self.agent.await_change(None, 0)
-            attempts, self._began = state.attempts, self._began or cursor
-            refusal = await self._take_turn(cursor)
+            if not await state.spending.admit(self.agent.name):
+                await self._end_at_cap()
+                return
+            try:
+                # Taken before the claim, so that nothing that happens after it is missed.
+                cursor = await self.agent.await_change(None, 0)
+                attempts, self._began = state.attempts, self._began or cursor
+                refusal = await self._take_turn(cursor)
+            finally:
+                state.spending.leave(self.agent.name)
             if refusal is None or refusal.code in ("none_ready", "paused"):
                 answered_at = time.monotonic()
             elif refusal.code not in PASSING or (
@@ -62,6 +67,10 @@ class Slot:
                 continue
             # A command that was running meanwhile may have added tasks.
             if not state.busy and state.attempts == attempts:
+                if paused := refusal.details.get("paused"):
+                    if refusal.details["drained"] and not state.job.config.stay:
+                        raise Refusal("paused", paused)
+                    state.say_once(paused)
                 if (refusal.details.get("drained") and not state.job.config.stay) or state.idle_left_s() <= 0:
                     state.closing.set()
                     return
@@ -77,6 +86,12 @@ class Slot:
                 stall = [] if stalled.is_set() else [stalled.wait()]
                 await first_of(self.agent.await_change(cursor, pause_s), state.closing.wait(), *stall)
                 await asyncio.sleep(_REST_S)
+
+    async def _end_at_cap(self) -> None:
+        """It is no fault if nothing is left to do."""
+        status = await self.agent.require("status", topic=self.state.job.config.topic)
+        if status["counts"].keys() & {"ready", "blocked"}:
+            raise Refusal("paused", f"{self.state.spending.reached} Run it again to go on.")
 
     async def _take_turn(self, cursor: str | None) -> Refusal | None:
         """Gives the reason if there was no task to attempt."""
@@ -140,9 +155,13 @@ class Slot:
             if is_ready and not job.covers(task["topic"], task.get("labels", ())):
                 continue
             self.name.handed_back = [other for other in self.name.handed_back if other != task_id]
-            with suppress(Refusal):
+            try:
                 if is_ready:
                     return await self.agent.claim(id=task_id, ttl_s=job.config.ttl_s)
+            except Refusal as refusal:
+                # For when the budget has room again.
+                if refusal.code == "paused":
+                    self.name.handed_back = [*self.name.handed_back, task_id]
         return await self.agent.claim(
             topic=job.config.topic, labels=job.config.labels, ttl_s=job.config.ttl_s
         )

@@ -11,6 +11,7 @@ from tallyboard.fleet.duty import Context
 from tallyboard.fleet.landing.summary import Summary
 from tallyboard.fleet.runner.board_client import Claim
 from tallyboard.fleet.runner.job import Job, Report
+from tallyboard.fleet.runner.spending import Spending
 from tallyboard.kernel import Refusal
 
 _REPORTS_KEPT = 10_000
@@ -50,6 +51,8 @@ class RunState:
         # The slots that are claiming or running, and how many attempts have ended.
         self.busy = 0
         self.attempts = 0
+        self.spending = Spending(job.config)
+        self._said: set[str] = set()
         self._failing: set[str] = set()
         self._idle_since = time.monotonic()
 
@@ -71,6 +74,11 @@ class RunState:
         """Commands that are running may finish."""
         self.fault = self.fault or fault
         self.closing.set()
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.display.say(text)
 
     def record(self, report: Report) -> None:
         self.reports.append(report)

@@ -45,7 +45,7 @@ class Total(NamedTuple):
 
     @property
     def has_tokens(self) -> bool:
-        return bool(self.tokens or (self.reports and not self.partials))
+        return bool(self.tokens or (self.reports and not (self.partials or self.micro_usd)))
 
     @property
     def cost_text(self) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tallyboard.board.operations.spend.replies import figures
 from tallyboard.board.operations.tasks.claiming import ClaimArguments
 from tallyboard.board.render.reply import row
 from tallyboard.board.render.terminal import safe
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
 MOST_SLOTS = 64
 
 _NEED_WORKTREES = ("setup", "copy", "into", "push")
+
+
+def _dollars(text: str) -> float:
+    from tallyboard.fleet.config import dollars
+
+    return dollars(text)
 
 
 @command()
@@ -67,6 +74,8 @@ _NEED_WORKTREES = ("setup", "copy", "into", "push")
 @click.option(
     "--halt-after", type=click.IntRange(1), help="Take no more once so many tasks in a row have failed."
 )
+@click.option("--max-cost", metavar="USD", type=_dollars, help="Stop once the run has cost this much.")
+@click.option("--max-tokens", metavar="N", type=click.IntRange(1), help="The same in tokens, with the cache.")
 @notify.option
 async def work(run: Invocation, **flags: Any) -> None:
     """Run COMMAND once for each task, until no more can become ready.
@@ -78,8 +87,8 @@ async def work(run: Invocation, **flags: Any) -> None:
     \f
     The runner exits with 1 if it halted, left a task out of attempts or has work that did not land, with
     128 plus the signal's number if it was interrupted, and otherwise with 0. Progress goes to standard
-    error. `--json` prints `outcomes`, `failed`, `counts`, `landing` and the last 10,000 `attempts` at the
-    end. An attempt whose work goes on to land counts as `submitted`.
+    error. `--json` prints `outcomes`, `failed`, `counts`, `landing`, `spend` and the last 10,000 `attempts`
+    at the end. An attempt whose work goes on to land counts as `submitted`.
 
     `--with` gives the client a prompt, and the board's tools for workers. Your own `--permission-mode`
     (Claude Code), `--sandbox` (Codex), `--agent` (OpenCode) or `--approval-mode` (Gemini CLI) replaces the
@@ -107,6 +116,12 @@ async def work(run: Invocation, **flags: Any) -> None:
     Claims are renewed three times in each `--ttl`. If one expired while the machine slept and nobody has
     touched the task, the runner claims it again, and `TALLYBOARD_FENCE` is then out of date. A killed
     runner's claim spends an attempt, unless the next run's slot of the same name takes the task up.
+
+    `--max-cost` and `--max-tokens` count what the board has recorded for this run's slots. An attempt whose
+    usage is unknown counts as an average one. The runner halts if there is no average once a command has
+    succeeded or three have failed, or if tokens have no price and there is no `--max-tokens`. A command that
+    calls `report_usage` itself can be stopped once it has been seen to do so twice. A cap or a spent budget
+    that leaves tasks undone counts as a halt. With `--stay`, the runner waits for room in a budget instead.
 
     Each command runs in a session of its own, and what it leaves running is stopped when it exits. That
     reaches descendants in other process groups, but not a daemon that has left both its session and
@@ -169,6 +184,8 @@ def _closing_lines(state: "RunState", counts: dict[str, int]) -> Iterator[str]:
     from tallyboard.fleet.runner.progress import tally
 
     yield f"Attempts: {tally(state.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}."
+    if (spent := state.spending.total).reports:
+        yield f"Cost: {spent.cost_text}. Tokens: {spent.tokens_text}."
     for words, ids in (("Out of attempts", state.failed), ("Parked", state.parked)):
         if ids:
             yield f"{words}: {listing(ids)}. `tallyboard task show ID` says why."
@@ -178,6 +195,7 @@ def _closing_lines(state: "RunState", counts: dict[str, int]) -> Iterator[str]:
 
 
 def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> None:
+    spent = state.spending.total
     summary = {
         "ok": state.is_ok,
         **({"error": state.fault.code, "message": state.fault.message} if state.fault else {}),
@@ -188,6 +206,7 @@ def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> No
         "attempts": [row(**report._asdict()) for report in state.reports],
         **row(parked=[*state.parked], worktrees=[{"path": str(path)} for path in state.worktrees]),
         **row(not_landed=state.not_landed or None, landing=state.landing and state.landing.data),
+        **row(spend=figures(spent) if spent.reports else None),
     }
 
     def for_people() -> None:

@@ -44,6 +44,21 @@ def figures(total: Total) -> Figures:
     )
 
 
+def total_of(shown: Figures) -> Total:
+    """For a client of the board, which adds up what it was told."""
+    return Total(
+        shown.get("input_tokens", 0),
+        shown.get("cache_read_tokens", 0),
+        shown.get("cache_write_tokens", 0),
+        shown.get("output_tokens", 0),
+        round(shown.get("cost_usd", 0) * MICRO),
+        shown.get("unpriced_tokens", 0),
+        estimates=int("estimated" in shown),
+        partials=int("partial" in shown),
+        reports=int(any(name in shown for name in ("tokens", "cost_usd", "partial"))),
+    )
+
+
 FIGURE_COLUMNS = (
     "cost",
     "tokens",

@@ -29,7 +29,7 @@ from tallyboard.policies.spend.budgets import Budget
 from tallyboard.policies.spend.recording import PRICES
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections.spend import budgets, queries
-from tallyboard.projections.spend.budgets import Level, amount
+from tallyboard.projections.spend.budgets import Level, Unit, amount
 from tallyboard.projections.spend.queries import DAY_MS, By, Filter, Total
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks import queue
@@ -50,6 +50,7 @@ class SpendArguments(ReadArguments):
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
     task: values.Id | None = Field(None, description="Only this task.")
     of: values.Name | None = Field(None, description="Only this agent.")
+    budgets_of: values.Topic | None = Field(None, description="Only the budgets that cover this topic.")
 
 
 class BudgetRow(TypedDict):
@@ -64,8 +65,8 @@ class SpendReply(BaseReply):
     total: Figures
     # With `by`. The total leaves them out.
     attempts_without_usage: NotRequired[int]
-    # Whether a budget covers any of these topics, and why no work starts under one.
-    has_budget: NotRequired[bool]
+    # What the budgets over these topics count, and why no work starts under one.
+    budgeted: NotRequired[list[Unit]]
     paused: NotRequired[str]
     rows: NotRequired[list[SpendRow]]
     budgets: NotRequired[list[BudgetRow]]
@@ -78,11 +79,10 @@ def _spend(ctx: Context, asked: SpendArguments) -> Reply[SpendReply]:
     chosen = Filter(topics, after, last, asked.task, asked.of)
     head = SpendReply(total=figures(queries.total(ctx.view, chosen)))
     pager = Pager(asked.page, asked.budget_tokens)
-    if task:
-        topics = Topics.parse([task.topic])
+    topics = ctx.caller.scope.topics.narrow(task.topic if task else asked.budgets_of or asked.topic)
     found = [budget for budget in rules.current(ctx) if budget.topics.meet(topics).patterns]
     if found:
-        head["has_budget"] = True
+        head["budgeted"] = sorted({budget.unit for budget in found})
     if spent := next((budget for budget in found if budget.is_spent), None):
         head["paused"] = rules.pause(spent).reason
     if by := asked.by:
