@@ -101,9 +101,9 @@ def test_the_hooks_count_each_token_once_for_the_task_that_was_held(box, client)
 
     found = reports(box)
     assert shown(found) == billed(box, client), printed
-    # Only its last words come after the release.
+    # Only its last words come after the release, and OpenCode counts a step once its tools have run.
     after = shown(one for one in found if one.get("task") != "t1")
-    assert sum(count for (_, kind), count in after.items() if kind == "input") == INPUT
+    assert sum(count for (_, kind), count in after.items() if kind == "input") == INPUT * (1 + (client == "opencode"))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_resumed_or_forked_conversation_does_not_count_its_history_again(box, 
     assert shown(reports(box)) == billed(box, client), printed
 
 
-@pytest.mark.parametrize(("which", "message"), enumerate(["is not signed in", "is out of quota"]))
+@pytest.mark.parametrize(("which", "message"), [(0, "is not signed in"), (1, "is out of quota")])
 @pytest.mark.parametrize("client", WORDS)
 def test_a_client_that_is_refused_halts_the_runner_and_costs_no_attempt(box, client, which, message):
     trust(box, box.home / "trees")

@@ -38,14 +38,26 @@ export const Tallyboard = async ({ client, directory }) => {
   // Sessions whose turn failed or was interrupted. A reminder would start them again.
   const halted = new Set();
 
+  // Hooks that have not answered yet.
+  const running = new Set();
+  let isEnding = false;
+
   const tell = (name, id, more = {}) => {
     let root = id;
     while (parents.has(root)) root = parents.get(root);
     const helper = root === id ? undefined : id;
-    return run({ hook_event_name: name, session_id: root, agent_id: helper, cwd: directory, ...more });
+    const told = run({ hook_event_name: name, session_id: root, agent_id: helper, cwd: directory, ...more });
+    running.add(told);
+    return told.finally(() => running.delete(told));
   };
 
   return {
+    // `opencode run` exits as soon as it is idle, and the last hook has yet to report what was used.
+    dispose: async () => {
+      isEnding = true;
+      await Promise.all(running);
+    },
+
     "chat.message": async ({ sessionID }, { message, parts }) => {
       halted.delete(sessionID);
       const { context } = await tell(parents.has(sessionID) ? "helper.message" : "chat.message", sessionID);
@@ -87,9 +99,10 @@ export const Tallyboard = async ({ client, directory }) => {
         await tell(type, id);
       } else if (type === "session.idle" && parents.has(id)) {
         await tell("helper.idle", id);
-      } else if (type === "session.idle" && !halted.has(id)) {
-        const { resume } = await tell(type, id);
-        if (!resume) return;
+      } else if (type === "session.idle") {
+        const isHalted = halted.has(id);
+        const { resume } = await tell(type, id, isHalted ? { status: "error" } : {});
+        if (!resume || isHalted || isEnding) return;
         const body = { parts: [{ type: "text", text: resume, synthetic: true }] };
         await client.session.promptAsync({ path: { id }, body }).catch(() => {});
       }
