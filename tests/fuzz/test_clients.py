@@ -97,6 +97,7 @@ TEXTS = made_of(
 VALUES = TEXTS | json_values(st.sampled_from(["", "a"]), most=2)
 ARGUMENTS = st.dictionaries(st.sampled_from(["file_path", "command", "patch", "agent"]), VALUES, max_size=2)
 KEYS = ["cwd", "workspace_roots", "session_id", "agent_id", "status", "source", "prompt", "toolArgs"]
+KEYS += ["transcript_path"]
 
 
 @examples(40)
@@ -105,13 +106,11 @@ KEYS = ["cwd", "workspace_roots", "session_id", "agent_id", "status", "source", 
     st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3),
     ARGUMENTS | ARGUMENTS.map(json.dumps) | VALUES,
 )
-def test_any_hook_input_gives_a_request_of_plain_text_or_none(hooked, fields, arguments):
+def test_any_hook_input_gives_a_request_of_plain_text(hooked, fields, arguments):
     client, event = hooked
     tool = (event.matcher or "any").strip("^()$").partition("|")[0]
     request = dialects.read(client, event, fields | {"tool_name": tool, "tool_input": arguments})
-    assert request is not None or event.moment == "stop"
-    if request is not None:
-        texts = (request.conversation, request.helper, request.folder, request.called_as)
-        assert all(isinstance(text, str) for text in (*texts, *request.paths, *request.shell_names))
-        assert all(map(os.path.isabs, request.paths)) or not os.path.isabs(request.folder)
-        assert event.moment == "edit" or not request.paths
+    texts = (request.conversation, request.helper, request.folder, request.called_as, request.transcript)
+    assert all(isinstance(text, str) for text in (*texts, *request.paths, *request.shell_names))
+    assert all(map(os.path.isabs, request.paths)) or not os.path.isabs(request.folder)
+    assert event.moment == "edit" or not request.paths

@@ -103,7 +103,9 @@ def test_the_hooks_count_each_token_once_for_the_task_that_was_held(box, client)
     assert shown(found) == billed(box, client), printed
     # Only its last words come after the release, and OpenCode counts a step once its tools have run.
     after = shown(one for one in found if one.get("task") != "t1")
-    assert sum(count for (_, kind), count in after.items() if kind == "input") == INPUT * (1 + (client == "opencode"))
+    assert sum(count for (_, kind), count in after.items() if kind == "input") == INPUT * (
+        1 + (client == "opencode")
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,7 @@ from tallyboard.fleet.clients import processes
 from tallyboard.fleet.clients.hooks import delivery_state, messages, socket_client
 from tallyboard.fleet.clients.hooks.conversations import Actor, Conversations
 from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
-from tallyboard.fleet.clients.hooks.meter import Meter
-from tallyboard.fleet.clients.usage.output import STREAMS
+from tallyboard.fleet.clients.hooks.meter import Meter, is_metered
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock
 
@@ -94,7 +93,7 @@ class HookHandler:
                 outcome = Outcome()
             case _:
                 outcome = Outcome(await self._deliver(actor, request, default, held))
-        if request.client in STREAMS and request.conversation and request.moment not in ("edit", "compact"):
+        if is_metered(request):
             name, tasks = next(iter(held.items()), (default, None))
             with suppress(Refusal, OSError):
                 async with asyncio.timeout_at(give_up_at):

@@ -9,12 +9,17 @@ from typing import Any
 
 from tallyboard.fleet.clients.hooks import delivery_state
 from tallyboard.fleet.clients.hooks.dialects import Request
-from tallyboard.fleet.clients.usage import counts
+from tallyboard.fleet.clients.usage import counts, rows
 from tallyboard.fleet.clients.usage.output import STREAMS
 from tallyboard.kernel import Refusal
 
 # Each report is an event, so within a turn there is one only this often, and when a task is let go.
 _EVERY_MS = 60_000
+
+
+def is_metered(request: Request) -> bool:
+    is_known = request.client in STREAMS and rows.is_identifier(request.conversation)
+    return is_known and request.moment not in ("edit", "compact")
 
 
 class Meter:

@@ -14,7 +14,7 @@ _SLACK_S = 2
 
 
 class Rollout(record.JsonLines):
-    MARKS = (b'token_usage"', b'"turn_context"', b'"session_meta"')
+    MARKS = (b"token_usage", b'"turn_context"', b'"session_meta"')
 
     @classmethod
     def locate(cls, conversation: str, environment: Mapping[str, str]) -> Path | None:
@@ -52,30 +52,26 @@ class Rollout(record.JsonLines):
                 if rows.text(payload, "turn_id") >= place.get("owner", ""):
                     place["is_copy"] = False
             case "token_usage_record":
-                self._total(
-                    row,
-                    helper,
-                    place,
-                    rows.inner(payload, "thread_token_usage"),
-                    rows.inner(payload, "usage"),
-                )
-            case "event_msg":
-                info = rows.inner(payload, "info")
-                total, last = rows.inner(info, "total_token_usage"), rows.inner(info, "last_token_usage")
-                self._total(row, helper, place, total, last)
+                # Newer versions write this for each answer, and the event below as well.
+                place["has_records"] = True
+                if not place.get("is_copy") and self.is_new(rows.time_ms(row)):
+                    answer = rows.text(payload, "response_id") or f"{helper} {rows.time_ms(row)}"
+                    model = rows.text(payload, "model") or place.get("model", "")
+                    self.note(helper, answer, model, _counts(rows.inner(payload, "usage")))
+            case "event_msg" if not place.get("has_records"):
+                self._total(row, helper, place)
 
-    def _total(self, row: Row, helper: str, place: Row, total_usage: Row, last_usage: Row) -> None:
-        total, before = _counts(total_usage), Counts(*place.get("total", ()))
+    def _total(self, row: Row, helper: str, place: Row) -> None:
+        info = rows.inner(row, "payload", "info")
+        total, before = _counts(rows.inner(info, "total_token_usage")), Counts(*place.get("total", ()))
         if not any(total.tokens) or total == before:
             return
         place["total"] = total.tokens
         if not place.get("is_copy") and self.is_new(rows.time_ms(row)):
             # The first total may be inherited, and a total may start again.
-            used = (
-                total.beyond(before) if any(before.tokens) and total.covers(before) else _counts(last_usage)
-            )
-            model = rows.text(rows.inner(row, "payload"), "model") or place.get("model", "")
-            self.note(helper, f"{helper} {total.tokens}", model, used)
+            follows = any(before.tokens) and total.covers(before)
+            used = total.beyond(before) if follows else _counts(rows.inner(info, "last_token_usage"))
+            self.note(helper, f"{helper} {total.tokens}", place.get("model", ""), used)
 
 
 class Output(stream.NamelessStream):

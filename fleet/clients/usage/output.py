@@ -115,10 +115,14 @@ class OutputReader:
 
     def _line(self, line: bytes) -> None:
         if self._document and len(self._document) < limits.CLIENT_LINE_BYTES and line[:1] in b" \t}]":
-            self._document += line
-            if line[:1] in b"}]":
+            # Gemini CLI ends with no line break, so what a script prints next is on the same line.
+            is_last = line[:1] in b"}]"
+            self._document += line[:1] + b"\n" if is_last else line
+            if not is_last:
+                return
+            if not (line := line[1:]).strip():
                 self._end_document()
-            return
+                return
         self._end_document()
         if line.rstrip() in (b"{", b"["):
             self._document += line

@@ -63,9 +63,13 @@ def text(row: Row, key: str) -> str:
     return value.encode(errors="replace").decode() if isinstance(value := row.get(key), str) else ""
 
 
-def identifier(row: Row, key: str) -> str:
+def is_identifier(value: str) -> bool:
     """Safe in a file name or a pattern."""
-    return value if _ID.fullmatch(value := text(row, key)) else ""
+    return bool(_ID.fullmatch(value))
+
+
+def identifier(row: Row, key: str) -> str:
+    return value if is_identifier(value := text(row, key)) else ""
 
 
 def number(row: Row, key: str) -> int:

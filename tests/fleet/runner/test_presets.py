@@ -41,6 +41,10 @@ def test_it_switches_no_check_of_the_client_off(client):
         ("codex", ["-s", "read-only"], "workspace-write"),
         ("opencode", ["--agent=build"], "tallyboard-slot"),
         ("gemini", ["--approval-mode", "plan"], "auto_edit"),
+        ("claude", ["--output-format", "text"], "stream-json"),
+        ("codex", ["--experimental-json"], "--json"),
+        ("opencode", ["--format=default"], "json"),
+        ("gemini", ["-o", "json"], "stream-json"),
     ],
 )
 def test_the_persons_mode_replaces_ours(client, words, usual):
