@@ -18,6 +18,7 @@ from benchmarks import (
     landing,
     large,
     mcp_writes,
+    meaning,
     past,
     paths,
     plans,
@@ -41,6 +42,7 @@ ROWS = (
     | savings.ROWS
     | ingest.ROWS
     | scale.ROWS
+    | meaning.ROWS
     | doubt.ROWS
     | hook.ROWS
     | plans.ROWS

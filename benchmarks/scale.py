@@ -56,7 +56,7 @@ def _targets(size: int) -> dict[int, Target]:
     return {number: _entry(number, _RARE[place]) for place, number in enumerate(numbers)}
 
 
-def _notes(size: int) -> Iterator[Note]:
+def notes(size: int) -> Iterator[Note]:
     targets = _targets(size)
     return ((targets.get(number) or _entry(number)).note for number in range(size))
 
@@ -110,7 +110,7 @@ _CASES = (
 async def _measure(folder: Path, rounds: int) -> list[Figure]:
     for size in (MANY, FEW):
         async with Board(folder / str(size), agent="writer", create=True) as board:
-            await fill(board, _notes(size))
+            await fill(board, notes(size))
     async with serve(folder / str(MANY), "reader") as many, serve(folder / str(FEW), "reader") as few:
         return [await _compare(case, {MANY: many, FEW: few}, rounds) for case in _CASES]
 

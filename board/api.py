@@ -334,12 +334,20 @@ class Board:
         *,
         topic: str | None = None,
         only: Literal["entries", "tasks"] | None = None,
+        kind: str | None = None,
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
     ) -> SearchReply:
         return await self._call(
-            search.SEARCH, q=q, topic=topic, only=only, budget_tokens=budget_tokens, page=page, agent=agent
+            search.SEARCH,
+            q=q,
+            topic=topic,
+            only=only,
+            kind=kind,
+            budget_tokens=budget_tokens,
+            page=page,
+            agent=agent,
         )
 
     async def link_state(

@@ -26,6 +26,7 @@ _PROJECTIONS = (
     "entries.apply",
     "search.index",
     "search.tasks",
+    "search.vectors",
     "paths.apply",
     "mail.apply",
     "threads",

@@ -1,5 +1,6 @@
 """Writing and linking entries, so that nothing is lost unseen."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict
 from urllib.parse import unquote
@@ -39,6 +40,17 @@ def _folders(value: Any) -> list[str]:
 
 ALLOWED_FOLDERS = Setting[list[str]](
     "files.allowed", [], "Folders outside the repository that source_path may read.", _folders
+)
+
+
+def _model_or_off(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch("([0-9a-f]{16})?", value):
+        raise Refusal("invalid", "search.model names a model by its hash. Use `tallyboard semantic on`.")
+    return value
+
+
+SEARCH_MODEL = Setting[str](
+    "search.model", "", "The model of search by meaning, which `tallyboard semantic` sets.", _model_or_off
 )
 
 _NEIGHBOURS = 100
@@ -281,6 +293,6 @@ def _record_inputs(ctx: Context, task: Task, fence: int) -> Decision[None]:
 POLICY = Policy(
     "entries",
     "Writing and linking entries.",
-    settings=(ALLOWED_FOLDERS,),
+    settings=(ALLOWED_FOLDERS, SEARCH_MODEL),
     provides=(REFERENCES.provide(_reference), HANDED_OVER.provide(_record_inputs)),
 )

@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from traceback import walk_tb
 from typing import Any, BinaryIO, TypeVar
 
-from tallyboard.board.dispatch import commands, downloads, keepalive, queries, watching
+from tallyboard.board.dispatch import commands, downloads, indexing, keepalive, queries, watching
 from tallyboard.board.dispatch.call import Call
 from tallyboard.board.dispatch.waiting import Waiting, timeout_s
 from tallyboard.board.operations.journal import Filter
@@ -26,10 +26,8 @@ from tallyboard.kernel import Context, Db, Event, Refusal, Remedy, erasure, limi
 from tallyboard.kernel.kernel import Admit, Kernel
 from tallyboard.kernel.past import Past
 from tallyboard.kernel.refusal import listing, quote, suggest
-from tallyboard.kernel.scope import ALL_TOPICS
 from tallyboard.policies import access
 from tallyboard.projections import agents
-from tallyboard.projections.search import backlog, tasks
 
 log = logging.getLogger("tallyboard")
 
@@ -63,6 +61,7 @@ class Dispatcher:
         # What the board is known to have lost, if anything.
         self.loss: Callable[[], Awaitable[str | None]] | None = None
         self._warned: set[str | None] = set()
+        self._is_long_running = False
         self._marked: dict[str, int] = {}
         self._background: set[asyncio.Task[None]] = set()
 
@@ -89,19 +88,16 @@ class Dispatcher:
     def tidy(self) -> None:
         """For long-running processes: sweep up, in the background, what crashes have left."""
         self._in_background(self._sweep())
-        self._in_background(self._index_the_rest())
+        self._index(indexing.WORDS)
+        self._is_long_running = True
 
     async def _sweep(self) -> None:
         # The next process to start tries again.
         with suppress(Refusal):
             await asyncio.to_thread(erasure.sweep, self.kernel.store)
 
-    async def _index_the_rest(self) -> None:
-        """A part at a time, so that closing need not wait for more."""
-        for step in (partial(backlog.work_off, topics=ALL_TOPICS, most_parts=1), tasks.step):
-            with suppress(Refusal):
-                while not (self.waiting.ending or await asyncio.to_thread(step, self.kernel.store)):
-                    pass
+    def _index(self, steps: tuple[indexing.Step, ...]) -> None:
+        self._in_background(indexing.run(self.kernel.store, steps, lambda: self.waiting.ending))
 
     async def operations(self) -> dict[str, Operation]:
         """Those of the policies that are on now."""
@@ -167,6 +163,8 @@ class Dispatcher:
             answer = await self._query(operation, call, at)
         await self._warn_of_loss(call, answer)
         await answer.complete(self.kernel.store)
+        if self._is_long_running and "unembedded" in answer.reply.head:
+            self._index(indexing.VECTORS)
         if call.shows_presence:
             self._mark_presence(session, answer.agent)
         if operation.name in reads.OPERATIONS:

@@ -113,7 +113,7 @@ ERASE = Command(
         "status; `get_state` marks it `erased`, and `note get --out` refuses it. An input stays if it has "
         "the form of an address, and a result if it names an existing entry; in events of release 0.1.0 all "
         "stay. Artifacts that no event owns are deleted too. The next process finishes an erasure that was "
-        "cut short. SQLite takes about a second for each 10 MiB of indexed text. PostgreSQL rewrites three "
+        "cut short. SQLite takes about a second for each 10 MiB of indexed text. PostgreSQL rewrites those "
         "tables in turn and needs room for a copy of each. It is `busy` while an older snapshot is open, as "
         "for a long query, `pg_dump`, any writing transaction, or a replica with `hot_standby_feedback`. In "
         "S3, a locked version makes erasing refuse. It misses a crashed write's object if that process knew "

@@ -11,6 +11,7 @@ from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.tasks import events as task_events
 
 Corpus = Literal["entries", "tasks"]
+CORPORA: tuple[Corpus, ...] = ("entries", "tasks")
 
 # `turn` rises with whatever outdates text that has been read, but not yet indexed.
 MARKS = Table("search_marks", "name TEXT, seq INTEGER NOT NULL, turn INTEGER NOT NULL", "name")
@@ -35,16 +36,20 @@ class Mark(NamedTuple):
     seq: int
     turn: int
 
+    @property
+    def is_started(self) -> bool:
+        return self.turn >= 0
+
 
 def mark(view: View, name: str) -> Mark:
     row = view.one("SELECT seq, turn FROM search_marks WHERE name = ?", name)
     return Mark(name, *(row or (0, -1)))
 
 
-def start(db: Db, name: str) -> None:
-    sql = """INSERT INTO search_marks VALUES (?, 0, 0)
+def start(db: Db, name: str, turn: int = 0) -> None:
+    sql = """INSERT INTO search_marks VALUES (?, 0, ?)
         ON CONFLICT (name) DO UPDATE SET seq = 0, turn = search_marks.turn + 1"""
-    db.run(sql, name)
+    db.run(sql, name, turn)
 
 
 def advance(db: Db, old: Mark, seq: int) -> bool:

@@ -1,10 +1,11 @@
 """Which entries or tasks a query finds, and in what order."""
 
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import Topics, View
+from tallyboard.projections.entries import address
 from tallyboard.projections.search import backlog, tasks
 from tallyboard.projections.search.changes import Corpus
 from tallyboard.projections.search.terms import SearchTerms
@@ -15,15 +16,13 @@ _COMMON = 500
 _PER_TERM = 0.5
 _SPLIT = "SELECT uri FROM search_docs WHERE is_split = 1"
 
-# Each one's index, its documents `d` with the condition on them, and the column that names a result.
-_SOURCES: dict[Corpus, tuple[str, str, str]] = {
-    "entries": (
-        backlog.INDEX,
-        "search_docs d CROSS JOIN entries e WHERE e.uri = d.uri AND e.hidden = 0 AND d.doc = m.doc",
-        "d.uri",
-    ),
-    "tasks": (tasks.INDEX, "search_tasks d WHERE d.doc = m.doc", "d.name"),
-}
+
+class Within(NamedTuple):
+    """What a search covers."""
+
+    topics: Topics
+    # Of entries.
+    kind: str | None = None
 
 
 class Match(NamedTuple):
@@ -31,6 +30,8 @@ class Match(NamedTuple):
 
     doc: int
     terms: Sequence[str]
+    # How much of the query the entry has, from 0 to 1, leaving aside the terms that most have.
+    share: float = 1
 
 
 class Found(NamedTuple):
@@ -45,15 +46,24 @@ class Found(NamedTuple):
 
 
 class _Search:
-    def __init__(self, view: View, corpus: Corpus, topics: Topics) -> None:
+    def __init__(self, view: View, corpus: Corpus, within: Within) -> None:
         self._view = view
         self._corpus = corpus
-        self._index, self._documents, self._name = _SOURCES[corpus]
-        self._condition, self._params = topics.sql("d.topic")
+        condition, self._params = within.topics.sql("d.topic")
+        if corpus == "tasks":
+            self._index, self._name = tasks.INDEX, "d.name"
+            self._documents = f"search_tasks d WHERE d.doc = m.doc AND {condition}"
+        else:
+            self._index, self._name = backlog.INDEX, "d.uri"
+            is_listed, params = listed(within.kind)
+            self._documents = f"""search_docs d CROSS JOIN entries e
+                WHERE d.doc = m.doc AND e.uri = d.uri AND {condition} AND {is_listed}"""
+            self._params += params
         self._scores: dict[str, float] = {}
         self._latest: dict[str, int] = {}
         self._best: dict[str, tuple[float, Match]] = {}
         self._common: list[str] = []
+        self._rare_terms = Counter[str]()
 
     def run(self, query: SearchTerms) -> Found:
         required = query.required
@@ -71,7 +81,9 @@ class _Search:
             full if full and query.words <= 2 else self._scores,
             key=lambda uri: (uri not in full, -self._scores[uri], -self._latest[uri]),
         )
-        return Found({uri: self._best[uri][1] for uri in ranked}, full)
+        asked = max(1, len({*required} - {*self._common}))
+        shares = {uri: 1 if uri in full else min(1, self._rare_terms[uri] / asked) for uri in ranked}
+        return Found({uri: Match(*self._best[uri][1][:2], shares[uri]) for uri in ranked}, full)
 
     def _having_all(self, required: Sequence[str]) -> set[str]:
         have = Counter(uri for term in required for uri in self._add_if_rare(term))
@@ -86,7 +98,9 @@ class _Search:
         count = len(self.having([term]))
         if count > _COMMON:
             self._common.append(term)
-        return self._add([term], self._scored([term])) if 0 < count <= _COMMON else set()
+        found = self._add([term], self._scored([term])) if 0 < count <= _COMMON else set()
+        self._rare_terms.update(found)
+        return found
 
     def _add(self, terms: Sequence[str], rows: list[Any]) -> set[str]:
         for uri, score, doc in rows:
@@ -98,7 +112,7 @@ class _Search:
 
     def _source(self, terms: Sequence[str], every: bool, scored: bool) -> tuple[str, tuple[Any, ...]]:
         sql, values = self._view.full_text(self._index).matching(terms, every=every, scored=scored)
-        return f"FROM ({sql}) m CROSS JOIN {self._documents} AND {self._condition}", (*values, *self._params)
+        return f"FROM ({sql}) m CROSS JOIN {self._documents}", (*values, *self._params)
 
     def having(self, terms: Sequence[str]) -> set[str]:
         source, values = self._source(terms, True, False)
@@ -125,14 +139,26 @@ class _Search:
         return [(uri, 0, doc) for uri, doc in (docs or {}).items()][:_COMMON]
 
 
-def search(view: View, corpus: Corpus, query: SearchTerms, topics: Topics) -> Found:
-    return _Search(view, corpus, topics).run(query) if query.required else Found({})
+def listed(kind: str | None) -> tuple[str, tuple[str]]:
+    """The condition on the entries `e` that may be found. Logs must be asked for."""
+    # The expression keeps the planner off the index of kinds.
+    return f"e.hidden = 0 AND (e.kind || '') {'=' if kind else '<>'} ?", (kind or address.LOG_KIND,)
 
 
-def partly_searched(view: View, topics: Topics) -> list[str]:
+def search(view: View, corpus: Corpus, query: SearchTerms, within: Within) -> Found:
+    return _Search(view, corpus, within).run(query) if query.required else Found({})
+
+
+def having(view: View, corpus: Corpus, names: Iterable[Sequence[str]], within: Within) -> set[str]:
+    """Those that have all the terms of one of the names, unless very many do."""
+    found = map(_Search(view, corpus, within).having, names)
+    return {one for some in found if len(some) <= _COMMON for one in some}
+
+
+def partly_searched(view: View, within: Within) -> list[str]:
     """Entries with text that is not in the index."""
-    condition, params = topics.sql("d.topic")
+    (condition, params), (is_listed, more) = within.topics.sql("d.topic"), listed(within.kind)
     sql = f"""SELECT d.uri FROM (SELECT uri, topic FROM search_docs WHERE is_over_limit = 1
         UNION SELECT uri, topic FROM search_backlog WHERE is_stale = 0) d CROSS JOIN entries e
-        WHERE e.uri = d.uri AND e.hidden = 0 AND {condition} ORDER BY d.uri"""
-    return [uri for (uri,) in view.all(sql, *params)]
+        WHERE e.uri = d.uri AND {condition} AND {is_listed} ORDER BY d.uri"""
+    return [uri for (uri,) in view.all(sql, *params, *more)]

@@ -23,6 +23,7 @@ _HUMPS = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d]")
 # Letters that Unicode does not take apart.
 _PLAIN = str.maketrans(dict(zip("øØłŁđĐıæÆœŒ", [*"oOlLdDi", "ae", "AE", "oe", "OE"], strict=True)))
+_IDENTIFIER = re.compile(r"[_./\\:@#]|[a-z][A-Z]|[^\W\d]-?\d|\d{3}")
 _TERM_CHARS = 64
 _QUERY_TERMS = 32
 
@@ -42,6 +43,10 @@ class SearchTerms(NamedTuple):
     # These only help to find partial matches.
     optional: list[str]
     words: int
+    # The terms of each word that is an identifier, a path or a long number.
+    identifiers: list[list[str]]
+    # The others, but for stop words.
+    plain: list[str]
 
 
 def _pieces(text: str) -> list[tuple[str, str]]:
@@ -90,6 +95,8 @@ def of_document(text: str) -> list[str]:
 def of_query(text: str) -> SearchTerms:
     required: list[str] = []
     optional: list[str] = []
+    identifiers: list[list[str]] = []
+    plain: list[str] = []
     pieces = _pieces(text)
     for run, compound in pieces:
         if run:
@@ -98,7 +105,13 @@ def of_query(text: str) -> SearchTerms:
             parts, pairs, humps = _split(compound)
             required += pairs or parts
             optional += parts + humps
+            if _IDENTIFIER.search(compound):
+                identifiers.append((pairs or parts)[:_QUERY_TERMS])
+            else:
+                plain += (part for part in parts if part not in _STOP_WORDS)
     required = [term for term in required if term not in _STOP_WORDS] or required
     required = list(dict.fromkeys(required))[:_QUERY_TERMS]
     optional = [term for term in dict.fromkeys(optional) if term not in required and term not in _STOP_WORDS]
-    return SearchTerms(required, optional[:_QUERY_TERMS], len(pieces))
+    return SearchTerms(
+        required, optional[:_QUERY_TERMS], len(pieces), identifiers[:_QUERY_TERMS], plain[:_QUERY_TERMS]
+    )

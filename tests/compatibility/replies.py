@@ -55,6 +55,7 @@ LINES = """
     note get: api/decision/cache
     note history: api/finding/slow
     note search: login
+    semantic off
     note put: api/note/new --digest New
     paths list
     paths list: docs/a.md

@@ -12,7 +12,7 @@ import click
 _MODULES = """
     agents backup call completion config doctor entries erase export gates governance grants guard history
     hook imports init install journal land mail mcp notify openapi paths policy rebuild report schedules
-    serve service spend tasks verify web why work
+    semantic serve service spend tasks verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {

@@ -15,8 +15,8 @@ async def state(run: Invocation, at: str | None) -> None:
 
     - A time without a fraction includes its whole second. If the clock was set back, a time that came twice
       gives either occurrence, so use a position.
-    - A search of the past covers that moment's newest 2 MiB and 2,048 entries, and counts the rest in
-      `unsearched`. It reads 4 MiB more of large bodies, and counts those it did not finish in
+    - A search of the past covers that moment's newest 2 MiB and 2,048 entries, and as many tasks, and counts
+      the rest in `unsearched`. It reads 4 MiB more of large bodies, and counts those it did not finish in
       `partly_searched`.
     - A board has at most 20 snapshots, each no larger than its projections, and a look replays at most an
       eighth of the journal from one. Snapshots hold no free text, are ignored if the journal differs, and go

@@ -203,7 +203,7 @@ def fields(values: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
+def progress_bar(label: str, unit: str = "events") -> Iterator[Progress]:
     """Appears with the first report of unfinished work, on standard error. Off a terminal it is one line."""
     bar: Any = None
     announced = False
@@ -213,7 +213,7 @@ def progress_bar(label: str) -> Iterator[Progress]:
         if done != total and not announced:
             announced = True
             if not sys.stderr.isatty():
-                warn(f"{label}{f' ({total} events)' if total else ''}...")
+                warn(f"{label}{f' ({total} {unit})' if total else ''}...")
                 return
             from rich.console import Console
             from rich.progress import MofNCompleteColumn

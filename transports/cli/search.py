@@ -1,6 +1,6 @@
 """`note search` and `task search`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 
@@ -16,34 +16,37 @@ from tallyboard.transports.cli.options import topic_option
 async def _search(
     run: Invocation,
     words: Sequence[str],
-    topic: str | None,
+    filters: Mapping[str, str | None],
     corpus: Corpus,
     noun: str,
     columns: Sequence[str],
 ) -> None:
-    arguments = {"q": " ".join(words), "topic": topic, "only": corpus}
+    arguments = {"q": " ".join(words), "only": corpus, **filters}
     reply = await run.ask("search_keys", **arguments, budget_tokens=limits.BUDGET_MAX_TOKENS)
     rows = reply.setdefault(corpus, [])
     run.show(reply, (lambda: output.table(columns, rows)) if rows else "Nothing was found.")
     if run.as_json:
         return
     if reply.get("partial"):
-        output.warn(f"No {noun} has all of that. These have part of it.")
+        output.warn(f"No {noun} has all of that. These come closest.")
     if "unsearched" in reply:
         output.warn(f"Not indexed yet: {reply['unsearched']:,}. Search again to go on with them.")
+    if "unembedded" in reply:
+        output.warn(f"Searched only by words: {reply['unembedded']:,}. `tallyboard semantic on` embeds them.")
 
 
 @command("search")
 @click.argument("words", nargs=-1, required=True)
 @topic_option
-async def notes(run: Invocation, words: tuple[str, ...], topic: str | None) -> None:
+@click.option("--kind", help="Only this kind. Without it, all but the logs of kind output.")
+async def notes(run: Invocation, words: tuple[str, ...], **filters: str | None) -> None:
     """Show the ten entries that match best."""
-    await _search(run, words, topic, "entries", "entry", DETAIL_COLUMNS)
+    await _search(run, words, filters, "entries", "entry", DETAIL_COLUMNS)
 
 
 @command("search")
 @click.argument("words", nargs=-1, required=True)
 @topic_option
-async def tasks(run: Invocation, words: tuple[str, ...], topic: str | None) -> None:
+async def tasks(run: Invocation, words: tuple[str, ...], **filters: str | None) -> None:
     """Show the ten tasks whose title, body or release digests match best."""
-    await _search(run, words, topic, "tasks", "task", TASK_COLUMNS)
+    await _search(run, words, filters, "tasks", "task", TASK_COLUMNS)

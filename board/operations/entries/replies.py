@@ -83,6 +83,7 @@ class SearchReply(EntriesReply, total=False):
     found_tasks: int
     partial: bool
     unsearched: int
+    unembedded: int
     partly_searched: int
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from tallyboard.kernel import journal, limits
-from tallyboard.kernel.artifacts.database import DatabaseArtifacts
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import scalar
 from tallyboard.kernel.stores.fulltext import TextSearch
@@ -14,6 +13,10 @@ from tallyboard.kernel.stores.postgres.connection import PostgresConnection
 _WAIT_S = 2
 # The server says nothing while it rewrites a table, so the time limit goes by the table's size.
 _SLOWEST_BYTES_A_SECOND = limits.MIB
+# Texts, artifacts, and whatever a projection has made of them.
+_WITH_BYTES = """SELECT DISTINCT table_name FROM information_schema.columns JOIN pg_indexes
+    ON schemaname = table_schema AND indexname = table_name || '_pkey'
+    WHERE table_schema = current_schema() AND data_type = 'bytea' AND table_name <> ? ORDER BY 1"""
 _NEXT_TRANSACTION = "SELECT CAST(CAST(pg_snapshot_xmax(pg_current_snapshot()) AS xid) AS TEXT)"
 # A rewrite keeps every row that an older snapshot could see, a replica's included. This query's own
 # snapshot stands for the transactions that are open in other databases.
@@ -26,7 +29,7 @@ _OLDER_SNAPSHOT = """
 
 def scrub(transaction: Callable[[], AbstractContextManager[PostgresConnection]]) -> bool:
     with transaction() as db:
-        tables = (journal.TEXTS.name, DatabaseArtifacts.TABLE.name, *TextSearch.names(db))
+        tables = [name for (name,) in db.all(_WITH_BYTES, journal.JOURNAL.name)] + TextSearch.names(db)
         after = scalar(db, _NEXT_TRANSACTION)
     give_up_at = time.monotonic() + _WAIT_S
     while True:

@@ -1,0 +1,1 @@
+"""Search by meaning. `encoder` and `nearest` need the extra `semantic`, and are imported on first use."""
