@@ -82,6 +82,9 @@ LINES = """
     import: plan.md
     call claim_task: '{"id":"api"}' --agent bob
     call claim_task: '{"id":"new"}' --agent bob
+    call report_usage: '{"models":[{"input_tokens":9,"cost_usd":1}]}' --agent bob
+    config: quotas.daily_usd 20
+    spend
     call claim_task: '{"topic":"nothing"}' --agent bob
     call release_task: '{"id":"api","fence":1,"outcome":"done","digest":"d"}' --agent bob
     call update_state: '{"uri":"api/note/new","digest":"d","expect_version":0}' --agent bob

@@ -51,6 +51,7 @@ async def play(world):
         _tasks,
         _gates,
         _schedules,
+        _spend,
         _landing,
         _expiry,
         _paths,
@@ -136,6 +137,18 @@ async def _gates(world):
     with mock.patch("tallyboard.policies.tasks.readiness._BATCH", 1):
         await done(world.operator.open_gate(name="approve", reason="Signed."))
     await done(world.operator.close_gate(name="approve"))
+
+
+async def _spend(world):
+    await world.add("metered", topic="spend")
+    ann = world.agent("ann")
+    task = await ann.take(id="metered")
+    await done(world.operator.set_config(name="quotas.prices", value={"m": {"input": 2.5, "output": 10}}))
+    await done(world.operator.set_config(name="quotas.topic_usd", value={"spend": 1}))
+    used = {"model": "m", "input_tokens": 300_000, "output_tokens": 10_000}
+    await done(ann.report_usage(source="run", models=[used], partial=True))
+    await done(ann.report_usage(source="run", models=[used | {"cost_usd": 1.25}, {"cache_read_tokens": 9}]))
+    await done(ann.end(task))
 
 
 async def _schedules(world):

@@ -14,6 +14,7 @@ class Check(StrEnum):
     PINNED = "only the commit that was released and reviewed lands"
     PATHS_KEPT = "a task keeps its paths until it has landed"
     TURNS = "one task for a turn, and none while the last is unfinished"
+    BUDGET = "usage counts once, and no task starts past a budget"
     UNREAD = "no vote on, or link to, what was not read"
     WAKE = "no lost wake"
     GRANT = "nothing seen outside a grant"

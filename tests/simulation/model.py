@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tests.simulation.checks import Check, require
 from tests.simulation.landing import Landings
 from tests.simulation.schedules import Schedules
+from tests.simulation.spend import BUDGETS, Spend
 
 FINISHED = ("done", "failed", "cancelled")
 HANDED_IN = ("review", "landing", "done")
@@ -175,6 +176,7 @@ class Model:
         self.landings = Landings(self)
         self.open_gates = set()
         self.schedules = Schedules(self)
+        self.spend = Spend(self, covers)
 
     def move_clock(self, ms):
         self.wall_ms += ms
@@ -250,6 +252,7 @@ class Model:
             and self.returned[viewer.name].get(task.id, 0) <= self.now_ms
             and self.state(task) == "ready"
             and not task.done_in_plan
+            and not self.spend.holds_back(task)
             and not self.in_the_way(viewer.name, task.paths)
             and not self.landings.keeps_paths_from(viewer.name, task)
         )
@@ -282,7 +285,8 @@ class Model:
 
     def has_quotas(self):
         on = self.settings.get("policy.quotas", True)
-        return on and any(value for name, value in self.settings.items() if name.startswith("quotas."))
+        quotas = (name for name in self.settings if name.startswith("quotas.") and name not in BUDGETS)
+        return on and any(self.settings[name] for name in quotas)
 
     def follow(self, event):
         require(event.seq == len(self.events) + 1, Check.REPLAY, "a gap before", event)
@@ -292,6 +296,7 @@ class Model:
         require(all(" " not in item for item in listed), Check.ERASURE, "prose that cannot be erased:", event)
         self.landings.follow(event)
         self.schedules.follow(event)
+        self.spend.follow(event)
         if event.type in OUTCOMES:
             self._released(event, self.tasks[event.data["id"]])
         elif handler := getattr(self, "_" + event.type.replace(".", "_"), None):

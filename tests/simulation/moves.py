@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tests.simulation.schedules import CRON
+from tests.simulation.spend import BUDGETS
 
 # `apix` and `src2/` begin like their neighbours, and lie outside them.
 TOPICS = ("api", "api.auth", "apix", "web", "web.ui", "ops", "general")
@@ -72,6 +73,7 @@ WRITES = {
     "claim_task": 16,
     "release_task": 15,
     "renew_task": 2,
+    "report_usage": 4,
     "take_back_task": 1,
     "import_tasks": 2,
     "cancel_import": 0.2,
@@ -168,7 +170,7 @@ class Moves:
             return "operator"
         holders = [task.holder for task in self._model.tasks.values() if task.phase == "claimed"]
         likely = {
-            **dict.fromkeys(("release_task", "renew_task"), holders),
+            **dict.fromkeys(("release_task", "renew_task", "report_usage"), holders),
             **dict.fromkeys(("import_tasks", "cancel_import"), ("lead", "pat")),
             **dict.fromkeys(("open_gate", "close_gate"), ("lead", "operator", "operator")),
             **dict.fromkeys(("add_schedule", "remove_schedule"), ("lead", "pat")),
@@ -319,6 +321,25 @@ class Moves:
         task = self._pick(held) if held and self.chance(0.8) else self._task(viewer, "claimed", "ready")
         return {"id": task.id, "ttl_s": self._lifetime()}
 
+    def report_usage(self, viewer):
+        """Of a model that no list has, so that its cost is what the caller says, or unknown."""
+        used = {"model": "unknown", "input_tokens": self._random.randrange(1, 3000)}
+        if self.chance(0.8):
+            used["cost_usd"] = self._random.randrange(1, 200) / 100
+        attempts = self._model.attempts
+        own = [fence for fence in attempts if attempts[fence][1] == viewer.name or self.chance(0.05)]
+        fence = self._pick(own[-3:]) if own and self.chance(0.5) else None
+        return {
+            "models": [used],
+            "source": self._maybe(0.6, self._pick("ab")),
+            "task": attempts[fence][0] if fence else self._maybe(0.1, self._task(viewer).id),
+            "fence": self._maybe(0.7, fence),
+            "partial": self._maybe(0.3, True),
+        }
+
+    def spend(self, viewer):
+        return {"by": self._pick(("task", "agent", "model", "topic", "day"))}
+
     def take_back_task(self, viewer):
         return {"id": self._task(viewer, "claimed").id}
 
@@ -444,6 +465,10 @@ class Moves:
         return {"thread": self._thread(viewer)}
 
     def set_config(self, viewer):
+        if self.chance(0.6 if self._model.spend.is_limited() else 0.15):
+            on = [name for name in BUDGETS if self._model.settings.get(name) not in (None, "0", 0, {})]
+            name = self._pick(on or list(BUDGETS))
+            return {"name": name, "value": BUDGETS[name][not on]}
         # Quotas that stayed on would leave the model little to say about claims.
         on = [name for name in _SETTINGS if name.startswith("quotas.") and self._model.settings.get(name)]
         name = self._pick(on or list(_SETTINGS))

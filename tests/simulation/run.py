@@ -248,6 +248,8 @@ class Run:
         own = [event for event in events[due:] if event.cmd == events[due].cmd and event.actor == call.agent]
         if reply["ok"]:
             self._learn(call, reply, own)
+        if reply["ok"] and first_reply is None and call.tool == "report_usage":
+            model.spend.judge_report(AGENTS.get(call.agent), call.arguments, own)
         if not self._received(viewer, call, reply):
             return reply
         if first_reply is not None:
@@ -353,6 +355,8 @@ class Run:
         if any(event.type == "receipt.issued" for event in events):
             self.reach["reply lost after the commit"] += 1
             self._learn(call, reply, [event for event in events if event.actor == viewer.name])
+            if call.tool == "report_usage":
+                self._model.spend.judge_report(AGENTS.get(call.agent), call.arguments, events)
             again = await self._perform(call, reply)
             require(again["ok"], Check.RETRY, call, "was done, and then got", again)
         elif not reply["ok"]:
@@ -391,6 +395,8 @@ class Run:
         require(outcome(reply) in allowed, Check.RETRY, first, "then", reply)
         # A release with `next` gives whichever task its caller holds by then.
         names = ("result",) if "state" in first else ("ids", "id", "fence", "version", "thread")
+        if isinstance(first.get("task"), str):
+            first, reply = ({**one, "task": {"id": one.get("task")}} for one in (first, reply))
         for name in names if first["ok"] and reply["ok"] else ():
             same = first.get("task", first).get(name) == reply.get("task", reply).get(name)
             require(same, Check.RETRY, first, "then", reply)

@@ -17,7 +17,7 @@ QUIET = {
     *("mail.marked", "paths.loss_seen", "paths.queued", "quota.spent", "receipt.issued", "task.delay_passed"),
     *("task.linked", "task.reported_late", "trust.scored", "trust.told", "lease.extended"),
     *("task.import_held", "task.import_ended", "task.import_released", "task.import_marked_done"),
-    *("trust.deferred", "task.branch_started", "task.commit_pinned"),
+    *("agent.usage_reported", "trust.deferred", "task.branch_started", "task.commit_pinned"),
 }
 
 
@@ -78,7 +78,8 @@ class Sleeper:
                 return is_on and [
                     one for one in others if one.holder != viewer.name and viewer.sees(one.topic)
                 ]
-        if model.queue or model.has_quotas():
+        # Neither midnight nor a report wakes anybody.
+        if model.queue or model.has_quotas() or model.spend.is_limited():
             return None
         offer = model.on_offer(viewer, given.get("topic"), given.get("labels", ()))
         return [task for task in offer if given.get("id", task.id) == task.id]

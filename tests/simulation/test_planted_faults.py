@@ -18,6 +18,7 @@ from tallyboard.policies.tasks import claiming, readiness, references, releasing
 from tallyboard.projections.landing import queries as landings
 from tallyboard.projections.mail import queries as mail_queries
 from tallyboard.projections.paths import keys
+from tallyboard.projections.spend import queries as spend_queries
 from tallyboard.projections.tasks import events as task_events
 from tallyboard.projections.tasks import queries as tasks
 from tests.simulation.checks import Check, Violation
@@ -42,6 +43,10 @@ def skip_a_projection_update(patch):
     patch(
         transaction, "apply", lambda db, rules, event: event.type == "entry.linked" or apply(db, rules, event)
     )
+
+
+def count_a_source_twice(patch):
+    patch(spend_queries, "of_source", lambda view, source: {})
 
 
 def leak_a_bcc(patch):
@@ -274,6 +279,7 @@ FAULTS = {
     hash_prose_with_its_event: Check.ERASURE,
     let_board_time_go_back: Check.TIME,
     never_expire: Check.TIME,
+    count_a_source_twice: Check.BUDGET,
     count_a_stall_against_claims: Check.TIME,
     keep_no_claim_alive: Check.TIME,
     commit_what_has_failed: Check.RETRY,

@@ -30,6 +30,7 @@ EVENTS = {
     "grant": "issued revoked",
     "lease": "renewed extended",
     "receipt": "issued",
+    "agent": "usage_reported",
     "content": "erased",
     "clock": "set_back",
     "setting": "changed",
@@ -101,6 +102,14 @@ async def test_runs_agree_with_the_model_when_all_work_with_a_commit_must_land(t
 
 
 @pytest.mark.slow
+async def test_runs_agree_with_the_model_when_budgets_are_often_set(tmp_path, monkeypatch):
+    monkeypatch.setitem(OPERATOR_WRITES, "set_config", 60)
+    monkeypatch.setitem(WRITES, "report_usage", 25)
+    places = (str(tmp_path / f"board-{number}") for number in range(9))
+    await play_until_reached({"quota.warned", "spend ok"}, places.__next__, range(1, 9), steps=400)
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 async def test_long_runs_agree_with_the_model_and_reach_everything(new_location):
     wanted = {
@@ -153,7 +162,7 @@ soak.main()
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "Seeds that failed: 5 6 7"), done.stderr
 
 
-@pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks", "landing", "landers"])
+@pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks", "landing", "landers", "spend"])
 def test_the_model_imports_nothing_of_the_product(module):
     tree = ast.parse(Path(__file__).with_name(f"{module}.py").read_text())
     imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]

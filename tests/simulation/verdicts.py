@@ -16,7 +16,7 @@ _RIGHT_OF = {
         ("resume_thread", "close_thread", "curate", "pin", "set_schema", "try_policy"), "operate"
     ),
     **dict.fromkeys(("schemas", "policies"), "audit"),
-    **dict.fromkeys(("renew_task", *LANDING_WRITES), "work"),
+    **dict.fromkeys(("renew_task", "report_usage", *LANDING_WRITES), "work"),
     **dict.fromkeys(("open_gate", "close_gate", "add_schedule", "remove_schedule"), "plan"),
     "verdict": "settle",
 }
@@ -55,9 +55,10 @@ class Verdicts:
         outcomes, fields = foreseen
         check = Check.FENCE if outcomes == {"stale_claim"} and reply["ok"] else Check.REPLY
         require(outcome(reply) in outcomes, check, "expected", sorted(outcomes), "and got", reply)
+        told = reply["task"] if isinstance(reply.get("task"), dict) else reply
         for name, value in fields.items() if reply["ok"] else ():
             require(
-                reply.get("task", reply).get(name) == value, Check.REPLY, name, "is not", value, "in", reply
+                told.get(name) == value, Check.REPLY, name, "is not", value, "in", reply
             )
 
     def judge_read(self, viewer, call, reply):
@@ -93,10 +94,13 @@ class Verdicts:
             return {"held"}, {}
         if task.assignee not in (None, viewer.name):
             return {"forbidden"}, {}
+        paused = {"paused"} if model.spend.holds_back(task) else set()
         if model.state(task) == "failed" and task.expired_under == viewer.name:
-            return {"ok", "held", "none_ready"}, {}
+            return {"ok", "held", "none_ready", *paused}, {}
         if model.state(task) != "ready":
             return {"none_ready"}, {}
+        if paused:
+            return paused | ({"held"} if task.paths else set()), {}
         if model.landings.keeps_paths_from(viewer.name, task):
             return {"held"}, {}
         return self._before_claim_paths(viewer, {"paths": task.paths})[0], {"id": task.id}
@@ -112,6 +116,19 @@ class Verdicts:
     def _before_remove_schedule(self, viewer, given):
         one = self._model.schedules.live.get(given["name"])
         return {"ok" if one and viewer.sees(one.topic) else "not_found"}, {}
+
+    def _before_report_usage(self, viewer, given):
+        model = self._model
+        if "task" not in given:
+            held = model.held_by(viewer)
+            return {"ok"}, {"task": held[-1].id if held else None}
+        if not viewer.sees(model.tasks[given["task"]].topic):
+            return {"not_found"}, {}
+        is_own = "fence" not in given or model.attempts[given["fence"]][1] == viewer.name
+        return {"ok" if is_own else "invalid"}, {"task": given["task"]}
+
+    def _after_spend(self, viewer, given, reply):
+        self._model.spend.judge_total(viewer, reply)
 
     def _before_renew_task(self, viewer, given):
         fences = [task.fence for task in self._model.held_by(viewer) if task.id == given["id"]]
