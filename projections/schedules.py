@@ -60,7 +60,8 @@ def _describe_skip(data: Skipped) -> str:
         "clock": "the clock was set back",
         "zone": "this machine cannot work out the next",
     }
-    return f"put off a turn of the schedule {data['schedule']}, since {why[data['why']]}"
+    verb = "skipped" if data["why"] == "unfinished" else "put off"
+    return f"{verb} a turn of the schedule {data['schedule']}, since {why[data['why']]}"
 
 
 ADDED = EventType[Scheduled](

@@ -171,7 +171,8 @@ ADD_SCHEDULE = Command(
     "turn comes at the end of the gap; where it repeats one, only the first counts. An expression whose hour "
     "is `*` goes by elapsed time. Day of month and day of week match either, unless one begins with `*`. "
     "Adding the same schedule again changes nothing. Guards judge the schedule, not each task. A schedule "
-    "outlives its author's grant, and ends at its next turn if its text has been erased.",
+    "outlives its author's grant, and ends at its next turn if its text has been erased. Each task has a "
+    "copy of that text.",
     arguments=AddArguments,
     reply=AddScheduleReply,
     right="plan",

@@ -36,6 +36,8 @@ async def test_a_task_waits_for_all_its_gates(world):
     assert await ann.do() == "ship"
     assert (await world.operator.open_gate(name="legal"))["changed"] is False
     assert len(await world.events("task.gate_opened")) == 2
+    listed = [(row["by"], row.get("reason")) for row in (await ann.gates())["gates"]]
+    assert listed == [("lead", None), ("operator", "Signed.")]
 
 
 async def test_a_gate_holds_children_at_any_depth_also_under_a_cancelled_parent(world):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tallyboard.board.protocol.session import Session
-from tallyboard.fleet.config import Config, Notify
+from tallyboard.fleet.config import Config, Gate, Notify
 from tallyboard.fleet.notices import delivery, targets
 from tallyboard.fleet.notices.notifier import Notifier
 from tallyboard.kernel import Refusal
@@ -62,6 +62,17 @@ async def test_a_burst_makes_one_notice_without_what_was_settled_meanwhile_or_is
     await world.agent("ann").do("settled", "failed")
     await run.after(0, 30)
     assert (told()[1:], notices()[1]["waiting"], run.said) == ([["settled"]], 3, [])
+
+
+async def test_a_gate_that_the_run_polls_is_told_only_after_an_hour(world):
+    run = Run(world)
+    run.notifier.config.gates["ci"] = Gate("false")
+    await world.add("merge", gates=["ci"])
+    await world.add("deploy", gates=["approve"])
+    await run.after(0, 30, 3000)
+    assert told() == [["approve"]]
+    await run.after(600)
+    assert told() == [["approve"], ["ci"]]
 
 
 async def test_two_runners_and_a_later_one_tell_each_thing_once(world):
