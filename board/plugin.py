@@ -39,11 +39,12 @@ from tallyboard.policies.mail import Outgoing, notify, visible_thread
 from tallyboard.policies.mail import send as send_mail
 from tallyboard.policies.tasks.blockers import PAUSES, REVIEWABLE, Pause
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
+from tallyboard.policies.tasks.editing import AFTER_EDIT
 from tallyboard.policies.tasks.lookup import draft as task_draft
 from tallyboard.policies.tasks.lookup import sees as sees_task
 from tallyboard.policies.tasks.lookup import visible as visible_task
 from tallyboard.policies.tasks.parking import park as park_task
-from tallyboard.policies.tasks.planning import AFTER_EDIT, NewTask, Wording
+from tallyboard.policies.tasks.planning import NewTask, Wording
 from tallyboard.policies.tasks.planning import add as add_tasks
 from tallyboard.policies.tasks.planning import add_one as add_task
 from tallyboard.policies.tasks.planning import topic_for as task_topic
@@ -59,6 +60,7 @@ from tallyboard.policies.tasks.readiness import (
 from tallyboard.policies.tasks.references import REFERENCES, Reference
 from tallyboard.policies.tasks.references import topics as reference_topics
 from tallyboard.policies.tasks.releasing import COMPLETION, MUST_LAND, Release, done_or_deferred
+from tallyboard.policies.tasks.steering import UNLANDED
 from tallyboard.projections import agents, grants, leases, quotas, refusals, reviews, threads
 from tallyboard.projections.entries import address as entry_addresses
 from tallyboard.projections.entries import events as entry_events
@@ -123,6 +125,7 @@ __all__ = [
     "TASK_FIELDS",
     "TASK_JUDGES",
     "TASK_REVIEWED",
+    "UNLANDED",
     "VIEWS",
     "WAITS",
     "Arguments",

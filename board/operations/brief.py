@@ -9,6 +9,7 @@ from pydantic import Field
 
 from tallyboard.board.content import bodies
 from tallyboard.board.extension_points import BRIEF
+from tallyboard.board.operations.background import DECISION_COLUMNS, decision_row, notable
 from tallyboard.board.operations.entries.read import summary
 from tallyboard.board.operations.entries.replies import EntryRow
 from tallyboard.board.operations.mail.replies import MessageRow
@@ -27,16 +28,14 @@ from tallyboard.kernel import Context, Store, event_text, limits
 from tallyboard.policies import mail
 from tallyboard.policies.tasks import claiming
 from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.entries.address import GOAL
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks import browsing, queries, queue
 from tallyboard.projections.tasks.events import State
 
-GOAL = "run/state/current"
-
 _ROWS = 23
 _DECISIONS = 10
 _RESULTS = 10
-_REASON_CHARS = 600
 
 
 class JoinArguments(ReadArguments):
@@ -73,7 +72,7 @@ def _join(ctx: Context, arguments: JoinArguments) -> Reply[JoinReply]:
     may_see_goal = topics.covers(GOAL.partition("/")[0])
     goal = entries.find(ctx.view, GOAL) if may_see_goal else None
     if goal is not None and entries.is_hidden(ctx.view, GOAL):
-        head["warning"], goal = f"{GOAL} is {_notable(ctx, goal)}, so it is not shown.", None
+        head["warning"], goal = f"{GOAL} is {notable(ctx, goal)}, so it is not shown.", None
     elif not counts and not stored:
         head["begin"] = (
             f"The board is empty. Write the goal, constraints and open questions to {GOAL} "
@@ -156,33 +155,15 @@ def _tasks(ctx: Context) -> Iterator[Section]:
     yield section("results", 60, ("id", "digest", "unchanged", "doubted_inputs"), done, counts.get("done", 0))
 
 
-def _notable(ctx: Context, version: Version) -> str | None:
-    status: str | None = summary(ctx, version, digest=False).get("status")
-    return None if status == "unverified" else status
-
-
 def _decisions(ctx: Context) -> Iterator[Section]:
-    topics, rows = ctx.caller.scope.topics, []
-    for version in entries.newest(ctx.view, topics, "decision", ctx.head.seq + 1, _DECISIONS):
-        digest = entries.digest(ctx.view, version)
-        reason = " ".join((bodies.inline(ctx.view, version) or "")[: 4 * _REASON_CHARS].split())
-        reason = reason.removeprefix(digest).lstrip(" .")
-        rows.append(
-            compact(
-                EntryRow(
-                    uri=version.uri,
-                    version=maybe(version.version if version.version > 1 else None),
-                    status=maybe(_notable(ctx, version)),
-                    digest=maybe(digest),
-                    reason=maybe(reason[:_REASON_CHARS] + "…" * (len(reason) > _REASON_CHARS)),
-                )
-            )
-        )
+    topics = ctx.caller.scope.topics
+    latest = entries.newest(ctx.view, topics, "decision", ctx.head.seq + 1, _DECISIONS)
+    rows = [decision_row(ctx, version) for version in latest]
     total = entries.count(ctx.view, topics, "decision")
     yield Section(
         "decisions",
         50,
-        ("uri", "version", "status", "digest", "reason"),
+        DECISION_COLUMNS,
         rows,
         total,
         _DECISIONS,

@@ -1,6 +1,7 @@
 """`wait`: one call instead of polling."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, Required
 
@@ -87,10 +88,14 @@ def _wait(ctx: Context, arguments: WaitArguments) -> Reply[WaitReply]:
     for kind in _in_turn(asked, ahead):
         if reply := checks[kind](ctx):
             return _with_cursor(ctx, reply, _unseen(ctx, arguments, ahead, kind))
-    reply = Reply(
-        WaitReply(reason="deadline"), retry_when=lambda later: any(one(later) for one in checks.values())
-    )
     names = {kind.name for kind in wanted}
+    is_stuck = _stuck_check(ctx, arguments, names)
+    if is_stuck(ctx):
+        return _with_cursor(ctx, _all_stuck(ctx, arguments, names), ahead.values())
+    reply = Reply(
+        WaitReply(reason="deadline"),
+        retry_when=lambda later: any(one(later) for one in checks.values()) or is_stuck(later),
+    )
     if "task" in names and blockers.drained(ctx, claiming.selection_of(ctx, arguments.topic)):
         reply.head["drained"] = True
     if "finished" in names:
@@ -161,8 +166,44 @@ def _what_is_left(ctx: Context, arguments: WaitArguments) -> WaitReply:
     )
 
 
+def _stuck_check(ctx: Context, arguments: WaitArguments, names: set[str]) -> Callable[[Context], bool]:
+    """Whether the tasks that are waited for can all go on only once a planner acts."""
+    if "change" in names or not names & {"task", "finished"}:
+        return lambda now: False
+    pending = [*arguments.ids]
+
+    def check(now: Context) -> bool:
+        if "task" in names:
+            selection = claiming.selection_of(now, arguments.topic)
+            # With nothing left at all, a worker waits for the next plan.
+            if not (any(queue.select(now.view, "blocked", selection)) and blockers.drained(now, selection)):
+                return False
+        if "finished" not in names:
+            return True
+        while pending and queries.state_of(now.view, pending[-1]) in FINISHED:
+            pending.pop()
+        return bool(pending) and not any(map(blockers.Prospects(now).can_finish, reversed(pending)))
+
+    return check
+
+
+def _all_stuck(ctx: Context, arguments: WaitArguments, names: set[str]) -> Reply[WaitReply]:
+    head = WaitReply(reason="stuck", warning="It needs a planner. To wait for that, use until change.")
+    if "task" in names:
+        blocked = queue.select(ctx.view, "blocked", claiming.selection_of(ctx, arguments.topic))
+        head |= {"drained": True, "stuck": _stuck(ctx, (queries.get(ctx.view, name) for _, name in blocked))}
+    if "finished" not in names:
+        return Reply(head)
+    tasks = [queries.get(ctx.view, name) for name in dict.fromkeys(arguments.ids)]
+    left = [task for task in tasks if task.state not in FINISHED]
+    head |= {"unfinished": len(left), "stuck": _stuck(ctx, left)}
+    pager = Pager(arguments.page, arguments.budget_tokens)
+    pager.rows("tasks", RESULT_COLUMNS, [task for task in tasks if task.state in FINISHED], partial(result, ctx))
+    return pager.reply(head)
+
+
 def _stuck(ctx: Context, tasks: Iterable[Task]) -> list[TaskRow]:
-    return [{"id": task.id, "why": blockers.why_blocked(ctx, task)} for task in islice(tasks, _NAMED)]
+    return [{"id": task.id, "why": describe(ctx, task).get("why", "")} for task in islice(tasks, _NAMED)]
 
 
 def _task(ctx: Context, arguments: WaitArguments, since: int) -> Check:
@@ -248,7 +289,8 @@ WAIT = Query(
     "messages, the finished tasks' digests, or the fence, digest and results of the work to "
     "review. For `finished`, `stuck` names tasks that need a planner, and at the deadline "
     "`to_review` names those that the caller could review. For `task`, `drained` says that no "
-    "more can come.",
+    "more can come. Once all that is left of `ids`, or of the tasks that the caller could take, needs a "
+    "planner, the reason is `stuck`, unless `until` has `change`.",
     arguments=WaitArguments,
     reply=WaitReply,
     right="read",

@@ -15,14 +15,18 @@ from tallyboard.projections.tasks.queries import resource
 
 T = TypeVar("T")
 
-How = Literal["opened", "listed", "newer", "appended"]
+How = Literal["opened", "listed", "newer", "appended", "afresh"]
+
+_BRIEFED = "briefed:"
+# They may hold a hand-over.
+HANDING_OVER = ("claim_task", "release_task", "status")
 
 # The keys of each operation's reply whose rows show entries.
 _ENTRY_ROWS: dict[str, tuple[How, tuple[str, ...]]] = {
     "get_state": ("opened", ("entries",)),
-    "claim_task": ("opened", ("inputs",)),
-    "release_task": ("opened", ("inputs",)),
-    "status": ("listed", ("inputs",)),
+    "claim_task": ("opened", ("inputs", "goal_entry", "decisions")),
+    "release_task": ("opened", ("inputs", "goal_entry", "decisions")),
+    "status": ("listed", ("inputs", "goal_entry", "decisions")),
     "list_keys": ("listed", ("entries",)),
     "search_keys": ("listed", ("entries",)),
     "join": ("listed", ("state", "decisions")),
@@ -40,13 +44,42 @@ class Read(NamedTuple):
     how: How
 
 
+AFRESH = Read(_BRIEFED, 0, "afresh")
+
+
 def shown(operation: str, arguments: Any, reply: Mapping[str, Any]) -> list[Read]:
     """`reply` is what the budget has left of it."""
     if not reply["ok"]:
         return []
     if operation == "update_state":
-        return [Read(about(reply["uri"]), reply["version"], "appended" if arguments.append else "newer")]
-    return [*_entries(operation, reply), *_submissions(operation, reply)]
+        names = [about(reply["uri"]), *([briefed(reply["uri"])] if _is_background(reply["uri"]) else [])]
+        return [Read(name, reply["version"], "appended" if arguments.append else "newer") for name in names]
+    # An agent joins again once it has lost its context.
+    afresh = [AFRESH] if operation == "join" and arguments.page is None else []
+    return [*afresh, *_entries(operation, reply), *_submissions(operation, reply), *_background(operation, reply)]
+
+
+def briefed(uri: str) -> str:
+    """Stands for the goal or a decision, as far as a hand-over would give it."""
+    return _BRIEFED + uri
+
+
+def _is_background(uri: str) -> bool:
+    return uri == address.GOAL or uri.split("/")[1:2] == ["decision"]
+
+
+def _background(operation: str, reply: Mapping[str, Any]) -> Iterator[Read]:
+    if "shortened" in reply and operation != "join":
+        return
+    rows = [*reply.get("decisions", ())]
+    if operation == "get_state":
+        whole = () if "next_page" in reply else reply.get("entries", ())
+        rows += (row for row in whole if "body" in row and _is_background(row.get("uri", "")))
+    elif operation == "join":
+        rows += (row for row in reply.get("state", ()) if "goal" in reply or not row.get("tokens"))
+    elif not reply.get("next_page", "").startswith("goal"):
+        rows += (row for row in reply.get("goal_entry", ()) if "message" not in row)
+    yield from (Read(briefed(row["uri"]), row.get("version", 1), "newer") for row in rows)
 
 
 def _entries(operation: str, reply: Mapping[str, Any]) -> Iterator[Read]:
@@ -90,6 +123,10 @@ class Reads:
         _keep(self._agents, agent, known, limits.READERS_REMEMBERED)
         opened, listed = known.maps
         for name, number, how in reads:
+            if how == "afresh":
+                # Zeroed and not dropped, so that it reaches what the command line has saved.
+                opened.update({key: 0 for key in opened if key.startswith(_BRIEFED)})
+                continue
             # Appending shows nothing of what others have written meanwhile.
             if how == "appended" and known.get(name) != number - 1:
                 continue
@@ -99,6 +136,11 @@ class Reads:
     def opened(self) -> dict[str, Mapping[str, int]]:
         """By agent, without what only passed in a list."""
         return {agent: known.maps[0] for agent, known in self._agents.items()}
+
+    def briefings(self, caller: str | None) -> list[str]:
+        """The resources that tell which goal and decisions the caller has had."""
+        agents = (known for agent, known in self._agents.items() if caller in (None, agent))
+        return [name for known in agents for name in known if name.startswith(_BRIEFED)]
 
     def concerning(self, resources: Iterable[str], caller: str | None) -> dict[str, dict[str, int]]:
         """By agent, since without a `caller` it is for the server to say which one is calling."""

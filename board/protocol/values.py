@@ -115,6 +115,7 @@ Kind = Annotated[str, checked(address.parse_kind)]
 Priority = Annotated[int, Field(ge=0, le=limits.LEAST_PRIORITY)]
 Position = Annotated[int, Field(ge=0, lt=2**53)]
 Lifetime = Annotated[float, Field(ge=limits.CLAIM_MIN_S, le=limits.CLAIM_MAX_S)]
+Delay = Annotated[float, Field(ge=0, le=limits.DELAY_MAX_S)]
 # Clamped rather than refused.
 Timeout = Annotated[float, Field(ge=0), AfterValidator(lambda seconds: min(seconds, limits.WAIT_MAX_S))]
 Budget = Annotated[int, Field(ge=limits.BUDGET_MIN_TOKENS, le=limits.BUDGET_MAX_TOKENS)]

@@ -278,9 +278,12 @@ def _outcome_unknown(failure: Refusal, key: str) -> Refusal:
 def _already_read(session: Session, operation: Operation | None, given: Any) -> dict[str, dict[str, int]]:
     # The server words the refusal, and may know arguments that this release does not.
     with suppress(Refusal):
-        if operation is not None and issubclass(operation.arguments, WriteArguments):
+        hands_over = operation is not None and operation.name in reads.HANDING_OVER
+        if operation is not None and (hands_over or issubclass(operation.arguments, WriteArguments)):
             asked = operation.arguments.parse(given)
-            return session.reads.concerning(reads.resources(asked.references()), asked.agent or session.agent)
+            agent = asked.agent or session.agent
+            named = reads.resources(asked.references() if isinstance(asked, WriteArguments) else ())
+            return session.reads.concerning([*named, *(session.reads.briefings(agent) if hands_over else ())], agent)
     return {}
 
 

@@ -81,10 +81,10 @@ class Pager:
     page: str | None
     budget_tokens: int
     _parts: list[Part] = field(default_factory=list)
-    _unread: list[tuple[Text, Artifact]] = field(default_factory=list)
+    _unread: list[tuple[Text, Artifact | Callable[[Store], str]]] = field(default_factory=list)
     _reached: bool = False
 
-    def text(self, key: str, value: str | Artifact | None) -> None:
+    def text(self, key: str, value: str | Artifact | Callable[[Store], str] | None) -> None:
         offset = self._offset(key)
         if offset is not None and value:
             part = Text(key, value[offset:] if isinstance(value, str) else "", offset)
@@ -116,8 +116,9 @@ class Pager:
         return Reply(head, self._parts, page_with, complete=self._read_artifacts if self._unread else None)
 
     def _read_artifacts(self, reply: Reply[Any], store: Store) -> None:
-        for part, artifact in self._unread:
-            part.value = b"".join(artifacts.load(store.artifacts, artifact)).decode()[part.offset :]
+        for part, source in self._unread:
+            whole = source(store) if callable(source) else b"".join(artifacts.load(store.artifacts, source)).decode()
+            part.value = whole[part.offset :]
 
     def _offset(self, key: str) -> int | None:
         if self.page is None or self._reached:

@@ -290,5 +290,6 @@ class Attempt:
             outcome=outcome,
             digest=digest,
             results=[entry] if entry else [],
+            interrupted=self.handed_back or None,
             git=(self._branch.git if self._branch else None) or self._agent.git,
         )

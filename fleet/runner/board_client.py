@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tallyboard.board.protocol import reads
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
 from tallyboard.kernel import Refusal, limits
@@ -65,6 +66,8 @@ class Agent:
 
     async def claim(self, **arguments: Any) -> Claim:
         """With the whole hand-over as a model would read it, however many pages that takes."""
+        # Each command is a new context, which has had neither the goal nor the decisions.
+        self.session.reads.note(self.name, [reads.AFRESH])
         head, text = await self._page("claim_task", arguments | {"git": self.git})
         task, pages = head["task"], [text]
         while "next_page" in head:

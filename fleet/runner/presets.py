@@ -21,7 +21,8 @@ _PROMPT = """\
 Do one task of a Tallyboard plan. Nobody is here to answer questions or approve tools.
 
 The task comes with this message: a line of JSON with its id, fence, title and paths, then its description \
-and the results of the tasks before it. If an earlier attempt failed, it says why, and that attempt's work \
+and the results of the tasks before it. Keep to any goal, decisions and answers that come with it. \
+If an earlier attempt failed, it says why, and that attempt's work \
 may be in this folder: go on from it, and resolve any conflict markers.
 
 Do that task and nothing else, by editing files in this folder. It is already claimed for you, so claim no \

@@ -20,6 +20,7 @@ _MOST = 10**6
 _WRITES = (
     task_events.ADDED,
     task_events.EDITED,
+    task_events.ANSWERED,
     task_events.CANCELLED,
     task_events.REOPENED,
     task_events.CLAIMED,

@@ -10,6 +10,7 @@ from tallyboard.policies.governance import opinions
 from tallyboard.policies.governance.opinions import TASK_JUDGES, Opinion
 from tallyboard.policies.tasks.blockers import REVIEWABLE
 from tallyboard.policies.tasks.lookup import draft
+from tallyboard.policies.tasks.parking import park
 from tallyboard.policies.tasks.releasing import COMPLETION, Release, done_or_deferred
 from tallyboard.projections import reviews
 from tallyboard.projections.tasks import events, queries, queue
@@ -33,6 +34,13 @@ REQUIRE_RESULTS = Setting.switch(
     "review.require_results",
     False,
     "Whether a task can be released as done only with an entry among its results.",
+)
+MAX_REJECTIONS = Setting.integer(
+    "review.max_rejections",
+    3,
+    1,
+    1_000_000,
+    "A task whose work agents contest this often is parked for the person.",
 )
 
 
@@ -85,10 +93,20 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
         scored = trust_events.Scored(subject=f"task:{task.id}@{fence}", outcomes=sorted(outcomes.items()))
         yield trust_events.SCORED(scored, about=queries.resource(task.id), topic=task.topic)
     if opinion.vote == "contest":
-        yield draft(events.REOPENED, task, events.Reopened(id=task.id, spent=task.spent))
+        yield from _reject(ctx, task)
     elif task.state == "review":
         yield draft(done_or_deferred(ctx, task), task, events.Released(id=task.id))
     return None
+
+
+def _reject(ctx: Context, task: Task) -> Decision[None]:
+    """It spends no attempt, so it has a bound of its own. The person's own rejection needs no telling."""
+    by_agent = ctx.agent != access.OPERATOR
+    count = task.rejections + by_agent
+    yield draft(events.REOPENED, task, events.Reopened(id=task.id, spent=task.spent, rejections=count))
+    if by_agent and count >= ctx.setting(MAX_REJECTIONS):
+        reason = f"Rejected {count} times ({MAX_REJECTIONS.name}), last by {ctx.agent}. Its reviews say why."
+        yield from park(ctx, task.id, reason)
 
 
 def _reviewable(ctx: Context, topics: Topics) -> Iterator[Task]:
@@ -101,7 +119,7 @@ def _reviewable(ctx: Context, topics: Topics) -> Iterator[Task]:
 POLICY = Policy(
     "review",
     "Holds finished work for another agent to endorse or contest.",
-    settings=(TOPICS, REQUIRE_RESULTS),
+    settings=(TOPICS, REQUIRE_RESULTS, MAX_REJECTIONS),
     provides=(
         COMPLETION.provide(_needs_review),
         TASK_JUDGES.provide(_judge),

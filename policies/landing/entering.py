@@ -20,6 +20,7 @@ from tallyboard.policies.tasks.claiming import OBJECTIONS
 from tallyboard.policies.tasks.lookup import draft, sees, visible
 from tallyboard.policies.tasks.readiness import IRREVOCABLE
 from tallyboard.policies.tasks.releasing import MUST_LAND, Release
+from tallyboard.policies.tasks.steering import UNLANDED
 from tallyboard.projections.landing import events, queries
 from tallyboard.projections.landing.queries import Branch
 from tallyboard.projections.paths import keys
@@ -134,6 +135,13 @@ def _must_land(ctx: Context, task: Task, release: Release | None) -> bool:
     )
 
 
+def _unlanded(ctx: Context, task: Task) -> str | None:
+    last = next(iter(queries.of_task(ctx.view, task.id)), None)
+    if last is not None and last.landed_seq is None:
+        return f"whatever is on {last.branch or 'its branch'} has not landed on {last.target}"
+    return f"work on this board lands on {target}" if (target := ctx.setting(LAND_INTO)) else None
+
+
 def _pin(ctx: Context, event: Event[task_events.Released]) -> Decision[None]:
     """The commit is fixed by the release, so a review approves it and later commits do not land."""
     if "fence" not in event.data:
@@ -161,12 +169,14 @@ def _is_begun(ctx: Context, task: Task) -> bool:
 
 def _guard(ctx: Context, event: Draft) -> None:
     """The target may have moved already, so what would take a task back must wait for the outcome."""
-    if event.type is task_events.ADDED:
-        task_id = event.data.get("parent")
-    elif event.type is task_events.EDITED:
-        task_id = event.data["id"] if "after" in event.data else None
-    else:
-        task_id = event.data["id"] if event.type in (task_events.CANCELLED, task_events.REOPENED) else None
+    is_relinked = event.type is task_events.EDITED and ("after" in event.data or "parent" in event.data)
+    if is_relinked or event.type in (task_events.CANCELLED, task_events.REOPENED):
+        _refuse_if_begun(ctx, event.data["id"])
+    if is_relinked or event.type is task_events.ADDED:
+        _refuse_if_begun(ctx, event.data.get("parent"))
+
+
+def _refuse_if_begun(ctx: Context, task_id: str | None) -> None:
     task = tasks.find(ctx.view, task_id) if task_id and queries.is_used(ctx.view) else None
     if task is not None and _is_begun(ctx, task):
         raise Refusal(
@@ -205,6 +215,7 @@ POLICY = Policy(
     settings=(LAND_INTO,),
     provides=(
         MUST_LAND.provide(_must_land),
+        UNLANDED.provide(_unlanded),
         IRREVOCABLE.provide(_is_begun),
         OBJECTIONS.provide(_own_paths_wait),
         lease_rules.KINDS.provide(lease.KIND),

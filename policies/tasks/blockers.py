@@ -58,7 +58,7 @@ def why_blocked(ctx: Context, task: Task) -> str:
     ]
     reasons[:0] = holds(ctx, task)
     if task.not_before_ms is not None:
-        kind = "retry" if task.spent else "starts"
+        kind = "retry" if task.fence else "starts"
         reasons.insert(0, f"{kind} in {ctx.seconds_until(task.not_before_ms)} s")
     if imports.is_marked(ctx.view, task.id):
         reasons.insert(0, "done in its plan")

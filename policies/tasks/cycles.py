@@ -12,7 +12,7 @@ from math import inf
 from tallyboard.kernel import Context, Refusal, View
 from tallyboard.policies.tasks.lookup import shown
 from tallyboard.projections.tasks import queries
-from tallyboard.projections.tasks.queries import Edge
+from tallyboard.projections.tasks.queries import Edge, Task
 
 # A task's id, and whether this is its finish.
 Point = tuple[str, bool]
@@ -22,7 +22,23 @@ _SHORT_WALK_STEPS = 500
 
 
 def refuse_cycles(ctx: Context, changed: Iterable[str]) -> None:
-    cycle = _find_cycle(ctx.view, list(changed))
+    _refuse(ctx, _find_cycle(ctx.view, list(changed)))
+
+
+def refuse_cycles_through(ctx: Context, task_id: str) -> None:
+    """For a task with a new parent, whose start and finish both have new links."""
+    followers = partial(_followers, partial(queries.needed_by, ctx.view), partial(queries.needs, ctx.view))
+    cycle = _walk([(task_id, False)], followers, set(), _SHORT_WALK_STEPS)
+    _refuse(ctx, _walk_all(ctx.view, [(task_id, False)], set()) if cycle is None else cycle)
+
+
+def refuse_own_ancestor(ctx: Context, task: Task, parent: Task) -> None:
+    above = [member.id for member in queries.lineage(ctx.view, parent)]
+    if task.id in above:
+        _refuse(ctx, [(name, True) for name in (task.id, *above[: above.index(task.id) + 1])])
+
+
+def _refuse(ctx: Context, cycle: list[Point]) -> None:
     if cycle:
         raise refusal(cycle, lambda task_id: shown(ctx, queries.get(ctx.view, task_id)))
 
@@ -39,6 +55,10 @@ def _find_cycle(view: View, changed: list[str]) -> list[Point]:
         return cycle
     if (cycle := _walk(_link_ends(view, changed), partial(_leaders, view), outside, steps)) is not None:
         return cycle[::-1]
+    return _walk_all(view, starts, outside)
+
+
+def _walk_all(view: View, starts: list[Point], outside: set[Point]) -> list[Point]:
     needed_by: dict[str, list[tuple[str, Edge]]] = {}
     children: dict[str, list[str]] = {}
     for task_id, edge, needed in queries.all_edges(view):

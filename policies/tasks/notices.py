@@ -4,13 +4,13 @@ from itertools import islice
 
 from tallyboard.kernel import Context, Decision, Event, Policy, listing
 from tallyboard.policies import access, mail
-from tallyboard.policies.tasks.planning import AFTER_EDIT
+from tallyboard.policies.tasks.editing import AFTER_EDIT
 from tallyboard.policies.tasks.readiness import HELD_BACK, blockers, holds
 from tallyboard.projections.tasks import events, queries
 from tallyboard.projections.tasks.queries import Task
 
 # Priority and labels only decide who gets a task.
-_OF_THE_WORK = frozenset({"rewrites", "after", "paths", "assignee", "gates"})
+_OF_THE_WORK = frozenset({"rewrites", "after", "paths", "assignee", "gates", "parent", "inputs", "note"})
 _NAMED = 3
 
 
@@ -43,6 +43,12 @@ def _edited(ctx: Context, task: Task, changed: set[str]) -> Decision[None]:
         yield from _tell(ctx, task, "was edited", body, *_must_wait(ctx, task))
 
 
+def _answered(ctx: Context, event: Event[events.Answered]) -> Decision[None]:
+    # A note is part of an edit, and told with that.
+    if "message" in event.data:
+        yield from _edited(ctx, queries.get(ctx.view, event.data["id"]), {"note"})
+
+
 def _held_back(ctx: Context, task: Task) -> Decision[None]:
     return _tell(ctx, task, "must wait", *_must_wait(ctx, task))
 
@@ -62,6 +68,6 @@ def _deferred(ctx: Context, event: Event[events.Released]) -> Decision[None]:
 POLICY = Policy(
     "task_edits",
     "Tells a holder that its task was edited, or must wait for another.",
-    react={events.DEFERRED: _deferred},
+    react={events.DEFERRED: _deferred, events.ANSWERED: _answered},
     provides=(AFTER_EDIT.provide(_edited), HELD_BACK.provide(_held_back)),
 )

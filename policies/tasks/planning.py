@@ -1,15 +1,13 @@
-"""Adding, editing, cancelling and reopening tasks."""
+"""Adding tasks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from tallyboard.kernel import (
     ALL_TOPICS,
-    Action,
     Context,
     Decision,
-    ExtensionPoint,
     Refusal,
     Remedy,
     Setting,
@@ -17,12 +15,11 @@ from tallyboard.kernel import (
     parse_topic,
     quote,
     read_event,
-    read_text,
 )
 from tallyboard.policies import access
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.cycles import refuse_cycles
-from tallyboard.policies.tasks.lookup import draft, sees, visible
+from tallyboard.policies.tasks.lookup import sees, visible
 from tallyboard.policies.tasks.readiness import recheck
 from tallyboard.projections.tasks import events, queries, queue
 from tallyboard.projections.tasks.queries import Task
@@ -34,8 +31,6 @@ MAX_ATTEMPTS = Setting.integer(
     limits.ATTEMPTS,
     "How many attempts a task gets when it names no max_attempts.",
 )
-# Run once an edit is whole, with the task as it now is and the names of the fields in its events.
-AFTER_EDIT = ExtensionPoint[Callable[[Context, Task, set[str]], Decision[None]]]("what follows an edit")
 
 DEFAULT_TOPIC = "general"
 DEFAULT_PRIORITY = 2
@@ -52,7 +47,8 @@ class NewTask(NamedTuple):
     wording: Wording
     id: str | None = None
     topic: str | None = None
-    priority: int = DEFAULT_PRIORITY
+    # By default its parent's, as are the labels.
+    priority: int | None = None
     after: Sequence[str] = ()
     parent: str | None = None
     assignee: str | None = None
@@ -65,20 +61,6 @@ class NewTask(NamedTuple):
     gates: Sequence[str] = ()
 
 
-class Edit(NamedTuple):
-    """None leaves a field as it is. An empty `assignee` is anyone."""
-
-    id: str
-    wording: Wording
-    priority: int | None = None
-    after: Sequence[str] | None = None
-    assignee: str | None = None
-    labels: Sequence[str] | None = None
-    paths: Sequence[str] | None = None
-    state: Literal["cancelled", "open"] | None = None
-    gates: Sequence[str] | None = None
-
-
 def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
     """All or nothing. Tasks may refer to each other, in any order."""
     free = _free_ids(ctx, tasks)
@@ -88,7 +70,7 @@ def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
         first = batch.setdefault(task_id, task)
         if (first.wording.text, first[1:]) != (task.wording.text, task[1:]):
             raise Refusal("invalid", f"Two different tasks have the id {quote(task_id)}. Give each its own.")
-    added = yield from record(ctx, batch)
+    added = yield from record(ctx, {name: inherited(ctx, name, batch) for name in batch})
     yield from recheck_added(ctx, added)
     return ids
 
@@ -146,7 +128,7 @@ def record(ctx: Context, batch: Mapping[str, NewTask]) -> Decision[dict[str, New
     # A child of an older task closes no cycle by that link alone.
     refuse_cycles(ctx, [task_id for task_id, task in added.items() if task.after or task.parent in added])
     for parent in _parents(added):
-        _check_depth(ctx, parent)
+        check_depth(ctx, parent)
     return added
 
 
@@ -157,70 +139,6 @@ def recheck_added(ctx: Context, added: Mapping[str, NewTask]) -> Decision[None]:
 
 def _parents(tasks: Mapping[str, NewTask]) -> list[str]:
     return list(dict.fromkeys(task.parent for task in tasks.values() if task.parent))
-
-
-def edit(ctx: Context, change: Edit) -> Decision[events.State]:
-    task = visible(ctx, change.id)
-    if task.author != ctx.agent:
-        access.require(ctx, "plan", f"Editing {task.id}, which {task.author} added,")
-    data = _changed_fields(ctx, task, change)
-    after = _changed_after(ctx, task, change.after)
-    text = _changed_text(ctx, task, change.wording)
-    if text:
-        data["rewrites"] = ["title" if field == "title" else "body" for field in text]
-        if "sha256" in text and change.wording.artifact:
-            data["artifact"] = change.wording.artifact
-    if changed := {*data} - {"id"}:
-        yield draft(events.EDITED, task, data, text or None)
-    if after is not None:
-        # An event of its own, which only those who may see every prerequisite get.
-        topics = {queries.get(ctx.view, needed).topic for needed in after} - {task.topic}
-        yield draft(events.EDITED, task, events.Edited(id=task.id, after=after))._replace(also=sorted(topics))
-        refuse_cycles(ctx, [task.id])
-    if change.state == "cancelled":
-        yield from _cancel(ctx, queries.get(ctx.view, task.id))
-    elif change.state == "open":
-        yield from reopen(ctx, queries.get(ctx.view, task.id))
-    task = queries.get(ctx.view, task.id)
-    for follow in ctx.extensions(AFTER_EDIT):
-        yield from follow(ctx, task, changed if after is None else {*changed, "after"})
-    return task.state
-
-
-def reopen(ctx: Context, task: Task) -> Decision[None]:
-    """A finished task starts afresh. One that is taken from its holder keeps its count of attempts."""
-    waits_only_for_others = task.state == "blocked" and not task.parked and task.not_before_ms is None
-    if task.state == "ready" or waits_only_for_others:
-        return
-    if task.state not in events.FINISHED:
-        access.require(ctx, "plan", f"Reopening a task that is {task.state}")
-    spent = 0 if task.state in events.FINISHED else task.spent
-    yield draft(events.REOPENED, task, events.Reopened(**_ended(task), spent=spent))
-
-
-def _cancel(ctx: Context, task: Task) -> Decision[None]:
-    if task.state == "done":
-        raise Refusal(
-            "conflict",
-            f"Task {task.id} is done, so it cannot be cancelled.",
-            {"state": task.state},
-            remedy=Remedy(
-                "Use edit_task state=open first.",
-                shell="Use `tallyboard task reopen` first.",
-                page="Reopen it first.",
-                action=Action("Reopen", "edit_task", {"id": task.id, "state": "open"}),
-            ),
-        )
-    if task.parked or (task.state in ("claimed", "review", "landing") and task.holder != ctx.agent):
-        access.require(ctx, "plan", f"Cancelling a task that {task.holder} has worked on")
-    if task.state != "cancelled":
-        yield draft(events.CANCELLED, task, _ended(task))
-
-
-def _ended(task: Task) -> events.Ended:
-    if task.state == "claimed" and task.holder is not None:
-        return events.Ended(id=task.id, holder=task.holder)
-    return events.Ended(id=task.id)
 
 
 def _free_ids(ctx: Context, tasks: Sequence[NewTask]) -> Iterator[str]:
@@ -250,13 +168,31 @@ def topic_for(ctx: Context, task: NewTask, batch: Mapping[str, NewTask]) -> str:
     raise Refusal("invalid", f"Give each task a topic. Your grant covers {topics}.")
 
 
+def inherited(ctx: Context, task_id: str, batch: Mapping[str, NewTask]) -> NewTask:
+    """With its parent's priority and labels, where it names none. Else no worker might be looking for it."""
+    task = batch[task_id]
+    # One that is sent again is compared as it was given.
+    parent = task.parent if task.parent and queries.find(ctx.view, task_id) is None else None
+    for _ in range(limits.PARENT_DEPTH):
+        if parent is None or (task.priority is not None and task.labels):
+            break
+        saved = queries.find(ctx.view, parent)
+        if (above := saved or batch.get(parent)) is None:
+            break
+        priority = above.priority if task.priority is None else task.priority
+        task = task._replace(priority=priority, labels=task.labels or above.labels)
+        parent = None if saved else above.parent
+    return task
+
+
 def _topic_of(ctx: Context, task_id: str, batch: Mapping[str, NewTask]) -> str:
     return topic_for(ctx, batch[task_id], batch) if task_id in batch else queries.get(ctx.view, task_id).topic
 
 
 def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
     max_attempts = task.max_attempts or ctx.setting(MAX_ATTEMPTS)
-    data = events.Added(id=task_id, priority=task.priority, max_attempts=max_attempts)
+    priority = DEFAULT_PRIORITY if task.priority is None else task.priority
+    data = events.Added(id=task_id, priority=priority, max_attempts=max_attempts)
     if task.after:
         data["after"] = sorted(set(task.after))
     if task.parent:
@@ -287,6 +223,11 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
         raise Refusal("conflict", f"The id {quote(existing.id)} is taken. Choose another.")
     was = references.as_added(ctx, first)
     ignored = {"artifact", "not_before_ms"} | ({"max_attempts"} if task.max_attempts is None else set())
+    # What it inherited may have been edited since.
+    if task.parent and task.priority is None:
+        ignored.add("priority")
+    if task.parent and not task.labels:
+        ignored.add("labels")
     differing = {name for name in {*data, *was} - ignored if data.get(name) != was.get(name)}
     if references.same_inputs(was.get("inputs", ()), data.get("inputs", ())):
         differing.discard("inputs")
@@ -315,55 +256,21 @@ def _check_links(ctx: Context, task_id: str, task: NewTask, batch: Mapping[str, 
     for needed in task.after:
         if needed not in batch:
             visible(ctx, needed, f"Task {quote(task_id)}, after: ")
-    # A child holds its parent back, so adding one is a kind of edit.
-    if task.parent is None or (task.parent in batch and queries.find(ctx.view, task.parent) is None):
-        return
-    parent = visible(ctx, task.parent, f"Task {quote(task_id)}, parent: ")
+    if task.parent is not None and not (task.parent in batch and queries.find(ctx.view, task.parent) is None):
+        require_say_over(ctx, visible(ctx, task.parent, f"Task {quote(task_id)}, parent: "), "Adding a child to")
+
+
+def require_say_over(ctx: Context, parent: Task, what: str) -> None:
+    """A child holds its parent back, so adding or removing one is a kind of edit."""
     if parent.author != ctx.agent and not (parent.state == "claimed" and parent.holder == ctx.agent):
-        access.require(ctx, "plan", f"Adding a child to {parent.id}, which you neither added nor hold,")
+        access.require(ctx, "plan", f"{what} {parent.id}, which you neither added nor hold,")
 
 
-def _check_depth(ctx: Context, parent: str) -> None:
+def check_depth(ctx: Context, parent: str, levels_below: int = 1) -> None:
     above = queries.lineage(ctx.view, queries.get(ctx.view, parent))
-    if any(islice(above, limits.PARENT_DEPTH - 1, None)):
+    if any(islice(above, max(0, limits.PARENT_DEPTH - levels_below), None)):
         raise Refusal(
             "too_large",
             f"Tasks nest at most {limits.PARENT_DEPTH} deep.",
             remedy=Remedy("Use `after` for a chain of steps.", shell="Use --after for a chain of steps."),
         )
-
-
-def _changed_fields(ctx: Context, task: Task, change: Edit) -> events.Edited:
-    data = events.Edited(id=task.id)
-    if change.priority is not None and change.priority != task.priority:
-        data["priority"] = change.priority
-    if change.assignee not in (None, task.assignee):
-        data["assignee"] = change.assignee or None
-    if change.labels is not None and sorted(set(change.labels)) != task.labels:
-        data["labels"] = sorted(set(change.labels))
-    if change.paths is not None and list(dict.fromkeys(change.paths)) != task.paths:
-        data["paths"] = list(dict.fromkeys(change.paths))
-    if change.gates is not None and sorted(set(change.gates)) != task.gates:
-        if set(task.gates) - set(change.gates):
-            access.require(ctx, "plan", f"Taking a gate off {task.id}")
-        data["gates"] = sorted(set(change.gates))
-    return data
-
-
-def _changed_after(ctx: Context, task: Task, after: Sequence[str] | None) -> list[str] | None:
-    if after is None:
-        return None
-    current = queries.needs(ctx.view, task.id, "after")
-    # The caller could not have listed what it cannot see, so that stays.
-    hidden = {needed for needed in current if not sees(ctx, queries.get(ctx.view, needed))}
-    wanted = hidden | {visible(ctx, needed, "after: ").id for needed in after}
-    return None if wanted == set(current) else sorted(wanted)
-
-
-def _changed_text(ctx: Context, task: Task, wording: Wording) -> dict[str, str]:
-    changed = {}
-    for field, value in wording.text.items():
-        current = read_text(ctx.view, task.title_seq if field == "title" else task.body_seq)
-        if current is None or current.get(field) != value:
-            changed[field] = value
-    return changed

@@ -20,6 +20,7 @@ from tallyboard.kernel import (
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import D, draft, visible
+from tallyboard.policies.tasks.parking import park
 from tallyboard.policies.tasks.planning import MAX_ATTEMPTS
 from tallyboard.policies.tasks.readiness import waits_for_others
 from tallyboard.projections.leases import Lease
@@ -39,6 +40,16 @@ SKIP = Setting.integer(
     86400,
     "How long an agent's automatic claims pass over a task it returned, if it finishes no other.",
 )
+MAX_RETURNS = Setting.integer(
+    "tasks.max_returns", 3, 1, 1_000_000, "A task that is returned this often is parked for the person."
+)
+MAX_WAITS = Setting.integer(
+    "tasks.max_waits",
+    12,
+    1,
+    1_000_000,
+    "The same for returns with `delay_s`, or to wait for other tasks, which are counted apart.",
+)
 
 
 class Release(NamedTuple):
@@ -52,6 +63,10 @@ class Release(NamedTuple):
     git: Git | None = None
     # Whether its worktree is known to have no uncommitted changes.
     is_clean: bool = False
+    # Of a return or a failure. It replaces the usual pause.
+    delay_ms: int | None = None
+    # Of a return that says nothing about the task, as when its worker is being stopped.
+    is_interrupted: bool = False
 
 
 class ReleaseOutcome(TypedDict):
@@ -90,6 +105,13 @@ def is_late(ctx: Context, task: Task, fence: int) -> bool:
 
 def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     task = visible(ctx, report.id)
+    if report.delay_ms and report.outcome in ("done", "blocked"):
+        raise Refusal(
+            "invalid",
+            f"delay_s does not go with {report.outcome}.",
+            effect="Nothing was released.",
+            remedy="To have the task tried again later, release it as returned.",
+        )
     results = references.spelled(ctx, report.results) if report.results else []
 
     data = events.Released(id=task.id, fence=report.fence)
@@ -124,16 +146,35 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
         yield from end(events.SUBMITTED if any(verdicts) else kind, data)
     elif report.outcome == "failed":
         data["spent"] = task.spent + 1
-        pause_ms = ctx.setting(BACKOFF) * 1000 * 2 ** min(task.spent, 6)
+        backoff_ms = ctx.setting(BACKOFF) * 1000 * 2 ** min(task.spent, 6)
+        pause_ms = backoff_ms if report.delay_ms is None else report.delay_ms
         if pause_ms and data["spent"] < task.max_attempts:
             data["not_before_ms"] = ctx.now_ms + pause_ms
         yield from end(events.ATTEMPT_FAILED, data)
     elif report.outcome == "returned":
-        data["skip_until_ms"] = ctx.now_ms + ctx.setting(SKIP) * 1000
+        data |= _terms_of_return(ctx, task, report)
         yield from end(events.RETURNED, data)
+        for count, most in ((data.get("returns"), MAX_RETURNS), (data.get("waits"), MAX_WAITS)):
+            if count and count >= ctx.setting(most):
+                yield from park(ctx, task.id, f"Returned {count} times ({most.name}). Its attempts say why.")
     else:
         yield from end(events.PARKED, data)
     return _released(queries.state_of(ctx.view, task.id), is_deferred)
+
+
+def _terms_of_return(ctx: Context, task: Task, report: Release) -> events.Released:
+    terms = events.Released(id=task.id)
+    if report.delay_ms is None:
+        terms["skip_until_ms"] = ctx.now_ms + ctx.setting(SKIP) * 1000
+    elif report.delay_ms:
+        terms["not_before_ms"] = ctx.now_ms + report.delay_ms
+    if report.is_interrupted:
+        return terms
+    if report.delay_ms or waits_for_others(ctx, task):
+        terms["waits"] = task.waits + 1
+    else:
+        terms["returns"] = task.returns + 1
+    return terms
 
 
 def done_or_deferred(ctx: Context, task: Task, report: Release | None = None) -> EventType[events.Released]:
@@ -201,6 +242,6 @@ def _expire(ctx: Context, lease: Lease) -> Decision[None]:
 POLICY = Policy(
     "tasks",
     "Planning, claiming and releasing tasks.",
-    settings=(MAX_ATTEMPTS, BACKOFF, SKIP),
+    settings=(MAX_ATTEMPTS, BACKOFF, SKIP, MAX_RETURNS, MAX_WAITS),
     provides=(lease_rules.KINDS.provide(lease_rules.LeaseKind("task", _expire)),),
 )

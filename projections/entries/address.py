@@ -7,6 +7,8 @@ from typing import NamedTuple
 from tallyboard.kernel import Refusal, is_word, limits, parse_topic, quote
 
 SCHEME = "bb://"
+# The entry with the goal and the constraints.
+GOAL = "run/state/current"
 # The kind of the logs that `work` keeps. They are listed and searched only when asked for.
 LOG_KIND = "output"
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from tallyboard.kernel import Db, Event, Projection, Table, View, index_key, marks, read_text
 from tallyboard.projections.entries import events, queries
+from tallyboard.projections.entries.address import GOAL
 from tallyboard.projections.entries.queries import Link, Version
 
 _TABLES = (
@@ -76,6 +77,8 @@ def _written(db: Db, event: Event[events.Written]) -> None:
         hide(db, uri, number - 1, hidden=False)
         db.run("UPDATE entries SET version = ?, seq = ? WHERE uri = ?", number, event.seq, uri)
         return
+    if kind == "decision" or uri == GOAL:
+        queries.BACKGROUND.forget(db)
     db.run("INSERT INTO entries VALUES (?, ?, ?, 1, ?, 0)", uri, topic, kind, event.seq)
     db.run(
         """INSERT INTO entry_counts VALUES (?, ?, 1)

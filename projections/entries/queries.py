@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tallyboard.kernel import Topics, View, event_text, index_key, scalar
+from tallyboard.kernel import Cache, Topics, View, event_text, index_key, scalar
+from tallyboard.projections.entries.address import GOAL, LOG_KIND
 from tallyboard.projections.entries.events import BINARY
+
+# Forgotten only when the goal or a decision is first written.
+BACKGROUND = Cache("entry_background")
 
 
 class Version(NamedTuple):
@@ -78,6 +82,13 @@ def as_of(view: View, uri: str, version: int | None, seq: int) -> Version | None
 def versions(view: View, uri: str, first: int, last: int) -> list[Version]:
     sql = f"{SELECT} WHERE uri = ? AND version >= ? AND version <= ? ORDER BY version"
     return [Version(*row) for row in view.all(sql, uri, first, last)]
+
+
+@BACKGROUND
+def has_background(view: View) -> bool:
+    """Whether a goal or a decision has ever been written. Every claim asks."""
+    sql = "SELECT 1 FROM entries WHERE kind = 'decision' UNION ALL SELECT 1 FROM entries WHERE uri = ? LIMIT 1"
+    return view.one(sql, GOAL) is not None
 
 
 def is_hidden(view: View, uri: str) -> bool:
@@ -162,4 +173,4 @@ def handed_over(view: View, task: str, fence: int) -> Iterator[tuple[str, int]]:
 
 def _where(topics: Topics, kind: str | None, column: str = "topic") -> tuple[str, tuple[Any, ...]]:
     condition, params = topics.sql(column)
-    return (condition, params) if kind is None else (f"kind = ? AND {condition}", (kind, *params))
+    return f"kind {'=' if kind else '<>'} ? AND {condition}", (kind or LOG_KIND, *params)

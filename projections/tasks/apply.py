@@ -20,7 +20,7 @@ from tallyboard.kernel import (
     read_text,
 )
 from tallyboard.projections import leases
-from tallyboard.projections.tasks import events, queries, references
+from tallyboard.projections.tasks import answers, events, queries, references
 from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Edge, Task
 
@@ -60,11 +60,17 @@ _TABLES = (
         """task TEXT, fence INTEGER, agent TEXT NOT NULL, number INTEGER NOT NULL, outcome TEXT,
         late_outcome TEXT, digest_seq INTEGER, git_json TEXT, results_json TEXT""",
         key="task, fence",
+        indexes=("(agent, fence) WHERE outcome = 'blocked'",),
     ),
+    Table("task_answers", "task TEXT, seq INTEGER", "task, seq"),
     Table("task_skips", "agent TEXT, task TEXT, until_ms INTEGER NOT NULL", "agent, task"),
 )
 
 _EXTRAS = ("labels", "paths", "inputs", "review", "gates")
+# How often it has come back at no cost in attempts, since a planner last gave it a new start.
+_ROUNDS = ("returns", "waits", "rejections")
+_MARKS = ("was_queued", "has_answers", "inputs_seq", *_ROUNDS)
+_PLAIN = ("parent", "max_attempts", "not_before_ms")
 _MEETS: dict[Edge, tuple[State, ...]] = {"after": ("done",), "child": ("done", "cancelled")}
 _COUNT = "ON CONFLICT (state, topic, assignee) DO UPDATE SET n = task_counts.n + excluded.n"
 _INSERT = f"INSERT INTO tasks VALUES ({marks(len(Task._fields))})"
@@ -77,7 +83,11 @@ def _json(value: Any) -> str | None:
 
 
 def _extras(data: Mapping[str, Any]) -> str | None:
-    return _json({name: data[name] for name in (*_EXTRAS, "was_queued") if data.get(name)})
+    return _json({name: data[name] for name in (*_EXTRAS, *_MARKS) if data.get(name)})
+
+
+def _amended(task: Task, changes: Mapping[str, Any]) -> str | None:
+    return _extras({**orjson.loads(task.extras or "{}"), **changes})
 
 
 @cache
@@ -181,7 +191,9 @@ def _edited(db: Db, event: Event[events.Edited]) -> None:
     changes: dict[str, Any] = {
         f"{field}_seq": event.seq for field in ("title", "body") if field in data.get("rewrites", ())
     }
-    changes["extras"] = _extras(orjson.loads(task.extras or "{}") | data)
+    has_inputs = "inputs" in data or "inputs_in_text" in data
+    changes["extras"] = _amended(task, {"inputs": [], "inputs_seq": event.seq, **data} if has_inputs else data)
+    changes |= {name: value for name, value in data.items() if name in _PLAIN}
     if "priority" in data:
         changes["rank"] = queries.rank(data["priority"], task.added_seq)
     if "assignee" in data:
@@ -189,6 +201,17 @@ def _edited(db: Db, event: Event[events.Edited]) -> None:
     _change(db, task, event, resumable=None, **changes)
     if "after" in data:
         _link_after(db, task.id, data["after"])
+    if "parent" in data:
+        db.run("DELETE FROM task_edges WHERE needs = ? AND edge = 'child'", task.id)
+        if data["parent"] is not None:
+            met = int(task.state in _MEETS["child"])
+            db.run("INSERT INTO task_edges VALUES (?, ?, 'child', ?)", data["parent"], met, task.id)
+
+
+def _answered(db: Db, event: Event[events.Answered]) -> None:
+    task = queries.get(db, event.data["id"])
+    _change(db, task, event, extras=_amended(task, {"has_answers": True}))
+    db.run("INSERT INTO task_answers VALUES (?, ?)", task.id, event.seq)
 
 
 def _linked(db: Db, event: Event[events.Linked]) -> None:
@@ -196,7 +219,7 @@ def _linked(db: Db, event: Event[events.Linked]) -> None:
     if "after" in data:
         _link_after(db, task.id, data["after"])
     if "inputs" in data:
-        _change(db, task, event, extras=_extras(orjson.loads(task.extras or "{}") | data))
+        _change(db, task, event, extras=_amended(task, data))
     if "results" in data:
         sql = "UPDATE task_attempts SET results_json = ? WHERE task = ? AND fence = ?"
         db.run(sql, compact(data["results"]), task.id, data["fence"])
@@ -242,11 +265,20 @@ def _released(db: Db, event: Event[events.Released]) -> None:
     data, outcome = event.data, events.OUTCOMES[_KINDS[event.type]]
     changes = {name: value for name, value in data.items() if name in ("spent", "not_before_ms")}
     if event.type == events.QUEUED.name:
-        extras = orjson.loads(queries.get(db, data["id"]).extras or "{}")
-        changes["extras"] = _extras(extras | {"was_queued": True})
+        changes["extras"] = _amended(queries.get(db, data["id"]), {"was_queued": True})
+    elif "returns" in data or "waits" in data:
+        changes["extras"] = _amended(queries.get(db, data["id"]), data)
+    elif data.get("by_hand"):
+        changes |= {"holder": event.actor, "fence": event.seq, "resumable": None}
     if outcome == "blocked":
         changes |= {"parked": 1, "parked_seq": event.seq}
     task = _move(db, event, **changes)
+    if data.get("by_hand"):
+        db.run(
+            """INSERT INTO task_attempts (task, fence, agent, number, outcome, digest_seq)
+            VALUES (?, ?, ?, ?, 'done', ?)""",
+            *(task.id, event.seq, event.actor, task.spent + 1, event.seq),
+        )
     if task.state != "claimed" or task.holder is None:
         if outcome != "done":
             _set_outcome(db, task, "rejected" if outcome == "failed" else outcome)
@@ -290,7 +322,10 @@ def _cancelled(db: Db, event: Event[events.About]) -> None:
 
 
 def _reopened(db: Db, event: Event[events.Reopened]) -> None:
-    task = _move(db, event, spent=event.data["spent"], resumable=None, not_before_ms=None, parked=0)
+    data, task = event.data, queries.get(db, event.data["id"])
+    is_new_start = "rejections" not in data and (task.parked or task.state in events.FINISHED)
+    extras = _amended(task, dict.fromkeys(_ROUNDS) if is_new_start else data)
+    _move(db, event, spent=data["spent"], resumable=None, not_before_ms=None, parked=0, extras=extras)
     _take_away(db, task, event, "taken")
 
 
@@ -310,10 +345,12 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
             "assignee": task.assignee or None,
             "holder": task.holder if task.state == "claimed" else None,
             "parked": bool(task.parked),
+            "answers": [one._asdict() for one in reversed(answers.of_task(view, task))],
             "attempts": [_dump_attempt(view, a) for a in reversed(queries.attempts(view, task.id, 2**31))],
         }
         plain = "id topic state priority parent author max_attempts spent resumes not_before_ms added_seq"
         shown |= {name: getattr(task, name) for name in (*plain.split(), *_EXTRAS)}
+        shown |= {name: getattr(task, name) or None for name in _ROUNDS}
         shown["inputs"] = references.inputs(view, task)
         yield {name: value for name, value in shown.items() if value not in (None, [])}
 
@@ -329,6 +366,7 @@ def _dump_attempt(view: View, attempt: queries.Attempt) -> dict[str, Any]:
 _APPLY: dict[EventType[Any], Any] = {
     events.ADDED: _added,
     events.EDITED: _edited,
+    events.ANSWERED: _answered,
     events.LINKED: _linked,
     events.DELAY_PASSED: _delay_passed,
     events.CLAIMED: _claimed,
@@ -343,5 +381,5 @@ _APPLY: dict[EventType[Any], Any] = {
 }
 
 PROJECTION = Projection(
-    name="tasks", version=4, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
+    name="tasks", version=5, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
 )

@@ -53,6 +53,22 @@ class Added(About, PlanFields):
 class Edited(About, PlanFields):
     # Which of title and body the event's text replaces.
     rewrites: NotRequired[list[str]]
+    parent: NotRequired[str | None]
+    # As in `task.added`. Either replaces all inputs.
+    inputs: NotRequired[list[str]]
+    inputs_in_text: NotRequired[list[int]]
+    review: NotRequired[bool]
+    max_attempts: NotRequired[int]
+    not_before_ms: NotRequired[int | None]
+
+
+class Answered(About, total=False):
+    """A planner's word to all later holders. The text has the `note`, unless it is a `message`."""
+
+    # The positions of the event that parked the task, of the reply that answers, and of the mail that asked.
+    parked: int
+    message: int
+    reply_to: int
 
 
 class Linked(About, total=False):
@@ -81,7 +97,10 @@ class Progressed(About):
 
 
 class Released(About, total=False):
-    """`fence` is absent when a review or a landing, not a holder, ends the task."""
+    """`fence` is absent when a review or a landing, not a holder, ends the task.
+
+    So it is when a person calls a ready task done, which counts as an attempt of theirs.
+    """
 
     fence: int
     # Only addresses, as with `inputs`.
@@ -93,6 +112,10 @@ class Released(About, total=False):
     not_before_ms: int
     # The holder's automatic claims pass over the task until then.
     skip_until_ms: int
+    # How often the task has now been returned, or returned to wait, where this counts as such.
+    returns: int
+    waits: int
+    by_hand: bool
 
 
 class Expired(About):
@@ -114,6 +137,8 @@ class Ended(About):
 
 class Reopened(Ended):
     spent: int
+    # Of a review that rejects the work: how many count against the task now.
+    rejections: NotRequired[int]
 
 
 def claimed(task_id: str, attempt: int, terms: Terms) -> Claimed:
@@ -136,9 +161,24 @@ def _taken(data: Ended) -> str:
 
 def _describe_edit(data: Edited) -> str:
     changes = [f"the {name}" for name in data.get("rewrites", ())]
-    plain = ("priority", "after", "assignee", "labels", "paths", "gates")
+    plain = ("priority", "after", "assignee", "labels", "paths", "gates", "parent", "inputs", "max_attempts")
     changes += [f"{name} to {_value(data.get(name))}" for name in plain if name in data]
+    if "review" in data:
+        changes.append(f"review to {'on' if data['review'] else 'off'}")
+    if "not_before_ms" in data:
+        changes.append("the delay to none" if data["not_before_ms"] is None else "the delay")
     return f"changed {', '.join(changes)}"
+
+
+def _describe_answer(data: Answered) -> str:
+    how = f" with m{data['message']}" if "message" in data else ""
+    return f"{'answered' if 'parked' in data else 'left a note on'} {data['id']}{how}"
+
+
+def _describe_done(data: Released) -> str:
+    if "fence" in data:
+        return f"finished {data['id']}" + _with(data, "results")
+    return f"{'marked' if data.get('by_hand') else 'accepted'} {data['id']} as done"
 
 
 def _describe_deferral(data: Released) -> str:
@@ -176,12 +216,8 @@ CLAIMED = EventType[Claimed](
     ),
 )
 PROGRESSED = EventType[Progressed]("task.progressed", describe=lambda d: f"noted progress on {d['id']}")
-DONE = EventType[Released](
-    "task.done",
-    describe=lambda d: (
-        f"finished {d['id']}" + _with(d, "results") if "fence" in d else f"accepted {d['id']} as done"
-    ),
-)
+ANSWERED = EventType[Answered]("task.answered", describe=_describe_answer)
+DONE = EventType[Released]("task.done", describe=_describe_done)
 SUBMITTED = EventType[Released](
     "task.submitted", describe=lambda d: f"sent {d['id']} to review" + _with(d, "results")
 )
@@ -194,7 +230,7 @@ ATTEMPT_FAILED = EventType[Released](
 )
 # Reported as done, while something that it waits for is not.
 DEFERRED = EventType[Released]("task.deferred", describe=_describe_deferral)
-RETURNED = EventType[Released]("task.returned", describe=lambda d: f"returned {d['id']}")
+RETURNED = EventType[Released]("task.returned", describe=lambda d: f"returned {d['id']}" + ", for later" * ("not_before_ms" in d))
 PARKED = EventType[Released]("task.parked", describe=lambda d: f"parked {d['id']} for a planner")
 # Parked by a rule, not by its holder. The text has the `reason`.
 SET_ASIDE = EventType[About](
@@ -218,7 +254,7 @@ LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {
     READY: (("blocked",), "ready"),
     BLOCKED: (("ready",), "blocked"),
     CLAIMED: (("ready", "failed"), "claimed"),
-    DONE: (("claimed", "review", "landing"), "done"),
+    DONE: (("ready", "claimed", "review", "landing"), "done"),
     SUBMITTED: (("claimed",), "review"),
     QUEUED: (("claimed", "review"), "landing"),
     DEFERRED: (("claimed", "review", "landing"), "blocked"),

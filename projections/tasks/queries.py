@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from tallyboard.kernel import Cache, View, event_text, scalar
+from tallyboard.kernel import Cache, View, event_text, read_event, scalar
 from tallyboard.projections.tasks.events import Git, State
 
 # A task waits for the tasks it comes after, and for its children.
@@ -96,6 +96,26 @@ class Task(NamedTuple):
         """Whether it has ever been in `landing`. If not, nobody need look for what came of that."""
         return bool(self._extra("was_queued"))
 
+    @property
+    def has_answers(self) -> bool:
+        return bool(self._extra("has_answers"))
+
+    @property
+    def inputs_seq(self) -> int:
+        return self._extra("inputs_seq") or self.added_seq
+
+    @property
+    def returns(self) -> int:
+        return self._extra("returns") or 0
+
+    @property
+    def waits(self) -> int:
+        return self._extra("waits") or 0
+
+    @property
+    def rejections(self) -> int:
+        return self._extra("rejections") or 0
+
     def _extra(self, name: str) -> Any:
         # Looking for the name first spares most of the parsing.
         return orjson.loads(self.extras).get(name) if self.extras and name in self.extras else None
@@ -153,14 +173,15 @@ def title(view: View, task: Task) -> str:
 
 
 def is_question(view: View, task: Task) -> bool:
-    """Whether its holder parked it, and not a rule."""
-    last = last_attempt(view, task) if task.parked else None
-    return last is not None and last.digest_seq == task.parked_seq
+    """Whether an agent that worked on it parked it, and not a rule or an import."""
+    event = read_event(view, task.parked_seq or 0) if task.parked else None
+    # An import claims and parks in one command.
+    return event is not None and event.data.get("fence", event.cmd) < event.cmd
 
 
-def parked_for(view: View, task: Task) -> str:
-    """The question of a parked task, or a rule's reason."""
-    return event_text(view, task.parked_seq, "digest" if is_question(view, task) else "reason") or ""
+def why_parked(view: View, seq: int | None) -> str:
+    """The question in the event that parked a task, or a rule's reason."""
+    return event_text(view, seq, "digest") or event_text(view, seq, "reason") or ""
 
 
 def needs(view: View, task_id: str, edge: Edge) -> list[str]:
@@ -190,6 +211,16 @@ def lineage(view: View, task: Task) -> Iterator[Task]:
     while task.parent is not None:
         task = get(view, task.parent)
         yield task
+
+
+def height(view: View, task_id: str) -> int:
+    """How many levels the task and all below it take."""
+    sql = """WITH RECURSIVE below (id, level) AS (
+        SELECT id, 1 FROM tasks WHERE id = ?
+        UNION ALL SELECT e.needs, b.level + 1 FROM below b CROSS JOIN task_edges e
+        WHERE e.task = b.id AND e.met IN (0, 1) AND e.edge = 'child')
+    SELECT max(level) FROM below"""
+    return int(scalar(view, sql, task_id))
 
 
 def attempt(view: View, task_id: str, fence: int) -> Attempt | None:

@@ -93,18 +93,30 @@ def select(view: View, state: State, selection: Selection, from_rank: int = 0) -
     return heapq.merge(*streams)
 
 
-def counts(view: View, topics: Topics) -> dict[State, int]:
+def _among(topics: Topics, labels: Sequence[str]) -> tuple[str, tuple[Any, ...]]:
+    """FROM and WHERE for the tasks that have all the labels."""
+    condition, params = topics.sql()
+    if not labels:
+        return f"FROM tasks WHERE {condition}", params
+    also = """ AND EXISTS (SELECT 1 FROM task_labels o WHERE o.label = ?
+        AND o.state = l.state AND o.assignee = l.assignee AND o.rank = l.rank)""" * (len(labels) - 1)
+    return f"FROM task_labels l WHERE label = ?{also} AND {condition}", (*labels, *params)
+
+
+def counts(view: View, topics: Topics, labels: Sequence[str] = ()) -> dict[State, int]:
     """How many tasks are in each state that has any."""
     condition, params = topics.sql()
     sql = f"SELECT state, sum(n) FROM task_counts WHERE {condition} GROUP BY state"
+    if labels:
+        source, params = _among(topics, labels)
+        sql = f"SELECT state, count(*) {source} GROUP BY state"
     found = {row[0]: row[1] for row in view.all(sql, *params)}
     return {state: found[state] for state in STATES if found.get(state)}
 
 
-def count_before(view: View, state: State, topics: Topics, rank: int) -> int:
-    condition, params = topics.sql()
-    sql = f"SELECT count(*) FROM tasks WHERE state = ? AND rank < ? AND {condition}"
-    return int(view.all(sql, state, rank, *params)[0][0])
+def count_before(view: View, state: State, topics: Topics, rank: int, labels: Sequence[str] = ()) -> int:
+    source, params = _among(topics, labels)
+    return int(view.all(f"SELECT count(*) {source} AND state = ? AND rank < ?", *params, state, rank)[0][0])
 
 
 def latest_done(view: View, topics: Topics, limit: int) -> list[Task]:

@@ -23,7 +23,7 @@ def merged(data: Mapping[str, Any], text: Mapping[str, Any] | None) -> dict[str,
 
 def inputs(view: View, task: Task) -> list[str]:
     """All of the task's inputs, where `task.inputs` has only the addresses."""
-    return _whole(view, task.added_seq, "inputs", task.inputs)
+    return _whole(view, task.inputs_seq, "inputs", task.inputs)
 
 
 def results(view: View, attempt: Attempt) -> list[str]:

@@ -215,6 +215,8 @@ def _pinned(db: Db, event: Event[events.Pinned]) -> None:
 
 
 def _planned(db: Db, event: Event[Any]) -> None:
+    if event.type == task_events.EDITED.name and event.data.keys() & {"inputs", "inputs_in_text"}:
+        db.run("DELETE FROM task_inputs WHERE task = ?", event.data["id"])
     if inputs := event.data.get("inputs"):
         rows = [
             (index_key(uri if version.isdecimal() else given), event.data["id"])
@@ -268,6 +270,7 @@ PROJECTION = Projection(
         entry_events.WRITTEN: _written,
         entry_events.LINKED: _linked,
         task_events.ADDED: _planned,
+        task_events.EDITED: _planned,
         task_events.LINKED: _planned,
     },
     dump=_dump,

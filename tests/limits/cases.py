@@ -131,6 +131,7 @@ CASES = {
         "DIGEST_TOKENS", "update_state", lambda n: note(digest=" " * n + "a"), 200, (MIB - 1,)
     ),
     "progress": tokens("PROGRESS_TOKENS", 400, "claim_task", lambda n: {"id": HELD, "progress": " a" * n}),
+    "answer": tokens("ANSWER_TOKENS", 1000, "edit_task", lambda n: {"id": HELD, "note": " a" * n}),
     "title": chars("TITLE_CHARS", 500, "add_tasks", lambda n: task(title="x" * n)),
     "subject": chars("TITLE_CHARS", 500, "say", lambda n: message(subject="x" * n)),
     "id": chars("NAME_CHARS", 128, "add_tasks", lambda n: task(id=fresh(n))),

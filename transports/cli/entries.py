@@ -146,11 +146,14 @@ async def _save(run: Invocation, uri: str, out: str, force: bool, at: str | None
 
 @command("list")
 @topic_option
-@click.option("--kind", help="Only this kind.")
+@click.option("--kind", help="Only this kind. Logs are listed only with --kind output.")
 @click.option("--hidden", is_flag=True, help="The refuted, superseded and archived ones instead.")
 async def list_notes(run: Invocation, **arguments: Any) -> None:
-    """List every entry, newest first."""
-    _entries(run, await run.ask_all("list_keys", mode="table", **arguments), "entries", "No entry matches.")
+    """List entries, newest first."""
+    reply = await run.ask_all("list_keys", mode="table", **arguments)
+    _entries(run, reply, "entries", "No entry matches.")
+    for kind, count in () if run.as_json else reply.get("not_shown", {}).items():
+        output.line(f"`--kind {kind}` shows the logs, of which there are {count}.")
 
 
 @command()

@@ -103,7 +103,8 @@ async def send(run: Invocation, text: str | None, body: str | None, **arguments:
         raise click.UsageError("Give the message once: as BODY or with --body.")
     reply = await run.ask("say", body=input_files.given_text(text or body), **arguments)
     state = f", which is {reply['state']}" if "state" in reply else ""
-    run.show(reply, f"Sent {reply['id']} in thread {reply['thread']}{state}.")
+    answers = f" It answers the question on {reply['answered']}." if "answered" in reply else ""
+    run.show(reply, f"Sent {reply['id']} in thread {reply['thread']}{state}.{answers}")
 
 
 @command("list")

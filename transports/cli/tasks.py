@@ -13,7 +13,7 @@ from tallyboard.transports.cli.options import Duration, topic_option
 
 _STATUS_ROWS = 30
 _STATUS_NEEDS = 15
-_LISTS = ("after", "labels", "paths", "gates")
+_CLEARABLE = ("after", "labels", "paths", "gates", "inputs", "parent")
 _REPORT_COLUMNS = (
     "id",
     "attempt",
@@ -26,6 +26,12 @@ _REPORT_COLUMNS = (
     "commit",
     "worktree",
 )
+
+_label_filter = click.option(
+    "--label", "labels", multiple=True, help="Only tasks with this label; may be repeated."
+)
+_several = click.argument("task_ids", metavar="ID...", nargs=-1, required=True)
+_note_option = click.option("--note", help="For all later holders, or - to read it from standard input.")
 
 
 def _marked(tasks: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -40,23 +46,30 @@ def _print_not_landed(failure: dict[str, Any]) -> None:
         output.block(f"\n{failure['output']}")
 
 
-def _print_tasks(reply: dict[str, Any], topic: str | None) -> None:
+def _print_answers(answers: list[dict[str, Any]]) -> None:
+    for answer in answers:
+        output.block("")
+        output.fields(answer)
+
+
+def _print_tasks(reply: dict[str, Any], is_filtered: bool) -> None:
     if reply["tasks"]:
         output.table(COLUMNS, _marked(reply["tasks"]))
     else:
         output.line(
             "No task matches."
-            if reply["counts"] or topic
+            if reply["counts"] or is_filtered
             else "There are no tasks. Add one with `tallyboard task add`."
         )
 
 
 @command()
 @topic_option
+@_label_filter
 @options.at_option
-async def status(run: Invocation, topic: str | None, at: str | None) -> None:
+async def status(run: Invocation, topic: str | None, labels: tuple[str, ...], at: str | None) -> None:
     """Show how many tasks are in each state, the first that are not finished, and what needs you."""
-    reply = await run.ask("status", topic=topic, at=at)
+    reply = await run.ask("status", topic=topic, labels=labels, at=at)
     waiting = await run.ask_all("needs", topic=topic, at=at)
     reply["needs"] = waiting["needs"]
 
@@ -69,7 +82,7 @@ async def status(run: Invocation, topic: str | None, at: str | None) -> None:
         if "health" in reply:
             output.line("Needs attention: " + ", ".join(f"{n} {name}" for name, n in reply["health"].items()))
         if rows or not counts:
-            _print_tasks(reply | {"tasks": rows}, topic)
+            _print_tasks(reply | {"tasks": rows}, bool(topic or labels))
         if rest := sum(counts.values()) - len(rows):
             output.line(f"`tallyboard task list` also shows the other {rest}.")
         if reply["needs"]:
@@ -82,10 +95,11 @@ async def status(run: Invocation, topic: str | None, at: str | None) -> None:
 @command("list")
 @click.option("--state", type=click.Choice(STATES), help="Only tasks in this state.")
 @topic_option
+@_label_filter
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
 @options.at_option
 async def list_tasks(
-    run: Invocation, state: str | None, topic: str | None, as_csv: bool, at: str | None
+    run: Invocation, state: str | None, topic: str | None, labels: tuple[str, ...], as_csv: bool, at: str | None
 ) -> None:
     """List every task.
 
@@ -95,11 +109,11 @@ async def list_tasks(
     """
     if as_csv and run.as_json:
         raise click.UsageError("Give --csv or --json, not both.")
-    reply = await run.ask_all("status", state=state, topic=topic, at=at)
+    reply = await run.ask_all("status", state=state, topic=topic, labels=labels, at=at)
 
     def for_people() -> None:
         options.announce(reply)
-        _print_tasks(reply, topic)
+        _print_tasks(reply, bool(topic or labels))
 
     run.show(reply, (lambda: output.csv(COLUMNS, _marked(reply["tasks"]))) if as_csv else for_people)
 
@@ -114,7 +128,7 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
     def for_people() -> None:
         options.announce(reply)
         task = dict(reply["task"])
-        body = task.pop("body", None)
+        body, parent_body = task.pop("body", None), task.pop("parent_body", None)
         output.fields(task)
         if body:
             output.block(f"\n{body}")
@@ -123,10 +137,16 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
                 _print_not_landed(rows[0])
             elif name == "spend":
                 spend.print_attempts(rows)
+            elif name == "answers":
+                _print_answers(rows)
+            elif name == "goal":
+                output.block(f"\n{rows}")
             elif isinstance(rows, list) and rows and isinstance(rows[0], dict):
                 output.block(f"\n{name.capitalize()}:")
                 others = {column for row in rows for column in row} - {*_REPORT_COLUMNS}
                 output.table([*_REPORT_COLUMNS, *sorted(others)], rows)
+        if parent_body:
+            output.block(f"\nIts parent:\n{parent_body}")
 
     run.show(reply, for_people)
 
@@ -136,11 +156,11 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
 @click.option("--id", help="Default: t1, t2 and so on.")
 @click.option("--body", help="The details, or - to read them from standard input.")
 @click.option("--topic", help="Default: its parent's, else general.")
-@click.option("--priority", type=click.IntRange(0, 4), help="0 (most urgent) to 4. Default: 2.")
+@click.option("--priority", type=click.IntRange(0, 4), help="0 (most urgent) to 4. Default: its parent's, else 2.")
 @click.option("--after", multiple=True, metavar="ID", help="A task that must be done first; may be repeated.")
 @click.option("--parent", metavar="ID", help="The task that this is part of.")
 @click.option("--assignee", metavar="AGENT", help="The only agent that may claim it.")
-@click.option("--label", "labels", multiple=True, help="May be repeated.")
+@click.option("--label", "labels", multiple=True, help="May be repeated. Default: its parent's.")
 @click.option("--path", "paths", multiple=True, help="A file that it changes; may be repeated.")
 @click.option("--input", "inputs", multiple=True, help="What it builds on; may be repeated.")
 @click.option("--review", is_flag=True, help="Done only once another agent has endorsed it.")
@@ -156,9 +176,14 @@ async def add(run: Invocation, **task: Any) -> None:
     run.show(reply, reply["ids"][0])
 
 
-async def _change(run: Invocation, operation: str, task_id: str, **arguments: Any) -> None:
-    reply = await run.ask(operation, id=task_id, **arguments)
-    run.show(reply, f"{task_id} is {reply['state']}.")
+async def _change(run: Invocation, operation: str, *task_ids: str, **arguments: Any) -> None:
+    async with run.open() as board:
+        # So that a mistyped id changes none of the others.
+        for task_id in task_ids if len(task_ids) > 1 else ():
+            await run.ask_on(board, "status", {"id": task_id})
+        for task_id in dict.fromkeys(task_ids):
+            reply = await run.ask_on(board, operation, {"id": task_id, **arguments})
+            run.show(reply, f"{task_id} is {reply['state']}.")
 
 
 @command()
@@ -171,31 +196,77 @@ async def _change(run: Invocation, operation: str, task_id: str, **arguments: An
 @click.option("--label", "labels", multiple=True, help="Replaces its labels; may be repeated.")
 @click.option("--path", "paths", multiple=True, help="Replaces its paths; may be repeated.")
 @click.option("--gate", "gates", multiple=True, metavar="NAME", help="Replaces its gates; may be repeated.")
-@click.option("--clear", multiple=True, type=click.Choice(_LISTS), help="Empty that list; may be repeated.")
+@click.option("--clear", multiple=True, type=click.Choice(_CLEARABLE), help="Empty that field; may be repeated.")
+@click.option("--parent", metavar="ID", help="Moves it under that task.")
+@click.option("--input", "inputs", multiple=True, help="Replaces its inputs; may be repeated.")
+@click.option("--review/--no-review", default=None, help="Whether another agent must endorse it.")
+@click.option("--max-attempts", type=int, help="More of them reopen a failed task.")
+@click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m; 0 for now.")
+@click.option("--topic", hidden=True)
+@_note_option
 async def edit(run: Invocation, task_id: str, clear: tuple[str, ...], **given: Any) -> None:
-    """Change a task. What is left out stays as it is."""
-    given["body"], given["paths"] = (
-        input_files.given_text(given["body"]),
-        tuple(map(run.path, given["paths"])),
-    )
+    """Change a task. What is left out stays as it is.
+
+    \f
+    A task keeps its topic, which decides who may read its history.
+    """
+    given |= {name: input_files.given_text(given[name]) for name in ("body", "note")}
+    given["paths"] = tuple(map(run.path, given["paths"]))
     changes = {name: value for name, value in given.items() if value not in (None, (), "")}
     if not (changes or clear):
         raise click.UsageError("Say what to change, such as --priority 0 or --assignee '*'.")
-    await _change(run, "edit_task", task_id, **{name: [] for name in clear} | changes)
+    emptied = {name: "*" if name == "parent" else [] for name in clear}
+    await _change(run, "edit_task", task_id, **emptied | changes)
 
 
 @command()
 @click.argument("task_id", metavar="ID")
-async def cancel(run: Invocation, task_id: str) -> None:
-    """Cancel a task. Those that come after it stay blocked."""
-    await _change(run, "edit_task", task_id, state="cancelled")
+@click.argument("note", metavar="TEXT")
+async def answer(run: Invocation, task_id: str, note: str) -> None:
+    """Answer a parked task, and reopen it. Every later holder is given the answer.
+
+    TEXT may be - to read it from standard input.
+
+    \f
+    A failed task is reopened too. Any other keeps its state, and its holder is told by mail.
+    """
+    if not (text := input_files.given_text(note) or "").strip():
+        raise click.UsageError("The answer is empty. To reopen the task without one, use `task reopen`.")
+    await _change(run, "edit_task", task_id, note=text)
 
 
 @command()
-@click.argument("task_id", metavar="ID")
-async def reopen(run: Invocation, task_id: str) -> None:
-    """Put a failed, cancelled, parked or done task back in the queue."""
-    await _change(run, "edit_task", task_id, state="open")
+@_several
+@click.option("--digest", help="What came of it, for the tasks that follow.")
+@click.option("--without-landing", is_flag=True, help="You have merged its work yourself, or it needs none.")
+async def done(run: Invocation, task_ids: tuple[str, ...], **arguments: Any) -> None:
+    """Mark tasks as done that were done outside the board.
+
+    \f
+    They are taken in the order given, up to the first that is refused. A holder loses its claim.
+    """
+    await _change(run, "finish_task", *task_ids, **arguments)
+
+
+@command()
+@_several
+async def cancel(run: Invocation, task_ids: tuple[str, ...]) -> None:
+    """Cancel tasks. Those that come after them stay blocked.
+
+    \f
+    They are taken in the order given, up to the first that is refused. `--json` prints a line for each.
+    """
+    await _change(run, "edit_task", *task_ids, state="cancelled")
+
+
+@command()
+@_several
+@_note_option
+@click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
+async def reopen(run: Invocation, task_ids: tuple[str, ...], note: str | None, delay_s: float | None) -> None:
+    """Put failed, cancelled, parked or done tasks back in the queue."""
+    text = input_files.given_text(note)
+    await _change(run, "edit_task", *task_ids, state="open", note=text, delay_s=delay_s)
 
 
 @command()
@@ -207,7 +278,7 @@ async def release(run: Invocation, task_id: str) -> None:
 
 task = click.Group(
     "task",
-    [add, list_tasks, search.tasks, show, edit, cancel, reopen, release],
+    [add, list_tasks, search.tasks, show, edit, answer, done, cancel, reopen, release],
     help="Add, list and steer tasks.",
 )
 

@@ -64,6 +64,8 @@ class EntryRow(EntryTrust, total=False):
 
 
 class EntriesReply(BaseReply, total=False):
+    # How many logs a list leaves out, by their kind.
+    not_shown: dict[str, int]
     entries: list[EntryRow]
 
 

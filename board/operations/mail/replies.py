@@ -49,6 +49,8 @@ class SayReply(BaseReply, total=False):
     thread: Required[str]
     state: str
     turns_left: int
+    # The task whose question it answers.
+    answered: str
 
 
 class ThreadStateReply(BaseReply):

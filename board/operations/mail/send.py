@@ -16,6 +16,7 @@ from tallyboard.policies import threads as thread_rules
 from tallyboard.policies.mail import Outgoing, Posted
 from tallyboard.projections import threads
 from tallyboard.projections.mail.events import Mark
+from tallyboard.projections.tasks.events import ANSWERED
 
 Recipients = Annotated[list[values.Assignee], Field(max_length=limits.ITEMS_PER_CALL)]
 
@@ -91,6 +92,8 @@ def _said(ctx: Context, message: Outgoing, posted: Posted) -> Reply[SayReply]:
         head["state"] = thread.state
     elif thread.turns is not None and (me := threads.members(ctx.view, thread.id)[ctx.agent]).participant:
         head["turns_left"] = thread.turns - me.said
+    if answered := next((one for one in ctx.written if one.type == ANSWERED.name), None):
+        head["answered"] = answered.data["id"]
     return Reply(head)
 
 

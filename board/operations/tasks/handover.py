@@ -3,13 +3,14 @@
 from typing import cast
 
 from tallyboard.board import extension_points
-from tallyboard.board.operations.tasks.replies import AttemptRow, ResultRow, Work
+from tallyboard.board.operations import background
+from tallyboard.board.operations.tasks.replies import AnswerRow, AttemptRow, ResultRow, Work
 from tallyboard.board.render.reply import Pager, compact, maybe
 from tallyboard.board.render.text import quiet
 from tallyboard.kernel import ERASED, Artifact, Context, View, event_text, read_event, read_text
 from tallyboard.policies.tasks import references
 from tallyboard.policies.tasks.lookup import HIDDEN, sees
-from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks import answers, queries
 from tallyboard.projections.tasks.events import HANDED_IN
 from tallyboard.projections.tasks.queries import Attempt, Task
 
@@ -25,6 +26,7 @@ _ATTEMPT_COLUMNS = (
     "worktree",
     "host",
 )
+_ANSWER_COLUMNS = ("task", "question", "by", "answer")
 
 _SENT_BACK = {"deferred": "done, but ahead of its prerequisites", "rejected": "done, but did not land"}
 _LATEST_ATTEMPTS = 10
@@ -40,12 +42,18 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
     is_short = isinstance(body, str) and len(body) <= _SHORT_BODY_CHARS
     if is_short:
         pager.text("task.body", body)
+    # A part builds on what was settled for the whole.
+    lineage = list(queries.lineage(view, task))
+    seen = [member for member in lineage if sees(ctx, member)]
+    told = [(member, one) for member in seen for one in answers.of_task(view, member)]
+    pager.rows("answers", _ANSWER_COLUMNS, told, lambda pair: _answer(task, *pair))
     pager.text("task.progress", event_text(view, task.progress_seq, "progress"))
     pager.rows("task.paths", (), task.paths, str)
+    is_holder = task.state == "claimed" and task.holder == ctx.caller.agent
+    if is_holder:
+        background.add_goal(ctx, pager)
     # Inherited ones too: a child builds on what its parent comes after.
-    after = [
-        name for member in queries.lineage(view, task) for name in queries.needs(view, member.id, "after")
-    ]
+    after = [name for member in lineage for name in queries.needs(view, member.id, "after")]
     for key, ids in (
         ("prerequisites", list(dict.fromkeys(after))),
         ("children", queries.needs(view, task.id, "child")),
@@ -57,6 +65,12 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
         section(ctx, task, pager)
     if not is_short:
         pager.text("task.body", body)
+    if seen[1:2] and seen[1].id == task.parent:
+        pager.text("task.parent_title", queries.title(view, seen[1]))
+        pager.text("task.parent_body", _body(view, seen[1]))
+    # Last, since those that a cut leaves out come with the next task.
+    if is_holder:
+        background.add_decisions(ctx, pager)
 
 
 def result(ctx: Context, task: Task) -> ResultRow:
@@ -67,6 +81,11 @@ def result(ctx: Context, task: Task) -> ResultRow:
     work = _report(ctx, attempt) if attempt else Work()
     shown = cast(ResultRow, {"id": task.id, "state": task.state, **work})
     return extension_points.extended(shown, ctx, extension_points.TASK_FIELDS, task)
+
+
+def _answer(task: Task, member: Task, one: answers.Answer) -> AnswerRow:
+    about = None if member.id == task.id else member.id
+    return compact(AnswerRow(task=maybe(about), question=maybe(one.question), by=one.by, answer=one.answer))
 
 
 def _attempt(ctx: Context, attempt: Attempt) -> AttemptRow:

@@ -42,6 +42,7 @@ _FINDINGS = {
 
 class PlannedFields(TaskFields):
     id: values.Id = Field(description="Unique in the plan.")
+    priority: values.Priority = Field(2, description="0 (most urgent) to 4.")
     state: State = Field("open", description="`parked` keeps it from workers until a planner reopens it.")
     place: values.Id | None = Field(
         None, description="Where the id is made from the title: what tells it from others of that title."

@@ -13,9 +13,12 @@ from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Decision, Refusal, limits
-from tallyboard.policies.tasks import lookup, planning
-from tallyboard.policies.tasks.planning import Edit, NewTask, Wording
+from tallyboard.policies.tasks import editing, lookup, planning, steering
+from tallyboard.policies.tasks.editing import Edit
+from tallyboard.policies.tasks.planning import NewTask, Wording
 from tallyboard.projections.tasks import queries
+
+_Attempts = Annotated[int, Field(ge=1, le=limits.ATTEMPTS)]
 
 
 class TaskFields(Fields):
@@ -25,20 +28,20 @@ class TaskFields(Fields):
     id: values.Id | None = Field(None, description="Made up if left out: t1, t2 and so on.")
     body: values.Body | None = Field(None, description="All that a worker with no other context needs.")
     topic: values.Topic | None = Field(None, description="By default its parent's, else `general`.")
-    priority: values.Priority = Field(planning.DEFAULT_PRIORITY, description="0 (most urgent) to 4.")
+    priority: values.Priority | None = Field(None, description="0 (most urgent) to 4. By default its parent's, else 2.")
     after: values.Ids = Field(default_factory=list, description="Tasks that must be done first.")
     parent: values.Id | None = Field(None, description="The task that this is part of, which waits for it.")
     assignee: values.Assignee | None = Field(None, description="The only agent that may claim it.")
-    labels: values.Labels = Field(default_factory=list, description="For `claim_task` to filter by.")
+    labels: values.Labels = Field(default_factory=list, description="For `claim_task` to filter by. With none, it gets its parent's.")
     paths: values.References = Field(
         default_factory=list, description="The files that it changes, which are claimed with it."
     )
     inputs: values.References = Field(default_factory=list, description="What it builds on.")
     review: bool = Field(False, description="Done only once another agent has endorsed it.")
-    max_attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] | None = Field(
+    max_attempts: _Attempts | None = Field(
         None, description="By default the setting `tasks.max_attempts`."
     )
-    delay_s: Annotated[float, Field(ge=0, le=limits.DELAY_MAX_S)] = Field(
+    delay_s: values.Delay = Field(
         0, description="Not ready before then."
     )
     gates: values.Gates = Field(default_factory=list, description="Not ready until these gates are open.")
@@ -56,12 +59,17 @@ class TaskArguments(WriteArguments):
     id: values.Id = Field(description="The task.")
 
 
+class FinishArguments(TaskArguments):
+    digest: values.Note = Field("Done outside the board.", description="What came of it, for later tasks.")
+    without_landing: bool = Field(False, description="Its work is merged already, or it needs none.")
+
+
 class TakeBackArguments(TaskArguments):
     holder: values.Name | None = Field(None, description="Only if this agent still holds it.")
 
 
 class EditArguments(TaskArguments):
-    UNLISTED = TaskArguments.UNLISTED | {"gates"}
+    UNLISTED = TaskArguments.UNLISTED | {"gates", "parent", "inputs", "review", "max_attempts", "delay_s", "topic"}
 
     title: values.Title | None = Field(None, description="Replaces the title.")
     body: values.Body | None = Field(None, description="Replaces the body.")
@@ -71,6 +79,15 @@ class EditArguments(TaskArguments):
     labels: values.Labels | None = Field(None, description="Replaces the list.")
     paths: values.References | None = Field(None, description="Replaces the list.")
     gates: values.Gates | None = Field(None, description="Replaces the list. Only a planner removes one.")
+    parent: values.Id | None = Field(None, description="Moves it under that task, or with `*` under none.")
+    inputs: values.References | None = Field(None, description="Replaces the list.")
+    review: bool | None = Field(None, description="For work that is handed in from now on.")
+    max_attempts: _Attempts | None = Field(None, description="More of them reopen a failed task.")
+    delay_s: values.Delay | None = Field(None, description="Not ready before then; 0 ends a delay.")
+    topic: values.Topic | None = Field(None, description="Refused unless it is the task's own.")
+    note: values.Note | None = Field(
+        None, description="A planner's answer or advice, for all later holders. Reopens a parked or failed task."
+    )
     state: Literal["cancelled", "open"] | None = Field(
         None, description="`open` reopens a finished or parked task, or takes a claim away."
     )
@@ -109,8 +126,11 @@ async def _prepare_edit(arguments: EditArguments, supplies: Supplies) -> Edit:
     if arguments.model_fields_set <= set(TaskArguments.model_fields):
         raise Refusal(
             "invalid",
-            "Nothing to change. Give a title, body, priority, after, assignee, labels, paths or state.",
+            "Nothing to change. Give a title, body, priority, after, assignee, labels, paths, gates, "
+            "parent, inputs, review, max_attempts, delay_s, note or state.",
         )
+    if arguments.note is not None:
+        await supplies.require_tokens("note", arguments.note, limits.ANSWER_TOKENS)
     return Edit(
         id=arguments.id,
         wording=await _wording(arguments.title, arguments.body, supplies),
@@ -121,7 +141,19 @@ async def _prepare_edit(arguments: EditArguments, supplies: Supplies) -> Edit:
         paths=arguments.paths,
         state=arguments.state,
         gates=arguments.gates,
+        parent="" if arguments.parent == "*" else arguments.parent,
+        inputs=arguments.inputs,
+        review=arguments.review,
+        max_attempts=arguments.max_attempts,
+        delay_ms=values.milliseconds(arguments.delay_s),
+        topic=arguments.topic,
+        note=arguments.note,
     )
+
+
+async def _prepare_finish(arguments: FinishArguments, supplies: Supplies) -> FinishArguments:
+    await supplies.require_tokens("digest", arguments.digest, limits.DIGEST_TOKENS)
+    return arguments
 
 
 def _take_back(ctx: Context, arguments: TakeBackArguments) -> Decision[str]:
@@ -131,7 +163,7 @@ def _take_back(ctx: Context, arguments: TakeBackArguments) -> Decision[str]:
     if arguments.holder not in (None, task.holder):
         message = f"{task.holder} holds {task.id} now, not {arguments.holder}. Look at it again."
         raise Refusal("conflict", message, {"state": task.state, "holder": task.holder})
-    yield from planning.reopen(ctx, task)
+    yield from steering.reopen(ctx, task)
     return queries.get(ctx.view, task.id).state
 
 
@@ -170,18 +202,21 @@ ADD = Command(
 )
 EDIT = Command(
     name="edit_task",
-    description="Change a task. Lists are replaced. assignee *: anyone. state open also takes a claim away.",
-    details="The holder is told by mail of a new title, body, prerequisites, paths or assignee. New "
+    description="Change any field. Lists are replaced. assignee *: anyone. note answers a parked task.",
+    details="The holder is told by mail of a note, and of new text, links, inputs, paths or assignee. New "
     "`paths` move a claimed task's claims, or are refused if taken. A done task must be "
     "reopened before it is cancelled. `open` gives a finished task all its attempts again. On a "
-    "claimed, parked or delayed task, `open` needs a planner and spends no attempt.",
+    "claimed, parked or delayed task, `open` needs a planner and spends no attempt. So does a `note`, "
+    "which nobody but the operator can leave on a question that was asked under their own name or token. "
+    "Only a planner switches `review` off or shortens a delay. A new `parent` needs the right to add a child "
+    "to both the old and the new one, and changes neither priority nor labels. A task cannot change its topic.",
     arguments=EditArguments,
     reply=TaskStateReply,
     right="work",
     policy="tasks",
     resolve=_spell_edited,
     prepare=_prepare_edit,
-    decide=planning.edit,
+    decide=editing.edit,
     answer=_edited,
     destructive=True,
 )
@@ -196,5 +231,22 @@ TAKE_BACK = Command(
     decide=_take_back,
     answer=_taken_back,
 )
+FINISH = Command(
+    name="finish_task",
+    description="Call a task done that was done outside the board. It ends any claim on it.",
+    details="Refused while anything holds the task back but a delay or parking, and in review or landing. "
+    "Where an attempt's branch has not landed, or `tasks.land_into` is set, it needs `without_landing`, and "
+    "the task never shows as `landed`. That, and passing over a review, are for the operator alone.",
+    arguments=FinishArguments,
+    reply=TaskStateReply,
+    right="plan",
+    tool_sets=(),
+    policy="tasks",
+    prepare=_prepare_finish,
+    decide=lambda ctx, asked: steering.finish(ctx, asked.id, asked.digest, asked.without_landing),
+    answer=lambda ctx, asked, _: Reply(TaskStateReply(state="done")),
+    destructive=True,
+    idempotent=True,
+)
 
-PROVIDES = (OPERATIONS.provide(ADD), OPERATIONS.provide(EDIT), OPERATIONS.provide(TAKE_BACK))
+PROVIDES = tuple(map(OPERATIONS.provide, (ADD, EDIT, TAKE_BACK, FINISH)))

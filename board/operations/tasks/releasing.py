@@ -27,6 +27,8 @@ _RELEASES = frozenset(kind.name for kind in events.OUTCOMES)
 
 
 class ReleaseArguments(Located):
+    UNLISTED = Located.UNLISTED | {"delay_s", "interrupted"}
+
     id: values.Id = Field(description="The task.")
     fence: values.Position = Field(description="From your claim.")
     outcome: Outcome = Field(description="`returned` costs no attempt; `blocked` parks it for a planner.")
@@ -34,6 +36,12 @@ class ReleaseArguments(Located):
     results: values.References = Field(default_factory=list, description="Where the results are.")
     body: values.BodyOrJson | None = Field(None, description="The details, which are stored as an entry.")
     next: bool = Field(False, description="Also claim the next task.")
+    delay_s: values.Delay | None = Field(
+        None, description="With `returned` or `failed`: offer it again after this long, to you too."
+    )
+    interrupted: bool = Field(
+        False, description="With `returned`: the worker is being stopped, so this does not count against the task."
+    )
 
 
 class _Asked(NamedTuple):
@@ -53,6 +61,8 @@ async def _prepare(arguments: ReleaseArguments, supplies: Supplies) -> _Asked:
         arguments.results,
         arguments.git_facts(),
         bool(arguments.git and arguments.git.clean),
+        values.milliseconds(arguments.delay_s),
+        arguments.interrupted,
     )
     body = await result_entry.prepare(arguments.id, arguments.body, supplies) if arguments.body else None
     return _Asked(report, body, arguments.next, arguments.budget_tokens)
@@ -96,6 +106,8 @@ def _answer(ctx: Context, asked: _Asked, released: ReleaseOutcome) -> Reply[Rele
 
 
 def _warning(ctx: Context, report: Release, released: ReleaseOutcome) -> str | None:
+    if any(event.type == events.SET_ASIDE.name for event in ctx.written):
+        return "It has come back too often, and is parked for the person."
     if "deferred" not in released:
         return "You had released it already, and that first report stands." if "differs" in released else None
     task = lookup.visible(ctx, report.id)
@@ -140,8 +152,10 @@ RELEASE = Command(
     "and `ttl_s` of the claim that ends. It does not wait. Without a `task`, `next` says why and `drained` "
     "whether to stop; the release stands. A repeated release takes no further task, nor does one under "
     "`tallyboard work`.\n\n"
-    "After `returned`, you get the task only by `id`, for `tasks.skip_returned_s` or until you "
-    "release another as done or failed. `done` ahead of a prerequisite defers the task: the "
+    "A task that is returned `tasks.max_returns` times is parked. Returns with `delay_s`, or while the task "
+    "waits for others, count towards `tasks.max_waits` instead. "
+    "After `returned` with no `delay_s`, you get the task only by `id`, for "
+    "`tasks.skip_returned_s` or until you release another as done or failed. `done` ahead of a prerequisite defers the task: the "
     "reply has `state: blocked`, `deferred: true` and a `warning`, its paths are freed, no "
     "attempt is spent, and the next holder finds the report under `attempts`. A repeated "
     "release with another digest or new results gets a `warning`, or `stale_claim` if the work "

@@ -40,8 +40,18 @@ class AttemptRow(Work):
     outcome: str
 
 
+class AnswerRow(TypedDict):
+    # The ancestor that it was given on.
+    task: NotRequired[str]
+    question: NotRequired[str]
+    by: str
+    answer: str
+
+
 class TaskText(TypedDict, total=False):
     body: str
+    parent_title: str
+    parent_body: str
     progress: str
     # Where an earlier attempt has left work that did not land.
     earlier_branch: str
@@ -70,6 +80,11 @@ class TaskRow(TaskText, TaskTrust, TaskLanding, total=False):
 
 
 class Handover(BaseReply, total=False):
+    answers: list[AnswerRow]
+    # For its holder, where that has not had them.
+    goal_entry: list[EntryRow]
+    goal: str
+    decisions: list[EntryRow]
     inputs: list[EntryRow]
     prerequisites: list[ResultRow]
     children: list[ResultRow]

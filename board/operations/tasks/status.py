@@ -35,10 +35,13 @@ _SINCE_PAGE = re.compile(r"changed\.([0-9]{1,14})")
 
 
 class StatusArguments(ReadArguments):
+    UNLISTED = frozenset({"labels"})
+
     view: values.Id = Field("tasks", description="`tasks`, `agents` or `paths`.")
     id: values.Id | None = Field(None, description="One task, whole.")
     state: State | None = Field(None, description="Only tasks in this state.")
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
+    labels: values.Labels = Field([], description="Only tasks with all of these.")
     path: values.Reference | None = Field(None, description="Only the path claims that overlap this one.")
     since: values.Id | None = Field(None, description="A cursor: only tasks that changed after it.")
 
@@ -80,7 +83,7 @@ def _why(ctx: Context, task: Task) -> str | None:
     last = queries.last_attempt(ctx.view, task) if task.state == "failed" else None
     reason = last and (event_text(ctx.view, last.digest_seq, "digest") or last.outcome)
     if task.parked:
-        reason = queries.parked_for(ctx.view, task)
+        reason = queries.why_parked(ctx.view, task.parked_seq)
     why = (
         f"{task.spent} of {task.max_attempts} attempts spent"
         if task.state == "failed"
@@ -120,7 +123,9 @@ def _tasks(ctx: Context, arguments: StatusArguments) -> Reply[TasksView]:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
     if arguments.id is not None:
         return _one(ctx, lookup.visible(ctx, arguments.id), arguments)
-    counts = queue.counts(ctx.view, topics)
+    if arguments.labels and arguments.since:
+        raise Refusal("invalid", "since does not go with labels. Leave one out.")
+    counts = queue.counts(ctx.view, topics, arguments.labels)
     rows = (
         _changed(ctx, topics, arguments.since, arguments)
         if arguments.since
@@ -173,13 +178,13 @@ def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: S
             raise bad_page(arguments.page)
         states = states[[*map(str, states)].index(match[1]) :]
         from_rank = queries.rank(int(match[2]), int(match[3]))
-        passed = queue.count_before(ctx.view, states[0], topics, from_rank)
+        passed = queue.count_before(ctx.view, states[0], topics, from_rank, arguments.labels)
     found = (
         task_id
         for state in states
         if state in counts
         for _, task_id in queue.select(
-            ctx.view, state, queue.Selection(topics), from_rank if state == states[0] else 0
+            ctx.view, state, queue.Selection(topics, arguments.labels), from_rank if state == states[0] else 0
         )
     )
     # One more than can be shown, to know where the next page starts.
@@ -234,5 +239,5 @@ STATUS = Query(
 
 PROVIDES = (
     OPERATIONS.provide(STATUS),
-    VIEWS.provide(StatusView("tasks", _tasks, ("id", "state", "topic", "since"))),
+    VIEWS.provide(StatusView("tasks", _tasks, ("id", "state", "topic", "labels", "since"))),
 )

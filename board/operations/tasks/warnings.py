@@ -10,7 +10,8 @@ from itertools import islice
 from tallyboard.kernel import Context, Refusal, listing, quote, suggest
 from tallyboard.policies import entries
 from tallyboard.policies.tasks import lookup
-from tallyboard.policies.tasks.planning import Edit, NewTask
+from tallyboard.policies.tasks.editing import Edit
+from tallyboard.policies.tasks.planning import NewTask
 from tallyboard.projections import agents
 from tallyboard.projections.tasks import queries
 
@@ -30,8 +31,17 @@ def of_added(ctx: Context, tasks: Sequence[NewTask], ids: Sequence[str]) -> str 
 
 
 def of_edited(ctx: Context, edit: Edit) -> str | None:
-    warnings = [*_misspelt_assignees(ctx, [edit.assignee])]
-    if edit.after and (task := lookup.visible(ctx, edit.id)).state == "done":
+    task = lookup.visible(ctx, edit.id)
+    warnings = [
+        *_finished_parents(ctx, [(edit.parent, task.id)]),
+        *_missing_inputs(ctx, edit.inputs or ()),
+        *_misspelt_assignees(ctx, [edit.assignee]),
+    ]
+    if edit.note and not edit.state and task.state in ("done", "cancelled"):
+        warnings.append(f"{task.id} is {task.state}. Nobody acts on the note, unless it is reopened.")
+    if edit.review is False and task.state == "review":
+        warnings.append(f"{task.id} is in review already, and stays there until a verdict.")
+    if edit.after and task.state == "done":
         warnings.append(f"{task.id} is done already. It waits for no prerequisite, unless it is reopened.")
     return " ".join(warnings) or None
 
