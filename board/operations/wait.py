@@ -198,7 +198,9 @@ def _all_stuck(ctx: Context, arguments: WaitArguments, names: set[str]) -> Reply
     left = [task for task in tasks if task.state not in FINISHED]
     head |= {"unfinished": len(left), "stuck": _stuck(ctx, left)}
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("tasks", RESULT_COLUMNS, [task for task in tasks if task.state in FINISHED], partial(result, ctx))
+    pager.rows(
+        "tasks", RESULT_COLUMNS, [task for task in tasks if task.state in FINISHED], partial(result, ctx)
+    )
     return pager.reply(head)
 
 

@@ -56,7 +56,12 @@ def shown(operation: str, arguments: Any, reply: Mapping[str, Any]) -> list[Read
         return [Read(name, reply["version"], "appended" if arguments.append else "newer") for name in names]
     # An agent joins again once it has lost its context.
     afresh = [AFRESH] if operation == "join" and arguments.page is None else []
-    return [*afresh, *_entries(operation, reply), *_submissions(operation, reply), *_background(operation, reply)]
+    return [
+        *afresh,
+        *_entries(operation, reply),
+        *_submissions(operation, reply),
+        *_background(operation, reply),
+    ]
 
 
 def briefed(uri: str) -> str:

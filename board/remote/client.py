@@ -283,7 +283,9 @@ def _already_read(session: Session, operation: Operation | None, given: Any) -> 
             asked = operation.arguments.parse(given)
             agent = asked.agent or session.agent
             named = reads.resources(asked.references() if isinstance(asked, WriteArguments) else ())
-            return session.reads.concerning([*named, *(session.reads.briefings(agent) if hands_over else ())], agent)
+            return session.reads.concerning(
+                [*named, *(session.reads.briefings(agent) if hands_over else ())], agent
+            )
     return {}
 
 

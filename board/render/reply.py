@@ -117,7 +117,11 @@ class Pager:
 
     def _read_artifacts(self, reply: Reply[Any], store: Store) -> None:
         for part, source in self._unread:
-            whole = source(store) if callable(source) else b"".join(artifacts.load(store.artifacts, source)).decode()
+            whole = (
+                source(store)
+                if callable(source)
+                else b"".join(artifacts.load(store.artifacts, source)).decode()
+            )
             part.value = whole[part.offset :]
 
     def _offset(self, key: str) -> int | None:

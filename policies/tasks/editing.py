@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, read_text
+from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, Remedy, read_text
 from tallyboard.policies import access
 from tallyboard.policies.tasks import cycles, planning, questions, references, steering
 from tallyboard.policies.tasks.lookup import draft, sees, visible

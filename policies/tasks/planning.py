@@ -257,7 +257,9 @@ def _check_links(ctx: Context, task_id: str, task: NewTask, batch: Mapping[str, 
         if needed not in batch:
             visible(ctx, needed, f"Task {quote(task_id)}, after: ")
     if task.parent is not None and not (task.parent in batch and queries.find(ctx.view, task.parent) is None):
-        require_say_over(ctx, visible(ctx, task.parent, f"Task {quote(task_id)}, parent: "), "Adding a child to")
+        require_say_over(
+            ctx, visible(ctx, task.parent, f"Task {quote(task_id)}, parent: "), "Adding a child to"
+        )
 
 
 def require_say_over(ctx: Context, parent: Task, what: str) -> None:

@@ -29,7 +29,10 @@ def reopen(ctx: Context, task: Task) -> Decision[None]:
     if task.state not in events.FINISHED:
         access.require(ctx, "plan", f"Reopening a task that is {task.state}")
     spent = 0 if task.state in events.FINISHED else task.spent
-    yield draft(events.REOPENED, task, events.Reopened(**_ended(task), spent=spent))
+    reopened = events.Reopened(id=task.id, spent=spent)
+    if holder := _ended(task).get("holder"):
+        reopened["holder"] = holder
+    yield draft(events.REOPENED, task, reopened)
 
 
 def cancel(ctx: Context, task: Task) -> Decision[None]:
@@ -58,7 +61,9 @@ def finish(ctx: Context, task_id: str, digest: str, without_landing: bool) -> De
         return
     if task.state in _OTHER_WAYS:
         cause, remedy = _OTHER_WAYS[task.state]
-        raise Refusal("conflict", f"{task.id} {cause}.", {"state": task.state}, remedy=remedy.format(id=task.id))
+        raise Refusal(
+            "conflict", f"{task.id} {cause}.", {"state": task.state}, remedy=remedy.format(id=task.id)
+        )
     yield from reopen(ctx, task)
     yield from recheck(ctx, task.id)
     task = queries.get(ctx.view, task.id)
@@ -70,7 +75,9 @@ def finish(ctx: Context, task_id: str, digest: str, without_landing: bool) -> De
         )
     report = Release(task.id, ctx.head.seq + 1, "done", digest)
     _require_nothing_to_land(ctx, task, report, without_landing)
-    if not access.may(ctx, "settle") and any(check(ctx, task, report) for check in ctx.extensions(COMPLETION)):
+    if not access.may(ctx, "settle") and any(
+        check(ctx, task, report) for check in ctx.extensions(COMPLETION)
+    ):
         access.require(ctx, "settle", f"Calling {task.id} done without its review")
     yield draft(events.DONE, task, events.Released(id=task.id, by_hand=True), {"digest": digest})
 
@@ -83,7 +90,7 @@ def _require_nothing_to_land(ctx: Context, task: Task, report: Release, without_
     if why and not without_landing:
         raise Refusal(
             "conflict",
-            f"{task.id} is not marked as done, since {why}. What comes after it would start without that work.",
+            f"{task.id} is not marked as done, since {why}. Later tasks would start without that work.",
             remedy=Remedy(
                 "If you have merged it yourself, or it needs no code, say without_landing.",
                 shell="If you have merged it yourself, or it needs no code, add --without-landing.",

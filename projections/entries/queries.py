@@ -87,7 +87,9 @@ def versions(view: View, uri: str, first: int, last: int) -> list[Version]:
 @BACKGROUND
 def has_background(view: View) -> bool:
     """Whether a goal or a decision has ever been written. Every claim asks."""
-    sql = "SELECT 1 FROM entries WHERE kind = 'decision' UNION ALL SELECT 1 FROM entries WHERE uri = ? LIMIT 1"
+    sql = (
+        "SELECT 1 FROM entries WHERE kind = 'decision' UNION ALL SELECT 1 FROM entries WHERE uri = ? LIMIT 1"
+    )
     return view.one(sql, GOAL) is not None
 
 

@@ -192,7 +192,9 @@ def _edited(db: Db, event: Event[events.Edited]) -> None:
         f"{field}_seq": event.seq for field in ("title", "body") if field in data.get("rewrites", ())
     }
     has_inputs = "inputs" in data or "inputs_in_text" in data
-    changes["extras"] = _amended(task, {"inputs": [], "inputs_seq": event.seq, **data} if has_inputs else data)
+    changes["extras"] = _amended(
+        task, {"inputs": [], "inputs_seq": event.seq, **data} if has_inputs else data
+    )
     changes |= {name: value for name, value in data.items() if name in _PLAIN}
     if "priority" in data:
         changes["rank"] = queries.rank(data["priority"], task.added_seq)

@@ -230,7 +230,9 @@ ATTEMPT_FAILED = EventType[Released](
 )
 # Reported as done, while something that it waits for is not.
 DEFERRED = EventType[Released]("task.deferred", describe=_describe_deferral)
-RETURNED = EventType[Released]("task.returned", describe=lambda d: f"returned {d['id']}" + ", for later" * ("not_before_ms" in d))
+RETURNED = EventType[Released](
+    "task.returned", describe=lambda d: f"returned {d['id']}" + ", for later" * ("not_before_ms" in d)
+)
 PARKED = EventType[Released]("task.parked", describe=lambda d: f"parked {d['id']} for a planner")
 # Parked by a rule, not by its holder. The text has the `reason`.
 SET_ASIDE = EventType[About](

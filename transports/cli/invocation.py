@@ -159,7 +159,9 @@ def _extend(whole: dict[str, Any], page: dict[str, Any]) -> None:
     for key, value in page.items():
         if key == "task":
             _extend(whole[key], value)
-        elif key in whole and (isinstance(value, list) or key in ("body", "progress", "parent_title", "parent_body", "goal")):
+        elif key in whole and (
+            isinstance(value, list) or key in ("body", "progress", "parent_title", "parent_body", "goal")
+        ):
             whole[key] += value
         else:
             whole.setdefault(key, value)

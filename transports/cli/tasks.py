@@ -99,7 +99,12 @@ async def status(run: Invocation, topic: str | None, labels: tuple[str, ...], at
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
 @options.at_option
 async def list_tasks(
-    run: Invocation, state: str | None, topic: str | None, labels: tuple[str, ...], as_csv: bool, at: str | None
+    run: Invocation,
+    state: str | None,
+    topic: str | None,
+    labels: tuple[str, ...],
+    as_csv: bool,
+    at: str | None,
 ) -> None:
     """List every task.
 
@@ -156,7 +161,9 @@ async def show(run: Invocation, task_id: str, at: str | None) -> None:
 @click.option("--id", help="Default: t1, t2 and so on.")
 @click.option("--body", help="The details, or - to read them from standard input.")
 @click.option("--topic", help="Default: its parent's, else general.")
-@click.option("--priority", type=click.IntRange(0, 4), help="0 (most urgent) to 4. Default: its parent's, else 2.")
+@click.option(
+    "--priority", type=click.IntRange(0, 4), help="0 (most urgent) to 4. Default: its parent's, else 2."
+)
 @click.option("--after", multiple=True, metavar="ID", help="A task that must be done first; may be repeated.")
 @click.option("--parent", metavar="ID", help="The task that this is part of.")
 @click.option("--assignee", metavar="AGENT", help="The only agent that may claim it.")
@@ -196,7 +203,9 @@ async def _change(run: Invocation, operation: str, *task_ids: str, **arguments: 
 @click.option("--label", "labels", multiple=True, help="Replaces its labels; may be repeated.")
 @click.option("--path", "paths", multiple=True, help="Replaces its paths; may be repeated.")
 @click.option("--gate", "gates", multiple=True, metavar="NAME", help="Replaces its gates; may be repeated.")
-@click.option("--clear", multiple=True, type=click.Choice(_CLEARABLE), help="Empty that field; may be repeated.")
+@click.option(
+    "--clear", multiple=True, type=click.Choice(_CLEARABLE), help="Empty that field; may be repeated."
+)
 @click.option("--parent", metavar="ID", help="Moves it under that task.")
 @click.option("--input", "inputs", multiple=True, help="Replaces its inputs; may be repeated.")
 @click.option("--review/--no-review", default=None, help="Whether another agent must endorse it.")

@@ -40,7 +40,9 @@ class ListArguments(ReadArguments):
 
     hidden: bool = Field(False, description="List the refuted, superseded and archived ones instead.")
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
-    kind: values.Kind | None = Field(None, description="Only this kind.")
+    kind: values.Kind | None = Field(
+        None, description="Only this kind. Logs, of kind `output`, are listed only so."
+    )
     mode: Literal["ref", "digest", "table"] = Field(
         "digest", description="`table` adds each one's author and age."
     )
@@ -72,8 +74,9 @@ def _list(ctx: Context, arguments: ListArguments) -> Reply[EntriesReply]:
         for one in found
     ]
     starts = [before, *(one.seq for one in found)]
+    logs = 0 if arguments.kind else queries.count(ctx.view, topics, address.LOG_KIND, hidden=arguments.hidden)
     return Reply(
-        EntriesReply(),
+        EntriesReply(not_shown={address.LOG_KIND: logs}) if logs else EntriesReply(),
         [Rows("entries", DETAIL_COLUMNS, rows, left - len(rows), page_at=lambda n: f"before.{starts[n]}")],
     )
 

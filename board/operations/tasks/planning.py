@@ -28,22 +28,22 @@ class TaskFields(Fields):
     id: values.Id | None = Field(None, description="Made up if left out: t1, t2 and so on.")
     body: values.Body | None = Field(None, description="All that a worker with no other context needs.")
     topic: values.Topic | None = Field(None, description="By default its parent's, else `general`.")
-    priority: values.Priority | None = Field(None, description="0 (most urgent) to 4. By default its parent's, else 2.")
+    priority: values.Priority | None = Field(
+        None, description="0 (most urgent) to 4. By default its parent's, else 2."
+    )
     after: values.Ids = Field(default_factory=list, description="Tasks that must be done first.")
     parent: values.Id | None = Field(None, description="The task that this is part of, which waits for it.")
     assignee: values.Assignee | None = Field(None, description="The only agent that may claim it.")
-    labels: values.Labels = Field(default_factory=list, description="For `claim_task` to filter by. With none, it gets its parent's.")
+    labels: values.Labels = Field(
+        default_factory=list, description="For `claim_task` to filter by. With none, it gets its parent's."
+    )
     paths: values.References = Field(
         default_factory=list, description="The files that it changes, which are claimed with it."
     )
     inputs: values.References = Field(default_factory=list, description="What it builds on.")
     review: bool = Field(False, description="Done only once another agent has endorsed it.")
-    max_attempts: _Attempts | None = Field(
-        None, description="By default the setting `tasks.max_attempts`."
-    )
-    delay_s: values.Delay = Field(
-        0, description="Not ready before then."
-    )
+    max_attempts: _Attempts | None = Field(None, description="By default the setting `tasks.max_attempts`.")
+    delay_s: values.Delay = Field(0, description="Not ready before then.")
     gates: values.Gates = Field(default_factory=list, description="Not ready until these gates are open.")
 
 
@@ -69,7 +69,15 @@ class TakeBackArguments(TaskArguments):
 
 
 class EditArguments(TaskArguments):
-    UNLISTED = TaskArguments.UNLISTED | {"gates", "parent", "inputs", "review", "max_attempts", "delay_s", "topic"}
+    UNLISTED = TaskArguments.UNLISTED | {
+        "gates",
+        "parent",
+        "inputs",
+        "review",
+        "max_attempts",
+        "delay_s",
+        "topic",
+    }
 
     title: values.Title | None = Field(None, description="Replaces the title.")
     body: values.Body | None = Field(None, description="Replaces the body.")
@@ -86,7 +94,8 @@ class EditArguments(TaskArguments):
     delay_s: values.Delay | None = Field(None, description="Not ready before then; 0 ends a delay.")
     topic: values.Topic | None = Field(None, description="Refused unless it is the task's own.")
     note: values.Note | None = Field(
-        None, description="A planner's answer or advice, for all later holders. Reopens a parked or failed task."
+        None,
+        description="A planner's answer or advice, for all later holders. Reopens a parked or failed task.",
     )
     state: Literal["cancelled", "open"] | None = Field(
         None, description="`open` reopens a finished or parked task, or takes a claim away."
@@ -209,7 +218,7 @@ EDIT = Command(
     "claimed, parked or delayed task, `open` needs a planner and spends no attempt. So does a `note`, "
     "which nobody but the operator can leave on a question that was asked under their own name or token. "
     "Only a planner switches `review` off or shortens a delay. A new `parent` needs the right to add a child "
-    "to both the old and the new one, and changes neither priority nor labels. A task cannot change its topic.",
+    "to both the old and the new one, and changes neither priority nor labels. A task keeps its topic.",
     arguments=EditArguments,
     reply=TaskStateReply,
     right="work",
@@ -249,4 +258,9 @@ FINISH = Command(
     idempotent=True,
 )
 
-PROVIDES = tuple(map(OPERATIONS.provide, (ADD, EDIT, TAKE_BACK, FINISH)))
+PROVIDES = (
+    OPERATIONS.provide(ADD),
+    OPERATIONS.provide(EDIT),
+    OPERATIONS.provide(TAKE_BACK),
+    OPERATIONS.provide(FINISH),
+)

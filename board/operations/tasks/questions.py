@@ -13,7 +13,9 @@ def _need(kind: str, task: Task, text: str, command: str, priority: int) -> Need
     seq = task.parked_seq or task.changed_seq
     # An id may begin like an option.
     words = f"{'-- ' * task.id.startswith('-')}{shlex.quote(task.id)}"
-    return Need(kind, task.id, f"{task.id}@{seq}", seq, text, f"tallyboard task {command.format(words)}", priority)
+    return Need(
+        kind, task.id, f"{task.id}@{seq}", seq, text, f"tallyboard task {command.format(words)}", priority
+    )
 
 
 def _questions(ctx: Context, topics: Topics) -> Iterator[Need]:

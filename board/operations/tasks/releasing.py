@@ -40,7 +40,8 @@ class ReleaseArguments(Located):
         None, description="With `returned` or `failed`: offer it again after this long, to you too."
     )
     interrupted: bool = Field(
-        False, description="With `returned`: the worker is being stopped, so this does not count against the task."
+        False,
+        description="With `returned`: the worker is being stopped, so this does not count against the task.",
     )
 
 
@@ -155,7 +156,8 @@ RELEASE = Command(
     "A task that is returned `tasks.max_returns` times is parked. Returns with `delay_s`, or while the task "
     "waits for others, count towards `tasks.max_waits` instead. "
     "After `returned` with no `delay_s`, you get the task only by `id`, for "
-    "`tasks.skip_returned_s` or until you release another as done or failed. `done` ahead of a prerequisite defers the task: the "
+    "`tasks.skip_returned_s` or until you release another "
+    "as done or failed. `done` ahead of a prerequisite defers the task: the "
     "reply has `state: blocked`, `deferred: true` and a `warning`, its paths are freed, no "
     "attempt is spent, and the next holder finds the report under `attempts`. A repeated "
     "release with another digest or new results gets a `warning`, or `stale_claim` if the work "
