@@ -45,6 +45,8 @@ LINES = """
     task edit: new --priority 1
     task cancel: new
     task reopen: new
+    task answer: new Yes
+    task done: by-hand
     gate open: go --reason Signed
     gate close: go
     gate list

@@ -49,6 +49,7 @@ async def play(world):
         _access,
         _entries,
         _tasks,
+        _steering,
         _gates,
         _schedules,
         _spend,
@@ -130,6 +131,20 @@ async def _tasks(world):
     large = [{"id": f"step-{number}", "title": "A step", "state": "done"} for number in range(2)]
     with mock.patch("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 1):
         await done(lead.import_tasks(plan="large.md", tasks=large))
+
+
+async def _steering(world):
+    lead, ann = world.lead, world.agent("ann")
+    await world.add("asked", "looping", "by-hand")
+    asked = await ann.take(id="asked")
+    mail = await done(ann.say(to=["operator"], body="Which port?"))
+    await done(ann.end(asked, "blocked", "Which port?"))
+    await done(world.operator.say(reply_to=mail["id"], body="8080."))
+    for _ in range(3):
+        await ann.do("looping", "returned", "Not for me.")
+    await done(lead.edit_task(id="looping", note="It is yours.", review=True, max_attempts=5, delay_s=60))
+    await done(lead.edit_task(id="looping", parent="asked", inputs=["the notes", "db/table/people"]))
+    await done(world.operator.finish_task(id="by-hand", digest="Signed it."))
 
 
 async def _gates(world):

@@ -4,7 +4,7 @@ It follows the journal, and objects to an event that the manual rules out. It ta
 as who won, and works out what follows from them: readiness, attempts, collisions and who sees what.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -39,7 +39,10 @@ _DEFAULTS = {
     "claims.kept_ttl_s": 300,
     "paths.ignore_case": True,
     "paths.passes": 3,
+    "review.max_rejections": 3,
     "tasks.backoff_s": 5,
+    "tasks.max_returns": 3,
+    "tasks.max_waits": 12,
     "tasks.skip_returned_s": 300,
 }
 _UNCONFIRMED_MS = 60_000
@@ -96,6 +99,9 @@ class Task:
     # One of claimed, review, landing, done and cancelled; or open, which the model resolves for itself.
     phase: str = "open"
     parked: bool = False
+    # How often it has come back at no cost, by the setting that bounds that.
+    rounds: Counter = field(default_factory=Counter)
+    is_failed: bool = False
     spent: int = 0
     holder: str | None = None
     fence: int | None = None
@@ -333,11 +339,13 @@ class Model:
         require(data["id"] not in self.tasks, Check.RETRY, "added again:", event)
         task = self.tasks[data["id"]] = Task(data["id"], event.topic, event.actor, event.seq)
         self._task_edited(event, data)
-        if task.parent:
-            self.tasks[task.parent].children.append(task.id)
 
     def _task_edited(self, event, data):
         task = self.tasks[data["id"]]
+        if "parent" in data and task.parent:
+            self.tasks[task.parent].children.remove(task.id)
+        if data.get("parent"):
+            self.tasks[data["parent"]].children.append(task.id)
         for name in (
             "priority",
             "max_attempts",
@@ -351,7 +359,7 @@ class Model:
             "not_before_ms",
         ):
             setattr(task, name, data.get(name, getattr(task, name)))
-
+        task.not_before_ms = task.not_before_ms or 0
         if data.get("rewrites") and task.phase in HANDED_IN:
             task.rewritten = event.seq
 
@@ -403,7 +411,7 @@ class Model:
         self.lease(event, event.actor, event.data)
         task.phase, task.holder, task.fence, task.expired_under = "claimed", event.actor, event.seq, None
         self.attempts[task.fence] = (task.id, event.actor, None)
-        task.rewritten, task.grant = None, event.grant
+        task.rewritten, task.grant, task.is_failed = None, event.grant, False
 
     def _task_gate_opened(self, event, data):
         self.open_gates.add(data["gate"])
@@ -430,7 +438,38 @@ class Model:
     def _task_progressed(self, event, data):
         self.live_lease(event, data["fence"])
 
+    def _come_back(self, task, bound):
+        task.rounds[bound] += 1
+        task.parked = task.rounds[bound] >= self.settings[bound] and task.spent < task.max_attempts
+
+    def _task_set_aside(self, event, data):
+        task = self.tasks[data["id"]]
+        require(task.parked or event.data["id"] not in self.once_claimed(), Check.REPLY, "too soon:", event)
+        task.parked, task.expired_under = True, None
+
+    def once_claimed(self):
+        return {task_id for task_id, _, _ in self.attempts.values()}
+
+    def _task_answered(self, event, data):
+        author = self.events[data.get("message", event.seq) - 1]
+        asked = self.events[data["parked"] - 1] if "parked" in data else None
+        is_question = asked and asked.data.get("fence", asked.cmd) < asked.cmd
+        if author.actor != "operator":
+            is_own = is_question and (author.actor == asked.actor or (author.grant or 0) == asked.grant)
+            grant = self.grants.get(author.grant)
+            require(not is_own, Check.GRANT, "answered its own question:", event)
+            require(not author.grant or "plan" in RIGHTS[grant["role"]], Check.GRANT, "no planner:", event)
+
+    def _task_failed(self, event, data):
+        self.tasks[data["id"]].is_failed = True
+
     def _released(self, event, task):
+        if event.data.get("by_hand"):
+            require(self.state(task) == "ready", Check.PREREQUISITES, task, "was called done by", event)
+            task.phase, task.holder, task.fence, task.grant = "done", event.actor, event.seq, event.grant
+            task.results, task.rewritten, task.expired_under = [], None, None
+            self.attempts[event.seq] = (task.id, event.actor, "done")
+            return
         if task.phase == "landing" and event.type != "task.deferred":
             # What is on the target is done, whatever it has come to wait for since its landing began.
             task.phase = "done" if event.type == "task.done" else "open"
@@ -463,6 +502,11 @@ class Model:
                 pause_s = self.settings["tasks.backoff_s"] * 2 ** min(task.spent - 1, 6)
                 task.not_before_ms = self.now_ms + pause_s * 1000
         if outcome == "returned":
+            is_waiting = "not_before_ms" in event.data or self.waits_for(task)
+            self._come_back(task, "tasks.max_waits" if is_waiting else "tasks.max_returns")
+        if outcome == "returned" and "not_before_ms" in event.data:
+            task.not_before_ms = event.data["not_before_ms"]
+        elif outcome == "returned":
             self.returned[task.holder][task.id] = self.now_ms + self.settings["tasks.skip_returned_s"] * 1000
         elif outcome != "blocked" and event.type != "task.deferred":
             self.returned[task.holder].clear()
@@ -478,13 +522,19 @@ class Model:
         task = self.tasks[data["id"]]
         self.leases.pop(task.fence, None)
         task.phase, task.parked, task.not_before_ms, task.expired_under = phase, False, 0, None
-        task.done_in_plan = False
+        task.done_in_plan = task.is_failed = False
 
     def _task_reopened(self, event, data):
         task = self.tasks[data["id"]]
-        if self.state(task) in FINISHED and event.by != "review":
+        is_finished = self.state(task) in FINISHED or task.is_failed
+        if event.by != "review" and (is_finished or task.parked):
+            task.rounds.clear()
+        # One that has only been given more attempts keeps its count.
+        if event.by != "review" and is_finished and (self.state(task) in FINISHED or not data["spent"]):
             task.spent = 0
         self._task_cancelled(event, data, "open")
+        if event.by == "review" and event.actor != "operator":
+            self._come_back(task, "review.max_rejections")
 
     def _paths_claimed(self, event, data):
         holder, shared = data["holder"], data.get("shared", False)

@@ -38,6 +38,9 @@ _LABELS = ("py", "js")
 _SETTINGS = {
     "claims.ttl_s": (20, 300, 1800),
     "tasks.max_attempts": (1, 2, 3),
+    "tasks.max_returns": (1, 1, 3),
+    "tasks.max_waits": (1, 12),
+    "review.max_rejections": (1, 3),
     "tasks.backoff_s": (0, 5, 60),
     "tasks.skip_returned_s": (0, 300),
     "tasks.land_into": ("", "main", "main"),
@@ -75,6 +78,7 @@ WRITES = {
     "renew_task": 2,
     "report_usage": 4,
     "take_back_task": 1,
+    "finish_task": 1,
     "import_tasks": 2,
     "cancel_import": 0.2,
     "open_gate": 2,
@@ -176,6 +180,7 @@ class Moves:
             **dict.fromkeys(("add_schedule", "remove_schedule"), ("lead", "pat")),
             "release_paths": [claim.holder for claim in self._model.paths],
             **dict.fromkeys(("add_tasks", "edit_task", "take_back_task", "link_state"), ("lead", "pat")),
+            "finish_task": ("lead", "pat", "operator"),
         }.get(tool)
         return self._pick(likely if likely and self.chance(0.7) else _WORKERS)
 
@@ -277,8 +282,16 @@ class Moves:
             "labels": self._some(_LABELS),
             "gates": self._pick(([], self._some(_GATES))),
             "paths": self._pick(([], self._some(PATHS))),
+            "parent": self._pick(("*", self._task(viewer).id)),
+            "inputs": self._some((self._uri(viewer), f"see {self._word(task.topic)}")),
+            "review": self.chance(0.5),
+            "max_attempts": self._pick((1, 2, 4)),
+            "delay_s": self._pick((0, 30)),
         }
-        if self.chance(0.5):
+        if self.chance(0.15):
+            task = self._task(viewer, "blocked", "failed")
+            return {"id": task.id, "note": self._word(task.topic)}
+        if self.chance(0.4):
             return {"id": task.id, "state": self._pick(("open", "open", "cancelled"))}
         return {"id": task.id} | {name: changes[name] for name in self._some(changes)}
 
@@ -306,10 +319,12 @@ class Moves:
             task = model.tasks[model.attempts[fence][0]]
         else:
             task, fence = self._task(viewer), 1
+        outcome = self.weighted({"done": 6, "failed": 2, "returned": 1.5, "blocked": 1})
         return {
             "id": task.id,
             "fence": fence,
-            "outcome": self.weighted({"done": 6, "failed": 2, "returned": 1, "blocked": 1}),
+            "outcome": outcome,
+            "delay_s": self._maybe(0.3 * (outcome == "returned"), 30),
             "digest": self._word(task.topic),
             "results": self._maybe(0.25, self._some((self._uri(viewer), f"see {self._word(task.topic)}"))),
             "body": self._maybe(0.15, self._word(task.topic)),
@@ -342,6 +357,29 @@ class Moves:
 
     def take_back_task(self, viewer):
         return {"id": self._task(viewer, "claimed").id}
+
+    def finish_task(self, viewer):
+        task = self._task(viewer, "ready", "blocked", "claimed", "failed")
+        return {"id": task.id, "digest": self._word(task.topic), "without_landing": self.chance(0.5)}
+
+    def asking(self):
+        """A holder writes to a planner or a fellow worker, parks its task, and gets a reply."""
+        held = [task for task in self._model.tasks.values() if task.phase == "claimed"]
+        for task in self._some(held, 1):
+            other = self._pick(("operator", "operator", "pat", "lead", "wes"))
+            yield Call(task.holder, "say", {"to": [other], "body": self._body(readers={task.holder})})
+            reply = {
+                "reply_to": self._pick([*self._model.messages][-1:] or ["m1"]),
+                "body": self._body(readers={other}),
+            }
+            parking = {
+                "id": task.id,
+                "fence": task.fence,
+                "outcome": "blocked",
+                "digest": self._word(task.topic),
+            }
+            calls = [Call(task.holder, "release_task", parking), Call(other, "say", reply)]
+            yield from self._random.sample(calls, 2)
 
     def update_state(self, viewer):
         if self._model.entries and self.chance(0.6):

@@ -28,7 +28,7 @@ class Readings:
                 self._ever[call.agent, one["id"]].add(one["fence"])
             if isinstance(one.get("uri"), str) and "error" not in one:
                 key = call.agent, one["uri"]
-                self._ever[key].add(one.get("version"))
+                self._ever[key].add(one.get("version", 1))
                 if call.tool == "get_state" and "digest" in one:
                     self._last[key] = one["version"]
                 elif call.tool in ("get_state", "update_state", "claim_task", "release_task"):

@@ -39,6 +39,7 @@ STEPS = {
     "land": 4,
     "retry": 4,
     "overtake": 2,
+    "ask": 1,
     "lose_reply": 2,
     "keep_alive": 1.5,
     "burst": 1,
@@ -276,6 +277,8 @@ class Run:
             if "artifact" in event.data:
                 tasks = (task for task in given.get("tasks", ()) if task["id"] == event.data["id"])
                 self._secrecy.stored(event.seq, next(tasks, given)["body"])
+            if event.type == "task.answered":
+                self._secrecy.answered(event)
             if event.type == "entry.written":
                 self._verdicts.bodies[event.seq] = given["body"]
             if event.type == "mail.sent" and call.tool == "say":
@@ -299,6 +302,11 @@ class Run:
     async def _overtake(self):
         """Something is rewritten between an agent's read and what it makes of that."""
         for call in self._moves.overtaken():
+            await self._perform(call)
+            await self._let_waiters_run()
+
+    async def _ask(self):
+        for call in self._moves.asking():
             await self._perform(call)
             await self._let_waiters_run()
 

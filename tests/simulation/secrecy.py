@@ -25,6 +25,8 @@ class Secret:
     is_name: bool
     # The events whose text holds it.
     seqs: set = field(default_factory=set)
+    # Of mail that asked or answered a question: the topics of the tasks that hand it on.
+    handed_on: set = field(default_factory=set)
 
 
 class Secrecy:
@@ -55,6 +57,11 @@ class Secrecy:
         for word in words_in(arguments):
             self._secrets[word].readers = readers
 
+    def answered(self, event):
+        for seq in (event.data.get(name) for name in ("message", "reply_to") if name in event.data):
+            for word in words_in(self._model.events[seq - 1].text.get("body", "")):
+                self._secrets[word].handed_on.add(event.topic)
+
     def is_erased(self, word):
         secret = self._secrets[word]
         return bool(secret.seqs) and not secret.is_name and secret.seqs <= self._model.erased
@@ -73,7 +80,7 @@ class Secrecy:
             self._look_for_bcc(viewer, reply)
 
     def _may_see(self, viewer, secret):
-        if "audit" in viewer.rights:
+        if "audit" in viewer.rights or any(map(viewer.sees, secret.handed_on)):
             return True
         if not viewer.rights or (secret.readers is not None and viewer.name not in secret.readers):
             return False

@@ -117,6 +117,7 @@ async def test_the_hand_over_shows_what_prerequisites_did_and_where(world):
         "id\tstate\tagent\tdigest\tresults\tbranch\tcommit",
         "a\tdone\tann\tadded\\tthe\\nparser\tsrc/p.py\tann/a\t222222222222",
         "</bb:body>",
+        *("<bb:body parent_title>", "do p", "</bb:body>"),
     ]
 
 

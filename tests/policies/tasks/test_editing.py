@@ -122,7 +122,8 @@ async def test_neither_a_gate_nor_unlanded_work_is_passed_over(world):
     await world.add("a")
     ann = world.agent("ann")
     fence = (await ann.claim_task())["task"]["fence"]
-    await ann.start_branch(id="a", fence=fence, target="main", branch="task/a")
+    started = await ann.start_branch(id="a", fence=fence, target="main", branch="task/a", base="0" * 40)
+    assert started["ok"], started
     assert "task/a has not landed on main" in (await world.operator.finish_task(id="a"))["message"]
     assert (await world.lead.finish_task(id="a", without_landing=True))["error"] == "forbidden"
     assert (await world.task("a"))["holder"] == "ann"
