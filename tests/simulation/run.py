@@ -39,7 +39,7 @@ STEPS = {
     "land": 4,
     "retry": 4,
     "overtake": 2,
-    "ask": 1,
+    "question": 1,
     "lose_reply": 2,
     "keep_alive": 1.5,
     "burst": 1,
@@ -305,7 +305,7 @@ class Run:
             await self._perform(call)
             await self._let_waiters_run()
 
-    async def _ask(self):
+    async def _question(self):
         for call in self._moves.asking():
             await self._perform(call)
             await self._let_waiters_run()
