@@ -182,7 +182,8 @@ SPEND = Query(
     "marks usage that is still running or was cut short. Usage outside any task has a row with no `task` "
     "or `topic`, and counts only for callers who see all topics. Usage belongs to the time of its report, "
     "and days are those of UTC. A budget's `state` is `low` from 80%, `spent`, or `unpriced` while it "
-    "leaves out a model that has no price. A price counts from when it is set.",
+    "leaves out a model that has no price. A price counts from when it is set. Budgets hold "
+    "whether or not the policy `quotas` is on.",
     arguments=SpendArguments,
     reply=SpendReply,
     right="read",
