@@ -71,6 +71,11 @@ Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
 
 
+def _notify(value: object) -> object:
+    """As with the flag, a command may stand alone."""
+    return {"command": value} if isinstance(value, str | list) else value
+
+
 def _gate(value: object) -> object:
     return {"command": value} if isinstance(value, str) else value
 
@@ -145,7 +150,7 @@ class Config:
     into: Text | None = None
     push: Text | None = None
 
-    notify: Notify = Notify()
+    notify: Annotated[Notify, BeforeValidator(_notify)] = Notify()
     gates: Gates = field(default_factory=dict)
 
     # The file that was read, if there is one.
@@ -154,14 +159,19 @@ class Config:
     def describe(self) -> str:
         """The options that are not at their defaults, a line for each, as the file would have them."""
         plain, usual = (TypeAdapter(Config).dump_python(one, mode="json") for one in (self, Config()))
-        plain["notify"] |= {name: ["…"] * len(plain["notify"][name]) for name in ("command", "urls")}
         lines = [
             f"  {_key(name)} = {json.dumps(value, ensure_ascii=False)}"
             for name, value in plain.items()
-            if name not in ("source", "gates") and value != usual[name]
+            if name not in ("source", "gates", "notify") and value != usual[name]
         ]
         lines += [
-            f"  gates.{name} = {json.dumps(gate.command, ensure_ascii=False)}" for name, gate in self.gates.items()
+            f"  gates.{name} = {json.dumps(gate.command, ensure_ascii=False)}"
+            for name, gate in self.gates.items()
+        ]
+        lines += [
+            f"  notify.{_key(name)} = {'(hidden)' if name in ('command', 'urls') else json.dumps(value)}"
+            for name, value in plain["notify"].items()
+            if value != usual["notify"][name]
         ]
         origin = f"{self.source} and the flags" if self.source else "the flags"
         return "\n".join([f"Options, from {origin}:", *lines]) if lines else "No options are set."

@@ -9,7 +9,7 @@ _LINE_CHARS = 300
 # would act on becomes a character that only looks like it.
 _ALIKE = str.maketrans(
     "@<>[]*`~|#&_:\\.",
-    "\uff20\u2039\u203a\uff3b\uff3d\u2217\u02cb\u223c\u2223\uff03\uff06\uff3f\u2236\u2216\u2024",
+    "\uff20\u2039\u203a\uff3b\uff3d\u2217'\u223c\u2223\uff03\uff06\uff3f\u2236\u2216\u2024",
 )
 _ACTIVE = re.compile(r"[@<>\[\]*`~|\\]|#(?=\w)|&(?=#|\w+;)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\b[wW]{3})\.")
 

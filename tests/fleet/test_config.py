@@ -62,3 +62,9 @@ async def test_doctor_suggests_a_check_that_it_recognises_and_finds_a_bad_file()
     assert 'check = "make test"' in (await found())[0].message
     Path("tallyboard.toml").write_text("chek = 1")
     assert (await found())[0].status == "fail"
+
+
+def test_a_command_for_notices_may_stand_alone_and_is_never_shown(tmp_path):
+    (tmp_path / "tallyboard.toml").write_text('notify = "curl s3cret"')
+    loaded = config.load(tmp_path, {})
+    assert (loaded.notify.command, "s3cret" in loaded.describe() + repr(loaded)) == (("curl s3cret",), False)

@@ -93,7 +93,7 @@ async def person(url):
 @pytest.fixture
 async def shop(world):
     await sample_board.play(world)
-    (paused,) = (await world.operator.attention())["paused"]
+    (paused,) = (one["thread"] for one in (await world.operator.attention())["needs"] if "thread" in one)
     return {
         "tasks?open=task:webhooks": "Signatures are checked",
         "entries?open=entry:api/finding/webhook-retries": "ops/decision/replay-window@1",
