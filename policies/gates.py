@@ -85,17 +85,15 @@ def _guard(ctx: Context, draft: Draft) -> None:
 def _guard_edit(ctx: Context, task: Task, edit: Draft) -> None:
     """An open gate counts too, since it may be closed again."""
     parent = edit.data.get("parent", task.parent)
-    inherited = of_task(ctx.view, tasks.get(ctx.view, parent)) if parent else []
-    kept = {*edit.data.get("gates", task.gates), *inherited}
-    for member in tasks.lineage(ctx.view, task):
-        if lost := sorted(set(member.gates) - kept):
-            what = f"Taking {task.id} from behind the gate {listing(lost)}"
-            _require_planner(ctx, what)
-            if not sees(ctx, member):
-                raise Refusal(
-                    "forbidden",
-                    f"{what} is not for you: a task outside your topics has it. Ask the operator.",
-                )
+    above = [*tasks.lineage(ctx.view, tasks.get(ctx.view, parent))] if parent else []
+    kept = {*edit.data.get("gates", task.gates), *(name for member in above for name in member.gates)}
+    if lost := sorted(set(of_task(ctx.view, task)) - kept):
+        _require_planner(ctx, f"Taking {task.id} from behind the gate {listing(lost)}")
+    # The same gate on a task of the caller's own is no substitute, since it could take that off next.
+    if any(one.gates and not sees(ctx, one) and one not in above for one in tasks.lineage(ctx.view, task)):
+        raise Refusal(
+            "forbidden", f"{task.id} is behind the gate of a task outside your topics. Ask the operator."
+        )
 
 
 def _edited(ctx: Context, event: Event[task_events.Edited]) -> Decision[None]:

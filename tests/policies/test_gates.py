@@ -147,6 +147,7 @@ async def test_a_worker_neither_moves_a_gate_nor_takes_its_own_task_from_behind_
         ann.close_gate(name="go"),
         ann.edit_task(id="epic", gates=[]),
         ann.edit_task(id="epic", gates=["another"]),
+        ann.edit_task(id="part", parent="*"),
     ):
         assert (await refused)["error"] == "forbidden"
     assert (await ann.edit_task(id="epic", gates=["go", "more"]))["ok"]
@@ -162,6 +163,23 @@ async def test_a_planner_of_some_topics_sees_its_own_gates_and_moves_none(world)
     (row,) = (await pat.gates())["gates"]
     assert (row["gate"], row["tasks"], row["holds"]) == ("go", 1, ["api"])
     assert (await pat.edit_task(id="api", gates=[]))["state"] == "ready"
+
+
+async def test_a_planner_of_some_topics_moves_no_task_from_behind_anothers_gate(local_world):
+    await local_world.add("launch", topic="ops", gates=["go"])
+    await local_world.add("epic", topic="api", parent="launch")
+    await local_world.add("part", topic="api", parent="epic")
+    pat = await local_world.granted("pat", "planner", ["api"])
+    assert (await pat.edit_task(id="part", gates=["go"]))["ok"]
+    assert (await pat.edit_task(id="part", parent="*"))["error"] == "forbidden"
+    assert (await pat.edit_task(id="part", gates=[]))["state"] == "blocked"
+    assert (await local_world.lead.edit_task(id="part", parent="*"))["state"] == "ready"
+    assert (await local_world.lead.edit_task(id="part", parent="epic"))["state"] == "blocked"
+
+
+async def test_the_person_cannot_mark_a_task_done_behind_a_closed_gate(local_world):
+    await local_world.add("ship", gates=["go"])
+    assert "gate go (closed)" in (await local_world.operator.finish_task(id="ship"))["message"]
 
 
 async def test_a_stale_pass_does_not_open_a_gate_that_was_closed_since(local_world):
