@@ -211,6 +211,8 @@ class Run:
         for event in events:
             self._model.follow(event)
             self._secrecy.stored(event.seq, event.text)
+            if event.type == "task.answered":
+                self._secrecy.answered(event)
             self.reach[event.type] += 1
             data = {name: value for name, value in event.data.items() if name not in _RANDOM_FIELDS}
             if event.seq > 1:
@@ -277,8 +279,6 @@ class Run:
             if "artifact" in event.data:
                 tasks = (task for task in given.get("tasks", ()) if task["id"] == event.data["id"])
                 self._secrecy.stored(event.seq, next(tasks, given)["body"])
-            if event.type == "task.answered":
-                self._secrecy.answered(event)
             if event.type == "entry.written":
                 self._verdicts.bodies[event.seq] = given["body"]
             if event.type == "mail.sent" and call.tool == "say":

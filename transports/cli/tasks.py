@@ -1,5 +1,6 @@
 """`status` and `task`."""
 
+import textwrap
 from typing import Any
 
 import click
@@ -48,8 +49,11 @@ def _print_not_landed(failure: dict[str, Any]) -> None:
 
 def _print_answers(answers: list[dict[str, Any]]) -> None:
     for answer in answers:
-        output.block("")
-        output.fields(answer)
+        about = f" on {answer['task']}" if "task" in answer else ""
+        for heading, name in (("Question", "question"), (f"From {answer['by']}", "answer")):
+            if name in answer:
+                # Indented, so that a question cannot pose as its answer.
+                output.block(f"\n{heading}{about}:\n{textwrap.indent(answer[name], '    ')}")
 
 
 def _print_tasks(reply: dict[str, Any], is_filtered: bool) -> None:
