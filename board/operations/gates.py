@@ -100,7 +100,9 @@ def _row(ctx: Context, name: str) -> GateRow:
             seq=gate.seq,
             by=maybe(last.actor if last else None),
             at=maybe(last.at if last else None),
-            reason=maybe(event_text(view, gate.seq, "reason") if last and (last.text or last.erased) else None),
+            reason=maybe(
+                event_text(view, gate.seq, "reason") if last and (last.text or last.erased) else None
+            ),
         )
     )
 
