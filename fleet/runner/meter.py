@@ -10,7 +10,7 @@ from typing import Any
 from tallyboard.board.operations.spend.replies import total_of
 from tallyboard.fleet.clients.usage.counts import Models
 from tallyboard.fleet.clients.usage.output import OutputReader
-from tallyboard.fleet.runner import spending
+from tallyboard.fleet.runner import spending, transcript
 from tallyboard.fleet.runner.board_client import Agent, Claim
 from tallyboard.fleet.runner.state import RunState
 from tallyboard.kernel import Refusal, limits
@@ -36,7 +36,7 @@ class Meter:
         stdout: Path,
         environment: Mapping[str, str],
     ) -> None:
-        self.reader = OutputReader(environment)
+        self.reader = OutputReader(environment, show=self._show)
         # As the board has it, so with what the command reports itself.
         self.total = Total()
         self._run, self._agent, self._claim, self._stdout = run, agent, claim, stdout
@@ -68,6 +68,10 @@ class Meter:
                 await self._report(self._agent.call)
                 await self._ask(self._agent.call)
             reason = (self._run.spending.reached or self._paused) if self._is_streaming() else None
+
+    def _show(self, text: str) -> None:
+        if text and self.reader.client:
+            transcript.extend(self._stdout, text)
 
     def _is_streaming(self) -> bool:
         """To stop any other would lose its usage, or save nothing."""

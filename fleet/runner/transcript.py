@@ -1,6 +1,7 @@
 """What a command printed, as the body and the digest of an entry."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ STREAMS = ("stdout", "stderr")
 # Leaves room for the lines that say what is missing.
 _BODY_BYTES = limits.BODY_BYTES - 16 * limits.KIB
 _DIGEST_CHARS = 700
+_AS_TEXT = ".txt"
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f]")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:-----END [^\n]*|\Z)", re.DOTALL)
 
@@ -68,9 +70,15 @@ def read(logs: Path) -> Transcript:
     return Transcript(stdout, stderr, has_all_err and has_all_out, result, error)
 
 
+def extend(out: Path, text: str) -> None:
+    """For a person who follows a coding agent while it runs. `read` writes the file anew."""
+    with suppress(OSError), out.with_suffix(_AS_TEXT).open("ab") as file:
+        file.write(_CONTROLS.sub("", text).encode())
+
+
 def _readable(out: Path) -> tuple[Path, str, str]:
     """A coding agent's JSON is written again as text. Gives the file to keep, the result and the error."""
-    plain = out.with_suffix(".txt")
+    plain = out.with_suffix(_AS_TEXT)
     with plain.open("w", encoding="utf-8") as file:
         reader = OutputReader(show=file.write)
         reader.take(out)

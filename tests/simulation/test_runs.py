@@ -163,7 +163,9 @@ soak.main()
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "Seeds that failed: 5 6 7"), done.stderr
 
 
-@pytest.mark.parametrize("module", ["model", "verdicts", "secrecy", "moves", "checks", "landing", "landers", "spend"])
+@pytest.mark.parametrize(
+    "module", ["model", "verdicts", "secrecy", "moves", "checks", "landing", "landers", "spend"]
+)
 def test_the_model_imports_nothing_of_the_product(module):
     tree = ast.parse(Path(__file__).with_name(f"{module}.py").read_text())
     imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]

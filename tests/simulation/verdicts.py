@@ -57,9 +57,7 @@ class Verdicts:
         require(outcome(reply) in outcomes, check, "expected", sorted(outcomes), "and got", reply)
         told = reply["task"] if isinstance(reply.get("task"), dict) else reply
         for name, value in fields.items() if reply["ok"] else ():
-            require(
-                told.get(name) == value, Check.REPLY, name, "is not", value, "in", reply
-            )
+            require(told.get(name) == value, Check.REPLY, name, "is not", value, "in", reply)
 
     def judge_read(self, viewer, call, reply):
         rule = getattr(self, f"_after_{call.tool}", None)

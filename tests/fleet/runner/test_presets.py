@@ -11,6 +11,7 @@ import pytest
 from tallyboard.fleet import config
 from tallyboard.fleet.runner.presets import PRESETS, preset
 from tallyboard.kernel import Refusal
+from tests.support.client_output import RUNS
 from tests.support.processes import command_line, environment
 
 BYPASSES = ("danger", "bypass", "yolo", "trust", "--auto", "skip", "--ignore")
@@ -86,6 +87,16 @@ def test_the_client_gets_the_task_its_settings_and_the_persons_words(cli, tmp_pa
     cli("task", "add", "Paint")
     summary = json.loads(cli.run("work", "--json", "--with", "claude", "--", "--verbose").stdout)
     assert [one["digest"] for one in summary["attempts"]] == ["-p --verbose 0 1"]
+
+
+@pytest.mark.slow
+def test_a_clients_json_can_be_followed_as_text_while_it_runs(cli, tmp_path, monkeypatch):
+    (tmp_path / "run").write_bytes(RUNS["codex"])
+    follow = f'until find "{tmp_path}" "$XDG_STATE_HOME" -name stdout.txt | xargs -r cat | grep -q "^> make"'
+    pretend("codex", f"cat {tmp_path}/run; {follow}; do sleep 0.1; done", tmp_path, monkeypatch)
+    cli("task", "add", "Paint", "--max-attempts", 1)
+    summary = json.loads(cli.run("work", "--json", "--with", "codex", "--timeout", "30").stdout)
+    assert [(one["outcome"], one["digest"]) for one in summary["attempts"]] == [("done", "Painted it.")]
 
 
 def test_a_client_that_cannot_work_here_halts_the_runner_at_no_cost(cli, tmp_path, monkeypatch):
