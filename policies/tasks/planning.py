@@ -44,6 +44,8 @@ class Wording(NamedTuple):
 
 
 class NewTask(NamedTuple):
+    """A task that is to be added, with the fields of `add_tasks`."""
+
     wording: Wording
     id: str | None = None
     topic: str | None = None

@@ -46,7 +46,8 @@ LINES = """
     task cancel: new
     task reopen: new
     task answer: new Yes
-    task done: by-hand
+    task add: Signed --id signed
+    task done: signed --without-landing
     gate open: go --reason Signed
     gate close: go
     gate list

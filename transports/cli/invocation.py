@@ -214,7 +214,9 @@ def command(
 def _refuse_empty(params: Sequence[click.Parameter], given: Mapping[str, Any]) -> None:
     """As from a variable that is not set. An operation would take it for an argument left out."""
     for param in params:
-        if param.required and isinstance(value := given.get(param.name or ""), str) and not value.strip():
+        value = given.get(param.name or "")
+        words = value if isinstance(value, tuple) else (value,)
+        if param.required and any(isinstance(word, str) and not word.strip() for word in words):
             name = param.opts[0] if isinstance(param, click.Option) else param.human_readable_name
             raise Refusal("invalid", f"{name} is required, and is empty. Give it a value.")
 

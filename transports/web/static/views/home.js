@@ -19,7 +19,8 @@ const FLOW = {
   done: "Done",
 };
 const STEPS =
-  "added claimed progressed done submitted reviewed attempt_failed returned parked expired cancelled reopened";
+  "added claimed progressed done submitted reviewed attempt_failed returned parked set_aside " +
+  "answered expired cancelled reopened";
 const ACTIVITY = [
   ...STEPS.split(" ").map((step) => `task.${step}`),
   "task.queued",
