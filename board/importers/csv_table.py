@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from tallyboard.board.content import delimited
-from tallyboard.board.importers import records, vocabulary
+from tallyboard.board.importers import vocabulary
 from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
 from tallyboard.kernel import Refusal, Remedy, limits
 from tallyboard.kernel.refusal import listing, quote
@@ -34,8 +34,9 @@ def _rows(text: str) -> list[list[str]]:
         raise refusal.replace(remedy=Remedy("Fix that row, and import again.")) from None
 
 
-def read(text: str) -> Plan:
-    plan, rows = Plan("csv"), _rows(text)
+def read(plan: Plan, text: str) -> tuple[list[str], list[tuple[str, dict[str, str]]]]:
+    """The header, and each row by the names of its columns."""
+    rows = _rows(text)
     headers = [n for n, row in enumerate(rows[:_HEADER_ROWS]) if _meanings(row) & {"title", "body"}]
     if not headers:
         found = listing(quote(cell) for cell in rows[0]) if rows else "nothing"
@@ -48,8 +49,7 @@ def read(text: str) -> Plan:
     require_few(len(rows) - at - 1)
     if at:
         plan.remarks.append(Remark("text", f"Left out: {at} row(s) above the header."))
-    records.Reader(plan).read(_records(plan, rows[at], rows[at + 1 :]))
-    return plan
+    return rows[at], [*_records(plan, rows[at], rows[at + 1 :])]
 
 
 def _records(plan: Plan, header: list[str], rows: list[list[str]]) -> Iterator[tuple[str, dict[str, str]]]:
@@ -66,9 +66,10 @@ def _records(plan: Plan, header: list[str], rows: list[list[str]]) -> Iterator[t
             continue
         record: dict[str, str] = {}
         for column, (heading, cell) in enumerate(zip(header[: len(names)], row, strict=False)):
-            # Jira gives each label a column of its own, all under one name.
-            is_list = _meanings([heading]) & {"labels", "after"}
-            name = names[first.setdefault(heading, column) if is_list else column]
+            # Jira gives each label, link and comment a column of its own, all under one name.
+            is_list = _meanings([heading]) & {"labels", "after", "before"} or "issue link" in heading.lower()
+            is_text = _meanings([heading]) == {"more"}
+            name = names[first.setdefault(heading, column) if is_list or is_text else column]
             cell = _GUARD.sub(r"\1", cell.strip())
-            record[name] = ",".join(filter(None, (record.get(name), cell)))
+            record[name] = ("\n" if is_text else ",").join(filter(None, (record.get(name), cell)))
         yield where, record

@@ -55,7 +55,7 @@ def _drop_links_within_a_family(plan: Plan) -> None:
                 plan.remark(
                     "cycle", item, f"Its dependency on {other.id} is left out, since it is part of that."
                 )
-            elif isinstance(other, Item) and item in ancestors(other):
+            elif isinstance(other, Item) and item in ancestors(other) and not plan.is_export:
                 message = f"Its dependency on {other.id} is left out: it waits for its own parts anyway."
                 plan.remark("cycle", item, message)
             else:

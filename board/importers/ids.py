@@ -4,13 +4,13 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from tallyboard.board.importers import records
+from tallyboard.board.importers import records, vocabulary
 from tallyboard.board.importers.plan import Item, Plan
 from tallyboard.kernel import limits
-from tallyboard.kernel.refusal import quote
-from tallyboard.policies.tasks.imports.matching import nth
+from tallyboard.kernel.refusal import listing, quote
+from tallyboard.policies.tasks.imports.matching import loose, nth
 
 # Leaves room for a prefix and a number.
 ID_CHARS = limits.NAME_CHARS - 40
@@ -43,8 +43,10 @@ def _drop_decimal_points(plan: Plan) -> None:
 
 def give_ids(plan: Plan) -> set[Item]:
     """Gives the items whose ids are made up. Such an id follows from the title, wherever that stands."""
-    _drop_decimal_points(plan)
-    taken = {_spelled(item.id) for item in plan.items if item.id}
+    spelled = str.strip if plan.is_export else _spelled
+    if not plan.is_export:
+        _drop_decimal_points(plan)
+    taken = {spelled(item.id) for item in plan.items if item.id}
     first: dict[str, Item] = {}
     copies: Counter[str] = Counter()
     twins: dict[Item, Item] = {}
@@ -61,12 +63,12 @@ def give_ids(plan: Plan) -> set[Item]:
         item.parent = twins.get(item.parent, item.parent) if isinstance(item.parent, Item) else item.parent
         item.after = [twins.get(link, link) if isinstance(link, Item) else link for link in item.after]
         given = one_line(item.id or "")
-        item.id = _spelled(given)
+        item.id = spelled(item.id or "")
         if not given:
             item.id = free(f"i-{fingerprint(_NUMBERING.sub('', item.title).casefold())}")
             generated_name.add(item)
         elif (earlier := first.setdefault(item.id, item)) is item:
-            if item.id != given:
+            if item.id != given and not plan.is_export:
                 plan.remark("id", item, f"Its id has over {ID_CHARS} characters, and is shortened.")
         elif vars(earlier) == vars(item) | {"where": earlier.where}:
             twins[item] = earlier
@@ -85,7 +87,10 @@ class _Index:
         self._present = set(items)
         self._by_id = {item.id: item for item in items}
         self._by_title: dict[str, Item | None] = {}
+        self._by_loose_id: dict[str, Item | None] = {}
         for item in items:
+            key = loose(item.id or "")
+            self._by_loose_id[key] = None if key in self._by_loose_id else item
             title = item.title.casefold()
             self._by_title[title] = None if title in self._by_title else item
 
@@ -93,12 +98,13 @@ class _Index:
         """What the file does not have stays a name, since the board may have it."""
         if isinstance(link, Item):
             return link if link in self._present else self.find(link.id or "")
-        name = _spelled(link)
+        name = link if link in self._by_id else _spelled(link)
         # A spreadsheet writes 3 as 3.0, and a person as #3.
         plain = re.sub(r"^#|(?<=[0-9])\.0$", "", name)
         found = (
             self._by_id.get(name) or self._by_id.get(plain) or self._by_title.get(one_line(link).casefold())
         )
+        found = found or self._by_loose_id.get(loose(plain))
         return found or (None if name.casefold() in _NOTHING else name)
 
     def find_all(self, link: Item | str) -> Iterator[Item | str | None]:
@@ -111,11 +117,24 @@ class _Index:
             yield from words if is_list else [found]
 
 
+def turn_round(plan: Plan, find: Callable[[Item | str], Iterable[Item | str | None]]) -> None:
+    """What blocks another task becomes one of that task's dependencies. Mere names are left."""
+    for item in plan.items:
+        found = [one for link in item.before for one in find(link) if one]
+        item.before = [one for one in found if isinstance(one, str)]
+        for other in (one for one in found if isinstance(one, Item)):
+            plan.link(other, [item])
+
+
 def resolve_links(plan: Plan) -> None:
     index = _Index(plan.items)
+    turn_round(plan, index.find_all)
     for item in plan.items:
         item.parent = item.parent and index.find(item.parent)
         found = [*dict.fromkeys(one for link in item.after for one in index.find_all(link) if one)]
         item.after = found[: limits.TASKS_PER_CALL]
-        if rest := found[limits.TASKS_PER_CALL :]:
-            plan.remark("link", item, f"Its last {len(rest)} dependencies are over the limit, and left out.")
+        if (rest := found[limits.TASKS_PER_CALL :]) and not vocabulary.is_finished(item.meaning or item.status):
+            plan.park(item, f"Its last {len(rest)} dependencies are over the limit, and left out.")
+        if item.before:
+            names = listing(quote(str(name)) for name in item.before)
+            plan.remark("missing", item, f"It blocks {names}, which the file lacks, so that is left out.")

@@ -31,7 +31,8 @@ def to_tasks(
     """The `tasks` of import_tasks, one for each item that stays. `statuses` adds to the states it knows."""
     for item in plan.items:
         _fix_characters(plan, item)
-        _fix_title(plan, item)
+        if not (plan.is_export and item.title.strip() and len(item.title) <= limits.TITLE_CHARS):
+            _fix_title(plan, item)
         if not item.title:
             plan.leave_out("untitled", item, "it has no title or description")
     plan.items = [item for item in plan.items if item.title]
@@ -40,8 +41,7 @@ def to_tasks(
     for item in plan.items:
         item.id = f"{prefix}{item.id}"
     untangle(plan)
-    known = vocabulary.STATUSES | {vocabulary.folded(word): state for word, state in (statuses or {}).items()}
-    states = _states(plan, known)
+    states = _states(plan, {vocabulary.folded(word): state for word, state in (statuses or {}).items()})
     speller = Speller(place)
     tasks = [_task(plan, item, states[item], item in generated_name, speller) for item in plan.items]
     plan.remarks = [Remark(*map(_whole, note)) for note in plan.remarks]
@@ -79,7 +79,8 @@ def _fix_title(plan: Plan, item: Item) -> None:
 
 
 def _state(plan: Plan, item: Item, known: Mapping[str, str]) -> str:
-    state = known.get(vocabulary.folded(item.status)) if item.status else "open"
+    word = vocabulary.folded(item.status)
+    state = known.get(word) or item.meaning or (vocabulary.STATUSES.get(word) if item.status else "open")
     if state is None and (is_done := vocabulary.truth(item.status)) is not None:
         # Some tools number their states, and begin at 1.
         if is_done and item.status.isdecimal():
@@ -93,6 +94,7 @@ def _state(plan: Plan, item: Item, known: Mapping[str, str]) -> str:
         item.append("State in the plan", item.status)
         plan.remark("state", item, f"It was {quote(item.status)}. Nobody holds it here, so it is open.")
     elif state == "parked" and item.status != "parked":
+        item.reason = f"Its plan has it as {quote(item.status)}."
         plan.remark("state", item, f"It was {quote(item.status)}, so it is parked until it is reopened.")
     return "open" if state in (None, "started") else str(state)
 
@@ -106,11 +108,14 @@ def _states(plan: Plan, known: Mapping[str, str]) -> dict[Item, str]:
             waits = item in waiting or any(isinstance(one, Item) and states[one] != "done" for one in links)
             states[item] = "open" if waits else "parked"
             if not waits:
+                item.reason = "Its plan has it as blocked, but by no task."
                 plan.remark("state", item, "It was blocked, but by no task in the file, so it is parked.")
+    if plan.is_export:
+        return states
     as_given = dict(states)
     for item in (item for item in plan.items if states[item] == "open"):
         if above := next((one for one in ancestors(item) if as_given[one] in ("parked", "cancelled")), None):
-            states[item] = "parked"
+            states[item], item.reason = "parked", f"It is part of {above.id}, which is {as_given[above]}."
             plan.remark(
                 "state", item, f"It is part of {above.id}, which is {as_given[above]}, so it is parked."
             )
@@ -129,16 +134,21 @@ def _task(plan: Plan, item: Item, state: str, is_generated: bool, speller: Spell
     def name(link: Item | str | None) -> str | None:
         return link.id if isinstance(link, Item) else link
 
+    extras = _extras(plan, item, speller)
+    if state == "open" and item.extras.get("gates") and "gates" not in extras:
+        plan.park(item, "The board cannot take the names of its gates.")
+        state = "parked"
     task = {
         "id": item.id,
         "title": item.title,
         "state": state,
+        "reason": item.reason if state == "parked" else None,
         "priority": _priority(plan, item),
         "topic": _topic(plan, item),
         "labels": _labels(plan, item),
         "after": [name(link) for link in item.after],
         "parent": name(item.parent),
-        **_extras(plan, item, speller),
+        **extras,
         "body": _body(plan, item),
     }
     if is_generated:
@@ -173,7 +183,7 @@ def _topic(plan: Plan, item: Item) -> str | None:
 
 
 def _labels(plan: Plan, item: Item) -> list[str]:
-    labels = [*dict.fromkeys(filter(None, map(ids.one_line, item.labels)))]
+    labels = [*dict.fromkeys(filter(None, item.labels if plan.is_export else map(ids.one_line, item.labels)))]
     kept = [label for label in labels if len(label) <= limits.NAME_CHARS][: limits.LABELS]
     if rest := [label for label in labels if label not in kept]:
         item.append("More labels", ", ".join(rest))
@@ -200,7 +210,7 @@ def _extras(plan: Plan, item: Item, speller: Speller) -> dict[str, Any]:
 
 
 def _body(plan: Plan, item: Item) -> str:
-    body = unicodedata.normalize("NFC", text_stats.plain(item.body))
+    body = item.body if plan.is_export else unicodedata.normalize("NFC", text_stats.plain(item.body))
     encoded, ending = body.encode(), "\n[Cut here. The plan's file has the rest.]"
     if len(encoded) <= limits.BODY_BYTES:
         return body

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tallyboard.kernel import Refusal, limits
+
+# That ranges of ids and a plan's order may come to.
+IMPLIED_LINKS = 1_000_000
 
 
 def require_few(tasks: int) -> None:
@@ -24,11 +28,17 @@ class Item:
     id: str | None = None
     body: str = ""
     status: str = ""
+    # What the file itself says that its word in `status` means. Only --state overrules it.
+    meaning: str = ""
     priority: str = ""
     topic: str = ""
     labels: list[str] = field(default_factory=list)
     after: list[Item | str] = field(default_factory=list)
+    # The tasks that come after it. Normalizing turns these round.
+    before: list[Item | str] = field(default_factory=list)
     parent: Item | str | None = None
+    # Why it is parked, if it is.
+    reason: str = ""
     # The headings above it.
     section: str = ""
     # Other fields of add_tasks, unchecked.
@@ -58,6 +68,11 @@ class Plan:
     # Records that did not become items.
     left_out: int = 0
     tag: str | None = None
+    # What its ids belong to, where that is not the file: a tracker, a repository or a branch.
+    source: str | None = None
+    # A board wrote it, so its text and ids are meant to the letter.
+    is_export: bool = False
+    _links: int = 0
 
     def add(self, item: Item) -> None:
         self.items.append(item)
@@ -65,6 +80,20 @@ class Plan:
 
     def remark(self, kind: str, item: Item, message: str) -> None:
         self.remarks.append(Remark(kind, message, item.where, item.id))
+
+    def link(self, item: Item, earlier: Iterable[Item | str]) -> None:
+        count = len(item.after)
+        item.after += (other for other in earlier if other is not item)
+        self.count_links(len(item.after) - count)
+
+    def count_links(self, more: int) -> None:
+        self._links += more
+        if self._links > IMPLIED_LINKS:
+            raise Refusal("too_large", f"The plan comes to over {IMPLIED_LINKS:,} links. Split it.")
+
+    def park(self, item: Item, reason: str) -> None:
+        item.status, item.meaning, item.reason = "parked", "", reason
+        self.remark("state", item, f"Parked: {reason}")
 
     def leave_out(self, kind: str, item: Item, why: str) -> None:
         self.left_out += 1

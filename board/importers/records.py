@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from tallyboard.board.importers import vocabulary
@@ -43,10 +43,27 @@ def _name(value: Any) -> str:
     return text(value).strip()
 
 
-def _names(value: Any) -> list[str]:
+def names(value: Any) -> list[str]:
     return (
         [name for one in value if (name := _name(one))] if isinstance(value, list) else pieces(_name(value))
     )
+
+
+def objects(record: Any, name: str) -> list[dict[str, Any]]:
+    given = record.get(name) if isinstance(record, dict) else None
+    return [one for one in given if isinstance(one, dict)] if isinstance(given, list) else []
+
+
+def without(record: Any, names: Container[str]) -> Any:
+    """The record less the fields, in their folded names, that a format reads by itself."""
+    if not isinstance(record, dict):
+        return record
+    return {name: value for name, value in record.items() if vocabulary.folded(name) not in names}
+
+
+def folded(record: Any) -> dict[str, Any]:
+    fields = record.items() if isinstance(record, dict) else ()
+    return {vocabulary.folded(name): value for name, value in fields if value not in (None, "")}
 
 
 def numbered(value: Any, prefix: str = "record ") -> Iterator[tuple[str, Any]]:
@@ -74,8 +91,8 @@ class Reader:
 
     def finish(self) -> None:
         if self._unused:
-            names = listing((f"{quote(name)} ({n})" for name, n in self._unused.items()), _FIELDS_NAMED)
-            self._plan.remarks.append(Remark("field", f"Left out, since a task has no such field: {names}."))
+            shown = listing((f"{quote(name)} ({n})" for name, n in self._unused.items()), _FIELDS_NAMED)
+            self._plan.remarks.append(Remark("field", f"Left out, since a task has no such field: {shown}."))
 
     def add(self, where: str, record: Any, parent: Item | None = None, depth: int = 0) -> Item | None:
         item = Item(where, parent=parent)
@@ -131,13 +148,14 @@ class Reader:
         for name, value in (*titles[1:], *bodies[1:], *fields.get("more", ())):
             words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-_]", " ", name.strip())
             item.append(words.capitalize(), text(value))
-        item.labels = [label for _, value in fields.get("labels", ()) for label in _names(value)]
-        for _, value in fields.get("after", ()):
-            # Normalizing splits a cell, since only it can tell a list from a title with a comma.
-            item.after += _names(value) if isinstance(value, list) else [_name(value)]
-        for meaning in ("paths", "inputs"):
+        item.labels = [label for _, value in fields.get("labels", ()) for label in names(value)]
+        for meaning, links in (("after", item.after), ("before", item.before)):
+            for _, value in fields.get(meaning, ()):
+                # Normalizing splits a cell, since only it can tell a list from a title with a comma.
+                links.extend(names(value) if isinstance(value, list) else [_name(value)])
+        for meaning in ("paths", "inputs", "gates"):
             if meaning in fields:
-                item.extras[meaning] = _names(fields[meaning][0][1])
+                item.extras[meaning] = names(fields[meaning][0][1])
         for meaning in ("assignee", "review", "max_attempts", "delay_s"):
             if meaning in fields:
                 item.extras[meaning] = _name(fields[meaning][0][1])

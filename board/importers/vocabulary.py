@@ -21,12 +21,14 @@ FIELDS = _table(
     topic="topic",
     labels="labels label tags tag",
     after="after dependencies dependency dependson depends deps blockedby needs requires prerequisites "
-    "predecessors",
-    parent="parent parentid parenttask parenttaskid epic",
+    "predecessors isblockedby blockers",
+    before="blocks blocking successors",
+    parent="parent parentid parentkey parentissue parenttask parenttaskid epic",
     children="subtasks children tasks",
     assignee="assignee",
     paths="paths",
     inputs="inputs",
+    gates="gates gate",
     review="review",
     max_attempts="maxattempts",
     delay_s="delays",
@@ -59,6 +61,10 @@ def folded(name: str) -> str:
     """`Depends on`, `depends_on` and `dependsOn` are one word."""
     name = unicodedata.normalize("NFKC", name).casefold().strip()
     return re.sub(r"[\W_]+", "", name) or name.rstrip("\ufe0f")
+
+
+def is_finished(status: str) -> bool:
+    return STATUSES.get(folded(status)) in ("done", "cancelled")
 
 
 def truth(text: str) -> bool | None:
