@@ -142,7 +142,11 @@ def _released(db: Db, event: Event[Held]) -> None:
 
 
 def _marked(db: Db, event: Event[Tasks]) -> None:
-    db.many("INSERT INTO task_import_marks VALUES (?, NULL)", [(task_id,) for task_id in event.data["ids"]])
+    db.many(
+        """INSERT INTO task_import_marks
+        SELECT id, CASE state WHEN 'ready' THEN changed_seq END FROM tasks WHERE id = ?""",
+        [(task_id,) for task_id in event.data["ids"]],
+    )
 
 
 def _readiness_changed(db: Db, event: Event[events.About]) -> None:

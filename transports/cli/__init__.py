@@ -11,12 +11,12 @@ import click
 # The modules that declare commands.
 _MODULES = """
     agents backup call completion config doctor entries erase export gates governance grants guard history
-    hook imports init install journal land mail mcp notify openapi paths policy rebuild report schedules
+    hook imports init install journal land mail mcp notify openapi paths plans policy rebuild report schedules
     semantic serve service spend tasks verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
-    "Daily commands": "install import task status work web send why doctor",
+    "Daily commands": "install import plan task status work web send why doctor",
     "When tasks start": "gate schedule",
     "Landing": "land supervise",
     "Agents and mail": "agents paths brief inbox thread worklog",

@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from tallyboard.board.importers import formats, ids, normalize, taskmaster
+from tallyboard.board.importers import backlog, beads, formats, ids, normalize, taskmaster
 from tallyboard.board.importers.plan import Plan, Remark
 from tallyboard.board.render.reply import row
 from tallyboard.board.workspace import input_files
 from tallyboard.board.workspace.locate import Place
-from tallyboard.kernel import limits
+from tallyboard.kernel import Refusal, limits
+from tallyboard.policies.tasks.imports.matching import STDIN
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 
@@ -21,6 +22,8 @@ _STATES = ("open", "parked", "done", "cancelled")
 _COUNTED = {state: state for state in _STATES} | {"waiting": "done but waiting for open tasks"}
 _PREFIX_CHARS = 24
 _PREVIEW_ROWS = 30
+# More tasks than this with one note share a line.
+_ALIKE_NOTES = 3
 
 
 def _states(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -36,11 +39,16 @@ def _prefix(ctx: click.Context, param: click.Parameter, given: str) -> str:
     return given
 
 
-def _name(file: str, place: Place, tag: str | None) -> str:
+def plan_name(file: str, place: Place, tag: str | None) -> str:
     """The same from every folder and worktree of the project."""
     path = Path(os.path.realpath(file))
-    name = path.relative_to(place.root).as_posix() if path.is_relative_to(place.root) else path.name
-    name = ("stdin" if file == "-" else name) + ("" if tag in (None, taskmaster.DEFAULT_TAG) else f"#{tag}")
+    path = backlog.root(path) if path.is_dir() else path
+    if path.is_relative_to(place.root):
+        name = path.relative_to(place.root).as_posix()
+    else:
+        # Many plans have one file name.
+        name = f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
+    name = (STDIN if file == "-" else name) + ("" if tag in (None, taskmaster.DEFAULT_TAG) else f"#{tag}")
     return ids.one_line(name.encode(errors="replace").decode())[-limits.REFERENCE_CHARS :] or "plan"
 
 
@@ -62,22 +70,41 @@ def _print(report: dict[str, Any], tasks: list[dict[str, Any]]) -> None:
     if report["dry_run"] and tasks:
         output.table(("id", "state", "priority", "parent", "after", "labels", "title"), tasks[:_PREVIEW_ROWS])
         output.line(f"and {len(tasks) - _PREVIEW_ROWS} more" if tasks[_PREVIEW_ROWS:] else "")
+    alike: dict[str, list[str]] = {}
+    for note in (note for note in report["notes"] if "id" in note):
+        alike.setdefault(note["message"], []).append(note["id"])
     for note in report["notes"]:
         about = f"{note['id']} ({note['where']})" if "id" in note else note.get("where")
+        if "id" in note and len(names := alike[note["message"]]) > _ALIKE_NOTES:
+            if note["id"] != names[0]:
+                continue
+            about = ", ".join(names)
         output.line(f"{about}: {note['message']}" if about else note["message"])
-    added, existing = report["added"], report["existing"]
+    added, updated, links = report["added"], report["updated"], report["links"]
     counts = report["states"]
     states = ", ".join(f"{counts[state]} {words}" for state, words in _COUNTED.items() if state in counts)
     parts = [f"{'Would add' if report['dry_run'] else 'Added'} {added} task{'s' * (added != 1)}"]
-    parts[0] += f" ({states})" if states else ""
-    parts += [f"{existing} already on the board"] if existing else []
-    parts += [f"{left_out} left out"] if (left_out := report["skipped"] - existing) else []
-    output.line("; ".join(parts) + ".")
+    parts[0] += f" ({states}), with {links} link{'s' * (links != 1)}; {report['ready']} ready" if added else ""
+    parts += [f"{'would change' if report['dry_run'] else 'changed'} {updated}"] if updated else []
+    parts += [f"{same} already on the board"] if (same := report["existing"] - updated) else []
+    parts += [f"{left_out} left out"] if (left_out := report["skipped"] - report["existing"]) else []
+    output.line(f"Read as {report['format']}. {'; '.join(parts)}.")
+
+
+def _read(file: str, kind: str | None, tag: str | None) -> Plan:
+    path = Path(os.path.abspath(file))
+    if file != "-" and path.is_dir():
+        return formats.read_folder(backlog.root(path), kind, tag)
+    if path.parent.name == ".beads" and not path.exists():
+        raise Refusal("not_found", f"There is no {file}. {beads.FRESH}")
+    with input_files.reading(file) as source:
+        return formats.read(source.read(formats.FILE_BYTES + 1), file if file == "-" else str(path), kind, tag)
 
 
 @command("import")
 @click.argument("file")
-@click.option("--dry-run", is_flag=True, help="Show what would be added, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Show what would be added or changed, and write nothing.")
+@click.option("--update", is_flag=True, help="Also bring the file's changes and ticks to tasks on the board.")
 @click.option("--tag", help="Which list of a tagged Task Master file. Default: master.")
 @click.option("--topic", help="For tasks that name none. Default: general.")
 @click.option("--prefix", default="", callback=_prefix, help="Put this before every id.")
@@ -89,12 +116,13 @@ def _print(report: dict[str, Any], tasks: list[dict[str, Any]]) -> None:
     callback=_states,
     help="What one of the file's states means: open, parked, done or cancelled; may be repeated.",
 )
-@click.option("--format", "kind", type=click.Choice(formats.FORMATS), help="Default: by its name or content.")
+@click.option("--format", "kind", type=click.Choice(formats.FORMATS), help="Default: by its name, place or content.")
 @click.option("--cancel", is_flag=True, help="Cancel the tasks of FILE's unfinished import instead.")
 async def import_plan(
     run: Invocation,
     file: str,
     dry_run: bool,
+    update: bool,
     tag: str | None,
     topic: str | None,
     prefix: str,
@@ -163,14 +191,15 @@ async def import_plan(
     if cancel:
         if dry_run:
             raise click.UsageError("--cancel has no dry run. `tallyboard status` counts the tasks.")
-        reply = await run.ask("cancel_import", plan=_name(file, run.place, tag))
+        reply = await run.ask("cancel_import", plan=plan_name(file, run.place, tag))
         run.show(reply, f"Cancelled the import and its {reply['cancelled']} task(s).")
         return
-    with input_files.reading(file) as source:
-        plan = formats.read(source.read(formats.FILE_BYTES + 1), file, kind, tag)
+    plan = _read(file, kind, tag)
     tasks = normalize.to_tasks(plan, run.place, states, prefix)
-    name = _name(file, run.place, plan.tag)
-    reply = await run.ask("import_tasks", plan=name, tasks=tasks, topic=topic, dry_run=dry_run)
+    name = plan_name(file, run.place, plan.tag)
+    source = plan.source and ids.one_line(plan.source.encode(errors="replace").decode())[: limits.NAME_CHARS]
+    options = {"update": update, "source": source or None, "exported": plan.is_export}
+    reply = await run.ask("import_tasks", plan=name, tasks=tasks, topic=topic, dry_run=dry_run, **options)
     report = reply | {
         "skipped": reply["skipped"] + plan.left_out,
         "ids": [*filter(None, reply["ids"])],
@@ -178,7 +207,7 @@ async def import_plan(
         "format": plan.format,
         "dry_run": dry_run,
     }
-    shown = [task | {"id": name} for task, name in zip(tasks, reply["ids"], strict=True) if name]
+    shown = [tasks[position] | {"id": reply["ids"][position]} for position in report.pop("new", ())]
     run.show(report, lambda: _print(report, shown))
 
 

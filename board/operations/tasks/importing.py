@@ -2,48 +2,46 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
 
 from tallyboard.board.extension_points import HEALTH
+from tallyboard.board.operations.tasks import import_notes
 from tallyboard.board.operations.tasks.planning import TaskFields
 from tallyboard.board.operations.tasks.replies import CancelImportReply, ImportReply, ImportWarning
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.render.reply import Reply, row
+from tallyboard.board.render.reply import Reply, compact, maybe, row
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Context, Decision, Refusal, Swept, limits, listing, quote
+from tallyboard.kernel import Context, Decision, Refusal, Swept, limits
 from tallyboard.policies import inspection
-from tallyboard.policies.tasks.imports import adding
-from tallyboard.policies.tasks.imports.adding import Imported, Matched, Request
-from tallyboard.policies.tasks.imports.matching import Planned, State
-from tallyboard.policies.tasks.planning import NewTask, Wording
-from tallyboard.projections import agents
+from tallyboard.policies.tasks.imports import adding, graph, surveying, updating
+from tallyboard.policies.tasks.imports.matching import Planned, Request, State
+from tallyboard.policies.tasks.imports.surveying import Imported, Survey
+from tallyboard.policies.tasks.planning import MAX_ATTEMPTS, NewTask, Wording
 from tallyboard.projections.tasks import imports
 
 _STEM_CHARS = 24
 _AS_GIVEN = ("priority", "after", "parent", "labels", "paths", "inputs", "review", "max_attempts", "gates")
 _WITHHELD = "[The board refused this task's text. The plan's file has it.]"
 _UNFINISHED = "Import the plan again: until then nobody can claim its tasks."
-_FINDINGS = {
-    "missing": "Its dependency on {} is left out: neither the file nor the board has that task.",
-    "orphan": "It has no parent: neither the file nor the board has {}.",
-    "cancelled": "It is done, so its dependency on the cancelled {} is left out.",
-    "waiting": "It is done, but a task that it waits for is not. It stays blocked, and is done once that is.",
-    "taken": "Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
-    "changed": "The board has it already, and does not follow the file's other {}.",
-}
+_PARKED = "Its plan has it as parked."
+# Names that say nothing of a plan, so that its folder's is better.
+_COMMON_NAMES = ("tasks", "todo", "plan", "prd", "backlog", "issues")
+# An edit takes about this many times as long as an addition.
+_EDIT_WEIGHT = 4
 
 
 class PlannedFields(TaskFields):
     id: values.Id = Field(description="Unique in the plan.")
     priority: values.Priority = Field(2, description="0 (most urgent) to 4.")
     state: State = Field("open", description="`parked` keeps it from workers until a planner reopens it.")
+    reason: Annotated[str, Field(max_length=limits.REFERENCE_CHARS)] = Field("", description="Why it is parked.")
     place: values.Id | None = Field(
         None, description="Where the id is made from the title: what tells it from others of that title."
     )
@@ -54,10 +52,15 @@ class ImportArguments(WriteArguments):
         description="The plan's name, such as its file's path, then `#` and a tag."
     )
     tasks: Annotated[list[PlannedFields], Field(max_length=limits.TASKS_PER_IMPORT)] = Field(
-        description="As for `add_tasks`. Those that the board has are skipped, and links to nothing dropped."
+        description="As for `add_tasks`. Those that the board has are skipped. One that comes after no known task is parked."
     )
     topic: values.Topic | None = Field(None, description="For tasks with no topic or parent of their own.")
-    dry_run: bool = Field(False, description="Say what would be added, and write nothing.")
+    dry_run: bool = Field(False, description="Say what would be added or changed, and write nothing.")
+    update: bool = Field(False, description="Also bring what the plan has changed, unless the board has too.")
+    source: values.Reference | None = Field(
+        None, description="What the ids belong to, if not to the file: a tracker, a repository or a branch."
+    )
+    exported: bool = Field(False, description="The tasks are from `export_plan`, and so have every field.")
 
     @classmethod
     def parse(cls, given: Any) -> Self:
@@ -94,7 +97,8 @@ class _Prepared(NamedTuple):
     positions: list[int]
     warnings: list[ImportWarning]
     # Of a large plan, whose batches have been written by then.
-    matched: Matched | None = None
+    summary: Imported | None = None
+    import_ids: Sequence[int] = ()
 
 
 def _spell(arguments: ImportArguments, place: Place) -> None:
@@ -122,7 +126,7 @@ def _screen(
     warnings: list[ImportWarning] = []
     for position, task in enumerate(tasks):
         lists = (*task.labels, *task.paths, *task.inputs, *task.gates)
-        names = (task.title, task.id, task.topic, task.assignee, *lists)
+        names = (task.title, task.id, task.topic, task.assignee, task.reason, *lists)
         if why := _objection(checks, " ".join(filter(None, names))):
             message = f"Left out: {why.replace(where='its title or a short field').message}"
             warnings.append({"task": position, "kind": "refused", "message": message})
@@ -135,10 +139,13 @@ def _screen(
     return kept, warnings
 
 
-def _stem(plan: str) -> str:
-    """The tag, else the file's name."""
-    name = plan.rpartition("#")[2] if "#" in plan else plan.rpartition("/")[2].partition(".")[0]
-    return re.sub(r"[^\w-]+", "-", name).strip("-")[:_STEM_CHARS] or "plan"
+def _stems(plan: str, source: str | None) -> list[str]:
+    """The source or the tag, else the file's name. Its folder's goes before a name that every plan has."""
+    *folders, file = plan.split("/")
+    names = [plan.rpartition("#")[2] if "#" in plan else file.partition(".")[0]]
+    if source or (folders and names[0].lower() in _COMMON_NAMES):
+        names.insert(0, source.rpartition("/")[2] if source else folders[-1])
+    return [re.sub(r"[^\w-]+", "-", name)[:_STEM_CHARS].strip("-") or "plan" for name in names]
 
 
 async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
@@ -158,78 +165,81 @@ async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
             delay_ms=(task.state == "open" and values.milliseconds(task.delay_s)) or 0,
             **{name: getattr(task, name) for name in _AS_GIVEN},
         )
-        planned.append(Planned(task.id, new, task.state))
-    request = Request(planned, _stem(arguments.plan), arguments.dry_run)
+        if arguments.exported and new.max_attempts is None:
+            new = new._replace(max_attempts=MAX_ATTEMPTS.default)
+        planned.append(Planned(task.id, new, task.state, task.reason or _PARKED, task.body == _WITHHELD))
+    plan, source = arguments.plan, arguments.source
+    request = Request(
+        planned, plan, _stems(plan, source), arguments.dry_run, arguments.update, source, arguments.exported
+    )
     if not adding.is_large(request) or await supplies.look(supplies.is_repeat):
         return _Prepared(request, positions, warnings)
-    matched = await supplies.look(lambda ctx: adding.match(ctx, request))
+    found, import_ids = await supplies.look(lambda ctx: adding.match(ctx, request))
     if not request.dry_run:
-        await _write_batches(matched, supplies)
-    return _Prepared(request, positions, warnings, matched)
+        import_ids += await _write_batches(request, found, next(iter(import_ids), None), supplies)
+    return _Prepared(request, positions, warnings, found.summary, import_ids)
 
 
-async def _write_batches(matched: Matched, supplies: Supplies) -> None:
-    import_id = next(iter(matched.import_ids), None)
-    for batch in await asyncio.to_thread(adding.batches, matched.new):
-        try:
-            import_id = await supplies.write(partial(adding.add_batch, batch=batch, import_id=import_id))
-        except Refusal as refusal:
-            if import_id is None or isinstance(refusal, Swept):
-                raise
-            also = (*refusal.also, Refusal(refusal.code, _UNFINISHED))
-            raise refusal.replace(effect="The import stopped part way.", also=also) from None
-    if import_id is not None:
-        matched.import_ids.append(import_id)
+async def _write_batches(request: Request, found: Survey, import_id: int | None, supplies: Supplies) -> list[int]:
+    """Gives the import that holds the new tasks back, if there are any."""
+    has_begun = import_id is not None
+    actual: dict[str, list[updating.Finding]] = {}
+    try:
+        for batch in await asyncio.to_thread(adding.batches, graph.in_order(found.new)):
+            import_id = await supplies.write(
+                partial(adding.add_batch, plan=request.key, batch=batch, import_id=import_id)
+            )
+            has_begun = True
+        for ticks, tasks in ((False, found.known), (True, found.ticked)):
+            for batch in adding.batches(tasks, _EDIT_WEIGHT):
+                bring = partial(updating.bring, request=request, batch=[*batch.values()], ticks=ticks)
+                outcome, has_begun = await supplies.write(bring), True
+                # A tick that went through was reported with the task's other changes.
+                actual |= {name: some for name, some in outcome.items() if not ticks or "updated" not in dict(some)}
+    except Refusal as refusal:
+        if not has_begun or isinstance(refusal, Swept):
+            raise
+        also = (*refusal.also, Refusal(refusal.code, _UNFINISHED))
+        raise refusal.replace(effect="The import stopped part way.", also=also) from None
+    _correct(found.summary, actual)
+    return [] if import_id is None else [import_id]
+
+
+def _correct(summary: Imported, actual: Mapping[str, list[updating.Finding]]) -> None:
+    """The board may have moved between the survey and a task's batch."""
+    ids = summary["ids"]
+    kept = [one for one in summary["findings"] if ids[one[0]] not in actual or one[1] in surveying.OF_LINKS]
+    summary["findings"] = [(at, *one) for at, name in enumerate(ids) for one in actual.get(name, ())] + kept
 
 
 def _decide(ctx: Context, prepared: _Prepared) -> Decision[Imported]:
-    if prepared.matched is None:
+    if prepared.summary is None:
         return (yield from adding.import_small(ctx, prepared.request))
     if not prepared.request.dry_run:
-        yield from adding.end(ctx, prepared.matched.import_ids)
-    return prepared.matched.summary
-
-
-def _strangers(ctx: Context, tasks: Sequence[Planned], imported: Imported) -> list[ImportWarning]:
-    """In another tool's file an assignee is mostly a person, who would keep every agent off the task."""
-    names = {one.task.assignee for one in tasks if one.task.assignee and one.state == "open"}
-    unknown = sorted(name for name in names if agents.owner(ctx.view, name) is None)
-    if not (unknown and imported["states"].get("open")):
-        return []
-    message = (
-        f"Only its assignee can claim a task, and these have not joined: {listing(unknown)}. "
-        "edit_task with assignee * opens a task to anyone."
-    )
-    return [{"kind": "field", "message": message}]
+        yield from adding.end(ctx, prepared.import_ids)
+    return prepared.summary
 
 
 def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply[ImportReply]:
     warnings = list(prepared.warnings)
     given = len({*prepared.positions, *(warning["task"] for warning in warnings)})
-    if prefix := imported["prefix"]:
-        warnings.append(
-            {"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"}
-        )
-    if imported.get("resumed"):
-        warnings.append({"kind": "resumed", "message": "This finishes an import that had stopped part way."})
-    for position, kind, names in imported["findings"]:
-        message = _FINDINGS[kind].format(listing(names if kind == "changed" else map(quote, names)))
-        if kind == "changed" and "title" in names:
-            message += " If it is another task, import with --prefix."
-        warnings.append({"task": prepared.positions[position], "kind": kind, "message": message})
-    warnings += _strangers(ctx, prepared.request.tasks, imported)
+    warnings += import_notes.notes(ctx, prepared.request, imported, prepared.positions)
     ids = dict(zip(prepared.positions, imported["ids"], strict=True))
     added = sum(imported["states"].values())
     taken = sum(kind == "taken" for _, kind, _ in imported["findings"])
     return Reply(
-        ImportReply(
+        compact(ImportReply(
             added=added,
             skipped=given - added,
             existing=len(ids) - added - taken,
+            updated=sum(kind == "updated" for _, kind, _ in imported["findings"]),
             states=imported["states"],
+            links=imported.get("links", 0),
+            ready=imported.get("ready", 0),
             ids=[ids.get(position) for position in range(given)],
+            new=maybe([prepared.positions[position] for position in imported.get("new", ())]),
             notes=warnings,
-        )
+        ))
     )
 
 

@@ -152,9 +152,16 @@ class ImportReply(BaseReply):
     added: int
     skipped: int
     existing: int
+    # Those among the existing that `update` changed.
+    updated: int
     states: dict[str, int]
+    # Of the added tasks: their dependencies and parents, and how many are ready.
+    links: int
+    ready: int
     # For each task given, and null for one that was refused.
     ids: list[str | None]
+    # In a dry run, the positions of the tasks that would be added.
+    new: NotRequired[list[int]]
     notes: list[ImportWarning]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-from tallyboard.kernel import AUDITORS, Context, Decision, Draft, Event, EventType, Policy, Refusal, limits
+from tallyboard.kernel import AUDITORS, Context, Decision, Draft, Event, Policy, Refusal, limits
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks.claiming import OBJECTIONS
 from tallyboard.policies.tasks.lookup import draft
@@ -17,8 +17,8 @@ RELEASED_PER_BATCH = 400
 EVENTS_PER_BATCH = 500
 
 
-def hold_and_release(ctx: Context, task: Task, kind: EventType[events.Released], word: str) -> Decision[None]:
-    """Only a holder finishes or parks a task, so it is held for that instant."""
+def _finish(ctx: Context, task: Task) -> Decision[None]:
+    """Only a holder finishes a task, so it is held for that instant."""
 
     def drafts() -> Iterator[Draft]:
         # The claim would take the task's paths from whoever holds them.
@@ -29,10 +29,10 @@ def hold_and_release(ctx: Context, task: Task, kind: EventType[events.Released],
         terms = lease_rules.terms(ctx, limits.CLAIM_MIN_S * 1000)
         yield draft(events.CLAIMED, task, events.claimed(task.id, 1, terms))
         yield draft(
-            kind,
+            events.DONE,
             task,
             events.Released(id=task.id, fence=terms["fence"]),
-            {"digest": f"{word} before it was imported."},
+            {"digest": "Done before it was imported."},
         )
         if task.paths:
             yield draft(events.EDITED, task, events.Edited(id=task.id, paths=task.paths))
@@ -50,7 +50,7 @@ def finish_marked(ctx: Context, among: Container[str] | None = None) -> Decision
             break
         task, before = queries.get(ctx.view, ready[0]), len(ctx.written)
         if is_clear(ctx, task):
-            yield from hold_and_release(ctx, task, events.DONE, "Done")
+            yield from _finish(ctx, task)
         else:
             yield from recheck(ctx, task.id)
         # Each dependent is looked at, whether or not that gives an event.

@@ -1,72 +1,93 @@
-"""What waits for what among tasks that are not on the board yet, in the terms of `cycles`."""
+"""What waits for what once a plan is in, in the terms of `cycles`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple, TypeVar
 
 from tallyboard.kernel import Context
 from tallyboard.policies.tasks import cycles
 from tallyboard.policies.tasks.cycles import Point
 from tallyboard.policies.tasks.imports.matching import Planned
 from tallyboard.policies.tasks.lookup import shown
+from tallyboard.policies.tasks.readiness import holds
 from tallyboard.projections.tasks import imports, queries
 
 
-def prerequisites_first(new: Mapping[str, Planned]) -> Iterator[Planned]:
-    """In the plan's order, except that each follows its parent and the tasks that it comes after."""
+T = TypeVar("T")
+
+
+def prerequisites_first(tasks: Mapping[str, T], links: Callable[[T], Iterable[str | None]]) -> Iterator[T]:
+    """In the given order, except that each follows those that it is linked to."""
     seen: set[str] = set()
-    path: list[tuple[Planned | None, Iterator[str | None]]] = [(None, iter(new))]
+    path: list[tuple[str | None, Iterator[str | None]]] = [(None, iter(tasks))]
     while path:
-        one, links = path[-1]
-        if name := next((name for name in links if name in new and name not in seen), None):
+        last, rest = path[-1]
+        if name := next((name for name in rest if name in tasks and name not in seen), None):
             seen.add(name)
-            path.append((new[name], iter((new[name].task.parent, *new[name].task.after))))
+            path.append((name, iter(links(tasks[name]))))
         else:
             path.pop()
-            if one:
-                yield one
+            if last:
+                yield tasks[last]
 
 
-def done_too_early(ctx: Context, new: Mapping[str, Planned], walk_board: bool) -> set[str]:
-    """The tasks that the plan has as done, and that wait for one that is not. Refuses a cycle.
+def in_order(tasks: Mapping[str, Planned]) -> Iterator[Planned]:
+    return prerequisites_first(tasks, lambda one: (one.task.parent, *one.task.after))
+
+
+class Outlook(NamedTuple):
+    # The plan has them as done, and they wait for a task that is not, or at a gate.
+    waiting: set[str]
+    ready: set[str]
+
+
+def outlook(ctx: Context, planned: Mapping[str, Planned], walk_board: bool) -> Outlook:
+    """For new tasks, and for the board's as an update leaves them. Refuses a cycle. Takes gates as closed.
 
     `walk_board` also follows the links among the board's tasks, which may be too many for the write lock.
     """
     children = defaultdict(list)
-    for one in new.values():
+    for one in planned.values():
         children[one.task.parent].append(one.id)
 
     def state(name: str) -> str:
-        if name in new:
-            return new[name].state
+        if name in planned:
+            return planned[name].state
         is_marked = walk_board and imports.is_marked(ctx.view, name)
         return "done" if is_marked else queries.state_of(ctx.view, name)
 
     def leaders(point: Point) -> list[Point]:
         name, is_finish = point
-        if is_finish and name not in new and not walk_board:
+        if is_finish and name not in planned and not walk_board:
             return []
         if is_finish:
-            old = () if name in new else queries.needs(ctx.view, name, "child")
-            return [(name, False), *((child, True) for child in (*old, *children.get(name, ())))]
-        if name in new:
-            after, parent = new[name].task.after, new[name].task.parent
+            old = queries.needs(ctx.view, name, "child") if walk_board else ()
+            parts = (*(child for child in old if child not in planned), *children.get(name, ()))
+            return [(name, False), *((child, True) for child in parts)]
+        if name in planned:
+            after, parent = planned[name].task.after, planned[name].task.parent
         else:
             after, parent = queries.needs(ctx.view, name, "after"), queries.get(ctx.view, name).parent
         return [*((needed, True) for needed in after), *([(parent, False)] if parent else [])]
 
+    def is_held(name: str) -> bool:
+        return bool(planned[name].task.gates if name in planned else holds(ctx, queries.get(ctx.view, name)))
+
+    clear: dict[Point, bool] = {}
     reached: dict[Point, bool] = {}
-    for point, before in _in_order(ctx, new, leaders):
+    for point, before in _in_order(ctx, planned, leaders):
         name, is_finish = point
         if not is_finish:
-            reached[point] = all(reached[other] for other in before)
-        elif name not in new and queries.state_of(ctx.view, name) == "done":
-            reached[point] = True
-        else:
-            reached[point] = state(name) == "done" and all(
-                reached[other] or (other[1] and state(other[0]) == "cancelled") for other in before
-            )
-    return {name for name, one in new.items() if one.state == "done" and not reached[name, True]}
+            reached[point] = all(reached[other] for other in before) and not is_held(name)
+            continue
+        clear[point] = all(reached[other] or (other[1] and state(other[0]) == "cancelled") for other in before)
+        is_done = state(name) == "done"
+        reached[point] = is_done and (clear[point] or ((task := queries.find(ctx.view, name)) is not None and task.state == "done"))
+    return Outlook(
+        {name for name, one in planned.items() if one.state == "done" and not reached[name, True]},
+        {name for name, one in planned.items() if one.state == "open" and clear[name, True] and not one.task.delay_ms},
+    )
 
 
 def _in_order(

@@ -78,7 +78,7 @@ async def test_it_needs_a_planner_and_links_to_nothing_outside_the_grant(world):
     planner = await world.granted("p", "planner", ["web"])
     reply = await planner.import_tasks(plan="p", tasks=tasks)
     assert [note["kind"] for note in reply["notes"]] == ["missing", "taken"]
-    assert (await world.states())["a"] == "ready"
+    assert (await world.states())["a"] == "blocked"
 
 
 async def test_a_refusal_leaves_nothing_behind(local_world):

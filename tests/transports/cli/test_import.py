@@ -15,13 +15,13 @@ def listed(cli):
 
 
 def save(name, content):
-    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
     return name
 
 
 @pytest.mark.parametrize(
-    ("name", "added", "left_out"), [("plan.md", 8, 0), ("issues.jsonl", 5, 2), ("tasks.json", 10, 0)]
+    ("name", "added", "left_out"), [("plan.md", 8, 0), ("issues.jsonl", 5, 2), ("tasks.json", 10, 0), ("spec-kit.md", 8, 1)]
 )
 def test_a_dry_run_foretells_the_import_and_a_second_adds_nothing(cli, name, added, left_out):
     head = cli("head")
@@ -29,6 +29,8 @@ def test_a_dry_run_foretells_the_import_and_a_second_adds_nothing(cli, name, add
     assert cli("head") == head
     real = cli.json("import", SAMPLES / name)
     assert (real["added"], real["skipped"], real["notes"]) == (added, left_out, dry["notes"])
+    assert (real["links"], real["ready"]) == (dry["links"], dry["ready"])
+    assert dry["ready"] == cli.json("status")["counts"].get("ready", 0)
     assert {*real["ids"]} == {*dry["ids"]} == {*listed(cli)}
     head = cli("head")
     again = cli.json("import", SAMPLES / name)
@@ -47,7 +49,7 @@ def test_a_checklist_keeps_its_ids_through_insertions_moves_and_a_new_name(cli):
     moved = grown.replace("## Frontend", "## Finished").replace("2. [ ]", "   - [x]")
     last = cli.json("import", save("renamed.md", moved))
     assert (last["added"], last["ids"]) == (0, after["ids"])
-    assert "other body, parent, state" in last["notes"][-1]["message"]
+    assert "other body, state, parent" in last["notes"][-1]["message"]
 
 
 def test_another_checklist_has_its_own_task_of_the_same_title(cli):
@@ -71,10 +73,11 @@ def test_links_reach_the_board_and_a_taken_id_is_reported(cli):
     text = "id,title,after,status\napi,Theirs,,\nui,Draw,api; ghost,\nx,Old,,verified\n"
     assert cli("import", "-", "--state", "Verified=done", input=text).splitlines() == [
         "api (row 2): Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
-        "ui (row 3): Its dependency on 'ghost' is left out: neither the file nor the board has that task.",
-        "Added 2 tasks (1 open, 1 done); 1 left out.",
+        "ui (row 3): Parked: it depends on 'api', 'ghost', which the import could not find.",
+        "Read as csv. Added 2 tasks (1 parked, 1 done), with 0 links; 0 ready; 1 left out.",
     ]
-    assert listed(cli)["ui"]["why"] == "after api (ready)"
+    cli("import", "-", input="id,title,after\ndocs,Write,API\n")
+    assert listed(cli)["docs"]["why"] == "after api (ready)"
     assert cli.json("import", "-", "--prefix", "v2-", input=text)["ids"] == ["v2-api", "v2-ui", "v2-x"]
 
 
@@ -105,7 +108,7 @@ def test_csv_has_no_formula_and_reads_back_as_it_was(cli):
 @pytest.mark.slow
 def test_a_plan_may_be_larger_than_a_request(cli):
     tasks = [
-        {"id": f"n{n}", "title": "A step", "body": "word " * 180, "after": [f"n{n - 1}"]} for n in range(6000)
+        {"id": f"n{n}", "title": "A step", "body": "word " * 180, "after": [f"n{n - 1}"] * bool(n)} for n in range(6000)
     ]
     assert cli.json("import", save("plan.json", tasks))["added"] == 6000
     assert cli.json("status")["counts"] == {"ready": 1, "blocked": 5999}
@@ -132,7 +135,7 @@ def test_an_empty_box_is_no_task_although_it_has_a_heading(cli):
 
 def test_the_summary_counts_the_ticked_tasks_that_wait(cli):
     out = cli("import", save("plan.md", "- [x] Release\n  - [ ] Update the changelog\n"))
-    assert "Added 2 tasks (1 open, 1 done but waiting for open tasks)." in out
+    assert "Added 2 tasks (1 open, 1 done but waiting for open tasks), with 1 link; 1 ready." in out
 
 
 @pytest.mark.slow
@@ -153,3 +156,35 @@ async def test_an_import_that_is_killed_offers_nothing_until_it_is_run_again(loc
     async with started(world.clock, *line, *flags) as process:
         assert await process.wait() == 0
     assert (await world.lead.status())["counts"] == ({"cancelled": added} if flags else {"ready": count})
+
+
+@pytest.mark.parametrize("ids", [("T001 ", "T002 ", "T003 "), ("", "", "")])
+def test_two_plans_with_one_file_name_and_the_same_boilerplate_are_two(cli, tmp_path_factory, ids):
+    outside = tmp_path_factory.mktemp("plans")
+    for added in (3, 0):
+        for name in ("loans", "fines"):
+            text = "- [ ] {}Create the project\n- [ ] {}Add the linter\n- [ ] {}Add ".format(*ids) + name
+            reply = cli.json("import", save(outside / name / "tasks.md", text), "--update")
+            assert (reply["added"], reply["updated"]) == (added, 0)
+    assert not ids[0] or reply["ids"][0] == "fines-T001"
+
+
+def test_the_next_plan_in_the_same_file_or_pipe_is_another(cli):
+    for name in ("loans", "fines"):
+        stories = [{"id": "US-001", "title": "Set up"}, {"id": "US-002", "title": name}]
+        prd = save("prd.json", {"branchName": f"ralph/{name}", "userStories": stories})
+        assert cli.json("import", prd, "--update")["added"] == 2
+        assert cli.json("import", "-", input=f"id,title\n1,Set up\n2,{name}\n")["added"] == 2
+        assert cli.json("import", save("t.md", f"- [ ] T001 {name}\n- [ ] T002 More {name}\n"))["added"] == 2
+    assert "fines-US-002" in listed(cli)
+
+
+def test_a_link_does_not_lead_into_another_plans_numbers(cli):
+    cli("import", save("a.md", "- [ ] T001 Theirs\n"))
+    assert cli.json("import", save("b.md", "- [ ] T002 Ours (depends on T001)\n"))["states"] == {"parked": 1}
+
+
+def test_a_trackers_next_export_updates_the_tasks_whatever_its_name(cli):
+    cli("import", SAMPLES / "github.json")
+    newer = save("later.json", sample("github.json").replace("Ordering", "Orders"))
+    assert (cli.json("import", newer, "--update")["updated"], listed(cli)["5"]["title"]) == (1, "Orders")

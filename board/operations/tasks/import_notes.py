@@ -1,0 +1,70 @@
+"""What an import says about the things that it found."""
+
+from collections.abc import Iterator, Sequence
+
+from tallyboard.board.operations.tasks.replies import ImportWarning
+from tallyboard.kernel import Context, listing, quote
+from tallyboard.policies.tasks.imports.matching import Request
+from tallyboard.policies.tasks.imports.surveying import Imported
+from tallyboard.projections import agents
+
+_FIELDS_NAMED = 20
+_ABOUT_TASKS = {
+    "parked": "Parked: it depends on {}, which the import could not find.",
+    "parked_above": "Parked: it is part of {}, which depends on a task that was not found.",
+    "missing": "Its dependency on {} is left out: neither the file nor the board has that task.",
+    "orphan": "It has no parent: neither the file nor the board has {}.",
+    "cancelled": "It is done, so its dependency on the cancelled {} is left out.",
+    "waiting": "It is done in the plan, and stays blocked until the tasks and gates that it waits for are too.",
+    "taken": "Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
+}
+_ABOUT_FIELDS = {
+    "changed": "The board has it already, and follows the file's other {} only with --update.",
+    "conflict": "Left alone, since the board has changed it too: {}.",
+    "fixed": "Left alone, since it cannot change once a task is added: {}.",
+    "busy_claimed": "Left alone, since an agent holds it: {}.",
+    "busy_review": "Left alone, since it is in review: {}.",
+    "busy_landing": "Left alone, since its work has yet to land: {}.",
+    "busy_failed": "Left alone, since it has failed on the board: {}.",
+}
+
+
+def notes(ctx: Context, request: Request, imported: Imported, positions: Sequence[int]) -> Iterator[ImportWarning]:
+    if prefix := imported["prefix"]:
+        yield {"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"}
+    if others := imported.get("shared_with"):
+        message = f"Tasks that match those of {listing(map(quote, others))} are taken for the same."
+        yield {"kind": "same_plan", "message": f"{message} If they are not, import with --prefix."}
+    if imported.get("resumed"):
+        yield {"kind": "resumed", "message": "This finishes an import that had stopped part way."}
+    for position, kind, names in imported["findings"]:
+        yield {"task": positions[position], "kind": _kind(kind), "message": _message(request, kind, names)}
+    names, count = imported.get("absent", ([], 0))
+    if count:
+        more = f" and {count - len(names)} more" if count > len(names) else ""
+        message = f"No longer in the file, and left on the board: {', '.join(names)}{more}."
+        yield {"kind": "absent", "message": f"{message} `tallyboard task cancel` drops a task."}
+    yield from _strangers(ctx, request, imported)
+
+
+def _kind(finding: str) -> str:
+    return "busy" if finding.startswith("busy") else "missing" if finding.startswith("parked") else finding
+
+
+def _message(request: Request, kind: str, names: list[str]) -> str:
+    if kind in _ABOUT_TASKS:
+        return _ABOUT_TASKS[kind].format(listing(map(quote, names)))
+    if kind == "updated":
+        return f"{'Would change' if request.dry_run else 'Changed'}: {'; '.join(names)}."
+    hint = " If it is another task, import with --prefix." if kind == "changed" and "title" in names else ""
+    return _ABOUT_FIELDS[kind].format(listing(names, _FIELDS_NAMED)) + hint
+
+
+def _strangers(ctx: Context, request: Request, imported: Imported) -> Iterator[ImportWarning]:
+    """In another tool's file an assignee is mostly a person, who would keep every agent off the task."""
+    names = {one.task.assignee for one in request.tasks if one.task.assignee and one.state == "open"}
+    unknown = sorted(name for name in names if agents.owner(ctx.view, name) is None)
+    assigns = any(kind == "updated" and "assignee" in "".join(what) for _, kind, what in imported["findings"])
+    if unknown and (imported["states"].get("open") or assigns):
+        message = f"Only its assignee can claim a task, and these have not joined: {listing(unknown)}."
+        yield {"kind": "field", "message": f"{message} edit_task with assignee * opens a task to anyone."}

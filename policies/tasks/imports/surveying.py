@@ -1,0 +1,155 @@
+"""What an import would do: which tasks are new, where their links lead, and what differs in the others."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple, TypedDict
+
+from tallyboard.kernel import Context, listing, quote
+from tallyboard.policies.tasks import planning
+from tallyboard.policies.tasks.imports import fields, graph, matching, updating
+from tallyboard.policies.tasks.imports.matching import Planned, Request
+from tallyboard.policies.tasks.imports.updating import Finding
+from tallyboard.policies.tasks.lookup import sees
+from tallyboard.projections.tasks import plans, queries
+
+# The findings that come of a task's links, and not of comparing it with the board.
+OF_LINKS = ("missing", "orphan", "cancelled", "waiting")
+_NAMED = 20
+
+
+class Imported(TypedDict):
+    # The board's id for each task, in order.
+    ids: list[str]
+    prefix: str
+    # In a dry run, the positions of those that would be added.
+    new: list[int]
+    # How many were added, by the state that they came in. `waiting` is done, once its prerequisites are.
+    states: dict[str, int]
+    # Of those that were added: their dependencies and parents, and how many are ready.
+    links: int
+    ready: int
+    # A task's position, what was found, and the ids or fields that this concerns.
+    findings: list[tuple[int, str, list[str]]]
+    # Other plans that had some of its tasks first.
+    shared_with: list[str]
+    # The first few of the unfinished tasks that it once had and now lacks, and how many there are.
+    absent: tuple[list[str], int]
+    # Whether it finishes an import that was cut short.
+    resumed: bool
+
+
+class Survey(NamedTuple):
+    new: dict[str, Planned]
+    # The board's tasks for which there is something to write, prerequisites first.
+    known: list[Planned]
+    ticked: list[Planned]
+    summary: Imported
+
+
+def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
+    """Refuses what it can see that a later batch would."""
+    prefix, is_adopted = matching.place_of(ctx, request)
+    ids = {one.id: prefix + one.id for one in request.tasks} | matching.generated_ids(ctx, request)
+    existing = {name: task for name in ids.values() if (task := queries.find(ctx.view, name))}
+    taken = {
+        task.id
+        for one in request.tasks
+        if (task := existing.get(ids[one.id]))
+        and "place" not in one.text
+        and not (is_adopted and sees(ctx, task))
+        and matching.kinship(ctx, request, task, one) == "none"
+    }
+    tasks, found = _linked(ctx, request, ids, prefix, taken)
+    new = {name: one for name, one in tasks.items() if name not in existing}
+    writes, ticked, after_update, shared = set(), [], dict(new), set()
+    for name in (name for name in tasks if name in existing):
+        seen = updating.compare(ctx, request, existing[name], tasks[name])
+        unlinked = found[name] if request.update else []
+        found[name] = [*seen.findings, *(("missing" if kind == "parked" else kind, names) for kind, names in unlinked if kind != "parked_above")]
+        if seen.is_unnoted and not (request.is_export or matching.is_own(ctx, request, existing[name])):
+            shared.update(matching.plans_of(ctx, existing[name])[:1])
+        if seen.is_unnoted or (request.update and (seen.brought or seen.agreed is not None)):
+            writes.add(name)
+        if request.update and not {"after", "parent", "gates", "state"}.isdisjoint(seen.brought):
+            after_update[name] = _updated(ctx, tasks[name], seen.brought)
+            ticked += [tasks[name]] if seen.brought.get("state") == "done" else []
+    batch = {name: one.task for name, one in new.items()}
+    for task in batch.values():
+        planning.topic_for(ctx, task, batch)
+    waiting, ready = graph.outlook(ctx, after_update, walk_board=not is_locked or len(after_update) > len(new))
+    for name in waiting & {*new, *(one.id for one in ticked)}:
+        found[name].append(("waiting", []))
+    names = [*ids.values()]
+    summary = Imported(
+        ids=names,
+        prefix=prefix,
+        new=[at for at, name in enumerate(names) if request.dry_run and name in new],
+        states=dict(Counter("waiting" if name in waiting else str(one.state) for name, one in new.items())),
+        links=sum(len(set(task.after)) + bool(task.parent) for task in batch.values()),
+        ready=len(ready & {*new}),
+        findings=[(at, *one) for at, name in enumerate(names) for one in found.get(name, [("taken", [])])],
+        shared_with=sorted(shared)[:_NAMED],
+        absent=_absent(ctx, request, set(names)) if request.update else ([], 0),
+        resumed=False,
+    )
+    return Survey(new, [one for one in graph.in_order(tasks) if one.id in writes], ticked, summary)
+
+
+def _updated(ctx: Context, one: Planned, brought: fields.Fields) -> Planned:
+    task = queries.get(ctx.view, one.id)
+    now = fields.on_board(ctx, task) | {"parent": task.parent} | brought
+    links = {name: now[name] for name in ("after", "parent", "gates")}
+    return one._replace(task=one.task._replace(**links), state=now["state"])
+
+
+def _absent(ctx: Context, request: Request, present: set[str]) -> tuple[list[str], int]:
+    tasks = (queries.get(ctx.view, name) for name in sorted(plans.tasks_in(ctx.view, request.key) - present))
+    names = [task.id for task in tasks if sees(ctx, task) and task.state not in ("done", "cancelled")]
+    return names[:_NAMED], len(names)
+
+
+def _linked(
+    ctx: Context, request: Request, ids: Mapping[str, str], prefix: str, taken: set[str]
+) -> tuple[dict[str, Planned], dict[str, list[Finding]]]:
+    """The tasks with the board's ids, and what came of the links that lead nowhere."""
+    states = {ids[one.id]: one.state for one in request.tasks}
+    meant = {name: None if task_id in taken else task_id for name, task_id in ids.items()}
+
+    def find(name: str) -> str | None:
+        if name not in meant:
+            task = matching.find_link(ctx, request, prefix, name)
+            meant[name] = task.id if task and task.id not in taken else None
+        return meant[name]
+
+    def is_cancelled(name: str) -> bool:
+        return (states.get(name) or queries.state_of(ctx.view, name)) == "cancelled"
+
+    tasks: dict[str, Planned] = {}
+    found: dict[str, list[Finding]] = {}
+    unresolved = set()
+    for one in (one for one in request.tasks if ids[one.id] not in taken):
+        name, notes = ids[one.id], list[Finding]()
+        after = {task_id for link in one.task.after if (task_id := find(link))}
+        parent = one.task.parent and find(one.task.parent)
+        if missing := [link for link in one.task.after if find(link) is None]:
+            notes.append(("parked" if one.state == "open" else "missing", missing))
+            if one.state in ("open", "parked"):
+                reason = f"It depends on {listing(map(quote, missing))}, which its import could not find."
+                one = one._replace(state="parked", reason=reason)
+                unresolved.add(name)
+        if one.task.parent and not parent:
+            notes.append(("orphan", [one.task.parent]))
+        # Finished work would wait for these for ever.
+        if dropped := {other for other in after if one.state == "done" and is_cancelled(other)}:
+            notes.append(("cancelled", sorted(dropped)))
+        task = one.task._replace(after=sorted(after - dropped), parent=parent)
+        tasks[name], found[name] = one._replace(id=name, task=task), notes
+    # A parked parent does not hold its parts back, though its prerequisites would have.
+    for one in [*graph.in_order(tasks)] if unresolved else ():
+        if one.task.parent in unresolved:
+            unresolved.add(one.id)
+            if one.state == "open":
+                reason = f"It is part of {one.task.parent}, which depends on a task that was not found."
+                tasks[one.id] = one._replace(state="parked", reason=reason)
+                found[one.id].append(("parked_above", [str(one.task.parent)]))
+    return tasks, found

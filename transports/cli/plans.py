@@ -1,0 +1,86 @@
+"""`plan export`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tallyboard.board.importers import exported
+from tallyboard.board.user_state import files
+from tallyboard.board.workspace import input_files
+from tallyboard.kernel import Refusal, limits, listing
+from tallyboard.policies.tasks.imports import graph
+from tallyboard.transports.cli import output
+from tallyboard.transports.cli.imports import plan_name
+from tallyboard.transports.cli.invocation import Invocation, command
+
+_WRITERS = {"yaml": exported.as_yaml, "markdown": exported.as_checklist}
+
+
+async def _records(run: Invocation, topic: str | None) -> tuple[list[dict[str, Any]], int]:
+    """With the position at which the export began."""
+    arguments = {"topic": topic, "budget_tokens": limits.BUDGET_MAX_TOKENS}
+    async with run.open() as board:
+        pages = [await run.ask_on(board, "export_plan", arguments)]
+        while "next_page" in pages[-1]:
+            pages.append(await run.ask_on(board, "export_plan", arguments | {"page": pages[-1]["next_page"]}))
+    lines = "".join(page.get("lines", "") for page in pages).split("\n")[:-1]
+    return sorted(map(json.loads, lines), key=lambda record: record["position"]), pages[0]["seq"]
+
+
+def _refuse_to_replace(path: Path) -> None:
+    text = input_files.text(path.read_bytes()).strip() if path.is_file() else ""
+    is_export = exported.is_yaml(text) or exported.is_checklist(text)
+    if path.exists() and not (path.is_file() and (is_export or not text)):
+        raise Refusal("conflict", f"{path} is not an exported plan. Name another file, or remove it.")
+
+
+@command()
+@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+@click.option("--format", "kind", type=click.Choice([*_WRITERS]), help="Default: by FILE's name, else yaml.")
+@click.option("--topic", help="Only the tasks of these topics.")
+async def export(run: Invocation, file: str | None, kind: str | None, topic: str | None) -> None:
+    """Write the tasks as a plan that can be edited, kept in git and imported.
+
+    With no FILE it goes to standard output. Given FILE, the board notes what it has in it, so that
+    `tallyboard import --update FILE` can tell your edits from its own.
+
+    \f
+    A task has the fields of `add_tasks` and `state`, less those that have their usual values. A claimed or
+    failed task is open. Tasks stand in the order that they were added, after their parents and prerequisites.
+    Without `max_attempts` a task has 3, whatever the board's setting. A checklist has the other fields in a
+    comment on each line. FILE is replaced only if it is empty or an export. `--json` gives `tasks`.
+    """
+    path = None if file in (None, "-") else Path(str(file))
+    if path:
+        _refuse_to_replace(path)
+    records, seq = await _records(run, topic)
+    by_id = {record["task"]["id"]: record["task"] for record in records}
+    # A large import adds them in this order, which is how it comes out the same elsewhere.
+    tasks = [*graph.prerequisites_first(by_id, lambda task: (task.get("parent"), *task.get("after", ())))]
+    text = _WRITERS[kind or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "yaml")](tasks)
+    if partial := [record["task"]["id"] for record in records if record.get("hidden_links")]:
+        output.warn(f"Links of {listing(partial)} lead outside your topics, and are left out.")
+    if path is None:
+        run.show({"tasks": tasks}, lambda: _write(text))
+        return
+    with files.atomic_write(path.resolve(), mode=0o666) as out:
+        out.write(text.encode())
+    try:
+        await run.ask("note_export", plan=plan_name(str(path), run.place, None), seq=seq, topic=topic)
+    except Refusal as refusal:
+        # Whoever may only read cannot import either.
+        if refusal.code != "forbidden":
+            raise
+    run.show({"tasks": tasks}, f"Wrote {len(tasks)} task{'s' * (len(tasks) != 1)} to {path}.")
+
+
+def _write(text: str) -> None:
+    """As UTF-8, whatever the terminal's encoding."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+
+
+COMMANDS = (click.Group("plan", [export], help="Write the tasks as a plan for git."),)
