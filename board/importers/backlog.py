@@ -22,7 +22,9 @@ _OWN = {"ordinal", "subtasks", "createddate", "updateddate", *_IN_BODY}
 
 def recognises(text: str) -> bool:
     front = _FRONT_MATTER.match(text)
-    return front is not None and all(re.search(f"(?m)^{name}:", front[1]) for name in ("id", "title", "status"))
+    return front is not None and all(
+        re.search(f"(?m)^{name}:", front[1]) for name in ("id", "title", "status")
+    )
 
 
 def root(folder: Path) -> Path:

@@ -17,7 +17,9 @@ _BLOCKING = {
 }
 # The types that `bd ready` leaves out.
 _OTHER_TYPES = ("gate", "merge-request", "molecule", "message", "agent", "role", "rig")
-FRESH = "Since 1.0.5 Beads keeps issues.jsonl fresh only if told to. `bd export | tallyboard import -` is fresh."
+FRESH = (
+    "Since 1.0.5 Beads keeps issues.jsonl fresh only if told to. `bd export | tallyboard import -` is fresh."
+)
 _NOT_WORK = ("is_template", "ephemeral", "pinned")
 # A Beads assignee is mostly a person, and as the board's assignee would keep every agent off the task.
 _IN_BODY = {"issue_type": "Type", "assignee": "Assignee", "external_ref": "Reference", "due_at": "Due"}
@@ -26,7 +28,8 @@ _OWN = {"dependencies", "comments", "defer_until", "_type", "await_type", "await
 
 def recognises(found: Iterable[Any]) -> bool:
     return any(
-        "issue_type" in record or any("depends_on_id" in link for link in records.objects(record, "dependencies"))
+        "issue_type" in record
+        or any("depends_on_id" in link for link in records.objects(record, "dependencies"))
         for record in found
         if isinstance(record, dict)
     )
@@ -77,13 +80,16 @@ def _keep_only_work(plan: Plan, issues: dict[Item, dict[str, Any]]) -> None:
 def _gates(plan: Plan, item: Item, others: dict[str | None, Item], gone: set[Item]) -> list[Item]:
     """Takes its links to what is not work away. It inherits what an open one of those waits for."""
     above = others.get(item.parent) if isinstance(item.parent, str) else None
-    links, item.after, gates = [*item.after, *(above.after if above else ())], [], {}
+    links, item.after = [*item.after, *(above.after if above else ())], []
+    gates: dict[Item, None] = {}
     item.parent = None if above else item.parent
     for link in links:
         other = others.get(link) if isinstance(link, str) else None
         if other is None:
             item.after.append(link)
-        elif other in gone and other not in gates and not vocabulary.is_finished(other.status):
+        elif other not in gone:
+            plan.remark("link", item, f"Its dependency on the deleted {quote(other.id)} is left out.")
+        elif other not in gates and not vocabulary.is_finished(other.status):
             gates[other] = None
             links += other.after
             plan.count_links(len(other.after))

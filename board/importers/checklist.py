@@ -74,7 +74,9 @@ class Checklist:
         if self.prose:
             steps = groupby(enumerate(line.number for line in self.prose), lambda pair: pair[1] - pair[0])
             runs = ([number for _, number in run] for _, run in steps)
-            spans = listing((f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs), _RANGES_NAMED)
+            spans = listing(
+                (f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs), _RANGES_NAMED
+            )
             self.plan.remarks.append(
                 Remark("text", f"Left out, as part of no checklist item: line(s) {spans}.")
             )

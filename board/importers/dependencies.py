@@ -28,7 +28,8 @@ _LABEL = r"depends|deps?|dependenc(?:y|ies)|prerequisites?|prereqs?|依赖于?|�
 _VAGUE = r"requires?|needs?|after"
 _PHRASE = re.compile(
     r"(?P<no>(?:\bno|\bnot|n't|\bwithout) (?:[a-z]{1,12} )?)?"
-    rf"(?<![a-z])(?:(?P<sure>{_SURE})|(?P<label>{_LABEL})|(?P<vague>{_VAGUE})|(?P<blocks>(?:un)?blocks))(?![a-z])"
+    rf"(?<![a-z])(?:(?P<sure>{_SURE})|(?P<label>{_LABEL})|(?P<vague>{_VAGUE})"
+    r"|(?P<blocks>(?:un)?blocks))(?![a-z])"
     r"[*_ ]{0,3}(?P<colon>[:：])?[*_ ]{0,4}",
     re.I,
 )
@@ -133,7 +134,8 @@ class Reader:
         sides = _VERB.sub("\n", statement).split("\n")
         for verb, (left, right) in zip(verbs, pairwise(sides), strict=True):
             is_plain = len(verbs) == 1 and all(
-                _ONLY_IDS.fullmatch(_ASIDE.sub("", side)) and not _T_SPAN.search("".join(_ASIDE.findall(side)))
+                _ONLY_IDS.fullmatch(_ASIDE.sub("", side))
+                and not _T_SPAN.search("".join(_ASIDE.findall(side)))
                 for side in (left, right)
             )
             first, second = self._spans(_T_SPAN, left), self._spans(_T_SPAN, right)

@@ -122,7 +122,9 @@ def is_checklist(text: str) -> bool:
 def read(plan: Plan, document: Mapping[str, Any]) -> None:
     if records.text(document[KEY]).removesuffix(".0") != VERSION:
         version = quote(records.text(document[KEY]))
-        raise Refusal("invalid", f"The plan has {KEY} {version}, and this reads {VERSION}. Upgrade Tallyboard.")
+        raise Refusal(
+            "invalid", f"The plan has {KEY} {version}, and this reads {VERSION}. Upgrade Tallyboard."
+        )
     if others := [quote(name) for name in document if name not in (KEY, "tasks")]:
         plan.remarks.append(Remark("field", f"Left out, as not among the tasks: {listing(others)}."))
     plan.is_export, reader = True, records.Reader(plan)

@@ -8,7 +8,24 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from tallyboard.board.content import decode, lines, text_stats
-from tallyboard.board.importers import backlog, beads, checklist, csv_table, exported, github, jira, json_yaml, kiro, linear, markdown, ralph, records, spec_kit, taskmaster, vocabulary
+from tallyboard.board.importers import (
+    backlog,
+    beads,
+    checklist,
+    csv_table,
+    exported,
+    github,
+    jira,
+    json_yaml,
+    kiro,
+    linear,
+    markdown,
+    ralph,
+    records,
+    spec_kit,
+    taskmaster,
+    vocabulary,
+)
 from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
@@ -63,7 +80,9 @@ def read_folder(folder: Path, kind: str | None = None, tag: str | None = None) -
         raise _no_tags()
     require_few(len(paths))
     if sum(path.stat().st_size for path in paths) > FILE_BYTES:
-        raise Refusal("too_large", f"The folder's files come to over {FILE_BYTES // limits.MIB} MiB. Split it.")
+        raise Refusal(
+            "too_large", f"The folder's files come to over {FILE_BYTES // limits.MIB} MiB. Split it."
+        )
 
     def texts() -> Iterator[tuple[str, str]]:
         for path in paths:
@@ -154,7 +173,9 @@ def _guess(text: str) -> str:
 def _structured(text: str, syntax: str, kind: str | None, tag: str | None) -> Plan:
     plan, tool = Plan(syntax), None if kind == syntax else kind
     parts = (
-        _json(plan, text) if syntax == "json" else [*records.numbered(json_yaml.from_yaml(text, plan.remarks))]
+        _json(plan, text)
+        if syntax == "json"
+        else [*records.numbered(json_yaml.from_yaml(text, plan.remarks))]
     )
     whole = parts[0][1] if len(parts) == 1 else None
     if tool == "ralph" or (tool is None and ralph.recognises(whole)):

@@ -10,9 +10,21 @@ from tallyboard.board.importers.plan import Item, Plan, Remark
 _URL = re.compile(r"https?://([^/\s]+/[^/\s]+/[^/\s]+)/issues/([0-9]+)")
 _LINKS = ("blockedby", "blocking", "parent", "subissues")
 # `id` is GraphQL's, and people know an issue by its number.
-_OWN = {"id", "url", "htmlurl", "closed", "statereason", "assignee", "assignees", "comments", "milestone", *_LINKS}
+_OWN = {
+    "id",
+    "url",
+    "htmlurl",
+    "closed",
+    "statereason",
+    "assignee",
+    "assignees",
+    "comments",
+    "milestone",
+    *_LINKS,
+}
 _SAID_IN_BODY = re.compile(
-    r"(?im)(?:^[-*> ]{0,6}|[.(] ?)(?:depends on|blocked by)[*: ]{1,4}((?:#[0-9]{1,9}(?:, and |, ?| and | )?){1,50})"
+    r"(?im)(?:^[-*> ]{0,6}|[.(] ?)(?:depends on|blocked by)[*: ]{1,4}"
+    r"((?:#[0-9]{1,9}(?:, and |, ?| and | )?){1,50})"
 )
 _NEEDED = {"state": "state", "url": "url", "blockedby": "blockedBy", "parent": "parent"}
 

@@ -133,7 +133,9 @@ def resolve_links(plan: Plan) -> None:
         item.parent = item.parent and index.find(item.parent)
         found = [*dict.fromkeys(one for link in item.after for one in index.find_all(link) if one)]
         item.after = found[: limits.TASKS_PER_CALL]
-        if (rest := found[limits.TASKS_PER_CALL :]) and not vocabulary.is_finished(item.meaning or item.status):
+        if (rest := found[limits.TASKS_PER_CALL :]) and not vocabulary.is_finished(
+            item.meaning or item.status
+        ):
             plan.park(item, f"Its last {len(rest)} dependencies are over the limit, and left out.")
         if item.before:
             names = listing(quote(str(name)) for name in item.before)

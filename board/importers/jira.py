@@ -14,7 +14,11 @@ _WAITS = dict.fromkeys(("blocks", "blocker", "ganttendtostart"), "inward")
 _WAITS |= dict.fromkeys(("depends", "dependency", "dependson"), "outward")
 _PARENTS = ("parentkey", "parent", "parentid", "customfieldepiclink", "epiclink", "customfieldparentlink")
 # An assignee is a person, and as the board's assignee would keep every agent off the task.
-_IN_BODY = {"issuetype": "Type", "assignee": "Assignee", "customfieldacceptancecriteria": "Acceptance criteria"}
+_IN_BODY = {
+    "issuetype": "Type",
+    "assignee": "Assignee",
+    "customfieldacceptancecriteria": "Acceptance criteria",
+}
 _OWN = {"issueid", "resolution", "statuscategory", "parentsummary", *_PARENTS, *_IN_BODY}
 _NOT_DONE = ("declined", "cannotreproduce", "incomplete", "invalid", "notabug")
 
@@ -43,7 +47,9 @@ def read(plan: Plan, found: Sequence[tuple[str, Any]]) -> None:
                 _link(plan, item, link[1].lower(), link[2], given[name])
     reader.finish()
     if found and not any(map(_LINK.fullmatch, found[0][1])) and not any(item.after for item in plan.items):
-        plan.remarks.append(Remark("link", "It has no columns of links. If issues block others, export all fields."))
+        plan.remarks.append(
+            Remark("link", "It has no columns of links. If issues block others, export all fields.")
+        )
 
 
 def _settle_state(item: Item, row: dict[str, str]) -> None:

@@ -63,7 +63,9 @@ def _name(item: Item, numbered: dict[str, Item]) -> None:
 
 
 def _waves(plan: Plan, prose: Sequence[Prose], numbered: dict[str, Item]) -> list[list[Item]]:
-    lines = [line.text for line in prose if line.is_code and "dependenc" in "".join(line.headings[-1:]).lower()]
+    lines = [
+        line.text for line in prose if line.is_code and "dependenc" in "".join(line.headings[-1:]).lower()
+    ]
     text = "\n".join(lines)
     if '"waves"' not in text:
         return []

@@ -26,7 +26,8 @@ _STORIES = re.compile(rf"{_STORY}((?:(?:, | and | & |/|[-–])[0-9]{{1,3}}\b){{0
 _PHASES = re.compile(r"\bPhases? ([0-9]{1,3}(?:\.[0-9]{1,3})?)", re.I)
 _ABOUT_STORY = re.compile(rf"[-*+ ]{{0,6}}(?:Phase [0-9]{{1,3}}\W{{1,4}})?{_STORY}[^:]{{0,120}}:(.*)", re.I)
 _NO_NEED = re.compile(
-    r"\b(?:independent(?:ly)? of|no dependenc|not? depend|may integrate|parallel)[^.;]*?(?=[.;]| - | but |$)", re.I
+    r"\b(?:independent(?:ly)? of|no dependenc|not? depend|may integrate|parallel)[^.;]*?(?=[.;]| - | but |$)",
+    re.I,
 )
 _STARTS_EARLY = re.compile(r"foundation|phase|independent|no dependenc", re.I)
 _WAITS_FOR_MORE = re.compile(r"\b(?:all|other|previous|prior|both) (?:\w+ ){0,2}stories", re.I)
@@ -134,9 +135,13 @@ def _stories_needed(phases: Sequence[_Phase], about_order: Sequence[str]) -> dic
         for first, more in _STORIES.findall(text):
             numbers = [int(number) for number in re.findall("[0-9]+", f"{first} {more}")]
             is_range = "-" in more or "–" in more
-            named += (by_story.get(str(n)) for n in (range(numbers[0], numbers[-1] + 1) if is_range else numbers))
+            named += (
+                by_story.get(str(n)) for n in (range(numbers[0], numbers[-1] + 1) if is_range else numbers)
+            )
         needed = [one for one in named if one and one is not phase]
-        is_free = needed or _STARTS_EARLY.search(said[phase.story]) or (all_parallel and not said[phase.story])
+        is_free = (
+            needed or _STARTS_EARLY.search(said[phase.story]) or (all_parallel and not said[phase.story])
+        )
         if is_free and not _WAITS_FOR_MORE.search(text):
             found[phase] = needed
     return found
@@ -179,7 +184,9 @@ def _append(
 ) -> None:
     if not phase.step:
         phase.earlier = _ends(phase.needs)
-    elif not (item in parallel and (last := phase.step[-1]) in parallel and headings_of[item] == headings_of[last]):
+    elif not (
+        item in parallel and (last := phase.step[-1]) in parallel and headings_of[item] == headings_of[last]
+    ):
         phase.earlier, phase.step = phase.step, []
     plan.link(item, phase.earlier)
     phase.step.append(item)

@@ -13,9 +13,14 @@ from tallyboard.projections.tasks.queries import SELECT, Task
 Agreed = dict[str, Any]
 
 
+class Noted(TypedDict):
+    id: str
+    fields: Agreed
+
+
 class Agreement(TypedDict):
     plan: str
-    tasks: dict[str, Agreed]
+    tasks: list[Noted]
 
 
 AGREED = EventType[Agreement](
@@ -49,13 +54,16 @@ def page(view: View, topics: Topics, first: str, limit: int) -> list[Task]:
 
 
 def delay_ms(view: View, task_id: str) -> int:
-    return int(scalar(view, "SELECT coalesce(max(delay_ms), 0) FROM task_plan_delays WHERE task = ?", task_id))
+    return int(
+        scalar(view, "SELECT coalesce(max(delay_ms), 0) FROM task_plan_delays WHERE task = ?", task_id)
+    )
 
 
 def _agreed(db: Db, event: Event[Agreement]) -> None:
     db.many(
-        "INSERT INTO task_plans VALUES (?, ?, ?) ON CONFLICT (task, plan) DO UPDATE SET agreed = excluded.agreed",
-        [(task_id, event.data["plan"], compact(agreed)) for task_id, agreed in event.data["tasks"].items()],
+        """INSERT INTO task_plans VALUES (?, ?, ?)
+        ON CONFLICT (task, plan) DO UPDATE SET agreed = excluded.agreed""",
+        [(one["id"], event.data["plan"], compact(one["fields"])) for one in event.data["tasks"]],
     )
 
 

@@ -83,6 +83,7 @@ LINES = """
     report
     import: plan.md --dry-run
     import: plan.md
+    plan export
     call claim_task: '{"id":"api"}' --agent bob
     call claim_task: '{"id":"new"}' --agent bob
     call report_usage: '{"models":[{"input_tokens":9,"cost_usd":1}]}' --agent bob

@@ -128,6 +128,7 @@ async def _tasks(world):
         await bob.do("fix")
     imported = [{"id": "old", "title": "Done long ago", "state": "done"}]
     await done(lead.import_tasks(plan="plan.md", tasks=imported))
+    await done(lead.import_tasks(plan="plan.md", tasks=[imported[0] | {"priority": 1}], update=True))
     large = [{"id": f"step-{number}", "title": "A step", "state": "done"} for number in range(2)]
     with mock.patch("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 1):
         await done(lead.import_tasks(plan="large.md", tasks=large))

@@ -248,11 +248,19 @@ class Moves:
             tasks.append({name: value for name, value in task.items() if value is not None})
         return {"tasks": tasks}
 
+    _plan = ()
+
     def import_tasks(self, viewer):
         tasks = self.add_tasks(viewer)["tasks"]
         for task in tasks:
             task["state"] = self._pick(("open", "done", "done", "parked", "cancelled"))
-        return {"plan": "plan.md", "tasks": tasks}
+        # The last plan again, with other ticks, priorities and gates.
+        is_update = bool(self._plan) and self._pick((True, False))
+        for task in (tasks := [dict(task) for task in self._plan]) if is_update else ():
+            task["state"] = self._pick((task["state"], "open", "done", "parked", "cancelled"))
+            task |= self._pick(({}, {"priority": 0}, {"after": []}, {"gates": ["ci"]}))
+        self._plan = tasks
+        return {"plan": "plan.md", "tasks": tasks, "update": is_update}
 
     def open_gate(self, viewer):
         return {"name": self._pick(_GATES), "reason": self._maybe(0.3, self._word())}

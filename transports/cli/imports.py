@@ -84,7 +84,9 @@ def _print(report: dict[str, Any], tasks: list[dict[str, Any]]) -> None:
     counts = report["states"]
     states = ", ".join(f"{counts[state]} {words}" for state, words in _COUNTED.items() if state in counts)
     parts = [f"{'Would add' if report['dry_run'] else 'Added'} {added} task{'s' * (added != 1)}"]
-    parts[0] += f" ({states}), with {links} link{'s' * (links != 1)}; {report['ready']} ready" if added else ""
+    parts[0] += (
+        f" ({states}), with {links} link{'s' * (links != 1)}; {report['ready']} ready" if added else ""
+    )
     parts += [f"{'would change' if report['dry_run'] else 'changed'} {updated}"] if updated else []
     parts += [f"{same} already on the board"] if (same := report["existing"] - updated) else []
     parts += [f"{left_out} left out"] if (left_out := report["skipped"] - report["existing"]) else []
@@ -98,7 +100,9 @@ def _read(file: str, kind: str | None, tag: str | None) -> Plan:
     if path.parent.name == ".beads" and not path.exists():
         raise Refusal("not_found", f"There is no {file}. {beads.FRESH}")
     with input_files.reading(file) as source:
-        return formats.read(source.read(formats.FILE_BYTES + 1), file if file == "-" else str(path), kind, tag)
+        return formats.read(
+            source.read(formats.FILE_BYTES + 1), file if file == "-" else str(path), kind, tag
+        )
 
 
 @command("import")
@@ -116,7 +120,9 @@ def _read(file: str, kind: str | None, tag: str | None) -> Plan:
     callback=_states,
     help="What one of the file's states means: open, parked, done or cancelled; may be repeated.",
 )
-@click.option("--format", "kind", type=click.Choice(formats.FORMATS), help="Default: by its name, place or content.")
+@click.option(
+    "--format", "kind", type=click.Choice(formats.FORMATS), help="Default: by its name, place or content."
+)
 @click.option("--cancel", is_flag=True, help="Cancel the tasks of FILE's unfinished import instead.")
 async def import_plan(
     run: Invocation,
@@ -132,19 +138,38 @@ async def import_plan(
 ) -> None:
     """Add the tasks of a plan, and say what had to be changed or left out.
 
-    FILE is a Markdown checklist; JSON, YAML or CSV; Beads' issues.jsonl; Task Master's tasks.json;
-    or - for standard input. Tasks that the board has already are skipped, so importing
-    again finishes an import that stopped part way.
+    FILE is a Markdown checklist; JSON, YAML or CSV; a plan of Spec Kit, Kiro, Task Master or Ralph;
+    an export of Beads, Jira, Linear or GitHub; Backlog.md's folder; or - for standard input. Tasks that
+    the board has already are skipped, so importing again finishes an import that stopped part way.
 
     \f
     The file's encoding may be UTF-8, UTF-16 or a Windows code page. Deleted and repeated records count
-    towards the 50,000. `--json` gives the counts `added` and `skipped`, `states`, `existing`, `ids`, and
+    towards the 50,000. `--json` gives the counts `added` and `skipped`, `states`, `existing`, `updated`,
+    `links` and `ready` (of the added tasks; a dry run takes gates as closed), `format`, `ids`, and
     `notes`, each with `kind`, `message` and mostly `where` and `id`. Done tasks that still wait for others
     are counted as `waiting`.
 
     In Markdown, a box may also follow `*`, `+` or `1.`, and a title in `~~` is cancelled. Headings and
     items with no box are named in the bodies of the tasks under them. Items in code blocks and HTML
     comments are not tasks.
+
+    A task's text may say `depends on`, `blocked by`, `requires`, `after`, `Dependencies:` or `Blocks:`, with
+    ids or ranges such as `T004-T007`. Ranges and order may come to 1,000,000 links. `--format markdown`
+    reads any checklist as a plain one. `json`, `yaml` and `csv` name only the syntax.
+
+    From Spec Kit, a tag such as `[US1]` is a label, and a heading that begins with an id is a task. A box
+    with no id is part of the task above it, or is left out if no box under its heading has one. The section
+    on dependencies may say `T008 blocks T009`, and which stories wait for which. What is stated goes before
+    the order. From Kiro, only its parent waits for an optional task, which is cancelled if that is done.
+
+    From Ralph, stories that state `dependsOn` have only those links. From Jira, links of the types Blocks,
+    Depends and Gantt End to Start count, and the resolution or category settles an unknown status. From
+    Linear, an issue in triage, or archived unfinished, is parked. From GitHub, `Depends on #7` in a body
+    counts too, and an issue closed as not planned is cancelled. Backlog.md's `archive` is not read.
+
+    With `--update`, a plan is known by its path, or by its tracker, repository or Ralph's branch. A tick is
+    not brought to work that the board has sent back or reopened, nor new `paths` to a claimed task. Erased
+    text does not come back. A file that is new to a task takes nothing away from it by leaving a field out.
 
     In JSON, YAML and CSV, the list may be under `tasks`. Case, spaces and underscores in names do not
     matter. Other names include:
@@ -156,6 +181,7 @@ async def import_plan(
     - `state`: `status`, or `done` as true or false.
     - `labels`: `tags`.
     - `after`: `dependencies`, `depends on`, `blocked by`.
+    - `blocks` names the tasks that come after this one.
     - `parent`: `epic`, or nesting under `subtasks` or `children`.
 
     `priority` takes 0 to 4, `P0` to `P4`, or `critical`, `high`, `medium`, `low` and `lowest`. In a cell,
@@ -165,7 +191,8 @@ async def import_plan(
     From Beads, `conditional-blocks` becomes `after` and parks the task, since the board cannot start one on
     another's failure. `related` and `discovered-from` are named in the body, and `defer_until` becomes a
     delay. Pinned, ephemeral and template issues are parked, and a `tombstone` is left out. Of several lines
-    for one id, the one updated last counts.
+    for one id, the one updated last counts. An open gate, message, merge request, agent, role or rig that
+    blocks an issue becomes a gate named by its id. A molecule is done once its steps are.
 
     From Task Master, and in any list with `subtasks`, a sub-task inherits its task's priority, and its
     dependency `2` is its sibling if there is one, else task 2. Without `master`, the only tag with tasks is
@@ -173,7 +200,7 @@ async def import_plan(
 
     The import makes these fixes:
 
-    - It drops a link to a missing task, a done task's dependency on a cancelled one, and a dependency on
+    - It drops a missing parent, a done task's dependency on a cancelled one, and a dependency on
       the task's own parent or child. From a cycle it drops one dependency, usually on a later task.
     - A second use of an id becomes `4.2~2`, and links lead to the first. An exact repeat is left out.
     - A task with no title takes the first line of its text, or is left out.
@@ -185,7 +212,7 @@ async def import_plan(
 
     Links, labels and long bodies make batches smaller than 400 tasks. Equally urgent tasks are claimed in
     the file's order, except that a large plan moves a task up to the first one that needs it. The journal
-    shows a done or parked task as claimed and released in one commit, which neither `report` nor the
+    shows a done task as claimed and released in one commit, which neither `report` nor the
     timeline counts as work.
     """
     if cancel:
@@ -200,7 +227,7 @@ async def import_plan(
     source = plan.source and ids.one_line(plan.source.encode(errors="replace").decode())[: limits.NAME_CHARS]
     options = {"update": update, "source": source or None, "exported": plan.is_export}
     reply = await run.ask("import_tasks", plan=name, tasks=tasks, topic=topic, dry_run=dry_run, **options)
-    report = reply | {
+    report: dict[str, Any] = reply | {
         "skipped": reply["skipped"] + plan.left_out,
         "ids": [*filter(None, reply["ids"])],
         "notes": _notes(plan, reply),

@@ -60,7 +60,9 @@ async def export(run: Invocation, file: str | None, kind: str | None, topic: str
     by_id = {record["task"]["id"]: record["task"] for record in records}
     # A large import adds them in this order, which is how it comes out the same elsewhere.
     tasks = [*graph.prerequisites_first(by_id, lambda task: (task.get("parent"), *task.get("after", ())))]
-    text = _WRITERS[kind or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "yaml")](tasks)
+    text = _WRITERS[kind or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "yaml")](
+        tasks
+    )
     if partial := [record["task"]["id"] for record in records if record.get("hidden_links")]:
         output.warn(f"Links of {listing(partial)} lead outside your topics, and are left out.")
     if path is None:

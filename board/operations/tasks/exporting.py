@@ -14,9 +14,17 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supp
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.parts import Text
 from tallyboard.board.render.reply import Reply, bad_page
-from tallyboard.kernel import ERASED, Context, Decision, Refusal, artifacts, limits, read_event
-from tallyboard.kernel.artifacts import Artifact
-from tallyboard.kernel.storage import Store
+from tallyboard.kernel import (
+    ERASED,
+    Artifact,
+    Context,
+    Decision,
+    Refusal,
+    Store,
+    limits,
+    load_artifact,
+    read_event,
+)
 from tallyboard.policies.tasks import planning
 from tallyboard.policies.tasks.imports import fields, updating
 from tallyboard.policies.tasks.lookup import sees
@@ -86,7 +94,9 @@ def _export(ctx: Context, arguments: ExportArguments) -> Reply[ExportPlanReply]:
     records, room = [], arguments.budget_tokens * _TOKEN_CHARS + int(offset)
     for task in tasks[:_TASKS_PER_PAGE]:
         records.append(record := _record(ctx, task))
-        room -= limits.TEXT_BODY_BYTES if isinstance(record["task"].get("body"), Artifact) else len(str(record))
+        room -= (
+            limits.TEXT_BODY_BYTES if isinstance(record["task"].get("body"), Artifact) else len(str(record))
+        )
         if room <= 0:
             break
     part = _Lines("lines", "", more=len(tasks) > len(records), tasks=tasks, starts=[-int(offset)])
@@ -95,7 +105,7 @@ def _export(ctx: Context, arguments: ExportArguments) -> Reply[ExportPlanReply]:
         lines = []
         for record in records:
             if isinstance(body := record["task"].get("body"), Artifact):
-                record["task"]["body"] = b"".join(artifacts.load(store.artifacts, body)).decode()
+                record["task"]["body"] = b"".join(load_artifact(store.artifacts, body)).decode()
             lines.append(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
             part.starts.append(part.starts[-1] + len(lines[-1]))
             if part.starts[-1] > arguments.budget_tokens * _TOKEN_CHARS:
@@ -123,10 +133,10 @@ def _nothing_more(ctx: Context, prepared: None) -> Decision[None]:
 
 EXPORT = Query(
     name="export_plan",
-    description="The plan fields of every task, as JSON Lines. `tallyboard plan export` makes a file of them.",
+    description="The plan fields of every task, as JSON Lines, for `tallyboard plan export`.",
     details="Join the `lines` of all pages before parsing, since a page may end within a task. Each line has "
-    "`task`, as `import_tasks` takes it, and the `position` at which that was added. `hidden_links` says that "
-    "its parent or a prerequisite is outside the caller's topics, and left out.",
+    "`task`, as `import_tasks` takes it, and the `position` at which that was added. `hidden_links` says "
+    "that its parent or a prerequisite is outside the caller's topics, and left out.",
     arguments=ExportArguments,
     reply=ExportPlanReply,
     right="read",

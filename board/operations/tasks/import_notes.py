@@ -15,7 +15,7 @@ _ABOUT_TASKS = {
     "missing": "Its dependency on {} is left out: neither the file nor the board has that task.",
     "orphan": "It has no parent: neither the file nor the board has {}.",
     "cancelled": "It is done, so its dependency on the cancelled {} is left out.",
-    "waiting": "It is done in the plan, and stays blocked until the tasks and gates that it waits for are too.",
+    "waiting": "It is done in the plan, but waits for a task or a gate. It stays blocked until then.",
     "taken": "Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
 }
 _ABOUT_FIELDS = {
@@ -29,7 +29,9 @@ _ABOUT_FIELDS = {
 }
 
 
-def notes(ctx: Context, request: Request, imported: Imported, positions: Sequence[int]) -> Iterator[ImportWarning]:
+def notes(
+    ctx: Context, request: Request, imported: Imported, positions: Sequence[int]
+) -> Iterator[ImportWarning]:
     if prefix := imported["prefix"]:
         yield {"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"}
     if others := imported.get("shared_with"):

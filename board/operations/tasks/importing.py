@@ -41,7 +41,9 @@ class PlannedFields(TaskFields):
     id: values.Id = Field(description="Unique in the plan.")
     priority: values.Priority = Field(2, description="0 (most urgent) to 4.")
     state: State = Field("open", description="`parked` keeps it from workers until a planner reopens it.")
-    reason: Annotated[str, Field(max_length=limits.REFERENCE_CHARS)] = Field("", description="Why it is parked.")
+    reason: Annotated[str, Field(max_length=limits.REFERENCE_CHARS)] = Field(
+        "", description="Why it is parked."
+    )
     place: values.Id | None = Field(
         None, description="Where the id is made from the title: what tells it from others of that title."
     )
@@ -52,7 +54,8 @@ class ImportArguments(WriteArguments):
         description="The plan's name, such as its file's path, then `#` and a tag."
     )
     tasks: Annotated[list[PlannedFields], Field(max_length=limits.TASKS_PER_IMPORT)] = Field(
-        description="As for `add_tasks`. Those that the board has are skipped. One that comes after no known task is parked."
+        description="As for `add_tasks`. Those that the board has are skipped. "
+        "One that comes after no known task is parked."
     )
     topic: values.Topic | None = Field(None, description="For tasks with no topic or parent of their own.")
     dry_run: bool = Field(False, description="Say what would be added or changed, and write nothing.")
@@ -180,7 +183,9 @@ async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
     return _Prepared(request, positions, warnings, found.summary, import_ids)
 
 
-async def _write_batches(request: Request, found: Survey, import_id: int | None, supplies: Supplies) -> list[int]:
+async def _write_batches(
+    request: Request, found: Survey, import_id: int | None, supplies: Supplies
+) -> list[int]:
     """Gives the import that holds the new tasks back, if there are any."""
     has_begun = import_id is not None
     actual: dict[str, list[updating.Finding]] = {}
@@ -195,7 +200,9 @@ async def _write_batches(request: Request, found: Survey, import_id: int | None,
                 bring = partial(updating.bring, request=request, batch=[*batch.values()], ticks=ticks)
                 outcome, has_begun = await supplies.write(bring), True
                 # A tick that went through was reported with the task's other changes.
-                actual |= {name: some for name, some in outcome.items() if not ticks or "updated" not in dict(some)}
+                actual |= {
+                    name: some for name, some in outcome.items() if not ticks or "updated" not in dict(some)
+                }
     except Refusal as refusal:
         if not has_begun or isinstance(refusal, Swept):
             raise
@@ -228,18 +235,20 @@ def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply[Impo
     added = sum(imported["states"].values())
     taken = sum(kind == "taken" for _, kind, _ in imported["findings"])
     return Reply(
-        compact(ImportReply(
-            added=added,
-            skipped=given - added,
-            existing=len(ids) - added - taken,
-            updated=sum(kind == "updated" for _, kind, _ in imported["findings"]),
-            states=imported["states"],
-            links=imported.get("links", 0),
-            ready=imported.get("ready", 0),
-            ids=[ids.get(position) for position in range(given)],
-            new=maybe([prepared.positions[position] for position in imported.get("new", ())]),
-            notes=warnings,
-        ))
+        compact(
+            ImportReply(
+                added=added,
+                skipped=given - added,
+                existing=len(ids) - added - taken,
+                updated=sum(kind == "updated" for _, kind, _ in imported["findings"]),
+                states=imported["states"],
+                links=imported.get("links", 0),
+                ready=imported.get("ready", 0),
+                ids=[ids.get(position) for position in range(given)],
+                new=maybe([prepared.positions[position] for position in imported.get("new", ())]),
+                notes=warnings,
+            )
+        )
     )
 
 

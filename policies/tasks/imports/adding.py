@@ -44,7 +44,9 @@ def import_small(ctx: Context, request: Request) -> Decision[Imported]:
     yield from finishing.finish_marked(ctx, {*found.new, *(one.id for one in found.ticked)})
     yield from end(ctx, import_ids)
     # The survey takes every gate as closed.
-    ready = sum(queries.state_of(ctx.view, name) == "ready" for name, one in found.new.items() if one.state == "open")
+    ready = sum(
+        queries.state_of(ctx.view, name) == "ready" for name, one in found.new.items() if one.state == "open"
+    )
     found.summary["ready"] = max(ready, found.summary["ready"])
     return found.summary
 
@@ -61,7 +63,9 @@ def batches(tasks: Iterable[Planned], weight: int = 1) -> list[dict[str, Planned
     return found
 
 
-def add_batch(ctx: Context, plan: str, batch: Mapping[str, Planned], import_id: int | None) -> Decision[int | None]:
+def add_batch(
+    ctx: Context, plan: str, batch: Mapping[str, Planned], import_id: int | None
+) -> Decision[int | None]:
     """Gives the import's id, which it has once it holds a task."""
     if import_id is not None and import_id not in imports.unfinished(ctx.view):
         raise Refusal("conflict", "Another caller has finished or cancelled this import meanwhile.")
@@ -131,6 +135,8 @@ def _add(
         elif new[name].state == "parked":
             yield from parking.park(ctx, name, new[name].reason)
     states = {name: new[name].state for name in added}
-    yield from updating.note(plan, {name: {} if state == "open" else {"state": state} for name, state in states.items()})
+    yield from updating.note(
+        plan, {name: {} if state == "open" else {"state": state} for name, state in states.items()}
+    )
     yield from planning.recheck_added(ctx, added)
     return import_id

@@ -13,7 +13,6 @@ from tallyboard.policies.tasks.lookup import shown
 from tallyboard.policies.tasks.readiness import holds
 from tallyboard.projections.tasks import imports, queries
 
-
 T = TypeVar("T")
 
 
@@ -81,12 +80,20 @@ def outlook(ctx: Context, planned: Mapping[str, Planned], walk_board: bool) -> O
         if not is_finish:
             reached[point] = all(reached[other] for other in before) and not is_held(name)
             continue
-        clear[point] = all(reached[other] or (other[1] and state(other[0]) == "cancelled") for other in before)
+        clear[point] = all(
+            reached[other] or (other[1] and state(other[0]) == "cancelled") for other in before
+        )
         is_done = state(name) == "done"
-        reached[point] = is_done and (clear[point] or ((task := queries.find(ctx.view, name)) is not None and task.state == "done"))
+        reached[point] = is_done and (
+            clear[point] or ((task := queries.find(ctx.view, name)) is not None and task.state == "done")
+        )
     return Outlook(
         {name for name, one in planned.items() if one.state == "done" and not reached[name, True]},
-        {name for name, one in planned.items() if one.state == "open" and clear[name, True] and not one.task.delay_ms},
+        {
+            name
+            for name, one in planned.items()
+            if one.state == "open" and clear[name, True] and not one.task.delay_ms
+        },
     )
 
 

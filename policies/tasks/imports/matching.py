@@ -143,7 +143,7 @@ def _is_overwritten(ctx: Context, request: Request, own: Sequence[tuple[Task, Pl
 
 
 def _is_copy(ctx: Context, request: Request, found: Sequence[tuple[Task, Planned]], size: int) -> bool:
-    """Whether the file is a known plan by a new name. Shared titles are too little: plans share boilerplate."""
+    """Whether the file is a known plan by a new name. Some shared titles may be mere boilerplate."""
     same = sum(_has_title(ctx, task, one) for task, one in found)
     if request.is_export:
         return 2 * same >= len(found)
@@ -212,7 +212,10 @@ class _Namesake(NamedTuple):
 def _family(ctx: Context, stem: str) -> list[_Namesake]:
     found = takewhile(bool, (queries.find(ctx.view, nth(stem, number)) for number in count(1)))
     texts = ((task, first_text(ctx, task)) for task in found if task)
-    return [_Namesake(task.id, plans_of(ctx, task), (text or {}).get("place"), text is None) for task, text in texts]
+    return [
+        _Namesake(task.id, plans_of(ctx, task), (text or {}).get("place"), text is None)
+        for task, text in texts
+    ]
 
 
 def _same_plans(

@@ -65,7 +65,14 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
     for name in (name for name in tasks if name in existing):
         seen = updating.compare(ctx, request, existing[name], tasks[name])
         unlinked = found[name] if request.update else []
-        found[name] = [*seen.findings, *(("missing" if kind == "parked" else kind, names) for kind, names in unlinked if kind != "parked_above")]
+        found[name] = [
+            *seen.findings,
+            *(
+                ("missing" if kind == "parked" else kind, names)
+                for kind, names in unlinked
+                if kind != "parked_above"
+            ),
+        ]
         if seen.is_unnoted and not (request.is_export or matching.is_own(ctx, request, existing[name])):
             shared.update(matching.plans_of(ctx, existing[name])[:1])
         if seen.is_unnoted or (request.update and (seen.brought or seen.agreed is not None)):
@@ -74,9 +81,11 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
             after_update[name] = _updated(ctx, tasks[name], seen.brought)
             ticked += [tasks[name]] if seen.brought.get("state") == "done" else []
     batch = {name: one.task for name, one in new.items()}
-    for task in batch.values():
-        planning.topic_for(ctx, task, batch)
-    waiting, ready = graph.outlook(ctx, after_update, walk_board=not is_locked or len(after_update) > len(new))
+    for one in new.values():
+        planning.topic_for(ctx, one.task, batch)
+    waiting, ready = graph.outlook(
+        ctx, after_update, walk_board=not is_locked or len(after_update) > len(new)
+    )
     for name in waiting & {*new, *(one.id for one in ticked)}:
         found[name].append(("waiting", []))
     names = [*ids.values()]
@@ -97,7 +106,7 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
 
 def _updated(ctx: Context, one: Planned, brought: fields.Fields) -> Planned:
     task = queries.get(ctx.view, one.id)
-    now = fields.on_board(ctx, task) | {"parent": task.parent} | brought
+    now: fields.Fields = fields.on_board(ctx, task) | {"parent": task.parent} | brought
     links = {name: now[name] for name in ("after", "parent", "gates")}
     return one._replace(task=one.task._replace(**links), state=now["state"])
 

@@ -1,6 +1,6 @@
 """Bringing a file's changes to tasks that the board has.
 
-Each field is compared three ways: in the file, on the board, and as the two last agreed. A field that only the
+Each field is compared three ways: in the file, on the board, and as the two last agreed. One that only the
 file has changed is brought. One that both have changed is left, and named every time until they agree again.
 """
 
@@ -49,7 +49,9 @@ def compare(ctx: Context, request: Request, task: Task, one: Planned) -> Compari
     brought: Fields = {}
     left: dict[str, list[str]] = {}
     for name, value in file.items():
-        if name in fields.TEXTS and (board[name] is None or (base[name] is None and agreed[name] == held[name])):
+        if name in fields.TEXTS and (
+            board[name] is None or (base[name] is None and agreed[name] == held[name])
+        ):
             # It was erased, and must not come back.
             continue
         if value == board[name]:
@@ -102,7 +104,10 @@ def _findings(
     request: Request, task: Task, board: Fields, brought: Fields, left: dict[str, list[str]]
 ) -> Iterator[Finding]:
     if not request.update:
-        names = [*(_NAMES.get(name, name) for name in brought), *(one for some in left.values() for one in some)]
+        names = [
+            *(_NAMES.get(name, name) for name in brought),
+            *(one for some in left.values() for one in some),
+        ]
         yield from [("changed", names)] if names else ()
         return
     if brought:
@@ -131,7 +136,9 @@ def bring(
         task = queries.get(ctx.view, one.id)
         seen = compare(ctx, request, task, one)
         found[one.id] = seen.findings
-        due = {name: new for name, new in seen.brought.items() if ticks == (name == "state" and new == "done")}
+        due = {
+            name: new for name, new in seen.brought.items() if ticks == (name == "state" and new == "done")
+        }
         if request.update and due:
             yield from _edit(ctx, task, one, due)
             seen = compare(ctx, request, queries.get(ctx.view, one.id), one)
@@ -143,14 +150,19 @@ def bring(
 
 def note(plan: str, agreed: dict[str, Agreed]) -> Decision[None]:
     if agreed:
-        yield plans.AGREED({"plan": plan, "tasks": agreed}, audience=AUDITORS)
+        tasks = [plans.Noted(id=name, fields=some) for name, some in agreed.items()]
+        yield plans.AGREED({"plan": plan, "tasks": tasks}, audience=AUDITORS)
 
 
 def _edit(ctx: Context, task: Task, one: Planned, due: Fields) -> Decision[None]:
     text = {"title": due["title"]} if "title" in due else {}
     text |= {"sha256": one.text["sha256"]} if "body" in due and "sha256" in one.text else {}
     text |= {"body": due["body"]} if isinstance(due.get("body"), str) else {}
-    plain = {name: "" if new is None else new for name, new in due.items() if name not in ("title", "body", "state")}
+    plain: Fields = {
+        name: "" if new is None else new
+        for name, new in due.items()
+        if name not in ("title", "body", "state")
+    }
     if text or plain:
         yield from planning.edit(ctx, Edit(task.id, Wording(text, one.task.wording.artifact), **plain))
     if "state" not in due:

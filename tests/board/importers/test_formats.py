@@ -148,7 +148,7 @@ def test_beads():
     } == {
         "cf-a1": ("open", 1, None, None),
         "cf-a1.1": ("done", 0, "cf-a1", None),
-        "cf-a1.2": ("open", 2, "cf-a1", ["cf-a1.1", "cf-b2"]),
+        "cf-a1.2": ("open", 2, "cf-a1", ["cf-a1.1"]),
         "cf-c3": ("parked", 4, None, None),
         "cf-d4": ("open", 1, None, None),
     }

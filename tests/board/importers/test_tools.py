@@ -15,7 +15,10 @@ def field(name, tasks):
 
 
 def after(name, content=None, **options):
-    return {key: " ".join(sorted(links)) for key, links in field("after", by_id(name, content, **options)[0]).items()}
+    return {
+        key: " ".join(sorted(links))
+        for key, links in field("after", by_id(name, content, **options)[0]).items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -36,8 +39,14 @@ def test_a_format_is_told_from_the_file_however_it_is_saved(name, found):
 
 def test_a_dialect_is_told_from_the_place_and_can_be_overruled():
     ids, numbers = "- [ ] T001 a\n- [ ] T002 b\n", "## 1. A\n- [ ] 1.1 a\n- [-] 1.2 b\n"
-    assert [read(name, ids)[1].format for name in ("a.md", "/x/specs/001-a/tasks.md")] == ["markdown", "spec-kit"]
-    assert [read(name, numbers)[1].format for name in ("a.md", ".kiro/specs/a/tasks.md")] == ["markdown", "kiro"]
+    assert [read(name, ids)[1].format for name in ("a.md", "/x/specs/001-a/tasks.md")] == [
+        "markdown",
+        "spec-kit",
+    ]
+    assert [read(name, numbers)[1].format for name in ("a.md", ".kiro/specs/a/tasks.md")] == [
+        "markdown",
+        "kiro",
+    ]
     assert (after("a.md", ids), after("a.md", ids, kind="spec-kit")) == ({}, {"T002": "T001"})
     assert read("kiro.md", kind="markdown")[0][2]["state"] == "cancelled"
 
@@ -66,9 +75,12 @@ def test_spec_kit():
 def test_stories_wait_their_turn_unless_the_file_frees_them():
     unsaid = sample("spec-kit.md").partition("## Dependencies")[0]
     assert after("a.md", unsaid)["T006"] == "T005"
-    assert after("a.md", unsaid + "## Dependencies\nUser stories can then proceed in parallel")["T007"] == "T002 T003"
+    assert (
+        after("a.md", unsaid + "## Dependencies\nUser stories can then proceed in parallel")["T007"]
+        == "T002 T003"
+    )
     backwards = after("a.md", unsaid + "## Dependencies\n- **User Story 1**: Depends on User Stories 2 and 3")
-    assert (backwards["T004"], backwards["T008"]) == ("T007", "T005")
+    assert (backwards["T004"], backwards["T008"]) == ("T007", "T005 T007")
 
 
 @pytest.mark.parametrize(
@@ -114,15 +126,25 @@ def test_what_is_stated_goes_before_the_order_and_what_is_unclear_runs_alone():
 ## Dependencies
 - T006 blocks T005
 """
-    assert after("a.md", text) == {"T001": "T003", "T004": "T001 T002 T003", "T005": "T004 T006", "T006": "T004"}
+    assert after("a.md", text) == {
+        "T001": "T003",
+        "T004": "T001 T002 T003",
+        "T005": "T004 T006",
+        "T006": "T004",
+    }
     assert "cycle" not in {kind for _, kind in by_id("a.md", text)[1]}
 
 
 def test_spec_kit_tasks_that_are_headings():
-    text = "## Phase 1\n### T001: a ✅\n- [ ] works\n#### Notes\nx\n### [ ] T002 [P] b\n## Phase 2\n### T003 c\n"
+    text = (
+        "## Phase 1\n### T001: a ✅\n- [ ] works\n#### Notes\nx\n### [ ] T002 [P] b\n## Phase 2\n### T003 c\n"
+    )
     tasks, _ = by_id("a.md", text)
     assert field("state", tasks) == {"T001": "done", "T002": "open", "T003": "open"}
-    assert (after("a.md", text), "#### Notes" in tasks["T001"]["body"]) == ({"T002": "T001", "T003": "T002"}, True)
+    assert (after("a.md", text), "#### Notes" in tasks["T001"]["body"]) == (
+        {"T002": "T001", "T003": "T002"},
+        True,
+    )
 
 
 def test_links_that_multiply_are_refused(monkeypatch):
@@ -146,7 +168,9 @@ def test_kiro():
 
 def test_kiros_waves_run_side_by_side():
     text = "- [ ] 1. a\n- [ ] 1.1 b\n- [ ] 1.2 c\n- [ ] 2. d\n- [ ] 2.1 e\n- [ ] 3. Checkpoint\n"
-    graph = '## Task Dependency Graph\n```json\n{"waves": [{"tasks": ["1.1", "2.1"]}, {"tasks": ["%s"]}]}\n```\n'
+    graph = (
+        '## Task Dependency Graph\n```json\n{"waves": [{"tasks": ["1.1", "2.1"]}, {"tasks": ["%s"]}]}\n```\n'
+    )
     assert after("a.md", text + graph % "1.2") == {"1.2": "1.1 2.1", "3": "1 2"}
     assert after("a.md", text + graph % "9") == {"1.2": "1.1", "2": "1", "3": "2"}
     assert (None, "link") in by_id("a.md", text + graph % "9")[1]
@@ -166,7 +190,10 @@ def test_linear():
     assert [*field("state", tasks).values()] == ["open", "done", "open", "parked", "cancelled"]
     assert (field("priority", tasks), tasks["CAF-2"]["labels"]) == ({"CAF-2": 0, "CAF-3": 3}, ["db", "api"])
     assert (tasks["CAF-3"]["parent"], after("linear.csv")) == ("CAF-1", {"CAF-3": "CAF-2 CAF-4"})
-    assert "no column Blocked by" in read("a.csv", "ID,Team,Title,Parent issue\nA-1,a,b,\n")[1].remarks[-1].message
+    assert (
+        "no column Blocked by"
+        in read("a.csv", "ID,Team,Title,Parent issue\nA-1,a,b,\n")[1].remarks[-1].message
+    )
 
 
 def test_ralph():
@@ -200,14 +227,25 @@ def test_a_backlog_folder(tmp_path):
         (tmp_path / name).write_text(text)
     found = formats.read_folder(tmp_path)
     done, draft, task = normalize.to_tasks(found, Place.here())
-    assert (done["state"], draft["state"], task["after"], task["priority"]) == ("done", "parked", ["BACK-2"], 1)
+    assert (done["state"], draft["state"], task["after"], task["priority"]) == (
+        "done",
+        "parked",
+        ["BACK-2"],
+        1,
+    )
     assert task["body"] == "## Acceptance Criteria\n- [ ] #1 The cheapest is first\n\nAssignee: @zoe"
     assert (found.left_out, found.remarks[0].where) == (1, "tasks/README.md")
 
 
 def bead(name, kind="task", status="open", **links):
-    links = [{"depends_on_id": other, "type": how.replace("_", "-")} for how, some in links.items() for other in some]
-    return json.dumps({"id": name, "title": name, "issue_type": kind, "status": status, "dependencies": links})
+    links = [
+        {"depends_on_id": other, "type": how.replace("_", "-")}
+        for how, some in links.items()
+        for other in some
+    ]
+    return json.dumps(
+        {"id": name, "title": name, "issue_type": kind, "status": status, "dependencies": links}
+    )
 
 
 def test_beads_gates_become_gates_and_what_is_no_work_is_left_out():

@@ -205,7 +205,7 @@ async def test_an_import_that_was_cut_short_shows_and_is_finished_by_importing_a
     await world.lead.import_tasks(plan="plan.md", tasks=[task("other")])
     assert Counter((await world.states()).values()) == {"blocked": 6, "ready": 1}
     reply = await world.lead.import_tasks(plan="renamed.md", tasks=tasks)
-    assert (reply["added"], reply["existing"], reply["notes"][0]["kind"]) == (3, 6, "resumed")
+    assert (reply["added"], reply["existing"], reply["notes"][-1]["kind"]) == (3, 6, "resumed")
     assert (set((await world.states()).values()), "health" in await world.lead.status()) == ({"ready"}, False)
 
 

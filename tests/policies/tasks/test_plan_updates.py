@@ -52,7 +52,10 @@ async def test_a_tick_does_not_finish_work_that_is_held_in_review_or_reopened(wo
     await world.lead.edit_task(id="undone", state="open")
     before = await world.states()
     notes = await update(world, *(one | {"state": "done"} for one in tasks))
-    assert (notes, await world.states()) == ([("held", "busy"), ("checked", "busy"), ("undone", "conflict")], before)
+    assert (notes, await world.states()) == (
+        [("held", "busy"), ("checked", "busy"), ("undone", "conflict")],
+        before,
+    )
 
 
 async def test_every_state_can_become_every_other(local_world):
@@ -109,7 +112,9 @@ async def test_between_batches_no_tick_frees_a_task_early_and_the_boards_edits_w
         await world.lead.edit_task(id="z", title="ours")
 
     with between_parts(meanwhile):
-        notes = await update(world, task("a", state="done"), task("b", after=["a", "c"]), task("c"), task("z", title="y"))
+        notes = await update(
+            world, task("a", state="done"), task("b", after=["a", "c"]), task("c"), task("z", title="y")
+        )
     assert (len(seen) > 2, set(seen)) == (True, {"blocked"})
     assert notes == [("a", "updated"), ("b", "updated"), ("z", "conflict")]
     assert (await world.states())["a"] == "done"

@@ -21,7 +21,8 @@ def save(name, content):
 
 
 @pytest.mark.parametrize(
-    ("name", "added", "left_out"), [("plan.md", 8, 0), ("issues.jsonl", 5, 2), ("tasks.json", 10, 0), ("spec-kit.md", 8, 1)]
+    ("name", "added", "left_out"),
+    [("plan.md", 8, 0), ("issues.jsonl", 5, 2), ("tasks.json", 10, 0), ("spec-kit.md", 8, 1)],
 )
 def test_a_dry_run_foretells_the_import_and_a_second_adds_nothing(cli, name, added, left_out):
     head = cli("head")
@@ -108,7 +109,8 @@ def test_csv_has_no_formula_and_reads_back_as_it_was(cli):
 @pytest.mark.slow
 def test_a_plan_may_be_larger_than_a_request(cli):
     tasks = [
-        {"id": f"n{n}", "title": "A step", "body": "word " * 180, "after": [f"n{n - 1}"] * bool(n)} for n in range(6000)
+        {"id": f"n{n}", "title": "A step", "body": "word " * 180, "after": [f"n{n - 1}"] * bool(n)}
+        for n in range(6000)
     ]
     assert cli.json("import", save("plan.json", tasks))["added"] == 6000
     assert cli.json("status")["counts"] == {"ready": 1, "blocked": 5999}

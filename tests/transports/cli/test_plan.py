@@ -10,10 +10,57 @@ from tests.board.importers.test_formats import SAMPLES, read, sample
 from tests.transports.cli.test_import import listed, save
 
 ODD = [
-    *("no", "1e3", "1.0", "null", "~", "none", "010", "a: b", "a #b", "- [ ] x", "[a, b]", "a,b", "*a", "|", "'", '"'),
-    *("a  b", "a\xa0b", "<!--", "-->", "&lt;", "> q", "```", "---", "\\", "权限", "😀", "\ufeffa", "T001 a", "~~a~~"),
+    *(
+        "no",
+        "1e3",
+        "1.0",
+        "null",
+        "~",
+        "none",
+        "010",
+        "a: b",
+        "a #b",
+        "- [ ] x",
+        "[a, b]",
+        "a,b",
+        "*a",
+        "|",
+        "'",
+        '"',
+    ),
+    *(
+        "a  b",
+        "a\xa0b",
+        "<!--",
+        "-->",
+        "&lt;",
+        "> q",
+        "```",
+        "---",
+        "\\",
+        "权限",
+        "😀",
+        "\ufeffa",
+        "T001 a",
+        "~~a~~",
+    ),
 ]
-ODDER = [*ODD, " ", "  ", "\t", "\n", "\n", "\n\n", "\r", "\r\n", "\x85", "\u2028", "\x1b[0m", "\x7f", "e\u0301"]
+ODDER = [
+    *ODD,
+    " ",
+    "  ",
+    "\t",
+    "\n",
+    "\n",
+    "\n\n",
+    "\r",
+    "\r\n",
+    "\x85",
+    "\u2028",
+    "\x1b[0m",
+    "\x7f",
+    "e\u0301",
+]
 
 
 def odd_tasks(draw, count):
@@ -40,7 +87,9 @@ def odd_tasks(draw, count):
         if earlier:
             maybe |= draw.choice([{"parent": earlier[0]}, {"after": [earlier[-1]]} if earlier[1:] else {}])
         title = draw.choice([text() + "a", "a" + text(), draw.choice(ODD)])
-        tasks.append({"id": name, "title": title} | {key: one for key, one in maybe.items() if draw.random() < 0.5})
+        tasks.append(
+            {"id": name, "title": title} | {key: one for key, one in maybe.items() if draw.random() < 0.5}
+        )
     return tasks
 
 
@@ -83,13 +132,16 @@ def test_edits_of_an_export_come_back_and_the_boards_own_stay(cli):
     cli("plan", "export", "plan.yaml")
     cli("task", "edit", "t2", "--title", "Ours")
     cli("task", "add", "An agent's")
-    text = Path("plan.yaml").read_text().replace("Earlier", "Later").replace("Third", "Third\n    state: done")
+    text = (
+        Path("plan.yaml").read_text().replace("Earlier", "Later").replace("Third", "Third\n    state: done")
+    )
     save("plan.yaml", text + "  - title: New\n    after: [T1]\n  - {id: t4, title: Mine}\n")
     assert cli("import", "plan.yaml", "--update").splitlines() == [
         "t1 (task 1): Changed: title.",
         "t3 (task 3): Changed: state from open to done.",
         "t4 (task 5): Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
-        "Read as yaml. Added 1 task (1 open), with 1 link; 0 ready; changed 2; 1 already on the board; 1 left out.",
+        "Read as yaml. Added 1 task (1 open), with 1 link; 0 ready; "
+        "changed 2; 1 already on the board; 1 left out.",
     ]
     assert {task["title"] for task in listed(cli).values()} == {"Later", "Ours", "Third", "New", "An agent's"}
 

@@ -3,7 +3,7 @@ tasks:
   - id: menu
     title: Draw the crème brûlée
     state: done
-    labels: [ui, "no"]
+    labels: ["no", ui]
 
   - id: "1e3"
     title: "Order: one dish"
