@@ -35,7 +35,8 @@ _PHRASE = re.compile(
 )
 _CLAUSE_CHARS = 1000
 _CLAUSE_END = re.compile(
-    r"[;)|]|\.\s|\b(?:(?:un)?blocks|parallel|before|but|not|until|independent|enables|needed by|required by)\b",
+    r"[;)|]|\.\s"
+    r"|\b(?:(?:un)?blocks|parallel|before|but|not|until|independent|enables|(?:needed|required) by)\b",
     re.I,
 )
 _ASIDE = re.compile(r"\(([^()]{0,200})\)")
