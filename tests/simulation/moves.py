@@ -81,6 +81,7 @@ WRITES = {
     "finish_task": 1,
     "import_tasks": 2,
     "cancel_import": 0.2,
+    "note_export": 0.2,
     "open_gate": 2,
     "close_gate": 0.7,
     "add_schedule": 0.5,
@@ -175,7 +176,7 @@ class Moves:
         holders = [task.holder for task in self._model.tasks.values() if task.phase == "claimed"]
         likely = {
             **dict.fromkeys(("release_task", "renew_task", "report_usage"), holders),
-            **dict.fromkeys(("import_tasks", "cancel_import"), ("lead", "pat")),
+            **dict.fromkeys(("import_tasks", "cancel_import", "note_export"), ("lead", "pat")),
             **dict.fromkeys(("open_gate", "close_gate"), ("lead", "operator", "operator")),
             **dict.fromkeys(("add_schedule", "remove_schedule"), ("lead", "pat")),
             "release_paths": [claim.holder for claim in self._model.paths],
@@ -275,6 +276,9 @@ class Moves:
 
     def remove_schedule(self, viewer):
         return {"name": self._pick([*self._model.schedules.live] or ["none"])}
+
+    def note_export(self, viewer):
+        return {"plan": "plan.md", "seq": 2**40}
 
     def cancel_import(self, viewer):
         return {"plan": "plan.md"}

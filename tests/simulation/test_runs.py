@@ -19,7 +19,7 @@ ORDINARY = ("held", "none_ready", "conflict", "stale_claim", "paused", "invalid"
 EVENTS = {
     "task": "added edited linked ready blocked claimed progressed done submitted reviewed attempt_failed "
     "deferred returned parked expired failed cancelled reopened reported_late delay_passed "
-    "answered set_aside "
+    "answered set_aside import_agreed "
     "gate_opened gate_closed schedule_added schedule_removed turn_taken turn_skipped "
     "import_marked_done branch_started commit_pinned queued lander_started lander_ended landing_begun "
     "landing_aborted landed landing_failed landing_stopped landing_resumed",

@@ -11,7 +11,9 @@ _RIGHT_OF = {
     **dict.fromkeys(("update_state", "link_state", "claim_paths", "release_paths", "ack_mail"), "work"),
     **dict.fromkeys(("inbox", "threads", "trust", "grants", "config", "survey", "verification"), "audit"),
     **dict.fromkeys(("erase", "grant", "revoke", "set_config", "set_policy", "take_back_paths"), "operate"),
-    **dict.fromkeys(("take_back_task", "finish_task", "import_tasks", "cancel_import"), "plan"),
+    **dict.fromkeys(
+        ("take_back_task", "finish_task", "import_tasks", "cancel_import", "note_export"), "plan"
+    ),
     **dict.fromkeys(
         ("resume_thread", "close_thread", "curate", "pin", "set_schema", "try_policy"), "operate"
     ),

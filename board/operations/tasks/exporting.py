@@ -72,6 +72,8 @@ def _record(ctx: Context, task: Task) -> dict[str, Any]:
     above = queries.get(ctx.view, held["parent"]).topic if held["parent"] else planning.DEFAULT_TOPIC
     usual = fields.DEFAULTS | {"topic": above, "max_attempts": planning.MAX_ATTEMPTS.default}
     held |= {name: ERASED for name in ("title", "body") if held[name] is None}
+    if held["inputs"] is None:
+        held["inputs"] = fields.seen_inputs(ctx, task.inputs)
     found = {"id": task.id} | {name: held[name] for name in _ORDER.split() if held[name] != usual.get(name)}
     if held["delay_ms"] and held["state"] == "open":
         found["delay_s"] = held["delay_ms"] / 1000 if held["delay_ms"] % 1000 else held["delay_ms"] // 1000

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tallyboard.kernel import Context, read_event, read_text
+from tallyboard.kernel import ERASED, Context, read_event, read_text
 from tallyboard.policies.tasks import planning, references
 from tallyboard.policies.tasks.imports.matching import Planned, State
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections.tasks import imports, plans, queries
-from tallyboard.projections.tasks import references as stored
 from tallyboard.projections.tasks.plans import Agreed
 from tallyboard.projections.tasks.queries import Task
 
@@ -47,13 +46,19 @@ def prerequisites(ctx: Context, names: Iterable[str], is_done: bool) -> list[str
     return sorted(one.id for one in found if sees(ctx, one) and not (is_done and one.state == "cancelled"))
 
 
+def seen_inputs(ctx: Context, inputs: list[str]) -> list[str]:
+    topics = {} if ctx.caller.scope.topics.is_all else references.topics(ctx, inputs, unwritten=True)
+    return [text for text in inputs if ctx.caller.scope.allows(topics.get(text))]
+
+
 def _text(ctx: Context, seq: int | None, field: str) -> Any:
     """None once erased. A long body is known by its hash."""
     if seq is None:
         return DEFAULTS[field]
     if field == "inputs":
         event = read_event(ctx.view, seq)
-        return None if event is None or event.text is None else references.as_added(ctx, event).get(field, [])
+        inputs = references.as_added(ctx, event).get(field, []) if event else []
+        return None if ERASED in inputs else seen_inputs(ctx, inputs)
     text = read_text(ctx.view, seq)
     return None if text is None else _wording(text, field)
 
@@ -64,7 +69,7 @@ def _wording(text: Mapping[str, str], field: str) -> Any:
 
 def positions(task: Task) -> dict[str, int | None]:
     """Where its texts are in the journal."""
-    return {"title": task.title_seq, "body": task.body_seq, "inputs": task.added_seq}
+    return {"title": task.title_seq, "body": task.body_seq, "inputs": task.inputs_seq}
 
 
 def on_board(ctx: Context, task: Task) -> Fields:
@@ -78,7 +83,7 @@ def on_board(ctx: Context, task: Task) -> Fields:
         "parent": task.parent if is_seen else None,
         "after": prerequisites(ctx, queries.needs(ctx.view, task.id, "after"), now == "done"),
         "assignee": task.assignee or None,
-        "inputs": stored.inputs(ctx.view, task),
+        "inputs": _text(ctx, task.inputs_seq, "inputs"),
         "delay_ms": plans.delay_ms(ctx.view, task.id),
     } | {name: getattr(task, name) for name in plain}
 

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import AUDITORS, Context, Decision, listing, read_event
-from tallyboard.policies.tasks import parking, planning
+from tallyboard.policies.tasks import editing, parking
+from tallyboard.policies.tasks.editing import Edit
 from tallyboard.policies.tasks.imports import fields, finishing, matching
 from tallyboard.policies.tasks.imports.fields import Fields
 from tallyboard.policies.tasks.imports.matching import Planned, Request
 from tallyboard.policies.tasks.lookup import draft
-from tallyboard.policies.tasks.planning import Edit, Wording
+from tallyboard.policies.tasks.planning import Wording
+from tallyboard.policies.tasks.readiness import recheck
 from tallyboard.projections.tasks import events, imports, plans, queries
 from tallyboard.projections.tasks.plans import Agreed
 from tallyboard.projections.tasks.queries import Task
@@ -21,11 +23,18 @@ from tallyboard.projections.tasks.queries import Task
 # What was found, and the ids or fields that it concerns.
 Finding = tuple[str, list[str]]
 
-_FIXED = ("topic", "parent", "inputs", "review", "max_attempts", "delay_ms")
 _NAMES = {"after": "dependencies", "delay_ms": "delay_s"}
 # A tracker gives the moment at which a delay ends, so what is left of it differs in each reading.
 _DELAY_SLACK_MS = 600_000
 _ATTEMPTS_SEARCHED = 100
+_APART = ("title", "body", "state", "delay_ms")
+# For some fields, the states in which a change would cut into somebody's work.
+_BUSY = {
+    "state": ("claimed", "review", "landing", "failed"),
+    "delay_ms": ("claimed", "review", "landing", "failed"),
+    "paths": ("claimed",),
+    "review": ("review",),
+}
 
 
 class Comparison(NamedTuple):
@@ -64,6 +73,9 @@ def compare(ctx: Context, request: Request, task: Task, one: Planned) -> Compari
             left.setdefault(obstacle, []).append(_NAMES.get(name, name))
         else:
             brought[name] = value
+    if task.state in events.FINISHED and "state" not in brought and brought.get("delay_ms"):
+        del brought["delay_ms"]
+        left.setdefault("conflict", []).append(_NAMES["delay_ms"])
     news = fields.changes(first, agreed)
     findings = [*_findings(request, task, board, brought, left)]
     return Comparison(brought, findings, None if news == noted else news, noted is None)
@@ -80,14 +92,14 @@ def _assumed(ctx: Context, request: Request, task: Task, file: Fields) -> Agreed
 
 
 def _obstacle(ctx: Context, task: Task, name: str, value: Any) -> str | None:
-    if name in _FIXED:
+    if name == "topic":
         return "fixed"
-    if name == "paths" and task.state == "claimed":
+    if task.state in _BUSY.get(name, ()):
         return "busy"
+    if name == "max_attempts" and task.state not in events.FINISHED and value <= task.spent:
+        return "conflict"
     if name != "state":
         return None
-    if task.state in ("claimed", "review", "landing", "failed"):
-        return "busy"
     # A tick stands for work that the board has sent back or reopened since, and that has not landed.
     attempts = queries.attempts(ctx.view, task.id, _ATTEMPTS_SEARCHED) if value == "done" else ()
     worked = (one for one in attempts if one.outcome in ("done", "deferred", "rejected"))
@@ -158,16 +170,19 @@ def _edit(ctx: Context, task: Task, one: Planned, due: Fields) -> Decision[None]
     text = {"title": due["title"]} if "title" in due else {}
     text |= {"sha256": one.text["sha256"]} if "body" in due and "sha256" in one.text else {}
     text |= {"body": due["body"]} if isinstance(due.get("body"), str) else {}
-    plain: Fields = {
-        name: "" if new is None else new
-        for name, new in due.items()
-        if name not in ("title", "body", "state")
-    }
+    plain: Fields = {name: "" if new is None else new for name, new in due.items() if name not in _APART}
     if text or plain:
-        yield from planning.edit(ctx, Edit(task.id, Wording(text, one.task.wording.artifact), **plain))
-    if "state" not in due:
-        return
-    task = queries.get(ctx.view, task.id)
+        yield from editing.edit(ctx, Edit(task.id, Wording(text, one.task.wording.artifact), **plain))
+    if "state" in due:
+        yield from _edit_state(ctx, queries.get(ctx.view, task.id), one)
+    # After any reopening, which ends a delay. One that has passed is taken off the plan all the same.
+    if "delay_ms" in due:
+        not_before_ms = ctx.now_ms + due["delay_ms"] if due["delay_ms"] else None
+        yield draft(events.EDITED, task, events.Edited(id=task.id, not_before_ms=not_before_ms))
+        yield from recheck(ctx, task.id)
+
+
+def _edit_state(ctx: Context, task: Task, one: Planned) -> Decision[None]:
     is_put_aside = fields.state(ctx, task) != "open"
     if is_put_aside and (one.state != "cancelled" or task.state == "done"):
         spent = 0 if task.state in events.FINISHED else task.spent

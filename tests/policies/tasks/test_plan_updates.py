@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.policies.tasks.test_importing import small_batches, task  # noqa: F401
@@ -118,3 +120,25 @@ async def test_between_batches_no_tick_frees_a_task_early_and_the_boards_edits_w
     assert (len(seen) > 2, set(seen)) == (True, {"blocked"})
     assert notes == [("a", "updated"), ("b", "updated"), ("z", "conflict")]
     assert (await world.states())["a"] == "done"
+
+
+async def test_every_field_but_the_topic_follows_the_file_there_and_back(world):
+    plain = task("a", topic="web", max_attempts=3)
+    full = plain | {
+        "title": "new",
+        "body": "b",
+        "priority": 0,
+        "parent": "p",
+        "after": ["q"],
+        "gates": ["ci"],
+    }
+    full |= {"assignee": "lead", "labels": ["x"], "paths": ["a.py"], "inputs": ["see this"], "review": True}
+    full |= {"max_attempts": 9, "delay_s": 60}
+    await world.lead.join()
+    for given in (plain, full, plain):
+        world.clock.advance(100)
+        await update(world, given, task("p"), task("q"))
+        assert await update(world, given, task("p"), task("q")) == []
+        exported = json.loads((await world.lead.export_plan())["lines"].splitlines()[0])["task"]
+        assert {"max_attempts": 3} | exported == given
+    assert await update(world, plain | {"topic": "ops"}, task("p"), task("q")) == [("a", "fixed")]

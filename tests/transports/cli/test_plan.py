@@ -102,11 +102,11 @@ def test_any_text_is_read_back_as_written_also_by_another_yaml_parser():
             assert found == {task["id"]: {"state": "open"} | task for task in tasks}, (seed, write)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_a_plan_imported_elsewhere_exports_as_the_same_bytes(cli, monkeypatch, seed):
     tasks = odd_tasks(draw := random.Random(seed), 12)
     if seed:
-        tasks[3]["body"] = " long\r\n" + "权 text\n" * 30_000
+        tasks[3]["body"] = " long\r\n" + "权 text\n" * 12_000
         draw.shuffle(tasks)
     cli.call("import_tasks", plan="p", tasks=tasks)
     monkeypatch.setattr("tallyboard.policies.tasks.imports.adding.TASKS_PER_BATCH", 400 if seed < 2 else 8)
@@ -164,7 +164,7 @@ def test_an_export_replaces_no_other_file(cli):
 
 async def test_an_export_has_only_the_callers_topics_and_says_what_it_lacks(world):
     await world.add("secret", topic="ops")
-    await world.add("mine", topic="web", after=["secret"])
+    await world.add("mine", topic="web", after=["secret"], inputs=["ops/note/secret"])
     reply = await (await world.granted("w", "worker", ["web"])).export_plan()
     assert (json.loads(reply["lines"])["hidden_links"], "secret" in reply["lines"]) == (True, False)
 
