@@ -4,6 +4,7 @@ import pytest
 
 from tests.policies.tasks.test_importing import small_batches, task  # noqa: F401
 from tests.support.batches import between_parts
+from tests.support.landing import Lander, hand_in
 
 
 async def update(world, *tasks, plan="p", **options):
@@ -142,3 +143,21 @@ async def test_every_field_but_the_topic_follows_the_file_there_and_back(world):
         exported = json.loads((await world.lead.export_plan())["lines"].splitlines()[0])["task"]
         assert {"max_attempts": 3} | exported == given
     assert await update(world, plain | {"topic": "ops"}, task("p"), task("q")) == [("a", "fixed")]
+
+
+async def test_a_tick_does_not_finish_work_that_has_yet_to_land_or_did_not(world):
+    await update(world, task("a"), task("b", after=["a"]))
+    lander = await Lander.start(world.agent("lee"))
+    await hand_in(world.agent("ann"), "a")
+    ticked = task("a", state="done"), task("b", after=["a"])
+    assert (await update(world, *ticked), await world.states()) == (
+        [("a", "busy")],
+        {"a": "landing", "b": "blocked"},
+    )
+    await world.lead.edit_task(id="a", state="open")
+    assert (await update(world, *ticked), await world.states()) == (
+        [("a", "conflict")],
+        {"a": "ready", "b": "blocked"},
+    )
+    await lander.land(await hand_in(world.agent("ann"), "a"))
+    assert (await update(world, *ticked), await world.states()) == ([], {"a": "done", "b": "ready"})
