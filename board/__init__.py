@@ -3,14 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Board", "NewTask", "Refusal"]
+__all__ = ["Board", "Claim", "NewTask", "Refusal", "Result", "SyncBoard"]
 
 if TYPE_CHECKING:
     from tallyboard.board.api import Board, NewTask
+    from tallyboard.board.sync_api import SyncBoard
+    from tallyboard.board.worker.claim import Claim, Result
     from tallyboard.kernel import Refusal
 else:
     # On first use, so that a hook can import a small module of this package without the whole API.
-    _MODULES = {"Board": "board.api", "NewTask": "board.api", "Refusal": "kernel"}
+    _MODULES = {"Board": "board.api", "NewTask": "board.api", "Refusal": "kernel", "SyncBoard": "board.sync_api", "Claim": "board.worker.claim", "Result": "board.worker.claim",}
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

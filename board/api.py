@@ -1,13 +1,16 @@
 """The Python API."""
 
+import asyncio
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, Literal, Required, Self, TypeVar, cast
 
 from typing_extensions import TypedDict
 
+from tallyboard.board.background import Background
+from tallyboard.board.concurrency import to_the_end
 from tallyboard.board.connect import connect
 from tallyboard.board.operations import brief, journal, reviews, wait
 from tallyboard.board.operations import paths as path_operations
@@ -34,6 +37,9 @@ from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.operation import Command, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.protocol.session import Session, local_session
+from tallyboard.board.worker.claim import Claim
+from tallyboard.board.worker.claims import TTL_S, Claims, Options
+from tallyboard.board.worker.loop import HALT_AFTER, Loop, Returned
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Refusal
 from tallyboard.projections.entries.events import Relation
@@ -94,14 +100,19 @@ class Board:
         )
         self._stack = AsyncExitStack()
         self._dispatcher: Gateway | None = None
+        # A second hold on the board, so that claims are renewed while the caller's loop is blocked.
+        self._background: Background[Gateway] | None = None
+        self._at_work: set[str] = set()
 
     async def __aenter__(self) -> Self:
         self._dispatcher = await self._stack.enter_async_context(self._opening())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._dispatcher = None
-        await self._stack.aclose()
+        background, self._background, self._dispatcher = self._background, None, None
+        async with self._stack:
+            if background is not None:
+                await to_the_end(asyncio.wrap_future(background.close()))
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Any operation by name, a plug-in's too. A refusal is returned, as over HTTP."""
@@ -537,6 +548,40 @@ class Board:
         """Each event that would wake the caller, from `after` or from the first step of the iteration."""
         wanted = {"after": after, "types": types, "topic": topic, "agent": agent}
         return self._open().follow(self._session, wanted, waking=True)
+
+    async def work(
+        self,
+        function: Callable[[Claim], Awaitable[Returned] | Returned],
+        *,
+        topic: str | None = None,
+        labels: Sequence[str] | None = None,
+        ttl_s: float = TTL_S,
+        stay: bool = False,
+        max_tasks: int | None = None,
+        halt_after: int | None = HALT_AFTER,
+        agent: str | None = None,
+    ) -> dict[str, int]:
+        """Calls `function` with one task after another, until no more can become ready. Counts the outcomes.
+
+        A digest that it returns makes the task done, and a `Result` says more. If it returns neither, the
+        task goes back and `TypeError` is raised. Its exception is logged and fails the attempt, and is raised
+        once `halt_after` tasks in a row have failed. Cancellation and Ctrl-C return the task.
+
+        Another thread renews the claim, so `ttl_s` is how soon a killed worker's task is free. If the claim
+        is lost, `Claim.lost` says why, and an async function is cancelled.
+
+        `stay` waits for new tasks instead of ending. Loops that run at the same time each need an `agent`.
+        """
+        self._open()
+        background = self._background = self._background or Background(self._opening())
+        try:
+            gateway = await asyncio.wrap_future(background.opened)
+        except Refusal:
+            self._background = None
+            raise
+        options = Options(topic, labels, ttl_s, stay, max_tasks, agent)
+        claims = Claims(gateway, self._session, options, self._at_work)
+        return await Loop(background, claims, halt_after).run_async(function)
 
     def _open(self) -> Gateway:
         if self._dispatcher is None:

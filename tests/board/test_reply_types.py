@@ -13,7 +13,7 @@ from tallyboard.kernel.registry import load_rules
 from tests.support.reply_types import adapter, mismatches
 
 RULES = load_rules(catalog())
-METHODS = sorted({name for name in vars(Board) if not name.startswith("_")} - {"call", "watch"})
+METHODS = sorted({name for name in vars(Board) if not name.startswith("_")} - {"call", "watch", "work"})
 TASK = {"id": "a", "title": "A", "fence": 3, "attempt": 1, "expires_in_s": 60}
 
 

@@ -27,6 +27,7 @@ PUBLIC_MODULES = ("tallyboard.board", "tallyboard.board.plugin", "tallyboard.ker
 # Plug-ins are handed these and never make them, so their constructors may change.
 HANDED_OUT = {
     "Caller",
+    "Claim",
     "PastView",
     "Context",
     "Db",

@@ -1,0 +1,1 @@
+"""The loop of `Board.work`, which calls a function with each task."""
