@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from tallyboard.kernel import Refusal
 else:
     # On first use, so that a hook can import a small module of this package without the whole API.
-    _MODULES = {"Board": "board.api", "NewTask": "board.api", "Refusal": "kernel", "SyncBoard": "board.sync_api", "Claim": "board.worker.claim", "Result": "board.worker.claim",}
+    _MODULES = {
+        "Board": "board.api",
+        "NewTask": "board.api",
+        "Refusal": "kernel",
+        "SyncBoard": "board.sync_api",
+        "Claim": "board.worker.claim",
+        "Result": "board.worker.claim",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

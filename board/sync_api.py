@@ -116,5 +116,7 @@ class SyncBoard:
 
     def _open(self) -> Background[Board]:
         if self._background is None:
-            raise Refusal("unavailable", "This board is not open. Use it inside `with SyncBoard() as board:`.")
+            raise Refusal(
+                "unavailable", "This board is not open. Use it inside `with SyncBoard() as board:`."
+            )
         return self._background

@@ -95,7 +95,9 @@ class Claims:
             elif reply["error"] == "none_ready":
                 cursor = await self._await_work(cursor)
             elif reply["error"] in _PASSING and (
-                reply["error"] == "paused" or self.options.stay or time.monotonic() - answered_at < _PATIENCE_S
+                reply["error"] == "paused"
+                or self.options.stay
+                or time.monotonic() - answered_at < _PATIENCE_S
             ):
                 await asyncio.sleep(_PAUSE_S)
             else:
@@ -133,7 +135,9 @@ class Claims:
 
     async def _claim(self) -> Json:
         options = self.options
-        reply = await self._call("claim_task", topic=options.topic, labels=options.labels, ttl_s=options.ttl_s)
+        reply = await self._call(
+            "claim_task", topic=options.topic, labels=options.labels, ttl_s=options.ttl_s
+        )
         if reply["ok"] and not reply["task"].get("already_held"):
             claim = Claim(cast(ClaimTaskReply, reply), cast(str, self._agent))
             self._held = _Held(claim, asyncio.create_task(self._renew(claim)))
@@ -161,9 +165,7 @@ class Claims:
         await asyncio.sleep(_REST_S if cursor else 0)
         return await self._await_change(cursor, _LOOK_AGAIN_S if cursor else 0)
 
-    async def _await_change(
-        self, cursor: str | None, timeout_s: float, *ids: str
-    ) -> str | None:
+    async def _await_change(self, cursor: str | None, timeout_s: float, *ids: str) -> str | None:
         reply = await self._call("wait", until=["change"], ids=ids, cursor=cursor, timeout_s=timeout_s)
         if not reply["ok"]:
             await asyncio.sleep(min(timeout_s or _PAUSE_S, _PAUSE_S))

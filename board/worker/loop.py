@@ -65,7 +65,9 @@ class Loop:
             self._drop(claim)
         elif inspect.iscoroutine(returned):
             returned.close()
-            raise TypeError(f"The function returned a coroutine for {claim.id}. Await it, under `Board.work`.")
+            raise TypeError(
+                f"The function returned a coroutine for {claim.id}. Await it, under `Board.work`."
+            )
         else:
             # It would do so for every task, so this one goes back and no other is taken.
             raise TypeError(

@@ -271,7 +271,7 @@ async def test_it_can_stay_keep_to_some_tasks_and_stop_after_so_many(world, boar
 
 async def test_a_bug_halts_it_but_a_few_bad_tasks_do_not(world, board):
     await world.add(*"abcdef", topic="bug")
-    with pytest.raises(ZeroDivisionError, match="2 task.s. in a row failed"):
+    with pytest.raises(ZeroDivisionError, match=r"2 task\(s\) in a row failed"):
         await board.work(lambda claim: 1 / 0, topic="bug", halt_after=2)
     assert len(await world.events("task.attempt_failed")) == 3 + 1
 
@@ -379,7 +379,9 @@ def test_ctrl_c_returns_the_task_and_ends_the_program(new_location, program):
     with SyncBoard(location := new_location(), agent="lead", create=True) as board:
         board.add_tasks([{"id": "a", "title": "A"}])
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", program, location], env=environment(), **pipes) as worker:
+        with subprocess.Popen(
+            [sys.executable, "-c", program, location], env=environment(), **pipes
+        ) as worker:
             try:
                 assert worker.stdout.readline() == "began\n"
                 worker.send_signal(signal.SIGINT)

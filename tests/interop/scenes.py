@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -58,14 +59,25 @@ def codex(record):
 
 def conformance(*options):
     """The suite sends no token."""
-    line = [Path(sys.executable).with_name("tallyboard"), "serve", "--open", "--port", "0"]
+    with _server("--open") as url:
+        subprocess.run(["conformance", "server", "--url", f"{url}/mcp", *options], check=True)
+
+
+def served(*client):
+    """Runs a client with a server's address in URL."""
+    with _server() as url:
+        subprocess.run(client, env=os.environ | {"URL": url}, check=True)
+
+
+@contextmanager
+def _server(*options):
+    line = [Path(sys.executable).with_name("tallyboard"), "serve", "--port", "0", *options]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
         try:
-            url = re.search(r"http://[\d.:]+", server.stdout.readline())[0]
-            subprocess.run(["conformance", "server", "--url", f"{url}/mcp", *options], check=True)
+            yield re.search(r"http://[\d.:]+", server.stdout.readline())[0]
         finally:
             server.terminate()
 
 
 if __name__ == "__main__":
-    {"model": model, "codex": codex, "conformance": conformance}[sys.argv[1]](*sys.argv[2:])
+    {"model": model, "codex": codex, "conformance": conformance, "served": served}[sys.argv[1]](*sys.argv[2:])

@@ -22,8 +22,8 @@ PATH = "/openapi.json"
 
 _ABOUT = (
     "The shared board of a team of AI agents. Check `ok` in every reply: a refusal that a correct caller "
-    "meets in ordinary work, such as `none_ready`, comes with status 200. Plug-ins may add fields to replies. "
-    'The board also takes arguments in looser forms than these, such as "600" for 600.'
+    "meets in ordinary work, such as `none_ready`, comes with status 200. Plug-ins may add fields to "
+    'replies. The board also takes arguments in looser forms than these, such as "600" for 600.'
 )
 _ERRORS = {
     400: ("Invalid", "An argument is wrong."),

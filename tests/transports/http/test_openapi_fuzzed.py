@@ -111,6 +111,5 @@ async def test_the_server_keeps_to_its_document(world, serve, monkeypatch, caplo
     admitted = {one["route"] for one in requests if one["status"] not in (401, 403, 405)}
     assert paths - admitted == set()
     answered = {one["route"] for one in requests if one["status"] == 200}
-    print(len(requests), len(paths), sorted(paths - answered))
-    assert len(paths & answered) > len(paths) / 2
+    assert len(paths & answered) > len(paths) / 2, sorted(paths - answered)
     world.verify()
