@@ -18,6 +18,7 @@ class Result:
     outcome: Outcome = "done"
     body: str | None = None
     results: Sequence[str] = ()
+    delay_s: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.digest, str) or not self.digest.strip():

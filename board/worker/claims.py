@@ -33,7 +33,8 @@ _REST_S = 0.05
 _RENEWALS_PER_LIFETIME = 3
 _DIGEST_CHARS = 2000
 
-_STOPPED = Result("The worker was stopped.", outcome="returned")
+# With no delay, so that it gets the task back when it is started again.
+_STOPPED = Result("The worker was stopped.", outcome="returned", delay_s=0)
 
 Json = dict[str, Any]
 
@@ -220,7 +221,6 @@ class Claims:
         raise _refusal(reply)
 
     async def _send(self, claim: Claim, result: Result) -> Json:
-        is_stop = result is _STOPPED
         if not tokens.surely_fits(result.digest, limits.DIGEST_TOKENS):
             result = await asyncio.to_thread(_fitted, result)
         return await self._retry(
@@ -231,8 +231,8 @@ class Claims:
             digest=result.digest,
             body=result.body,
             results=result.results,
-            # Started again, it should get the task back.
-            delay_s=0 if is_stop else None,
+            delay_s=result.delay_s,
+            interrupted=result is _STOPPED or None,
         )
 
     async def _retry(self, tool: str, /, **arguments: Any) -> Json:

@@ -28,6 +28,8 @@ def test_the_reply_of_every_command_is_recorded():
     # These run on, need a repository, answer another program, or are tested with a stand-in for the system.
     assert unseen == {
         *("completion", "guard", "hook", "land", "logs", "mcp", "serve", "state", "supervise", "web", "work"),
+        # Its fields are those of the OpenAPI standard.
+        "openapi",
         *(f"service {name}" for name in ("install", "status", "uninstall")),
     }
 
