@@ -38,7 +38,7 @@ from tallyboard.board.protocol.operation import Command, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.worker.claim import Claim
-from tallyboard.board.worker.claims import TTL_S, Claims, Options
+from tallyboard.board.worker.claims import TTL_S, Claims, Options, close_all
 from tallyboard.board.worker.loop import HALT_AFTER, Loop, Returned
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Refusal
@@ -102,17 +102,17 @@ class Board:
         self._dispatcher: Gateway | None = None
         # A second hold on the board, so that claims are renewed while the caller's loop is blocked.
         self._background: Background[Gateway] | None = None
-        self._at_work: set[str] = set()
+        self._at_work: dict[str, Claims] = {}
 
     async def __aenter__(self) -> Self:
         self._dispatcher = await self._stack.enter_async_context(self._opening())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        background, self._background, self._dispatcher = self._background, None, None
+        self._dispatcher = None
         async with self._stack:
-            if background is not None:
-                await to_the_end(asyncio.wrap_future(background.close()))
+            if self._at_work or self._background:
+                await to_the_end(self._stop_working())
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Any operation by name, a plug-in's too. A refusal is returned, as over HTTP."""
@@ -582,6 +582,12 @@ class Board:
         options = Options(topic, labels, ttl_s, stay, max_tasks, agent)
         claims = Claims(gateway, self._session, options, self._at_work)
         return await Loop(background, claims, halt_after).run_async(function)
+
+    async def _stop_working(self) -> None:
+        await close_all(self._at_work.copy().values())
+        background, self._background = self._background, None
+        if background is not None:
+            await asyncio.wrap_future(background.close())
 
     def _open(self) -> Gateway:
         if self._dispatcher is None:

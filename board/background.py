@@ -7,6 +7,8 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Generic, TypeVar
 
+from tallyboard.kernel import Refusal
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -22,10 +24,16 @@ class Background(Generic[T]):
             future.set_running_or_notify_cancel()
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
+        # Work that is submitted before the close is sure to end. Later work might never start.
+        self._lock, self._is_open = threading.Lock(), True
         threading.Thread(target=self._run, args=(resource,), name="tallyboard", daemon=True).start()
 
     def submit(self, work: Coroutine[Any, Any, R]) -> Future[R]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        with self._lock:
+            if self._is_open:
+                return asyncio.run_coroutine_threadsafe(work, self._loop)
+        work.close()
+        raise closed()
 
     def run(self, work: Coroutine[Any, Any, R]) -> R:
         """Blocks. Ctrl-C cancels the work."""
@@ -37,7 +45,8 @@ class Background(Generic[T]):
 
     def close(self) -> Future[None]:
         # The loop has ended already if the resource could not be opened.
-        with suppress(RuntimeError):
+        with self._lock, suppress(RuntimeError):
+            self._is_open = False
             self._loop.call_soon_threadsafe(self._closing.set)
         return self._closed
 
@@ -54,3 +63,7 @@ class Background(Generic[T]):
             (self._closed if self.opened.done() else self.opened).set_exception(error)
         if not self._closed.done():
             self._closed.set_result(None)
+
+
+def closed() -> Refusal:
+    return Refusal("unavailable", "This board has been closed. Let its workers and calls end first.")

@@ -16,7 +16,10 @@ log = logging.getLogger("tallyboard")
 
 Schema = dict[str, Any]
 
-_AT = {"type": "string", "description": "A time, a position or a cursor: read the board as it stood then."}
+_AT = {
+    "anyOf": [{"type": "string"}, {"type": "null"}],
+    "description": "A time, a position or a cursor: read the board as it stood then.",
+}
 
 
 class _ForClients(GenerateJsonSchema):

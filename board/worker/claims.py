@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
+from tallyboard.board.background import closed
 from tallyboard.board.operations.tasks.replies import ClaimTaskReply
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
@@ -37,6 +38,7 @@ _DIGEST_CHARS = 2000
 _STOPPED = Result("The worker was stopped.", outcome="returned", delay_s=0)
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class Options(NamedTuple):
@@ -56,43 +58,41 @@ class _Held:
     result: Result | None = _STOPPED
 
 
-@dataclass
+@dataclass(eq=False)
 class Claims:
-    """`at_work` has the names that the board's other loops use."""
+    """`at_work` has all of the board's loops, by their agents."""
 
     gateway: Gateway
     session: Session
     options: Options
-    at_work: set[str]
+    at_work: "dict[str, Claims]"
     outcomes: Counter[str] = field(default_factory=Counter)
     _agent: str | None = None
+    _event_loop: asyncio.AbstractEventLoop = field(init=False)
     _held: _Held | None = None
-    # The latest claim or release. No cancellation breaks it off, since its effect would then be unknown.
     _write: asyncio.Task[Any] | None = None
-    _is_closed: bool = False
+    _closing: asyncio.Task[None] | None = None
 
     def settle(self, result: Result | None) -> None:
         """From any thread, and at once, so that no interruption can lose a result. None sends no report."""
-        assert self._held is not None
-        self._held.result = result
+        if (held := self._held) is not None:
+            held.result = result
 
     async def next(self) -> Claim | None:
         """Releases the last task, and waits for another. None at the end."""
-        self._write = asyncio.create_task(self._release())
-        await asyncio.shield(self._write)
+        await self._to_the_end(self._release)
         if self.options.max_tasks is not None and self.outcomes.total() >= self.options.max_tasks:
             return None
         await self._take_name()
         cursor, answered_at = None, time.monotonic()
-        while not self._is_closed:
-            self._write = asyncio.create_task(self._claim())
-            reply = await asyncio.shield(self._write)
+        while True:
+            reply = await self._to_the_end(self._claim)
             if self._held is not None:
                 return self._handed_over(self._held)
             if reply["ok"]:
                 await self._leave_alone(reply["task"]["id"])
             elif reply.get("drained") and not self.options.stay:
-                break
+                return None
             elif reply["error"] == "none_ready":
                 cursor = await self._await_work(cursor)
             elif reply["error"] in _PASSING and (
@@ -105,11 +105,13 @@ class Claims:
                 raise _refusal(reply)
             if reply.get("error") not in ("busy", "unavailable", "outcome_unknown"):
                 answered_at = time.monotonic()
-        return None
 
     async def close(self) -> None:
         """Releases what is still held. It raises no refusal, which would hide why the worker stopped."""
-        self._is_closed = True
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await asyncio.shield(self._closing)
+
+    async def _close(self) -> None:
         try:
             async with asyncio.timeout(_CLOSING_S):
                 if self._write is not None:
@@ -120,7 +122,14 @@ class Claims:
             log.warning("the last claim of %s is left to expire: %r", self._agent, error)
         finally:
             if self._agent is not None:
-                self.at_work.discard(self._agent)
+                del self.at_work[self._agent]
+
+    async def _to_the_end(self, write: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """No cancellation breaks off a claim or a release, since its effect would then be unknown."""
+        if self._closing is not None:
+            raise closed()
+        self._write = task = asyncio.create_task(write())
+        return await asyncio.shield(task)
 
     async def _take_name(self) -> None:
         """The board gives an agent the task that it holds, so two loops of one name would share it."""
@@ -131,8 +140,8 @@ class Claims:
             raise _refusal(reply)
         if (name := reply["agent"]) is None or name in self.at_work:
             raise Refusal("invalid", "Each loop needs a name of its own. Give one in `agent`.")
-        self._agent = name
-        self.at_work.add(name)
+        self._agent, self._event_loop = name, asyncio.get_running_loop()
+        self.at_work[name] = self
 
     async def _claim(self) -> Json:
         options = self.options
@@ -197,8 +206,11 @@ class Claims:
         held, self._held = self._held, None
         if held is None:
             return
+        if (result := held.result) is _STOPPED:
+            # The function may be running yet, in another thread or task.
+            held.claim._lose(_STOPPED.digest)
         try:
-            outcome = "lost" if held.result is None else await self._report(held.claim, held.result)
+            outcome = "lost" if result is None else await self._report(held.claim, result)
         finally:
             held.renewing.cancel()
         self.outcomes[outcome] += 1
@@ -246,6 +258,12 @@ class Claims:
     async def _call(self, tool: str, /, **arguments: Any) -> Json:
         given = {name: one for name, one in ({"agent": self._agent} | arguments).items() if one is not None}
         return await (await self.gateway.call(self.session, tool, given)).data()
+
+
+async def close_all(loops: Iterable[Claims]) -> None:
+    """From any event loop."""
+    closing = [asyncio.run_coroutine_threadsafe(one.close(), one._event_loop) for one in loops]
+    await asyncio.gather(*map(asyncio.wrap_future, closing))
 
 
 def _fitted(result: Result) -> Result:

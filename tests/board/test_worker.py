@@ -169,6 +169,30 @@ async def test_cancellation_returns_the_task(world, board):
     assert await attempts(world, "a") == [("returned", "The worker was stopped.")]
 
 
+@pytest.mark.parametrize("kind", ["sync", "async"])
+async def test_closing_the_board_returns_the_task_of_a_loop_that_still_runs(world, kind):
+    await world.add("a")
+    held = []
+
+    def function(claim):
+        held.append(claim)
+        until_lost(claim)
+        return "Too late."
+
+    if kind == "sync":
+        with SyncBoard(world.location, clock=world.clock) as board:
+            running = asyncio.create_task(asyncio.to_thread(board.work, function))
+            await eventually(lambda: held)
+    else:
+        async with Board(world.location, clock=world.clock) as board:
+            running = asyncio.create_task(board.work(lambda claim: asyncio.to_thread(function, claim)))
+            await eventually(lambda: held)
+    with pytest.raises(Refusal, match="has been closed"):
+        await running
+    assert held[0].lost == "The worker was stopped."
+    assert await attempts(world, "a") == [("returned", "The worker was stopped.")]
+
+
 async def test_the_claim_is_renewed_while_the_function_blocks(world, work, wait_for, monkeypatch):
     monkeypatch.setattr(claims, "_RENEWALS_PER_LIFETIME", 3000)
     await world.add("a")
