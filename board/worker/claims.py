@@ -84,7 +84,7 @@ class Claims:
         if self.options.max_tasks is not None and self.outcomes.total() >= self.options.max_tasks:
             return None
         await self._take_name()
-        cursor, answered_at = None, time.monotonic()
+        cursor, give_up_at = None, time.monotonic() + _PATIENCE_S
         while True:
             reply = await self._to_the_end(self._claim)
             if self._held is not None:
@@ -93,18 +93,14 @@ class Claims:
                 await self._leave_alone(reply["task"]["id"])
             elif reply.get("drained") and not self.options.stay:
                 return None
-            elif reply["error"] == "none_ready":
+            elif reply["error"] in ("none_ready", "paused"):
                 cursor = await self._await_work(cursor)
-            elif reply["error"] in _PASSING and (
-                reply["error"] == "paused"
-                or self.options.stay
-                or time.monotonic() - answered_at < _PATIENCE_S
-            ):
+            elif reply["error"] in _PASSING and (self.options.stay or time.monotonic() < give_up_at):
                 await asyncio.sleep(_PAUSE_S)
+                continue
             else:
                 raise _refusal(reply)
-            if reply.get("error") not in ("busy", "unavailable", "outcome_unknown"):
-                answered_at = time.monotonic()
+            give_up_at = time.monotonic() + _PATIENCE_S
 
     async def close(self) -> None:
         """Releases what is still held. It raises no refusal, which would hide why the worker stopped."""
@@ -229,6 +225,7 @@ class Claims:
         if reply["ok"]:
             return "deferred" if reply.get("deferred") else result.outcome
         if reply["error"] == "stale_claim":
+            log.warning("%s", reply["message"])
             return "lost"
         raise _refusal(reply)
 

@@ -5,7 +5,9 @@ import logging
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 
 import pytest
@@ -19,7 +21,7 @@ from tests.support.world import eventually
 
 @pytest.fixture
 async def world(local_world):
-    await local_world.operator.set_config(name="tasks.backoff_s", value="0")
+    assert (await local_world.operator.set_config(name="tasks.backoff_s", value=0))["ok"]
     yield local_world
     local_world.verify()
 
@@ -64,8 +66,21 @@ async def work(request, world):
         with SyncBoard(agent="ann", **place) as board:
             return board.work(function, **options)
 
+    def in_thread(function, **options):
+        """Not a pool's, which would keep a test that has timed out from ending."""
+        ended = Future()
+
+        def run():
+            try:
+                ended.set_result(work(function, **options))
+            except BaseException as error:
+                ended.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return asyncio.wrap_future(ended)
+
     async with reached(world, where) as place:
-        yield lambda function, **options: asyncio.to_thread(work, function, **options)
+        yield in_thread
 
 
 @pytest.fixture
@@ -293,13 +308,14 @@ async def test_it_can_stay_keep_to_some_tasks_and_stop_after_so_many(world, boar
     assert [event.data["id"] for event in await world.events("task.done")] == ["a", "b"]
 
 
+@pytest.mark.slow
 async def test_a_bug_halts_it_but_a_few_bad_tasks_do_not(world, board):
     await world.add(*"abcdef", topic="bug")
     with pytest.raises(ZeroDivisionError, match=r"2 task\(s\) in a row failed"):
         await board.work(lambda claim: 1 / 0, topic="bug", halt_after=2)
     assert len(await world.events("task.attempt_failed")) == 3 + 1
 
-    await world.operator.set_config(name="tasks.backoff_s", value="5")
+    await world.operator.set_config(name="tasks.backoff_s", value=5)
     await world.add("bad1", "fine1", "bad2", "fine2", topic="some", max_attempts=2)
 
     def function(claim):
