@@ -137,7 +137,8 @@ async def _context(
 
     config, display = load(run.place.folder, flags), Progress()
     if config.source and shows_checks:
-        output.warn(config.describe())
+        for line in config.describe().split("\n"):
+            display.say(line)
     async with run.open() as board:
         if lands:
             config = replace(config, into=config.into or await _boards_target(run, board, config))

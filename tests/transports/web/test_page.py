@@ -111,7 +111,7 @@ async def test_every_view_shows_the_board_and_looking_writes_nothing(world, shop
         world.agent("docs-1").claim_paths(paths=["api/webhooks.py"], wait_s=50)
     )
     await person.sign_in()
-    await expect(person.page).to_have_title("(5) test · Tallyboard")
+    await expect(person.page).to_have_title("(6) test · Tallyboard")
     shown = {
         "paths": "1. api/webhooks.py",
         "home": "May I default the missing currencies",
@@ -142,7 +142,7 @@ async def test_what_needs_the_operator_can_be_settled_where_it_is_shown(world, s
     await person.send("Send", Message="Yes, use EUR.")
     await person.press("Resume")
     await person.send("Resume")
-    await person.press("Reopen")
+    await person.press("Reopen", person.region("Failed tasks"))
     await person.press("Approve")
     await person.send("Approve")
     await person.press("Refute")
