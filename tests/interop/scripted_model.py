@@ -2,7 +2,8 @@
 
 It serves three vendors' streaming APIs on loopback while COMMAND runs, and logs what it is sent.
 SCRIPT is JSON: for each word, the turns of the conversation whose prompt has that word.
-A turn with a `status` is an error, which is given from then on. LOG.billed gets a line for each answer.
+A turn with a `status` is an error, which is given from then on. One with `hangs` is never answered.
+LOG.billed gets a line for each answer.
 """
 
 import json
@@ -95,6 +96,8 @@ class Model(BaseHTTPRequestHandler):
         if word and script[word] and "status" in script[word][0]:
             self.refuse(**script[word][0])
             return
+        if word and script[word] and "hangs" in script[word][0]:
+            threading.Event().wait()
         if word and request.get("tools"):
             with open(log, "a") as file:
                 print(json.dumps({"word": word, "said": said}), file=file)

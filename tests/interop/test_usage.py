@@ -81,10 +81,22 @@ def test_work_counts_each_token_once_and_files_text(box, client, has_hooks):
     assert {one["task"] for one in found} == {"t1"}
     assert not found[-1].get("partial")
     assert ": Finished.\n" in printed
-    (uri,) = [uri for one in events(box) if "/output/" in (uri := one["data"].get("uri", ""))]
-    log = box.tallyboard("call", "get_state", json.dumps({"uris": [uri]}))
+    uri = next(uri for one in events(box) if "/output/" in (uri := one["data"].get("uri", "")))
+    reply = box.tallyboard("call", "get_state", json.dumps({"uris": [uri], "mode": "full"}))
+    log = json.loads(reply)["entries"][0]["body"]
     assert "paint.txt\n" in log
     assert '{"type"' not in log
+
+
+@pytest.mark.parametrize("client", WORDS)
+def test_a_cap_stops_a_client_that_is_running_and_its_tokens_are_kept(box, client):
+    trust(box, box.home / "trees")
+    box.tallyboard("init")
+    box.tallyboard("task", "add", "Paint", "--body", PAINT)
+    script = {PAINT: [CLIENTS[client][3]("paint.txt"), {"hangs": True}]}
+    printed = work(box, client, script, "--max-tokens", INPUT, fails=True)
+    assert "--max-tokens" in printed
+    assert shown(reports(box)) == billed(box, client), printed
 
 
 @pytest.mark.parametrize("client", WORDS)

@@ -27,12 +27,12 @@ PAINT, INSPECT = "Make the zeppelin ochre.", "Count the hangar doors."
 FINDING = {"uri": "general/finding/paint", "digest": "Ochre needs two coats", "body": "Two coats."}
 
 
-def work(box, client, script, **options):
+def work(box, client, script, *more, **options):
     (box.home / "script").write_text(json.dumps(script))
     model = (Path(TALLYBOARD).with_name("python"), SCRIPTED, box.home / "script", box.home / "said")
     line = ("work", "--with", client, "--worktree-dir", box.home / "trees", "--check", "test -s paint.txt")
     variables = PROMPTS[client][1] | CLIENTS[client][1]
-    return box.run(*model, TALLYBOARD, *line, "--", *WORDS[client], **variables, **options)
+    return box.run(*model, TALLYBOARD, *line, *more, "--", *WORDS[client], **variables, **options)
 
 
 def events(box):
