@@ -337,7 +337,7 @@ class Model:
 
     def _task_added(self, event, data):
         require(data["id"] not in self.tasks, Check.RETRY, "added again:", event)
-        task = self.tasks[data["id"]] = Task(data["id"], event.topic, event.actor, event.seq)
+        self.tasks[data["id"]] = Task(data["id"], event.topic, event.actor, event.seq)
         self._task_edited(event, data)
 
     def _task_edited(self, event, data):

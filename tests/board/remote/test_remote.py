@@ -41,7 +41,8 @@ async def test_the_goal_is_handed_over_once_through_a_server(world, machine):
     await world.lead.update_state(uri="run/state/current", digest="Ship it.", body="No new dependencies.")
     ann = await machine("oslo", await world.token("team"), agent="ann")
     assert (await ann.claim_task(id="a"))["goal"] == "No new dependencies."
-    assert "goal" not in await ann.claim_task(id="b") and "goal" not in await ann.status(id="b")
+    assert "goal" not in await ann.claim_task(id="b")
+    assert "goal" not in await ann.status(id="b")
 
 
 async def test_agents_on_two_hosts_share_tasks_mail_and_paths(world, machine, tmp_path):

@@ -24,7 +24,8 @@ async def test_a_hidden_parent_stays_hidden_and_keeps_its_child(world):
     await world.lead.edit_task(id="top", note="Hush.")
     await world.add("a", topic="api", parent="top")
     pat = await world.granted("pat", "planner", ["api"])
-    assert "Hush" not in str(claim := await pat.claim_task()) and "parent_title" not in claim["task"]
+    assert "Hush" not in str(claim := await pat.claim_task())
+    assert "parent_title" not in claim["task"]
     assert (await pat.edit_task(id="a", parent="*"))["error"] == "forbidden"
 
 
@@ -129,7 +130,8 @@ async def test_neither_a_gate_nor_unlanded_work_is_passed_over(world):
     assert (await world.task("a"))["holder"] == "ann"
     await world.operator.finish_task(id="a", without_landing=True)
     task = await world.task("a")
-    assert task["state"] == "done" and not {"landed", "unchanged"} & set(task)
+    assert task["state"] == "done"
+    assert not {"landed", "unchanged"} & set(task)
 
 
 async def test_status_filters_by_label_and_pages(world):

@@ -87,7 +87,8 @@ async def test_only_the_person_or_a_planner_answers_by_mail(world, ann):
     mail = await ask_by_mail(ann, "*")
     for agent in (*peers, ann):
         reply = await agent.say(reply_to=mail["id"], body="Go on.")
-        assert reply["ok"] and "answered" not in reply
+        assert reply["ok"]
+        assert "answered" not in reply
     assert await world.states() == {"a": "blocked"}
     for planner in (pat, world.lead):
         assert (await planner.say(reply_to=mail["id"], body="SQLite."))["answered"] == "a"
