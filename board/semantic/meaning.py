@@ -9,9 +9,6 @@ from tallyboard.projections.search.changes import Corpus, Subject
 from tallyboard.projections.search.ranking import Found, Within
 from tallyboard.projections.search.terms import SearchTerms
 
-# As many as are ranked by meaning.
-_RANKED = 30
-
 
 class Meaning:
     def __init__(self, store: Store, model: str, text: str, query: SearchTerms) -> None:
@@ -39,7 +36,7 @@ class Meaning:
         for cosine, number, name in nearest.passages(db, corpus, within, self._vector):
             if name not in likeness and self._is_current(db, Subject(corpus, name), number):
                 likeness[name] = cosine
-            if len(likeness) == _RANKED:
+            if len(likeness) == fusion.RANKED:
                 break
         exact = ranking.having(db, corpus, self._query.identifiers, within)
         return fusion.fuse(words, likeness, exact, ranking.having(db, corpus, self._jargon, within))

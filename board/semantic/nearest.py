@@ -13,7 +13,8 @@ from tallyboard.projections.search.ranking import Within
 
 _CANDIDATES = 200
 # As much as is in memory at once.
-_SCAN_BYTES = 512 * limits.KIB
+_SCAN_BYTES = 256 * limits.KIB
+_WORDS = vectors.RECORD_BYTES // 8
 
 
 def packed(readings: Sequence[Vector]) -> tuple[bytes, bytes]:
@@ -38,29 +39,32 @@ def passages(view: View, corpus: Corpus, within: Within, query: Vector) -> list[
 
 
 def _candidates(blocks: Iterable[bytes], query: Vector) -> list[int]:
-    code = np.frombuffer(np.packbits(query > 0).tobytes(), "<u8")
-    numbers, distances = np.empty(0, "<u8"), np.empty(0, np.uint16)
-    for records in _scanned(blocks):
-        differing = np.zeros(len(records), np.uint16)
-        for column, word in enumerate(code, 1):
-            differing += np.bitwise_count(records[:, column] ^ word)
-        numbers, distances = np.append(numbers, records[:, 0]), np.append(distances, differing)
+    """Those whose codes differ from the query's in the fewest bits."""
+    wanted = pattern = np.frombuffer(bytes(8) + np.packbits(query > 0).tobytes(), "<u8")
+    numbers, distances, worst = np.empty(0, "<u8"), np.empty(0, np.uint16), vectors.DIMENSIONS + 1
+    for words in _scanned(blocks):
+        # One flat pass is several times faster than one by rows.
+        if len(pattern) < len(words):
+            pattern = np.tile(wanted, len(words) // _WORDS)
+        counts = np.bitwise_count(words ^ pattern[: len(words)])
+        differing = counts[1::_WORDS].astype(np.uint16)
+        for column in range(2, _WORDS):
+            differing += counts[column::_WORDS]
+        near = np.flatnonzero(differing < worst)
+        numbers, distances = np.append(numbers, words[near * _WORDS]), np.append(distances, differing[near])
         if len(numbers) > _CANDIDATES:
             kept = np.argpartition(distances, _CANDIDATES)[:_CANDIDATES]
-            numbers, distances = numbers[kept], distances[kept]
+            numbers, distances, worst = numbers[kept], distances[kept], distances[kept].max()
     return sorted(numbers.tolist())
 
 
 def _scanned(blocks: Iterable[bytes]) -> Iterator[NDArray[np.uint64]]:
     """Several blocks at a time, since a board of many topics has many small ones."""
-    joined = bytearray()
+    batch, size = [], 0
     for block in blocks:
-        joined += block
-        if len(joined) >= _SCAN_BYTES:
-            yield _records(joined)
-            joined = bytearray()
-    yield _records(joined)
-
-
-def _records(joined: bytearray) -> NDArray[np.uint64]:
-    return np.frombuffer(joined, "<u8").reshape(-1, vectors.RECORD_BYTES // 8)
+        batch.append(block)
+        if (size := size + len(block)) >= _SCAN_BYTES:
+            yield np.frombuffer(b"".join(batch), "<u8")
+            batch, size = [], 0
+    if batch:
+        yield np.frombuffer(b"".join(batch), "<u8")

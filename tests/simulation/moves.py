@@ -574,7 +574,9 @@ class Moves:
         return {"mode": self._pick(("ref", "digest", "table")), "hidden": self._maybe(0.2, True)}
 
     def search_keys(self, viewer):
-        return {"q": self._pick(("note", "decision", self._uri(viewer).rpartition("/")[2]))}
+        # Whoever may see them. These also find tasks.
+        markers = [" ".join(f"zq{number}x" for number in range(first, 90, 3)) for first in range(3)]
+        return {"q": self._pick(("note", "decision", self._uri(viewer).rpartition("/")[2], *markers))}
 
     def history(self, viewer):
         return {"uri": self._uri(viewer)}
