@@ -168,11 +168,11 @@ async def test_a_call_within_a_limit_works_and_one_past_it_names_the_limit_and_w
     await world.operator.set_config(name="threads.max_turns", value=1000)
     # By a write, since a read does not wait long to journal its caller's name.
     await asyncio.gather(*(world.agent(name).release_paths() for name in names(256)))
+    tools = {one.name for one in world.kernel.rules.extensions(OPERATIONS) if one.tool_sets}
     wrong = []
     async with WAYS[way](world) as call:
         for name, case in CASES.items():
-            # MCP does not offer it.
-            if case.tool == "events" and way in ("stdio", "mcp-http"):
+            if case.tool not in tools and way in ("stdio", "mcp-http"):
                 continue
             before = await stored(world)
             for size in case.beyond:
