@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from tallyboard.board.background import closed
 from tallyboard.board.operations.tasks.replies import ClaimTaskReply
 from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.reads import AFRESH
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.render import tokens
 from tallyboard.board.worker.claim import Claim, Result
@@ -141,6 +142,8 @@ class Claims:
 
     async def _claim(self) -> Json:
         options = self.options
+        # The function keeps nothing from one task to the next, so each gets the goal and the decisions.
+        self.session.reads.note(self._agent, [AFRESH])
         reply = await self._call(
             "claim_task", topic=options.topic, labels=options.labels, ttl_s=options.ttl_s
         )

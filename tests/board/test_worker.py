@@ -116,6 +116,16 @@ async def test_it_does_each_task_in_order_retries_a_failure_and_ends(world, work
     assert [record.exc_info[0] for record in caplog.records if record.levelno == logging.ERROR] == [KeyError]
 
 
+@pytest.mark.slow
+async def test_each_call_gets_the_whole_task_and_the_goal(world, board):
+    body = "word " * 50_000
+    await world.add("a", "b", body=body)
+    await world.lead.update_state(uri="run/state/current", digest="Ship it.", body="No new dependencies.")
+    given = []
+    await board.work(lambda claim: given.append((claim.body == body, claim.handover["goal"])) or "ok")
+    assert given == [(True, "No new dependencies.")] * 2
+
+
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
 async def test_a_stop_returns_the_task_and_the_next_run_gets_it_at_once(world, stop):
     await world.add("a")

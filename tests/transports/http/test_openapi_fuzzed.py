@@ -10,6 +10,7 @@ import tomlkit
 
 from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.workspace.locate import NOWHERE
+from tallyboard.kernel import limits
 from tallyboard.transports.http import openapi
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -87,6 +88,8 @@ async def test_the_server_keeps_to_its_document(world, serve, monkeypatch, caplo
         return wakes(watch)
 
     monkeypatch.setattr(Watch, "wakes", briefly)
+    # It tries a wrong token on each operation, while the clock stands still.
+    monkeypatch.setattr(limits, "BAD_TOKENS", 1_000_000)
     requests = []
     url = await serve(log_request=requests.append)
     Path("schemathesis.toml").write_text(tomlkit.dumps(settings()))
