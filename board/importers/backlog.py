@@ -13,7 +13,7 @@ from tallyboard.policies.tasks.imports.matching import loose
 _FRONT_MATTER = re.compile(r"\s*+---[ \t]*+\n(.*?)\n---[ \t]*+(?:\n|$)(.*)", re.DOTALL)
 # Backlog.md lets these begin with an @ that YAML wants quoted.
 _PEOPLE = re.compile(r"(?m)^((?:assignee|reporter):[ \t]*+| *+- )(@.*|\[ ?@.*)$")
-_MARKER = re.compile(r"(?m)^<!-- [A-Z_:]{1,40}:(?:BEGIN|END) -->\n?")
+_MARKER = re.compile(r"(?m)^<!-- [A-Z_:]{1,40}:(?:BEGIN|END) -->[ \t]*\n?")
 _FOLDERS = ("tasks", "completed", "drafts")
 # An assignee is mostly a person, and as the board's assignee would keep every agent off the task.
 _IN_BODY = {"assignee": "Assignee", "references": "References", "documentation": "Documentation"}

@@ -116,7 +116,8 @@ def is_yaml(text: str) -> bool:
 
 
 def is_checklist(text: str) -> bool:
-    return bool(_IS_CHECKLIST.search(text))
+    """Also where its first line has been deleted."""
+    return bool(_IS_CHECKLIST.search(text)) or ' <!-- {"id": "' in text
 
 
 def read(plan: Plan, document: Mapping[str, Any]) -> None:
@@ -158,8 +159,9 @@ def read_checklist(text: str) -> Plan:
         while above and indent < above[-1][0] + 2:
             above.pop()
         title, opened, comment = box[2].partition("<!--")
+        comment, _, behind = comment.partition("-->")
         task = _comment(number, comment, plan) if opened else {}
-        shown = {"title": _unescaped(title.strip()), "body": "\n".join(body)}
+        shown = {"title": _unescaped(f"{title.strip()} {behind.strip()}".strip()), "body": "\n".join(body)}
         if "title" in task and shown["title"] == _one_line(records.text(task["title"])):
             del shown["title"]
         task |= {name: value for name, value in shown.items() if value}
@@ -173,7 +175,7 @@ def read_checklist(text: str) -> Plan:
 
 def _comment(number: int, text: str, plan: Plan) -> dict[str, Any]:
     try:
-        fields = json_yaml.from_json(text.removesuffix("-->"), plan.remarks)
+        fields = json_yaml.from_json(text.strip(), plan.remarks)
     except json.JSONDecodeError:
         fields = None
     if not isinstance(fields, dict):

@@ -8,7 +8,7 @@ from tallyboard.board.importers import records, vocabulary
 from tallyboard.board.importers.plan import Item, Plan, Remark
 from tallyboard.kernel.refusal import quote
 
-_LINK = re.compile(r"\s*(inward|outward)[ _]issue[ _]link[ _]*\((.*)\)\s*", re.I)
+_LINK = re.compile(r"\s*(inward|outward)[ _]issue[ _]link[ _]*[(（](.*)[)）]\s*", re.I)
 # For each type of link that orders work, the direction in which the row's own issue is the one that waits.
 _WAITS = dict.fromkeys(("blocks", "blocker", "ganttendtostart"), "inward")
 _WAITS |= dict.fromkeys(("depends", "dependency", "dependson"), "outward")
@@ -30,14 +30,14 @@ def recognises(columns: Collection[str]) -> bool:
 def read(plan: Plan, found: Sequence[tuple[str, Any]]) -> None:
     plan.format = plan.source = "jira"
     reader, rows = records.Reader(plan), [records.folded(row) for _, row in found]
-    keys = {row["issueid"].removesuffix(".0"): row.get("issuekey") for row in rows if "issueid" in row}
+    keys = {_number(row["issueid"]): row.get("issuekey") for row in rows if "issueid" in row}
     for (where, given), row in zip(found, rows, strict=True):
         links = {name: link for name in given if (link := _LINK.fullmatch(name))}
         plain = {name: cell for name, cell in given.items() if name not in links}
         if not (item := reader.add(where, records.without(plain, _OWN))):
             continue
         parent = next((row[name] for name in _PARENTS if name in row), "")
-        item.parent = keys.get(parent.removesuffix(".0")) or parent or None
+        item.parent = keys.get(_number(parent)) or parent or None
         _settle_state(item, row)
         for name, heading in _IN_BODY.items():
             if row.get(name) != "Task":
@@ -50,6 +50,14 @@ def read(plan: Plan, found: Sequence[tuple[str, Any]]) -> None:
         plan.remarks.append(
             Remark("link", "It has no columns of links. If issues block others, export all fields.")
         )
+
+
+def _number(cell: str) -> float | str:
+    """However a spreadsheet has spelled it."""
+    try:
+        return float(cell)
+    except ValueError:
+        return cell
 
 
 def _settle_state(item: Item, row: dict[str, str]) -> None:

@@ -41,6 +41,9 @@ def to_tasks(
     for item in plan.items:
         item.id = f"{prefix}{item.id}"
     untangle(plan)
+    for item in plan.items if not plan.is_export else ():
+        # As in add_tasks. Else a worker that looks for the parent's label would never find its parts.
+        item.labels = next((one.labels for one in (item, *ancestors(item)) if one.labels), [])
     states = _states(plan, {vocabulary.folded(word): state for word, state in (statuses or {}).items()})
     speller = Speller(place)
     tasks = [_task(plan, item, states[item], item in generated_name, speller) for item in plan.items]

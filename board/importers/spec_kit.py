@@ -90,7 +90,9 @@ def _name(item: Item) -> bool:
 def _leave_out_checks(plan: Plan, headings_of: Mapping[Item, tuple[str, ...]]) -> None:
     """Under a heading with no ids, boxes check the plan itself, as in "All contracts have tests"."""
     with_ids = {headings_of[item] for item in plan.items if item.id}
-    checks = {item for item in plan.items if with_ids and headings_of[item] not in with_ids}
+    phases = {path for path in headings_of.values() if path and _PHASE.match(path[-1])}
+    of_work = with_ids | phases
+    checks = {item for item in plan.items if with_ids and headings_of[item] not in of_work}
     for item in (item for item in plan.items if item in checks):
         plan.leave_out("untitled", item, "no box under its heading has an id, so it is taken for a check")
     plan.items = [item for item in plan.items if item not in checks]

@@ -184,6 +184,7 @@ async def import_plan(
     - `blocks` names the tasks that come after this one.
     - `parent`: `epic`, or nesting under `subtasks` or `children`.
 
+    Except in an exported plan, a task with no labels has its parent's.
     `priority` takes 0 to 4, `P0` to `P4`, or `critical`, `high`, `medium`, `low` and `lowest`. In a cell,
     commas, semicolons or bars separate a list. Values stay text: `4.10` is not `4.1`, and YAML's `no` is
     not false. YAML's tags build no objects, and its aliases may expand to 16 MiB.

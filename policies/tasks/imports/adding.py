@@ -4,6 +4,7 @@ A small plan takes one command. A large one is matched outside the write lock an
 batch. The import holds its tasks back until a last command ends it.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from tallyboard.kernel import AUDITORS, Context, Decision, Refusal, event_text, listing, quote
@@ -43,12 +44,22 @@ def import_small(ctx: Context, request: Request) -> Decision[Imported]:
     yield from updating.bring(ctx, request, found.ticked, ticks=True)
     yield from finishing.finish_marked(ctx, {*found.new, *(one.id for one in found.ticked)})
     yield from end(ctx, import_ids)
-    # The survey takes every gate as closed.
+    _count_open_gates(ctx, found)
+    return found.summary
+
+
+def _count_open_gates(ctx: Context, found: Survey) -> None:
+    """The survey takes every gate as closed."""
+    summary = found.summary
+    for finding in [one for one in summary["findings"] if one[1] == "waiting"]:
+        if queries.state_of(ctx.view, name := summary["ids"][finding[0]]) == "done":
+            summary["findings"].remove(finding)
+            if name in found.new:
+                summary["states"] = dict(Counter(summary["states"]) + Counter(waiting=-1, done=1))
     ready = sum(
         queries.state_of(ctx.view, name) == "ready" for name, one in found.new.items() if one.state == "open"
     )
-    found.summary["ready"] = max(ready, found.summary["ready"])
-    return found.summary
+    summary["ready"] = max(ready, summary["ready"])
 
 
 def batches(tasks: Iterable[Planned], weight: int = 1) -> list[dict[str, Planned]]:

@@ -18,7 +18,8 @@ CAFE = [
     | {"after": ["1"], "body": "Keep it small.\nTwo routes."},
     {"id": "4.10", "title": "Draw the crème brûlée", "state": "open", "priority": 3, "labels": ["ui"]}
     | {"after": ["1", "2"]},
-    {"id": "4.1", "title": "List the menu", "state": "open", "priority": 2, "parent": "2"},
+    {"id": "4.1", "title": "List the menu", "state": "open", "priority": 2, "parent": "2"}
+    | {"labels": ["api", "python"]},
     {"id": "5", "title": "Support fax", "state": "cancelled", "priority": 4},
 ]
 

@@ -135,6 +135,11 @@ def test_what_is_stated_goes_before_the_order_and_what_is_unclear_runs_alone():
     assert "cycle" not in {kind for _, kind in by_id("a.md", text)[1]}
 
 
+def test_a_phase_that_was_added_by_hand_needs_no_ids():
+    tasks, _ = read("a.md", "## Phase 1\n- [ ] T001 [P] a\n## Phase 2\n- [ ] b\n")
+    assert (tasks[1]["title"], tasks[1]["after"]) == ("b", ["T001"])
+
+
 def test_spec_kit_tasks_that_are_headings():
     text = (
         "## Phase 1\n### T001: a ✅\n- [ ] works\n#### Notes\nx\n### [ ] T002 [P] b\n## Phase 2\n### T003 c\n"
@@ -269,3 +274,9 @@ def test_beads_gates_become_gates_and_what_is_no_work_is_left_out():
 def test_a_link_may_differ_in_case_or_leading_zeros_where_only_one_task_fits():
     table = "id,title,after,blocks\nT-007,a,,x\nA1,b,,\na01,c,,\nx,d,a001,\ny,e,t-7; A1,\n"
     assert after("a.csv", table) == {"x": "T-007 a001", "y": "A1 T-007"}
+
+
+def test_respelled_numbers_and_words_behind_an_exports_comment():
+    assert by_id("a.csv", sample("jira.csv").replace(",501,,\n", ",5.01E+02,,\n"))[0] == by_id("jira.csv")[0]
+    (task,), _ = read("a.md", '- [x] Draw <!-- {"id": "a", "state": "parked"} --> it\n')
+    assert task == {"id": "a", "title": "Draw it", "state": "done"}

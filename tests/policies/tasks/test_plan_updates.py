@@ -161,3 +161,10 @@ async def test_a_tick_does_not_finish_work_that_has_yet_to_land_or_did_not(world
     )
     await lander.land(await hand_in(world.agent("ann"), "a"))
     assert (await update(world, *ticked), await world.states()) == ([], {"a": "done", "b": "ready"})
+
+
+async def test_the_summary_counts_what_an_open_gate_lets_through(world):
+    await world.lead.open_gate(name="ci")
+    tasks = [task("a", gates=["ci"]), task("b", gates=["ci"], state="done"), task("c", gates=["shut"])]
+    reply = await world.lead.import_tasks(plan="p", tasks=tasks)
+    assert (reply["ready"], reply["states"], reply["notes"]) == (1, {"open": 2, "done": 1}, [])

@@ -7,6 +7,7 @@ import yaml
 
 from tallyboard.board.importers import exported
 from tests.board.importers.test_formats import SAMPLES, read, sample
+from tests.support.processes import started
 from tests.transports.cli.test_import import listed, save
 
 ODD = [
@@ -176,3 +177,12 @@ async def test_pages_may_end_within_a_task_that_must_not_change_meanwhile(local_
     assert json.loads(first["lines"] + second["lines"])["task"]["body"] == "word " * 400
     await local_world.lead.edit_task(id="a", body="other")
     assert (await local_world.lead.export_plan(page=first["next_page"]))["error"] == "conflict"
+
+
+@pytest.mark.slow
+async def test_a_reader_exports_through_a_server(world, url):
+    await world.add("a", body=(body := "word\n" * 30_000))
+    line = ("plan", "export", "plan.yaml", "--board", url)
+    async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("w")) as process:
+        assert await process.wait() == 0
+    assert yaml.safe_load(Path("plan.yaml").read_text())["tasks"][0]["body"] == body
