@@ -71,14 +71,19 @@ class Reader:
         unclear = set()
         for item in self._plan.items:
             text = f"{item.title}\n{item.body}"
+            read_to = 0
             for phrase in _PHRASE.finditer(text):
-                if not phrase["no"] and self._read_phrase(item, text, phrase, is_ordered):
+                if phrase["no"] or phrase.end() < read_to:
+                    continue
+                clause, links = _clause(text, phrase.end()), len(item.after)
+                if self._read_phrase(item, phrase, clause, is_ordered):
                     unclear.add(item)
+                # Its ids are all taken, so a phrase within it would only find them again.
+                read_to = phrase.end() + len(clause) if len(item.after) > links and self._has_ids else 0
         return unclear
 
-    def _read_phrase(self, item: Item, text: str, phrase: re.Match[str], is_ordered: bool) -> bool:
-        clause = _clause(text, phrase.end())
-        lead = text[max(0, phrase.start() - 16) : phrase.start()].rstrip(" *_-+")
+    def _read_phrase(self, item: Item, phrase: re.Match[str], clause: str, is_ordered: bool) -> bool:
+        lead = phrase.string[max(0, phrase.start() - 16) : phrase.start()].rstrip(" *_-+")
         is_field = bool(phrase["colon"]) and lead.endswith(("\n", "(", "["))
         is_sure = bool(phrase["sure"] or phrase["label"] or phrase["colon"])
         found = self._named(clause, is_sure)

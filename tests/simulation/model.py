@@ -444,11 +444,8 @@ class Model:
 
     def _task_set_aside(self, event, data):
         task = self.tasks[data["id"]]
-        require(task.parked or event.data["id"] not in self.once_claimed(), Check.REPLY, "too soon:", event)
+        require(task.parked or event.by == "task_imports", Check.REPLY, "too soon:", event)
         task.parked, task.expired_under = True, None
-
-    def once_claimed(self):
-        return {task_id for task_id, _, _ in self.attempts.values()}
 
     def _task_answered(self, event, data):
         author = self.events[data.get("message", event.seq) - 1]

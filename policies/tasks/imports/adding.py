@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from tallyboard.kernel import AUDITORS, Context, Decision, Refusal, event_text, listing, quote
-from tallyboard.policies.tasks import parking, planning
+from tallyboard.policies.tasks import planning
 from tallyboard.policies.tasks.imports import finishing, updating
 from tallyboard.policies.tasks.imports.matching import Planned, Request
 from tallyboard.policies.tasks.imports.surveying import Imported, Survey, survey
@@ -144,7 +144,7 @@ def _add(
         if new[name].state == "cancelled":
             yield draft(events.CANCELLED, queries.get(ctx.view, name), events.Ended(id=name))
         elif new[name].state == "parked":
-            yield from parking.park(ctx, name, new[name].reason)
+            yield from finishing.park(ctx, name, new[name].reason)
     states = {name: new[name].state for name in added}
     yield from updating.note(
         plan, {name: {} if state == "open" else {"state": state} for name, state in states.items()}

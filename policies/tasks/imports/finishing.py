@@ -5,6 +5,7 @@ from typing import Any
 
 from tallyboard.kernel import AUDITORS, Context, Decision, Draft, Event, Policy, Refusal, limits
 from tallyboard.policies import leases as lease_rules
+from tallyboard.policies.tasks import parking
 from tallyboard.policies.tasks.claiming import OBJECTIONS
 from tallyboard.policies.tasks.lookup import draft
 from tallyboard.policies.tasks.readiness import is_clear, recheck
@@ -38,6 +39,11 @@ def _finish(ctx: Context, task: Task) -> Decision[None]:
             yield draft(events.EDITED, task, events.Edited(id=task.id, paths=task.paths))
 
     for one in drafts():
+        yield one._replace(by=NAME)
+
+
+def park(ctx: Context, task_id: str, reason: str) -> Decision[None]:
+    for one in parking.park(ctx, task_id, reason):
         yield one._replace(by=NAME)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tallyboard.kernel import AUDITORS, Context, Decision, listing, read_event
-from tallyboard.policies.tasks import editing, parking
+from tallyboard.policies.tasks import editing
 from tallyboard.policies.tasks.editing import Edit
 from tallyboard.policies.tasks.imports import fields, finishing, matching
 from tallyboard.policies.tasks.imports.fields import Fields
@@ -190,7 +190,7 @@ def _edit_state(ctx: Context, task: Task, one: Planned) -> Decision[None]:
     if one.state == "cancelled":
         yield draft(events.CANCELLED, task, events.Ended(id=task.id))
     elif one.state == "parked":
-        yield from parking.park(ctx, task.id, one.reason)
+        yield from finishing.park(ctx, task.id, one.reason)
     elif one.state == "done":
         # It is done once nothing holds it back, and no sooner.
         yield imports.MARKED_DONE({"ids": [task.id]}, audience=AUDITORS)
