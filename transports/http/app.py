@@ -25,6 +25,7 @@ from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http import openapi
 from tallyboard.transports.http.auth import Authenticator, for_strangers
 from tallyboard.transports.http.bind import LOCAL, Binding, open_and_shared
+from tallyboard.transports.http.cancellation import Cancellable
 from tallyboard.transports.http.middleware import SESSION, Middleware
 from tallyboard.transports.http.rate_limit import LOCAL_CAPS, Caps, RateLimiter
 from tallyboard.transports.http.relay import Relay
@@ -77,7 +78,7 @@ class Routes:
         self._metrics = _metrics(dispatcher, limiter)
         self.routes = routes = [
             *Pages(sign_ins).routes,
-            Route("/mcp", BoundedMcp(StreamableHTTPASGIApp(self._mcp))),
+            Route("/mcp", BoundedMcp(Cancellable(StreamableHTTPASGIApp(self._mcp)))),
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
             *Relay(dispatcher, self._watching).routes,
             Route("/v1/events", self._events),

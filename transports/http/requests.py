@@ -14,6 +14,8 @@ from tallyboard.transports.mcp import message_limits
 
 T = TypeVar("T")
 
+MCP_BODY = "tallyboard.mcp_body"
+
 
 async def body(request: Request) -> bytes:
     read = bytearray()
@@ -39,6 +41,7 @@ class BoundedMcp:
                 scope, receive, send
             )
             return
+        scope[MCP_BODY] = read
         unread = [{"type": "http.request", "body": read}]
 
         async def again() -> Message:

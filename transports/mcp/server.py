@@ -57,6 +57,10 @@ def make_server(
 
     async def call_tool(ctx: RequestContext, params: types.CallToolRequestParams) -> types.CallToolResult:
         answer = await dispatcher.call(session_of(ctx), params.name, params.arguments or {}, tool_set)
+        if (refusal := answer.refusal) is not None and refusal.code == "not_found":
+            offered = (await list_tools(ctx, None)).tools
+            if all(tool.name != params.name for tool in offered):
+                raise MCPError(types.INVALID_PARAMS, refusal.message, refusal.reply())
         text = await answer.text()
         if observe is not None:
             await observe(params.name, params.arguments or {}, (params.meta or {}).get("threadId"), answer)

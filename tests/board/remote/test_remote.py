@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
+from mcp import MCPError
 
 from tallyboard.board import Board, Refusal
 from tallyboard.board.remote import http
@@ -266,7 +267,8 @@ async def test_the_stdio_bridge_offers_the_same_tools_and_keeps_claims_alive(wor
         assert {name: t.input_schema for name, t in (await model.tools()).items()} == {
             tool.name: tool.input_schema for tool in local
         }
-        assert (await model.add_tasks(tasks=[{"title": "B"}]))["error"] == "not_found"
+        with pytest.raises(MCPError, match="There is no tool"):
+            await model.add_tasks(tasks=[{"title": "B"}])
         assert (await model.claim_task())["task"]["expires_in_s"] == 300
         world.clock.advance(200)
         (renewed,) = await eventually(lambda: world.events("lease.renewed"))

@@ -5,6 +5,7 @@ import json
 from contextlib import AsyncExitStack
 
 import pytest
+from mcp import MCPError
 
 from tallyboard.board.render import tokens
 from tallyboard.kernel import limits
@@ -120,7 +121,8 @@ async def test_each_tool_set_offers_its_tools_within_its_tokens(world, tool_set,
     ):
         tools = await model.tools()
         for name in (WORKER | PLANNER) - names:
-            assert (await getattr(model, name)())["error"] == "not_found"
+            with pytest.raises(MCPError, match="There is no tool"):
+                await getattr(model, name)()
     assert set(tools) & (WORKER | PLANNER) == names
     listed = [
         {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
@@ -134,7 +136,8 @@ async def test_the_operators_commands_are_out_of_a_models_reach_even_with_the_op
     for name in ("grant", "revoke", "grants", "erase", "config", "set_config", "take_back_task", "events"):
         assert name in await world.dispatcher.operations()
         assert name not in await model.tools()
-        assert (await getattr(model, name)())["error"] == "not_found"
+        with pytest.raises(MCPError, match="There is no tool"):
+            await getattr(model, name)()
     assert not (await model.join(agent="operator"))["ok"]
     assert await world.head() == head
 
@@ -221,3 +224,12 @@ async def test_a_revoked_token_ends_a_waiting_call(world, url, mode):
         await world.operator.revoke(name="ann")
         async with asyncio.timeout(30):
             assert "revoked" in (await waiting)["message"]
+
+
+@both_revisions
+async def test_an_unknown_tool_is_a_protocol_error_that_names_the_nearest(world, url, mode):
+    async with over_http(url, await world.token("ann"), mode) as model:
+        with pytest.raises(MCPError, match="claim_task") as raised:
+            await model.claim_tsak()
+        assert (raised.value.code, raised.value.data["error"]) == (-32602, "not_found")
+        assert (await model.claim_task(id="nope"))["error"] == "not_found"
