@@ -19,6 +19,7 @@ class Erased(TypedDict):
     seqs: list[int]
 
 
+# The event that records an erasure.
 ERASED = EventType[Erased](
     "content.erased", describe=lambda d: f"erased the text of {len(d['seqs'])} event(s)"
 )

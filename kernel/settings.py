@@ -37,6 +37,7 @@ def _describe_change(data: Changed) -> str:
     return f"set {data['name']} to {compact(data['value'])}"
 
 
+# A board's first event.
 CREATED = EventType[Created]("board.created", guarded=False, describe=lambda d: "made the board")
 # A new setting. No guard sees it, or one could keep itself on, but a reaction can refuse. Switching a policy
 # changes the setting `policy.NAME`, and nothing reacts to switching one off.

@@ -25,11 +25,12 @@ def test_the_reply_of_every_command_is_recorded():
     then = recorded()
     commands = {ctx.command_path.removeprefix("tallyboard ") for ctx in leaves(tallyboard)}
     unseen = {name for name in commands - {"call"} if f"reply {name}" not in then}
-    # These run on, need a repository, answer another program, or are tested with a stand-in for the system.
+    # These run on, need a repository or a model, answer another program, or need a stand-in for the system.
     assert unseen == {
         *("completion", "guard", "hook", "land", "logs", "mcp", "serve", "state", "supervise", "web", "work"),
         # Its fields are those of the OpenAPI standard.
         "openapi",
+        "semantic on",
         *(f"service {name}" for name in ("install", "status", "uninstall")),
     }
 

@@ -249,7 +249,8 @@ class Run:
             self._readings.judge(call, reply)
         self._follow(events[due:])
         own = [event for event in events[due:] if event.cmd == events[due].cmd and event.actor == call.agent]
-        if reply["ok"]:
+        # A late release is refused, but its body is kept.
+        if reply["ok"] or call.tool == "release_task":
             self._learn(call, reply, own)
         if reply["ok"] and first_reply is None and call.tool == "report_usage":
             model.spend.judge_report(AGENTS.get(call.agent), call.arguments, own)
@@ -368,6 +369,8 @@ class Run:
             again = await self._perform(call, reply)
             require(again["ok"], Check.RETRY, call, "was done, and then got", again)
         elif not reply["ok"]:
+            if call.tool == "release_task":
+                self._learn(call, reply, events)
             self.reach["reply lost before the commit"] += not commits and reply["error"] == "outcome_unknown"
             await self._perform(call)
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import resource
 import sys
+from pathlib import Path
 
 from tallyboard.kernel import Refusal
 from tests.support.clock import ManualClock
@@ -22,8 +23,9 @@ async def main(location):
     seen = {"acknowledged": []}
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     async with World(location, ManualClock()) as world:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, before[1]))
-        seen["artifact"] = await world.lead.add_tasks(tasks=[{"title": "x", "body": "x" * 700_000}])
+        largest = max(file.stat().st_size for file in Path(location).glob("board.db*"))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest + 200_000, before[1]))
+        seen["artifact"] = await world.lead.add_tasks(tasks=[{"title": "x", "body": "x" * 1_000_000}])
         for _ in range(200):
             seen["row"] = await world.lead.add_tasks(tasks=[{"title": "x", "body": "x" * 9000}])
             if not seen["row"]["ok"]:

@@ -16,12 +16,12 @@ _MODULES = """
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
-    "Daily commands": "install import plan task status work web send why doctor",
-    "When tasks start": "gate schedule",
+    "Daily commands": "install import task status work web send why doctor",
+    "Planning": "plan gate schedule",
     "Landing": "land supervise",
     "Agents and mail": "agents paths brief inbox thread worklog",
     "Entries and their review": "note verdict trust schema pin curate",
-    "Setup": "init config policy notify guard completion uninstall",
+    "Setup": "init config policy notify semantic guard completion uninstall",
     "Servers and access": "serve service grant grants revoke",
     "History": "events watch report spend state head",
     "Backup and repair": "backup restore export replay rebuild erase logs support-bundle",

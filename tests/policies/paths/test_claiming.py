@@ -257,7 +257,7 @@ async def test_a_tasks_paths_come_and_go_with_it_and_parallel_work_does_not_coll
     await world.add("web", paths=["src/api2"], labels=["l"])
     first = await ann.take(ttl_s=10)
     assert (await bob.take())["id"] == "web"
-    assert "another agent holds" in (await cy.claim_task())["message"]
+    assert "another agent's path" in (await cy.claim_task())["message"]
     assert (await cy.claim_task(id="auth"))["blocked_by"][0]["reason"] == "task api: do api"
     assert (await ann.release_paths())["held_with_task"] == ["src/api/"]
     waiting = await world.start_waiting(cy.claim_task(wait_s=50))

@@ -63,7 +63,7 @@ def test_a_note_is_written_read_listed_and_found(cli):
         assert [row["uri"] for row in cli.json("note", "list", *only)["entries"]] == ["api/note/a"]
     assert cells(cli("note", "search", "expiring", "token"))[1][0] == "api/note/a"
     assert cli.json("note", "search", "expire", "--topic", "web")["entries"] == []
-    assert "part of it" in cli.run("note", "search", "expire", "zebra").stderr
+    assert "come closest" in cli.run("note", "search", "expire", "zebra").stderr
 
 
 def test_every_version_stays_readable(cli):

@@ -39,8 +39,8 @@ async def test_digest_is_the_default_and_comes_with_the_cost_of_the_body(lead):
     assert (await lead.text("get_state", uris="a/note/x")).splitlines() == [
         '{"ok":true}',
         "<bb:body entries>",
-        "uri\tversion\ttokens\ttrust\tstatus\tdigest",
-        "a/note/x\t1\t4\t50\tunverified\tthe gist",
+        "uri\tversion\ttokens\tdigest",
+        "a/note/x\t1\t4\tthe gist",
         "</bb:body>",
     ]
     assert (await lead.get_state(uris="a/note/x", mode="ref"))["entries"] == [
