@@ -61,6 +61,8 @@ class NewTask(NamedTuple):
     max_attempts: int | None = None
     delay_ms: int = 0
     gates: Sequence[str] = ()
+    # What the board knows the plan by that it is imported from.
+    plan: str | None = None
 
 
 def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:
@@ -209,6 +211,8 @@ def _added(ctx: Context, task_id: str, task: NewTask) -> events.Added:
         data["gates"] = sorted(set(task.gates))
     if inputs := references.spelled(ctx, task.inputs):
         data["inputs"] = inputs
+    if task.plan:
+        data["plan"] = task.plan
     if task.review:
         data["review"] = True
     if task.delay_ms:
@@ -224,7 +228,9 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
     if first is None or not sees(ctx, existing):
         raise Refusal("conflict", f"The id {quote(existing.id)} is taken. Choose another.")
     was = references.as_added(ctx, first)
-    ignored = {"artifact", "not_before_ms"} | ({"max_attempts"} if task.max_attempts is None else set())
+    ignored = {"artifact", "plan", "not_before_ms"} | (
+        {"max_attempts"} if task.max_attempts is None else set()
+    )
     # What it inherited may have been edited since.
     if task.parent and task.priority is None:
         ignored.add("priority")

@@ -41,6 +41,8 @@ class PlanFields(TypedDict, total=False):
 
 
 class Added(About, PlanFields):
+    # Of an imported task.
+    plan: NotRequired[str]
     max_attempts: int
     parent: NotRequired[str]
     # Only addresses. The event's text has the other inputs, which belong at these positions.

@@ -67,6 +67,12 @@ def _agreed(db: Db, event: Event[Agreement]) -> None:
     )
 
 
+def _added(db: Db, event: Event[events.Added]) -> None:
+    if "plan" in event.data:
+        db.run("INSERT INTO task_plans VALUES (?, ?, '{}')", event.data["id"], event.data["plan"])
+    _delayed(db, event)
+
+
 def _delayed(db: Db, event: Event[Any]) -> None:
     if "not_before_ms" in event.data:
         _undelayed(db, event)
@@ -90,6 +96,6 @@ PROJECTION = Projection(
     name="task_plans",
     version=1,
     tables=_TABLES,
-    apply={AGREED: _agreed, events.ADDED: _delayed, events.EDITED: _delayed, events.REOPENED: _undelayed},
+    apply={AGREED: _agreed, events.ADDED: _added, events.EDITED: _delayed, events.REOPENED: _undelayed},
     dump=_dump,
 )

@@ -134,7 +134,7 @@ def _unfinished_of(ctx: Context, request: Request, ids: set[str]) -> list[int]:
 def _add(
     ctx: Context, plan: str, new: Mapping[str, Planned], import_id: int | None, hold: bool = False
 ) -> Decision[int | None]:
-    added = yield from planning.record(ctx, {name: one.task for name, one in new.items()})
+    added = yield from planning.record(ctx, {name: one.task._replace(plan=plan) for name, one in new.items()})
     if hold and added:
         import_id = import_id or ctx.head.seq + 1
         yield imports.HELD({"import_id": import_id, "ids": [*added]}, audience=AUDITORS)
@@ -145,9 +145,7 @@ def _add(
             yield draft(events.CANCELLED, queries.get(ctx.view, name), events.Ended(id=name))
         elif new[name].state == "parked":
             yield from finishing.park(ctx, name, new[name].reason)
-    states = {name: new[name].state for name in added}
-    yield from updating.note(
-        plan, {name: {} if state == "open" else {"state": state} for name, state in states.items()}
-    )
+    states = {name: {"state": new[name].state} for name in added if new[name].state != "open"}
+    yield from updating.note(plan, states)
     yield from planning.recheck_added(ctx, added)
     return import_id
