@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Generic, TypeVar
 
+from tallyboard.board.event_loop import EventLoop
 from tallyboard.kernel import Refusal
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ class Background(Generic[T]):
         for future in (self.opened, self._closed):
             # So that a waiter who gives up does not cancel it for the others.
             future.set_running_or_notify_cancel()
-        self._loop = asyncio.new_event_loop()
+        self._loop = EventLoop()
         self._closing = asyncio.Event()
         # Work that is submitted before the close is sure to end. Later work might never start.
         self._lock, self._is_open = threading.Lock(), True

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -11,27 +13,33 @@ from tallyboard.kernel import Refusal
 
 _STDIO_WAIT_S = 60
 _HTTP_WAIT_S = 10
-_INHERITED = ("XDG_", "PG", "PYTHONPATH", "TALLYBOARD_TOKEN", "TALLYBOARD_CA_FILE", "SSL_CERT_")
+_INHERITED = ("XDG_", "GIT_", "PG", "PYTHONPATH", "TALLYBOARD_TOKEN", "TALLYBOARD_CA_FILE", "SSL_CERT_")
 
 
 def _innermost(error: BaseException) -> BaseException:
     return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def _greet(transport: Any, call: str | None) -> str:
+async def _greet(transport: Any, *calls: str) -> str:
     from mcp import Client
 
     async with Client(transport, mode="legacy") as client:
         tools = (await client.list_tools()).tools
+        # The smallest set of tools lacks `status`.
+        call = next((tool.name for tool in tools if tool.name in calls), None)
         failed = call is not None and (await client.call_tool(call, {})).is_error
         said = f"MCP {client.protocol_version} with {len(tools)} tools"
+    if not tools:
+        raise Refusal("unavailable", "The server offers no tools, as where Tallyboard is not installed.")
     if failed:
         raise Refusal("unavailable", f"It speaks {said}, but a call of `{call}` failed.")
     return said
 
 
-async def over_stdio(location: str) -> str:
-    """Starts `tallyboard mcp`, lists its tools and calls one that only reads."""
+async def over_stdio(
+    location: str, line: Sequence[str] = (), folder: Path | None = None, variables: Mapping[str, str] = {}
+) -> str:
+    """Starts `tallyboard mcp`, or a client's line for it, lists its tools and calls one that only reads."""
     from mcp import StdioServerParameters, stdio_client
 
     environment = {
@@ -44,11 +52,12 @@ async def over_stdio(location: str) -> str:
         tempfile.TemporaryFile("w+", errors="replace") as complaints,
     ):
         # Its hook socket is out of sight, or the hooks of a client above this process might find it.
-        environment |= {"TALLYBOARD_BOARD": location, "TALLYBOARD_SEATS": sockets}
-        server = StdioServerParameters(command=PROGRAM[0], args=[*PROGRAM[1:], "mcp"], env=environment)
+        environment |= {**variables, "TALLYBOARD_BOARD": location, "TALLYBOARD_SEATS": sockets}
+        program, *arguments = line or (*PROGRAM, "mcp")
+        server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=folder)
         try:
             with anyio.fail_after(_STDIO_WAIT_S):
-                return await _greet(stdio_client(server, complaints), "status")
+                return await _greet(stdio_client(server, complaints), "status", "list_keys")
         except Refusal:
             raise
         except Exception as error:
@@ -70,7 +79,7 @@ async def over_http(url: str, token: str) -> str:
             async with httpx2.AsyncClient(headers=headers, trust_env=False, timeout=_HTTP_WAIT_S) as web:
                 if (await web.get(f"{url}/readyz")).status_code == 503:
                     raise Refusal("unavailable", f"The server at {url} cannot write to its board.")
-                return await _greet(streamable_http_client(f"{url}/mcp", http_client=web), None)
+                return await _greet(streamable_http_client(f"{url}/mcp", http_client=web))
     except Refusal:
         raise
     except Exception as error:

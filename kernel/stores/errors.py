@@ -69,7 +69,11 @@ def read_only(location: str) -> Refusal:
     return Refusal(
         "unavailable",
         f"{location} is read-only or closed to this user.",
-        remedy=Remedy(f"{permit}.", shell=f"{permit}, or name another board with --board."),
+        remedy=Remedy(
+            f"{permit}.",
+            shell=f"{permit}, or name another board with --board. In an agent's sandbox, use the board's "
+            "MCP tools, or have the user make that folder writable (Codex: --add-dir).",
+        ),
     )
 
 

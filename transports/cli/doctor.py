@@ -62,7 +62,10 @@ async def doctor(run: Invocation, strict: bool) -> None:
     - `state folder` warns if heads and logs cannot be saved. `tokenizer` fails if it cannot count.
     - A client fails if its config cannot be parsed or names a missing command. It warns if the config is out
       of date or uses another board, or no client is set up.
-    - `service` fails if one is installed and does not answer, and `mcp` if a new `tallyboard mcp` does not.
+    - `git` fails if git refuses the repository's owner, and warns if it fails otherwise.
+    - `service` fails if one is installed and does not answer.
+    - `mcp` starts the server by each client's own command, with the arguments and variables that you added in
+      your own settings. It fails if that offers no tools or does not answer a call.
     - `work` fails if tallyboard.toml cannot be read. If that has no check, it suggests one that it knows.
     - For a remote board, `board` fails if the servers' boards differ, `server` asks each `/readyz`, and
       `token` warns if others can read your saved token. The store is not checked.

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import click
 
+from tallyboard.board.event_loop import EventLoop
 from tallyboard.board.connect import connect, open_board
 from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.protocol.gateway import Download, Gateway
@@ -180,7 +181,7 @@ def command(
                 _refuse_empty(made.params, options)
                 clock = click.get_current_context().obj
                 invocation = Invocation(board, as_json, clock, Place.here(), as_operator)
-                with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else None) as runner:
+                with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else EventLoop) as runner:
                     runner.run(function(invocation, **options))
             except Refusal as refusal:
                 # Only if the command has looked: a server acts as nobody's shell.

@@ -15,6 +15,7 @@ from tallyboard.board.workspace.remote_config import NoSetting
 from tallyboard.fleet.admin import handshake, service
 from tallyboard.fleet.admin.doctor import disk, remote, work_options
 from tallyboard.fleet.admin.doctor.check import Finding, Status, Subject
+from tallyboard.fleet.clients.git import GitError, git
 from tallyboard.fleet.clients.install import manifest
 from tallyboard.fleet.clients.install.status import inspect
 from tallyboard.fleet.program import PROGRAM
@@ -330,7 +331,34 @@ async def _service(subject: Subject) -> Findings:
             )
 
 
+async def _git(subject: Subject) -> Findings:
+    if (checkout := subject.place.checkout) is None:
+        return
+    try:
+        git(checkout, "rev-parse", "--git-dir")
+    except GitError as error:
+        said = "Landing, the guard and clients in the project scope need git, which fails here"
+        if "safe.directory" in str(error):
+            trust = shlex.join(["git", "config", "--global", "--add", "safe.directory", str(checkout.worktree)])
+            yield Finding("git", "fail", f"{said}: another user owns the repository. Do you trust them?", trust)
+        else:
+            yield Finding("git", "warn", f"{said}: {error}", "git status")
+
+
 async def _mcp(subject: Subject) -> Findings:
+    """By each client's own command, since a launcher stands between it and the server."""
+    clients = [one for one in inspect(subject.place.root) if one.server]
+    # In the project scope they all have the same.
+    for one in {one.server: one for one in clients}.values():
+        try:
+            said = await handshake.over_stdio(subject.location, one.server, subject.place.root, one.variables)
+        except Refusal as refusal:
+            said = f"As {one.client} starts it, by {one.path}: {refusal.for_shell()}"
+            yield Finding("mcp", "fail", said, subject.command(f"install --client {one.client}"))
+        else:
+            yield Finding("mcp", "ok", f"As {one.client} starts it, it speaks {said}, and answered a call.")
+    if clients:
+        return
     try:
         said = await handshake.over_stdio(subject.location)
     except Refusal as refusal:
@@ -351,6 +379,7 @@ _OF_THE_STORE: dict[str, Callable[[Subject, Store], Findings]] = {
 _OF_THE_MACHINE: dict[str, Callable[[Subject], Findings]] = {
     "state folder": _state_folder,
     "tokenizer": _tokenizer,
+    "git": _git,
     "clients": _clients,
     "service": _service,
     "work": work_options.examine,

@@ -185,7 +185,8 @@ CLIENTS = {
             lambda: _moved("CODEX_HOME", ".codex"),
             ".codex",
             _codex,
-            "Codex skips new hooks until you trust them: type /hooks in it, once.",
+            "Codex skips new hooks until you trust them: type /hooks in it, once. In the user scope its "
+            "sandbox may write this board's folder, from any project.",
         ),
         Client(
             "opencode",

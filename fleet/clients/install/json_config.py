@@ -24,6 +24,10 @@ class JsonServer:
     # Whether the client ignores a file that has a comment or a trailing comma.
     strict: bool = False
 
+    def present(self, text: str) -> Any:
+        found = _find(text, (self.section, NAME))
+        return found and found.value
+
     def add(self, text: str | None, undo: UndoInfo) -> str:
         text = _rooted(text, undo, self.strict)
         present = _find(text, (self.section, NAME))

@@ -30,13 +30,22 @@ case $client in
   # Cursor can load Claude Code's hooks too, and has its own from us.
   claude) if [ "$1" = hook ] && [ -n "$CURSOR_PROJECT_DIR" ]; then exit 0; fi ;;
 esac
-git={git}
-[ -x "$git" ] || git=git
-if common=$("$git" rev-parse --git-common-dir 2>/dev/null); then
-  here=git:$(CDPATH= cd -P -- "$common" && pwd -P)
-else
-  here=$(pwd -P)/
-fi
+# From git's files, as Tallyboard finds the board: git itself may be missing, or refuse the folder's owner.
+common() {{
+  CDPATH= link=.git
+  cd -P -- "$1/" || return
+  [ ! -f .git ] || read -r link <.git
+  link=${{link#gitdir: }}
+  cd -P -- "${{link%[[:cntrl:]]}}" && [ -f HEAD ] || return
+  if [ -f commondir ]; then read -r link <commondir; cd -P -- "$link" || return; fi
+  pwd -P
+}}
+here=$(pwd -P)/
+top=$here
+while [ -n "$top" ]; do
+  top=${{top%/*}}
+  if [ -e "$top/.git" ] && found=$(common "$top" 2>/dev/null); then here=git:$found; break; fi
+done
 
 case $here in
 {projects}esac
@@ -97,7 +106,6 @@ def script(installed: Manifest) -> str:
     projects = sorted(installed.projects.items(), key=lambda item: (-len(item[0]), item[0]))
     pythons = sorted({str(Path(project.command[0]).with_name("python3")) for _, project in projects})
     return _SCRIPT.format(
-        git=shlex.quote(installed.git),
         projects="".join(_case(key, project) for key, project in projects),
         pythons="".join(f"{shlex.quote(python)} " for python in pythons),
         warnings="".join(_warning_cases()),

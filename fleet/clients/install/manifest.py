@@ -33,7 +33,6 @@ class Manifest(BaseModel):
     # By file. The alias is its name in installs.json.
     undo: dict[str, UndoInfo] = Field(default={}, alias="memos")
     made_folders: list[str] = []
-    git: str = "git"
 
     @classmethod
     def read(cls) -> "Manifest":

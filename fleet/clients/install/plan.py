@@ -1,7 +1,6 @@
 """What installing or uninstalling would change in one project, and making those changes."""
 
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from tallyboard.board.workspace import remote_config
 from tallyboard.board.workspace.git import Checkout
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.git import GitError
-from tallyboard.fleet.clients.install import git_hook, launcher, manifest
+from tallyboard.fleet.clients.install import codex_sandbox, git_hook, launcher, manifest
 from tallyboard.fleet.clients.install.clients import CLIENTS
 from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, ConfigEntry, Theirs, Unusable, is_ours
 from tallyboard.fleet.clients.install.file_edits import FileEdits, Step, peek
@@ -58,6 +57,8 @@ class Installation:
                 self.edits.write(part.path, text, 0o600 if scope == "user" else 0o666)
                 if text != peek(part.path) and NOTICE not in text:
                     self.manifest.undo[str(part.path)] = undo
+        if name == "codex":
+            self._open_boards_to_codex()
         if before and before != scope:
             # In both scopes, every hook would run twice.
             self._remove_unneeded([name], [before])
@@ -69,6 +70,8 @@ class Installation:
         self.manifest.projects = {
             key: one for key, one in self.manifest.projects.items() if os.path.exists(key)
         }
+        if "codex" in names:
+            self._open_boards_to_codex()
         self._remove_unneeded(names, SCOPES)
         if not any(one.clients for one in self.manifest.projects.values()):
             for path in set(self._leftovers()) - set(self.problems):
@@ -131,6 +134,22 @@ class Installation:
             self._tidy(folder)
         return done
 
+    def _open_boards_to_codex(self) -> None:
+        """Only in their default place: a folder that the user chose may hold more than a board."""
+        boards = [
+            str(Path(key, NAME))
+            for key, one in self.manifest.projects.items()
+            if one.clients.get("codex") == "user" and one.in_git and one.board is None
+        ]
+        path = CLIENTS["codex"].parts("user", self.place.root)[0].path
+        undo = self.manifest.undo.get(str(path), {})
+        if (boards or undo) and path not in self.problems:
+            with self._about(path):
+                if text := self.edits.read(path):
+                    self.edits.write(path, codex_sandbox.with_boards(text, boards, undo), 0o600)
+                if undo:
+                    self.manifest.undo[str(path)] = undo
+
     def _tidy(self, folder: Path) -> None:
         with suppress(OSError):
             while str(folder) in self.manifest.made_folders or folder.name.startswith(NAME):
@@ -151,7 +170,6 @@ class Installation:
     def _own_files(self) -> list[Step]:
         installed = self.manifest
         installed.projects = {key: one for key, one in installed.projects.items() if one.clients or one.guard}
-        installed.git = installed.git if os.path.isfile(installed.git) else shutil.which("git") or "git"
         installed.made_folders = sorted(
             {*filter(os.path.isdir, installed.made_folders), *map(str, self.edits.new_folders())}
         )

@@ -2,18 +2,20 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tallyboard.board.workspace.git import find_checkout
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.git import GitError
 from tallyboard.fleet.clients.install import git_hook, launcher, manifest
 from tallyboard.fleet.clients.install.clients import CLIENTS
-from tallyboard.fleet.clients.install.config_entry import NAME, Unusable
+from tallyboard.fleet.clients.install.config_entry import NAME, ConfigEntry, Unusable, is_ours
 from tallyboard.fleet.clients.install.file_edits import peek
+from tallyboard.fleet.clients.install.json_config import JsonServer
 from tallyboard.fleet.clients.install.plan import Installation
+from tallyboard.fleet.clients.install.toml_config import TomlServer
 from tallyboard.kernel import Refusal
 
 State = Literal["installed", "not_installed", "stale", "unparseable", "command_not_found"]
@@ -32,6 +34,7 @@ class InstallStatus(NamedTuple):
     fix: str | None = None
     # What the client runs, in the project, to start the MCP server.
     server: tuple[str, ...] = ()
+    variables: Mapping[str, str] = {}
 
 
 def inspect(repo_root: Path | str) -> list[InstallStatus]:
@@ -64,7 +67,8 @@ def _client(plan: Installation, name: str) -> Iterator[InstallStatus]:
             name, "not_installed", f"{client.title} is not set up for this project.", None, fix
         )
         return
-    config = client.parts(scope, plan.place.root)[0].path
+    first = client.parts(scope, plan.place.root)[0]
+    config = first.path
     missing = _missing(plan) if is_recorded else None if shutil.which(NAME) else NAME
     stale = [change.path for change in plan.edits.changes()]
     if is_recorded and not missing:
@@ -76,10 +80,28 @@ def _client(plan: Installation, name: str) -> Iterator[InstallStatus]:
         named = ", ".join(map(str, stale[:_NAMED])) + (" and more" if len(stale) > _NAMED else "")
         yield InstallStatus(name, "stale", f"{client.title}: missing or out of date: {named}.", stale[0], fix)
     else:
-        server = tuple(launcher.words(scope, name, "mcp"))
-        yield InstallStatus(
-            name, "installed", f"{client.title} is set up, in {config}.", config, None, server
-        )
+        # What the user has added counts. What a repository's files add is not run on their word.
+        entry = _entry(first, peek(config)) if scope == "user" else {}
+        server = _words(entry) or tuple(launcher.words(scope, name, "mcp"))
+        message = f"{client.title} is set up, in {config}."
+        yield InstallStatus(name, "installed", message, config, None, server, _variables(entry))
+
+
+def _entry(part: ConfigEntry, text: str) -> dict[str, Any]:
+    found = part.present(text) if isinstance(part, JsonServer | TomlServer) else None
+    return found if isinstance(found, dict) and is_ours(found) else {}
+
+
+def _words(entry: Mapping[str, Any]) -> tuple[str, ...]:
+    command = entry.get("command", [])
+    return tuple(map(str, command if isinstance(command, list) else [command, *entry.get("args", ())]))
+
+
+def _variables(entry: Mapping[str, Any]) -> dict[str, str]:
+    """Less those that the client would fill in."""
+    given = entry.get("env") or entry.get("environment")
+    pairs = given.items() if isinstance(given, dict) else ()
+    return {name: value for name, value in pairs if isinstance(value, str) and not {"$", "{"} & set(value)}
 
 
 def _guard(plan: Installation) -> Iterator[InstallStatus]:

@@ -26,6 +26,9 @@ class TomlServer:
     section: str
     entry: Mapping[str, Any]
 
+    def present(self, text: str) -> Any:
+        return self._read(text)[self.section].get(NAME)
+
     def add(self, text: str | None, undo: UndoInfo) -> str:
         values = self._read(text or "")
         present = values.get(self.section, {}).get(NAME)

@@ -26,7 +26,7 @@ REAL_MCP = handshake.over_stdio
 def _quick_and_alone(monkeypatch, tmp_path):
     """Few tests start `mcp`. No client of this machine is seen, and any disk will do."""
 
-    async def not_started(location):
+    async def not_started(*how):
         return "nothing"
 
     monkeypatch.setattr(handshake, "over_stdio", not_started)
