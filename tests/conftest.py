@@ -42,6 +42,8 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
     for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT", "TALLYBOARD_NOTIFY_URLS"):
         monkeypatch.delenv(name, raising=False)
     # The tests may themselves run in an agent's shell, beside its hook socket.
+    for name in ("CLAUDE", "GEMINI", "COPILOT"):
+        monkeypatch.delenv(f"{name}_PROJECT_DIR", raising=False)
     monkeypatch.setenv("TALLYBOARD_DETECT", "off")
     monkeypatch.setenv("TALLYBOARD_SEATS", str(home / "sockets"))
     monkeypatch.setenv("TALLYBOARD_HOST", "here")

@@ -48,6 +48,19 @@ class Place(NamedTuple):
             raise Refusal("unavailable", "The current folder has been removed. Change to another.") from None
         return cls(folder, find_checkout(folder))
 
+    def following(self, folder: str) -> "Place | None":
+        """This place in the worktree that holds `folder`, also by way of a submodule. None if none does."""
+        if self.checkout is None or not os.path.isabs(folder) or not os.path.isdir(folder):
+            return None
+        found = find_checkout(Path(folder))
+        while found is not None and found.common_dir != self.checkout.common_dir:
+            above = found.worktree.parent
+            found = find_checkout(above) if above != found.worktree else None
+        if found is None:
+            return None
+        alike = found.worktree / self.folder.relative_to(self.checkout.worktree)
+        return self._replace(folder=alike if os.path.isdir(alike) else found.worktree, checkout=found)
+
     @property
     def root(self) -> Path:
         """The top of the project."""

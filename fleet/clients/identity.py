@@ -22,7 +22,14 @@ _MARKERS = (
 )
 # Claude Code's editor extensions also set this in the person's own terminals.
 _WEAK_MARKER = "CLAUDECODE"
-_CONVERSATIONS = ("CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID", "COPILOT_AGENT_SESSION_ID")
+_CONVERSATIONS = (
+    "CODEX_THREAD_ID",
+    "CLAUDE_CODE_SESSION_ID",
+    "COPILOT_AGENT_SESSION_ID",
+    "CURSOR_CONVERSATION_ID",
+    # Our own plug-ins'.
+    "TALLYBOARD_CONVERSATION",
+)
 
 
 class Shell(NamedTuple):

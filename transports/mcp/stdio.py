@@ -32,7 +32,7 @@ async def serve_stdio(
     # A bad token should stop the start, not fail every call.
     await dispatcher.tools(session, tool_set)
     dispatcher.tidy()
-    server = make_server(dispatcher, tool_set, lambda ctx: session, handler.observe)
+    server = make_server(dispatcher, tool_set, lambda ctx: session, handler.call)
     # An orderly end would wait for the thread that reads standard input, and a board survives a sudden one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     lines: Any = message_limits.lines(

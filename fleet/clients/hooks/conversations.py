@@ -1,12 +1,14 @@
 """The conversations and helpers of one client, and the names that each goes by on the board."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
 from tallyboard.board.protocol.session import LATELY_MS, Session
-from tallyboard.fleet.clients.hooks import socket_client
+from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.hooks.dialects import Request
+from tallyboard.fleet.clients.hooks.naming import Naming
 from tallyboard.kernel.clock import Clock
 
 _REMEMBERED = 1024
@@ -19,6 +21,8 @@ class Actor:
     """A conversation, or a helper within one."""
 
     id: str
+    # Its name until it calls with another. No other actor has it.
+    default: str
     parent: "Actor | None" = None
     # Whether its events are known to be its own, and not those of its helpers.
     distinct: bool = True
@@ -27,21 +31,25 @@ class Actor:
     names: set[str] = field(default_factory=set)
     # Names that may be its own: from before a restart, or given in its shell.
     aliases: set[str] = field(default_factory=set)
+    # A helper that has ended, or a conversation that another has replaced.
     stopped: bool = False
-    # For helpers that the client tells apart only by their sort: that sort.
-    kind: str = ""
-
-    @property
-    def given_name(self) -> str:
-        return f"helper-{socket_client.short_hash(self.parent.id if self.parent else '', self.id)[:6]}"
+    # The worktree that it was last seen in.
+    place: Place | None = None
+    # For a helper that the client started without an id: its sort, and whether it has yet to show one.
+    kind: str | None = None
+    is_awaited: bool = False
+    # Where several conversations had started one, any of them may be its parent.
+    possible_parents: "Sequence[Actor]" = ()
 
 
 class Conversations:
-    def __init__(self, session: Session, clock: Clock) -> None:
+    def __init__(self, session: Session, clock: Clock, naming: Naming) -> None:
         self._session = session
         self._clock = clock
-        # In the order that they last acted.
-        self._actors: dict[tuple[str, str], Actor] = {}
+        self._naming = naming
+        # By the client's id, in the order that they last acted.
+        self._actors: dict[str, Actor] = {}
+        self._calling: list[tuple[Actor | None, str]] = []
         self._unnamed = 0
         self._running: dict[tuple[str, str], int] = {}
 
@@ -53,48 +61,85 @@ class Conversations:
         return next((actor for actor in reversed(self._actors.values()) if actor.id in wanted), None)
 
     def latest(self) -> Actor | None:
-        return next((actor for actor in reversed(self._actors.values()) if actor.parent is None), None)
+        return next(reversed(self._roots()), None)
 
     def meet(self, request: Request) -> Actor:
         before = self.latest()
-        actor = self._enter((request.conversation, ""), Actor(request.conversation))
-        actor.distinct = request.names_helpers
-        if request.cleared and before is not None and before is not actor:
-            actor.name, actor.names, actor.aliases = before.name, before.names, before.aliases
-        helper = request.helper
-        if request.moment == "helper_start" and not helper:
-            self._unnamed += 1
-            helper = f"{self._clock()}.{self._unnamed}"
-            sort = (request.conversation, request.kind)
-            self._running[sort] = self._running.get(sort, 0) + 1
-        if helper:
-            actor = self._enter((request.conversation, helper), Actor(helper, actor, kind=request.kind))
-            actor.stopped = False
+        actor = self._actors.get(request.conversation) or self._newcomer(request, before)
+        if actor.parent is None:
+            actor.distinct = request.names_helpers
+        if request.replaces and before is not None and before is not actor:
+            before.stopped = True
+        # A late hook of a conversation that was replaced does not bring it back.
+        self._enter(actor, resumes=actor.parent is not None or request.moment in ("start", "prompt"))
+        if request.helper:
+            parent, actor = actor, self._actors.get(request.helper) or self._helper(request.helper)
+            # Its call may have come before its first hook.
+            actor.parent = parent
+            self._enter(actor)
+        elif request.moment == "helper_start":
+            actor = self._enter(self._placeholder(actor, request.kind))
         actor.aliases.update(request.shell_names)
+        if place := self._session.place:
+            actor.place = place.following(request.folder) or actor.place
         return actor
 
-    def _enter(self, key: tuple[str, str], new: Actor) -> Actor:
-        actor = self._actors[key] = self._actors.pop(key, new)
+    def _enter(self, actor: Actor, resumes: bool = True) -> Actor:
+        self._actors.pop(actor.id, None)
+        self._actors[actor.id] = actor
+        actor.stopped &= not resumes
         if len(self._actors) > _REMEMBERED:
             del self._actors[next(iter(self._actors))]
         return actor
 
-    def learn(self, actor: Actor, name: str, default: str) -> None:
+    def _newcomer(self, request: Request, before: Actor | None) -> Actor:
+        saved = self._naming.saved(request.conversation)
+        running = [one for one in self._helpers(None) if one.kind is not None and not one.stopped]
+        awaited = next((one for one in running if one.is_awaited), None)
+        if awaited is not None and not saved and request.moment != "start":
+            # Cursor gives a sub-agent a conversation of its own, with no start and no word of its parent.
+            actor, awaited.is_awaited = self._helper(request.conversation), False
+            actor.parent, actor.kind = awaited.parent, awaited.kind
+            if len(parents := {one.parent for one in running if one.parent}) > 1:
+                actor.possible_parents = list(parents)
+            return actor
+        if request.replaces and before is not None and not self._naming.resumes(request):
+            name = self._naming.hand_over(before.default, request.conversation)
+            return Actor(
+                request.conversation, name, name=before.name, names=before.names, aliases=before.aliases
+            )
+        aliases = {saved} if saved else set()
+        return Actor(request.conversation, self._naming.of_conversation(request), aliases=aliases)
+
+    def _helper(self, helper: str) -> Actor:
+        return Actor(helper, self._naming.of_helper(helper))
+
+    def _placeholder(self, parent: Actor, kind: str) -> Actor:
+        self._unnamed += 1
+        self._running[parent.id, kind] = self._running.get((parent.id, kind), 0) + 1
+        actor = self._helper(f"{parent.id}.{self._clock()}.{self._unnamed}")
+        actor.parent, actor.kind, actor.distinct, actor.is_awaited = parent, kind, False, True
+        return actor
+
+    def learn(self, actor: Actor, name: str) -> None:
         """The actor has called the board with this name."""
         if name not in self._session.last_seen:
             return
         actor.name = name
         actor.names.add(name)
-        # Or a parent that has not called yet would be taken for its helper, as the one name in use.
-        if actor.parent is not None or any(name == one.given_name for one in self._helpers(actor)):
-            theirs = {name, *(one.given_name for one in self._helpers(actor))}
-            if not self.in_use() - theirs - self._of_helpers():
-                self._session.touch(default, self._clock())
+        # A helper may act under its parent's id. A parent that has not called yet must not be taken for it.
+        theirs = {one.default for one in self._helpers(actor) if not one.distinct}
+        if name in theirs and actor.names <= theirs:
+            self._session.touch(actor.default, self._clock())
 
-    def assign(self, actor: Actor, names: set[str]) -> None:
-        """Nobody else uses these."""
-        actor.names |= names
-        actor.name = max(names, key=lambda name: self._session.last_seen.get(name, 0), default=actor.name)
+    @contextmanager
+    def calling(self, actor: Actor | None, name: str) -> Iterator[None]:
+        """A call may wait for long, and its name must not be taken for another's meanwhile."""
+        self._calling.append((actor, name))
+        try:
+            yield
+        finally:
+            self._calling.remove((actor, name))
 
     def in_use(self) -> set[str]:
         last_seen, now_ms = self._session.last_seen.copy(), self._clock()
@@ -102,65 +147,80 @@ class Conversations:
             name for name, at_ms in last_seen.items() if len(last_seen) == 1 or now_ms - at_ms < LATELY_MS
         }
 
-    def names(self, actor: Actor | None, default: str) -> list[str]:
+    def names(self, actor: Actor | None) -> list[str]:
         """Those that it may be acting as now. With more than one, its identity is uncertain."""
-        if actor is None:
-            return sorted(self.in_use()) or [default]
-        if actor.parent is not None:
-            return [actor.name or actor.given_name]
-        if actor.distinct and actor.name:
+        if actor is not None and actor.distinct and actor.name:
             return [actor.name]
-        free = self.in_use() - (self._of_helpers() - {default} if actor.distinct else set())
-        others = {name for one in self._actors.values() if one.parent is None for name in one.names}
-        return sorted(free - (others - actor.names) or free) or [default]
+        return self._callers(actor)
 
-    def in_shell(self, ids: Sequence[str], default: str) -> list[str]:
-        """A command does not say which helper ran it, except under Codex."""
+    def _callers(self, actor: Actor | None) -> list[str]:
+        """The names that it has in use, or else the one that it would have."""
+        if actor is None:
+            return sorted(self.in_use()) or [self._naming.first]
+        known = actor.names | {actor.default}
+        own = set(known)
+        if self._roots() == [actor]:
+            # Calls that no hook told of are then its own.
+            others = [one for one in self._actors.values() if one.distinct or one.parent is None]
+            own |= self.in_use().difference(*(one.names | {one.default} for one in others))
+            own -= {name for one, name in self._calling if one not in (None, actor)} - known
+        return sorted(own & self.in_use()) or [actor.name or actor.default]
+
+    def suspects(self, within: Actor | None = None) -> list[Actor]:
+        """Who may have made a call that nothing attributes. Helpers count once they have called."""
+        working = [one for one in self._helpers(within) if one.name and not one.stopped]
+        return [*([within] if within else self._roots()), *working]
+
+    def callers(self, actors: Sequence[Actor]) -> list[str]:
+        """What a call that gives no name may act as, if one of these made it."""
+        return sorted({name for actor in actors for name in self._callers(actor)}) or self._callers(None)
+
+    def is_alone(self, actor: Actor) -> bool:
+        return len(self._actors) == 1 and actor.default == self._naming.first
+
+    def in_shell(self, ids: Sequence[str]) -> list[str]:
+        """Few clients say which helper ran a command."""
         actor = self.find(ids)
-        conversations = [one for one in self._actors.values() if one.parent is None]
-        if actor is None and len(conversations) == 1:
-            actor = conversations[0]
         if actor is not None and actor.parent is not None:
-            return [actor.name] if actor.name else self.names(None, default)
-        working = {one.name for one in self._helpers(actor) if one.name and not one.stopped}
-        return sorted(working.union(self.names(actor, default)))
+            return self.names(actor if actor.name else actor.parent)
+        return sorted({name for one in self.suspects(actor) for name in self.names(one)}) or self.names(None)
 
-    def standing(self, actor: Actor, holder: str, request: Request, default: str) -> Standing:
+    def standing(self, actor: Actor, holder: str, request: Request) -> Standing:
         """How the holder of a claim stands to the actor. Only another's claim may block it."""
-        names = self.names(actor, default)
-        if len(names) > 1:
+        if len(self.names(actor)) > 1 or any(holder in self.names(one) for one in actor.possible_parents):
             return "unsure"
         # A helper edits for its parent.
         line = [actor, *filter(None, [actor.parent])]
-        if any(holder in self.names(one, default) or (one.distinct and holder in one.names) for one in line):
+        if any(holder in self.names(one) or (one.distinct and holder in one.names) for one in line):
             return "own"
         if not request.sure or any(holder in one.aliases or holder in one.names for one in line):
             return "unsure"
-        users = [one for one in self._actors.values() if holder in one.names or holder == one.given_name]
-        if actor.distinct and any(holder in one.names and not one.stopped for one in users):
+        users = [one for one in self._actors.values() if holder in one.names or holder == one.default]
+        if any(holder in one.names and not one.stopped for one in users):
             return "other"
-        is_near = users or holder == default or holder in self._session.last_seen or holder in request.kin
+        is_near = users or holder in (self._naming.first, *self._session.last_seen, *request.kin)
         return "unsure" if is_near else "other"
 
-    def dismiss(self, actor: Actor, request: Request, default: str) -> None:
+    def dismiss(self, actor: Actor, request: Request) -> None:
         """Ends a helper's keep-alive, so that what it still holds runs out."""
         leaving = [actor]
         if actor.parent is None:
             # Which of a sort has stopped is not said, so their claims are kept until all have.
-            sort = (request.conversation, request.kind)
+            sort = (actor.id, request.kind)
             self._running[sort] = max(0, self._running.get(sort, 0) - 1)
             alike = [one for one in self._helpers(actor) if one.kind == request.kind]
             leaving = [] if self._running[sort] else alike
         for one in leaving:
             one.stopped = True
-        staying = [one for one in self._actors.values() if one.distinct and not one.stopped]
-        kept = {default}.union(*(one.names for one in staying))
-        for one in leaving:
-            for name in {one.given_name, *one.names} - kept:
-                self._session.last_seen.pop(name, None)
+        theirs, kept = {one.default for one in leaving}, set[str]()
+        for one in self._actors.values():
+            if not one.stopped:
+                kept |= {one.default} | (one.names if one.distinct else one.names - theirs)
+        for name in theirs.union(*(one.names for one in leaving)) - kept:
+            self._session.last_seen.pop(name, None)
+
+    def _roots(self) -> list[Actor]:
+        return [one for one in self._actors.values() if one.parent is None and not one.stopped]
 
     def _helpers(self, of: Actor | None) -> list[Actor]:
         return [one for one in self._actors.values() if one.parent is not None and of in (None, one.parent)]
-
-    def _of_helpers(self) -> set[str]:
-        return {name for one in self._helpers(None) for name in (one.given_name, *one.names)}

@@ -3,16 +3,28 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tallyboard.fleet.clients.hooks.events import EVENTS, GONE, HookEvent, Moment
+from tallyboard.fleet.clients.hooks.events import BOARD_TOOLS, EVENTS, GONE, HookEvent, Moment
 
 # Their events say which helper caused them.
 _NAME_HELPERS = ("claude", "codex", "opencode")
 # They can tell the model something about an edit that they let pass.
 _TAKE_WARNINGS = ("claude", "codex")
+# They have one conversation at a time, so one that starts in any of these ways replaces the last.
+_ONE_AT_A_TIME = ("claude", "gemini")
+_SWITCHES = ("resume", "fork", "compact")
+# Where the client was started. A hook runs wherever the agent's shell has gone.
+PROJECT_VARIABLES = {
+    "claude": "CLAUDE_PROJECT_DIR",
+    "gemini": "GEMINI_PROJECT_DIR",
+    "copilot": "COPILOT_PROJECT_DIR",
+}
+# Cursor's word for "this hook does not object". It may take silence for a refusal.
+NO_OBJECTION = {"permission": "allow"}
 
 _PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "target_file")
 _PATCH_KEYS = ("command", "patchText", "patch", "input")
@@ -27,16 +39,24 @@ class Request(NamedTuple):
     # The client's id for the helper that is acting, and what sort of helper it is.
     helper: str = ""
     kind: str = ""
+    # Where the agent is, and where its client was started.
     folder: str = ""
+    project: str = ""
     # The files of an edit, absolute.
     paths: Sequence[str] = ()
     # The `agent` argument of the tool that was used, and names given to `tallyboard` in a shell.
     called_as: str = ""
     shell_names: Sequence[str] = ()
+    # A call of the board: its tool, a digest of its arguments, and the client's id for it.
+    tool: str = ""
+    digest: int = 0
+    call_id: str = ""
+    # Whether the client's plug-in puts the name that it is told into that call.
+    takes_name: bool = False
     names_helpers: bool = True
     takes_warnings: bool = True
     # It starts in place of the last conversation.
-    cleared: bool = False
+    replaces: bool = False
     # Gemini CLI announces a compaction before it knows whether there will be one.
     tentative: bool = False
     # TALLYBOARD_AGENT, which Codex passes to hooks but not to servers.
@@ -57,6 +77,8 @@ class Outcome(NamedTuple):
 
     text: str = ""
     objects: bool = False
+    # The name for the call that is about to be made.
+    agent: str = ""
 
 
 def event_of(client: str, name: str | None, given: dict[str, Any]) -> HookEvent | None:
@@ -73,24 +95,37 @@ def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None
     tool, arguments = _text(given, "tool_name", "toolName"), _arguments(given)
     if event.matcher and not re.fullmatch(event.matcher, tool):
         return None
+    # What is said after an interrupted tool may never reach the model.
+    if given.get("is_interrupt"):
+        return None
+    called = re.fullmatch(BOARD_TOOLS[client], tool) if client in BOARD_TOOLS else None
+    moment: Moment = "call" if called and event.moment == "edit" else event.moment
+    conversation, helper = _who(client, moment, given)
     must_stop = bool(given.get("stop_hook_active")) or given.get("status") in ("aborted", "error")
     roots = given.get("workspace_roots")
     root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else ""
     folder = _text(given, "cwd") or root or os.getcwd()
+    project = os.environ.get(PROJECT_VARIABLES[client], "") if client in PROJECT_VARIABLES else root
+    source = given.get("source")
     command = _text(arguments, "command") if event.moment == "tool" else ""
     claims_in_shell = "tallyboard" in command and "claim_" in command
     return Request(
-        event.moment,
-        conversation=_text(given, "conversation_id", "session_id", "sessionId"),
-        helper=_text(given, "agent_id") if client in _NAME_HELPERS else "",
+        moment,
+        conversation=conversation,
+        helper=helper,
         kind=_text(given, "agentName"),
         folder=folder,
-        paths=[os.path.join(folder, path) for path in _edited(arguments)] if event.moment == "edit" else (),
+        project=project if os.path.isdir(project) else folder,
+        paths=[os.path.join(folder, path) for path in _edited(arguments)] if moment == "edit" else (),
         called_as=_text(arguments, "agent"),
         shell_names=re.findall(_SHELL_NAME, command[:4096]) if claims_in_shell else (),
+        tool=called[1] if called else "",
+        digest=digest(arguments) if moment == "call" else 0,
+        call_id=_text(given, "tool_use_id") if called else "",
+        takes_name=client == "opencode",
         names_helpers=client in _NAME_HELPERS,
         takes_warnings=client in _TAKE_WARNINGS,
-        cleared=given.get("source") == "clear",
+        replaces=source == "clear" or (client in _ONE_AT_A_TIME and source in _SWITCHES),
         tentative=client == "gemini" and given.get("trigger") == "auto",
         named=os.environ.get("TALLYBOARD_AGENT", ""),
         client=client,
@@ -98,6 +133,21 @@ def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None
         is_under_runner="TALLYBOARD_FENCE" in os.environ,
         must_stop=must_stop,
     )
+
+
+def _who(client: str, moment: Moment, given: dict[str, Any]) -> tuple[str, str]:
+    """The conversation and the helper. Cursor and Copilot CLI give a helper's own events its id alone."""
+    conversation = _text(given, "conversation_id", "session_id", "sessionId")
+    if client in _NAME_HELPERS:
+        return conversation, _text(given, "agent_id")
+    if moment not in ("helper_start", "helper_stop"):
+        return conversation, ""
+    return _text(given, "parent_conversation_id") or conversation, _text(given, "agentId")
+
+
+def digest(arguments: Mapping[str, Any]) -> int:
+    rest = {name: value for name, value in arguments.items() if name != "agent"}
+    return zlib.crc32(json.dumps(rest, sort_keys=True).encode())
 
 
 def _text(fields: dict[str, Any], *names: str) -> str:
@@ -122,7 +172,13 @@ def _edited(arguments: dict[str, Any]) -> list[str]:
 
 
 def write(client: str, event: HookEvent, given: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
-    """It never says "allow", which would skip the person's own permission rules."""
+    """Empty for no answer. Only Cursor is told "allow": elsewhere that skips the person's own rules."""
+    if outcome.agent:
+        return {"agent": outcome.agent}
+    if needs_verdict(client, event) and not outcome.objects:
+        return NO_OBJECTION
+    if not outcome.text:
+        return {}
     if not outcome.objects:
         return _context(client, event, given, outcome.text)
     if event.moment == "edit":
@@ -132,6 +188,10 @@ def write(client: str, event: HookEvent, given: dict[str, Any], outcome: Outcome
         "cursor": {"followup_message": outcome.text},
         "gemini": {"decision": "deny", "reason": outcome.text},
     }.get(client, {"decision": "block", "reason": outcome.text})
+
+
+def needs_verdict(client: str, event: HookEvent) -> bool:
+    return client == "cursor" and event.moment in ("edit", "helper_start")
 
 
 def gone_warning(client: str, event: HookEvent) -> dict[str, Any] | None:
@@ -145,6 +205,8 @@ def gone_warning(client: str, event: HookEvent) -> dict[str, Any] | None:
 
 
 def _context(client: str, event: HookEvent, given: dict[str, Any], text: str) -> dict[str, Any]:
+    if client == "gemini":
+        text = _in_square_brackets(text)
     if client == "copilot" and event.moment == "prompt":
         # This replaces the prompt, which must not be lost.
         prompt = _text(given, "transformedPrompt", "prompt")
@@ -154,6 +216,13 @@ def _context(client: str, event: HookEvent, given: dict[str, Any], text: str) ->
         "cursor": {"additional_context": text},
         "copilot": {"additionalContext": text},
     }.get(client) or {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
+
+
+def _in_square_brackets(text: str) -> str:
+    """Gemini CLI escapes every `<`, so the board's tags would look like those that an agent has forged."""
+    return re.sub(
+        r"(?i)<(/?bb:body[^>\n]*)>|bb:(?=body)", lambda found: f"[{found[1]}]" if found[1] else "bb_", text
+    )
 
 
 def _denial(client: str, event: HookEvent, text: str) -> dict[str, Any]:

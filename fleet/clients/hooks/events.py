@@ -6,7 +6,22 @@ from typing import Literal, NamedTuple
 
 from tallyboard.fleet.clients.hooks import opencode
 
-Moment = Literal["start", "compact", "prompt", "edit", "tool", "helper_start", "helper_stop", "stop"]
+# "call" comes before one of the board's tools, by the same event as "edit".
+Moment = Literal["start", "compact", "prompt", "edit", "call", "tool", "helper_start", "helper_stop", "stop"]
+
+# Cursor does not say which server a tool is of.
+TOOLS = (
+    "join|status|wait|add_tasks|edit_task|claim_task|release_task|update_state|link_state|get_state|"
+    "list_keys|search_keys|claim_paths|release_paths|say|ack_mail|read_mail|review"
+)
+# How each client names the board's tools. Codex needs no hook for them: its calls say whose they are.
+BOARD_TOOLS = {
+    "claude": r"mcp__tallyboard__(\w+)",
+    "opencode": r"tallyboard_(\w+)",
+    "cursor": f"MCP:({TOOLS})",
+    "gemini": r"mcp_tallyboard_(\w+)",
+    "copilot": r"tallyboard-(\w+)",
+}
 
 # What to give a client as the hook's time limit. The hook gives up sooner.
 TIMEOUT_S = 15
@@ -34,6 +49,10 @@ class HookEvent(NamedTuple):
         return ("--event", self.name) if self.needs_flag else ()
 
 
+def _before(client: str, edits: str) -> str:
+    return f"^({edits}|{BOARD_TOOLS[client]})$"
+
+
 def _like_claude(edits: str) -> tuple[HookEvent, ...]:
     return (
         # It also follows a compaction.
@@ -48,13 +67,18 @@ def _like_claude(edits: str) -> tuple[HookEvent, ...]:
 
 
 EVENTS: dict[str, tuple[HookEvent, ...]] = {
-    "claude": _like_claude("Edit|Write|MultiEdit|NotebookEdit"),
+    "claude": (
+        *_like_claude(_before("claude", "Edit|Write|MultiEdit|NotebookEdit")),
+        HookEvent("PostToolUseFailure", "tool"),
+    ),
     "codex": _like_claude("apply_patch|Edit|Write"),
     # Nothing is registered for these: the plug-in sends them.
     "opencode": (
         HookEvent("chat.message", "prompt"),
         HookEvent("session.compacted", "compact"),
-        HookEvent("tool.execute.before", "edit", "edit|write|multiedit|patch|apply_patch"),
+        HookEvent(
+            "tool.execute.before", "edit", _before("opencode", "edit|write|multiedit|patch|apply_patch")
+        ),
         HookEvent("tool.execute.after", "tool"),
         HookEvent("helper.message", "helper_start"),
         HookEvent("helper.idle", "helper_stop"),
@@ -64,15 +88,18 @@ EVENTS: dict[str, tuple[HookEvent, ...]] = {
     "cursor": (
         HookEvent("sessionStart", "start"),
         HookEvent("preCompact", "compact"),
-        HookEvent("preToolUse", "edit", "Write|Delete"),
+        HookEvent("preToolUse", "edit", _before("cursor", "Write|Delete")),
         HookEvent("postToolUse", "tool"),
+        HookEvent("postToolUseFailure", "tool"),
+        HookEvent("subagentStart", "helper_start"),
+        HookEvent("subagentStop", "helper_stop"),
         HookEvent("stop", "stop"),
     ),
     "gemini": (
         HookEvent("SessionStart", "start"),
         HookEvent("PreCompress", "compact"),
         HookEvent("BeforeAgent", "prompt"),
-        HookEvent("BeforeTool", "edit", "^(write_file|replace)$"),
+        HookEvent("BeforeTool", "edit", _before("gemini", "write_file|replace")),
         HookEvent("AfterTool", "tool"),
         HookEvent("AfterAgent", "stop"),
     ),
@@ -81,8 +108,14 @@ EVENTS: dict[str, tuple[HookEvent, ...]] = {
         HookEvent("preCompact", "compact", needs_flag=True),
         # What a command prints for userPromptSubmitted is dropped.
         HookEvent("userPromptTransformed", "prompt", needs_flag=True),
-        HookEvent("preToolUse", "edit", "edit|create|str_replace_editor|apply_patch", needs_flag=True),
+        HookEvent(
+            "preToolUse",
+            "edit",
+            _before("copilot", "edit|create|str_replace_editor|apply_patch"),
+            needs_flag=True,
+        ),
         HookEvent("postToolUse", "tool", needs_flag=True),
+        HookEvent("postToolUseFailure", "tool", needs_flag=True),
         HookEvent("subagentStart", "helper_start", needs_flag=True),
         HookEvent("subagentStop", "helper_stop", needs_flag=True),
         HookEvent("agentStop", "stop", needs_flag=True),

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,11 +12,12 @@ from typing import Any
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.gateway import Answered, Gateway
 from tallyboard.board.protocol.session import Session
-from tallyboard.fleet.clients import processes
 from tallyboard.fleet.clients.hooks import delivery_state, messages, socket_client
+from tallyboard.fleet.clients.hooks.announcements import Announcements
 from tallyboard.fleet.clients.hooks.conversations import Actor, Conversations
 from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
 from tallyboard.fleet.clients.hooks.meter import Meter, is_metered
+from tallyboard.fleet.clients.hooks.naming import Naming
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.clock import Clock
 
@@ -52,66 +53,105 @@ class HookHandler:
         self._session = session
         self._clock = clock
         self._client = client
-        self._conversations = Conversations(session, clock)
+        self._naming = Naming(client)
+        self._conversations = Conversations(session, clock, self._naming)
+        self._announcements = Announcements()
         self._board = ""
         # For calls that must leave out no holder, renew no claim, and make no agent look active.
         self._nobody = f"hook-{secrets.token_hex(6)}"
-        # Conversations that the client has named in its calls, and mail that their replies showed.
+        # Conversations that have called, and mail that their replies showed.
         self._callers: dict[str, None] = {}
         self._shown: dict[tuple[str | None, str], None] = {}
 
     async def answer(self, request: Request, has_socket: bool = True) -> Outcome:
         give_up_at = asyncio.get_running_loop().time() + _COUNTING_S
+        self._naming.has_socket = has_socket
         is_new = self._conversations.find([request.conversation]) is None
-        actor = self._conversations.meet(request)
-        if is_new:
-            may_rename = actor.parent is None and (request.sure or not has_socket)
-            self._take_up(actor.parent or actor, request, may_rename)
-        default = await self._default_name()
-        if actor.parent is not None and list(self._callers) == [actor.id]:
-            # This server is the helper's alone, so its calls need no name, and its parent's is elsewhere.
-            self._conversations.assign(actor, self._conversations.in_use())
-            default = delivery_state.read(*self._key(actor.parent)).get("name", default)
-        elif request.moment == "tool":
-            self._conversations.learn(actor, request.called_as, default)
+        actor = await self._meet(request)
+        if is_new and actor.kind is not None and request.client == "cursor" and actor.distinct:
+            # Its hook at a helper's start can say nothing.
+            with delivery_state.editing(*self._key(actor)) as noted:
+                noted["notes"] = [messages.contract(actor.default)]
+        if request.moment == "call":
+            name, *others = self._conversations.callers([actor])
+            told = name if request.takes_name and not (others or request.called_as) else ""
+            self._announcements.add(actor, request, told)
+            return Outcome(agent=told)
+        self._announcements.withdraw(actor, request)
+        if request.moment == "tool":
+            self._conversations.learn(actor, request.called_as)
         # The tasks of the agent that acted, by its name, if the board is asked for news.
         held: dict[str, Any] = {}
         match request.moment:
             case "edit":
-                outcome = await self._edit(actor, request, default)
+                outcome = await self._edit(actor, request)
             case "stop" if request.must_stop:
                 outcome = Outcome()
             case "stop":
-                outcome = await self._remind(self._conversations.names(actor, default), held)
+                outcome = await self._remind(self._conversations.names(actor), held)
             case "helper_start":
-                outcome = Outcome(messages.contract(actor.name or actor.given_name))
+                outcome = Outcome(messages.contract(actor.name or actor.default))
             case "helper_stop":
-                self._conversations.dismiss(actor, request, default)
+                self._conversations.dismiss(actor, request)
                 outcome = Outcome()
             case "compact":
                 self._forget_brief(actor, request)
                 outcome = Outcome()
             case _:
-                outcome = Outcome(await self._deliver(actor, request, default, held))
+                outcome = Outcome(await self._deliver(actor, request, held))
         if is_metered(request):
-            name, tasks = next(iter(held.items()), (default, None))
+            name, tasks = next(iter(held.items()), ((actor.parent or actor).default, None))
             with suppress(Refusal, OSError):
                 async with asyncio.timeout_at(give_up_at):
                     meter = Meter(request, await self._board_id(), partial(self._ask, "report_usage"))
                     await meter.tick(self._clock(), name, tasks)
         return outcome._replace(text=messages.inert(outcome.text))
 
-    async def observe(
-        self, tool: str, arguments: Mapping[str, Any], caller: object, answer: Answered
-    ) -> None:
-        """One of the client's MCP calls has been answered."""
-        if isinstance(caller, str):
-            self._callers[caller] = None
+    async def call(
+        self, tool: str, arguments: Mapping[str, Any], meta: Mapping[str, Any], tool_set: str | None = None
+    ) -> Answered:
+        """One of the client's MCP calls, under the name and in the worktree of whoever made it."""
+        given = name if isinstance(name := arguments.get("agent"), str) else ""
+        if isinstance(thread := meta.get("threadId"), str) and thread:
+            actors = [self._conversations.find([thread]) or await self._meet(Request("call", thread))]
+        else:
+            actors = self._announcements.take(tool, arguments, given, meta.get("claudecode/toolUseId"))
+        caller = actors[0] if len(actors) == 1 else None
+        actors = actors or self._conversations.suspects()
+        names = [given] if given else self._conversations.callers(actors)
+        if given and caller is None:
+            actors = [one for one in actors if given in (one.default, *one.names)] or actors
+        if caller is not None:
+            self._callers[caller.id] = None
+        session = self._session_of(actors, () if given else names)
+        with self._conversations.calling(caller, given):
+            answer = await self._dispatcher.call(session, tool, arguments, tool_set)
+        if len(names) == len(actors) == 1 and (caller or not given):
+            self._conversations.learn(actors[0], names[0])
+        await self._observe(tool, names if actors or given else self._conversations.in_use(), answer)
+        return answer
+
+    def _session_of(self, actors: Sequence[Actor], names: Sequence[str]) -> Session:
+        """For a call that one of these made, under one of these names unless it gives its own."""
+        session = self._session
+        places = {one.place for one in actors}
+        # A worktree may have been removed since.
+        if len(places) == 1 and (place := places.pop()) is not None and os.path.isdir(place.folder):
+            session = replace(session, place=place)
+        if not (actors and names) or self._conversations.is_alone(actors[0]):
+            return session
+        if len(names) > 1:
+            # A call that needs a name is then refused.
+            return replace(session, last_seen=dict.fromkeys(names, self._clock()))
+        is_made_up = len(actors) == 1 and actors[0].default != self._naming.first
+        made_up = actors[0].default if is_made_up else session.generated_name
+        return replace(session, generated_name=made_up, agent=names[0])
+
+    async def _observe(self, tool: str, names: Collection[str], answer: Answered) -> None:
         if tool in ("read_mail", "wait"):
-            names = [arguments["agent"]] if arguments.get("agent") else self._conversations.in_use()
             # These replies are cut to the same budget as data and as text.
             for message in (await answer.data()).get("messages", ()):
-                self._shown |= {(str(name), message["id"]): None for name in names}
+                self._shown |= {(name, message["id"]): None for name in names}
         for remembered in (self._callers, self._shown):
             if len(remembered) > _REMEMBERED:
                 remembered.clear()
@@ -130,11 +170,13 @@ class HookHandler:
         return {"familiar": familiar, "names": list(self._session.last_seen)}
 
     async def in_shell(self, ids: Sequence[str]) -> list[str]:
-        return self._conversations.in_shell(ids, await self._default_name())
+        await self._find_first_name()
+        return self._conversations.in_shell(ids)
 
     async def push(self, wait_s: float) -> str | None:
         """Mail for the client's own conversation, empty if none came. None while its name is uncertain."""
-        name, *others = self._conversations.names(self._conversations.latest(), await self._default_name())
+        await self._find_first_name()
+        name, *others = self._conversations.names(self._conversations.latest())
         if others:
             return None
         key = await self._state_key(name)
@@ -161,11 +203,17 @@ class HookHandler:
     async def _ask(self, operation: str, /, **arguments: Any) -> dict[str, Any]:
         return await (await self._call(operation, arguments)).data()
 
-    async def _default_name(self) -> str:
+    async def _meet(self, request: Request) -> Actor:
+        if request.named and not self._session.default_name:
+            with suppress(Refusal):
+                self._session.default_name = Arguments.parse({"agent": request.named}).agent
+        await self._find_first_name()
+        return self._conversations.meet(request)
+
+    async def _find_first_name(self) -> None:
         session = self._session
-        if session.token_sha256 is None:
-            return session.default_name or session.generated_name
-        return str((await self._ask("whoami"))["agent"] or session.generated_name)
+        name = (await self._ask("whoami"))["agent"] if session.token_sha256 else session.default_name
+        self._naming.first, self._naming.is_chosen = name or session.generated_name, bool(name)
 
     async def _board_id(self) -> str:
         self._board = self._board or (await self._ask("head"))["board"]
@@ -173,20 +221,6 @@ class HookHandler:
 
     async def _state_key(self, name: str) -> tuple[str, ...]:
         return "agent", await self._board_id(), name
-
-    def _take_up(self, actor: Actor, request: Request, may_rename: bool) -> None:
-        """A conversation that is resumed goes on under its name, which its claims and mail are under."""
-        session = self._session
-        if request.named and not session.default_name:
-            with suppress(Refusal):
-                session.default_name = Arguments.parse({"agent": request.named}).agent
-        before = delivery_state.read("conversation", actor.id) if actor.id else {}
-        if not before.get("name"):
-            return
-        actor.aliases.add(before["name"])
-        is_free = before["client"] == self._client or not processes.is_running(before["client"])
-        if may_rename and is_free and not session.last_seen:
-            session.generated_name = before["name"]
 
     def _key(self, actor: Actor) -> tuple[str, ...]:
         return "conversation", actor.id or self._client
@@ -196,19 +230,14 @@ class HookHandler:
             if not request.tentative or self._clock() - noted.get("briefed_ms", 0) > _TENTATIVE_MS:
                 noted.pop("briefed_ms", None)
 
-    async def _deliver(self, actor: Actor, request: Request, default: str, held: dict[str, Any]) -> str:
-        names = self._conversations.names(actor, default)
+    async def _deliver(self, actor: Actor, request: Request, held: dict[str, Any]) -> str:
+        names = self._conversations.names(actor)
         if len(names) > 1 and request.called_as in names:
             names = [request.called_as]
-        # A helper that has no name of its own works for its parent, whose mail is not for it.
-        is_stand_in = actor.parent is not None and names[0] in self._conversations.names(
-            actor.parent, default
-        )
-        name = names[0] if len(names) == 1 and not is_stand_in else None
-        working = (
-            self._conversations.names(actor.parent, default) if actor.parent and not actor.name else names
-        )
-        for one in set(working) & set(self._session.last_seen):
+        # A helper may use its parent's name, but that one's mail is not for it.
+        parents = self._conversations.names(actor.parent) if actor.parent else []
+        name = names[0] if len(names) == 1 and names[0] not in parents else None
+        for one in {*names, *parents} & set(self._session.last_seen):
             self._session.touch(one, self._clock())
         with delivery_state.editing(*self._key(actor)) as noted:
             parts: list[str] = noted.pop("notes", [])
@@ -293,12 +322,12 @@ class HookHandler:
             done["mail"] = max([done.get("mail", 0), *map(_position, passed)])
         return parts
 
-    async def _edit(self, actor: Actor, request: Request, default: str) -> Outcome:
+    async def _edit(self, actor: Actor, request: Request) -> Outcome:
         if not request.paths:
             return Outcome()
         rows = (await self._ask("path_holders", agent=self._nobody, paths=request.paths))["holders"]
         standing = {
-            holder: self._conversations.standing(actor, holder, request, default)
+            holder: self._conversations.standing(actor, holder, request)
             for holder in {row["agent"] for row in rows}
         }
         if others := [row for row in rows if standing[row["agent"]] == "other"]:

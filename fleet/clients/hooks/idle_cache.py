@@ -55,4 +55,4 @@ def _key(request: Request, client: str) -> tuple[str, ...]:
 def _asker(request: Request, client: str, board: str | None) -> str:
     """All that decides which board is asked, and as whom."""
     variables = (os.environ.get(name, "") for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN"))
-    return socket_client.short_hash(client, request.folder, request.named, board or "", *variables)
+    return socket_client.short_hash(client, request.project, request.named, board or "", *variables)

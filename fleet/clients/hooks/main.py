@@ -5,6 +5,8 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from tallyboard.fleet.clients import processes
 from tallyboard.fleet.clients.hooks import dialects, socket_client
@@ -26,21 +28,24 @@ def main(client: str, words: Sequence[str]) -> None:
 
 def run(client: str, event_name: str | None, board: str | None) -> None:
     """Always succeeds: some clients refuse the tool call when its hook fails."""
+    answer: dict[str, Any] = {}
     try:
         given = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", errors="replace"))
         if not isinstance(given, dict):
             raise ValueError("the input is not a JSON object")
-        event = dialects.event_of(client, event_name, given)
-        request = event and dialects.read(client, event, given)
-        if event and request and (outcome := _answer(client, request, board)).text:
-            line = json.dumps(dialects.write(client, event, given, outcome)) + "\n"
-            # Unbuffered, so that a client that has gone is noticed here and not at the exit.
-            with open(sys.stdout.fileno(), "wb", closefd=False) as out:
-                out.write(line.encode())
+        if event := dialects.event_of(client, event_name, given):
+            # What stands if the board cannot be asked.
+            answer = dialects.write(client, event, given, Outcome())
+            if request := dialects.read(client, event, given):
+                answer = dialects.write(client, event, given, _answer(client, request, board))
     except json.JSONDecodeError as error:
         _give_up(f"its input is not JSON ({error}). A client runs this command, and writes that input.")
     except Exception as error:
         _give_up(str(error))
+    if answer:
+        # Unbuffered, so that a client that has gone is noticed here and not at the exit.
+        with suppress(OSError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
+            out.write(json.dumps(answer).encode() + b"\n")
 
 
 def _give_up(cause: str) -> None:
@@ -50,7 +55,8 @@ def _give_up(cause: str) -> None:
 def _answer(client: str, request: Request, board: str | None) -> Outcome:
     family = processes.family(processes.ancestors())
     outcome = _from_socket(client, family, request)
-    if outcome is not None or request.moment == "helper_stop" or not _may_have_board(request.folder, board):
+    is_for_a_server = request.moment in ("call", "helper_stop")
+    if outcome is not None or is_for_a_server or not _may_have_board(request.project, board):
         return outcome or Outcome()
     from tallyboard.fleet.clients.hooks import idle_cache
 
@@ -65,14 +71,14 @@ def _answer(client: str, request: Request, board: str | None) -> Outcome:
 def _from_socket(client: str, family: list[Process], request: Request) -> Outcome | None:
     found = socket_client.of_client(family[0]) if family else []
     if not found and client == "cursor":
-        found = socket_client.of_editor(family, request.folder)
+        found = socket_client.of_editor(family, request.project)
     # One process may serve several projects.
-    here = [server for server in found if socket_client.serves(server, request.folder)] or found
+    here = [server for server in found if socket_client.serves(server, request.project)] or found
     choice = socket_client.choose(
         here, ids=[request.helper or request.conversation], called_as=request.called_as
     )
     request = request._replace(sure=choice.sure, kin=choice.kin)
-    if request.moment == "helper_stop":
+    if request.moment == "helper_stop" or (request.moment == "call" and not choice.sure):
         asked = here
     elif len(choice.likeliest) > 1 and request.moment not in ("edit", "helper_start"):
         # It might be told another conversation's mail.
@@ -83,7 +89,7 @@ def _from_socket(client: str, family: list[Process], request: Request) -> Outcom
     answer = next((answer for answer in answers if answer is not None), None)
     if answer is not None and "text" not in answer:
         raise RuntimeError(answer.get("error", "`tallyboard mcp` did not answer in time."))
-    return None if answer is None else Outcome(answer["text"], answer["objects"])
+    return None if answer is None else Outcome(**answer)
 
 
 def _may_have_board(folder: str, board: str | None) -> bool:

@@ -95,7 +95,11 @@ def of_editor(family: list[Process], within: str) -> list[HookSocket]:
 
 
 def serves(server: HookSocket, path: str) -> bool:
-    return (os.path.realpath(path) + "/").startswith(server.root.rstrip("/") + "/")
+    """Also if `path` is a worktree of the project that lies outside it, as Cursor's do."""
+    folders = [path]
+    with suppress(OSError, ValueError), open(os.path.join(path, ".git"), "rb") as link:
+        folders.append(os.path.join(path, os.fsdecode(link.readline()).strip().removeprefix("gitdir: ")))
+    return any((os.path.realpath(one) + "/").startswith(server.root.rstrip("/") + "/") for one in folders)
 
 
 def ask(server: HookSocket, question: str, **details: Any) -> dict[str, Any] | None:

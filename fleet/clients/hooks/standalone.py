@@ -54,7 +54,7 @@ def answer(request: Request, family: list[Process], board: str | None) -> Outcom
 async def ask(
     request: Request, family: list[Process], board: str | None, clock: Clock | None = None
 ) -> Outcome:
-    folder = Path(request.folder).resolve()
+    folder = Path(request.project).resolve()
     place = Place(folder, find_checkout(folder))
     session = local_session("hook", place, board)
     if family:

@@ -8,8 +8,6 @@ import re
 import pytest
 
 from tallyboard.board.dispatch import keepalive
-from tallyboard.board.render.answer import Answer
-from tallyboard.board.render.reply import Reply
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.clients.hooks import dialects
 from tallyboard.fleet.clients.hooks.events import EVENTS
@@ -42,22 +40,22 @@ class Client:
         given = {"session_id": self.conversation, "cwd": os.getcwd(), **given}
         request = dialects.read(self.name, event, given)
         outcome = request and await self.handler.answer(request)
-        return dialects.write(self.name, event, given, outcome) if outcome and outcome.text else None
+        return dialects.write(self.name, event, given, outcome or dialects.Outcome()) or None
 
     async def told(self, moment, **given):
         answer = await self.hook(moment, **given)
         return answer and answer["hookSpecificOutput"]["additionalContext"]
 
     async def call(self, tool, helper=None, **arguments):
-        answer = await self.dispatcher.call(self.session, tool, arguments)
-        text = await answer.text()
-        await self.handler.observe(tool, arguments, None, answer)
+        """With no hook before it, as where `install` has not been run since 0.1.0."""
+        meta = {"threadId": helper or self.conversation} if self.name == "codex" else {}
+        text = await (await self.handler.call(tool, arguments, meta)).text()
         self.after_call = await self.hook("tool", tool_name=tool, tool_input=arguments, agent_id=helper)
         return json.loads(text.split("\n")[0])
 
     async def edit(self, path, **given):
         answer = json.dumps(await self.hook("edit", **EDITS[self.name](path), **given))
-        return "blocked" if '"deny"' in answer else "passed" if answer == "null" else "warned"
+        return "blocked" if '"deny"' in answer else "warned" if "not blocked" in answer else "passed"
 
     async def start_helper(self, helper=None, **given):
         return re.search(r"helper-\w+", str(await self.hook("helper_start", agent_id=helper, **given)))[0]
@@ -265,7 +263,6 @@ async def test_a_helper_with_a_server_of_its_own_need_give_no_name(world):
     parent, helper = Client(world, "codex"), Client(world, "codex")
     await world.add("a")
     await parent.call("claim_paths", paths=["parent.py"])
-    await helper.handler.observe("join", {}, "h1", Answer(Reply({"ok": True})))
     name = (await helper.call("claim_task", "h1"))["agent"]
     await world.lead.say(to=[name], body="FOR THE HELPER")
     assert "FOR THE HELPER" in await helper.told("tool", agent_id="h1")
@@ -292,8 +289,8 @@ async def test_two_conversations_of_one_process_are_told_apart_by_the_names_they
     await client.call("claim_paths", agent="two", paths=["two.py"])
     assert [await client.edit("one.py"), await client.edit("two.py")] == ["blocked", "passed"]
     client.conversation = "c3"
-    assert "several agents share" in (await client.hook("prompt"))["context"]
-    assert await client.edit("one.py") == "passed"
+    assert "you are agent-" in (await client.hook("prompt"))["context"]
+    assert await client.edit("one.py") == "blocked"
 
 
 async def test_a_claim_made_in_the_shell_under_another_name_only_warns(world, claude):

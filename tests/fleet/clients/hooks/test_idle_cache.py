@@ -13,7 +13,7 @@ class Hooks:
         self.board, self.clock = world.dispatcher.location, world.clock
 
     def request(self, moment, **more):
-        return Request(moment, **{"conversation": "c1", "folder": os.getcwd(), "named": "ann", **more})
+        return Request(moment, **{"conversation": "c1", "project": os.getcwd(), "named": "ann", **more})
 
     async def run(self, moment="tool", **more):
         return (await standalone.ask(self.request(moment, **more), [], self.board, self.clock)).text
@@ -39,7 +39,7 @@ async def test_an_idle_period_is_one_agents_and_ends_with_an_event_or_a_compacti
         False,
         False,
     ]
-    assert not any([hooks.skips(named="bob"), hooks.skips(helper="h1"), hooks.skips(folder="/")])
+    assert not any([hooks.skips(named="bob"), hooks.skips(helper="h1"), hooks.skips(project="/")])
     await hooks.run("compact")
     assert not hooks.skips()
     assert "your brief" in await hooks.run()
