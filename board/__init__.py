@@ -1,7 +1,11 @@
 """The assembled product and its Python API. Plug-ins that add tools use `tallyboard.board.plugin`."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+if sys.platform == "win32":
+    raise ImportError("Tallyboard does not run on Windows itself. Use it in WSL.")
 
 __all__ = ["Board", "Claim", "NewTask", "Refusal", "Result", "SyncBoard"]
 

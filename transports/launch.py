@@ -7,6 +7,12 @@ from contextlib import suppress
 
 
 def main() -> None:
+    # Before any import that needs Unix's locks or sockets.
+    if sys.platform == "win32":
+        sys.exit(
+            "tallyboard: it does not run on Windows itself. Install WSL with `wsl --install`, "
+            "and install Tallyboard and your coding agents there."
+        )
     words = sys.argv[1:]
     # Imports make many objects and next to no garbage.
     gc.disable()

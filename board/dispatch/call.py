@@ -53,11 +53,12 @@ class Call(NamedTuple):
         )
 
     def authorize(self, ctx: Context) -> None:
-        if ctx.caller.agent is None:
-            self._identify(ctx, ctx.caller)
         if self.operation not in ctx.extensions(OPERATIONS):
             raise Refusal("not_found", f"The policy behind {self.operation.name} has been switched off.")
         access.require(ctx, self.operation.right, self.operation.name)
+        # Last, since giving a name would not help with the others.
+        if ctx.caller.agent is None:
+            self._identify(ctx, ctx.caller)
 
     def answer(self, ctx: Context, reply: Reply[Any], refusal: Refusal | None = None) -> Answer:
         agent, head = ctx.caller.agent, {"ok": refusal is None, **reply.head}

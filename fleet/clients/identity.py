@@ -37,6 +37,8 @@ class Shell(NamedTuple):
 
     names: tuple[str, ...]
     sure: bool
+    # The program above it, if the only sign of an agent is that this one has started `tallyboard mcp`.
+    script: str = ""
 
 
 def current_agent() -> str | None:
@@ -56,9 +58,10 @@ def current_shell() -> Shell | None:
         shell = _by_socket(above) or (_by_conversation() if marked else None)
     if shell is None and not marked:
         return None
+    script = shell.script if shell and not marked else ""
     if named := os.environ.get("TALLYBOARD_AGENT"):
-        return Shell((named,), sure=True)
-    return shell or _by_process(above)
+        return Shell((named,), True, script)
+    return shell._replace(script=script) if shell else _by_process(above)
 
 
 def _up_to_the_client(marked: bool) -> tuple[list[Process], bool]:
@@ -80,17 +83,21 @@ def _conversations() -> list[str]:
 
 def _by_socket(above: list[Process]) -> Shell | None:
     ids = _conversations()
-    groups = [socket_client.of_client(process) for process in above if not process.is_go_between]
+    groups = [
+        (socket_client.of_client(one), "" if one.is_known_client else f"{one.program}, process {one.pid}")
+        for one in above
+        if not one.is_go_between
+    ]
     if os.environ.get("CURSOR_AGENT"):
-        groups.append(socket_client.of_editor(above, os.getcwd()))
-    for group in groups:
+        groups.append((socket_client.of_editor(above, os.getcwd()), ""))
+    for group, script in groups:
         answers = [
             socket_client.ask(server, "who", ids=ids)
             for server in socket_client.choose(group, ids=ids).likeliest
         ]
         if any(answer is not None for answer in answers):
             names = sorted({name for answer in answers if answer for name in answer.get("names", ())})
-            return Shell(tuple(names), sure=len(names) == 1)
+            return Shell(tuple(names), len(names) == 1, script)
     return None
 
 

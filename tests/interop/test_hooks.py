@@ -88,7 +88,12 @@ CLIENTS = {
         lambda tool, given: use(f"tallyboard-{tool}", given),
         lambda path: use("create", {"path": path, "file_text": "x"}),
         lambda line: use("bash", {"command": line, "description": "Run", "initial_wait": 60}),
-        [],
+        [
+            use(
+                "task",
+                {"description": "Help", "prompt": "Assist me", "agent_type": "general-purpose", "name": "a"},
+            )
+        ],
     ),
 }
 
@@ -133,10 +138,7 @@ def test_a_turn_of_work(box, client):
         ],
         "Assist me": [
             *ready,
-            # Codex gives a helper a server of its own, and says which thread calls it.
-            board(
-                "claim_paths", {"paths": ["helper.txt"]} | ({} if client == "codex" else {"agent": "$NAME"})
-            ),
+            board("claim_paths", {"paths": ["helper.txt"]}),
             *(anns, helpers),
         ],
     }
@@ -155,6 +157,7 @@ def test_a_turn_of_work(box, client):
     actors = {
         one["type"]: one["actor"] for one in map(json.loads, box.tallyboard("events", "--json").splitlines())
     }
+    assert not delegation or f"your name is {actors['paths.claimed']}," in said["Assist me"]
     assert (actors["task.claimed"], actors["task.added"], actors.get("grant.issued")) == (name, name, None)
 
 

@@ -24,9 +24,17 @@ def _name(command: click.Command, field: FieldPath) -> str:
     return spell_field(field)
 
 
-def in_shell(refusal: Refusal) -> Refusal:
-    """For a command that runs in an agent's shell."""
-    if refusal.code == "forbidden" and not isinstance(refusal, BadToken):
+def in_shell(refusal: Refusal, script: str) -> Refusal:
+    """For a command that runs in an agent's shell, or under a `script` that was taken for a client."""
+    is_forbidden = refusal.code == "forbidden" and not isinstance(refusal, BadToken)
+    if script and (is_forbidden or (refusal.code == "invalid" and "agents" in refusal.reply())):
+        advice = (
+            f"This command counts as an agent's, because a program above it ({script}) has started "
+            "`tallyboard mcp`. If that is the person's own script, add --as-operator, or set "
+            "TALLYBOARD_DETECT=off."
+        )
+    elif is_forbidden:
         advice = "This is an agent's shell. Add --as-operator only if the person has asked for this."
-        return refusal.replace(also=(*refusal.also, Refusal(refusal.code, advice)))
-    return refusal
+    else:
+        return refusal
+    return refusal.replace(also=(*refusal.also, Refusal(refusal.code, advice)))

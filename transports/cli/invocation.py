@@ -185,8 +185,8 @@ def command(
                     runner.run(function(invocation, **options))
             except Refusal as refusal:
                 # Only if the command has looked: a server acts as nobody's shell.
-                in_shell = invocation is not None and vars(invocation).get("shell") is not None
-                _fail(errors.in_shell(refusal) if in_shell else refusal, as_json)
+                shell = vars(invocation).get("shell") if invocation else None
+                _fail(errors.in_shell(refusal, shell.script) if shell else refusal, as_json)
             except KeyboardInterrupt:
                 sys.exit(130)
             except BrokenPipeError:

@@ -7,7 +7,12 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from tallyboard.fleet.clients.hooks.dialects import gone_warning
+from tallyboard.fleet.clients.hooks.dialects import (
+    NO_OBJECTION,
+    PROJECT_VARIABLES,
+    gone_warning,
+    needs_verdict,
+)
 from tallyboard.fleet.clients.hooks.events import EVENTS, HookEvent
 from tallyboard.fleet.clients.install import manifest
 from tallyboard.fleet.clients.install.config_entry import NAME
@@ -18,6 +23,7 @@ from tallyboard.fleet.program import PROGRAM
 SETTING = "tallyboard.launch"
 
 _FIND = f"t=$(git config {SETTING} || command -v {NAME})"
+_NO_OBJECTION = shlex.quote(json.dumps(NO_OBJECTION))
 _SCRIPT = """\
 #!/bin/sh
 # Written by `tallyboard install`, from installs.json. Changes made here are lost.
@@ -25,11 +31,21 @@ _SCRIPT = """\
 client= clients= program= board=
 if [ "$1" = --for ]; then client=$2; shift 2; fi
 case $client in
-  # Cursor starts the user's hooks and servers outside the project.
-  cursor) cd "${{CURSOR_PROJECT_DIR:-.}}" 2>/dev/null ;;
+  # Cursor starts the user's hooks and servers outside the project. For a server the first variable
+  # is its workspaceFolder, which in the user's file may be left as written, or mean the home folder.
+  cursor) for folder in "$CURSOR_PROJECT_DIR" "$WORKSPACE_FOLDER_PATHS" "${{WORKSPACE_FOLDER_PATHS%%,*}}"; do
+      case ${{folder%/}} in "${{HOME%/}}" | "${{HOME%/}}/.cursor") continue ;; /*) ;; *) continue ;; esac
+      if cd "$folder" 2>/dev/null; then break; fi
+    done ;;
   # Cursor can load Claude Code's hooks too, and has its own from us.
-  claude) if [ "$1" = hook ] && [ -n "$CURSOR_PROJECT_DIR" ]; then exit 0; fi ;;
+  claude) if [ "$1" = hook ] && [ -n "$CURSOR_PROJECT_DIR" ]; then
+      case $(cat) in *'"'[Pp]'reToolUse"'* | *'"'[Ss]'ubagentStart"'*) echo {no_objection} ;; esac
+      exit 0
+    fi ;;
 esac
+# A hook starts wherever the agent's shell has gone, which may be a submodule or another project.
+case $1:$2 in
+{starts}esac
 # From git's files, as Tallyboard finds the board: git itself may be missing, or refuse the folder's owner.
 common() {{
   CDPATH= link=.git
@@ -109,6 +125,8 @@ def script(installed: Manifest) -> str:
         projects="".join(_case(key, project) for key, project in projects),
         pythons="".join(f"{shlex.quote(python)} " for python in pythons),
         warnings="".join(_warning_cases()),
+        no_objection=_NO_OBJECTION,
+        starts="".join(f"  hook:{client}) {_to_project(client)};\n" for client in PROJECT_VARIABLES),
         idle=shlex.quote(str(idle_path())),
     )
 
@@ -135,11 +153,24 @@ def words(scope: Scope, client: str, *arguments: str) -> list[str]:
 
 def hook_line(scope: Scope, client: str, event: HookEvent) -> str:
     """For a shell. It succeeds where Tallyboard is missing, since a failed hook can block every edit."""
+    line = _hook_line(scope, client, event)
+    if not needs_verdict(client, event):
+        return line
+    # Also in other projects, and where Tallyboard is missing or fails.
+    return shlex.join(["sh", "-c", f'a=$({line}); test -n "$a" || a={_NO_OBJECTION}; printf "%s\\n" "$a"'])
+
+
+def _to_project(client: str) -> str:
+    variable = PROJECT_VARIABLES.get(client)
+    return f'test ! -d "${variable}" || cd "${variable}";' if variable else ""
+
+
+def _hook_line(scope: Scope, client: str, event: HookEvent) -> str:
     arguments, warn = ("hook", client, *event.arguments), _warn(client, event)
     if scope == "user":
         line = f"test ! -x {shlex.quote(str(path()))} || exec {shlex.join(words(scope, client, *arguments))}"
         return f"{line}; {warn}" if warn else line
-    line = f'{_FIND}; test ! -x "$t" || exec "$t" {shlex.join(arguments)}'
+    line = f'{_to_project(client)}{_FIND}; test ! -x "$t" || exec "$t" {shlex.join(arguments)}'
     # A teammate who has never installed Tallyboard has no setting, and is not warned.
     return shlex.join(["sh", "-c", f'{line}; test -z "$t" || {warn}' if warn else line])
 

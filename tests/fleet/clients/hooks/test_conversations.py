@@ -246,7 +246,7 @@ def worktree(tmp_path, monkeypatch):
 
 async def stored(world, chat, uri):
     assert (await chat.call("update_state", uri=uri, digest="Notes", source_path="notes.md"))["ok"]
-    return re.search("MAIN|FEATURE", str(await world.lead.get_state(uri=uri, body=True)))[0]
+    return re.search("MAIN|FEATURE", str(await world.lead.get_state(uris=[uri], mode="full")))[0]
 
 
 @pytest.mark.parametrize("then", [".", "vendor", "/"], ids=["at its top", "in a submodule", "out of it"])

@@ -238,3 +238,43 @@ def test_a_server_that_dies_before_it_answers_counts_as_absent(reads):
         listener.listen()
         pool.submit(die)
         assert socket_client.ask(socket_client.HookSocket("dying", [], "/"), "hook") is None
+
+
+@pytest.mark.slow
+def test_a_script_that_has_started_a_server_is_told_why_it_counts_as_an_agent(terminal):
+    with ExitStack() as stack:
+        script = Terminal(stack, [sys.executable, STAND_IN], "")
+        script.connect()
+        for name in ("ann", "bob"):
+            script.call("join", agent=name)
+        grant = ("grant", "ci", "--role", "worker")
+        refused, unnamed = script.run(*grant)[2], script.run("task", "add", "Paint")[2]
+        assert "Several agents" not in refused
+        for err in (refused, unnamed):
+            assert f"(stand_in_client, process {script.process.pid}) has started `tallyboard mcp`" in err
+        assert script.run(*grant, "--as-operator")[0] == 0
+        assert script.run("task", "add", "Paint", TALLYBOARD_DETECT="off")[0] == 0
+
+
+@pytest.mark.slow
+def test_without_a_server_an_edit_is_checked_from_outside_the_project(terminal, tmp_path):
+    subprocess.run([*TALLYBOARD, "call", "claim_paths", '{"paths":["a.py"]}', "--agent", "ann"], check=True)
+    env = {"TALLYBOARD_AGENT": "bob", "CLAUDE_PROJECT_DIR": str(tmp_path)}
+    assert terminal("c1").edit(str(tmp_path / "a.py"), cwd="/", env=env) == "deny"
+
+
+@pytest.mark.parametrize("tool", ["Write", "MCP:join", "Shell"])
+def test_cursor_is_answered_where_there_is_no_objection(tool):
+    given = json.dumps({"hook_event_name": "preToolUse", "tool_name": tool, "tool_input": {"path": "a"}})
+    done = subprocess.run([*TALLYBOARD, "hook", "cursor"], input=given, capture_output=True, text=True)
+    assert json.loads(done.stdout) == {"permission": "allow"}
+
+
+@pytest.mark.parametrize(
+    "code", ["from tallyboard.transports.launch import main; main()", "import tallyboard.board"]
+)
+def test_windows_is_told_to_use_wsl(code):
+    windows = "import sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; "
+    done = subprocess.run([sys.executable, "-c", windows + code, "--help"], capture_output=True, text=True)
+    assert (done.returncode, "WSL" in done.stderr.splitlines()[-1]) == (1, True)
+    assert "launch" not in code or "Traceback" not in done.stderr

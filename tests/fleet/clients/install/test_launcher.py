@@ -1,18 +1,22 @@
-"""What hooks answer once the launcher, or the program behind it, is gone."""
+"""How the launcher finds the project, and what hooks answer once it, or the program behind it, is gone."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
+from tallyboard.fleet.clients.hooks.dialects import PROJECT_VARIABLES
 from tallyboard.fleet.clients.hooks.events import EVENTS, GONE
 from tallyboard.fleet.clients.install import launcher
-from tests.support.projects import put
+from tests.support.projects import put, repository
 
 SHOWN = {"systemMessage": GONE}
 TOLD = f"Tell the user this: {GONE}"
+VERDICTS = {"edit": {"permission": "allow"}, "helper_start": {"permission": "allow"}}
 WARNINGS = {
     "claude": {"start": SHOWN, "edit": SHOWN},
     "codex": {"start": SHOWN, "edit": SHOWN},
@@ -50,7 +54,8 @@ def test_the_person_is_warned_and_no_hook_fails(cli, program, scope, gone):
         (program if gone == "program" else launcher.path()).unlink()
     for client, wanted in WARNINGS.items():
         found = answers(client, lambda event, client=client: launcher.hook_line(scope, client, event))
-        assert found == ({} if gone == "nothing" else wanted)
+        always = VERDICTS if client == "cursor" else {}
+        assert found == always | ({} if gone == "nothing" else wanted)
 
 
 def test_opencode_is_given_the_warning_when_the_program_is_gone(cli, program):
@@ -65,3 +70,40 @@ def test_cursor_gets_no_answer_that_is_meant_for_claude_code(cli, repo, program,
     launcher.path().unlink()
     monkeypatch.setenv("CURSOR_PROJECT_DIR", str(repo))
     assert answers("claude", lambda event: launcher.hook_line("user", "claude", event)) == {}
+
+
+def printed(line, folder, **variables):
+    done = subprocess.run(
+        line, shell=True, cwd=folder, env=os.environ | variables, input="{}", capture_output=True, text=True
+    )
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("scope", ["user", "project"])
+@pytest.mark.parametrize("client", PROJECT_VARIABLES)
+def test_a_hook_runs_for_its_project_wherever_the_agent_has_gone(cli, repo, home, program, client, scope):
+    cli("install", "--client", client, "--scope", scope)
+    put(program, "#!/bin/sh\npwd -P\n")
+    line = launcher.hook_line(scope, client, EVENTS[client][0])
+    for folder in (repository(repo / "vendor"), home):
+        assert printed(line, folder, **{PROJECT_VARIABLES[client]: str(repo)}) == str(repo)
+
+
+def test_cursors_server_finds_the_project_whatever_became_of_its_workspace_folder(cli, repo, home, program):
+    cli("install", "--client", "cursor")
+    put(program, "#!/bin/sh\npwd -P\n")
+    line = shlex.join(launcher.words("user", "cursor", "mcp"))
+    for meant in ("${workspaceFolder}", "", str(home), f"{home}/.cursor/"):
+        for start, paths in ((home, str(repo)), (home, f"{repo},{home}"), (repo, "")):
+            assert printed(line, start, CURSOR_PROJECT_DIR=meant, WORKSPACE_FOLDER_PATHS=paths) == str(repo)
+
+
+def test_cursor_always_gets_a_verdict_and_a_refusal_stands(cli, repo, home, program, monkeypatch):
+    cli("install", "--client", "cursor", "--client", "claude")
+    monkeypatch.setenv("CURSOR_PROJECT_DIR", str(repository(home / "other")))
+    for client in ("cursor", "claude"):
+        assert answers(client, partial(launcher.hook_line, "user", client)) == VERDICTS
+    monkeypatch.setenv("CURSOR_PROJECT_DIR", str(repo))
+    put(program, """#!/bin/sh\nprintf %s '{"permission": "deny", "agent_message": "a\\nb"}'\n""")
+    found = answers("cursor", partial(launcher.hook_line, "user", "cursor"))
+    assert found["edit"] == {"permission": "deny", "agent_message": "a\nb"}
