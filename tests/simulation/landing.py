@@ -166,7 +166,9 @@ class Landings:
     def _task_done(self, event, data):
         task = self._model.tasks[data["id"]]
         branch = self.branches.get(task.fence)
-        require(branch is None or branch.has_landed, Check.LANDED, task, "has not landed at", event)
+        # By hand, the verdict on `finish_task` has required the person's word for it.
+        is_excused = branch is None or data.get("by_hand")
+        require(is_excused or branch.has_landed, Check.LANDED, task, "has not landed at", event)
 
     def _paths_released(self, event, data):
         task = self._model.tasks.get(self._model.attempts.get(data["fence"], (None,))[0])

@@ -154,6 +154,13 @@ class Verdicts:
             return {"invalid"}, {}
         return {"ok"}, {"deferred": None}
 
+    def _before_finish_task(self, viewer, given):
+        task = self._model.tasks.get(given["id"])
+        branch = task and self._model.landings.branches.get(task.fence)
+        if branch and not branch.has_landed and task.phase != "done" and not given.get("without_landing"):
+            return {"conflict", "forbidden", "not_found"}, {}
+        return None
+
     def _before_claim_paths(self, viewer, given):
         if self._model.in_the_way(viewer.name, given["paths"], given.get("shared", False)):
             # Claims that came to collide when the board began to ignore case can still be renewed.
