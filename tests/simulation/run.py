@@ -397,16 +397,20 @@ class Run:
         self.reach["kept alive"] += bool(renewed)
 
     def _judge_retry(self, first, reply, events):
-        written = [event for event in events if event.type not in _INCIDENTAL]
+        # A release with `next` gives whichever task its caller holds by then, with its latest inputs.
+        is_release = "state" in first
+        incidental = {*_INCIDENTAL, "entry.handed_over"} if is_release else _INCIDENTAL
+        written = [event for event in events if event.type not in incidental]
         require(not written, Check.RETRY, written)
         # Its grant may have been narrowed since.
         allowed = {"ok", "not_found", "forbidden", "paused"}
         # A report that was not saved is refused once the work has been sent back.
         allowed |= {"stale_claim"} if "warning" in first else set()
         require(outcome(reply) in allowed, Check.RETRY, first, "then", reply)
-        # A release with `next` gives whichever task its caller holds by then.
-        names = ("result",) if "state" in first else ("ids", "id", "fence", "version", "thread")
-        if isinstance(first.get("task"), str):
+        names = ("ids", "id", "fence", "version", "thread", "result")
+        if is_release:
+            first, reply = ({"ok": one["ok"], "result": one.get("result")} for one in (first, reply))
+        elif isinstance(first.get("task"), str):
             first, reply = ({**one, "task": {"id": one.get("task")}} for one in (first, reply))
         for name in names if first["ok"] and reply["ok"] else ():
             same = first.get("task", first).get(name) == reply.get("task", reply).get(name)

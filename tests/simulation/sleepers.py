@@ -13,9 +13,8 @@ from tests.simulation.moves import AGENTS
 
 # From the reference's table of event types.
 QUIET = {
-    "task.turn_taken",
-    "task.turn_skipped",
-    "task.gate_checks_queued",
+    *("task.turn_taken", "task.turn_skipped", "task.gate_checks_queued", "task.checks_queued"),
+    "task.import_agreed",
     *("agent.joined", "call.refused", "clock.set_back", "entry.handed_over", "entry.spared", "lease.renewed"),
     *("mail.marked", "paths.loss_seen", "paths.queued", "quota.spent", "receipt.issued", "task.delay_passed"),
     *("task.linked", "task.reported_late", "trust.scored", "trust.told", "lease.extended"),
