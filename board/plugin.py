@@ -36,6 +36,7 @@ from tallyboard.policies.entries import recognise as parse_entry_address
 from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS, Check
 from tallyboard.policies.mail import Outgoing, notify, visible_thread
+from tallyboard.policies.mail import mark as mark_mail
 from tallyboard.policies.mail import send as send_mail
 from tallyboard.policies.tasks.blockers import PAUSES, REVIEWABLE, Pause
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
@@ -177,6 +178,7 @@ __all__ = [
     "leases",
     "mail_events",
     "mail_queries",
+    "mark_mail",
     "may",
     "notify",
     "park_task",

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from tallyboard.fleet import gates
+from tallyboard.fleet import gates, peers
 from tallyboard.fleet.duty import Context, Duty
 from tallyboard.fleet.landing import lander
 from tallyboard.kernel import Refusal
 
 __all__ = ["DUTIES", "Context", "running"]
 
-DUTIES: Sequence[Duty] = (lander.duty, gates.duty)
+DUTIES: Sequence[Duty] = (lander.duty, gates.duty, peers.duty)
 
 
 @asynccontextmanager

@@ -55,6 +55,15 @@ EVENTS_PER_PAGE = 1000
 LANDED_FILES = 2000
 LANDING_DETAIL_CHARS = 4000
 
+PEERS = 64
+PEER_NAME_CHARS = 32
+ENVELOPE_BYTES = 2 * MIB
+# From one peer, of every kind. More only wait.
+ENVELOPES_AN_HOUR = 5000
+# What one sync reads of a peer's files in a shared folder.
+PEER_FOLDER_FILES = 1000
+PEER_FOLDER_BYTES = 64 * MIB
+
 # In one report of one model's usage.
 USAGE_TOKENS = 10**11
 COST_USD = 10**6

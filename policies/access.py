@@ -1,6 +1,6 @@
 """Who may do what: roles, tokens, the ownership of names, and the record of refusals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, get_args
 
 from tallyboard.kernel import (
@@ -8,6 +8,7 @@ from tallyboard.kernel import (
     AUDITORS,
     Context,
     Decision,
+    ExtensionPoint,
     Policy,
     Refusal,
     Topics,
@@ -33,6 +34,10 @@ RIGHTS: dict[str, tuple[Right, ...]] = {
 OPERATOR = "operator"
 # The journal uses these for the person, for what time causes, and for a caller with no name.
 RESERVED_NAMES = frozenset({OPERATOR, "board", "anonymous"})
+
+Standing = Literal["current", "removed"]
+# Whether the name after an `@` is, or was, that of another board. None if it never was.
+OTHER_BOARDS = ExtensionPoint[Callable[[Context, str], Standing | None]]("other boards")
 
 _RECORDED = frozenset({"held", "stale_claim", "forbidden"})
 _QUIET_MS = 60_000
@@ -76,8 +81,20 @@ def authenticate(ctx: Context, token_sha256: str) -> Grant:
     raise BadToken("forbidden", f"The token {why}. The operator makes a new one with `tallyboard grant`.")
 
 
+def elsewhere(ctx: Context, name: str) -> Standing | None:
+    """For `bob@NAME`, the standing of that board. None for a name on this one."""
+    _, at, board = name.rpartition("@")
+    return next(filter(None, (ask(ctx, board) for ask in ctx.extensions(OTHER_BOARDS))), None) if at else None
+
+
+def is_other_operator(ctx: Context, name: str) -> bool:
+    return name.rpartition("@")[0] == OPERATOR and elsewhere(ctx, name) is not None
+
+
 def name_is_free(ctx: Context, name: str, grant: str | None) -> bool:
     """Whether `grant` may act as `name`. An unused name is kept for the grant that is called so."""
+    if elsewhere(ctx, name):
+        return False
     owner = agents.owner(ctx.view, name)
     if owner is not None:
         return owner[0] == grant

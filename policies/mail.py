@@ -16,7 +16,7 @@ from tallyboard.kernel import (
     quote,
     suggest,
 )
-from tallyboard.policies.access import OPERATOR, RIGHTS
+from tallyboard.policies.access import OPERATOR, RIGHTS, elsewhere, is_other_operator
 from tallyboard.projections import agents, grants, threads
 from tallyboard.projections.mail import events, queries
 from tallyboard.projections.mail.events import EVERYONE, Mark
@@ -37,6 +37,13 @@ _LOOK_BACK = 100
 _AGENTS = Action("See the agents", view="agents")
 
 
+class Origin(NamedTuple):
+    """What another board has already settled about a message of its own."""
+
+    written_at: int
+    aside: bool
+
+
 class Outgoing(NamedTuple):
     """`text` has the body or its `sha256`, and any subject, charter and off_topic."""
 
@@ -50,6 +57,8 @@ class Outgoing(NamedTuple):
     need_ack: bool = False
     turns: int | None = None
     close: bool = False
+    # With this, it goes to just those named, in a thread that the caller need not have been seen in.
+    origin: Origin | None = None
 
 
 class Posted(TypedDict):
@@ -125,7 +134,9 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
             f"{answered.id} is in thread {answered.thread}.",
             remedy=Remedy("Leave thread out.", shell="Leave --thread out."),
         )
-    thread = answered.thread if answered else outgoing.thread and visible_thread(ctx, outgoing.thread).id
+    thread = answered.thread if answered else outgoing.thread
+    if thread and not (answered or outgoing.origin):
+        visible_thread(ctx, thread)
     if thread and outgoing.turns is not None:
         raise Refusal(
             "invalid",
@@ -161,6 +172,10 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
         data["aside"] = True
     if outgoing.turns:
         data["turns"] = outgoing.turns
+        if observers := [name for name in (ctx.agent, *recipients) if is_other_operator(ctx, name)]:
+            data["observers"] = observers
+    if outgoing.origin:
+        data["written_at"] = min(outgoing.origin.written_at, ctx.wall_ms)
     if outgoing.close:
         data["closes"] = True
     if outgoing.artifact:
@@ -202,6 +217,10 @@ def _mark(ctx: Context, message: Message, how: Mark) -> Decision[None]:
 
 def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Message | None) -> _Envelope:
     """A name that the author did not type never shows a Bcc recipient to the others."""
+    if outgoing.origin:
+        named = _expand(ctx, (*outgoing.to, *outgoing.cc))
+        unseen = [agent for agent in _expand(ctx, outgoing.bcc) if agent not in named]
+        return _Envelope([*outgoing.to], [*outgoing.cc], named, unseen, outgoing.origin.aside)
     members = threads.members(ctx.view, thread) if thread else {}
     hidden = {one.agent for one in members.values() if one.hidden} - {OPERATOR}
     to = list(dict.fromkeys(outgoing.to)) or (_by_default(ctx, thread, answered, hidden) if thread else [])
@@ -211,7 +230,7 @@ def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Mes
         cc += (
             _by_default(ctx, thread, None, hidden)
             if outgoing.close
-            else (m.agent for m in members.values() if m.participant)
+            else (m.agent for m in members.values() if m.participant and _is_reachable(ctx, m.agent))
         )
     cc = [
         agent
@@ -236,7 +255,12 @@ def _by_default(ctx: Context, thread: str, answered: Message | None, hidden: set
     else:
         open_ones = [message for message in reversed(seen) if answered or not message.data.get("aside")]
         names = [agent for message in open_ones for agent in message.parties]
-    return [agent for agent in dict.fromkeys(names) if agent not in (ctx.agent, BOARD.actor)]
+    others = (agent for agent in dict.fromkeys(names) if agent not in (ctx.agent, BOARD.actor))
+    return [agent for agent in others if _is_reachable(ctx, agent)]
+
+
+def _is_reachable(ctx: Context, agent: str) -> bool:
+    return elsewhere(ctx, agent) != "removed"
 
 
 def _expand(ctx: Context, names: Sequence[str]) -> list[str]:
@@ -244,8 +268,10 @@ def _expand(ctx: Context, names: Sequence[str]) -> list[str]:
     for name in names:
         if name == EVERYONE:
             found += (agent.name for agent in agents.every(ctx.view) if agent.name != ctx.agent)
+        elif not _is_reachable(ctx, name):
+            raise Refusal("not_found", f"The board of {name} is no longer a peer of this one. Leave it out.")
         else:
-            found.append(require_known(ctx, name))
+            found.append(name if elsewhere(ctx, name) else require_known(ctx, name))
     return list(dict.fromkeys(found))
 
 

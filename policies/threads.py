@@ -17,7 +17,7 @@ from tallyboard.kernel import (
     listing,
 )
 from tallyboard.policies import mail
-from tallyboard.policies.access import OPERATOR
+from tallyboard.policies.access import OPERATOR, elsewhere, is_other_operator
 from tallyboard.projections import threads
 from tallyboard.projections.mail import events, queries
 from tallyboard.projections.threads import Member, Moved, Thread
@@ -45,7 +45,11 @@ def resume(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[No
         raise Refusal(
             "conflict", f"Thread {thread.id} is {thread.state}, so it cannot be resumed.", _state(thread)
         )
-    yield _move(threads.RESUMED, thread, threads.members(ctx.view, thread.id))
+    members = threads.members(ctx.view, thread.id)
+    resumed = _move(threads.RESUMED, thread, members)
+    # Not the hidden, since every member sees this event.
+    kept = [one.agent for one in members.values() if one.participant and elsewhere(ctx, one.agent)]
+    yield resumed._replace(data=Moved(thread=thread.id, kept=kept)) if kept else resumed
     yield from mail.send(ctx, outgoing._replace(thread=thread.id))
 
 
@@ -79,15 +83,17 @@ def _guard(ctx: Context, draft: Draft) -> None:
                 field=("turns",),
                 remedy="The operator can resume a thread that needs more.",
             )
-        if "turns" in draft.data and len({ctx.agent, *draft.data["recipients"]} - {OPERATOR}) < 2:
+        operators = {OPERATOR, *draft.data.get("observers", ())}
+        if "turns" in draft.data and len({ctx.agent, *draft.data["recipients"]} - operators) < 2:
             raise Refusal(
                 "invalid", "A governed thread needs two or more agents. Name the others in to or cc."
             )
         return
+    if elsewhere(ctx, ctx.agent):
+        _guard_arrival(ctx, thread, draft.data.get("closes", False))
+        return
     if thread.state == "closed":
-        raise Refusal(
-            "conflict", f"Thread {thread.id} is closed for good. Begin a new one if you must.", _state(thread)
-        )
+        raise _closed(thread)
     if ctx.agent == OPERATOR:
         return
     members = threads.members(ctx.view, thread.id)
@@ -114,6 +120,35 @@ def _guard(ctx: Context, draft: Draft) -> None:
         _require_turn(thread, me, members)
 
 
+def _closed(thread: Thread) -> Refusal:
+    return Refusal(
+        "conflict", f"Thread {thread.id} is closed for good. Begin a new one if you must.", _state(thread)
+    )
+
+
+def _guard_arrival(ctx: Context, thread: Thread, closes: bool) -> None:
+    """Another board's agent wrote this before it knew of the latest here.
+
+    So in a governed thread only its own turns count, which nothing that crossed it can have changed.
+    """
+    me = threads.members(ctx.view, thread.id).get(ctx.agent)
+    if closes and me and me.hidden:
+        raise Refusal("forbidden", f"{ctx.agent} has only a blind copy of thread {thread.id}.")
+    if thread.turns is None:
+        if thread.state == "closed":
+            raise _closed(thread)
+        if thread.state == "paused" and not closes:
+            raise Refusal("paused", f"Thread {thread.id} is paused at its limit.", _state(thread))
+        return
+    is_operator, said = is_other_operator(ctx, ctx.agent), me.said if me else 0
+    if not (is_operator or (me and me.participant)):
+        raise Refusal("forbidden", f"{ctx.agent} is not named in thread {thread.id}'s opening message.")
+    if thread.state == "closed" and said >= thread.turns + closes:
+        raise _closed(thread)
+    if said >= thread.turns and not (closes or is_operator):
+        raise Refusal("paused", f"{ctx.agent} has had its turns in thread {thread.id}.", _state(thread))
+
+
 def _require_turn(thread: Thread, me: Member, members: dict[str, Member]) -> None:
     advice = "Only the operator resumes it. Get on with other work, or end it with close."
     if thread.state == "paused":
@@ -136,6 +171,8 @@ def _sent(ctx: Context, event: Event[events.Sent]) -> Decision[None]:
     members = threads.members(ctx.view, thread.id)
     # Only those who see the message: the actor of these events may be a Bcc recipient.
     audience = event.audience or ()
+    if thread.state == "closed":
+        return
     if event.data.get("closes"):
         yield _move(threads.CLOSED, thread, audience)
         return

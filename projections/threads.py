@@ -1,7 +1,7 @@
 """Threads: their state, who is in them, and how much has been said."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, TypedDict
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from tallyboard.kernel import Db, Event, EventType, Projection, Table, View
 from tallyboard.projections.mail import events as mail
@@ -11,6 +11,13 @@ State = Literal["pending", "active", "paused", "closed"]
 
 class Moved(TypedDict):
     thread: str
+    # On resuming: agents of another board, whose turns only their own operator gives back.
+    kept: NotRequired[list[str]]
+
+
+class Renewed(TypedDict):
+    thread: str
+    agents: list[str]
 
 
 CONFIRMED = EventType[Moved]("thread.confirmed", guarded=False, describe=lambda d: f"confirmed {d['thread']}")
@@ -19,6 +26,9 @@ PAUSED = EventType[Moved](
 )
 RESUMED = EventType[Moved]("thread.resumed", describe=lambda d: f"resumed {d['thread']}")
 CLOSED = EventType[Moved]("thread.closed", guarded=False, describe=lambda d: f"closed {d['thread']}")
+RENEWED = EventType[Renewed](
+    "mail.turns_renewed", guarded=False, describe=lambda d: f"gave its agents new turns in {d['thread']}"
+)
 
 # A governed thread begins pending, and any other active.
 LIFE_CYCLE: dict[EventType[Any], tuple[tuple[State, ...], State]] = {
@@ -119,6 +129,8 @@ def _sent(db: Db, event: Event[mail.Sent]) -> None:
     sql = f"UPDATE threads SET messages = messages + 1, unattended = {unattended}, last_seq = ? WHERE id = ?"
     db.run(sql, event.seq, thread)
     parties = list(dict.fromkeys((event.actor, *data["recipients"])))
+    if "observers" in data:
+        _admit(db, thread, data["observers"], hidden=False)
     _admit(db, thread, parties, hidden=data.get("aside", False), participants="turns" in data)
     db.run("UPDATE thread_members SET said = said + 1 WHERE thread = ? AND agent = ?", thread, event.actor)
 
@@ -136,7 +148,16 @@ def _moved(db: Db, event: Event[Moved]) -> None:
     db.run("UPDATE threads SET state = ? WHERE id = ?", target, thread.id)
     if kind is RESUMED:
         db.run("UPDATE threads SET unattended = 0 WHERE id = ?", thread.id)
-        db.run("UPDATE thread_members SET said = 0 WHERE thread = ?", thread.id)
+        _renew(db, thread.id, members(db, thread.id).keys() - event.data.get("kept", ()))
+
+
+def _renew(db: Db, thread: str, agents: Iterable[str]) -> None:
+    sql = "UPDATE thread_members SET said = 0 WHERE thread = ? AND agent = ?"
+    db.many(sql, [(thread, agent) for agent in sorted(agents)])
+
+
+def _renewed(db: Db, event: Event[Renewed]) -> None:
+    _renew(db, event.data["thread"], event.data["agents"])
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
@@ -155,7 +176,7 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="threads",
-    version=1,
+    version=2,
     tables=(
         Table(
             "threads",
@@ -171,6 +192,6 @@ PROJECTION = Projection(
             key="thread, agent",
         ),
     ),
-    apply={mail.SENT: _sent, mail.COPIED: _copied, **dict.fromkeys(LIFE_CYCLE, _moved)},
+    apply={mail.SENT: _sent, mail.COPIED: _copied, RENEWED: _renewed, **dict.fromkeys(LIFE_CYCLE, _moved)},
     dump=_dump,
 )

@@ -54,11 +54,11 @@ async def _run_once(
     except Refusal as refusal:
         # Where the outcome is unknown, an event may yet own them. If none does, the sweep takes them.
         if refusal.code != "outcome_unknown":
-            await _delete_unowned(kernel, supplies.saved)
+            await delete_unowned(kernel, supplies.saved)
         if has_written and refusal.effect == NOTHING_WRITTEN:
             refusal.effect = "Only a part was written."
         raise
-    await _delete_unowned(kernel, supplies.saved)
+    await delete_unowned(kernel, supplies.saved)
     if command.complete and answer.refusal is None:
         await kernel.maintain(command.complete)
     return answer
@@ -115,7 +115,7 @@ async def write_part(
     return outcome
 
 
-async def _delete_unowned(kernel: Kernel, artifacts: list[str]) -> None:
+async def delete_unowned(kernel: Kernel, artifacts: list[str]) -> None:
     if artifacts:
         with suppress(Refusal):
             for artifact in await kernel.read(lambda ctx: erasure.unowned(ctx.view, artifacts)):

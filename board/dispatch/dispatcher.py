@@ -13,6 +13,7 @@ from tallyboard.board.dispatch import commands, downloads, indexing, keepalive, 
 from tallyboard.board.dispatch.call import Call
 from tallyboard.board.dispatch.waiting import Waiting, timeout_s
 from tallyboard.board.operations.journal import Filter
+from tallyboard.board.peers import background
 from tallyboard.board.protocol import inspection, reads, values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.gateway import Download
@@ -64,10 +65,13 @@ class Dispatcher:
         self._is_long_running = False
         self._marked: dict[str, int] = {}
         self._background: set[asyncio.Task[None]] = set()
+        self._syncing: list[asyncio.Task[None]] = []
 
     async def close(self) -> None:
         self.waiting.end()
-        await asyncio.gather(*self._background, return_exceptions=True)
+        for task in self._syncing:
+            task.cancel()
+        await asyncio.gather(*self._background, *self._syncing, return_exceptions=True)
         await self.past.close()
         await self.kernel.close()
 
@@ -86,7 +90,8 @@ class Dispatcher:
         return self.waiting.count
 
     def tidy(self) -> None:
-        """For long-running processes: sweep up, in the background, what crashes have left."""
+        """For long-running processes: sweep up what crashes have left, and sync with any peers."""
+        self._syncing = self._syncing or [asyncio.create_task(background.run(self.kernel, log.warning))]
         self._in_background(self._sweep())
         self._index(indexing.WORDS)
         self._is_long_running = True

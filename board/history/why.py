@@ -69,6 +69,17 @@ def of_name(kind: str, name: str) -> Subject:
     return Subject(f"{kind}:{name}", 0, [canonical(kind) + b":" + canonical(name)], concerns)
 
 
+def of_mail(kind: str, name: str) -> Subject:
+    """A thread or a peer, which its events name in the field `kind` or are about."""
+    about = f"{kind}:{name}"
+
+    def concerns(event: Event[Any], _: set[Any]) -> bool:
+        is_mail = event.type.startswith(("mail.", "thread."))
+        return is_mail and (event.about == about or event.data.get(kind) == name)
+
+    return Subject(about, 0, [canonical(about), canonical(kind) + b":" + canonical(name)], concerns)
+
+
 def of_entry(view: View, uri: str) -> Subject:
     about = entry_events.about(uri)
 

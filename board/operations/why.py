@@ -57,7 +57,8 @@ _LANDING_TOKENS = 100
 class WhyArguments(ReadArguments):
     target: values.Reference = Field(
         description="A task's id, an address, a landed commit or a path, tried in that order. "
-        "`task:`, `entry:`, `commit:` or `path:` in front settles it. Also `gate:NAME` and `schedule:NAME`."
+        "`task:`, `entry:`, `commit:` or `path:` in front settles it. Also `gate:NAME`, `schedule:NAME`, "
+        "`thread:ID` and `peer:NAME`."
     )
     path: values.Reference | None = Field(None, description="The target as a path. Filled in.")
 
@@ -85,6 +86,8 @@ class WhyReply(BaseReply, total=False):
     commit: str
     gate: str
     schedule: str
+    thread: str
+    peer: str
     landed: list[ProvenanceRow]
     rests_on: list[FoundationRow]
     held: list[PathClaimRow]
@@ -106,7 +109,7 @@ def _kind(ctx: Context, target: str) -> tuple[str, str]:
     if task is not None and lookup.sees(ctx, task):
         return "task", target
     kind, _, name = target.partition(":")
-    if kind in ("task", "entry", "commit", "path", "gate", "schedule"):
+    if kind in ("task", "entry", "commit", "path", "gate", "schedule", "thread", "peer"):
         return kind, name
     where = entry_rules.recognise(ctx, target)
     is_entry = where and ctx.caller.scope.allows(where.topic) and entries.find(ctx.view, where.uri)
@@ -152,6 +155,8 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
         pager.rows("rests_on", FOUNDATION_COLUMNS, why.under_entry(ctx, version), partial(_foundation, ctx))
     elif kind in ("gate", "schedule"):
         head, subject = {"gate": name} if kind == "gate" else {"schedule": name}, why.of_name(kind, name)
+    elif kind in ("thread", "peer"):
+        head, subject = {"thread": name} if kind == "thread" else {"peer": name}, why.of_mail(kind, name)
     elif arguments.path is not None:
         rule = path_keys.rule(ctx.view)
         head, subject = {"path": arguments.path}, why.of_path(rule, arguments.path)

@@ -111,7 +111,8 @@ class Session:
             if given is None and not needed:
                 return None
             remedy = Remedy("Give another in `agent`.", shell="Give another in TALLYBOARD_AGENT.")
-            raise Refusal("forbidden", f"The name {name} belongs to another grant.", remedy=remedy)
+            owner = "board" if access.elsewhere(ctx, name) else "grant"
+            raise Refusal("forbidden", f"The name {name} belongs to another {owner}.", remedy=remedy)
         return name
 
     def founder(self) -> Caller:

@@ -128,7 +128,7 @@ class HttpClient:
                 return await read(response)
         except httpx2.TransportError as error:
             self._pass_over(url)
-            _refuse_bad_certificate(url, error)
+            refuse_bad_certificate(url, error)
             cause = str(error) or type(error).__name__
             refusal = Refusal(
                 "unavailable",
@@ -201,7 +201,7 @@ def trust(location: str) -> ssl.SSLContext | bool:
         ) from None
 
 
-def _refuse_bad_certificate(url: str, error: BaseException | None) -> None:
+def refuse_bad_certificate(url: str, error: BaseException | None) -> None:
     while error is not None:
         if isinstance(error, ssl.SSLCertVerificationError):
             raise Refusal(

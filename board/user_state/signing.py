@@ -19,9 +19,9 @@ def key_path() -> Path:
     return folders.config() / "signing-key.pem"
 
 
-def key() -> Ed25519PrivateKey:
-    """Made on first need."""
-    path = key_path()
+def key(path: Path | None = None) -> Ed25519PrivateKey:
+    """Made on first need. `path` is for a key other than that for checkpoints."""
+    path = path or key_path()
     if not os.path.lexists(path):
         _make(path)
     if path.stat().st_mode & 0o077:

@@ -26,6 +26,10 @@ class Sent(TypedDict):
     aside: NotRequired[bool]
     # Opens a governed thread, with this many messages for each participant.
     turns: NotRequired[int]
+    # Other boards' operators, who are no more participants than this one's.
+    observers: NotRequired[list[str]]
+    # The wall time at which it was written on another board.
+    written_at: NotRequired[int]
     closes: NotRequired[bool]
     artifact: NotRequired[str]
 

@@ -39,6 +39,9 @@ OF_A_SERVER = {
 OF_A_PLAN = {"TASKS_PER_IMPORT"}
 # In tests/policies/test_schedules.py.
 OF_A_BOARD = {"SCHEDULES"}
+# In tests/board/peers.
+OF_PEERS = {"PEERS", "PEER_NAME_CHARS", "PEER_FOLDER_FILES", "PEER_FOLDER_BYTES"}
+OF_PEERS |= {"ENVELOPE_BYTES", "ENVELOPES_AN_HOUR"}
 TESTED_BELOW = {"WAIT_MAX_S", "LOCK_WAIT_S", "EXPORT_LINE_BYTES", "TEXT_BODY_BYTES", "INDEXED_BYTES"}
 
 
@@ -194,6 +197,7 @@ def test_every_limit_is_tried():
         - OF_A_SERVER
         - OF_A_PLAN
         - OF_A_BOARD
+        - OF_PEERS
         - TESTED_BELOW
     )
     assert wanted == tried, "Give a new limit a case in cases.py, or list it at the top of this file."

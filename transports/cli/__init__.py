@@ -11,7 +11,7 @@ import click
 # The modules that declare commands.
 _MODULES = """
     agents backup call completion config doctor entries erase export gates governance grants guard history
-    hook imports init install journal land mail mcp notify openapi paths plans policy rebuild report schedules
+    hook imports init install journal land mail mcp notify openapi paths plans peers policy rebuild report schedules
     semantic serve service spend tasks verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
@@ -19,7 +19,7 @@ SECTIONS = {
     "Daily commands": "install import task status work web send why doctor",
     "Planning": "plan gate schedule",
     "Landing": "land supervise",
-    "Agents and mail": "agents paths brief inbox thread worklog",
+    "Agents and mail": "agents paths brief inbox thread worklog peer outbox",
     "Entries and their review": "note verdict trust schema pin curate",
     "Setup": "init config policy notify semantic guard completion uninstall",
     "Servers and access": "serve service grant grants revoke",

@@ -8,7 +8,7 @@ import click
 
 from tallyboard.board.operations.report import PATH_COLUMNS, WORK_COLUMNS
 from tallyboard.board.render.inert import inert
-from tallyboard.transports.cli import needs, options, output, spend
+from tallyboard.transports.cli import needs, options, output, peers, spend
 from tallyboard.transports.cli.invocation import Invocation, command
 
 Row = Mapping[str, Any]
@@ -31,11 +31,14 @@ class _Table(NamedTuple):
 @options.until_option
 @options.topic_option
 @click.option("--markdown", is_flag=True, help="Print Markdown, in which agents' words stay text.")
-async def report(run: Invocation, markdown: bool, **wanted: Any) -> None:
+@click.option("--peers", "with_peers", is_flag=True, help="Add the total spend that other boards share.")
+async def report(run: Invocation, markdown: bool, with_peers: bool, **wanted: Any) -> None:
     """Say what landed, what failed and why, what waits for you, and what it cost."""
     if markdown and run.as_json:
         raise click.UsageError("Give --markdown or --json, not both.")
     reply = await run.ask_all("report", **wanted)
+    if with_peers:
+        reply["peers"] = await peers.spend_of_peers(run)
     run.show(reply, lambda: output.block("\n\n".join(_markdown(reply))) if markdown else _print(reply))
 
 
@@ -89,6 +92,11 @@ def _tables(reply: Row) -> Iterator[_Table]:
         rows = [row | {"entry_tokens": row["tokens"]} for row in reply[f"{by}s"]]
         yield _Table(f"Work by {by}", (by, *_WORK_COLUMNS), rows)
     yield _Table("Contended paths", PATH_COLUMNS, reply["paths"])
+    rows = [
+        row | (spend.in_words(row["spend"]) if "spend" in row else {"cost": "not shared"})
+        for row in reply.get("peers", ())
+    ]
+    yield _Table("Peers' spend since they began", ("peer", "cost", "tokens", "heard_at"), rows)
 
 
 def _titled(reply: Row) -> Iterator[tuple[str, _Table]]:

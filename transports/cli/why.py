@@ -19,7 +19,7 @@ from tallyboard.transports.cli import options, output, spend
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _LINE = re.compile(r"(?:path:)?(.+):([0-9]{1,9})")
-_SETTLED = ("task:", "entry:", "bb:", "commit:", "gate:", "schedule:")
+_SETTLED = ("task:", "entry:", "bb:", "commit:", "gate:", "schedule:", "thread:", "peer:")
 
 
 async def _ask(run: Invocation, at: str | None, target: str) -> Answer | None:
@@ -144,7 +144,9 @@ def _print(reply: Answer, history: History) -> None:
     options.announce(reply)
     if "line" in reply or "commit" in reply:
         _print_origin(reply, history)
-    elif named := {kind: name for kind, name in reply.items() if kind in ("gate", "schedule")}:
+    elif named := {
+        kind: name for kind, name in reply.items() if kind in ("gate", "schedule", "thread", "peer")
+    }:
         output.fields(named)
         if not reply.get("story"):
             output.line("Nothing that you may see has happened to it.")

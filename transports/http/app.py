@@ -18,11 +18,12 @@ from starlette.types import ASGIApp
 from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.operations.journal import Filter
+from tallyboard.board.peers.routes import PATH as MAIL_PATH
 from tallyboard.board.protocol.arguments import decode
 from tallyboard.board.remote import wire
 from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.kernel import Refusal, limits
-from tallyboard.transports.http import openapi
+from tallyboard.transports.http import mail, openapi
 from tallyboard.transports.http.auth import Authenticator, for_strangers
 from tallyboard.transports.http.bind import LOCAL, Binding, open_and_shared
 from tallyboard.transports.http.cancellation import Cancellable
@@ -81,6 +82,7 @@ class Routes:
             Route("/mcp", BoundedMcp(Cancellable(StreamableHTTPASGIApp(self._mcp)))),
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
             *Relay(dispatcher, self._watching).routes,
+            Route(MAIL_PATH, self._mail, methods=["POST"]),
             Route("/v1/events", self._events),
             Route("/v1/wake", self._wake),
             Route(openapi.PATH, self._openapi),
@@ -110,6 +112,9 @@ class Routes:
     async def _tool(self, request: Request) -> Response:
         arguments = decode(await body(request))
         return await while_connected(request, self._call(request, request.path_params["name"], arguments))
+
+    async def _mail(self, request: Request) -> Response:
+        return await mail.receive(self._dispatcher.kernel, request)
 
     async def _events(self, request: Request) -> Response:
         return await self._call(request, "events", _query(request))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tallyboard.board.peers.routes import PATH as MAIL_PATH
 from tallyboard.board.protocol.session import Session, token_hash
 from tallyboard.board.remote import wire
 from tallyboard.kernel import Refusal
@@ -65,7 +66,12 @@ class Middleware:
             scope["scheme"] = "https"
         # Generators of clients send no token. But strangers need not learn which plug-ins are on.
         is_public = path in _PROBES or (path == openapi.PATH and not self._binding.is_shared)
-        if not (is_public or web.is_own(path)):
+        if path == MAIL_PATH:
+            # It has no token, so the limits of one apply to its address.
+            sender = f"mail from {request.client and request.client.host}"
+            self._limiter.spend(sender)
+            held.enter_context(self._limiter.holding(sender, False))
+        elif not (is_public or web.is_own(path)):
             scope[SESSION] = session = await self._caller(request)
             held.enter_context(self._limiter.holding(session.token_sha256, path in _STREAMS))
 

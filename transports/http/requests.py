@@ -17,12 +17,12 @@ T = TypeVar("T")
 MCP_BODY = "tallyboard.mcp_body"
 
 
-async def body(request: Request) -> bytes:
+async def body(request: Request, most: int = limits.REQUEST_BYTES, refusal: Refusal | None = None) -> bytes:
     read = bytearray()
     async for chunk in request.stream():
         read += chunk
-        if len(read) > limits.REQUEST_BYTES:
-            raise request_too_large()
+        if len(read) > most:
+            raise refusal or request_too_large()
     return bytes(read)
 
 

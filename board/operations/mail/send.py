@@ -58,7 +58,7 @@ class ThreadArguments(WriteArguments):
     body: values.Title | None = Field(None, description="What its agents are told.")
 
 
-async def _prepare(arguments: SayArguments, supplies: Supplies) -> Outgoing:
+async def prepare(arguments: SayArguments, supplies: Supplies) -> Outgoing:
     if len(arguments.to) + len(arguments.cc) + len(arguments.bcc) > limits.ITEMS_PER_CALL:
         raise Refusal(
             "too_large", f"A message has at most {limits.ITEMS_PER_CALL} recipients. Use * for everyone."
@@ -108,6 +108,7 @@ SAY = Command(
     description="Send mail. to: names, * or operator; in a reply, everyone by default. charter and turns "
     "open a bounded discussion.",
     details="A name that has not joined is refused, with the nearest one. `*` leaves out the operator. "
+    "`bob@NAME` is an agent of the peer NAME; if it has not joined there, the board tells you by mail. "
     "With `thread` and no `to`, the message goes to everyone openly on the last 100 messages "
     "that you can see. A message that closes a thread is copied to everyone openly in it, "
     "unless it is an aside. In a governed thread, posting past a message that needs your "
@@ -119,7 +120,7 @@ SAY = Command(
     right="work",
     tool_sets=("all", "worker"),
     policy="mail",
-    prepare=_prepare,
+    prepare=prepare,
     decide=mail.send,
     answer=_said,
 )

@@ -1,0 +1,1 @@
+"""Moving mail between boards, outside the write lock."""

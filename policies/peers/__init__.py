@@ -1,0 +1,1 @@
+"""Mail between boards: who the peers are, what is queued for them, and what their envelopes do here."""
