@@ -53,27 +53,39 @@ class Syncer:
         for name, route in routes.items():
             peer = peers.get(name)
             if peer is None or not peer.is_current or peer.key != route.key:
-                await self.reroute(name, None, instead_of=route)
+                await self._forget(name, route)
             elif only in (None, name) and (not only_if_due or self._is_due(peer, route)):
                 rounds.append((peer, route))
         found = await asyncio.gather(*(self._round(peer, route, only_if_due) for peer, route in rounds))
         return [outcome for outcome in found if outcome is not None]
 
-    async def reroute(self, name: str, route: Route | None, instead_of: Route | None = None) -> None:
-        """This board's files leave the folder that it no longer uses."""
+    async def reroute(self, name: str, route: Route | None) -> None:
         async with self._locked(name, _LOCK_WAIT_S):
-            old = settings.routes(self._board, self._location).get(name)
-            if instead_of not in (None, old):
-                return
-            if old and old != route and not old.is_url:
-                # The drive may be gone for good, which is a reason to choose another.
-                with suppress(OSError, Refusal):
-                    lane = Lane(old.via, envelopes.public_key(exchange.signer(self._board)), old.key)
-                    await asyncio.to_thread(lambda: lane.replace(lane.read(), {}))
-            settings.set_route(self._board, self._location, name, route)
-            if old and old != route:
-                with settings.marking(self._board, old.key) as marks:
-                    marks.clear()
+            await self._reroute(name, route)
+
+    async def _forget(self, name: str, route: Route) -> None:
+        """For a peer that was removed by another way than the command."""
+        with suppress(_Busy):
+            async with self._locked(name, 0):
+                # It may have been added again just now.
+                peer = await self._kernel.read(lambda ctx: queries.with_key(ctx.view, route.key))
+                is_same = settings.routes(self._board, self._location).get(name) == route
+                if is_same and (peer is None or peer.name != name):
+                    await self._reroute(name, None)
+
+    async def _reroute(self, name: str, route: Route | None) -> None:
+        """This board's files leave the folder that it no longer uses."""
+        old = settings.routes(self._board, self._location).get(name)
+        settings.set_route(self._board, self._location, name, route)
+        if old is None or old == route:
+            return
+        with settings.marking(self._board, old.key) as marks:
+            marks.clear()
+        if not old.is_url:
+            # The drive may be gone for good, which is a reason to choose another.
+            with suppress(OSError, Refusal):
+                lane = Lane(old.via, envelopes.public_key(exchange.signer(self._board)), old.key)
+                await asyncio.to_thread(lambda: lane.replace(lane.read(), {}))
 
     def _is_due(self, peer: Peer, route: Route) -> bool:
         pace = self._paces.get(route, _Pace())

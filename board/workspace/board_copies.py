@@ -39,6 +39,7 @@ _SIGNS = (
     ("a board's state", '"format"', r'"board"\s*:\s*\{\s*"format"\s*:\s*\d+\s*,\s*"id"\s*:\s*"[0-9a-f]{32}"'),
     ("a worklog", "<!-- tallyboard ", r"<!-- tallyboard [0-9a-f]{8} .{1,200} m\d+ -->"),
     ("a worklog", "\n## 2", r"\n## \d{4}-\d\d-\d\d \d\d:\d\d \| .{1,200} \| .{0,2000}\n\r?\nm\d+ to "),
+    ("mail between boards", "tallyboard-mail-1 ", r"tallyboard-mail-1 peer1[a-z2-7]{56} peer1"),
     ("a support bundle", '"plug-ins"', r'"plug-ins"\s*:\s*\[[^]]{0,2000}\]\s*\}\s*,\s*"variables"'),
     ("a signing key", "MC4CAQAwBQYDK2Vw", r"MC4CAQAwBQYDK2VwBCIEI[A-Za-z0-9+/]{43}"),
 )

@@ -67,6 +67,14 @@ LINES = """
     thread list
     thread show: THREAD
     worklog: THREAD
+    peer key
+    peer add: away peer1aaaqeayeaudaocajbifqydiob4ibceqtcqkrmfyydenbwha5dypwgdon --via . --share-spend
+    send --to bob@away --body Hello
+    peer sync
+    peer list
+    outbox
+    report --peers
+    peer remove: away
     trust: api/finding/slow
     trust: ann
     verdict: api/decision/cache verify

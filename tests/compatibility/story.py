@@ -1,10 +1,15 @@
 """What the kept boards hold. It must cause every type of event, so a new type gets a scene here."""
 
+import os
 from pathlib import Path
 from unittest import mock
 
+from tallyboard.board.peers import envelopes, exchange
+from tallyboard.board.peers.settings import Route
+from tallyboard.board.peers.sync import Syncer
 from tallyboard.board.workspace.locate import NOWHERE, Upload
 from tests.support.landing import BASE, Lander, hand_in
+from tests.support.peers import Side
 from tests.support.rig import stall
 
 LARGE_URI = "api/log/build"
@@ -57,6 +62,7 @@ async def play(world):
         _expiry,
         _paths,
         _mail,
+        _peers,
         _trust,
         _curation,
         _erasure,
@@ -224,6 +230,24 @@ async def _mail(world):
     await done(bob.say(reply_to=opened["id"], body="I say a small one."))
     await done(world.operator.resume_thread(thread=opened["thread"], body="Once more."))
     await done(world.operator.close_thread(thread=opened["thread"]))
+
+
+async def _peers(world):
+    homes = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME"), os.path.abspath("home"))
+    (folder := Path("shared").absolute()).mkdir()
+    with mock.patch.dict(os.environ, homes, TALLYBOARD_BACKUPS="off"):
+        async with Side(os.path.abspath("other"), world.clock) as other:
+            board = (await world.operator.peers())["board"]
+            ours = Syncer(world.kernel, board)
+            await done(world.operator.add_peer(name="away", public_key=other.key))
+            await ours.reroute("away", Route(other.key, str(folder)))
+            await other.befriend("home", envelopes.public_key(exchange.signer(board, make=True)), folder)
+            await done(world.lead.say(to=["nobody@away"], body="It bounces."))
+            opened = await done(other.lead.say(to=["lead@home"], charter="Which port?", body="80."))
+            await done(other.operator.resume_thread(thread=opened["thread"]))
+            for side in (ours, other, ours):
+                await side.sync()
+            await done(world.operator.remove_peer(name="away"))
 
 
 async def _trust(world):

@@ -138,7 +138,8 @@ async def test_a_seed_gives_the_same_run_on_each_store_and_another_seed_does_not
 
 def test_every_write_of_the_product_is_among_the_moves():
     writes = {op.name for op in load_rules(catalog()).extensions(OPERATIONS) if isinstance(op, Command)}
-    assert writes == {*WRITES, *OPERATOR_WRITES}
+    # These need a second board. tests/board/peers/test_delivery.py has seeded runs with two.
+    assert writes - {"add_peer", "remove_peer"} == {*WRITES, *OPERATOR_WRITES}
 
 
 @pytest.mark.slow

@@ -11,8 +11,8 @@ import click
 # The modules that declare commands.
 _MODULES = """
     agents backup call completion config doctor entries erase export gates governance grants guard history
-    hook imports init install journal land mail mcp notify openapi paths plans peers policy rebuild report schedules
-    semantic serve service spend tasks verify web why work
+    hook imports init install journal land mail mcp notify openapi paths plans peers policy rebuild report
+    schedules semantic serve service spend tasks verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {

@@ -1,5 +1,6 @@
 """Once and in order, whatever a sync tool, a crash or a restore does."""
 
+import asyncio
 import os
 import random
 import shutil
@@ -9,9 +10,11 @@ import pytest
 
 from tallyboard.board.peers import envelopes, packing, settings
 from tallyboard.board.peers.folder import Lane
+from tallyboard.board.peers.receiving import Receiver
 from tallyboard.board.user_state import saved_heads
 from tallyboard.kernel import limits
 from tallyboard.kernel.kernel import Kernel
+from tallyboard.projections.peers import queries
 from tests.support.peers import Side, paired
 
 
@@ -203,6 +206,19 @@ async def test_only_a_signature_for_this_board_counts(pair):
     assert await pair.away.head() == before
     drop(pair, forged(pair))
     await pair.away.sync()
+    assert await pair.away.bodies("bob") == ["Hello."]
+
+
+async def test_processes_that_race_deliver_once_and_none_after_a_removal(pair):
+    def checked():
+        return [envelopes.unseal(forged(pair), pair.home.key, pair.away.key)]
+
+    (peer,) = await pair.away.kernel.read(lambda ctx: queries.current(ctx.view))
+    receivers = [Receiver(one.kernel, peer) for one in (pair.away, await pair.away.process())] * 2
+    offered = checked()
+    assert sum(one.new for one in await asyncio.gather(*(one.take(offered) for one in receivers))) == 1
+    await pair.away.operator.remove_peer(name="home")
+    assert (await receivers[1].take(checked())).held.code == "forbidden"
     assert await pair.away.bodies("bob") == ["Hello."]
 
 
