@@ -198,6 +198,7 @@ def notify(ctx: Context, agent: str, subject: str, body: str) -> Decision[None]:
 
 
 def mark(ctx: Context, ids: Sequence[str], how: Mark) -> Decision[None]:
+    """Marks messages that the caller received as `read` or `acknowledged`."""
     for message_id in ids:
         message = visible(ctx, message_id)
         if queries.delivery(ctx.view, message.seq, ctx.agent) is None:

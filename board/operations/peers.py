@@ -186,4 +186,10 @@ OUTBOX = Query(
     answer=_outbox,
 )
 
-PROVIDES = (OPERATIONS.provide(ADD), OPERATIONS.provide(REMOVE), OPERATIONS.provide(PEERS), OPERATIONS.provide(OUTBOX), NEEDS.provide(_needs))
+PROVIDES = (
+    OPERATIONS.provide(ADD),
+    OPERATIONS.provide(REMOVE),
+    OPERATIONS.provide(PEERS),
+    OPERATIONS.provide(OUTBOX),
+    NEEDS.provide(_needs),
+)

@@ -67,14 +67,6 @@ LINES = """
     thread list
     thread show: THREAD
     worklog: THREAD
-    peer key
-    peer add: away peer1aaaqeayeaudaocajbifqydiob4ibceqtcqkrmfyydenbwha5dypwgdon --via . --share-spend
-    send --to bob@away --body Hello
-    peer sync
-    peer list
-    outbox
-    report --peers
-    peer remove: away
     trust: api/finding/slow
     trust: ann
     verdict: api/decision/cache verify
@@ -105,6 +97,14 @@ LINES = """
     call say: '{"thread":"THREAD","body":"Three"}' --agent ann
     thread resume: THREAD
     thread close: THREAD
+    peer key
+    peer add: away peer1aaaqeayeaudaocajbifqydiob4ibceqtcqkrmfyydenbwha5dypwgdon --via . --share-spend
+    send --to bob@away --body Hello
+    peer sync
+    peer list
+    outbox
+    report --peers
+    peer remove: away
     task release: api
     paths release: docs/ --force
     erase: api/note/new --reason Mistake

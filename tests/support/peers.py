@@ -66,7 +66,10 @@ async def paired(new_location, clock, folder, other_folder=None):
     """With `other_folder`, each board has its own copy of the shared one."""
     async with AsyncExitStack() as stack:
         home, away = [await stack.enter_async_context(Side(new_location(), clock)) for _ in range(2)]
-        for side, name, other, via in ((home, "away", away, folder), (away, "home", home, other_folder or folder)):
+        for side, name, other, via in (
+            (home, "away", away, folder),
+            (away, "home", home, other_folder or folder),
+        ):
             Path(via).mkdir(exist_ok=True)
             await side.befriend(name, other.key, via)
         pair = Pair(home, away, folder)

@@ -30,7 +30,9 @@ class SyncTool:
         rng = self.rng
         for path in sorted(self.source.iterdir()):
             content, copy = path.read_bytes(), f"{path.stem} (conflicted copy {rng.randrange(3)}).txt"
-            match rng.choice(["carry"] * 3 + ["drop", "delay", "truncate", "rename", "duplicate", "spoil", "lose"]):
+            match rng.choice(
+                ["carry"] * 3 + ["drop", "delay", "truncate", "rename", "duplicate", "spoil", "lose"]
+            ):
                 case "carry":
                     (self.target / path.name).write_bytes(content)
                 case "delay":
@@ -191,7 +193,9 @@ def drop(pair, *contents):
 
 
 async def test_only_a_signature_for_this_board_counts(pair):
-    by_another = forged(pair, signer=pair.away.signer).replace(pair.away.key.encode(), pair.home.key.encode(), 1)
+    by_another = forged(pair, signer=pair.away.signer).replace(
+        pair.away.key.encode(), pair.home.key.encode(), 1
+    )
     for_another = forged(pair, receiver=pair.home.key).replace(
         f"{pair.home.key}\n".encode(), f"{pair.away.key}\n".encode(), 1
     )
@@ -238,7 +242,9 @@ async def test_what_a_peer_makes_up_reaches_nobody_and_holds_nothing_up(pair):
         forged(pair, number=2, author="operator", body=b"The last."),
     )
     assert (await pair.away.sync())[0][1:3] == (19, None)
-    assert [(one["from"], one["body"]) for one in await pair.away.mail("bob")] == [("operator@home", "The last.")]
+    assert [(one["from"], one["body"]) for one in await pair.away.mail("bob")] == [
+        ("operator@home", "The last.")
+    ]
     assert await pair.away.bodies("bea") == ["Private."]
     assert [one["kind"] for one in await pair.away.owed()] == ["bounce"] * 14
 

@@ -12,8 +12,12 @@ slow = pytest.mark.slow
 
 async def test_mail_and_its_reply_and_acknowledgement_cross(new_location, clock, tmp_path):
     async with paired(new_location, clock, tmp_path / "shared") as pair:
-        sent = await pair.ann.say(to=["bob@away"], cc=["amy", "bea@away"], subject="Hi", body="é?", need_ack=True)
-        assert [(one["id"], one["to"]) for one in await pair.home.owed()] == [(sent["id"], ["bob@away", "bea@away"])]
+        sent = await pair.ann.say(
+            to=["bob@away"], cc=["amy", "bea@away"], subject="Hi", body="é?", need_ack=True
+        )
+        assert [(one["id"], one["to"]) for one in await pair.home.owed()] == [
+            (sent["id"], ["bob@away", "bea@away"])
+        ]
         clock.advance(90)
         await pair.settle()
         (got,) = await pair.away.mail("bob")
@@ -114,7 +118,9 @@ async def test_a_thread_spans_one_peer_and_nothing_is_relayed(pair, local_locati
         for others in ({"to": ["ann@home", "cy@third"]}, {"to": ["ann@home"], "bcc": ["cy@third"]}):
             assert "one other board" in (await pair.bob.say(**others, body="Both."))["message"]
         private = await pair.bob.say(to=["ann@home"], body="One.")
-        assert (await pair.bob.say(thread=private["thread"], to=["cy@third"], body="Two."))["error"] == "invalid"
+        assert (await pair.bob.say(thread=private["thread"], to=["cy@third"], body="Two."))[
+            "error"
+        ] == "invalid"
         await pair.ann.say(to=["cy@third@away"], body="Pass it on.")
         await pair.settle()
         assert await pair.away.owed() == []
@@ -163,7 +169,9 @@ async def test_removing_shuts_the_door_and_adding_again_repeats_nothing(pair):
     await pair.ann.say(reply_to=got["id"], body="Back.")
     await pair.settle()
     assert (await pair.home.bodies("ann"))[1:] == ["Two."]
-    assert [(one["body"], one["thread"]) for one in await pair.away.mail("bob")] == [("Back.", first["thread"])]
+    assert [(one["body"], one["thread"]) for one in await pair.away.mail("bob")] == [
+        ("Back.", first["thread"])
+    ]
 
 
 @slow

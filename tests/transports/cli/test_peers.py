@@ -23,7 +23,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 async def pair(clock, tmp_path):
-    async with paired(iter([str(tmp_path / "a"), str(tmp_path / "b")]).__next__, clock, tmp_path / "shared") as pair:
+    async with paired(
+        iter([str(tmp_path / "a"), str(tmp_path / "b")]).__next__, clock, tmp_path / "shared"
+    ) as pair:
         yield pair
 
 
@@ -56,7 +58,11 @@ def test_two_operators_pair_their_boards_and_see_the_same_worklog(bare_cli, cloc
     assert home("outbox") == away("outbox") == "Nothing is owed."
 
     def conversation(log):
-        return [line.replace("@home", "").replace("@away", "") for line in log.splitlines() if line[:1] in ("#", " ")]
+        return [
+            line.replace("@home", "").replace("@away", "")
+            for line in log.splitlines()
+            if line[:1] in ("#", " ")
+        ]
 
     assert conversation(home("worklog", ours)) == conversation(away("worklog", theirs))
     assert len(conversation(home("worklog", ours))) == 4
