@@ -119,8 +119,11 @@ def require_known(ctx: Context, name: str) -> str:
             raise Refusal("not_found", f"{name} only reads the board, and takes no mail. Write to an agent.")
         hint = suggest(name, (OPERATOR, *(agent.name for agent in agents.every(ctx.view))))
         remedy = Remedy("See status view=agents.", shell="See `tallyboard agents`.", page="", action=_AGENTS)
+        peer = f" Nor is there a peer {quote(name.rpartition('@')[2])}." * (
+            "@" in name and not elsewhere(ctx, name)
+        )
         raise Refusal(
-            "not_found", f"No agent {quote(name)} has joined.{hint}", remedy=None if hint else remedy
+            "not_found", f"No agent {quote(name)} has joined.{peer}{hint}", remedy=None if hint else remedy
         )
     return name
 

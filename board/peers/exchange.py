@@ -84,7 +84,11 @@ class Exchange:
         return await asyncio.to_thread(sealed) if packed else {}
 
     async def receipt(
-        self, taken: Taken, spent: dict[str, int] | None, before: Receipt | None = None
+        self,
+        taken: Taken,
+        spent: dict[str, int] | None,
+        before: Receipt | None = None,
+        is_filed: bool = False,
     ) -> bytes:
         """`before` stands if it says the same, so that an idle board gives a sync tool nothing to do."""
         furthest, now_ms = await self._kernel.read(
@@ -98,9 +102,15 @@ class Exchange:
             is_holding=taken.held is not None and "retry_in_s" in taken.held.details,
             spend=spent,
         )
-        if before and receipt != before:
-            receipt.signed_at = max(now_ms, before.signed_at + 1)
+        if is_filed and receipt != before:
+            receipt.signed_at = await asyncio.to_thread(self._later_than_any, now_ms)
         return self._seal({"kind": _RECEIPT} | receipt.model_dump(exclude_defaults=True))
+
+    def _later_than_any(self, now_ms: int) -> int:
+        """A sync tool may keep old receipts about, and one must not win because the clock was set back."""
+        with settings.marking(self._board, self.own_key) as marks:
+            marks["signed_at"] = signed_at = max(now_ms, int(marks.get("signed_at", 0)) + 1)
+        return signed_at
 
     def _seal(self, fields: dict[str, Any], body: bytes = b"") -> bytes:
         return envelopes.seal(self._signer, self.peer.key, fields, body)

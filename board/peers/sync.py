@@ -158,7 +158,7 @@ class Syncer:
     ) -> None:
         before = exchange.latest_receipt(filter(None, [last]))
         wanted = await side.owed() | {
-            _RECEIPT_FILE: await side.receipt(taken, await self._spent(side), before)
+            _RECEIPT_FILE: await side.receipt(taken, await self._spent(side), before, is_filed=True)
         }
         if wanted != written:
             await asyncio.to_thread(lane.replace, written, wanted)

@@ -99,9 +99,10 @@ async def test_each_message_arrives_once_and_in_order(seed, local_location, cloc
             if move == 0:
                 is_lost = rng.random() < 0.15
                 to = f"zed{names[1 - n][3:]}" if is_lost else names[1 - n]
-                assert (await sides[n].agent(names[n][:3]).say(to=[to], body=f"{step}"))["ok"]
+                body = f"{step} " * 100
+                assert (await sides[n].agent(names[n][:3]).say(to=[to], body=body))["ok"]
                 bounces[n] += is_lost
-                sent[n].extend([f"{step}"] * (not is_lost))
+                sent[n].extend([body] * (not is_lost))
             elif move == 1:
                 assert (await sides[n].sync())[0].trouble is None
                 bodies, _ = await got(n)
@@ -122,6 +123,20 @@ async def test_each_message_arrives_once_and_in_order(seed, local_location, cloc
         for n in (0, 1):
             assert await got(n) == (sent[1 - n], len(sent[1 - n]) + bounces[n])
             assert await sides[n].owed() == []
+
+
+async def test_an_old_receipt_does_not_win_after_the_clock_is_set_back(pair, clock):
+    await pair.settle()
+    receipt = pair.lane(pair.away, pair.home) / "receipt.txt"
+    old = receipt.read_bytes()
+    receipt.unlink()
+    clock.advance(-60)
+    await pair.ann.say(to=["bob@away"], body="Hello.")
+    await pair.home.sync()
+    await pair.away.sync()
+    receipt.with_name("conflicted").write_bytes(old)
+    await pair.home.sync()
+    assert await pair.home.owed() == []
 
 
 async def back_up(side):
