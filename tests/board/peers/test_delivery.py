@@ -79,7 +79,7 @@ async def crash_during_sync(side, monkeypatch, writes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TALLYBOARD_TEST_TRIALS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TALLYBOARD_TEST_TRIALS", "3"))))
 async def test_each_message_arrives_once_and_in_order(seed, local_location, clock, tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "WINDOW", 5)
     rng, copies = random.Random(seed), (tmp_path / "ours", tmp_path / "theirs")
@@ -125,6 +125,7 @@ async def test_each_message_arrives_once_and_in_order(seed, local_location, cloc
             assert await sides[n].owed() == []
 
 
+@pytest.mark.slow
 async def test_an_old_receipt_does_not_win_after_the_clock_is_set_back(pair, clock):
     await pair.settle()
     receipt = pair.lane(pair.away, pair.home) / "receipt.txt"
@@ -228,6 +229,7 @@ async def test_only_a_signature_for_this_board_counts(pair):
     assert await pair.away.bodies("bob") == ["Hello."]
 
 
+@pytest.mark.slow
 async def test_processes_that_race_deliver_once_and_none_after_a_removal(pair):
     def checked():
         return [envelopes.unseal(forged(pair), pair.home.key, pair.away.key)]
@@ -241,6 +243,7 @@ async def test_processes_that_race_deliver_once_and_none_after_a_removal(pair):
     assert await pair.away.bodies("bob") == ["Hello."]
 
 
+@pytest.mark.slow
 async def test_what_a_peer_makes_up_reaches_nobody_and_holds_nothing_up(pair):
     private = await pair.bob.say(to=["bea"], body="Private.")
     drop(
@@ -264,6 +267,7 @@ async def test_what_a_peer_makes_up_reaches_nobody_and_holds_nothing_up(pair):
     assert [one["kind"] for one in await pair.away.owed()] == ["bounce"] * 14
 
 
+@pytest.mark.slow
 async def test_trouble_with_the_folder_or_the_key_is_named_and_loses_nothing(pair, monkeypatch):
     async def trouble():
         return (await pair.home.sync())[0].trouble

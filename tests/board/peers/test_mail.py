@@ -35,6 +35,7 @@ async def test_mail_and_its_reply_and_acknowledgement_cross(new_location, clock,
         assert [path.name for path in pair.folder.glob("*/*")] == ["receipt.txt"] * 2
 
 
+@slow
 async def test_a_blind_copy_stays_blind_on_both_boards(pair):
     sent = await pair.ann.say(to=["bob@away"], bcc=["amy", "bea@away"], body="For all.")
     await pair.home.sync()
@@ -137,6 +138,7 @@ async def test_no_local_agent_passes_for_a_peers(pair):
     assert "cy@desk" in (await pair.home.operator.add_peer(name="desk", public_key=pair.home.key))["message"]
 
 
+@slow
 async def test_another_operator_answers_no_question(pair):
     await pair.home.add("port")
     task = await pair.ann.take(id="port")
@@ -150,6 +152,7 @@ async def test_another_operator_answers_no_question(pair):
     assert await pair.home.events("task.answered") == await pair.away.events("task.added") == []
 
 
+@slow
 async def test_removing_shuts_the_door_and_adding_again_repeats_nothing(pair):
     first = await pair.bob.say(to=["ann@home", "amy@home"], body="One.")
     await pair.settle()
@@ -205,6 +208,7 @@ async def test_erased_text_leaves_the_folder_with_its_copies_and_is_not_sent(pai
     assert await pair.away.bodies("bob") == ["[erased]"]
 
 
+@slow
 async def test_an_idle_sync_writes_nothing(pair, clock):
     async def everything():
         files = {path: path.stat().st_ino for path in pair.folder.rglob("*")}
@@ -218,6 +222,7 @@ async def test_an_idle_sync_writes_nothing(pair, clock):
     assert await everything() == before
 
 
+@slow
 async def test_why_tells_of_a_peer_and_a_thread_to_those_who_may_know(pair):
     sent = await pair.ann.say(to=["zed@away"], body="Hello.")
     await pair.settle()
