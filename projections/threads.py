@@ -81,8 +81,10 @@ def get(view: View, thread_id: str) -> Thread:
     return found
 
 
-def newest(view: View) -> list[Thread]:
-    return [Thread(*row) for row in view.all(f"{_SELECT} ORDER BY last_seq DESC")]
+def newest(view: View, member: str | None = None) -> list[Thread]:
+    where = "WHERE id IN (SELECT thread FROM thread_members WHERE agent = ?)" if member else ""
+    rows = view.all(f"{_SELECT} {where} ORDER BY last_seq DESC", *filter(None, [member]))
+    return [Thread(*row) for row in rows]
 
 
 def page(

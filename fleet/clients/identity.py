@@ -17,6 +17,7 @@ _MARKERS = (
     "GEMINI_CLI",
     "OPENCODE",
     "COPILOT_CLI",
+    "PI_CODING_AGENT",
     # Our own runner's.
     "TALLYBOARD_TASK_ID",
 )

@@ -14,7 +14,7 @@ _LAUNCHERS = frozenset(
     | {"npx", "env", "timeout", "time", "op", "doppler", "disclaimer"}
 )
 _TERMINALS = ("tmux", "screen", "sshd", "login", "zellij", "mosh-server", "systemd", "init", "launchd")
-_CLIENTS = frozenset({"claude", "codex", "opencode", "cursor-agent", "gemini", "copilot"})
+_CLIENTS = frozenset({"claude", "codex", "opencode", "cursor-agent", "gemini", "copilot", "pi"})
 _INTERPRETERS = ("python", "node", "bun")
 
 

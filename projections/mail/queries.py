@@ -77,6 +77,11 @@ def inbox(
     return _page(view, where, (agent, from_seq), limit)
 
 
+def mailbox(view: View, agent: str, from_seq: int, limit: int) -> tuple[list[Message], int]:
+    """All that an agent has sent or been sent. Oldest first."""
+    return _page(view, f"WHERE m.seq >= ? AND {_READS}", (from_seq, agent, agent), limit)
+
+
 def newest_waiting(view: View, agent: str, limit: int) -> list[Message]:
     """The end of `inbox`, latest first."""
     sql = f"{SELECT} JOIN deliveries d ON d.seq = m.seq WHERE {_INBOX} ORDER BY d.seq DESC LIMIT ?"

@@ -21,12 +21,18 @@ async def hook(run: Invocation, client: str, event: str | None) -> None:
       and `SubagentStop`, `Stop`.
     - `opencode`: the first prompt, `chat.message`, `tool.execute.before`, `tool.execute.after`, a child
       session's prompt and idling, `session.idle`. `opencode run` exits without the reminder.
+      Version 2 has `prompt`, `execute.before`, `execute.after` and `experimental.idle`.
+    - `pi`: the first prompt, `before_agent_start`, `tool_call`, `tool_result`, none, `agent_end`.
     - `cursor`: `sessionStart`, none, `preToolUse`, `postToolUse`, none, `stop`.
     - `gemini`: `SessionStart`, `BeforeAgent`, `BeforeTool`, `AfterTool`, none, `AfterAgent`. It announces
       compactions that do not happen, so those bring the brief at most every 30 minutes.
     - `copilot`: `sessionStart`, `userPromptTransformed`, `preToolUse`, `postToolUse`, `subagentStart` and
       `subagentStop`, `agentStop`. It needs `--event`. It does not tell sub-agents of one sort apart, so
       their claims are renewed until the last has stopped.
+
+    For an idle conversation, OpenCode's plug-in and Pi's extension keep one hook running: `mail.wait` ends
+    when there is mail, and `mail.take` gives it. Neither renews a claim. OpenCode does so for the 8 sessions
+    that were last active.
 
     At the start and on a prompt, the answer is context for the turn. After a tool it steers the running
     turn. So does the reminder at a stop in Claude Code and Codex; the others queue it as the next message.

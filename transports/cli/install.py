@@ -81,14 +81,18 @@ async def install(
     - Gemini CLI: `~/.gemini/settings.json`; `.gemini/settings.json`.
     - Copilot CLI: `~/.copilot/mcp-config.json` and `~/.copilot/hooks/tallyboard.json`; `.github/mcp.json`
       and `.github/hooks/tallyboard.json`.
+    - Pi: `~/.pi/agent/extensions/tallyboard.js`; `.pi/extensions/tallyboard.js`. It has no worker.
 
     The worker goes in `~/.claude/agents/`, `~/.codex/agents/`, `~/.config/opencode/agents/`,
     `~/.cursor/agents/`, `~/.gemini/agents/` or `~/.copilot/agents/`; or in `.claude/agents/`,
     `.codex/agents/`, `.opencode/agents/`, `.cursor/agents/`, `.gemini/agents/` or `.github/agents/`.
 
-    `CLAUDE_CONFIG_DIR`, `CODEX_HOME`, `XDG_CONFIG_HOME`, `GEMINI_CLI_HOME` and `COPILOT_HOME` move these as
-    they move the client's own. The entries for Codex and Gemini CLI ask for `TALLYBOARD_TOKEN` by name,
-    since those clients would withhold it.
+    `CLAUDE_CONFIG_DIR`, `CODEX_HOME`, `XDG_CONFIG_HOME`, `GEMINI_CLI_HOME`, `COPILOT_HOME` and
+    `PI_CODING_AGENT_DIR` move these as they move the client's own. The entries for Codex and Gemini CLI ask
+    for `TALLYBOARD_TOKEN` by name, since those clients would withhold it.
+
+    In the user scope, `.git/tallyboard` is added to Codex's `sandbox_workspace_write.writable_roots`, unless
+    you use `default_permissions` or another `--board`. That setting holds in all your projects.
 
     Each file is replaced atomically, and not at all if another program changed it meanwhile. Line ends,
     modes and links stay. So do a timeout that you change and a setting or last argument that you add in

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, NoReturn
 
 import click
 
-from tallyboard.board.event_loop import EventLoop
 from tallyboard.board.connect import connect, open_board
 from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.event_loop import EventLoop
 from tallyboard.board.protocol.gateway import Download, Gateway
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.user_state import losses, saved_reads

@@ -74,9 +74,29 @@ async def _show(run: Invocation, name: str, arguments: dict[str, Any], none: str
 @click.option(
     "--ack", "ids", multiple=True, metavar="ID", help="Acknowledge this message of yours; may be repeated."
 )
-async def inbox(run: Invocation, agent: str | None, ids: tuple[str, ...]) -> None:
-    """Show mail that is unread or needs acknowledging. Looking marks nothing."""
-    if not ids:
+@click.option("--all", "everything", is_flag=True, help="Also what has been read, and what was sent.")
+@click.option("--threads", "by_thread", is_flag=True, help="List the mailbox's threads.")
+@click.option("--thread", "thread_id", metavar="THREAD", help="Show this thread whole.")
+async def inbox(
+    run: Invocation,
+    agent: str | None,
+    ids: tuple[str, ...],
+    everything: bool,
+    by_thread: bool,
+    thread_id: str | None,
+) -> None:
+    """Show mail that is unread or needs acknowledging, or browse a mailbox. Looking marks nothing."""
+    if sum(map(bool, (ids, everything, by_thread, thread_id))) > 1:
+        raise click.UsageError("Give only one of --ack, --all, --threads and --thread.")
+    if everything or by_thread:
+        agent = agent or (await run.ask("whoami"))["agent"]
+    if thread_id:
+        await _show(run, "read_mail", {"thread": thread_id}, "")
+    elif by_thread:
+        await _list_threads(run, of=agent)
+    elif everything:
+        await _show(run, "inbox", {"of": agent, "all": True}, "There is no mail.")
+    elif not ids:
         name, arguments = ("inbox", {"of": agent}) if agent else ("read_mail", {})
         await _show(run, name, arguments, "No mail is waiting.")
     elif agent not in (None, OPERATOR):
@@ -110,7 +130,11 @@ async def send(run: Invocation, text: str | None, body: str | None, **arguments:
 @command("list")
 async def list_threads(run: Invocation) -> None:
     """List the threads, the latest first."""
-    reply = await run.ask_all("threads")
+    await _list_threads(run)
+
+
+async def _list_threads(run: Invocation, **arguments: Any) -> None:
+    reply = await run.ask_all("threads", **arguments)
     rows = reply["threads"]
     run.show(reply, (lambda: output.table(THREAD_COLUMNS, rows)) if rows else "There are no threads.")
 

@@ -57,6 +57,13 @@ class MailArguments(ReadArguments):
 
 class InboxArguments(ReadArguments):
     of: values.Name = Field(description="Whose waiting mail.")
+    all: bool = Field(
+        False, description="Also what it has read or sent. `unread` names who has yet to read each."
+    )
+
+
+class ThreadsArguments(ReadArguments):
+    of: values.Name | None = Field(None, description="Only those that this agent is in.")
 
 
 def _start(page: str | None) -> tuple[int, int]:
@@ -103,6 +110,7 @@ def _messages(
     head: M,
     fetch: Callable[[int, int], tuple[list[Message], int]],
     arguments: ReadArguments,
+    with_marks: bool = False,
 ) -> Reply[M]:
     """`fetch` gives up to so many messages from a position on, and how many there are from there."""
     first_seq, offset = _start(arguments.page)
@@ -120,6 +128,9 @@ def _messages(
             unread.append((body, Artifact(message.data["artifact"], text["sha256"])))
         room -= body.size or limits.TEXT_BODY_BYTES
         fields = _fields(ctx, message, text, in_thread="thread" in head)
+        if with_marks:
+            names = [one.agent for one in queries.deliveries(ctx.view, message.seq) if not one.read]
+            fields |= {"unread": names} if names else {}
         parts.append(Item("messages", message.id, fields, body, partial("{}.{}".format, message.id)))
         own = queries.delivery(ctx.view, message.seq, ctx.agent)
         if own is not None and not own.acknowledged and (not own.read or message.data.get("need_ack")):
@@ -165,10 +176,11 @@ def _read(ctx: Context, arguments: MailArguments) -> Reply[MailReply]:
 
 def _inbox(ctx: Context, arguments: InboxArguments) -> Reply[MailReply]:
     mail.require_known(ctx, arguments.of)
-    return _messages(ctx, MailReply(), partial(queries.inbox, ctx.view, arguments.of), arguments)
+    fetch = partial(queries.mailbox if arguments.all else queries.inbox, ctx.view, arguments.of)
+    return _messages(ctx, MailReply(), fetch, arguments, with_marks=arguments.all)
 
 
-def _threads(ctx: Context, arguments: ReadArguments) -> Reply[ThreadsReply]:
+def _threads(ctx: Context, arguments: ThreadsArguments) -> Reply[ThreadsReply]:
     def describe(thread: Thread) -> ThreadRow:
         (last,) = queries.latest(ctx.view, thread.id, None, 1)
         return compact(
@@ -186,8 +198,12 @@ def _threads(ctx: Context, arguments: ReadArguments) -> Reply[ThreadsReply]:
             )
         )
 
+    if arguments.of is not None:
+        mail.require_known(ctx, arguments.of)
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("threads", THREAD_COLUMNS, threads.newest(ctx.view), describe, even_if_empty=True)
+    pager.rows(
+        "threads", THREAD_COLUMNS, threads.newest(ctx.view, arguments.of), describe, even_if_empty=True
+    )
     return pager.reply(ThreadsReply())
 
 
@@ -264,7 +280,7 @@ INBOX = Query(
 THREADS = Query(
     name="threads",
     description="Every thread, the latest to be written in first.",
-    arguments=ReadArguments,
+    arguments=ThreadsArguments,
     reply=ThreadsReply,
     right="audit",
     tool_sets=(),

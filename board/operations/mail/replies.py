@@ -22,6 +22,7 @@ class MessageRow(MessageHeader, total=False):
     off_topic: str
     need_ack: bool
     unacknowledged: list[str]
+    unread: list[str]
     age_s: int
     at: int
     aside: bool

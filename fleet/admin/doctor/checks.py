@@ -339,8 +339,12 @@ async def _git(subject: Subject) -> Findings:
     except GitError as error:
         said = "Landing, the guard and clients in the project scope need git, which fails here"
         if "safe.directory" in str(error):
-            trust = shlex.join(["git", "config", "--global", "--add", "safe.directory", str(checkout.worktree)])
-            yield Finding("git", "fail", f"{said}: another user owns the repository. Do you trust them?", trust)
+            trust = shlex.join(
+                ["git", "config", "--global", "--add", "safe.directory", str(checkout.worktree)]
+            )
+            yield Finding(
+                "git", "fail", f"{said}: another user owns the repository. Do you trust them?", trust
+            )
         else:
             yield Finding("git", "warn", f"{said}: {error}", "git status")
 

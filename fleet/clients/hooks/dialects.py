@@ -12,6 +12,8 @@ from tallyboard.fleet.clients.hooks.events import BOARD_TOOLS, EVENTS, GONE, Hoo
 
 # Their events say which helper caused them.
 _NAME_HELPERS = ("claude", "codex", "opencode")
+# Its extension is ours, like the other's plug-in.
+_ANSWERED_AS = {"pi": "opencode"}
 # They can tell the model something about an edit that they let pass.
 _TAKE_WARNINGS = ("claude", "codex")
 # They have one conversation at a time, so one that starts in any of these ways replaces the last.
@@ -173,6 +175,7 @@ def _edited(arguments: dict[str, Any]) -> list[str]:
 
 def write(client: str, event: HookEvent, given: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     """Empty for no answer. Only Cursor is told "allow": elsewhere that skips the person's own rules."""
+    client = _ANSWERED_AS.get(client, client)
     if outcome.agent:
         return {"agent": outcome.agent}
     if needs_verdict(client, event) and not outcome.objects:
@@ -201,7 +204,7 @@ def gone_warning(client: str, event: HookEvent) -> dict[str, Any] | None:
         return _context(client, event, {}, f"Tell the user this: {GONE}") if event.moment == "start" else None
     if event.moment not in ("start", "edit"):
         return None
-    return {"warning" if client == "opencode" else "systemMessage": GONE}
+    return {"warning" if _ANSWERED_AS.get(client, client) == "opencode" else "systemMessage": GONE}
 
 
 def _context(client: str, event: HookEvent, given: dict[str, Any], text: str) -> dict[str, Any]:

@@ -4,10 +4,23 @@ import json
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tallyboard.fleet.clients.hooks import opencode
+from tallyboard.fleet.clients.hooks import javascript, opencode, pi
 
 # "call" comes before one of the board's tools, by the same event as "edit".
-Moment = Literal["start", "compact", "prompt", "edit", "call", "tool", "helper_start", "helper_stop", "stop"]
+# An idle conversation's plug-in asks "wait" until there is mail, then takes it with "mail".
+Moment = Literal[
+    "start",
+    "compact",
+    "prompt",
+    "edit",
+    "call",
+    "tool",
+    "helper_start",
+    "helper_stop",
+    "stop",
+    "wait",
+    "mail",
+]
 
 # Cursor does not say which server a tool is of.
 TOOLS = (
@@ -66,6 +79,8 @@ def _like_claude(edits: str) -> tuple[HookEvent, ...]:
     )
 
 
+_MAIL = (HookEvent("mail.wait", "wait"), HookEvent("mail.take", "mail"))
+
 EVENTS: dict[str, tuple[HookEvent, ...]] = {
     "claude": (
         *_like_claude(_before("claude", "Edit|Write|MultiEdit|NotebookEdit")),
@@ -83,6 +98,7 @@ EVENTS: dict[str, tuple[HookEvent, ...]] = {
         HookEvent("helper.message", "helper_start"),
         HookEvent("helper.idle", "helper_stop"),
         HookEvent("session.idle", "stop"),
+        *_MAIL,
     ),
     # Its hooks on prompts and helpers cannot say anything to the model.
     "cursor": (
@@ -120,18 +136,35 @@ EVENTS: dict[str, tuple[HookEvent, ...]] = {
         HookEvent("subagentStop", "helper_stop", needs_flag=True),
         HookEvent("agentStop", "stop", needs_flag=True),
     ),
+    # The extension sends these.
+    "pi": (
+        HookEvent("before_agent_start", "prompt"),
+        HookEvent("session_compact", "compact"),
+        HookEvent("tool_call", "edit", "edit|write"),
+        HookEvent("tool_result", "tool"),
+        HookEvent("agent_end", "stop"),
+        *_MAIL,
+    ),
 }
 
 
 def opencode_plugin(command: Sequence[str]) -> str:
     """A plug-in's JavaScript. `command` is the hook's whole line: `["tallyboard", "hook", "opencode"]`."""
+    return _javascript("opencode", command) + opencode.SOURCE
+
+
+def pi_extension(command: Sequence[str], server: Sequence[str]) -> str:
+    return _javascript("pi", command, server=list(server)) + pi.SOURCE
+
+
+def _javascript(client: str, command: Sequence[str], **more: object) -> str:
     if isinstance(command, str):
         raise TypeError("Give the command as a list of words. It is not run through a shell.")
-    edits = next(event.matcher for event in EVENTS["opencode"] if event.moment == "edit")
+    edits = next(event.matcher for event in EVENTS[client] if event.moment == "edit")
     settings = {
         "command": list(command),
         "edits": f"^({edits})$",
         "timeoutMs": TIMEOUT_S * 1000,
         "gone": GONE,
     }
-    return opencode.SOURCE.replace("{/* settings */}", json.dumps(settings))
+    return javascript.SOURCE.replace("{/* settings */}", json.dumps(settings | more))

@@ -66,6 +66,8 @@ class HookHandler:
     async def answer(self, request: Request, has_socket: bool = True) -> Outcome:
         give_up_at = asyncio.get_running_loop().time() + _COUNTING_S
         self._naming.has_socket = has_socket
+        if request.moment in ("wait", "mail"):
+            return Outcome(await self._while_idle(request))
         is_new = self._conversations.find([request.conversation]) is None
         actor = await self._meet(request)
         if is_new and actor.kind is not None and request.client == "cursor" and actor.distinct:
@@ -191,6 +193,25 @@ class HookHandler:
                 text, count = _fitting(name, mail, unread, messages.MOST_BYTES)
             if passed := mail[:count] or reply["messages"]:
                 done["pushed"] = _position(passed[-1])
+        return messages.inert(text)
+
+    async def _while_idle(self, request: Request) -> str:
+        """It renews no claim. A wait notes nothing either, so that ending one loses no mail."""
+        actor = self._conversations.find([request.conversation]) or await self._meet(request)
+        name, *others = self._conversations.names(actor)
+        if others:
+            return ""
+        key, is_waiting = await self._state_key(name), request.moment == "wait"
+        after = delivery_state.read(*key).get("mail", 0)
+        wait_s = _COUNTING_S if is_waiting else 0
+        reply = await self._ask("await_mail", agent=self._nobody, of=name, after=after, wait_s=wait_s)
+        if is_waiting or not reply["messages"]:
+            return "There is mail." if reply["messages"] else ""
+        with delivery_state.editing(*key) as done:
+            mail = self._fresh(name, reply, after, done, done.get("mail", 0))
+            unread = reply["unread"] - len(reply["messages"]) + len(mail)
+            text, count = _fitting(name, mail, unread, messages.MOST_BYTES) if mail else ("", 0)
+            done["mail"] = max(done.get("mail", 0), _position((mail[:count] or reply["messages"])[-1]))
         return messages.inert(text)
 
     async def _call(self, operation: str, arguments: dict[str, Any]) -> Answered:

@@ -13,6 +13,9 @@ from tallyboard.fleet.clients.hooks import dialects, socket_client
 from tallyboard.fleet.clients.hooks.dialects import Outcome, Request
 from tallyboard.fleet.clients.processes import Process
 
+# A server that cannot tell whose mail is meant answers at once.
+_BETWEEN_WAITS_S = 0.5
+
 
 def main(client: str, words: Sequence[str]) -> None:
     options, rest = {}, iter(words)
@@ -55,7 +58,12 @@ def _give_up(cause: str) -> None:
 def _answer(client: str, request: Request, board: str | None) -> Outcome:
     family = processes.family(processes.ancestors())
     outcome = _from_socket(client, family, request)
-    is_for_a_server = request.moment in ("call", "helper_stop")
+    parent = os.getppid()
+    # One process for the whole wait, which its plug-in ends, or the end of its client or server.
+    while request.moment == "wait" and outcome == Outcome() and os.getppid() == parent:
+        time.sleep(_BETWEEN_WAITS_S)
+        outcome = _from_socket(client, family, request)
+    is_for_a_server = request.moment in ("call", "helper_stop", "wait", "mail")
     if outcome is not None or is_for_a_server or not _may_have_board(request.project, board):
         return outcome or Outcome()
     from tallyboard.fleet.clients.hooks import idle_cache

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tallyboard.fleet.clients.hooks.events import EVENTS, TIMEOUT_S, opencode_plugin
+from tallyboard.fleet.clients.hooks.events import EVENTS, TIMEOUT_S, opencode_plugin, pi_extension
 from tallyboard.fleet.clients.install import file_edits, launcher, skills
 from tallyboard.fleet.clients.install.config_entry import NAME, NOTICE, ConfigEntry, WholeFile, is_ours
 from tallyboard.fleet.clients.install.json_config import JsonHooks, JsonServer
@@ -163,6 +163,14 @@ def _copilot(site: Site) -> list[ConfigEntry]:
     ]
 
 
+def _pi(site: Site) -> list[ConfigEntry]:
+    hook, server = (launcher.words(site.scope, "pi", *words) for words in (("hook", "pi"), ("mcp",)))
+    return [
+        WholeFile(site.folder / f"extensions/{NAME}.js", f"// {NOTICE}\n{pi_extension(hook, server)}"),
+        *site.shared_skills(),
+    ]
+
+
 def _moved(variable: str, in_home: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / in_home).absolute()
 
@@ -221,5 +229,6 @@ CLIENTS = {
             ".github",
             _copilot,
         ),
+        Client("pi", "Pi", ("pi",), lambda: _moved("PI_CODING_AGENT_DIR", ".pi/agent"), ".pi", _pi),
     )
 }

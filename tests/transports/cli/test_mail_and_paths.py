@@ -92,3 +92,23 @@ def test_the_operator_reads_along_resumes_and_closes(cli):
     assert cli.call("read_mail", "ann")["messages"][-1]["body"] == "One more."
     assert cli("thread", "close", thread) == cli("thread", "close", thread) == f"Thread {thread} is closed."
     assert cli.run("thread", "resume", thread).exit_code == 1
+
+
+def test_any_mailbox_and_its_threads_can_be_browsed_without_a_trace(cli):
+    read = cli.call("say", "ann", to="bob", body="Read already")
+    answer = cli.call("say", "bob", reply_to=read["id"], to="ann", body="Sent by bob")
+    waiting = cli.call("say", "ann", to="bob", body="Waiting")
+    other = cli.call("say", "ann", to="operator", body="Not for bob")
+    head = cli("head")
+    found = cli.json("inbox", "--agent", "bob", "--all")["messages"]
+    assert [(one["id"], one.get("unread")) for one in found] == [
+        (read["id"], None),
+        (answer["id"], ["ann"]),
+        (waiting["id"], ["bob"]),
+    ]
+    for words, wanted in ((["--agent", "bob"], [waiting, read]), ([], [other])):
+        listed = cli.json("inbox", "--threads", *words)["threads"]
+        assert [one["thread"] for one in listed] == [one["thread"] for one in wanted]
+    assert "Sent by bob" in cli("inbox", "--agent", "bob", "--thread", read["thread"])
+    assert "'bob'" in cli.run("inbox", "--agent", "bobb", "--threads").stderr
+    assert (cli("head"), cli.call("status", "bob")["mail"]) == (head, 1)

@@ -13,7 +13,9 @@ CODEX = ("--client", "codex")
 
 
 def roots(config):
-    return tomllib.loads(config.read_text("utf-8-sig")).get("sandbox_workspace_write", {}).get("writable_roots")
+    return (
+        tomllib.loads(config.read_text("utf-8-sig")).get("sandbox_workspace_write", {}).get("writable_roots")
+    )
 
 
 @pytest.mark.slow
