@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from tallyboard.kernel import AUDITORS, Context, Decision, Draft, Event, Policy, Refusal, View, listing
 from tallyboard.policies import access
 from tallyboard.policies.tasks.lookup import sees
+from tallyboard.policies.tasks.planning import WOULD_HOLD, NewTask
 from tallyboard.policies.tasks.readiness import (
     HOLDS,
     is_clear_but_for_holds,
@@ -71,6 +72,10 @@ def _holds(ctx: Context, task: Task) -> list[str]:
     return [as_hold(name) for name in of_task(ctx.view, task) if not gates.get(ctx.view, name).is_open]
 
 
+def _would_hold(ctx: Context, task: NewTask) -> bool:
+    return not all(gates.get(ctx.view, name).is_open for name in task.gates)
+
+
 def _guard(ctx: Context, draft: Draft) -> None:
     if draft.type is task_events.EDITED and ("gates" in draft.data or "parent" in draft.data):
         _guard_edit(ctx, tasks.get(ctx.view, draft.data["id"]), draft)
@@ -106,5 +111,5 @@ POLICY = Policy(
     "Holds tasks back until their gates are open.",
     guard=_guard,
     react={task_events.EDITED: _edited},
-    provides=(HOLDS.provide(_holds),),
+    provides=(HOLDS.provide(_holds), WOULD_HOLD.provide(_would_hold)),
 )

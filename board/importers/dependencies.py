@@ -44,13 +44,18 @@ _LIST_LINE = re.compile(r"\s*[-*+] +")
 _NONE = re.compile(r"\W{0,8}(?:none|nothing|no|n/a|无|無|なし)\b|\W*$", re.I)
 _STATEMENT_ENDS = re.compile(r";|\.\s")
 _VERB = re.compile(rf"\b(?:(blocks?|before)|{_SURE}|{_VAGUE})\b|(→|-{{1,2}}>)", re.I)
-_ONLY_IDS = re.compile(rf"(?:{_T_SPAN.pattern}|{_FILLER}|[-.:])*+", re.I)
+_BETWEEN_IDS = re.compile(rf"{_FILLER}|[-.:]", re.I)
+_TOGETHER_AFTER = re.compile(r"\bparallel,? (?=after\b)", re.I)
 
 
 def leading_name(title: str) -> str | None:
     """The number or id by which other lines may name this one."""
     found = _LEADING.match(title)
     return found[1] if found else None
+
+
+def _has_only_ids(text: str) -> bool:
+    return not _BETWEEN_IDS.sub("", _T_SPAN.sub(" ", text))
 
 
 def _key(name: str) -> str:
@@ -104,7 +109,7 @@ class Reader:
 
     def _named(self, clause: str, is_sure: bool) -> list[Item | str]:
         first = _T_SPAN.search(clause) if self._has_ids else None
-        if first and (is_sure or _ONLY_IDS.fullmatch(clause[: first.start()])):
+        if first and (is_sure or _has_only_ids(clause[: first.start()])):
             return self._spans(_T_SPAN, clause)
         is_meant = self._has_numbers and (is_sure or clause.lower().startswith("task"))
         listed = _NUMBER_LIST.match(clause) if is_meant else None
@@ -126,7 +131,7 @@ class Reader:
 
     def read_statements(self, line: str) -> None:
         """A line about several tasks: "T008 blocks T009", "Tests (T004-T007) before T008", "T1 → T2"."""
-        for statement in _STATEMENT_ENDS.split(line[:_CLAUSE_CHARS]):
+        for statement in _STATEMENT_ENDS.split(_TOGETHER_AFTER.sub("", line[:_CLAUSE_CHARS])):
             for later, earlier, is_plain in self._pairs(statement):
                 for item in (one for one in later if isinstance(one, Item)):
                     # Looser wording may be misread, so it counts only where it agrees with the file's order.
@@ -140,8 +145,7 @@ class Reader:
         sides = _VERB.sub("\n", statement).split("\n")
         for verb, (left, right) in zip(verbs, pairwise(sides), strict=True):
             is_plain = len(verbs) == 1 and all(
-                _ONLY_IDS.fullmatch(_ASIDE.sub("", side))
-                and not _T_SPAN.search("".join(_ASIDE.findall(side)))
+                _has_only_ids(_ASIDE.sub("", side)) and not _T_SPAN.search("".join(_ASIDE.findall(side)))
                 for side in (left, right)
             )
             first, second = self._spans(_T_SPAN, left), self._spans(_T_SPAN, right)

@@ -127,6 +127,8 @@ def _markdown(text: str, name: str, kind: str | None) -> Plan:
         plan = markdown.read(text)
     if not plan.items:
         raise Refusal("invalid", "The file has no checklist. Begin each task's line with `- [ ] `.")
+    if plan.format != "markdown":
+        plan.plain = markdown.without_links(text)
     return plan
 
 

@@ -1,7 +1,8 @@
 """GitHub's issues, as `gh issue list --json` prints them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 from typing import Any
 
 from tallyboard.board.importers import records, vocabulary
@@ -22,10 +23,14 @@ _OWN = {
     "milestone",
     *_LINKS,
 }
-_SAID_IN_BODY = re.compile(
-    r"(?im)(?:^[-*> ]{0,6}|[.(] ?)(?:depends on|blocked by)[*: ]{1,4}"
-    r"((?:#[0-9]{1,9}(?:, and |, ?| and | )?){1,50})"
+_PHRASE = re.compile(r"(?im)(?:^[-*># ]{0,8}|[.(] ?)(?:depends on|blocked by|dependencies)[*: ]{0,4}")
+_REFERENCE = re.compile(
+    r"(?:https?://[^/\s]{1,100}/)?([\w.-]{1,100}/[\w.-]{1,100})?(?:#|/issues/)([0-9]{1,9})\b", re.A
 )
+_REFERENCES = re.compile(rf"(?:\[?{_REFERENCE.pattern}(?:, and |, ?| and | )?){{1,50}}", re.A)
+_BULLET = re.compile(r" *(?:[-*+]|[0-9]{1,3}\.) +(\[[ xX]\] )?\**")
+_PHRASES = 50
+_SAID_CHARS = 4000
 _NEEDED = {"state": "state", "url": "url", "blockedby": "blockedBy", "parent": "parent"}
 
 
@@ -71,13 +76,24 @@ def _nodes(issue: dict[str, Any], name: str) -> list[dict[str, Any]]:
     return [records.folded(node) for node in nodes]
 
 
+def _said_in_body(plan: Plan, body: str) -> Iterator[str]:
+    """As in "Depends on #7, #8", or in a list under such a heading."""
+    for phrase in islice(_PHRASE.finditer(body), _PHRASES):
+        rest, *below = body[phrase.end() : phrase.end() + _SAID_CHARS].split("\n")
+        bullets = takewhile(bool, map(_BULLET.match, () if rest.strip() else filter(str.strip, below)))
+        lines = (one.string[one.end() :] for one in bullets if one and one[1] in (None, "[ ] "))
+        for said in filter(None, map(_REFERENCES.match, (rest, *lines))):
+            for repository, number in _REFERENCE.findall(said[0]):
+                is_here = not repository or (plan.source or "").lower().endswith(f"/{repository.lower()}")
+                yield number if is_here else f"{repository}#{number}"
+
+
 def _link(plan: Plan, item: Item, issue: dict[str, Any], by_id: dict[str | None, Item]) -> None:
     for node in _nodes(issue, "blockedby"):
         # A list of open issues lacks the closed blockers, and those hold nothing back.
         if _name(plan, node) in by_id or records.text(node.get("state")).lower() != "closed":
             item.after.append(_name(plan, node))
-    for said in _SAID_IN_BODY.findall(item.body):
-        item.after += re.findall("[0-9]+", said)
+    plan.link(item, _said_in_body(plan, item.body))
     item.before += (name for node in _nodes(issue, "blocking") if (name := _name(plan, node)) in by_id)
     item.parent = _name(plan, records.folded(issue.get("parent"))) or item.parent
     for node in _nodes(issue, "subissues"):

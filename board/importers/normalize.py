@@ -29,14 +29,7 @@ def to_tasks(
     plan: Plan, place: Place, statuses: Mapping[str, str] | None = None, prefix: str = ""
 ) -> list[dict[str, Any]]:
     """The `tasks` of import_tasks, one for each item that stays. `statuses` adds to the states it knows."""
-    for item in plan.items:
-        _fix_characters(plan, item)
-        if not (plan.is_export and item.title.strip() and len(item.title) <= limits.TITLE_CHARS):
-            _fix_title(plan, item)
-        if not item.title:
-            plan.leave_out("untitled", item, "it has no title or description")
-    plan.items = [item for item in plan.items if item.title]
-    generated_name = ids.give_ids(plan)
+    unnamed = _name(plan)
     ids.resolve_links(plan)
     for item in plan.items:
         item.id = f"{prefix}{item.id}"
@@ -46,9 +39,37 @@ def to_tasks(
         item.labels = next((one.labels for one in (item, *ancestors(item)) if one.labels), [])
     states = _states(plan, {vocabulary.folded(word): state for word, state in (statuses or {}).items()})
     speller = Speller(place)
-    tasks = [_task(plan, item, states[item], item in generated_name, speller) for item in plan.items]
+    tasks = [_task(plan, item, states[item], item in unnamed, speller) for item in plan.items]
+    lines = _lines(plan.plain, prefix) if plan.plain else {}
+    for item, task in zip(plan.items, tasks, strict=True):
+        task |= {"plain": lines[item.where]} if item.where in lines else {}
     plan.remarks = [Remark(*map(_whole, note)) for note in plan.remarks]
     return tasks
+
+
+def _name(plan: Plan) -> set[Item]:
+    """Gives every item a title and an id. Gives those whose ids are made from their titles."""
+    for item in plan.items:
+        _fix_characters(plan, item)
+        if not (plan.is_export and item.title.strip() and len(item.title) <= limits.TITLE_CHARS):
+            _fix_title(plan, item)
+        if not item.title:
+            plan.leave_out("untitled", item, "it has no title or description")
+    plan.items = [item for item in plan.items if item.title]
+    return ids.give_ids(plan)
+
+
+def _place(item: Item) -> str:
+    return ids.fingerprint(item.section, *(one.title for one in (item, *ancestors(item))))
+
+
+def _lines(plain: Plan, prefix: str) -> dict[str, dict[str, str]]:
+    unnamed = _name(plain)
+    return {
+        item.where: {"id": f"{prefix}{item.id}", "title": item.title}
+        | ({"place": _place(item)} if item in unnamed else {})
+        for item in plain.items
+    }
 
 
 def _whole(value: Any) -> Any:
@@ -155,7 +176,7 @@ def _task(plan: Plan, item: Item, state: str, is_generated: bool, speller: Spell
         "body": _body(plan, item),
     }
     if is_generated:
-        task["place"] = ids.fingerprint(item.section, *(one.title for one in (item, *ancestors(item))))
+        task["place"] = _place(item)
     return {field: value for field, value in task.items() if value not in (None, "", [])}
 
 

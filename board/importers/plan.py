@@ -72,6 +72,8 @@ class Plan:
     source: str | None = None
     # A board wrote it, so its text and ids are meant to the letter.
     is_export: bool = False
+    # The same file as a plain checklist, where it is in a dialect of Markdown.
+    plain: Plan | None = None
     _links: int = 0
 
     def add(self, item: Item) -> None:

@@ -25,10 +25,8 @@ def read(plan: Plan, document: Any) -> None:
     stories: list[Item] = []
     states_links = False
     for where, given in records.numbered(whole["userstories"], "story "):
-        if item := reader.add(where, records.without(given, {"passes"})):
-            story = records.folded(given)
-            states_links |= "after" in map(vocabulary.FIELDS.get, story)
-            item.status = "done" if vocabulary.truth(records.text(story.get("passes"))) else item.status
+        if item := reader.add(where, given):
+            states_links |= "after" in map(vocabulary.FIELDS.get, records.folded(given))
             item.append("Feature", records.text(whole.get("description")))
             stories.append(item)
     reader.finish()

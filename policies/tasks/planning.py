@@ -1,6 +1,6 @@
 """Adding tasks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from tallyboard.kernel import (
     ALL_TOPICS,
     Context,
     Decision,
+    ExtensionPoint,
     Refusal,
     Remedy,
     Setting,
@@ -61,8 +62,12 @@ class NewTask(NamedTuple):
     max_attempts: int | None = None
     delay_ms: int = 0
     gates: Sequence[str] = ()
-    # What the board knows the plan by that it is imported from.
+    # The key of the plan that it is imported from.
     plan: str | None = None
+
+
+# What `HOLDS` would say of a task with these fields, for an import's summary and its dry run.
+WOULD_HOLD = ExtensionPoint[Callable[[Context, NewTask], bool]]("what would hold new tasks back")
 
 
 def add(ctx: Context, tasks: Sequence[NewTask]) -> Decision[list[str]]:

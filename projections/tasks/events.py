@@ -41,7 +41,7 @@ class PlanFields(TypedDict, total=False):
 
 
 class Added(About, PlanFields):
-    # Of an imported task.
+    # Of an imported task: a hash of its plan's name.
     plan: NotRequired[str]
     max_attempts: int
     parent: NotRequired[str]

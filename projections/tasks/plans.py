@@ -19,6 +19,7 @@ class Noted(TypedDict):
 
 
 class Agreement(TypedDict):
+    # A hash of its name.
     plan: str
     tasks: list[Noted]
 
@@ -27,7 +28,7 @@ AGREED = EventType[Agreement](
     "task.import_agreed",
     wakes=False,
     guarded=False,
-    describe=lambda d: f"noted how {len(d['tasks'])} task(s) stand in {d['plan']}",
+    describe=lambda d: f"noted how {len(d['tasks'])} task(s) stand in a plan's file",
 )
 
 _TABLES = (

@@ -145,7 +145,7 @@ async def import_plan(
     \f
     The file's encoding may be UTF-8, UTF-16 or a Windows code page. Deleted and repeated records count
     towards the 50,000. `--json` gives the counts `added` and `skipped`, `states`, `existing`, `updated`,
-    `links` and `ready` (of the added tasks; a dry run takes gates as closed), `format`, `ids`, and
+    `links` and `ready` (of the added tasks), `format`, `ids`, and
     `notes`, each with `kind`, `message` and mostly `where` and `id`. Done tasks that still wait for others
     are counted as `waiting`.
 
@@ -164,8 +164,9 @@ async def import_plan(
 
     From Ralph, stories that state `dependsOn` have only those links. From Jira, links of the types Blocks,
     Depends and Gantt End to Start count, and the resolution or category settles an unknown status. From
-    Linear, an issue in triage, or archived unfinished, is parked. From GitHub, `Depends on #7` in a body
-    counts too, and an issue closed as not planned is cancelled. Backlog.md's `archive` is not read.
+    Linear, an issue in triage, or archived unfinished, is parked. From GitHub, `Depends on #7` or a list
+    under `Blocked by` counts too, and an issue closed as not planned is cancelled. Backlog.md's
+    `archive` is not read.
 
     With `--update`, a plan is known by its path, or by its tracker, repository or Ralph's branch. A tick is
     not brought to work that the board has sent back or reopened, nor new `paths` to a claimed task. Erased
@@ -176,9 +177,9 @@ async def import_plan(
 
     - `id`: `key`, `number`.
     - `title`: `summary`, `name`, `task`, `subject`.
-    - `body`: `description`. `details`, `design`, `acceptance criteria`, `test strategy`, `notes` and
-      `comments` are added to it.
-    - `state`: `status`, or `done` as true or false.
+    - `body`: `description`. `details`, `design`, `acceptance criteria`, `steps`, `test strategy`, `notes`
+      and `comments` are added to it.
+    - `state`: `status`, or `done` or `passes` as true or false.
     - `labels`: `tags`.
     - `after`: `dependencies`, `depends on`, `blocked by`.
     - `blocks` names the tasks that come after this one.

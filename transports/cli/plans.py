@@ -17,6 +17,7 @@ from tallyboard.transports.cli.imports import plan_name
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _WRITERS = {"yaml": exported.as_yaml, "markdown": exported.as_checklist}
+_KINDS = {".yaml": "yaml", ".yml": "yaml", ".md": "markdown", ".markdown": "markdown"}
 
 
 async def _records(run: Invocation, topic: str | None) -> tuple[list[dict[str, Any]], int]:
@@ -44,7 +45,7 @@ def _refuse_to_replace(path: Path) -> None:
 async def export(run: Invocation, file: str | None, kind: str | None, topic: str | None) -> None:
     """Write the tasks as a plan that can be edited, kept in git and imported.
 
-    With no FILE it goes to standard output. Given FILE, the board notes what it has in it, so that
+    With no FILE it goes to standard output. The board notes what FILE or `> FILE` has in it, so that
     `tallyboard import --update FILE` can tell your edits from its own.
 
     \f
@@ -56,27 +57,40 @@ async def export(run: Invocation, file: str | None, kind: str | None, topic: str
     path = None if file in (None, "-") else Path(str(file))
     if path:
         _refuse_to_replace(path)
+    target = path or _redirected_to()
     records, seq = await _records(run, topic)
     by_id = {record["task"]["id"]: record["task"] for record in records}
     # A large import adds them in this order, which is how it comes out the same elsewhere.
     tasks = [*graph.prerequisites_first(by_id, lambda task: (task.get("parent"), *task.get("after", ())))]
-    text = _WRITERS[kind or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "yaml")](
-        tasks
-    )
+    text = _WRITERS[kind or _KINDS.get(target.suffix.lower() if target else "", "yaml")](tasks)
     if partial := [record["task"]["id"] for record in records if record.get("hidden_links")]:
         output.warn(f"Links of {listing(partial)} lead outside your topics, and are left out.")
-    if path is None:
+    if path:
+        with files.atomic_write(path.resolve(), mode=0o666) as out:
+            out.write(text.encode())
+    else:
         run.show({"tasks": tasks}, lambda: _write(text))
-        return
-    with files.atomic_write(path.resolve(), mode=0o666) as out:
-        out.write(text.encode())
+    if target:
+        await _note(run, target, seq, topic)
+    if path:
+        run.show({"tasks": tasks}, f"Wrote {len(tasks)} task{'s' * (len(tasks) != 1)} to {path}.")
+
+
+def _redirected_to() -> Path | None:
+    """The plan's file that the shell has opened for `>`."""
+    import psutil
+
+    paths = (Path(file.path) for file in psutil.Process().open_files() if file.fd == 1)
+    return next((path for path in paths if path.suffix.lower() in _KINDS), None)
+
+
+async def _note(run: Invocation, path: Path, seq: int, topic: str | None) -> None:
     try:
         await run.ask("note_export", plan=plan_name(str(path), run.place, None), seq=seq, topic=topic)
     except Refusal as refusal:
         # Whoever may only read cannot import either.
         if refusal.code != "forbidden":
             raise
-    run.show({"tasks": tasks}, f"Wrote {len(tasks)} task{'s' * (len(tasks) != 1)} to {path}.")
 
 
 def _write(text: str) -> None:

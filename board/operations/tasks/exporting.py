@@ -27,6 +27,7 @@ from tallyboard.kernel import (
 )
 from tallyboard.policies.tasks import planning
 from tallyboard.policies.tasks.imports import fields, updating
+from tallyboard.policies.tasks.imports.matching import plan_key
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections.tasks import plans, queries
 from tallyboard.projections.tasks.queries import Task
@@ -121,7 +122,7 @@ async def _note(arguments: NoteArguments, supplies: Supplies) -> None:
     def batch(ctx: Context, first: str) -> Decision[str | None]:
         topics = ctx.caller.scope.topics.narrow(arguments.topic)
         ids = [task.id for task in plans.page(ctx.view, topics, first, _NOTED_PER_BATCH + 1)]
-        yield from updating.note_export(ctx, arguments.plan, ids[:_NOTED_PER_BATCH], arguments.seq)
+        yield from updating.note_export(ctx, plan_key(arguments.plan), ids[:_NOTED_PER_BATCH], arguments.seq)
         return next(iter(ids[_NOTED_PER_BATCH:]), None)
 
     first: str | None = ""

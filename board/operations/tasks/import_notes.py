@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from tallyboard.board.operations.tasks.replies import ImportWarning
-from tallyboard.kernel import Context, listing, quote
+from tallyboard.kernel import Context, event_text, listing, quote
 from tallyboard.policies.tasks.imports.matching import Request
 from tallyboard.policies.tasks.imports.surveying import Imported
 from tallyboard.projections import agents
+from tallyboard.projections.tasks import queries
 
 _FIELDS_NAMED = 20
 _ABOUT_TASKS = {
@@ -16,11 +17,12 @@ _ABOUT_TASKS = {
     "orphan": "It has no parent: neither the file nor the board has {}.",
     "cancelled": "It is done, so its dependency on the cancelled {} is left out.",
     "waiting": "It is done in the plan, but waits for a task or a gate. It stays blocked until then.",
-    "taken": "Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
+    "renamed": "Renamed, since another task has the id {}.",
 }
 _ABOUT_FIELDS = {
-    "changed": "The board has it already, and follows the file's other {} only with --update.",
+    "changed": "The file differs in {}. Only --update brings that to the board.",
     "conflict": "Left alone, since the board has changed it too: {}.",
+    "unknown": "Left alone, since the board has not noted what it exported to this file: {}.",
     "fixed": "Left alone, since it cannot change once a task is added: {}.",
     "busy_claimed": "Left alone, since an agent holds it: {}.",
     "busy_review": "Left alone, since it is in review: {}.",
@@ -34,7 +36,8 @@ def notes(
 ) -> Iterator[ImportWarning]:
     if prefix := imported["prefix"]:
         yield {"kind": "id", "message": f"Another plan has these ids, so each begins with {prefix}"}
-    if others := imported.get("shared_with"):
+    if shared := imported.get("shared_with"):
+        others = (event_text(ctx.view, queries.get(ctx.view, name).added_seq, "plan") for name in shared)
         message = f"Tasks that match those of {listing(map(quote, others))} are taken for the same."
         yield {"kind": "same_plan", "message": f"{message} If they are not, import with --prefix."}
     if imported.get("resumed"):

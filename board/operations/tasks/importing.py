@@ -13,7 +13,7 @@ from tallyboard.board.operations.tasks import import_notes
 from tallyboard.board.operations.tasks.planning import TaskFields
 from tallyboard.board.operations.tasks.replies import CancelImportReply, ImportReply, ImportWarning
 from tallyboard.board.protocol import values
-from tallyboard.board.protocol.arguments import WriteArguments
+from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply, compact, maybe, row
 from tallyboard.board.workspace.locate import Place
@@ -21,7 +21,7 @@ from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Decision, Refusal, Swept, limits
 from tallyboard.policies import inspection
 from tallyboard.policies.tasks.imports import adding, graph, surveying, updating
-from tallyboard.policies.tasks.imports.matching import Planned, Request, State
+from tallyboard.policies.tasks.imports.matching import Line, Planned, Request, State
 from tallyboard.policies.tasks.imports.surveying import Imported, Survey
 from tallyboard.policies.tasks.planning import MAX_ATTEMPTS, NewTask, Wording
 from tallyboard.projections.tasks import imports
@@ -37,6 +37,12 @@ _COMMON_NAMES = ("tasks", "todo", "plan", "prd", "backlog", "issues")
 _EDIT_WEIGHT = 4
 
 
+class PlainFields(Arguments):
+    id: values.Id
+    title: Annotated[str, Field(max_length=limits.TITLE_CHARS)]
+    place: values.Id | None = None
+
+
 class PlannedFields(TaskFields):
     id: values.Id = Field(description="Unique in the plan.")
     priority: values.Priority = Field(2, description="0 (most urgent) to 4.")
@@ -46,6 +52,10 @@ class PlannedFields(TaskFields):
     )
     place: values.Id | None = Field(
         None, description="Where the id is made from the title: what tells it from others of that title."
+    )
+    plain: PlainFields | None = Field(
+        None,
+        description="Its `id`, `title` and `place` in a plain checklist, by which the board may have it.",
     )
 
 
@@ -170,7 +180,9 @@ async def _prepare(arguments: ImportArguments, supplies: Supplies) -> _Prepared:
         )
         if arguments.exported and new.max_attempts is None:
             new = new._replace(max_attempts=MAX_ATTEMPTS.default)
-        planned.append(Planned(task.id, new, task.state, task.reason or _PARKED, task.body == _WITHHELD))
+        plain = Line(task.plain.id, task.plain.title, task.plain.place) if task.plain else None
+        reason = task.reason or _PARKED
+        planned.append(Planned(task.id, new, task.state, reason, task.body == _WITHHELD, plain))
     plan, source = arguments.plan, arguments.source
     request = Request(
         planned, plan, _stems(plan, source), arguments.dry_run, arguments.update, source, arguments.exported
@@ -233,13 +245,12 @@ def _answer(ctx: Context, prepared: _Prepared, imported: Imported) -> Reply[Impo
     warnings += import_notes.notes(ctx, prepared.request, imported, prepared.positions)
     ids = dict(zip(prepared.positions, imported["ids"], strict=True))
     added = sum(imported["states"].values())
-    taken = sum(kind == "taken" for _, kind, _ in imported["findings"])
     return Reply(
         compact(
             ImportReply(
                 added=added,
                 skipped=given - added,
-                existing=len(ids) - added - taken,
+                existing=len(ids) - added,
                 updated=sum(kind == "updated" for _, kind, _ in imported["findings"]),
                 states=imported["states"],
                 links=imported.get("links", 0),

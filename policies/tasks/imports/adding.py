@@ -4,7 +4,6 @@ A small plan takes one command. A large one is matched outside the write lock an
 batch. The import holds its tasks back until a last command ends it.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from tallyboard.kernel import AUDITORS, Context, Decision, Refusal, event_text, listing, quote
@@ -28,9 +27,7 @@ def is_large(request: Request) -> bool:
 def match(ctx: Context, request: Request) -> tuple[Survey, list[int]]:
     """With the unfinished imports of this plan."""
     found = survey(ctx, request, is_locked=not is_large(request))
-    names = found.summary["ids"]
-    taken = {names[position] for position, kind, _ in found.summary["findings"] if kind == "taken"}
-    import_ids = _unfinished_of(ctx, request, set(names) - taken)
+    import_ids = _unfinished_of(ctx, request, set(found.summary["ids"]))
     found.summary["resumed"] = bool(import_ids)
     return found, import_ids
 
@@ -44,22 +41,7 @@ def import_small(ctx: Context, request: Request) -> Decision[Imported]:
     yield from updating.bring(ctx, request, found.ticked, ticks=True)
     yield from finishing.finish_marked(ctx, {*found.new, *(one.id for one in found.ticked)})
     yield from end(ctx, import_ids)
-    _count_open_gates(ctx, found)
     return found.summary
-
-
-def _count_open_gates(ctx: Context, found: Survey) -> None:
-    """The survey takes every gate as closed."""
-    summary = found.summary
-    for finding in [one for one in summary["findings"] if one[1] == "waiting"]:
-        if queries.state_of(ctx.view, name := summary["ids"][finding[0]]) == "done":
-            summary["findings"].remove(finding)
-            if name in found.new:
-                summary["states"] = dict(Counter(summary["states"]) + Counter(waiting=-1, done=1))
-    ready = sum(
-        queries.state_of(ctx.view, name) == "ready" for name, one in found.new.items() if one.state == "open"
-    )
-    summary["ready"] = max(ready, summary["ready"])
 
 
 def batches(tasks: Iterable[Planned], weight: int = 1) -> list[dict[str, Planned]]:

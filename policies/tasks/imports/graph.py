@@ -10,6 +10,7 @@ from tallyboard.policies.tasks import cycles
 from tallyboard.policies.tasks.cycles import Point
 from tallyboard.policies.tasks.imports.matching import Planned
 from tallyboard.policies.tasks.lookup import shown
+from tallyboard.policies.tasks.planning import WOULD_HOLD
 from tallyboard.policies.tasks.readiness import holds
 from tallyboard.projections.tasks import imports, queries
 
@@ -42,7 +43,7 @@ class Outlook(NamedTuple):
 
 
 def outlook(ctx: Context, planned: Mapping[str, Planned], walk_board: bool) -> Outlook:
-    """For new tasks, and for the board's as an update leaves them. Refuses a cycle. Takes gates as closed.
+    """For new tasks, and for the board's as an update leaves them. Refuses a cycle.
 
     `walk_board` also follows the links among the board's tasks, which may be too many for the write lock.
     """
@@ -71,7 +72,9 @@ def outlook(ctx: Context, planned: Mapping[str, Planned], walk_board: bool) -> O
         return [*((needed, True) for needed in after), *([(parent, False)] if parent else [])]
 
     def is_held(name: str) -> bool:
-        return bool(planned[name].task.gates if name in planned else holds(ctx, queries.get(ctx.view, name)))
+        if name in planned:
+            return any(would_hold(ctx, planned[name].task) for would_hold in ctx.extensions(WOULD_HOLD))
+        return bool(holds(ctx, queries.get(ctx.view, name)))
 
     clear: dict[Point, bool] = {}
     reached: dict[Point, bool] = {}

@@ -6,14 +6,14 @@ from typing import NamedTuple, TypedDict
 
 from tallyboard.kernel import Context, listing, quote
 from tallyboard.policies.tasks import planning
-from tallyboard.policies.tasks.imports import fields, graph, matching, updating
+from tallyboard.policies.tasks.imports import board_ids, fields, graph, matching, updating
 from tallyboard.policies.tasks.imports.matching import Planned, Request
 from tallyboard.policies.tasks.imports.updating import Finding
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections.tasks import plans, queries
 
 # The findings that come of a task's links, and not of comparing it with the board.
-OF_LINKS = ("missing", "orphan", "cancelled", "waiting")
+OF_LINKS = ("missing", "orphan", "cancelled", "waiting", "renamed")
 _NAMED = 20
 
 
@@ -30,7 +30,7 @@ class Imported(TypedDict):
     ready: int
     # A task's position, what was found, and the ids or fields that this concerns.
     findings: list[tuple[int, str, list[str]]]
-    # Other plans that had some of its tasks first.
+    # For each other plan that had some of its tasks first, one of those.
     shared_with: list[str]
     # The first few of the unfinished tasks that it once had and now lacks, and how many there are.
     absent: tuple[list[str], int]
@@ -48,20 +48,11 @@ class Survey(NamedTuple):
 
 def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
     """Refuses what it can see that a later batch would."""
-    prefix, is_adopted = matching.place_of(ctx, request)
-    ids = {one.id: prefix + one.id for one in request.tasks} | matching.generated_ids(ctx, request)
+    ids, prefix, renamed = board_ids.assign(ctx, request)
     existing = {name: task for name in ids.values() if (task := queries.find(ctx.view, name))}
-    taken = {
-        task.id
-        for one in request.tasks
-        if (task := existing.get(ids[one.id]))
-        and "place" not in one.text
-        and not (is_adopted and sees(ctx, task))
-        and matching.kinship(ctx, request, task, one) == "none"
-    }
-    tasks, found = _linked(ctx, request, ids, prefix, taken)
+    tasks, found = _linked(ctx, request, ids, prefix)
     new = {name: one for name, one in tasks.items() if name not in existing}
-    writes, ticked, after_update, shared = set(), [], dict(new), set()
+    writes, ticked, after_update, shared = set(), [], dict(new), {}
     for name in (name for name in tasks if name in existing):
         seen = updating.compare(ctx, request, existing[name], tasks[name])
         unlinked = found[name] if request.update else []
@@ -74,7 +65,7 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
             ),
         ]
         if seen.is_unnoted and not (request.is_export or matching.is_own(ctx, request, existing[name])):
-            shared.update(matching.plans_of(ctx, existing[name])[:1])
+            shared[matching.first_plan(ctx, existing[name])] = name
         if seen.is_unnoted or (request.update and (seen.brought or seen.agreed is not None)):
             writes.add(name)
         if request.update and not {"after", "parent", "gates", "state"}.isdisjoint(seen.brought):
@@ -88,6 +79,8 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
     )
     for name in waiting & {*new, *(one.id for one in ticked)}:
         found[name].append(("waiting", []))
+    for name in (name for name in renamed if ids[name] in new):
+        found[ids[name]].append(("renamed", [name]))
     names = [*ids.values()]
     summary = Imported(
         ids=names,
@@ -96,8 +89,8 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
         states=dict(Counter("waiting" if name in waiting else str(one.state) for name, one in new.items())),
         links=sum(len(set(task.after)) + bool(task.parent) for task in batch.values()),
         ready=len(ready & {*new}),
-        findings=[(at, *one) for at, name in enumerate(names) for one in found.get(name, [("taken", [])])],
-        shared_with=sorted(shared)[:_NAMED],
+        findings=[(at, *one) for at, name in enumerate(names) for one in found[name]],
+        shared_with=[name for plan, name in shared.items() if plan][:_NAMED],
         absent=_absent(ctx, request, set(names)) if request.update else ([], 0),
         resumed=False,
     )
@@ -118,16 +111,16 @@ def _absent(ctx: Context, request: Request, present: set[str]) -> tuple[list[str
 
 
 def _linked(
-    ctx: Context, request: Request, ids: Mapping[str, str], prefix: str, taken: set[str]
+    ctx: Context, request: Request, ids: Mapping[str, str], prefix: str
 ) -> tuple[dict[str, Planned], dict[str, list[Finding]]]:
     """The tasks with the board's ids, and what came of the links that lead nowhere."""
     states = {ids[one.id]: one.state for one in request.tasks}
-    meant = {name: None if task_id in taken else task_id for name, task_id in ids.items()}
+    meant: dict[str, str | None] = {**ids}
 
     def find(name: str) -> str | None:
         if name not in meant:
             task = matching.find_link(ctx, request, prefix, name)
-            meant[name] = task.id if task and task.id not in taken else None
+            meant[name] = task.id if task else None
         return meant[name]
 
     def is_cancelled(name: str) -> bool:
@@ -136,7 +129,7 @@ def _linked(
     tasks: dict[str, Planned] = {}
     found: dict[str, list[Finding]] = {}
     unresolved = set()
-    for one in (one for one in request.tasks if ids[one.id] not in taken):
+    for one in request.tasks:
         name, notes = ids[one.id], list[Finding]()
         after = {task_id for link in one.task.after if (task_id := find(link))}
         parent = one.task.parent and find(one.task.parent)

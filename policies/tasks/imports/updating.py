@@ -55,6 +55,9 @@ def compare(ctx: Context, request: Request, task: Task, one: Planned) -> Compari
     noted = plans.of_task(ctx.view, task.id).get(request.key)
     agreed = first | (_assumed(ctx, request, task, file) if noted is None else noted)
     base, held = fields.resolved(ctx, agreed), board | fields.positions(task)
+    # Nothing is known of an export that went through a pipe, so either side may have changed.
+    is_unknown = request.is_export and noted is None
+    both_changed = "unknown" if is_unknown else "conflict"
     brought: Fields = {}
     left: dict[str, list[str]] = {}
     for name, value in file.items():
@@ -66,10 +69,9 @@ def compare(ctx: Context, request: Request, task: Task, one: Planned) -> Compari
         if value == board[name]:
             agreed[name] = agreed[name] if value == base[name] else held[name]
         elif value == base[name]:
-            # Nothing is known of an export that went to a pipe, so either side may have changed.
-            if request.is_export and noted is None:
-                left.setdefault("conflict", []).append(_NAMES.get(name, name))
-        elif obstacle := "conflict" if board[name] != base[name] else _obstacle(ctx, task, name, value):
+            if is_unknown:
+                left.setdefault("unknown", []).append(_NAMES.get(name, name))
+        elif obstacle := both_changed if board[name] != base[name] else _obstacle(ctx, task, name, value):
             left.setdefault(obstacle, []).append(_NAMES.get(name, name))
         else:
             brought[name] = value
@@ -85,8 +87,7 @@ def _assumed(ctx: Context, request: Request, task: Task, file: Fields) -> Agreed
     """For a file that is new to the task. It may be a copy of its plan, or say less than the board knows."""
     if request.is_export or matching.is_own(ctx, request, task):
         return {}
-    known = plans.of_task(ctx.view, task.id)
-    origin = known.get((matching.first_text(ctx, task) or {}).get("plan", ""), {})
+    origin = plans.of_task(ctx.view, task.id).get(matching.first_plan(ctx, task) or "", {})
     unsaid = (name for name, value in fields.DEFAULTS.items() if file.get(name) == value)
     return origin | {name: None if name in fields.TEXTS else file[name] for name in unsaid}
 

@@ -280,3 +280,29 @@ def test_respelled_numbers_and_words_behind_an_exports_comment():
     assert by_id("a.csv", sample("jira.csv").replace(",501,,\n", ",5.01E+02,,\n"))[0] == by_id("jira.csv")[0]
     (task,), _ = read("a.md", '- [x] Draw <!-- {"id": "a", "state": "parked"} --> it\n')
     assert task == {"id": "a", "title": "Draw it", "state": "done"}
+
+
+def test_spec_kit_reads_a_range_that_is_followed_by_an_id_and_tasks_that_run_together_after_others():
+    text = "".join(f"- [ ] T00{n} [P] Step\n" for n in range(1, 7))
+    text += "## Dependencies\n- T003, T004 (stubs) after T001-T002, T005\n"
+    text += "- T006 can run in parallel after T001-T002\n"
+    assert after("a.md", text) == {"T003": "T001 T002 T005", "T004": "T001 T002 T005", "T006": "T001 T002"}
+
+
+def test_a_bare_list_of_ralphs_stories_keeps_what_passes_and_its_steps():
+    stories = [{"id": name, "title": "t", "steps": ["Log in"], "passes": name == "a"} for name in "ab"]
+    tasks, _ = by_id("prd.json", json.dumps(stories))
+    assert (field("state", tasks), tasks["b"]["body"]) == ({"a": "done", "b": "open"}, "Steps: - Log in")
+
+
+@pytest.mark.parametrize(
+    ("body", "links"),
+    [
+        ("## Blocked by\r\n\r\n- #7 (the schema)\r\n- [ ] #8\r\n- [x] #9\r\n\r\n## See\r\n- #10", "7 8"),
+        ("**Depends on:** https://github.com/o/r/issues/7, o/r#8 and x/y#9", "7 8 x/y#9"),
+        ("## Blocked by\n\nNone, but see #7", None),
+    ],
+)
+def test_a_github_issue_names_its_blockers_in_a_list_or_by_url(body, links):
+    issue = {"number": 1, "title": "t", "body": body, "url": "https://github.com/o/r/issues/1"}
+    assert after("a.json", json.dumps([issue])).get("1") == links

@@ -73,12 +73,13 @@ async def test_a_second_import_writes_nothing_after_work_edits_and_erasing(world
 
 async def test_it_needs_a_planner_and_links_to_nothing_outside_the_grant(world):
     await world.add("secret", topic="ops")
-    tasks = [task("a", after=["secret"]), task("secret")]
+    tasks = [task("a", after=["secret"])]
     assert (await (await world.granted("w")).import_tasks(plan="p", tasks=tasks))["error"] == "forbidden"
     planner = await world.granted("p", "planner", ["web"])
     reply = await planner.import_tasks(plan="p", tasks=tasks)
-    assert [note["kind"] for note in reply["notes"]] == ["missing", "taken"]
+    assert [note["kind"] for note in reply["notes"]] == ["missing"]
     assert (await world.states())["a"] == "blocked"
+    assert (await planner.import_tasks(plan="p", tasks=[*tasks, task("secret")]))["ids"] == ["a", "p-secret"]
 
 
 async def test_a_refusal_leaves_nothing_behind(local_world):
@@ -204,8 +205,8 @@ async def test_an_import_that_was_cut_short_shows_and_is_finished_by_importing_a
     assert "import of 'plan.md' is unfinished" in await world.agent("ann").text("claim_task", id="n0")
     await world.lead.import_tasks(plan="plan.md", tasks=[task("other")])
     assert Counter((await world.states()).values()) == {"blocked": 6, "ready": 1}
-    reply = await world.lead.import_tasks(plan="renamed.md", tasks=tasks)
-    assert (reply["added"], reply["existing"], reply["notes"][-1]["kind"]) == (3, 6, "resumed")
+    reply = await world.lead.import_tasks(plan="renamed.md", tasks=[*tasks, task("other")])
+    assert (reply["added"], reply["existing"], reply["notes"][-1]["kind"]) == (3, 7, "resumed")
     assert (set((await world.states()).values()), "health" in await world.lead.status()) == ({"ready"}, False)
 
 
@@ -289,3 +290,17 @@ async def test_workers_do_not_wait_for_ever_for_an_import_that_was_killed(world,
     assert "plan.md" in await ann.text("wait", until="finished", topic="general", timeout_s=0)
     await world.lead.import_tasks(plan="plan.md", tasks=tasks)
     assert await ann.do("n0") == "n0"
+
+
+async def test_a_plans_name_stands_only_in_text_that_can_be_erased(world):
+    tasks = [task("a"), task("b", state="done")]
+    await world.lead.import_tasks(plan="merger/a.json", source="buyout", tasks=tasks)
+    reply = await world.lead.import_tasks(plan="copy.json", tasks=tasks, key="k")
+    assert "'merger/a.json'" in reply["notes"][0]["message"]
+    await world.lead.note_export(plan="merger/b.yaml", seq=2**40)
+    await world.operator.erase(
+        seqs=[event.seq for event in await world.events("task.added")], reason="private"
+    )
+    kept = repr([(event.data, event.text) for event in await world.events()])
+    assert ("merger" in kept, "buyout" in kept) == (False, False)
+    assert (await world.lead.import_tasks(plan="merger/a.json", source="buyout", tasks=tasks))["added"] == 0

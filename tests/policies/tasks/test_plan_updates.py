@@ -163,8 +163,9 @@ async def test_a_tick_does_not_finish_work_that_has_yet_to_land_or_did_not(world
     assert (await update(world, *ticked), await world.states()) == ([], {"a": "done", "b": "ready"})
 
 
-async def test_the_summary_counts_what_an_open_gate_lets_through(world):
+@pytest.mark.parametrize("dry_run", [True, False])
+async def test_the_summary_counts_what_an_open_gate_lets_through(world, dry_run):
     await world.lead.open_gate(name="ci")
     tasks = [task("a", gates=["ci"]), task("b", gates=["ci"], state="done"), task("c", gates=["shut"])]
-    reply = await world.lead.import_tasks(plan="p", tasks=tasks)
+    reply = await world.lead.import_tasks(plan="p", tasks=tasks, dry_run=dry_run)
     assert (reply["ready"], reply["states"], reply["notes"]) == (1, {"open": 2, "done": 1}, [])

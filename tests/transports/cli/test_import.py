@@ -50,7 +50,7 @@ def test_a_checklist_keeps_its_ids_through_insertions_moves_and_a_new_name(cli):
     moved = grown.replace("## Frontend", "## Finished").replace("2. [ ]", "   - [x]")
     last = cli.json("import", save("renamed.md", moved))
     assert (last["added"], last["ids"]) == (0, after["ids"])
-    assert "other body, state, parent" in last["notes"][-1]["message"]
+    assert "differs in body, state, parent" in last["notes"][-1]["message"]
 
 
 def test_another_checklist_has_its_own_task_of_the_same_title(cli):
@@ -69,13 +69,13 @@ def test_a_second_tag_gets_ids_of_its_own(cli):
     assert "Did you mean 'mobile'?" in cli.run("import", SAMPLES / "tasks.json", "--tag", "mobil").stderr
 
 
-def test_links_reach_the_board_and_a_taken_id_is_reported(cli):
+def test_links_reach_the_board_but_not_past_a_task_of_the_file(cli):
     cli("task", "add", "Mine", "--id", "api")
     text = "id,title,after,status\napi,Theirs,,\nui,Draw,api; ghost,\nx,Old,,verified\n"
     assert cli("import", "-", "--state", "Verified=done", input=text).splitlines() == [
-        "api (row 2): Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
-        "ui (row 3): Parked: it depends on 'api', 'ghost', which the import could not find.",
-        "Read as csv. Added 2 tasks (1 parked, 1 done), with 0 links; 0 ready; 1 left out.",
+        "Another plan has these ids, so each begins with stdin-",
+        "stdin-ui (row 3): Parked: it depends on 'ghost', which the import could not find.",
+        "Read as csv. Added 3 tasks (1 open, 1 parked, 1 done), with 1 link; 1 ready.",
     ]
     cli("import", "-", input="id,title,after\ndocs,Write,API\n")
     assert listed(cli)["docs"]["why"] == "after api (ready)"
@@ -190,3 +190,53 @@ def test_a_trackers_next_export_updates_the_tasks_whatever_its_name(cli):
     cli("import", SAMPLES / "github.json")
     newer = save("later.json", sample("github.json").replace("Ordering", "Orders"))
     assert (cli.json("import", newer, "--update")["updated"], listed(cli)["5"]["title"]) == (1, "Orders")
+
+
+@pytest.mark.parametrize("title", ["Set up", "Set up {}"])
+@pytest.mark.parametrize("file", ["{}.csv", "-"])
+def test_two_plans_that_share_words_for_ids_are_two(cli, title, file):
+    for added in (3, 0):
+        for name in ("loans", "fines"):
+            text = f"id,title,after\nsetup,{title.format(name)},\n{name},Add,setup\n{name}-ui,Draw,\n"
+            reply = cli.json("import", file if file == "-" else save(file.format(name), text), input=text)
+            assert reply["added"] == added
+    setup, feature, _ = reply["ids"]
+    assert (setup != "setup", listed(cli)[feature]["why"]) == (True, f"after {setup} (ready)")
+
+
+def test_a_task_that_a_plan_gains_is_renamed_if_another_plan_has_its_id(cli):
+    cli("import", save("a.csv", "id,title\ndocs,Write the docs\n"))
+    cli("import", save("b.csv", "id,title\napi,Build\n"))
+    save("b.csv", "id,title,after\napi,Build,docs\ndocs,Write the docs,\n")
+    assert [cli.json("import", "b.csv", "--update")["added"] for _ in range(2)] == [1, 0]
+    assert listed(cli)["api"]["why"] == "after b-docs (ready)"
+
+
+def test_overlapping_lists_of_a_trackers_keys_share_their_tasks(cli):
+    cli("import", save("may.csv", "id,title\nLIB-1,One\nLIB-2,Two\nLIB-3,Three\n"))
+    reply = cli.json("import", save("june.csv", "id,title\nLIB-2,Two\nLIB-3,Third\nLIB-4,Four\n"), "--update")
+    assert (reply["ids"], reply["added"], reply["updated"]) == (["LIB-2", "LIB-3", "LIB-4"], 1, 1)
+
+
+@pytest.mark.parametrize("name", ["spec-kit.md", "kiro.md"])
+@pytest.mark.parametrize("by_old_release", [False, True])
+def test_a_file_that_was_read_as_a_plain_checklist_is_not_doubled(cli, monkeypatch, name, by_old_release):
+    with monkeypatch.context() as patch:
+        if by_old_release:
+            patch.setattr("tallyboard.policies.tasks.imports.matching.Request.key", None)
+            patch.setattr("tallyboard.policies.tasks.imports.updating.note", lambda plan, agreed: ())
+        before = cli.json("import", save("tasks.md", sample(name)), "--format", "markdown")["ids"]
+    cli("plan", "export", "plan.yaml")
+    replies = [cli.json("import", "tasks.md", *flags) for flags in ((), ["--update"], ["--update"])]
+    assert [(reply["added"], reply["updated"] > 0) for reply in replies] == [
+        (0, False),
+        (0, True),
+        (0, False),
+    ]
+    assert {*replies[-1]["ids"]} <= {*before} == {*listed(cli)}
+
+
+def test_a_task_added_by_hand_can_be_linked_to_after_an_export(cli):
+    cli("task", "add", "Mine")
+    cli("plan", "export", "plan.yaml")
+    assert cli.json("import", save("a.csv", "title,after\nNext,t1\n"))["states"] == {"open": 1}

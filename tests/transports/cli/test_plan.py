@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -140,11 +142,25 @@ def test_edits_of_an_export_come_back_and_the_boards_own_stay(cli):
     assert cli("import", "plan.yaml", "--update").splitlines() == [
         "t1 (task 1): Changed: title.",
         "t3 (task 3): Changed: state from open to done.",
-        "t4 (task 5): Left out: another task has this id. --prefix gives the file's tasks ids of their own.",
-        "Read as yaml. Added 1 task (1 open), with 1 link; 0 ready; "
-        "changed 2; 1 already on the board; 1 left out.",
+        "plan-t4 (task 5): Renamed, since another task has the id 't4'.",
+        "Read as yaml. Added 2 tasks (2 open), with 1 link; 1 ready; changed 2; 1 already on the board.",
     ]
-    assert {task["title"] for task in listed(cli).values()} == {"Later", "Ours", "Third", "New", "An agent's"}
+    titles = {"Later", "Ours", "Third", "New", "An agent's", "Mine"}
+    assert {task["title"] for task in listed(cli).values()} == titles
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["plan.yaml", "plan.md"])
+def test_an_export_that_the_shell_redirects_is_noted_like_a_named_one(cli, name):
+    cli.call("add_tasks", tasks=[{"title": "First"}, {"title": "Second"}])
+    cli("task", "edit", "t1", "--title", "Earlier")
+    with open(name, "wb") as file:
+        subprocess.run(
+            [Path(sys.executable).with_name("tallyboard"), "plan", "export"], stdout=file, check=True
+        )
+    cli.do("t2")
+    reply = cli.json("import", save(name, Path(name).read_text().replace("Earlier", "Later")), "--update")
+    assert [(note["id"], note["kind"]) for note in reply["notes"]] == [("t1", "updated")]
 
 
 def test_an_export_through_a_pipe_matches_its_board_and_no_other(cli):
