@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board fleet transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-docs interop soak outages fuzz demo bench docs keep-board clean
+.PHONY: setup check format test test-slow test-web test-docs interop soak outages fuzz demo bench docs keep-board dist clean
 
 setup: $(READY)
 
@@ -68,6 +68,9 @@ docs: $(READY)
 
 keep-board: $(READY)
 	$(BIN)/python -m tests.compatibility.record_board $(NAME) $(ARGS)
+
+dist: $(READY)
+	$(BIN)/python .ci/dist.py $(ARGS)
 
 clean:
 	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis .import_linter_cache

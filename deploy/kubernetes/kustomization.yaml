@@ -8,7 +8,7 @@ resources:
 images:
   - name: tallyboard
     newName: registry.example.com/tallyboard
-    newTag: 0.1.0
+    newTag: your-tag
 configMapGenerator:
   - name: tallyboard
     literals:
