@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +23,10 @@ START_WAIT_S = 30
 SETTLE_S = 3.0
 
 _KIND = "services"
+# By the service's file: the version that it was last started with.
+_VERSIONS = "service-versions"
+_NAME = re.compile("tallyboard-[0-9a-f]{12}(-supervise)?")
+_RUNNING = ("active", "running")
 _POLL_S = 0.25
 # They say where things are, and none is a secret.
 _CARRIED = (
@@ -64,7 +69,9 @@ def remember(location: str, service: Installed | None) -> None:
 
 
 def job(location: str, folder: Path, port: int, tools: str) -> Job:
-    return _job(location, folder, ("serve", "--port", str(port), "--tools", tools), "server", {})
+    # The board is not an argument, since every user can list those and a URL can hold a password.
+    words = ("serve", "--port", str(port), "--tools", tools)
+    return job_of(folder, words, "server", {"TALLYBOARD_BOARD": location})
 
 
 def supervise_job(location: str, folder: Path, *, hide_secrets: bool = False) -> Job:
@@ -72,12 +79,11 @@ def supervise_job(location: str, folder: Path, *, hide_secrets: bool = False) ->
     for name in filter(os.environ.get, _SECRETS):
         # URLs may stand one to a line.
         more[name] = "(hidden)" if hide_secrets else " ".join(os.environ[name].split())
-    return _job(location, folder, ("supervise",), "supervise", more)
+    return job_of(folder, ("supervise",), "supervise", {"TALLYBOARD_BOARD": location, **more})
 
 
-def _job(location: str, folder: Path, words: Sequence[str], what: str, more: Mapping[str, str]) -> Job:
-    # Not an argument, since every user can list those and a URL can hold a password.
-    environment = {"TALLYBOARD_BOARD": location, **more}
+def job_of(folder: Path, words: Sequence[str], what: str, more: Mapping[str, str]) -> Job:
+    environment = dict(more)
     environment |= {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
     made = Job((*PROGRAM, *words), str(folder), environment, what)
     if any(map(_UNWRITABLE.search, (*made.command, made.folder, *environment.values()))):
@@ -91,10 +97,13 @@ def _job(location: str, folder: Path, words: Sequence[str], what: str, more: Map
 
 def start(keeper: Supervisor, work: Job) -> None:
     """A first start that fails leaves nothing behind."""
+    from tallyboard.fleet.admin.update.package import Package
+
     is_new = not keeper.path.exists()
     keeper.path.parent.mkdir(parents=True, exist_ok=True)
-    with files.atomic_write(keeper.path) as file:
-        file.write(keeper.render(work))
+    for path, text in keeper.render(work).items():
+        with files.atomic_write(path) as file:
+            file.write(text)
     try:
         keeper.start()
     except Refusal:
@@ -102,11 +111,51 @@ def start(keeper: Supervisor, work: Job) -> None:
             with suppress(Refusal):
                 keeper.remove()
         raise
+    _note_version(keeper, Package.read().version)
+
+
+def _note_version(keeper: Supervisor, version: str | None) -> None:
+    with state_files.changing(_VERSIONS, str(keeper.path)) as record:
+        record["version"] = version
+
+
+def of_this_installation() -> list[Supervisor]:
+    """For every board. They are found by their files, which outlast the state folder."""
+    kind = supervisors.KINDS[supervisors.NATIVE]
+    pattern = kind("tallyboard-*").path
+    found = [
+        kind(path.stem) for path in sorted(pattern.parent.glob(pattern.name)) if _NAME.fullmatch(path.stem)
+    ]
+    return [keeper for keeper in found if keeper.runs_from(Path(sys.executable).parent)]
+
+
+async def restart_outdated(version: str | None) -> tuple[list[str], list[str]]:
+    """Those that run and were started with another version, or all if it is unknown.
+
+    Gives their files, and what went wrong.
+    """
+    restarted, problems = [], []
+    for keeper in of_this_installation():
+        try:
+            if version and state_files.read(_VERSIONS, str(keeper.path)).get("version") == version:
+                continue
+            keeper.reach()
+            if keeper.state() not in _RUNNING:
+                continue
+            keeper.restart()
+            await anyio.sleep(SETTLE_S)
+            if (state := keeper.state()) not in _RUNNING:
+                raise Refusal("unavailable", f"It is {state}, and `tallyboard logs` may say why.")
+            _note_version(keeper, version)
+            restarted.append(str(keeper.path))
+        except Refusal as refusal:
+            problems.append(f"{keeper.path.name} did not restart. {refusal.message}")
+    return restarted, problems
 
 
 def require_running(keeper: Supervisor) -> str:
     """Of the service for `supervise`, which answers no handshake. Gives its state."""
-    if (state := keeper.state()) not in ("active", "running"):
+    if (state := keeper.state()) not in _RUNNING:
         raise Refusal(
             "unavailable",
             f"To {supervisors.NATIVE} the service for `supervise` is {state}. "

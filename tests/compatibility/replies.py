@@ -120,6 +120,7 @@ LINES = """
     backup: copy
     support-bundle --out bundle.zip
     install --client cursor
+    update --refresh
     uninstall --client cursor
     init --board another
     restore: copy --board another

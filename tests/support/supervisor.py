@@ -43,15 +43,26 @@ def start(command, folder, environment):
     pid_file.write_text(str(subprocess.Popen(command, cwd=folder, env=environment, **quiet).pid))
 
 
-if verb in ("stop", "bootout", "restart"):
+if any("tallyboard-update-" in word for word in rest):
+    # A timer runs nothing until its hour.
+    timer = Path(notes, "timer")
+    if verb in ("restart", "bootstrap"):
+        timer.touch()
+    elif verb in ("stop", "bootout"):
+        timer.unlink(missing_ok=True)
+    elif verb in ("is-active", "print") and timer.exists():
+        print("active" if verb == "is-active" else "\tstate = not running")
+    sys.exit()
+if verb in ("stop", "bootout", "restart", "kickstart"):
     stop()
 if verb == "restart":
     unit = Path(os.environ["XDG_CONFIG_HOME"], "systemd/user", rest[0]).read_text().replace("%%", "%")
     pairs = [line.split("=", 1) for line in unit.splitlines() if "=" in line]
     variables = dict(shlex.split(value)[0].split("=", 1) for name, value in pairs if name == "Environment")
     start(shlex.split(dict(pairs)["ExecStart"]), dict(pairs)["WorkingDirectory"][1:], variables)
-elif verb == "bootstrap":
-    agent = plistlib.loads(Path(rest[1]).read_bytes())
+elif verb in ("bootstrap", "kickstart"):
+    name = Path(rest[1]).name.removesuffix(".plist")
+    agent = plistlib.loads((Path.home() / f"Library/LaunchAgents/{name}.plist").read_bytes())
     start(agent["ProgramArguments"], agent["WorkingDirectory"], agent["EnvironmentVariables"])
 elif verb == "is-active":
     print("active" if running() else "inactive")

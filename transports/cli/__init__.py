@@ -12,7 +12,7 @@ import click
 _MODULES = """
     agents backup call completion config doctor entries erase export gates governance grants guard history
     hook imports init install journal land mail mcp notify openapi paths plans peers policy rebuild report
-    schedules semantic serve service spend tasks verify web why work
+    schedules semantic serve service spend tasks update verify web why work
 """
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
@@ -21,7 +21,7 @@ SECTIONS = {
     "Landing": "land supervise",
     "Agents and mail": "agents paths brief inbox thread worklog peer outbox",
     "Entries and their review": "note verdict trust schema pin curate",
-    "Setup": "init config policy notify semantic guard completion uninstall",
+    "Setup": "init config policy notify semantic guard completion update uninstall",
     "Servers and access": "serve service grant grants revoke",
     "History": "events watch report spend state head",
     "Backup and repair": "backup restore export replay rebuild erase logs support-bundle",

@@ -2,12 +2,15 @@
 
 import asyncio
 import secrets
+import sys
+from pathlib import Path
 
 import click
 
 from tallyboard.board.workspace.locate import is_remote, locate
 from tallyboard.fleet.admin import service, supervisors
 from tallyboard.fleet.admin.local_server import DEFAULT_PORT
+from tallyboard.fleet.admin.update import schedule
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command, opened_store, refuse_an_agent
@@ -16,6 +19,16 @@ from tallyboard.transports.cli.options import TOOL_SETS
 _supervise_option = click.option(
     "--supervise", is_flag=True, help="The service for `supervise`, not `serve`."
 )
+_auto_update_option = click.option(
+    "--auto-update", is_flag=True, help="The daily run of `update`, not `serve`. It is for all your boards."
+)
+
+
+def _alone(*others: object) -> None:
+    if any(others):
+        raise click.UsageError(
+            "--auto-update is a service of its own. Give the other options in another command."
+        )
 
 
 def _location(run: Invocation) -> str:
@@ -34,8 +47,9 @@ def _location(run: Invocation) -> str:
 @click.option("--tools", type=TOOL_SETS, help="Default: as before, else all.")
 @click.option("--dry-run", is_flag=True, help="Print the unit or agent, and change nothing.")
 @_supervise_option
+@_auto_update_option
 async def install(
-    run: Invocation, port: int | None, tools: str | None, dry_run: bool, supervise: bool
+    run: Invocation, port: int | None, tools: str | None, dry_run: bool, supervise: bool, auto_update: bool
 ) -> None:
     """Run `serve`, or `supervise`, for this board now and at each login. Run it again to restart it.
 
@@ -46,7 +60,15 @@ async def install(
 
     `supervise` runs in this project, with the options that tallyboard.toml has when it starts. Its file holds
     your present `PATH`, `TALLYBOARD_TOKEN` and `TALLYBOARD_NOTIFY_URLS`; `--dry-run` hides the last two.
+
+    `--auto-update` runs `update` each day at about noon, or when the machine next wakes. Its file holds your
+    present `PATH`, the clients' folders, and the variables of pip, pipx, uv and proxies, which `--dry-run`
+    hides. The source must need no prompt for a password.
     """
+    if auto_update:
+        _alone(port, tools, supervise)
+        _install_auto_update(run, dry_run)
+        return
     if supervise:
         if port or tools:
             raise click.UsageError("--port and --tools are for `serve`. Leave them out with --supervise.")
@@ -82,8 +104,48 @@ async def install(
 
 
 def _show_file(run: Invocation, keeper: supervisors.Supervisor, job: supervisors.Job) -> None:
-    text = keeper.render(job).decode()
+    files = keeper.render(job)
+    text = "\n".join(f"# {path}\n" * (len(files) > 1) + one.decode() for path, one in files.items())
     run.show({"ok": True, "file": str(keeper.path), "text": text}, lambda: output.block(text.rstrip()))
+
+
+def _install_auto_update(run: Invocation, dry_run: bool) -> None:
+    from tallyboard.fleet.admin.update import installers
+    from tallyboard.fleet.admin.update.package import Package
+    from tallyboard.fleet.admin.update.redaction import redact
+
+    refuse_an_agent(run)
+    # Whatever would refuse every update is better said here.
+    installers.find(package := Package.read(), Path(sys.prefix))
+    keeper, job = schedule.supervisor(), schedule.job(hide_secrets=dry_run)
+    if dry_run:
+        _show_file(run, keeper, job)
+        return
+    keeper.reach()
+    service.start(keeper, job)
+    if "dir_info" in package.origin:
+        output.warn("The source is a folder. Whatever is in it gets installed, and nothing pulls there.")
+    facts = {"source": redact(package.source), "supervisor": supervisors.NATIVE, "file": str(keeper.path)}
+    run.show({"ok": True, **facts}, lambda: output.fields(facts | {"updates": "daily"}))
+
+
+def _report_auto_update(run: Invocation) -> None:
+    if not (file := schedule.supervisor().path).exists():
+        raise Refusal("not_found", "No update is scheduled. Run `tallyboard service install --auto-update`.")
+    facts = {"supervisor": supervisors.NATIVE, "state": schedule.require_working(), "file": str(file)}
+    if last := schedule.last():
+        facts["last_run"] = output.when(last.at_ms)
+    run.show({"ok": True, **facts}, lambda: output.fields(facts))
+
+
+def _remove_auto_update(run: Invocation) -> str | None:
+    """Gives the file that it removed."""
+    if not (keeper := schedule.supervisor()).path.exists():
+        return None
+    refuse_an_agent(run)
+    keeper.reach()
+    keeper.remove()
+    return str(keeper.path)
 
 
 async def _install_supervise(run: Invocation, dry_run: bool) -> None:
@@ -142,8 +204,17 @@ async def _report(run: Invocation, location: str, found: service.Installed, wait
 
 @command()
 @_supervise_option
-async def status(run: Invocation, supervise: bool) -> None:
-    """Fail unless the server answers for this board over MCP, or unless `supervise` is running."""
+@_auto_update_option
+async def status(run: Invocation, supervise: bool, auto_update: bool) -> None:
+    """Fail unless the server answers for this board over MCP, or unless `supervise` is running.
+
+    \f
+    With `--auto-update`, it fails unless updates are scheduled and the last one worked.
+    """
+    if auto_update:
+        _alone(supervise)
+        _report_auto_update(run)
+        return
     if supervise:
         keeper = service.supervisor(locate(run.location, run.place), supervise=True)
         if not keeper.path.exists():
@@ -161,8 +232,27 @@ async def status(run: Invocation, supervise: bool) -> None:
 
 @command()
 @_supervise_option
-async def uninstall(run: Invocation, supervise: bool) -> None:
-    """Stop the server, or `supervise`, and remove its unit or agent. The board stays."""
+@_auto_update_option
+async def uninstall(run: Invocation, supervise: bool, auto_update: bool) -> None:
+    """Stop the server, or `supervise`, and remove its unit or agent. The board stays.
+
+    \f
+    The daily update goes too, once no service of any board is left.
+    """
+    if auto_update:
+        _alone(supervise)
+        file = _remove_auto_update(run)
+        run.show({"ok": True, "removed": file}, f"Removed {file}" if file else "No update is scheduled.")
+        return
+    await _uninstall(run, supervise)
+    if schedule.supervisor().path.exists():
+        if service.of_this_installation():
+            output.warn("The daily update stays. Remove it with --auto-update.")
+        else:
+            output.warn(f"No service is left, so the daily update is removed: {_remove_auto_update(run)}")
+
+
+async def _uninstall(run: Invocation, supervise: bool) -> None:
     location = locate(run.location, run.place) if supervise else _location(run)
     found = None if supervise else service.installed(location)
     keeper = service.supervisor(location, supervise)
@@ -188,7 +278,7 @@ async def uninstall(run: Invocation, supervise: bool) -> None:
 service_group = click.Group(
     "service",
     [install, status, uninstall],
-    help="Keep `serve` or `supervise` running, under systemd or launchd.",
+    help="Keep `serve` or `supervise` running, or `update` scheduled, under systemd or launchd.",
 )
 
 COMMANDS = (service_group,)

@@ -15,6 +15,7 @@ from tallyboard.board.workspace.remote_config import NoSetting
 from tallyboard.fleet.admin import handshake, service
 from tallyboard.fleet.admin.doctor import disk, remote, work_options
 from tallyboard.fleet.admin.doctor.check import Finding, Status, Subject
+from tallyboard.fleet.admin.update import schedule
 from tallyboard.fleet.clients.git import GitError, git
 from tallyboard.fleet.clients.install import manifest
 from tallyboard.fleet.clients.install.status import inspect
@@ -322,6 +323,11 @@ async def _service(subject: Subject) -> Findings:
             yield Finding("service", "ok", f"{installed.url} speaks {await service.answer(installed)}.")
         except Refusal as refusal:
             yield Finding("service", "fail", refusal.for_shell(), subject.command("service install"))
+    if schedule.supervisor().path.exists():
+        try:
+            yield Finding("service", "ok", f"The daily update is {schedule.require_working()}.")
+        except Refusal as refusal:
+            yield Finding("service", "warn", refusal.for_shell(), "tallyboard update")
     if keeper.path.exists():
         try:
             yield Finding("service", "ok", f"`supervise` is {service.require_running(keeper)}.")

@@ -1,13 +1,16 @@
 import os
+import plistlib
 import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 
 from tallyboard.fleet.admin import service, supervisors
+from tallyboard.fleet.admin.update.package import Package
 from tests.support import endpoints
 from tests.support.processes import ROOT
 
@@ -142,3 +145,74 @@ def test_a_service_keeps_supervise_running_and_sending_notices(present, cli, not
     assert "--supervise" in cli.run("service", "uninstall").stderr
     cli("service", "uninstall", "--supervise")
     assert not file.exists()
+
+
+@pytest.fixture
+def from_git(monkeypatch, tmp_path):
+    """As if pip had installed it from a git URL. Setting `commit_id` stands for an upgrade."""
+    vcs = {"vcs": "git", "commit_id": "a" * 40}
+    origin = {"url": "https://ann:s3cret-word@git.invalid/tallyboard", "vcs_info": vcs}
+    package = Package("0.2.0", Path(sysconfig.get_path("purelib")), "pip", origin, "", {})
+    monkeypatch.setattr(Package, "read", lambda: package)
+    return vcs
+
+
+@pytest.mark.parametrize("supervisor", ["systemd", "launchd"])
+def test_updates_are_scheduled_and_removed(cli, from_git, supervisor, monkeypatch):
+    monkeypatch.setattr(supervisors, "NATIVE", supervisor)
+    monkeypatch.setenv("PIP_INDEX_URL", "https://ann:s3cret-word@index.invalid/simple")
+    install = ("service", "install", "--auto-update")
+    assert "s3cret" not in cli(*install, "--dry-run") + cli(*install)
+    file = Path(cli.json("service", "status", "--auto-update")["file"])
+    written = sorted(file.parent.iterdir())
+    assert {one.stat().st_mode & 0o777 for one in written} == {0o600}
+    assert "s3cret" in written[0].read_text()
+    if supervisor == "launchd":
+        agent = plistlib.loads(file.read_bytes())
+        assert (agent["ProgramArguments"][-1], agent["StartCalendarInterval"]["Hour"]) == ("update", 12)
+        assert not agent.keys() & {"KeepAlive", "RunAtLoad"}
+    elif shutil.which("systemd-analyze"):
+        done = subprocess.run(
+            ["systemd-analyze", "verify", "--man=no", *written], capture_output=True, text=True
+        )
+        assert (done.returncode, file.stem in done.stderr) == (0, False)
+
+    Package.read().origin.clear()
+    assert "No source is on record" in cli.run("update").stderr
+    assert "The last update failed. No source" in refused(cli, "status", "--auto-update")
+    assert "No source is on record" in refused(cli, *install[1:])
+    if supervisor == "systemd":
+        assert "The last update failed" in cli.run("doctor").stdout
+
+    cli("service", "uninstall", *["--auto-update"] * (supervisor == "launchd"))
+    assert list(file.parent.iterdir()) == []
+    assert "No update is scheduled" in refused(cli, "status", "--auto-update")
+
+
+@pytest.mark.parametrize("supervisor", ["systemd", "launchd"])
+def test_a_service_restarts_once_for_a_new_version(cli, notes, from_git, supervisor, monkeypatch):
+    def restarted():
+        before = (notes / "pid").read_text()
+        reply = cli.json("update", "--refresh")
+        assert bool(reply["restarted"]) == ((notes / "pid").read_text() != before)
+        return reply["restarted"]
+
+    monkeypatch.setattr(supervisors, "NATIVE", supervisor)
+    monkeypatch.setattr(service, "SETTLE_S", 0)
+    file = cli.json("service", "install", "--supervise")["file"]
+    assert restarted() == []
+
+    from_git["commit_id"] = "b" * 40
+    with monkeypatch.context() as other:
+        other.setattr(sys, "executable", "/another/installation/bin/python")
+        assert restarted() == []
+    refusing = notes / f"refuse-{'restart' if supervisor == 'systemd' else 'kickstart'}"
+    refusing.touch()
+    failed = cli.run("update", "--refresh")
+    assert (failed.exit_code, "did not restart" in failed.stderr) == (1, True)
+    refusing.unlink()
+    assert (restarted(), restarted()) == ([file], [])
+
+    from_git["commit_id"] = "c" * 40
+    subprocess.run([notes / "systemctl", "stop"], check=True)
+    assert (cli.json("update", "--refresh")["restarted"], (notes / "pid").exists()) == ([], False)

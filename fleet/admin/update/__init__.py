@@ -1,0 +1,1 @@
+"""Upgrades this installation from the source that it came from."""
