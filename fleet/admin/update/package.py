@@ -75,7 +75,9 @@ class Package(NamedTuple):
     def requirement(self) -> str:
         """pip and `uv pip` record no extras, so one counts if all its packages are installed."""
         extras = ",".join(name for name, wanted in self.extras.items() if all(map(_is_installed, wanted)))
-        return f"{NAME}{extras and f'[{extras}]'} @ {self.source}"
+        # Older releases of pip want a host in a git URL that follows a name.
+        source = self.source.replace("+file:///", "+file://localhost/", 1)
+        return f"{NAME}{extras and f'[{extras}]'} @ {source}"
 
 
 def _is_installed(name: str) -> bool:
