@@ -25,7 +25,7 @@ class Committer(NamedTuple):
 
     @classmethod
     def find(cls, given: str | None) -> "Committer":
-        if name := given or os.environ.get("TALLYBOARD_AGENT") or identity.current_agent():
+        if name := given or identity.current_agent() or os.environ.get("TALLYBOARD_AGENT"):
             return cls(name)
         shell = identity.current_shell()
         return cls(None, shell.names if shell else ())

@@ -1,6 +1,7 @@
 """Whether a command runs in an agent's shell, and in whose."""
 
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -61,6 +62,9 @@ def current_shell() -> Shell | None:
         return None
     script = shell.script if shell and not marked else ""
     if named := os.environ.get("TALLYBOARD_AGENT"):
+        # Every conversation's shell inherits the variable, and all but the first have a name made from it.
+        if shell and shell.sure and re.fullmatch(f"{re.escape(named)}-[0-9a-f]{{6}}", shell.names[0]):
+            named = shell.names[0]
         return Shell((named,), True, script)
     return shell._replace(script=script) if shell else _by_process(above)
 

@@ -18,17 +18,26 @@ async def hook(run: Invocation, client: str, event: str | None) -> None:
     The events, in the order start, prompt, before an edit, after a tool, sub-agents, stop:
 
     - `claude`, `codex`: `SessionStart`, `UserPromptSubmit`, `PreToolUse`, `PostToolUse`, `SubagentStart`
-      and `SubagentStop`, `Stop`.
+      and `SubagentStop`, `Stop`. Claude Code also has `PostToolUseFailure`.
     - `opencode`: the first prompt, `chat.message`, `tool.execute.before`, `tool.execute.after`, a child
       session's prompt and idling, `session.idle`. `opencode run` exits without the reminder.
       Version 2 has `prompt`, `execute.before`, `execute.after` and `experimental.idle`.
     - `pi`: the first prompt, `before_agent_start`, `tool_call`, `tool_result`, none, `agent_end`.
-    - `cursor`: `sessionStart`, none, `preToolUse`, `postToolUse`, none, `stop`.
+    - `cursor`: `sessionStart`, none, `preToolUse`, `postToolUse` and `postToolUseFailure`, `subagentStart`
+      and `subagentStop`, `stop`. It does not say whose a sub-agent is, so a conversation that appears
+      without a start after `subagentStart` is taken for that sub-agent.
     - `gemini`: `SessionStart`, `BeforeAgent`, `BeforeTool`, `AfterTool`, none, `AfterAgent`. It announces
-      compactions that do not happen, so those bring the brief at most every 30 minutes.
-    - `copilot`: `sessionStart`, `userPromptTransformed`, `preToolUse`, `postToolUse`, `subagentStart` and
-      `subagentStop`, `agentStop`. It needs `--event`. It does not tell sub-agents of one sort apart, so
-      their claims are renewed until the last has stopped.
+      compactions that do not happen, so those bring the brief at most every 30 minutes. It escapes `<`, so
+      its hooks write the tags as `[bb:body]`, and an agent's own `bb:body` as `bb_body`.
+    - `copilot`: `sessionStart`, `userPromptTransformed`, `preToolUse`, `postToolUse` and
+      `postToolUseFailure`, `subagentStart` and `subagentStop`, `agentStop`. It needs `--event`.
+
+    Where a client does not say which sub-agent has stopped, their claims are renewed until the last has.
+
+    The event before an edit also comes before each of the board's tools, except in Codex, whose calls name
+    their conversation. Cursor's, Gemini CLI's and Copilot CLI's calls are matched to it by tool and
+    arguments, so two conversations that make the same call at once must each pass `agent`. A hook serves
+    the project in `CLAUDE_PROJECT_DIR`, `GEMINI_PROJECT_DIR` or `COPILOT_PROJECT_DIR`, wherever it starts.
 
     For an idle conversation, OpenCode's plug-in and Pi's extension keep one hook running: `mail.wait` ends
     when there is mail, and `mail.take` gives it. Neither renews a claim. OpenCode does so for the 8 sessions

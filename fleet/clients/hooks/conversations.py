@@ -33,6 +33,8 @@ class Actor:
     aliases: set[str] = field(default_factory=set)
     # A helper that has ended, or a conversation that another has replaced.
     stopped: bool = False
+    # Between turns, where a hook will tell of the next one.
+    is_idle: bool = False
     # The worktree that it was last seen in.
     place: Place | None = None
     # For a helper that the client started without an id: its sort, and whether it has yet to show one.
@@ -79,6 +81,8 @@ class Conversations:
             self._enter(actor)
         elif request.moment == "helper_start":
             actor = self._enter(self._placeholder(actor, request.kind))
+        if request.moment in ("prompt", "edit", "call", "tool", "stop"):
+            actor.is_idle = request.moment == "stop" and request.tells_of_turns
         actor.aliases.update(request.shell_names)
         if place := self._session.place:
             actor.place = place.following(request.folder) or actor.place
@@ -169,7 +173,8 @@ class Conversations:
     def suspects(self, within: Actor | None = None) -> list[Actor]:
         """Who may have made a call that nothing attributes. Helpers count once they have called."""
         working = [one for one in self._helpers(within) if one.name and not one.stopped]
-        return [*([within] if within else self._roots()), *working]
+        roots = [within] if within else self._roots()
+        return [*([one for one in roots if not one.is_idle] or roots), *working]
 
     def callers(self, actors: Sequence[Actor]) -> list[str]:
         """What a call that gives no name may act as, if one of these made it."""

@@ -16,6 +16,8 @@ _NAME_HELPERS = ("claude", "codex", "opencode")
 _ANSWERED_AS = {"pi": "opencode"}
 # They can tell the model something about an edit that they let pass.
 _TAKE_WARNINGS = ("claude", "codex")
+# None of their conversations starts a turn beside another's without a hook.
+_TELL_OF_TURNS = ("claude", "gemini", "opencode")
 # They have one conversation at a time, so one that starts in any of these ways replaces the last.
 _ONE_AT_A_TIME = ("claude", "gemini")
 _SWITCHES = ("resume", "fork", "compact")
@@ -57,6 +59,7 @@ class Request(NamedTuple):
     takes_name: bool = False
     names_helpers: bool = True
     takes_warnings: bool = True
+    tells_of_turns: bool = False
     # It starts in place of the last conversation.
     replaces: bool = False
     # Gemini CLI announces a compaction before it knows whether there will be one.
@@ -126,6 +129,7 @@ def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None
         call_id=_text(given, "tool_use_id") if called else "",
         takes_name=client == "opencode",
         names_helpers=client in _NAME_HELPERS,
+        tells_of_turns=client in _TELL_OF_TURNS,
         takes_warnings=client in _TAKE_WARNINGS,
         replaces=source == "clear" or (client in _ONE_AT_A_TIME and source in _SWITCHES),
         tentative=client == "gemini" and given.get("trigger") == "auto",

@@ -101,6 +101,16 @@ async def test_a_call_that_no_hook_told_of_is_refused_among_several_chats_unless
     assert (await client.call("claim_task", agent=two.name))["task"]["id"] == "b"
 
 
+async def test_one_chat_after_another_needs_no_hook_before_its_calls_where_turns_are_told_of(world):
+    client, names = Client(world, "opencode"), []
+    for conversation in ("c1", "c2", "c1"):
+        client.conversation = conversation
+        await client.hook("prompt")
+        names.append((await client.call("join"))["agent"])
+        await client.hook("stop")
+    assert names[0] == names[2] != names[1]
+
+
 @pytest.mark.parametrize("name", SPELLINGS)
 async def test_like_calls_at_once_are_never_given_to_the_wrong_chat(world, name):
     await world.add("a", "b")

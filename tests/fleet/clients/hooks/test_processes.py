@@ -278,3 +278,17 @@ def test_windows_is_told_to_use_wsl(code):
     done = subprocess.run([sys.executable, "-c", windows + code, "--help"], capture_output=True, text=True)
     assert (done.returncode, "WSL" in done.stderr.splitlines()[-1]) == (1, True)
     assert "launch" not in code or "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_each_chats_shell_is_its_own_although_all_inherit_one_name(terminal, monkeypatch):
+    monkeypatch.setenv("TALLYBOARD_AGENT", "bob")
+    client = terminal("c1")
+    client.connect()
+    names = {}
+    for conversation in ("c1", "c2"):
+        client.conversation = conversation
+        names[conversation] = client.name()
+    assert names["c1"] == "bob" != names["c2"]
+    for conversation, name in names.items():
+        assert json.loads(client.run("call", "join", CURSOR_CONVERSATION_ID=conversation)[1])["agent"] == name
