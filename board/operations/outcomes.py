@@ -45,6 +45,8 @@ class Summary(TypedDict):
     done: int
     landed: int
     failed: int
+    # The others that had setbacks and are not done.
+    set_back: int
     spend: NotRequired[Figures]
     attempts_without_usage: NotRequired[int]
     # All that was spent, shared among the tasks that landed, or if none did among those that are done.
@@ -57,11 +59,19 @@ class Outcomes:
         self._view, self._tally, self._period = view, tally, period
         # Work that was refuted after it landed is still on the target.
         self._finished = [*dict.fromkeys([*reversed(tally.landed), *reversed(tally.done_by)])]
-        self._failed = [name for name in reversed(tally.setbacks) if name not in tally.done_by]
+        undone = [name for name in reversed(tally.setbacks) if name not in tally.done_by]
+        has_failed = {name: tasks.state_of(view, name) == "failed" for name in undone}
+        self._failed = [name for name in undone if has_failed[name]]
+        self._set_back = [name for name in undone if not has_failed[name]]
 
     def summary(self) -> Summary:
         tally, total = self._tally, spend.total(self._view, self._period)
-        summary = Summary(done=len(tally.done_by), landed=len(tally.landed), failed=len(self._failed))
+        summary = Summary(
+            done=len(tally.done_by),
+            landed=len(tally.landed),
+            failed=len(self._failed),
+            set_back=len(self._set_back),
+        )
         if total.reports:
             summary["spend"] = figures(total)
         if missing := spend.attempts_without_usage(self._view, self._period):
@@ -77,6 +87,7 @@ class Outcomes:
     def add_rows(self, pager: Pager) -> None:
         pager.rows("finished", _FINISHED_COLUMNS, self._finished[:MOST_ROWS], self._finished_row)
         pager.rows("failed", _FAILED_COLUMNS, self._failed[:MOST_ROWS], self._failed_row)
+        pager.rows("set_back", _FAILED_COLUMNS, self._set_back[:MOST_ROWS], self._failed_row)
         for by in ("task", "agent", "model"):
             totals = [*spend.by(self._view, by, self._period).items()][:MOST_ROWS]
             rows = [cast(SpendRow, {**({by: key} if key else {}), **figures(one)}) for key, one in totals]

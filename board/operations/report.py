@@ -66,6 +66,7 @@ class ReportReply(BaseReply, total=False):
     summary: Summary
     finished: list[OutcomeRow]
     failed: list[OutcomeRow]
+    set_back: list[OutcomeRow]
     spend_by_task: list[SpendRow]
     spend_by_agent: list[SpendRow]
     spend_by_model: list[SpendRow]
@@ -164,9 +165,10 @@ REPORT = Query(
     name="report",
     description="What landed, what failed and why, what waits for the person, what it cost, and who did it.",
     details=(
-        "`finished` has the tasks that were done or landed in the period, and `failed` the others that had "
-        "`setbacks`: attempts that failed, ran out, were rejected or did not land. `why` tells of the last. "
-        "Both give each task's present state, and its cost over all its attempts. `spend_by_…` have only the "
+        "`finished` has the tasks that were done or landed in the period. The others that had "
+        "`setbacks` (attempts that failed, ran out, were rejected or did not land) are in `failed` if their "
+        "attempts are spent, and otherwise in `set_back`. `why` tells of the last setback. "
+        "All give each task's present state, and its cost over all its attempts. `spend_by_…` have only the "
         f"period's. Each list has the latest or dearest {MOST_ROWS}, and `summary` counts all. Its "
         "`cost_each` is the period's whole cost, shared among the tasks that landed, or if none did among "
         "those that are done. `needs` is what waits now.\n\nIn `agents` and `topics`, "

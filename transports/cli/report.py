@@ -46,7 +46,8 @@ def _opening(reply: Row) -> Iterator[str]:
     start = output.when(reply["since"]) if "since" in reply else "the beginning"
     yield f"From {start} to {output.when(reply['until'])}."
     summary, waiting = reply["summary"], len(reply.get("needs", ()))
-    work = f"{summary['done']} done, {summary['landed']} landed, {summary['failed']} failed."
+    work = f"{summary['done']} done, {summary['landed']} landed, {summary['failed']} failed"
+    work += f", {summary['set_back']} set back." if summary["set_back"] else "."
     yield (work if reply["agents"] or reply["topics"] else "No work was done.") + (
         f" Waiting for you: {'over ' * ('partial' in reply)}{waiting}."
         if waiting
@@ -69,7 +70,7 @@ def _tables(reply: Row) -> Iterator[_Table]:
         {name: cell for name, cell in row.items() if (name, cell) != ("state", "done")} for row in finished
     ]
     landed, others = ([row for row in finished if ("commit" in row) is has] for has in (True, False))
-    columns = ("id", "state", "agent", "commit", "files", "setbacks", *cost, "title")
+    columns: Sequence[str] = ("id", "state", "agent", "commit", "files", "setbacks", *cost, "title")
     yield _Table("Landed", columns, landed, summary["landed"])
     yield _Table(
         "Done, with nothing landed" if landed else "Done",
@@ -77,12 +78,9 @@ def _tables(reply: Row) -> Iterator[_Table]:
         others,
         summary["done"] - summary["landed"],
     )
-    yield _Table(
-        "Failed",
-        ("id", "state", "setbacks", *cost, "title", "why"),
-        reply.get("failed", ()),
-        summary["failed"],
-    )
+    columns = ("setbacks", *cost, "title", "why")
+    yield _Table("Failed", ("id", *columns), reply.get("failed", ()), summary["failed"])
+    yield _Table("Set back", ("id", "state", *columns), reply.get("set_back", ()), summary["set_back"])
     for by in ("task", "agent", "model"):
         rows = [{by: row.get(by, "(none)"), **spend.in_words(row)} for row in reply.get(f"spend_by_{by}", ())]
         is_cut = by == "task" and len(rows) > _DEAREST_TASKS

@@ -45,10 +45,10 @@ async def test_a_night_is_told_with_each_cause_and_what_each_landed_task_cost(wo
         ("docs", "bob", commit("merge docs")[:12], "unknown"),
         ("api", "ann", commit("merge api")[:12], "$3.00"),
     ]
-    assert cells(reply["failed"], "id", "why") == [
+    assert cells(reply["failed"], "id", "why") == [("broken", "no compiler")]
+    assert cells(reply["set_back"], "id", "why") == [
         ("lost", "the claim of bob ran out"),
         ("sloppy", "bob rejected it: no tests"),
-        ("broken", "no compiler"),
         ("red", "a check fails once it is merged into tallyboard/landed: make test"),
     ]
     assert [cells(reply[f"spend_by_{by}"], by, "cost_usd") for by in ("task", "agent", "model")] == [
@@ -60,7 +60,7 @@ async def test_a_night_is_told_with_each_cause_and_what_each_landed_task_cost(wo
     assert (summary["done"], summary["landed"], summary["failed"], summary["spend"]["cost"]) == (
         2,
         2,
-        4,
+        1,
         "$6.00",
     )
     assert (summary["cost_each"], summary["attempts_without_usage"]) == ("at least $3.00", 4)
@@ -73,7 +73,7 @@ async def test_work_that_was_refuted_after_it_landed_is_still_listed(world):
     assert (await world.operator.verdict(target="a", verdict="refute", reason="wrong"))["ok"]
     reply = await world.operator.report()
     assert (
-        cells(reply["finished"], "id", "state") == cells(reply["failed"], "id", "state") == [("a", "ready")]
+        cells(reply["finished"], "id", "state") == cells(reply["set_back"], "id", "state") == [("a", "ready")]
     )
     assert (reply["summary"]["done"], reply["summary"]["landed"]) == (0, 1)
 
