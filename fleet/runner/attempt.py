@@ -258,7 +258,12 @@ class Attempt:
         heartbeat, outcome = self._heartbeat, ending.outcome
         await heartbeat.check()
         if heartbeat.standing == "released":
-            return "released", await self._state(), digest
+            status = await self._agent.call("status", id=self._claim.id)
+            # Its own word, such as a question, says more than the end of what it printed.
+            own = (
+                one.get("digest") for one in status.get("attempts", ()) if one["agent"] == self._agent.name
+            )
+            return "released", status.get("task", {}).get("state"), next(own, None) or digest
         if self._branch and outcome == "done":
             try:
                 await self._branch.announce(heartbeat.fence)

@@ -10,7 +10,7 @@ from typing import Any
 from tallyboard.board.operations.spend.replies import total_of
 from tallyboard.fleet.clients.usage.counts import Models
 from tallyboard.fleet.clients.usage.output import OutputReader
-from tallyboard.fleet.runner import spending, transcript
+from tallyboard.fleet.runner import transcript
 from tallyboard.fleet.runner.board_client import Agent, Claim
 from tallyboard.fleet.runner.state import RunState
 from tallyboard.kernel import Refusal, limits
@@ -95,10 +95,11 @@ class Meter:
             self.total = Total(partials=1, reports=1)
         if refused:
             run.display.say(f"The usage of {self._claim.id} was not recorded: {refused}")
-        if void := run.spending.count(self._agent.name, self.total, has_succeeded):
+        void = run.spending.count(self._agent.name, self.total, has_succeeded, self._budgeted)
+        # A command that was interrupted has had no chance to report.
+        if void and not run.stopping.is_set():
             run.halt(Refusal("invalid", f"No more tasks were taken. {void}"))
-            return
-        for missed in spending.blind_spots((*self._budgeted, *run.spending.units), self.total):
+        for missed in run.spending.missed:
             run.say_once(missed)
 
     async def _report(self, call: Call) -> str | None:

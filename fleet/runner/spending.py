@@ -1,7 +1,7 @@
 """What a run has spent, and whether its caps let another attempt start."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tallyboard.fleet.config import Config
@@ -25,15 +25,9 @@ def _why_unknown(unit: Unit, total: Total) -> str:
         )
     return (
         f"the command reported no {'tokens' if total.has_cost else 'usage'}. "
-        "Have its client print JSON, as --with does, or have it call report_usage"
+        "Have its client print JSON, as --with does, or have it call report_usage. If it uses no model, "
+        """it says so with `tallyboard call report_usage '{"models":[{}]}'`"""
     )
-
-
-def blind_spots(units: Iterable[Unit], total: Total) -> Iterator[str]:
-    """What limits in these units miss of an attempt."""
-    for unit in units:
-        if not _is_known(unit, total):
-            yield f"A limit on spend misses some of this run, since {_why_unknown(unit, total)}."
 
 
 @dataclass
@@ -74,7 +68,10 @@ class Spending:
             self._caps.append(_Cap("--max-tokens", "tokens", config.max_tokens))
         # By slot, from before its claim.
         self._running: dict[str, Total] = {}
-        self._silent = 0
+        # The commands that no cap could measure, and those in a row that no budget could.
+        self._silent = self._unbudgeted = 0
+        # What the caps and budgets have missed, as sentences.
+        self.missed: dict[str, None] = {}
         self._changed = asyncio.Event()
 
     @property
@@ -118,12 +115,26 @@ class Spending:
         del self._running[slot]
         self._changed.set()
 
-    def count(self, slot: str, total: Total, has_succeeded: bool) -> str | None:
-        """Counts a command that has ended. Gives the reason if that leaves every cap without effect."""
+    def count(
+        self, slot: str, total: Total, has_succeeded: bool, budgeted: Sequence[Unit] = ()
+    ) -> str | None:
+        """Counts a command that has ended. Gives the reason if it gets round every cap, or every budget."""
         self.update(slot, Total())
         self.total = added((self.total, total if total.reports else Total(partials=1)))
         for cap in self._caps:
             cap.charge(total)
+        if void := self._voids_caps(total, has_succeeded) or self._voids_budgets(
+            total, has_succeeded, budgeted
+        ):
+            return void
+        for unit in (*budgeted, *self.units):
+            if not _is_known(unit, total):
+                self.missed[
+                    f"A limit on spend misses some of this run, since {_why_unknown(unit, total)}."
+                ] = None
+        return None
+
+    def _voids_caps(self, total: Total, has_succeeded: bool) -> str | None:
         if not self._caps or any(_is_known(cap.unit, total) for cap in self._caps):
             return None
         self._silent += 1
@@ -131,4 +142,14 @@ class Spending:
         if total.unpriced_tokens or (is_hopeless and not any(cap.mean for cap in self._caps)):
             cap = self._caps[0]
             return f"{cap.option} cannot be kept, since {_why_unknown(cap.unit, total)}."
+        return None
+
+    def _voids_budgets(self, total: Total, has_succeeded: bool, budgeted: Sequence[Unit]) -> str | None:
+        """The board counts no average for silence. It tells the person itself of a model with no price."""
+        if not budgeted or total.unpriced_tokens or any(_is_known(unit, total) for unit in budgeted):
+            self._unbudgeted = 0
+            return None
+        self._unbudgeted += 1
+        if has_succeeded or self._unbudgeted >= _SILENT_FAILURES:
+            return f"The board's budget cannot be kept, since {_why_unknown(budgeted[0], total)}."
         return None

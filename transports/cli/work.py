@@ -119,9 +119,11 @@ async def work(run: Invocation, **flags: Any) -> None:
 
     `--max-cost` and `--max-tokens` count what the board has recorded for this run's slots. An attempt whose
     usage is unknown counts as an average one. The runner halts if there is no average once a command has
-    succeeded or three have failed, or if tokens have no price and there is no `--max-tokens`. A command that
-    calls `report_usage` itself can be stopped once it has been seen to do so twice. A cap or a spent budget
-    that leaves tasks undone counts as a halt. With `--stay`, the runner waits for room in a budget instead.
+    succeeded or three have failed, or if tokens have no price and there is no `--max-tokens`. Under a
+    budget no average counts: it halts once a command succeeds, or three in a row fail, with no usage. A
+    command that calls `report_usage` itself can be stopped once it has been seen to do so twice. A cap or a
+    spent budget that leaves tasks undone counts as a halt. With `--stay`, the runner waits for room in a
+    budget instead.
 
     Each command runs in a session of its own, and what it leaves running is stopped when it exits. That
     reaches descendants in other process groups, but not a daemon that has left both its session and
@@ -143,11 +145,12 @@ async def work(run: Invocation, **flags: Any) -> None:
                 job, board, lambda: run.session(operator=False, via="work"), run.place, name
             )
             status = await board.call(run.session(), "status", {"topic": config.topic})
-            counts = (await status.data()).get("counts", {})
+            reply = await status.data()
+            counts = reply.get("counts", {})
             notifier.ended([*_closing_lines(state, counts)], state.is_ok, state.signal, state.fault)
             # The terminal may have gone.
             with suppress(OSError):
-                _summarise(run, state, counts)
+                _summarise(run, state, counts, reply.get("needs_person", {}))
     if not state.is_ok:
         sys.exit(128 + state.signal if state.signal else 1)
 
@@ -186,6 +189,7 @@ def _closing_lines(state: "RunState", counts: dict[str, int]) -> Iterator[str]:
     yield f"Attempts: {tally(state.outcomes) or 'none'}. Tasks: {tally(counts) or 'none'}."
     if (spent := state.spending.total).reports:
         yield f"Cost: {spent.cost_text}. Tokens: {spent.tokens_text}."
+    yield from state.spending.missed
     for words, ids in (("Out of attempts", state.failed), ("Parked", state.parked)):
         if ids:
             yield f"{words}: {listing(ids)}. `tallyboard task show ID` says why."
@@ -194,7 +198,9 @@ def _closing_lines(state: "RunState", counts: dict[str, int]) -> Iterator[str]:
     yield from state.landing.lines if state.landing else ()
 
 
-def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> None:
+def _summarise(run: Invocation, state: "RunState", counts: dict[str, int], needs: dict[str, int]) -> None:
+    from tallyboard.fleet.runner.progress import tally
+
     spent = state.spending.total
     summary = {
         "ok": state.is_ok,
@@ -212,6 +218,8 @@ def _summarise(run: Invocation, state: "RunState", counts: dict[str, int]) -> No
     def for_people() -> None:
         for line in _closing_lines(state, counts):
             output.line(line)
+        if needs:
+            output.line(f"Needs you: {tally(needs)}. `tallyboard status` lists them.")
         if state.fault:
             output.warn(str(state.fault))
 

@@ -75,7 +75,7 @@ def test_a_streaming_attempt_is_stopped_and_keeps_its_attempt_and_its_work(cli, 
     assert cli.json("task", "show", "a")["task"]["attempts_spent"] == 0
     assert cost(cli, "a") == ["at least $2.00 (estimate)"]
     cli("config", "quotas.topic_usd", '{"general":99}')
-    assert work(cli, "test -e half", "--agent", "w")["attempts"][0]["id"] == "a"
+    assert work(cli, f"{result(1)} test -e half", "--agent", "w")["attempts"][0]["id"] == "a"
 
 
 @slow
@@ -100,6 +100,25 @@ def test_failed_and_timed_out_attempts_are_recorded(cli, tasks):
 def test_a_cap_that_cannot_be_kept_halts_the_run(cli, tasks, script, cause):
     summary = work(cli, script, "-j", 3, "--max-cost", 5, exits=1)
     assert (summary["outcomes"], cause in summary["message"]) == ({"done": 1}, True)
+
+
+@slow
+@pytest.mark.parametrize("budget", ["daily_usd", "daily_tokens"])
+def test_a_command_that_prints_only_text_cannot_get_round_a_budget(cli, tasks, budget):
+    cli("config", f"quotas.{budget}", "5")
+    summary = work(cli, "echo Built it.", exits=1)
+    assert (summary["outcomes"], "budget cannot be kept" in summary["message"]) == ({"done": 1}, True)
+    assert work(cli, "exit 1", exits=1)["outcomes"] == {"failed": 3}
+    free = summary["message"].split("`")[1]
+    assert work(cli, f"{Path(sys.executable).parent}/{free}")["outcomes"] == {"done": 2}
+
+
+@slow
+def test_the_end_of_a_run_says_that_its_cap_missed_an_attempt(cli, tasks):
+    script = f'test "$TALLYBOARD_TASK_ID" = b || {{ {result(1)} }}'
+    ran = cli.run("work", "--max-cost", 9, "--", "sh", "-c", script)
+    assert "Cost: at least $5.00" in ran.stdout
+    assert "misses some of this run, since the command reported no usage" in ran.stdout
 
 
 @slow

@@ -205,7 +205,8 @@ def test_a_command_may_release_or_split_its_task_as_the_slot(cli, clock):
         ("part", "done", "done"),
         ("whole", "done", "done"),
     ]
-    assert attempts[0]["digest"].endswith("went on")
+    assert attempts[0]["digest"] == "Needs a decision."
+    assert "went on" in cli("get", attempts[0]["entry"])
     kept = cli.json("task", "show", "whole")["attempts"][-1]
     assert kept["outcome"] == "done, but ahead of its prerequisites"
     assert kept["results"] == [attempts[1]["entry"]]
