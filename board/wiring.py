@@ -68,7 +68,6 @@ _OPERATIONS = (
     "tasks.status",
     "wait",
     "tasks.planning",
-    "tasks.questions",
     "tasks.importing",
     "tasks.exporting",
     "tasks.claiming",

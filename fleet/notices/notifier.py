@@ -103,11 +103,15 @@ class Notifier:
             for mark, need in self._news.needs.items()
             if self._seen_at[mark] + self._patience_s(need) < now
         }
+        # So that the title counts nothing that is likely to pass by itself.
+        waiting = sum(
+            mark in lasting or not self._patience_s(need) for mark, need in self._news.needs.items()
+        )
         for line in self._lines:
             if line.sending is None and now >= line.retry_at:
                 told, endings = line.marks.read()
                 if endings or any(now - self._seen_at[mark] >= gather_s for mark in lasting.keys() - told):
-                    self._start(line, self._news._replace(needs=lasting))
+                    self._start(line, self._news._replace(needs=lasting, waiting=waiting))
 
     def _patience_s(self, need: dict[str, Any]) -> float:
         """A gate that this run polls is likely to open with nobody's help."""

@@ -45,8 +45,9 @@ _IMPORT_SILENCE_MS = 120_000
 def why_blocked(ctx: Context, task: Task) -> str:
     """Names the failed and cancelled first, since only those need somebody."""
     if task.parked:
-        who = task.holder if queries.is_question(ctx.view, task) else "the board"
-        return f"parked by {who} until a planner reopens it"
+        if queries.is_question(ctx.view, task):
+            return f"parked by {task.holder} until a planner answers"
+        return "parked by the board until a planner reopens it"
     if imports.holder(ctx.view, task.id) is not None:
         plan = quote(event_text(ctx.view, task.added_seq, "plan"))
         return f"the import of {plan} is unfinished; if it has stopped, a planner imports that again"

@@ -47,13 +47,13 @@ def _answered_mail(ctx: Context, reply: Message) -> Message | None:
     return next((one for one in earlier if one.author != reply.author and one.seq < reply.seq), None)
 
 
-def _question_of(ctx: Context, asking: Message) -> Question | None:
-    """That of the task which its author held then, or had just parked. If that could be two, neither."""
+def asked_in(ctx: Context, asking: Message) -> Question | None:
+    """The question of the task that its author held then, or had just parked. Of two, neither."""
     questions = answers.asked_by(ctx.view, asking.author, asking.seq, _LOOK_BACK)
     if held := [one for one in questions if asking.seq < one.seq]:
         return held[0] if len(held) == 1 else None
     last = max(questions, key=lambda one: one.seq, default=None)
-    if last is None or not _is_open(ctx, last):
+    if last is None or not (_is_open(ctx, last) or answers.answered_at(ctx.view, last) > asking.seq):
         return None
     return None if answers.has_claimed_between(ctx.view, asking.author, last.seq, asking.seq) else last
 
@@ -81,7 +81,7 @@ def _may_answer(ctx: Context, name: str, asker: str, task: Task) -> bool:
 
 def _take_as_answer(ctx: Context, reply: Message, only: Question | None = None) -> Decision[None]:
     asking = None if reply.author == BOARD.actor else _answered_mail(ctx, reply)
-    question = asking and _question_of(ctx, asking)
+    question = asking and asked_in(ctx, asking)
     if asking is None or question is None or only not in (None, question):
         return
     task = queries.get(ctx.view, question.task)

@@ -47,6 +47,14 @@ def asked_by(view: View, agent: str, before_seq: int, limit: int) -> list[Questi
     return [Question(*row) for row in view.all(sql, agent, before_seq, limit)]
 
 
+def answered_at(view: View, question: Question) -> int:
+    """The position of the answer that freed its task, or 0."""
+    sql = "SELECT seq FROM task_answers WHERE task = ? AND seq > ? ORDER BY seq LIMIT 1"
+    row = view.one(sql, question.task, question.seq)
+    event = read_event(view, row[0]) if row else None
+    return event.seq if event and event.data.get("parked") == question.seq else 0
+
+
 def has_claimed_between(view: View, agent: str, after_seq: int, before_seq: int) -> bool:
     sql = "SELECT 1 FROM task_attempts WHERE agent = ? AND fence > ? AND fence < ? LIMIT 1"
     return view.one(sql, agent, after_seq, before_seq) is not None

@@ -48,11 +48,13 @@ def latest(view: View, state: State, topics: Topics, limit: int) -> list[Task]:
 
 
 def dead_ends(view: View, topics: Topics, limit: int) -> list[tuple[Task, int]]:
-    """Failed and cancelled tasks that blocked ones wait for, each with its position, the latest first."""
+    """What these topics' blocked tasks wait for that is cancelled, or has failed elsewhere. Latest first."""
     condition, params = topics.sql("w.topic")
-    sql = f"""SELECT d.id, d.changed_seq FROM tasks d WHERE d.state IN ('failed', 'cancelled') AND EXISTS
+    is_here, here = topics.sql("d.topic")
+    sql = f"""SELECT d.id, d.changed_seq FROM tasks d WHERE d.state IN ('failed', 'cancelled')
+        AND NOT (d.state = 'failed' AND {is_here}) AND EXISTS
         (SELECT 1 FROM {_WAITERS} AND e.needs = d.id AND {condition}) ORDER BY d.changed_seq DESC LIMIT ?"""
-    return [(get(view, task_id), seq) for task_id, seq in view.all(sql, *params, limit)]
+    return [(get(view, task_id), seq) for task_id, seq in view.all(sql, *here, *params, limit)]
 
 
 def waiting_for(view: View, task_id: str, topics: Topics, limit: int) -> tuple[list[str], int]:

@@ -14,6 +14,8 @@ from tallyboard.transports.cli.options import Duration, topic_option
 
 _STATUS_ROWS = 30
 _STATUS_NEEDS = 15
+# The counts of `health` whose things are listed as needs.
+_IN_NEEDS = ("failed", "parked", "contested", "landing_stopped", "no_lander", "paused_threads")
 _CLEARABLE = ("after", "labels", "paths", "gates", "inputs", "parent")
 _REPORT_COLUMNS = (
     "id",
@@ -83,8 +85,8 @@ async def status(run: Invocation, topic: str | None, labels: tuple[str, ...], at
         rows = [row for row in reply["tasks"] if row["state"] not in ("done", "cancelled")][:_STATUS_ROWS]
         if counts:
             output.line(", ".join(f"{count} {state}" for state, count in counts.items()))
-        if "health" in reply:
-            output.line("Needs attention: " + ", ".join(f"{n} {name}" for name, n in reply["health"].items()))
+        if others := [f"{n} {name}" for name, n in reply.get("health", {}).items() if name not in _IN_NEEDS]:
+            output.line(f"Needs attention: {', '.join(others)}")
         if rows or not counts:
             _print_tasks(reply | {"tasks": rows}, bool(topic or labels))
         if rest := sum(counts.values()) - len(rows):

@@ -77,11 +77,13 @@ def _needs(ctx: Context, arguments: NeedsArguments) -> Reply[NeedsReply]:
 QUERY = Query(
     name="needs",
     description="What waits for the person, the most urgent first, each with the command that settles it.",
-    details="The built-in kinds are `question`, `mail`, `failed`, `parked`, `stuck` (behind a failed or "
-    "cancelled task), `review`, `gate`, `landing`, `budget`, `import`, `paused` (a thread) and `dispute`. "
+    details="The built-in kinds are `question`, `mail`, `failed`, `parked`, `stuck` (behind a task that "
+    "is cancelled, or has failed in another topic), `review`, `gate`, `landing`, `budget`, `import`, "
+    "`paused` (a thread) and `dispute`. "
     f"It gives the newest {MOST_OF_A_KIND} of each, and `partial` names the kinds that have more. `key` is "
     "new whenever the thing needs the person anew, and `seq` is the position since which it has waited. "
-    "`mail` is the operator's for the operator and auditors, and otherwise the caller's own.",
+    "`mail` is the operator's for the operator and auditors, and otherwise the caller's own. The last "
+    "message whose reply would answer a question is shown as part of that, and stays in the inbox.",
     arguments=NeedsArguments,
     reply=NeedsReply,
     right="read",

@@ -12,17 +12,22 @@ from tallyboard.board.operations.tasks.handover import result
 from tallyboard.kernel import ERASED, Context, Topics, event_text, listing, quote, read_text
 from tallyboard.policies import access
 from tallyboard.policies.governance.opinions import fence_to_review
-from tallyboard.policies.tasks import blockers, lookup
+from tallyboard.policies.tasks import blockers, lookup, questions
 from tallyboard.projections import threads
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.landing import queries as landing
 from tallyboard.projections.mail import queries as mail
-from tallyboard.projections.tasks import browsing, imports
+from tallyboard.projections.mail.queries import Message
+from tallyboard.projections.tasks import answers, browsing, imports
 from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks.answers import Question
+from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import queries as trust
 
 # One more than is shown, so that the query knows when there are more.
 _LIMIT = MOST_OF_A_KIND + 1
+# Mail that asked a question stays in the inbox, where it must not crowd out the rest.
+_MAIL_READ = 5 * _LIMIT
 _NAMED = 3
 
 
@@ -32,25 +37,71 @@ def _command(words: str, *arguments: str) -> str:
     return f"tallyboard {words} {shlex.join([*end_of_options, *arguments])}"
 
 
+def _inbox(ctx: Context, topics: Topics) -> tuple[dict[Question, Message], list[Message]]:
+    """The waiting mail that asked each question, and the rest. Of several, only the last is taken to ask."""
+    reader = access.OPERATOR if ctx.caller.scope.audits else ctx.caller.agent
+    asking: dict[Question, Message] = {}
+    rest = []
+    for message in mail.newest_waiting(ctx.view, reader, _MAIL_READ) if reader else ():
+        question = questions.asked_in(ctx, message)
+        if question and question not in asking and topics.covers(tasks.get(ctx.view, question.task).topic):
+            asking[question] = message
+        else:
+            rest.append(message)
+        if len(rest) == _LIMIT:
+            break
+    return asking, rest
+
+
+def _words(ctx: Context, message: Message) -> str:
+    said = read_text(ctx.view, message.seq) or {"body": ERASED}
+    return ": ".join(filter(None, (said.get("subject"), said.get("body", "(a long message)"))))
+
+
+def _questions(ctx: Context, topics: Topics) -> Iterator[Need]:
+    asked = [task for task in answers.awaited(ctx.view, topics) if tasks.is_question(ctx.view, task)]
+    mailed = {question.seq: message for question, message in _inbox(ctx, topics)[0].items()} if asked else {}
+    for task in asked:
+        seq = task.parked_seq or task.changed_seq
+        text = f"{task.holder} asks: {tasks.why_parked(ctx.view, seq)}"
+        if message := mailed.get(seq):
+            text += f"\nIn mail {message.id}: {_words(ctx, message)}"
+        yield Need(
+            "question", task.id, f"{task.id}@{seq}", seq, text, _command("task answer", task.id, "ANSWER"), 1
+        )
+
+
+def _parked(ctx: Context, topics: Topics) -> Iterator[Need]:
+    for task in answers.awaited(ctx.view, topics):
+        if not tasks.is_question(ctx.view, task):
+            seq, text = task.parked_seq or task.changed_seq, tasks.why_parked(ctx.view, task.parked_seq)
+            command, priority = _command("task reopen", task.id), 3
+            if task.rejections or task.returns or task.waits:
+                command, priority = _command("task answer", task.id, "ADVICE"), 2
+            yield Need("parked", task.id, f"{task.id}@{seq}", seq, text, command, priority)
+
+
+def _waiting_for(ctx: Context, task: Task, topics: Topics) -> tuple[list[str], str]:
+    """The first of the tasks that it holds up, and all of them in words."""
+    names, count = browsing.waiting_for(ctx.view, task.id, topics, _NAMED)
+    return names, listing(names) + (f" and {count - len(names)} more" if count > len(names) else "")
+
+
 def _failed(ctx: Context, topics: Topics) -> Iterator[Need]:
     for task in browsing.latest(ctx.view, "failed", topics, _LIMIT):
-        shown = status.describe(ctx, task)
-        text = f"{shown['title']}: {shown['why']}"
+        shown, (names, who) = status.describe(ctx, task), _waiting_for(ctx, task, topics)
+        text = f"{shown['title']}: {f'It holds up {who}. ' if names else ''}{shown['why']}"
         key = f"{task.id}@{task.fence}"
         yield Need("failed", task.id, key, task.changed_seq, text, _command("task reopen", task.id))
 
 
 def _stuck(ctx: Context, topics: Topics) -> Iterator[Need]:
-    """One for each task that holds others up, however many they are."""
+    """One for each task that holds others up, however many they are, unless it is listed as failed."""
     for dead, seq in browsing.dead_ends(ctx.view, topics, _LIMIT):
-        names, count = browsing.waiting_for(ctx.view, dead.id, topics, _NAMED)
-        who = listing(names) + (f" and {count - len(names)} more" if count > len(names) else "")
+        names, who = _waiting_for(ctx, dead, topics)
         if lookup.sees(ctx, dead):
-            about, cause = (
-                dead.id,
-                f"{dead.id}, which {'has failed' if dead.state == 'failed' else 'is cancelled'}",
-            )
-            command = _command("task reopen", dead.id)
+            fate = "has failed" if dead.state == "failed" else "is cancelled"
+            about, cause, command = dead.id, f"{dead.id}, which {fate}", _command("task reopen", dead.id)
         else:
             about, cause, command = names[0], lookup.HIDDEN, _command("task show", names[0])
         yield Need("stuck", about, f"{about}@{seq}", seq, f"{who} cannot go on without {cause}", command)
@@ -96,14 +147,11 @@ def _queues(ctx: Context, topics: Topics) -> Iterator[Need]:
 
 
 def _mail(ctx: Context, topics: Topics) -> Iterator[Need]:
-    reader = access.OPERATOR if ctx.caller.scope.audits else ctx.caller.agent
-    for message in mail.newest_waiting(ctx.view, reader, _LIMIT) if reader else ():
-        said = read_text(ctx.view, message.seq) or {"body": ERASED}
-        parts = (message.author, said.get("subject"), said.get("body", "(a long message)"))
+    for message in _inbox(ctx, topics)[1]:
         # The board reads no replies.
         words = "inbox --ack {}" if message.author == "board" else "send --reply-to {} TEXT"
-        command = f"tallyboard {words.format(message.id)}"
-        yield Need("mail", message.id, message.id, message.seq, ": ".join(filter(None, parts)), command, 1)
+        text, command = f"{message.author}: {_words(ctx, message)}", f"tallyboard {words.format(message.id)}"
+        yield Need("mail", message.id, message.id, message.seq, text, command, 1)
 
 
 def _paused(ctx: Context, topics: Topics) -> Iterator[Need]:
@@ -124,5 +172,6 @@ def _disputes(ctx: Context, topics: Topics) -> Iterator[Need]:
 
 
 PROVIDES = tuple(
-    NEEDS.provide(find) for find in (_queues, _mail, _paused, _failed, _stuck, _imports, _reviews, _disputes)
+    NEEDS.provide(find)
+    for find in (_queues, _questions, _parked, _mail, _paused, _failed, _stuck, _imports, _reviews, _disputes)
 )

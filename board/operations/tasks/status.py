@@ -1,6 +1,7 @@
 """`status`: the tasks as a table, one task whole, and the views that other features add."""
 
 import re
+from collections import Counter
 from itertools import islice
 
 from pydantic import Field
@@ -8,6 +9,7 @@ from pydantic import Field
 from tallyboard.board import extension_points
 from tallyboard.board.extension_points import VIEWS, StatusView
 from tallyboard.board.operations.agents import AgentsView
+from tallyboard.board.operations.needs.query import gather
 from tallyboard.board.operations.paths import PathsView
 from tallyboard.board.operations.spend.replies import SpendRow
 from tallyboard.board.operations.tasks.handover import handover
@@ -20,6 +22,7 @@ from tallyboard.board.render.reply import Pager, Reply, bad_page, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Refusal, Topics, cursor_position, event_text, quote
+from tallyboard.policies import access
 from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.tasks import blockers, lookup
 from tallyboard.projections import leases
@@ -49,6 +52,7 @@ class StatusArguments(ReadArguments):
 class TasksView(Handover, total=False):
     counts: dict[State, int]
     health: dict[str, int]
+    needs_person: dict[str, int]
     tasks: list[TaskRow]
     task: TaskRow
     spend: list[SpendRow]
@@ -136,9 +140,21 @@ def _tasks(ctx: Context, arguments: StatusArguments) -> Reply[TasksView]:
     }
     health["parked"] = browsing.parked(ctx.view, topics, 0)[1] if "blocked" in counts else 0
     troubles = {name: count for name, count in health.items() if count}
-    return Reply(
-        compact(TasksView(counts=counts, health=maybe(troubles or None), cursor=ctx.head.cursor)), [rows]
+    is_overview = not (arguments.page or arguments.since or arguments.state or arguments.labels)
+    head = TasksView(
+        counts=counts,
+        health=maybe(troubles or None),
+        needs_person=maybe((_needs_person(ctx, topics) or None) if is_overview else None),
+        cursor=ctx.head.cursor,
     )
+    return Reply(compact(head), [rows])
+
+
+def _needs_person(ctx: Context, topics: Topics) -> dict[str, int]:
+    """A worker can settle none of it. Mail that is listed for an agent is its own, and not the person's."""
+    audits = ctx.caller.scope.audits
+    found = gather(ctx, topics).needs if audits or access.may(ctx, "plan") else ()
+    return dict(Counter(need.kind for need in found if audits or need.kind != "mail"))
 
 
 def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksView]:
@@ -227,7 +243,9 @@ STATUS = Query(
     details="`health` counts the listed entries that are `contested`, `doubtful`, `stale` or "
     "`dangling`; `failed` and `parked` tasks; disputes with `doubt_spreading`; tasks held back "
     "as `import_unfinished`; queues with `landing_stopped`; tasks with `no_lander`; "
-    "and, for the operator and auditors, `paused_threads`. The view "
+    "and, for the operator and auditors, `paused_threads`. Planners and auditors also get "
+    "`needs_person`, which counts each kind that `needs` lists, unless they filter by more than "
+    "`topic`. The view "
     "`agents` shows each one's `record`.",
     arguments=StatusArguments,
     reply=StatusReply,

@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 from tallyboard.board.operations.needs import query
 from tests.policies.tasks.test_importing import cut_short
 from tests.support.cli import Cli
@@ -32,6 +34,50 @@ async def test_the_most_urgent_come_first_and_each_goes_once_it_is_settled(world
         await world.lead.edit_task(id=name, state="open")
     await world.operator.verdict(target="checked", verdict="verify")
     assert await needs(world.operator) == {}
+
+
+@pytest.mark.parametrize("mails_first", [True, False])
+async def test_a_question_that_was_also_mailed_is_one_need_and_goes_with_its_answer(world, mails_first):
+    await world.add("a", topic="api")
+    ann = world.agent("ann")
+    task = await ann.take()
+    aside = (await ann.say(to=["operator"], body="The disk is nearly full."))["id"]
+    if not mails_first:
+        await ann.end(task, "blocked", "Which database?")
+    asking = (await ann.say(to=["operator"], body="SQLite or PostgreSQL?"))["id"]
+    if mails_first:
+        await ann.end(task, "blocked", "Which database?")
+    found = await needs(world.operator)
+    assert [*found] == [("question", "a"), ("mail", aside)]
+    assert (
+        found["question", "a"]["text"] == f"ann asks: Which database? In mail {asking}: SQLite or PostgreSQL?"
+    )
+    assert "SQLite" not in str(await needs(world.lead))
+    assert ("mail", asking) in await needs(world.operator, topic="web")
+    await world.lead.edit_task(id="a", note="SQLite.")
+    later = (await ann.say(to=["operator"], body="Anything else?"))["id"]
+    assert [*await needs(world.operator)] == [("mail", later), ("mail", aside)]
+
+
+async def test_a_failed_task_is_listed_once_with_what_it_holds_up(world):
+    await world.add("a", topic="db", max_attempts=1)
+    await world.add("b", topic="api", after=["a"])
+    await world.agent("ann").do("a", "failed", "red")
+    assert [need["text"] for need in (await needs(world.operator)).values()] == [
+        "do a: It holds up b. 1 of 1 attempts spent: red"
+    ]
+    assert [*await needs(world.operator, topic="api")] == [("stuck", "a")]
+
+
+async def test_status_counts_the_needs_for_a_planner_and_not_for_a_worker(world):
+    await world.add("a")
+    await world.add("b", gates=["approve"])
+    await world.lead.join()
+    ann = await world.granted("ann")
+    await ann.say(to=["lead"], body="Hello.")
+    await ann.do("a", "blocked")
+    assert (await world.lead.status())["needs_person"] == {"question": 1, "gate": 1}
+    assert "needs_person" not in await ann.status()
 
 
 async def test_a_key_outlasts_an_edit_and_is_new_when_the_task_fails_again(world):

@@ -70,7 +70,7 @@ async def test_a_gate_that_the_run_polls_is_told_only_after_an_hour(world):
     await world.add("merge", gates=["ci"])
     await world.add("deploy", gates=["approve"])
     await run.after(0, 30, 3000)
-    assert told() == [["approve"]]
+    assert (told(), notices()[0]["waiting"]) == ([["approve"]], 1)
     await run.after(600)
     assert told() == [["approve"], ["ci"]]
 

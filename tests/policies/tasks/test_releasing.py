@@ -125,7 +125,7 @@ async def test_blocked_parks_a_task_until_a_planner_reopens_it(world):
     await ann.add_tasks(tasks=[{"id": "a", "title": "deploy"}])
     await ann.do(outcome="blocked", digest="needs a password")
     world.clock.advance(86_400)
-    assert (await world.task("a"))["why"] == "parked by ann until a planner reopens it: needs a password"
+    assert (await world.task("a"))["why"] == "parked by ann until a planner answers: needs a password"
     assert (await ann.claim_task())["drained"] is True
     assert (await ann.edit_task(id="a", state="open"))["error"] == "forbidden"
     assert (await ann.edit_task(id="a", state="cancelled"))["error"] == "forbidden"

@@ -111,7 +111,7 @@ async def test_every_view_shows_the_board_and_looking_writes_nothing(world, shop
         world.agent("docs-1").claim_paths(paths=["api/webhooks.py"], wait_s=50)
     )
     await person.sign_in()
-    await expect(person.page).to_have_title("(6) test · Tallyboard")
+    await expect(person.page).to_have_title("(5) test · Tallyboard")
     shown = {
         "paths": "1. api/webhooks.py",
         "home": "May I default the missing currencies",
@@ -152,6 +152,20 @@ async def test_what_needs_the_operator_can_be_settled_where_it_is_shown(world, s
     assert {("operator", kind) for kind in kinds} <= set(await by_web(world))
     assert (await world.agent("db-1").read_mail())["messages"][-1]["body"] == "Yes, use EUR."
     assert (await world.operator.trust(of="api/finding/webhook-retries"))["status"] == "refuted"
+
+
+async def test_a_question_is_shown_with_its_mail_and_answered_on_the_page(world, person):
+    await world.add("a")
+    ann = world.agent("ann")
+    task = await ann.take()
+    await ann.say(to=["operator"], body="SQLite or PostgreSQL?")
+    await ann.end(task, "blocked")
+    await person.sign_in()
+    await expect(person.region("Questions")).to_contain_text("SQLite or PostgreSQL?")
+    await person.press("Answer")
+    await person.send("Answer", **{"What later holders are told": "SQLite."})
+    await expect(person.main).to_contain_text("Nothing needs you")
+    assert (await world.agent("bob").claim_task())["answers"][0]["answer"] == "SQLite."
 
 
 async def test_the_operator_steers_tasks_paths_entries_and_mail(world, person):

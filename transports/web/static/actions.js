@@ -137,7 +137,8 @@ export function prioritySelect(task) {
 
 export function taskButtons(task) {
   const { id, state, fence } = task;
-  const isStuck = ["failed", "cancelled", "done"].includes(state) || task.why?.startsWith("parked");
+  const isParked = task.why?.startsWith("parked");
+  const isStuck = ["failed", "cancelled", "done"].includes(state) || isParked;
   const confirmed = (verb, operation, given, about) =>
     asking(verb, {
       id: `${verb} ${id}`,
@@ -160,6 +161,18 @@ export function taskButtons(task) {
         { id, state: "open" },
         "Its commit leaves the merge queue, and the task is offered again.",
       ),
+    may("plan") &&
+      isParked &&
+      asking("Answer", {
+        id: `answer ${id}`,
+        title: `Answer: ${id}`,
+        about: task.why,
+        fields: [{ name: "note", label: "What later holders are told", kind: "textarea", required: true }],
+        verb: "Answer",
+        operation: "edit_task",
+        given: (own) => ({ ...own, id }),
+        told: isNow(id),
+      }),
     steers(task) && isStuck && button("Reopen", reopen, { key: "reopen" }),
     may("plan") &&
       state === "claimed" &&

@@ -81,7 +81,7 @@ def test_the_command_line_shows_both(cli):
     for task_id, git in (("idle", {"unchanged": True}), ("waiting", {"commit": commit("work")})):
         cli("task", "add", task_id, "--id", task_id)
         cli.do(task_id, git=git)
-    assert cli("status").startswith("1 landing, 1 done\nNeeds attention: 1 no_lander")
+    assert cli("status").count("Nobody is landing on") == 1
     assert "changed nothing" in cli("task", "list", "--state", "done")
     assert "changed nothing" in cli("task", "list", "--csv")
     assert "run `tallyboard land`" in cli("task", "list", "--state", "landing")

@@ -62,14 +62,14 @@ const run = (need) => h("code", need.command);
 
 function task(need) {
   const one = need.task;
-  const text = { failed: one.why, review: one.digest }[need.kind] ?? need.text;
+  const text = need.kind === "review" ? one.digest : need.text.replace(`${one.title}: `, "");
   return item(
     need.key,
     ["task", one.id],
     stateIcon(one.state === "blocked" ? "paused" : one.state),
     one.title,
     [h("span.code", one.id), one.agent && ` · ${one.agent}`],
-    need.kind === "question" ? [text, h("br"), run(need)] : text,
+    text,
     taskButtons(one),
   );
 }
