@@ -46,7 +46,7 @@ STORY_COLUMNS = ("seq", "at", "actor", "rule", "what", "said")
 FOUNDATION_COLUMNS = ("uri", "version", "status", "trust", "latest", "how", "digest")
 
 _STORY_PAGE = re.compile(r"story\.([0-9]{1,16})")
-_SAID = ("title", "digest", "progress", "reason")
+_SAID = ("title", "digest", "progress", "reason", "note")
 _HOLDERS = 50
 # Fewer digits may well be the name of a file.
 _BARE_COMMIT_CHARS = 7

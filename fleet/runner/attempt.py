@@ -279,7 +279,7 @@ class Attempt:
             outcome, digest = "blocked", f"The board refused it as {outcome}: {cause}"
             reply = await self._send(outcome, digest, entry)
         if reply.get("deferred"):
-            return "returned", reply["state"], "It has unfinished prerequisites, and runs again after them."
+            return "returned", reply["state"], "It has unfinished prerequisites, so it is not done."
         if reply["ok"]:
             is_to_land = reply["state"] == "landing" or (self._branch and reply["state"] == "review")
             return "submitted" if is_to_land else outcome, reply["state"], digest

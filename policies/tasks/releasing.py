@@ -48,7 +48,7 @@ MAX_WAITS = Setting.integer(
     12,
     1,
     1_000_000,
-    "The same for returns with `delay_s`, or to wait for other tasks, which are counted apart.",
+    "The same for returns with `delay_s`, and releases that must wait for other tasks, counted apart.",
 )
 
 
@@ -142,6 +142,8 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     if report.outcome == "done":
         kind = done_or_deferred(ctx, task, report)
         is_deferred = kind is events.DEFERRED
+        if is_deferred:
+            data["waits"] = task.waits + 1
         verdicts = [] if is_deferred else [check(ctx, task, report) for check in ctx.extensions(COMPLETION)]
         yield from end(events.SUBMITTED if any(verdicts) else kind, data)
     elif report.outcome == "failed":
@@ -154,11 +156,11 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     elif report.outcome == "returned":
         data |= _terms_of_return(ctx, task, report)
         yield from end(events.RETURNED, data)
-        for count, most in ((data.get("returns"), MAX_RETURNS), (data.get("waits"), MAX_WAITS)):
-            if count and count >= ctx.setting(most):
-                yield from park(ctx, task.id, f"Returned {count} times ({most.name}). Its attempts say why.")
     else:
         yield from end(events.PARKED, data)
+    for count, most in ((data.get("returns"), MAX_RETURNS), (data.get("waits"), MAX_WAITS)):
+        if count and count >= ctx.setting(most):
+            yield from park(ctx, task.id, f"Returned {count} times ({most.name}). Its attempts say why.")
     return _released(queries.state_of(ctx.view, task.id), is_deferred)
 
 

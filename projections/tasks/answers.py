@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tallyboard.kernel import Topics, View, event_text, read_event
+from tallyboard.kernel import View, event_text, read_event
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.queries import Task
 
@@ -58,11 +58,3 @@ def answered_at(view: View, question: Question) -> int:
 def has_claimed_between(view: View, agent: str, after_seq: int, before_seq: int) -> bool:
     sql = "SELECT 1 FROM task_attempts WHERE agent = ? AND fence > ? AND fence < ? LIMIT 1"
     return view.one(sql, agent, after_seq, before_seq) is not None
-
-
-def awaited(view: View, topics: Topics) -> list[Task]:
-    """The parked tasks, those that were parked last first."""
-    # The expressions keep the planner off the state's indexes, with which it would read every blocked task.
-    condition, params = topics.sql("(topic || '')")
-    where = f"WHERE parked = 1 AND (state || '') = 'blocked' AND {condition}"
-    return [Task(*row) for row in view.all(f"{queries.SELECT} {where} ORDER BY parked_seq DESC", *params)]

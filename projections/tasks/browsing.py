@@ -1,6 +1,7 @@
 """Tasks as a person looks through them: by page, by edge, and by who worked on them."""
 
 from itertools import islice
+from typing import Any
 
 from tallyboard.kernel import Topics, View
 from tallyboard.projections import leases
@@ -31,11 +32,20 @@ def in_state(view: View, state: State, topics: Topics, offset: int, limit: int) 
     return [Task(*row) for row in view.all(sql, state, *params, limit, offset)]
 
 
-def parked(view: View, topics: Topics, limit: int) -> tuple[list[Task], int]:
-    """The first of those that wait for a planner, and how many there are."""
+def _where_parked(topics: Topics) -> tuple[str, tuple[Any, ...]]:
     # The expressions keep the planner off the state's indexes, with which it would read every blocked task.
     condition, params = topics.sql("(topic || '')")
-    where = f"WHERE parked = 1 AND (state || '') = 'blocked' AND {condition}"
+    return f"WHERE parked = 1 AND (state || '') = 'blocked' AND {condition}", params
+
+
+def latest_parked(view: View, topics: Topics) -> list[Task]:
+    where, params = _where_parked(topics)
+    return [Task(*row) for row in view.all(f"{SELECT} {where} ORDER BY parked_seq DESC", *params)]
+
+
+def parked(view: View, topics: Topics, limit: int) -> tuple[list[Task], int]:
+    """The first of those that wait for a planner, and how many there are."""
+    where, params = _where_parked(topics)
     rows = view.all(f"{SELECT} {where} ORDER BY rank LIMIT ?", *params, limit)
     return [Task(*row) for row in rows], int(view.all(f"SELECT count(*) FROM tasks {where}", *params)[0][0])
 

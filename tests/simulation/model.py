@@ -498,7 +498,7 @@ class Model:
             if task.spent < task.max_attempts:
                 pause_s = self.settings["tasks.backoff_s"] * 2 ** min(task.spent - 1, 6)
                 task.not_before_ms = self.now_ms + pause_s * 1000
-        if outcome == "returned":
+        if outcome == "returned" or event.type == "task.deferred":
             is_waiting = "not_before_ms" in event.data or self.waits_for(task)
             self._come_back(task, "tasks.max_waits" if is_waiting else "tasks.max_returns")
         if outcome == "returned" and "not_before_ms" in event.data:

@@ -18,7 +18,7 @@ from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.landing import queries as landing
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.mail.queries import Message
-from tallyboard.projections.tasks import answers, browsing, imports
+from tallyboard.projections.tasks import browsing, imports
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.answers import Question
 from tallyboard.projections.tasks.queries import Task
@@ -59,7 +59,7 @@ def _words(ctx: Context, message: Message) -> str:
 
 
 def _questions(ctx: Context, topics: Topics) -> Iterator[Need]:
-    asked = [task for task in answers.awaited(ctx.view, topics) if tasks.is_question(ctx.view, task)]
+    asked = [task for task in browsing.latest_parked(ctx.view, topics) if tasks.is_question(ctx.view, task)]
     mailed = {question.seq: message for question, message in _inbox(ctx, topics)[0].items()} if asked else {}
     for task in asked:
         seq = task.parked_seq or task.changed_seq
@@ -72,7 +72,7 @@ def _questions(ctx: Context, topics: Topics) -> Iterator[Need]:
 
 
 def _parked(ctx: Context, topics: Topics) -> Iterator[Need]:
-    for task in answers.awaited(ctx.view, topics):
+    for task in browsing.latest_parked(ctx.view, topics):
         if not tasks.is_question(ctx.view, task):
             seq, text = task.parked_seq or task.changed_seq, tasks.why_parked(ctx.view, task.parked_seq)
             command, priority = _command("task reopen", task.id), 3

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -200,8 +201,11 @@ def test_each_further_task_of_a_batch_costs_few_git_processes(project, monkeypat
 
 def test_supervise_lands_tasks_as_they_come_until_it_is_interrupted(present, project):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*PROGRAM, "supervise", "--check", "true"], **pipes) as process:
+    Path("tallyboard.toml").write_text('check = "true"\n')
+    with subprocess.Popen([*PROGRAM, "supervise"], **pipes) as process:
         try:
+            assert process.stderr.readline().endswith("and the flags:\n")
+            assert process.stderr.readline() == '  check = ["true"]\n'
             assert "Landing on" in process.stderr.readline()
             for name in "ab":
                 project.submit(name, {name: name})

@@ -206,7 +206,7 @@ def test_a_command_may_release_or_split_its_task_as_the_slot(cli, clock):
         ("whole", "done", "done"),
     ]
     assert attempts[0]["digest"] == "Needs a decision."
-    assert "went on" in cli("get", attempts[0]["entry"])
+    assert "went on" in str(cli.call("get_state", uris=[attempts[0]["entry"]], mode="full"))
     kept = cli.json("task", "show", "whole")["attempts"][-1]
     assert kept["outcome"] == "done, but ahead of its prerequisites"
     assert kept["results"] == [attempts[1]["entry"]]

@@ -30,6 +30,7 @@ async def test_an_answer_reopens_the_task_and_reaches_every_later_holder(world, 
     for _ in range(2):
         assert (await world.lead.edit_task(id="a", note="SQLite."))["state"] == "ready"
     assert await needs(world) == []
+    assert "SQLite." in str((await ann.why(target="a"))["story"])
     told = {"question": "Which database?", "by": "lead", "answer": "SQLite."}
     bob = world.agent("bob")
     assert (await bob.claim_task())["answers"] == [told]
@@ -156,6 +157,17 @@ async def test_returns_are_bounded_and_waits_apart_from_them(world, ann):
         await release(ann, "returned", delay_s=1)
         world.clock.advance(1)
         assert await needs(world) == expected
+
+
+async def test_a_task_that_is_split_anew_at_every_attempt_is_parked(world, ann):
+    await world.operator.set_config(name="tasks.max_waits", value=2)
+    for part, expected in (("one", []), ("two", [("parked", "a")])):
+        task = await ann.take(id="a")
+        await world.add(part, parent="a")
+        assert (await ann.end(task))["deferred"]
+        await ann.do(part)
+        assert await needs(world) == expected
+    assert (await ann.claim_task())["drained"]
 
 
 async def test_a_delayed_return_comes_back_to_the_same_agent(world, ann):
