@@ -32,17 +32,20 @@ class Meaning:
 
         if self._vector is None or vectors.mark(db, self._model) is None:
             return words
-        likeness: dict[str, float] = {}
-        for cosine, number, name in nearest.passages(db, corpus, within, self._vector):
-            if name not in likeness and self._is_current(db, Subject(corpus, name), number):
-                likeness[name] = cosine
-            if len(likeness) == fusion.RANKED:
+        found: dict[str, float] = {}
+        for cosine, number, name in nearest.passages(db, corpus, within.topics, self._vector):
+            if name not in found and self._may_show(db, Subject(corpus, name), number, within.kind):
+                found[name] = cosine
+            if len(found) == fusion.RANKED:
                 break
+        likeness = dict(sorted(found.items(), key=lambda one: -one[1]))
         exact = ranking.having(db, corpus, self._query.identifiers, within)
         return fusion.fuse(words, likeness, exact, ranking.having(db, corpus, self._jargon, within))
 
-    def _is_current(self, db: Db, subject: Subject, number: int) -> bool:
-        """Until the vectors have caught up, some are of text that has been replaced."""
+    def _may_show(self, db: Db, subject: Subject, number: int, kind: str | None) -> bool:
+        if subject.corpus == "entries" and not ranking.is_listed(db, subject.name, kind):
+            return False
+        # Until the vectors have caught up, some are of text that has been replaced.
         with suppress(Refusal):
             return not self._is_behind or number in passages.of(db, subject)
         return False

@@ -56,6 +56,7 @@ def _cut(seq: int, head: str, body: str, most: int) -> Iterator[tuple[int, tuple
     body = " ".join(body.split(maxsplit=most * _CHARS)[: most * _CHARS])
     start, *rest = [body[at : at + _CHARS] for at in range(0, most * _CHARS, _CHARS)]
     head, number = head[:_CHARS], parts.docs_of(seq)[0]
+    # An event's head or body may be replaced alone, so each way to read its start has its own number.
     if not head:
         yield number + 2, (start,)
     elif start in head:

@@ -55,9 +55,9 @@ class _Search:
             self._documents = f"search_tasks d WHERE d.doc = m.doc AND {condition}"
         else:
             self._index, self._name = backlog.INDEX, "d.uri"
-            is_listed, params = listed(within.kind)
+            listed, params = _listed(within.kind)
             self._documents = f"""search_docs d CROSS JOIN entries e
-                WHERE d.doc = m.doc AND e.uri = d.uri AND {condition} AND {is_listed}"""
+                WHERE d.doc = m.doc AND e.uri = d.uri AND {condition} AND {listed}"""
             self._params += params
         self._scores: dict[str, float] = {}
         self._latest: dict[str, int] = {}
@@ -139,10 +139,15 @@ class _Search:
         return [(uri, 0, doc) for uri, doc in (docs or {}).items()][:_COMMON]
 
 
-def listed(kind: str | None) -> tuple[str, tuple[str]]:
+def _listed(kind: str | None) -> tuple[str, tuple[str]]:
     """The condition on the entries `e` that may be found. Logs must be asked for."""
     # The expression keeps the planner off the index of kinds.
     return f"e.hidden = 0 AND (e.kind || '') {'=' if kind else '<>'} ?", (kind or address.LOG_KIND,)
+
+
+def is_listed(view: View, uri: str, kind: str | None) -> bool:
+    condition, params = _listed(kind)
+    return view.one(f"SELECT 1 FROM entries e WHERE e.uri = ? AND {condition}", uri, *params) is not None
 
 
 def search(view: View, corpus: Corpus, query: SearchTerms, within: Within) -> Found:
@@ -157,8 +162,8 @@ def having(view: View, corpus: Corpus, names: Iterable[Sequence[str]], within: W
 
 def partly_searched(view: View, within: Within) -> list[str]:
     """Entries with text that is not in the index."""
-    (condition, params), (is_listed, more) = within.topics.sql("d.topic"), listed(within.kind)
+    (condition, params), (listed, more) = within.topics.sql("d.topic"), _listed(within.kind)
     sql = f"""SELECT d.uri FROM (SELECT uri, topic FROM search_docs WHERE is_over_limit = 1
         UNION SELECT uri, topic FROM search_backlog WHERE is_stale = 0) d CROSS JOIN entries e
-        WHERE e.uri = d.uri AND {condition} AND {is_listed} ORDER BY d.uri"""
+        WHERE e.uri = d.uri AND {condition} AND {listed} ORDER BY d.uri"""
     return [uri for (uri,) in view.all(sql, *params, *more)]

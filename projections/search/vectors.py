@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tallyboard.kernel import Db, Projection, Table, Topics, View, journal_head, marks, scalar
-from tallyboard.projections.search import changes, parts, ranking
+from tallyboard.projections.search import changes, parts
 from tallyboard.projections.search.changes import Corpus, Mark, Subject
 
 DIMENSIONS = 384
@@ -97,17 +97,10 @@ def blocks(view: View, corpus: Corpus, topics: Topics) -> Iterator[bytes]:
     return (records for (records,) in view.stream(sql, corpus, *params))
 
 
-def listed(
-    view: View, corpus: Corpus, kind: str | None, wanted: Sequence[int]
-) -> list[tuple[int, str, bytes]]:
-    """The number, name and vectors of those of these passages that a search may show."""
-    sql = "SELECT v.number, v.name, v.vectors FROM search_vectors v"
-    among = f"v.number IN ({marks(len(wanted))})"
-    if corpus == "tasks":
-        return view.all(f"{sql} WHERE {among}", *wanted)
-    condition, params = ranking.listed(kind)
-    sql += f" CROSS JOIN entries e WHERE {among} AND e.uri = v.name AND {condition}"
-    return view.all(sql, *wanted, *params)
+def read(view: View, wanted: Sequence[int]) -> list[tuple[int, str, bytes]]:
+    """The number, name and vectors of these passages."""
+    sql = f"SELECT number, name, vectors FROM search_vectors WHERE number IN ({marks(len(wanted))})"
+    return view.all(sql, *wanted) if wanted else []
 
 
 def _forget(db: Db, seqs: Sequence[int]) -> None:

@@ -125,9 +125,8 @@ class _Search:
         uris = ranking.partly_searched(index, self._within) if "entries" in self._corpora else []
         # The first line is never cut, so a small budget gets only the number.
         named = min(_GAPS_NAMED, len(uris), self._arguments.budget_tokens // _TOKENS_PER_GAP)
-        return len(
-            uris
-        ), f"Not searched in full: {listing(uris, named)}. Use get_state with find." if named else ""
+        warning = f"Not searched in full: {listing(uris, named)}. Use get_state with find." if named else ""
+        return len(uris), warning
 
 
 SEARCH = Query(

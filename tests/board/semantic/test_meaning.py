@@ -82,13 +82,25 @@ async def test_a_word_in_common_by_chance_loses_to_meaning_but_jargon_does_not(w
 
 
 async def test_other_topics_are_neither_found_nor_take_a_place(world, on, monkeypatch):
-    monkeypatch.setattr("tallyboard.board.semantic.nearest._CANDIDATES", 4)
+    for name in ("_CANDIDATES", "_MORE_CANDIDATES"):
+        monkeypatch.setattr(nearest, name, 4)
     await fill(world, "web")
     for number in range(6):
         await world.lead.update_state(uri=f"hr/k/x{number}", digest=DISK)
     await world.add("secret", topic="hr", body=DISK)
     ann = await world.granted("ann", topics=["web"])
     assert await search(ann, DISK) == await search(world.lead, DISK, topic="web") == ["disk"]
+
+
+async def test_nearer_entries_that_are_hidden_or_of_another_kind_take_no_place(world, on, monkeypatch):
+    monkeypatch.setattr("tallyboard.board.semantic.nearest._CANDIDATES", 4)
+    await fill(world)
+    others = [f"t/other/x{number}" for number in range(6)]
+    for uri in others:
+        await world.lead.update_state(uri=uri, digest=DISK)
+    assert await search(world.lead, DISK, kind="k") == ["disk"]
+    await world.lead.link_state(src="t/k/n-ksid", rel="supersedes", dst=others)
+    assert await search(world.lead, DISK) == ["disk"]
 
 
 async def test_replaced_hidden_and_logged_text_is_not_found(world, on, monkeypatch):

@@ -14,8 +14,8 @@ def test_the_scan_keeps_the_nearest_codes_of_blocks_of_any_size(monkeypatch):
     ends = [0, 1, 3, 150, 160, 900, 1990, 2000]
     blocks = [b"".join(records[start:end]) for start, end in pairwise(ends)]
     differing = [int(((one > 0) != (query > 0)).sum()) for one in others]
-    kept = nearest._candidates(blocks, query)
-    assert sorted(differing[number] for number in kept) == sorted(differing)[: nearest._CANDIDATES]
+    kept = nearest._candidates(blocks, query, 200)
+    assert sorted(differing[number] for number in kept) == sorted(differing)[:200]
 
 
 def test_a_weak_likeness_counts_only_if_it_stands_out():
