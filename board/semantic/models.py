@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import shutil
 import threading
+from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,6 +36,22 @@ def require_packages() -> None:
         raise Refusal(
             "unavailable", "Search by meaning needs the extra `semantic`: install `tallyboard[semantic]`."
         )
+
+
+def obtain(in_use: str) -> str:
+    """The hash of the model that the board has already, or else of the default one. Fetches it if need be."""
+    with suppress(Refusal):
+        if in_use and load(in_use):
+            return in_use
+    model = keep(download())
+    if in_use not in ("", model):
+        # A change would cost the board its vectors, and its other machines their search by meaning.
+        raise Refusal(
+            "conflict",
+            f"This board's model is not {REPOSITORY}, and this machine lacks it. Name its folder, or run "
+            "`tallyboard semantic off` first to change the model.",
+        )
+    return model
 
 
 def download() -> Path:

@@ -21,7 +21,7 @@ from tallyboard.transports.cli.invocation import Invocation, command, refuse_an_
 async def on(run: Invocation, folder: Path | None) -> None:
     """Search by meaning too. Fetches a model of 23 MB from Hugging Face, or copies the one in FOLDER.
 
-    Then it embeds what the board holds. You may interrupt that, and run it again.
+    Then it embeds what the board holds. You may interrupt that, and run it again: it keeps the model.
 
     \f
     The model is Xenova/all-MiniLM-L6-v2. A folder needs its `tokenizer.json` and `model_quantized.onnx` or
@@ -34,7 +34,8 @@ async def on(run: Invocation, folder: Path | None) -> None:
     models.require_packages()
     async with run.open_here() as board:
         await board.read(lambda ctx: access.require(ctx, "operate", "semantic"), run.session().authenticate)
-        model = models.keep(folder or models.download())
+        in_use = await board.read(lambda ctx: ctx.setting(SEARCH_MODEL), run.session().authenticate)
+        model = models.keep(folder) if folder else models.obtain(in_use)
         await run.ask_on(board, "set_config", {"name": SEARCH_MODEL.name, "value": model})
         await _embed_all(board.kernel.store, model)
     run.show({"ok": True, "model": model}, "Search now goes by meaning too.")

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tallyboard.board.semantic import models
+from tallyboard.board.user_state import folders
 from tests.support.semantic import model_folder  # noqa: F401
 
 DISK = "server ran out of storage space"
@@ -40,6 +41,22 @@ def test_one_command_switches_meaning_on_and_one_off(cli, model_folder, from_fol
     cli("verify", "--deep")
     cli("semantic", "off")
     assert cli.json("note", "search", DISK)["found"] == 0
+
+
+@pytest.mark.slow
+def test_switching_on_again_keeps_a_model_from_a_folder(cli, model_folder, tmp_path, monkeypatch):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    with (folder / "tokenizer.json").open("a") as file:
+        file.write("\n")
+    model = cli.json("semantic", "on", folder)["model"]
+    with monkeypatch.context() as offline:
+        offline.delattr(models, "download")
+        assert cli.json("semantic", "on")["model"] == model
+    # As on another machine of the same board.
+    shutil.rmtree(folders.state() / "models")
+    models._loaded.cache_clear()
+    assert "Name its folder" in cli.run("semantic", "on").stderr
+    assert cli.json("config", "search.model")["settings"][0]["value"] == model
 
 
 @pytest.mark.slow
