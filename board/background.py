@@ -1,6 +1,7 @@
 """An event loop on a thread of its own, which goes on whatever the program's threads do."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
@@ -27,9 +28,16 @@ class Background(Generic[T]):
         self._closing = asyncio.Event()
         # Work that is submitted before the close is sure to end. Later work might never start.
         self._lock, self._is_open = threading.Lock(), True
+        self._pid = os.getpid()
         threading.Thread(target=self._run, args=(resource,), name="tallyboard", daemon=True).start()
 
     def submit(self, work: Coroutine[Any, Any, R]) -> Future[R]:
+        # A fork has no copy of the thread, so it would wait for ever.
+        if os.getpid() != self._pid:
+            work.close()
+            raise Refusal(
+                "unavailable", "This board was opened by another process. Open one in each process."
+            )
         with self._lock:
             if self._is_open:
                 return asyncio.run_coroutine_threadsafe(work, self._loop)

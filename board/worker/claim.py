@@ -1,8 +1,9 @@
 """What a worker's function is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import get_args
+from pathlib import PurePath
+from typing import Any, get_args
 
 from tallyboard.board.operations.tasks.replies import ClaimTaskReply
 from tallyboard.kernel import Refusal
@@ -16,8 +17,8 @@ class Result:
     digest: str
     _: KW_ONLY
     outcome: Outcome = "done"
-    body: str | None = None
-    results: Sequence[str] = ()
+    body: str | Mapping[str, Any] | Sequence[Any] | None = None
+    results: Sequence[str | PurePath] = ()
     delay_s: float | None = None
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar, cast
 
 from tallyboard.board.background import closed
@@ -233,6 +234,7 @@ class Claims:
         raise _refusal(reply)
 
     async def _send(self, claim: Claim, result: Result) -> Json:
+        interrupted, result = result is _STOPPED, _mended(result)
         if not tokens.surely_fits(result.digest, limits.DIGEST_TOKENS):
             result = await asyncio.to_thread(_fitted, result)
         return await self._retry(
@@ -244,7 +246,7 @@ class Claims:
             body=result.body,
             results=result.results,
             delay_s=result.delay_s,
-            interrupted=result is _STOPPED or None,
+            interrupted=interrupted or None,
         )
 
     async def _retry(self, tool: str, /, **arguments: Any) -> Json:
@@ -266,6 +268,15 @@ async def close_all(loops: Iterable[Claims]) -> None:
     await asyncio.gather(*map(asyncio.wrap_future, closing))
 
 
+def _mended(result: Result) -> Result:
+    """JSON has no paths, nor the surrogates that file names and programs' output may hold."""
+    body = result.body.encode(errors="replace").decode() if isinstance(result.body, str) else result.body
+    results = result.results
+    if isinstance(results, list | tuple):
+        results = [str(one) if isinstance(one, PurePath) else one for one in results]
+    return replace(result, digest=result.digest.encode(errors="replace").decode(), body=body, results=results)
+
+
 def _fitted(result: Result) -> Result:
     """A digest that is too long keeps its start, and goes whole into the body."""
     if tokens.fits(result.digest, limits.DIGEST_TOKENS):
@@ -273,7 +284,9 @@ def _fitted(result: Result) -> Result:
     chars = _DIGEST_CHARS
     while not tokens.fits(digest := result.digest.lstrip()[:chars] + "…", limits.DIGEST_TOKENS):
         chars = chars * 3 // 4
-    return replace(result, digest=digest, body="\n\n".join(filter(None, (result.digest, result.body))))
+    if result.body is None or isinstance(result.body, str):
+        return replace(result, digest=digest, body="\n\n".join(filter(None, (result.digest, result.body))))
+    return replace(result, digest=digest, body={"digest": result.digest, "body": result.body})
 
 
 def _refusal(reply: Json) -> Refusal:

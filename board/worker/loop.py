@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from tallyboard.board.background import Background
@@ -32,6 +33,7 @@ class Loop:
         self._failures_in_a_row = 0
 
     def run(self, function: Callable[[Claim], Returned]) -> dict[str, int]:
+        _require_takes_a_claim(function)
         try:
             while claim := self._background.run(self._claims.next()):
                 try:
@@ -45,6 +47,7 @@ class Loop:
         return dict(self._claims.outcomes)
 
     async def run_async(self, function: Callable[[Claim], Awaitable[Returned] | Returned]) -> dict[str, int]:
+        _require_takes_a_claim(function)
         try:
             while claim := await asyncio.wrap_future(self._background.submit(self._claims.next())):
                 try:
@@ -71,15 +74,15 @@ class Loop:
         else:
             # It would do so for every task, so this one goes back and no other is taken.
             raise TypeError(
-                f"The function returned {quote(returned)} for {claim.id}, which is therefore not done. "
-                "Return a digest of what came of it, or a Result."
+                f"The function returned {quote(returned)} for {claim.id}. Return a digest of what came of "
+                "it, or a Result: `work` releases the task with that."
             )
 
     def _raised(self, claim: Claim, error: Exception) -> None:
         if claim.lost:
             self._drop(claim, error)
             return
-        said = f"{type(error).__name__}: {error}".removesuffix(": ").encode(errors="replace").decode()
+        said = f"{type(error).__name__}: {error}".removesuffix(": ")
         self._claims.settle(Result(said, outcome="failed"))
         self._failures_in_a_row += claim.id not in self._failed
         self._failed.add(claim.id)
@@ -91,6 +94,16 @@ class Loop:
     def _drop(self, claim: Claim, error: Exception | None = None) -> None:
         self._claims.settle(None)
         log.warning("%s", claim.lost, exc_info=None if isinstance(error, Refusal) else error)
+
+
+def _require_takes_a_claim(function: Callable[[Claim], object]) -> None:
+    """Or else the mistake would spend the attempts of tasks."""
+    try:
+        # Some built-in functions have no signature.
+        with suppress(ValueError):
+            inspect.signature(function, follow_wrapped=False).bind(None)
+    except TypeError as error:
+        raise TypeError(f"`work` needs a function that takes one argument, the claim: {error}.") from None
 
 
 async def _until_lost(function: Callable[[Claim], Awaitable[Returned] | Returned], claim: Claim) -> Returned:

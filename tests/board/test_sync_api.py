@@ -1,4 +1,6 @@
 import inspect
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,3 +44,22 @@ def test_a_missing_or_closed_board_says_so_and_leaves_no_thread(tmp_path):
         if thread.name == "tallyboard":
             thread.join(60)
             assert not thread.is_alive()
+
+
+FORKING = """
+import multiprocessing, sys
+from tallyboard.board import SyncBoard
+
+with SyncBoard(sys.argv[1], create=True) as board:
+    child = multiprocessing.get_context("fork").Process(target=board.status, daemon=True)
+    child.start()
+    child.join(30)
+    assert board.status()["ok"]
+"""
+
+
+@pytest.mark.slow
+def test_a_forked_process_is_told_to_open_its_own(tmp_path):
+    command = [sys.executable, "-c", FORKING, tmp_path / "board"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    assert "Open one in each process" in ended.stderr

@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -144,7 +145,7 @@ async def test_a_stop_returns_the_task_and_the_next_run_gets_it_at_once(world, s
 async def test_what_is_not_a_result_is_never_done(world, board):
     await world.add("a", "b")
     for returned in (None, "", " ", True, {"digest": "ok"}):
-        with pytest.raises(TypeError, match="for a, which is therefore not done"):
+        with pytest.raises(TypeError, match=r"for a\. Return a digest"):
             await board.work(lambda claim, returned=returned: returned)
         assert await world.states() == {"a": "ready", "b": "ready"}
 
@@ -392,6 +393,27 @@ async def test_a_task_that_its_name_already_holds_is_not_run_until_that_claim_en
     world.clock.advance(3)
     assert await running == {"done": 1}
     assert fences[0] > first["fence"]
+
+
+async def test_a_function_that_cannot_take_a_claim_costs_no_attempt(world, board):
+    await world.add("a")
+    for function in ("a", lambda: "ok", lambda board, claim: "ok"):
+        with pytest.raises(TypeError, match="takes one argument"):
+            await board.work(function)
+        with SyncBoard(world.location, clock=world.clock) as other, pytest.raises(TypeError, match="one arg"):
+            other.work(function)
+    assert await world.events("task.claimed") == []
+
+
+async def test_work_is_not_lost_over_the_form_of_its_result(world, board):
+    await world.add("name", "json")
+    name = b"caf\xe9".decode(errors="surrogateescape")
+    results = {
+        "name": Result(f"Read {name}", body=name, results=[Path("out.txt")]),
+        "json": Result("word " * 500, body={"count": 12}),
+    }
+    assert await board.work(lambda claim: results[claim.id]) == {"done": 2}
+    assert await attempts(world, "name") == [("done", "Read caf?")]
 
 
 async def test_wrong_options_and_missing_rights_are_raised(world, board):
