@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -28,7 +28,11 @@ _QUERIES = {
     "in other words": [note[3] for note in _SET["notes"]],
     "in its own words": [note[4] for note in _SET["notes"]],
 }
+_HELD_OUT = yaml.safe_load(Path(__file__).with_name("meaning_held_out.yaml").read_text("utf-8"))
+_HELD_OUT_NOTES = [Note(f"shop/note/n{number}", *note[:2]) for number, note in enumerate(_HELD_OUT["notes"])]
 _EMBEDDED = 2000
+
+Queries = Mapping[str, Sequence[str]]
 
 
 async def _switch(location: Path, model: str | None) -> None:
@@ -41,16 +45,19 @@ async def _found(location: Path, queries: Sequence[str]) -> list[list[str]]:
         return [[row["uri"] for row in (await board.search_keys(q))["entries"]] for q in queries]
 
 
-async def _scores(location: Path) -> dict[str, int]:
+async def _scores(
+    location: Path, notes: Sequence[Note], asked: Queries, unrelated: Queries
+) -> dict[str, int]:
     scores = {}
-    for name, queries in _QUERIES.items():
-        pairs = list(zip(_NOTES, await _found(location, queries), strict=True))
+    for name, queries in asked.items():
+        pairs = list(zip(notes, await _found(location, queries), strict=True))
         for place, most in (("first", 1), ("in the first ten", 10)):
             right = sum(note.uri in uris[:most] for note, uris in pairs)
             scores[f"right note {place}, of {len(pairs)} asked {name}"] = right
-    for name in ("off_topic", "nonsense"):
-        label = f"any result, of {len(_SET[name])} {name.replace('_', '-')} queries"
-        scores[label] = sum(map(bool, await _found(location, _SET[name])))
+    for name, queries in unrelated.items():
+        scores[f"any result, of {len(queries)} {name} queries"] = sum(
+            map(bool, await _found(location, queries))
+        )
     return scores
 
 
@@ -89,12 +96,12 @@ def _derive(store: Store, model: str) -> None:
         changes.advance(db, mark, journal_head(db).seq)
 
 
-async def _quality(folder: Path) -> list[Figure]:
+async def _quality(folder: Path, notes: Sequence[Note], asked: Queries, unrelated: Queries) -> list[Figure]:
     async with Board(folder / "board", agent="writer", create=True) as board:
-        await fill(board, _NOTES)
-    words = await _scores(folder / "board")
+        await fill(board, notes)
+    words = await _scores(folder / "board", notes, asked, unrelated)
     await _embed(folder / "board", models.keep(models.download()), _EMBEDDED)
-    both = await _scores(folder / "board")
+    both = await _scores(folder / "board", notes, asked, unrelated)
     return [Figure(name, both[name], "queries", "by words", words[name] or None) for name in both]
 
 
@@ -142,6 +149,16 @@ async def _speed(folder: Path, rounds: int) -> list[Figure]:
 
 
 ROWS: dict[str, Row] = {
-    "meaning": lambda folder, rounds: asyncio.run(_quality(folder)),
+    "meaning": lambda folder, rounds: asyncio.run(
+        _quality(folder, _NOTES, _QUERIES, {"off-topic": _SET["off_topic"], "nonsense": _SET["nonsense"]})
+    ),
+    "meaning-held-out": lambda folder, rounds: asyncio.run(
+        _quality(
+            folder,
+            _HELD_OUT_NOTES,
+            {"in other words": [note[2] for note in _HELD_OUT["notes"]]},
+            {"off-topic": _HELD_OUT["off_topic"]},
+        )
+    ),
     "meaning-scale": lambda folder, rounds: asyncio.run(_speed(folder, rounds)),
 }
