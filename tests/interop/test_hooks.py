@@ -45,7 +45,7 @@ CLIENTS = {
     ),
     "codex": (
         [
-            *("-s", "workspace-write", "-c", "sandbox_workspace_write.network_access=true"),
+            *("-s", "workspace-write"),
             *("-c", 'mcp_servers.tallyboard.default_tools_approval_mode="approve"'),
         ],
         {},
@@ -104,7 +104,6 @@ def talk(box, client, folder, script, *words):
     if client == "codex":
         # It offers apply_patch only to models that it knows.
         line = ["gpt-5.5" if word == "any" else word for word in line]
-        line += ["--add-dir", box.repo / ".git/tallyboard"]
     (box.home / "script").write_text(json.dumps(script))
     program = (Path(TALLYBOARD).with_name("python"), SCRIPTED, box.home / "script", box.home / "said")
     return box.run(*program, *line, *flags, *words, cwd=folder, **usual | variables)

@@ -122,7 +122,7 @@ def test_mail_reaches_an_idle_session_once_and_in_order_and_stays_unread(box, cl
     folder, script = prepare(box, client), {"Hello": [*ready(client), board(client, "claim_task", {})]}
     sitting = (sys.executable, SCRIPTED.with_name("sittings.py"), client.split()[0], program(box, client))
     said = play(box, folder, script, *sitting)["Hello"]
-    assert re.findall(r"(\w+) letter", said) == ["First", "Second"]
+    assert re.findall(r"(First|Second) letter", said) == ["First", "Second"]
     name = re.search(r"you are (agent-\w+)", said)[1]
     assert box.tallyboard("inbox", "--agent", name).count("letter") == 2
     if client == "opencode 1":

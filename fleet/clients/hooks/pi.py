@@ -83,7 +83,8 @@ export default function tallyboard(pi) {
   const call = async (name, given, signal) => {
     if (server.hasEnded) server = serve(about.cwd);
     await server.ready;
-    const { content, isError } = await server.ask("tools/call", { name, arguments: given }, signal);
+    const params = { name, arguments: given, _meta: { threadId: about.session_id } };
+    const { content, isError } = await server.ask("tools/call", params, signal);
     if (isError) throw new Error(content[0].text);
     return { content, details: {} };
   };
