@@ -1,7 +1,7 @@
 """Dependencies that a Markdown plan states in words, such as "depends on T012-T014"."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 from tallyboard.board.importers import ids
@@ -71,10 +71,10 @@ class Reader:
         self._has_ids = any(name[0] in "Tt" for name in names.values())
         self._has_numbers = any(name[0].isdecimal() for name in names.values())
 
-    def read_tasks(self, is_ordered: bool) -> set[Item]:
+    def read_tasks(self, items: Iterable[Item], is_ordered: bool) -> set[Item]:
         """Gives the tasks that depend on something which they do not name. Only an order can hold those."""
         unclear = set()
-        for item in self._plan.items:
+        for item in items:
             text = f"{item.title}\n{item.body}"
             read_to = 0
             for phrase in _PHRASE.finditer(text):

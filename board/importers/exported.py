@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tallyboard.board.importers import checklist, json_yaml, records
+from tallyboard.board.importers import checklist, dependencies, json_yaml, records
 from tallyboard.board.importers.plan import Item, Plan, Remark
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.refusal import listing, quote
+from tallyboard.kernel.refusal import quote
 
 KEY, VERSION = "tallyboard_plan", "1"
 _HEADER = f"<!-- {KEY}: {VERSION} -->"
@@ -126,8 +126,7 @@ def read(plan: Plan, document: Mapping[str, Any]) -> None:
         raise Refusal(
             "invalid", f"The plan has {KEY} {version}, and this reads {VERSION}. Upgrade Tallyboard."
         )
-    if others := [quote(name) for name in document if name not in (KEY, "tasks")]:
-        plan.remarks.append(Remark("field", f"Left out, as not among the tasks: {listing(others)}."))
+    plan.ignore(name for name in document if name not in (KEY, "tasks"))
     plan.is_export, reader = True, records.Reader(plan)
     for where, task in records.numbered(document.get("tasks") or [], "task "):
         _add(reader, where, task)
@@ -170,6 +169,9 @@ def read_checklist(text: str) -> Plan:
             checklist.tick(plan, item, box[1])
         above.append((indent, item))
     reader.finish()
+    # A line that a person has added says what it depends on as in any checklist.
+    names = {item: item.id for item in plan.items if item.id}
+    dependencies.Reader(plan, names).read_tasks((one for one in plan.items if not one.id), is_ordered=False)
     return plan
 
 

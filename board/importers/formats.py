@@ -50,6 +50,7 @@ _HEADER_CHARS = 10_000
 _LISTS = ("tasks", "issues", "items", "todos", "todo", "plan")
 # Pasted from a chat.
 _FENCED = re.compile(r"\s*```(\w*)[ \t]*\n(.*)\n```\s*", re.DOTALL)
+_CONFLICT = re.compile(r"(?m)^<{7} ")
 _JSON = re.compile(r'\s*(?:[{/]|\[\s*[{"/])')
 _YAML = re.compile(r"(?:\s*+#.*\n)*+\s*+(?:---|%YAML|- |[\w-]+:\s)")
 
@@ -62,6 +63,8 @@ def read(data: bytes, name: str, kind: str | None = None, tag: str | None = None
     if fenced and (syntax != "markdown" or "\n```" not in fenced[2]):
         text = f"\n{fenced[2]}\n"
     syntax = syntax or _guess(text)
+    if syntax in ("markdown", "yaml"):
+        _refuse_conflicts(text)
     if syntax == "markdown":
         plan = _markdown(text, name, kind)
     else:
@@ -99,6 +102,14 @@ def read_folder(folder: Path, kind: str | None = None, tag: str | None = None) -
     if not plan.items or kind not in (None, "backlog"):
         raise Refusal("invalid", "Only a folder of Backlog.md tasks can be imported whole. Name one file.")
     return plan
+
+
+def _refuse_conflicts(text: str) -> None:
+    """Both sides of an unfinished merge would pass for tasks."""
+    found = _CONFLICT.search(text)
+    if found and "\n>>>>>>> " in text and text.count("```", 0, found.start()) % 2 == 0:
+        line = text.count("\n", 0, found.start()) + 1
+        raise Refusal("invalid", f"The file has a merge conflict at line {line}. Resolve it.")
 
 
 def _no_tags() -> Refusal:
@@ -239,8 +250,7 @@ def _tasks(plan: Plan, document: Any, tag: str | None, prefix: str = "record ") 
     names = {vocabulary.folded(name): name for name in document}
     key = next((names[one] for one in _LISTS if isinstance(document.get(names.get(one)), list | dict)), None)
     if key is not None:
-        if others := [quote(name) for name in document if name != key]:
-            plan.remarks.append(Remark("field", f"Left out, as not among the tasks: {listing(others)}."))
+        plan.ignore(name for name in document if name != key)
         return [*records.numbered(document[key], prefix)]
     if any(vocabulary.FIELDS.get(name) == "title" for name in names):
         return [(f"{prefix}1", document)]

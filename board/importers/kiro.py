@@ -39,7 +39,7 @@ def read(text: str) -> Plan:
             item.status = "cancelled"
             plan.remark("state", item, "It is optional and its parent is done, so it is cancelled.")
     reader = dependencies.Reader(plan, {item: item.id for item in plan.items if item.id})
-    reader.read_tasks(is_ordered=True)
+    reader.read_tasks(plan.items, is_ordered=True)
     _link_in_order(plan, _waves(plan, found.prose, numbered))
     return plan
 

@@ -20,5 +20,5 @@ def without_links(text: str) -> Plan:
 def read(text: str) -> Plan:
     plan = without_links(text)
     names = {item: name for item in plan.items if (name := dependencies.leading_name(item.id or item.title))}
-    dependencies.Reader(plan, names).read_tasks(is_ordered=False)
+    dependencies.Reader(plan, names).read_tasks(plan.items, is_ordered=False)
     return plan

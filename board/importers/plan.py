@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tallyboard.kernel import Refusal, limits
+from tallyboard.kernel import Refusal, limits, listing, quote
 
 # That ranges of ids and a plan's order may come to.
 IMPLIED_LINKS = 1_000_000
@@ -82,6 +82,11 @@ class Plan:
 
     def remark(self, kind: str, item: Item, message: str) -> None:
         self.remarks.append(Remark(kind, message, item.where, item.id))
+
+    def ignore(self, keys: Iterable[str]) -> None:
+        """What the file has beside its list of tasks."""
+        if names := listing(map(quote, keys)):
+            self.remarks.append(Remark("field", f"Left out, as not among the tasks: {names}."))
 
     def link(self, item: Item, earlier: Iterable[Item | str]) -> None:
         count = len(item.after)

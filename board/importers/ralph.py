@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from tallyboard.board.importers import records, vocabulary
-from tallyboard.board.importers.plan import Item, Plan, Remark
+from tallyboard.board.importers.plan import Item, Plan
 from tallyboard.kernel import Refusal
-from tallyboard.kernel.refusal import listing, quote
 
 _ABOUT_THE_PLAN = ("userstories", "project", "branchname", "description")
 
@@ -30,8 +29,7 @@ def read(plan: Plan, document: Any) -> None:
             item.append("Feature", records.text(whole.get("description")))
             stories.append(item)
     reader.finish()
-    if others := [quote(name) for name in records.without(document, _ABOUT_THE_PLAN)]:
-        plan.remarks.append(Remark("field", f"Left out, as not among the tasks: {listing(others)}."))
+    plan.ignore(records.without(document, _ABOUT_THE_PLAN))
     earlier: list[Item] = []
     turns = {item: _take_turn(item) for item in stories}
     for item in sorted(stories, key=turns.__getitem__):

@@ -57,7 +57,7 @@ def read(text: str) -> Plan:
     parallel = {item for item in plan.items if _name(item)}
     _leave_out_checks(plan, found.headings_of)
     reader = dependencies.Reader(plan, {item: item.id for item in plan.items if item.id})
-    parallel -= reader.read_tasks(is_ordered=True)
+    parallel -= reader.read_tasks(plan.items, is_ordered=True)
     about_order = [
         line.text[:_LINE_CHARS]
         for line in found.prose

@@ -105,6 +105,31 @@ def _read(file: str, kind: str | None, tag: str | None) -> Plan:
         )
 
 
+async def _send(run: Invocation, file: str, plan: Plan, **arguments: Any) -> dict[str, Any]:
+    source = plan.source and ids.one_line(plan.source.encode(errors="replace").decode())[: limits.NAME_CHARS]
+    about = {
+        "plan": plan_name(file, run.place, plan.tag),
+        "source": source or None,
+        "exported": plan.is_export,
+    }
+    return await run.ask("import_tasks", **about, **arguments)
+
+
+async def has_news(run: Invocation, file: str, kind: str) -> bool:
+    """Whether `import --update` would add or change a task."""
+    plan = _read(file, kind, None)
+    reply = await _send(run, file, plan, tasks=normalize.to_tasks(plan, run.place), dry_run=True, update=True)
+    return bool(reply["added"] or reply["updated"])
+
+
+def _with_ids(task: dict[str, Any], on_board: dict[str, str]) -> dict[str, Any]:
+    return (
+        task
+        | {field: on_board.get(task[field], task[field]) for field in ("id", "parent") if field in task}
+        | {"after": [on_board.get(name, name) for name in task.get("after", ())]}
+    )
+
+
 @command("import")
 @click.argument("file")
 @click.option("--dry-run", is_flag=True, help="Show what would be added or changed, and write nothing.")
@@ -225,10 +250,7 @@ async def import_plan(
         return
     plan = _read(file, kind, tag)
     tasks = normalize.to_tasks(plan, run.place, states, prefix)
-    name = plan_name(file, run.place, plan.tag)
-    source = plan.source and ids.one_line(plan.source.encode(errors="replace").decode())[: limits.NAME_CHARS]
-    options = {"update": update, "source": source or None, "exported": plan.is_export}
-    reply = await run.ask("import_tasks", plan=name, tasks=tasks, topic=topic, dry_run=dry_run, **options)
+    reply = await _send(run, file, plan, tasks=tasks, topic=topic, dry_run=dry_run, update=update)
     report: dict[str, Any] = reply | {
         "skipped": reply["skipped"] + plan.left_out,
         "ids": [*filter(None, reply["ids"])],
@@ -236,7 +258,8 @@ async def import_plan(
         "format": plan.format,
         "dry_run": dry_run,
     }
-    shown = [tasks[position] | {"id": reply["ids"][position]} for position in report.pop("new", ())]
+    on_board = {task["id"]: name for task, name in zip(tasks, reply["ids"], strict=True) if name}
+    shown = [_with_ids(tasks[position], on_board) for position in report.pop("new", ())]
     run.show(report, lambda: _print(report, shown))
 
 

@@ -13,7 +13,7 @@ from tallyboard.board.workspace import input_files
 from tallyboard.kernel import Refusal, limits, listing
 from tallyboard.policies.tasks.imports import graph
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.imports import plan_name
+from tallyboard.transports.cli.imports import has_news, plan_name
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _WRITERS = {"yaml": exported.as_yaml, "markdown": exported.as_checklist}
@@ -31,11 +31,21 @@ async def _records(run: Invocation, topic: str | None) -> tuple[list[dict[str, A
     return sorted(map(json.loads, lines), key=lambda record: record["position"]), pages[0]["seq"]
 
 
-def _refuse_to_replace(path: Path) -> None:
+async def _refuse_to_replace(run: Invocation, path: Path) -> None:
+    """Nothing may be lost that only the file has."""
     text = input_files.text(path.read_bytes()).strip() if path.is_file() else ""
-    is_export = exported.is_yaml(text) or exported.is_checklist(text)
-    if path.exists() and not (path.is_file() and (is_export or not text)):
+    if not path.exists() or (path.is_file() and not text):
+        return
+    if not (exported.is_yaml(text) or exported.is_checklist(text)):
         raise Refusal("conflict", f"{path} is not an exported plan. Name another file, or remove it.")
+    try:
+        is_edited = await has_news(run, str(path), "yaml" if exported.is_yaml(text) else "markdown")
+    except Refusal as refusal:
+        # A broken file has been edited. Whoever cannot import at all must still be able to export.
+        is_edited = refusal.code == "invalid"
+    if is_edited:
+        remedy = f"Bring them with `tallyboard import --update {path}`, or remove the file."
+        raise Refusal("conflict", f"{path} has changes that the board lacks. {remedy}")
 
 
 @command()
@@ -52,11 +62,12 @@ async def export(run: Invocation, file: str | None, kind: str | None, topic: str
     A task has the fields of `add_tasks` and `state`, less those that have their usual values. A claimed or
     failed task is open. Tasks stand in the order that they were added, after their parents and prerequisites.
     Without `max_attempts` a task has 3, whatever the board's setting. A checklist has the other fields in a
-    comment on each line. FILE is replaced only if it is empty or an export. `--json` gives `tasks`.
+    comment on each line. FILE is replaced only if it is empty, or an export with no changes that the board
+    lacks. `--json` gives `tasks`.
     """
     path = None if file in (None, "-") else Path(str(file))
     if path:
-        _refuse_to_replace(path)
+        await _refuse_to_replace(run, path)
     target = path or _redirected_to()
     records, seq = await _records(run, topic)
     by_id = {record["task"]["id"]: record["task"] for record in records}

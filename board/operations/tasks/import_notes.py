@@ -18,6 +18,7 @@ _ABOUT_TASKS = {
     "cancelled": "It is done, so its dependency on the cancelled {} is left out.",
     "waiting": "It is done in the plan, but waits for a task or a gate. It stays blocked until then.",
     "renamed": "Renamed, since another task has the id {}.",
+    "renumbered": "It has another number in the file, and is known by its title.",
 }
 _ABOUT_FIELDS = {
     "changed": "The file differs in {}. Only --update brings that to the board.",

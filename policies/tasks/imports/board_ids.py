@@ -1,9 +1,10 @@
 """The id that each of a plan's tasks has or gets on the board. No plan takes another's task."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tallyboard.kernel import Context
 from tallyboard.policies.tasks.imports import generated_ids, matching
@@ -24,22 +25,29 @@ class BoardIds(NamedTuple):
     ids: dict[str, str]
     # Before all of the file's own ids, since another plan has them.
     prefix: str
-    # The file's ids that were taken all the same, so that those tasks alone have others.
-    renamed: set[str]
+    # By the file's ids, why single tasks have others on the board.
+    exceptions: dict[str, Literal["renamed", "renumbered"]]
 
 
 def assign(ctx: Context, request: Request) -> BoardIds:
     lines = [Line(one.id, one.text["title"], one.text.get("place")) for one in request.tasks]
     found = generated_ids.on_board(ctx, request, lines) | _read_as_plain(ctx, request)
     named = [one for one in request.tasks if one.id not in found]
-    prefix, is_copy = _prefix(ctx, request, named)
+    prefix, is_copy, moved = _place(ctx, request, named)
+    found |= moved
     ids = {one.id: found.get(one.id) or prefix + one.id for one in request.tasks}
-    used, renamed = {*ids.values()}, set()
-    for one in _foreign(ctx, request, _pairs(ctx, prefix, named), is_copy):
-        names = (f"{nth(request.stems[0], number)}-{one.id}" for number in count(1))
+    result = BoardIds(ids, prefix, dict.fromkeys(moved, "renumbered"))
+    used, kept = {*ids.values()}, {*found.values()}
+    pairs = _pairs(ctx, prefix, [one for one in named if one.id not in moved])
+    displaced = [one for task, one in pairs if task.id in kept]
+    for one in (
+        *displaced,
+        *_foreign(ctx, request, [two for two in pairs if two[0].id not in kept], is_copy),
+    ):
+        names = (nth(prefix + one.id, number) for number in count(2))
         ids[one.id] = next(name for name in names if name not in used and _is_available(ctx, request, name))
-        renamed.add(one.id)
-    return BoardIds(ids, prefix, renamed)
+        result.exceptions[one.id] = "renamed"
+    return result
 
 
 def _is_available(ctx: Context, request: Request, name: str) -> bool:
@@ -63,8 +71,35 @@ def _read_as_plain(ctx: Context, request: Request) -> dict[str, str]:
     }
 
 
-def _prefix(ctx: Context, request: Request, named: Sequence[Planned]) -> tuple[str, bool]:
-    """With whether the tasks there are a plan of which this file is a copy."""
+def _renumbered(ctx: Context, request: Request, prefix: str, named: Sequence[Planned]) -> dict[str, str]:
+    """Spec Kit and Kiro number from the top, so one new line shifts the rest. Those go by their titles."""
+    numbered = [one for one in named if one.plain]
+    stayed = {task.id for task, one in _pairs(ctx, prefix, numbered) if has_title(ctx, task, one)}
+    if not (shifted := [one for one in numbered if prefix + one.id not in stayed]):
+        return {}
+    left = (name for name in plans.tasks_in(ctx.view, request.key) - stayed if name.startswith(prefix))
+    tasks = (queries.get(ctx.view, name) for name in left if SERIAL.fullmatch(name.removeprefix(prefix)))
+    by_title: dict[str | None, deque[str]] = defaultdict(deque)
+    for task in sorted(tasks, key=lambda task: task.added_seq):
+        for title in matching.titles(ctx, task):
+            by_title[title].append(task.id)
+    owners: dict[str, str] = {}
+    for one in shifted:
+        names = by_title[matching.gist(one.text["title"])]
+        while names and owners.setdefault(names.popleft(), one.id) != one.id:
+            pass
+    return {name: task_id for task_id, name in owners.items()}
+
+
+class _Place(NamedTuple):
+    prefix: str
+    # The tasks there are a plan of which this file is a copy.
+    is_copy: bool
+    # The board's ids of the tasks that the file has renumbered.
+    moved: dict[str, str]
+
+
+def _place(ctx: Context, request: Request, named: Sequence[Planned]) -> _Place:
     tried = {"": _pairs(ctx, "", named)}
     for stem in request.stems:
         for prefix in (f"{nth(stem, number)}-" for number in count(1)):
@@ -74,14 +109,17 @@ def _prefix(ctx: Context, request: Request, named: Sequence[Planned]) -> tuple[s
     unknown = []
     for prefix, found in tried.items():
         if own := [(task, one) for task, one in found if is_own(ctx, request, task)]:
+            moved = _renumbered(ctx, request, prefix, named)
+            own = [(task, one) for task, one in own if one.id not in moved]
+            own += ((queries.get(ctx.view, moved[one.id]), one) for one in named if one.id in moved)
             if not _is_overwritten(ctx, request, own, len(named)):
-                return prefix, False
+                return _Place(prefix, False, moved)
         elif found:
             unknown.append(prefix)
     for prefix in unknown:
         if _is_copy(ctx, request, tried[prefix], len(named)):
-            return prefix, True
-    return next(prefix for prefix, found in tried.items() if not found), False
+            return _Place(prefix, True, {})
+    return _Place(next(prefix for prefix, found in tried.items() if not found), False, {})
 
 
 def _are_keys(request: Request, found: _Pairs) -> bool:

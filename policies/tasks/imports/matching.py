@@ -113,14 +113,23 @@ def is_own(ctx: Context, request: Request, task: Task) -> bool:
     return request.key in noted or first_plan(ctx, task) in {plan_key(request.plan)} - {*noted}
 
 
-def has_title(ctx: Context, task: Task, one: Planned) -> bool:
-    """Now, or when it was added, imported or exported."""
+def gist(title: str) -> str:
+    """The same once the tasks that a title names have been renumbered."""
+    return re.sub(r"\bT[0-9]{3,}", "T", title)
+
+
+def titles(ctx: Context, task: Task) -> set[str | None]:
+    """The gists of its titles: now, and when it was added, imported or exported. None for an erased one."""
     if not sees(ctx, task):
-        return False
-    titles = (one.text["title"], *([one.plain.title] if one.plain else []))
+        return set()
     agreed = (fields["title"] for fields in plans.of_task(ctx.view, task.id).values() if "title" in fields)
     texts = (read_text(ctx.view, seq) for seq in {task.added_seq, task.title_seq, *agreed})
-    return any(text is None or text.get("title") in titles for text in texts)
+    return {None if text is None else gist(text.get("title", "")) for text in texts}
+
+
+def has_title(ctx: Context, task: Task, one: Planned) -> bool:
+    given = (one.text["title"], *([one.plain.title] if one.plain else []))
+    return not titles(ctx, task).isdisjoint((None, *map(gist, given)))
 
 
 def find_link(ctx: Context, request: Request, prefix: str, name: str) -> Task | None:

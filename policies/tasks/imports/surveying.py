@@ -12,8 +12,8 @@ from tallyboard.policies.tasks.imports.updating import Finding
 from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections.tasks import plans, queries
 
-# The findings that come of a task's links, and not of comparing it with the board.
-OF_LINKS = ("missing", "orphan", "cancelled", "waiting", "renamed")
+# The findings that come of a task's links or id, and not of comparing it with the board.
+OF_LINKS = ("missing", "orphan", "cancelled", "waiting", "renamed", "renumbered")
 _NAMED = 20
 
 
@@ -48,7 +48,7 @@ class Survey(NamedTuple):
 
 def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
     """Refuses what it can see that a later batch would."""
-    ids, prefix, renamed = board_ids.assign(ctx, request)
+    ids, prefix, exceptions = board_ids.assign(ctx, request)
     existing = {name: task for name in ids.values() if (task := queries.find(ctx.view, name))}
     tasks, found = _linked(ctx, request, ids, prefix)
     new = {name: one for name, one in tasks.items() if name not in existing}
@@ -79,8 +79,8 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
     )
     for name in waiting & {*new, *(one.id for one in ticked)}:
         found[name].append(("waiting", []))
-    for name in (name for name in renamed if ids[name] in new):
-        found[ids[name]].append(("renamed", [name]))
+    for name, why in exceptions.items():
+        found[ids[name]].append((why, [name]))
     names = [*ids.values()]
     summary = Imported(
         ids=names,

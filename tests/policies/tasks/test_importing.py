@@ -79,7 +79,7 @@ async def test_it_needs_a_planner_and_links_to_nothing_outside_the_grant(world):
     reply = await planner.import_tasks(plan="p", tasks=tasks)
     assert [note["kind"] for note in reply["notes"]] == ["missing"]
     assert (await world.states())["a"] == "blocked"
-    assert (await planner.import_tasks(plan="p", tasks=[*tasks, task("secret")]))["ids"] == ["a", "p-secret"]
+    assert (await planner.import_tasks(plan="p", tasks=[*tasks, task("secret")]))["ids"] == ["a", "secret~2"]
 
 
 async def test_a_refusal_leaves_nothing_behind(local_world):

@@ -209,7 +209,7 @@ def test_a_task_that_a_plan_gains_is_renamed_if_another_plan_has_its_id(cli):
     cli("import", save("b.csv", "id,title\napi,Build\n"))
     save("b.csv", "id,title,after\napi,Build,docs\ndocs,Write the docs,\n")
     assert [cli.json("import", "b.csv", "--update")["added"] for _ in range(2)] == [1, 0]
-    assert listed(cli)["api"]["why"] == "after b-docs (ready)"
+    assert listed(cli)["api"]["why"] == "after docs~2 (ready)"
 
 
 def test_overlapping_lists_of_a_trackers_keys_share_their_tasks(cli):
@@ -240,3 +240,32 @@ def test_a_task_added_by_hand_can_be_linked_to_after_an_export(cli):
     cli("task", "add", "Mine")
     cli("plan", "export", "plan.yaml")
     assert cli.json("import", save("a.csv", "title,after\nNext,t1\n"))["states"] == {"open": 1}
+
+
+@pytest.mark.parametrize("flags", [(), ("--update",)])
+def test_renumbered_tasks_keep_their_work_and_the_new_one_gets_none(cli, flags):
+    def plan(*titles):
+        lines = "".join(f"- [ ] T00{n} {title}\n" for n, title in enumerate(titles, 1))
+        return save("specs/a/tasks.md", lines)
+
+    cli("import", plan("Schema", "Model (depends on T001)", "Page"))
+    cli.do("T001")
+    for added in (1, 0):
+        reply = cli.json("import", plan("Linter", "Schema", "Model (depends on T002)", "Page"), *flags)
+        assert (reply["added"], reply["ids"]) == (added, ["T001~2", "T001", "T002", "T003"])
+    assert {name: listed(cli)[name]["state"] for name in ("T001~2", "T001")} == {
+        "T001~2": "ready",
+        "T001": "done",
+    }
+
+
+def test_a_dry_run_shows_links_by_the_ids_that_the_tasks_will_have(cli):
+    cli("import", save("a.csv", "id,title\n1,Theirs\n"))
+    preview = cli("import", save("b.csv", "id,title,after\n1,One,\n2,Two,1\n"), "--dry-run")
+    assert preview.splitlines()[2].split() == ["b-2", "open", "b-1", "Two"]
+
+
+def test_an_unresolved_merge_is_refused_unless_it_is_an_example(cli):
+    merge = "<<<<<<< HEAD\n- [ ] Ours\n=======\n- [ ] Theirs\n>>>>>>> other\n"
+    assert "merge conflict at line 2" in cli.run("import", save("a.md", f"- [ ] One\n{merge}")).stderr
+    assert cli.json("import", save("a.md", f"- [ ] One\n```\n{merge}```\n"))["added"] == 1

@@ -142,7 +142,7 @@ def test_edits_of_an_export_come_back_and_the_boards_own_stay(cli):
     assert cli("import", "plan.yaml", "--update").splitlines() == [
         "t1 (task 1): Changed: title.",
         "t3 (task 3): Changed: state from open to done.",
-        "plan-t4 (task 5): Renamed, since another task has the id 't4'.",
+        "t4~2 (task 5): Renamed, since another task has the id 't4'.",
         "Read as yaml. Added 2 tasks (2 open), with 1 link; 1 ready; changed 2; 1 already on the board.",
     ]
     titles = {"Later", "Ours", "Third", "New", "An agent's", "Mine"}
@@ -202,3 +202,16 @@ async def test_a_reader_exports_through_a_server(world, url):
     async with started(world.clock, *line, TALLYBOARD_TOKEN=await world.token("w")) as process:
         assert await process.wait() == 0
     assert yaml.safe_load(Path("plan.yaml").read_text())["tasks"][0]["body"] == body
+
+
+def test_an_export_does_not_overwrite_edits_until_they_are_imported(cli):
+    cli("task", "add", "First")
+    cli("plan", "export", "plan.md")
+    cli("task", "edit", "t1", "--title", "Ours")
+    cli("plan", "export", "plan.md")
+    edited = Path("plan.md").read_text() + "- [ ] Second (depends on t1)\n"
+    assert "changes that the board lacks" in cli.run("plan", "export", save("plan.md", edited)).stderr
+    assert Path("plan.md").read_text() == edited
+    reply = cli.json("import", "plan.md", "--update")
+    assert (reply["added"], reply["links"], reply["ready"]) == (1, 1, 0)
+    assert cli("plan", "export", "plan.md") == "Wrote 2 tasks to plan.md."
