@@ -36,7 +36,7 @@ async def update(run: Invocation, only_refresh: bool, was: str | None) -> None:
     source, or the installed files of any other. It refuses an editable install, and one that pipx has pinned.
 
     Extras stay. pip and `uv pip` record none, so there an extra counts if all its packages are installed.
-    Only pipx keeps a password that was in the URL: for the others use a git credential helper or `~/.netrc`.
+    Installers do not keep a password that was in the URL: use a git credential helper or `~/.netrc`.
 
     If the installer fails, is interrupted, or leaves a version that cannot make a board, the old files are
     put back, the libraries' too. That takes a running process, so after `kill -9` or a power cut you may

@@ -157,7 +157,7 @@ def _refusal(failure: _Failed, old: Package, installer: Installer) -> Refusal:
     shown = 1 if printed.startswith("Traceback") else _LINES_SHOWN
     said = " | ".join([line.strip() for line in lines if line.strip()][-shown:])
     hint = ""
-    if installer.name != "pipx" and re.search("could not read Username|Authentication failed|\\b401\\b", said):
+    if re.search("could not read Username|Authentication failed|\\b401\\b", said):
         hint = (
             " A password in the URL is not kept: give it to a git credential helper, or put it in ~/.netrc."
         )
