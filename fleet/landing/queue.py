@@ -61,7 +61,7 @@ class Queue:
         return State([*tasks.values()], begun, "stopped" in row)
 
     async def is_more_coming(self) -> bool:
-        counts = (await self._agent.call("status")).get("counts", {})
+        counts = (await self._agent.call("status", state="claimed")).get("counts", {})
         return bool(counts.get("claimed") or counts.get("ready"))
 
     @asynccontextmanager
