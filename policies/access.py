@@ -36,8 +36,8 @@ OPERATOR = "operator"
 RESERVED_NAMES = frozenset({OPERATOR, "board", "anonymous"})
 
 Standing = Literal["current", "removed"]
-# Whether the name after an `@` is, or was, that of another board. None if it never was.
-OTHER_BOARDS = ExtensionPoint[Callable[[Context, str], Standing | None]]("other boards")
+# The names that stand, or stood, for another board after an `@`.
+OTHER_BOARDS = ExtensionPoint[Callable[[Context], dict[str, Standing]]]("other boards")
 
 _RECORDED = frozenset({"held", "stale_claim", "forbidden"})
 _QUIET_MS = 60_000
@@ -81,10 +81,18 @@ def authenticate(ctx: Context, token_sha256: str) -> Grant:
     raise BadToken("forbidden", f"The token {why}. The operator makes a new one with `tallyboard grant`.")
 
 
+def _other_boards(ctx: Context) -> dict[str, Standing]:
+    return {name: standing for ask in ctx.extensions(OTHER_BOARDS) for name, standing in ask(ctx).items()}
+
+
+def peers(ctx: Context) -> list[str]:
+    return [name for name, standing in _other_boards(ctx).items() if standing == "current"]
+
+
 def elsewhere(ctx: Context, name: str) -> Standing | None:
     """For `bob@NAME`, the standing of that board. None for a name on this one."""
     _, at, board = name.rpartition("@")
-    return next(filter(None, (ask(ctx, board) for ask in ctx.extensions(OTHER_BOARDS))), None) if at else None
+    return _other_boards(ctx).get(board) if at else None
 
 
 def is_other_operator(ctx: Context, name: str) -> bool:

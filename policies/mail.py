@@ -13,10 +13,11 @@ from tallyboard.kernel import (
     Refusal,
     Remedy,
     Setting,
+    listing,
     quote,
     suggest,
 )
-from tallyboard.policies.access import OPERATOR, RIGHTS, elsewhere, is_other_operator
+from tallyboard.policies.access import OPERATOR, RIGHTS, elsewhere, is_other_operator, peers
 from tallyboard.projections import agents, grants, threads
 from tallyboard.projections.mail import events, queries
 from tallyboard.projections.mail.events import EVERYONE, Mark
@@ -32,6 +33,8 @@ PER_HOUR = Setting.integer(
 )
 
 _HOUR_MS = 3_600_000
+# How far ahead of this board's clock another's is believed.
+_MOST_SKEW_MS = 24 * _HOUR_MS
 _LOOK_BACK = 100
 
 _AGENTS = Action("See the agents", view="agents")
@@ -119,11 +122,10 @@ def require_known(ctx: Context, name: str) -> str:
             raise Refusal("not_found", f"{name} only reads the board, and takes no mail. Write to an agent.")
         hint = suggest(name, (OPERATOR, *(agent.name for agent in agents.every(ctx.view))))
         remedy = Remedy("See status view=agents.", shell="See `tallyboard agents`.", page="", action=_AGENTS)
-        peer = f" Nor is there a peer {quote(name.rpartition('@')[2])}." * (
-            "@" in name and not elsewhere(ctx, name)
-        )
+        forms = listing(f"AGENT@{peer}" for peer in peers(ctx))
+        others = f" Agents of other boards are {forms}." if forms else ""
         raise Refusal(
-            "not_found", f"No agent {quote(name)} has joined.{peer}{hint}", remedy=None if hint else remedy
+            "not_found", f"No agent {quote(name)} has joined.{hint}{others}", remedy=None if hint else remedy
         )
     return name
 
@@ -178,7 +180,9 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
         if observers := [name for name in (ctx.agent, *recipients) if is_other_operator(ctx, name)]:
             data["observers"] = observers
     if outgoing.origin:
-        data["written_at"] = min(outgoing.origin.written_at, ctx.wall_ms)
+        data["written_at"] = min(outgoing.origin.written_at, ctx.wall_ms + _MOST_SKEW_MS)
+    elif thread and (heard_ms := _last_heard_ms(ctx, thread)) >= ctx.wall_ms:
+        data["written_at"] = heard_ms + 1
     if outgoing.close:
         data["closes"] = True
     if outgoing.artifact:
@@ -188,6 +192,13 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
     for agent in blind:
         yield events.COPIED({**posted, "to": agent}, about=about, audience=sorted({ctx.agent, agent}))
     return posted
+
+
+def _last_heard_ms(ctx: Context, thread: str) -> int:
+    """A message is dated after those from another board that it follows, whatever the two clocks say."""
+    others = {name for name in threads.members(ctx.view, thread) if elsewhere(ctx, name)}
+    seen = queries.latest(ctx.view, thread, None, _LOOK_BACK) if others else ()
+    return max((m.written_at for m in seen if m.author in others and not m.data.get("aside")), default=-1)
 
 
 def notify(ctx: Context, agent: str, subject: str, body: str) -> Decision[None]:
@@ -259,8 +270,9 @@ def _by_default(ctx: Context, thread: str, answered: Message | None, hidden: set
     else:
         open_ones = [message for message in reversed(seen) if answered or not message.data.get("aside")]
         names = [agent for message in open_ones for agent in message.parties]
-    others = (agent for agent in dict.fromkeys(names) if agent not in (ctx.agent, BOARD.actor))
-    return [agent for agent in others if _is_reachable(ctx, agent)]
+    # A name that has bounced is no longer a member.
+    others = threads.members(ctx.view, thread).keys() - {ctx.agent, BOARD.actor}
+    return [agent for agent in dict.fromkeys(names) if agent in others and _is_reachable(ctx, agent)]
 
 
 def _is_reachable(ctx: Context, agent: str) -> bool:

@@ -38,8 +38,8 @@ class _OutOfTurns(Refusal):
     """Trying to go past the limit pauses the thread, so that a person is told."""
 
 
-def resume(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[None]:
-    """Everyone has their turns again. The message wakes those who wait for mail."""
+def resume(ctx: Context, thread_id: str, body: str | None) -> Decision[list[str]]:
+    """Everyone has their turns again, but other boards' agents, whom it gives. The message wakes them all."""
     thread = mail.visible_thread(ctx, thread_id)
     if thread.state not in threads.LIFE_CYCLE[threads.RESUMED][0]:
         raise Refusal(
@@ -50,7 +50,9 @@ def resume(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[No
     # Not the hidden, since every member sees this event.
     kept = [one.agent for one in members.values() if one.participant and elsewhere(ctx, one.agent)]
     yield resumed._replace(data=Moved(thread=thread.id, kept=kept)) if kept else resumed
-    yield from mail.send(ctx, outgoing._replace(thread=thread.id))
+    usual = "Resumed for my agents. Each operator resumes their own." if kept else "Resumed. Go on."
+    yield from mail.send(ctx, mail.Outgoing({"body": body or usual}, thread=thread.id))
+    return kept
 
 
 def close(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[None]:

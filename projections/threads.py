@@ -141,6 +141,11 @@ def _copied(db: Db, event: Event[mail.Copied]) -> None:
     _admit(db, event.data["thread"], [event.data["to"]], hidden=True)
 
 
+def _bounced(db: Db, event: Event[mail.Bounced]) -> None:
+    sql = "DELETE FROM thread_members WHERE thread = ? AND agent = ? AND participant = 0"
+    db.many(sql, [(event.data["thread"], agent) for agent in event.data["unknown"]])
+
+
 def _moved(db: Db, event: Event[Moved]) -> None:
     thread = get(db, event.data["thread"])
     kind = next(kind for kind in LIFE_CYCLE if kind.name == event.type)
@@ -194,6 +199,12 @@ PROJECTION = Projection(
             key="thread, agent",
         ),
     ),
-    apply={mail.SENT: _sent, mail.COPIED: _copied, RENEWED: _renewed, **dict.fromkeys(LIFE_CYCLE, _moved)},
+    apply={
+        mail.SENT: _sent,
+        mail.COPIED: _copied,
+        mail.BOUNCED: _bounced,
+        RENEWED: _renewed,
+        **dict.fromkeys(LIFE_CYCLE, _moved),
+    },
     dump=_dump,
 )

@@ -9,6 +9,7 @@ from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import Context
+from tallyboard.policies import access
 from tallyboard.projections import agents, leases
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.paths import queries as paths
@@ -32,6 +33,8 @@ class AgentRow(TypedDict, total=False):
 
 class AgentsView(BaseReply, total=False):
     agents: list[AgentRow]
+    # How to address the agents of each other board.
+    peers: list[str]
 
 
 def _view(ctx: Context, arguments: ReadArguments) -> Reply[AgentsView]:
@@ -62,7 +65,8 @@ def _view(ctx: Context, arguments: ReadArguments) -> Reply[AgentsView]:
     pager = Pager(arguments.page, arguments.budget_tokens)
     columns = ("agent", "state", "seen_s", "host", "grant", "record", "holds", "paths", "expires_in_s")
     pager.rows("agents", columns, agents.every(ctx.view), describe, even_if_empty=True)
-    return pager.reply(AgentsView())
+    forms = [f"AGENT@{name}" for name in access.peers(ctx)]
+    return pager.reply(compact(AgentsView(peers=maybe(forms or None))))
 
 
 PROVIDES = (VIEWS.provide(StatusView("agents", _view)),)

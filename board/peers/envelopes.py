@@ -52,6 +52,8 @@ class Message(_Part):
     reply_to: _Id | None = None
     written_at: _Count
     aside: bool = False
+    # Whether some of the receiver's agents are participants of its thread.
+    governed: bool = False
     # These are as in `say`, which checks them.
     subject: str | None = None
     charter: str | None = None

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from tallyboard.board.peers import envelopes
 from tallyboard.kernel import ERASED, Artifact, Context, Store, limits, load_artifact, read_text
+from tallyboard.policies.peers import incoming
 from tallyboard.projections.mail import queries as messages
 from tallyboard.projections.mail.events import EVERYONE
 from tallyboard.projections.peers import queries
@@ -92,7 +93,8 @@ def _message(ctx: Context, peer: str, message_id: str, link: str) -> tuple[BaseM
         bcc=spelled([name for name in blind if name.endswith(suffix)]),
         thread=link,
         reply_to=queries.envelope_of(ctx.view, peer, data["reply_to"]) if "reply_to" in data else None,
-        written_at=message.at,
+        written_at=message.written_at,
+        governed=bool(incoming.participants_on(ctx, peer, message.thread)),
         aside=data.get("aside", False),
         subject=text.get("subject"),
         charter=text.get("charter"),

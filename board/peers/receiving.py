@@ -149,7 +149,7 @@ class Receiver:
         addressed = dict.fromkeys(name for raw, name in zip(given, checked, strict=True) if raw[:1] != "@")
         prepared = await send.prepare(arguments, supplies)
         prepared = prepared._replace(origin=Origin(message.written_at, message.aside))
-        arrival = Arrival(prepared, message.thread, message.reply_to, [*addressed])
+        arrival = Arrival(prepared, message.thread, message.reply_to, [*addressed], message.governed)
         return str(arguments.agent), partial(incoming.deliver, arrival)
 
     def _qualified(self, name: str) -> str:

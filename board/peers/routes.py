@@ -10,7 +10,7 @@ from tallyboard.kernel import Refusal, quote
 PATH = "/v1/mail"
 
 
-def parse(given: str) -> str:
+def parse(given: str, is_network_private: bool = False) -> str:
     """A folder's whole path, or a server's URL without its last slash."""
     if "://" not in given:
         folder = os.path.abspath(os.path.expanduser(given))
@@ -28,8 +28,10 @@ def parse(given: str) -> str:
         raise Refusal(
             "invalid", f"{shown} is no server's address. Give one such as https://ann.example:7437."
         )
+    if url.scheme == "http" and not (is_network_private or is_loopback(url.hostname)):
+        raise Refusal(
+            "invalid",
+            "Mail would cross the network in the clear. Give an https:// URL, or add --secured-by network "
+            "if that is a private one, such as a tailnet.",
+        )
     return url.geturl().rstrip("/").removesuffix(PATH)
-
-
-def is_in_the_clear(via: str) -> bool:
-    return via.startswith("http://") and not is_loopback(urlsplit(via).hostname)

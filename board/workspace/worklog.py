@@ -1,7 +1,9 @@
 """A thread as an append-only Markdown file."""
 
+import heapq
 import os
 import re
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -39,13 +41,31 @@ def entry(message: dict[str, Any], thread_subject: str) -> str:
     return f"## {moment} | {message['from']} | {subject}\n\n{_inline('; '.join(facts))}\n\n{body}\n"
 
 
+def _seq(message: dict[str, Any]) -> int:
+    return int(message["id"][1:])
+
+
+def missing(thread: Sequence[dict[str, Any]], written: Collection[int]) -> list[dict[str, Any]]:
+    """What comes after the messages that are `written`, without asides.
+
+    Each board's messages keep their order, and two boards' are merged by time. The opener's win a tie, so
+    both boards get the same order.
+    """
+    sides = []
+    for is_from_peer in dict.fromkeys("arrived_at" in one for one in thread):
+        side = [one for one in thread if ("arrived_at" in one) == is_from_peer and not one.get("aside")]
+        last = max((seq for seq in map(_seq, side) if seq in written), default=0)
+        sides.append([one for one in side if _seq(one) > last])
+    return [*heapq.merge(*sides, key=lambda one: one["at"])]
+
+
 class Worklog:
     """Each entry ends with a comment that names its message, so the file itself says where to resume."""
 
     def __init__(self, path: Path, thread: str, board: str, location: str = "", force: bool = False) -> None:
         self._path, self._location, self._force = path, location, force
         self._mark = f"{_MARK}{board[:8]} {thread} m"
-        self._last_seq = 0
+        self._written: set[int] = set()
         # The start of the next entry, if a write was cut short.
         self._unfinished = b""
 
@@ -67,21 +87,22 @@ class Worklog:
     def __exit__(self, *exception: object) -> None:
         self._file.close()
 
-    def last_seq(self) -> int:
+    def written(self) -> set[int]:
         """Of the file that has the name now: a synced folder may have put an older copy in its place."""
         if not self._path.exists() or not os.path.samestat(self._path.stat(), os.fstat(self._file.fileno())):
             self.__exit__()
             self.__enter__()
-        return self._last_seq
+        return self._written
 
     def append(self, message: dict[str, Any], thread_subject: str) -> None:
-        seq = int(message["id"][1:])
+        seq = _seq(message)
         text = f"\n{entry(message, thread_subject)}\n{self._mark}{seq} -->\n".encode()
         done = len(self._unfinished) if text.startswith(self._unfinished) else 0
         self._file.write(text[done:])
         self._file.flush()
         files.sync(self._file.fileno())
-        self._last_seq, self._unfinished = seq, b""
+        self._written.add(seq)
+        self._unfinished = b""
 
     def _check(self, path: Path) -> None:
         if not path.exists():
@@ -100,10 +121,11 @@ class Worklog:
     def _find_end(self) -> None:
         self._file.seek(0)
         mark = re.compile(re.escape(self._mark.encode()) + rb"([0-9]+) -->\r?\n")
-        self._last_seq, rest = 0, bytearray()
+        self._written, rest = set(), bytearray()
         for line in self._file:
             rest += line
             if match := mark.fullmatch(line):
-                self._last_seq, rest = int(match[1]), bytearray()
+                self._written.add(int(match[1]))
+                rest.clear()
         # A person's own notes, or another thread's entries, may stand before it.
         self._unfinished = bytes(rest[max(0, rest.rfind(_HEADING)) :])

@@ -43,6 +43,8 @@ class Arrival(NamedTuple):
     reply_to: str | None
     # Those that it names as this board's, in the envelope's order.
     addressed: Sequence[str]
+    # Whether it follows a charter that names agents of this board.
+    is_governed: bool
 
 
 # What an envelope does. It adds to the data of `mail.received`, which is written after it.
@@ -92,6 +94,11 @@ def deliver(arrival: Arrival, ctx: Context, data: Received) -> Decision[None]:
     if unknown == {*arrival.addressed} or (outgoing.turns and unknown & {*outgoing.to, *outgoing.cc}):
         yield from refuse("not_found", ctx, data, places)
         return
+    thread = queries.linked_thread(ctx.view, peer, arrival.link)
+    if arrival.is_governed and thread is None and queries.has_received(ctx.view, peer, arrival.link):
+        # The charter bounced, and this would begin a thread without its limits.
+        yield from refuse("conflict", ctx, data)
+        return
     answered = queries.message_in(ctx.view, peer, arrival.reply_to) if arrival.reply_to else None
     to, cc, bcc = (
         [n for n in names if n not in unknown] for names in (outgoing.to, outgoing.cc, outgoing.bcc)
@@ -102,7 +109,7 @@ def deliver(arrival: Arrival, ctx: Context, data: Received) -> Decision[None]:
             to=to,
             cc=cc,
             bcc=bcc,
-            thread=queries.linked_thread(ctx.view, peer, arrival.link),
+            thread=thread,
             reply_to=answered if answered and messages.find(ctx.view, answered, ctx.agent) else None,
         ),
     )
@@ -153,29 +160,53 @@ def bounced(
         return
     message = messages.find(ctx.view, sent.data["id"], None)
     assert message is not None
-    unknown = [name for place, name in enumerate(addressed(ctx, peer, message)) if place in places]
-    bounce = events.Bounced(peer=peer, id=message.id, reason=reason or "not_found")
-    if unknown:
-        bounce["unknown"] = unknown
-    data["thread"] = message.thread
-    yield events.BOUNCED(bounce, about=mail_events.about(message.thread), audience=[message.author])
-    why = f"{listing(unknown)} has not joined there" if unknown else REASONS[bounce["reason"]]
-    who = "Nobody there has it." if reason else "Its other recipients have it."
-    yield from mail.notify(ctx, message.author, "Not delivered", f"{peer} bounced {message.id}: {why}. {who}")
+    everyone = addressed(ctx, peer, message)
+    unknown = [name for place, name in enumerate(everyone) if place in places]
+    data["thread"], about = message.thread, mail_events.about(message.thread)
+    bounce = mail_events.Bounced(
+        peer=peer,
+        id=message.id,
+        thread=message.thread,
+        reason=reason or "not_found",
+        missed=everyone if reason else unknown,
+        unknown=unknown,
+    )
+    yield mail_events.BOUNCED(bounce, about=about, audience=[message.author])
+    why = f"{listing(unknown)} has not joined there" if unknown else REASONS[reason or "not_found"]
+    result = "Nobody there has it." if reason else "Its other recipients have it."
+    # It could never be confirmed.
+    if reason and "turns" in message.data and participants_on(ctx, peer, message.thread):
+        result += f" Thread {message.thread} is closed, so begin a new one."
+        if threads.get(ctx.view, message.thread).state != "closed":
+            yield threads.CLOSED({"thread": message.thread}, about=about, audience=sorted(message.parties))
+    body = f"{peer} bounced {message.id}: {why}. {result}"
+    yield from mail.notify(ctx, message.author, "Not delivered", body)
+
+
+def participants_on(ctx: Context, peer: str, thread: str) -> list[threads.Member]:
+    members = threads.members(ctx.view, thread).values()
+    return [one for one in members if one.participant and one.agent.endswith(f"@{peer}")]
 
 
 def move(kind: str, link: str, ctx: Context, data: Received) -> Decision[None]:
     """Another operator's `resume` gives turns to its own agents, and none to this board's."""
-    thread = threads.find(ctx.view, queries.linked_thread(ctx.view, data["peer"], link) or "")
-    if thread is None or thread.turns is None or thread.state == "closed":
+    peer = data["peer"]
+    thread = threads.find(ctx.view, queries.linked_thread(ctx.view, peer, link) or "")
+    if thread is None or thread.state == "closed" or not (theirs := participants_on(ctx, peer, thread.id)):
         return
-    participants = [one.agent for one in threads.members(ctx.view, thread.id).values() if one.participant]
-    theirs = [name for name in participants if name.endswith(f"@{data['peer']}")]
+    audience = [one.agent for one in threads.members(ctx.view, thread.id).values() if one.participant]
     data["thread"], about = thread.id, mail_events.about(thread.id)
-    if theirs and kind == "resume":
-        yield threads.RENEWED({"thread": thread.id, "agents": theirs}, about=about, audience=participants)
-    elif theirs and thread.state == "active":
-        yield threads.PAUSED({"thread": thread.id}, about=about, audience=participants)
+    if kind == "pause" and thread.state == "active":
+        yield threads.PAUSED({"thread": thread.id}, about=about, audience=audience)
+    # Each renewal takes a message since the last, so `mail.per_hour` bounds these notices too.
+    elif kind == "resume" and (spent := [one.agent for one in theirs if one.said]):
+        yield threads.RENEWED({"thread": thread.id, "agents": spent}, about=about, audience=audience)
+        if thread.state != "active":
+            body = (
+                f"The operator of {peer} has resumed thread {thread.id}, which is still {thread.state} here. "
+                f"For your agents to go on too, run `tallyboard thread resume {thread.id}`."
+            )
+            yield from mail.notify(ctx, access.OPERATOR, "A thread waits for you", body)
 
 
 class Receipt(NamedTuple):

@@ -20,9 +20,8 @@ def queue(ctx: Context, peer: str, item: Item) -> Decision[None]:
     yield events.QUEUED(data, about=about, audience=AUDITORS if item["kind"] == "bounce" else [ctx.agent])
 
 
-def _standing(ctx: Context, board: str) -> access.Standing | None:
-    peer = queries.every(ctx.view).get(board)
-    return None if peer is None else "current" if peer.is_current else "removed"
+def _standings(ctx: Context) -> dict[str, access.Standing]:
+    return {one.name: "current" if one.is_current else "removed" for one in queries.every(ctx.view).values()}
 
 
 def _peers(ctx: Context, event: Event[Any], names: Iterable[str]) -> list[str]:
@@ -74,5 +73,5 @@ POLICY = Policy(
         threads.PAUSED: _paused,
         threads.RESUMED: _resumed,
     },
-    provides=(access.OTHER_BOARDS.provide(_standing),),
+    provides=(access.OTHER_BOARDS.provide(_standings),),
 )

@@ -60,6 +60,12 @@ def _marked(db: Db, event: Event[events.Marked]) -> None:
     db.run(sql, _message(db, event.data["id"]).seq, event.actor)
 
 
+def _bounced(db: Db, event: Event[events.Bounced]) -> None:
+    seq = _message(db, event.data["id"]).seq
+    sql = "UPDATE deliveries SET owed_to = NULL, waiting = 0 WHERE seq = ? AND agent = ?"
+    db.many(sql, [(seq, agent) for agent in event.data["missed"]])
+
+
 def _dump(view: View) -> Iterator[dict[str, Any]]:
     for message in map(queries.message, view.stream(f"{queries.SELECT} ORDER BY m.seq")):
         deliveries = [
@@ -85,7 +91,7 @@ PROJECTION = Projection(
     name="mail",
     version=2,
     tables=_TABLES,
-    apply={events.SENT: _sent, events.COPIED: _copied, events.MARKED: _marked},
+    apply={events.SENT: _sent, events.COPIED: _copied, events.MARKED: _marked, events.BOUNCED: _bounced},
     dump=_dump,
     cache=queries.CACHE,
 )

@@ -28,7 +28,7 @@ class Sent(TypedDict):
     turns: NotRequired[int]
     # Other boards' operators, who are no more participants than this one's.
     observers: NotRequired[list[str]]
-    # The wall time at which it was written on another board.
+    # When another board's agent wrote it. Or, for what follows that, a later time than this board's clock's.
     written_at: NotRequired[int]
     closes: NotRequired[bool]
     artifact: NotRequired[str]
@@ -45,12 +45,28 @@ class Marked(TypedDict):
     mark: Mark
 
 
+class Bounced(TypedDict):
+    peer: str
+    id: str
+    thread: str
+    reason: str
+    # Those who did not get it, and those of them whom that board does not know.
+    missed: list[str]
+    unknown: list[str]
+
+
+def _bounced(d: Bounced) -> str:
+    why = f"it has no {listing(d['unknown'])}" if d["unknown"] else d["reason"]
+    return f"bounced {d['id']}: {why}"
+
+
 SENT = EventType[Sent](
     "mail.sent", describe=lambda d: f"wrote to {listing(d['to']) or 'others'} in {d['thread']}"
 )
 # An event is visible whole or not at all, so each Bcc is one of its own.
 COPIED = EventType[Copied]("mail.copied", describe=lambda d: f"sent {d['to']} a blind copy in {d['thread']}")
 MARKED = EventType[Marked]("mail.marked", wakes=False, describe=lambda d: f"marked {d['id']} {d['mark']}")
+BOUNCED = EventType[Bounced]("mail.bounced", wakes=False, guarded=False, describe=_bounced)
 
 
 def about(thread: str) -> str:

@@ -26,6 +26,10 @@ class Message(NamedTuple):
         return self.data["id"]
 
     @property
+    def written_at(self) -> int:
+        return self.data.get("written_at", self.at)
+
+    @property
     def parties(self) -> list[str]:
         """Everyone who is openly on it."""
         return list(dict.fromkeys((self.author, *self.data["recipients"])))

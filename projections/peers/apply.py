@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tallyboard.kernel import Db, Event, Projection, Table, View, compact
+from tallyboard.projections.mail import events as mail
 from tallyboard.projections.peers import events, queries
 
 _ID_BYTES = 16
@@ -78,7 +79,7 @@ def _delivered(db: Db, event: Event[events.Delivered]) -> None:
     db.run(sql, event.data["number"], event.data["signed_at"], event.data["peer"])
 
 
-def _bounced(db: Db, event: Event[events.Bounced]) -> None:
+def _bounced(db: Db, event: Event[mail.Bounced]) -> None:
     sql = "UPDATE mail_outbox SET bounced = 1 WHERE peer = ? AND message = ?"
     db.run(sql, event.data["peer"], event.data["id"])
 
@@ -98,7 +99,7 @@ PROJECTION = Projection(
         events.QUEUED: _queued,
         events.RECEIVED: _received,
         events.DELIVERED: _delivered,
-        events.BOUNCED: _bounced,
+        mail.BOUNCED: _bounced,
     },
     dump=_dump,
     cache=queries.CACHE,

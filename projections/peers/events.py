@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from tallyboard.kernel import EventType, listing
+from tallyboard.kernel import EventType
 
 Kind = Literal["message", "ack", "bounce", "pause", "resume"]
 # The codes of the refusals that a message can bounce with.
@@ -62,13 +62,6 @@ class Delivered(TypedDict):
     signed_at: int
 
 
-class Bounced(TypedDict):
-    peer: str
-    id: str
-    reason: Reason
-    unknown: NotRequired[list[str]]
-
-
 def _queued(d: Queued) -> str:
     what = {
         "message": d.get("id"),
@@ -83,11 +76,6 @@ def _received(d: Received) -> str:
     return f"sent envelope {d['number']}{outcome}"
 
 
-def _bounced(d: Bounced) -> str:
-    why = f"it has no {listing(d['unknown'])}" if "unknown" in d else d["reason"]
-    return f"bounced {d['id']}: {why}"
-
-
 ADDED = EventType[Added]("mail.peer_added", describe=lambda d: f"added the peer {d['peer']}")
 REMOVED = EventType[Removed]("mail.peer_removed", describe=lambda d: f"removed the peer {d['peer']}")
 QUEUED = EventType[Queued]("mail.queued", wakes=False, guarded=False, describe=_queued)
@@ -98,7 +86,6 @@ DELIVERED = EventType[Delivered](
     guarded=False,
     describe=lambda d: f"signed for the envelopes up to {d['number']}",
 )
-BOUNCED = EventType[Bounced]("mail.bounced", wakes=False, guarded=False, describe=_bounced)
 
 
 def about(peer: str) -> str:

@@ -11,7 +11,7 @@ from tallyboard.board.operations.mail.read import THREAD_COLUMNS
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.workspace import input_files
 from tallyboard.board.workspace.locate import locate
-from tallyboard.board.workspace.worklog import Worklog, entry
+from tallyboard.board.workspace.worklog import Worklog, entry, missing
 from tallyboard.kernel import Refusal, limits
 from tallyboard.policies.access import OPERATOR
 from tallyboard.transports.cli import output
@@ -152,7 +152,9 @@ async def show(run: Invocation, thread_id: str) -> None:
 async def resume(run: Invocation, thread_id: str, body: str | None) -> None:
     """Let a paused thread go on, with all its turns."""
     reply = await run.ask("resume_thread", thread=thread_id, body=body)
-    run.show(reply, f"Thread {thread_id} is {reply['state']}.")
+    others = ", ".join(reply.get("not_resumed", ()))
+    rest = f" Only their own operator gives new turns to {others}." if others else ""
+    run.show(reply, f"Thread {thread_id} is {reply['state']}.{rest}")
 
 
 @command()
@@ -197,15 +199,14 @@ async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool,
         if out is not None:
             location = locate(run.location, run.place)
             log = stack.enter_context(Worklog(out, thread_id, now["board"], location, force))
-        last = count = 0
+        messages: list[dict[str, Any]] = []
+        count = 0
         while True:
-            last = log.last_seq() if log else last
             head: dict[str, Any] = {}
-            arguments = {"thread": thread_id, "page": f"m{last + 1}.0"}
-            async for message in _whole_messages(run, dispatcher, "read_mail", arguments, head):
-                last = int(message["id"][1:])
-                if message.get("aside"):
-                    continue
+            before = [int(message["id"][1:]) for message in messages]
+            arguments = {"thread": thread_id, "page": f"m{max(before, default=0) + 1}.0"}
+            messages += [one async for one in _whole_messages(run, dispatcher, "read_mail", arguments, head)]
+            for message in missing(messages, log.written() if log else {*before}):
                 count += 1
                 if log:
                     log.append(message, subject)

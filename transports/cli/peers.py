@@ -51,7 +51,7 @@ def _why(marks: Mapping[str, Any]) -> str:
         )
     if marks["is_holding"]:
         return "A rate there, such as mail.per_hour, delays it."
-    return "Its receipt has not come. Both boards must sync."
+    return "Its receipt has not come. Both boards must sync, and it must still have this one as a peer."
 
 
 async def _own_key(run: Invocation, board: Dispatcher) -> tuple[str, str]:
@@ -81,7 +81,10 @@ async def key(run: Invocation) -> None:
 @click.argument("public_key", metavar="KEY")
 @click.option("--via", required=True, metavar="FOLDER|URL", help="A folder that both sync, or its server.")
 @click.option("--share-spend", is_flag=True, help="Tell it this board's total tokens and cost.")
-async def add(run: Invocation, name: str, public_key: str, via: str, share_spend: bool) -> None:
+@click.option("--secured-by", type=click.Choice(["network"]), help="Allow http:// on a private network.")
+async def add(
+    run: Invocation, name: str, public_key: str, via: str, share_spend: bool, secured_by: str | None
+) -> None:
     """Exchange mail with the board that has KEY, whose agents are then AGENT@NAME.
 
     \f
@@ -90,7 +93,7 @@ async def add(run: Invocation, name: str, public_key: str, via: str, share_spend
     """
     from tallyboard.board.peers.sync import Syncer
 
-    route = Route(keys.parse(public_key), routes.parse(via))
+    route = Route(keys.parse(public_key), routes.parse(via, is_network_private=bool(secured_by)))
     async with run.open_here() as board:
         board_id, own = await _own_key(run, board)
         if own == route.key:
@@ -109,8 +112,6 @@ async def add(run: Invocation, name: str, public_key: str, via: str, share_spend
                 "Mail in the folder is signed, not encrypted: whoever can open the folder can read it."
             )
 
-    if routes.is_in_the_clear(route.via):
-        output.warn("Over http:// anyone on the network can read the mail. Use it only on a private one.")
     run.show(reply | {"own_key": own}, for_people)
 
 

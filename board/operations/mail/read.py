@@ -34,7 +34,7 @@ from tallyboard.kernel import (
     load_artifact,
     read_text,
 )
-from tallyboard.policies import mail
+from tallyboard.policies import access, mail
 from tallyboard.policies import threads as thread_rules
 from tallyboard.projections import threads
 from tallyboard.projections.mail import queries
@@ -81,7 +81,6 @@ def _fields(ctx: Context, message: Message, text: Any, in_thread: bool) -> Messa
     data, sees_all = message.data, ctx.caller.scope.audits
     own = queries.delivery(ctx.view, message.seq, ctx.agent)
     others = queries.deliveries(ctx.view, message.seq) if sees_all or message.author == ctx.agent else []
-    written_at = data.get("written_at", message.at)
     state = None if in_thread else threads.get(ctx.view, message.thread).state
     return compact(
         MessageRow(
@@ -98,8 +97,9 @@ def _fields(ctx: Context, message: Message, text: Any, in_thread: bool) -> Messa
             off_topic=maybe(text.get("off_topic", ERASED) if data.get("off_topic") else None),
             need_ack=maybe(data.get("need_ack")),
             unacknowledged=maybe([one.agent for one in others if not one.acknowledged]),
-            age_s=max(0, ctx.wall_ms - written_at) // 1000,
-            at=maybe(written_at if sees_all else None),
+            age_s=max(0, ctx.wall_ms - message.written_at) // 1000,
+            at=maybe(message.written_at if sees_all else None),
+            arrived_at=maybe(message.at if sees_all and access.elsewhere(ctx, message.author) else None),
             aside=maybe(data.get("aside") if sees_all else None),
         )
     )

@@ -25,6 +25,8 @@ class MessageRow(MessageHeader, total=False):
     unread: list[str]
     age_s: int
     at: int
+    # Only of a message from another board.
+    arrived_at: int
     aside: bool
     body: str
 
@@ -57,6 +59,8 @@ class SayReply(BaseReply, total=False):
 class ThreadStateReply(BaseReply):
     thread: str
     state: str
+    # Agents of another board, whose turns only their own operator gives back.
+    not_resumed: NotRequired[list[str]]
 
 
 class ThreadRow(TypedDict):

@@ -97,10 +97,13 @@ def _said(ctx: Context, message: Outgoing, posted: Posted) -> Reply[SayReply]:
     return Reply(head)
 
 
-def _thread_state(ctx: Context, arguments: ThreadArguments, outcome: None) -> Reply[ThreadStateReply]:
-    return Reply(
-        ThreadStateReply(thread=arguments.thread, state=threads.get(ctx.view, arguments.thread).state)
-    )
+def _thread_state(
+    ctx: Context, arguments: ThreadArguments, kept: list[str] | None
+) -> Reply[ThreadStateReply]:
+    head = ThreadStateReply(thread=arguments.thread, state=threads.get(ctx.view, arguments.thread).state)
+    if kept:
+        head["not_resumed"] = kept
+    return Reply(head)
 
 
 SAY = Command(
@@ -144,7 +147,7 @@ RESUME = Command(
     right="operate",
     tool_sets=(),
     policy="threads",
-    decide=lambda ctx, a: thread_rules.resume(ctx, a.thread, Outgoing({"body": a.body or "Resumed. Go on."})),
+    decide=lambda ctx, a: thread_rules.resume(ctx, a.thread, a.body),
     answer=_thread_state,
 )
 CLOSE = Command(

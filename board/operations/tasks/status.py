@@ -246,7 +246,7 @@ STATUS = Query(
     "and, for the operator and auditors, `paused_threads`. Planners and auditors also get "
     "`needs_person`, which counts each kind that `needs` lists, unless they filter by more than "
     "`topic`. The view "
-    "`agents` shows each one's `record`.",
+    "`agents` shows each one's `record`, and any `peers`.",
     arguments=StatusArguments,
     reply=StatusReply,
     right="read",

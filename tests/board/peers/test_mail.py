@@ -58,7 +58,7 @@ async def test_a_blind_copy_stays_blind_on_both_boards(pair):
 
 
 async def test_an_unknown_recipient_bounces_and_the_others_get_it(pair):
-    some = await pair.ann.say(to=["bob@away", "bbo@away"], body="One.")
+    some = await pair.ann.say(to=["bob@away", "bbo@away"], body="One.", need_ack=True)
     none = await pair.ann.say(to=["zed@away"], body="Two.")
     await pair.ann.say(to=["bob@away"], body="Three.")
     await pair.settle()
@@ -68,6 +68,19 @@ async def test_an_unknown_recipient_bounces_and_the_others_get_it(pair):
         f"away bounced {none['id']}: zed@away has not joined there. Nobody there has it.",
     ]
     assert await pair.home.owed() == await pair.away.owed() == []
+    assert (await pair.ann.read_mail())["unacknowledged"] == {some["id"]: ["bob@away"]}
+    await pair.ann.say(thread=some["thread"], body="To all.")
+    await pair.ann.say(reply_to=some["id"], body="To all again.")
+    await pair.ann.say(thread=some["thread"], to=["bbo@away"], body="It may have joined by now.")
+    assert [one["to"] for one in await pair.home.owed()] == [["bob@away"], ["bob@away"], ["bbo@away"]]
+
+
+async def test_agents_are_told_of_the_current_peers(pair):
+    for name in ("bob", "bob@awya"):
+        assert "are AGENT@away." in (await pair.ann.say(to=[name], body="Hello."))["message"]
+    assert "AGENT@away" in await pair.ann.text("status", view="agents")
+    await pair.home.operator.remove_peer(name="away")
+    assert "peers" not in await pair.ann.status(view="agents")
 
 
 @slow

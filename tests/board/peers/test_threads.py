@@ -2,6 +2,8 @@
 
 import pytest
 
+from tallyboard.board.workspace.worklog import missing
+
 pytestmark = pytest.mark.slow
 
 
@@ -18,10 +20,10 @@ async def opened(pair, turns=2, **more):
 
 
 async def both(pair, ours, theirs):
-    """The state on each board, once both are seen to have the same messages."""
+    """The state on each board, once both are seen to have the same worklog."""
     await pair.settle()
     shown = await pair.home.thread(ours), await pair.away.thread(theirs)
-    here, there = (sorted((one["at"], one["body"]) for one in side["messages"]) for side in shown)
+    here, there = ([(one["at"], one["body"]) for one in missing(side["messages"], ())] for side in shown)
     assert here == there
     assert await pair.home.events("mail.bounced") == await pair.away.events("mail.bounced") == []
     return tuple(side["state"] for side in shown)
@@ -56,13 +58,37 @@ async def test_messages_arrive_that_cross_a_close(pair):
 
 async def test_each_operator_gives_turns_only_to_its_own_agents(pair):
     ours, theirs = await opened(pair, turns=1)
-    await pair.home.operator.resume_thread(thread=ours)
+    assert (await pair.home.operator.resume_thread(thread=ours))["not_resumed"] == ["bob@away"]
     assert await both(pair, ours, theirs) == ("active", "paused")
+    (need,) = (one for one in (await pair.away.operator.needs())["needs"] if one["kind"] == "mail")
+    assert f"home has resumed thread {theirs}, which is still paused here" in need["text"]
     assert (await pair.bob.say(thread=theirs, body="Me too?"))["error"] == "paused"
     await pair.ann.say(thread=ours, body="Once more.")
     await pair.away.operator.resume_thread(thread=theirs)
     assert (await pair.bob.say(thread=theirs, body="And I."))["ok"]
     assert await both(pair, ours, theirs) == ("paused", "paused")
+
+
+@pytest.mark.parametrize("skew_s", [600, -600])
+async def test_an_answer_follows_its_question_whatever_the_clocks_say(pair, clock, skew_s):
+    async def at_bobs(*bodies):
+        clock.advance(skew_s)
+        await pair.away.sync()
+        thread = (await pair.away.mail("bob"))[0]["thread"]
+        for body in bodies:
+            await pair.bob.say(thread=thread, body=body)
+        await pair.away.sync()
+        clock.advance(1 - skew_s)
+        return thread
+
+    ours = (await pair.ann.say(to=["bob@away"], charter="Count", body="1"))["thread"]
+    for theirs_said, ours_said in ("23", "45"):
+        await pair.home.sync()
+        theirs = await at_bobs(theirs_said)
+        await pair.home.sync()
+        await pair.ann.say(thread=ours, body=ours_said)
+    await both(pair, ours, theirs)
+    assert [one["body"] for one in missing((await pair.away.thread(theirs))["messages"], ())] == [*"12345"]
 
 
 async def test_a_board_that_ignores_the_turns_is_bounced(pair, monkeypatch):
@@ -76,11 +102,13 @@ async def test_a_board_that_ignores_the_turns_is_bounced(pair, monkeypatch):
 
 
 async def test_a_charter_bounces_whole(pair):
-    await pair.ann.say(to=["bob@away", "zed@away"], charter="A", body="Lacks one.")
+    first = await pair.ann.say(to=["amy", "bob@away", "zed@away"], charter="A", body="Lacks one.")
+    await pair.amy.say(thread=first["thread"], body="Already on its way.")
     await pair.home.operator.say(to=["ann", "bob@away"], charter="A", turns=26, body="Too long.")
     await pair.settle()
     assert await pair.away.bodies("bob") == []
-    assert "zed@away has not joined there. Nobody" in (await pair.home.bodies("ann"))[-1]
+    assert "zed@away has not joined there. Nobody" in str(await pair.home.bodies("ann"))
+    assert (await pair.home.thread(first["thread"]))["state"] == "closed"
     assert "most turns" in (await pair.home.bodies("operator"))[-1]
 
 

@@ -1,5 +1,6 @@
 """`peer`, `outbox` and `report --peers`, and the processes that sync by themselves."""
 
+import asyncio
 import json
 from contextlib import AsyncExitStack
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tallyboard.board.peers import background, envelopes, settings
+from tallyboard.board.peers import background, envelopes, routes, settings
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import limits
 from tallyboard.transports.http.server import bind, serving
@@ -16,7 +17,6 @@ from tests.support.certificates import Issuer
 from tests.support.clients import over_stdio
 from tests.support.peers import paired
 from tests.support.processes import next_line, started
-from tests.support.world import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +53,10 @@ def test_two_operators_pair_their_boards_and_see_the_same_worklog(bare_cli, cloc
     away("peer", "sync")
     theirs = json.loads(away("thread", "list", "--json"))["threads"][0]["thread"]
     away("call", "say", json.dumps({"thread": theirs, "body": "A dict."}), "--agent", "bob")
-    for board in (away, home, away):
+    clock.advance(1)
+    assert "new turns to bob@away" in home("thread", "resume", ours, "-m", "It crosses.")
+    home("worklog", ours, "--out", "log.md")
+    for board in (away, home, away, home):
         board("peer", "sync")
     assert home("outbox") == away("outbox") == "Nothing is owed."
 
@@ -65,7 +68,12 @@ def test_two_operators_pair_their_boards_and_see_the_same_worklog(bare_cli, cloc
         ]
 
     assert conversation(home("worklog", ours)) == conversation(away("worklog", theirs))
-    assert len(conversation(home("worklog", ours))) == 4
+    assert len(conversation(home("worklog", ours))) == 6
+    # A file is only appended to, so what crossed comes last there.
+    assert [json.loads(home("worklog", ours, "--out", "log.md", "--json"))["appended"] for _ in "12"] == [
+        1,
+        0,
+    ]
     assert "away  $1.50" in home("report", "--peers")
     assert "home  not shared" in away("report", "--peers")
     away("peer", "add", "home", home("peer", "key"), "--via", "shared")
@@ -86,11 +94,13 @@ def test_a_slip_in_adding_a_peer_is_named_and_adds_nothing(cli):
         (other[:-1], ".", "not a board's key"),
         (other, "missing", "no folder"),
         (other, "ftp://127.0.0.1", "no server's address"),
+        (other, "http://laptop.invalid", "in the clear"),
         (other, "https://ann:hunter2@127.0.0.1", "That is no server's address"),
     ):
         result = cli.run("peer", "add", "away", key, "--via", via)
         assert (result.exit_code, said in result.stderr) == (1, True), result.stderr
     assert cli.json("peer", "list")["peers"] == []
+    assert routes.parse("http://laptop.invalid/", is_network_private=True) == "http://laptop.invalid"
 
 
 async def test_no_agent_stores_the_private_key_or_the_folders_mail(pair):
@@ -123,14 +133,21 @@ async def test_mail_crosses_between_two_servers_over_https(pair, clock, tmp_path
         bodies = ["One.", "é" * 20_000, "Three."]
         for body in bodies:
             await pair.ann.say(to=["bob@away"], body=body)
-        await eventually(lambda: _has_unread(pair.bob, 3), 60)
+        await _slowly(lambda: _has_unread(pair.bob, 3))
         last = (await pair.away.events("mail.sent"))[-1]
         await pair.bob.say(reply_to=last.data["id"], body="Got them.")
-        await eventually(lambda: _has_unread(pair.ann, 1), 60)
-        await eventually(lambda: _is_settled(pair), 60)
+        await _slowly(lambda: _has_unread(pair.ann, 1))
+        await _slowly(lambda: _is_settled(pair))
         assert [one.text.get("body", bodies[1]) for one in await pair.away.events("mail.sent")][:3] == bodies
         assert pair.in_folder() == b""
         assert "is not trusted" in (await pair.home.sync())[0].trouble
+
+
+async def _slowly(condition):
+    """Other processes sync every two seconds, so looking more often only takes their time."""
+    async with asyncio.timeout(60):
+        while not await condition():
+            await asyncio.sleep(0.2)
 
 
 async def _has_unread(agent, count):
@@ -172,6 +189,6 @@ async def test_the_route_takes_only_a_current_peers_envelopes(pair, clock, monke
 async def test_mcp_and_supervise_sync_by_themselves(pair, clock):
     async with started(clock, "supervise", "--board", pair.away.location), over_stdio(pair.home) as model:
         await model.say(agent="ann", to=["bob@away"], body="Anyone?")
-        await eventually(lambda: _has_unread(pair.bob, 1), 60)
+        await _slowly(lambda: _has_unread(pair.bob, 1))
         await pair.bob.say(to=["ann@home"], body="Here.")
-        await eventually(lambda: _has_unread(pair.ann, 1), 60)
+        await _slowly(lambda: _has_unread(pair.ann, 1))

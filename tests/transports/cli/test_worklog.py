@@ -64,7 +64,7 @@ def test_a_write_that_was_cut_at_any_byte_is_completed(monkeypatch):
 
     def catch_up():
         with Worklog(LOG, "th1", "board") as log:
-            for seq in range(log.last_seq() + 1, 3):
+            for seq in sorted({1, 2} - log.written()):
                 log.append(message(seq), "s")
         return LOG.read_bytes()
 
