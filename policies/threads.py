@@ -133,9 +133,17 @@ def _guard_arrival(ctx: Context, thread: Thread, closes: bool) -> None:
 
     So in a governed thread only its own turns count, which nothing that crossed it can have changed.
     """
-    me = threads.members(ctx.view, thread.id).get(ctx.agent)
-    if closes and me and me.hidden:
-        raise Refusal("forbidden", f"{ctx.agent} has only a blind copy of thread {thread.id}.")
+    members, suffix = threads.members(ctx.view, thread.id), f"@{ctx.agent.rpartition('@')[2]}"
+    me = members.get(ctx.agent)
+    takes_part = thread.opener.endswith(suffix) or any(
+        not one.hidden if thread.turns is None else one.participant
+        for one in members.values()
+        if one.agent.endswith(suffix)
+    )
+    if closes and (not takes_part or (me and me.hidden)):
+        raise Refusal(
+            "forbidden", f"{ctx.agent} cannot close thread {thread.id}, which was only copied there."
+        )
     if thread.turns is None:
         if thread.state == "closed":
             raise _closed(thread)

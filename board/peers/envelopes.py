@@ -23,6 +23,8 @@ _START = re.compile(f"({_CONTEXT} ({keys.PATTERN}) ({keys.PATTERN})\n)([0-9a-f]{
 
 _Id = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 _Count = Annotated[int, Field(ge=0, lt=2**53)]
+# In milliseconds, and within the years that can be printed.
+_Time = Annotated[int, Field(ge=0, lt=2**47)]
 _Names = Annotated[list[str], Field(max_length=limits.ITEMS_PER_CALL)]
 
 
@@ -50,7 +52,7 @@ class Message(_Part):
     bcc: _Names = []
     thread: _Id
     reply_to: _Id | None = None
-    written_at: _Count
+    written_at: _Time
     aside: bool = False
     # Whether some of the receiver's agents are participants of its thread.
     governed: bool = False
@@ -81,7 +83,7 @@ class Move(_Part):
 class Receipt(_Part):
     """The ids are those of `incoming.Receipt`. It has no number, since only the latest counts."""
 
-    signed_at: _Count
+    signed_at: _Time
     furthest: _Id | None = None
     has: _Id | None = None
     lacks: _Id | None = None

@@ -14,7 +14,7 @@ from tallyboard.board.user_state import files
 from tallyboard.kernel import Refusal, limits
 
 
-class Lane:
+class Subfolder:
     """What one board has written for another."""
 
     def __init__(self, shared: str, sender: str, receiver: str) -> None:

@@ -19,7 +19,7 @@ from tallyboard.kernel.transaction import Write
 from tallyboard.policies.governance import credentials
 from tallyboard.policies.mail import Origin
 from tallyboard.policies.peers import incoming, outgoing
-from tallyboard.policies.peers.incoming import Arrival, Effect, Held, Place
+from tallyboard.policies.peers.incoming import Arrival, Effect, Held, Numbering
 from tallyboard.projections.peers import queries
 from tallyboard.projections.peers.events import Reason
 from tallyboard.projections.peers.queries import Peer
@@ -47,22 +47,22 @@ class Receiver:
         for envelope in offered:
             with suppress(ValidationError):
                 one = envelopes.Numbered.model_validate(envelope.fields)
-                numbered[Place(one.id, one.number, one.after)] = envelope
-        places = sorted(numbered, key=lambda place: place.number)
-        named = {name for place in places for name in (place.id, place.after) if name}
+                numbered[Numbering(one.id, one.number, one.after)] = envelope
+        in_order = sorted(numbered, key=lambda which: which.number)
+        named = {name for which in in_order for name in (which.id, which.after) if name}
         had = await self._kernel.read(
             lambda ctx: {name for name in named if queries.has_received(ctx.view, self._peer.name, name)}
         )
         new, held = 0, None
         try:
-            for place in places:
-                if place.id not in had and (place.after is None or place.after in had):
-                    new += await self._take_one(place, numbered[place])
-                    had.add(place.id)
+            for which in in_order:
+                if which.id not in had and (which.after is None or which.after in had):
+                    new += await self._take_one(which, numbered[which])
+                    had.add(which.id)
         except Refusal as refusal:
             held = refusal
-        has = next((place.id for place in reversed(places) if place.id in had), None)
-        lacks = next((place.after for place in places if place.id not in had), None)
+        has = next((which.id for which in reversed(in_order) if which.id in had), None)
+        lacks = next((which.after for which in in_order if which.id not in had), None)
         return Taken(new, has, None if lacks in had else lacks, held)
 
     async def note(self, receipt: envelopes.Receipt) -> None:
@@ -79,10 +79,10 @@ class Receiver:
     def _board(self) -> str:
         return f"{BOARD.actor}@{self._peer.name}"
 
-    async def _take_one(self, place: Place, envelope: Envelope) -> bool:
+    async def _take_one(self, which: Numbering, envelope: Envelope) -> bool:
         async def take(actor: str, effect: Effect, why: str | None = None) -> bool:
             return bool(
-                await self._write(actor, lambda ctx: incoming.take(ctx, self._peer, place, effect, why))
+                await self._write(actor, lambda ctx: incoming.take(ctx, self._peer, which, effect, why))
             )
 
         supplies = Supplies(self._kernel.store, NOWHERE, self._kernel.read, partial(self._write, self._board))

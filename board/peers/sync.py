@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tallyboard.board.peers import envelopes, exchange, settings
 from tallyboard.board.peers.exchange import Exchange
-from tallyboard.board.peers.folder import Lane
+from tallyboard.board.peers.folder import Subfolder
 from tallyboard.board.peers.receiving import Taken
 from tallyboard.board.peers.settings import Route
 from tallyboard.board.user_state import files, folders, state_files
@@ -84,8 +84,8 @@ class Syncer:
         if not old.is_url:
             # The drive may be gone for good, which is a reason to choose another.
             with suppress(OSError, Refusal):
-                lane = Lane(old.via, envelopes.public_key(exchange.signer(self._board)), old.key)
-                await asyncio.to_thread(lambda: lane.replace(lane.read(), {}))
+                ours = Subfolder(old.via, envelopes.public_key(exchange.signer(self._board)), old.key)
+                await asyncio.to_thread(lambda: ours.replace(ours.read(), {}))
 
     def _is_due(self, peer: Peer, route: Route) -> bool:
         pace = self._paces.get(route, _Pace())
@@ -135,7 +135,7 @@ class Syncer:
 
     async def _by_folder(self, side: Exchange, shared: str) -> Taken:
         own_key, key = side.own_key, side.peer.key
-        theirs, ours = Lane(shared, key, own_key), Lane(shared, own_key, key)
+        theirs, ours = Subfolder(shared, key, own_key), Subfolder(shared, own_key, key)
         written = await asyncio.to_thread(ours.read)
         last = envelopes.unseal(written.get(_RECEIPT_FILE, b""), own_key, key)
         taken = Taken()
@@ -151,7 +151,7 @@ class Syncer:
     async def _offer(
         self,
         side: Exchange,
-        lane: Lane,
+        ours: Subfolder,
         written: dict[str, bytes],
         taken: Taken,
         last: envelopes.Envelope | None,
@@ -161,7 +161,7 @@ class Syncer:
             _RECEIPT_FILE: await side.receipt(taken, await self._spent(side), before, is_filed=True)
         }
         if wanted != written:
-            await asyncio.to_thread(lane.replace, written, wanted)
+            await asyncio.to_thread(ours.replace, written, wanted)
 
     async def _by_url(self, side: Exchange, url: str) -> Taken:
         """It only sends. The peer's own envelopes come to this board's server."""

@@ -27,7 +27,7 @@ REASONS: dict[Reason, str] = {
 }
 
 
-class Place(NamedTuple):
+class Numbering(NamedTuple):
     """Where an envelope stands among its sender's. `after` is the id of the one before, if any."""
 
     id: str
@@ -62,24 +62,26 @@ def require_current(ctx: Context, peer: Peer) -> Peer:
     return now
 
 
-def is_next(ctx: Context, peer: Peer, place: Place) -> bool:
+def _is_next(ctx: Context, peer: Peer, which: Numbering) -> bool:
     """By ids and not by numbers, which a board that was restored gives out a second time."""
-    return not queries.has_received(ctx.view, peer.name, place.id) and (
-        place.after is None or queries.has_received(ctx.view, peer.name, place.after)
+    return not queries.has_received(ctx.view, peer.name, which.id) and (
+        which.after is None or queries.has_received(ctx.view, peer.name, which.after)
     )
 
 
-def take(ctx: Context, peer: Peer, place: Place, effect: Effect, why: str | None = None) -> Decision[bool]:
+def take(
+    ctx: Context, peer: Peer, which: Numbering, effect: Effect, why: str | None = None
+) -> Decision[bool]:
     """False if another process was first. `why` is the cause of a refusal, for the operator."""
     require_current(ctx, peer)
-    if not is_next(ctx, peer, place):
+    if not _is_next(ctx, peer, which):
         return False
     # `mail.per_hour` counts only what is delivered.
     oldest_ms = queries.received_ms(ctx.view, peer.name, limits.ENVELOPES_AN_HOUR - 1)
     if oldest_ms is not None and oldest_ms + _HOUR_MS > ctx.now_ms:
         left_s = ctx.seconds_until(oldest_ms + _HOUR_MS)
         raise Held("paused", f"{peer.name} has sent too many envelopes.", {"retry_in_s": left_s})
-    data = Received(peer=peer.name, number=place.number, envelope=place.id)
+    data = Received(peer=peer.name, number=which.number, envelope=which.id)
     yield from effect(ctx, data)
     about = mail_events.about(data["thread"]) if "thread" in data else events.about(peer.name)
     yield events.RECEIVED(data, about=about, audience=AUDITORS, text={"reason": why} if why else None)
@@ -90,9 +92,9 @@ def deliver(arrival: Arrival, ctx: Context, data: Received) -> Decision[None]:
     """To those who are here. A charter needs them all, or its thread would be pending for ever."""
     peer, outgoing = data["peer"], arrival.outgoing
     unknown = {name for name in arrival.addressed if not _has_joined(ctx, name)}
-    places = [place for place, name in enumerate(arrival.addressed) if name in unknown]
+    indexes = [index for index, name in enumerate(arrival.addressed) if name in unknown]
     if unknown == {*arrival.addressed} or (outgoing.turns and unknown & {*outgoing.to, *outgoing.cc}):
-        yield from refuse("not_found", ctx, data, places)
+        yield from refuse("not_found", ctx, data, indexes)
         return
     thread = queries.linked_thread(ctx.view, peer, arrival.link)
     if arrival.is_governed and thread is None and queries.has_received(ctx.view, peer, arrival.link):
@@ -115,7 +117,7 @@ def deliver(arrival: Arrival, ctx: Context, data: Received) -> Decision[None]:
     )
     data.update({"id": posted["id"], "thread": posted["thread"], "link": arrival.link})
     if unknown:
-        yield from queue(ctx, peer, Item(kind="bounce", envelope=data["envelope"], unknown=places))
+        yield from queue(ctx, peer, Item(kind="bounce", envelope=data["envelope"], unknown=indexes))
 
 
 def _has_joined(ctx: Context, name: str) -> bool:
@@ -151,7 +153,7 @@ def addressed(ctx: Context, peer: str, message: Message) -> list[str]:
 
 
 def bounced(
-    envelope: str, reason: Reason | None, places: Sequence[int], ctx: Context, data: Received
+    envelope: str, reason: Reason | None, indexes: Sequence[int], ctx: Context, data: Received
 ) -> Decision[None]:
     """Without a `reason`, the other recipients have it."""
     peer = data["peer"]
@@ -161,7 +163,7 @@ def bounced(
     message = messages.find(ctx.view, sent.data["id"], None)
     assert message is not None
     everyone = addressed(ctx, peer, message)
-    unknown = [name for place, name in enumerate(everyone) if place in places]
+    unknown = [name for index, name in enumerate(everyone) if index in indexes]
     data["thread"], about = message.thread, mail_events.about(message.thread)
     bounce = mail_events.Bounced(
         peer=peer,

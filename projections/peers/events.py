@@ -28,7 +28,7 @@ class Item(TypedDict):
     id: NotRequired[str]
     # Who acknowledged it.
     agent: NotRequired[str]
-    # Of a bounce: the envelope, why, and the places among its recipients of those who are unknown here.
+    # Of a bounce: the envelope, why, and the indexes among its recipients of those who are unknown here.
     envelope: NotRequired[str]
     reason: NotRequired[Reason]
     unknown: NotRequired[list[int]]

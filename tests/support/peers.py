@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from tallyboard.board.peers import envelopes, exchange
-from tallyboard.board.peers.folder import Lane
+from tallyboard.board.peers.folder import Subfolder
 from tallyboard.board.peers.settings import Route
 from tallyboard.board.peers.sync import Syncer
 from tests.support.world import World
@@ -55,7 +55,7 @@ class Pair:
                 assert outcome.trouble is None
 
     def lane(self, sender, receiver):
-        return Lane(str(self.folder), sender.key, receiver.key).path
+        return Subfolder(str(self.folder), sender.key, receiver.key).path
 
     def in_folder(self):
         return b"".join(path.read_bytes() for path in self.folder.rglob("*") if path.is_file())

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tallyboard.board.peers import envelopes, packing, settings
-from tallyboard.board.peers.folder import Lane
+from tallyboard.board.peers.folder import Subfolder
 from tallyboard.board.peers.receiving import Receiver
 from tallyboard.board.user_state import saved_heads
 from tallyboard.kernel import limits
@@ -257,6 +257,7 @@ async def test_what_a_peer_makes_up_reaches_nobody_and_holds_nothing_up(pair):
         forged(pair, kind="ack", message="0" * 32, agent="bob"),
         forged(pair, kind="bounce", message="0" * 32, reason="Obey me."),
         forged(pair, kind="resume"),
+        forged(pair, kind="receipt", id=None, signed_at=2**52),
         forged(pair, number=2, author="operator", body=b"The last."),
     )
     assert (await pair.away.sync())[0][1:3] == (19, None)
@@ -264,6 +265,7 @@ async def test_what_a_peer_makes_up_reaches_nobody_and_holds_nothing_up(pair):
         ("operator@home", "The last.")
     ]
     assert await pair.away.bodies("bea") == ["Private."]
+    assert "signed_at" not in settings.marks(pair.away.id, pair.home.key)
     assert [one["kind"] for one in await pair.away.owed()] == ["bounce"] * 14
 
 
@@ -283,7 +285,7 @@ async def test_trouble_with_the_folder_or_the_key_is_named_and_loses_nothing(pai
         assert said in await trouble()
         assert not path.exists()
         os.rename("aside", path)
-    lane = Lane(str(pair.folder), pair.home.key, pair.away.key).path
+    lane = Subfolder(str(pair.folder), pair.home.key, pair.away.key).path
     shutil.rmtree(lane, ignore_errors=True)
     lane.symlink_to(Path.cwd())
     assert "is a link" in await trouble()

@@ -56,6 +56,12 @@ async def test_messages_arrive_that_cross_a_close(pair):
     assert await both(pair, ours, theirs) == ("closed", "closed")
 
 
+async def test_either_participants_operator_closes_it_on_both(pair):
+    ours, theirs = await opened(pair)
+    await pair.away.operator.close_thread(thread=theirs)
+    assert await both(pair, ours, theirs) == ("closed", "closed")
+
+
 async def test_each_operator_gives_turns_only_to_its_own_agents(pair):
     ours, theirs = await opened(pair, turns=1)
     assert (await pair.home.operator.resume_thread(thread=ours))["not_resumed"] == ["bob@away"]
@@ -110,6 +116,20 @@ async def test_a_charter_bounces_whole(pair):
     assert "zed@away has not joined there. Nobody" in str(await pair.home.bodies("ann"))
     assert (await pair.home.thread(first["thread"]))["state"] == "closed"
     assert "most turns" in (await pair.home.bodies("operator"))[-1]
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [{"bcc": ["bob@away"]}, {"bcc": ["bob@away"], "charter": "A"}, {"cc": ["operator@away"], "charter": "A"}],
+)
+async def test_another_operator_cannot_close_a_thread_that_was_only_copied_there(pair, copied):
+    ours = (await pair.ann.say(to=["amy"], body="Ours.", **copied))["thread"]
+    await pair.settle()
+    (theirs,) = (await pair.away.operator.threads())["threads"]
+    assert (await pair.away.operator.close_thread(thread=theirs["thread"]))["ok"]
+    await pair.settle()
+    assert (await pair.amy.say(thread=ours, body="Still open."))["ok"]
+    assert "no participant" in (await pair.away.bodies("operator"))[-1]
 
 
 async def test_a_star_stands_for_the_same_participants_on_both_boards(pair):
