@@ -56,6 +56,25 @@ def pi(program):
         finish("Second letter")
 
 
+def pi_interrupted(program):
+    """Escape during a waiting claim, then mail and a task, then a new conversation."""
+    with started(program, "--mode", "rpc", "--model", "local/any") as client:
+
+        def ask(kind, awaited, **fields):
+            print(json.dumps({"type": kind, **fields}), file=client.stdin, flush=True)
+            next(line for line in client.stdout if awaited in line)
+
+        ask("prompt", '"tool_execution_start"', message="Hello")
+        time.sleep(2)
+        ask("abort", '"command":"abort"')
+        send("First letter")
+        subprocess.run([TALLYBOARD, "task", "add", "Late"], check=True)
+        time.sleep(3)
+        assert "letter" not in said(), "Mail started a turn."
+        ask("new_session", '"command":"new_session"')
+        ask("prompt", '"agent_end"', message="Anew")
+
+
 def opencode(program):
     """In Plan: a turn that ends with a task held, then mail, then another prompt."""
     is_second = "opencode v2" in subprocess.check_output([program, "--version"], text=True)
@@ -73,4 +92,4 @@ def opencode(program):
 
 
 if __name__ == "__main__":
-    {"pi": pi, "opencode": opencode}[sys.argv[1]](sys.argv[2])
+    {"pi": pi, "pi_interrupted": pi_interrupted, "opencode": opencode}[sys.argv[1]](sys.argv[2])

@@ -142,3 +142,21 @@ def test_pi_has_no_tools_of_the_board_in_another_project(box):
         False,
         False,
     )
+
+
+@pytest.mark.parametrize("client", ["pi 1", "pi 0"])
+def test_escape_in_pi_ends_a_waiting_claim_and_a_new_conversation_has_the_tools(box, client):
+    folder = prepare(box, client)
+    box.tallyboard("call", "claim_task", "{}", "--agent", "ann")
+    script = {"Hello": [board(client, "claim_task", {"wait_s": 50})], "Anew": [board(client, "status", {})]}
+    said = play(
+        box,
+        folder,
+        script,
+        sys.executable,
+        SCRIPTED.with_name("sittings.py"),
+        "pi_interrupted",
+        program(box, client),
+    )
+    assert [words for words in (GOAL, "tool_result", "Late") if words not in said["Anew"]] == []
+    assert json.loads(box.tallyboard("task", "show", "t2", "--json"))["task"]["state"] == "ready"

@@ -363,7 +363,9 @@ async def _mcp(subject: Subject) -> Findings:
         try:
             said = await handshake.over_stdio(subject.location, one.server, subject.place.root, one.variables)
         except Refusal as refusal:
-            said = f"As {one.client} starts it: {refusal.for_shell()} Check any changes of yours in {one.path}."
+            said = (
+                f"As {one.client} starts it: {refusal.for_shell()} Check any changes of yours in {one.path}."
+            )
             yield Finding("mcp", "fail", said, subject.command(f"install --client {one.client}"))
         else:
             yield Finding("mcp", "ok", f"As {one.client} starts it, it speaks {said}, and answered a call.")
