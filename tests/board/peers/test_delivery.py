@@ -229,6 +229,14 @@ async def test_only_a_signature_for_this_board_counts(pair):
     assert await pair.away.bodies("bob") == ["Hello."]
 
 
+async def test_a_gap_is_told_with_the_last_envelope_before_it(pair):
+    one, two, three = (digit * 32 for digit in "123")
+    raw = forged(pair, id=three, number=3, after=two), forged(pair, id=one)
+    (peer,) = await pair.away.kernel.read(lambda ctx: queries.current(ctx.view))
+    offered = [envelopes.unseal(each, pair.home.key, pair.away.key) for each in raw]
+    assert await Receiver(pair.away.kernel, peer).take(offered) == (1, one, two, None)
+
+
 @pytest.mark.slow
 async def test_processes_that_race_deliver_once_and_none_after_a_removal(pair):
     def checked():
