@@ -1,12 +1,11 @@
 """Whether a command runs in an agent's shell, and in whose."""
 
 import os
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from tallyboard.fleet.clients import processes
-from tallyboard.fleet.clients.hooks import delivery_state, socket_client
+from tallyboard.fleet.clients.hooks import delivery_state, naming, socket_client
 from tallyboard.fleet.clients.processes import Process
 
 # What clients set in the shells that their agents use.
@@ -63,7 +62,7 @@ def current_shell() -> Shell | None:
     script = shell.script if shell and not marked else ""
     if named := os.environ.get("TALLYBOARD_AGENT"):
         # Every conversation's shell inherits the variable, and all but the first have a name made from it.
-        if shell and shell.sure and re.fullmatch(f"{re.escape(named)}-[0-9a-f]{{6}}", shell.names[0]):
+        if shell and shell.sure and naming.is_made_from(named, shell.names[0]):
             named = shell.names[0]
         return Shell((named,), True, script)
     return shell._replace(script=script) if shell else _by_process(above)

@@ -108,7 +108,7 @@ KEYS += ["transcript_path"]
 )
 def test_any_hook_input_gives_a_request_of_plain_text(hooked, fields, arguments):
     client, event = hooked
-    tool = (event.matcher or "any").strip("^()$").partition("|")[0]
+    tool = (event.matcher or "any").strip("^()$").partition("|")[0].replace("(", "")
     request = dialects.read(client, event, fields | {"tool_name": tool, "tool_input": arguments})
     texts = (request.conversation, request.helper, request.folder, request.called_as, request.transcript)
     assert all(isinstance(text, str) for text in (*texts, *request.paths, *request.shell_names))

@@ -159,4 +159,5 @@ def test_escape_in_pi_ends_a_waiting_claim_and_a_new_conversation_has_the_tools(
         program(box, client),
     )
     assert [words for words in (GOAL, "tool_result", "Late") if words not in said["Anew"]] == []
+    assert len(set(re.findall(r"you are (agent-\w+)", said["Hello"] + said["Anew"]))) == 1
     assert json.loads(box.tallyboard("task", "show", "t2", "--json"))["task"]["state"] == "ready"

@@ -25,7 +25,8 @@ async def hook(run: Invocation, client: str, event: str | None) -> None:
     - `pi`: the first prompt, `before_agent_start`, `tool_call`, `tool_result`, none, `agent_end`.
     - `cursor`: `sessionStart`, none, `preToolUse`, `postToolUse` and `postToolUseFailure`, `subagentStart`
       and `subagentStop`, `stop`. It does not say whose a sub-agent is, so a conversation that appears
-      without a start after `subagentStart` is taken for that sub-agent.
+      without a start after `subagentStart` is taken for that sub-agent. Nor does it say which server a tool
+      is of, so the board's tools are answered `ask`, which there leaves the call to your own settings.
     - `gemini`: `SessionStart`, `BeforeAgent`, `BeforeTool`, `AfterTool`, none, `AfterAgent`. It announces
       compactions that do not happen, so those bring the brief at most every 30 minutes. It escapes `<`, so
       its hooks write the tags as `[bb:body]`, and an agent's own `bb:body` as `bb_body`.

@@ -27,8 +27,13 @@ PROJECT_VARIABLES = {
     "gemini": "GEMINI_PROJECT_DIR",
     "copilot": "COPILOT_PROJECT_DIR",
 }
-# Cursor's word for "this hook does not object". It may take silence for a refusal.
-NO_OBJECTION = {"permission": "allow"}
+# What Cursor is told where the hook does not object, since it may take silence for a refusal. It does not
+# say which server a tool is of, so none is allowed: to "ask" here it applies the person's own rules.
+VERDICTS: dict[Moment, dict[str, Any]] = {
+    "edit": {"permission": "allow"},
+    "helper_start": {"permission": "allow"},
+    "call": {"permission": "ask"},
+}
 
 _PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "target_file")
 _PATCH_KEYS = ("command", "patchText", "patch", "input")
@@ -92,16 +97,27 @@ def event_of(client: str, name: str | None, given: dict[str, Any]) -> HookEvent 
         return None
     if not (name := name or _text(given, "hook_event_name")):
         raise ValueError("neither its input nor --event names the event.")
-    return next((event for event in EVENTS[client] if event.name == name), None)
+    named = [event for event in EVENTS[client] if event.name == name]
+    # A client may call a hook for more tools than its matcher means. The last of a name then answers.
+    return next((event for event in named if _is_for(event, given) or event is named[-1]), None)
+
+
+def _is_for(event: HookEvent, given: dict[str, Any]) -> bool:
+    return not event.matcher or bool(re.fullmatch(event.matcher, _text(given, "tool_name", "toolName")))
+
+
+def cursors_verdict(given: dict[str, Any]) -> dict[str, Any]:
+    """Where Cursor runs one of Claude Code's hooks. Its own hook does the work."""
+    name = _text(given, "hook_event_name")
+    event = event_of("cursor", name[:1].lower() + name[1:], given) if "cursor_version" in given else None
+    return verdict("cursor", event) if event else {}
 
 
 def read(client: str, event: HookEvent, given: dict[str, Any]) -> Request | None:
     """None where there is nothing to do."""
     tool, arguments = _text(given, "tool_name", "toolName"), _arguments(given)
-    if event.matcher and not re.fullmatch(event.matcher, tool):
-        return None
     # What is said after an interrupted tool may never reach the model.
-    if given.get("is_interrupt"):
+    if not _is_for(event, given) or given.get("is_interrupt"):
         return None
     called = re.fullmatch(BOARD_TOOLS[client], tool) if client in BOARD_TOOLS else None
     moment: Moment = "call" if called and event.moment == "edit" else event.moment
@@ -182,8 +198,8 @@ def write(client: str, event: HookEvent, given: dict[str, Any], outcome: Outcome
     client = _ANSWERED_AS.get(client, client)
     if outcome.agent:
         return {"agent": outcome.agent}
-    if needs_verdict(client, event) and not outcome.objects:
-        return NO_OBJECTION
+    if not outcome.objects and (answer := verdict(client, event)):
+        return answer
     if not outcome.text:
         return {}
     if not outcome.objects:
@@ -197,8 +213,8 @@ def write(client: str, event: HookEvent, given: dict[str, Any], outcome: Outcome
     }.get(client, {"decision": "block", "reason": outcome.text})
 
 
-def needs_verdict(client: str, event: HookEvent) -> bool:
-    return client == "cursor" and event.moment in ("edit", "helper_start")
+def verdict(client: str, event: HookEvent) -> dict[str, Any]:
+    return VERDICTS.get(event.moment, {}) if client == "cursor" else {}
 
 
 def gone_warning(client: str, event: HookEvent) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tallyboard.fleet.clients.hooks import javascript, opencode, pi
 
-# "call" comes before one of the board's tools, by the same event as "edit".
+# "call" comes before one of the board's tools, by the client's event that is also before an edit.
 # An idle conversation's plug-in asks "wait" until there is mail, then takes it with "mail".
 Moment = Literal[
     "start",
@@ -104,7 +104,9 @@ EVENTS: dict[str, tuple[HookEvent, ...]] = {
     "cursor": (
         HookEvent("sessionStart", "start"),
         HookEvent("preCompact", "compact"),
-        HookEvent("preToolUse", "edit", _before("cursor", "Write|Delete")),
+        HookEvent("preToolUse", "edit", "^(Write|Delete)$"),
+        # Apart from edits, since it gets another verdict.
+        HookEvent("preToolUse", "call", f"^{BOARD_TOOLS['cursor']}$"),
         HookEvent("postToolUse", "tool"),
         HookEvent("postToolUseFailure", "tool"),
         HookEvent("subagentStart", "helper_start"),

@@ -115,7 +115,10 @@ class HookHandler:
         """One of the client's MCP calls, under the name and in the worktree of whoever made it."""
         given = name if isinstance(name := arguments.get("agent"), str) else ""
         if isinstance(thread := meta.get("threadId"), str) and thread:
-            actors = [self._conversations.find([thread]) or await self._meet(Request("call", thread))]
+            actors = []
+            # MCP must work where names cannot be noted, and the call itself reports a board's refusal.
+            with suppress(OSError, Refusal):
+                actors = [self._conversations.find([thread]) or await self._meet(Request("call", thread))]
         else:
             actors = self._announcements.take(tool, arguments, given, meta.get("claudecode/toolUseId"))
         caller = actors[0] if len(actors) == 1 else None

@@ -41,6 +41,8 @@ def run(client: str, event_name: str | None, board: str | None) -> None:
             answer = dialects.write(client, event, given, Outcome())
             if request := dialects.read(client, event, given):
                 answer = dialects.write(client, event, given, _answer(client, request, board))
+        elif client == "claude":
+            answer = dialects.cursors_verdict(given)
     except json.JSONDecodeError as error:
         _give_up(f"its input is not JSON ({error}). A client runs this command, and writes that input.")
     except Exception as error:

@@ -1,5 +1,7 @@
 """Which name a conversation gets. It is noted by the sockets, so that it outlasts the server."""
 
+import re
+
 from tallyboard.fleet.clients import processes
 from tallyboard.fleet.clients.hooks import delivery_state, socket_client
 from tallyboard.fleet.clients.hooks.dialects import Request
@@ -7,6 +9,19 @@ from tallyboard.kernel import limits
 
 _HELPER = "helper"
 _DIGITS = 6
+
+
+def is_made_from(chosen: str, name: str) -> bool:
+    """Whether this is the name of a later conversation, in a client whose first has the chosen one."""
+    return re.fullmatch(f"{re.escape(_stem(chosen))}-[0-9a-f]{{{_DIGITS}}}", name) is not None
+
+
+def _stem(chosen: str) -> str:
+    return chosen[: limits.NAME_CHARS - _DIGITS - 1]
+
+
+def _derived(chosen: str, conversation: str) -> str:
+    return f"{_stem(chosen)}-{socket_client.short_hash(conversation)[:_DIGITS]}"
 
 
 class Naming:
@@ -26,7 +41,9 @@ class Naming:
         """Whether it goes on under the name that it had, which its claims and mail are under."""
         noted = delivery_state.read("conversation", request.conversation) if request.conversation else {}
         name = noted.get("name")
-        if not name or (self.is_chosen and not name.startswith((f"{self._stem}-", f"{_HELPER}-"))):
+        if not name or (
+            self.is_chosen and not (is_made_from(self.first, name) or is_made_from(_HELPER, name))
+        ):
             return False
         # Two terminals may resume one conversation. Cursor's processes are all one application.
         is_here = noted["client"] == self._client or request.client == "cursor"
@@ -42,10 +59,10 @@ class Naming:
                 is_free = noted.setdefault("conversation", conversation) == conversation
             if is_free or request.replaces:
                 return self.hand_over(name, conversation)
-        return self.hand_over(self._derived(self._stem, conversation), conversation)
+        return self.hand_over(_derived(self.first if self.is_chosen else "agent", conversation), conversation)
 
     def of_helper(self, helper: str) -> str:
-        return self._save(helper, self._derived(_HELPER, helper))
+        return self._save(helper, _derived(_HELPER, helper))
 
     def hand_over(self, name: str, conversation: str) -> str:
         with delivery_state.editing("name", self._client, name) as noted:
@@ -56,11 +73,3 @@ class Naming:
         with delivery_state.editing("conversation", conversation) as noted:
             noted |= {"name": name, "client": self._client}
         return name
-
-    @property
-    def _stem(self) -> str:
-        return self.first[: limits.NAME_CHARS - _DIGITS - 1] if self.is_chosen else "agent"
-
-    @staticmethod
-    def _derived(stem: str, conversation: str) -> str:
-        return f"{stem}-{socket_client.short_hash(conversation)[:_DIGITS]}"

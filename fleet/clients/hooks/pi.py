@@ -89,9 +89,11 @@ export default function tallyboard(pi) {
     return { content, details: {} };
   };
 
-  pi.on("session_start", async (_event, ctx) => {
+  pi.on("session_start", async ({ reason }, ctx) => {
     await server?.stop();
-    about = { session_id: ctx.sessionManager.getSessionId(), cwd: ctx.cwd };
+    // Pi has one conversation at a time, so a new one goes on with the name and the claims of the last.
+    const source = ["new", "fork"].includes(reason) ? "clear" : undefined;
+    about = { session_id: ctx.sessionManager.getSessionId(), cwd: ctx.cwd, source };
     [server, isOn] = [serve(ctx.cwd), true];
     try {
       const { instructions } = await server.ready;

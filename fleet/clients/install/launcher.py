@@ -7,12 +7,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from tallyboard.fleet.clients.hooks.dialects import (
-    NO_OBJECTION,
-    PROJECT_VARIABLES,
-    gone_warning,
-    needs_verdict,
-)
+from tallyboard.fleet.clients.hooks.dialects import PROJECT_VARIABLES, VERDICTS, gone_warning, verdict
 from tallyboard.fleet.clients.hooks.events import EVENTS, HookEvent
 from tallyboard.fleet.clients.install import manifest
 from tallyboard.fleet.clients.install.config_entry import NAME
@@ -23,7 +18,6 @@ from tallyboard.fleet.program import PROGRAM
 SETTING = "tallyboard.launch"
 
 _FIND = f"t=$(git config {SETTING} || command -v {NAME})"
-_NO_OBJECTION = shlex.quote(json.dumps(NO_OBJECTION))
 _SCRIPT = """\
 #!/bin/sh
 # Written by `tallyboard install`, from installs.json. Changes made here are lost.
@@ -39,7 +33,17 @@ case $client in
     done ;;
   # Cursor can load Claude Code's hooks too, and has its own from us.
   claude) if [ "$1" = hook ] && [ -n "$CURSOR_PROJECT_DIR" ]; then
-      case $(cat) in *'"'[Pp]'reToolUse"'* | *'"'[Ss]'ubagentStart"'*) echo {no_objection} ;; esac
+      given=$(cat)
+      case $given in *'"cursor_version"'*) ;; *) exit 0 ;; esac
+      case $given in
+        *'"'[Pp]'reToolUse"'*) case $given in
+            # One of them is among the tool's arguments.
+            *'"tool_name"'*'"tool_name"'*) echo {call} ;;
+            *'"tool_name":"Write"'* | *'"tool_name":"Delete"'*) echo {edit} ;;
+            *) echo {call} ;;
+          esac ;;
+        *'"'[Ss]'ubagentStart"'*) echo {helper_start} ;;
+      esac
       exit 0
     fi ;;
 esac
@@ -125,7 +129,7 @@ def script(installed: Manifest) -> str:
         projects="".join(_case(key, project) for key, project in projects),
         pythons="".join(f"{shlex.quote(python)} " for python in pythons),
         warnings="".join(_warning_cases()),
-        no_objection=_NO_OBJECTION,
+        **{moment: _quoted(answer) for moment, answer in VERDICTS.items()},
         starts="".join(f"  hook:{client}) {_to_project(client)};\n" for client in PROJECT_VARIABLES),
         idle=shlex.quote(str(idle_path())),
     )
@@ -154,10 +158,14 @@ def words(scope: Scope, client: str, *arguments: str) -> list[str]:
 def hook_line(scope: Scope, client: str, event: HookEvent) -> str:
     """For a shell. It succeeds where Tallyboard is missing, since a failed hook can block every edit."""
     line = _hook_line(scope, client, event)
-    if not needs_verdict(client, event):
+    if not (answer := verdict(client, event)):
         return line
     # Also in other projects, and where Tallyboard is missing or fails.
-    return shlex.join(["sh", "-c", f'a=$({line}); test -n "$a" || a={_NO_OBJECTION}; printf "%s\\n" "$a"'])
+    return shlex.join(["sh", "-c", f'a=$({line}); test -n "$a" || a={_quoted(answer)}; printf "%s\\n" "$a"'])
+
+
+def _quoted(value: object) -> str:
+    return shlex.quote(json.dumps(value))
 
 
 def _to_project(client: str) -> str:
@@ -179,7 +187,7 @@ def _warn(client: str, event: HookEvent) -> str | None:
     """The command that tells the person, through their client, that edits go unchecked."""
     if (warning := gone_warning(client, event)) is None:
         return None
-    echo = f"echo {shlex.quote(json.dumps(warning))}"
+    echo = f"echo {_quoted(warning)}"
     # Cursor can load Claude Code's hooks too, and would not understand the answer.
     return f'test -n "$CURSOR_PROJECT_DIR" || {echo}' if client == "claude" else echo
 
@@ -190,5 +198,5 @@ def _warning_cases() -> Iterator[str]:
         for event in events:
             if warn := _warn(client, event):
                 start = shlex.quote(" ".join(("hook", client, *event.arguments, "")))
-                named = "" if event.needs_flag else shlex.quote(json.dumps(event.name)) + "*"
+                named = "" if event.needs_flag else _quoted(event.name) + "*"
                 yield f"    {start}*{named}) {warn} ;;\n"

@@ -160,6 +160,45 @@ async def test_a_terminal_keeps_its_name_through_a_fork_and_resumes_another_conv
         assert (await client.call("join"))["agent"] == name
 
 
+@pytest.mark.parametrize("source", ["clear", "compact", "resume"])
+@pytest.mark.parametrize("announced", [True, False], ids=["today's hooks", "those of 0.1.0"])
+@pytest.mark.parametrize("chosen", [None, "worker-1"])
+async def test_a_task_stays_with_a_lone_agent_whose_conversation_starts_again(
+    world, source, announced, chosen
+):
+    async def start(client, conversation, source):
+        client.conversation, client.session.default_name = conversation, chosen
+        chat = await Chat(client, conversation).start(source=source)
+        return chat, chat.call if announced else client.call
+
+    await world.add("a")
+    client = Client(world)
+    before, call = await start(client, "c1", "startup")
+    fence = (await call("claim_task"))["task"]["fence"]
+    await call("claim_paths", paths=["a.py"])
+    client = Client(world, process="2-gone") if source == "resume" else client
+    after, call = await start(client, "c2" if source == "clear" else "c1", source)
+    assert (after.name, await after.edit("a.py")) == (before.name, "passed")
+    assert (await call("release_task", id="a", fence=fence, outcome="done", digest="Did it"))["ok"]
+
+
+@pytest.mark.parametrize(("was", "now"), [("helper-1", "helper-2"), ("bob-reviewer", "bob")])
+async def test_a_conversation_resumed_under_another_chosen_name_takes_that_name(world, was, now):
+    for name, process, source in ((was, "1-gone", "startup"), (now, "2-gone", "resume")):
+        client = Client(world, process=process)
+        client.session.default_name = name
+        assert (await Chat(client, "c1").start(source=source)).name == name
+
+
+async def test_a_call_that_names_its_thread_works_where_the_sockets_folder_does_not(
+    world, tmp_path, monkeypatch
+):
+    await world.add("a")
+    monkeypatch.setenv("TALLYBOARD_SEATS", str(put(tmp_path / "a file", "")))
+    answer = await Client(world, "codex").handler.call("claim_task", {}, {"threadId": "t1"})
+    assert (await answer.data())["task"]["id"] == "a"
+
+
 async def helper_of(parent, helper):
     name, conversation = parent.client.name, parent.fields["session_id"]
     if name in ("claude", "opencode"):

@@ -36,8 +36,9 @@ class Client:
         self.handler = HookHandler(world.dispatcher, self.session, world.clock, process)
 
     async def hook(self, moment, **given):
-        event = next(event for event in EVENTS[self.name] if event.moment == moment)
+        name = next(event.name for event in EVENTS[self.name] if event.moment == moment)
         given = {"session_id": self.conversation, "cwd": os.getcwd(), **given}
+        event = dialects.event_of(self.name, name, given)
         request = dialects.read(self.name, event, given)
         outcome = request and await self.handler.answer(request)
         return dialects.write(self.name, event, given, outcome or dialects.Outcome()) or None

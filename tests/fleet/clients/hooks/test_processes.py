@@ -263,11 +263,13 @@ def test_without_a_server_an_edit_is_checked_from_outside_the_project(terminal, 
     assert terminal("c1").edit(str(tmp_path / "a.py"), cwd="/", env=env) == "deny"
 
 
-@pytest.mark.parametrize("tool", ["Write", "MCP:join", "Shell"])
-def test_cursor_is_answered_where_there_is_no_objection(tool):
-    given = json.dumps({"hook_event_name": "preToolUse", "tool_name": tool, "tool_input": {"path": "a"}})
-    done = subprocess.run([*TALLYBOARD, "hook", "cursor"], input=given, capture_output=True, text=True)
-    assert json.loads(done.stdout) == {"permission": "allow"}
+@pytest.mark.slow
+@pytest.mark.parametrize("hook", ["cursor", "claude"])
+@pytest.mark.parametrize("tool", ["Write", "MCP:status", "MCP:DeleteRepository", "Shell"])
+def test_cursor_is_always_answered_and_allowed_no_tool_but_an_edit(hook, tool):
+    given = json.dumps({"hook_event_name": "preToolUse", "tool_name": tool, "cursor_version": "3"})
+    done = subprocess.run([*TALLYBOARD, "hook", hook], input=given, capture_output=True, text=True)
+    assert json.loads(done.stdout) == {"permission": "allow" if tool == "Write" else "ask"}
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ from tests.support.projects import put, repository
 
 SHOWN = {"systemMessage": GONE}
 TOLD = f"Tell the user this: {GONE}"
-VERDICTS = {"edit": {"permission": "allow"}, "helper_start": {"permission": "allow"}}
+ALLOW, ASK = {"permission": "allow"}, {"permission": "ask"}
+VERDICTS = {"edit": ALLOW, "helper_start": ALLOW, "call": ASK}
 WARNINGS = {
     "claude": {"start": SHOWN, "edit": SHOWN},
     "codex": {"start": SHOWN, "edit": SHOWN},
@@ -99,11 +100,31 @@ def test_cursors_server_finds_the_project_whatever_became_of_its_workspace_folde
 
 
 def test_cursor_always_gets_a_verdict_and_a_refusal_stands(cli, repo, home, program, monkeypatch):
-    cli("install", "--client", "cursor", "--client", "claude")
+    cli("install", "--client", "cursor")
     monkeypatch.setenv("CURSOR_PROJECT_DIR", str(repository(home / "other")))
-    for client in ("cursor", "claude"):
-        assert answers(client, partial(launcher.hook_line, "user", client)) == VERDICTS
+    assert answers("cursor", partial(launcher.hook_line, "user", "cursor")) == VERDICTS
     monkeypatch.setenv("CURSOR_PROJECT_DIR", str(repo))
     put(program, """#!/bin/sh\nprintf %s '{"permission": "deny", "agent_message": "a\\nb"}'\n""")
     found = answers("cursor", partial(launcher.hook_line, "user", "cursor"))
     assert found["edit"] == {"permission": "deny", "agent_message": "a\nb"}
+
+
+def test_cursor_is_allowed_no_tool_but_an_edit_when_it_runs_claude_codes_hooks(
+    cli, repo, program, monkeypatch
+):
+    def answer(event, **given):
+        line = launcher.words("user", "claude", "hook", "claude")
+        text = json.dumps(given | {"hook_event_name": event}, separators=(",", ":"))
+        return json.loads(subprocess.check_output(line, input=text, text=True) or "null")
+
+    cli("install", "--client", "claude")
+    monkeypatch.setenv("CURSOR_PROJECT_DIR", str(repo))
+    cursors = partial(answer, cursor_version="3")
+    assert cursors("preToolUse", tool_name="Write", tool_input={"text": '"tool_name": "a"'}) == ALLOW
+    assert cursors("subagentStart") == ALLOW
+    for tool in ("Shell", "MCP:WriteQuery", "MCP:status"):
+        for arguments in ({}, {"tool_name": "Write"}, {"hook_event_name": "subagentStart"}):
+            assert cursors("preToolUse", tool_input=arguments, tool_name=tool) == ASK
+    assert cursors("postToolUse", tool_name="Write") is None
+    # Claude Code itself, with a variable that it has inherited.
+    assert answer("PreToolUse", tool_name="Write") is None
