@@ -61,7 +61,7 @@ def _refresh(plan: Installation, done: Refreshed) -> None:
         if not (is_ours(found := peek(paths[0])) or NOTICE in found):
             done.notes.append(f"{paths[0]} has no Tallyboard, so {client.title} was left alone.")
             continue
-        plan.add_client(name)
+        plan.add_client(name, is_refresh=True)
         if any(change.path in paths for change in plan.edits.changes()):
             done.notes.append(f"Restart {client.title}. {client.advice or ''}".strip())
             if scope == "project":

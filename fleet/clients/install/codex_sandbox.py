@@ -18,8 +18,11 @@ _BOM = "\ufeff"
 _ADDED, _MADE = "+roots", "+roots in"
 
 
-def with_boards(text: str, boards: Sequence[str], undo: UndoInfo) -> str:
-    """The user's config with these folders, and without any other that we added."""
+def with_boards(text: str, boards: Sequence[str], undo: UndoInfo, again: bool) -> str:
+    """The user's config with these folders, and without any other that we added.
+
+    One that the user has taken out comes back only with `again`.
+    """
     bom, text = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
     values = _read(text)
     table = values.get(_TABLE, {})
@@ -31,7 +34,7 @@ def with_boards(text: str, boards: Sequence[str], undo: UndoInfo) -> str:
         boards = ()
     ours = json.loads(undo.get(_ADDED, "[]"))
     kept = [root for root in present if root in boards or root not in ours]
-    new = [board for board in boards if board not in kept]
+    new = [board for board in boards if board not in kept and (again or board not in ours)]
     if kept + new == present:
         return bom + text
     made = _TABLE if _TABLE not in values else _KEY if _KEY not in table else undo.get(_MADE, "")
@@ -42,7 +45,7 @@ def with_boards(text: str, boards: Sequence[str], undo: UndoInfo) -> str:
             del wanted[_TABLE]
     with suppress(TOMLKitError, Unusable):
         if _read(edited := _edited(text, values.get(_TABLE), wanted.get(_TABLE))) == wanted:
-            undo |= {_ADDED: json.dumps([root for root in kept if root in ours] + new), _MADE: made}
+            undo |= {_ADDED: json.dumps([root for root in boards if root in ours + new]), _MADE: made}
             return bom + edited
     raise Unusable(f"{_TABLE} is written in a form that cannot be edited safely")
 

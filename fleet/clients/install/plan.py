@@ -42,7 +42,7 @@ class Installation:
             return "project"
         return self.project.clients.get(name)
 
-    def add_client(self, name: str, scope: Scope | None = None) -> None:
+    def add_client(self, name: str, scope: Scope | None = None, *, is_refresh: bool = False) -> None:
         before = self.scope_of(name)
         self.project.clients[name] = scope = scope or before or "user"
         for part in CLIENTS[name].parts(scope, self.place.root):
@@ -58,7 +58,7 @@ class Installation:
                 if text != peek(part.path) and NOTICE not in text:
                     self.manifest.undo[str(part.path)] = undo
         if name == "codex":
-            self._open_boards_to_codex()
+            self._open_boards_to_codex(again=not is_refresh)
         if before and before != scope:
             # In both scopes, every hook would run twice.
             self._remove_unneeded([name], [before])
@@ -134,7 +134,7 @@ class Installation:
             self._tidy(folder)
         return done
 
-    def _open_boards_to_codex(self) -> None:
+    def _open_boards_to_codex(self, again: bool = False) -> None:
         """Only in their default place: a folder that the user chose may hold more than a board."""
         boards = [
             str(Path(key, NAME))
@@ -146,7 +146,7 @@ class Installation:
         if (boards or undo) and path not in self.problems:
             with self._about(path):
                 if text := self.edits.read(path):
-                    self.edits.write(path, codex_sandbox.with_boards(text, boards, undo), 0o600)
+                    self.edits.write(path, codex_sandbox.with_boards(text, boards, undo, again), 0o600)
                 if undo:
                     self.manifest.undo[str(path)] = undo
 

@@ -70,3 +70,13 @@ def test_nothing_comes_back_that_was_removed_or_is_another_installations(
         file.unlink()
     assert "Claude Code was left alone" in bare_cli("update", "--refresh")
     assert not any(map(Path.exists, [*removed, tmp_path / "gone"]))
+
+
+def test_a_board_that_was_taken_out_of_codexs_sandbox_comes_back_only_by_install(bare_cli, home, tmp_path):
+    git("init")
+    bare_cli("install", "--client", "codex")
+    config, root = home / ".codex/config.toml", f'"{tmp_path}/.git/tallyboard"'
+    config.write_text(config.read_text().replace(root, ""))
+    assert bare_cli.json("update", "--refresh")["refreshed"] == []
+    bare_cli("install", "--client", "codex")
+    assert root in config.read_text()
