@@ -45,7 +45,7 @@ from tallyboard.policies.tasks.lookup import draft as task_draft
 from tallyboard.policies.tasks.lookup import sees as sees_task
 from tallyboard.policies.tasks.lookup import visible as visible_task
 from tallyboard.policies.tasks.parking import park as park_task
-from tallyboard.policies.tasks.planning import NewTask, Wording
+from tallyboard.policies.tasks.planning import WOULD_HOLD, NewTask, Wording
 from tallyboard.policies.tasks.planning import add as add_tasks
 from tallyboard.policies.tasks.planning import add_one as add_task
 from tallyboard.policies.tasks.planning import topic_for as task_topic
@@ -129,6 +129,7 @@ __all__ = [
     "UNLANDED",
     "VIEWS",
     "WAITS",
+    "WOULD_HOLD",
     "Arguments",
     "Check",
     "Command",

@@ -132,7 +132,9 @@ class Meter:
         return None if reply["ok"] else str(reply["message"])
 
     async def _ask(self, call: Call) -> None:
-        reply = await call("spend", of=self._agent.name, since=self._since, budgets_of=self._claim.topic)
+        reply = await call(
+            "spend_totals", of=self._agent.name, since=self._since, budgets_of=self._claim.topic
+        )
         if reply["ok"]:
             before, self.total = self.total, total_of(reply["total"])
             self._rises += (self.total.tokens, self.total.micro_usd) != (before.tokens, before.micro_usd)

@@ -364,7 +364,7 @@ class Moves:
             "partial": self._maybe(0.3, True),
         }
 
-    def spend(self, viewer):
+    def spend_totals(self, viewer):
         return {"by": self._pick(("task", "agent", "model", "topic", "day"))}
 
     def take_back_task(self, viewer):

@@ -106,9 +106,9 @@ async def test_runs_agree_with_the_model_when_all_work_with_a_commit_must_land(t
 async def test_runs_agree_with_the_model_when_budgets_are_often_set(tmp_path, monkeypatch):
     monkeypatch.setitem(OPERATOR_WRITES, "set_config", 60)
     monkeypatch.setitem(WRITES, "report_usage", 25)
-    monkeypatch.setattr("tests.simulation.run._READS", {"spend": 30})
+    monkeypatch.setattr("tests.simulation.run._READS", {"spend_totals": 30})
     places = (str(tmp_path / f"board-{number}") for number in range(9))
-    await play_until_reached({"quota.warned", "spend ok"}, places.__next__, range(1, 9), steps=250)
+    await play_until_reached({"quota.warned", "spend_totals ok"}, places.__next__, range(1, 9), steps=250)
 
 
 @pytest.mark.slow

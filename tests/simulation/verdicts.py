@@ -127,7 +127,7 @@ class Verdicts:
         is_own = "fence" not in given or model.attempts[given["fence"]][1] == viewer.name
         return {"ok" if is_own else "invalid"}, {"task": given["task"]}
 
-    def _after_spend(self, viewer, given, reply):
+    def _after_spend_totals(self, viewer, given, reply):
         self._model.spend.judge_total(viewer, reply)
 
     def _before_renew_task(self, viewer, given):

@@ -44,7 +44,7 @@ def in_words(row: Mapping[str, Any]) -> dict[str, str]:
 @click.option("--of", metavar="AGENT", help="Only this agent.")
 async def spend(run: Invocation, **wanted: Any) -> None:
     """Add up tokens and cost, and show the budgets."""
-    reply = await run.ask_all("spend", **wanted)
+    reply = await run.ask_all("spend_totals", **wanted)
 
     def for_people() -> None:
         if "rows" in reply:

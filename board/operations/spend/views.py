@@ -1,4 +1,4 @@
-"""`spend`, and what a task's details and the person's needs say of it."""
+"""`spend_totals`, and what a task's details and the person's needs say of it."""
 
 import json
 import shlex
@@ -176,7 +176,7 @@ def _config(name: str, value: object) -> str:
 
 
 SPEND = Query(
-    name="spend",
+    name="spend_totals",
     description="Tokens and cost, and how much of each budget is used.",
     details="A figure that is unknown is absent. `unpriced_tokens` are not in `cost_usd`, and `partial` "
     "marks usage that is still running or was cut short. Usage outside any task has a row with no `task` "

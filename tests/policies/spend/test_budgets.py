@@ -63,7 +63,7 @@ async def test_a_topics_budget_holds_back_only_its_tasks_until_the_needs_command
     await world.operator.set_config(name=name, value=decode(value))
     assert [one.priority for one in await needs(world)] == [3]
     assert [await ann.do(), await ann.do()] == ["b", "d"]
-    assert [row["limit"] for row in (await ann.spend())["budgets"]] == ["$3.00", "$1.00"]
+    assert [row["limit"] for row in (await ann.spend_totals())["budgets"]] == ["$3.00", "$1.00"]
 
 
 async def test_attempts_in_flight_are_allowed_for_at_the_mean_of_those_that_ended(world):
@@ -91,7 +91,7 @@ async def test_a_cost_budget_says_when_it_misses_a_model_without_a_price(world):
     await world.operator.set_config(name=name, value=decode(value))
     assert await needs(world) == []
     await world.lead.report_usage(models=[{"input_tokens": 10**6}])
-    assert (await world.lead.spend())["total"]["cost"] == "at least $2.00 (estimate)"
+    assert (await world.lead.spend_totals())["total"]["cost"] == "at least $2.00 (estimate)"
 
 
 async def test_a_grant_sees_no_figures_of_other_topics(world):
@@ -101,11 +101,11 @@ async def test_a_grant_sees_no_figures_of_other_topics(world):
     await world.lead.report_usage(task="a", models=dollars(4))
     await world.lead.report_usage(models=dollars(3))
     ann = await world.granted("ann", topics=["web"])
-    reply = await ann.spend(by="task")
+    reply = await ann.spend_totals(by="task")
     assert reply["total"] == {"cost": "unknown"}
     assert not {"rows", "budgets"} & reply.keys()
     assert "$" not in reply["paused"]
-    assert (await (await world.granted("bob", topics=["*"])).spend())["total"]["cost"] == "$4.00"
+    assert (await (await world.granted("bob", topics=["*"])).spend_totals())["total"]["cost"] == "$4.00"
 
 
 async def test_details_and_why_give_each_attempt_and_a_claim_does_not(world):
@@ -125,7 +125,7 @@ async def test_details_and_why_give_each_attempt_and_a_claim_does_not(world):
     assert told == ["reported usage: +0 tokens of m (+$0.50)"]
     assert "spend" not in await ann.claim_task(id="a")
     for by in ("task", "agent", "model", "topic", "day"):
-        reply = await ann.spend(by=by, since="1h ago")
+        reply = await ann.spend_totals(by=by, since="1h ago")
         assert ([row["cost_usd"] for row in reply["rows"] if by in row], reply["attempts_without_usage"]) == (
             [1.5],
             2,
