@@ -35,9 +35,7 @@ _NOT_REPEATED = {
 
 
 class RemoveArguments(WriteArguments):
-    name: Annotated[values.Name, Field(max_length=limits.SCHEDULE_NAME_CHARS)] = Field(
-        description="The schedule. Its tasks are NAME-1, NAME-2 and so on."
-    )
+    name: values.ScheduleName = Field(description="The schedule. Its tasks are NAME-1, NAME-2 and so on.")
 
 
 class AddArguments(RemoveArguments):

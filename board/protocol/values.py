@@ -90,6 +90,7 @@ _SHORT = Field(max_length=limits.NAME_CHARS)
 
 Id = Annotated[str, _SHORT, checked(_line)]
 Name = Annotated[str, _SHORT, checked(_name)]
+ScheduleName = Annotated[str, Field(max_length=limits.SCHEDULE_NAME_CHARS), checked(_name)]
 OwnName = Annotated[str, _SHORT, checked(_own_name)]
 # A name, or * for anyone.
 Assignee = Annotated[str, _SHORT, checked(lambda value: value if value == "*" else _name(value))]

@@ -72,8 +72,12 @@ class _Search:
     ) -> None:
         gaps, meaning = SearchReply(), None
         # On a board that takes no writes, the reply says what was left out.
-        with suppress(Refusal):
+        try:
             is_behind = is_behind and not any(tasks.step(store) for _ in range(_TASK_STEPS_PER_SEARCH))
+        except Refusal as refusal:
+            # Or it would pass for a backlog that the next search clears.
+            if refusal.code == "damaged":
+                raise
         with suppress(Refusal):
             if has_backlog:
                 backlog.work_off(store, self._within.topics, most_parts=_PARTS_PER_SEARCH)

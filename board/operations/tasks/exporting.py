@@ -125,7 +125,7 @@ async def _note(arguments: NoteArguments, supplies: Supplies) -> None:
         yield from updating.note_export(ctx, plan_key(arguments.plan), ids[:_NOTED_PER_BATCH], arguments.seq)
         return next(iter(ids[_NOTED_PER_BATCH:]), None)
 
-    first: str | None = ""
+    first: str | None = None if await supplies.look(supplies.is_repeat) else ""
     while first is not None:
         first = await supplies.write(partial(batch, first=first))
 
