@@ -260,10 +260,12 @@ class Attempt:
         if heartbeat.standing == "released":
             status = await self._agent.call("status", id=self._claim.id)
             # Its own word, such as a question, says more than the end of what it printed.
-            own = (
-                one.get("digest") for one in status.get("attempts", ()) if one["agent"] == self._agent.name
+            own: dict[str, Any] = next(
+                (one for one in status.get("attempts", ()) if one["agent"] == self._agent.name), {}
             )
-            return "released", status.get("task", {}).get("state"), next(own, None) or digest
+            if own.get("outcome") == "failed":
+                self._run.count_failure(self._claim.id)
+            return "released", status.get("task", {}).get("state"), own.get("digest") or digest
         if self._branch and outcome == "done":
             try:
                 await self._branch.announce(heartbeat.fence)

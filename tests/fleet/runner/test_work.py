@@ -100,6 +100,17 @@ def test_halt_after_spares_the_rest_of_the_queue(cli):
     assert work(cli, "exit 1", "--halt-after", 2, exits=1)["counts"] == {"failed": 2, "ready": 2}
 
 
+@pytest.mark.slow
+def test_halt_after_counts_failures_that_the_command_releases_itself(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
+    add(cli, *"abcd", max_attempts=1)
+    release = shlex.join(map(str, command_line(cli.clock, "call", "release_task")))
+    given = '{"id": "%s", "fence": %s, "outcome": "failed", "digest": "No."}'
+    script = f"""{release} "$(printf '{given}' $TALLYBOARD_TASK_ID $TALLYBOARD_FENCE)" """
+    summary = work(cli, script, "--halt-after", 2, exits=1)
+    assert (summary["outcomes"], summary["counts"]) == ({"released": 2}, {"failed": 2, "ready": 2})
+
+
 def test_a_command_that_cannot_run_spends_no_attempt(cli):
     add(cli, "a", "b", max_attempts=1)
     assert "no task was claimed" in cli.run("work", "--", "no-such-program").stderr
