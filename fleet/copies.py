@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from tallyboard.board.user_state import files
 from tallyboard.fleet import git
 from tallyboard.fleet.config import Config
+from tallyboard.kernel import quote
 
 
 async def _listed(origin: Path, config: Config) -> list[str]:
@@ -15,6 +17,15 @@ async def _listed(origin: Path, config: Config) -> list[str]:
     patterns = [f":(glob){pattern}" for pattern in config.copy]
     found = await git.run(origin, "ls-files", "-z", "--others", "--", *patterns)
     return [name for name in found.names if (origin / name).is_file()]
+
+
+async def unmatched(origin: Path, config: Config) -> list[str]:
+    """Warnings, and no refusal: a team's tallyboard.toml may name a file that only some of them have."""
+    return [
+        f"--copy {quote(pattern)} matches no untracked file in {origin}, so it copies nothing."
+        for pattern in config.copy
+        if not await _listed(origin, replace(config, copy=(pattern,)))
+    ]
 
 
 async def bring(origin: Path, worktree: Path, config: Config, manifest: Path) -> list[str]:

@@ -10,6 +10,10 @@ from typing import NamedTuple
 
 from tallyboard.kernel import Refusal
 
+# The marks of `land --reset`: the branches that keep old tips, and its message in a commit or the reflog.
+BEFORE_RESET = "tallyboard/before-reset/"
+AFRESH = "Start afresh"
+
 _HEADER = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64}) ([0-9]+) [0-9]+")
 
 
@@ -36,6 +40,22 @@ class History(NamedTuple):
 
     def contains(self, commit: str, ancestor: str) -> bool:
         return self._git("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def set_aside(self, commit: str, target: str) -> str | None:
+        """The branch that keeps a commit which `land --reset` took off the target."""
+        options = ("--format=%(refname:lstrip=2)", f"--contains={commit}", f"refs/heads/{BEFORE_RESET}")
+        kept = (self._git("for-each-ref", *options) or "").split()
+        if not kept or (tip := self.commit(target)) is None:
+            return None
+        # A remote's target is never forced, so there the old tip stays in history, as a second parent.
+        afresh = self._git(
+            "rev-list", "--first-parent", "--merges", f"--grep=^{AFRESH}$", tip, f"^{commit}", "--"
+        )
+        is_off = not self.contains(tip, commit) or any(
+            self.contains(f"{one}^2", commit) and not self.contains(f"{one}^1", commit)
+            for one in (afresh or "").split()
+        )
+        return kept[0] if is_off else None
 
     def has_had(self, commit: str, path: str) -> bool:
         """Whether the checkout's branch ever had the file exactly as that commit has it."""

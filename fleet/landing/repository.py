@@ -81,9 +81,9 @@ class Repository:
         # Some conflicts, such as that of a folder that was split, belong to no file.
         return Merged(tree, conflicts or ["."] * done.status)
 
-    async def swap(self, ref: str, old: str | None, new: str) -> bool:
-        """Compare-and-swap. False if `ref` is no longer at `old`."""
-        arguments = ("update-ref", "--create-reflog", "-m", "tallyboard", ref, new, old or "")
+    async def swap(self, ref: str, old: str | None, new: str, why: str = "tallyboard") -> bool:
+        """Compare-and-swap. False if `ref` is no longer at `old`. `why` goes in the reflog."""
+        arguments = ("update-ref", "--create-reflog", "-m", why, ref, new, old or "")
         if (await self.run(*arguments, check=False)).status:
             if await self.resolve(ref) != [old]:
                 return False

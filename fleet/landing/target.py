@@ -1,16 +1,18 @@
 """The branch that tasks start from and land on."""
 
 import re
+import shlex
 from contextlib import AbstractAsyncContextManager, suppress
 
 from tallyboard.board.user_state import files
+from tallyboard.board.workspace.blame import AFRESH, BEFORE_RESET
 from tallyboard.board.workspace.git import Checkout
 from tallyboard.fleet import git
 from tallyboard.fleet.config import Config
 from tallyboard.fleet.landing import checkout as checkouts
 from tallyboard.fleet.landing import source
 from tallyboard.fleet.landing.remote import Remote
-from tallyboard.fleet.landing.repository import BRANCHES, Repository
+from tallyboard.fleet.landing.repository import BRANCHES, Merged, Repository
 from tallyboard.fleet.landing.stop import Stop
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.refusal import listing, quote
@@ -111,11 +113,11 @@ class Target:
             tip, theirs = await self._tips(self.started_on)
             start, kept = theirs or self._head(), None
             if tip and not await self.repository.contains(start, tip):
-                kept = f"{_OURS}before-reset/{tip[:12]}"
+                kept = BEFORE_RESET + tip[:12]
                 await self.repository.run("update-ref", BRANCHES + kept, tip)
                 if self.remote:
-                    start = await self.repository.commit(f"{start}^{{tree}}", [start, tip], "Start afresh")
-            if not await self._move(tip, start):
+                    start = await self.repository.commit(f"{start}^{{tree}}", [start, tip], AFRESH)
+            if not await self._move(tip, start, AFRESH):
                 raise Refusal("conflict", f"{self.name} has just moved. Try again.")
             self._follow(self.started_on)
             return start, kept
@@ -169,7 +171,27 @@ class Target:
         self.seen = found[0]
         return self.seen, found[1] if branch else None
 
+    async def require_named(self) -> None:
+        """Only the default one is made, since any other name may be misspelt."""
+        with suppress(Stop):
+            if self.branch != DEFAULT and await self.current() is None:
+                raise self._absent()
+
+    def _absent(self) -> Refusal:
+        make = (
+            ("push", self.remote.name, f"HEAD:{BRANCHES}{self.branch}")
+            if self.remote
+            else ("branch", self.branch)
+        )
+        return Refusal(
+            "not_found",
+            f"There is no branch {quote(self.name)} to land on. "
+            f"Check its spelling, or make it with `git {shlex.join(make)}`.",
+        )
+
     async def _start(self, theirs: str | None) -> None:
+        if self.branch != DEFAULT:
+            raise self._absent()
         if self.started_on:
             theirs = (await self._tips(self.started_on))[1]
         start = theirs or self._head()
@@ -195,7 +217,7 @@ class Target:
         if theirs and not await self.repository.contains(start, tip):
             if self.remote or self._checkout() or not await self.is_within(tip, theirs, self.source):
                 return False
-            await self._move(tip, start)
+            await self._move(tip, start, AFRESH)
         self._follow(self.started_on)
         return True
 
@@ -203,12 +225,19 @@ class Target:
         """Whether the person's branch has all that has landed, by a merge, a squash or a rebase."""
         if await self.repository.contains(theirs, tip):
             return True
-        merged = await source.merge(self.repository, tip, theirs, await self._last_taken(tip, theirs, branch))
+        merged = await self._merged(tip, theirs, await self._is_rewritten(tip, theirs, branch))
         return merged is not None and merged == (await self.repository.tree(theirs), [])
 
-    async def _last_taken(self, tip: str, theirs: str, branch: str | None) -> str | None:
+    async def _is_rewritten(self, tip: str, theirs: str, branch: str | None) -> bool:
         ref = self.remote.tracking(branch or "") if self.remote else f"{BRANCHES}{branch}"
-        return await source.last_taken(self.repository, tip, theirs, ref, source.subject(branch, DEFAULT))
+        subject = source.subject(branch, DEFAULT)
+        taken = await source.last_taken(self.repository, tip, theirs, ref, subject)
+        return taken is not None and await source.is_rewritten(self.repository, tip, theirs, taken, subject)
+
+    async def _merged(self, tip: str, theirs: str, is_rewritten: bool) -> Merged | None:
+        if is_rewritten:
+            return await source.replay(self.repository, self.ref, tip, theirs)
+        return await source.merge(self.repository, tip, theirs)
 
     async def _take_in(self, tip: str, theirs: str) -> bool:
         """Whether there was anything to take in."""
@@ -217,18 +246,15 @@ class Target:
             if stop := self._compared[2]:
                 raise stop.with_traceback(None)
             return False
-        taken = await self._last_taken(tip, theirs, self.source)
-        if await repository.contains(tip, theirs):
-            if taken is None or not await source.is_rewound(repository, tip, theirs, taken):
-                self._compared = tip, theirs, None
-                return False
-            if await source.undid_copy(repository, self.ref, theirs, taken):
-                # The merge then changes no file, and keeps their next commit from dropping that work.
-                taken = None
+        is_rewritten = tip != theirs and await self._is_rewritten(tip, theirs, self.source)
+        if not is_rewritten and await repository.contains(tip, theirs):
+            self._compared = tip, theirs, None
+            return False
         if not await repository.contains(theirs, tip):
-            merged = await source.merge(repository, tip, theirs, taken)
+            merged = await self._merged(tip, theirs, is_rewritten)
             if merged is None or merged.conflicts:
-                self._compared = tip, theirs, (stop := self._conflict(merged.conflicts if merged else []))
+                stop = self._conflict(merged.conflicts if merged else [], is_rewritten)
+                self._compared = tip, theirs, stop
                 raise stop
             # With nothing of its own left it restarts, unless that would take force.
             if self.remote or self._checkout() or merged.tree != await repository.tree(theirs):
@@ -238,11 +264,14 @@ class Target:
         await self._move(tip, theirs)
         return True
 
-    def _conflict(self, paths: list[str]) -> Stop:
+    def _conflict(self, paths: list[str], is_rewritten: bool) -> Stop:
         how = f"conflict in {listing(paths)}" if paths else "share no history"
+        if paths and is_rewritten:
+            how += f": {self.source} was rewritten, and landed work no longer fits it"
         return Stop(
             "source_conflict",
-            f"{self.source} and {self.name} {how}. On {self.source}, run `git merge {self.name}`, "
+            f"{self.source} and {self.name} {how}. On {self.source}, run `git merge {self.name}`"
+            f"{' (which may bring back commits that you dropped)' if is_rewritten else ''}, "
             f"resolve that and commit{', then push' if self.remote else ''}. "
             "Or start afresh with `tallyboard land --reset`.",
         )
@@ -250,12 +279,12 @@ class Target:
     def _checkout(self) -> Checkout | None:
         return None if self.remote else self.repository.checkouts().get(self.branch)
 
-    async def _move(self, old: str | None, new: str) -> bool:
+    async def _move(self, old: str | None, new: str, why: str = "tallyboard") -> bool:
         if self.remote:
             return await self.remote.swap(self.branch, old, new)
         if old and (checkout := self._checkout()):
             return await checkouts.fast_forward(self.repository, checkout, self.branch, old, new)
-        return await self.repository.swap(self.ref, old, new)
+        return await self.repository.swap(self.ref, old, new, why)
 
     async def validate(self) -> None:
         if self._is_valid:

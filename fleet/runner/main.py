@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.workspace.locate import Place, this_host
-from tallyboard.fleet import supervisor
+from tallyboard.fleet import copies, supervisor
 from tallyboard.fleet.commands import watchdog
 from tallyboard.fleet.duty import Context
 from tallyboard.fleet.landing import lander, summary
@@ -55,6 +55,8 @@ async def run(
             try:
                 # Before any claim, so that a target that cannot be had costs none.
                 await context.target.tip()
+                for line in await copies.unmatched(place.checkout.worktree, config):
+                    display.say(line)
                 await slot_worktrees.recover(context.target, config)
                 since = await summary.cursor(context)
             except Refusal as refusal:

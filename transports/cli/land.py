@@ -131,6 +131,7 @@ async def supervise(run: Invocation, **flags: Any) -> None:
 async def _context(
     run: Invocation, flags: dict[str, Any], shows_checks: bool = True, lands: bool = True
 ) -> AsyncIterator["Context"]:
+    from tallyboard.fleet import copies
     from tallyboard.fleet.config import load
     from tallyboard.fleet.duty import Context
     from tallyboard.fleet.runner.progress import Progress
@@ -152,6 +153,9 @@ async def _context(
         )
         if lands or config.into or config.push:
             await context.target.validate()
+            await context.target.require_named()
+            for line in await copies.unmatched(context.target.repository.checkout.worktree, config):
+                display.say(line)
         if lands and shows_checks and not config.check:
             display.say("No check is set, so whatever merges cleanly lands. Give one with --check.")
         yield context

@@ -114,8 +114,11 @@ def files(landed: dict[str, Any]) -> str:
 def _print_landed(one: dict[str, Any]) -> None:
     output.block("")
     commit = one["merge_commit"][:COMMIT_CHARS]
-    output.line(f"Task {one['task']} landed on {one['target']} as {commit}: {one['title']}")
+    where = f"{one['target']} as {commit}"
+    did = f"was on {where}, until `land --reset`" if "kept" in one else f"landed on {where}"
+    output.line(f"Task {one['task']} {did}: {one['title']}")
     facts = {
+        "kept on": [one["kept"]] if "kept" in one else [],
         "agent": [one.get("agent", "")],
         "at": [output.when(one["at"])],
         "attempts": [
@@ -189,10 +192,14 @@ async def why(run: Invocation, target: str, revision: str | None, at: str | None
     a line of that number on a target, the target's line is traced instead. With --json, `line.in` then names
     the target. A line that was squashed or rebased is matched by its text with the file's latest 50 landings,
     and `line.copy_of` is the task's own commit. Where no task wrote a line or a commit, `landed` is empty.
-    Without git, the journal knows only files, merge commits and each task's last commit.
+    Without git, the journal knows only files, merge commits and each task's last commit. A landing that
+    `land --reset` took off its target has `kept`, the branch that keeps it, if this clone has that.
     """
     tracer = Tracer(History(run.place.root), partial(_ask, run, at))
     reply = await _answer(run, tracer, target, at, revision)
+    for one in reply.get("landed", ()) if run.place.checkout and not at else ():
+        if kept := tracer.history.set_aside(one["merge_commit"], one["target"]):
+            one["kept"] = kept
     run.show(reply, lambda: _print(reply, tracer.history))
 
 

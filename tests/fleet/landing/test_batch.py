@@ -174,6 +174,7 @@ def test_a_target_that_moves_during_the_checks_is_merged_and_checked_again(proje
 def test_the_summary_says_what_landed_what_did_not_and_how_to_take_it(project):
     project.submit("a", {"base": "a\n"})
     project.submit("b", {"base": "b\n"})
+    project.git("branch", "other")
     project.submit("c", {"c": "c"}, into="other")
     assert project.cli.run("land").stdout.splitlines() == [
         f"Landed on {DEFAULT}: a.",

@@ -217,6 +217,7 @@ def test_supervise_lands_tasks_as_they_come_until_it_is_interrupted(present, pro
 
 
 def test_a_branch_with_an_earlier_attempt_goes_once_that_has_landed_and_a_new_one_stays(project):
+    project.git("branch", "elsewhere")
     earlier = project.submit("a", {"a": "a"}, into="elsewhere")
     project.git("branch", "tallyboard/task/new", project.tip())
     project.submit("b", {"b": "b"}, start=earlier)

@@ -265,3 +265,93 @@ def test_a_task_cannot_choose_its_checks_by_land_being_run_on_its_branch(project
 def test_work_that_is_on_the_target_already_is_not_called_unchanged(project):
     project.git("merge", "-q", project.submit("a", {"a": "a"}))
     assert project.land()["landed"][0]["file_count"] == 1
+
+
+def pick_one(project):
+    project.git("checkout", DEFAULT, "--", "b")
+    project.git("commit", "-qm", "Only b")
+
+
+@pytest.mark.parametrize("take", [merge, squash, squash_and_edit, rebase, pick_one])
+def test_undoing_a_take_and_a_later_commit_drops_only_the_persons_own_changes(project, take):
+    before = project.git("rev-parse", "main")
+    landed(project, a="a", b="b")
+    take(project)
+    project.tip()
+    later = project.commit({"later": "x"})
+    landed(project, c="c")
+    project.git("reset", "--hard", before)
+    project.commit({"mine": "mine"})
+    work = {"a": "a", "b": "b", "c": "c", "base": "one"}
+    assert project.files(project.tip()) == work | {"mine": "mine"}
+    project.git("reset", "--hard", later)
+    assert project.files(project.tip()) == work | project.files("main")
+
+
+def test_a_squash_may_be_amended_and_one_that_is_undone_for_a_rival_change_stops_landing(project):
+    landed(project, a="a")
+    squash(project)
+    project.tip()
+    project.git("commit", "-q", "--amend", "-m", "Reworded")
+    assert project.tip() == project.git("rev-parse", "main")
+    project.git("reset", "--hard", "HEAD~1")
+    project.commit({"a": "mine"})
+    reply = project.land(exits=1)
+    assert (reply["stopped"], project.files()["a"]) == ("source_conflict", "a")
+    assert "main was rewritten" in reply["detail"]
+    project.land("--reset")
+    project.git("commit", "-q", "--amend", "-m", "Reworded")
+    assert project.tip() == project.git("rev-parse", "main")
+
+
+def test_a_rewrite_keeps_what_the_person_committed_on_the_target(project):
+    project.commit({"oops": "x"})
+    landed(project, a="a")
+    project.submit("b", {"b": "b"}, title="Start afresh")
+    project.land()
+    project.git("switch", "-q", DEFAULT)
+    project.commit({"mine": "mine"})
+    project.git("switch", "-q", "main")
+    project.git("reset", "--hard", "HEAD~1")
+    assert sorted(project.files(project.tip())) == ["a", "b", "base", "mine"]
+
+
+@pytest.mark.parametrize("push", [None, "origin"])
+def test_after_a_reset_why_says_so_and_a_rewrite_brings_nothing_back(clones, push):
+    here, options = clones[0], ("--push", push) if push else ()
+    here.commit({"mine": "mine"})
+    here.git("push", "-q", "origin", "main")
+    here.submit("a", {"file": "a"}, push=push)
+    here.land(*options)
+    assert "reset" not in here.cli("why", "file")
+    kept = here.land("--reset", *options)["kept"]
+    assert here.cli.json("why", "file")["landed"][0]["kept"] == kept
+    assert "until `land --reset`" in here.cli("why", "file")
+    here.git("commit", "-q", "--amend", "-m", "Reworded")
+    here.git("push", "-qf", "origin", "main")
+    assert sorted(here.files(here.tip(push=push))) == ["base", "mine"]
+    if not push:
+        here.git("merge", "--no-edit", kept)
+        here.tip()
+        assert "reset" not in here.cli("why", "file")
+
+
+def test_a_misspelt_target_is_refused_and_a_copy_of_nothing_is_pointed_out(clones):
+    here, _, remote = clones
+    for command in (("land",), ("work", "--worktree", "--json")):
+        for push in ((), ("--push", "origin")):
+            result = here.cli.run(*command, "--into", "mian", *push, *["true"] * (len(command) > 1))
+            assert (result.exit_code, "no branch" in result.output) == (1, True), result.output
+    assert here.git("branch", "--list", "mian") == remote.git("branch", "--list", "mian") == ""
+    put(here.folder / ".env", "x")
+    copy = ("--copy", ".env", "--copy", ".evn")
+    for words in (("land", *copy), ("work", "--worktree", *copy, "true")):
+        (said,) = [line for line in here.cli.run(*words).stderr.splitlines() if "matches no" in line]
+        assert ".evn" in said
+
+
+def test_work_that_reached_the_target_through_the_persons_branch_stays_when_they_undo_that(project):
+    project.git("merge", "-q", project.submit("a", {"a": "a"}))
+    project.land()
+    project.git("reset", "--hard", "HEAD~1")
+    assert sorted(project.files(project.tip())) == ["a", "base"]
