@@ -113,6 +113,7 @@ async def sweep(fuse, caplog, call, stride=1):
     return reply
 
 
+@pytest.mark.slow
 async def test_a_call_that_meets_a_failure_says_so_and_can_be_made_again(shaky, clock, fuse, caplog):
     for seconds, agent, tool, arguments in CALLS:
         clock.advance(seconds)
@@ -123,6 +124,7 @@ async def test_a_call_that_meets_a_failure_says_so_and_can_be_made_again(shaky, 
     shaky.verify()
 
 
+@pytest.mark.slow
 async def test_an_audit_takes_no_failure_for_a_finding(shaky, fuse, caplog):
     await shaky.add("a")
     await shaky.lead.update_state(uri="work/note/a", body="A long note. " * 1000)

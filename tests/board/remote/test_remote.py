@@ -188,6 +188,7 @@ async def test_waits_and_watchers_outlast_a_server_and_go_on_with_the_next(world
         assert [(await event)["about"] for event in (seen, anext(watching))] == ["task:a", "task:b"]
 
 
+@pytest.mark.slow
 async def test_the_command_line_gives_the_same_through_a_server(world, url, bare_cli, tmp_path, monkeypatch):
     await world.add("a", paths=["src"])
     await world.agent("ann").do()

@@ -193,6 +193,7 @@ def test_with_a_token_a_call_acts_as_the_agent_that_its_environment_names(cli):
     assert "Several agents" in cli.run("call", "join", env=env).stdout
 
 
+@pytest.mark.slow
 def test_a_command_may_release_or_split_its_task_as_the_slot(cli, clock):
     add(cli, "own", "whole")
     Path("caller.py").write_text(

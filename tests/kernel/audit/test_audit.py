@@ -58,6 +58,7 @@ def is_vacant(location):
         return admin.execute("SELECT to_regnamespace(%s)", [f"tallyboard_{name}"]).fetchone() == (None,)
 
 
+@pytest.mark.slow
 async def test_every_changed_byte_is_caught_and_its_event_named(local_world, monkeypatch):
     monkeypatch.setattr(limits, "TEXT_BODY_BYTES", 8)
     await local_world.lead.add_tasks(tasks=[{"title": 'é"\n', "body": "an artifact"}, {"title": "gone"}])

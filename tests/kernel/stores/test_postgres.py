@@ -88,6 +88,7 @@ def disconnect(server, application):
         assert admin.execute(sql, [application]).fetchall()
 
 
+@pytest.mark.slow
 async def test_postgres_reconnects_for_writes_reads_and_waits(postgres_server, clock):
     async with World(f"{postgres_server.url}?board=cut_off&application_name=cut_off", clock) as world:
         waiting = await world.start_waiting(

@@ -200,6 +200,7 @@ async def test_a_model_stores_an_object_and_a_file(world, url):
         assert (await model.update_state(uri="a/log/env", source_path=".env"))["error"] == "forbidden"
 
 
+@pytest.mark.slow
 def test_tokens_are_counted_with_no_network_and_empty_caches(cli, tmp_path):
     empty = tmp_path / "empty"
     empty.mkdir()

@@ -162,6 +162,7 @@ def with_paths(path):
         "edit_task": {"id": "a", "paths": [path]},
         "claim_task": {"id": "a"},
         "release_task": {"id": "a", "fence": 1, "outcome": "done", "digest": "d", "results": [path]},
+        "add_schedule": {"name": "s", "every_s": 3600, "title": "t", "paths": [path]},
         "claim_paths": {"paths": [path]},
         "release_paths": {"paths": [path]},
         "take_back_paths": {"paths": [path]},

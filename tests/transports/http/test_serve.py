@@ -51,6 +51,7 @@ async def joined(world, *names):
     return {event.actor for event in await world.events("agent.joined")} >= set(names)
 
 
+@pytest.mark.slow
 async def test_readyz_fails_while_the_disk_is_full_or_the_folder_is_read_only(tmp_path):
     board, clock = tmp_path / "board", FileClock(tmp_path / "clock")
     arguments = ("serve", "--board", board, "--port", 0, "--open", "--json")

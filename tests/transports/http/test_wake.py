@@ -152,6 +152,7 @@ async def test_a_clock_that_jumps_while_a_token_is_checked_does_not_prolong_its_
         assert await asyncio.wait_for(stream.wake(), 30) is None
 
 
+@pytest.mark.slow
 async def test_a_frozen_reader_is_dropped_and_others_go_on(world, monkeypatch):
     monkeypatch.setattr(app, "STALL_S", 0.5)
     token = await world.token("ann")

@@ -50,6 +50,7 @@ async def test_two_terminals_with_one_config_are_two_agents(world):
     assert {event.about: event.actor for event in await world.events("task.done")} == names
 
 
+@pytest.mark.slow
 async def test_a_claim_outlasts_a_long_build_and_comes_back_five_minutes_after_a_kill(world, tmp_path):
     await world.add("timed", "kept")
     async with over_stdio(world, pid_file=tmp_path / "pid") as model:
@@ -113,6 +114,7 @@ async def test_a_waiting_claim_that_wins_after_its_client_gave_up_lapses_at_no_c
         assert await asyncio.wait_for(process.wait(), 30) == 0
 
 
+@pytest.mark.slow
 async def test_an_interrupt_ends_it_though_its_input_is_still_open(world):
     async with started(world.clock, "mcp", "--board", world.location) as process:
         await shake_hands(process)
