@@ -162,7 +162,7 @@ def with_paths(path):
         "edit_task": {"id": "a", "paths": [path]},
         "claim_task": {"id": "a"},
         "release_task": {"id": "a", "fence": 1, "outcome": "done", "digest": "d", "results": [path]},
-        "add_schedule": {"name": "s", "every_s": 3600, "title": "t", "paths": [path]},
+        "add_schedule": {"name": "s", "every_s": 3600, "task": {"title": "t", "paths": [path]}},
         "claim_paths": {"paths": [path]},
         "release_paths": {"paths": [path]},
         "take_back_paths": {"paths": [path]},
@@ -204,7 +204,7 @@ async def test_a_shared_server_touches_no_file_of_its_own_for_any_caller(world, 
             signed = await web.post("/web/session", headers={"Origin": url})
             page.headers.update({"Cookie": signed.headers["set-cookie"].split(";")[0], "Origin": url})
             page.headers[KEY_HEADER] = signed.json()["key"]
-            session = {"via": "cli", "generated_name": "x"}
+            session, tools = {"via": "cli", "generated_name": "x"}, await model.tools()
             ways = {
                 "v1": lambda name, given: web.post(f"/v1/tools/{name}", json=given),
                 "page": lambda name, given: page.post(f"/v1/tools/{name}", json=given),
@@ -217,7 +217,8 @@ async def test_a_shared_server_touches_no_file_of_its_own_for_any_caller(world, 
                 for name, given in with_paths(path).items():
                     for way, call in ways.items():
                         touched.clear()
-                        await call(name, given)
+                        if way != "mcp" or name in tools:
+                            await call(name, given)
                         found |= {(way, name) for one in touched if "canary" in one}
         return found
 
