@@ -11,7 +11,7 @@ import pytest
 from tallyboard.board.protocol.operation import OPERATIONS, Command
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel.registry import load_rules
-from tests.simulation.moves import OPERATOR_WRITES, WRITES
+from tests.simulation.moves import OPERATOR_WRITES, WRITES, Moves
 from tests.simulation.run import STEPS, Run
 from tests.support.processes import environment
 
@@ -50,6 +50,9 @@ READS = (
 )
 READS += ("browse_tasks", "task_graph", "timeline", "history", "troubles", "inbox", "threads", "trust")
 READS += ("news", "await_mail", "path_holders", "brief", "landing_queue", "needs")
+# Ordinary runs take many minutes to reach these.
+RAREST = {"woke task_ready", "entry.went_stale", "note_export ok"}
+RAREST |= {"stop_landing ok", "task.landing_stopped", "task.landing_resumed"}
 
 
 def tools_succeeding():
@@ -112,6 +115,20 @@ async def test_runs_agree_with_the_model_when_budgets_are_often_set(tmp_path, mo
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
+async def test_runs_agree_with_the_model_when_the_rarest_things_are_made_likely(tmp_path, monkeypatch):
+    lifetimes = {"curation.lifetimes_s": ({"log": 60, "fact": 60},)}
+    monkeypatch.setattr("tests.simulation.moves._SETTINGS", lifetimes)
+    monkeypatch.setattr(Moves, "wait", lambda self, viewer: {"until": ["task"], "timeout_s": 0})
+    monkeypatch.setitem(STEPS, "start_wait", 20)
+    often = {"claim_task": 40, "claim_landing": 6, "stop_landing": 6, "resume_landing": 6, "note_export": 2}
+    for name, weight in often.items():
+        monkeypatch.setitem(WRITES, name, weight)
+    places = (str(tmp_path / f"board-{number}") for number in range(20))
+    await play_until_reached(RAREST, places.__next__, range(1, 20), steps=400)
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 async def test_long_runs_agree_with_the_model_and_reach_everything(new_location):
     wanted = {
@@ -125,7 +142,7 @@ async def test_long_runs_agree_with_the_model_and_reach_everything(new_location)
         *("reply lost before the commit", "reply lost after the commit", "lander died", "lander woke"),
     }
     first = 200 if new_location().startswith("postgresql:") else 100
-    await play_until_reached(wanted, new_location, range(first, first + 20), steps=1000, at_least=3)
+    await play_until_reached(wanted - RAREST, new_location, range(first, first + 20), steps=1000, at_least=3)
 
 
 @pytest.mark.slow

@@ -32,6 +32,7 @@ class ResultRow(Work, TaskTrust):
     why: NotRequired[str]
     landed: NotRequired[str]
     unchanged: NotRequired[bool]
+    schedule: NotRequired[str]
     state: NotRequired[State]
 
 
