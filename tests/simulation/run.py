@@ -213,6 +213,8 @@ class Run:
             self._secrecy.stored(event.seq, event.text)
             if event.type == "task.answered":
                 self._secrecy.answered(event)
+            if event.type == "task.set_aside":
+                self._secrecy.set_aside(event)
             self.reach[event.type] += 1
             data = {name: value for name, value in event.data.items() if name not in _RANDOM_FIELDS}
             if event.seq > 1:

@@ -62,6 +62,12 @@ class Secrecy:
             for word in words_in(self._model.events[seq - 1].text.get("body", "")):
                 self._secrets[word].handed_on.add(event.topic)
 
+    def set_aside(self, event):
+        """A task whose import could not find a dependency repeats the name that its plan gave for it."""
+        for word in words_in(event.text or {}):
+            if self._secrets[word].is_name:
+                self._secrets[word].handed_on.add(event.topic)
+
     def is_erased(self, word):
         secret = self._secrets[word]
         return bool(secret.seqs) and not secret.is_name and secret.seqs <= self._model.erased

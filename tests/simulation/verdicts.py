@@ -57,7 +57,8 @@ class Verdicts:
         outcomes, fields = foreseen
         check = Check.FENCE if outcomes == {"stale_claim"} and reply["ok"] else Check.REPLY
         require(outcome(reply) in outcomes, check, "expected", sorted(outcomes), "and got", reply)
-        told = reply["task"] if isinstance(reply.get("task"), dict) else reply
+        # A release has a `state` of its own, and its `task` is the next one.
+        told = reply["task"] if isinstance(reply.get("task"), dict) and "state" not in reply else reply
         for name, value in fields.items() if reply["ok"] else ():
             require(told.get(name) == value, Check.REPLY, name, "is not", value, "in", reply)
 
