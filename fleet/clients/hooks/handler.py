@@ -1,6 +1,7 @@
 """Answers a client's hooks from the board: the brief, news, and whether an edit may go ahead."""
 
 import asyncio
+import json
 import os
 import secrets
 from collections.abc import Collection, Mapping, Sequence
@@ -154,8 +155,10 @@ class HookHandler:
 
     async def _observe(self, tool: str, names: Collection[str], answer: Answered) -> None:
         if tool in ("read_mail", "wait"):
-            # These replies are cut to the same budget as data and as text.
-            for message in (await answer.data()).get("messages", ()):
+            # The text may be cut sooner than the data, and a model reads only the text.
+            data, head = await answer.data(), json.loads((await answer.text()).partition("\n")[0])
+            is_cut_alike = head.get("next_page") == data.get("next_page")
+            for message in data.get("messages", ()) if is_cut_alike else ():
                 self._shown |= {(name, message["id"]): None for name in names}
         for remembered in (self._callers, self._shown):
             if len(remembered) > _REMEMBERED:

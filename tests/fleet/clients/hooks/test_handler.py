@@ -169,6 +169,13 @@ async def test_mail_that_the_agent_has_just_fetched_is_not_repeated(world, claud
     assert re.findall(r"(?m)^(m\d+)\t", await claude.told("tool")) == [second["id"]] != [first["id"]]
 
 
+async def test_mail_that_a_reply_had_no_lines_for_is_still_told(world, claude):
+    await world.lead.say(to=[claude.me], body="a\n" * 300)
+    second = await world.lead.say(to=[claude.me], body="more")
+    await claude.call("read_mail")
+    assert second["id"] in f"{claude.after_call} {await claude.hook('tool')}"
+
+
 async def test_a_lost_claim_is_told_once_each_time_that_it_is_lost(world, claude):
     await world.add("a")
     for _ in range(2):
