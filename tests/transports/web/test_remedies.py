@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support.cli import clock, url, world  # noqa: F401
-from tests.transports.web.test_page import expect, person  # noqa: F401
+from tests.support.person import expect
 
 pytestmark = pytest.mark.web
 

@@ -6,6 +6,8 @@ import { icon } from "./icons.js";
 import { elapsedS, now } from "./model.js";
 import { changed, go, here, isOpen, opening, replace } from "./route.js";
 
+export { body } from "./body.js";
+
 const TYPING_MS = 200;
 const SOON_S = 60;
 
@@ -149,3 +151,6 @@ export function onward(next, param = "page", label = "Next") {
     next && h("a.button", { key: "next", href: changed({ [param]: next }) }, label),
   );
 }
+
+// A title, digest or subject within a line, which runs in the direction of its own script.
+export const phrase = (text) => text && h("bdi", text);
