@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from tallyboard.board.background import Background
 from tallyboard.board.concurrency import to_the_end
 from tallyboard.board.connect import connect
+from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.operations import brief, journal, reviews, wait
 from tallyboard.board.operations import paths as path_operations
 from tallyboard.board.operations.brief import JoinReply
@@ -106,6 +107,8 @@ class Board:
 
     async def __aenter__(self) -> Self:
         self._dispatcher = await self._stack.enter_async_context(self._opening())
+        if isinstance(self._dispatcher, Dispatcher):
+            self._dispatcher.kernel.writer.syncs_on_loop = True
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -55,7 +55,7 @@ class Kernel:
         self.lock = WriteLock(store, self._present, clock)
         self.follower = Follower(store, clock, self._time_to_deadline)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "tallyboard-reader")
-        self.writer = Writer(self.lock.transaction, self.follower.notify, store, self.lock.stalls)
+        self.writer = Writer(self.lock, self.follower.notify, store)
 
     @property
     def rules(self) -> Rules:
@@ -74,7 +74,7 @@ class Kernel:
 
     async def write(self, write: Write[T], wait_s: float | None = None) -> T:
         result, has_work_left = await self.writer.submit(
-            lambda t: (t.run(write), t.ctx.has_work_left), wait_s or limits.LOCK_WAIT_S
+            lambda t: (t.run(write), t.ctx.has_work_left), wait_s or limits.LOCK_WAIT_S, is_small=write.is_small
         )
         if has_work_left:
             await self._finish_batches()
@@ -101,7 +101,7 @@ class Kernel:
     async def write_best_effort(self, change: Callable[[Db, int], None]) -> None:
         """Change a side table, given the wall time. Such a change may be lost."""
         with suppress(Exception):
-            await self.writer.submit(lambda t: change(t.db, t.ctx.wall_ms), limits.SHORT_LOCK_WAIT_S)
+            await self.writer.submit(lambda t: change(t.db, t.ctx.wall_ms), limits.SHORT_LOCK_WAIT_S, is_small=True)
 
     async def read(
         self,

@@ -11,11 +11,15 @@ from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.stalls import STALL_MS, Stalls
 from tallyboard.kernel.storage import Connection, Store, View
 from tallyboard.kernel.stores import errors
-from tallyboard.kernel.transaction import Transaction
+from tallyboard.kernel.transaction import Transaction, overdue
 
 
 class WritesStopped(Refusal):
     """One of the checks refused."""
+
+
+class MustWait(Exception):
+    """A transaction that was wanted at once might take long. It has not begun."""
 
 
 class WriteLock:
@@ -30,24 +34,34 @@ class WriteLock:
         self._present = present
 
     @contextmanager
-    def transaction(self, wait_s: float, *, bulk: bool = False) -> Iterator[Transaction]:
-        """A `bulk` one may change tables, and appends nothing that is due, as that could call a plug-in."""
+    def transaction(self, wait_s: float, *, bulk: bool = False, at_once: bool = False) -> Iterator[Transaction]:
+        """A `bulk` one may change tables, and appends nothing that is due, as that could call a plug-in.
+
+        One that is wanted `at_once` waits for no lock, no plug-in and nothing that is due.
+        """
+        if at_once and self._present.last_rules.has_plug_ins:
+            raise MustWait
         # A store may read its clock as it gives the lock.
         seen_ms = self._present.time.latest_ms
         try:
-            with self.held(wait_s, bulk=bulk) as db:
+            with self.held(0 if at_once else wait_s, bulk=bulk) as db:
                 began = time.perf_counter()
                 self._check(db)
                 ctx, is_set_back = self._present.context(db, seen_ms)
                 transaction = Transaction(db, ctx)
+                if at_once and (ctx.rules.has_plug_ins or any(overdue(ctx))):
+                    raise MustWait
                 if not (bulk or ctx.rules.missing):
                     if is_set_back:
                         transaction.note_clock_set_back()
                     # While others were committing, the board was busy but not stalled.
                     transaction.note_stall(min(self.stalls.take_wait(), ctx.now_ms - ctx.head.board_ms))
-                    transaction.append_due()
+                    if not at_once:
+                        transaction.append_due()
                 yield transaction
         except Refusal as refusal:
+            if at_once and refusal.code == "busy":
+                raise MustWait from None
             # A server whose writes are stopped stays ready, so that callers can read and learn why.
             self.has_failed |= refusal.code != "busy" and not isinstance(refusal, WritesStopped)
             raise

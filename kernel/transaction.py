@@ -41,6 +41,8 @@ class Write(NamedTuple, Generic[T]):
     policy: str = KERNEL
     # Decided next, in the same commit. If it is refused, the rest stands.
     follow_up: Callable[[Context], Decision[None]] | None = None
+    # Whether it touches few enough rows to be decided on the event loop.
+    is_small: bool = False
 
 
 def overdue(ctx: Context) -> Iterator[Policy]:

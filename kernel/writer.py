@@ -5,14 +5,13 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from tallyboard.kernel import limits
+from tallyboard.kernel.locking import MustWait, WriteLock
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.stalls import Stalls
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import errors
 from tallyboard.kernel.transaction import Transaction
@@ -28,6 +27,7 @@ class _Job:
     work: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
     give_up_at: float
+    is_small: bool
     result: Any = None
     error: Exception | None = None
     settled: bool = False
@@ -37,35 +37,37 @@ class _Job:
 
 
 class Writer:
-    """Runs each transaction as one plain function on one thread, so no cancellation can cut it in half."""
+    """No transaction awaits anything, so no cancellation can cut one in half.
 
-    def __init__(
-        self,
-        begin: Callable[[float], AbstractContextManager[Transaction]],
-        committed: Callable[[], None],
-        store: Store,
-        stalls: Stalls,
-    ) -> None:
-        self._stalls = stalls
+    Small commands are decided on the event loop if the lock is free, since a second thread would fight
+    the loop for the interpreter after every statement. All that may wait is left to the writer's thread.
+    """
+
+    def __init__(self, lock: WriteLock, committed: Callable[[], None], store: Store) -> None:
+        # Whether the loop may wait for the disk too, as it may if it serves no streams.
+        self.syncs_on_loop = False
+        self._lock = lock
         self._store = store
-        self._begin = begin
         self._committed = committed
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Job] = deque()
-        self._groups: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._groups: queue.SimpleQueue[tuple[list[_Job], Iterator[None]] | None] = queue.SimpleQueue()
         self._idle = asyncio.Event()
         self._idle.set()
         self._closed = False
         # Whether the store has answered the latest try at the lock.
         self._is_answering = False
-        threading.Thread(target=self._serve, name="tallyboard-writer", daemon=True).start()
+        # The first transaction opens connections and files.
+        self._has_committed = False
+        self._thread = threading.Thread(target=self._serve, name="tallyboard-writer", daemon=True)
+        self._thread.start()
 
-    async def submit(self, work: Callable[[Transaction], T], wait_s: float) -> T:
+    async def submit(self, work: Callable[[Transaction], T], wait_s: float, *, is_small: bool = False) -> T:
         """Returns once the work is durable. Work that is cancelled before its turn is not done."""
         if self._closed:
             raise Refusal("unavailable", "This board has been closed. Open it again.")
         future: asyncio.Future[T] = self._loop.create_future()
-        job = _Job(work, future, time.monotonic() + wait_s)
+        job = _Job(work, future, time.monotonic() + wait_s, is_small)
         self._waiting.append(job)
         if self._idle.is_set():
             self._idle.clear()
@@ -99,37 +101,65 @@ class Writer:
     def _send(self) -> None:
         size = min(len(self._waiting), limits.GROUP_COMMANDS)
         group = [job for _ in range(size) if not (job := self._waiting.popleft()).future.done()]
-        if group:
-            self._groups.put(group)
-        elif self._waiting:
-            self._send()
+        if not group:
+            if self._waiting:
+                self._send()
+            else:
+                self._idle.set()
+        elif self._store.is_local and self._has_committed and all(job.is_small for job in group):
+            self._decide_here(group)
         else:
-            self._idle.set()
+            self._groups.put((group, self._transact(group)))
+
+    def _decide_here(self, group: list[_Job]) -> None:
+        steps = self._transact(group, at_once=True)
+        try:
+            next(steps, None)
+            if self.syncs_on_loop:
+                next(steps, None)
+        except MustWait:
+            self._groups.put((group, self._transact(group)))
+        except BaseException:
+            self._deliver(group)
+            raise
+        else:
+            if self.syncs_on_loop:
+                self._deliver(group)
+            else:
+                self._groups.put((group, steps))
 
     def _serve(self) -> None:
-        while (group := self._groups.get()) is not None:
-            self._commit(group)
+        while (handed := self._groups.get()) is not None:
+            group, steps = handed
+            for _ in steps:
+                pass
             self._loop.call_soon_threadsafe(self._deliver, group)
 
-    def _commit(self, group: list[_Job]) -> None:
+    def _transact(self, group: list[_Job], *, at_once: bool = False) -> Iterator[None]:
+        """Pauses once, before the commit, so that another thread can wait for the disk."""
         # Short tries, so that jobs which were cancelled meanwhile do not hold up a shutdown.
         wait_s = min(limits.SHORT_LOCK_WAIT_S, min(job.give_up_at for job in group) - time.monotonic())
         try:
-            with self._begin(max(0.0, wait_s)) as transaction:
+            with self._lock.transaction(max(0.0, wait_s), at_once=at_once) as transaction:
                 self._is_answering = True
-                began = self._stalls.now()
+                began = self._lock.stalls.now()
                 for job in group:
                     self._run(transaction, job)
-                    if self._stalls.since(began) >= _GROUP_MS:
+                    if self._lock.stalls.since(began) >= _GROUP_MS:
                         break
+                yield
+        except MustWait:
+            raise
         except BaseException as error:
-            busy = isinstance(error, Refusal) and error.code == "busy"
+            self._is_answering = busy = isinstance(error, Refusal) and error.code == "busy"
+            cause = errors.outcome_unknown(error) if self._is_interrupt(error) else _deliverable(error)
             for job in group:
-                job.error = error.replace() if isinstance(error, Refusal) else _deliverable(error)
+                job.error = cause.replace() if isinstance(cause, Refusal) else cause
                 job.settled = not busy or job.give_up_at <= time.monotonic()
-            self._is_answering = busy
+            if self._is_interrupt(error):
+                raise
         else:
-            self._is_answering = False
+            self._is_answering, self._has_committed = False, True
 
     def _run(self, transaction: Transaction, job: _Job) -> None:
         job.settled, job.error = True, None
@@ -139,9 +169,13 @@ class Writer:
         try:
             job.result = job.work(transaction)
         except BaseException as error:
-            if transaction.db.is_failure(error):
+            if transaction.db.is_failure(error) or self._is_interrupt(error):
                 raise
             job.error = _deliverable(error)
+
+    def _is_interrupt(self, error: BaseException) -> bool:
+        """From a signal's handler, since no plug-in runs on the loop. It must reach the program."""
+        return not isinstance(error, Exception) and threading.current_thread() is not self._thread
 
     def _deliver(self, group: list[_Job]) -> None:
         self._waiting.extendleft(job for job in reversed(group) if not job.settled)

@@ -93,7 +93,7 @@ async def _write(
         return found
 
     follow_up = command.follow_up(prepared) if command.follow_up else None
-    write = Write(call.admit, answer, call.refused, decide, command.policy, follow_up)
+    write = Write(call.admit, answer, call.refused, decide, command.policy, follow_up, command.is_small)
     return await (kernel.reconfigure(write) if command.reconfigures else kernel.write(write, lock_wait_s))
 
 

@@ -214,6 +214,7 @@ CLAIM = Command(
     prepare=_prepare_claim,
     decide=claiming.claim,
     answer=_claimed,
+    is_small=True,
 )
 RELEASE = Command(
     name="release_paths",
@@ -228,6 +229,7 @@ RELEASE = Command(
     decide=lambda ctx, arguments: claiming.release(ctx, arguments.paths),
     answer=_released,
     idempotent=True,
+    is_small=True,
 )
 FORCE = Command(
     name="take_back_paths",

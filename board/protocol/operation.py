@@ -119,6 +119,8 @@ class Command(_Operation[W, H], Generic[W, H, P, O]):
     follow_up: Callable[[P], Callable[[Context], Decision[None]] | None] | None = None
     # Work on the store's files after the commit, without which the command has not succeeded.
     complete: Callable[[Store], None] | None = None
+    # Whether its decision touches only a few rows, which spares it a change of threads.
+    is_small: bool = False
     # Whether it changes settings.
     reconfigures: bool = False
     # Whether it can undo or take away what others did.

@@ -197,6 +197,7 @@ UPDATE = Command(
     prepare=_prepare,
     decide=entries.write,
     answer=_written,
+    is_small=True,
 )
 LINK = Command(
     name="link_state",

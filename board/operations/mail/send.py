@@ -126,6 +126,7 @@ SAY = Command(
     prepare=prepare,
     decide=mail.send,
     answer=_said,
+    is_small=True,
 )
 ACK = Command(
     name="ack_mail",

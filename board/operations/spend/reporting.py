@@ -94,6 +94,7 @@ REPORT_USAGE = Command(
     prepare=_prepare,
     decide=recording.record,
     answer=lambda ctx, report, task_id: Reply(compact(ReportUsageReply(task=maybe(task_id)))),
+    is_small=True,
 )
 
 PROVIDES = (OPERATIONS.provide(REPORT_USAGE),)

@@ -123,6 +123,7 @@ CLAIM = Command(
     decide=_claim,
     answer=lambda ctx, asked, claim: claim_reply(ctx, claim, asked.git_facts(), asked.budget_tokens),
     repeatable=True,
+    is_small=True,
 )
 RENEW = Command(
     name="renew_task",
@@ -137,6 +138,7 @@ RENEW = Command(
         compact(RenewTaskReply(held=fence is not None, fence=maybe(fence)))
     ),
     repeatable=True,
+    is_small=True,
 )
 
 PROVIDES = (

@@ -180,6 +180,7 @@ RELEASE = Command(
     answer=_answer,
     idempotent=True,
     repeatable=True,
+    is_small=True,
 )
 
 PROVIDES = (OPERATIONS.provide(RELEASE),)

@@ -98,8 +98,11 @@ class Writing(SqliteConnection):
             raw.execute(f"PRAGMA {pragma}")
         self._caches = Caches()
         self._version: list[Row] | None = None
+        self._busy_timeout_ms: int | None = None
 
-    def begin(self, bulk: bool, cached: bool) -> None:
+    def begin(self, bulk: bool, cached: bool, may_wait: bool) -> None:
+        # Only a program that ignores our lock, such as the sqlite3 shell, can hold SQLite's now.
+        self._wait_at_most(limits.LOCK_WAIT_S * 1000 if may_wait else 0)
         if bulk:
             # Savepoints are faster in memory, but a bulk change must not grow there.
             self.run("PRAGMA temp_store = FILE")
@@ -132,6 +135,7 @@ class Writing(SqliteConnection):
             self.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
     def scrub(self) -> bool:
+        self._wait_at_most(limits.LOCK_WAIT_S * 1000)
         if journal.meta(self, NEEDS_VACUUM):
             self.run("PRAGMA temp_store = FILE")
             try:
@@ -139,9 +143,11 @@ class Writing(SqliteConnection):
             finally:
                 self.run("PRAGMA temp_store = MEMORY")
             journal.set_meta(self, NEEDS_VACUUM, None)
-        self.run(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
-        try:
-            # A reader in the way is reported in the row, not as an error.
-            return not self.all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
-        finally:
-            self.run(f"PRAGMA busy_timeout = {limits.LOCK_WAIT_S * 1000}")
+        self._wait_at_most(_SCRUB_WAIT_MS)
+        # A reader in the way is reported in the row, not as an error.
+        return not self.all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+
+    def _wait_at_most(self, timeout_ms: int) -> None:
+        if timeout_ms != self._busy_timeout_ms:
+            self.run(f"PRAGMA busy_timeout = {timeout_ms}")
+            self._busy_timeout_ms = timeout_ms

@@ -67,7 +67,7 @@ class SqliteStore:
         with self._explained:
             db, is_committed = self._take_lock(wait_s), False
             try:
-                db.begin(bulk, cached)
+                db.begin(bulk, cached, may_wait=wait_s > 0)
                 yield db
                 db.commit()
                 is_committed = True
