@@ -3,6 +3,8 @@
 Policies, projections and plug-ins import only the names exported here. The modules behind them are private.
 """
 
+from typing import TYPE_CHECKING
+
 from tallyboard.kernel import limits
 from tallyboard.kernel.artifacts import Artifact, Swept
 from tallyboard.kernel.artifacts import load as load_artifact
@@ -21,7 +23,6 @@ from tallyboard.kernel.journal import position as cursor_position
 from tallyboard.kernel.journal import text as read_text
 from tallyboard.kernel.journal import without_text as events_without_text
 from tallyboard.kernel.journal import words as event_text
-from tallyboard.kernel.past.view import PastView
 from tallyboard.kernel.protocols import Decision, ExtensionPoint, Projection, Setting
 from tallyboard.kernel.refusal import Action, Refusal, Remedy, listing, quote, suggest
 from tallyboard.kernel.rules import Context, Policy
@@ -94,3 +95,15 @@ __all__ = [
     "setting_value",
     "suggest",
 ]
+
+if TYPE_CHECKING:
+    from tallyboard.kernel.past.view import PastView
+else:
+
+    def __getattr__(name: str) -> object:
+        """It needs SQLite and the write path, which a program that only asks a board has no use for."""
+        if name != "PastView":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from tallyboard.kernel.past.view import PastView
+
+        return PastView

@@ -35,3 +35,10 @@ class BoardTime:
             return Moment(wall_ms, floor_ms, set_back=True)
         self.latest_ms = max(self.latest_ms, board_ms)
         return Moment(wall_ms, board_ms, set_back=False)
+
+
+class Point(NamedTuple):
+    """Just after an event, or with `wall_ms` at a time between it and the next."""
+
+    seq: int
+    wall_ms: int | None = None

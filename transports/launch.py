@@ -5,6 +5,8 @@ import os
 import sys
 from contextlib import suppress
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 def main() -> None:
     # Before any import that needs Unix's locks or sockets.
@@ -30,9 +32,14 @@ def main() -> None:
 
     from tallyboard.transports import cli
 
-    gc.freeze()
+    # The command's own imports are still to come.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
-    cli.main()
+    try:
+        cli.main()
+    finally:
+        # Or Python would search them all for cycles on its way out.
+        gc.freeze()
 
 
 if __name__ == "__main__":

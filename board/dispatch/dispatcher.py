@@ -23,7 +23,7 @@ from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.user_state import folders
 from tallyboard.board.workspace.locate import Place
-from tallyboard.kernel import Context, Db, Event, Refusal, Remedy, erasure, limits
+from tallyboard.kernel import Context, Db, Event, Refusal, Remedy, board_identity, erasure, limits
 from tallyboard.kernel.kernel import Admit, Kernel
 from tallyboard.kernel.past import Past
 from tallyboard.kernel.refusal import listing, quote, suggest
@@ -103,6 +103,9 @@ class Dispatcher:
 
     def _index(self, steps: tuple[indexing.Step, ...]) -> None:
         self._in_background(indexing.run(self.kernel.store, steps, lambda: self.waiting.ending))
+
+    async def identity(self) -> str:
+        return await self.kernel.read(lambda ctx: board_identity(ctx.view).id)
 
     async def operations(self) -> dict[str, Operation]:
         """Those of the policies that are on now."""

@@ -6,7 +6,7 @@ from datetime import datetime, time, timedelta
 
 from tallyboard.board.history import durations
 from tallyboard.kernel import Context, Refusal, journal
-from tallyboard.kernel.past import Point
+from tallyboard.kernel.clock import Point
 from tallyboard.kernel.refusal import quote
 
 _POSITION = re.compile(r"[0-9]{1,16}")

@@ -10,7 +10,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from tallyboard.board.extension_points import NEEDS, Need
-from tallyboard.board.protocol import values
+from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
 from tallyboard.board.protocol.replies import BaseReply
@@ -20,8 +20,6 @@ from tallyboard.policies import gates as rules
 from tallyboard.projections import gates
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
-
-COLUMNS = ("gate", "state", "tasks", "holds", "by", "at", "reason")
 
 _NAMED = 5
 _AWAITED_READ = 50
@@ -113,7 +111,7 @@ def _list(ctx: Context, arguments: ListArguments) -> Reply[GatesReply]:
         *gates.ever_changed(ctx.view),
     ]
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("gates", (*COLUMNS, "seq"), sorted(set(names)), partial(_row, ctx), even_if_empty=True)
+    pager.rows("gates", (*columns.GATES, "seq"), sorted(set(names)), partial(_row, ctx), even_if_empty=True)
     return pager.reply({})
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from tallyboard.board.extension_points import BRIEF, VIEWS, StatusView
-from tallyboard.board.protocol import values
+from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.git_arguments import Located, add_git
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
@@ -22,9 +22,6 @@ from tallyboard.policies.paths.claiming import Given, Request
 from tallyboard.projections import leases
 from tallyboard.projections.paths import events, keys, queries
 from tallyboard.projections.paths.queries import Claim, Waiter
-
-COLUMNS = ("path", "agent", "shared", "expires_in_s", "host", "branch", "reason")
-QUEUE_COLUMNS = ("agent", "paths", "shared", "reason")
 
 _NAMED = 8
 
@@ -172,8 +169,8 @@ def _view(ctx: Context, arguments: Any) -> Reply[PathsView]:
         )
 
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("queue", QUEUE_COLUMNS, queue, waiting)
-    pager.rows("paths", COLUMNS, claims, lambda claim: describe(ctx, claim), even_if_empty=True)
+    pager.rows("queue", columns.PATH_QUEUE, queue, waiting)
+    pager.rows("paths", columns.PATHS, claims, lambda claim: describe(ctx, claim), even_if_empty=True)
     return pager.reply(PathsView())
 
 
@@ -185,7 +182,7 @@ def _holding(ctx: Context) -> Iterator[Section]:
 
     rows = [own(claim) for claim in queries.own(ctx.view, ctx.agent, limit=3 * _NAMED)]
     total = queries.count_own(ctx.view, ctx.agent) if rows else 0
-    yield Section("paths", 15, COLUMNS, rows, total, _NAMED, ("reason",))
+    yield Section("paths", 15, columns.PATHS, rows, total, _NAMED, ("reason",))
 
 
 CLAIM = Command(

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from tallyboard.board.extension_points import TASK_FIELDS
 from tallyboard.board.operations.tasks.planning import TaskFields
-from tallyboard.board.protocol import values
+from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
 from tallyboard.board.protocol.replies import BaseReply
@@ -22,8 +22,6 @@ from tallyboard.projections.schedules import Schedule, Timing
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
-
-COLUMNS = ("schedule", "when", "next_at", "topic", "last", "state", "title")
 
 _DEFAULT_ZONE = "UTC"
 _IN_TEXT = {"title", "body", "inputs"}
@@ -150,7 +148,7 @@ def _row(ctx: Context, schedule: Schedule) -> ScheduleRow:
 
 def _list(ctx: Context, arguments: ReadArguments) -> Reply[SchedulesReply]:
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("schedules", COLUMNS, rules.seen(ctx), partial(_row, ctx), even_if_empty=True)
+    pager.rows("schedules", columns.SCHEDULES, rules.seen(ctx), partial(_row, ctx), even_if_empty=True)
     return pager.reply({})
 
 

@@ -23,6 +23,7 @@ from tallyboard.board.operations.tasks import status
 from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
+from tallyboard.board.protocol.columns import PATHS
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.parts import Part, Rows
@@ -161,7 +162,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
         rule = path_keys.rule(ctx.view)
         head, subject = {"path": arguments.path}, why.of_path(rule, arguments.path)
         claims = path_queries.overlapping(ctx.view, rule.key(arguments.path), shared=False, limit=_HOLDERS)
-        pager.rows("held", paths.COLUMNS, claims, partial(paths.describe, ctx))
+        pager.rows("held", PATHS, claims, partial(paths.describe, ctx))
         if not path_keys.is_named(arguments.path):
             _add_landed(ctx, pager, provenance.of_path(ctx, arguments.path))
     else:

@@ -1,11 +1,14 @@
 """What a transport or command may do with a board, whether this process has it open or a server has."""
 
-from collections.abc import AsyncGenerator, Mapping
-from typing import Any, BinaryIO, Literal, Protocol
+from __future__ import annotations
 
-from tallyboard.board.protocol.session import Session
-from tallyboard.board.protocol.tool_schemas import Tool
-from tallyboard.kernel import Refusal
+from collections.abc import AsyncGenerator, Mapping
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol
+
+if TYPE_CHECKING:
+    from tallyboard.board.protocol.session import Session
+    from tallyboard.board.protocol.tool_schemas import Tool
+    from tallyboard.kernel import Refusal
 
 # What is too large for a reply. `text` is a body in UTF-8, however its file was saved.
 Download = Literal["export", "state", "body", "text"]
@@ -23,6 +26,9 @@ class Answered(Protocol):
 class Gateway(Protocol):
     @property
     def location(self) -> str: ...
+
+    async def identity(self) -> str:
+        """Differs from that of a board which was at the same location before, where that can be told."""
 
     async def call(self, session: Session, name: str, given: Any, tool_set: str | None = None) -> Answered:
         """Never raises for a refusal. With `tool_set`, only its tools exist."""

@@ -8,8 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from tallyboard.board.protocol.arguments import Arguments
-from tallyboard.board.protocol.operation import OPERATIONS, Command
+from tallyboard.board.protocol.names import of_caller
 from tallyboard.board.protocol.reads import Reads
 from tallyboard.board.workspace import remote_config
 from tallyboard.board.workspace.locate import Place, locate, this_host
@@ -67,10 +66,10 @@ class Session:
         else:
             grant, role, topics = access.authenticate(ctx, self.token_sha256)[:3]
         if self.in_agents_shell and role == "operator":
-            writes = any(
-                op.name == operation and isinstance(op, Command) for op in ctx.extensions(OPERATIONS)
-            )
-            role = "planner" if writes else "auditor"
+            # Only a process that has the board open comes here, and it has imported this.
+            from tallyboard.board.protocol.operation import Command, named
+
+            role = "planner" if isinstance(named(ctx.rules).get(operation), Command) else "auditor"
         scope = Scope(topics, None, audits="audit" in access.RIGHTS[role])
         return Caller(
             scope,
@@ -156,14 +155,14 @@ def local_session(
     if not (token.isascii() and token.isprintable()):
         raise access.BadToken("forbidden", "That is not a token. Copy it again, or unset TALLYBOARD_TOKEN.")
     try:
-        default_name = Arguments.parse({"agent": os.environ.get("TALLYBOARD_AGENT")}).agent
+        default_name = of_caller(os.environ.get("TALLYBOARD_AGENT"))
     except Refusal as refusal:
         raise refusal.replace(where="TALLYBOARD_AGENT") from None
     return Session(
         via,
         token_sha256=token_hash(token) if token else None,
         place=place,
-        agent=Arguments.parse({"agent": agent}).agent,
+        agent=of_caller(agent),
         default_name=default_name,
         operator=operator,
         host=this_host(),

@@ -8,10 +8,9 @@ import orjson
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
+from tallyboard.board.protocol import names
 from tallyboard.kernel import Refusal, Remedy, limits
-from tallyboard.kernel.scope import Pattern, is_word, parse_topic
-from tallyboard.policies.access import RESERVED_NAMES
-from tallyboard.policies.governance import credentials
+from tallyboard.kernel.scope import Pattern, parse_topic
 from tallyboard.projections.entries import address
 
 
@@ -40,23 +39,6 @@ def _words(value: str) -> str:
     if not value.strip():
         raise Refusal("invalid", "It is blank. Write something.")
     return value
-
-
-def _name(value: str) -> str:
-    name = unicodedata.normalize("NFC", value.strip())
-    if not (name.isascii() and name.isalnum()) and not (is_word(name, "_-.:/@+") and is_word(name[0], "_")):
-        raise Refusal("invalid", "A name is letters, digits and _ - . : / @ +, with no spaces. Try worker-1.")
-    return name
-
-
-def _own_name(value: str) -> str:
-    name = _name(value)
-    if name.casefold() in RESERVED_NAMES:
-        raise Refusal("forbidden", f"The name {name} is reserved. Choose another.")
-    # No guard sees it: it is the actor even of a refusal's record.
-    if kind := credentials.find(name):
-        raise Refusal("invalid", f"This name looks like {kind}. Choose another, such as worker-1.")
-    return name
 
 
 def _pattern(value: str) -> str:
@@ -89,11 +71,11 @@ def _as_json(value: object) -> str:
 _SHORT = Field(max_length=limits.NAME_CHARS)
 
 Id = Annotated[str, _SHORT, checked(_line)]
-Name = Annotated[str, _SHORT, checked(_name)]
-ScheduleName = Annotated[str, Field(max_length=limits.SCHEDULE_NAME_CHARS), checked(_name)]
-OwnName = Annotated[str, _SHORT, checked(_own_name)]
+Name = Annotated[str, _SHORT, checked(names.parse)]
+ScheduleName = Annotated[str, Field(max_length=limits.SCHEDULE_NAME_CHARS), checked(names.parse)]
+OwnName = Annotated[str, _SHORT, checked(names.parse_own)]
 # A name, or * for anyone.
-Assignee = Annotated[str, _SHORT, checked(lambda value: value if value == "*" else _name(value))]
+Assignee = Annotated[str, _SHORT, checked(lambda value: value if value == "*" else names.parse(value))]
 Topic = Annotated[str, checked(parse_topic)]
 TopicPattern = Annotated[str, checked(_pattern)]
 Title = Annotated[str, Field(max_length=limits.TITLE_CHARS), checked(_words)]

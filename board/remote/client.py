@@ -15,9 +15,10 @@ import orjson
 
 from tallyboard.board.history import time_spec
 from tallyboard.board.protocol import inspection, reads
-from tallyboard.board.protocol.arguments import WriteArguments, check_size
+from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.gateway import Answered, Download
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query
+from tallyboard.board.protocol.request import check_size
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.remote import board_pin, wire
@@ -85,6 +86,9 @@ class Remote:
 
     def tidy(self) -> None:
         """The server does that."""
+
+    async def identity(self) -> str:
+        return self.location
 
     async def call(self, session: Session, name: str, given: Any, tool_set: str | None = None) -> Answered:
         operation, key = _built_in().get(name), f"r-{secrets.token_hex(8)}"

@@ -4,13 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.protocol import reads
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.reads import Reads
 from tallyboard.board.protocol.session import LATELY_MS, Session
 from tallyboard.board.user_state import state_files
-from tallyboard.kernel import limits, settings
+from tallyboard.kernel import limits
 
 _KIND = "reads"
 # Every such command loads the whole file.
@@ -24,7 +23,7 @@ async def carried_over(board: Gateway, session: Session, operation: str, now_ms:
     if operation not in _CONCERNED:
         yield
         return
-    place, saved = f"{await _identity(board)} {session.token_sha256}", {}
+    place, saved = f"{await board.identity()} {session.token_sha256}", {}
     with suppress(OSError):
         saved = state_files.read(_KIND, place)
     before = _recent(saved, now_ms)
@@ -52,10 +51,3 @@ def _save(place: str, agent: str, news: dict[str, int], now_ms: int) -> None:
 
 def _recent(saved: dict[str, Any], now_ms: int) -> dict[str, dict[str, int]]:
     return {agent: one["read"] for agent, one in saved.items() if abs(now_ms - one["at_ms"]) < LATELY_MS}
-
-
-async def _identity(board: Gateway) -> str:
-    """A new board may take the place of an old one."""
-    if isinstance(board, Dispatcher):
-        return await board.kernel.read(lambda ctx: settings.identity(ctx.view).id)
-    return board.location

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from tallyboard.kernel import journal, schema, settings
 from tallyboard.kernel.chain import Head
+from tallyboard.kernel.clock import Point
 from tallyboard.kernel.past.replica import Copy, Observer
 from tallyboard.kernel.past.snapshots import Snapshots, drop_unused
 from tallyboard.kernel.past.view import PastView
@@ -23,13 +24,6 @@ from tallyboard.kernel.storage import Store
 from tallyboard.kernel.transaction import Transaction
 
 T = TypeVar("T")
-
-
-class Point(NamedTuple):
-    """Just after an event, or with `wall_ms` at a time between it and the next."""
-
-    seq: int
-    wall_ms: int | None = None
 
 
 class Past:

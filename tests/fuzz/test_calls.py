@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.board.protocol.arguments import Fields, bare, nests_deeper
+from tallyboard.board.protocol.arguments import Fields, bare
 from tallyboard.board.protocol.operation import Command
+from tallyboard.board.protocol.request import nests_deeper
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.render import tokens
 from tallyboard.kernel import limits

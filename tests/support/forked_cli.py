@@ -9,14 +9,17 @@ from concurrent.futures import ThreadPoolExecutor  # noqa: F401
 
 import anyio
 
+import tallyboard.board.connect
 import tallyboard.kernel.stores.sqlite.store  # noqa: F401
 from tallyboard.board.wiring import catalog
 from tallyboard.transports.cli import main
+from tallyboard.transports.cli import tallyboard as group
 from tests.support.processes import give_up_root
 
 job = json.load(sys.stdin)
 # What each child would load on first use.
 catalog()
+list(group.commands.values())
 anyio.run(anyio.lowlevel.checkpoint)
 gc.freeze()
 

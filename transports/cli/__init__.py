@@ -1,19 +1,57 @@
-"""The `tallyboard` command. What is slow to import, such as MCP, is imported by its own command."""
+"""The `tallyboard` command. It imports only the module of the command that is run."""
 
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from importlib import import_module
 
 import click
 
-# The modules that declare commands.
-_MODULES = """
-    agents backup call completion config doctor entries erase export gates governance grants guard history
-    hook imports init install journal land mail mcp notify openapi paths plans peers policy rebuild report
-    schedules semantic serve service spend tasks update verify web why work
-"""
+# Each module, and the commands in its COMMANDS.
+MODULES = {
+    "agents": "agents brief",
+    "backup": "backup restore",
+    "call": "call",
+    "completion": "completion",
+    "config": "config",
+    "doctor": "doctor support-bundle logs",
+    "entries": "note",
+    "erase": "erase",
+    "export": "export",
+    "gates": "gate",
+    "governance": "trust verdict schema curate pin",
+    "grants": "grant revoke grants",
+    "guard": "guard",
+    "history": "state",
+    "hook": "hook",
+    "imports": "import",
+    "init": "init replay",
+    "install": "install uninstall",
+    "journal": "events watch head",
+    "land": "land supervise",
+    "mail": "inbox send thread worklog",
+    "mcp": "mcp",
+    "notify": "notify",
+    "openapi": "openapi",
+    "paths": "paths",
+    "peers": "peer outbox",
+    "plans": "plan",
+    "policy": "policy",
+    "rebuild": "rebuild",
+    "report": "report",
+    "schedules": "schedule",
+    "semantic": "semantic",
+    "serve": "serve",
+    "service": "service",
+    "spend": "spend",
+    "tasks": "status task",
+    "update": "update",
+    "verify": "verify checkpoint prove",
+    "web": "web",
+    "why": "why",
+    "work": "work",
+}
 # The headings of --help. Each command is under one, and a newcomer needs only the first.
 SECTIONS = {
     "Daily commands": "install import task status work web send why doctor",
@@ -28,6 +66,34 @@ SECTIONS = {
     "Audit": "verify checkpoint prove",
     "For clients and scripts": "mcp hook call openapi",
 }
+
+
+class _OnFirstUse(MutableMapping[str, click.Command]):
+    """A group's commands. Their names are known without importing any."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, click.Command | str] = {
+            name: module for module, names in MODULES.items() for name in names.split()
+        }
+
+    def __getitem__(self, name: str) -> click.Command:
+        found = self._known[name]
+        if isinstance(found, click.Command):
+            return found
+        commands: Sequence[click.Command] = import_module(f"{__name__}.{found}").COMMANDS
+        return {command.name: command for command in commands}[name]
+
+    def __setitem__(self, name: str, command: click.Command) -> None:
+        self._known[name] = command
+
+    def __delitem__(self, name: str) -> None:
+        del self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known)
+
+    def __len__(self) -> int:
+        return len(self._known)
 
 
 class _InSections(click.Group):
@@ -46,7 +112,7 @@ class _InSections(click.Group):
 @click.group(
     cls=_InSections,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[one for name in _MODULES.split() for one in import_module(f"{__name__}.{name}").COMMANDS],
+    commands=_OnFirstUse(),
 )
 @click.version_option(package_name="tallyboard")
 def tallyboard() -> None:

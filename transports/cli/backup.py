@@ -14,7 +14,8 @@ from tallyboard.board.user_state import (
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command, opened_store, refuse_an_agent
+from tallyboard.transports.cli.invocation import Invocation, command, refuse_an_agent
+from tallyboard.transports.cli.store import opened_store
 from tallyboard.transports.cli.verify import keep_head, report
 
 

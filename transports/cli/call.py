@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from tallyboard.board.protocol.arguments import decode
+from tallyboard.board.protocol.request import decode
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command

@@ -19,8 +19,9 @@ from tallyboard.fleet.admin.doctor.check import Finding, Subject
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command, opened_store
+from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import force_option
+from tallyboard.transports.cli.store import opened_store
 
 _FOLLOW_S = 0.5
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}

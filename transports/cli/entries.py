@@ -11,7 +11,7 @@ import click
 import orjson
 
 from tallyboard.board.content import selection
-from tallyboard.board.operations.entries.listing import DETAIL_COLUMNS
+from tallyboard.board.protocol.columns import ENTRY_DETAILS
 from tallyboard.board.render.text import tsv
 from tallyboard.board.workspace import destination, input_files
 from tallyboard.board.workspace.locate import locate
@@ -23,7 +23,7 @@ from tallyboard.transports.cli.options import force_option, topic_option
 
 def _entries(run: Invocation, reply: dict[str, Any], key: str, none: str) -> None:
     rows = reply[key]
-    columns = DETAIL_COLUMNS[key == "versions" :]
+    columns = ENTRY_DETAILS[key == "versions" :]
     run.show(reply, (lambda: output.table(columns, rows)) if rows else none)
 
 

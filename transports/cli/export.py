@@ -6,8 +6,9 @@ from tallyboard.board.workspace import destination
 from tallyboard.board.workspace.locate import locate
 from tallyboard.kernel.audit.export import export
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command, opened_store
+from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import force_option
+from tallyboard.transports.cli.store import opened_store
 
 
 @command("export")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tallyboard.board.operations.gates import COLUMNS
+from tallyboard.board.protocol.columns import GATES
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
@@ -42,7 +42,7 @@ async def list_gates(run: Invocation, at: str | None) -> None:
     def for_people() -> None:
         options.announce(reply)
         if reply["gates"]:
-            output.table(COLUMNS, reply["gates"])
+            output.table(GATES, reply["gates"])
         else:
             output.line("There are no gates. Give a task one with `tallyboard task add --gate`.")
 

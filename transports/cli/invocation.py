@@ -1,35 +1,35 @@
-"""What all commands share: --board, --json, opening the board, and how a refusal ends a command."""
+"""What all commands share: --board, --json, opening the board, and how a refusal ends a command.
+
+Importing this loads nothing that only an open board needs.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import functools
 import os
 import re
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NoReturn
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 import click
 
-from tallyboard.board.connect import connect, open_board
-from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.event_loop import EventLoop
 from tallyboard.board.protocol.gateway import Download, Gateway
 from tallyboard.board.protocol.session import Session, local_session
-from tallyboard.board.user_state import losses, saved_reads
-from tallyboard.board.wiring import catalog
+from tallyboard.board.user_state import saved_reads
 from tallyboard.board.workspace.locate import Create, Place, is_remote, locate
 from tallyboard.fleet.clients import identity
-from tallyboard.kernel import Caller, Refusal, chain, journal, limits
-from tallyboard.kernel.audit.restore import restore
+from tallyboard.kernel import Caller, Refusal, limits
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.scope import BOARD
-from tallyboard.kernel.storage import Store, no_board
-from tallyboard.kernel.stores import open_store
-from tallyboard.policies import access
 from tallyboard.transports.cli import errors, output
+
+if TYPE_CHECKING:
+    from tallyboard.board.dispatch.dispatcher import Dispatcher
 
 
 @dataclass
@@ -47,6 +47,9 @@ class Invocation:
 
     @asynccontextmanager
     async def open(self, create: Create = "never") -> AsyncIterator[Gateway]:
+        from tallyboard.board.connect import connect
+        from tallyboard.board.dispatch.dispatcher import Dispatcher
+
         with (
             output.progress_bar("Rebuilding projections") as progress,
             output.progress_bar("Reading the journal up to that moment") as reading,
@@ -68,6 +71,8 @@ class Invocation:
     @asynccontextmanager
     async def open_here(self, create: Create = "never", name: str | None = None) -> AsyncIterator[Dispatcher]:
         """For what cannot be done through a server."""
+        from tallyboard.board.connect import open_board
+
         with output.progress_bar("Rebuilding projections") as progress:
             opening = open_board(
                 self.location,
@@ -245,48 +250,3 @@ def refuse_an_agent(run: Invocation) -> None:
     """For what the operator changes outside the journal, where no policy could refuse it."""
     if run.shell is not None:
         raise Refusal("forbidden", "Only the operator may do that.")
-
-
-@asynccontextmanager
-async def opened_store(
-    run: Invocation, right: access.Right, *, copy_will_do: bool = True
-) -> AsyncIterator[Store]:
-    """Of a remote board, a copy that is made from its export and checked on the way."""
-    if right == "operate":
-        refuse_an_agent(run)
-    if run.is_remote and copy_will_do:
-        async with _copied(run) as copy:
-            yield copy
-        return
-    session = run.session()
-    if session.token_sha256 is not None:
-        what = click.get_current_context().info_name or ""
-        async with run.open_here() as dispatcher:
-            await dispatcher.read(lambda ctx: access.require(ctx, right, what), session.authenticate)
-    with losses.explaining(location := locate(run.location, run.place)):
-        store = open_store(location, create=False, clock=run.clock)
-    try:
-        with store.reading() as view:
-            if not journal.exists(view):
-                raise no_board(store.location)
-            if journal.TEXTS.name not in view.tables():
-                raise chain.damaged("The table of the events' texts is gone")
-        yield store
-    finally:
-        await store.close()
-
-
-@asynccontextmanager
-async def _copied(run: Invocation) -> AsyncIterator[Store]:
-    with tempfile.TemporaryDirectory(prefix="tallyboard-") as folder, tempfile.TemporaryFile() as export:
-        await run.download("export", export)
-        export.seek(0)
-        store = open_store(f"{folder}/board", create=True, clock=run.clock)
-        try:
-            with output.progress_bar("Copying") as progress:
-                restore(export, store, catalog(), None, progress)
-            # Saved heads and backups are remembered by it.
-            store.location = locate(run.location, run.place)
-            yield store
-        finally:
-            await store.close()

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tallyboard.board.operations.mail.read import THREAD_COLUMNS
+from tallyboard.board.protocol.columns import THREADS
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.workspace import input_files
 from tallyboard.board.workspace.locate import locate
@@ -136,7 +136,7 @@ async def list_threads(run: Invocation) -> None:
 async def _list_threads(run: Invocation, **arguments: Any) -> None:
     reply = await run.ask_all("threads", **arguments)
     rows = reply["threads"]
-    run.show(reply, (lambda: output.table(THREAD_COLUMNS, rows)) if rows else "There are no threads.")
+    run.show(reply, (lambda: output.table(THREADS, rows)) if rows else "There are no threads.")
 
 
 @command()

@@ -2,7 +2,7 @@
 
 import click
 
-from tallyboard.board.operations.paths import COLUMNS, QUEUE_COLUMNS
+from tallyboard.board.protocol.columns import PATH_QUEUE, PATHS
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
@@ -22,12 +22,12 @@ async def list_paths(run: Invocation, path: str | None, at: str | None) -> None:
     def for_people() -> None:
         options.announce(reply)
         if reply["paths"]:
-            output.table(COLUMNS, reply["paths"])
+            output.table(PATHS, reply["paths"])
         else:
             output.line("Nothing is claimed.")
         if "queue" in reply:
             output.block("\nWaiting, in order:")
-            output.table(QUEUE_COLUMNS, reply["queue"])
+            output.table(PATH_QUEUE, reply["queue"])
 
     run.show(reply, for_people)
 

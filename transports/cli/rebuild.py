@@ -6,7 +6,8 @@ from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.kernel import Kernel
 from tallyboard.kernel.stores import errors
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command, opened_store
+from tallyboard.transports.cli.invocation import Invocation, command
+from tallyboard.transports.cli.store import opened_store
 
 
 @command()

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tallyboard.board.operations.schedules import COLUMNS
+from tallyboard.board.protocol.columns import SCHEDULES
 from tallyboard.board.workspace import input_files
 from tallyboard.transports.cli import options, output, tasks
 from tallyboard.transports.cli.invocation import Invocation, command
@@ -48,7 +48,7 @@ async def list_schedules(run: Invocation, at: str | None) -> None:
     def for_people() -> None:
         options.announce(reply)
         if reply["schedules"]:
-            output.table(COLUMNS, reply["schedules"])
+            output.table(SCHEDULES, reply["schedules"])
         else:
             output.line("There are no schedules. Add one with `tallyboard schedule add`.")
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from tallyboard.board.operations.entries.hits import TASK_COLUMNS
-from tallyboard.board.operations.entries.listing import DETAIL_COLUMNS
+from tallyboard.board.protocol.columns import ENTRY_DETAILS, FOUND_TASKS
 from tallyboard.kernel import limits
 from tallyboard.projections.search.changes import Corpus
 from tallyboard.transports.cli import output
@@ -41,7 +40,7 @@ async def _search(
 @click.option("--kind", help="Only this kind. Without it, all but the logs of kind output.")
 async def notes(run: Invocation, words: tuple[str, ...], **filters: str | None) -> None:
     """Show the ten entries that match best."""
-    await _search(run, words, filters, "entries", "entry", DETAIL_COLUMNS)
+    await _search(run, words, filters, "entries", "entry", ENTRY_DETAILS)
 
 
 @command("search")
@@ -49,4 +48,4 @@ async def notes(run: Invocation, words: tuple[str, ...], **filters: str | None) 
 @topic_option
 async def tasks(run: Invocation, words: tuple[str, ...], **filters: str | None) -> None:
     """Show the ten tasks whose title, body or release digests match best."""
-    await _search(run, words, filters, "tasks", "task", TASK_COLUMNS)
+    await _search(run, words, filters, "tasks", "task", FOUND_TASKS)

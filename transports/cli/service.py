@@ -13,8 +13,9 @@ from tallyboard.fleet.admin.local_server import DEFAULT_PORT
 from tallyboard.fleet.admin.update import schedule
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command, opened_store, refuse_an_agent
+from tallyboard.transports.cli.invocation import Invocation, command, refuse_an_agent
 from tallyboard.transports.cli.options import TOOL_SETS
+from tallyboard.transports.cli.store import opened_store
 
 _supervise_option = click.option(
     "--supervise", is_flag=True, help="The service for `supervise`, not `serve`."

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tallyboard.board.operations.spend.replies import FIGURE_COLUMNS
-from tallyboard.board.operations.spend.views import BUDGET_COLUMNS
+from tallyboard.board.protocol.columns import BUDGETS
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 
@@ -56,7 +56,7 @@ async def spend(run: Invocation, **wanted: Any) -> None:
             output.line(f"{missing} attempt(s) reported no usage, so their cost is unknown.")
         if "budgets" in reply:
             output.block("")
-            output.table(BUDGET_COLUMNS, reply["budgets"])
+            output.table(BUDGETS, reply["budgets"])
 
     run.show(reply, for_people)
 

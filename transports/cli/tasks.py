@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tallyboard.board.operations.tasks.status import COLUMNS
+from tallyboard.board.protocol.columns import TASKS
 from tallyboard.board.workspace import input_files
 from tallyboard.projections.tasks.events import STATES
 from tallyboard.transports.cli import needs, options, output, search, spend
@@ -60,7 +60,7 @@ def _print_answers(answers: list[dict[str, Any]]) -> None:
 
 def _print_tasks(reply: dict[str, Any], is_filtered: bool) -> None:
     if reply["tasks"]:
-        output.table(COLUMNS, _marked(reply["tasks"]))
+        output.table(TASKS, _marked(reply["tasks"]))
     else:
         output.line(
             "No task matches."
@@ -126,7 +126,7 @@ async def list_tasks(
         options.announce(reply)
         _print_tasks(reply, bool(topic or labels))
 
-    run.show(reply, (lambda: output.csv(COLUMNS, _marked(reply["tasks"]))) if as_csv else for_people)
+    run.show(reply, (lambda: output.csv(TASKS, _marked(reply["tasks"]))) if as_csv else for_people)
 
 
 @command()

@@ -14,8 +14,9 @@ from tallyboard.kernel.audit.check import Anchor
 from tallyboard.kernel.audit.checkpoint import Checkpoints, origin
 from tallyboard.kernel.audit.verify import Verified, verify_board, verify_export
 from tallyboard.transports.cli import output
-from tallyboard.transports.cli.invocation import Invocation, command, opened_store
+from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import force_option
+from tallyboard.transports.cli.store import opened_store
 
 _ACCEPTED = "That is now the saved head. The earlier one, the evidence of any loss, is dropped."
 

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from tallyboard.board.history.tracing import Answer, Tracer
-from tallyboard.board.operations import paths
 from tallyboard.board.operations.why import FOUNDATION_COLUMNS
+from tallyboard.board.protocol.columns import PATHS
 from tallyboard.board.workspace.blame import History
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Refusal, quote
@@ -157,7 +157,7 @@ def _print(reply: Answer, history: History) -> None:
     elif "path" not in reply:
         output.fields(reply.get("task") or reply["entry"])
     elif "held" in reply:
-        output.table(paths.COLUMNS, reply["held"])
+        output.table(PATHS, reply["held"])
     else:
         output.line(f"Nobody {'held' if 'at' in reply else 'holds'} {reply['path']}.")
     for one in reply.get("landed", ()):

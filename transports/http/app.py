@@ -19,7 +19,7 @@ from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.peers.routes import PATH as MAIL_PATH
-from tallyboard.board.protocol.arguments import decode
+from tallyboard.board.protocol.request import decode
 from tallyboard.board.remote import wire
 from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.kernel import Refusal, limits

@@ -15,9 +15,9 @@ from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.dispatch.watching import Watch
 from tallyboard.board.operations.journal import Filter
 from tallyboard.board.protocol import inspection
-from tallyboard.board.protocol.arguments import request_too_large
 from tallyboard.board.protocol.operation import Command
 from tallyboard.board.protocol.reads import Reads
+from tallyboard.board.protocol.request import request_too_large
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.remote import wire
 from tallyboard.board.remote.wire import Envelope

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tallyboard.board.protocol.arguments import request_too_large
+from tallyboard.board.protocol.request import request_too_large
 from tallyboard.kernel import Refusal, limits
 from tallyboard.transports.http.responses import respond
 from tallyboard.transports.mcp import message_limits

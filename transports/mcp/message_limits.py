@@ -9,7 +9,7 @@ import anyio.to_thread
 import orjson
 from mcp import types
 
-from tallyboard.board.protocol.arguments import nests_deeper, request_too_deep, request_too_large
+from tallyboard.board.protocol.request import nests_deeper, request_too_deep, request_too_large
 from tallyboard.kernel import Refusal, limits
 
 # Up to here the SDK can parse a message, so that the tool itself refuses its arguments.

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from tallyboard.board.operations.entries.read import COLUMNS, summary
 from tallyboard.board.operations.entries.replies import EntryRow, TaskHit
+from tallyboard.board.protocol import columns
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import bad_page, compact, maybe
 from tallyboard.kernel import Context, Refusal, Store, read_event
@@ -16,8 +17,6 @@ from tallyboard.projections.search.ranking import Found
 from tallyboard.projections.search.terms import SearchTerms
 from tallyboard.projections.tasks import queries as task_queries
 from tallyboard.projections.tasks.queries import Task
-
-TASK_COLUMNS = ("id", "state", "title", "outcome", "digest", "snippet")
 
 # How many entries and tasks the pages before have shown.
 _PAGE = re.compile(r"entries\.([0-9]{1,6})(?:\.([0-9]{1,6}))?")
@@ -56,7 +55,9 @@ class Hits:
             Rows("entries", (*COLUMNS, "snippet"), self._entries, page_at=lambda n: _page(entry + n, task))
         ]
         if hits := [hit for _, hit in self._tasks]:
-            rows.append(Rows("tasks", TASK_COLUMNS, hits, page_at=lambda n: _page(entry + count, task + n)))
+            rows.append(
+                Rows("tasks", columns.FOUND_TASKS, hits, page_at=lambda n: _page(entry + count, task + n))
+            )
         # No part is shown after one that has more.
         rows[-1].more = self._left - count - len(hits)
         return rows

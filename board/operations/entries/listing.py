@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tallyboard.board.operations.entries.read import summary
 from tallyboard.board.operations.entries.replies import EntriesReply, EntryRow, HistoryReply
-from tallyboard.board.protocol import values
+from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Rows
@@ -16,21 +16,6 @@ from tallyboard.kernel import Context
 from tallyboard.policies import entries
 from tallyboard.projections.entries import address, queries
 from tallyboard.projections.entries.queries import Version
-
-DETAIL_COLUMNS = (
-    "uri",
-    "version",
-    "tokens",
-    "trust",
-    "status",
-    "successor",
-    "contradicts",
-    "author",
-    "age_s",
-    "appended",
-    "digest",
-    "snippet",
-)
 
 _PAGE = re.compile(r"before\.([0-9]{1,15})")
 
@@ -77,7 +62,15 @@ def _list(ctx: Context, arguments: ListArguments) -> Reply[EntriesReply]:
     logs = 0 if arguments.kind else queries.count(ctx.view, topics, address.LOG_KIND, hidden=arguments.hidden)
     return Reply(
         EntriesReply(not_shown={address.LOG_KIND: logs}) if logs else EntriesReply(),
-        [Rows("entries", DETAIL_COLUMNS, rows, left - len(rows), page_at=lambda n: f"before.{starts[n]}")],
+        [
+            Rows(
+                "entries",
+                columns.ENTRY_DETAILS,
+                rows,
+                left - len(rows),
+                page_at=lambda n: f"before.{starts[n]}",
+            )
+        ],
     )
 
 
@@ -89,7 +82,7 @@ def _history(ctx: Context, arguments: HistoryArguments) -> Reply[HistoryReply]:
         return compact(_detail(ctx, version) | {"appended": maybe(version.base < number or None)})
 
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("versions", DETAIL_COLUMNS[1:], range(latest.version, 0, -1), describe)
+    pager.rows("versions", columns.ENTRY_DETAILS[1:], range(latest.version, 0, -1), describe)
     return pager.reply(HistoryReply(uri=latest.uri))
 
 

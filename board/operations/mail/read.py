@@ -17,7 +17,7 @@ from tallyboard.board.operations.mail.replies import (
     ThreadsReply,
 )
 from tallyboard.board.operations.wait import WaitReply
-from tallyboard.board.protocol import values
+from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import Notices
@@ -43,7 +43,6 @@ from tallyboard.projections.threads import Thread
 
 M = TypeVar("M", bound=MailReply)
 
-THREAD_COLUMNS = ("thread", "state", "messages", "agents", "age_s", "subject")
 
 # A message, and how far into its body.
 _PAGE = re.compile(r"m([0-9]{1,15})\.([0-9]{1,8})")
@@ -202,7 +201,7 @@ def _threads(ctx: Context, arguments: ThreadsArguments) -> Reply[ThreadsReply]:
         mail.require_known(ctx, arguments.of)
     pager = Pager(arguments.page, arguments.budget_tokens)
     pager.rows(
-        "threads", THREAD_COLUMNS, threads.newest(ctx.view, arguments.of), describe, even_if_empty=True
+        "threads", columns.THREADS, threads.newest(ctx.view, arguments.of), describe, even_if_empty=True
     )
     return pager.reply(ThreadsReply())
 

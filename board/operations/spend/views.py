@@ -18,7 +18,7 @@ from tallyboard.board.operations.spend.replies import (
     SpendRow,
     figures,
 )
-from tallyboard.board.protocol import values
+from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
@@ -35,8 +35,6 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.events import FINISHED
 from tallyboard.projections.tasks.queries import Task
-
-BUDGET_COLUMNS = ("setting", "topic", "used", "limit", "state")
 
 _PRIORITIES: dict[Level, int] = {"spent": 0, "unpriced": 1, "low": 3}
 
@@ -90,7 +88,7 @@ def _spend(ctx: Context, asked: SpendArguments) -> Reply[SpendReply]:
             head["attempts_without_usage"] = missing
         pager.rows("rows", (by, *FIGURE_COLUMNS), _grouped(ctx, by, chosen), lambda one: _row(by, *one))
     shown = [budget for budget in found if _sees(ctx, budget)]
-    pager.rows("budgets", BUDGET_COLUMNS, shown, lambda budget: _budget_row(ctx, budget))
+    pager.rows("budgets", columns.BUDGETS, shown, lambda budget: _budget_row(ctx, budget))
     return pager.reply(head)
 
 

@@ -14,7 +14,7 @@ from tallyboard.board.operations.paths import PathsView
 from tallyboard.board.operations.spend.replies import SpendRow
 from tallyboard.board.operations.tasks.handover import handover
 from tallyboard.board.operations.tasks.replies import Handover, TaskRow
-from tallyboard.board.protocol import values
+from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.parts import Rows
@@ -29,8 +29,6 @@ from tallyboard.projections import leases
 from tallyboard.projections.tasks import browsing, queries, queue
 from tallyboard.projections.tasks.events import HANDED_IN, STATES, State
 from tallyboard.projections.tasks.queries import Task
-
-COLUMNS = ("id", "state", "priority", "topic", "holder", "expires_in_s", "assignee", "labels", "title", "why")
 
 # A page starts at a place in the order, not at a count, so tasks that move meanwhile shift no others.
 _PAGE = re.compile(rf"({'|'.join(STATES)})\.([0-4])\.([0-9]{{1,14}})")
@@ -210,7 +208,7 @@ def _listed(ctx: Context, topics: Topics, counts: dict[State, int], arguments: S
     more = sum(counts.get(state, 0) for state in states) - passed - len(rows)
     return Rows(
         "tasks",
-        COLUMNS,
+        columns.TASKS,
         rows,
         more,
         page_at=lambda n: f"{tasks[n].state}.{tasks[n].priority}.{tasks[n].added_seq}",
@@ -230,7 +228,7 @@ def _changed(ctx: Context, topics: Topics, since: str, arguments: StatusArgument
     rows = [describe(ctx, task) for task in tasks]
     return Rows(
         "tasks",
-        COLUMNS,
+        columns.TASKS,
         rows,
         total - len(rows),
         page_at=lambda n: f"changed.{tasks[n - 1].changed_seq if n else after}",

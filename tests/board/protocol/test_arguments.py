@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tallyboard.board.operations.tasks.claiming import ClaimArguments
 from tallyboard.board.operations.tasks.planning import AddArguments
-from tallyboard.board.protocol.arguments import check_size
 from tallyboard.board.protocol.operation import OPERATIONS
+from tallyboard.board.protocol.request import check_size
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.registry import load_rules

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from tallyboard.board.extension_points import NEEDS
-from tallyboard.board.protocol.arguments import decode
+from tallyboard.board.protocol.request import decode
 from tallyboard.kernel import ALL_TOPICS
 from tallyboard.projections.spend.queries import DAY_MS
 
