@@ -203,6 +203,8 @@ class Board:
         topic: str | None = None,
         note: str | None = None,
         state: Literal["cancelled", "open"] | None = None,
+        if_state: str | None = None,
+        unchanged_since: str | None = None,
         key: str | None = None,
         agent: str | None = None,
     ) -> TaskStateReply:
@@ -225,6 +227,8 @@ class Board:
             topic=topic,
             note=note,
             state=state,
+            if_state=if_state,
+            unchanged_since=unchanged_since,
             key=key,
             agent=agent,
         )

@@ -104,7 +104,7 @@ _OPERATIONS = (
     "grants",
     "settings",
 )
-_PAGE_OPERATIONS = ("page.overview", "page.tasks", "page.timeline", "page.journal")
+_PAGE_OPERATIONS = ("page.overview", "page.tasks", "page.timeline", "page.completion", "page.journal")
 
 
 def _collect(package: str, modules: Sequence[str], name: str) -> list[Any]:

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from tallyboard.kernel import Context, Decision, ExtensionPoint, Refusal, Remedy, read_text
 from tallyboard.policies import access
-from tallyboard.policies.tasks import cycles, planning, questions, references, steering
+from tallyboard.policies.tasks import cycles, expectations, planning, questions, references, steering
+from tallyboard.policies.tasks.expectations import Expectation
 from tallyboard.policies.tasks.lookup import draft, sees, visible
 from tallyboard.policies.tasks.planning import Wording
 from tallyboard.policies.tasks.readiness import recheck, recheck_with_children
@@ -38,12 +39,14 @@ class Edit(NamedTuple):
     topic: str | None = None
     # For all later holders. It frees a parked or failed task.
     note: str | None = None
+    expected: Expectation = Expectation()
 
 
 def edit(ctx: Context, change: Edit) -> Decision[events.State]:
     task = visible(ctx, change.id)
     if task.author != ctx.agent:
         access.require(ctx, "plan", f"Editing {task.id}, which {task.author} added,")
+    expectations.require(ctx, task, change.expected)
     if change.topic not in (None, task.topic):
         raise Refusal(
             "invalid",

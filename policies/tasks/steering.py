@@ -45,7 +45,7 @@ def cancel(ctx: Context, task: Task) -> Decision[None]:
                 "Use edit_task state=open first.",
                 shell="Use `tallyboard task reopen` first.",
                 page="Reopen it first.",
-                action=Action("Reopen", "edit_task", {"id": task.id, "state": "open"}),
+                action=Action("Reopen", "edit_task", {"id": task.id, "state": "open", "if_state": "done"}),
             ),
         )
     if task.parked or (task.state in ("claimed", "review", "landing") and task.holder != ctx.agent):

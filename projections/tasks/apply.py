@@ -69,7 +69,7 @@ _TABLES = (
 _EXTRAS = ("labels", "paths", "inputs", "review", "gates")
 # How often it has come back at no cost in attempts, since a planner last gave it a new start.
 _ROUNDS = ("returns", "waits", "rejections")
-_MARKS = ("was_queued", "has_answers", "inputs_seq", *_ROUNDS)
+_MARKS = ("was_queued", "has_answers", "inputs_seq", "edited_seq", *_ROUNDS)
 _PLAIN = ("parent", "max_attempts", "not_before_ms")
 _MEETS: dict[Edge, tuple[State, ...]] = {"after": ("done",), "child": ("done", "cancelled")}
 _COUNT = "ON CONFLICT (state, topic, assignee) DO UPDATE SET n = task_counts.n + excluded.n"
@@ -192,9 +192,8 @@ def _edited(db: Db, event: Event[events.Edited]) -> None:
         f"{field}_seq": event.seq for field in ("title", "body") if field in data.get("rewrites", ())
     }
     has_inputs = "inputs" in data or "inputs_in_text" in data
-    changes["extras"] = _amended(
-        task, {"inputs": [], "inputs_seq": event.seq, **data} if has_inputs else data
-    )
+    inputs = {"inputs": [], "inputs_seq": event.seq} if has_inputs else {}
+    changes["extras"] = _amended(task, {**inputs, **data, "edited_seq": event.seq})
     changes |= {name: value for name, value in data.items() if name in _PLAIN}
     if "priority" in data:
         changes["rank"] = queries.rank(data["priority"], task.added_seq)
@@ -383,5 +382,5 @@ _APPLY: dict[EventType[Any], Any] = {
 }
 
 PROJECTION = Projection(
-    name="tasks", version=5, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
+    name="tasks", version=6, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
 )

@@ -123,3 +123,25 @@ def neighbours(view: View, task_id: str, topics: Topics, limit: int) -> list[str
         for side, order in (("<", "DESC"), (">=", "ASC"))
     )
     return [name for (name,) in view.all(" UNION ALL ".join(sides), *(task_id, *params, limit) * 2)]
+
+
+def to_choose_from(view: View, part_of_id: str, topics: Topics, limit: int) -> list[Task]:
+    """Those with that in their ids, shortest first, then the newest, with the unfinished ones first."""
+    condition, params = topics.sql()
+    rows: list[Any] = []
+    if part_of_id:
+        sql = f"""{SELECT} WHERE replace(lower(id), ?, '') <> lower(id) AND {condition}
+            ORDER BY length(id), id LIMIT ?"""
+        rows += view.all(sql, part_of_id, *params, limit)
+    sql = f"{SELECT} WHERE {condition} ORDER BY state IN ('done', 'cancelled'), title_seq DESC LIMIT ?"
+    return list(dict.fromkeys(Task(*row) for row in (*rows, *view.all(sql, *params, limit))))
+
+
+def topics_in_use(view: View, topics: Topics) -> list[str]:
+    condition, params = topics.sql()
+    return [row[0] for row in view.all(f"SELECT DISTINCT topic FROM task_counts WHERE {condition}", *params)]
+
+
+def labels_in_use(view: View, topics: Topics) -> list[str]:
+    condition, params = topics.sql()
+    return [row[0] for row in view.all(f"SELECT DISTINCT label FROM task_labels WHERE {condition}", *params)]

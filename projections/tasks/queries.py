@@ -105,6 +105,10 @@ class Task(NamedTuple):
         return self._extra("inputs_seq") or self.added_seq
 
     @property
+    def edited_seq(self) -> int:
+        return self._extra("edited_seq") or self.added_seq
+
+    @property
     def returns(self) -> int:
         return self._extra("returns") or 0
 

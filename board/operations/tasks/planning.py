@@ -13,10 +13,12 @@ from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Decision, Refusal, limits
-from tallyboard.policies.tasks import editing, lookup, planning, steering
+from tallyboard.policies.tasks import editing, expectations, lookup, planning, steering
 from tallyboard.policies.tasks.editing import Edit
+from tallyboard.policies.tasks.expectations import Expectation
 from tallyboard.policies.tasks.planning import NewTask, Wording
 from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks.events import State
 
 _Attempts = Annotated[int, Field(ge=1, le=limits.ATTEMPTS)]
 
@@ -56,7 +58,17 @@ class AddArguments(WriteArguments):
 
 
 class TaskArguments(WriteArguments):
+    UNLISTED = WriteArguments.UNLISTED | {"if_state", "unchanged_since"}
+
     id: values.Id = Field(description="The task.")
+    if_state: State | None = Field(None, description="Refused unless the task is in this state.")
+    unchanged_since: values.Id | None = Field(
+        None, description="A cursor. Refused if the task was claimed, parked or edited after it."
+    )
+
+    @property
+    def expected(self) -> Expectation:
+        return Expectation(self.if_state, self.unchanged_since)
 
 
 class FinishArguments(TaskArguments):
@@ -157,6 +169,7 @@ async def _prepare_edit(arguments: EditArguments, supplies: Supplies) -> Edit:
         delay_ms=values.milliseconds(arguments.delay_s),
         topic=arguments.topic,
         note=arguments.note,
+        expected=arguments.expected,
     )
 
 
@@ -172,8 +185,14 @@ def _take_back(ctx: Context, arguments: TakeBackArguments) -> Decision[str]:
     if arguments.holder not in (None, task.holder):
         message = f"{task.holder} holds {task.id} now, not {arguments.holder}. Look at it again."
         raise Refusal("conflict", message, {"state": task.state, "holder": task.holder})
+    expectations.require(ctx, task, arguments.expected)
     yield from steering.reopen(ctx, task)
     return queries.get(ctx.view, task.id).state
+
+
+def _finish(ctx: Context, arguments: FinishArguments) -> Decision[None]:
+    expectations.require(ctx, lookup.visible(ctx, arguments.id), arguments.expected)
+    yield from steering.finish(ctx, arguments.id, arguments.digest, arguments.without_landing)
 
 
 def _added(ctx: Context, tasks: list[NewTask], ids: list[str]) -> Reply[AddTasksReply]:
@@ -252,7 +271,7 @@ FINISH = Command(
     tool_sets=(),
     policy="tasks",
     prepare=_prepare_finish,
-    decide=lambda ctx, asked: steering.finish(ctx, asked.id, asked.digest, asked.without_landing),
+    decide=_finish,
     answer=lambda ctx, asked, _: Reply(TaskStateReply(state="done")),
     destructive=True,
     idempotent=True,

@@ -29,6 +29,10 @@ async def test_a_refusal_names_the_forms_field_and_offers_a_view(world, person):
 
 
 async def test_a_remedys_button_calls_its_operation(world, person):
+    async def expect_nothing(route):
+        await route.continue_(post_data={"id": "a", "state": "cancelled"})
+
+    await person.page.route("**/edit_task", expect_nothing, times=1)
     await world.add("a")
     await person.sign_in()
     await person.visit("tasks?open=task:a")

@@ -1,9 +1,11 @@
 // Forms that send one operation. What is typed is kept until it has been sent, also if the form is closed.
 
+import { isSending, send } from "./actions/sending.js";
 import { call, Refused } from "./api.js";
 import { h } from "./dom.js";
 import { model, redraw, reload } from "./model.js";
 import { button } from "./parts.js";
+import { picker } from "./picker.js";
 import { go, to } from "./route.js";
 
 const NOTICE_MS = 4000;
@@ -20,10 +22,9 @@ export function tell(text, isError = false, action = null) {
   redraw();
 }
 
-// For an action that needs no more input.
-export async function act(name, given, told) {
+async function report(asking, told) {
   try {
-    tell(told(await call(name, given)));
+    tell(told(await asking));
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     tell(error.message, true, error.action);
@@ -31,78 +32,95 @@ export async function act(name, given, told) {
   reload();
 }
 
+// For a call that writes nothing.
+export const act = (name, given, told) => report(call(name, given), told);
+
+// For an action that needs no more input.
+export function perform(spec) {
+  if (isSending(spec)) return;
+  report(send(spec), spec.told);
+  redraw();
+}
+
 // What a refusal offers: an operation to call, or a view to open.
 export function remedyButton(action, dismiss) {
   if (!action) return null;
-  return button(action.label, () => {
+  const { label, operation, view, arguments: given } = action;
+  const id = `remedy ${label}`;
+  const onclick = () => {
     dismiss();
     closeDialog();
-    if (action.operation) return act(action.operation, action.arguments, () => `${action.label}: done.`);
-    go(to(action.view, action.arguments));
+    if (operation) return perform({ id, operation, given: () => given, told: () => `${label}: done.` });
+    go(to(view, given));
     reload();
-  });
+  };
+  return button(label, onclick, { "data-action": id });
 }
 
+// What has been typed in a form and not sent, by field.
+export const draftOf = (id) => formStates.get(id)?.typed ?? {};
+
+export const dropDraft = (id) => formStates.delete(id);
+
 function stateOf(spec) {
-  if (!formStates.has(spec.id)) {
-    formStates.set(spec.id, {
-      values: Object.fromEntries(spec.fields.map((one) => [one.name, one.initial ?? ""])),
-    });
-  }
+  if (!formStates.has(spec.id)) formStates.set(spec.id, { typed: {} });
   return formStates.get(spec.id);
 }
 
+// A field that nobody has touched follows the board.
+const valuesOf = (spec) => ({
+  ...Object.fromEntries(spec.fields.map((one) => [one.name, one.initial ?? ""])),
+  ...draftOf(spec.id),
+});
+
 async function submit(spec, state) {
-  if (state.isSending) return;
-  // The same key until something is changed, so that sending again after a lost reply does nothing twice.
-  state.key ??= `web-${crypto.getRandomValues(new Uint32Array(3)).join("-")}`;
-  Object.assign(state, { isSending: true, error: null });
+  if (isSending(spec)) return;
+  state.error = null;
+  const sending = send(spec, valuesOf(spec));
   redraw();
   try {
-    const reply = await call(spec.operation, { ...spec.given(state.values), key: state.key });
-    formStates.delete(spec.id);
+    const reply = await sending;
+    dropDraft(spec.id);
     if (model.dialog === spec) closeDialog();
     tell(spec.told(reply));
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     state.error = error;
-  } finally {
-    state.isSending = false;
   }
   redraw();
   reload();
 }
 
-function field({ name, label, kind, options, hint, required, half, rows = 5 }, state, isFirst) {
-  const oninput = ({ target }) => {
-    state.values[name] = kind === "checkbox" ? target.checked : target.value;
-    state.key = null;
-  };
-  const value = state.values[name];
+function field(one, spec, value, isFirst) {
+  const { name, label, kind, options, hint, required, half, rows = 5 } = one;
+  const change = (typed) => (stateOf(spec).typed[name] = typed);
+  const oninput = ({ target }) => change(kind === "checkbox" ? target.checked : target.value);
   if (kind === "checkbox")
-    return h("label.check", h("input", { type: kind, checked: Boolean(value), oninput }), label);
+    return h("label.check", { key: name }, h("input", { type: kind, checked: Boolean(value), oninput }), label);
   const props = {
     name,
     value,
     oninput,
     required,
     placeholder: hint,
-    readonly: state.isSending,
+    readonly: isSending(spec),
     autofocus: isFirst,
   };
-  const control = options
-    ? h(
-        "select",
-        props,
-        options.map(([own, text]) => h("option", { value: own }, text)),
-      )
-    : h(kind ?? "input", { ...props, rows: kind && rows, autocomplete: "off" });
-  return h("label.field", { class: half && "half" }, h("span", label), control);
+  const control = () => {
+    if (one.pick) return picker({ ...one, id: `${spec.id} ${name}` }, props, change);
+    if (!options) return h(kind ?? "input", { ...props, rows: kind && rows, autocomplete: "off", dir: "auto" });
+    return h(
+      "select",
+      props,
+      options.map(([own, text]) => h("option", { value: own }, text)),
+    );
+  };
+  return h("label.field", { key: name, class: half && "half" }, h("span", label), control());
 }
 
-// `spec` has an id, fields, an operation, `given` to make its arguments, a verb, and `told` for its reply.
+// actions/core.js says what a `spec` has.
 export function form(spec, ...otherButtons) {
-  const state = stateOf(spec);
+  const [state, values] = [stateOf(spec), valuesOf(spec)];
   const onsubmit = (event) => {
     event.preventDefault();
     submit(spec, state);
@@ -113,7 +131,7 @@ export function form(spec, ...otherButtons) {
   return h(
     "form.form",
     { key: spec.id, onsubmit, onkeydown },
-    spec.fields.map((one, index) => field(one, state, model.dialog === spec && index === 0)),
+    spec.fields.map((one, index) => field(one, spec, values[one.name], model.dialog === spec && index === 0)),
     state.error &&
       h(
         "p.error",
@@ -124,12 +142,18 @@ export function form(spec, ...otherButtons) {
     h(
       ".buttons",
       otherButtons,
-      h("button.button", { key: "send", class: spec.isGrave ? "grave" : "primary" }, spec.verb),
+      h(
+        "button.button",
+        { key: "send", class: spec.isGrave ? "grave" : "primary", "data-action": `send ${spec.id}` },
+        spec.verb,
+      ),
     ),
   );
 }
 
 export function openDialog(spec) {
+  // A refusal was of the board as it stood then.
+  if (spec) stateOf(spec).error = null;
   model.dialog = spec;
   redraw();
 }
@@ -149,7 +173,7 @@ export function dialog() {
     "dialog.dialog",
     { key: spec.id, "aria-labelledby": "dialog-title", mounted: (node) => node.showModal(), onclose },
     h("h2", { id: "dialog-title" }, spec.title),
-    spec.about && h("p.about", spec.about),
+    spec.about && h(".about", spec.about),
     spec.content ? [spec.content, h(".buttons", close)] : form(spec, close),
   );
 }

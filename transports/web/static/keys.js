@@ -1,6 +1,7 @@
 // The keyboard.
 
-import { addTask, write } from "./actions.js";
+import { write } from "./actions/mail.js";
+import { addTask } from "./actions/tasks.js";
 import { VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
 import { openDialog } from "./forms.js";

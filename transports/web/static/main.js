@@ -1,5 +1,6 @@
 // Starts the page.
 
+import { steadily } from "./actions/steady.js";
 import { patch } from "./dom.js";
 import { takeKeyFromAddress } from "./key.js";
 import { onKey } from "./keys.js";
@@ -15,7 +16,7 @@ function draw() {
     patch(document.getElementById("app"), [signIn()]);
   } else if (model.shown) {
     document.title = title();
-    patch(document.getElementById("app"), [shell()]);
+    steadily(() => patch(document.getElementById("app"), [shell()]));
   }
 }
 

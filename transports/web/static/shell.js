@@ -1,6 +1,7 @@
 // The frame around every view: navigation, heading, the detail beside it, and the slider.
 
-import { addTask, write } from "./actions.js";
+import { write } from "./actions/mail.js";
+import { addTask } from "./actions/tasks.js";
 import { DETAILS, viewOf, VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
 import { number } from "./format.js";

@@ -1,6 +1,6 @@
 // One version of an entry: its body, where it came from, and why it is trusted or not.
 
-import { entryButtons } from "../actions.js";
+import { entryButtons } from "../actions/entries.js";
 import { h } from "../dom.js";
 import { counted } from "../format.js";
 import { has } from "../model.js";

@@ -1,6 +1,6 @@
 // One path: who holds it, who waits for it, and who has held it.
 
-import { pathButton } from "../actions.js";
+import { pathButton } from "../actions/paths.js";
 import { h } from "../dom.js";
 import { badge, left, section } from "../parts.js";
 import { readStory, story } from "./story.js";

@@ -1,6 +1,6 @@
 // One task, whole.
 
-import { prioritySelect, taskButtons } from "../actions.js";
+import { prioritySelect, taskButtons } from "../actions/tasks.js";
 import { h } from "../dom.js";
 import { stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";

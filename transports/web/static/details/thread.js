@@ -1,6 +1,6 @@
 // One thread's messages, and a place to answer.
 
-import { handled, postForm, threadButtons } from "../actions.js";
+import { handled, postForm, threadButtons } from "../actions/mail.js";
 import { h } from "../dom.js";
 import { age, badge, facts, onward } from "../parts.js";
 

@@ -1,6 +1,6 @@
 // The agents, with what each holds and for how long.
 
-import { write } from "../actions.js";
+import { write } from "../actions/mail.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { may, now } from "../model.js";

@@ -1,6 +1,8 @@
 // What needs a person, beside who is at work and what has just happened.
 
-import { entryButtons, mailButtons, taskButtons, threadButtons } from "../actions.js";
+import { entryButtons } from "../actions/entries.js";
+import { mailButtons, threadButtons } from "../actions/mail.js";
+import { taskButtons } from "../actions/tasks.js";
 import { h } from "../dom.js";
 import { sentence } from "../events.js";
 import { counted, number } from "../format.js";

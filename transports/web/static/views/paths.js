@@ -1,6 +1,6 @@
 // Path claims, and who is queueing for them.
 
-import { pathButton } from "../actions.js";
+import { pathButton } from "../actions/paths.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { badge, empty, filter, left, link, onward, openable, rowLink, table } from "../parts.js";

@@ -1,0 +1,90 @@
+"""Every action names the state that it expects, and happens once."""
+
+import pytest
+
+from tests.support.person import by_web, expect
+
+pytestmark = pytest.mark.web
+
+
+async def failed(world, *ids):
+    for task_id in ids:
+        await world.lead.add_tasks(tasks=[{"id": task_id, "title": task_id, "max_attempts": 1}])
+        ann = world.agent("ann")
+        await ann.end(await ann.take(id=task_id), outcome="failed")
+
+
+async def test_a_stale_reopen_leaves_the_task_with_the_agent_that_has_claimed_it(world, person):
+    await failed(world, "a")
+    await person.page.route("**/v1/wake*", lambda route: None)
+    await person.stop_polling()
+    await person.sign_in()
+    await world.lead.edit_task(id="a", state="open")
+    await world.agent("bob").take()
+    await person.press("Reopen")
+    await expect(person.page.locator(".notice")).to_contain_text("a is claimed by bob now, not failed.")
+    assert (await world.task("a"))["holder"] == "bob"
+
+
+async def test_a_click_does_not_reach_the_row_that_slid_under_the_pointer(world, person):
+    await failed(world, "a", "b")
+    page = person.page
+    await page.clock.install()
+    await person.sign_in()
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 5)
+    await person.loaded()
+    buttons = page.get_by_role("button", name="Reopen")
+    box = await buttons.first.bounding_box()
+    spot = box["x"] + 9, box["y"] + 9
+    await page.mouse.click(*spot)
+    await expect(buttons).to_have_count(1)
+    assert await buttons.bounding_box() == box
+    await page.mouse.click(*spot)
+    await page.clock.resume()
+    await expect(buttons).to_be_enabled()
+    # The second half of a slow double click.
+    await page.mouse.down(click_count=2)
+    await page.mouse.up(click_count=2)
+    await person.visit("tasks")
+    assert sorted((await world.states()).values()) == ["failed", "ready"]
+
+
+async def test_an_action_whose_reply_was_lost_is_not_done_again(world, person):
+    async def lose_reply(route):
+        await route.fetch()
+        await route.abort()
+
+    await person.sign_in()
+    await person.page.route("**/add_tasks", lose_reply, times=1)
+    await person.press("New task")
+    await person.dialog.get_by_label("Title").fill("Once")
+    await person.press("Add task")
+    await expect(person.dialog.get_by_role("alert")).to_be_visible()
+    await person.send("Add task")
+    assert (await by_web(world)).count(("operator", "task.added")) == 1
+
+
+async def test_a_picker_completes_ids_by_title_with_the_keyboard_and_the_mouse(world, person):
+    await world.lead.add_tasks(tasks=[{"title": "Write the schema"}, {"title": "Bill monthly"}])
+    await world.agent("annabel").take()
+    await person.sign_in()
+    await person.press("New task")
+    after = person.dialog.get_by_label("After", exact=True)
+    options = person.dialog.get_by_role("listbox").get_by_role("option")
+    await after.fill("month")
+    await expect(options).to_have_text(["t2Bill monthly (ready)"])
+    await after.press("ArrowDown")
+    await after.press("Enter")
+    await after.press("ArrowDown")
+    await expect(options).to_have_text(["t1Write the schema (claimed)"])
+    await options.click()
+    await expect(after).to_have_value("t2, t1, ")
+    await person.dialog.get_by_label("Assignee").fill("bel")
+    await options.click()
+    await person.dialog.get_by_label("Topic").click()
+    await expect(options).to_have_text(["general"])
+    await person.page.keyboard.press("Escape")
+    await person.send("Add task", Title="Send invoices")
+    shown = await world.lead.status(id="t3")
+    assert shown["task"]["assignee"] == "annabel"
+    assert [one["id"] for one in shown["prerequisites"]] == ["t1", "t2"]

@@ -1,0 +1,56 @@
+// A click must reach the action that the person aimed at, though the page changes under the pointer.
+
+// About as long as it takes to notice a change and hold a click back.
+const SETTLE_MS = 600;
+
+let pointer = null;
+const timers = new WeakMap();
+
+function places() {
+  const place = (node) => [node, { action: node.dataset.action, box: node.getBoundingClientRect() }];
+  return new Map([...document.querySelectorAll("[data-action]")].map(place));
+}
+
+const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+
+function unsettle(node) {
+  clearTimeout(timers.get(node));
+  node.setAttribute("aria-disabled", "true");
+  timers.set(
+    node,
+    setTimeout(() => node.removeAttribute("aria-disabled"), SETTLE_MS),
+  );
+}
+
+// A button that `draw` brings under the pointer, or to where another was, takes no click for a moment.
+export function steadily(draw) {
+  const before = places();
+  draw();
+  const aims = [pointer, ...[...before.values()].map((one) => one.box)].filter(Boolean);
+  for (const [node, { action, box }] of places()) {
+    const was = before.get(node)?.action === action ? before.get(node).box : null;
+    if (aims.some((aim) => overlap(box, aim) && !(was && overlap(was, aim)))) unsettle(node);
+  }
+}
+
+function point({ clientX: x, clientY: y }) {
+  pointer = { left: x, right: x + 1, top: y, bottom: y + 1 };
+}
+
+// The keyboard's clicks have no count, and need no guard: the focus moves with its button.
+function guard(event) {
+  const node = event.target.closest("[data-action]");
+  if (!node || !event.detail || (event.detail === 1 && !node.hasAttribute("aria-disabled"))) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+addEventListener("pointermove", point, true);
+addEventListener("pointerdown", point, true);
+addEventListener("click", guard, true);
+// A key that is held down would press the button, and then confirm its dialog.
+addEventListener(
+  "keydown",
+  (event) => event.repeat && event.key === "Enter" && !event.target.matches("textarea") && event.preventDefault(),
+  true,
+);
