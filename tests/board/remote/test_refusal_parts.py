@@ -24,7 +24,8 @@ async def test_a_program_gets_the_parts_from_a_server(url, token, clock):
         with pytest.raises(Refusal) as raised:
             await board.edit_task("a", state="cancelled")
         reply = await board.call("edit_task", {"id": "a", "state": "cancelled"})
-    assert raised.value.remedy.action == Action("Reopen", "edit_task", {"id": "a", "state": "open"})
+    reopening = {"id": "a", "state": "open", "if_state": "done"}
+    assert raised.value.remedy.action == Action("Reopen", "edit_task", reopening)
     assert (raised.value.reply(), wire.PARTS in reply) == (reply, False)
 
 

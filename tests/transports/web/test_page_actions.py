@@ -6,6 +6,9 @@ from tests.support.person import by_web, expect
 
 pytestmark = pytest.mark.web
 
+NO_WAKES = """{const real = fetch;
+    window.fetch = (url, ...rest) => url.includes("/wake") ? new Promise(() => {}) : real(url, ...rest)}"""
+
 
 async def failed(world, *ids):
     for task_id in ids:
@@ -16,7 +19,7 @@ async def failed(world, *ids):
 
 async def test_a_stale_reopen_leaves_the_task_with_the_agent_that_has_claimed_it(world, person):
     await failed(world, "a")
-    await person.page.route("**/v1/wake*", lambda route: None)
+    await person.page.add_init_script(NO_WAKES)
     await person.stop_polling()
     await person.sign_in()
     await world.lead.edit_task(id="a", state="open")

@@ -29,7 +29,9 @@ export function steadily(draw) {
   const aims = [pointer, ...[...before.values()].map((one) => one.box)].filter(Boolean);
   for (const [node, { action, box }] of places()) {
     const was = before.get(node)?.action === action ? before.get(node).box : null;
-    if (aims.some((aim) => overlap(box, aim) && !(was && overlap(was, aim)))) unsettle(node);
+    const wasAt = (aim) => was && aim && overlap(was, aim);
+    if (wasAt(pointer) && overlap(box, pointer)) continue;
+    if (aims.some((aim) => overlap(box, aim) && !wasAt(aim))) unsettle(node);
   }
 }
 
@@ -37,17 +39,15 @@ function point({ clientX: x, clientY: y }) {
   pointer = { left: x, right: x + 1, top: y, bottom: y + 1 };
 }
 
-// The keyboard's clicks have no count, and need no guard: the focus moves with its button.
-function guard(event) {
-  const node = event.target.closest("[data-action]");
-  if (!node || !event.detail || (event.detail === 1 && !node.hasAttribute("aria-disabled"))) return;
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("[data-action]")) return;
   event.preventDefault();
   event.stopPropagation();
 }
 
 addEventListener("pointermove", point, true);
 addEventListener("pointerdown", point, true);
-addEventListener("click", guard, true);
+addEventListener("click", ignoreSecondClick, true);
 // A key that is held down would press the button, and then confirm its dialog.
 addEventListener(
   "keydown",
