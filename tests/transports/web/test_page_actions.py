@@ -36,7 +36,7 @@ async def test_a_click_does_not_reach_the_row_that_slid_under_the_pointer(world,
     await person.sign_in()
     await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 5)
     await person.loaded()
-    buttons = page.get_by_role("button", name="Reopen")
+    buttons = person.main.get_by_role("button", name="Reopen")
     box = await buttons.first.bounding_box()
     spot = box["x"] + 9, box["y"] + 9
     await page.mouse.click(*spot)
