@@ -104,7 +104,14 @@ _OPERATIONS = (
     "grants",
     "settings",
 )
-_PAGE_OPERATIONS = ("page.overview", "page.tasks", "page.timeline", "page.completion", "page.journal")
+_PAGE_OPERATIONS = (
+    "page.overview",
+    "page.tasks",
+    "page.timeline",
+    "page.completion",
+    "page.agents",
+    "page.journal",
+)
 
 
 def _collect(package: str, modules: Sequence[str], name: str) -> list[Any]:

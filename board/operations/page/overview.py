@@ -1,6 +1,5 @@
-"""The board at a glance, for a person: its counts, what needs them, the agents and the threads."""
+"""The board at a glance, for a person: its counts, what needs them and the threads."""
 
-import re
 from collections import Counter
 from typing import Annotated, cast
 
@@ -12,13 +11,10 @@ from tallyboard.board.operations.mail.read import header
 from tallyboard.board.operations.mail.replies import MessageRow
 from tallyboard.board.operations.needs.query import as_row, gather
 from tallyboard.board.operations.page.replies import (
-    AgentListReply,
-    AgentListRow,
     AttentionReply,
     AttentionRow,
     ConversationRow,
     ConversationsReply,
-    HeldTask,
     OverviewReply,
     Viewer,
 )
@@ -32,16 +28,13 @@ from tallyboard.kernel import Context, journal, settings
 from tallyboard.policies import access
 from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.tasks import lookup
-from tallyboard.projections import agents, leases, threads
-from tallyboard.projections.agents import Agent
+from tallyboard.projections import threads
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.mail.queries import Message
-from tallyboard.projections.paths import queries as paths
-from tallyboard.projections.tasks import browsing, queue
 from tallyboard.projections.tasks import queries as tasks
+from tallyboard.projections.tasks import queue
 from tallyboard.projections.threads import Thread
-from tallyboard.projections.trust import queries as trust
 
 _MOST_ROWS = 200
 _ABOUT_A_TASK = ("question", "parked", "failed", "stuck", "review")
@@ -141,53 +134,6 @@ def _attention(ctx: Context, arguments: Arguments) -> Reply[AttentionReply]:
     return Reply({"needs": [_detailed(ctx, need) for need in found.needs], "partial": found.partial})
 
 
-def _padded(name: str) -> str:
-    """Sorts w-2 before w-10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), name)
-
-
-def _browse_agents(ctx: Context, arguments: PageArguments) -> Reply[AgentListReply]:
-    view = ctx.view
-    waiting = {waiter.agent: list(waiter.paths[:_NAMED]) for waiter in paths.waiters(view)}
-    working = browsing.holders(view, ctx.caller.scope.topics)
-
-    def hold(lease: leases.Lease) -> HeldTask:
-        task = tasks.get(view, lease.name)
-        progress = journal.words(view, task.progress_seq, "progress")
-        return compact(
-            HeldTask(
-                id=task.id,
-                title=tasks.title(view, task),
-                expires_in_s=ctx.seconds_until(lease.deadline_ms),
-                ttl_s=lease.ttl_ms // 1000,
-                progress=maybe(progress and progress[:_EXCERPT_CHARS]),
-            )
-        )
-
-    def describe(agent: Agent) -> AgentListRow:
-        record = trust.record(view, agent.name)
-        held = [one for one in leases.held_by(view, agent.name, "task") if ctx.caller.scope.allows(one.topic)]
-        return compact(
-            AgentListRow(
-                agent=agent.name,
-                seen_at=agent.seen_at,
-                via=maybe(agent.via),
-                grant=maybe(agent.grant if ctx.caller.scope.audits else None),
-                record=maybe(str(record) if any(record) else None),
-                holds=maybe([hold(lease) for lease in held[:_NAMED]]),
-                paths=maybe([claim.path for claim in paths.own(view, agent.name, limit=_NAMED)]),
-                path_count=paths.count_own(view, agent.name),
-                waits_for=maybe(waiting.get(agent.name)),
-            )
-        )
-
-    everyone = sorted(agents.every(view), key=lambda agent: (agent.name not in working, _padded(agent.name)))
-    shown = everyone[arguments.offset : arguments.offset + arguments.limit]
-    return Reply(
-        {"total": len(everyone), "working": len(working), "agents": [describe(one) for one in shown]}
-    )
-
-
 def _conversations(ctx: Context, arguments: PageArguments) -> Reply[ConversationsReply]:
     found, total = _threads(ctx, None, arguments.offset, arguments.limit)
     return Reply({"total": total, "threads": [_thread(ctx, thread) for thread in found]})
@@ -211,15 +157,6 @@ ATTENTION = Query(
     tool_sets=(),
     answer=_attention,
 )
-BROWSE_AGENTS = Query(
-    name="browse_agents",
-    description="The agents with what they hold and wait for, those at work first.",
-    arguments=PageArguments,
-    reply=AgentListReply,
-    right="read",
-    tool_sets=(),
-    answer=_browse_agents,
-)
 CONVERSATIONS = Query(
     name="conversations",
     description="The threads that the caller may read, each with its last message.",
@@ -230,4 +167,4 @@ CONVERSATIONS = Query(
     answer=_conversations,
 )
 
-PROVIDES = tuple(OPERATIONS.provide(query) for query in (OVERVIEW, ATTENTION, BROWSE_AGENTS, CONVERSATIONS))
+PROVIDES = tuple(OPERATIONS.provide(query) for query in (OVERVIEW, ATTENTION, CONVERSATIONS))

@@ -10,6 +10,9 @@ import { readStory, story } from "./story.js";
 
 const BUDGET_TOKENS = 8000;
 
+// What other features show under a task's facts. Each has `load(read, task, params)` and `render(data, task)`.
+const EXTRAS = [];
+
 // A result or an input is free text. It is offered as an entry where it has the form of an address.
 const reference = (name) =>
   h(
@@ -94,13 +97,17 @@ function heading(task) {
 }
 
 export default {
-  load: (read, id, { part }) =>
-    Promise.all([
-      read("status", { id, page: part, budget_tokens: BUDGET_TOKENS }),
+  async load(read, id, params) {
+    const [shown, told] = await Promise.all([
+      read("status", { id, page: params.part, budget_tokens: BUDGET_TOKENS }),
       readStory(read, "task", id),
-    ]),
-  render: ([{ task, ...rest }, told]) => [
+    ]);
+    const extras = shown.task.state ? EXTRAS.map((one) => one.load(read, shown.task, params)) : [];
+    return [shown, told, await Promise.all(extras)];
+  },
+  render: ([{ task, ...rest }, told, extras]) => [
     task.state && heading(task),
+    extras.map((data, index) => EXTRAS[index].render(data, task)),
     section("Details", task.body && h("pre.body", task.body)),
     section("Did not land", rest.not_landed?.map(notLanded)),
     section("Progress", task.progress && h("pre.body", task.progress)),
