@@ -11,18 +11,26 @@ T = TypeVar("T")
 V = TypeVar("V", bound="Caching")
 
 _ANSWERS = 256
+_NONE: Any = {}
 
 
 class Caches:
     """All of one writer's. It is cleared by a rollback, and by any write that it is not told of."""
 
     def __init__(self) -> None:
-        self.answers: dict[str, dict[Hashable, Any]] = {}
+        # For each cache, a dict from a query, its view and its arguments to the answer.
+        self.answers: dict[str, Any] = {}
         # The caches that the open transaction has outdated, for the writers of other processes.
         self.outdated: set[str] = set()
         self.head: Head | None = None
         # While an event is being applied, a table may change between any two reads.
         self.is_paused = False
+
+    def keep(self, name: str, key: object, answer: Any) -> None:
+        answers = self.answers.get(name)
+        if answers is None or len(answers) >= _ANSWERS:
+            answers = self.answers[name] = {}
+        answers[key] = answer
 
     def clear(self) -> None:
         self.answers.clear()
@@ -48,26 +56,37 @@ class Cache:
     The queries' arguments must be hashable, and their answers must not be changed.
     """
 
-    def __init__(self, name: str) -> None:
-        """`name` is one word, the same in every process."""
+    def __init__(self, name: str, *, is_exact: bool = False) -> None:
+        """`name` is one word, the same in every process.
+
+        The owner of one that `is_exact` calls `forget` or `put` right after each statement that changes an
+        answer. In return its handlers get cached answers too.
+        """
         self.name = name
+        self._is_exact = is_exact
 
     def __call__(self, query: Callable[Concatenate[V, P], T]) -> Callable[Concatenate[V, P], T]:
+        name, is_exact = self.name, self._is_exact
+
         @wraps(query)
         def cached(view: V, /, *args: P.args, **kwargs: P.kwargs) -> T:
             caches = view.caches
-            if caches is None or caches.is_paused or kwargs:
+            if caches is None or kwargs or (caches.is_paused and not is_exact):
                 return query(view, *args, **kwargs)
-            answers = caches.answers.get(self.name)
-            if answers is None or len(answers) >= _ANSWERS:
-                answers = caches.answers[self.name] = {}
             key = (query, view, *args)
-            if key not in answers:
-                answers[key] = query(view, *args, **kwargs)
-            answer: T = answers[key]
+            answer: T = caches.answers.get(name, _NONE).get(key, _NONE)
+            if answer is _NONE:
+                answer = query(view, *args, **kwargs)
+                caches.keep(name, key, answer)
             return answer
 
         return cached
+
+    def put(self, db: Caching, query: Any, args: tuple[Hashable, ...], answer: object) -> None:
+        """In place of `forget`, if this is the one answer that a write has changed."""
+        if db.caches is not None:
+            db.caches.keep(self.name, (query.__wrapped__, db, *args), answer)
+            db.caches.outdated.add(self.name)
 
     def forget(self, db: Caching) -> None:
         if db.caches is not None:

@@ -74,7 +74,9 @@ class Kernel:
 
     async def write(self, write: Write[T], wait_s: float | None = None) -> T:
         result, has_work_left = await self.writer.submit(
-            lambda t: (t.run(write), t.ctx.has_work_left), wait_s or limits.LOCK_WAIT_S, is_small=write.is_small
+            lambda t: (t.run(write), t.ctx.has_work_left),
+            wait_s or limits.LOCK_WAIT_S,
+            is_small=write.is_small,
         )
         if has_work_left:
             await self._finish_batches()
@@ -101,7 +103,9 @@ class Kernel:
     async def write_best_effort(self, change: Callable[[Db, int], None]) -> None:
         """Change a side table, given the wall time. Such a change may be lost."""
         with suppress(Exception):
-            await self.writer.submit(lambda t: change(t.db, t.ctx.wall_ms), limits.SHORT_LOCK_WAIT_S, is_small=True)
+            await self.writer.submit(
+                lambda t: change(t.db, t.ctx.wall_ms), limits.SHORT_LOCK_WAIT_S, is_small=True
+            )
 
     async def read(
         self,

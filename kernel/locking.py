@@ -34,7 +34,9 @@ class WriteLock:
         self._present = present
 
     @contextmanager
-    def transaction(self, wait_s: float, *, bulk: bool = False, at_once: bool = False) -> Iterator[Transaction]:
+    def transaction(
+        self, wait_s: float, *, bulk: bool = False, at_once: bool = False
+    ) -> Iterator[Transaction]:
         """A `bulk` one may change tables, and appends nothing that is due, as that could call a plug-in.
 
         One that is wanted `at_once` waits for no lock, no plug-in and nothing that is due.

@@ -145,7 +145,9 @@ class Rules:
                 self.reactions.setdefault(kind.name, []).append((policy.name, react))
             for point, value in policy.provides:
                 self.provided.setdefault(point, []).append(value)
-        self.has_plug_ins = any(on and name not in self.catalog.on_by_default for name, on in self.switches.items())
+        self.has_plug_ins = any(
+            on and name not in self.catalog.on_by_default for name, on in self.switches.items()
+        )
         self.guards = [policy.guard for policy in self.policies if policy.guard]
         self._timed = [(policy, policy.next_deadline) for policy in self.policies if policy.next_deadline]
         self.on_call = [(policy.name, policy.on_call) for policy in self.policies if policy.on_call]

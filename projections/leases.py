@@ -74,7 +74,7 @@ _NEAR = "deadline_ms > ? AND deadline_ms < ?"
 
 # Other projections write here too, so each function that writes forgets for itself.
 _HELD = Cache("leases")
-_LOST = Cache("lost_leases")
+_LOST = Cache("lost_leases", is_exact=True)
 
 
 def _bounds(kind: str) -> tuple[str, str]:
@@ -179,6 +179,8 @@ def lose(
 
 def forget_losses(db: Db, agent: str, kind: str, names: Iterable[str] | None = None) -> None:
     """The agent has shown that it knows of these losses, by their folded names, or of all of the kind."""
+    if not _has_lost(db, agent):
+        return
     if names is None:
         db.run("DELETE FROM lost_leases WHERE agent = ? AND id > ? AND id < ?", agent, *_bounds(kind))
     else:

@@ -1,6 +1,5 @@
 """Who is making a call, whether they may, and what every reply to them carries."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tallyboard.board.extension_points import NOTICES
@@ -68,7 +67,7 @@ class Call(NamedTuple):
             # Nobody else would know which name the claim is under.
             if agent == self.session.generated_name and any(one.type == JOINED.name for one in ctx.written):
                 head.setdefault("agent", agent)
-        return self.bare_answer(ctx, replace(reply, head=head), refusal)
+        return self.bare_answer(ctx, reply.with_head(head), refusal)
 
     def refused(self, ctx: Context, refusal: Refusal) -> Answer:
         head = refusal.reply()

@@ -1,5 +1,8 @@
 """The path of a command: prepare outside the lock, then decide and answer in one write."""
 
+# Otherwise the annotations of the inner functions would be worked out in every call.
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress

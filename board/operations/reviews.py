@@ -199,7 +199,7 @@ def _critiques(ctx: Context, task: Task, pager: Pager) -> None:
     pager.rows(
         "reviews",
         ("agent", "verdict", "reason", "evidence"),
-        reviews.of_task(ctx.view, task.id, _CRITIQUES),
+        [] if task.is_first_claim else reviews.of_task(ctx.view, task.id, _CRITIQUES),
         describe,
     )
 

@@ -43,6 +43,11 @@ class Reply(Generic[H]):
     # A question for the command's `inspect`, as JSON.
     inspect: Any = None
 
+    def with_head(self, head: Mapping[str, Any]) -> Reply[Any]:
+        # Every call does this, and `dataclasses.replace` takes five times as long.
+        fields: dict[str, Any] = {**vars(self), "head": head}
+        return Reply(**fields)
+
 
 _EMPTY: Any = object()
 

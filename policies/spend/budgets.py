@@ -99,17 +99,19 @@ class Budget(NamedTuple):
 
 
 def current(ctx: Context) -> Iterator[Budget]:
-    def budget(setting: Setting[Any], limit: str | int, topics: Topics, day: int | None) -> Budget:
-        unit: Unit = "micro_usd" if isinstance(limit, str) else "tokens"
-        most = micro(limit) if isinstance(limit, str) else limit
-        return Budget(setting.name, unit, most, topics, day, budgets.used(ctx.view, unit, topics, day))
-
     for setting in _SETTINGS:
-        value = ctx.setting(setting)
+        if (value := ctx.setting(setting)) == setting.default:
+            continue
         if isinstance(value, dict):
-            yield from (budget(setting, most, Topics.parse([one]), None) for one, most in value.items())
-        elif value != setting.default:
-            yield budget(setting, value, ALL_TOPICS, day_of(ctx.wall_ms))
+            yield from (_budget(ctx, setting, most, Topics.parse([one]), None) for one, most in value.items())
+        else:
+            yield _budget(ctx, setting, value, ALL_TOPICS, day_of(ctx.wall_ms))
+
+
+def _budget(ctx: Context, setting: Setting[Any], limit: str | int, topics: Topics, day: int | None) -> Budget:
+    unit: Unit = "micro_usd" if isinstance(limit, str) else "tokens"
+    most = micro(limit) if isinstance(limit, str) else limit
+    return Budget(setting.name, unit, most, topics, day, budgets.used(ctx.view, unit, topics, day))
 
 
 def unpriced_models(ctx: Context, budget: Budget) -> list[str]:

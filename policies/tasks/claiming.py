@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 from tallyboard.kernel import (
     Context,
     Decision,
+    Event,
     ExtensionPoint,
     Refusal,
     event_text,
     limits,
     listing,
-    read_event,
 )
 from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import blockers
@@ -109,10 +109,9 @@ def renew(ctx: Context, request: Request) -> Decision[int | None]:
     return lease.fence
 
 
-def request_like(ctx: Context, fence: int, git: Git | None) -> Request:
+def request_like(claimed: Event[Any] | None, git: Git | None) -> Request:
     """For any task, on the terms of an earlier claim."""
-    event = read_event(ctx.view, fence)
-    data = event.data if event else {}
+    data = claimed.data if claimed else {}
     ttl_ms = None if data.get("kept") else data.get("ttl_ms")
     return Request(None, data.get("in_topic"), data.get("with_labels", ()), ttl_ms, git=git)
 

@@ -22,6 +22,8 @@ _BATCH = 250
 
 def blockers(view: View, task: Task, limit: int) -> Iterator[tuple[Edge, str]]:
     """Unfinished tasks that this one waits for: up to `limit` from it and from each ancestor."""
+    if task.parent is None and not queries.has_unmet(view, task.id):
+        return
     for member in queries.lineage(view, task):
         for needed in queries.unmet(view, member.id, "after", limit):
             yield "after", needed

@@ -161,7 +161,7 @@ def release(ctx: Context, report: Release) -> Decision[ReleaseOutcome]:
     for count, most in ((data.get("returns"), MAX_RETURNS), (data.get("waits"), MAX_WAITS)):
         if count and count >= ctx.setting(most):
             yield from park(ctx, task.id, f"Returned {count} times ({most.name}). Its attempts say why.")
-    return _released(queries.state_of(ctx.view, task.id), is_deferred)
+    return _released(queries.get(ctx.view, task.id).state, is_deferred)
 
 
 def _terms_of_return(ctx: Context, task: Task, report: Release) -> events.Released:

@@ -69,7 +69,7 @@ _TABLES = (
 _EXTRAS = ("labels", "paths", "inputs", "review", "gates")
 # How often it has come back at no cost in attempts, since a planner last gave it a new start.
 _ROUNDS = ("returns", "waits", "rejections")
-_MARKS = ("was_queued", "has_answers", "inputs_seq", "edited_seq", *_ROUNDS)
+_MARKS = ("was_queued", "was_attempted", "has_answers", "inputs_seq", "edited_seq", *_ROUNDS)
 _PLAIN = ("parent", "max_attempts", "not_before_ms")
 _MEETS: dict[Edge, tuple[State, ...]] = {"after": ("done",), "child": ("done", "cancelled")}
 _COUNT = "ON CONFLICT (state, topic, assignee) DO UPDATE SET n = task_counts.n + excluded.n"
@@ -112,13 +112,17 @@ def _change(db: Db, old: Task, event: Event[Any], **changes: Any) -> None:
     """Update a task, and every table that is derived from its row."""
     changes["changed_seq"] = event.seq
     db.run(_update(*changes), *changes.values(), old.id)
-    if changes.get("not_before_ms", old.not_before_ms) != old.not_before_ms:
+    new = old._replace(**changes)
+    queries.ROWS.put(db, queries.find, (new.id,), new)
+    if new.not_before_ms != old.not_before_ms:
         queries.DELAYS.forget(db)
-    if "extras" in changes or old.labels:
-        _relabel(db, old, old._replace(**changes))
-    state, assignee = changes.get("state", old.state), changes.get("assignee", old.assignee)
+    if old.extras or new.extras:
+        _relabel(db, old, new)
+    state, assignee = new.state, new.assignee
     if state != old.state or assignee != old.assignee:
         db.run(_RECOUNT, old.state, old.topic, old.assignee, state, old.topic, assignee)
+    if assignee != old.assignee:
+        queries.ASSIGNEES.forget(db)
     if old.state != state and (old.state in _MEETS["child"] or state in _MEETS["child"]):
         db.run(
             "UPDATE task_edges SET met = CASE edge WHEN 'after' THEN ? ELSE ? END WHERE needs = ?",
@@ -176,9 +180,12 @@ def _added(db: Db, event: Event[events.Added]) -> None:
         parked_seq=None,
     )
     db.run(_INSERT, *task)
+    queries.ROWS.put(db, queries.find, (task.id,), task)
     if task.not_before_ms is not None:
         queries.DELAYS.forget(db)
     db.run(f"INSERT INTO task_counts VALUES (?, ?, ?, 1) {_COUNT}", task.state, task.topic, task.assignee)
+    if task.assignee:
+        queries.ASSIGNEES.forget(db)
     _relabel(db, None, task)
     if "after" in data:
         _link_after(db, task.id, data["after"], is_new=True)
@@ -231,12 +238,13 @@ def _delay_passed(db: Db, event: Event[events.About]) -> None:
 
 
 def _claimed(db: Db, event: Event[events.Claimed]) -> None:
-    data = event.data
-    task = _move(
-        db, event, holder=event.actor, fence=data["fence"], spent=data["attempt"] - 1, resumable=None
-    )
+    data, task = event.data, queries.get(db, event.data["id"])
+    changes = {"holder": event.actor, "fence": data["fence"], "spent": data["attempt"] - 1, "resumable": None}
     if data.get("resumed"):
-        db.run("UPDATE tasks SET resumes = resumes + 1 WHERE id = ?", task.id)
+        changes["resumes"] = task.resumes + 1
+    if task.fence is not None:
+        changes["extras"] = _amended(task, {"was_attempted": True})
+    _move(db, event, **changes)
     db.run(
         "INSERT INTO task_attempts (task, fence, agent, number, git_json) VALUES (?, ?, ?, ?, ?)",
         *(task.id, data["fence"], event.actor, data["attempt"], _json(data.get("git"))),
@@ -286,14 +294,16 @@ def _released(db: Db, event: Event[events.Released]) -> None:
         return
     _report(db, event, "outcome", outcome)
     leases.free(db, task.holder, queries.resource(task.id))
-    if outcome in ("done", "failed"):
+    if outcome in ("done", "failed") and queries.has_skips(db, task.holder):
         db.run("DELETE FROM task_skips WHERE agent = ?", task.holder)
+        queries.SKIPS.forget(db)
     if "skip_until_ms" in data:
         db.run(
             """INSERT INTO task_skips VALUES (?, ?, ?)
             ON CONFLICT (agent, task) DO UPDATE SET until_ms = excluded.until_ms""",
             *(task.holder, task.id, data["skip_until_ms"]),
         )
+        queries.SKIPS.forget(db)
 
 
 def _set_aside(db: Db, event: Event[events.About]) -> None:
@@ -381,6 +391,4 @@ _APPLY: dict[EventType[Any], Any] = {
     **dict.fromkeys((events.READY, events.BLOCKED, events.FAILED), _moved),
 }
 
-PROJECTION = Projection(
-    name="tasks", version=6, tables=_TABLES, apply=_APPLY, dump=_dump, cache=queries.CACHE
-)
+PROJECTION = Projection(name="tasks", version=7, tables=_TABLES, apply=_APPLY, dump=_dump)

@@ -63,7 +63,7 @@ _TABLES = (
     ),
 )
 
-CACHE = Cache("task_imports")
+_CACHE = Cache("task_imports", is_exact=True)
 
 
 def holder(view: View, task_id: str) -> int | None:
@@ -97,7 +97,13 @@ def first_ended(view: View) -> tuple[int, Outcome] | None:
 
 
 def is_marked(view: View, task_id: str) -> bool:
-    return view.one("SELECT 1 FROM task_import_marks WHERE task = ?", task_id) is not None
+    sql = "SELECT 1 FROM task_import_marks WHERE task = ?"
+    return _has_marks(view) and view.one(sql, task_id) is not None
+
+
+@_CACHE
+def _has_marks(view: View) -> bool:
+    return view.one("SELECT 1 FROM task_import_marks LIMIT 1") is not None
 
 
 def marked_and_ready(view: View, limit: int) -> list[str]:
@@ -105,7 +111,7 @@ def marked_and_ready(view: View, limit: int) -> list[str]:
     return [task_id for (task_id,) in view.all(sql, limit)]
 
 
-@CACHE
+@_CACHE
 def has_work_due(view: View) -> bool:
     sql = """SELECT 1 FROM task_imports WHERE outcome IS NOT NULL
         UNION ALL SELECT 1 FROM task_import_marks WHERE ready_seq IS NOT NULL LIMIT 1"""
@@ -133,12 +139,14 @@ def _held(db: Db, event: Event[Held]) -> None:
 
 def _ended(db: Db, event: Event[Ended]) -> None:
     db.run("UPDATE task_imports SET outcome = ? WHERE id = ?", event.data["outcome"], event.data["import_id"])
+    _CACHE.forget(db)
 
 
 def _released(db: Db, event: Event[Held]) -> None:
     db.many("DELETE FROM task_import_holds WHERE task = ?", [(task_id,) for task_id in event.data["ids"]])
     if not held(db, event.data["import_id"], 1):
         db.run("DELETE FROM task_imports WHERE id = ?", event.data["import_id"])
+        _CACHE.forget(db)
 
 
 def _marked(db: Db, event: Event[Tasks]) -> None:
@@ -147,15 +155,20 @@ def _marked(db: Db, event: Event[Tasks]) -> None:
         SELECT id, CASE state WHEN 'ready' THEN changed_seq END FROM tasks WHERE id = ?""",
         [(task_id,) for task_id in event.data["ids"]],
     )
+    _CACHE.forget(db)
 
 
 def _readiness_changed(db: Db, event: Event[events.About]) -> None:
-    ready_seq = event.seq if event.type == events.READY.name else None
-    db.run("UPDATE task_import_marks SET ready_seq = ? WHERE task = ?", ready_seq, event.data["id"])
+    if _has_marks(db):
+        ready_seq = event.seq if event.type == events.READY.name else None
+        db.run("UPDATE task_import_marks SET ready_seq = ? WHERE task = ?", ready_seq, event.data["id"])
+        _CACHE.forget(db)
 
 
 def _unmarked(db: Db, event: Event[Any]) -> None:
-    db.run("DELETE FROM task_import_marks WHERE task = ?", event.data["id"])
+    if _has_marks(db):
+        db.run("DELETE FROM task_import_marks WHERE task = ?", event.data["id"])
+        _CACHE.forget(db)
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:
@@ -180,5 +193,4 @@ PROJECTION = Projection(
         **dict.fromkeys((events.DONE, events.CANCELLED, events.REOPENED), _unmarked),
     },
     dump=_dump,
-    cache=CACHE,
 )

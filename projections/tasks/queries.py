@@ -13,10 +13,10 @@ Edge = Literal["after", "child"]
 
 _RANK_BITS = 48
 
-CACHE = Cache("tasks")
-
-# Forgotten only when a delay begins or ends.
-DELAYS = Cache("task_delays")
+ROWS = Cache("tasks", is_exact=True)
+DELAYS = Cache("task_delays", is_exact=True)
+ASSIGNEES = Cache("task_assignees", is_exact=True)
+SKIPS = Cache("task_skips", is_exact=True)
 
 
 def rank(priority: int, seq: int) -> int:
@@ -97,6 +97,11 @@ class Task(NamedTuple):
         return bool(self._extra("was_queued"))
 
     @property
+    def is_first_claim(self) -> bool:
+        """Whether it is held, and has never been before. Then it has no earlier attempt or review."""
+        return self.state == "claimed" and not self._extra("was_attempted")
+
+    @property
     def has_answers(self) -> bool:
         return bool(self._extra("has_answers"))
 
@@ -151,7 +156,7 @@ _BY_ID = f"{SELECT} WHERE id = ?"
 _ATTEMPTS = f"SELECT {', '.join(Attempt._fields)} FROM task_attempts"
 
 
-@CACHE
+@ROWS
 def find(view: View, task_id: str) -> Task | None:
     """The task, or None."""
     row = view.one(_BY_ID, task_id)
@@ -191,6 +196,17 @@ def why_parked(view: View, seq: int | None) -> str:
 def needs(view: View, task_id: str, edge: Edge) -> list[str]:
     sql = "SELECT needs FROM task_edges WHERE task = ? AND met IN (0, 1) AND edge = ? ORDER BY needs"
     return [row[0] for row in view.all(sql, task_id, edge)]
+
+
+def all_needs(view: View, task_id: str) -> dict[Edge, list[str]]:
+    found: dict[Edge, list[str]] = {"after": [], "child": []}
+    for edge, needed in view.all("SELECT edge, needs FROM task_edges WHERE task = ? ORDER BY needs", task_id):
+        found[edge].append(needed)
+    return found
+
+
+def has_unmet(view: View, task_id: str) -> bool:
+    return view.one("SELECT 1 FROM task_edges WHERE task = ? AND met = 0 LIMIT 1", task_id) is not None
 
 
 def unmet(view: View, task_id: str, edge: Edge, limit: int) -> list[str]:
@@ -250,10 +266,21 @@ def last_attempt(view: View, task: Task) -> Attempt | None:
 
 
 def skipped_by(view: View, agent: str, now_ms: int) -> set[str]:
-    return {
-        row[0]
-        for row in view.all("SELECT task FROM task_skips WHERE agent = ? AND until_ms > ?", agent, now_ms)
-    }
+    if not has_skips(view, agent):
+        return set()
+    sql = "SELECT task FROM task_skips WHERE agent = ? AND until_ms > ?"
+    return {row[0] for row in view.all(sql, agent, now_ms)}
+
+
+@ASSIGNEES
+def was_assigned(view: View, agent: str) -> bool:
+    """Whether any task has ever been assigned to the agent."""
+    return view.one("SELECT 1 FROM task_counts WHERE assignee = ? LIMIT 1", agent) is not None
+
+
+@SKIPS
+def has_skips(view: View, agent: str) -> bool:
+    return view.one("SELECT 1 FROM task_skips WHERE agent = ? LIMIT 1", agent) is not None
 
 
 @DELAYS

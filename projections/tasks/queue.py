@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tallyboard.kernel import Topics, View, events_without_text
 from tallyboard.projections.tasks.apply import PROJECTION
 from tallyboard.projections.tasks.events import STATES, State
-from tallyboard.projections.tasks.queries import SELECT, Task, get
+from tallyboard.projections.tasks.queries import SELECT, Task, get, was_assigned
 
 Ranked = tuple[int, str]
 
@@ -70,7 +70,8 @@ def _common(lanes: Sequence[_Lane], rank: int) -> Iterator[Ranked]:
 
 
 def _places(view: View, state: State, selection: Selection) -> list[dict[str, str]]:
-    takers = None if selection.agent is None else ("", selection.agent)
+    agent = selection.agent
+    takers = None if agent is None else ("", agent) if was_assigned(view, agent) else ("",)
     if selection.topics.is_all:
         sql = "SELECT DISTINCT assignee FROM task_counts WHERE state = ? AND n > 0"
         return [{"assignee": name} for name in takers or [row[0] for row in view.all(sql, state)]]
@@ -90,7 +91,7 @@ def select(view: View, state: State, selection: Selection, from_rank: int = 0) -
             _Lane(view, "task_labels", {"label": label, **equal}, selection) for label in selection.labels
         ]
         streams.append(_common(lanes or [_Lane(view, "tasks", equal, selection)], from_rank))
-    return heapq.merge(*streams)
+    return streams[0] if len(streams) == 1 else heapq.merge(*streams)
 
 
 def _among(topics: Topics, labels: Sequence[str]) -> tuple[str, tuple[Any, ...]]:

@@ -109,6 +109,7 @@ class Marking:
     words: Any
     then: Any = None
     policy: str = "tally"
+    is_small: bool = False
     follow_up = None
 
     def admit(self, ctx):

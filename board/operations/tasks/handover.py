@@ -52,14 +52,15 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
     is_holder = task.state == "claimed" and task.holder == ctx.caller.agent
     if is_holder:
         background.add_goal(ctx, pager)
-    # Inherited ones too: a child builds on what its parent comes after.
-    after = [name for member in lineage for name in queries.needs(view, member.id, "after")]
+    own = queries.all_needs(view, task.id)
+    # A child builds on what its parent comes after.
+    inherited = [name for member in lineage[1:] for name in queries.needs(view, member.id, "after")]
     for key, ids in (
-        ("prerequisites", list(dict.fromkeys(after))),
-        ("children", queries.needs(view, task.id, "child")),
+        ("prerequisites", list(dict.fromkeys(own["after"] + inherited))),
+        ("children", own["child"]),
     ):
         pager.rows(key, RESULT_COLUMNS, ids, lambda name: result(ctx, queries.get(view, name)))
-    earlier = queries.ended_attempts(view, task.id, _LATEST_ATTEMPTS)
+    earlier = [] if task.is_first_claim else queries.ended_attempts(view, task.id, _LATEST_ATTEMPTS)
     pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(ctx, attempt))
     for section in ctx.extensions(extension_points.HANDOVER):
         section(ctx, task, pager)

@@ -1,6 +1,7 @@
 """`release_task`, which can also store the result and claim the next task, so that a task costs one call."""
 
-from dataclasses import replace
+from __future__ import annotations
+
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -14,11 +15,11 @@ from tallyboard.board.protocol.git_arguments import Located, add_git, inspect_pr
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
-from tallyboard.kernel import Context, Decision, limits, read_event
+from tallyboard.kernel import Context, Decision, Event, limits, read_event
 from tallyboard.policies.entries import Content
 from tallyboard.policies.landing.inspection import RUNNERS
 from tallyboard.policies.tasks import blockers, claiming, lookup, releasing
-from tallyboard.policies.tasks.claiming import Claim, Request
+from tallyboard.policies.tasks.claiming import Claim
 from tallyboard.policies.tasks.releasing import Outcome, Release, ReleaseOutcome
 from tallyboard.projections.tasks import events, queries
 from tallyboard.projections.tasks.events import Git
@@ -75,22 +76,24 @@ def _release(ctx: Context, asked: _Asked) -> Decision[ReleaseOutcome]:
     return result_entry.release_with(ctx, asked.report, asked.body)
 
 
-def _is_runners(ctx: Context, report: Release) -> bool:
+def _is_runners(claimed: Event[Any] | None) -> bool:
     """Its command would go on to the next task in the last one's worktree."""
-    claimed = read_event(ctx.view, report.fence)
     return claimed is not None and claimed.via in RUNNERS
 
 
-def _next_request(ctx: Context, report: Release) -> Request:
-    git = report.git and cast(Git, {name: value for name, value in report.git.items() if name != "unchanged"})
-    return claiming.request_like(ctx, report.fence, git or None)
+def _next_git(report: Release) -> Git | None:
+    return (
+        cast(Git, {name: value for name, value in (report.git or {}).items() if name != "unchanged"}) or None
+    )
 
 
 def _claim_next(asked: _Asked, ctx: Context) -> Decision[None]:
     # A copy of the call may arrive late, when nobody reads its reply.
     is_first = any(event.type in _RELEASES for event in ctx.written)
-    if (is_first or claiming.held(ctx)) and not _is_runners(ctx, asked.report):
-        yield from claiming.claim(ctx, _next_request(ctx, asked.report))
+    if (is_first or claiming.held(ctx)) and not _is_runners(
+        claimed := read_event(ctx.view, asked.report.fence)
+    ):
+        yield from claiming.claim(ctx, claiming.request_like(claimed, _next_git(asked.report)))
 
 
 def _answer(ctx: Context, asked: _Asked, released: ReleaseOutcome) -> Reply[ReleaseTaskReply]:
@@ -120,16 +123,21 @@ def _warning(ctx: Context, report: Release, released: ReleaseOutcome) -> str | N
 
 
 def _with_next(ctx: Context, asked: _Asked, head: ReleaseTaskReply) -> Reply[ReleaseTaskReply]:
-    if _is_runners(ctx, asked.report):
+    git = _next_git(asked.report)
+
+    def handing_over(claim: Claim) -> Reply[ReleaseTaskReply]:
+        reply = claim_reply(ctx, claim, git, asked.budget_tokens)
+        reply.inspect = reply.inspect and {"prerequisites": reply.inspect}
+        return reply.with_head({**head, **reply.head})
+
+    if new := next((event.data for event in ctx.written if event.type == events.CLAIMED.name), None):
+        return handing_over(Claim(id=new["id"], fence=new["fence"], attempt=new["attempt"]))
+    if _is_runners(claimed := read_event(ctx.view, asked.report.fence)):
         return Reply(head | {"next": "The runner gives out the tasks: stop."})
-    request = _next_request(ctx, asked.report)
     if lease := next(iter(claiming.held(ctx)), None):
-        claim = Claim(id=lease.name, fence=lease.fence, attempt=queries.get(ctx.view, lease.name).spent + 1)
-        if not any(event.seq == lease.fence for event in ctx.written):
-            claim["already_held"] = True
-        reply = claim_reply(ctx, claim, request.git, asked.budget_tokens)
-        question = reply.inspect and {"prerequisites": reply.inspect}
-        return replace(cast(Reply[Any], reply), head={**head, **reply.head}, inspect=question)
+        attempt = queries.get(ctx.view, lease.name).spent + 1
+        return handing_over(Claim(id=lease.name, fence=lease.fence, attempt=attempt, already_held=True))
+    request = claiming.request_like(claimed, git)
     selection = claiming.selection_of(ctx, request.topic, request.labels)
     if claiming.next_for(ctx, selection) is not None:
         return Reply(head | {"next": "No task was claimed. Call claim_task."})
