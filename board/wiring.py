@@ -6,11 +6,26 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS
-from tallyboard.kernel import EventType, Policy
+from tallyboard.board.extension_points import (
+    BRIEF,
+    CLAIM_REPLY,
+    ENTRY_FIELDS,
+    HANDOVER,
+    HEALTH,
+    NEEDS,
+    NOTICES,
+    TASK_DETAILS,
+    TASK_FIELDS,
+    VIEWS,
+    WAITS,
+)
+from tallyboard.board.protocol.operation import OPERATIONS, Operation
+from tallyboard.kernel import EventType, ExtensionPoint, Policy
 from tallyboard.kernel.protocols import Provision
 from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.rules import Catalog
+
+ENTRY_POINTS = "tallyboard.policies"
 
 # Modules, in the order that they apply events, react to them, and are listed to a model.
 _PROJECTIONS = (
@@ -62,48 +77,60 @@ _POLICIES = (
 )
 # On until the operator switches them off, like a plug-in's policy once it is on.
 _GOVERNANCE = ("verdicts", "doubt", "review", "curation", "schemas", "secrets", "quotas")
-_OPERATIONS = (
-    "brief",
-    "agents",
-    "tasks.status",
-    "wait",
-    "tasks.planning",
-    "tasks.importing",
-    "tasks.exporting",
-    "tasks.claiming",
-    "tasks.releasing",
-    "gates",
-    "schedules",
-    "run_end",
-    "entries.write",
-    "entries.read",
-    "entries.listing",
-    "entries.search",
-    "paths",
-    "mail.send",
-    "mail.read",
-    "peers",
-    "hooks",
-    "reviews",
-    "landing.claims",
-    "landing.commands",
-    "landing.queue",
-    "landing.views",
-    "spend.reporting",
-    "spend.views",
-    "trust",
-    "curation",
-    "schemas",
-    "policies",
-    "journal",
-    "erasure",
-    "why",
-    "needs.query",
-    "needs.sources",
-    "report",
-    "grants",
-    "settings",
-)
+# Each module, with the operations and the extension points that it provides. It is imported when one of
+# those is first asked for. Policies and projections are not: a board always runs them all.
+_OPERATIONS: dict[str, list[str | ExtensionPoint[Any]]] = {
+    "brief": ["join", "brief", BRIEF],
+    "agents": [VIEWS],
+    "tasks.status": ["status", VIEWS],
+    "wait": ["wait", WAITS],
+    "tasks.planning": ["add_tasks", "edit_task", "take_back_task", "finish_task"],
+    "tasks.importing": ["import_tasks", "cancel_import", HEALTH],
+    "tasks.exporting": ["export_plan", "note_export"],
+    "tasks.claiming": ["claim_task", "renew_task", NOTICES],
+    "tasks.releasing": ["release_task"],
+    "gates": ["open_gate", "close_gate", "gates", NEEDS],
+    "schedules": ["add_schedule", "remove_schedule", "schedules", TASK_FIELDS],
+    "run_end": ["drained"],
+    "entries.write": ["update_state", "link_state"],
+    "entries.read": ["get_state", HANDOVER],
+    "entries.listing": ["list_keys", "history"],
+    "entries.search": ["search_keys"],
+    "paths": ["claim_paths", "release_paths", "take_back_paths", VIEWS, BRIEF],
+    "mail.send": ["say", "ack_mail", "resume_thread", "close_thread"],
+    "mail.read": ["read_mail", "inbox", "threads", WAITS, HEALTH, NOTICES, BRIEF],
+    "peers": ["add_peer", "remove_peer", "peers", "outbox", NEEDS],
+    "hooks": ["path_holders", "news", "await_mail", "whoami"],
+    "reviews": ["review", "verdict", HANDOVER, WAITS, BRIEF],
+    "landing.claims": [CLAIM_REPLY, TASK_FIELDS],
+    "landing.commands": [
+        "start_branch",
+        "claim_landing",
+        "release_landing",
+        "begin_landing",
+        "finish_landing",
+        "fail_landing",
+        "stop_landing",
+        "resume_landing",
+    ],
+    "landing.queue": ["landing_queue"],
+    "landing.views": [TASK_FIELDS, HANDOVER, HEALTH],
+    "spend.reporting": ["report_usage"],
+    "spend.views": ["spend_totals", TASK_DETAILS, NEEDS],
+    "trust": ["troubles", "trust", ENTRY_FIELDS, TASK_FIELDS, HEALTH],
+    "curation": ["survey", "curate", "pin"],
+    "schemas": ["set_schema", "schemas"],
+    "policies": ["policies", "set_policy", "try_policy"],
+    "journal": ["events", "head"],
+    "erasure": ["erase"],
+    "why": ["why"],
+    "needs.query": ["needs"],
+    "needs.sources": [NEEDS],
+    "report": ["report"],
+    "grants": ["grant", "revoke", "grants"],
+    "settings": ["config", "set_config"],
+}
+# Only operations, and only for a server, which loads them all.
 _PAGE_OPERATIONS = (
     "page.overview",
     "page.tasks",
@@ -118,26 +145,45 @@ def _collect(package: str, modules: Sequence[str], name: str) -> list[Any]:
     return [getattr(import_module(f"tallyboard.{package}.{module}"), name) for module in modules]
 
 
-def _provided(modules: Sequence[str]) -> list[Provision]:
-    return [provision for found in _collect("board.operations", modules, "PROVIDES") for provision in found]
+@cache
+def _provisions(module: str) -> Sequence[Provision]:
+    found: Sequence[Provision] = _collect("board.operations", [module], "PROVIDES")[0]
+    for point, _ in found:
+        # A process that had not imported the module would go on without it.
+        if point is not OPERATIONS and point not in _OPERATIONS.get(module, ()):
+            raise ImportError(f"{module} provides {point.name!r}. Add that to its row in {__name__}.")
+    return found
+
+
+def _provided(point: ExtensionPoint[Any], name: str | None) -> list[Any]:
+    modules = [module for module, row in _OPERATIONS.items() if (name or point) in row]
+    if point is OPERATIONS and not modules:
+        modules = [*_OPERATIONS, *_PAGE_OPERATIONS]
+    return [value for module in modules for at, value in _provisions(module) if at is point]
+
+
+def operations(name: str | None = None) -> list[Operation]:
+    """Those that are built in, or the one of this name."""
+    return [operation for operation in _provided(OPERATIONS, name) if name in (None, operation.name)]
 
 
 def page_operations() -> list[str]:
-    return [provision.value.name for provision in _provided(_PAGE_OPERATIONS)]
+    return [operation.name for module in _PAGE_OPERATIONS for _, operation in _provisions(module)]
 
 
 @cache
 def catalog() -> Catalog:
     """What is built in, and the plug-ins that are installed. A plug-in is imported once it is switched on."""
-    provides = _provided((*_OPERATIONS, *_PAGE_OPERATIONS))
-    operations = Policy("operations", "The built-in tools and commands.", provides=provides)
     plugins: dict[str, Callable[[], Policy]] = {
         point.name: partial(_load, point) for point in entry_points(group=ENTRY_POINTS)
     }
     plugins |= {name: partial(_built_in, name) for name in _GOVERNANCE}
-    required = (*_collect("policies", _POLICIES, "POLICY"), operations)
     return Catalog(
-        _collect("projections", _PROJECTIONS, "PROJECTION"), required, plugins, frozenset(_GOVERNANCE)
+        _collect("projections", _PROJECTIONS, "PROJECTION"),
+        _collect("policies", _POLICIES, "POLICY"),
+        plugins,
+        frozenset(_GOVERNANCE),
+        _provided,
     )
 
 

@@ -75,7 +75,7 @@ class Context:
         return value
 
     def extensions(self, point: ExtensionPoint[T]) -> Sequence[T]:
-        return self.rules.provided.get(point, ())
+        return self.rules.extensions(point)
 
     def continue_later(self) -> None:
         """Say, after each batch but the last, that the policy's `due` has more to do at once.
@@ -98,12 +98,15 @@ class Catalog:
 
     `required` policies are always on. `optional` ones are loaded by name once a board switches them on,
     or if they are in `on_by_default`.
+    `provided` loads what is built in at an extension point, which comes before what policies provide there.
+    Given a name, it may leave out whatever is called otherwise.
     """
 
     projections: Sequence[Projection]
     required: Sequence[Policy]
     optional: Mapping[str, Callable[[], Policy]] = field(default_factory=dict)
     on_by_default: frozenset[str] = frozenset()
+    provided: Callable[[ExtensionPoint[Any], str | None], Sequence[Any]] = lambda point, name: ()
 
 
 @dataclass(eq=False)
@@ -139,12 +142,11 @@ class Rules:
             if policy.name in self.switches and name.startswith(f"{policy.name}.")
         }
         self.reactions: dict[str, list[tuple[str, Callable[[Context, Event[Any]], Decision[None]]]]] = {}
-        self.provided: dict[ExtensionPoint[Any], list[Any]] = {}
+        self._extensions: dict[ExtensionPoint[Any], Sequence[Any]] = {}
+        self._called: dict[tuple[ExtensionPoint[Any], str], Sequence[Any]] = {}
         for policy in self.policies:
             for kind, react in policy.react.items():
                 self.reactions.setdefault(kind.name, []).append((policy.name, react))
-            for point, value in policy.provides:
-                self.provided.setdefault(point, []).append(value)
         self.has_plug_ins = any(
             on and name not in self.catalog.on_by_default for name, on in self.switches.items()
         )
@@ -170,7 +172,24 @@ class Rules:
                 yield policy, at_ms
 
     def extensions(self, point: ExtensionPoint[T]) -> Sequence[T]:
-        return self.provided.get(point, ())
+        found = self._extensions.get(point)
+        if found is None:
+            found = self._extensions[point] = self._load(point, None)
+        return found
+
+    def called(self, point: ExtensionPoint[T], name: str) -> Sequence[T]:
+        """The extensions that have this name, without loading the others."""
+        found = self._called.get((point, name))
+        if found is None:
+            found = [one for one in self._load(point, name) if one.name == name]
+            # Callers may make up any number of names, so a miss is not kept.
+            if found:
+                self._called[point, name] = found
+        return found
+
+    def _load(self, point: ExtensionPoint[Any], name: str | None) -> Sequence[Any]:
+        own = (value for policy in self.policies for at, value in policy.provides if at is point)
+        return [*self.catalog.provided(point, name), *own]
 
     def wakes(self, event: Event[Any]) -> bool:
         kind = self.types.get(event.type)

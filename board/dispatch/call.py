@@ -52,7 +52,7 @@ class Call(NamedTuple):
         )
 
     def authorize(self, ctx: Context) -> None:
-        if self.operation not in ctx.extensions(OPERATIONS):
+        if self.operation not in ctx.rules.called(OPERATIONS, self.operation.name):
             raise Refusal("not_found", f"The policy behind {self.operation.name} has been switched off.")
         access.require(ctx, self.operation.right, self.operation.name)
         # Last, since giving a name would not help with the others.

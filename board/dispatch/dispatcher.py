@@ -9,19 +9,18 @@ from importlib.metadata import entry_points
 from traceback import walk_tb
 from typing import Any, BinaryIO, TypeVar
 
-from tallyboard.board.dispatch import commands, downloads, indexing, keepalive, queries, watching
+from tallyboard.board.dispatch import commands, indexing, keepalive, queries
 from tallyboard.board.dispatch.call import Call
 from tallyboard.board.dispatch.waiting import Waiting, timeout_s
-from tallyboard.board.operations.journal import Filter
-from tallyboard.board.peers import background
 from tallyboard.board.protocol import inspection, reads, values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.gateway import Download
-from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query, named
+from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query, find
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.user_state import folders
+from tallyboard.board.wiring import ENTRY_POINTS
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Context, Db, Event, Refusal, Remedy, board_identity, erasure, limits
 from tallyboard.kernel.kernel import Admit, Kernel
@@ -33,8 +32,6 @@ from tallyboard.projections import agents
 log = logging.getLogger("tallyboard")
 
 T = TypeVar("T")
-
-ENTRY_POINTS = "tallyboard.policies"
 
 # Presence is written this seldom, since it costs a commit.
 _PRESENCE_MS = 30_000
@@ -90,7 +87,13 @@ class Dispatcher:
         return self.waiting.count
 
     def tidy(self) -> None:
-        """For long-running processes: sweep up what crashes have left, and sync with any peers."""
+        """For long-running processes: sweep up what crashes have left, and sync with any peers.
+
+        It loads every operation, so that no call has to wait for that.
+        """
+        from tallyboard.board.peers import background
+
+        self.kernel.rules.extensions(OPERATIONS)
         self._syncing = self._syncing or [asyncio.create_task(background.run(self.kernel, log.warning))]
         self._in_background(self._sweep())
         self._index(indexing.WORDS)
@@ -116,11 +119,16 @@ class Dispatcher:
         return [tool(operation) for operation in known if tool_set in operation.tool_sets]
 
     def follow(self, session: Session, wanted: Mapping[str, Any], waking: bool) -> AsyncGenerator[Any, None]:
+        from tallyboard.board.dispatch import watching
+        from tallyboard.board.operations.journal import Filter
+
         return watching.follow(self.kernel, session, Filter.parse(dict(wanted)), waking)
 
     async def download(
         self, session: Session, what: Download, arguments: Mapping[str, Any], out: BinaryIO
     ) -> dict[str, Any]:
+        from tallyboard.board.dispatch import downloads
+
         def read(query: Callable[[Context], T], at: str | None) -> Awaitable[T]:
             return self.read(query, session.authenticate, at)
 
@@ -199,7 +207,7 @@ class Dispatcher:
             head.pop("begin", None)
 
     async def find(self, name: str, tool_set: str | None = None) -> Operation:
-        operation = named(self.kernel.rules).get(name)
+        operation = find(self.kernel.rules, name)
         if operation is not None and (tool_set is None or tool_set in operation.tool_sets):
             return operation
         # Another process may just have switched its policy on.

@@ -35,7 +35,7 @@ async def run_at(kernel: Kernel, past: Past, query: Query[Any], call: Call, at: 
     """The caller is authorized in the present, and notices would be old news."""
 
     def answer(ctx: Context) -> Answer:
-        if query not in ctx.extensions(OPERATIONS):
+        if query not in ctx.rules.called(OPERATIONS, query.name):
             raise Refusal("not_found", f"The policy behind {query.name} was not on at that time.")
         reply = query.answer(ctx, call.arguments)
         head = {"ok": True, "at": {"seq": ctx.head.seq, "time": ctx.wall_ms}, **reply.head}

@@ -146,3 +146,8 @@ OPERATIONS = ExtensionPoint[Operation]("operations")
 def named(rules: Rules) -> Mapping[str, Operation]:
     """The first of each name, so that no plug-in displaces a built-in one."""
     return {operation.name: operation for operation in reversed(rules.extensions(OPERATIONS))}
+
+
+def find(rules: Rules, name: str) -> Operation | None:
+    """As in `named`, without loading the others."""
+    return next(iter(rules.called(OPERATIONS, name)), None)

@@ -67,9 +67,9 @@ class Session:
             grant, role, topics = access.authenticate(ctx, self.token_sha256)[:3]
         if self.in_agents_shell and role == "operator":
             # Only a process that has the board open comes here, and it has imported this.
-            from tallyboard.board.protocol.operation import Command, named
+            from tallyboard.board.protocol.operation import Command, find
 
-            role = "planner" if isinstance(named(ctx.rules).get(operation), Command) else "auditor"
+            role = "planner" if isinstance(find(ctx.rules, operation), Command) else "auditor"
         scope = Scope(topics, None, audits="audit" in access.RIGHTS[role])
         return Caller(
             scope,

@@ -6,18 +6,18 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, BinaryIO, TypeVar
 
 import anyio
 import httpx2
 import orjson
 
+from tallyboard.board import wiring
 from tallyboard.board.history import time_spec
 from tallyboard.board.protocol import inspection, reads
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.gateway import Answered, Download
-from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, Query
+from tallyboard.board.protocol.operation import Command, Operation, Query
 from tallyboard.board.protocol.request import check_size
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.protocol.tool_schemas import Tool, tool
@@ -25,13 +25,11 @@ from tallyboard.board.remote import board_pin, wire
 from tallyboard.board.remote.http import HttpClient, RetryableError, raise_if_retryable, refusal_of
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.render.text import json_line
-from tallyboard.board.wiring import catalog
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.sources import Source, open_source
 from tallyboard.kernel import Refusal, Remedy, limits
 from tallyboard.kernel.clock import Clock
 from tallyboard.kernel.refusal import MAYBE_WRITTEN
-from tallyboard.kernel.registry import load_rules
 
 T = TypeVar("T")
 
@@ -66,11 +64,6 @@ class _Relayed:
         return self._data
 
 
-@cache
-def _built_in() -> dict[str, Operation]:
-    return {operation.name: operation for operation in load_rules(catalog()).extensions(OPERATIONS)}
-
-
 async def _json(response: httpx2.Response) -> Any:
     return orjson.loads(await response.aread())
 
@@ -91,7 +84,7 @@ class Remote:
         return self.location
 
     async def call(self, session: Session, name: str, given: Any, tool_set: str | None = None) -> Answered:
-        operation, key = _built_in().get(name), f"r-{secrets.token_hex(8)}"
+        operation, key = next(iter(wiring.operations(name)), None), f"r-{secrets.token_hex(8)}"
         try:
             answer = await self._call(session, name, operation, given, tool_set, key)
             place = session.place or self._place
@@ -114,7 +107,7 @@ class Remote:
             if refusal.code not in ("unavailable", "busy"):
                 raise
             # A client asks once, at its start. The server may be back before the first call.
-            return [tool(operation) for operation in _built_in().values() if tool_set in operation.tool_sets]
+            return [tool(operation) for operation in wiring.operations() if tool_set in operation.tool_sets]
         return [Tool(**{name: one[name] for name in Tool._fields}) for one in listed]
 
     async def follow(

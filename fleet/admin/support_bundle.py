@@ -12,9 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS
 from tallyboard.board.operations.grants import TOKEN_PREFIX
-from tallyboard.board.wiring import catalog
+from tallyboard.board.wiring import ENTRY_POINTS, catalog
 from tallyboard.board.workspace.locate import is_remote
 from tallyboard.fleet.admin import log
 from tallyboard.fleet.admin.doctor import checks

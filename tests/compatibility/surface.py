@@ -13,9 +13,9 @@ from typing_extensions import is_typeddict
 
 from docs.reference import MEMBERS, ROOT, built_in_rules, data_shapes, leaves, offered, public_operations
 from tallyboard.board import Board
-from tallyboard.board.dispatch.dispatcher import ENTRY_POINTS
 from tallyboard.board.plugin import VIEWS, WAITS
 from tallyboard.board.protocol import tool_schemas
+from tallyboard.board.wiring import ENTRY_POINTS
 from tallyboard.kernel import limits
 from tallyboard.kernel.refusal import Code, Refusal
 from tallyboard.policies.access import RIGHTS

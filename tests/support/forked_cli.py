@@ -11,7 +11,7 @@ import anyio
 
 import tallyboard.board.connect
 import tallyboard.kernel.stores.sqlite.store  # noqa: F401
-from tallyboard.board.wiring import catalog
+from tallyboard.board.wiring import catalog, operations
 from tallyboard.transports.cli import main
 from tallyboard.transports.cli import tallyboard as group
 from tests.support.processes import give_up_root
@@ -19,6 +19,7 @@ from tests.support.processes import give_up_root
 job = json.load(sys.stdin)
 # What each child would load on first use.
 catalog()
+operations()
 list(group.commands.values())
 anyio.run(anyio.lowlevel.checkpoint)
 gc.freeze()
