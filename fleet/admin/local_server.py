@@ -20,16 +20,21 @@ _START_S = 60
 _ANSWER_S = 15
 
 
-def _usual_port() -> int:
-    """Or any, where another board has that one."""
-    with suppress(OSError), socket.create_server(("127.0.0.1", DEFAULT_PORT)):
-        return DEFAULT_PORT
+def _free_port(last: Path) -> int:
+    """A browser keeps its sign-in for one port, so the board's last comes first. Then the usual, or any."""
+    ports = [DEFAULT_PORT]
+    with suppress(OSError, ValueError):
+        ports.insert(0, int(last.read_text()))
+    for port in ports:
+        with suppress(OSError, OverflowError), socket.create_server(("127.0.0.1", port)):
+            return port
     return 0
 
 
 async def start(location: str, port: int | None) -> server_file.Server:
     log = server_file.folder(location) / "serve.log"
-    port = _usual_port() if port is None else port
+    last_port = log.with_name("port")
+    port = _free_port(last_port) if port is None else port
     # This server is for this machine alone, however `serve` is set up here.
     environment = {
         name: value
@@ -52,6 +57,7 @@ async def start(location: str, port: int | None) -> server_file.Server:
                 if server := server_file.find(location):
                     # It is meant to outlive this process, which Popen would warn of.
                     process.returncode = 0
+                    last_port.write_text(server.url.rpartition(":")[2])
                     return server
                 await asyncio.sleep(0.05)
     process.terminate()

@@ -130,17 +130,26 @@ def read_artifact(
 
 def _stored(view: View, store: Store, check: ChainCheck) -> Checked:
     for record in journal.records(view):
-        seq, fields = record.seq, parsed(record, check)
-        sha256 = check.feed(record, fields)
-        if record.text is not None and not journal.text_is_sound(view, seq):
-            raise fault(seq, "the hash that is stored beside its text is wrong")
-        if sha256 is not None:
-            read_artifact(store, seq, artifacts.Artifact(fields["data"]["artifact"], sha256))
-        if fields["type"] == erasure.ERASED.name:
-            for erased in fields["data"]["seqs"]:
-                if journal.text(view, erased) is not None:
-                    raise fault(erased, f"its text is still there, although event {seq} erased it")
-        yield record, fields
+        yield record, check_stored(view, store, check, record)
+    check_end(view, check)
+
+
+def check_stored(view: View, store: Store, check: ChainCheck, record: Record) -> dict[str, Any]:
+    """The next record of a board, with its text and artifact. Gives its fields."""
+    seq, fields = record.seq, parsed(record, check)
+    sha256 = check.feed(record, fields)
+    if record.text is not None and not journal.text_is_sound(view, seq):
+        raise fault(seq, "the hash that is stored beside its text is wrong")
+    if sha256 is not None:
+        read_artifact(store, seq, artifacts.Artifact(fields["data"]["artifact"], sha256))
+    if fields["type"] == erasure.ERASED.name:
+        for erased in fields["data"]["seqs"]:
+            if journal.text(view, erased) is not None:
+                raise fault(erased, f"its text is still there, although event {seq} erased it")
+    return fields
+
+
+def check_end(view: View, check: ChainCheck) -> None:
     check.finish()
     if stray := view.one("SELECT seq FROM texts WHERE seq > ? ORDER BY seq LIMIT 1", check.head.seq):
         raise fault(check.head.seq + 1, f"it is missing, although the text of event {stray[0]} is there")

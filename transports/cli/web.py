@@ -28,7 +28,7 @@ def _open_browser(link: str) -> bool:
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    help=f"For a server that has to be started. Default: {DEFAULT_PORT} if it is free, else any.",
+    help=f"For a server that has to be started. Default: its last, {DEFAULT_PORT} or any that is free.",
 )
 async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
     """Open the web board, with a one-time sign-in link. Starts the server if need be.

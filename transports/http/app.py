@@ -75,7 +75,7 @@ class Routes:
         kernel = dispatcher.kernel
         limiter = RateLimiter(caps, kernel.clock)
         authenticator = Authenticator(kernel, limiter, binding.is_shared)
-        sign_ins = SignIns(authenticator, kernel.clock)
+        sign_ins = SignIns(authenticator, kernel.clock, kernel.store.location)
         self._metrics = _metrics(dispatcher, limiter)
         self.routes = routes = [
             *Pages(sign_ins).routes,

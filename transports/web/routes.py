@@ -86,6 +86,9 @@ class Pages:
             await self._sign_ins.person(request, required_bearer(request))
         except BadToken:
             return _page(401)
+        except Refusal:
+            # The page asks again, and shows the reason in its own form.
+            return _page(503)
         return _page(200)
 
     async def _static(self, request: Request) -> Response:
@@ -114,7 +117,7 @@ class Pages:
         session = request.method == "GET" and self._sign_ins.follow(request.query_params.get("code", ""))
         if not session:
             return _page(401)
-        cookie, key = self._sign_ins.begin(session)
+        cookie, key = self._sign_ins.begin(request, session)
         # A fragment reaches the page's script, and no server or log.
         response = RedirectResponse(f"/#key={key}", 303, _HEADERS | {"Cache-Control": "no-store"})
         return _set_cookie(request, response, cookie)
@@ -125,6 +128,5 @@ class Pages:
             self._sign_ins.end(request)
             return _set_cookie(request, respond({"ok": True}), "")
         session = await self._sign_ins.person(request, required_bearer(request))
-        self._sign_ins.end(request)
-        cookie, key = self._sign_ins.begin(session)
+        cookie, key = self._sign_ins.begin(request, session)
         return _set_cookie(request, respond({"ok": True, "key": key}), cookie)

@@ -1,4 +1,4 @@
-"""Who is signed in to the page, and the one-time links that sign people in. Both end with the process.
+"""Who is signed in to the page, and the one-time links that sign people in.
 
 A sign-in has two halves. Browsers send the cookie to every port of the host, so it counts only beside its
 key, which the page keeps in storage that is its own origin's alone.
@@ -6,7 +6,8 @@ key, which the page keeps in storage that is its own origin's alone.
 
 import hmac
 import secrets
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -16,6 +17,7 @@ from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import Clock
 from tallyboard.policies.access import BadToken
 from tallyboard.transports.http.auth import Authenticator
+from tallyboard.transports.web.saved_sign_ins import SavedSignIns, SignIn
 
 KEY_HEADER = "Tallyboard-Page-Key"
 LINK_S = 120
@@ -25,41 +27,9 @@ IDLE_S = 7 * 86_400
 _MOST_EACH = 32
 
 
-@dataclass
-class _Ticket:
+class _Link(NamedTuple):
     session: Session
     until_ms: int
-
-
-class _Tickets:
-    """Secrets that stand for a session for a while. Only their hashes are kept."""
-
-    def __init__(self, lifetime_s: int) -> None:
-        self._lifetime_ms = lifetime_s * 1000
-        self._issued: dict[str, _Ticket] = {}
-
-    def issue(self, session: Session, now_ms: int) -> str:
-        live = {key: one for key, one in self._issued.items() if one.until_ms > now_ms}
-        own = [key for key, one in live.items() if one.session.token_sha256 == session.token_sha256]
-        if len(own) >= _MOST_EACH:
-            del live[min(own, key=lambda key: live[key].until_ms)]
-        secret = secrets.token_urlsafe(32)
-        self._issued = live | {token_hash(secret): _Ticket(session, now_ms + self._lifetime_ms)}
-        return secret
-
-    def find(self, secret: str, now_ms: int) -> _Ticket | None:
-        ticket = self._issued.get(token_hash(secret))
-        return ticket if ticket is not None and ticket.until_ms > now_ms else None
-
-    def renew(self, secret: str, now_ms: int) -> Session | None:
-        if (ticket := self.find(secret, now_ms)) is None:
-            return None
-        ticket.until_ms = now_ms + self._lifetime_ms
-        return ticket.session
-
-    def take(self, secret: str, now_ms: int) -> Session | None:
-        ticket = self._issued.pop(token_hash(secret), None)
-        return ticket.session if ticket is not None and ticket.until_ms > now_ms else None
 
 
 def cookie_name(request: HTTPConnection) -> str:
@@ -87,54 +57,95 @@ def require_own_origin(request: HTTPConnection) -> None:
         )
 
 
+def _session_of(token_sha256: str | None) -> Session:
+    return Session("web", token_sha256, operator=True)
+
+
+def _cookie_hash(request: HTTPConnection) -> str:
+    return token_hash(request.cookies.get(cookie_name(request), ""))
+
+
 class SignIns:
-    def __init__(self, authenticator: Authenticator, clock: Clock) -> None:
+    def __init__(self, authenticator: Authenticator, clock: Clock, location: str) -> None:
         self._authenticator = authenticator
         self._clock = clock
-        self._links = _Tickets(LINK_S)
-        self._cookies = _Tickets(IDLE_S)
-        self._secret = secrets.token_bytes(32)
+        # By the hash of their code. They end with the process.
+        self._links: dict[str, _Link] = {}
+        self._saved = SavedSignIns(location)
+        self._sessions: dict[str, Session] = {}
 
     async def person(self, request: HTTPConnection, token: str | None) -> Session:
         """With no token, the local operator."""
-        session = Session("web", None if token is None else token_hash(token), operator=True)
+        session = _session_of(None if token is None else token_hash(token))
         await self._authenticator.admit(request, session)
         return session
 
     def link(self, session: Session) -> str:
-        return self._links.issue(session, self._clock())
+        now_ms, code = self._clock(), secrets.token_urlsafe(32)
+        live = {name: one for name, one in self._links.items() if one.until_ms > now_ms}
+        own = [name for name, one in live.items() if one.session.token_sha256 == session.token_sha256]
+        if len(own) >= _MOST_EACH:
+            del live[own[0]]
+        self._links = live | {token_hash(code): _Link(session, now_ms + LINK_S * 1000)}
+        return code
 
     def follow(self, code: str) -> Session | None:
-        return self._links.take(code, self._clock())
+        link = self._links.pop(token_hash(code), None)
+        return link.session if link is not None and link.until_ms > self._clock() else None
 
-    def begin(self, session: Session) -> tuple[str, str]:
-        """Gives the cookie's value, and its key."""
-        cookie = self._cookies.issue(session, self._clock())
-        return cookie, self._key(cookie)
+    def begin(self, request: HTTPConnection, session: Session) -> tuple[str, str]:
+        """Gives the cookie's value, and its key. The sign-in whose cookie this one replaces ends."""
+        saved = self._saved.every()
+        live = {name: one for name, one in saved.items() if self._is_live(one)}
+        live.pop(_cookie_hash(request), None)
+        own = [name for name, one in live.items() if one.token_sha256 == session.token_sha256]
+        if len(own) >= _MOST_EACH:
+            del live[min(own, key=lambda name: live[name].used_ms)]
+        for name in saved.keys() - live.keys():
+            with suppress(OSError):
+                self._saved.remove(name)
+        self._sessions = {name: one for name, one in self._sessions.items() if name in live}
+        cookie, key = secrets.token_urlsafe(32), secrets.token_hex(32)
+        self._saved.add(token_hash(cookie), SignIn(token_hash(key), session.token_sha256, self._clock()))
+        return cookie, key
 
     def end(self, request: HTTPConnection) -> None:
-        self._cookies.take(self._proven_cookie(request), self._clock())
+        if self._proven(request):
+            try:
+                self._saved.remove(_cookie_hash(request))
+            except OSError as error:
+                raise Refusal(
+                    "unavailable",
+                    f"You are still signed in: the server cannot write its state folder ({error.strerror}).",
+                ) from None
 
     def has_cookie(self, request: HTTPConnection) -> bool:
         """Only for the status of the page itself, which a browser asks for without the key."""
-        return self._cookies.find(request.cookies.get(cookie_name(request), ""), self._clock()) is not None
+        return self._find(request) is not None
 
     async def session(self, request: HTTPConnection) -> Session:
-        session = self._cookies.renew(self._proven_cookie(request), self._clock())
-        if session is None:
+        if (found := self._proven(request)) is None:
             raise BadToken("forbidden", "You are not signed in. Run `tallyboard web`, or give a token.")
         require_own_origin(request)
+        name = _cookie_hash(request)
+        self._saved.touch(name, self._clock())
+        session = self._sessions.get(name) or self._sessions.setdefault(name, _session_of(found.token_sha256))
         try:
             await self._authenticator.admit(request, session)
         except BadToken:
-            self.end(request)
+            with suppress(OSError):
+                self._saved.remove(name)
             raise
         return session
 
-    def _key(self, cookie: str) -> str:
-        return hmac.new(self._secret, token_hash(cookie).encode(), "sha256").hexdigest()
+    def _is_live(self, one: SignIn) -> bool:
+        return self._clock() < one.used_ms + IDLE_S * 1000
 
-    def _proven_cookie(self, request: HTTPConnection) -> str:
-        """Empty unless its key came with it."""
-        cookie, key = request.cookies.get(cookie_name(request), ""), request.headers.get(KEY_HEADER, "")
-        return cookie if hmac.compare_digest(key.encode(), self._key(cookie).encode()) else ""
+    def _find(self, request: HTTPConnection) -> SignIn | None:
+        found = self._saved.find(_cookie_hash(request))
+        return found if found and self._is_live(found) else None
+
+    def _proven(self, request: HTTPConnection) -> SignIn | None:
+        """None unless its key came with the cookie."""
+        found, key = self._find(request), token_hash(request.headers.get(KEY_HEADER, ""))
+        return found if found and hmac.compare_digest(key.encode(), found.key_sha256.encode()) else None

@@ -1,12 +1,14 @@
-"""The journal for a person: its latest events, and how far it has been verified."""
+"""The journal for a person: its latest events, one in full, and how far it has been verified."""
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 from weakref import WeakKeyDictionary
 
+import orjson
 from pydantic import Field
 
 from tallyboard.board.operations.journal import EventRow, Filter, Interest, shown
@@ -14,11 +16,13 @@ from tallyboard.board.operations.page.replies import LatestEventsReply, Verifica
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply, compact, maybe
-from tallyboard.kernel import Context, Refusal, artifacts, journal
+from tallyboard.board.user_state import losses, saved_heads
+from tallyboard.kernel import Context, Refusal, journal
 from tallyboard.kernel.audit.check import ChainCheck, fault
-from tallyboard.kernel.audit.verify import parsed, read_artifact
-from tallyboard.kernel.storage import Store, View
+from tallyboard.kernel.audit.verify import check_end, check_stored
+from tallyboard.kernel.storage import Store
 
 _SCAN_EVENTS = 20_000
 _TEXT_CHARS = 600
@@ -33,6 +37,16 @@ class LatestArguments(Arguments):
     actor: values.Name | None = Field(None, description="Only what this agent did.")
     quiet: bool = Field(True, description="Whether to give renewals and the other events that wake nobody.")
     limit: Annotated[int, Field(ge=1, le=200)] = Field(50, description="Events in a page.")
+
+
+class WholeEventArguments(Arguments):
+    seq: values.Position = Field(description="The event's position.")
+
+
+class WholeEventReply(BaseReply):
+    event: EventRow
+    hash: NotRequired[str]
+    record: NotRequired[dict[str, Any]]
 
 
 class VerificationArguments(Arguments):
@@ -60,46 +74,75 @@ def _latest(ctx: Context, arguments: LatestArguments) -> Reply[LatestEventsReply
     return Reply(compact(LatestEventsReply(events=found, before=maybe(reached if reached > 1 else None))))
 
 
+def _whole(ctx: Context, arguments: WholeEventArguments) -> Reply[WholeEventReply]:
+    event = journal.event(ctx.view, arguments.seq) if 0 < arguments.seq <= ctx.head.seq else None
+    if event is None or not ctx.caller.scope.sees(event):
+        raise Refusal("not_found", f"There is no event {arguments.seq} that you may see. Choose another.")
+    reply = WholeEventReply(event=shown(ctx.rules, event))
+    if ctx.caller.scope.audits:
+        record = next(journal.records(ctx.view, event.seq - 1))
+        reply["hash"], reply["record"] = event.hash.hex(), orjson.loads(record.body)
+    return Reply(reply)
+
+
 @dataclass
 class _Progress:
     """This process's own pass over the journal. Each call takes it further."""
 
     began_at: int
+    # What a pass has verified and the saved head does not cover. Later passes must find it again.
+    unsaved: str | None = None
     check: ChainCheck = field(default_factory=ChainCheck)
     fault: str | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-def _step(check: ChainCheck, store: Store, view: View) -> None:
-    if check.head.seq:
-        last = next(journal.records(view, check.head.seq - 1), None)
-        if last is None or last.hash != check.head.hash:
-            raise fault(check.head.seq, "it has been removed or replaced since it was verified")
-    records = journal.records(view, check.head.seq)
-    for record in islice(records, STEP_EVENTS):
-        fields = parsed(record, check)
-        if sha256 := check.feed(record, fields):
-            read_artifact(store, record.seq, artifacts.Artifact(fields["data"]["artifact"], sha256))
-    if next(records, None) is None:
-        check.finish()
+def _step(progress: _Progress, store: Store) -> None:
+    check, before = progress.check, progress.check.head
+    with store.reading() as view:
+        board = ""
+        # The check of the chain says better what is wrong with a first event.
+        with suppress(Refusal):
+            board = saved_heads.board_id(view)
+        expected = []
+        with suppress(OSError):
+            expected = saved_heads.expected(view, store.location, board)
+    # A later snapshot, which has all that was saved by now.
+    with store.reading() as view:
+        if before.seq and journal.hash_at(view, before.seq) != before.hash:
+            raise fault(before.seq, "it has been removed or replaced since it was verified")
+        records = journal.records(view, before.seq)
+        for record in islice(records, STEP_EVENTS):
+            check_stored(view, store, check, record)
+        if not all(saved_heads.is_in(view, head) for head in expected):
+            raise losses.cut_short(view, store.location, board, expected[-1])
+        if next(records, None) is not None:
+            return
+        check_end(view, check)
+    if check.head != before:
+        saved = saved_heads.save(store)
+        progress.unsaved = None if saved and saved.seq >= check.head.seq else check.head.cursor
 
 
 _PASSES: WeakKeyDictionary[Store, _Progress] = WeakKeyDictionary()
 
 
+def _begin_again(progress: _Progress, now_ms: int) -> None:
+    progress.began_at, progress.check, progress.fault = now_ms, ChainCheck(progress.unsaved), None
+
+
 def _verify(again: bool, now_ms: int, reply: Reply[VerificationReply], store: Store) -> None:
-    if again:
-        _PASSES.pop(store, None)
     progress = _PASSES.setdefault(store, _Progress(now_ms))
     with progress.lock:
+        if again:
+            _begin_again(progress, now_ms)
         if progress.fault is None:
             try:
-                with store.reading() as view:
-                    _step(progress.check, store, view)
+                _step(progress, store)
             except Refusal as refusal:
                 # How much of the step counted is not known, unless the journal itself is at fault.
                 if refusal.code != "damaged":
-                    _PASSES.pop(store, None)
+                    _begin_again(progress, now_ms)
                     raise
                 progress.fault = refusal.message
         head = progress.check.head
@@ -124,9 +167,19 @@ LATEST = Query(
     tool_sets=(),
     answer=_latest,
 )
+WHOLE = Query(
+    name="whole_event",
+    description="One event with all of its text. An auditor also gets its hash and its fields as journaled.",
+    arguments=WholeEventArguments,
+    reply=WholeEventReply,
+    right="read",
+    tool_sets=(),
+    answer=_whole,
+)
 VERIFICATION = Query(
     name="verification",
     description="Verify more of the journal, from where this process stopped, and say how it stands.",
+    details="It makes the checks of `tallyboard verify` without options, and moves the saved head on likewise.",
     arguments=VerificationArguments,
     reply=VerificationReply,
     right="audit",
@@ -135,4 +188,4 @@ VERIFICATION = Query(
     answer=_verification,
 )
 
-PROVIDES = (OPERATIONS.provide(LATEST), OPERATIONS.provide(VERIFICATION))
+PROVIDES = tuple(OPERATIONS.provide(query) for query in (LATEST, WHOLE, VERIFICATION))

@@ -94,6 +94,7 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
             rights=list(access.RIGHTS[caller.role]),
             topics=str(topics),
             name=maybe(caller.agent or caller.grant),
+            grant=maybe(caller.grant),
         )
     )
     return Reply(

@@ -19,6 +19,7 @@ class Viewer(TypedDict):
     rights: list[str]
     topics: str
     name: NotRequired[str]
+    grant: NotRequired[str]
 
 
 class OverviewReply(BaseReply):
