@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply
-from tallyboard.kernel import Context, ExtensionPoint, Topics
+from tallyboard.kernel import Action, Context, ExtensionPoint, Topics
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks.events import Git
 from tallyboard.projections.tasks.queries import Task
@@ -54,6 +54,8 @@ class Need(NamedTuple):
     command: str
     # 0 if it stops the fleet, 1 if an agent asks, 2 if it holds up work, 3 if it can wait.
     priority: int = 2
+    # A button for it on the web board, which otherwise offers the command to copy.
+    action: Action | None = None
 
 
 # Adds a value for the `view` of `status`.

@@ -133,6 +133,9 @@ _OPERATIONS: dict[str, list[str | ExtensionPoint[Any]]] = {
 # Only operations, and only for a server, which loads them all.
 _PAGE_OPERATIONS = (
     "page.overview",
+    "page.attention",
+    "page.spend",
+    "page.schedules",
     "page.tasks",
     "page.timeline",
     "page.completion",

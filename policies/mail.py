@@ -15,6 +15,7 @@ from tallyboard.kernel import (
     Setting,
     listing,
     quote,
+    read_event,
     suggest,
 )
 from tallyboard.policies.access import OPERATOR, RIGHTS, elsewhere, is_other_operator, peers
@@ -239,7 +240,13 @@ def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Mes
     members = threads.members(ctx.view, thread) if thread else {}
     hidden = {one.agent for one in members.values() if one.hidden} - {OPERATOR}
     to = list(dict.fromkeys(outgoing.to)) or (_by_default(ctx, thread, answered, hidden) if thread else [])
-    cc = list(outgoing.cc)
+    cc, bcc = list(outgoing.cc), list(outgoing.bcc)
+    if thread and not outgoing.to and OPERATOR in to and len(to) > 1 and _has_stepped_in(ctx, thread):
+        # The answer reaches the operator unseen, or every later reply would go there too.
+        to.remove(OPERATOR)
+        last = answered or queries.latest(ctx.view, thread, reader(ctx), 1)[0]
+        if last.author == OPERATOR and not _resumes(ctx, last):
+            bcc.append(OPERATOR)
     # What confirms, spends a turn of or ends a thread must reach those who wait on it.
     if thread and ctx.agent not in hidden and not (hidden & set(to)):
         cc += (
@@ -258,7 +265,7 @@ def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Mes
     kept_hidden = [] if aside or outgoing.to else [agent for agent in to if agent in hidden]
     to = [agent for agent in to if agent not in kept_hidden]
     recipients = _expand(ctx, (*to, *cc))
-    blind = [agent for agent in _expand(ctx, (*outgoing.bcc, *kept_hidden)) if agent not in recipients]
+    blind = [agent for agent in _expand(ctx, (*bcc, *kept_hidden)) if agent not in recipients]
     return _Envelope(to, cc, recipients, blind, aside)
 
 
@@ -273,6 +280,18 @@ def _by_default(ctx: Context, thread: str, answered: Message | None, hidden: set
     # A name that has bounced is no longer a member.
     others = threads.members(ctx.view, thread).keys() - {ctx.agent, BOARD.actor}
     return [agent for agent in dict.fromkeys(names) if agent in others and _is_reachable(ctx, agent)]
+
+
+def _has_stepped_in(ctx: Context, thread: str) -> bool:
+    """Whether the operator has written in a thread of agents, none of whom has written to the operator."""
+    seen = queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
+    is_party = any(OPERATOR in message.data["recipients"] for message in seen)
+    return not is_party and threads.get(ctx.view, thread).opener != OPERATOR
+
+
+def _resumes(ctx: Context, message: Message) -> bool:
+    before = read_event(ctx.view, message.seq - 1)
+    return before is not None and before.type == threads.RESUMED.name
 
 
 def _is_reachable(ctx: Context, agent: str) -> bool:

@@ -66,13 +66,15 @@ def add(
     return True
 
 
-def remove(ctx: Context, name: str) -> Decision[None]:
+def remove(ctx: Context, name: str, if_seq: int | None) -> Decision[None]:
     schedule = schedules.find(ctx.view, name)
     if schedule is None or not ctx.caller.scope.allows(schedule.topic):
         hint = suggest(name, (one.name for one in seen(ctx)))
         raise Refusal(
             "not_found", f"There is no schedule {quote(name)}.{hint} `tallyboard schedule list` lists them."
         )
+    if if_seq not in (None, schedule.seq):
+        raise Refusal("conflict", f"The schedule {name} has been replaced since you looked. Look again.")
     yield schedules.REMOVED({"schedule": name}, about=schedules.resource(name), topic=schedule.topic)
 
 

@@ -79,6 +79,14 @@ def unfinished(view: View, name: str, topics: Topics) -> int:
     return int(scalar(view, sql, name, *params))
 
 
+def behind(view: View, name: str, topics: Topics) -> list[tuple[str, str]]:
+    """Those tasks and their states, by rank."""
+    condition, params = topics.sql("(t.topic || '')")
+    sql = f"""{_behind("g.gate = ?")} SELECT t.id, t.state FROM behind b CROSS JOIN tasks t WHERE t.id = b.id
+        AND t.state || '' NOT IN ('done', 'failed', 'cancelled') AND {condition} ORDER BY t.rank"""
+    return [*view.all(sql, name, *params)]
+
+
 def at_closed(view: View, topics: Topics, name: str | None = None) -> dict[str, list[str]]:
     """For each closed gate or that one, its blocked tasks with no unmet edge of their own. By rank."""
     is_closed = "(SELECT 1 FROM task_gate_states s WHERE s.gate = g.gate AND s.is_open = 1) IS NULL"

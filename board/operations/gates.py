@@ -1,4 +1,4 @@
-"""`open_gate`, `close_gate` and `gates`, and the closed gates that need the person."""
+"""`open_gate`, `close_gate`, `edit_gate` and `gates`, and the closed gates that need the person."""
 
 import shlex
 from collections.abc import Iterator
@@ -15,8 +15,20 @@ from tallyboard.board.protocol.arguments import ReadArguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
-from tallyboard.kernel import ALL_TOPICS, Context, Decision, Topics, event_text, listing, read_event, suggest
+from tallyboard.kernel import (
+    Context,
+    Decision,
+    Refusal,
+    Topics,
+    event_text,
+    limits,
+    listing,
+    read_event,
+    suggest,
+)
 from tallyboard.policies import gates as rules
+from tallyboard.policies.tasks import editing, lookup
+from tallyboard.policies.tasks.planning import Wording
 from tallyboard.projections import gates
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Task
@@ -30,10 +42,13 @@ GateState = Literal["open", "closed"]
 class GateArguments(WriteArguments):
     name: values.Name = Field(description="The gate.")
     reason: values.Title | None = Field(None, description="Why, for `why` and `gates`.")
-
-
-class OpenArguments(GateArguments):
     if_seq: values.Position | None = Field(None, description="Only if this is still the gate's `seq`.")
+
+
+class EditArguments(WriteArguments):
+    name: values.Name = Field(description="The gate.")
+    add: values.Ids = Field([], description="Tasks to put behind it.")
+    remove: values.Ids = Field([], description="Tasks to take it off.")
 
 
 class ListArguments(ReadArguments):
@@ -66,25 +81,40 @@ class GatesReply(BaseReply, total=False):
     gates: list[GateRow]
 
 
-def _open(ctx: Context, arguments: OpenArguments) -> Decision[bool]:
+def _open(ctx: Context, arguments: GateArguments) -> Decision[bool]:
     return rules.change(ctx, arguments.name, True, arguments.reason, arguments.if_seq)
 
 
 def _close(ctx: Context, arguments: GateArguments) -> Decision[bool]:
-    return rules.change(ctx, arguments.name, False, arguments.reason, None)
+    return rules.change(ctx, arguments.name, False, arguments.reason, arguments.if_seq)
 
 
-def _changed(state: GateState, ctx: Context, arguments: GateArguments, is_changed: bool) -> Reply[GateReply]:
-    name, note = arguments.name, None
-    if not gates.is_named(ctx.view, name):
-        note = f"No task has this gate.{suggest(name, gates.named(ctx.view, ALL_TOPICS))}"
-    behind = gates.unfinished(ctx.view, name, ALL_TOPICS)
+def _edit(ctx: Context, arguments: EditArguments) -> Decision[bool]:
+    name, head = arguments.name, ctx.head.seq
+    for task_id in (*arguments.add, *arguments.remove):
+        task = lookup.visible(ctx, task_id)
+        wanted = [gate for gate in task.gates if gate != name] + [name] * (task_id not in arguments.remove)
+        if len(wanted) > limits.ITEMS_PER_CALL:
+            raise Refusal(
+                "too_large", f"{task.id} has {limits.ITEMS_PER_CALL} gates, the most. Take one off first."
+            )
+        if set(wanted) != set(task.gates):
+            yield from editing.edit(ctx, editing.Edit(task.id, Wording({}), gates=wanted))
+    return ctx.head.seq != head
+
+
+def _changed(ctx: Context, arguments: GateArguments | EditArguments, is_changed: bool) -> Reply[GateReply]:
+    name, topics, note = arguments.name, ctx.caller.scope.topics, None
+    if topics.is_all and not gates.is_named(ctx.view, name):
+        note = f"No task has this gate.{suggest(name, gates.named(ctx.view, topics))}"
+    state: GateState = "open" if gates.get(ctx.view, name).is_open else "closed"
+    behind = gates.unfinished(ctx.view, name, topics)
     return Reply(
         compact(GateReply(gate=name, state=state, changed=is_changed, tasks=behind, note=maybe(note)))
     )
 
 
-def _row(ctx: Context, name: str) -> GateRow:
+def row(ctx: Context, name: str) -> GateRow:
     view, topics = ctx.view, ctx.caller.scope.topics
     gate = gates.get(view, name)
     last = read_event(view, gate.seq) if gate.seq else None
@@ -111,7 +141,7 @@ def _list(ctx: Context, arguments: ListArguments) -> Reply[GatesReply]:
         *gates.ever_changed(ctx.view),
     ]
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("gates", (*columns.GATES, "seq"), sorted(set(names)), partial(_row, ctx), even_if_empty=True)
+    pager.rows("gates", (*columns.GATES, "seq"), sorted(set(names)), partial(row, ctx), even_if_empty=True)
     return pager.reply({})
 
 
@@ -142,13 +172,13 @@ OPEN_GATE = Command(
     description="Open a gate, so that the tasks behind it can start.",
     details="It stays open, also for tasks that are added later. The caller needs a grant for all topics, "
     "and must hold no task. Everyone may read a gate's name and `reason`.",
-    arguments=OpenArguments,
+    arguments=GateArguments,
     reply=GateReply,
     right="plan",
     tool_sets=(),
     policy=rules.NAME,
     decide=_open,
-    answer=partial(_changed, "open"),
+    answer=_changed,
     idempotent=True,
 )
 
@@ -164,7 +194,20 @@ CLOSE_GATE = Command(
     tool_sets=(),
     policy=rules.NAME,
     decide=_close,
-    answer=partial(_changed, "closed"),
+    answer=_changed,
+    idempotent=True,
+)
+
+EDIT_GATE = Command(
+    name="edit_gate",
+    description="Put tasks behind a gate, or take it off them. Their other gates stay.",
+    arguments=EditArguments,
+    reply=GateReply,
+    right="plan",
+    tool_sets=(),
+    policy="tasks",
+    decide=_edit,
+    answer=_changed,
     idempotent=True,
 )
 
@@ -183,6 +226,7 @@ GATES = Query(
 PROVIDES = (
     OPERATIONS.provide(OPEN_GATE),
     OPERATIONS.provide(CLOSE_GATE),
+    OPERATIONS.provide(EDIT_GATE),
     OPERATIONS.provide(GATES),
     NEEDS.provide(_needs),
 )

@@ -32,11 +32,15 @@ _NOT_REPEATED = {
 }
 
 
-class RemoveArguments(WriteArguments):
+class _NamedArguments(WriteArguments):
     name: values.ScheduleName = Field(description="The schedule. Its tasks are NAME-1, NAME-2 and so on.")
 
 
-class AddArguments(RemoveArguments):
+class RemoveArguments(_NamedArguments):
+    if_seq: values.Position | None = Field(None, description="Only if it was added at this position.")
+
+
+class AddArguments(_NamedArguments):
     every_s: Annotated[float, Field(ge=1, le=limits.DELAY_MAX_S)] | None = Field(
         None, description="The time between turns. The first comes that long from now."
     )
@@ -131,7 +135,7 @@ def _added(ctx: Context, arguments: AddArguments, is_new: bool) -> Reply[AddSche
     )
 
 
-def _row(ctx: Context, schedule: Schedule) -> ScheduleRow:
+def row(ctx: Context, schedule: Schedule) -> ScheduleRow:
     timing = rules.definition(ctx.view, schedule).data["timing"]
     return compact(
         ScheduleRow(
@@ -148,7 +152,7 @@ def _row(ctx: Context, schedule: Schedule) -> ScheduleRow:
 
 def _list(ctx: Context, arguments: ReadArguments) -> Reply[SchedulesReply]:
     pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("schedules", columns.SCHEDULES, rules.seen(ctx), partial(_row, ctx), even_if_empty=True)
+    pager.rows("schedules", columns.SCHEDULES, rules.seen(ctx), partial(row, ctx), even_if_empty=True)
     return pager.reply({})
 
 
@@ -189,7 +193,7 @@ REMOVE_SCHEDULE = Command(
     right="plan",
     tool_sets=(),
     policy=rules.NAME,
-    decide=lambda ctx, arguments: rules.remove(ctx, arguments.name),
+    decide=lambda ctx, arguments: rules.remove(ctx, arguments.name, arguments.if_seq),
     answer=lambda ctx, arguments, outcome: Reply(RemoveScheduleReply(schedule=arguments.name)),
     destructive=True,
 )

@@ -79,13 +79,15 @@ class TrustReply(BaseReply, total=False):
     vote_weight: int
 
 
-def _addresses(ctx: Context, versions: list[Key], hidden: bool = True) -> list[str]:
+def _addresses(
+    ctx: Context, versions: list[Key], hidden: bool = True, most: int | None = _NAMED
+) -> list[str]:
     """Where `hidden`, one outside the caller's topics is owned up to, since it explains a status."""
     shown = [
         f"{uri}@{n}" if ctx.caller.scope.allows(uri.partition("/")[0]) else references.HIDDEN
         for uri, n in versions
     ]
-    return [name for name in dict.fromkeys(shown) if hidden or name != references.HIDDEN][:_NAMED]
+    return [name for name in dict.fromkeys(shown) if hidden or name != references.HIDDEN][:most]
 
 
 def _entry_fields(ctx: Context, version: Version, full: bool) -> EntryTrust:
@@ -112,11 +114,13 @@ def _entry_fields(ctx: Context, version: Version, full: bool) -> EntryTrust:
     against = [(b.agent, b.seq) for b in queries.ballots(view, key) if b.vote == "contest"][-_NAMED:]
     if standing.verdict == "refuted" and (verdict := read_event(view, standing.verdict_seq)):
         against.insert(0, (verdict.actor, verdict.seq))
+    doubted = _addresses(ctx, [(doubt.uri, doubt.version) for doubt in doubts], most=None)
     return fields | compact(
         EntryTrust(
             record=maybe(str(record) if any(record) else None),
             disputes=maybe([_dispute(ctx, agent, seq) for agent, seq in against]),
-            doubted_sources=maybe(_addresses(ctx, [(doubt.uri, doubt.version) for doubt in doubts])),
+            doubted_sources=maybe(doubted[:_NAMED]),
+            more_doubted=maybe(len(doubted[_NAMED:]) or None),
             pinned=maybe(queries.is_pinned(view, version.uri) or None),
         )
     )
@@ -136,7 +140,10 @@ def _task_fields(ctx: Context, task: Task) -> TaskTrust:
     troubled = [
         key for key in inputs if queries.assess(ctx.view, entries.get(ctx.view, *key))[0] != score.VERIFIED
     ]
-    return compact(TaskTrust(doubted_inputs=maybe(_addresses(ctx, troubled))))
+    doubted = _addresses(ctx, troubled, most=None)
+    return compact(
+        TaskTrust(doubted_inputs=maybe(doubted[:_NAMED]), more_doubted=maybe(len(doubted[_NAMED:]) or None))
+    )
 
 
 def _troubles(ctx: Context, arguments: TroubleArguments) -> Reply[TroublesReply]:

@@ -18,7 +18,7 @@ from tallyboard.projections.tasks.queries import Task
 Rates = Mapping[Kind, int]
 
 _SOURCE_CHARS = 32
-_MOST_PRICE_USD = 10_000
+MOST_PRICE_USD = 10_000
 
 
 class ModelUsage(NamedTuple):
@@ -56,7 +56,7 @@ def micro(amount: str) -> int:
 def _prices(value: Any) -> dict[str, dict[str, str]]:
     def rates(model: str, given: Any) -> dict[str, str]:
         if model.isascii() and isinstance(given, dict) and {"input", "output"} <= given.keys() <= {*KINDS}:
-            kept = {kind: rate for kind in given if (rate := usd(given[kind], _MOST_PRICE_USD))}
+            kept = {kind: rate for kind in given if (rate := usd(given[kind], MOST_PRICE_USD))}
             if len(kept) == len(given):
                 return kept
         raise _bad_prices({model: given})

@@ -139,10 +139,24 @@ def of_source(view: View, source: str) -> dict[str, Total]:
     return {model: one for (model,), one in _grouped(view, "model", "source = ?", source)}
 
 
+_WITHOUT_USAGE = """FROM task_attempts a JOIN tasks ON tasks.id = a.task
+    WHERE coalesce(a.outcome, '') <> 'lapsed'
+    AND NOT EXISTS (SELECT 1 FROM agent_usage u WHERE u.task = a.task AND u.fence = a.fence)"""
+
+
 def attempts_without_usage(view: View, chosen: Filter) -> int:
     """Of the attempts that began within the filter. No total includes them."""
     where, params = chosen.sql("a.fence")
-    sql = f"""SELECT count(*) FROM task_attempts a JOIN tasks ON tasks.id = a.task WHERE {where}
-        AND coalesce(a.outcome, '') <> 'lapsed'
-        AND NOT EXISTS (SELECT 1 FROM agent_usage u WHERE u.task = a.task AND u.fence = a.fence)"""
-    return int(scalar(view, sql, *params))
+    return int(scalar(view, f"SELECT count(*) {_WITHOUT_USAGE} AND {where}", *params))
+
+
+def without_usage(view: View, chosen: Filter) -> list[tuple[int, str, str]]:
+    """The same attempts: the position at which each began, its agent and its task."""
+    where, params = chosen.sql("a.fence")
+    return [*view.all(f"SELECT a.fence, a.agent, a.task {_WITHOUT_USAGE} AND {where}", *params)]
+
+
+def first_seq(view: View, topics: Topics) -> int | None:
+    where, params = topics_sql(topics)
+    row = view.one(f"SELECT seq FROM agent_usage WHERE {where} ORDER BY seq LIMIT 1", *params)
+    return row[0] if row else None

@@ -260,7 +260,7 @@ GET = Query(
     "by a backslash. A row larger than the budget is `shortened`. `find` shows about 400 "
     "characters of a long line. A full read shows the latest twelve `links` and `linked_from` "
     "whose ends you may see, and any `successor`, `contradicts`, `disputes` and "
-    "`doubted_sources`.\n\n"
+    "three `doubted_sources`, with the rest counted in `more_doubted`.\n\n"
     "Byte-order marks, UTF-16, Windows line ends and CSV with semicolons are understood. JSON "
     "is read by fields or as a table up to 8 Mi characters and about a million keys and values, "
     "one large document at a time in a process. CSV and JSON Lines are streamed at any size. "

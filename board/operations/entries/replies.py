@@ -23,6 +23,8 @@ class EntryTrust(TypedDict, total=False):
     record: str
     disputes: list[ReviewRow]
     doubted_sources: list[str]
+    # How many of those are not named.
+    more_doubted: int
     pinned: bool
 
 

@@ -26,7 +26,7 @@ from tallyboard.projections.trust import queries as trust
 
 # One more than is shown, so that the query knows when there are more.
 _LIMIT = MOST_OF_A_KIND + 1
-# Mail that asked a question stays in the inbox, where it must not crowd out the rest.
+# Discussions, and mail whose question is shown already, must not crowd out the rest.
 _MAIL_READ = 5 * _LIMIT
 _NAMED = 3
 
@@ -37,9 +37,13 @@ def _command(words: str, *arguments: str) -> str:
     return f"tallyboard {words} {shlex.join([*end_of_options, *arguments])}"
 
 
+def _reader(ctx: Context) -> str | None:
+    return access.OPERATOR if ctx.caller.scope.audits else ctx.caller.agent
+
+
 def _inbox(ctx: Context, topics: Topics) -> tuple[dict[Question, Message], list[Message]]:
     """The waiting mail that asked each question, and the rest. Of several, only the last is taken to ask."""
-    reader = access.OPERATOR if ctx.caller.scope.audits else ctx.caller.agent
+    reader = _reader(ctx)
     asking: dict[Question, Message] = {}
     rest = []
     for message in mail.newest_waiting(ctx.view, reader, _MAIL_READ) if reader else ():
@@ -48,9 +52,16 @@ def _inbox(ctx: Context, topics: Topics) -> tuple[dict[Question, Message], list[
             asking[question] = message
         else:
             rest.append(message)
-        if len(rest) == _LIMIT:
-            break
     return asking, rest
+
+
+def _is_chatter(ctx: Context, message: Message) -> bool:
+    """One that goes on a discussion among several, and asks nothing of the reader in particular."""
+    data, reader = message.data, _reader(ctx)
+    if data.get("need_ack") or message.thread == f"th{message.seq}" or reader not in data["recipients"]:
+        return False
+    answered = mail.find(ctx.view, data.get("reply_to", ""), None)
+    return data["to"] != [reader] and not (answered and answered.author == reader)
 
 
 def _words(ctx: Context, message: Message) -> str:
@@ -147,11 +158,12 @@ def _queues(ctx: Context, topics: Topics) -> Iterator[Need]:
 
 
 def _mail(ctx: Context, topics: Topics) -> Iterator[Need]:
-    for message in _inbox(ctx, topics)[1]:
+    ranked = [(3 if _is_chatter(ctx, message) else 1, message) for message in _inbox(ctx, topics)[1]]
+    for priority, message in sorted(ranked, key=lambda one: one[0]):
         # The board reads no replies.
         words = "inbox --ack {}" if message.author == "board" else "send --reply-to {} TEXT"
         text, command = f"{message.author}: {_words(ctx, message)}", f"tallyboard {words.format(message.id)}"
-        yield Need("mail", message.id, message.id, message.seq, text, command, 1)
+        yield Need("mail", message.id, message.id, message.seq, text, command, priority)
 
 
 def _paused(ctx: Context, topics: Topics) -> Iterator[Need]:

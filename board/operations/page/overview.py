@@ -1,44 +1,33 @@
-"""The board at a glance, for a person: its counts, what needs them and the threads."""
+"""The board at a glance, for a person: its counts and the threads."""
 
 from collections import Counter
-from typing import Annotated, cast
+from typing import Annotated
 
 from pydantic import Field
 
-from tallyboard.board.extension_points import Need
-from tallyboard.board.operations.entries import read
 from tallyboard.board.operations.mail.read import header
 from tallyboard.board.operations.mail.replies import MessageRow
-from tallyboard.board.operations.needs.query import as_row, gather
+from tallyboard.board.operations.needs.query import gather
 from tallyboard.board.operations.page.replies import (
-    AttentionReply,
-    AttentionRow,
     ConversationRow,
     ConversationsReply,
     OverviewReply,
     Viewer,
 )
-from tallyboard.board.operations.tasks import status
-from tallyboard.board.operations.tasks.handover import result
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, journal, settings
 from tallyboard.policies import access
-from tallyboard.policies.governance.opinions import fence_to_review
-from tallyboard.policies.tasks import lookup
 from tallyboard.projections import threads
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.mail.queries import Message
-from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.threads import Thread
 
 _MOST_ROWS = 200
-_ABOUT_A_TASK = ("question", "parked", "failed", "stuck", "review")
-_TEXT_CHARS = 4000
 _NAMED = 8
 _EXCERPT_CHARS = 400
 
@@ -53,7 +42,7 @@ def _threads(ctx: Context, state: threads.State | None, offset: int, limit: int)
     return threads.page(ctx.view, member, state, offset, limit)
 
 
-def _excerpt(ctx: Context, message: Message) -> MessageRow:
+def excerpt(ctx: Context, message: Message) -> MessageRow:
     text = journal.text(ctx.view, message.seq) or {"body": journal.ERASED}
     body = text.get("body", "(a long message)")
     return compact(
@@ -68,19 +57,19 @@ def _excerpt(ctx: Context, message: Message) -> MessageRow:
     )
 
 
-def _thread(ctx: Context, thread: Thread) -> ConversationRow:
+def conversation(ctx: Context, thread: Thread) -> ConversationRow:
     """From the messages that the caller may read, since the others' number and names are not its to know."""
     reader = None if ctx.caller.scope.audits else ctx.agent
     (first,), count = mail.of_thread(ctx.view, thread.id, reader, 0, 1)
     latest = mail.latest(ctx.view, thread.id, reader, _NAMED)
-    opening = _excerpt(ctx, first)
+    opening = excerpt(ctx, first)
     return {
         "thread": thread.id,
         "state": thread.state,
         "subject": opening.get("subject") or opening.get("body", ""),
         "messages": count,
         "agents": list(dict.fromkeys(name for one in (first, *latest) for name in one.parties))[:_NAMED],
-        "last": _excerpt(ctx, latest[0]),
+        "last": excerpt(ctx, latest[0]),
     }
 
 
@@ -111,33 +100,9 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
     )
 
 
-def _detailed(ctx: Context, need: Need) -> AttentionRow:
-    """With the thing itself, where the page can open it and has buttons for it."""
-    view = ctx.view
-    shown = cast(AttentionRow, as_row(need))
-    shown["text"] = need.text[:_TEXT_CHARS]
-    if need.kind in _ABOUT_A_TASK and (task := tasks.find(view, need.id)) and lookup.sees(ctx, task):
-        shown["task"] = {**result(ctx, task), **status.describe(ctx, task)}
-        if task.state == "review" and (fence := fence_to_review(view, task)):
-            shown["task"]["fence"] = fence
-    elif need.kind == "mail" and (message := mail.find(view, need.id, None)):
-        shown["message"] = _excerpt(ctx, message)
-    elif need.kind == "paused":
-        shown["thread"] = _thread(ctx, threads.get(view, need.id))
-    elif need.kind == "dispute":
-        version = entries.get(view, need.id)
-        shown["entry"] = read.summary(ctx, version, full=True) | {"author": version.author}
-    return shown
-
-
-def _attention(ctx: Context, arguments: Arguments) -> Reply[AttentionReply]:
-    found = gather(ctx, ctx.caller.scope.topics)
-    return Reply({"needs": [_detailed(ctx, need) for need in found.needs], "partial": found.partial})
-
-
 def _conversations(ctx: Context, arguments: PageArguments) -> Reply[ConversationsReply]:
     found, total = _threads(ctx, None, arguments.offset, arguments.limit)
-    return Reply({"total": total, "threads": [_thread(ctx, thread) for thread in found]})
+    return Reply({"total": total, "threads": [conversation(ctx, thread) for thread in found]})
 
 
 OVERVIEW = Query(
@@ -149,15 +114,6 @@ OVERVIEW = Query(
     tool_sets=(),
     answer=_overview,
 )
-ATTENTION = Query(
-    name="attention",
-    description="What `needs` lists, each with its task, message, thread or entry.",
-    arguments=Arguments,
-    reply=AttentionReply,
-    right="read",
-    tool_sets=(),
-    answer=_attention,
-)
 CONVERSATIONS = Query(
     name="conversations",
     description="The threads that the caller may read, each with its last message.",
@@ -168,4 +124,4 @@ CONVERSATIONS = Query(
     answer=_conversations,
 )
 
-PROVIDES = tuple(OPERATIONS.provide(query) for query in (OVERVIEW, ATTENTION, CONVERSATIONS))
+PROVIDES = tuple(OPERATIONS.provide(query) for query in (OVERVIEW, CONVERSATIONS))

@@ -4,11 +4,9 @@ from typing import Literal, NotRequired, Required
 
 from typing_extensions import TypedDict
 
-from tallyboard.board.operations.entries.replies import EntryRow
 from tallyboard.board.operations.journal import EventRow
 from tallyboard.board.operations.mail.replies import MessageRow
-from tallyboard.board.operations.needs.query import NeedRow
-from tallyboard.board.operations.tasks.replies import ResultRow, TaskRow
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.projections.tasks.browsing import Link
 from tallyboard.projections.tasks.events import State
@@ -45,22 +43,6 @@ class ConversationRow(TypedDict):
 class ConversationsReply(BaseReply):
     total: int
     threads: list[ConversationRow]
-
-
-class TaskWithResult(TaskRow, ResultRow):
-    pass
-
-
-class AttentionRow(NeedRow, total=False):
-    task: TaskWithResult
-    message: MessageRow
-    thread: ConversationRow
-    entry: EntryRow
-
-
-class AttentionReply(BaseReply):
-    needs: list[AttentionRow]
-    partial: list[str]
 
 
 class HeldTask(TypedDict):

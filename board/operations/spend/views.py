@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from tallyboard.board.extension_points import NEEDS, TASK_DETAILS, Need
 from tallyboard.board.history import time_spec
+from tallyboard.board.operations.spend import budgeting
 from tallyboard.board.operations.spend.replies import (
     ATTEMPT_COLUMNS,
     FIGURE_COLUMNS,
@@ -87,7 +88,7 @@ def _spend(ctx: Context, asked: SpendArguments) -> Reply[SpendReply]:
         if missing := queries.attempts_without_usage(ctx.view, chosen):
             head["attempts_without_usage"] = missing
         pager.rows("rows", (by, *FIGURE_COLUMNS), _grouped(ctx, by, chosen), lambda one: _row(by, *one))
-    shown = [budget for budget in found if _sees(ctx, budget)]
+    shown = [budget for budget in found if budgeting.is_seen(ctx, budget)]
     pager.rows("budgets", columns.BUDGETS, shown, lambda budget: _budget_row(ctx, budget))
     return pager.reply(head)
 
@@ -101,11 +102,6 @@ def _grouped(ctx: Context, by: By | Literal["day"], chosen: Filter) -> list[tupl
 
 def _row(by: str, key: str, total: Total) -> SpendRow:
     return cast(SpendRow, ({by: key} if key else {}) | dict(figures(total)))
-
-
-def _sees(ctx: Context, budget: Budget) -> bool:
-    """Its figures tell of all the topics that it covers."""
-    return budget.topics.patterns[0] in budget.topics.meet(ctx.caller.scope.topics).patterns
 
 
 def _budget_row(ctx: Context, budget: Budget) -> BudgetRow:
@@ -144,7 +140,10 @@ def _details(ctx: Context, task: Task, pager: Pager) -> None:
 def _needs(ctx: Context, topics: Topics) -> Iterator[Need]:
     """A budget needs nobody once its work is finished."""
     for budget in rules.current(ctx):
-        if _sees(ctx, budget) and queue.counts(ctx.view, budget.topics.meet(topics)).keys() - FINISHED:
+        if (
+            budgeting.is_seen(ctx, budget)
+            and queue.counts(ctx.view, budget.topics.meet(topics)).keys() - FINISHED
+        ):
             yield from (_need(ctx, budget, level) for level in rules.levels(ctx, budget))
 
 

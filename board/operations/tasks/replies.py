@@ -12,6 +12,8 @@ from tallyboard.projections.tasks.events import State
 
 class TaskTrust(TypedDict, total=False):
     doubted_inputs: list[str]
+    # How many of those are not named.
+    more_doubted: int
 
 
 class Work(TypedDict, total=False):

@@ -138,3 +138,31 @@ def test_the_commands_that_status_prints_settle_what_they_stand_under(clock):
     for command in listed[1::2]:
         cli(*shlex.split(command)[1:])
     assert cli.json("status")["needs"] == []
+
+
+@pytest.mark.parametrize("by_reply", [True, False])
+async def test_stepping_into_a_thread_does_not_make_its_messages_the_operators_mail(world, by_reply):
+    async def talk(last, *names):
+        for name in names:
+            where = {"reply_to": last} if by_reply else {"thread": thread}
+            last = (await world.agent(name).say(body=f"From {name}.", **where))["id"]
+
+    await world.agent("bob").join()
+    await world.operator.set_config(name="threads.pause_after", value=1)
+    thread = (await world.agent("ann").say(to=["bob"], body="Tabs?"))["thread"]
+    await world.operator.set_config(name="threads.pause_after")
+    await world.operator.resume_thread(thread=thread)
+    await talk((await world.events("mail.sent"))[-1].data["id"], "ann", "bob", "ann")
+    assert await needs(world.operator) == {}
+    await talk((await world.operator.say(thread=thread, body="Which?"))["id"], "bob", "ann", "bob")
+    assert [need["text"] for need in (await needs(world.operator)).values()] == ["bob: From bob."]
+
+
+async def test_a_discussion_that_copies_the_operator_does_not_push_a_question_off(world, monkeypatch):
+    monkeypatch.setattr(query, "MOST_OF_A_KIND", 2)
+    ann, bob = world.agent("ann"), world.agent("bob")
+    asked = (await bob.say(to=["operator"], body="May I?"))["id"]
+    opening = await ann.say(to=["bob", "operator"], body="Tabs?")
+    for agent in (bob, ann, bob):
+        await agent.say(thread=opening["thread"], body="No.")
+    assert [*await needs(world.operator)] == [("mail", opening["id"]), ("mail", asked)]
