@@ -73,7 +73,7 @@ WORK = (
 MINUTES = 56
 
 
-async def _do(caller: Caller, name: str, **arguments: Any) -> Any:
+async def do(caller: Caller, name: str, **arguments: Any) -> Any:
     reply = await getattr(caller, name)(**arguments)
     assert reply["ok"], reply
     return reply
@@ -82,7 +82,7 @@ async def _do(caller: Caller, name: str, **arguments: Any) -> Any:
 async def _plan(lead: Caller) -> None:
     body = "Every write takes an Idempotency-Key header.\nA repeat with the same key gets the first reply."
     digest = "Every checkout write takes an idempotency key, kept for 24 hours."
-    await _do(lead, "update_state", uri="api/decision/idempotency", digest=digest, body=body)
+    await do(lead, "update_state", uri="api/decision/idempotency", digest=digest, body=body)
     tasks = {
         name: {"id": name, "topic": topic, "priority": priority, "title": title, "max_attempts": 2}
         | {"after": after.split(), "paths": paths.split()}
@@ -94,34 +94,34 @@ async def _plan(lead: Caller) -> None:
         "labels": ["security"],
         "body": "Check each signature before parsing.\nA repeated event id must change nothing.",
     }
-    await _do(lead, "add_tasks", tasks=list(tasks.values()))
+    await do(lead, "add_tasks", tasks=list(tasks.values()))
 
 
 async def _findings(world: World) -> None:
     retries, window = "api/finding/webhook-retries", "ops/decision/replay-window"
     digest = "The provider retries a webhook for 24 hours."
-    await _do(world.agent("api-2"), "update_state", uri=retries, digest=digest, body=digest)
+    await do(world.agent("api-2"), "update_state", uri=retries, digest=digest, body=digest)
     digest = "Keep webhook ids for 25 hours."
-    await _do(world.agent("ops-1"), "update_state", uri=window, digest=digest, body=digest)
-    await _do(world.agent("ops-1"), "link_state", src=window, rel="derived_from", dst=[retries])
+    await do(world.agent("ops-1"), "update_state", uri=window, digest=digest, body=digest)
+    await do(world.agent("ops-1"), "link_state", src=window, rel="derived_from", dst=[retries])
     reason = "That holds only in the sandbox. Live accounts are retried for 3 days."
-    await _do(world.agent("qa-1"), "review", target=retries, verdict="contest", reason=reason)
-    await _do(world.operator, "review", target="api/decision/idempotency", verdict="endorse")
+    await do(world.agent("qa-1"), "review", target=retries, verdict="contest", reason=reason)
+    await do(world.operator, "review", target="api/decision/idempotency", verdict="endorse")
 
 
 async def _debate(world: World) -> None:
     api, web = world.agent("api-1"), world.agent("web-2")
     opening = {"subject": "Who retries a declined card?", "charter": "Settle where retries live.", "turns": 2}
-    thread = (await _do(api, "say", to=["web-2"], body="I think the server should.", **opening))["thread"]
-    await _do(web, "say", thread=thread, body="The form has to, since 3-D Secure needs the customer.")
-    await _do(api, "say", thread=thread, body="Then soft declines lose their idempotency key.")
-    await _do(web, "say", thread=thread, body="We still disagree about soft declines.")
+    thread = (await do(api, "say", to=["web-2"], body="I think the server should.", **opening))["thread"]
+    await do(web, "say", thread=thread, body="The form has to, since 3-D Secure needs the customer.")
+    await do(api, "say", thread=thread, body="Then soft declines lose their idempotency key.")
+    await do(web, "say", thread=thread, body="We still disagree about soft declines.")
 
 
 async def _question(world: World) -> None:
     subject = "May I default the missing currencies to EUR?"
     body = "All 212 orders are from before March, when the shop sold only in euros."
-    await _do(world.agent("db-1"), "say", to=["operator"], subject=subject, body=body, need_ack=True)
+    await do(world.agent("db-1"), "say", to=["operator"], subject=subject, body=body, need_ack=True)
 
 
 async def play(world: World) -> None:
@@ -137,5 +137,5 @@ async def play(world: World) -> None:
         if scene := {40: _findings, 47: _debate, 50: _question}.get(minute):
             await scene(world)
     progress = "Signatures are checked. Now the table of seen ids."
-    await _do(world.agent("api-1"), "claim_task", id="webhooks", progress=progress)
-    await _do(world.agent("db-1"), "claim_paths", paths=["@staging-db"], reason="Counting the bad orders")
+    await do(world.agent("api-1"), "claim_task", id="webhooks", progress=progress)
+    await do(world.agent("db-1"), "claim_paths", paths=["@staging-db"], reason="Counting the bad orders")

@@ -1,7 +1,9 @@
 // The only list of the page's views, in the order of their keys, and of what opens beside them.
 
 import entry from "./details/entry.js";
+import gate from "./details/gate.js";
 import path from "./details/path.js";
+import schedule from "./details/schedule.js";
 import task from "./details/task.js";
 import thread from "./details/thread.js";
 import agents from "./views/agents.js";
@@ -10,11 +12,14 @@ import graph from "./views/graph.js";
 import home from "./views/home.js";
 import journal from "./views/journal.js";
 import paths from "./views/paths.js";
+import report from "./views/report.js";
+import schedules from "./views/schedules.js";
+import spend from "./views/spend.js";
 import tasks from "./views/tasks.js";
 import threads from "./views/threads.js";
 import timeline from "./views/timeline.js";
 
-export const VIEWS = { home, tasks, graph, agents, timeline, paths, entries, threads, journal };
-export const DETAILS = { task, entry, thread, path };
+export const VIEWS = { home, tasks, graph, agents, timeline, paths, entries, threads, journal, report, spend, schedules };
+export const DETAILS = { task, entry, thread, path, gate, schedule };
 
 export const viewOf = (name) => (Object.hasOwn(VIEWS, name) ? VIEWS[name] : home);

@@ -6,7 +6,7 @@ import { may, model } from "../model.js";
 import { action, isNow, list } from "./core.js";
 import { verdictButtons } from "./verdicts.js";
 
-const PRIORITIES = ["urgent", "high", "normal", "low", "lowest"].map((name, level) => [
+export const PRIORITIES = ["urgent", "high", "normal", "low", "lowest"].map((name, level) => [
   String(level),
   `P${level} ${name}`,
 ]);

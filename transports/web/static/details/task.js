@@ -91,7 +91,10 @@ function heading(task) {
       "Added by": task.author,
       Attempts: `${task.attempts_spent} of ${task.max_attempts} spent`,
       Review: task.review && "needed",
-      "Doubted inputs": task.doubted_inputs?.map((uri) => link("entry", uri)),
+      "Doubted inputs": task.doubted_inputs && [
+        task.doubted_inputs.map((uri) => link("entry", uri)),
+        task.more_doubted && h("span.soft", `and ${task.more_doubted} more`),
+      ],
     }),
   ];
 }

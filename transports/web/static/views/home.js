@@ -1,15 +1,14 @@
 // What needs a person, beside who is at work and what has just happened.
 
-import { entryButtons } from "../actions/entries.js";
-import { mailButtons, threadButtons } from "../actions/mail.js";
-import { taskButtons } from "../actions/tasks.js";
 import { h } from "../dom.js";
 import { sentence } from "../events.js";
 import { counted, number } from "../format.js";
-import { icon, stateIcon } from "../icons.js";
+import { stateIcon } from "../icons.js";
 import { model } from "../model.js";
-import { empty, left, link, openable, rowLink, since } from "../parts.js";
+import { empty, left, link, openable, phrase, since } from "../parts.js";
 import { to } from "../route.js";
+import { group } from "../sheet.js";
+import { needGroups } from "./home/needs.js";
 
 const FLOW = {
   blocked: "Blocked",
@@ -35,115 +34,6 @@ const ACTIVITY = [
   "thread.paused",
 ];
 
-function item(key, [kind, name], mark, title, aside, text, buttons) {
-  return h(
-    "li.item",
-    { key, ...openable(kind, name) },
-    mark,
-    h(".item-text", h(".item-head", rowLink(kind, name, title), h("span.aside", aside)), h("p", text)),
-    h(".buttons", buttons),
-  );
-}
-
-const HEADINGS = {
-  landing: "Merge queue",
-  budget: "Budgets",
-  question: "Questions",
-  mail: "Mail",
-  paused: "Paused threads",
-  failed: "Failed tasks",
-  parked: "Parked tasks",
-  stuck: "Holding others up",
-  gate: "Gates",
-  import: "Unfinished imports",
-  review: "Waiting for review",
-  dispute: "Disputed entries",
-};
-
-const run = (need) => h("code", need.command);
-
-function task(need) {
-  const one = need.task;
-  const text = need.kind === "review" ? one.digest : need.text.replace(`${one.title}: `, "");
-  return item(
-    need.key,
-    ["task", one.id],
-    stateIcon(one.state === "blocked" ? "paused" : one.state),
-    one.title,
-    [h("span.code", one.id), one.agent && ` · ${one.agent}`],
-    text,
-    taskButtons(one),
-  );
-}
-
-const message = ({ message: one }) =>
-  item(
-    one.id,
-    ["thread", one.thread],
-    icon("mail", "claimed"),
-    one.subject ?? `From ${one.from}`,
-    [one.from, " · ", since(one.at)],
-    one.body,
-    mailButtons(one),
-  );
-
-const thread = ({ thread: one }) =>
-  item(
-    one.thread,
-    ["thread", one.thread],
-    stateIcon("paused"),
-    one.subject,
-    counted(one.messages, "message"),
-    `${one.last.from}: ${one.last.body}`,
-    threadButtons(one),
-  );
-
-const entry = ({ entry: one }) =>
-  item(
-    one.uri,
-    ["entry", one.uri],
-    icon("dispute", "contested"),
-    one.digest,
-    h("span.code", one.uri),
-    one.disputes?.map((own) => `${own.agent}: ${own.reason}`).join(" "),
-    entryButtons(one),
-  );
-
-// Any other kind, a plug-in's too.
-function plain(need) {
-  const [first, ...rest] = need.text.split("\n");
-  return h(
-    "li.item",
-    { key: need.key },
-    need.kind === "landing" ? icon("landing", "failed") : stateIcon("blocked"),
-    h(
-      ".item-text",
-      h(".item-head", h("b", need.id)),
-      h("p", first),
-      rest.length > 0 && h("pre.body", rest.join("\n")),
-      h("p", run(need)),
-    ),
-  );
-}
-
-function draw(need) {
-  if (need.task) return task(need);
-  if (need.message) return message(need);
-  if (need.thread) return thread(need);
-  return need.entry ? entry(need) : plain(need);
-}
-
-function group(kind, { needs, partial }) {
-  const found = needs.filter((need) => need.kind === kind);
-  const heading = HEADINGS[kind] ?? kind;
-  return h(
-    "section.group",
-    { key: kind, "aria-label": heading },
-    h("h2", heading, h("span.count", partial.includes(kind) ? `newest ${found.length}` : number(found.length))),
-    h("ul.card", found.map(draw)),
-  );
-}
-
 function flow(counts) {
   const tile = ([state, label]) =>
     h(
@@ -158,37 +48,43 @@ function flow(counts) {
 }
 
 function atWork({ agents, total, working }) {
-  const row = ({ agent, holds: [held] }) =>
+  const row = ({ agent, holds: [held, ...others] }) =>
     h(
       "li.worker",
       { key: agent, ...openable("task", held.id) },
-      h("b", agent),
-      link("task", held.id, held.title),
+      h("b", { title: agent }, agent),
+      h("span", others.length > 0 && h("span.aside", "Among others: "), link("task", held.id, phrase(held.title))),
       left(held.expires_in_s, held.ttl_s),
     );
   const busy = agents.filter((one) => one.holds);
-  return h(
-    "section.group",
-    h("h2", "At work", h("a", { href: to("agents") }, `${number(working)} of ${counted(total, "agent")}`)),
+  const all = h("a", { href: to("agents") }, `${number(working)} of ${counted(total, "agent")}`);
+  return group(
+    "At work",
+    { aside: busy.length < working && `the first ${busy.length}`, end: all },
     h("ul.card.workers", busy.length ? busy.map(row) : h("li.none", "Nobody holds a task.")),
   );
 }
 
 function lately({ events }) {
   const row = (event) => h("li.happening", { key: event.seq }, h("span", sentence(event)), since(event.at));
-  return h(
-    "section.group",
-    h("h2", "Lately", h("a", { href: to("journal") }, "Journal")),
+  return group(
+    "Lately",
+    { end: h("a", { href: to("journal") }, "Journal") },
     h("ul.card", events.length ? events.map(row) : h("li.none", "Nothing has happened yet.")),
   );
 }
 
 function calm(agentList) {
-  if (agentList.total || Object.keys(model.shown.counts).length) {
+  const { counts } = model.shown;
+  if (counts.ready && !counts.claimed) {
+    const ready = `${counted(counts.ready, "task is", "tasks are")} ready, but no agent is at work. `;
+    return empty("agents", "Nothing needs you", ready, h("code", "tallyboard work"), " starts some.");
+  }
+  if (agentList.total || Object.keys(counts).length) {
     return empty(
       "done",
       "Nothing needs you",
-      "Questions, mail, stuck tasks, gates, reviews and disputes appear here.",
+      "Questions, mail, stuck tasks, gates, budgets, reviews and disputes appear here.",
     );
   }
   return empty(
@@ -206,12 +102,11 @@ export default {
   load: (read) =>
     Promise.all([
       read("attention"),
-      read("browse_agents", { limit: 30 }),
+      read("browse_agents", { limit: 12 }),
       read("latest_events", { types: ACTIVITY, quiet: false, limit: 10 }),
     ]),
   render([attention, agentList, latest]) {
-    const kinds = new Set(attention.needs.map((need) => need.kind));
-    const groups = [...kinds].map((kind) => group(kind, attention));
+    const groups = needGroups(attention);
     return h(
       ".home",
       flow(model.shown.counts),
