@@ -1,4 +1,7 @@
-"""The baseline server: one tool that does nothing, on the stack and options of `tallyboard serve`."""
+"""The baseline server: one tool that does nothing, on the stack of `tallyboard serve`.
+
+Like that, it gives up a call whose client hangs up. It leaves that to the SDK.
+"""
 
 import socket
 from typing import Any

@@ -23,13 +23,18 @@ class Match(NamedTuple):
     huey_processes: int
     reach: float
     note: str | None = None
+    with_next: bool = False
 
 
 def _measure(match: Match, folder: Path, rounds: int) -> list[Result]:
     ours: list[list[Lap]] = []
     theirs: list[list[Lap]] = []
     for number in range(rounds):
-        ours.append(board_tasks.run(folder / f"board-{number}", TASKS, match.processes, match.callers))
+        ours.append(
+            board_tasks.run(
+                folder / f"board-{number}", TASKS, match.processes, match.callers, match.with_next
+            )
+        )
         theirs.append(huey_jobs.run(folder / f"huey-{number}", TASKS, match.huey_processes))
     notes = [match.note] if match.note else []
     starved = False
@@ -37,7 +42,7 @@ def _measure(match: Match, folder: Path, rounds: int) -> list[Result]:
         notes += [*_fairness("Tallyboard", ours), *_fairness("huey", theirs)]
         starved = any(map(_starves, ours))
     result = Result(
-        work=f"claim and finish, {match.work}",
+        work=f"claim and finish, {match.work}" + ", with next" * match.with_next,
         rates=[rate(laps) for laps in ours],
         against=f"huey, {match.huey_processes} process{'es' if match.huey_processes > 1 else ''}",
         baseline=[rate(laps) for laps in theirs],
@@ -69,8 +74,13 @@ def _fairness(name: str, rounds: Sequence[Sequence[Lap]]) -> list[str]:
 
 _UNLIKE = "This is asyncio tasks in one process against processes."
 
+_ONE = Match("1 caller", 1, 1, huey_processes=1, reach=0.3)
+_MANY = Match("64 callers", 1, 64, huey_processes=8, reach=1.2, note=_UNLIKE)
+
 ROWS: dict[str, Row] = {
-    "one-caller": partial(_measure, Match("1 caller", 1, 1, huey_processes=1, reach=0.5)),
-    "many-callers": partial(_measure, Match("64 callers", 1, 64, huey_processes=8, reach=1.5, note=_UNLIKE)),
+    "one-caller": partial(_measure, _ONE),
+    "one-caller-next": partial(_measure, _ONE._replace(reach=0.5, with_next=True)),
+    "many-callers": partial(_measure, _MANY),
+    "many-callers-next": partial(_measure, _MANY._replace(reach=2, with_next=True)),
     "processes": partial(_measure, Match("8 processes", 8, 1, huey_processes=8, reach=0.4)),
 }

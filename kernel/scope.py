@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -116,7 +117,7 @@ class Topics(NamedTuple):
         """The part of these topics that a caller named. Naming none of them is forbidden."""
         if pattern is None:
             return self
-        both = self.meet(Topics.parse([pattern]))
+        both = _within(self, pattern)
         if not both.patterns:
             raise Refusal(
                 "forbidden",
@@ -130,6 +131,11 @@ class Topics(NamedTuple):
         parts = [pattern.sql(column) for pattern in self.patterns]
         condition = " OR ".join(text for text, _ in parts) or "1 = 0"
         return f"({condition})", tuple(value for _, values in parts for value in values)
+
+
+@lru_cache(256)
+def _within(topics: Topics, pattern: str) -> Topics:
+    return topics.meet(Topics.parse([pattern]))
 
 
 # The `Topics` that cover every topic.

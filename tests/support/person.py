@@ -48,7 +48,9 @@ class Person:
 
     async def send(self, verb, **fields):
         for label, value in fields.items():
-            boxes = (self.dialog.get_by_role(role, name=label, exact=True) for role in ("textbox", "combobox"))
+            boxes = (
+                self.dialog.get_by_role(role, name=label, exact=True) for role in ("textbox", "combobox")
+            )
             await next(boxes).or_(next(boxes)).fill(value)
         await self.press(verb, self.dialog)
         await expect(self.dialog).to_have_count(0)

@@ -70,7 +70,6 @@ class Routes:
             json_response=True,
             stateless=True,
             max_request_body_size=limits.REQUEST_BYTES,
-            json_cancel_on_disconnect=True,
         )
         kernel = dispatcher.kernel
         limiter = RateLimiter(caps, kernel.clock)
@@ -78,8 +77,8 @@ class Routes:
         sign_ins = SignIns(authenticator, kernel.clock, kernel.store.location)
         self._metrics = _metrics(dispatcher, limiter)
         self.routes = routes = [
-            *Pages(sign_ins).routes,
             Route("/mcp", BoundedMcp(Cancellable(StreamableHTTPASGIApp(self._mcp)))),
+            *Pages(sign_ins).routes,
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
             *Relay(dispatcher, self._watching).routes,
             Route(MAIL_PATH, self._mail, methods=["POST"]),

@@ -1,8 +1,8 @@
 """Ending an MCP call that its client has given up, so that a waiting claim takes no task for nobody.
 
-The SDK does so only in revision 2026-07-28. In earlier ones the notice comes in a request of its own, and a
-stateless server cannot tell whose call it means. So the handshake gives each client a random session id,
-which is stored nowhere: any server takes it, also after a restart.
+The SDK can do so only in revision 2026-07-28, and at a higher cost. In earlier ones the notice comes in a
+request of its own, and a stateless server cannot tell whose call it means. So the handshake gives each client
+a random session id, which is stored nowhere: any server takes it, also after a restart.
 """
 
 import asyncio

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import lru_cache
 
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -40,6 +41,8 @@ class Middleware:
     ) -> None:
         self._app = app
         self._binding = binding
+        # Nearly every request has the same headers. A refusal is not remembered.
+        self._check_host = lru_cache(16)(binding.check)
         self._is_open = is_open
         self._authenticator = authenticator
         self._limiter = limiter
@@ -60,7 +63,7 @@ class Middleware:
 
     async def _let_in(self, request: HTTPConnection, held: ExitStack) -> None:
         scope, path, headers = request.scope, request.scope["path"], request.headers
-        self._binding.check(headers.get("host", ""), headers.get("origin"), path in _MONITORED)
+        self._check_host(headers.get("host", ""), headers.get("origin"), path in _MONITORED)
         if self._binding.is_https:
             # Also where a proxy does the TLS: the cookie is then Secure, and no redirect leaves it.
             scope["scheme"] = "https"
