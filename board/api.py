@@ -13,29 +13,26 @@ from tallyboard.board.background import Background
 from tallyboard.board.concurrency import to_the_end
 from tallyboard.board.connect import connect
 from tallyboard.board.dispatch.dispatcher import Dispatcher
-from tallyboard.board.operations import brief, journal, reviews, wait
-from tallyboard.board.operations import paths as path_operations
-from tallyboard.board.operations.brief import JoinReply
-from tallyboard.board.operations.entries import listing, read, search, write
 from tallyboard.board.operations.entries.replies import EntriesReply, LinkReply, SearchReply, UpdateReply
-from tallyboard.board.operations.journal import EventRow, EventsReply
-from tallyboard.board.operations.mail import read as mail_read
-from tallyboard.board.operations.mail import send
 from tallyboard.board.operations.mail.replies import MailReply, SayReply
-from tallyboard.board.operations.paths import ClaimPathsReply, ReleasePathsReply
-from tallyboard.board.operations.reviews import ReviewReply
-from tallyboard.board.operations.spend.reporting import REPORT_USAGE, ReportUsageReply, Usage
-from tallyboard.board.operations.tasks import claiming, planning, releasing, status
+from tallyboard.board.operations.replies import (
+    ClaimPathsReply,
+    EventRow,
+    EventsReply,
+    JoinReply,
+    ReleasePathsReply,
+    ReviewReply,
+    StatusReply,
+    WaitReply,
+)
+from tallyboard.board.operations.spend.replies import ReportUsageReply, Usage
 from tallyboard.board.operations.tasks.replies import (
     AddTasksReply,
     ClaimTaskReply,
     ReleaseTaskReply,
     TaskStateReply,
 )
-from tallyboard.board.operations.tasks.status import StatusReply
-from tallyboard.board.operations.wait import WaitReply
 from tallyboard.board.protocol.gateway import Gateway
-from tallyboard.board.protocol.operation import Command, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.worker.claim import Claim
@@ -124,7 +121,7 @@ class Board:
     async def join(
         self, *, budget_tokens: int | None = None, page: str | None = None, agent: str | None = None
     ) -> JoinReply:
-        return await self._call(brief.JOIN, budget_tokens=budget_tokens, page=page, agent=agent)
+        return await self._call("join", JoinReply, budget_tokens=budget_tokens, page=page, agent=agent)
 
     async def status(
         self,
@@ -141,7 +138,8 @@ class Board:
         agent: str | None = None,
     ) -> StatusReply:
         return await self._call(
-            status.STATUS,
+            "status",
+            StatusReply,
             view=view,
             id=id,
             state=state,
@@ -167,7 +165,8 @@ class Board:
         agent: str | None = None,
     ) -> WaitReply:
         return await self._call(
-            wait.WAIT,
+            "wait",
+            WaitReply,
             until=until,
             ids=ids,
             topic=topic,
@@ -181,7 +180,7 @@ class Board:
     async def add_tasks(
         self, tasks: Sequence[NewTask], *, key: str | None = None, agent: str | None = None
     ) -> AddTasksReply:
-        return await self._call(planning.ADD, tasks=tasks, key=key, agent=agent)
+        return await self._call("add_tasks", AddTasksReply, tasks=tasks, key=key, agent=agent)
 
     async def edit_task(
         self,
@@ -209,7 +208,8 @@ class Board:
         agent: str | None = None,
     ) -> TaskStateReply:
         return await self._call(
-            planning.EDIT,
+            "edit_task",
+            TaskStateReply,
             id=id,
             title=title,
             body=body,
@@ -248,7 +248,8 @@ class Board:
         agent: str | None = None,
     ) -> ClaimTaskReply:
         return await self._call(
-            claiming.CLAIM,
+            "claim_task",
+            ClaimTaskReply,
             id=id,
             topic=topic,
             labels=labels,
@@ -279,7 +280,8 @@ class Board:
         agent: str | None = None,
     ) -> ReleaseTaskReply:
         return await self._call(
-            releasing.RELEASE,
+            "release_task",
+            ReleaseTaskReply,
             id=id,
             fence=fence,
             outcome=outcome,
@@ -310,7 +312,8 @@ class Board:
     ) -> UpdateReply:
         source_path = source_path and os.fspath(source_path)
         return await self._call(
-            write.UPDATE,
+            "update_state",
+            UpdateReply,
             uri=uri,
             digest=digest,
             body=body,
@@ -334,7 +337,8 @@ class Board:
         agent: str | None = None,
     ) -> EntriesReply:
         return await self._call(
-            read.GET,
+            "get_state",
+            EntriesReply,
             uris=uris,
             mode=mode,
             fields=fields,
@@ -356,7 +360,8 @@ class Board:
         agent: str | None = None,
     ) -> EntriesReply:
         return await self._call(
-            listing.LIST,
+            "list_keys",
+            EntriesReply,
             topic=topic,
             kind=kind,
             mode=mode,
@@ -378,7 +383,8 @@ class Board:
         agent: str | None = None,
     ) -> SearchReply:
         return await self._call(
-            search.SEARCH,
+            "search_keys",
+            SearchReply,
             q=q,
             topic=topic,
             only=only,
@@ -397,7 +403,7 @@ class Board:
         key: str | None = None,
         agent: str | None = None,
     ) -> LinkReply:
-        return await self._call(write.LINK, src=src, rel=rel, dst=dst, key=key, agent=agent)
+        return await self._call("link_state", LinkReply, src=src, rel=rel, dst=dst, key=key, agent=agent)
 
     async def claim_paths(
         self,
@@ -412,7 +418,8 @@ class Board:
         agent: str | None = None,
     ) -> ClaimPathsReply:
         return await self._call(
-            path_operations.CLAIM,
+            "claim_paths",
+            ClaimPathsReply,
             paths=paths,
             shared=shared,
             reason=reason,
@@ -426,7 +433,7 @@ class Board:
     async def release_paths(
         self, paths: str | Sequence[str] | None = None, *, key: str | None = None, agent: str | None = None
     ) -> ReleasePathsReply:
-        return await self._call(path_operations.RELEASE, paths=paths, key=key, agent=agent)
+        return await self._call("release_paths", ReleasePathsReply, paths=paths, key=key, agent=agent)
 
     async def say(
         self,
@@ -447,7 +454,8 @@ class Board:
         agent: str | None = None,
     ) -> SayReply:
         return await self._call(
-            send.SAY,
+            "say",
+            SayReply,
             body=body,
             to=to,
             cc=cc,
@@ -473,7 +481,7 @@ class Board:
         agent: str | None = None,
     ) -> MailReply:
         return await self._call(
-            mail_read.READ, thread=thread, budget_tokens=budget_tokens, page=page, agent=agent
+            "read_mail", MailReply, thread=thread, budget_tokens=budget_tokens, page=page, agent=agent
         )
 
     async def ack_mail(
@@ -484,7 +492,7 @@ class Board:
         key: str | None = None,
         agent: str | None = None,
     ) -> BaseReply:
-        return await self._call(send.ACK, ids=ids, mark=mark, key=key, agent=agent)
+        return await self._call("ack_mail", BaseReply, ids=ids, mark=mark, key=key, agent=agent)
 
     async def review(
         self,
@@ -498,7 +506,8 @@ class Board:
         agent: str | None = None,
     ) -> ReviewReply:
         return await self._call(
-            reviews.REVIEW,
+            "review",
+            ReviewReply,
             target=target,
             verdict=verdict,
             reason=reason,
@@ -520,7 +529,8 @@ class Board:
         agent: str | None = None,
     ) -> ReportUsageReply:
         return await self._call(
-            REPORT_USAGE,
+            "report_usage",
+            ReportUsageReply,
             models=models,
             source=source,
             task=task,
@@ -541,7 +551,7 @@ class Board:
     ) -> EventsReply:
         """One page of the journal, as far as the caller may see it."""
         return await self._call(
-            journal.EVENTS, after=after, types=types, topic=topic, limit=limit, agent=agent
+            "events", EventsReply, after=after, types=types, topic=topic, limit=limit, agent=agent
         )
 
     def watch(
@@ -603,9 +613,9 @@ class Board:
             )
         return self._dispatcher
 
-    async def _call(self, operation: Query[Any, R] | Command[Any, R], /, **given: object) -> R:
+    async def _call(self, tool: str, shape: type[R], /, **given: object) -> R:
         arguments = {name: value for name, value in given.items() if value is not None}
-        answer = await self._open().call(self._session, operation.name, arguments)
+        answer = await self._open().call(self._session, tool, arguments)
         reply = await answer.data()
         if answer.refusal is not None:
             details = {name: value for name, value in reply.items() if name not in ("ok", "error", "message")}

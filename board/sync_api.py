@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from tallyboard.board.api import Board
 from tallyboard.board.background import Background
-from tallyboard.board.operations.journal import EventRow
+from tallyboard.board.operations.replies import EventRow
 from tallyboard.board.worker.claim import Claim
 from tallyboard.board.worker.claims import TTL_S, Claims, Options
 from tallyboard.board.worker.loop import HALT_AFTER, Loop, Returned

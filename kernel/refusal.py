@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 Code = Literal[
@@ -168,5 +167,7 @@ def listing(names: Iterable[str], most: int = 8) -> str:
 
 def suggest(wrong: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the nearest known name, or nothing."""
+    from difflib import get_close_matches
+
     nearest = get_close_matches(wrong[:200], list(known), n=1, cutoff=cutoff)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

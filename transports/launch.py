@@ -5,7 +5,23 @@ import os
 import sys
 from contextlib import suppress
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+# More than an everyday command makes in all.
+_OBJECTS_BEFORE_COLLECTING = 100_000
+
+
+def _put_off_the_first_collection() -> None:
+    """The command's own imports are still to come. One that goes on for long then collects as usual."""
+    usual = gc.get_threshold()
+
+    def resume(phase: str, details: object) -> None:
+        if phase == "stop":
+            gc.callbacks.remove(resume)
+            gc.freeze()
+            gc.set_threshold(*usual)
+
+    gc.callbacks.append(resume)
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    gc.enable()
 
 
 def main() -> None:
@@ -32,9 +48,7 @@ def main() -> None:
 
     from tallyboard.transports import cli
 
-    # The command's own imports are still to come.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    gc.enable()
+    _put_off_the_first_collection()
     try:
         cli.main()
     finally:

@@ -4,15 +4,21 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from tallyboard.board.semantic import embedding
 from tallyboard.kernel import ALL_TOPICS, Refusal, Store
 from tallyboard.projections.search import backlog, tasks
 
 Step = Callable[[Store], bool]
 
+
+def _embed(store: Store) -> bool:
+    from tallyboard.board.semantic import embedding
+
+    return embedding.step(store) != "more"
+
+
 WORDS: tuple[Step, ...] = (lambda store: backlog.work_off(store, ALL_TOPICS, most_parts=1), tasks.step)
 # Only after a search has missed some, or each agent's process would load the model as it starts.
-VECTORS: tuple[Step, ...] = (lambda store: embedding.step(store) != "more",)
+VECTORS: tuple[Step, ...] = (_embed,)
 
 
 async def run(store: Store, steps: tuple[Step, ...], is_ending: Callable[[], bool]) -> None:

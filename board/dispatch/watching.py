@@ -6,7 +6,8 @@ from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
 from tallyboard.board.history.time_spec import position
-from tallyboard.board.operations.journal import EventsReply, Filter, Interest, page
+from tallyboard.board.operations.journal import Filter, Interest, page
+from tallyboard.board.operations.replies import EventsReply
 from tallyboard.board.protocol.session import Session
 from tallyboard.kernel import Context, Event, Refusal, Remedy, chain, journal, limits
 from tallyboard.kernel.kernel import Kernel

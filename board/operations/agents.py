@@ -1,12 +1,8 @@
 """Who is on the board."""
 
-from typing import Required
-
-from typing_extensions import TypedDict
-
 from tallyboard.board.extension_points import VIEWS, StatusView
+from tallyboard.board.operations.replies import AgentRow, AgentsView
 from tallyboard.board.protocol.arguments import ReadArguments
-from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import Context
 from tallyboard.policies import access
@@ -17,24 +13,6 @@ from tallyboard.projections.trust import queries as trust
 
 _PATHS_NAMED = 5
 _ACTIVE_S = 5 * 60
-
-
-class AgentRow(TypedDict, total=False):
-    agent: Required[str]
-    state: Required[str]
-    seen_s: Required[int]
-    host: str
-    grant: str
-    record: str
-    holds: list[str]
-    paths: list[str]
-    expires_in_s: int
-
-
-class AgentsView(BaseReply, total=False):
-    agents: list[AgentRow]
-    # How to address the agents of each other board.
-    peers: list[str]
 
 
 def _view(ctx: Context, arguments: ReadArguments) -> Reply[AgentsView]:

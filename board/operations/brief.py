@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Required
+from typing import Any
 
 from pydantic import Field
 
@@ -11,16 +11,13 @@ from tallyboard.board.content import bodies
 from tallyboard.board.extension_points import BRIEF
 from tallyboard.board.operations.background import DECISION_COLUMNS, decision_row, notable
 from tallyboard.board.operations.entries.read import summary
-from tallyboard.board.operations.entries.replies import EntryRow
-from tallyboard.board.operations.mail.replies import MessageRow
-from tallyboard.board.operations.paths import PathClaimRow
+from tallyboard.board.operations.replies import JoinReply
 from tallyboard.board.operations.tasks.handover import result
-from tallyboard.board.operations.tasks.replies import ResultRow, TaskRow
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render import brief
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Reply, compact, maybe
@@ -42,26 +39,6 @@ class JoinArguments(ReadArguments):
     UNLISTED = frozenset({"page"})
 
     budget_tokens: values.Budget = Field(limits.BRIEF_TOKENS, description="The most that the reply may cost.")
-
-
-class JoinReply(BaseReply, total=False):
-    counts: Required[dict[State, int]]
-    entries: int
-    begin: str
-    not_shown: dict[str, int]
-    state: list[EntryRow]
-    goal: str
-    claims: list[TaskRow]
-    paths: list[PathClaimRow]
-    messages: list[MessageRow]
-    to_review: list[TaskRow]
-    in_flight: list[TaskRow]
-    landing: list[TaskRow]
-    ready: list[TaskRow]
-    failed: list[TaskRow]
-    parked: list[TaskRow]
-    decisions: list[EntryRow]
-    results: list[ResultRow]
 
 
 def _join(ctx: Context, arguments: JoinArguments) -> Reply[JoinReply]:

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from tallyboard.board.operations import paths as path_operations
 from tallyboard.board.operations.mail.replies import MessageHeader
-from tallyboard.board.operations.paths import PathClaimRow
+from tallyboard.board.operations.replies import PathClaimRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import Annotated, Any, NamedTuple, Required
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from tallyboard.board.history import time_spec
 from tallyboard.board.history.describe import sentence
+from tallyboard.board.operations.replies import EventRow, EventsReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
@@ -49,26 +49,6 @@ class EventsArguments(Filter):
     limit: Annotated[int, Field(ge=1, le=limits.EVENTS_PER_PAGE)] = Field(
         100, description="Events in a page."
     )
-
-
-class EventRow(TypedDict, total=False):
-    seq: Required[int]
-    type: Required[str]
-    actor: Required[str]
-    at: int
-    about: str
-    topic: str
-    by: str
-    via: str
-    what: str
-    data: dict[str, Any]
-    text: dict[str, Any]
-    erased: bool
-
-
-class EventsReply(BaseReply):
-    events: list[EventRow]
-    more: bool
 
 
 class Interest(NamedTuple):

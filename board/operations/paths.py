@@ -1,17 +1,22 @@
 """`claim_paths` and `release_paths`, and who holds what."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, NotRequired, Required
+from typing import Annotated, Any
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from tallyboard.board.extension_points import BRIEF, VIEWS, StatusView
+from tallyboard.board.operations.replies import (
+    ClaimPathsReply,
+    PathClaimRow,
+    PathsView,
+    PathWaiterRow,
+    ReleasePathsReply,
+)
 from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.git_arguments import Located, add_git
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
@@ -45,40 +50,6 @@ class ReleaseArguments(WriteArguments):
 class ForceArguments(WriteArguments):
     paths: values.References = Field([], description="Every claim that overlaps these.")
     holder: values.Name | None = Field(None, description="Only this agent's claims.")
-
-
-class PathClaimRow(TypedDict, total=False):
-    path: Required[str]
-    agent: str
-    shared: bool
-    expires_in_s: int
-    reason: str
-    host: str
-    branch: str
-
-
-class PathWaiterRow(TypedDict):
-    agent: str
-    paths: list[str]
-    shared: NotRequired[bool]
-    reason: NotRequired[str]
-
-
-class ClaimPathsReply(BaseReply):
-    expires_in_s: int
-    fence: int
-    confirm: NotRequired[str]
-
-
-class ReleasePathsReply(BaseReply):
-    released: int
-    not_held: NotRequired[list[str]]
-    held_with_task: NotRequired[list[str]]
-
-
-class PathsView(BaseReply, total=False):
-    paths: list[PathClaimRow]
-    queue: list[PathWaiterRow]
 
 
 def _spell(arguments: ClaimArguments | ReleaseArguments | ForceArguments, place: Place) -> None:

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, Literal, NamedTuple, NotRequired, Required, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic import Field
 
 from tallyboard.board.extension_points import BRIEF, HANDOVER, WAITS, Wait
 from tallyboard.board.operations.entries.replies import ReviewRow
+from tallyboard.board.operations.replies import ReviewReply, WaitReply
 from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
 from tallyboard.board.operations.tasks.replies import TaskRow
-from tallyboard.board.operations.wait import WaitReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import ERASED, Context, Decision, Refusal, limits, read_text
@@ -61,20 +60,6 @@ class ReviewArguments(_TargetArguments):
 class VerdictArguments(_TargetArguments):
     verdict: Literal["verify", "refute", "withdraw"] = Field(description="It overrides peers.")
     reason: values.Note | None = Field(None, description="Required to refute.")
-
-
-class ReviewReply(BaseReply, total=False):
-    status: Required[str]
-    state: str
-    version: int
-    fence: int
-    # What was judged, where the task's work lands.
-    commit: str
-    trust: int
-    note: str
-    evidence: list[str]
-    newer: list[str]
-    not_entries: list[str]
 
 
 class _Request(NamedTuple):

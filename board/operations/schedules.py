@@ -1,12 +1,11 @@
 """`add_schedule`, `remove_schedule` and `schedules`."""
 
 from functools import partial
-from typing import Annotated, Any, Required
+from typing import Annotated, Required
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tallyboard.board.extension_points import TASK_FIELDS
 from tallyboard.board.operations.tasks.planning import TaskFields
 from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments, WriteArguments
@@ -15,13 +14,12 @@ from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import BOARD, Context, Decision, Refusal, event_text, limits, next_cron_turn
+from tallyboard.kernel import Context, Decision, Refusal, event_text, limits, next_cron_turn
 from tallyboard.policies import schedules as rules
 from tallyboard.projections import schedules
 from tallyboard.projections.schedules import Schedule, Timing
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.events import State
-from tallyboard.projections.tasks.queries import Task
 
 _DEFAULT_ZONE = "UTC"
 _IN_TEXT = {"title", "body", "inputs"}
@@ -156,13 +154,6 @@ def _list(ctx: Context, arguments: ReadArguments) -> Reply[SchedulesReply]:
     return pager.reply({})
 
 
-def _fields(ctx: Context, task: Task) -> dict[str, Any]:
-    """Only while it is claimed, which is when a runner needs to know."""
-    is_at_work = task.author == BOARD.actor and task.state == "claimed"
-    name = schedules.of_last_task(ctx.view, task.id) if is_at_work else None
-    return {"schedule": name} if name else {}
-
-
 ADD_SCHEDULE = Command(
     name="add_schedule",
     description="Have the board add a task at intervals, or at the times of a cron expression.",
@@ -212,5 +203,4 @@ PROVIDES = (
     OPERATIONS.provide(ADD_SCHEDULE),
     OPERATIONS.provide(REMOVE_SCHEDULE),
     OPERATIONS.provide(SCHEDULES),
-    TASK_FIELDS.provide(_fields),
 )

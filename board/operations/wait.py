@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, Required
+from typing import Any
 
 from pydantic import Field
 
 from tallyboard.board.extension_points import WAITS, Wait
-from tallyboard.board.operations.journal import EventRow, Filter, Interest
-from tallyboard.board.operations.mail.replies import MailReply
+from tallyboard.board.operations.journal import Filter, Interest
+from tallyboard.board.operations.replies import EventRow, WaitReply
 from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
-from tallyboard.board.operations.tasks.replies import ResultRow, TaskRow
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments
@@ -32,7 +32,7 @@ from tallyboard.kernel import (
 )
 from tallyboard.policies.tasks import blockers, claiming, lookup
 from tallyboard.projections.tasks import browsing, queries, queue
-from tallyboard.projections.tasks.events import FINISHED, State
+from tallyboard.projections.tasks.events import FINISHED
 from tallyboard.projections.tasks.queries import Task
 
 _CHANGES_SHOWN = 20
@@ -53,22 +53,6 @@ class WaitArguments(ReadArguments):
         None, description="Changes after this one count, so that none is missed."
     )
     timeout_s: values.Timeout = Field(limits.WAIT_DEFAULT_S, description="How long to wait.")
-
-
-class WaitReply(MailReply, total=False):
-    reason: Required[str]
-    id: str
-    title: str
-    fence: int
-    tasks: list[ResultRow]
-    counts: dict[State, int]
-    events: list[EventRow]
-    more: bool
-    drained: bool
-    unfinished: int
-    stuck: list[TaskRow]
-    to_review: list[TaskRow]
-    landing: list[TaskRow]
 
 
 Check = Callable[[Context], Reply[WaitReply] | None]

@@ -17,7 +17,7 @@ from tallyboard.board.history.why import Foundation, Subject
 from tallyboard.board.operations import paths
 from tallyboard.board.operations.entries import read
 from tallyboard.board.operations.entries.replies import EntryRow
-from tallyboard.board.operations.paths import PathClaimRow
+from tallyboard.board.operations.replies import PathClaimRow
 from tallyboard.board.operations.spend.replies import SpendRow
 from tallyboard.board.operations.tasks import status
 from tallyboard.board.operations.tasks.replies import TaskRow

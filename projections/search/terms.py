@@ -16,7 +16,8 @@ _UNSPACED = (
 # Indic vowel signs belong to their word, although they are not letters.
 _WORD = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+"
 _JOINT = r"[-_./\\:@#]{1,3}"
-_PIECES = re.compile(f"([{_UNSPACED}]+)|({_WORD}(?:{_JOINT}{_WORD})*)")
+# Slow to compile, so that is left to its first use.
+_PIECES = f"([{_UNSPACED}]+)|({_WORD}(?:{_JOINT}{_WORD})*)"
 _ASCII_PIECES = re.compile(f"()([A-Za-z0-9]+(?:{_JOINT}[A-Za-z0-9]+)*)")
 _JOINTS = re.compile(_JOINT)
 _HUMPS = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -52,7 +53,7 @@ class SearchTerms(NamedTuple):
 def _pieces(text: str) -> list[tuple[str, str]]:
     if text.isascii():
         return _ASCII_PIECES.findall(text)
-    return _PIECES.findall(_plain(text))
+    return re.findall(_PIECES, _plain(text))
 
 
 def _plain(text: str) -> str:

@@ -23,6 +23,7 @@ def test_every_tool_is_a_method_with_all_its_arguments():
         if operation.tool_sets:
             parameters = set(inspect.signature(getattr(Board, operation.name)).parameters) - {"self"}
             fields = set(operation.arguments.model_fields)
+            assert get_type_hints(getattr(Board, operation.name))["return"] is operation.reply
             assert fields - {"budget_tokens"} <= parameters <= fields, operation.name
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from tallyboard.board import concurrency
-from tallyboard.board.content import bodies
+from tallyboard.board.content import ingestion
 from tallyboard.board.operations.entries.replies import LinkReply, UpdateReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
@@ -105,19 +105,19 @@ async def measure(where: Address, body: str, supplies: Supplies) -> Content:
 
 
 async def _ingest(where: Address, path: str, supplies: Supplies) -> tuple[Content, str]:
-    def rules(ctx: Context) -> bodies.FileRules | None:
+    def rules(ctx: Context) -> ingestion.FileRules | None:
         if supplies.is_repeat(ctx):
             return None
         entries.admit(ctx, where)
         checks = [*inspection.checks(ctx, where.uri), *ctx.extensions(inspection.FILE_CHECKS)]
         is_owner = supplies.place.is_callers and ctx.caller.grant is None
         scope = None if is_owner else ctx.caller.scope
-        return bodies.FileRules(ctx.setting(entries.ALLOWED_FOLDERS), checks, scope)
+        return ingestion.FileRules(ctx.setting(entries.ALLOWED_FOLDERS), checks, scope)
 
     if (found := await supplies.look(rules)) is None:
         return Content({}, 0, 0, 0), ""
     return await concurrency.in_file_thread(
-        partial(bodies.ingest, supplies.store, path, supplies.place, found, supplies.saved)
+        partial(ingestion.ingest, supplies.store, path, supplies.place, found, supplies.saved)
     )
 
 

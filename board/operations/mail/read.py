@@ -16,7 +16,7 @@ from tallyboard.board.operations.mail.replies import (
     ThreadRow,
     ThreadsReply,
 )
-from tallyboard.board.operations.wait import WaitReply
+from tallyboard.board.operations.replies import WaitReply
 from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query

@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 import orjson
 from pydantic import Field
 
-from tallyboard.board.operations.journal import EventRow, Filter, Interest, shown
+from tallyboard.board.operations.journal import Filter, Interest, shown
 from tallyboard.board.operations.page.replies import LatestEventsReply, VerificationReply
+from tallyboard.board.operations.replies import EventRow
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query

@@ -4,8 +4,8 @@ from typing import Literal, NotRequired, Required
 
 from typing_extensions import TypedDict
 
-from tallyboard.board.operations.journal import EventRow
 from tallyboard.board.operations.mail.replies import MessageRow
+from tallyboard.board.operations.replies import EventRow
 from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.projections.tasks.browsing import Link

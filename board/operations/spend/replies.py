@@ -1,12 +1,29 @@
 """Tokens and cost, as replies give them."""
 
-from typing import Required
+from typing import NotRequired, Required
 
 from typing_extensions import TypedDict
 
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import compact, maybe
 from tallyboard.projections.spend.events import MICRO
 from tallyboard.projections.spend.queries import Total
+
+
+class Usage(TypedDict, total=False):
+    """One of the `models` of `report_usage`."""
+
+    model: Required[str]
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+
+
+class ReportUsageReply(BaseReply):
+    # The task that it was counted for.
+    task: NotRequired[str]
 
 
 class Figures(TypedDict, total=False):

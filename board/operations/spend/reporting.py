@@ -2,16 +2,15 @@
 
 import asyncio
 from collections import Counter
-from typing import Annotated, NotRequired, Required
+from typing import Annotated
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from tallyboard.board.operations.spend import prices
+from tallyboard.board.operations.spend.replies import ReportUsageReply
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Fields, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Refusal, limits, quote
 from tallyboard.policies.spend import recording
@@ -19,17 +18,6 @@ from tallyboard.policies.spend.recording import ModelUsage, Report
 from tallyboard.projections.spend.events import KINDS, MICRO, UNKNOWN_MODEL
 
 Count = Annotated[int, Field(ge=0, le=limits.USAGE_TOKENS)]
-
-
-class Usage(TypedDict, total=False):
-    """One of the `models` of `report_usage`."""
-
-    model: Required[str]
-    input_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    output_tokens: int
-    cost_usd: float | None
 
 
 class UsageFields(Fields):
@@ -53,11 +41,6 @@ class ReportUsageArguments(WriteArguments):
     task: values.Id | None = Field(None, description="Default: the task that you hold, if any.")
     fence: values.Position | None = Field(None, description="Default: that of your latest attempt at it.")
     partial: bool = Field(False, description="More was used than this says, or it is still running.")
-
-
-class ReportUsageReply(BaseReply):
-    # The task that it was counted for.
-    task: NotRequired[str]
 
 
 def _priced(given: UsageFields) -> ModelUsage:

@@ -8,7 +8,6 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
 
-from tallyboard.board.extension_points import HEALTH
 from tallyboard.board.operations.tasks import import_notes
 from tallyboard.board.operations.tasks.planning import TaskFields
 from tallyboard.board.operations.tasks.replies import CancelImportReply, ImportReply, ImportWarning
@@ -24,7 +23,6 @@ from tallyboard.policies.tasks.imports import adding, graph, surveying, updating
 from tallyboard.policies.tasks.imports.matching import Line, Planned, Request, State
 from tallyboard.policies.tasks.imports.surveying import Imported, Survey
 from tallyboard.policies.tasks.planning import MAX_ATTEMPTS, NewTask, Wording
-from tallyboard.projections.tasks import imports
 
 _STEM_CHARS = 24
 _AS_GIVEN = ("priority", "after", "parent", "labels", "paths", "inputs", "review", "max_attempts", "gates")
@@ -294,5 +292,4 @@ CANCEL = Command(
 PROVIDES = (
     OPERATIONS.provide(IMPORT),
     OPERATIONS.provide(CANCEL),
-    HEALTH.provide(lambda ctx, topics: {"import_unfinished": imports.count_held(ctx.view, topics)}),
 )

@@ -7,13 +7,11 @@ from itertools import islice
 from pydantic import Field
 
 from tallyboard.board import extension_points
-from tallyboard.board.extension_points import VIEWS, StatusView
-from tallyboard.board.operations.agents import AgentsView
+from tallyboard.board.extension_points import HEALTH, VIEWS, StatusView
 from tallyboard.board.operations.needs.query import gather
-from tallyboard.board.operations.paths import PathsView
-from tallyboard.board.operations.spend.replies import SpendRow
+from tallyboard.board.operations.replies import StatusReply, TasksView
 from tallyboard.board.operations.tasks.handover import handover
-from tallyboard.board.operations.tasks.replies import Handover, TaskRow
+from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
@@ -26,7 +24,7 @@ from tallyboard.policies import access
 from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.tasks import blockers, lookup
 from tallyboard.projections import leases
-from tallyboard.projections.tasks import browsing, queries, queue
+from tallyboard.projections.tasks import browsing, imports, queries, queue
 from tallyboard.projections.tasks.events import HANDED_IN, STATES, State
 from tallyboard.projections.tasks.queries import Task
 
@@ -45,19 +43,6 @@ class StatusArguments(ReadArguments):
     labels: values.Labels = Field([], description="Only tasks with all of these.")
     path: values.Reference | None = Field(None, description="Only the path claims that overlap this one.")
     since: values.Id | None = Field(None, description="A cursor: only tasks that changed after it.")
-
-
-class TasksView(Handover, total=False):
-    counts: dict[State, int]
-    health: dict[str, int]
-    needs_person: dict[str, int]
-    tasks: list[TaskRow]
-    task: TaskRow
-    spend: list[SpendRow]
-
-
-class StatusReply(TasksView, AgentsView, PathsView):
-    """The fields of the view that was asked for."""
 
 
 def describe(ctx: Context, task: Task) -> TaskRow:
@@ -133,9 +118,7 @@ def _tasks(ctx: Context, arguments: StatusArguments) -> Reply[TasksView]:
         if arguments.since
         else _listed(ctx, topics, counts, arguments)
     )
-    health = extension_points.fields(ctx, extension_points.HEALTH, topics) | {
-        "failed": counts.get("failed", 0)
-    }
+    health = extension_points.fields(ctx, HEALTH, topics) | {"failed": counts.get("failed", 0)}
     health["parked"] = browsing.parked(ctx.view, topics, 0)[1] if "blocked" in counts else 0
     troubles = {name: count for name, count in health.items() if count}
     is_overview = not (arguments.page or arguments.since or arguments.state or arguments.labels)
@@ -256,4 +239,5 @@ STATUS = Query(
 PROVIDES = (
     OPERATIONS.provide(STATUS),
     VIEWS.provide(StatusView("tasks", _tasks, ("id", "state", "topic", "labels", "since"))),
+    HEALTH.provide(lambda ctx, topics: {"import_unfinished": imports.count_held(ctx.view, topics)}),
 )
