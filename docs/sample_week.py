@@ -31,7 +31,9 @@ async def _report(agent: Caller, task: str, fence: int, dice: random.Random) -> 
 async def _nights(world: World, dice: random.Random) -> None:
     for number, hours in enumerate((1, 22, 2, 1, 21, 1, 2, 21, 3, 1, 20, 2, 1, 1, 14, 2, 1, 2)):
         name, agent = f"chore-{number + 1}", world.agent(AGENTS[number % len(AGENTS)])
-        await world.lead.add_tasks(tasks=[{"id": name, "topic": "ops", "title": CHORES[number % len(CHORES)]}])
+        await world.lead.add_tasks(
+            tasks=[{"id": name, "topic": "ops", "title": CHORES[number % len(CHORES)]}]
+        )
         held = await agent.take(id=name)
         world.clock.advance(dice.randrange(300, 1200))
         await _report(agent, name, held["fence"], dice)
@@ -52,5 +54,11 @@ async def play(world: World) -> None:
     await do(person, "edit_gate", name="production", add=["rollout", "limits"])
     await do(person, "open_gate", name="staging", reason="The smoke tests pass.")
     await do(person, "add_schedule", name="triage", every_s=6 * _HOUR_S, task={"title": "Triage new issues"})
-    await do(person, "add_schedule", name="deps", cron="0 6 * * mon", tz="Europe/Berlin", task={"title": "Update dependencies"}
+    await do(
+        person,
+        "add_schedule",
+        name="deps",
+        cron="0 6 * * mon",
+        tz="Europe/Berlin",
+        task={"title": "Update dependencies"},
     )

@@ -62,6 +62,7 @@ class Dispatcher:
         self._is_long_running = False
         self._marked: dict[str, int] = {}
         self._background: set[asyncio.Task[None]] = set()
+        self._indexing: dict[tuple[indexing.Step, ...], asyncio.Task[None]] = {}
         self._syncing: list[asyncio.Task[None]] = []
 
     async def close(self) -> None:
@@ -105,7 +106,9 @@ class Dispatcher:
             await asyncio.to_thread(erasure.sweep, self.kernel.store)
 
     def _index(self, steps: tuple[indexing.Step, ...]) -> None:
-        self._in_background(indexing.run(self.kernel.store, steps, lambda: self.waiting.ending))
+        if steps not in self._indexing or self._indexing[steps].done():
+            work = indexing.run(self.kernel.store, steps, lambda: self.waiting.ending)
+            self._indexing[steps] = self._in_background(work)
 
     async def identity(self) -> str:
         return await self.kernel.read(lambda ctx: board_identity(ctx.view).id)
@@ -234,10 +237,11 @@ class Dispatcher:
             )
         )
 
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+        return task
 
 
 def _split_at(operation: Operation, given: Any) -> tuple[Any, str | None]:
