@@ -21,7 +21,7 @@ async def main(folder: str) -> None:
         pass
     async with World(location, clock) as world:
         await sample_board.play(world)
-        async with serving(world.dispatcher, bind("127.0.0.1", 0)) as url, browser.chromium() as chromium:
+        async with serving(world.dispatcher, bind("127.0.0.1", 0)) as url, browser.running() as chromium:
             page = await chromium.new_page(viewport={"width": 1360, "height": 780}, device_scale_factor=1.5)
             await page.goto(await browser.link(url))
             await page.get_by_role("region", name="Disputed entries").wait_for()

@@ -1,4 +1,4 @@
-"""Chromium, signed in to a board's page."""
+"""Chromium or Firefox, signed in to a board's page."""
 
 import os
 import shutil
@@ -16,17 +16,25 @@ _FLAGS = (
     "--disable-component-update",
     "--disable-sync",
 )
+NAME = os.environ.get("TALLYBOARD_TEST_BROWSER", "chromium")
 
 
 def program():
-    names = (os.environ.get("TALLYBOARD_TEST_CHROMIUM", "chromium"), "chromium-browser")
-    return next(filter(None, map(shutil.which, names)), None)
+    names = {
+        "chromium": (os.environ.get("TALLYBOARD_TEST_CHROMIUM", "chromium"), "chromium-browser"),
+        "firefox": ("firefox-esr", "firefox"),
+    }
+    return next(filter(None, map(shutil.which, names[NAME])), None)
 
 
 @asynccontextmanager
-async def chromium():
+async def running():
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program(), args=_FLAGS)
+        if NAME == "firefox":
+            # This channel speaks WebDriver BiDi, which a stock Firefox understands.
+            browser = await playwright.firefox.launch(executable_path=program(), channel="moz-firefox")
+        else:
+            browser = await playwright.chromium.launch(executable_path=program(), args=_FLAGS)
         try:
             yield browser
         finally:

@@ -74,6 +74,8 @@ async def test_a_narrow_grant_is_shown_and_counted_nothing_beyond_its_topics_and
     assert not any("more" in task for task in (await ann.task_graph())["tasks"])
     assert (await ann.task_graph(id="secret-2"))["error"] == "not_found"
     assert (await ann.verification())["error"] == "forbidden"
+    for event in await world.events():
+        assert "secret" not in str(await ann.whole_event(seq=event.seq))
 
 
 async def test_tasks_are_paged_and_filtered_within_each_state(world):

@@ -17,17 +17,22 @@ def anyio_backend():
 async def running_browser():
     if browser.program() is None:
         (pytest.fail if os.environ.get("TALLYBOARD_TEST_NO_SKIP") else pytest.skip)(
-            "Chromium is not installed"
+            f"{browser.NAME} is not installed"
         )
-    async with browser.chromium() as running:
+    async with browser.running() as running:
         yield running
 
 
 @pytest.fixture
-async def person(running_browser, url):
+def zone():
+    return "UTC"
+
+
+@pytest.fixture
+async def person(running_browser, url, zone):
     """No test may cause a script error, a breach of the content policy or a request to another host."""
     faults = []
-    context = await running_browser.new_context(viewport={"width": 1360, "height": 780}, locale="en-GB")
+    context = await running_browser.new_context(viewport={"width": 1360, "height": 780}, locale="en-GB", timezone_id=zone)
     page = await context.new_page()
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))

@@ -148,3 +148,21 @@ async def test_it_fits_a_narrow_window_and_follows_the_theme(shop, person):
     await person.press("Theme: auto")
     await page.reload()
     await expect(stage).to_have_css("background-color", light)
+
+
+async def test_the_focus_follows_what_is_opened_and_comes_back(world, person):
+    await world.add("a", "b", "c")
+    await person.sign_in()
+    await person.visit("tasks")
+    keys, row = person.page.keyboard, person.main.get_by_role("link", name="do b")
+    for where, key in ((person.detail, "Escape"), (person.detail.get_by_label("Close the detail"), "Enter")):
+        await row.press("Enter")
+        await expect(person.detail).to_be_focused()
+        await where.press(key)
+        await expect(row).to_be_focused()
+    await row.press("Enter")
+    await expect(person.detail).to_be_focused()
+    await keys.press("j")
+    await expect(person.main.get_by_role("link", name="do c")).to_be_focused()
+    await person.page.get_by_role("button", name="Skip to the view").press("Enter")
+    await expect(person.main).to_be_focused()

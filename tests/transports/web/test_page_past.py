@@ -1,6 +1,7 @@
 """The past, in a browser."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -55,13 +56,70 @@ async def test_the_slider_shows_the_past_without_actions(world, shop, person):
         await person.loaded()
         await expect(page.get_by_role("alert")).to_have_count(0)
         await expect(page.locator(".where")).to_contain_text(f"Event {claimed - 1} of")
-    for when, region, text in (
-        ("50m ago", "Claimed", "payment_intents"),
-        ("soon", None, "not a position or a time"),
-    ):
-        await person.press("Back to live")
-        await expect(person.region("In review")).to_contain_text("Round tax per line")
-        await page.get_by_label("Go to a time").fill(when)
-        await page.keyboard.press("Enter")
-        await expect(person.region(region) if region else page.get_by_role("alert")).to_contain_text(text)
+    await person.press("Back to live")
+    await go_to(person, "50m ago")
+    await expect(person.region("Claimed")).to_contain_text("payment_intents")
+    await go_to(person, "soon")
+    await expect(page.get_by_role("status")).to_contain_text("not a position or a time")
+    await expect(page.get_by_label("Go to a time")).to_have_value("soon")
+    await go_to(person, "1 Jan 2001")
     await expect(page.locator("footer.slider")).to_contain_text("No such moment")
+
+
+async def go_to(person, typed):
+    await person.page.get_by_label("Go to a time").fill(typed)
+    await person.page.keyboard.press("Enter")
+
+
+@pytest.mark.parametrize("zone", ["Asia/Kolkata"])
+async def test_a_time_copied_from_the_page_names_that_moment_and_the_past_does_not_drift(world, person):
+    page = person.page
+    await world.add("a")
+    for name in ("ann", "bob"):
+        world.clock.advance(600)
+        held = await world.agent(name).take(ttl_s=3600)
+        world.clock.advance(600)
+        await world.agent(name).end(held, "abandon")
+    first = (await world.events("task.claimed"))[0].seq
+    await person.sign_in()
+    await person.visit("journal")
+    shown = person.main.get_by_role("row").filter(has_text="ann claimed").locator("time")
+    for typed in (await shown.inner_text(), await shown.get_attribute("title"), "30m ago"):
+        await person.visit("tasks?at=1")
+        await go_to(person, typed)
+        await expect(person.region("Claimed")).to_contain_text("ann")
+    await expect(page.locator(".where")).to_contain_text("UTC+5:30")
+    typed = page.url
+    await person.visit("tasks?at=30m+ago")
+    await expect(page).to_have_url(typed)
+    world.clock.advance(1200)
+    await page.reload()
+    await expect(page.locator(".where")).to_contain_text(re.compile(f"Event ({first}|{first + 1}) of"))
+    await expect(person.region("Claimed")).to_contain_text("ann")
+
+
+@pytest.mark.parametrize("zone", ["America/New_York"])
+async def test_times_are_read_as_people_type_them(person):
+    await person.sign_in()
+    read = """async typed => {
+        const {fixedMoment} = await import("/static/typed_time.js");
+        const now = Date.parse("2027-01-15T15:00:00Z");
+        return typed.map(one => { try { return fixedMoment(one, now) } catch { return null } });
+    }"""
+    meant = {
+        "9:05": "2027-01-15T14:05:00Z",
+        "14:05": "2027-01-14T19:05:00Z",
+        "2:05 PM": "2027-01-14T19:05:00Z",
+        "14:05Z": "2027-01-15T14:05:00Z",
+        "yesterday 08:00:30": "2027-01-14T13:00:30Z",
+        "1h 30m ago": "2027-01-15T13:30:00Z",
+        "2 days": "2027-01-13T15:00:00Z",
+        "4 Jul, 12:00": "2026-07-04T16:00:00Z",
+        "Jan 3, 2027": "2027-01-03T05:00:00Z",
+        "1 Nov 2026, 01:30:00 UTC-5": "2026-11-01T06:30:00Z",
+        "2027-01-10 08:00": "2027-01-10T13:00:00Z",
+        "2027-01-10T08:00:00.250+01:00": "2027-01-10T07:00:00.250Z",
+        "Event 1,204": "1204",
+        **dict.fromkeys(("25:00", "31 Feb", "3 Foo", "5 months ago", "9:05 EST", "99999999999w", "utc", " ")),
+    }
+    assert dict(zip(meant, await person.page.evaluate(read, list(meant)), strict=True)) == meant

@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from tallyboard.fleet.admin import server_file
+from tallyboard.fleet.admin import local_server, server_file
 from tallyboard.transports.http.server import bind, serving
 from tallyboard.transports.web import sign_in
 from tests.support.clients import http
@@ -147,6 +147,43 @@ async def test_signing_out_ends_the_session_on_the_server_too(url, web, ask):
     assert (await ask("head")).status_code == 401
 
 
+@pytest.mark.parametrize("ending", ["sign-out", "revocation", "disuse", "the grant's expiry"])
+async def test_a_sign_in_outlasts_its_server_until_it_ends_and_no_secret_is_saved(world, url, web, ask, ending):
+    token = (await world.operator.grant(name="eve", role="auditor", ttl_s=3600))["token"] if "grant" in ending else await world.token("eve", "auditor")
+    await enter(web, await mint(web, token))
+    cookie, key = next(iter(web.cookies.values())), web.headers[sign_in.KEY_HEADER]
+    (file,) = (server_file.folder(world.location) / "sign-ins").iterdir()
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert not any(secret in file.name + file.read_text() for secret in (token, cookie, key))
+    async with serving(world.dispatcher, bind("127.0.0.1", 0)) as later, http(later) as other:
+
+        async def status(cookie=cookie, key=key):
+            name = f"tallyboard_{later.rpartition(':')[2]}"
+            headers = {"Origin": later, "Cookie": f"{name}={cookie}", sign_in.KEY_HEADER: key}
+            return (await other.post("/v1/tools/head", headers=headers)).status_code
+
+        assert await status() == 200
+        assert await status(file.name, json.loads(file.read_text())[0]) == 401
+        if ending == "sign-out":
+            await web.delete("/web/session", headers={"Origin": url})
+        elif ending == "revocation":
+            await world.operator.revoke(name="eve")
+        else:
+            world.clock.advance(sign_in.IDLE_S if ending == "disuse" else 3600)
+        assert await status() == 401
+
+
+async def test_a_server_that_cannot_save_still_signs_people_in_and_out(url, web, ask, tmp_path, monkeypatch):
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "a file"))
+    await enter(web, await mint(web))
+    kept = dict(web.cookies)
+    assert (await ask("head")).is_success
+    assert (await web.delete("/web/session", headers={"Origin": url})).is_success
+    web.cookies = kept
+    assert (await ask("head")).status_code == 401
+
+
 async def test_one_tokens_many_sign_ins_do_not_end_anothers(world, url, web, ask):
     await enter(web, await mint(web))
     headers = {"Origin": url, "Authorization": f"Bearer {await world.token('r', 'reader')}"}
@@ -237,3 +274,7 @@ async def test_web_passes_over_a_dead_server_starts_one_and_opens_the_browser(wo
     finally:
         os.kill(first["started_pid"], signal.SIGTERM)
     await eventually(lambda: server_file.find(world.location) is None)
+    # The browser's sign-in is for that port.
+    again = await local_server.start(world.location, None)
+    os.kill(again.pid, signal.SIGTERM)
+    assert again.url == first["url"]

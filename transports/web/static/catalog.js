@@ -1,6 +1,7 @@
 // The only list of the page's views, in the order of their keys, and of what opens beside them.
 
 import entry from "./details/entry.js";
+import event from "./details/event.js";
 import gate from "./details/gate.js";
 import path from "./details/path.js";
 import schedule from "./details/schedule.js";
@@ -20,6 +21,6 @@ import threads from "./views/threads.js";
 import timeline from "./views/timeline.js";
 
 export const VIEWS = { home, tasks, graph, agents, timeline, paths, entries, threads, journal, report, spend, schedules };
-export const DETAILS = { task, entry, thread, path, gate, schedule };
+export const DETAILS = { task, entry, event, thread, path, gate, schedule };
 
 export const viewOf = (name) => (Object.hasOwn(VIEWS, name) ? VIEWS[name] : home);

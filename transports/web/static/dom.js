@@ -1,5 +1,8 @@
 // Describing elements, and patching the page to match. Strings only ever become text nodes or attribute values.
 
+import { direction, hasRightToLeft } from "./direction.js";
+
+const ONLY_TEXT = ["textarea", "option", "title", "text", "tspan"];
 const SVG = "http://www.w3.org/2000/svg";
 const drawn = new WeakMap();
 
@@ -9,7 +12,16 @@ export function h(selector, ...rest) {
   const props = rest[0]?.constructor === Object ? rest.shift() : {};
   const children = rest.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
   const names = [...classes, props.class].filter(Boolean).join(" ");
-  return new Described(tag || "div", { ...props, class: names || null }, children);
+  const own = { ...props, class: names || null };
+  if (tag === "input" || tag === "textarea") own.dir = direction(String(props.value ?? ""));
+  const isLaidOut = own.dir || ONLY_TEXT.includes(tag);
+  return new Described(tag || "div", own, isLaidOut ? children : children.map(isolated));
+}
+
+// Here, so that no view can forget it. An element with a `dir` has made its own choice.
+function isolated(child) {
+  if (typeof child !== "string" || !hasRightToLeft(child)) return child;
+  return new Described("bdi", { dir: direction(child) }, [child]);
 }
 
 class Described {
@@ -59,8 +71,11 @@ function create(parent, child) {
 }
 
 function update(node, key, child) {
-  const before = drawn.get(node)?.props ?? {};
-  drawn.set(node, { key, props: child.props });
+  const last = drawn.get(node);
+  // A description that was kept, such as that of a long body, has not changed.
+  if (last?.child === child) return;
+  const before = last?.child.props ?? {};
+  drawn.set(node, { key, child });
   if (!(child instanceof Described)) {
     if (node.textContent !== String(child)) node.textContent = child;
     return;

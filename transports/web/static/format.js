@@ -1,19 +1,31 @@
 // Numbers and times as people read them.
 
 const NUMBER = new Intl.NumberFormat();
-const time = (options) => new Intl.DateTimeFormat(undefined, { hourCycle: "h23", ...options }).format;
-const MINUTE = { hour: "2-digit", minute: "2-digit" };
-const DAY = { month: "short", day: "numeric" };
+export const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 export const number = NUMBER.format;
-export const minute = time(MINUTE);
-export const day = time(DAY);
-export const second = time({ ...MINUTE, second: "2-digit" });
-export const moment = time({ ...DAY, ...MINUTE, second: "2-digit", timeZoneName: "short" });
 
-const dayAndMinute = time({ ...DAY, ...MINUTE });
+// Times are in the browser's zone, and in one form for every locale, which typed_time.js reads back.
+const two = (count) => String(count).padStart(2, "0");
+const ofDate = (write) => (atMs) => write(new Date(atMs));
+const year = ofDate((date) => date.getFullYear());
 
-export const clock = (atMs, nowMs) => (day(atMs) === day(nowMs) ? second(atMs) : dayAndMinute(atMs));
+export const minute = ofDate((date) => `${two(date.getHours())}:${two(date.getMinutes())}`);
+export const second = ofDate((date) => `${minute(date)}:${two(date.getSeconds())}`);
+export const day = ofDate((date) => `${date.getDate()} ${MONTHS[date.getMonth()]}`);
+
+export const zone = ofDate((date) => {
+  const east = -date.getTimezoneOffset();
+  const [hours, minutes] = [Math.floor(Math.abs(east) / 60), Math.abs(east) % 60];
+  return east ? `UTC${east > 0 ? "+" : "-"}${hours}${minutes ? `:${two(minutes)}` : ""}` : "UTC";
+});
+
+export const moment = (atMs) => `${day(atMs)} ${year(atMs)}, ${second(atMs)} ${zone(atMs)}`;
+
+export function clock(atMs, nowMs) {
+  if (year(atMs) !== year(nowMs)) return `${day(atMs)} ${year(atMs)}, ${second(atMs)}`;
+  return day(atMs) === day(nowMs) ? second(atMs) : `${day(atMs)}, ${second(atMs)}`;
+}
 
 export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 

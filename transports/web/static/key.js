@@ -1,35 +1,17 @@
 // The half of a sign-in that is not the cookie. Other ports of this host get the cookie, but not this storage.
 
-const NAME = "key";
+import { stored } from "./stored.js";
 
-// Where storage is switched off, a sign-in lasts until the page is closed.
-let unstored = null;
+const key = stored("key");
 
-export function keepKey(key) {
-  try {
-    if (key) localStorage.setItem(NAME, key);
-    else localStorage.removeItem(NAME);
-    unstored = null;
-  } catch {
-    unstored = key;
-  }
-}
+export const keepKey = key.set;
 
-// Read each time, since another tab may have signed in again.
-export function keyHeader() {
-  let key = unstored;
-  try {
-    key ??= localStorage.getItem(NAME);
-  } catch {
-    // The server then asks for a sign-in.
-  }
-  return { "Tallyboard-Page-Key": key ?? "" };
-}
+export const keyHeader = () => ({ "Tallyboard-Page-Key": key.get() ?? "" });
 
 // A sign-in link leads to /#key=...
 export function takeKeyFromAddress() {
-  const [, key] = /^#key=([0-9a-f]+)$/.exec(location.hash) ?? [];
-  if (!key) return;
-  keepKey(key);
+  const [, given] = /^#key=([0-9a-f]+)$/.exec(location.hash) ?? [];
+  if (!given) return;
+  keepKey(given);
   history.replaceState(null, "", "/");
 }

@@ -6,6 +6,7 @@ import { VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
 import { openDialog } from "./forms.js";
 import { may, model } from "./model.js";
+import { currentStop } from "./panel.js";
 import { closing, go, opened, to } from "./route.js";
 import { step, toPresent } from "./slider.js";
 
@@ -23,11 +24,9 @@ const KEYS = {
 
 function move(by) {
   const stops = [...document.querySelectorAll("main .stop")];
-  const from = stops.indexOf(document.activeElement);
-  stops[from < 0 ? Math.max(0, stops.indexOf(currentStop())) : from + by]?.focus();
+  const from = [document.activeElement, currentStop()].map((one) => stops.indexOf(one)).find((at) => at >= 0);
+  stops[from === undefined ? 0 : from + by]?.focus();
 }
-
-const currentStop = () => document.querySelector("main .current .stop, main .current.stop");
 
 export function showKeys() {
   const rows = [
@@ -52,10 +51,8 @@ export function onKey(event) {
   const view = /^[1-9]$/.test(event.key) && Object.keys(VIEWS)[event.key - 1];
   if (event.key === "Escape" && isTyping) event.target.blur();
   else if (isTyping) return;
-  else if (event.key === "Escape" && opened()) {
-    currentStop()?.focus({ preventScroll: true });
-    go(closing());
-  } else if (view) go(to(view));
+  else if (event.key === "Escape" && opened()) go(closing());
+  else if (view) go(to(view));
   else if (Object.hasOwn(KEYS, event.key)) KEYS[event.key][1]();
   else return;
   event.preventDefault();

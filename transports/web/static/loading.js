@@ -3,11 +3,17 @@
 import { call, followWakes, Refused } from "./api.js";
 import { DETAILS, viewOf } from "./catalog.js";
 import { model, redraw } from "./model.js";
-import { here, opened } from "./route.js";
+import { changed, here, opened, replace } from "./route.js";
+import { isNewPerson } from "./sign_in.js";
+import { fixedMoment } from "./typed_time.js";
 
 // Renewals wake nobody, so time left is read again this often.
 const POLL_MS = 10_000;
+const RETRY_MS = 2000;
 const PAUSE_MS = 300;
+// A read that takes this long may be slow work or a frozen server. A small one beside it tells which.
+const SLOW_MS = 3000;
+const SILENT_MS = 5000;
 const LONGEST_PAUSE_MS = 5000;
 
 let running = false;
@@ -29,6 +35,8 @@ export async function load() {
   clearTimeout(timer);
   timerAt = Infinity;
   const began = performance.now();
+  const watching = new AbortController();
+  watchForSilence(watching.signal);
   try {
     do {
       wanted = false;
@@ -37,17 +45,36 @@ export async function load() {
     } while (wanted);
   } finally {
     running = false;
+    watching.abort();
+    const goesOn = model.view?.data?.unfinished && !model.trouble && !document.hidden;
     // A busy board must not keep its server busy with this page.
-    restUntil = performance.now() + Math.min(LONGEST_PAUSE_MS, Math.max(PAUSE_MS, 3 * (performance.now() - began)));
+    const restMs = Math.min(LONGEST_PAUSE_MS, Math.max(PAUSE_MS, 3 * (performance.now() - began)));
+    restUntil = performance.now() + (goesOn ? 0 : restMs);
     listen();
-    if (!model.signedOut) loadIn(POLL_MS);
+    if (!model.signedOut) loadIn(goesOn ? 0 : model.trouble ? RETRY_MS : POLL_MS);
   }
 }
 
+function watchForSilence(ended) {
+  const probe = async () => {
+    if (ended.aborted) return;
+    const limit = AbortSignal.any([ended, AbortSignal.timeout(SILENT_MS)]);
+    const error = await call("head", {}, limit).then(
+      () => null,
+      (refused) => refused,
+    );
+    if (ended.aborted) return;
+    if (error?.code === "offline") model.trouble = error;
+    else if (model.trouble?.code === "offline") model.trouble = null;
+    redraw();
+    watchForSilence(ended);
+  };
+  setTimeout(probe, SLOW_MS);
+}
+
 export function loadIn(delayMs) {
-  const at = Math.max(performance.now() + delayMs, restUntil);
-  // A timer that is overdue may have been held back by the browser, and is set again.
-  if (at >= timerAt && timerAt > performance.now()) return;
+  // An earlier wish stands. Its timer is set again, since the browser may have held it back.
+  const at = Math.max(Math.min(timerAt, performance.now() + delayMs), restUntil);
   clearTimeout(timer);
   timerAt = at;
   timer = setTimeout(() => {
@@ -62,10 +89,16 @@ async function readAll() {
   const [open, loadedFor] = [opened(), location.hash];
   leavePast = params.at ? new AbortController() : null;
   const signal = leavePast?.signal;
-  const read = (name, given) => call(name, { ...given, at: params.at }, signal);
+  const at = () => params.at && fixedMoment(params.at, model.present.now);
+  const read = async (name, given) => call(name, { ...given, at: at() }, signal);
   try {
-    model.present = await call("overview");
-    model.signedOut = model.trouble = null;
+    const present = await call("overview");
+    if (isNewPerson(present)) return;
+    Object.assign(model, { present, heardAt: Date.now(), signedOut: null, trouble: null });
+    if (location.hash !== loadedFor) return void (wanted = true);
+    // "5m ago" in an address would name another moment at each read.
+    const fixed = await attempt("", at);
+    if (fixed.data && fixed.data !== params.at) return replace(changed({ at: fixed.data }));
     // In the background only the count in the tab's title is seen.
     if (document.hidden && model.view) return;
     const [shown, main, detail] = await Promise.all([
@@ -81,13 +114,14 @@ async function readAll() {
       detail,
       loadedAt: Date.now(),
       loadedFor,
+      trouble: null,
     });
-    if (main.data?.unfinished) loadIn(0);
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     if (signal?.aborted) return;
-    if (error.status === 401) Object.assign(model, { signedOut: error.message, view: null, detail: null });
-    else model.trouble = error.message;
+    if (error.code === "damaged") model.damage = error.message;
+    if (error.status !== 401) model.trouble = error;
+    else Object.assign(model, { signedOut: error.message, trouble: null, view: null, detail: null });
   }
 }
 
@@ -97,6 +131,7 @@ async function attempt(key, work) {
     return { key, data: await work() };
   } catch (error) {
     if (!(error instanceof Refused) || error.status === 401 || error.code === "offline") throw error;
+    if (error.code === "damaged") model.damage = error.message;
     return { key, error: error.message };
   }
 }

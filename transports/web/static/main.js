@@ -1,22 +1,26 @@
 // Starts the page.
 
 import { steadily } from "./actions/steady.js";
+import { direction } from "./direction.js";
 import { patch } from "./dom.js";
 import { takeKeyFromAddress } from "./key.js";
 import { onKey } from "./keys.js";
 import { load, loadIn } from "./loading.js";
 import { isPast, model, signals } from "./model.js";
+import { afterDrawing } from "./panel.js";
 import { shell, title } from "./shell.js";
-import { signIn } from "./sign_in.js";
+import { keepPlace, signIn, unreadable } from "./sign_in.js";
 import { applyTheme } from "./theme.js";
 
 function draw() {
+  const app = document.getElementById("app");
   if (model.signedOut || (model.trouble && !model.shown)) {
     document.title = "Tallyboard";
-    patch(document.getElementById("app"), [signIn()]);
+    patch(app, [model.signedOut ? signIn() : unreadable(model.trouble)]);
   } else if (model.shown) {
     document.title = title();
-    steadily(() => patch(document.getElementById("app"), [shell()]));
+    steadily(() => patch(app, [shell()]));
+    if (afterDrawing()) draw();
   }
 }
 
@@ -36,6 +40,13 @@ addEventListener("hashchange", () => {
   load();
 });
 addEventListener("keydown", onKey);
+addEventListener("input", ({ target }) => target.dir && (target.dir = direction(target.value)));
+addEventListener("pagehide", keepPlace);
+// Another tab has signed in or out, or chosen a theme.
+addEventListener("storage", () => {
+  applyTheme();
+  load();
+});
 document.addEventListener("visibilitychange", load);
 setInterval(tick, 1000);
 load();

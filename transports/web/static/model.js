@@ -12,9 +12,13 @@ export const model = {
   loadedAt: 0,
   // The address that they were read for.
   loadedFor: null,
-  // Why the person is signed out, or why the board cannot be read.
+  // When the present was last read, by this machine's clock.
+  heardAt: 0,
+  // Why the person is signed out, and the refusal that keeps the board from being read.
   signedOut: null,
   trouble: null,
+  // The latest damage that any read has met.
+  damage: null,
   dialog: null,
   notice: null,
 };
@@ -30,3 +34,4 @@ export const may = (right) => !isPast() && has(right);
 // Time stands still in the past. In the present it runs on from the board's clock, not from this machine's.
 export const elapsedS = () => (isPast() ? 0 : Math.max(0, Date.now() - model.loadedAt) / 1000);
 export const now = () => model.shown.now + elapsedS() * 1000;
+export const presentNow = () => model.present.now + Math.max(0, Date.now() - model.heardAt);

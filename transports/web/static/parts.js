@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { ago, clock, moment, number, span } from "./format.js";
 import { icon } from "./icons.js";
-import { elapsedS, now } from "./model.js";
+import { elapsedS, model, now } from "./model.js";
 import { changed, go, here, isOpen, opening, replace } from "./route.js";
 
 export { body } from "./body.js";
@@ -28,7 +28,7 @@ export const priority = (level) => h("span.priority", { "data-level": level }, `
 
 export const since = (atMs) => h("time", { title: moment(atMs) }, ago((now() - atMs) / 1000));
 
-export const age = (seconds) => h("time", ago(seconds + elapsedS()));
+export const age = (seconds) => since(model.shown.now - seconds * 1000);
 
 export const time = (atMs) => h("time", { title: moment(atMs) }, clock(atMs, now()));
 
@@ -152,5 +152,10 @@ export function onward(next, param = "page", label = "Next") {
   );
 }
 
-// A title, digest or subject within a line, which runs in the direction of its own script.
-export const phrase = (text) => text && h("bdi", text);
+export const phrase = (text) => text;
+
+// `part` is the model's view or detail, which may still be that of another address.
+export function loaded(part, key, render) {
+  if (part?.key !== key) return h("p.loading", "Loading…");
+  return part.error ? h("p.error", { role: "alert" }, part.error) : render(part.data);
+}

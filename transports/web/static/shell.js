@@ -2,16 +2,17 @@
 
 import { write } from "./actions/mail.js";
 import { addTask } from "./actions/tasks.js";
-import { DETAILS, viewOf, VIEWS } from "./catalog.js";
+import { viewOf, VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
-import { number } from "./format.js";
+import { clock, number } from "./format.js";
 import { dialog, remedyButton } from "./forms.js";
 import { icon } from "./icons.js";
 import { showKeys } from "./keys.js";
-import { may, model, redraw } from "./model.js";
-import { button } from "./parts.js";
-import { closing, here, opened, to } from "./route.js";
-import { signOut } from "./sign_in.js";
+import { may, model, presentNow, redraw } from "./model.js";
+import { panel } from "./panel.js";
+import { button, loaded } from "./parts.js";
+import { here, to } from "./route.js";
+import { deadLink, signOut } from "./sign_in.js";
 import { slider } from "./slider.js";
 import { nextTheme, theme } from "./theme.js";
 
@@ -36,11 +37,13 @@ function sidebar() {
     nextTheme();
     redraw();
   };
-  const role = [you.name !== you.role && you.role, you.topics !== "**" && you.topics]
+  const who = you.grant ?? you.name;
+  const role = [who !== you.role && you.role, you.topics !== "**" && you.topics]
     .filter(Boolean)
     .join(" · ");
   return h(
     "header.sidebar",
+    button("Skip to the view", () => document.querySelector("main").focus(), { key: "skip", class: "skip" }),
     h(
       ".brand",
       h("img", { src: "/static/icon.svg", alt: "Tallyboard", width: 22, height: 22 }),
@@ -49,7 +52,7 @@ function sidebar() {
     h("nav.views", { "aria-label": "Views" }, Object.entries(VIEWS).map(item)),
     h(
       ".account",
-      h(".you", h("b", you.name), h("span", role)),
+      h(".you", h("b", who), h("span", role)),
       button(`Theme: ${theme()}`, turnTheme, { class: "quiet" }),
       button("Keys", showKeys, { class: "quiet keys" }),
       button("Sign out", signOut, { class: "quiet" }),
@@ -57,9 +60,9 @@ function sidebar() {
   );
 }
 
-function loaded(part, key, render) {
-  if (part?.key !== key) return h("p.loading", "Loading…");
-  return part.error ? h("p.error", { role: "alert" }, part.error) : render(part.data);
+function trouble() {
+  const seen = `This is the board as it was at ${clock(model.present.now, presentNow())}.`;
+  return h("p.banner", { key: "trouble", role: "alert" }, `${model.trouble.message} ${seen}`);
 }
 
 function main() {
@@ -68,7 +71,7 @@ function main() {
   const controls = view.controls?.(params);
   return h(
     "main.main",
-    { key: name },
+    { key: name, tabindex: -1 },
     h(
       "header.heading",
       h("h1", view.title),
@@ -76,41 +79,14 @@ function main() {
       may("work") && button([icon("plus"), "New task"], addTask, { class: "primary" }),
     ),
     model.present.warning && h("p.banner", { role: "alert" }, model.present.warning),
-    model.trouble &&
-      h("p.banner", { role: "alert" }, model.trouble, " This is the board as it was last seen."),
+    model.trouble && trouble(),
+    deadLink(),
     controls && h(".controls", controls),
     // Another page begins at its top, and live updates leave the scroll position alone.
     h(
       ".content",
-      { key: `${params.page} ${params.state}` },
+      { key: `${params.page} ${params.state}`, tabindex: 0 },
       loaded(model.view, name, (data) => view.render(data, params)),
-    ),
-  );
-}
-
-function detail() {
-  const open = opened();
-  if (!open || !Object.hasOwn(DETAILS, open.kind)) return null;
-  const { params } = here();
-  const mounted = (node) => {
-    // Where it covers the view, the keyboard has to come along. Elsewhere it must not hide what was opened.
-    if (getComputedStyle(node).position === "absolute") node.focus();
-    else
-      document.querySelector("main .node.current")?.scrollIntoView({ block: "nearest", inline: "nearest" });
-  };
-  return h(
-    "aside.detail",
-    { key: params.open, "aria-label": "Detail", tabindex: -1, mounted },
-    h(
-      "header.heading",
-      h("span.kind", open.kind),
-      h("span.code", open.name),
-      h("a.button.quiet", { href: closing(), "aria-label": "Close the detail" }, icon("close")),
-    ),
-    h(
-      ".content",
-      { key: params.part },
-      loaded(model.detail, params.open, (data) => DETAILS[open.kind].render(data, open.name)),
     ),
   );
 }
@@ -120,7 +96,7 @@ export function shell() {
   return h(
     ".shell",
     sidebar(),
-    h(".stage", { "aria-busy": String(model.loadedFor !== location.hash) }, main(), detail()),
+    h(".stage", { "aria-busy": String(model.loadedFor !== location.hash) }, main(), panel()),
     slider(),
     h(
       ".notices",

@@ -1,14 +1,59 @@
-// Signing in with a token, and out again.
+// Signing in with a token and out again, and keeping one person's page from the next.
 
 import { Refused, request } from "./api.js";
 import { h } from "./dom.js";
 import { tell } from "./forms.js";
 import { keepKey } from "./key.js";
 import { model, redraw, reload } from "./model.js";
+import { button } from "./parts.js";
+import { stored } from "./stored.js";
 
 // The server leaves the page at a link's address only if the link did not work.
 let problem = location.pathname === "/" ? null : "That link has been used, or has expired.";
 if (problem) history.replaceState(null, "", "/");
+
+// Who has used this page since it was loaded.
+let person = null;
+let isLeaving = false;
+// Where this tab was when its sign-in ended, and for whom, since a link arrives with no address of its own.
+const lastPlace = stored("place", "sessionStorage");
+
+// The page's memory has drafts and what was read, so another person gets a fresh page. Nothing is drawn meanwhile.
+export function isNewPerson({ name, you }) {
+  const arrived = JSON.stringify([name, you.grant, you.role, you.topics]);
+  if (person && person !== arrived) startAfresh();
+  if (isLeaving) return true;
+  const [whose, hash] = JSON.parse(lastPlace.get()) ?? [];
+  if (hash && whose !== arrived && hash === location.hash) history.replaceState(null, "", "/");
+  if (hash && whose === arrived && !location.hash) history.replaceState(null, "", hash);
+  lastPlace.set(null);
+  person = arrived;
+  return false;
+}
+
+export function keepPlace() {
+  if (person) lastPlace.set(JSON.stringify([person, location.hash]));
+}
+
+function startAfresh() {
+  isLeaving = true;
+  person = model.shown = model.signedOut = null;
+  document.getElementById("app").replaceChildren();
+  lastPlace.set(null);
+  history.replaceState(null, "", "/");
+  location.reload();
+}
+
+// Whoever followed a dead link would otherwise take the sign-in that was there for their own.
+export function deadLink() {
+  const dismiss = () => {
+    problem = null;
+    redraw();
+  };
+  const { name, grant } = model.present.you;
+  const text = `${problem} You are still signed in as ${grant ?? name}.`;
+  return problem && h("p.banner", { key: "link", role: "alert" }, text, button("Dismiss", dismiss));
+}
 
 async function submit(event) {
   event.preventDefault();
@@ -29,15 +74,14 @@ export async function signOut() {
   try {
     await request("/web/session", { method: "DELETE" });
     keepKey(null);
-    // A fresh page, so that no unsent form is left for whoever signs in next.
-    location.replace("/");
+    startAfresh();
   } catch (error) {
     tell(error.message, true);
   }
 }
 
 export function signIn() {
-  const ended = model.trouble ?? (model.present && model.signedOut);
+  const ended = model.present && model.signedOut;
   return h(
     "main.sign-in",
     h("img", { src: "/static/icon.svg", alt: "", width: 36, height: 36 }),
@@ -68,3 +112,14 @@ export function signIn() {
     ),
   );
 }
+
+// In place of the whole page, when there is no earlier reading of the board to show.
+export const unreadable = ({ code, message }) =>
+  h(
+    "main.sign-in",
+    { key: "trouble" },
+    h("img", { src: "/static/icon.svg", alt: "", width: 36, height: 36 }),
+    h("h1", code === "damaged" ? "The board is damaged" : "The board cannot be read"),
+    h("p.error", { role: "alert" }, message),
+    h("p", "This page keeps trying."),
+  );

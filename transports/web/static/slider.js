@@ -1,14 +1,18 @@
 // The bar that shows the whole board at any past position.
 
+import { Refused } from "./api.js";
 import { h } from "./dom.js";
-import { moment, number } from "./format.js";
+import { moment, number, zone } from "./format.js";
+import { tell } from "./forms.js";
 import { icon } from "./icons.js";
-import { isPast, model } from "./model.js";
+import { isPast, model, now, presentNow } from "./model.js";
 import { button } from "./parts.js";
 import { changed, here, replace } from "./route.js";
+import { fixedMoment } from "./typed_time.js";
 
 // Browsers refuse a page that changes its address many times a second.
 const DRAG_MS = 350;
+const TROUBLES = { offline: "Offline", damaged: "Damaged" };
 
 let dragged = null;
 let timer = null;
@@ -39,8 +43,20 @@ export const toPresent = () => moveTo(Infinity);
 function jump(event) {
   event.preventDefault();
   const input = event.target.elements.at;
-  replace(changed({ at: input.value.trim(), page: null, part: null, story: null }));
-  input.value = "";
+  const typed = input.value.trim();
+  try {
+    const at = typed && fixedMoment(typed, presentNow(), now());
+    replace(changed({ at, page: null, part: null, story: null }));
+    input.value = "";
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    tell(error.message, true);
+  }
+}
+
+function standing() {
+  if (model.trouble) return [TROUBLES[model.trouble.code] ?? "Stale", "failed"];
+  return isPast() ? ["Past", "paused"] : ["Live", "done"];
 }
 
 function whereabouts(head) {
@@ -53,7 +69,7 @@ function whereabouts(head) {
 
 export function slider() {
   const head = model.present.seq;
-  const state = model.trouble ? ["Offline", "failed"] : isPast() ? ["Past", "paused"] : ["Live", "done"];
+  const state = standing();
   const where = whereabouts(head);
   return h(
     "footer.slider",
@@ -75,13 +91,18 @@ export function slider() {
     h(
       ".whereabouts",
       h("span.where", where),
-      isPast()
-        ? button("Back to live", toPresent, { key: "live" })
-        : h(
-            "form",
-            { onsubmit: jump },
-            h("input", { name: "at", placeholder: "Go to 14:05, 2h ago", "aria-label": "Go to a time" }),
-          ),
+      isPast() && button("Back to live", toPresent, { key: "live" }),
+      h(
+        "form",
+        { onsubmit: jump },
+        h("input", {
+          name: "at",
+          autocomplete: "off",
+          placeholder: "Go to 14:05, 2h ago",
+          title: `Times are in your zone, ${zone(now())}`,
+          "aria-label": "Go to a time",
+        }),
+      ),
     ),
   );
 }

@@ -1,17 +1,17 @@
 // Light, dark, or as the system has it.
 
+import { stored } from "./stored.js";
+
 const THEMES = ["auto", "light", "dark"];
+const chosen = stored("theme");
 
-export const theme = () => document.documentElement.dataset.theme;
+export const theme = () => (THEMES.includes(chosen.get()) ? chosen.get() : "auto");
 
-export function applyTheme(chosen) {
-  try {
-    if (chosen) localStorage.setItem("theme", chosen);
-    chosen = localStorage.getItem("theme");
-  } catch {
-    // Where storage is switched off, the choice lasts until the page is closed.
-  }
-  document.documentElement.dataset.theme = THEMES.includes(chosen) ? chosen : "auto";
+export function applyTheme() {
+  document.documentElement.dataset.theme = theme();
 }
 
-export const nextTheme = () => applyTheme(THEMES[(THEMES.indexOf(theme()) + 1) % THEMES.length]);
+export function nextTheme() {
+  chosen.set(THEMES[(THEMES.indexOf(theme()) + 1) % THEMES.length]);
+  applyTheme();
+}
