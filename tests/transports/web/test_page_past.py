@@ -79,7 +79,7 @@ async def test_a_time_copied_from_the_page_names_that_moment_and_the_past_does_n
         world.clock.advance(600)
         held = await world.agent(name).take(ttl_s=3600)
         world.clock.advance(600)
-        await world.agent(name).end(held, "abandon")
+        await world.agent(name).end(held, "returned")
     first = (await world.events("task.claimed"))[0].seq
     await person.sign_in()
     await person.visit("journal")

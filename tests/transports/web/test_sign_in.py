@@ -149,7 +149,8 @@ async def test_signing_out_ends_the_session_on_the_server_too(url, web, ask):
 
 @pytest.mark.parametrize("ending", ["sign-out", "revocation", "disuse", "the grant's expiry"])
 async def test_a_sign_in_outlasts_its_server_until_it_ends_and_no_secret_is_saved(world, url, web, ask, ending):
-    token = (await world.operator.grant(name="eve", role="auditor", ttl_s=3600))["token"] if "grant" in ending else await world.token("eve", "auditor")
+    lasts_s = 3600 if "grant" in ending else None
+    token = (await world.operator.grant(name="eve", role="auditor", ttl_s=lasts_s))["token"]
     await enter(web, await mint(web, token))
     cookie, key = next(iter(web.cookies.values())), web.headers[sign_in.KEY_HEADER]
     (file,) = (server_file.folder(world.location) / "sign-ins").iterdir()
