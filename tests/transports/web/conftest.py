@@ -32,7 +32,9 @@ def zone():
 async def person(running_browser, url, zone):
     """No test may cause a script error, a breach of the content policy or a request to another host."""
     faults = []
-    context = await running_browser.new_context(viewport={"width": 1360, "height": 780}, locale="en-GB", timezone_id=zone)
+    context = await running_browser.new_context(
+        viewport={"width": 1360, "height": 780}, locale="en-GB", timezone_id=zone
+    )
     page = await context.new_page()
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))

@@ -56,19 +56,30 @@ async def test_tracebacks_and_columns_stay_lined_up_and_prose_wraps(world, perso
     body = await show(world, person, TRACEBACK.replace("\n", newline))
     will, marks, rows, count = await body.evaluate(PLACES, ["will", "^^^^", "rows", "1200"])
     assert (will, rows) == (marks, count)
-    assert await body.locator("pre").evaluate_all("all => all.map(one => one.scrollWidth > one.clientWidth)") == [False, True]
+    assert await body.locator("pre").evaluate_all(
+        "all => all.map(one => one.scrollWidth > one.clientWidth)"
+    ) == [False, True]
     assert await person.detail.locator(".content").evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
 async def test_markdown_is_formatted_with_no_html_or_images_and_can_be_shown_as_written(world, person):
     body = await show(world, person, MARKDOWN)
     await expect(body.locator("strong, em, code")).to_have_text(["plan", "a*b"])
-    for kept in ("__init__.py, snake_case_name, src/**/*.py and 2 * 3 * 4", MARKUP, "javascript:", "**as is**"):
+    for kept in (
+        "__init__.py, snake_case_name, src/**/*.py and 2 * 3 * 4",
+        MARKUP,
+        "javascript:",
+        "**as is**",
+    ):
         await expect(body).to_contain_text(kept)
     await expect(body.get_by_role("link")).to_have_text(["docs (example.com)", "Image: chart (example.com)"])
     await expect(body.locator("img, script")).to_have_count(0)
     await expect(body.get_by_role("cell")).to_have_text(["a | b", "1,200"])
-    assert await body.locator("li").evaluate_all("all => all.map(one => one.dataset.sign)") == ["3.", "–", "7."]
+    assert await body.locator("li").evaluate_all("all => all.map(one => one.dataset.sign)") == [
+        "3.",
+        "–",
+        "7.",
+    ]
     await person.press("Show as written", body)
     await person.page.reload()
     await expect(body).to_contain_text("# The **plan**")
@@ -111,7 +122,9 @@ async def test_a_sentence_runs_in_the_direction_of_its_language(world, person, t
         assert (redis > postgres) == is_right_to_left
     await person.press("New task")
     await person.dialog.get_by_label("Title").fill(text)
-    await expect(person.dialog.get_by_label("Title")).to_have_css("direction", "rtl" if is_right_to_left else "ltr")
+    await expect(person.dialog.get_by_label("Title")).to_have_css(
+        "direction", "rtl" if is_right_to_left else "ltr"
+    )
 
 
 async def test_a_long_body_keeps_its_heading_and_has_a_way_to_each_end(world, person):

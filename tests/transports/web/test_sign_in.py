@@ -148,7 +148,9 @@ async def test_signing_out_ends_the_session_on_the_server_too(url, web, ask):
 
 
 @pytest.mark.parametrize("ending", ["sign-out", "revocation", "disuse", "the grant's expiry"])
-async def test_a_sign_in_outlasts_its_server_until_it_ends_and_no_secret_is_saved(world, url, web, ask, ending):
+async def test_a_sign_in_outlasts_its_server_until_it_ends_and_no_secret_is_saved(
+    world, url, web, ask, ending
+):
     lasts_s = 3600 if "grant" in ending else None
     token = (await world.operator.grant(name="eve", role="auditor", ttl_s=lasts_s))["token"]
     await enter(web, await mint(web, token))

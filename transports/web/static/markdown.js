@@ -6,7 +6,7 @@ import { fixedWidth, isAligned } from "./text.js";
 
 const DEEPEST = 8;
 const MOST_COLUMNS = 40;
-const FENCE = /^ {0,3}(`{3,}|~{3,})[^`]{0,80}$/;
+const FENCE = /^ {0,3}(`{3,}|~{3,}) ?(\w[\w +#./=:"-]{0,80})?$/;
 const HEADING = /^(#{1,6}) +(\S.*)$/;
 const RULE = /^(?:-{3,}|\*{3,}) *$/;
 const QUOTE = /^> ?/;
@@ -89,10 +89,11 @@ function until(lines, from, ends) {
 }
 
 function fenced(lines, at) {
-  const [, marks] = FENCE.exec(lines[at]) ?? [];
+  const [, marks, language] = FENCE.exec(lines[at]) ?? [];
   if (!marks) return null;
   const end = until(lines, at + 1, (line) => line.trim().startsWith(marks) && /^[`~]+$/.test(line.trim()));
-  return [fixedWidth(lines.slice(at + 1, end).join("\n")), end + 1];
+  const code = fixedWidth(lines.slice(at + 1, end).join("\n"));
+  return [h("div", language && h("span.aside", language), code), end + 1];
 }
 
 // Not an h1 to h6: an agent's headings are no part of the page's outline.
