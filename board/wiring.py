@@ -143,6 +143,8 @@ _PAGE_OPERATIONS = (
     "page.completion",
     "page.agents",
     "page.journal",
+    "page.review",
+    "page.landing",
 )
 
 

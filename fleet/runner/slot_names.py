@@ -58,14 +58,22 @@ class SlotName:
         self._file.flush()
 
 
+def folder_of(board: str) -> Path:
+    return _home() / short_hash(board, 12)
+
+
+def stem_of(agent: str) -> str:
+    return quote(agent, safe="")
+
+
 @contextmanager
 def taken(board: str, name: str, slots: int) -> Iterator[list[SlotName]]:
     """The lowest numbers that are free."""
-    (folder := _home() / short_hash(board, 12)).mkdir(exist_ok=True)
+    (folder := folder_of(board)).mkdir(exist_ok=True)
     names: list[SlotName] = []
     with ExitStack() as held:
         for agent in (f"{name}-{number}" for number in count(1)):
-            stem = quote(agent, safe="")
+            stem = stem_of(agent)
             file = held.enter_context(open(folder / f"{stem}.lock", "a+", encoding="ascii"))
             try:
                 files.lock(file, timeout_s=0)

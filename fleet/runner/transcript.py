@@ -1,5 +1,6 @@
 """What a command printed, as the body and the digest of an entry."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +13,14 @@ from tallyboard.kernel import limits
 from tallyboard.policies.governance import credentials
 
 STREAMS = ("stdout", "stderr")
+AS_TEXT = ".txt"
 
 # Leaves room for the lines that say what is missing.
 _BODY_BYTES = limits.BODY_BYTES - 16 * limits.KIB
 _DIGEST_CHARS = 700
-_AS_TEXT = ".txt"
-_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f]")
+# More than any private key.
+_LEAD_BYTES = 16 * limits.KIB
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:-----END [^\n]*|\Z)", re.DOTALL)
 
 
@@ -72,13 +75,32 @@ def read(logs: Path) -> Transcript:
 
 def extend(out: Path, text: str) -> None:
     """For a person who follows a coding agent while it runs. `read` writes the file anew."""
-    with suppress(OSError), out.with_suffix(_AS_TEXT).open("ab") as file:
-        file.write(_CONTROLS.sub("", text).encode())
+    with suppress(OSError), out.with_suffix(AS_TEXT).open("ab") as file:
+        file.write(_CONTROLS.sub("", text_stats.plain(text)).encode())
+
+
+def end_of(descriptor: int, size: int, most_bytes: int) -> tuple[str, bool]:
+    """The end of a file that may still grow, without credentials, and whether there is more before it."""
+    head = os.pread(descriptor, _LEAD_BYTES, 0)
+    # It may end in the middle of a character.
+    head = head[: head.rfind(b"\n") + 1] or head
+    encoding = decode.detect(lambda: [head]) if head else "utf-8"
+    if encoding is None:
+        return f"[{size:,} bytes of binary output]\n", False
+    # From further back, so that no credential is cut to where it is not recognised.
+    start = max(0, size - most_bytes - _LEAD_BYTES) // 4 * 4
+    text = _plain(os.pread(descriptor, size - start, start), encoding).decode()
+    if not start:
+        return _redacted(text), False
+    lead = _plain(os.pread(descriptor, _LEAD_BYTES, start), encoding).decode()
+    opened = [key.start() for key in _PRIVATE_KEY.finditer(text) if key.start() < len(lead) < key.end()]
+    line = text.rfind("\n", 0, len(lead)) + 1
+    return _redacted(text[opened[0] if opened else line :]), True
 
 
 def _readable(out: Path) -> tuple[Path, str, str]:
     """A coding agent's JSON is written again as text. Gives the file to keep, the result and the error."""
-    plain = out.with_suffix(_AS_TEXT)
+    plain = out.with_suffix(AS_TEXT)
     with plain.open("w", encoding="utf-8") as file:
         reader = OutputReader(show=file.write)
         reader.take(out)

@@ -93,6 +93,30 @@ def landed_since(view: View, seq: int, topics: Topics) -> list[Branch]:
     return _branches(view, f"WHERE landed_seq > ? AND {condition} ORDER BY landed_seq", seq, *params)
 
 
+def landed_page(view: View, topics: Topics, offset: int, limit: int) -> tuple[list[Branch], int]:
+    """Latest first, and how many there are."""
+    condition, params = topics.sql()
+    return _page(view, f"landed_seq IS NOT NULL AND {condition}", params, "landed_seq", offset, limit)
+
+
+def turned_down_page(view: View, topics: Topics, offset: int, limit: int) -> tuple[list[Branch], int]:
+    """Work that failed to land, of unfinished tasks that have handed in none since."""
+    condition, params = topics.sql("b.topic")
+    where = f"""failed_seq IS NOT NULL AND {condition}
+        AND EXISTS (SELECT 1 FROM tasks t WHERE t.id = b.task AND t.state NOT IN ('done', 'cancelled'))
+        AND NOT EXISTS (SELECT 1 FROM task_branches later
+            WHERE later.task = b.task AND later.fence > b.fence AND later.task_commit IS NOT NULL)"""
+    return _page(view, where, params, "failed_seq", offset, limit)
+
+
+def _page(
+    view: View, where: str, params: Iterable[Any], order: str, offset: int, limit: int
+) -> tuple[list[Branch], int]:
+    rest = f"WHERE {where} ORDER BY {order} DESC LIMIT ? OFFSET ?"
+    ((total,),) = view.all(f"SELECT count(*) FROM task_branches b WHERE {where}", *params)
+    return _branches(view, rest, *params, limit, offset), total
+
+
 def failed_since(view: View, seq: int, topics: Topics) -> list[Branch]:
     condition, params = topics.sql()
     return _branches(view, f"WHERE failed_seq > ? AND {condition} ORDER BY failed_seq", seq, *params)

@@ -49,6 +49,12 @@ async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
     needs CSS `light-dark()` and `Map.groupBy`. It follows the wake stream, and also reads the board every
     10 seconds, since renewals wake nobody. It verifies 10,000 events to a request.
 
+    A diff lists 500 files and 100 commits. It shows 4,000 lines, 500 of each file and 10,000 of one that you
+    open, and 1,000 characters of a line. It names what it cut, and spells out control characters. Git
+    makes it without the repository's configuration and attributes, so it runs no diff or merge driver, and
+    may show a conflict that one would resolve. Running output is the last 64 KiB of each stream, without
+    terminal escapes or credentials, from a `work` of the server's own account.
+
     Its keys are `1` to `9` for the views; `j`, `k` and `Enter` for rows; `/` to filter; `n` for a new task
     and `m` for mail; `Ctrl`+`Enter` to send a form and `Esc` to close it, which keeps its text; and `[`,
     `]` and `l` for one event back, one on, and live.

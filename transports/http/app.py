@@ -34,6 +34,7 @@ from tallyboard.transports.http.request_log import RequestLog, Write
 from tallyboard.transports.http.requests import BoundedMcp, body, while_connected
 from tallyboard.transports.http.responses import refuse, respond
 from tallyboard.transports.mcp.server import make_server
+from tallyboard.transports.web.evidence import Evidence
 from tallyboard.transports.web.routes import Pages
 from tallyboard.transports.web.sign_in import SignIns
 
@@ -82,6 +83,7 @@ class Routes:
             Route("/v1/tools/{name}", self._tool, methods=["POST"]),
             *Relay(dispatcher, self._watching).routes,
             Route(MAIL_PATH, self._mail, methods=["POST"]),
+            *Evidence(dispatcher).routes,
             Route("/v1/events", self._events),
             Route("/v1/wake", self._wake),
             Route(openapi.PATH, self._openapi),

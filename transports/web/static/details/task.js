@@ -2,6 +2,7 @@
 
 import { prioritySelect, taskButtons } from "../actions/tasks.js";
 import { h } from "../dom.js";
+import work from "../evidence/work.js";
 import { stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { badge, facts, left, link, onward, section, tags } from "../parts.js";
@@ -11,7 +12,7 @@ import { readStory, story } from "./story.js";
 const BUDGET_TOKENS = 8000;
 
 // What other features show under a task's facts. Each has `load(read, task, params)` and `render(data, task)`.
-const EXTRAS = [];
+const EXTRAS = [work];
 
 // A result or an input is free text. It is offered as an entry where it has the form of an address.
 const reference = (name) =>
