@@ -73,7 +73,7 @@ WORK = (
 MINUTES = 56
 
 
-async def do(caller: Caller, name: str, **arguments: Any) -> Any:
+async def do(caller: Caller, name: str, /, **arguments: Any) -> Any:
     reply = await getattr(caller, name)(**arguments)
     assert reply["ok"], reply
     return reply

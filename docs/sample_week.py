@@ -23,7 +23,7 @@ _HOUR_S = 3600
 
 
 async def _report(agent: Caller, task: str, fence: int, dice: random.Random) -> None:
-    model, tokens = dice.choice([*MODELS]), dice.randrange(400_000, 1_800_000)
+    model, tokens = dice.choice([*MODELS]), dice.randrange(200_000, 900_000)
     usage = {"model": model, "input_tokens": tokens, "cost_usd": round(tokens * MODELS[model] / 1e6, 2)}
     await do(agent, "report_usage", models=[usage], task=task, fence=fence)
 
@@ -49,8 +49,8 @@ async def play(world: World) -> None:
         if not claim.data["id"].startswith("chore"):
             await _report(world.agent(claim.actor), claim.data["id"], claim.seq, dice)
     person = world.operator
-    await do(person, "set_budget", limit=45)
-    await do(person, "set_budget", topic="web.**", limit=20)
+    await do(person, "set_budget", limit=30)
+    await do(person, "set_budget", topic="web.**", limit=12)
     await do(person, "edit_gate", name="production", add=["rollout", "limits"])
     await do(person, "open_gate", name="staging", reason="The smoke tests pass.")
     await do(person, "add_schedule", name="triage", every_s=6 * _HOUR_S, task={"title": "Triage new issues"})

@@ -63,9 +63,10 @@ class Outcomes:
         has_failed = {name: tasks.state_of(view, name) == "failed" for name in undone}
         self._failed = [name for name in undone if has_failed[name]]
         self._set_back = [name for name in undone if not has_failed[name]]
+        self._total, self._silent = spend.total(view, period), spend.without_usage(view, period)
 
     def summary(self) -> Summary:
-        tally, total = self._tally, spend.total(self._view, self._period)
+        tally, total = self._tally, self._total.with_unknown(len(self._silent))
         summary = Summary(
             done=len(tally.done_by),
             landed=len(tally.landed),
@@ -74,12 +75,10 @@ class Outcomes:
         )
         if total.reports:
             summary["spend"] = figures(total)
-        if missing := spend.attempts_without_usage(self._view, self._period):
+        if missing := len(self._silent):
             summary["attempts_without_usage"] = missing
         if total.has_cost and (count := summary["landed"] or summary["done"]):
-            share = total._replace(
-                micro_usd=round(total.micro_usd / count), partials=total.partials + missing
-            )
+            share = total._replace(micro_usd=round(total.micro_usd / count))
             summary["cost_each"] = share.cost_text
             summary["cost_each_usd"] = share.micro_usd / 1e6
         return summary
@@ -88,8 +87,8 @@ class Outcomes:
         pager.rows("finished", _FINISHED_COLUMNS, self._finished[:MOST_ROWS], self._finished_row)
         pager.rows("failed", _FAILED_COLUMNS, self._failed[:MOST_ROWS], self._failed_row)
         pager.rows("set_back", _FAILED_COLUMNS, self._set_back[:MOST_ROWS], self._failed_row)
-        for by in ("task", "agent", "model"):
-            totals = [*spend.by(self._view, by, self._period).items()][:MOST_ROWS]
+        for by in ("task", "agent", "model") if self._total.reports else ():
+            totals = [*spend.by_with_unknown(self._view, by, self._period, self._silent).items()][:MOST_ROWS]
             rows = [cast(SpendRow, {**({by: key} if key else {}), **figures(one)}) for key, one in totals]
             pager.rows(f"spend_by_{by}", (by, *FIGURE_COLUMNS), rows, lambda row: row)
 
@@ -97,7 +96,7 @@ class Outcomes:
         task, whole = tasks.get(self._view, task_id), Filter(task=task_id, last=self._period.last)
         total = spend.total(self._view, whole)
         if total.reports:
-            total = total._replace(partials=total.partials + spend.attempts_without_usage(self._view, whole))
+            total = total.with_unknown(spend.attempts_without_usage(self._view, whole))
         row = cast(OutcomeRow, figures(total))
         row["id"], row["state"], row["title"] = task.id, task.state, tasks.title(self._view, task)
         if setbacks := self._tally.setbacks.get(task_id):

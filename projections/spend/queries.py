@@ -1,5 +1,6 @@
 """What was spent: in all, or by task, attempt, agent, model, topic or day."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
@@ -30,6 +31,10 @@ class Total(NamedTuple):
     estimates: int = 0
     partials: int = 0
     reports: int = 0
+
+    def with_unknown(self, attempts: int) -> "Total":
+        """Attempts that reported nothing make it a floor, or unknown."""
+        return self._replace(partials=self.partials + attempts)
 
     @property
     def tokens(self) -> int:
@@ -154,6 +159,15 @@ def without_usage(view: View, chosen: Filter) -> list[tuple[int, str, str]]:
     """The same attempts: the position at which each began, its agent and its task."""
     where, params = chosen.sql("a.fence")
     return [*view.all(f"SELECT a.fence, a.agent, a.task {_WITHOUT_USAGE} AND {where}", *params)]
+
+
+def by_with_unknown(
+    view: View, name: By, chosen: Filter, silent: list[tuple[int, str, str]]
+) -> dict[str, Total]:
+    """`by` agent, model or task, which owns up to the attempts of `without_usage`."""
+    found = by(view, name, chosen)
+    keys = Counter({"agent": agent, "task": task}.get(name, UNKNOWN_MODEL) for _, agent, task in silent)
+    return found | {key: found.get(key, Total()).with_unknown(count) for key, count in keys.items()}
 
 
 def first_seq(view: View, topics: Topics) -> int | None:

@@ -60,6 +60,7 @@ class AttentionRow(NeedRow):
 class AttentionReply(BaseReply):
     needs: list[AttentionRow]
     partial: list[str]
+    budgets: list[budgeting.BudgetState]
 
 
 def _offered(ctx: Context, action: Action) -> ActionRow | None:
@@ -107,7 +108,9 @@ def _detailed(ctx: Context, need: Need) -> AttentionRow:
 
 def _attention(ctx: Context, arguments: Arguments) -> Reply[AttentionReply]:
     found = gather(ctx, ctx.caller.scope.topics)
-    return Reply({"needs": [_detailed(ctx, need) for need in found.needs], "partial": found.partial})
+    needs = [_detailed(ctx, need) for need in found.needs]
+    budgets = [budgeting.state(ctx, budget) for budget in budgeting.seen(ctx)]
+    return Reply({"needs": needs, "partial": found.partial, "budgets": budgets})
 
 
 ATTENTION = Query(

@@ -26,6 +26,7 @@ _HOUR_MS = 3_600_000
 # How long each bar is, and how many there are.
 _BARS = {"day": (_HOUR_MS, 24), "week": (DAY_MS, 7), "month": (DAY_MS, 30)}
 _MOST_BARS = 60
+_BY: tuple[By, ...] = ("agent", "model", "task")
 
 
 class ChartArguments(PageArguments):
@@ -74,21 +75,11 @@ def _steps(ctx: Context, period: str) -> tuple[int, int]:
     return each * DAY_MS, -(-days // each)
 
 
-def _with_unknown(total: Total, attempts: int) -> Total:
-    """An attempt that reported nothing makes a total a floor, or unknown."""
-    return total._replace(partials=total.partials + attempts)
-
-
 def _known(total: Total) -> Figures | None:
     return figures(total) if total.reports or total.partials else None
 
 
-def _breakdown(
-    ctx: Context, by: By, period: Filter, silent: Counter[str], asked: ChartArguments
-) -> Breakdown:
-    totals = queries.by(ctx.view, by, period)
-    totals |= {name: _with_unknown(totals.get(name, Total()), count) for name, count in silent.items()}
-
+def _breakdown(ctx: Context, by: By, totals: dict[str, Total], asked: ChartArguments) -> Breakdown:
     def rank(name: str) -> tuple[int, int, str]:
         one = totals[name]
         return -(one.micro_usd if asked.unit == "usd" else one.tokens), -one.tokens, name
@@ -115,7 +106,7 @@ def _chart(ctx: Context, asked: ChartArguments) -> Reply[ChartReply]:
     silent = queries.without_usage(view, period)
     silent_in = Counter(bisect_left(bounds, fence) - 1 for fence, _, _ in silent)
     totals = [
-        _with_unknown(queries.total(view, Filter(topics, after, last)), silent_in[index])
+        queries.total(view, Filter(topics, after, last)).with_unknown(silent_in[index])
         for index, (after, last) in enumerate(pairwise(bounds))
     ]
 
@@ -123,11 +114,7 @@ def _chart(ctx: Context, asked: ChartArguments) -> Reply[ChartReply]:
         day = str(datetime.fromtimestamp(start // 1000, UTC).date()) if step_ms >= DAY_MS else None
         return compact(Bar(start=start, day=maybe(day), spend=maybe(_known(total))))
 
-    silent_by: dict[By, Counter[str]] = {
-        "agent": Counter(agent for _, agent, _ in silent),
-        "model": Counter(UNKNOWN_MODEL for _ in silent),
-        "task": Counter(task for _, _, task in silent),
-    }
+    grouped = {by: queries.by_with_unknown(view, by, period, silent) for by in _BY}
     return Reply(
         compact(
             ChartReply(
@@ -135,7 +122,7 @@ def _chart(ctx: Context, asked: ChartArguments) -> Reply[ChartReply]:
                 attempts_without_usage=len(silent),
                 step_s=step_ms // 1000,
                 bars=[*map(bar, starts, totals)],
-                by={by: _breakdown(ctx, by, period, names, asked) for by, names in silent_by.items()},
+                by={by: _breakdown(ctx, by, rows, asked) for by, rows in grouped.items()},
                 budgets=[budgeting.state(ctx, budget) for budget in budgeting.seen(ctx)],
                 paused=[one.reason for one in rules.pauses(ctx) if one.topics.meet(topics).patterns],
             )

@@ -83,7 +83,8 @@ def seen(ctx: Context) -> list[Budget]:
 def state(ctx: Context, budget: Budget) -> BudgetState:
     is_money, topic = budget.unit == "micro_usd", str(budget.topics) if budget.day is None else None
     unit: Measure = "usd" if is_money else "tokens"
-    used = amount(budget.unit, budget.used)
+    # Not "$0.00", since agents may have used what they did not report.
+    used = amount(budget.unit, budget.used) if budget.used else "none counted"
     if is_money and budgets.unpriced_models(ctx.view, budget.topics, budget.day):
         used = f"at least {used}" if budget.used else "unknown"
     return compact(
@@ -137,6 +138,8 @@ def _set_budget(ctx: Context, asked: BudgetArguments) -> Decision[str]:
     expected = asked.if_limit
     if expected not in (None, _NONE):
         expected = _number("if_limit", expected or "", asked.unit, most)
+    if expected == _NONE != before:
+        raise Refusal("conflict", f"There is such a budget already, with the limit {before}. Change that one.")
     if expected not in (None, before):
         found = "has been removed" if before == _NONE else f"now has the limit {before}"
         raise Refusal("conflict", f"That budget {found}. Look again.")

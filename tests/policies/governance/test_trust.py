@@ -112,6 +112,18 @@ async def test_records_move_only_with_settled_outcomes_and_weight_votes_and_new_
     assert [one["about"] for one in (await world.operator.trust(of="cy"))["evidence"]] == [f"entry:{A}@1"]
 
 
+async def test_doubted_sources_that_are_not_named_are_counted(world, team):
+    ann, bob, cy = team
+    sources = [f"api/finding/s{number}" for number in range(5)]
+    for source in sources:
+        await write(ann, source)
+    await write(bob, B, *sources)
+    for source in sources:
+        await contest(cy, source)
+    (entry,) = (await ann.get_state(uris=B, mode="full"))["entries"]
+    assert (len(entry["doubted_sources"]), entry["more_doubted"]) == (3, 2)
+
+
 async def test_doubt_flows_at_any_depth_tells_each_author_once_and_is_lifted_again(world, team):
     ann, bob, cy = team
     await write(ann, A)

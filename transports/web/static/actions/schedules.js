@@ -23,14 +23,13 @@ export const addScheduleButton = () =>
   action("Add a schedule", {
     id: "add schedule",
     title: "Add a schedule",
-    about: "Each turn adds a task, unless the last one is unfinished.",
     fields: [
-      { name: "name", label: "Name", hint: "triage, for the tasks triage-1, triage-2", required: true },
+      { name: "name", label: "Name", hint: "triage", required: true, half: true },
+      { name: "title", label: "Title of each task", required: true, half: true },
       { name: "every_s", label: "Every", hint: "6", half: true },
       { name: "unit", label: "Unit", options: UNITS, initial: "3600", half: true },
       { name: "cron", label: "Or by cron", hint: "0 6 * * mon", half: true },
       { name: "tz", label: "Cron's time zone", initial: Intl.DateTimeFormat().resolvedOptions().timeZone, half: true },
-      { name: "title", label: "Title", required: true },
       { name: "body", label: "Details", kind: "textarea", rows: 2 },
       { name: "topic", label: "Topic", hint: "general", half: true, pick: "topic" },
       { name: "priority", label: "Priority", options: PRIORITIES, initial: "2", half: true },

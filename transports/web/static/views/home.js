@@ -1,5 +1,6 @@
 // What needs a person, beside who is at work and what has just happened.
 
+import { budgetName } from "../actions/budgets.js";
 import { h } from "../dom.js";
 import { sentence } from "../events.js";
 import { counted, number } from "../format.js";
@@ -9,6 +10,7 @@ import { empty, left, link, openable, phrase, since } from "../parts.js";
 import { to } from "../route.js";
 import { group } from "../sheet.js";
 import { needGroups } from "./home/needs.js";
+import { budgetBar } from "./spend.js";
 
 const FLOW = {
   blocked: "Blocked",
@@ -24,6 +26,8 @@ const STEPS =
   "answered expired cancelled reopened";
 const ACTIVITY = [
   ...STEPS.split(" ").map((step) => `task.${step}`),
+  "task.gate_opened",
+  "task.gate_closed",
   "task.queued",
   "task.landed",
   "task.landing_failed",
@@ -63,6 +67,19 @@ function atWork({ agents, total, working }) {
     { aside: busy.length < working && `the first ${busy.length}`, end: all },
     h("ul.card.workers", busy.length ? busy.map(row) : h("li.none", "Nobody holds a task.")),
   );
+}
+
+function spending({ budgets }) {
+  const row = (one) =>
+    h(
+      "li.worker",
+      { key: `${one.unit} ${one.topic}` },
+      h("b", { title: budgetName(one) }, one.topic ?? "Today"),
+      budgetBar(one),
+      h("span.left", `${one.used_text} of ${one.limit_text}`),
+    );
+  const end = h("a", { href: to("spend") }, "Charts");
+  return budgets.length > 0 && group("Spend", { end }, h("ul.card.workers.spending", budgets.map(row)));
 }
 
 function lately({ events }) {
@@ -111,7 +128,7 @@ export default {
       ".home",
       flow(model.shown.counts),
       h(".needs", groups.length ? groups : h(".card", calm(agentList))),
-      h(".beside", atWork(agentList), lately(latest)),
+      h(".beside", atWork(agentList), spending(attention), lately(latest)),
     );
   },
 };

@@ -12,8 +12,9 @@ import { costFigure, silence, spender } from "./spend.js";
 
 const BUDGET_TOKENS = 20_000;
 const FIRST = 10;
-// It reads the whole journal, so it is not made again for each event.
-const FRESH_MS = 60_000;
+// It reads the whole journal, so it is kept for this many times as long as it took.
+const KEPT_TIMES = 30;
+const MOST_ROWS = 200;
 const PERIODS = [
   ["", "12 hours"],
   ["24h", "24 hours"],
@@ -52,9 +53,11 @@ async function whole(read, since) {
 }
 
 async function load(read, { since = "12h", at }) {
-  const key = `${since} ${at}`;
-  if (kept?.key !== key || (!at && Date.now() - kept.madeAt > FRESH_MS))
-    kept = { key, report: await whole(read, since === "all" ? null : since), madeAt: Date.now() };
+  const [key, began] = [`${since} ${at}`, Date.now()];
+  if (kept?.key !== key || (!at && began > kept.until)) {
+    const report = await whole(read, since === "all" ? null : since);
+    kept = { key, report, until: began + KEPT_TIMES * (Date.now() - began) };
+  }
   return kept.report;
 }
 
@@ -95,9 +98,11 @@ function outcomes(heading, rows, total, state, params, hasCost) {
 }
 
 function cost(by, report, params) {
-  const rows = report[`spend_by_${by}`]?.map((spend) => ({ name: spend[by] ?? "", spend }));
+  const told = [report.finished, report.failed, report.set_back].flatMap((rows) => rows ?? []);
+  const titles = new Map(told.map((one) => [one.id, one.title]));
+  const rows = report[`spend_by_${by}`]?.map((spend) => ({ name: spend[by] ?? "", title: titles.get(spend.task), spend }));
   const draw = (shown) => h(".card", shares(`${by[0].toUpperCase()}${by.slice(1)}`, shown, MEASURES.usd, (one) => spender(by, one)));
-  return listed(`Cost by ${by}`, rows, params, draw, { rest: h("a", { href: to("spend") }, "Spend") });
+  return listed(`Cost by ${by}${rows?.length === MOST_ROWS ? ", the dearest" : ""}`, rows, params, draw, { rest: h("a", { href: to("spend") }, "Spend") });
 }
 
 function counts(heading, first, rows, cells, params) {
@@ -137,14 +142,12 @@ function head({ since, until, summary }) {
     ),
     summary.spend &&
       figures(
-        costFigure(summary.attempts_without_usage ? atLeast(summary.spend.cost) : summary.spend.cost),
+        costFigure(summary.spend.cost),
         summary.cost_each && costFigure(summary.cost_each, `For each task ${summary.landed ? "landed" : "done"}`),
       ),
     silence(summary.attempts_without_usage),
   );
 }
-
-const atLeast = (words) => words.replace(/^\$/, "at least $");
 
 export default {
   title: "Report",
@@ -166,7 +169,7 @@ export default {
       summary.spend && h(".pair", cost("agent", report, params), cost("model", report, params)),
       counts("Work by agent", "Agent", report.agents, WORK, params),
       counts("Work by topic", "Topic", report.topics, WORK, params),
-      counts("Contended paths", "Path", report.paths, PATHS, params),
+      counts("Most contended paths", "Path", report.paths, PATHS, params),
     );
   },
 };

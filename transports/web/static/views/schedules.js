@@ -61,7 +61,7 @@ export default {
       group(
         "Schedules",
         { aside: number(schedules.length), end: addScheduleButton() },
-        cards(schedules, schedule, "A schedule adds a task at intervals, or at set times."),
+        cards(schedules, schedule, "A schedule adds a task at intervals or at set times, unless its last one is unfinished."),
       ),
     ),
 };

@@ -4,6 +4,7 @@ import { budgetName, limitButton, newBudgetButton, priceButton, removeBudgetButt
 import { bar, columns, MEASURES, shares } from "../charts.js";
 import { h } from "../dom.js";
 import { counted, day, minute, number } from "../format.js";
+import { has } from "../model.js";
 import { badge, empty, link, offsetOf, pager, phrase, tabs } from "../parts.js";
 import { changed } from "../route.js";
 import { figure, figures, group } from "../sheet.js";
@@ -32,14 +33,16 @@ export function spender(by, { name, title }) {
   return by === "task" ? [link("task", name), title && h("span.soft", " ", phrase(title))] : phrase(name);
 }
 
+export const budgetBar = ({ used, limit, state }) =>
+  bar(Number(limit) ? used / limit : 1, { tone: STATES[state[0]]?.[1], hasTrack: true });
+
 function budget(one) {
   const [words, tone] = STATES[one.state[0]] ?? [];
-  const share = Number(one.limit) ? one.used / one.limit : 1;
   return h(
     "li.budget",
     { key: `${one.unit} ${one.topic}` },
     h("span", h("b", budgetName(one)), " ", words && badge(words, tone)),
-    bar(share, { tone, hasTrack: true }),
+    budgetBar(one),
     h("span", `${one.used_text} of ${one.limit_text}`, !one.topic && h("span.soft", " today")),
     h(".buttons", priceButton(one), limitButton(one), removeBudgetButton(one)),
     one.unpriced.length > 0 && h("p.soft", `It leaves out ${one.unpriced.join(", ")}, whose price is unknown.`),
@@ -50,7 +53,7 @@ const budgets = (all) =>
   group(
     "Budgets",
     { end: newBudgetButton() },
-    h("ul.card.budgets", all.length ? all.map(budget) : h("li.none", "None is set for your topics.")),
+    h("ul.card.budgets", all.length ? all.map(budget) : h("li.none", has("audit") ? "No budget is set." : "None is set for your topics alone.")),
   );
 
 function overTime(chart, unit) {
@@ -115,11 +118,10 @@ export const silence = (attempts) =>
   attempts > 0 &&
   h("p.soft", `${counted(attempts, "attempt")} reported no usage, so ${attempts === 1 ? "its" : "their"} cost is unknown.`);
 
-function head({ spend, attempts_without_usage: silent, by }) {
-  const tokens = spend.tokens === undefined ? "unknown" : [spend.partial && h("small", "at least "), number(spend.tokens)];
+function head({ spend, attempts_without_usage: silent }) {
   return h(
     ".summary",
-    figures(costFigure(spend.cost), figure("Tokens", tokens), figure("Agents", number(by.agent.total))),
+    figures(costFigure(spend.cost), costFigure(MEASURES.tokens.words(spend), "Tokens")),
     silence(silent),
   );
 }

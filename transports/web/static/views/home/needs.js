@@ -36,12 +36,16 @@ const KINDS = {
 
 const goTo = (label, view, params) => h("a.button", { key: label, href: to(view, params) }, label);
 
-const task = ({ task: one, kind, text }) => ({
+const withoutTitle = (text, title) => (text.startsWith(`${title}: `) ? text.slice(title.length + 2) : text);
+
+const task = ({ task: one, kind, key, text }) => ({
   opens: ["task", one.id],
   mark: stateIcon(one.state === "blocked" ? "paused" : one.state),
   title: one.title,
   aside: [h("span.code", one.id), kind === "review" && one.agent && ` · ${one.agent}`],
-  text: kind === "review" ? one.digest : text.startsWith(`${one.title}: `) ? text.slice(one.title.length + 2) : text,
+  text: kind === "review" ? one.digest : kind !== "question" && withoutTitle(text, one.title),
+  // It is answered from here, so none of it is cut.
+  more: kind === "question" && body(text, { key }),
   buttons: [kind === "review" && goTo("Review", "review", { task: one.id }), taskButtons(one)],
 });
 
@@ -68,6 +72,8 @@ const entry = ({ entry: one }) => ({
   mark: icon("dispute", "contested"),
   title: one.digest,
   aside: h("span.code", one.uri),
+  // The need's position is that of the version, not of the dispute.
+  at: null,
   text: one.disputes?.map((own) => [`${own.agent}: `, phrase(own.reason), " "]),
   buttons: entryButtons(one),
 });
@@ -122,8 +128,8 @@ const THINGS = Object.entries({ task, message, thread, entry, gate, budget });
 
 function row(need) {
   const [, describe = plain] = THINGS.find(([name]) => need[name]) ?? [];
-  const { aside, ...rest } = describe(need);
-  return item({ key: need.key, ...rest, aside: [aside, aside && need.at && " · ", need.at && since(need.at)] });
+  const { aside, at = need.at, ...rest } = describe(need);
+  return item({ key: need.key, ...rest, aside: [aside, aside && at && " · ", at && since(at)] });
 }
 
 // One group for each kind and urgency, so that nothing stands above what is more urgent.
