@@ -18,7 +18,6 @@ from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, journal
 from tallyboard.policies.spend import budgets as rules
 from tallyboard.projections.spend import queries
-from tallyboard.projections.spend.events import UNKNOWN_MODEL
 from tallyboard.projections.spend.queries import DAY_MS, By, Filter, Total
 from tallyboard.projections.tasks import queries as tasks
 

@@ -139,7 +139,9 @@ def _set_budget(ctx: Context, asked: BudgetArguments) -> Decision[str]:
     if expected not in (None, _NONE):
         expected = _number("if_limit", expected or "", asked.unit, most)
     if expected == _NONE != before:
-        raise Refusal("conflict", f"There is such a budget already, with the limit {before}. Change that one.")
+        raise Refusal(
+            "conflict", f"There is such a budget already, with the limit {before}. Change that one."
+        )
     if expected not in (None, before):
         found = "has been removed" if before == _NONE else f"now has the limit {before}"
         raise Refusal("conflict", f"That budget {found}. Look again.")

@@ -52,16 +52,16 @@ async def test_a_night_is_told_with_each_cause_and_what_each_landed_task_cost(wo
         ("red", "a check fails once it is merged into tallyboard/landed: make test"),
     ]
     assert [cells(reply[f"spend_by_{by}"], by, "cost_usd") for by in ("task", "agent", "model")] == [
-        [("broken", 4), ("api", 2)],
+        [("broken", 4), ("api", 2), *((name, None) for name in ("docs", "lost", "red", "sloppy"))],
         [("bob", 4), ("ann", 2)],
-        [("small", 4), ("big", 2)],
+        [("small", 4), ("big", 2), ("unknown", None)],
     ]
     summary = reply["summary"]
     assert (summary["done"], summary["landed"], summary["failed"], summary["spend"]["cost"]) == (
         2,
         2,
         1,
-        "$6.00",
+        "at least $6.00",
     )
     assert (summary["cost_each"], summary["attempts_without_usage"]) == ("at least $3.00", 4)
     assert cells(reply["needs"], "kind", "id") == [("failed", "broken")]

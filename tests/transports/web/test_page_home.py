@@ -70,7 +70,13 @@ async def test_nothing_stands_above_what_is_more_urgent_and_each_has_its_action(
     await world.operator.set_budget(topic="api", limit=2)
     await world.operator.set_budget(topic="web", limit=10)
     await person.sign_in()
-    assert await headings(person) == ["Budgets", "Merge queue", "Mail", "Closed gates", "Budgets, less urgent"]
+    assert await headings(person) == [
+        "Budgets",
+        "Merge queue",
+        "Mail",
+        "Closed gates",
+        "Budgets, less urgent",
+    ]
     await expect(person.main.get_by_role("link", name="See why")).to_have_attribute("href", "#/landing")
     await person.press("Raise", person.region("Budgets"))
     await person.send("Raise", **{"Limit in US dollars": "$20"})

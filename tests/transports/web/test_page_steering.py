@@ -106,9 +106,13 @@ async def test_a_schedule_is_added_takes_its_turn_and_is_removed(world, person):
     await person.sign_in()
     await person.visit("schedules")
     await person.press("Add a schedule")
-    await person.send("Add schedule", Name="triage", Every="2", Details="All of them.", **{"Title of each task": "Triage"})
+    await person.send(
+        "Add schedule", Name="triage", Every="2", Details="All of them.", **{"Title of each task": "Triage"}
+    )
     await person.press("Add a schedule")
-    await person.send("Add schedule", Name="deps", **{"Or by cron": "0 6 1 1 *", "Title of each task": "Update"})
+    await person.send(
+        "Add schedule", Name="deps", **{"Or by cron": "0 6 1 1 *", "Title of each task": "Update"}
+    )
     world.clock.advance(2 * 3600)
     await person.visit("schedules?open=schedule:triage")
     await expect(person.region("Schedules")).to_contain_text("Its last task, triage-1: ready")
@@ -131,14 +135,14 @@ async def test_the_report_says_what_landed_what_failed_and_what_it_cost(world, n
 
 
 async def test_a_long_report_is_read_to_its_end(world, person):
-    await world.lead.add_tasks(tasks=[{"id": f"t{n}", "title": "é " * 150} for n in range(100)])
-    for number in range(100):
+    await world.lead.add_tasks(tasks=[{"id": f"t{n}", "title": "ᚠ" * 190} for n in range(45)])
+    for number in range(45):
         await world.agent("ann").do(f"t{number}")
     assert "next_page" in await world.operator.report(budget_tokens=20_000)
     await person.sign_in()
     await person.visit("report")
-    await person.main.get_by_role("link", name="Show 90 more").click()
-    await expect(person.region("Done").get_by_role("listitem")).to_have_count(100)
+    await person.main.get_by_role("link", name="Show 35 more").click()
+    await expect(person.region("Done").get_by_role("listitem")).to_have_count(45)
 
 
 async def test_a_reader_sees_only_its_topics_and_is_offered_nothing(world, night, person):
@@ -149,5 +153,6 @@ async def test_a_reader_sees_only_its_topics_and_is_offered_nothing(world, night
     for view, shown in (("spend", "of $50.00"), ("schedules", "ship"), ("report", "do landed")):
         await person.visit(view)
         await expect(person.main).to_contain_text(shown)
-        assert not any(word in await person.main.inner_text() for word in ("broken", "payroll", "bob"))
+        text = await person.main.inner_text()
+        assert not any(word in text for word in ("broken", "payroll", "bob"))
         assert set(await person.main.get_by_role("button").all_inner_texts()) <= {"Refresh"}
