@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board fleet transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-docs interop soak outages fuzz demo bench docs keep-board dist clean
+.PHONY: setup check format test test-slow test-web test-firefox test-docs interop soak outages fuzz demo bench docs keep-board dist clean
 
 setup: $(READY)
 
@@ -38,6 +38,9 @@ test-slow: $(READY)
 
 test-web: $(READY)
 	$(PYTEST) -m web $(ARGS)
+
+test-firefox: $(READY)
+	TALLYBOARD_TEST_BROWSER=firefox $(PYTEST) -m web $(ARGS)
 
 interop: $(READY)
 	$(BIN)/pytest -m interop $(ARGS)

@@ -55,6 +55,10 @@ class Person:
         await self.press(verb, self.dialog)
         await expect(self.dialog).to_have_count(0)
 
+    async def views(self):
+        links = await self.page.locator(".views a").evaluate_all("all => all.map(one => one.hash)")
+        return [link.removeprefix("#/") for link in links]
+
     def region(self, name):
         return self.page.get_by_role("region", name=name, exact=True)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import browser
 from tests.support.person import ACTIONS, MARKUP, VIEWS, by_web, expect
 
 pytestmark = pytest.mark.web
@@ -130,17 +131,27 @@ async def test_it_works_by_keyboard_alone(world, person):
     await expect(person.dialog).to_contain_text("Next row")
 
 
-async def test_it_fits_a_narrow_window_and_follows_the_theme(shop, person):
+async def test_it_fits_a_narrow_window_with_its_views_in_a_menu(shop, person):
     page = person.page
     await page.set_viewport_size({"width": 360, "height": 700})
     await person.sign_in()
     overflowing = (
         "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth).map(node => node.className)"
     )
-    for route in (*VIEWS, *shop):
+    for route in (*await person.views(), *shop, "journal?at=100&open=event:90"):
         await person.visit(route)
         parts = "html, .sidebar, .slider, .tabs" + ", .content" * (route != "graph")
         assert await page.locator(parts).evaluate_all(overflowing) == [], route
+    await person.press("Menu")
+    await page.get_by_role("navigation", name="Views").get_by_role("link", name="Agents").click()
+    await expect(page.get_by_role("heading", name="Agents", level=1)).to_be_visible()
+    await expect(page.get_by_role("navigation", name="Views")).to_be_hidden()
+
+
+@pytest.mark.skipif(browser.NAME == "firefox", reason="Its colour scheme cannot be set from outside")
+async def test_it_follows_the_systems_theme_until_one_is_chosen(person):
+    page = person.page
+    await person.sign_in()
     light, dark, stage = "rgb(255, 255, 255)", "rgb(24, 25, 30)", page.locator(".stage")
     await expect(stage).to_have_css("background-color", light)
     await page.emulate_media(color_scheme="dark")

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.person import ACTIONS, expect
+from tests.support.person import ACTIONS, VIEWS, expect
 
 pytestmark = pytest.mark.web
 
@@ -50,9 +50,9 @@ async def test_the_slider_shows_the_past_without_actions(world, shop, person):
     await expect(page.get_by_role("button", name=ACTIONS)).to_have_count(0)
     await page.keyboard.press("[")
     await expect(person.region("Ready")).to_contain_text("Round tax per line")
-    for key in "134567892":
+    for key, view in zip("134567892", (VIEWS[0], *VIEWS[2:9], VIEWS[1]), strict=True):
         await page.keyboard.press(key)
-        await expect(page.locator(".views a").nth(int(key) - 1)).to_have_attribute("aria-current", "page")
+        await expect(page.locator(f".views a[href^='#/{view}']")).to_have_attribute("aria-current", "page")
         await person.loaded()
         await expect(page.get_by_role("alert")).to_have_count(0)
         await expect(page.locator(".where")).to_contain_text(f"Event {claimed - 1} of")

@@ -1,4 +1,4 @@
-// The only list of the page's views, in the order of their keys, and of what opens beside them.
+// The only list of the page's views, and of what opens beside them.
 
 import entry from "./details/entry.js";
 import event from "./details/event.js";

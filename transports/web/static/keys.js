@@ -10,6 +10,23 @@ import { currentStop } from "./panel.js";
 import { closing, go, opened, to } from "./route.js";
 import { step, toPresent } from "./slider.js";
 
+const VIEW_KEYS = {
+  1: "home",
+  2: "tasks",
+  3: "graph",
+  4: "agents",
+  5: "timeline",
+  6: "paths",
+  7: "entries",
+  8: "threads",
+  9: "journal",
+  r: "review",
+  q: "landing",
+  g: "schedules",
+  o: "report",
+  s: "spend",
+};
+
 const KEYS = {
   j: ["Next row", () => move(1)],
   k: ["Previous row", () => move(-1)],
@@ -30,16 +47,18 @@ function move(by) {
 
 export function showKeys() {
   const rows = [
-    ["1–9", "Go to a view"],
     ["Enter", "Open the row"],
     ["Esc", "Close, or leave a field"],
     ...Object.entries(KEYS).map(([key, [what]]) => [key, what]),
     ["Ctrl Enter", "Send a form"],
   ];
-  const content = h(
-    "dl.facts",
-    rows.map(([key, what]) => [h("dt", h("kbd", key)), h("dd", what)]),
-  );
+  const views = Object.entries(VIEW_KEYS).map(([key, name]) => [key, VIEWS[name]?.title]);
+  const list = (pairs) =>
+    h(
+      "dl.facts",
+      pairs.map(([key, what]) => [h("dt", h("kbd", key)), h("dd", what)]),
+    );
+  const content = h(".key-lists", list(views), list(rows));
   openDialog({ id: "keys", title: "Keyboard", content });
 }
 
@@ -48,7 +67,7 @@ export function onKey(event) {
     event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^\d$/.test(event.key));
   if (isChord || event.isComposing || model.dialog || model.signedOut || !model.shown) return;
   const isTyping = event.target.matches("input:not([type=range]), textarea, select");
-  const view = /^[1-9]$/.test(event.key) && Object.keys(VIEWS)[event.key - 1];
+  const view = Object.hasOwn(VIEW_KEYS, event.key) && VIEW_KEYS[event.key];
   if (event.key === "Escape" && isTyping) event.target.blur();
   else if (isTyping) return;
   else if (event.key === "Escape" && opened()) go(closing());

@@ -4,60 +4,20 @@ import { write } from "./actions/mail.js";
 import { addTask } from "./actions/tasks.js";
 import { viewOf, VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
-import { clock, number } from "./format.js";
+import { clock } from "./format.js";
 import { dialog, remedyButton } from "./forms.js";
 import { icon } from "./icons.js";
-import { showKeys } from "./keys.js";
-import { may, model, presentNow, redraw } from "./model.js";
+import { may, model, presentNow } from "./model.js";
+import { navigation } from "./navigation.js";
 import { panel } from "./panel.js";
 import { button, loaded } from "./parts.js";
-import { here, to } from "./route.js";
-import { deadLink, signOut } from "./sign_in.js";
+import { here } from "./route.js";
+import { deadLink } from "./sign_in.js";
 import { slider } from "./slider.js";
-import { nextTheme, theme } from "./theme.js";
 
 export function title() {
   const needs = VIEWS.home.count(model.present);
   return `${needs ? `(${needs}) ` : ""}${model.present.name} · Tallyboard`;
-}
-
-function sidebar() {
-  const { you, name } = model.present;
-  const item = ([key, view]) => {
-    const count = view.count?.(model.shown);
-    return h(
-      "a",
-      { key, href: to(key), "aria-current": view === viewOf(here().view) && "page" },
-      icon(key),
-      h("span", view.title),
-      count > 0 && h("span.count", { class: key === "home" && "urgent" }, number(count)),
-    );
-  };
-  const turnTheme = () => {
-    nextTheme();
-    redraw();
-  };
-  const who = you.grant ?? you.name;
-  const role = [who !== you.role && you.role, you.topics !== "**" && you.topics]
-    .filter(Boolean)
-    .join(" · ");
-  return h(
-    "header.sidebar",
-    button("Skip to the view", () => document.querySelector("main").focus(), { key: "skip", class: "skip" }),
-    h(
-      ".brand",
-      h("img", { src: "/static/icon.svg", alt: "Tallyboard", width: 22, height: 22 }),
-      h("b", name),
-    ),
-    h("nav.views", { "aria-label": "Views" }, Object.entries(VIEWS).map(item)),
-    h(
-      ".account",
-      h(".you", h("b", who), h("span", role)),
-      button(`Theme: ${theme()}`, turnTheme, { class: "quiet" }),
-      button("Keys", showKeys, { class: "quiet keys" }),
-      button("Sign out", signOut, { class: "quiet" }),
-    ),
-  );
 }
 
 function trouble() {
@@ -95,7 +55,7 @@ export function shell() {
   const { notice } = model;
   return h(
     ".shell",
-    sidebar(),
+    navigation(),
     h(".stage", { "aria-busy": String(model.loadedFor !== location.hash) }, main(), panel()),
     slider(),
     h(
