@@ -24,7 +24,7 @@ from tallyboard.projections import threads
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.mail.queries import Message
-from tallyboard.projections.tasks import queue
+from tallyboard.projections.tasks import browsing, queue
 from tallyboard.projections.threads import Thread
 
 _MOST_ROWS = 200
@@ -73,6 +73,11 @@ def conversation(ctx: Context, thread: Thread) -> ConversationRow:
     }
 
 
+def _own_work(ctx: Context) -> list[str]:
+    found = browsing.in_state(ctx.view, "review", ctx.caller.scope.topics, 0, _MOST_ROWS)
+    return [task.id for task in found if access.is_own(ctx, task.holder or "", task.fence or 0)]
+
+
 def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
     view, caller, topics = ctx.view, ctx.caller, ctx.caller.scope.topics
     counts = queue.counts(view, topics)
@@ -84,6 +89,7 @@ def _overview(ctx: Context, arguments: Arguments) -> Reply[OverviewReply]:
             topics=str(topics),
             name=maybe(caller.agent or caller.grant),
             grant=maybe(caller.grant),
+            own_work=maybe(_own_work(ctx) if counts.get("review") and caller.agent else None),
         )
     )
     return Reply(

@@ -18,6 +18,8 @@ class Viewer(TypedDict):
     topics: str
     name: NotRequired[str]
     grant: NotRequired[str]
+    # The tasks in review that it did itself, and so cannot approve.
+    own_work: NotRequired[list[str]]
 
 
 class OverviewReply(BaseReply):

@@ -139,6 +139,7 @@ async def test_a_diff_is_text_says_what_it_cut_and_approval_is_of_the_work_shown
     assert await person.main.locator(".content").evaluate("node => node.scrollWidth <= node.clientWidth")
 
     await person.press("Approve")
+    await expect(person.dialog).to_contain_text(f"joins the queue for {TARGET}")
     await world.agent("bob").review(target="t", fence=task["fence"], verdict="contest", reason="No.")
     await submit(world, "t", on(TARGET, f"echo other > f; {COMMIT}"))
     await expect(lines(person, "added")).to_have_text(["+other"])
@@ -176,3 +177,14 @@ async def test_others_see_their_own_topics_without_files_and_the_past_has_no_act
     await expect(person.main.get_by_role("button", name="Approve")).to_have_count(0)
     await person.visit(f"landing?at={then}")
     await expect(person.main).to_contain_text("Nothing waits to land")
+
+
+async def test_ones_own_work_has_no_verdict_to_press(world, person):
+    await world.add("own", review=True)
+    token = await world.token("rita", "reviewer")
+    await hand_in(world.agent("rita", token), "own")
+    await person.sign_in(token)
+    await person.visit("review?task=own&open=task:own")
+    for place in (person.main, person.detail):
+        await expect(place).to_contain_text("Your own work needs another's review")
+        await expect(place.get_by_role("button", name="Approve")).to_have_count(0)

@@ -53,7 +53,7 @@ export function output({ id, state, claim }, place) {
   const said = reply?.streams?.filter((one) => one.text) ?? [];
   return h(
     ".output",
-    { key, mounted: (node) => queueMicrotask(() => follow(node, key, id)) },
+    { key, class: !reply?.streams && "absent", mounted: (node) => queueMicrotask(() => follow(node, key, id)) },
     said.map(stream),
     reply && !said.length && h("p.soft", reply.absent ?? "It has printed nothing yet."),
     trouble && h("p.error", trouble),

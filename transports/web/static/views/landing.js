@@ -6,7 +6,7 @@ import { checked, pageOf, short } from "../evidence/work.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { may } from "../model.js";
-import { badge, body, empty, link, offsetOf, pager, phrase, since, table, tabs } from "../parts.js";
+import { badge, body, empty, link, offsetOf, pager, since, table, tabs } from "../parts.js";
 import { go } from "../route.js";
 
 const PAGE = 50;
@@ -91,7 +91,7 @@ function standing(target) {
   );
 }
 
-const TASK = ["", (work) => [h("a.stop", { href: pageOf(work.id) }, phrase(work.title)), h("span.aside", work.id)]];
+const TASK = ["", (work) => [h("a.stop", { href: pageOf(work.id) }, work.title), h("span.aside", work.id)]];
 const AGENT = ["w-name soft wide-only", (work) => work.agent];
 const WHEN = ["w-time end soft", (work) => work.at && since(work.at)];
 const COST = ["w-name end soft wide-only", (work) => work.cost];

@@ -8,7 +8,7 @@ import { output } from "../evidence/output.js";
 import { checksSoFar, failure, pageOf, readWork, short, spent } from "../evidence/work.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
-import { badge, body, empty, facts, link, offsetOf, pager, phrase, section, since } from "../parts.js";
+import { badge, body, empty, facts, link, offsetOf, pager, section, since } from "../parts.js";
 import { to } from "../route.js";
 
 const PAGE = 50;
@@ -24,10 +24,10 @@ const waiting = (work) =>
       ".item-text",
       h(
         ".item-head",
-        h("a.stop", { href: pageOf(work.id) }, phrase(work.title)),
+        h("a.stop", { href: pageOf(work.id) }, work.title),
         h("span.aside", [work.id, work.agent, work.cost].filter(Boolean).join(" · "), work.at && [" · ", since(work.at)]),
       ),
-      h("p", phrase(work.digest)),
+      h("p", work.digest),
     ),
     h(".buttons", h("a.button", { href: pageOf(work.id), "aria-label": `Review ${work.id}` }, "Review")),
   );
@@ -63,7 +63,7 @@ async function readOne(read, id) {
 const bar = (task, next) =>
   h(
     "header.review-bar",
-    h(".review-title", h("h2", { title: task.title }, phrase(task.title)), badge(task.state), link("task", task.id)),
+    h(".review-title", h("h2", { title: task.title }, task.title), badge(task.state), link("task", task.id)),
     h(
       ".buttons",
       task.state === "review" && verdictButtons(task),
