@@ -93,7 +93,7 @@ function standing(target) {
 
 const TASK = ["", (work) => [h("a.stop", { href: pageOf(work.id) }, work.title), h("span.aside", work.id)]];
 const AGENT = ["w-name soft wide-only", (work) => work.agent];
-const WHEN = ["w-time end soft", (work) => work.at && since(work.at)];
+const WHEN = ["w-clock end soft mid-only", (work) => work.at && since(work.at)];
 const COST = ["w-name end soft wide-only", (work) => work.cost];
 const commit = (name) => ["w-id code mid-only", (work) => short(work[name])];
 
