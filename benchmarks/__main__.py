@@ -74,8 +74,8 @@ def main() -> int | str:
         del os.environ[name]
     # This acts as the operator of its own boards, even when an agent runs it.
     os.environ["TALLYBOARD_DETECT"] = "off"
-    # A backup of one row's board would run during the next row.
-    os.environ["TALLYBOARD_BACKUPS"] = "off"
+    # A backup or a snapshot of one row's board would be made during the next row.
+    os.environ.update(TALLYBOARD_BACKUPS="off", TALLYBOARD_SNAPSHOTS="off")
 
     print(f"{report.machine()}. Medians of {options.rounds} rounds, with durable commits.")
     print(

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from tallyboard.board.concurrency import to_the_end
 from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.history.keeper import Keeper
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import AS_OPERATOR
 from tallyboard.board.user_state import losses
@@ -61,12 +62,13 @@ async def open_board(
         store = await asyncio.to_thread(open_store, found, create=create != "never", clock=clock)
     dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
     safeguards = Safeguards(dispatcher.kernel)
-    dispatcher.loss = safeguards.known_loss
+    keeper = Keeper(dispatcher.kernel, found)
+    dispatcher.loss, dispatcher.on_long_running = safeguards.known_loss, keeper.start
     try:
         await dispatcher.kernel.in_thread(lambda: finish_erasing(store))
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()
         await dispatcher.kernel.open(new_name, founder if create == "always" else BOARD, progress)
-        async with safeguards.running():
+        async with safeguards.running(), keeper.running():
             yield dispatcher
     finally:
         # Even when cancelled: a connection that is left open keeps the process from exiting.

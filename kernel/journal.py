@@ -12,7 +12,7 @@ from tallyboard.kernel.cache import Cache
 from tallyboard.kernel.chain import Head, Record
 from tallyboard.kernel.event import Event
 from tallyboard.kernel.refusal import Refusal
-from tallyboard.kernel.storage import END, Connection, Db, Row, Store, Table, View, scalar
+from tallyboard.kernel.storage import END, Connection, Db, Row, Store, Table, View, marks, scalar
 
 JOURNAL = Table("journal", "seq INTEGER, hash BLOB NOT NULL, body BLOB NOT NULL", "seq")
 TEXTS = Table("texts", "seq INTEGER, content BLOB, salt BLOB, text BLOB", "seq")
@@ -32,6 +32,7 @@ _RECORDS = """
     FROM journal j LEFT JOIN texts t ON t.seq = j.seq WHERE j.seq > ? AND j.seq <= ? ORDER BY j.seq LIMIT ?"""
 _BODIES = """
     SELECT seq, CAST(hash AS BLOB), CAST(body AS BLOB) FROM journal WHERE seq > ? AND seq <= ? ORDER BY seq"""
+_PICKED = "SELECT seq, CAST(hash AS BLOB), CAST(body AS BLOB) FROM journal WHERE seq IN ({}) ORDER BY seq"
 _HEAD = "SELECT seq, hash, CAST(body AS BLOB) FROM journal WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
 
 _TEXT_CACHE = Cache("texts")
@@ -120,6 +121,17 @@ def _bodies(view: View, after: int, last: int) -> list[Record]:
 def without_text(view: View, after: int, last: int) -> list[Event[Any]]:
     """The events after one position and up to another, as if every text had been erased."""
     return [chain.unseal(record) for record in _bodies(view, after, last)]
+
+
+def picked(store: Store, seqs: Sequence[int]) -> Iterator[Event[Any]]:
+    """The events at these rising positions, without their text. No transaction lasts long."""
+    for start in range(0, len(seqs), BATCH):
+        wanted = list(seqs[start : start + BATCH])
+        with store.reading() as view:
+            rows = view.all(_PICKED.format(marks(len(wanted))), *wanted)
+        if lost := set(wanted).difference(row[0] for row in rows):
+            raise chain.damaged(f"Event {min(lost)} is missing")
+        yield from (chain.unseal(Record(*row)) for row in rows)
 
 
 def scan(store: Store, after: int, last: int, needles: Sequence[bytes]) -> Iterator[Event[Any]]:

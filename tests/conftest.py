@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tallyboard.board.dispatch.dispatcher import Dispatcher
+from tallyboard.board.history import terms, why
 from tallyboard.board.protocol.operation import named
 from tallyboard.kernel.stores.sqlite import connection
 from tests.support import postgres, reply_types
@@ -16,7 +17,7 @@ from tests.support.world import World
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 # Here, so that it also covers fixtures that outlast a test.
-os.environ["TALLYBOARD_BACKUPS"] = "off"
+os.environ.update(TALLYBOARD_BACKUPS="off", TALLYBOARD_SNAPSHOTS="off")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -63,6 +64,19 @@ def _caches_are_true(monkeypatch):
         commit(db)
 
     monkeypatch.setattr(connection.Writing, "commit", checked)
+
+
+@pytest.fixture(autouse=True)
+def _stories_are_indexed(monkeypatch):
+    """A test's journal is too short for an index, so each event of a story is checked against its terms."""
+    tells = why.Subject.tells
+
+    def checked(subject, event, under_way):
+        is_told = tells(subject, event, under_way)
+        assert not is_told or set(subject.terms) & set(terms.of_event(event)), f"{event.type} is not indexed"
+        return is_told
+
+    monkeypatch.setattr(why.Subject, "tells", checked)
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 from tallyboard.board.dispatch import commands, indexing, keepalive, queries
 from tallyboard.board.dispatch.call import Call
 from tallyboard.board.dispatch.waiting import Waiting, timeout_s
+from tallyboard.board.history.keeper import past_of
 from tallyboard.board.protocol import inspection, reads, values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.gateway import Download
@@ -19,12 +20,10 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Operation, 
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.protocol.tool_schemas import Tool, tool
 from tallyboard.board.render.answer import Answer
-from tallyboard.board.user_state import folders
 from tallyboard.board.wiring import ENTRY_POINTS
 from tallyboard.board.workspace.locate import Place
-from tallyboard.kernel import Context, Db, Event, Refusal, Remedy, board_identity, erasure, limits
+from tallyboard.kernel import Context, Refusal, Remedy, board_identity, erasure, limits
 from tallyboard.kernel.kernel import Admit, Kernel
-from tallyboard.kernel.past import Past
 from tallyboard.kernel.refusal import listing, quote, suggest
 from tallyboard.policies import access
 from tallyboard.projections import agents
@@ -53,7 +52,9 @@ class Dispatcher:
         # For callers on the far side of a socket, who are on this machine but not in this folder.
         self.place = place._replace(is_callers=False)
         self.waiting = Waiting(kernel)
-        self.past = Past(kernel.store, folders.cache, _mark_seen)
+        self.past = past_of(kernel.store)
+        # Called once this process is known to run for long.
+        self.on_long_running: Callable[[], None] = lambda: None
         # Told of each call: the operation, if there is one of that name, and the code of any refusal.
         self.observers: list[Callable[[Operation | None, str | None], None]] = []
         # What the board is known to have lost, if anything.
@@ -99,6 +100,7 @@ class Dispatcher:
         self._in_background(self._sweep())
         self._index(indexing.WORDS)
         self._is_long_running = True
+        self.on_long_running()
 
     async def _sweep(self) -> None:
         # The next process to start tries again.
@@ -267,8 +269,3 @@ def _culprit(error: Exception) -> str:
     )
     plug_ins = {point.module.split(".")[0]: point.name for point in entry_points(group=ENTRY_POINTS)}
     return next((f"the plug-in {plug_ins[name]}" for name in packages if name in plug_ins), "the board")
-
-
-def _mark_seen(db: Db, event: Event[Any]) -> None:
-    """In the past, an agent was last seen at its last event."""
-    agents.mark_seen(db, event.actor, event.via or "", None, event.at)

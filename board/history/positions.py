@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from tallyboard.board.history import index
 from tallyboard.board.history.why import Subject
 from tallyboard.kernel import Scope, journal
 from tallyboard.kernel.storage import Store
@@ -39,9 +40,9 @@ def find(store: Store, subject: Subject, scope: Scope, last: int) -> Sequence[in
             known = _Known(subject.after, None, array("q"))
         last_hash = journal.hash_at(view, last)
     if known.seq < last:
-        scanned = journal.scan(store, known.seq, last, subject.needles)
+        offered = index.candidates(store, subject, known.seq, last)
         under_way = set(known.under_way)
-        new = array("q", (e.seq for e in scanned if scope.sees(e) and subject.tells(e, under_way)))
+        new = array("q", (e.seq for e in offered if scope.sees(e) and subject.tells(e, under_way)))
         known = _Known(last, last_hash, known.seqs + new, frozenset(under_way))
     with _LOCK:
         kept.pop(key, None)

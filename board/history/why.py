@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from tallyboard.board.history import terms
 from tallyboard.kernel import Context, Event, View, journal
 from tallyboard.kernel.canonical import canonical
 from tallyboard.policies import entries as entry_rules
@@ -27,13 +28,14 @@ _COMMAND_START = 8
 
 
 class Subject(NamedTuple):
-    """Its events lie after `after`, hold one of the `needles` in their bytes, and pass `concerns`.
+    """Its events lie after `after`, have one of the `terms`, hold one of the `needles`, and pass `concerns`.
 
     That may note in the set what is under way, for events that end it without naming the subject.
     """
 
     name: str
     after: int
+    terms: list[str]
     needles: list[bytes]
     concerns: Callable[[Event[Any], set[Any]], bool]
 
@@ -56,8 +58,8 @@ def of_task(view: View, task: Task) -> Subject:
     def concerns(event: Event[Any], _: set[Any]) -> bool:
         return event.about == about or (event.about in its_gates and (end is None or event.seq < end))
 
-    needles = [canonical(one) for one in (about, *its_gates)]
-    return Subject(repr((about, its_gates, end)), task.added_seq - 1, needles, concerns)
+    named = [about, *its_gates]
+    return Subject(repr((named, end)), task.added_seq - 1, named, [*map(canonical, named)], concerns)
 
 
 def of_name(kind: str, name: str) -> Subject:
@@ -66,7 +68,8 @@ def of_name(kind: str, name: str) -> Subject:
     def concerns(event: Event[Any], _: set[Any]) -> bool:
         return event.type.startswith("task.") and event.data.get(kind) == name
 
-    return Subject(f"{kind}:{name}", 0, [canonical(kind) + b":" + canonical(name)], concerns)
+    term = f"{kind}:{name}"
+    return Subject(term, 0, [term], [canonical(kind) + b":" + canonical(name)], concerns)
 
 
 def of_mail(kind: str, name: str) -> Subject:
@@ -77,7 +80,7 @@ def of_mail(kind: str, name: str) -> Subject:
         is_mail = event.type.startswith(("mail.", "thread."))
         return is_mail and (event.about == about or event.data.get(kind) == name)
 
-    return Subject(about, 0, [canonical(about), canonical(kind) + b":" + canonical(name)], concerns)
+    return Subject(about, 0, [about], [canonical(about), canonical(kind) + b":" + canonical(name)], concerns)
 
 
 def of_entry(view: View, uri: str) -> Subject:
@@ -98,7 +101,7 @@ def of_entry(view: View, uri: str) -> Subject:
         return is_named
 
     needles = [canonical(uri)[1:-1], b'"type":"trust.restored"']
-    return Subject(about, entries.get(view, uri, 1).seq - 1, needles, concerns)
+    return Subject(about, entries.get(view, uri, 1).seq - 1, terms.of_entry(about, uri), needles, concerns)
 
 
 def of_path(rule: keys.Rule, path: str) -> Subject:
@@ -109,20 +112,12 @@ def of_path(rule: keys.Rule, path: str) -> Subject:
             waited = event.data["agent"] in waiters
             waiters.discard(event.data["agent"])
             return waited
-        is_named = names(event)
+        is_named = any(keys.overlap(key, rule.key(one)) for one in terms.paths_in(event))
         if event.type == path_events.QUEUED.name:
             (waiters.add if is_named else waiters.discard)(event.actor)
         return is_named
 
-    def names(event: Event[Any]) -> bool:
-        kind, _, name = (event.about or "").partition(":")
-        if event.type.startswith("paths."):
-            named = event.data.get("paths", ())
-        else:
-            named = [name] if kind == "path" and event.type == "call.refused" else []
-        return any(keys.overlap(key, rule.key(one)) for one in named)
-
-    return Subject(f"path:{path}", 0, [b'"type":"paths.', b'"about":"path:'], concerns)
+    return Subject(f"path:{path}", 0, terms.of_path(path), [b'"type":"paths.', b'"about":"path:'], concerns)
 
 
 def cause(view: View, event: Event[Any], visible: Callable[[Event[Any]], bool]) -> Event[Any] | None:

@@ -241,8 +241,8 @@ WHY = Query(
     details=(
         "A version rests on those that it is linked to by `derived_from`, `depends_on`, `cites` or "
         "`refines`; the nearest 200 are listed. A path's story has the claims on, above and below it. `why` "
-        "reads the journal from the target's first event, or all of it for a path. A server then reads only "
-        "new events for its last 32 stories. `landed` has the landings of the task or commit, or those that "
+        "finds events through an index in the cache folder, and scans the part of the journal that the index "
+        "lacks. `landed` has the landings of the task or commit, or those that "
         "changed the file or a file in the folder, latest first. Each lists at most 50 files, attempts, "
         "entries and checks. Where a huge change was recorded by folder, it counts for every file in it."
     ),

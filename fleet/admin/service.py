@@ -30,7 +30,7 @@ _RUNNING = ("active", "running")
 _POLL_S = 0.25
 # They say where things are, and none is a secret.
 _CARRIED = (
-    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "TALLYBOARD_BACKUPS"),
+    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "TALLYBOARD_BACKUPS", "TALLYBOARD_SNAPSHOTS"),
     *("PGPASSFILE", "PGSERVICEFILE", "AWS_PROFILE", "AWS_CA_BUNDLE"),
 )
 # Checks need their programs, and the rest says how to reach the board and the person.

@@ -7,15 +7,16 @@ import hashlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tallyboard.kernel import journal, schema, settings
+from tallyboard.kernel import journal, schema
 from tallyboard.kernel.chain import Head
 from tallyboard.kernel.clock import Point
+from tallyboard.kernel.past import cache
 from tallyboard.kernel.past.replica import Copy, Observer
-from tallyboard.kernel.past.snapshots import Snapshots, drop_unused
+from tallyboard.kernel.past.snapshots import Snapshots, gap
 from tallyboard.kernel.past.view import PastView
 from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Context, Rules
@@ -26,16 +27,20 @@ from tallyboard.kernel.transaction import Transaction
 T = TypeVar("T")
 
 
+def shape_of(rules: Rules) -> str:
+    return hashlib.sha256(schema.shape(rules).encode()).hexdigest()[:16]
+
+
 class Past:
     """Answers one question at a time, on a thread of its own, so that the present never waits for it.
 
-    `cache` gives the folder for snapshots. `observe` is told each actor's latest event, for side tables.
+    `root` gives the user's cache folder. `observe` is told each actor's latest event, for side tables.
     """
 
-    def __init__(self, store: Store, cache: Callable[[], Path], observe: Observer) -> None:
+    def __init__(self, store: Store, root: Callable[[], Path], observe: Observer) -> None:
         self.progress: Progress | None = None
         self._store = store
-        self._cache = cache
+        self._root = root
         self._observe = observe
         self._thread = ThreadPoolExecutor(1, "tallyboard-past")
         self._closing = threading.Event()
@@ -45,6 +50,14 @@ class Past:
         """With `catch_up`, show what was due by then as a read would have found it. Nothing is written."""
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._thread, self._read, point, rules, query, catch_up)
+
+    def keep(self, head_seq: int, rules: Rules) -> None:
+        """Make the snapshots that lie between the latest one and the head, on the caller's thread."""
+        seq, shape = head_seq - head_seq % gap(head_seq), shape_of(rules)
+        snapshots = self._snapshots(shape, shape)
+        if seq and not snapshots.has(seq):
+            with closing(Copy(self._store, rules, shape, snapshots, self._observe)) as copy:
+                copy.move(seq, self._closing, None)
 
     async def close(self) -> None:
         self._closing.set()
@@ -66,11 +79,12 @@ class Past:
                 return query(ctx)
 
     def _reach(self, seq: int, rules: Rules) -> tuple[Copy, Rules]:
+        present_shape = shape = shape_of(rules)
         while True:
-            shape = hashlib.sha256(schema.shape(rules).encode()).hexdigest()[:16]
             if self._copy is None or self._copy.shape != shape:
                 self._drop_copy()
-                self._copy = Copy(self._store, rules, shape, self._snapshots(shape), self._observe)
+                snapshots = self._snapshots(shape, present_shape)
+                self._copy = Copy(self._store, rules, shape, snapshots, self._observe)
             try:
                 then = self._copy.move(seq, self._closing, self.progress)
             except BaseException:
@@ -79,17 +93,14 @@ class Past:
             # A plug-in that has since been switched off needs its own tables.
             if set(then.projections) <= set(rules.projections):
                 return self._copy, then
-            rules = then
+            rules, shape = then, shape_of(then)
 
-    def _snapshots(self, shape: str) -> Snapshots:
-        with self._store.reading() as view:
-            # Not the id itself, which may come from an export that somebody else wrote.
-            name = hashlib.sha256(settings.identity(view).id.encode()).hexdigest()[:32]
+    def _snapshots(self, shape: str, present_shape: str) -> Snapshots:
         folder = None
         with suppress(OSError, RuntimeError):
-            folder = self._cache() / "past" / name
-            drop_unused(beside=folder)
-        return Snapshots(folder, shape)
+            folder = cache.folder_of(self._store, self._root())
+            cache.tidy(folder)
+        return Snapshots(self._store, folder, shape, present_shape)
 
     def _drop_copy(self) -> None:
         if self._copy is not None:

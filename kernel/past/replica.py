@@ -3,18 +3,18 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from typing import Any
 
-from tallyboard.kernel import chain, journal, schema, settings
+from tallyboard.kernel import journal, schema, settings
 from tallyboard.kernel.clock import system_clock
 from tallyboard.kernel.event import Event
-from tallyboard.kernel.past.snapshots import LEAST_GAP, Snapshot, Snapshots, gap
+from tallyboard.kernel.past.snapshots import LEAST_GAP, Snapshots, gap
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.registry import load_rules
 from tallyboard.kernel.replay import Progress, replay
 from tallyboard.kernel.rules import Rules
-from tallyboard.kernel.storage import Db, Store
+from tallyboard.kernel.storage import Db, Store, View
 from tallyboard.kernel.stores import errors
 from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
 from tallyboard.kernel.stores.sqlite.errors import on_scratch
@@ -23,11 +23,6 @@ Observer = Callable[[Db, Event[Any]], None]
 
 # A step back is a rollback to the last savepoint, then a replay of at most this many events.
 _STEP = 512
-
-
-class _Mark(NamedTuple):
-    seq: int
-    hash: bytes
 
 
 class Copy:
@@ -41,9 +36,11 @@ class Copy:
         self._rules = rules
         self._snapshots = snapshots
         self._observe = observe
-        self._seq = self._head_seq = 0
-        self._marks: list[_Mark] = []
-        self._started_from: Snapshot | None = None
+        self._seq = 0
+        # The last event that it took in. A database can lose events while it is open, as in a failover.
+        self._taken: tuple[int, bytes | None] = (0, None)
+        # The positions of its savepoints.
+        self._marks: list[int] = []
         self.db = _empty()
 
     def move(self, seq: int, stop: threading.Event, progress: Progress | None) -> Rules:
@@ -51,12 +48,8 @@ class Copy:
         try:
             self._move(seq, stop, progress)
             return load_rules(self._rules.catalog, settings.rows(self.db))
-        except sqlite3.DatabaseError as error:
-            if self._started_from is None or isinstance(error, sqlite3.OperationalError):
-                raise errors.no_scratch(error) from error
-            self._snapshots.discard(self._started_from)
-            self._marks.clear()
-            return self.move(seq, stop, progress)
+        except sqlite3.OperationalError as error:
+            raise errors.no_scratch(error) from error
 
     @contextmanager
     def draft(self) -> Iterator[SqliteConnection]:
@@ -75,90 +68,76 @@ class Copy:
                     self._marks = marks
 
     def close(self) -> None:
-        self._leave()
         self.db.raw.close()
 
     def _move(self, seq: int, stop: threading.Event, progress: Progress | None) -> None:
+        with self._store.reading() as view:
+            spacing = gap(journal.head(view).seq)
+            if not self._is_on_journal(view):
+                self._marks.clear()
         self._go_near(seq)
         start = self._seq
-        if start == seq:
-            return
-        with self._store.reading() as view:
-            self._head_seq = journal.head(view).seq
         while self._seq < seq:
             if stop.is_set():
                 raise Refusal("unavailable", "This board has been closed. Open it again.")
             last = self._step(min(seq, self._seq - self._seq % _STEP + _STEP))
-            if last.seq % _STEP == 0:
-                if last.seq % gap(self._head_seq) == 0:
-                    self._save(_Mark(last.seq, last.hash))
-                self._mark(last.hash)
+            if self._seq % spacing == 0:
+                self.db.run("COMMIT")
+                self._marks.clear()
+                self._snapshots.save(self.db.raw, last.seq, last.hash)
+            # Savepoints slow a replay, and the next snapshot would end them.
+            if not self._marks or (self._seq % _STEP == 0 and self._seq > seq - seq % spacing):
+                self._mark()
             if progress and seq - start > 8 * LEAST_GAP:
                 progress(self._seq - start, seq - start)
 
     def _step(self, seq: int) -> Event[Any]:
         # A short transaction each time, since a long one would hold up erasure.
         with self._store.reading() as view:
+            if not self._is_on_journal(view):
+                raise Refusal("unavailable", "The journal lost events while its past was read. Try again.")
             events = journal.without_text(view, self._seq, seq)
         replay(self.db, self._rules, events)
         for event in {event.actor: event for event in events}.values():
             self._observe(self.db, event)
-        self._seq = seq
+        self._seq, self._taken = seq, (seq, events[-1].hash)
         return events[-1]
 
-    def _save(self, mark: _Mark) -> None:
-        """The copy must stand at the mark. It loses its savepoints."""
-        self.db.run("COMMIT")
-        self._marks.clear()
-        self._snapshots.save(self.db.raw, mark.seq, mark.hash, self._head_seq)
-
-    def _leave(self) -> None:
-        """Whoever came far will look nearby again, perhaps from another process."""
-        behind = [mark for mark in self._marks if mark.seq <= self._seq - _STEP]
-        if behind and self._seq - behind[0].seq > LEAST_GAP:
-            with suppress(sqlite3.Error):
-                self.db.run(f"ROLLBACK TO at_{behind[-1].seq}")
-                self._save(behind[-1])
-        self._marks.clear()
+    def _is_on_journal(self, view: View) -> bool:
+        seq, event_hash = self._taken
+        return journal.hash_at(view, seq) == event_hash
 
     def _go_near(self, seq: int) -> None:
         """To the closest position at or before `seq` that needs no replay."""
-        if self._marks and seq < self._marks[0].seq:
-            self._leave()
-        while self._marks and self._marks[-1].seq > seq:
+        while self._marks and self._marks[-1] > seq:
             self._marks.pop()
         if self._marks and self._seq > seq:
-            self._seq = self._marks[-1].seq
+            self._seq = self._marks[-1]
             self.db.run(f"ROLLBACK TO at_{self._seq}")
         if self._marks and seq - self._seq <= LEAST_GAP:
             return
-        for snapshot in self._snapshots.up_to(seq):
-            if self._marks and snapshot.seq <= self._seq:
-                return
-            with self._store.reading() as view:
-                is_ours = journal.hash_at(view, snapshot.seq) == snapshot.hash
-            if is_ours and self._start(snapshot):
-                return
-        if not self._marks:
-            self._start(None)
+        start = self._snapshots.latest(seq)
+        while not (self._marks and start <= self._seq) and not self._start(start):
+            start = self._snapshots.latest(start - 1)
 
-    def _start(self, snapshot: Snapshot | None) -> bool:
+    def _start(self, seq: int) -> bool:
+        with self._store.reading() as view:
+            event_hash = journal.hash_at(view, seq)
         db = _empty()
-        if snapshot is None:
+        if seq == 0:
             journal.create(db)
             schema.create(db, self._rules)
-        elif not self._snapshots.load(snapshot, db.raw):
+        elif event_hash is None or not self._snapshots.load(seq, event_hash, db.raw):
             db.raw.close()
             return False
-        with suppress(sqlite3.Error):
-            self.close()
-        self.db, self._started_from, self._seq = db, snapshot, snapshot.seq if snapshot else 0
-        self._mark(snapshot.hash if snapshot else chain.NO_HEAD.hash)
+        self.close()
+        self.db, self._seq, self._taken, self._marks = db, seq, (seq, event_hash), []
+        self._mark()
         return True
 
-    def _mark(self, event_hash: bytes) -> None:
+    def _mark(self) -> None:
         self.db.run(f"SAVEPOINT at_{self._seq}")
-        self._marks.append(_Mark(self._seq, event_hash))
+        self._marks.append(self._seq)
 
 
 def _empty() -> SqliteConnection:

@@ -36,7 +36,7 @@ def play(seed, steps, url):
     with tempfile.TemporaryDirectory(prefix="tallyboard-soak-") as folder, chdir(folder):
         for name in ("CONFIG", "STATE", "CACHE"):
             os.environ[f"XDG_{name}_HOME"] = f"{folder}/{name.lower()}"
-        os.environ["TALLYBOARD_BACKUPS"] = "off"
+        os.environ.update(TALLYBOARD_BACKUPS="off", TALLYBOARD_SNAPSHOTS="off")
         run = Run(seed, f"{url}?board=b{uuid.uuid4().hex}" if url else f"{folder}/board")
         try:
             # The limit only ends a run that hangs.

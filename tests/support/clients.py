@@ -66,7 +66,7 @@ async def over_stdio(world, *options, mode="auto", pid_file="/dev/null", **env):
     sandbox = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(("XDG_", "TALLYBOARD_SEATS", "TALLYBOARD_BACKUPS"))
+        if name.startswith(("XDG_", "TALLYBOARD_SEATS", "TALLYBOARD_BACKUPS", "TALLYBOARD_SNAPSHOTS"))
     }
     server = StdioServerParameters(command="sh", args=arguments, env={"PYTHONPATH": ROOT, **sandbox, **env})
     async with Client(server, mode=mode) as client:

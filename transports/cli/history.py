@@ -18,9 +18,12 @@ async def state(run: Invocation, at: str | None) -> None:
     - A search of the past covers that moment's newest 2 MiB and 2,048 entries, and as many tasks, and counts
       the rest in `unsearched`. It reads 4 MiB more of large bodies, and counts those it did not finish in
       `partly_searched`.
-    - A board has at most 20 snapshots, each no larger than its projections, and a look replays at most an
-      eighth of the journal from one. Snapshots hold no free text, are ignored if the journal differs, and go
-      after 30 days without use.
+    - A look replays at most 16,384 events from a snapshot, or a 32nd of the journal if that is more. There
+      are at most 64 for each set of plug-ins, and at most 256 bytes of them for each event; past that, some
+      go and looks take longer. They hold no free text, are ignored if they are damaged or the journal
+      differs, and go after the board has been unused for 30 days.
+    - Any process that has the board open starts the one that makes them, every 16,384 events. On PostgreSQL
+      only `serve` and `mcp` do. A look also saves those that it passes, as for a plug-in that is now off.
     """
     with output.json_stream() as out:
         reply = await run.download("state", out, at=at)

@@ -114,7 +114,12 @@ def _install(old: Package, installer: Installer, scratch: Path) -> bool:
 
 def _try_out(scratch: Path) -> None:
     apart = {f"XDG_{kind}_HOME": str(scratch / kind) for kind in ("CONFIG", "STATE", "CACHE")}
-    apart |= {"TALLYBOARD_BACKUPS": "off", "TALLYBOARD_TOKEN": "", "TALLYBOARD_AGENT": ""}
+    apart |= {
+        "TALLYBOARD_BACKUPS": "off",
+        "TALLYBOARD_SNAPSHOTS": "off",
+        "TALLYBOARD_TOKEN": "",
+        "TALLYBOARD_AGENT": "",
+    }
     for words in (("update", "--help"), ("init", "--as-operator", "--board", str(scratch / "board"))):
         _run(f"The new version's `{words[0]}`", [*PROGRAM, *words], scratch, apart)
 
