@@ -87,6 +87,13 @@ async def test_a_conflict_is_named_and_work_from_before_a_restart_shows_only_its
     assert (changes(reply), reply["commit_count"]) == ({"own": ["+x"]}, 1)
 
 
+async def test_a_remotes_target_is_the_remotes_also_in_a_shallow_clone(shown):
+    sh(f"touch g; {COMMIT}; git clone -q --depth 1 file://$PWD ../clone; rm -rf .git; mv ../clone/.git .")
+    base = sh(f"git rev-parse main; echo x > unpushed; {COMMIT}")
+    reply = await shown(on("main", f"echo y > own; {COMMIT}"), base=base, target="origin/main")
+    assert (changes(reply), reply["commit_count"]) == ({"own": ["+y"], "unpushed": ["+x"]}, 2)
+
+
 async def test_landed_work_shows_what_its_merge_brought(world, ask):
     work = on(TARGET, f"echo x > own; {COMMIT}")
     task = await submit(world, "t", work, review=False)

@@ -2,12 +2,14 @@
 
 import pytest
 
+from tallyboard.fleet.runner import slot_names
 from tests.support import repository
 from tests.support.landing import BASE, TARGET, Lander, hand_in
 from tests.support.person import MARKUP, expect
 from tests.support.processes import started
 from tests.support.repository import COMMIT, on, sh, submit
 from tests.support.world import World
+from tests.transports.web.test_page_accessible import CHECK, axe  # noqa: F401
 
 pytestmark = pytest.mark.web
 
@@ -188,3 +190,32 @@ async def test_ones_own_work_has_no_verdict_to_press(world, person):
     for place in (person.main, person.detail):
         await expect(place).to_contain_text("Your own work needs another's review")
         await expect(place.get_by_role("button", name="Approve")).to_have_count(0)
+
+
+@pytest.mark.timeout(600)
+async def test_a_diff_output_and_a_stopped_queue_break_no_rule_of_axe(world, person, axe):
+    lander = await Lander.start(world.agent("lander"))
+    checks = [{"command": "make test", "result": "failed", "log": "general/output/log"}]
+    work = on(TARGET, f"sed -i s/^9$/nine/ f; printf '\\0' > logo; {COMMIT}")
+    await lander.fail(await submit(world, "bad", work, review=False), "check", checks=checks, detail="No.")
+    await submit(world, "waits", work, review=False)
+    await submit(world, "t", work, body="Do it.")
+    await lander.agent.stop_landing(**lander.lease, why="target_red", detail="`make test` exited with 1.")
+    await world.add("run")
+    fence = (await world.agent("bob").claim_task(id="run"))["task"]["fence"]
+    (logs := slot_names.folder_of(world.dispatcher.location) / "bob" / str(fence)).mkdir(parents=True)
+    (logs / "stdout").write_text("going\n" * 200)
+    await person.page.add_init_script(axe)
+    await person.sign_in()
+    shown = {
+        "review": "do t",
+        "review?task=t": "+nine",
+        "review?task=bad": "make test",
+        "review?task=run&open=task:run": "going",
+        "landing": "Add a task to fix it",
+        "landing?of=failed": "do bad",
+    }
+    for route, text in shown.items():
+        await person.visit(route)
+        await expect(person.main).to_contain_text(text)
+        assert await person.page.evaluate(CHECK) == [], route

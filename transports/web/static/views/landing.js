@@ -6,7 +6,7 @@ import { checked, pageOf, short } from "../evidence/work.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { may } from "../model.js";
-import { badge, body, empty, link, offsetOf, pager, since, table, tabs } from "../parts.js";
+import { badge, empty, link, offsetOf, pager, since, table, tabs } from "../parts.js";
 import { go } from "../route.js";
 
 const PAGE = 50;
@@ -48,8 +48,8 @@ const addFix = (target) =>
     { class: "primary" },
   );
 
-const toStart = () => [
-  "Run ",
+const toStart = (lead) => [
+  `${lead} `,
   h("code", "tallyboard land"),
   " with your checks, or keep ",
   h("code", "tallyboard supervise"),
@@ -58,14 +58,14 @@ const toStart = () => [
 
 const stopped = (target) => [
   h("p", h("b", Object.hasOwn(CAUSES, target.stopped) ? CAUSES[target.stopped] : target.stopped)),
-  body(target.detail, { plain: true, key: "detail" }),
+  h("p.stop-detail", target.detail?.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part))),
   target.fix_task && h("p", link("task", target.fix_task), " is to fix it."),
   h(
     ".buttons",
     target.fix_id && addFix(target),
     target.log && link("entry", target.log, "Read the check's log"),
   ),
-  h("p.soft", "No task is blamed. A running lander goes on by itself once the cause is gone. If none runs: ", toStart()),
+  h("p.soft", "No task is blamed. A running lander goes on by itself once the cause is gone. ", toStart("If there is none, run")),
 ];
 
 function standing(target) {
@@ -73,7 +73,7 @@ function standing(target) {
   const [word, tone, more] = target.stopped
     ? ["stopped", "failed", stopped(target)]
     : target.unserved
-      ? ["nobody is landing", "paused", h("p.soft", toStart())]
+      ? ["nobody is landing", "paused", h("p.soft", toStart("Run"))]
       : target.waiting
         ? [`${target.lander} is landing`, "landing"]
         : ["clear", "done"];
