@@ -55,8 +55,12 @@ async def web(run: Invocation, no_browser: bool, port: int | None) -> None:
     may show a conflict that one would resolve. Running output is the last 64 KiB of each stream, without
     terminal escapes or credentials, from a `work` of the server's own account.
 
-    Its keys are `1` to `9` for the views; `j`, `k` and `Enter` for rows; `/` to filter; `n` for a new task
-    and `m` for mail; `Ctrl`+`Enter` to send a form and `Esc` to close it, which keeps its text; and `[`,
+    A sign-in is a file under `servers/` in the server's state folder. Where that cannot be written, it ends
+    with the process. Bodies of over 100,000 characters are shown only as written.
+
+    Its keys are `1` to `9`, `r`, `q`, `s`, `g` and `o` for the views; `j`, `k` and `Enter` for rows; `/` to
+    filter; `n` for a new task and `m` for mail;
+    `Ctrl`+`Enter` to send a form and `Esc` to close it, which keeps its text; and `[`,
     `]` and `l` for one event back, one on, and live.
     """
     # The link signs in as the person.

@@ -35,7 +35,7 @@ function main() {
     h(
       "header.heading",
       h("h1", view.title),
-      may("work") && button([icon("mail"), "Send mail"], () => write()),
+      may("work") && button([icon("mail"), "Send mail"], () => write(), { class: "brief" }),
       may("work") && button([icon("plus"), "New task"], addTask, { class: "primary" }),
     ),
     model.present.warning && h("p.banner", { role: "alert" }, model.present.warning),
