@@ -81,8 +81,8 @@ HEALTH = ExtensionPoint[Callable[[Context, Topics], Mapping[str, int]]]("the boa
 # What waits for the person within these topics, newest first. Yield lazily: only the first are read.
 NEEDS = ExtensionPoint[Callable[[Context, Topics], Iterable[Need]]]("what needs the person")
 
-# Those that the reply to a command may use. It is made under the write lock, so they are loaded before.
-IN_WRITES: tuple[ExtensionPoint[Any], ...] = (NOTICES, HANDOVER, CLAIM_REPLY, ENTRY_FIELDS, TASK_FIELDS)
+# Those that the reply to a claim uses.
+OF_A_CLAIM: tuple[ExtensionPoint[Any], ...] = (HANDOVER, CLAIM_REPLY, ENTRY_FIELDS, TASK_FIELDS)
 
 
 def fields(ctx: Context, point: ExtensionPoint[Any], *about: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import orjson
 from tallyboard.board.dispatch import queries
 from tallyboard.board.dispatch.call import Call
 from tallyboard.board.dispatch.waiting import Waiting
-from tallyboard.board.extension_points import IN_WRITES
+from tallyboard.board.extension_points import NOTICES
 from tallyboard.board.protocol.operation import Command, Supplies
 from tallyboard.board.render.answer import Answer
 from tallyboard.board.workspace.locate import Place
@@ -30,7 +30,8 @@ _STORING_TRIES = 10
 
 async def run(kernel: Kernel, waiting: Waiting, command: Command[Any], call: Call, place: Place) -> Answer:
     """An erasure deletes the artifacts that are on their way, so those are stored again."""
-    for point in IN_WRITES:
+    # The reply is made under the write lock, where nobody should wait for an import.
+    for point in (NOTICES, *command.extended_at):
         kernel.rules.extensions(point)
     for _ in range(_STORING_TRIES - 1):
         with suppress(Swept):

@@ -1,7 +1,5 @@
-"""`open_gate`, `close_gate`, `edit_gate` and `gates`, and the closed gates that need the person."""
+"""`open_gate`, `close_gate`, `edit_gate` and `gates`."""
 
-import shlex
-from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import Literal, NotRequired, Required
@@ -9,7 +7,6 @@ from typing import Literal, NotRequired, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tallyboard.board.extension_points import NEEDS, Need
 from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
@@ -19,10 +16,8 @@ from tallyboard.kernel import (
     Context,
     Decision,
     Refusal,
-    Topics,
     event_text,
     limits,
-    listing,
     read_event,
     suggest,
 )
@@ -30,11 +25,8 @@ from tallyboard.policies import gates as rules
 from tallyboard.policies.tasks import editing, lookup
 from tallyboard.policies.tasks.planning import Wording
 from tallyboard.projections import gates
-from tallyboard.projections.tasks import queries as tasks
-from tallyboard.projections.tasks.queries import Task
 
 _NAMED = 5
-_AWAITED_READ = 50
 
 GateState = Literal["open", "closed"]
 
@@ -145,28 +137,6 @@ def _list(ctx: Context, arguments: ListArguments) -> Reply[GatesReply]:
     return pager.reply({})
 
 
-def _arrived_seq(ctx: Context, task: Task) -> int:
-    """About when nothing but gates was left for it to wait for."""
-    awaited = (*tasks.needs(ctx.view, task.id, "after"), *tasks.needs(ctx.view, task.id, "child"))
-    ends = (tasks.get(ctx.view, name).done_seq or 0 for name in awaited[-_AWAITED_READ:])
-    return max([task.changed_seq, *ends])
-
-
-def _needs(ctx: Context, topics: Topics) -> Iterator[Need]:
-    for name, ids in reversed(gates.at_closed(ctx.view, topics).items()):
-        if held := [*islice(rules.held(ctx.view, ids), _NAMED + 1)]:
-            gate, first = gates.get(ctx.view, name), held[0]
-            names = listing(task.id for task in held[:_NAMED]) + " and more" * (len(held) > _NAMED)
-            yield Need(
-                kind="gate",
-                id=name,
-                key=f"{name} {gate.seq} {first.added_seq}",
-                seq=max(gate.seq, _arrived_seq(ctx, first)),
-                text=f"It is closed, and holds {names}: {tasks.title(ctx.view, first)}",
-                command=f"tallyboard gate open {shlex.quote(name)}",
-            )
-
-
 OPEN_GATE = Command(
     name="open_gate",
     description="Open a gate, so that the tasks behind it can start.",
@@ -228,5 +198,4 @@ PROVIDES = (
     OPERATIONS.provide(CLOSE_GATE),
     OPERATIONS.provide(EDIT_GATE),
     OPERATIONS.provide(GATES),
-    NEEDS.provide(_needs),
 )

@@ -1,21 +1,19 @@
 """`add_peer`, `remove_peer`, `peers` and `outbox`. No route or private key passes through the board."""
 
 import re
-from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tallyboard.board.extension_points import NEEDS, Need
 from tallyboard.board.peers import keys
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
-from tallyboard.kernel import Context, Refusal, Topics, board_identity, limits
+from tallyboard.kernel import Context, Refusal, board_identity, limits
 from tallyboard.policies.peers import incoming, membership, outgoing
 from tallyboard.projections.mail import queries as messages
 from tallyboard.projections.peers import queries
@@ -23,9 +21,6 @@ from tallyboard.projections.peers.queries import Outbound, Peer
 
 _PEER_COLUMNS = ("peer", "owed", "delivered", "received", "shares_spend", "public_key")
 OUTBOX_COLUMNS = ("peer", "number", "kind", "id", "thread", "to", "age_s")
-
-# A laptop that is shut for less is no news.
-_OVERDUE_MS = 3_600_000
 
 
 def _peer_name(value: str) -> str:
@@ -128,16 +123,6 @@ def _outbox(ctx: Context, arguments: ReadArguments) -> Reply[OutboxReply]:
     return pager.reply(OutboxReply())
 
 
-def _needs(ctx: Context, topics: Topics) -> Iterator[Need]:
-    for peer in queries.current(ctx.view) if ctx.caller.scope.audits else ():
-        for first in queries.outbox(ctx.view, peer.name, peer.delivered, 1):
-            if ctx.wall_ms - first.at >= _OVERDUE_MS:
-                text = (
-                    f"{peer.queued - peer.delivered} envelope(s) are undelivered, the first for over an hour"
-                )
-                yield Need("peer", peer.name, first.id, first.seq, text, "tallyboard outbox", 3)
-
-
 ADD = Command(
     name="add_peer",
     description="Accept mail that a key has signed, and let agents write to `bob@NAME`.",
@@ -191,5 +176,4 @@ PROVIDES = (
     OPERATIONS.provide(REMOVE),
     OPERATIONS.provide(PEERS),
     OPERATIONS.provide(OUTBOX),
-    NEEDS.provide(_needs),
 )

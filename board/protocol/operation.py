@@ -134,6 +134,8 @@ class Command(_Operation[W, H], Generic[W, H, P, O]):
     # Answers the command's question on the caller's machine, given the arguments as the caller wrote them.
     # After a refusal it gives arguments for a second try; after a success, fields for the first line.
     inspect: Callable[[W, Place, Any], dict[str, Any]] | None = None
+    # The extension points that `answer` uses, so that they are loaded before the write lock is taken.
+    extended_at: tuple[ExtensionPoint[Any], ...] = ()
 
 
 Operation = Query[Any, Any] | Command[Any, Any]

@@ -14,7 +14,7 @@ from tallyboard.kernel import (
     Refusal,
     compact,
 )
-from tallyboard.policies.governance import credentials, passwords
+from tallyboard.policies.governance import credentials
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS
 
 
@@ -61,6 +61,9 @@ def _check(text: Callable[[], Iterable[str]]) -> None:
 
 
 def _check_file(text: Callable[[], Iterable[str]]) -> None:
+    # Its patterns are slow to compile, and only files are searched with them.
+    from tallyboard.policies.governance import passwords
+
     if line := passwords.find_in(text()):
         raise _refusal(f"Line {line} of the file", "a password or key")
 

@@ -120,6 +120,11 @@ def unpriced_models(ctx: Context, budget: Budget) -> list[str]:
     return [model for model in found if model not in ctx.setting(PRICES)]
 
 
+def is_seen(ctx: Context, budget: Budget) -> bool:
+    """Its figures tell of all the topics that it covers."""
+    return budget.topics.patterns[0] in budget.topics.meet(ctx.caller.scope.topics).patterns
+
+
 def levels(ctx: Context, budget: Budget) -> Iterator[Level]:
     if budget.is_spent:
         yield "spent"

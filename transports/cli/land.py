@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tallyboard.board import wiring
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.kernel import Refusal
 from tallyboard.transports.cli import notify, output
@@ -140,6 +141,8 @@ async def _context(
     if config.source and shows_checks:
         for line in config.describe().split("\n"):
             display.say(line)
+    # It may outlive an update, and must not then load the new release's modules.
+    wiring.operations()
     async with run.open() as board:
         if lands:
             config = replace(config, into=config.into or await _boards_target(run, board, config))

@@ -109,11 +109,9 @@ def cell_text(column: str, value: Any) -> str:
 
 def table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     """Fitted to a terminal's width. In a pipe, each row is one whole line."""
-    from rich.cells import cell_len
-
     used = [column for column in columns if any(column in row for row in rows)]
     lines = [{c: heading(c) for c in used}, *({c: cell_text(c, row.get(c)) for c in used} for row in rows)]
-    widths = {column: max(cell_len(cells[column]) for cells in lines) for column in used}
+    widths = {column: max(_cells(cells[column]) for cells in lines) for column in used}
     if sys.stdout.isatty():
         _print_fitted(lines, widths, shutil.get_terminal_size().columns)
         return
@@ -157,32 +155,37 @@ def _print_fitted(lines: Sequence[Mapping[str, str]], widths: Mapping[str, int],
 
 def _pack(details: Sequence[str], width: int) -> list[str]:
     """Several to a line, without parting one from its label."""
-    from rich.cells import cell_len
-
     parts: list[str] = []
     for detail in details:
-        if parts and cell_len(parts[-1] + _GAP + detail) <= width:
+        if parts and _cells(parts[-1] + _GAP + detail) <= width:
             parts[-1] += _GAP + detail
         else:
             parts += _wrap(detail, width)
     return parts
 
 
-def _pad(text: str, width: int) -> str:
+def _cells(text: str) -> int:
+    """Of text that has been made safe, and so holds no control character."""
+    if text.isascii():
+        return len(text)
     from rich.cells import cell_len
 
-    return text + " " * (width - cell_len(text))
+    return cell_len(text)
+
+
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - _cells(text))
 
 
 def _wrap(text: str, width: int) -> list[str]:
     """By cells, which textwrap cannot do: a Chinese character takes two."""
-    from rich.cells import cell_len, chop_cells
+    from rich.cells import chop_cells
 
     parts = [""]
     for word in re.findall(r"[^ ]+ *", text):
-        if parts[-1] and cell_len(parts[-1] + word.rstrip(" ")) > width:
+        if parts[-1] and _cells(parts[-1] + word.rstrip(" ")) > width:
             parts.append("")
-        if cell_len(word.rstrip(" ")) > width:
+        if _cells(word.rstrip(" ")) > width:
             parts[-1:] = chop_cells(word, max(2, width))
         else:
             parts[-1] += word

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tallyboard.board import wiring
 from tallyboard.board.operations.spend.replies import figures
 from tallyboard.board.operations.tasks.claiming import ClaimArguments
 from tallyboard.board.render.reply import row
@@ -138,6 +139,8 @@ async def work(run: Invocation, **flags: Any) -> None:
     if config.source:
         for line in config.describe().split("\n"):
             click.echo(safe(line), err=True)
+    # It may outlive an update, and must not then load the new release's modules.
+    wiring.operations()
     async with run.open() as board:
         notifier = notify.notifier(run, board, config)
         async with notifier.during("work"):

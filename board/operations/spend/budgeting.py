@@ -71,13 +71,8 @@ class BudgetState(TypedDict):
     unpriced: list[str]
 
 
-def is_seen(ctx: Context, budget: Budget) -> bool:
-    """Its figures tell of all the topics that it covers."""
-    return budget.topics.patterns[0] in budget.topics.meet(ctx.caller.scope.topics).patterns
-
-
 def seen(ctx: Context) -> list[Budget]:
-    return [budget for budget in rules.current(ctx) if is_seen(ctx, budget)]
+    return [budget for budget in rules.current(ctx) if rules.is_seen(ctx, budget)]
 
 
 def state(ctx: Context, budget: Budget) -> BudgetState:

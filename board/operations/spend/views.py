@@ -1,17 +1,13 @@
-"""`spend_totals`, and what a task's details and the person's needs say of it."""
+"""`spend_totals`, and what a task's details say of it."""
 
-import json
-import shlex
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Literal, NotRequired, cast
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tallyboard.board.extension_points import NEEDS, TASK_DETAILS, Need
+from tallyboard.board.extension_points import TASK_DETAILS
 from tallyboard.board.history import time_spec
-from tallyboard.board.operations.spend import budgeting
 from tallyboard.board.operations.spend.replies import (
     ATTEMPT_COLUMNS,
     FIGURE_COLUMNS,
@@ -24,20 +20,15 @@ from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe, row
-from tallyboard.kernel import Context, Topics, limits, listing
+from tallyboard.kernel import Context, limits
 from tallyboard.policies.spend import budgets as rules
 from tallyboard.policies.spend.budgets import Budget
-from tallyboard.policies.spend.recording import PRICES
 from tallyboard.policies.tasks import lookup
-from tallyboard.projections.spend import budgets, queries
+from tallyboard.projections.spend import queries
 from tallyboard.projections.spend.budgets import Level, Unit, amount
 from tallyboard.projections.spend.queries import DAY_MS, By, Filter, Total
 from tallyboard.projections.tasks import queries as tasks
-from tallyboard.projections.tasks import queue
-from tallyboard.projections.tasks.events import FINISHED
 from tallyboard.projections.tasks.queries import Task
-
-_PRIORITIES: dict[Level, int] = {"spent": 0, "unpriced": 1, "low": 3}
 
 
 class SpendArguments(ReadArguments):
@@ -88,7 +79,7 @@ def _spend(ctx: Context, asked: SpendArguments) -> Reply[SpendReply]:
         if missing := queries.attempts_without_usage(ctx.view, chosen):
             head["attempts_without_usage"] = missing
         pager.rows("rows", (by, *FIGURE_COLUMNS), _grouped(ctx, by, chosen), lambda one: _row(by, *one))
-    shown = [budget for budget in found if budgeting.is_seen(ctx, budget)]
+    shown = [budget for budget in found if rules.is_seen(ctx, budget)]
     pager.rows("budgets", columns.BUDGETS, shown, lambda budget: _budget_row(ctx, budget))
     return pager.reply(head)
 
@@ -137,41 +128,6 @@ def _details(ctx: Context, task: Task, pager: Pager) -> None:
     pager.rows("spend", ATTEMPT_COLUMNS, sorted(found, key=lambda item: -item[0]), build)
 
 
-def _needs(ctx: Context, topics: Topics) -> Iterator[Need]:
-    """A budget needs nobody once its work is finished."""
-    for budget in rules.current(ctx):
-        if (
-            budgeting.is_seen(ctx, budget)
-            and queue.counts(ctx.view, budget.topics.meet(topics)).keys() - FINISHED
-        ):
-            yield from (_need(ctx, budget, level) for level in rules.levels(ctx, budget))
-
-
-def _need(ctx: Context, budget: Budget, level: Level) -> Need:
-    warning, value = budget.warning(level), "USD" if budget.unit == "micro_usd" else "TOKENS"
-    use = f"{amount(budget.unit, budget.used)} of {amount(budget.unit, budget.limit)}"
-    if level == "unpriced":
-        models = rules.unpriced_models(ctx, budget)
-        text = f"{budget.name} leaves out {listing(models, 3)}, whose price is unknown."
-        price = dict.fromkeys(("input", "output"), "USD_A_MILLION")
-        command = _config(PRICES.name, ctx.setting(PRICES) | dict.fromkeys(models[:3], price))
-    else:
-        is_spent = level == "spent"
-        text = f"{budget.name} is {'spent, so no task starts' if is_spent else 'nearly spent'}: {use}."
-        command = f"tallyboard config {budget.setting} {value}"
-        if budget.day is None:
-            command = _config(budget.setting, ctx.rules.values[budget.setting] | {str(budget.topics): value})
-    seq = budgets.warned_at(ctx.view, warning) or ctx.head.seq
-    about = warning.get("pattern", "today")
-    return Need("budget", about, budgets.key(warning), seq, text, command, _PRIORITIES[level])
-
-
-def _config(name: str, value: object) -> str:
-    """The whole value, since it replaces the old one."""
-    text = json.dumps(value, separators=(",", ":")).replace('"TOKENS"', "TOKENS")
-    return f"tallyboard config {name} {shlex.quote(text)}"
-
-
 SPEND = Query(
     name="spend_totals",
     description="Tokens and cost, and how much of each budget is used.",
@@ -188,4 +144,7 @@ SPEND = Query(
     answer=_spend,
 )
 
-PROVIDES = (OPERATIONS.provide(SPEND), TASK_DETAILS.provide(_details), NEEDS.provide(_needs))
+PROVIDES = (
+    OPERATIONS.provide(SPEND),
+    TASK_DETAILS.provide(_details),
+)

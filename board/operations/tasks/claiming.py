@@ -1,8 +1,8 @@
-"""`claim_task`, and what every reply says about the caller's claims."""
+"""`claim_task` and `renew_task`."""
 
 from pydantic import Field
 
-from tallyboard.board.extension_points import CLAIM_REPLY, NOTICES
+from tallyboard.board.extension_points import CLAIM_REPLY, OF_A_CLAIM
 from tallyboard.board.operations.tasks.handover import handover
 from tallyboard.board.operations.tasks.replies import (
     ClaimedTask,
@@ -13,18 +13,13 @@ from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.git_arguments import Located, add_git, inspect_prerequisites
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.protocol.replies import Notices
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.kernel import Context, Decision, limits
-from tallyboard.policies import leases as lease_rules
 from tallyboard.policies.tasks import claiming, lookup
 from tallyboard.policies.tasks.claiming import Claim, Request
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queries
 from tallyboard.projections.tasks.events import Git
-
-_NAMED = 8
-_NAME_THEIR_CLAIM = ("claim_task", "claim_paths")
 
 
 class ClaimArguments(Located):
@@ -84,17 +79,6 @@ def claim_reply(
     return reply
 
 
-def _notices(ctx: Context) -> Notices:
-    # The caller may have given up on the call that won a claim, and not know of it.
-    confirmed = [] if ctx.caller.operation in _NAME_THEIR_CLAIM else lease_rules.confirmed(ctx)
-    lost = lease_rules.lost(ctx)
-    if not (lost or confirmed):
-        return {}
-    held = filter(None, (leases.find(ctx.view, ctx.agent, resource) for resource in confirmed))
-    holding = [name for lease in held for name in lease_rules.names(ctx, lease)]
-    return compact(Notices(lost=maybe(lost[:_NAMED]), holding=maybe(holding[:_NAMED])))
-
-
 CLAIM = Command(
     name="claim_task",
     description="Take the next ready task, or the one with id. If you hold one, you get it back. "
@@ -124,6 +108,7 @@ CLAIM = Command(
     answer=lambda ctx, asked, claim: claim_reply(ctx, claim, asked.git_facts(), asked.budget_tokens),
     repeatable=True,
     is_small=True,
+    extended_at=OF_A_CLAIM,
 )
 RENEW = Command(
     name="renew_task",
@@ -144,5 +129,4 @@ RENEW = Command(
 PROVIDES = (
     OPERATIONS.provide(CLAIM),
     OPERATIONS.provide(RENEW),
-    NOTICES.provide(_notices),
 )

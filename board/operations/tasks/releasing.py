@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from pydantic import Field
 
+from tallyboard.board.extension_points import OF_A_CLAIM
 from tallyboard.board.operations.tasks import result_entry
 from tallyboard.board.operations.tasks.claiming import claim_reply
 from tallyboard.board.operations.tasks.replies import ReleaseTaskReply
@@ -189,6 +190,7 @@ RELEASE = Command(
     idempotent=True,
     repeatable=True,
     is_small=True,
+    extended_at=OF_A_CLAIM,
 )
 
 PROVIDES = (OPERATIONS.provide(RELEASE),)

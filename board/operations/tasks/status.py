@@ -10,7 +10,6 @@ from tallyboard.board import extension_points
 from tallyboard.board.extension_points import HEALTH, VIEWS, StatusView
 from tallyboard.board.operations.needs.query import gather
 from tallyboard.board.operations.replies import StatusReply, TasksView
-from tallyboard.board.operations.tasks.handover import handover
 from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
@@ -139,6 +138,9 @@ def _needs_person(ctx: Context, topics: Topics) -> dict[str, int]:
 
 
 def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksView]:
+    # With it comes all that reads entries, which a list has no use for.
+    from tallyboard.board.operations.tasks.handover import handover
+
     fields = TaskRow(id=task.id)
     if arguments.page is None:
         parent = task.parent and lookup.shown(ctx, queries.get(ctx.view, task.parent))

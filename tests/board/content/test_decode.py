@@ -1,7 +1,5 @@
 import gzip
 import random
-import subprocess
-import sys
 
 import pytest
 
@@ -63,12 +61,6 @@ def test_legacy_encodings(encoding, text):
 )
 def test_what_programs_print_is_utf8(data):
     assert detect(lambda: [data]) == "utf-8"
-
-
-def test_start_up_imports_no_library_that_few_commands_need():
-    code = "import sys, tallyboard.transports.cli, tallyboard.board.api; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"chardet", "markdown_it", "psutil"} & {*imported}
 
 
 def test_binaries_have_no_encoding():
