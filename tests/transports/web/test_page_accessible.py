@@ -25,16 +25,17 @@ MORE = (
     "journal?open=event:20",
     "agents?open=task:notes",
 )
-NOTES = "# Notes\n\nSee [this](https://example.com) and `that`.\n\n- one\n\n|a|b|\n|-|-|\n|1|2|\n\n> so\n\n```\nx\n```"
+NOTES = "# Notes\n\n[a](https://example.com) `b`\n\n- one\n\n|a|b|\n|-|-|\n|1|2|\n\n> so\n\n```\nx\n```"
 # Only colours differ between the themes.
 CHECK = """async () => {
     const found = [];
-    for (const [theme, options] of [["light", {}], ["dark", {runOnly: ["color-contrast", "link-in-text-block"]}]]) {
+    const themes = {light: {}, dark: {runOnly: ["color-contrast", "link-in-text-block"]}};
+    for (const [theme, options] of Object.entries(themes)) {
         document.documentElement.dataset.theme = theme;
         const {violations, passes} = await axe.run({...options, resultTypes: ["violations"], preload: false});
         if (!passes.length) found.push("nothing was checked");
         for (const {id, nodes} of violations)
-            found.push(`${theme} ${id} x${nodes.length}: ${nodes[0].html.slice(0, 150)} ${nodes[0].failureSummary}`);
+            found.push(`${theme} ${id}: ${nodes[0].html.slice(0, 150)} ${nodes[0].failureSummary}`);
     }
     return found;
 }"""

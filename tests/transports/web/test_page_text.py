@@ -89,13 +89,15 @@ async def test_no_text_breaks_the_layout_or_loses_a_word(person):
     await person.sign_in()
     lost = """async () => {
         const [{body}, {patch}] = await Promise.all([import("/static/body.js"), import("/static/dom.js")]);
-        const pieces = ["\\n", "\\n", "\\n\\n", " ", "  ", "\\t", "- ", "1. ", "> ", "# ", "*", "**", "_", "`", "\\n```\\n",
-            "|", "\\n|-|-|\\n", "[", "](", ")", "~~", "\\\\", "שלום", "\\r", "\\u2028"];
+        const pieces = ["\\n", "\\n", "\\n\\n", " ", "  ", "\\t", "- ", "1. ", "> ", "# ",
+            "*", "**", "_", "`", "\\n```\\n", "|", "\\n|-|-|\\n", "[", "](", ")", "~~", "\\\\",
+            "שלום", "\\r", "\\u2028"];
         let seed = 1;
         const pick = count => (seed = seed * 48271 % 2147483647) % count;
         const texts = Array.from({length: 1500}, () =>
             Array.from({length: 40}, (_, n) => pick(4) ? pieces[pick(pieces.length)] : `w${n}w`).join(""));
-        texts.push(...["> ", "- ", "[", "**a ", "`", " ", "|-", "[a](http://"].map(one => `# w0w\\n${one.repeat(8000)}w1w`));
+        for (const one of ["> ", "- ", "[", "**a ", "`", " ", "|-", "[a](http://"])
+            texts.push(`# w0w\\n${one.repeat(8000)}w1w`);
         return texts.filter(text => {
             const node = document.createElement("div");
             patch(node, [body(text)]);
