@@ -84,6 +84,7 @@ WRITES = {
     "note_export": 0.2,
     "open_gate": 2,
     "close_gate": 0.7,
+    "edit_gate": 0.3,
     "add_schedule": 0.5,
     "remove_schedule": 0.5,
     "update_state": 8,
@@ -96,6 +97,8 @@ WRITES = {
 }
 OPERATOR_WRITES = {
     "set_config": 6,
+    "set_budget": 0.3,
+    "set_price": 0.2,
     "set_policy": 2,
     "set_schema": 1,
     "erase": 3,
@@ -178,7 +181,7 @@ class Moves:
             **dict.fromkeys(("release_task", "renew_task", "report_usage"), holders),
             **dict.fromkeys(("import_tasks", "cancel_import", "note_export"), ("lead", "pat")),
             **dict.fromkeys(("open_gate", "close_gate"), ("lead", "operator", "operator")),
-            **dict.fromkeys(("add_schedule", "remove_schedule"), ("lead", "pat")),
+            **dict.fromkeys(("add_schedule", "remove_schedule", "edit_gate"), ("lead", "pat")),
             "release_paths": [claim.holder for claim in self._model.paths],
             **dict.fromkeys(("add_tasks", "edit_task", "take_back_task", "link_state"), ("lead", "pat")),
             "finish_task": ("lead", "pat", "operator"),
@@ -267,6 +270,9 @@ class Moves:
         return {"name": self._pick(_GATES), "reason": self._maybe(0.3, self._word())}
 
     close_gate = open_gate
+
+    def edit_gate(self, viewer):
+        return {"name": self._pick(_GATES), self._pick(("add", "remove")): [self._task(viewer).id]}
 
     def add_schedule(self, viewer):
         topic = self._topic(viewer)
@@ -523,6 +529,12 @@ class Moves:
         on = [name for name in _SETTINGS if name.startswith("quotas.") and self._model.settings.get(name)]
         name = self._pick(on or list(_SETTINGS))
         return {"name": name, "value": _SETTINGS[name][0] if on else self._pick(_SETTINGS[name])}
+
+    def set_budget(self, viewer):
+        return {"topic": self._maybe(0.5, "api.**"), "limit": self._pick(("none", "none", "5"))}
+
+    def set_price(self, viewer):
+        return {"model": "unused", "input": self._pick(("1", "2.5")), "output": "10"}
 
     def set_policy(self, viewer):
         off = [name for name in _POLICIES if self._model.settings.get(f"policy.{name}") is False]

@@ -19,7 +19,8 @@ _RIGHT_OF = {
     ),
     **dict.fromkeys(("schemas", "policies"), "audit"),
     **dict.fromkeys(("renew_task", "report_usage", *LANDING_WRITES), "work"),
-    **dict.fromkeys(("open_gate", "close_gate", "add_schedule", "remove_schedule"), "plan"),
+    **dict.fromkeys(("open_gate", "close_gate", "edit_gate", "add_schedule", "remove_schedule"), "plan"),
+    **dict.fromkeys(("set_budget", "set_price"), "operate"),
     "verdict": "settle",
 }
 

@@ -83,7 +83,7 @@ function overTime(chart, unit) {
   const isUnsure = bars.some(({ spend }) => spend && (measure.size(spend) === undefined || measure.isFloor(spend)));
   return group(
     heading,
-    { aside: days >= 1 && "days of UTC", end: isUnsure && h("span.aside", "? marks usage of unknown size") },
+    { aside: days >= 1 && "days of UTC", end: isUnsure && h("span.aside", "? is usage of unknown size") },
     h(
       ".card",
       h(".chart", columns(bars, measure, { label, limit })),

@@ -29,7 +29,7 @@ const KINDS = {
   stuck: ["Holding others up", "tasks", { state: "blocked" }],
   gate: ["Closed gates", "schedules"],
   import: ["Unfinished imports"],
-  review: ["Waiting for review", "tasks", { state: "review" }],
+  review: ["Waiting for review", "review"],
   dispute: ["Disputed entries", "entries", { status: "contested" }],
   peer: ["Other boards"],
 };
