@@ -378,6 +378,7 @@ class Board:
         topic: str | None = None,
         only: Literal["entries", "tasks"] | None = None,
         kind: str | None = None,
+        hidden: bool | None = None,
         budget_tokens: int | None = None,
         page: str | None = None,
         agent: str | None = None,
@@ -389,6 +390,7 @@ class Board:
             topic=topic,
             only=only,
             kind=kind,
+            hidden=hidden,
             budget_tokens=budget_tokens,
             page=page,
             agent=agent,
@@ -450,6 +452,7 @@ class Board:
         turns: int | None = None,
         off_topic: str | None = None,
         close: bool | None = None,
+        ack: str | Sequence[str] | None = None,
         key: str | None = None,
         agent: str | None = None,
     ) -> SayReply:
@@ -468,6 +471,7 @@ class Board:
             turns=turns,
             off_topic=off_topic,
             close=close,
+            ack=ack,
             key=key,
             agent=agent,
         )
@@ -502,6 +506,7 @@ class Board:
         *,
         evidence: Sequence[str] | None = None,
         fence: int | None = None,
+        if_status: str | None = None,
         key: str | None = None,
         agent: str | None = None,
     ) -> ReviewReply:
@@ -513,6 +518,7 @@ class Board:
             reason=reason,
             evidence=evidence,
             fence=fence,
+            if_status=if_status,
             key=key,
             agent=agent,
         )

@@ -1,6 +1,7 @@
 """Sending and acknowledging mail, of which only its author and recipients can learn."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple, TypedDict
 
 from tallyboard.kernel import (
@@ -61,6 +62,7 @@ class Outgoing(NamedTuple):
     need_ack: bool = False
     turns: int | None = None
     close: bool = False
+    ack: Sequence[str] = ()
     # With this, it goes to just those named, in a thread that the caller need not have been seen in.
     origin: Origin | None = None
 
@@ -163,6 +165,7 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
         )
     if answered is not None and queries.delivery(ctx.view, answered.seq, ctx.agent):
         yield from _mark(ctx, answered, "acknowledged")
+    yield from mark(ctx, outgoing.ack, "acknowledged")
     seq = ctx.head.seq + 1
     posted = Posted(id=f"m{seq}", thread=thread or f"th{seq}")
     data = events.Sent(id=posted["id"], thread=posted["thread"], to=to, recipients=recipients)
@@ -193,6 +196,12 @@ def send(ctx: Context, outgoing: Outgoing) -> Decision[Posted]:
     for agent in blind:
         yield events.COPIED({**posted, "to": agent}, about=about, audience=sorted({ctx.agent, agent}))
     return posted
+
+
+def reached(ctx: Context, thread: str, answered: Message | None = None, to: Sequence[str] = ()) -> list[str]:
+    """Who would get a message of the caller's in this thread."""
+    envelope = _address(ctx, Outgoing({}, to=to), thread, answered)
+    return [*envelope.recipients, *envelope.blind]
 
 
 def _last_heard_ms(ctx: Context, thread: str) -> int:
@@ -244,8 +253,7 @@ def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Mes
     if thread and not outgoing.to and OPERATOR in to and len(to) > 1 and _has_stepped_in(ctx, thread):
         # The answer reaches the operator unseen, or every later reply would go there too.
         to.remove(OPERATOR)
-        last = answered or queries.latest(ctx.view, thread, reader(ctx), 1)[0]
-        if last.author == OPERATOR and not _resumes(ctx, last):
+        if _answers_operator(ctx, thread, answered):
             bcc.append(OPERATOR)
     # What confirms, spends a turn of or ends a thread must reach those who wait on it.
     if thread and ctx.agent not in hidden and not (hidden & set(to)):
@@ -283,15 +291,24 @@ def _by_default(ctx: Context, thread: str, answered: Message | None, hidden: set
 
 
 def _has_stepped_in(ctx: Context, thread: str) -> bool:
-    """Whether the operator has written in a thread of agents, none of whom has written to the operator."""
+    """Whether the operator has written in a thread that began without it."""
+    (opening,) = queries.stretch(ctx.view, thread, None, 0, 1)
     seen = queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
-    is_party = any(OPERATOR in message.data["recipients"] for message in seen)
-    return not is_party and threads.get(ctx.view, thread).opener != OPERATOR
+    return OPERATOR not in opening.parties and any(message.author == OPERATOR for message in seen)
+
+
+def _answers_operator(ctx: Context, thread: str, answered: Message | None) -> bool:
+    """A message that names no other answers all that has been written since its author's last."""
+    seen = [answered] if answered else queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
+    since = takewhile(lambda message: message.author != ctx.agent, seen)
+    return any(message.author == OPERATOR and not _resumes(ctx, message) for message in since)
 
 
 def _resumes(ctx: Context, message: Message) -> bool:
-    before = read_event(ctx.view, message.seq - 1)
-    return before is not None and before.type == threads.RESUMED.name
+    """In a thread with another board, the notice to that board stands between the two events."""
+    before = (read_event(ctx.view, message.seq - back) for back in (1, 2))
+    kinds = takewhile(lambda kind: kind != events.SENT.name, (one.type for one in before if one))
+    return threads.RESUMED.name in kinds
 
 
 def _is_reachable(ctx: Context, agent: str) -> bool:

@@ -65,6 +65,15 @@ def unconfirmed(members: dict[str, Member]) -> list[str]:
     return [member.agent for member in members.values() if member.participant and not member.said]
 
 
+def objection(ctx: Context, thread: Thread) -> Refusal | None:
+    """Why the caller cannot write in the thread, even once it has acknowledged all of it."""
+    try:
+        _require_place(ctx, thread, closes=False, owed=[])
+    except Refusal as refusal:
+        return refusal
+    return None
+
+
 def _move(kind: EventType[Moved], thread: Thread, audience: Iterable[str]) -> Draft:
     return kind({"thread": thread.id}, about=events.about(thread.id), audience=sorted(audience))
 
@@ -94,18 +103,23 @@ def _guard(ctx: Context, draft: Draft) -> None:
     if elsewhere(ctx, ctx.agent):
         _guard_arrival(ctx, thread, draft.data.get("closes", False))
         return
+    owed = [] if thread.turns is None else queries.owed(ctx.view, ctx.agent, thread.id)
+    _require_place(ctx, thread, draft.data.get("closes", False), owed)
+
+
+def _require_place(ctx: Context, thread: Thread, closes: bool, owed: list[str]) -> None:
     if thread.state == "closed":
         raise _closed(thread)
     if ctx.agent == OPERATOR:
         return
     members = threads.members(ctx.view, thread.id)
-    me, closes = members.get(ctx.agent), draft.data.get("closes")
+    me = members.get(ctx.agent)
     if me is None or (me.hidden and closes) or (thread.turns is not None and not me.participant):
         where = thread.id if thread.turns is None else f"{thread.id}'s opening message"
         raise Refusal(
             "forbidden", f"Only those named in thread {where} may do that. Write to one of them instead."
         )
-    if thread.turns is not None and (owed := queries.owed(ctx.view, ctx.agent, thread.id)):
+    if owed:
         raise Refusal(
             "conflict",
             f"{listing(owed)} must be acknowledged first.",

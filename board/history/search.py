@@ -35,14 +35,15 @@ def indexed(view: PastView, corpora: Sequence[Corpus], within: Within) -> Iterat
 
 
 def _index_entries(db: Db, view: PastView, within: Within) -> int:
-    room, left = _ROOM_BYTES, queries.count(view, *within)
-    for entry in queries.newest(view, *within, journal.head(view).seq + 1, room // _LEAST_BYTES):
+    topics, kind, hidden = within
+    room, left = _ROOM_BYTES, queries.count(view, topics, kind, hidden=hidden)
+    for entry in queries.newest(view, topics, kind, journal.head(view).seq + 1, room // _LEAST_BYTES, hidden):
         added = entry.version - entry.base + 1
         cost = max(added * _LEAST_BYTES, min(entry.bytes, added * parts.PART_BYTES))
         if cost > room:
             continue
         room, left = room - cost, left - 1
-        db.run("INSERT INTO entries VALUES (?, ?, 0)", entry.uri, address.parse(entry.uri).kind)
+        db.run("INSERT INTO entries VALUES (?, ?, ?)", entry.uri, address.parse(entry.uri).kind, int(hidden))
         for version in queries.versions(view, entry.uri, entry.base, entry.version):
             if event := journal.event(view, version.seq):
                 index.PROJECTION.apply[events.WRITTEN](db, event)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tallyboard.board.extension_points import BRIEF, VIEWS, StatusView
+from tallyboard.board.history.time_spec import position
 from tallyboard.board.operations.replies import (
     ClaimPathsReply,
     PathClaimRow,
@@ -21,7 +22,7 @@ from tallyboard.board.render.brief import Section
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Context, Refusal, event_text
+from tallyboard.kernel import Context, Decision, Refusal, event_text
 from tallyboard.policies.paths import claiming, contention
 from tallyboard.policies.paths.claiming import Given, Request
 from tallyboard.projections import leases
@@ -50,6 +51,9 @@ class ReleaseArguments(WriteArguments):
 class ForceArguments(WriteArguments):
     paths: values.References = Field([], description="Every claim that overlaps these.")
     holder: values.Name | None = Field(None, description="Only this agent's claims.")
+    unchanged_since: values.Id | None = Field(
+        None, description="A cursor or position. Refuse if one of the claims was made after it."
+    )
 
 
 def _spell(arguments: ClaimArguments | ReleaseArguments | ForceArguments, place: Place) -> None:
@@ -72,6 +76,11 @@ async def _prepare_force(arguments: ForceArguments, supplies: Supplies) -> Force
     if not (arguments.paths or arguments.holder):
         raise Refusal("invalid", "Name paths, a holder, or both. The path . takes every claim on files away.")
     return arguments
+
+
+def _force(ctx: Context, arguments: ForceArguments) -> Decision[int]:
+    seen = None if arguments.unchanged_since is None else position(ctx, arguments.unchanged_since)
+    return claiming.force(ctx, arguments.paths, arguments.holder, seen)
 
 
 def _claimed(ctx: Context, request: Request, fence: int) -> Reply[ClaimPathsReply]:
@@ -122,9 +131,11 @@ def _view(ctx: Context, arguments: Any) -> Reply[PathsView]:
         if key is None
         else queries.overlapping(ctx.view, key, shared=False, limit=2**31)
     )
+    waiters = queries.waiters(ctx.view)
+    state = contention.Contention(ctx, waiters)
     queue = [
         waiter
-        for waiter in queries.waiters(ctx.view)
+        for waiter in waiters
         if key is None or any(keys.overlap(key, wanted) for wanted in rule.keys(waiter.paths))
     ]
 
@@ -132,8 +143,11 @@ def _view(ctx: Context, arguments: Any) -> Reply[PathsView]:
         reason = event_text(ctx.view, waiter.reason_seq, "reason")
         return compact(
             PathWaiterRow(
+                place=state.place(waiter.agent),
                 agent=waiter.agent,
                 paths=list(waiter.paths[:_NAMED]),
+                more_paths=maybe(len(waiter.paths[_NAMED:]) or None),
+                behind=maybe(state.behind(waiter.agent)),
                 shared=maybe(waiter.shared or None),
                 reason=maybe(reason),
             )
@@ -209,7 +223,7 @@ FORCE = Command(
     policy="paths",
     resolve=_spell,
     prepare=_prepare_force,
-    decide=lambda ctx, arguments: claiming.force(ctx, arguments.paths, arguments.holder),
+    decide=_force,
     answer=lambda ctx, arguments, count: Reply(ReleasePathsReply(released=count)),
     destructive=True,
 )

@@ -41,8 +41,12 @@ class PathClaimRow(TypedDict, total=False):
 
 
 class PathWaiterRow(TypedDict):
+    # As its refusal told it: 1, and one more for each waiter that must be served first.
+    place: int
     agent: str
     paths: list[str]
+    more_paths: NotRequired[int]
+    behind: NotRequired[list[str]]
     shared: NotRequired[bool]
     reason: NotRequired[str]
 

@@ -32,6 +32,7 @@ from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import queries
 from tallyboard.projections.trust.events import Vote
+from tallyboard.projections.trust.score import Status
 
 _CRITIQUES = 3
 _VOTES: dict[str, Vote] = {"verify": "endorse", "refute": "contest", "withdraw": "withdraw"}
@@ -45,12 +46,15 @@ class _TargetArguments(WriteArguments):
         None, description="That of the task's work that you checked, in case it has been done again since."
     )
     evidence: values.References = Field([], description="Where others can check it.")
+    if_status: Status | None = Field(None, description="Refuse unless the entry's version has this status.")
 
     def references(self) -> list[str]:
         return [self.target, *self.evidence]
 
 
 class ReviewArguments(_TargetArguments):
+    UNLISTED = _TargetArguments.UNLISTED | {"if_status"}
+
     verdict: Literal["endorse", "contest", "withdraw"] = Field(
         description="A reviewer's verifies or refutes."
     )
@@ -66,6 +70,7 @@ class _Request(NamedTuple):
     target: str
     opinion: Opinion
     fence: int | None
+    if_status: Status | None
 
 
 class _Judged(TypedDict):
@@ -87,7 +92,8 @@ async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supp
             f"is required to {arguments.verdict}: say what is wrong, and how you know.",
             field=("reason",),
         )
-    return _Request(arguments.target, Opinion(vote, arguments.reason, arguments.evidence), arguments.fence)
+    opinion = Opinion(vote, arguments.reason, arguments.evidence)
+    return _Request(arguments.target, opinion, arguments.fence, arguments.if_status)
 
 
 def _target(ctx: Context, target: str) -> Version | Task:
@@ -121,6 +127,19 @@ def _require_read(ctx: Context, target: Version | Task, request: _Request) -> No
         opinions.require_version_read(ctx, target)
 
 
+def _require_status(ctx: Context, target: Version | Task, expected: Status) -> None:
+    if isinstance(target, Task):
+        raise Refusal("invalid", "goes with an entry.", field=("if_status",), remedy="Give a task's fence.")
+    if (status := queries.assess(ctx.view, target)[1]) != expected:
+        raise Refusal(
+            "conflict",
+            f"{target.address} is {status} now, and not {expected}.",
+            {"state": status},
+            effect="Nothing was written.",
+            remedy="Read it again, then decide.",
+        )
+
+
 def _review(ctx: Context, request: _Request) -> Decision[_Judged]:
     target = _target(ctx, request.target)
     is_task = isinstance(target, Task)
@@ -129,6 +148,8 @@ def _review(ctx: Context, request: _Request) -> Decision[_Judged]:
     if not judges:
         raise switched_off("review" if is_task else "verdicts")
     _require_read(ctx, target, request)
+    if request.if_status is not None:
+        _require_status(ctx, target, request.if_status)
     judged = _Judged(version=target.version if isinstance(target, Version) else None, note=None)
     if isinstance(target, Task):
         judged["fence"] = opinions.fence_to_review(ctx.view, target)

@@ -18,7 +18,7 @@ ENTRY_DETAILS = (
 )
 THREADS = ("thread", "state", "messages", "agents", "age_s", "subject")
 PATHS = ("path", "agent", "shared", "expires_in_s", "host", "branch", "reason")
-PATH_QUEUE = ("agent", "paths", "shared", "reason")
+PATH_QUEUE = ("place", "agent", "paths", "more_paths", "behind", "shared", "reason")
 GATES = ("gate", "state", "tasks", "holds", "by", "at", "reason")
 SCHEDULES = ("schedule", "when", "next_at", "topic", "last", "state", "title")
 BUDGETS = ("setting", "topic", "used", "limit", "state")

@@ -45,7 +45,7 @@ def missing(view: View, model: str, corpus: Corpus, within: Within) -> int:
     seq = mark.seq if (mark := vectors.mark(view, model)) else 0
     if corpus == "tasks":
         return tasks.changed_after(view, within.topics, seq)
-    return entries.count(view, *within, from_seq=seq + 1)
+    return entries.count(view, within.topics, within.kind, seq + 1, within.hidden)
 
 
 def step(store: Store) -> Outcome:

@@ -34,7 +34,7 @@ class Meaning:
             return words
         found: dict[str, float] = {}
         for cosine, number, name in nearest.passages(db, corpus, within.topics, self._vector):
-            if name not in found and self._may_show(db, Subject(corpus, name), number, within.kind):
+            if name not in found and self._may_show(db, Subject(corpus, name), number, within):
                 found[name] = cosine
             if len(found) == fusion.RANKED:
                 break
@@ -42,8 +42,8 @@ class Meaning:
         exact = ranking.having(db, corpus, self._query.identifiers, within)
         return fusion.fuse(words, likeness, exact, ranking.having(db, corpus, self._jargon, within))
 
-    def _may_show(self, db: Db, subject: Subject, number: int, kind: str | None) -> bool:
-        if subject.corpus == "entries" and not ranking.is_listed(db, subject.name, kind):
+    def _may_show(self, db: Db, subject: Subject, number: int, within: Within) -> bool:
+        if subject.corpus == "entries" and not ranking.is_listed(db, subject.name, within):
             return False
         # Until the vectors have caught up, some are of text that has been replaced.
         with suppress(Refusal):

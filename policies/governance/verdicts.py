@@ -1,5 +1,7 @@
 """Peers vote on an entry version. A reviewer or the operator settles it, and only that moves records."""
 
+from typing import Literal
+
 from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal
 from tallyboard.policies import access
 from tallyboard.policies.access import is_own, shares_process, voter
@@ -8,6 +10,8 @@ from tallyboard.projections.entries import events as entry_events
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.trust import events, queries
+
+Choice = Literal["verify", "refute", "endorse", "contest", "withdraw_verdict", "withdraw_vote"]
 
 _OPERATOR = f"agent:{access.OPERATOR}"
 
@@ -24,6 +28,36 @@ def _is_own(ctx: Context, version: Version) -> bool:
     return any(is_own(ctx, part.author, part.seq) for part in parts)
 
 
+def _vote(ctx: Context, version: Version) -> str:
+    """The caller's, or `withdraw` if it has none."""
+    me = voter(ctx, ctx.agent)
+    return next(
+        (b.vote for b in queries.ballots(ctx.view, queries.key(version)) if b.voter == me), "withdraw"
+    )
+
+
+def choices(ctx: Context, version: Version) -> list[Choice]:
+    """What the caller can say of a version that would be accepted, and change something."""
+    if not access.may(ctx, "work") or POLICY not in ctx.rules.policies:
+        return []
+    own, vote = _is_own(ctx, version), _vote(ctx, version)
+    standing, is_operator = queries.standing(ctx.view, queries.key(version)), ctx.caller.role == "operator"
+    settles = access.may(ctx, "settle") and not own
+    overrules = settles and (is_operator or standing.verdict_by != _OPERATOR)
+    is_doubtful = queries.assess(ctx.view, version)[1] == "doubtful"
+    takes_verdict_back = settles and standing.verdict is not None
+    takes_verdict_back &= is_operator or standing.verdict_by == voter(ctx, ctx.agent)
+    possible: dict[Choice, bool] = {
+        "verify": overrules and (standing.verdict != "verified" or is_doubtful),
+        "refute": overrules and standing.verdict != "refuted",
+        "endorse": not (settles or own) and vote != "endorse",
+        "contest": not settles and vote != "contest",
+        "withdraw_verdict": takes_verdict_back,
+        "withdraw_vote": vote != "withdraw" and not takes_verdict_back,
+    }
+    return [choice for choice, holds in possible.items() if holds]
+
+
 def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | None]:
     own, written = _is_own(ctx, version), len(ctx.written)
     if own and opinion.vote == "endorse":
@@ -34,10 +68,7 @@ def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | N
         yield from _settle(ctx, version, opinion)
         if opinion.vote != "withdraw":
             return None
-    me = voter(ctx, ctx.agent)
-    before = next(
-        (b.vote for b in queries.ballots(ctx.view, queries.key(version)) if b.voter == me), "withdraw"
-    )
+    me, before = voter(ctx, ctx.agent), _vote(ctx, version)
     if before == opinion.vote:
         if before != "withdraw":
             return "That vote was counted already."

@@ -109,8 +109,8 @@ def release(ctx: Context, paths: Sequence[str] | None) -> Decision[Given]:
     )
 
 
-def force(ctx: Context, paths: Sequence[str], holder: str | None) -> Decision[int]:
-    """Take away every claim that overlaps `paths`, or all of one holder's."""
+def force(ctx: Context, paths: Sequence[str], holder: str | None, seen: int | None = None) -> Decision[int]:
+    """Take away every claim that overlaps `paths`, or all of one holder's, if none came after `seen`."""
     if paths:
         named = map(keys.rule(ctx.view).key, paths)
         found = (queries.overlapping(ctx.view, key, shared=False, limit=2**31) for key in named)
@@ -128,6 +128,13 @@ def force(ctx: Context, paths: Sequence[str], holder: str | None) -> Decision[in
             remedy=Remedy(
                 "`tallyboard paths` lists them.", page="", action=Action("See the paths", view="paths")
             ),
+        )
+    # A fence is the position of the claim's event.
+    if later := next((one for one in claims if seen is not None and one.fence > seen), None):
+        raise Refusal(
+            "conflict",
+            f"{later.holder} has claimed {later.path} since you looked.",
+            effect="Nothing was released.",
         )
     yield from end(ctx, claims, "forced")
     return len(claims)
@@ -178,7 +185,7 @@ def _refuse(ctx: Context, request: Request, state: Contention, place: Waiter | N
         return contention.refusal(ctx, state, agent, ("call again with wait_s to queue", *_OTHER_OPTIONS))
     again = f"repeat this call within {limits.QUEUE_GRACE_S} s to keep your place"
     refusal = contention.refusal(ctx, state, agent, (again, *_OTHER_OPTIONS))
-    refusal.details["place"] = len(state.ahead[agent]) + 1
+    refusal.details["place"] = state.place(agent)
     refusal.retry_when = lambda later: queries.waiter(later.view, agent) is None
     refusal.keeps_events = True
     if queues:

@@ -113,6 +113,14 @@ class Contention:
     def is_free(self, agent: str) -> bool:
         return not self._edges[agent]
 
+    def place(self, agent: str) -> int:
+        return len(self.ahead[agent]) + 1
+
+    def behind(self, agent: str) -> list[str]:
+        """The waiter just ahead of it, or else the first who hold what it wants."""
+        holders = list(dict.fromkeys(one.holder for one in self.holders[agent]))
+        return [one for one, _ in self.ahead[agent][-1:]] or holders[:_SHOWN]
+
     def deadlock(self, agent: str) -> list[str] | None:
         return _route(self._edges, agent, agent) and _route(self._needs(), agent, agent)
 

@@ -84,6 +84,12 @@ def versions(view: View, uri: str, first: int, last: int) -> list[Version]:
     return [Version(*row) for row in view.all(sql, uri, first, last)]
 
 
+def chars(view: View, version: Version) -> int:
+    """Of the whole body."""
+    sql = "SELECT sum(chars) FROM entry_versions WHERE uri = ? AND version >= ? AND version <= ?"
+    return int(scalar(view, sql, version.uri, version.base, version.version))
+
+
 @BACKGROUND
 def has_background(view: View) -> bool:
     """Whether a goal or a decision has ever been written. Every claim asks."""

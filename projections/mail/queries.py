@@ -73,6 +73,19 @@ def of_thread(
     )
 
 
+def stretch(view: View, thread: str, reader: str | None, offset: int, limit: int) -> list[Message]:
+    condition, params = _reads(reader)
+    sql = f"{SELECT} WHERE m.thread = ? AND {condition} ORDER BY m.seq LIMIT ? OFFSET ?"
+    return [message(row) for row in view.all(sql, thread, *params, limit, offset)]
+
+
+def waiting_in(view: View, agent: str, thread: str) -> list[int]:
+    """The part of `inbox` that is in one thread."""
+    sql = f"""SELECT m.seq FROM deliveries d JOIN messages m ON m.seq = d.seq
+        WHERE {_INBOX} AND m.thread = ? ORDER BY m.seq"""
+    return [seq for (seq,) in view.all(sql, agent, thread)]
+
+
 def inbox(
     view: View, agent: str, from_seq: int, limit: int, unread: bool = False
 ) -> tuple[list[Message], int]:

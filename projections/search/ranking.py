@@ -23,6 +23,8 @@ class Within(NamedTuple):
     topics: Topics
     # Of entries.
     kind: str | None = None
+    # The refuted, superseded and archived entries, in place of the current ones.
+    hidden: bool = False
 
 
 class Match(NamedTuple):
@@ -55,7 +57,7 @@ class _Search:
             self._documents = f"search_tasks d WHERE d.doc = m.doc AND {condition}"
         else:
             self._index, self._name = backlog.INDEX, "d.uri"
-            listed, params = _listed(within.kind)
+            listed, params = _listed(within)
             self._documents = f"""search_docs d CROSS JOIN entries e
                 WHERE d.doc = m.doc AND e.uri = d.uri AND {condition} AND {listed}"""
             self._params += params
@@ -139,14 +141,15 @@ class _Search:
         return [(uri, 0, doc) for uri, doc in (docs or {}).items()][:_COMMON]
 
 
-def _listed(kind: str | None) -> tuple[str, tuple[str]]:
+def _listed(within: Within) -> tuple[str, tuple[str]]:
     """The condition on the entries `e` that may be found. Logs must be asked for."""
     # The expression keeps the planner off the index of kinds.
-    return f"e.hidden = 0 AND (e.kind || '') {'=' if kind else '<>'} ?", (kind or address.LOG_KIND,)
+    of_kind = f"(e.kind || '') {'=' if within.kind else '<>'} ?"
+    return f"e.hidden = {int(within.hidden)} AND {of_kind}", (within.kind or address.LOG_KIND,)
 
 
-def is_listed(view: View, uri: str, kind: str | None) -> bool:
-    condition, params = _listed(kind)
+def is_listed(view: View, uri: str, within: Within) -> bool:
+    condition, params = _listed(within)
     return view.one(f"SELECT 1 FROM entries e WHERE e.uri = ? AND {condition}", uri, *params) is not None
 
 
@@ -162,7 +165,7 @@ def having(view: View, corpus: Corpus, names: Iterable[Sequence[str]], within: W
 
 def partly_searched(view: View, within: Within) -> list[str]:
     """Entries with text that is not in the index."""
-    (condition, params), (listed, more) = within.topics.sql("d.topic"), _listed(within.kind)
+    (condition, params), (listed, more) = within.topics.sql("d.topic"), _listed(within)
     sql = f"""SELECT d.uri FROM (SELECT uri, topic FROM search_docs WHERE is_over_limit = 1
         UNION SELECT uri, topic FROM search_backlog WHERE is_stale = 0) d CROSS JOIN entries e
         WHERE e.uri = d.uri AND {condition} AND {listed} ORDER BY d.uri"""

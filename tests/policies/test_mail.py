@@ -225,6 +225,18 @@ async def test_nine_agents_who_answer_each_other_all_night_are_paused_until_a_pe
     assert await chatter(5) == 5
 
 
+async def test_an_operator_who_steps_in_gets_each_answer_and_question_but_no_talk(world, team):
+    ann, bob, *_ = team
+    thread = (await ann.say(to="bob", body="Redis?"))["thread"]
+    await world.operator.say(thread=thread, body="What does each of you want?")
+    for agent, body in ((ann, "ann's answer"), (bob, "bob's answer"), (ann, "talk")):
+        await agent.say(thread=thread, body=body)
+    asked = await ann.say(thread=thread, to=["operator", "bob"], body="a question")
+    await bob.say(reply_to=asked["id"], body="talk")
+    await ann.say(thread=thread, body="talk")
+    assert await world.operator.unread_bodies() == ["ann's answer", "bob's answer", "a question"]
+
+
 async def test_new_threads_do_not_evade_an_agents_rate_limit(world, team):
     ann, bob, *_ = team
     await world.operator.set_config(name="mail.per_hour", value=3)

@@ -26,7 +26,7 @@ async def list_paths(run: Invocation, path: str | None, at: str | None) -> None:
         else:
             output.line("Nothing is claimed.")
         if "queue" in reply:
-            output.block("\nWaiting, in order:")
+            output.block("\nWaiting:")
             output.table(PATH_QUEUE, reply["queue"])
 
     run.show(reply, for_people)

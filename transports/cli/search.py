@@ -15,7 +15,7 @@ from tallyboard.transports.cli.options import topic_option
 async def _search(
     run: Invocation,
     words: Sequence[str],
-    filters: Mapping[str, str | None],
+    filters: Mapping[str, str | bool | None],
     corpus: Corpus,
     noun: str,
     columns: Sequence[str],
@@ -38,7 +38,8 @@ async def _search(
 @click.argument("words", nargs=-1, required=True)
 @topic_option
 @click.option("--kind", help="Only this kind. Without it, all but the logs of kind output.")
-async def notes(run: Invocation, words: tuple[str, ...], **filters: str | None) -> None:
+@click.option("--hidden", is_flag=True, help="The refuted, superseded and archived ones instead.")
+async def notes(run: Invocation, words: tuple[str, ...], **filters: str | bool | None) -> None:
     """Show the ten entries that match best."""
     await _search(run, words, filters, "entries", "entry", ENTRY_DETAILS)
 

@@ -42,6 +42,10 @@ def _detail(ctx: Context, version: Version) -> EntryRow:
     return summary(ctx, version) | {"author": version.author, "age_s": age_s}
 
 
+def version_row(ctx: Context, version: Version) -> EntryRow:
+    return compact(_detail(ctx, version) | {"appended": maybe(version.base < version.version or None)})
+
+
 def _list(ctx: Context, arguments: ListArguments) -> Reply[EntriesReply]:
     topics = ctx.caller.scope.topics.narrow(arguments.topic)
     left, before = queries.count(ctx.view, topics, arguments.kind, hidden=arguments.hidden), ctx.head.seq + 1
@@ -78,8 +82,7 @@ def _history(ctx: Context, arguments: HistoryArguments) -> Reply[HistoryReply]:
     latest = entries.visible(ctx, address.parse(arguments.uri))
 
     def describe(number: int) -> EntryRow:
-        version = queries.get(ctx.view, latest.uri, number)
-        return compact(_detail(ctx, version) | {"appended": maybe(version.base < number or None)})
+        return version_row(ctx, queries.get(ctx.view, latest.uri, number))
 
     pager = Pager(arguments.page, arguments.budget_tokens)
     pager.rows("versions", columns.ENTRY_DETAILS[1:], range(latest.version, 0, -1), describe)

@@ -31,7 +31,7 @@ _TOKENS_PER_GAP = 600
 
 
 class SearchArguments(ReadArguments):
-    UNLISTED = frozenset({"only", "kind"})
+    UNLISTED = frozenset({"only", "kind", "hidden"})
 
     q: Annotated[str, Field(max_length=limits.QUERY_CHARS)] = Field(description="Words, names or a question.")
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
@@ -39,16 +39,20 @@ class SearchArguments(ReadArguments):
     kind: values.Kind | None = Field(
         None, description="Only entries of this kind. Without it, all but `output`."
     )
+    hidden: bool = Field(False, description="Only the refuted, superseded and archived entries instead.")
 
 
 class _Search:
     def __init__(self, ctx: Context, arguments: SearchArguments) -> None:
-        if arguments.kind and arguments.only == "tasks":
-            raise Refusal("invalid", "is for entries, since tasks have none. Leave it out.", field=("kind",))
-        only = "entries" if arguments.kind else arguments.only
+        of_entries = "kind" if arguments.kind else "hidden" if arguments.hidden else None
+        if of_entries and arguments.only == "tasks":
+            raise Refusal("invalid", "is for entries, and not for tasks. Leave it out.", field=(of_entries,))
+        only = "entries" if of_entries else arguments.only
         self._ctx = ctx
         self._arguments = arguments
-        self._within = Within(ctx.caller.scope.topics.narrow(arguments.topic), arguments.kind)
+        self._within = Within(
+            ctx.caller.scope.topics.narrow(arguments.topic), arguments.kind, arguments.hidden
+        )
         self._corpora = (only,) if only else CORPORA
         self._query = terms.of_query(arguments.q)
         # An identifier is not like another, however little they differ. Logs have no vectors.

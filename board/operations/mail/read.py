@@ -76,7 +76,7 @@ def header(message: Message) -> MessageRow:
     return {"id": message.id, "from": message.author}
 
 
-def _fields(ctx: Context, message: Message, text: Any, in_thread: bool) -> MessageRow:
+def describe_message(ctx: Context, message: Message, text: Any, in_thread: bool) -> MessageRow:
     data, sees_all = message.data, ctx.caller.scope.audits
     own = queries.delivery(ctx.view, message.seq, ctx.agent)
     others = queries.deliveries(ctx.view, message.seq) if sees_all or message.author == ctx.agent else []
@@ -126,7 +126,7 @@ def _messages(
         if "sha256" in text:
             unread.append((body, Artifact(message.data["artifact"], text["sha256"])))
         room -= body.size or limits.TEXT_BODY_BYTES
-        fields = _fields(ctx, message, text, in_thread="thread" in head)
+        fields = describe_message(ctx, message, text, in_thread="thread" in head)
         if with_marks:
             names = [one.agent for one in queries.deliveries(ctx.view, message.seq) if not one.read]
             fields |= {"unread": names} if names else {}

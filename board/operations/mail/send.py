@@ -24,7 +24,7 @@ _DEFAULT_TURNS = 5
 
 
 class SayArguments(WriteArguments):
-    UNLISTED = frozenset({"budget_tokens", "bcc", "off_topic"})
+    UNLISTED = frozenset({"budget_tokens", "bcc", "off_topic", "ack"})
 
     body: values.Note = Field(description="The message.")
     to: Recipients = Field(
@@ -46,6 +46,7 @@ class SayArguments(WriteArguments):
         None, description="Flags this message as off the topic, with the reason."
     )
     close: bool = Field(False, description="End the thread for good with this message.")
+    ack: values.Ids = Field([], description="More messages that it acknowledges, if it is sent.")
 
 
 class AckArguments(WriteArguments):
@@ -56,6 +57,7 @@ class AckArguments(WriteArguments):
 class ThreadArguments(WriteArguments):
     thread: values.Id = Field(description="The thread.")
     body: values.Title | None = Field(None, description="What its agents are told.")
+    if_state: threads.State | None = Field(None, description="Refuse unless the thread is in this state.")
 
 
 async def prepare(arguments: SayArguments, supplies: Supplies) -> Outgoing:
@@ -82,7 +84,7 @@ async def prepare(arguments: SayArguments, supplies: Supplies) -> Outgoing:
         text=text | arguments.model_dump(include={"subject", "charter", "off_topic"}, exclude_none=True),
         artifact=artifact,
         turns=turns,
-        **arguments.model_dump(include={"to", "cc", "bcc", "thread", "reply_to", "need_ack", "close"}),
+        **arguments.model_dump(include={"to", "cc", "bcc", "thread", "reply_to", "need_ack", "close", "ack"}),
     )
 
 
@@ -95,6 +97,18 @@ def _said(ctx: Context, message: Outgoing, posted: Posted) -> Reply[SayReply]:
     if answered := next((one for one in ctx.written if one.type == ANSWERED.name), None):
         head["answered"] = answered.data["id"]
     return Reply(head)
+
+
+def _expected(ctx: Context, arguments: ThreadArguments) -> str:
+    thread = mail.visible_thread(ctx, arguments.thread)
+    if arguments.if_state not in (None, thread.state):
+        raise Refusal(
+            "conflict",
+            f"Thread {thread.id} is {thread.state} now, and not {arguments.if_state}.",
+            {"thread": thread.id, "state": thread.state},
+            effect="Nothing was changed.",
+        )
+    return thread.id
 
 
 def _thread_state(
@@ -149,7 +163,7 @@ RESUME = Command(
     right="operate",
     tool_sets=(),
     policy="threads",
-    decide=lambda ctx, a: thread_rules.resume(ctx, a.thread, a.body),
+    decide=lambda ctx, a: thread_rules.resume(ctx, _expected(ctx, a), a.body),
     answer=_thread_state,
 )
 CLOSE = Command(
@@ -160,7 +174,7 @@ CLOSE = Command(
     right="operate",
     tool_sets=(),
     policy="threads",
-    decide=lambda ctx, a: thread_rules.close(ctx, a.thread, Outgoing({"body": a.body or "Closed."})),
+    decide=lambda ctx, a: thread_rules.close(ctx, _expected(ctx, a), Outgoing({"body": a.body or "Closed."})),
     answer=_thread_state,
     destructive=True,
 )

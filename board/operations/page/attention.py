@@ -7,11 +7,10 @@ from typing_extensions import TypedDict
 from tallyboard.board.extension_points import Need
 from tallyboard.board.operations.entries import read
 from tallyboard.board.operations.entries.replies import EntryRow
-from tallyboard.board.operations.mail.replies import MessageRow
 from tallyboard.board.operations.needs.query import NeedRow, as_row, gather
 from tallyboard.board.operations.page import schedules
-from tallyboard.board.operations.page.overview import conversation, excerpt
-from tallyboard.board.operations.page.replies import ConversationRow
+from tallyboard.board.operations.page.thread import ShownMessage, may_reply
+from tallyboard.board.operations.page.threads import ConversationRow, conversation, excerpt
 from tallyboard.board.operations.spend import budgeting
 from tallyboard.board.operations.tasks import status
 from tallyboard.board.operations.tasks.handover import result
@@ -22,6 +21,7 @@ from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Action, Context, journal
 from tallyboard.policies import access
+from tallyboard.policies.governance import verdicts
 from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections import threads
@@ -37,6 +37,10 @@ class TaskWithResult(TaskRow, ResultRow):
     pass
 
 
+class EntryWithChoices(EntryRow):
+    choices: list[verdicts.Choice]
+
+
 class ActionRow(TypedDict):
     label: str
     operation: NotRequired[str]
@@ -50,9 +54,9 @@ class AttentionRow(NeedRow):
     at: NotRequired[int]
     action: NotRequired[ActionRow]
     task: NotRequired[TaskWithResult]
-    message: NotRequired[MessageRow]
+    message: NotRequired[ShownMessage]
     thread: NotRequired[ConversationRow]
-    entry: NotRequired[EntryRow]
+    entry: NotRequired[EntryWithChoices]
     gate: NotRequired[schedules.GateWithStates]
     budget: NotRequired[budgeting.BudgetState]
 
@@ -94,11 +98,13 @@ def _detailed(ctx: Context, need: Need) -> AttentionRow:
         if task.state == "review" and (fence := fence_to_review(view, task)):
             shown["task"]["fence"] = fence
     elif need.kind == "mail" and (message := mail.find(view, need.id, None)):
-        shown["message"] = excerpt(ctx, message)
+        shown["message"] = cast(ShownMessage, excerpt(ctx, message))
+        shown["message"]["may_reply"] = may_reply(ctx, message)
     elif need.kind == "paused" and (thread := threads.find(view, need.id)):
         shown["thread"] = conversation(ctx, thread)
     elif need.kind == "dispute" and (version := entries.find(view, need.id)):
-        shown["entry"] = read.summary(ctx, version, full=True) | {"author": version.author}
+        row = read.summary(ctx, version, full=True) | {"author": version.author}
+        shown["entry"] = EntryWithChoices(**row, choices=verdicts.choices(ctx, version))
     elif need.kind == "gate":
         shown["gate"] = schedules.gate(ctx, need.id)
     elif need.kind == "budget" and (budget := budgeting.warned_of(ctx, need.key)):

@@ -4,7 +4,6 @@ from typing import Literal, NotRequired, Required
 
 from typing_extensions import TypedDict
 
-from tallyboard.board.operations.mail.replies import MessageRow
 from tallyboard.board.operations.replies import EventRow
 from tallyboard.board.operations.tasks.replies import TaskRow
 from tallyboard.board.protocol.replies import BaseReply
@@ -31,20 +30,6 @@ class OverviewReply(BaseReply):
     # By kind.
     needs: dict[str, int]
     entries: int
-
-
-class ConversationRow(TypedDict):
-    thread: str
-    state: str
-    subject: str
-    messages: int
-    agents: list[str]
-    last: MessageRow
-
-
-class ConversationsReply(BaseReply):
-    total: int
-    threads: list[ConversationRow]
 
 
 class HeldTask(TypedDict):

@@ -155,7 +155,9 @@ async def test_stepping_into_a_thread_does_not_make_its_messages_the_operators_m
     await talk((await world.events("mail.sent"))[-1].data["id"], "ann", "bob", "ann")
     assert await needs(world.operator) == {}
     await talk((await world.operator.say(thread=thread, body="Which?"))["id"], "bob", "ann", "bob")
-    assert [need["text"] for need in (await needs(world.operator)).values()] == ["bob: From bob."]
+    # Where ann names no message, hers answers the operator too.
+    answers = ["bob: From bob."] if by_reply else ["ann: From ann.", "bob: From bob."]
+    assert [need["text"] for need in (await needs(world.operator)).values()] == answers
 
 
 async def test_a_discussion_that_copies_the_operator_does_not_push_a_question_off(world, monkeypatch):

@@ -22,9 +22,9 @@ def test_paths_shows_the_claims_and_the_queue_and_force_hands_them_on(cli):
         ["PATH", "AGENT", "LEFT", "HOST", "REASON"],
         ["src/", "ann", "30m", "here", "renaming"],
         [],
-        ["Waiting,", "in", "order:"],
-        ["AGENT", "PATHS"],
-        ["bob", "src/a.py"],
+        ["Waiting:"],
+        ["PLACE", "AGENT", "PATHS", "BEHIND"],
+        ["1", "bob", "src/a.py", "ann"],
     ]
     assert cli.run("paths", "release", "src").exit_code == 2
     for words in (["docs"], [], ["src", "--agent", "bob"]):

@@ -12,9 +12,9 @@ export function to(view, params = {}) {
 
 export const changed = (params) => to(here().view, { ...here().params, ...params });
 
-export const opening = (kind, name) => changed({ open: `${kind}:${name}`, part: null, story: null });
+export const opening = (kind, name) => changed({ open: `${kind}:${name}`, part: null, versions: null, story: null });
 
-export const closing = () => changed({ open: null, part: null, story: null });
+export const closing = () => changed({ open: null, part: null, versions: null, story: null });
 
 export function opened() {
   const [, kind, name] = /^(\w+):(.+)$/s.exec(here().params.open ?? "") ?? [];

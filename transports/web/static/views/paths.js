@@ -3,30 +3,34 @@
 import { pathButton } from "../actions/paths.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { badge, empty, filter, left, link, onward, openable, rowLink, table } from "../parts.js";
+import { badge, empty, filter, left, link, onward, openable, phrase, rowLink, table } from "../parts.js";
 
 const BUDGET_TOKENS = 6000;
 
 const shared = (one) => one.shared && badge("shared", "ready");
 
+// The place that the agent was told: only waiters for the same paths count.
+export const placeOf = ({ place, behind }) => `Place ${place}${behind ? `, behind ${behind.join(", ")}` : ""}`;
+
+export const wanted = (one) => [
+  one.paths.map((path) => [link("path", path), " "]),
+  one.more_paths && h("span.soft", `and ${number(one.more_paths)} more`),
+  shared(one),
+];
+
+const reason = ["soft wide-only", (one) => one.reason && phrase(one.reason)];
+
 const CLAIMS = {
   Path: ["code", (one) => [rowLink("path", one.path, one.path), shared(one)]],
   Holder: ["w-name", (one) => one.agent],
-  Reason: ["soft wide-only", (one) => one.reason],
-  "Time left": ["w-time end", (one) => left(one.expires_in_s) ?? h("span.soft", "until done")],
+  Reason: reason,
+  "Time left": ["w-time end", (one) => left(one.expires_in_s) ?? h("span.left", "until done")],
   Release: ["w-button end unheaded mid-only", pathButton],
 };
 const QUEUE = {
-  "Waits for": [
-    "",
-    (one) => [
-      h("span.soft", `${one.place}. `),
-      one.paths.map((path) => [link("path", path), " "]),
-      shared(one),
-    ],
-  ],
+  "Waits for": ["", (one) => [h(".line", wanted(one)), h("p.aside", placeOf(one))]],
   Agent: ["w-name", (one) => one.agent],
-  Reason: ["soft wide-only", (one) => one.reason],
+  Reason: reason,
   "Time left": ["w-time unheaded", () => null],
   Release: ["w-button unheaded mid-only", () => null],
 };
@@ -56,13 +60,12 @@ export default {
         h("h2", heading, h("span.count", count)),
         rows,
       );
-    const waiting = queue.map((one, index) => ({ ...one, place: index + 1 }));
     return [
       queue.length > 0 &&
         band(
           "Queue",
           number(queue.length),
-          table(QUEUE, waiting, (one) => ({ key: one.agent })),
+          table(QUEUE, queue, (one) => ({ key: one.agent })),
         ),
       band(
         "Claims",

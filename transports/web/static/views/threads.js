@@ -1,8 +1,8 @@
 // Threads, the latest to be written in first.
 
 import { h } from "../dom.js";
-import { number } from "../format.js";
-import { badge, empty, offsetOf, openable, pager, rowLink, since, table } from "../parts.js";
+import { counted, number } from "../format.js";
+import { badge, empty, offsetOf, openable, pager, phrase, rowLink, since, table } from "../parts.js";
 
 const PAGE = 50;
 
@@ -10,8 +10,8 @@ const COLUMNS = {
   Thread: [
     "",
     (one) => [
-      h(".line", rowLink("thread", one.thread, one.subject)),
-      h("p.aside", `${one.last.from}: ${one.last.body}`),
+      h(".line", rowLink("thread", one.thread, phrase(one.subject))),
+      h("p.aside", `${one.last.from}: `, phrase(one.last.body)),
     ],
   ],
   State: ["w-status", (one) => badge(one.state)],
@@ -26,6 +26,7 @@ export default {
   render: ({ threads, total }) =>
     total
       ? [
+          h("p.tally", counted(total, "thread")),
           table(COLUMNS, threads, (one) => ({ key: one.thread, ...openable("thread", one.thread) })),
           pager(total, PAGE),
         ]

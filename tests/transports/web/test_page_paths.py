@@ -1,0 +1,32 @@
+"""Path claims and their queue, in a browser."""
+
+import pytest
+
+from tests.support.person import expect
+
+pytestmark = pytest.mark.web
+
+
+async def test_the_queue_shows_the_places_that_the_agents_were_told(world, person):
+    await world.agent("ann").claim_paths(paths=["a", "b"])
+    wants = {"bob": "a", "cy": "b", "dee": "b"}
+    told = [(await world.agent(one).claim_paths(paths=wants[one], wait_s=0.001))["place"] for one in wants]
+    assert told == [1, 1, 2]
+    await person.sign_in()
+    await person.visit("paths?open=path:b")
+    places = ["Place 1, behind ann", "Place 1, behind ann", "Place 2, behind cy"]
+    await expect(person.region("Queue").get_by_text("Place")).to_have_text(places)
+    await expect(person.detail.get_by_text("Place")).to_have_text(places[1:])
+
+
+async def test_force_release_spares_a_claim_that_was_made_after_the_person_looked(world, person):
+    ann = world.agent("ann")
+    await ann.claim_paths(paths="a")
+    await person.sign_in()
+    await person.visit("paths")
+    await person.press("Force release")
+    await ann.release_paths()
+    await ann.claim_paths(paths="a", reason="Other work")
+    await person.press("Force release", person.dialog)
+    await expect(person.dialog.get_by_role("alert")).to_contain_text("ann has claimed a since you looked.")
+    assert len((await ann.status(view="paths"))["paths"]) == 1
