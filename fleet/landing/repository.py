@@ -71,7 +71,9 @@ class Repository:
         if base:
             # `merge-tree --merge-base` would need git 2.40.
             ours = await self.commit(f"{ours}^{{tree}}", [ours, base], "Scratch")
-        arguments = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        # What was reviewed must land, and not what `git replace` has put in its place.
+        arguments = ("--no-replace-objects", "merge-tree", *options, ours, theirs)
         done = await self.run(*arguments, check=False)
         if not done.out:
             if not (await self.run("merge-base", ours, theirs, check=False)).out:

@@ -9,7 +9,18 @@ from hypothesis import strategies as st
 from tallyboard.fleet.runner import transcript
 from tests.fuzz.effort import examples
 
-PIECES = [b"\x1b", b"[31m", b"]0;", b"\x07", b"\r", b"\n", b"\xc2\x9b", "é权".encode(), b"word ", b"x\n" * 9000]
+PIECES = [
+    b"\x1b",
+    b"[31m",
+    b"]0;",
+    b"\x07",
+    b"\r",
+    b"\n",
+    b"\xc2\x9b",
+    "é权".encode(),
+    b"word ",
+    b"x\n" * 9000,
+]
 
 
 @examples(40)

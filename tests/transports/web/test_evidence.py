@@ -8,6 +8,7 @@ import pytest
 
 from tallyboard.board.workspace.locate import NOWHERE
 from tallyboard.fleet.evidence import diff, output, scratch
+from tallyboard.fleet.landing.repository import Repository
 from tallyboard.fleet.runner import slot_names, transcript
 from tallyboard.transports.web.sign_in import KEY_HEADER
 from tests.support import browser, repository
@@ -92,6 +93,14 @@ async def test_a_remotes_target_is_the_remotes_also_in_a_shallow_clone(shown):
     base = sh(f"git rev-parse main; echo x > unpushed; {COMMIT}")
     reply = await shown(on("main", f"echo y > own; {COMMIT}"), base=base, target="origin/main")
     assert (changes(reply), reply["commit_count"]) == ({"own": ["+y"], "unpushed": ["+x"]}, 2)
+
+
+async def test_what_is_shown_lands_although_git_was_told_to_replace_it(world, shown):
+    work, other = (on(TARGET, f"echo {word} > own; {COMMIT}") for word in ("seen", "unseen"))
+    sh(f"git replace {work} {other}")
+    assert changes(await shown(work)) == {"own": ["+seen"]}
+    merged = await Repository(world.dispatcher.place.checkout).merge(TARGET, work)
+    assert sh(f"git show {merged.tree}:own") == "seen"
 
 
 async def test_landed_work_shows_what_its_merge_brought(world, ask):
