@@ -20,6 +20,9 @@ AXE_SHA512 = "FHfa+lmNjQZfJz1q8wKqIDwC6DExcHt/pkjNQb09a3NPjCKg2rhu5qb2S4r76ASyFN
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tallyboard-tests")
 MORE = (
     "tasks?state=done",
+    "spend?period=week",
+    "schedules?open=gate:ship",
+    "schedules?open=schedule:triage",
     "entries?q=idempotency",
     "tasks?at=100",
     "journal?open=event:20",
@@ -64,6 +67,10 @@ async def test_no_view_panel_or_dialog_breaks_a_rule(world, shop, person, axe):
             found[name] = faults
 
     await world.add("notes", body=NOTES)
+    await world.add("ship", gates=["ship"])
+    await world.lead.add_schedule(name="triage", every_s=9999, task={"title": "Triage"})
+    await world.agent("api-1").report_usage(models=[{"model": "m", "input_tokens": 9, "cost_usd": 9}])
+    await world.operator.set_budget(limit=10)
     await page.add_init_script(axe)
     await page.goto(person.url)
     await expect(page.get_by_label("Token")).to_be_visible()

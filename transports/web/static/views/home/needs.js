@@ -30,7 +30,7 @@ const KINDS = {
   gate: ["Closed gates", "schedules"],
   import: ["Unfinished imports"],
   review: ["Waiting for review", "review"],
-  dispute: ["Disputed entries", "entries", { status: "contested" }],
+  dispute: ["Disputed entries", "entries"],
   peer: ["Other boards"],
 };
 
