@@ -1,5 +1,6 @@
 """Where the `tallyboard` command starts. Installed launchers run this module by its name."""
 
+import atexit
 import gc
 import os
 import sys
@@ -24,6 +25,15 @@ def _put_off_the_first_collection() -> None:
     gc.enable()
 
 
+def _leave(codes: list[int]) -> None:
+    """Without taking every module apart, which is a twentieth of a command's time."""
+    if codes:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(codes[0])
+
+
 def main() -> None:
     # Before any import that needs Unix's locks or sockets.
     if sys.platform == "win32":
@@ -46,14 +56,18 @@ def main() -> None:
             # All is written and closed, and the client would wait while Python took its modules apart.
             os._exit(0)
 
+    codes: list[int] = []
+    # First, so that it runs last: after all threads have ended, and after every other handler.
+    atexit.register(_leave, codes)
     from tallyboard.transports import cli
 
     _put_off_the_first_collection()
     try:
         cli.main()
-    finally:
-        # Or Python would search them all for cycles on its way out.
-        gc.freeze()
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            codes.append(ending.code)
+        raise
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from tallyboard.board.extension_points import BRIEF
 from tallyboard.board.operations.background import DECISION_COLUMNS, decision_row, notable
 from tallyboard.board.operations.entries.read import summary
 from tallyboard.board.operations.replies import JoinReply
-from tallyboard.board.operations.tasks.handover import result
 from tallyboard.board.operations.tasks.replies import TaskRow
+from tallyboard.board.operations.tasks.results import result
 from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments

@@ -9,8 +9,8 @@ from pydantic import Field
 from tallyboard.board.extension_points import BRIEF, HANDOVER, WAITS, Wait
 from tallyboard.board.operations.entries.replies import ReviewRow
 from tallyboard.board.operations.replies import ReviewReply, WaitReply
-from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
 from tallyboard.board.operations.tasks.replies import TaskRow
+from tallyboard.board.operations.tasks.results import RESULT_COLUMNS, result
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies

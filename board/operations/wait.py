@@ -10,8 +10,8 @@ from pydantic import Field
 from tallyboard.board.extension_points import WAITS, Wait
 from tallyboard.board.operations.journal import Filter, Interest
 from tallyboard.board.operations.replies import EventRow, WaitReply
-from tallyboard.board.operations.tasks.handover import RESULT_COLUMNS, result
 from tallyboard.board.operations.tasks.replies import TaskRow
+from tallyboard.board.operations.tasks.results import RESULT_COLUMNS, result
 from tallyboard.board.operations.tasks.status import describe
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import ReadArguments

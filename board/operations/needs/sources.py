@@ -8,7 +8,7 @@ from tallyboard.board.extension_points import NEEDS, Need
 from tallyboard.board.operations.landing.views import is_served
 from tallyboard.board.operations.needs.query import MOST_OF_A_KIND
 from tallyboard.board.operations.tasks import status
-from tallyboard.board.operations.tasks.handover import result
+from tallyboard.board.operations.tasks.results import result
 from tallyboard.kernel import ERASED, Context, Topics, event_text, listing, quote, read_text
 from tallyboard.policies import access
 from tallyboard.policies.governance.opinions import fence_to_review

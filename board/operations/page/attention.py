@@ -13,8 +13,8 @@ from tallyboard.board.operations.page.thread import ShownMessage, may_reply
 from tallyboard.board.operations.page.threads import ConversationRow, conversation, excerpt
 from tallyboard.board.operations.spend import budgeting
 from tallyboard.board.operations.tasks import status
-from tallyboard.board.operations.tasks.handover import result
 from tallyboard.board.operations.tasks.replies import ResultRow, TaskRow
+from tallyboard.board.operations.tasks.results import result
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query, named
 from tallyboard.board.protocol.replies import BaseReply

@@ -1,20 +1,15 @@
 """All that the next holder of a task needs, so that it makes no second call."""
 
-from typing import cast
-
 from tallyboard.board import extension_points
 from tallyboard.board.operations import background
-from tallyboard.board.operations.tasks.replies import AnswerRow, AttemptRow, ResultRow, Work
+from tallyboard.board.operations.tasks.replies import AnswerRow, AttemptRow
+from tallyboard.board.operations.tasks.results import RESULT_COLUMNS, report, result
 from tallyboard.board.render.reply import Pager, compact, maybe
-from tallyboard.board.render.text import quiet
 from tallyboard.kernel import ERASED, Artifact, Context, View, event_text, read_event, read_text
-from tallyboard.policies.tasks import references
-from tallyboard.policies.tasks.lookup import HIDDEN, sees
+from tallyboard.policies.tasks.lookup import sees
 from tallyboard.projections.tasks import answers, queries
-from tallyboard.projections.tasks.events import HANDED_IN
 from tallyboard.projections.tasks.queries import Attempt, Task
 
-RESULT_COLUMNS = ("id", "state", "agent", "digest", "results", "branch", "commit", "worktree", "host")
 _ATTEMPT_COLUMNS = (
     "attempt",
     "agent",
@@ -31,7 +26,6 @@ _ANSWER_COLUMNS = ("task", "question", "by", "answer")
 _SENT_BACK = {"deferred": "done, but ahead of its prerequisites", "rejected": "done, but did not land"}
 _LATEST_ATTEMPTS = 10
 _SHORT_BODY_CHARS = 3000
-_COMMIT_CHARS = 12
 
 
 def handover(ctx: Context, task: Task, pager: Pager) -> None:
@@ -74,16 +68,6 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
         background.add_decisions(ctx, pager)
 
 
-def result(ctx: Context, task: Task) -> ResultRow:
-    """What came of a task, and where that work is."""
-    if not sees(ctx, task):
-        return ResultRow(id=HIDDEN)
-    attempt = queries.last_attempt(ctx.view, task) if task.state in (*HANDED_IN, "failed") else None
-    work = _report(ctx, attempt) if attempt else Work()
-    shown = cast(ResultRow, {"id": task.id, "state": task.state, **work})
-    return extension_points.extended(shown, ctx, extension_points.TASK_FIELDS, task)
-
-
 def _answer(task: Task, member: Task, one: answers.Answer) -> AnswerRow:
     about = None if member.id == task.id else member.id
     return compact(AnswerRow(task=maybe(about), question=maybe(one.question), by=one.by, answer=one.answer))
@@ -92,22 +76,7 @@ def _answer(task: Task, member: Task, one: answers.Answer) -> AnswerRow:
 def _attempt(ctx: Context, attempt: Attempt) -> AttemptRow:
     late = f", then reported {attempt.late_outcome}" if attempt.late_outcome else ""
     outcome = _SENT_BACK.get(attempt.outcome or "", attempt.outcome)
-    return AttemptRow(attempt=attempt.number, outcome=f"{outcome}{late}", **_report(ctx, attempt))
-
-
-def _report(ctx: Context, attempt: Attempt) -> Work:
-    git = attempt.git
-    return compact(
-        Work(
-            agent=attempt.agent,
-            digest=maybe(event_text(ctx.view, attempt.digest_seq, "digest")),
-            results=maybe(references.shown(ctx, attempt)),
-            branch=maybe(git.get("branch")),
-            commit=maybe(git.get("commit", "")[:_COMMIT_CHARS]),
-            worktree=maybe(quiet(git.get("worktree", ""))),
-            host=maybe(None if git.get("host") == ctx.caller.host else git.get("host")),
-        )
-    )
+    return AttemptRow(attempt=attempt.number, outcome=f"{outcome}{late}", **report(ctx, attempt))
 
 
 def _body(view: View, task: Task) -> str | Artifact | None:
