@@ -159,3 +159,10 @@ export function loaded(part, key, render) {
   if (part?.key !== key) return h("p.loading", "Loading…");
   return part.error ? h("p.error", { role: "alert" }, part.error) : render(part.data);
 }
+
+// A result or an input is free text. It is offered as an entry where it has the form of an address.
+export const reference = (name) =>
+  h(
+    ".line",
+    /^(bb:\/\/)?[^\s/:]+\/[a-z_]+\/[^\s.]+$/.test(name) ? link("entry", name) : h("span.code", name),
+  );

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import work from "../evidence/work.js";
 import { stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";
-import { badge, facts, left, link, onward, section, tags } from "../parts.js";
+import { badge, facts, left, link, onward, reference, section, tags } from "../parts.js";
 import { to } from "../route.js";
 import { readStory, story } from "./story.js";
 
@@ -13,13 +13,6 @@ const BUDGET_TOKENS = 8000;
 
 // What other features show under a task's facts. Each has `load(read, task, params)` and `render(data, task)`.
 const EXTRAS = [work];
-
-// A result or an input is free text. It is offered as an entry where it has the form of an address.
-const reference = (name) =>
-  h(
-    ".line",
-    /^(bb:\/\/)?[^\s/:]+\/[a-z_]+\/[^\s.]+$/.test(name) ? link("entry", name) : h("span.code", name),
-  );
 
 function report(one) {
   const work = [one.branch, one.commit].filter(Boolean).join(" @ ");

@@ -8,12 +8,11 @@ import { output } from "../evidence/output.js";
 import { checksSoFar, failure, pageOf, readWork, short, spent } from "../evidence/work.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
-import { badge, body, empty, facts, link, offsetOf, pager, section, since } from "../parts.js";
+import { badge, body, empty, facts, link, offsetOf, pager, reference, section, since } from "../parts.js";
 import { to } from "../route.js";
 
 const PAGE = 50;
 const BUDGET_TOKENS = 8000;
-const ADDRESS = /^(bb:\/\/)?[^\s/:]+\/[a-z_]+\/[^\s.]+$/;
 
 const waiting = (work) =>
   h(
@@ -97,10 +96,7 @@ function aside({ task, reviews, evidence, diff }) {
       "Its paths": task.paths?.map((path) => h("span.code", path)),
     }),
     section("Checks", checksSoFar(evidence)),
-    section(
-      "Results",
-      evidence.results?.map((name) => h("p", ADDRESS.test(name) ? link("entry", name) : h("span.code", name))),
-    ),
+    section("Results", evidence.results?.map(reference)),
     section("Changed files", hasDiff ? fileList(diff) : recorded(work)),
     section(
       "Outside its paths",
