@@ -15,13 +15,14 @@ import tallyboard.kernel.stores.sqlite.store  # noqa: F401
 from tallyboard.board.connect import open_board
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.render import tokens
-from tallyboard.board.wiring import catalog
+from tallyboard.board.wiring import catalog, operations
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import journal
 from tallyboard.kernel.registry import load_rules
 
 # Loaded once, before any fork.
 load_rules(catalog())
+operations()
 tokens.count("warm")
 
 _TIMEOUT_S = 60

@@ -23,6 +23,8 @@ def _obey():
         os.write(1, b"done\n")
 
 
+# Under the limit, a module that is imported late would leave its bytecode cut short.
+sys.dont_write_bytecode = True
 give_up_root()
 threading.Thread(target=_obey, daemon=True).start()
 main(sys.argv[2:], clock=FileClock(sys.argv[1]))
