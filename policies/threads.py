@@ -138,7 +138,14 @@ def _require_place(ctx: Context, thread: Thread, closes: bool, owed: list[str]) 
 
 def _closed(thread: Thread) -> Refusal:
     return Refusal(
-        "conflict", f"Thread {thread.id} is closed for good. Begin a new one if you must.", _state(thread)
+        "conflict",
+        f"Thread {thread.id} is closed for good.",
+        _state(thread),
+        remedy=Remedy(
+            "Begin a new one if you must.",
+            page="Your draft is kept there, and can go out as a new thread.",
+            action=Action("Show the thread", view="threads", arguments={"open": f"thread:{thread.id}"}),
+        ),
     )
 
 

@@ -15,6 +15,7 @@ from tallyboard.projections.trust.events import Vote
 
 # `src/api/a.py:12` reads like an address too, and the board cannot see its caller's files.
 _FILE = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,9}([:#][\w:-]{1,200})*$")
+_AS_PATH = "If it is a path, begin it with ./"
 _JUDGED = ("review", "landing", "done")
 _EVERY = 2**31
 
@@ -50,8 +51,8 @@ def resolve_evidence(ctx: Context, texts: Sequence[str], remedy: str) -> list[Ve
         if version is None and entries.recognise(ctx, text) and not _FILE.search(text):
             raise Refusal(
                 "not_found",
-                f"There is no entry {quote(text)}, so it is no evidence. {remedy} "
-                "If it is a path, begin it with ./",
+                f"There is no entry {quote(text)}, so it is no evidence.",
+                remedy=Remedy(f"{remedy} {_AS_PATH}", page=f"Check the address. {_AS_PATH}"),
             )
     return found
 

@@ -24,6 +24,7 @@ MORE = (
     "schedules?open=gate:ship",
     "schedules?open=schedule:triage",
     "entries?q=idempotency",
+    "entries?hidden=true&at=150&open=entry:ops/decision/replay-window",
     "tasks?at=100",
     "journal?open=event:20",
     "agents?open=task:notes",

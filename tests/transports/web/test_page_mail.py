@@ -71,8 +71,9 @@ async def test_drafts_outlive_a_thread_that_an_agent_closes(world, team, person)
     await person.detail.get_by_role("textbox").fill("Wait, I have more to say")
     await person.press("Reply", person.detail)
     await person.dialog.get_by_role("textbox").fill("A second draft")
-    await person.press("Close", person.dialog)
     await ann.say(thread=sent["thread"], body="Never mind", close=True)
+    await person.press("Send", person.dialog)
+    await person.press("Show the thread", person.dialog)
     drafts = person.detail.get_by_role("textbox", name="Your draft")
     await expect(drafts.last).to_have_value("A second draft")
     await person.detail.get_by_role("button", name="Discard").last.click()
@@ -125,3 +126,33 @@ async def test_after_resume_the_agents_talk_is_not_the_persons_mail(world, team,
     await ann.say(thread=sent["thread"], body="And again")
     await ann.say(to=["operator"], body="A real question")
     assert await world.operator.unread_bodies() == ["A real question"]
+
+
+async def test_an_answer_whose_reply_was_lost_is_sent_once(team, person):
+    async def lose_the_reply(route):
+        await route.fetch()
+        await route.abort()
+
+    await opened(person, await team[0].say(to=["operator"], body="Redis?"))
+    await person.page.route("**/say", lose_the_reply, times=1)
+    await person.detail.get_by_role("textbox").fill("Yes")
+    await person.press("Send", person.detail)
+    await expect(person.detail).to_contain_text("Acknowledged by operator")
+    await expect(person.detail.get_by_role("alert")).to_be_visible()
+    await person.press("Send", person.detail)
+    await expect(person.detail.get_by_role("textbox")).to_have_value("")
+    assert await team[0].unread_bodies() == ["Yes"]
+
+
+async def test_a_participant_without_a_turn_and_a_look_at_the_past_get_no_form(world, team, person):
+    token = await world.token("cy")
+    sent = await world.agent(token=token).say(to=["ann"], charter="Pick a cache", body="Redis?")
+    seq = (await world.operator.overview())["seq"]
+    await person.sign_in(token)
+    await person.visit(f"threads?open=thread:{sent['thread']}")
+    await expect(person.detail).to_contain_text("You can write again once everyone has written.")
+    await team[0].say(thread=sent["thread"], body="A dict")
+    await expect(person.detail.get_by_role("textbox")).to_be_visible()
+    await person.visit(f"threads?at={seq}&open=thread:{sent['thread']}")
+    await expect(person.detail.get_by_role("article")).to_have_count(1)
+    await expect(person.detail.locator("[data-action]")).to_have_count(0)

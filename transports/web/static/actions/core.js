@@ -4,6 +4,7 @@
 //   verb       on the button that sends it
 //   operation  and `given(values)`, which makes its arguments
 //   expects    the arguments that name the state which the person saw. The board checks them in the write.
+//   along      more arguments, which the action itself changes. A second try sends those of the first.
 //   told       (reply) => what to say afterwards
 //   title      opens a dialog, with any `about` and `fields`, in place of sending at once
 //   isGrave    for what takes something away

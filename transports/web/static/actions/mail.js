@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { counted } from "../format.js";
 import { draftOf, dropDraft, form, openDialog, tell } from "../forms.js";
 import { may, redraw } from "../model.js";
-import { body, button, phrase } from "../parts.js";
+import { body, button } from "../parts.js";
 import { action, isNow, list } from "./core.js";
 
 const MESSAGE = { name: "body", label: "Message", kind: "textarea", required: true };
@@ -58,7 +58,7 @@ function replySpec({ message, copied, others }) {
   const quoted = h(
     ".quoted",
     { tabindex: 0, role: "group", "aria-label": `What ${message.from} wrote` },
-    message.subject && h("h3", phrase(message.subject)),
+    message.subject && h("h3", message.subject),
     body(message.body ?? ""),
   );
   const toAll = { name: "all", label: `Also send it to ${named(others)}`, kind: "checkbox" };
@@ -133,7 +133,8 @@ export function composer(shown) {
       fields: [{ ...MESSAGE, label: "Write in this thread", rows: 3 }],
       verb: "Send",
       operation: "say",
-      expects: { thread, ack },
+      expects: { thread },
+      along: { ack },
       told: sent,
     }),
   );

@@ -14,10 +14,10 @@ const newKey = () => `web-${crypto.getRandomValues(new Uint32Array(3)).join("-")
 export async function send(spec, values = {}) {
   const given = { ...(spec.given ? spec.given(values) : values), ...spec.expects };
   const asked = JSON.stringify([spec.operation, given]);
-  if (unsettled.get(spec.id)?.asked !== asked) unsettled.set(spec.id, { asked, key: newKey() });
+  if (unsettled.get(spec.id)?.asked !== asked) unsettled.set(spec.id, { asked, more: { ...spec.along, key: newKey() } });
   underWay.add(spec.id);
   try {
-    const reply = await call(spec.operation, { ...given, key: unsettled.get(spec.id).key });
+    const reply = await call(spec.operation, { ...given, ...unsettled.get(spec.id).more });
     unsettled.delete(spec.id);
     return reply;
   } finally {

@@ -4,7 +4,7 @@ import { entryButtons } from "../actions/entries.js";
 import { h } from "../dom.js";
 import { counted, number } from "../format.js";
 import { has } from "../model.js";
-import { age, badge, body, facts, link, meter, phrase, section, since } from "../parts.js";
+import { age, badge, body, facts, link, meter, section, since } from "../parts.js";
 import { counter, numbered, turning } from "../turning.js";
 import { readStory, story } from "./story.js";
 
@@ -37,7 +37,7 @@ const opinion = ({ seq, at, agent, said, reason, evidence }) =>
     ".record",
     { key: seq },
     h(".line", h("b", agent), badge(...SAID[said]), h("span.aside", since(at))),
-    reason && h("p", phrase(reason)),
+    reason && h("p", reason),
     evidence.map(({ text, is_entry: isEntry }) =>
       h(".line.evidence", h("span.soft", "evidence"), isEntry ? link("entry", text) : h("span.code", text)),
     ),
@@ -63,7 +63,7 @@ function version(one, entry) {
       badge(one.status),
       h("span.aside", one.appended && "appended · ", one.author, " · ", age(one.age_s)),
     ),
-    h("p", phrase(one.digest)),
+    h("p", one.digest),
   );
 }
 
@@ -104,7 +104,7 @@ export default {
   render({ shown, trust, told, fileIs }) {
     const { entry, choices } = shown;
     return [
-      h("h2", phrase(entry.digest)),
+      h("h2", entry.digest),
       h(".buttons", entryButtons({ ...entry, choices })),
       facts({
         Status: [badge(entry.status), entry.pinned && badge("pinned", "ready")],

@@ -3,7 +3,7 @@
 import { pathButton } from "../actions/paths.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { badge, left, phrase, section } from "../parts.js";
+import { badge, left, section } from "../parts.js";
 import { to } from "../route.js";
 import { placeOf, wanted } from "../views/paths.js";
 import { readStory, story } from "./story.js";
@@ -21,7 +21,7 @@ const claim = (one) =>
       one.shared && badge("shared", "ready"),
       left(one.expires_in_s),
     ),
-    one.reason && h("p", phrase(one.reason)),
+    one.reason && h("p", one.reason),
     h(".buttons", pathButton(one)),
   );
 
@@ -31,7 +31,7 @@ const waiter = (one) =>
     { key: one.agent },
     h(".line", h("b", one.agent), h("span.aside", placeOf(one))),
     h(".line", wanted(one)),
-    one.reason && h("p", phrase(one.reason)),
+    one.reason && h("p", one.reason),
   );
 
 export default {

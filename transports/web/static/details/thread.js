@@ -4,7 +4,7 @@ import { composer, handled, replyButton, threadButtons } from "../actions/mail.j
 import { h } from "../dom.js";
 import { counted, number } from "../format.js";
 import { reload } from "../model.js";
-import { badge, body, button, facts, phrase, since } from "../parts.js";
+import { badge, body, button, facts, since } from "../parts.js";
 import { changed } from "../route.js";
 import { counter, turning } from "../turning.js";
 
@@ -42,10 +42,10 @@ function message(one, { thread, subject }) {
       one.waits && badge("for you", "active"),
       since(one.at),
     ),
-    one.subject && one.subject !== subject && h("h3", phrase(one.subject)),
-    one.charter && h("p.about", phrase(one.charter)),
+    one.subject && one.subject !== subject && h("h3", one.subject),
+    one.charter && h("p.about", one.charter),
     one.body ? body(one.body, { key: one.id }) : button("Show this long message", () => showWhole(one.id)),
-    one.off_topic && h("p.soft", badge("off topic", "paused"), " ", phrase(one.off_topic)),
+    one.off_topic && h("p.soft", badge("off topic", "paused"), " ", one.off_topic),
     h(".message-foot", receipts(one), buttons.length > 0 && h(".buttons", buttons)),
   );
 }
@@ -68,7 +68,7 @@ export default {
   load: (read, thread, { part }) =>
     read("browse_thread", { thread, offset: counter(part), whole: whole.slice(-MOST_WHOLE) }),
   render: (shown) => [
-    h("h2", phrase(shown.subject)),
+    h("h2", shown.subject),
     h(".buttons", threadButtons(shown)),
     facts({
       State: badge(shown.state),

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { counted, number } from "../format.js";
-import { age, badge, empty, filter, meter, onward, openable, phrase, rowLink, table, tabs } from "../parts.js";
+import { age, badge, empty, filter, meter, onward, openable, rowLink, table, tabs } from "../parts.js";
 import { counter, numbered, turning } from "../turning.js";
 
 const BUDGET_TOKENS = 6000;
@@ -15,8 +15,8 @@ const FOUND = {
     "",
     (one) => [
       h(".line.code", rowLink("entry", one.uri, one.uri), h("span.soft", `@${one.version}`)),
-      h("p.aside", phrase(one.digest)),
-      one.snippet && h("p.aside.code", phrase(one.snippet)),
+      h("p.aside", one.digest),
+      one.snippet && h("p.aside.code", one.snippet),
     ],
   ],
   Status: ["w-status", (one) => badge(one.status)],

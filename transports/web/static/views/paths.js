@@ -3,7 +3,7 @@
 import { pathButton } from "../actions/paths.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { badge, empty, filter, left, link, onward, openable, phrase, rowLink, table } from "../parts.js";
+import { badge, empty, filter, left, link, onward, openable, rowLink, table } from "../parts.js";
 
 const BUDGET_TOKENS = 6000;
 
@@ -18,7 +18,7 @@ export const wanted = (one) => [
   shared(one),
 ];
 
-const reason = ["soft wide-only", (one) => one.reason && phrase(one.reason)];
+const reason = ["soft wide-only", (one) => one.reason];
 
 const CLAIMS = {
   Path: ["code", (one) => [rowLink("path", one.path, one.path), shared(one)]],

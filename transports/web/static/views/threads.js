@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { counted, number } from "../format.js";
-import { badge, empty, offsetOf, openable, pager, phrase, rowLink, since, table } from "../parts.js";
+import { badge, empty, offsetOf, openable, pager, rowLink, since, table } from "../parts.js";
 
 const PAGE = 50;
 
@@ -10,8 +10,8 @@ const COLUMNS = {
   Thread: [
     "",
     (one) => [
-      h(".line", rowLink("thread", one.thread, phrase(one.subject))),
-      h("p.aside", `${one.last.from}: `, phrase(one.last.body)),
+      h(".line", rowLink("thread", one.thread, one.subject)),
+      h("p.aside", `${one.last.from}: `, one.last.body),
     ],
   ],
   State: ["w-status", (one) => badge(one.state)],
