@@ -34,6 +34,7 @@ _STORIES = {
     "path": (aged.file(0, 0), "paths.released"),
 }
 _STEPS = 20
+_REPLAY = "a replay that saves nothing"
 _BARE = "with an empty cache"
 _NOW = "the same, in the present"
 
@@ -130,10 +131,17 @@ def _past(folder: Path, rounds: int) -> list[Figure]:
     stories = {f"first `why`, the oldest {kind}": partial(_why, *one) for kind, one in _STORIES.items()}
     bare = {name: _first(location, ask) for name, ask in stories.items()}
     bare_command_s = _command_s(location, "why", _STORIES["path"][0])
-    bare_look_s, bare_status = _first(location, partial(_status, FIRST))
-    shutil.rmtree(folders.cache() / "past")
+    # A file in the folder's place, so that the baseline spends no time on saving snapshots.
+    (cache := folders.cache() / "past").touch()
+    replay_s, bare_status = _first(location, partial(_status, FIRST))
+    cache.unlink()
+    cold_s, _ = _first(location, partial(_status, FIRST))
+    shutil.rmtree(cache)
 
-    figures = [Figure("filling an empty cache, in the background", _catch_up_s(location), "s")]
+    figures = [
+        Figure(f"a look at event {FIRST:,} {_BARE}", cold_s, "s", _REPLAY, replay_s),
+        Figure("filling an empty cache, in the background", _catch_up_s(location), "s", _REPLAY, replay_s),
+    ]
     kept = set(_cached())
 
     def first_s(ask: Callable[[wire.Connection], Awaitable[Any]], field: str, expected: Any = None) -> float:
@@ -145,7 +153,7 @@ def _past(folder: Path, rounds: int) -> list[Figure]:
         f"first look, at event {FIRST:,}": first_s(partial(_status, FIRST), "counts", bare_status),
         f"first look, at the worst event, {WORST:,}": first_s(partial(_status, WORST), "counts"),
     }
-    figures += [Figure(name, took_s, "s", _BARE, bare_look_s, 1 / 20) for name, took_s in looks.items()]
+    figures += [Figure(name, took_s, "s", _REPLAY, replay_s, 1 / 20) for name, took_s in looks.items()]
     for name, ask in stories.items():
         bare_s, told = bare[name]
         figures.append(Figure(name, first_s(ask, "story", told), "s", _BARE, bare_s, 1 / 10))
@@ -166,7 +174,7 @@ def _past(folder: Path, rounds: int) -> list[Figure]:
     stored_mb, board_mb = (
         sum(p.stat().st_size for p in paths) / 1e6 for paths in (kept, [location / "board.db"])
     )
-    shutil.rmtree(folders.cache() / "past")
+    shutil.rmtree(cache)
     return [*figures, Figure("snapshots and index on disk", stored_mb, "MB", "the board", board_mb, 0.5)]
 
 
