@@ -38,6 +38,13 @@ def of_task(view: View, task: str, limit: int) -> list[Review]:
     return [Review(*row) for row in view.all(sql, task, limit)]
 
 
+def of_attempt(view: View, task: str, fence: int) -> Review | None:
+    """The last word on that work."""
+    sql = f"SELECT {', '.join(Review._fields)} FROM reviews WHERE task = ? AND fence = ? ORDER BY seq DESC"
+    row = view.one(f"{sql} LIMIT 1", task, fence)
+    return Review(*row) if row else None
+
+
 def _reviewed(db: Db, event: Event[Reviewed]) -> None:
     data = event.data
     db.run(

@@ -161,7 +161,9 @@ def _edit_delay(ctx: Context, task: Task, delay_ms: int | None) -> Decision[None
             "conflict",
             f"{task.id} is {task.state}, and only a task that waits to be claimed can be delayed.",
             {"state": task.state},
-            remedy=Remedy("Add state=open.", shell="Use `tallyboard task reopen` with --delay."),
+            remedy=Remedy(
+                "Add state=open.", shell="Use `tallyboard task reopen` with --delay.", page="Reopen it first."
+            ),
         )
     if (not_before_ms or 0) < (task.not_before_ms or 0):
         access.require(ctx, "plan", f"Shortening the delay of {task.id}")

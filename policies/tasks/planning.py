@@ -287,5 +287,9 @@ def check_depth(ctx: Context, parent: str, levels_below: int = 1) -> None:
         raise Refusal(
             "too_large",
             f"Tasks nest at most {limits.PARENT_DEPTH} deep.",
-            remedy=Remedy("Use `after` for a chain of steps.", shell="Use --after for a chain of steps."),
+            remedy=Remedy(
+                "Use `after` for a chain of steps.",
+                shell="Use --after for a chain of steps.",
+                page="Use After for a chain of steps.",
+            ),
         )

@@ -35,6 +35,13 @@ def reopen(ctx: Context, task: Task) -> Decision[None]:
     yield draft(events.REOPENED, task, reopened)
 
 
+def take_back(ctx: Context, task: Task, keep_assignee: bool) -> Decision[None]:
+    """Left assigned, it could go only to the agent that it was taken from, which is often dead."""
+    if task.assignee == task.holder and not keep_assignee:
+        yield draft(events.EDITED, task, events.Edited(id=task.id, assignee=None))
+    yield from reopen(ctx, task)
+
+
 def cancel(ctx: Context, task: Task) -> Decision[None]:
     if task.state == "done":
         raise Refusal(
@@ -94,6 +101,7 @@ def _require_nothing_to_land(ctx: Context, task: Task, report: Release, without_
             remedy=Remedy(
                 "If you have merged it yourself, or it needs no code, say without_landing.",
                 shell="If you have merged it yourself, or it needs no code, add --without-landing.",
+                page="If you have merged it yourself, or it needs no code, tick the box that says so.",
             ),
         )
     if why:

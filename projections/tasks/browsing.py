@@ -1,21 +1,26 @@
 """Tasks as a person looks through them: by page, by edge, and by who worked on them."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
-from tallyboard.kernel import Topics, View
+from tallyboard.kernel import Topics, View, read_event
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.events import FINISHED, State
-from tallyboard.projections.tasks.queries import SELECT, Edge, Task, get
+from tallyboard.projections.tasks.queries import SELECT, Edge, Task, get, lineage, needs
 
-# What is needed, what needs it, and how.
-Link = tuple[str, str, Edge]
+# What is needed, what needs it, and how. A task inherits what its ancestors come after.
+Link = tuple[str, str, Edge | Literal["inherited"]]
 
 _WAITING = ("ready", "blocked")
 # For more than a page, sorting them all is quicker than fetching each.
 _ONE_BY_ONE = 200
 _WAITERS = "task_edges e CROSS JOIN tasks w WHERE w.id = e.task AND e.met = 0 AND w.state = 'blocked'"
+_FOLLOWERS = """WITH RECURSIVE followers (id) AS (
+    SELECT task FROM task_edges WHERE needs = ? AND edge = 'after'
+    UNION SELECT e.needs FROM followers f CROSS JOIN task_edges e
+    WHERE e.task = f.id AND e.met IN (0, 1) AND e.edge = 'child')
+SELECT id FROM followers"""
 _HAS_EDGE = """(EXISTS (SELECT 1 FROM task_edges e WHERE e.task = lane.id)
     OR EXISTS (SELECT 1 FROM task_edges e WHERE e.needs = lane.id))"""
 
@@ -98,8 +103,41 @@ def edges(view: View, task_id: str, topics: Topics) -> list[Link]:
     for own, other in (("task", "needs"), ("needs", "task")):
         sql = f"""SELECT e.needs, e.task, e.edge FROM task_edges e CROSS JOIN tasks t
             WHERE e.{own} = ? AND t.id = e.{other} AND {condition} ORDER BY e.met, t.rank"""
-        found += ((needs, task, edge) for needs, task, edge in view.all(sql, task_id, *params))
-    return found
+        found += ((needed, task, edge) for needed, task, edge in view.all(sql, task_id, *params))
+    _, *ancestors = lineage(view, get(view, task_id))
+    inherited = (name for one in ancestors for name in needs(view, one.id, "after"))
+    pairs = [(name, task_id) for name in inherited if topics.covers(get(view, name).topic)]
+    if any(needed == task_id and edge == "after" for needed, _, edge in found):
+        pairs += ((task_id, heir.id) for heir in _among(view, _FOLLOWERS, task_id, topics))
+    direct = {link[:2] for link in found}
+    return [*found, *((*pair, "inherited") for pair in dict.fromkeys(pairs) if pair not in direct)]
+
+
+def _among(view: View, ids_sql: str, task_id: str, topics: Topics) -> list[Task]:
+    condition, params = topics.sql("(topic || '')")
+    sql = f"{SELECT} WHERE id IN ({ids_sql}) AND {condition} ORDER BY rank"
+    return [Task(*row) for row in view.all(sql, task_id, *params)]
+
+
+def held_up(view: View, task: Task, topics: Topics) -> list[Task]:
+    """Those that come after it, all below them, and its parent. The unfinished ones come first."""
+    found = _among(view, _FOLLOWERS, task.id, topics)
+    if task.parent is not None and topics.covers((parent := get(view, task.parent)).topic):
+        found.append(parent)
+    return sorted(found, key=lambda one: one.state in ("done", "cancelled"))
+
+
+def behind(view: View, task_id: str, topics: Topics) -> list[Task]:
+    """The unfinished tasks that come after it, and all that in turn wait for one of those."""
+    sql = """WITH RECURSIVE behind (id, inherits) AS (
+        SELECT task, 1 FROM task_edges WHERE needs = ? AND edge = 'after'
+        UNION SELECT CASE WHEN e.needs = b.id THEN e.task ELSE e.needs END,
+            CASE WHEN e.needs = b.id AND e.edge = 'child' THEN 0 ELSE 1 END
+        FROM behind b CROSS JOIN tasks t CROSS JOIN task_edges e WHERE t.id = b.id AND (
+            (e.needs = b.id AND e.met = 0 AND t.state <> 'cancelled')
+            OR (e.task = b.id AND e.met IN (0, 1) AND e.edge = 'child' AND b.inherits = 1)))
+    SELECT id FROM behind"""
+    return [task for task in _among(view, sql, task_id, topics) if task.state not in ("done", "cancelled")]
 
 
 def attempt_before(view: View, task_id: str, seq: int) -> tuple[int, str | None] | None:
@@ -107,6 +145,12 @@ def attempt_before(view: View, task_id: str, seq: int) -> tuple[int, str | None]
     sql = "SELECT fence, outcome FROM task_attempts WHERE task = ? AND fence < ? ORDER BY fence DESC LIMIT 1"
     row = view.one(sql, task_id, seq)
     return (row[0], row[1]) if row else None
+
+
+def progress_author(view: View, task: Task) -> str | None:
+    """The note outlasts its claim, so it may be an earlier holder's."""
+    event = read_event(view, task.progress_seq) if task.progress_seq else None
+    return event.actor if event else None
 
 
 def held(view: View, agent: str) -> list[str]:

@@ -34,6 +34,7 @@ _label_filter = click.option(
     "--label", "labels", multiple=True, help="Only tasks with this label; may be repeated."
 )
 _several = click.argument("task_ids", metavar="ID...", nargs=-1, required=True)
+_if_state = click.option("--if-state", type=click.Choice(STATES), help="Refuse a task in any other state.")
 _note_option = click.option("--note", help="For all later holders, or - to read it from standard input.")
 
 
@@ -189,14 +190,26 @@ async def add(run: Invocation, **task: Any) -> None:
     run.show(reply, reply["ids"][0])
 
 
+def _worded(effect: dict[str, Any]) -> str:
+    names = [f"{one['id']} ({one['holder']})" if "holder" in one else one["id"] for one in effect["tasks"]]
+    rest: int = effect["total"] - len(names)
+    return f"{effect['text']} {', '.join(names)}".strip() + f" and {rest} more" * (rest > 0)
+
+
 async def _change(run: Invocation, operation: str, *task_ids: str, **arguments: Any) -> None:
     async with run.open() as board:
         # So that a mistyped id changes none of the others.
         for task_id in task_ids if len(task_ids) > 1 else ():
             await run.ask_on(board, "status", {"id": task_id})
         for task_id in dict.fromkeys(task_ids):
+            effects = []
+            if "state" in arguments and not run.as_json:
+                asked = {"id": task_id, "state": arguments["state"]}
+                effects = (await run.ask_on(board, "task_effects", asked))["effects"]
             reply = await run.ask_on(board, operation, {"id": task_id, **arguments})
             run.show(reply, f"{task_id} is {reply['state']}.")
+            for effect in effects:
+                output.warn(_worded(effect))
 
 
 @command()
@@ -219,7 +232,10 @@ async def _change(run: Invocation, operation: str, *task_ids: str, **arguments: 
 @click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m; 0 for now.")
 @click.option("--topic", hidden=True)
 @_note_option
-async def edit(run: Invocation, task_id: str, clear: tuple[str, ...], **given: Any) -> None:
+@_if_state
+async def edit(
+    run: Invocation, task_id: str, clear: tuple[str, ...], if_state: str | None, **given: Any
+) -> None:
     """Change a task. What is left out stays as it is.
 
     \f
@@ -231,13 +247,14 @@ async def edit(run: Invocation, task_id: str, clear: tuple[str, ...], **given: A
     if not (changes or clear):
         raise click.UsageError("Say what to change, such as --priority 0 or --assignee '*'.")
     emptied = {name: "*" if name == "parent" else [] for name in clear}
-    await _change(run, "edit_task", task_id, **emptied | changes)
+    await _change(run, "edit_task", task_id, if_state=if_state, **emptied | changes)
 
 
 @command()
 @click.argument("task_id", metavar="ID")
 @click.argument("note", metavar="TEXT")
-async def answer(run: Invocation, task_id: str, note: str) -> None:
+@_if_state
+async def answer(run: Invocation, task_id: str, note: str, if_state: str | None) -> None:
     """Answer a parked task, and reopen it. Every later holder is given the answer.
 
     TEXT may be - to read it from standard input.
@@ -247,13 +264,14 @@ async def answer(run: Invocation, task_id: str, note: str) -> None:
     """
     if not (text := input_files.given_text(note) or "").strip():
         raise click.UsageError("The answer is empty. To reopen the task without one, use `task reopen`.")
-    await _change(run, "edit_task", task_id, note=text)
+    await _change(run, "edit_task", task_id, note=text, if_state=if_state)
 
 
 @command()
 @_several
 @click.option("--digest", help="What came of it, for the tasks that follow.")
 @click.option("--without-landing", is_flag=True, help="You have merged its work yourself, or it needs none.")
+@_if_state
 async def done(run: Invocation, task_ids: tuple[str, ...], **arguments: Any) -> None:
     """Mark tasks as done that were done outside the board.
 
@@ -265,30 +283,34 @@ async def done(run: Invocation, task_ids: tuple[str, ...], **arguments: Any) -> 
 
 @command()
 @_several
-async def cancel(run: Invocation, task_ids: tuple[str, ...]) -> None:
+@_if_state
+async def cancel(run: Invocation, task_ids: tuple[str, ...], if_state: str | None) -> None:
     """Cancel tasks. Those that come after them stay blocked.
 
     \f
     They are taken in the order given, up to the first that is refused. `--json` prints a line for each.
     """
-    await _change(run, "edit_task", *task_ids, state="cancelled")
+    await _change(run, "edit_task", *task_ids, state="cancelled", if_state=if_state)
 
 
 @command()
 @_several
 @_note_option
 @click.option("--delay", "delay_s", type=Duration(), help="Not ready before then, such as 10m.")
-async def reopen(run: Invocation, task_ids: tuple[str, ...], note: str | None, delay_s: float | None) -> None:
+@_if_state
+async def reopen(run: Invocation, task_ids: tuple[str, ...], note: str | None, **arguments: Any) -> None:
     """Put failed, cancelled, parked or done tasks back in the queue."""
     text = input_files.given_text(note)
-    await _change(run, "edit_task", *task_ids, state="open", note=text, delay_s=delay_s)
+    await _change(run, "edit_task", *task_ids, state="open", note=text, **arguments)
 
 
 @command()
 @click.argument("task_id", metavar="ID")
-async def release(run: Invocation, task_id: str) -> None:
+@click.option("--holder", metavar="AGENT", help="Refuse unless this agent still holds it.")
+@click.option("--keep-assignee", is_flag=True, help="Leave it assigned to the agent that it is taken from.")
+async def release(run: Invocation, task_id: str, **arguments: Any) -> None:
     """Take a task from its holder and put it back in the queue."""
-    await _change(run, "take_back_task", task_id)
+    await _change(run, "take_back_task", task_id, **arguments)
 
 
 task = click.Group(

@@ -30,14 +30,17 @@ def _browse_agents(ctx: Context, arguments: PageArguments) -> Reply[AgentListRep
 
     def hold(lease: leases.Lease) -> HeldTask:
         task = tasks.get(view, lease.name)
-        progress = journal.words(view, task.progress_seq, "progress")
+        is_own = browsing.progress_author(view, task) == lease.holder
+        progress = journal.words(view, task.progress_seq, "progress") if is_own else None
         return compact(
             HeldTask(
                 id=task.id,
                 title=tasks.title(view, task),
                 expires_in_s=ctx.seconds_until(lease.deadline_ms),
                 ttl_s=lease.ttl_ms // 1000,
-                progress=maybe(progress and progress[:_EXCERPT_CHARS]),
+                progress=maybe(
+                    progress and progress[:_EXCERPT_CHARS] + "…" * (len(progress) > _EXCERPT_CHARS)
+                ),
             )
         )
 
@@ -52,6 +55,7 @@ def _browse_agents(ctx: Context, arguments: PageArguments) -> Reply[AgentListRep
                 grant=maybe(agent.grant if ctx.caller.scope.audits else None),
                 record=maybe(str(record) if any(record) else None),
                 holds=maybe([hold(lease) for lease in held[:_NAMED]]),
+                hold_count=maybe(len(held) or None),
                 paths=maybe([claim.path for claim in paths.own(view, agent.name, limit=_NAMED)]),
                 path_count=paths.count_own(view, agent.name),
                 waits_for=maybe(waiting.get(agent.name)),

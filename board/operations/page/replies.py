@@ -47,6 +47,7 @@ class AgentListRow(TypedDict, total=False):
     grant: str
     record: str
     holds: list[HeldTask]
+    hold_count: int
     paths: list[str]
     path_count: Required[int]
     waits_for: list[str]
@@ -70,6 +71,7 @@ class TaskGroup(TypedDict):
 
 class BrowseReply(BaseReply):
     groups: list[TaskGroup]
+    parked: int
     partial: NotRequired[bool]
 
 

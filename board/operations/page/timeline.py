@@ -13,7 +13,9 @@ from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.kernel import Context, Event, chain, journal
+from tallyboard.projections import reviews
 from tallyboard.projections.tasks import browsing, events, queries
+from tallyboard.projections.tasks.queries import Task
 
 _SCAN_EVENTS = 50_000
 _MOST_SPANS = 1500
@@ -63,6 +65,18 @@ def _first_ends(ctx: Context, after: int) -> dict[int, Event[Any]]:
     return ends
 
 
+def _fate(ctx: Context, task: Task, fence: int) -> str:
+    """What has come of work that its holder called done."""
+    attempt, review = queries.attempt(ctx.view, task.id, fence), reviews.of_attempt(ctx.view, task.id, fence)
+    if review and review.verdict == "contest":
+        return "contested"
+    if attempt and attempt.outcome and attempt.outcome != "done":
+        return attempt.outcome
+    if task.fence == fence and task.state in (*events.HANDED_IN, "cancelled"):
+        return task.state
+    return "reopened"
+
+
 def _span(ctx: Context, fence: int, end: Event[Any] | None) -> Span:
     # A fence is the position of its claim's event.
     claim = journal.event(ctx.view, fence)
@@ -70,13 +84,10 @@ def _span(ctx: Context, fence: int, end: Event[Any] | None) -> Span:
         raise chain.damaged(f"Event {fence} is missing")
     task = queries.get(ctx.view, claim.data["id"])
     outcome, is_latest = _ENDS[end.type] if end else None, task.fence == fence
-    # What its holder called done has yet to land, or did not.
-    if outcome == "done" and task.was_queued:
-        attempt = queries.attempt(ctx.view, task.id, fence)
-        if attempt and attempt.outcome == "rejected":
-            outcome = "rejected"
-        elif is_latest and task.state == "landing":
-            outcome = "landing"
+    if outcome == "done":
+        outcome = _fate(ctx, task, fence)
+    elif outcome == "expired" and end and end.data.get("lapsed"):
+        outcome = "lapsed"
     return compact(
         Span(
             agent=claim.actor,
@@ -116,6 +127,8 @@ def _timeline(ctx: Context, arguments: TimelineArguments) -> Reply[TimelineReply
 TIMELINE = Query(
     name="timeline",
     description="The latest claims on tasks, each with its agent, start, end and outcome.",
+    details="Work that was released as done has the outcome `review`, `landing`, `done`, `contested`, "
+    "`rejected` (it did not land), `deferred`, `cancelled` or `reopened`, by what has come of it.",
     arguments=TimelineArguments,
     reply=TimelineReply,
     right="read",

@@ -7,6 +7,7 @@ from tallyboard.board.operations.tasks.results import RESULT_COLUMNS, report, re
 from tallyboard.board.render.reply import Pager, compact, maybe
 from tallyboard.kernel import ERASED, Artifact, Context, View, event_text, read_event, read_text
 from tallyboard.policies.tasks.lookup import sees
+from tallyboard.projections import reviews
 from tallyboard.projections.tasks import answers, queries
 from tallyboard.projections.tasks.queries import Attempt, Task
 
@@ -31,7 +32,7 @@ _SHORT_BODY_CHARS = 3000
 def handover(ctx: Context, task: Task, pager: Pager) -> None:
     """`status` pages on from a cut claim, so both get their parts here."""
     view = ctx.view
-    body = _body(view, task)
+    body = body_of(view, task)
     # A long body goes last, so that a cut does not hide the short parts.
     is_short = isinstance(body, str) and len(body) <= _SHORT_BODY_CHARS
     if is_short:
@@ -55,14 +56,14 @@ def handover(ctx: Context, task: Task, pager: Pager) -> None:
     ):
         pager.rows(key, RESULT_COLUMNS, ids, lambda name: result(ctx, queries.get(view, name)))
     earlier = [] if task.is_first_claim else queries.ended_attempts(view, task.id, _LATEST_ATTEMPTS)
-    pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(ctx, attempt))
+    pager.rows("attempts", _ATTEMPT_COLUMNS, earlier, lambda attempt: _attempt(ctx, task, attempt))
     for section in ctx.extensions(extension_points.HANDOVER):
         section(ctx, task, pager)
     if not is_short:
         pager.text("task.body", body)
     if seen[1:2] and seen[1].id == task.parent:
         pager.text("task.parent_title", queries.title(view, seen[1]))
-        pager.text("task.parent_body", _body(view, seen[1]))
+        pager.text("task.parent_body", body_of(view, seen[1]))
     # Last, since those that a cut leaves out come with the next task.
     if is_holder:
         background.add_decisions(ctx, pager)
@@ -73,13 +74,16 @@ def _answer(task: Task, member: Task, one: answers.Answer) -> AnswerRow:
     return compact(AnswerRow(task=maybe(about), question=maybe(one.question), by=one.by, answer=one.answer))
 
 
-def _attempt(ctx: Context, attempt: Attempt) -> AttemptRow:
+def _attempt(ctx: Context, task: Task, attempt: Attempt) -> AttemptRow:
     late = f", then reported {attempt.late_outcome}" if attempt.late_outcome else ""
     outcome = _SENT_BACK.get(attempt.outcome or "", attempt.outcome)
+    review = reviews.of_attempt(ctx.view, task.id, attempt.fence) if outcome == "done" else None
+    if review and review.verdict == "contest":
+        outcome = "done, but sent back"
     return AttemptRow(attempt=attempt.number, outcome=f"{outcome}{late}", **report(ctx, attempt))
 
 
-def _body(view: View, task: Task) -> str | Artifact | None:
+def body_of(view: View, task: Task) -> str | Artifact | None:
     text = read_text(view, task.body_seq)
     if text is None:
         return ERASED

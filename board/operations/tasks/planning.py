@@ -78,6 +78,7 @@ class FinishArguments(TaskArguments):
 
 class TakeBackArguments(TaskArguments):
     holder: values.Name | None = Field(None, description="Only if this agent still holds it.")
+    keep_assignee: bool = Field(False, description="Leave it assigned to the agent that it is taken from.")
 
 
 class EditArguments(TaskArguments):
@@ -186,7 +187,7 @@ def _take_back(ctx: Context, arguments: TakeBackArguments) -> Decision[str]:
         message = f"{task.holder} holds {task.id} now, not {arguments.holder}. Look at it again."
         raise Refusal("conflict", message, {"state": task.state, "holder": task.holder})
     expectations.require(ctx, task, arguments.expected)
-    yield from steering.reopen(ctx, task)
+    yield from steering.take_back(ctx, task, arguments.keep_assignee)
     return queries.get(ctx.view, task.id).state
 
 
@@ -203,8 +204,8 @@ def _edited(ctx: Context, edit: Edit, state: str) -> Reply[TaskStateReply]:
     return Reply(compact(TaskStateReply(state=state, warning=maybe(warnings.of_edited(ctx, edit)))))
 
 
-def _taken_back(ctx: Context, prepared: object, state: str) -> Reply[TaskStateReply]:
-    return Reply(TaskStateReply(state=state))
+def _taken_back(ctx: Context, asked: TakeBackArguments, state: str) -> Reply[TaskStateReply]:
+    return Reply(compact(TaskStateReply(state=state, warning=maybe(warnings.of_taken(ctx, asked.id)))))
 
 
 ADD = Command(
@@ -251,6 +252,7 @@ EDIT = Command(
 TAKE_BACK = Command(
     name="take_back_task",
     description="Take a task from its holder, at no cost in attempts. Refused if nobody holds it.",
+    details="If it was assigned to that holder, anyone may now claim it, unless you say `keep_assignee`.",
     arguments=TakeBackArguments,
     reply=TaskStateReply,
     right="plan",

@@ -79,6 +79,8 @@ class TaskRow(TaskText, TaskTrust, TaskLanding, total=False):
     attempts_spent: int
     max_attempts: int
     review: bool
+    # Where the progress note is not that of its latest holder.
+    progress_by: str
     agent: str
 
 

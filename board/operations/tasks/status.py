@@ -145,6 +145,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksVie
     if arguments.page is None:
         parent = task.parent and lookup.shown(ctx, queries.get(ctx.view, task.parent))
         own = task.state == "claimed" and task.holder == ctx.caller.agent
+        noted_by = browsing.progress_author(ctx.view, task)
         fields = describe(ctx, task) | compact(
             TaskRow(
                 id=task.id,
@@ -155,6 +156,7 @@ def _one(ctx: Context, task: Task, arguments: StatusArguments) -> Reply[TasksVie
                 max_attempts=task.max_attempts,
                 review=maybe(task.review or None),
                 gates=maybe(task.gates),
+                progress_by=maybe(None if noted_by == task.holder else noted_by),
             )
         )
     pager = Pager(arguments.page, arguments.budget_tokens)

@@ -13,7 +13,7 @@ from tallyboard.policies.tasks import lookup
 from tallyboard.policies.tasks.editing import Edit
 from tallyboard.policies.tasks.planning import NewTask
 from tallyboard.projections import agents
-from tallyboard.projections.tasks import queries
+from tallyboard.projections.tasks import events, queries
 
 _NAMED = 3
 # Each is compared with every agent's name.
@@ -43,7 +43,21 @@ def of_edited(ctx: Context, edit: Edit) -> str | None:
         warnings.append(f"{task.id} is in review already, and stays there until a verdict.")
     if edit.after and task.state == "done":
         warnings.append(f"{task.id} is done already. It waits for no prerequisite, unless it is reopened.")
+    if edit.state == "open" and edit.assignee is None and (kept := of_taken(ctx, task.id)):
+        warnings.append(kept)
     return " ".join(warnings) or None
+
+
+def of_taken(ctx: Context, task_id: str) -> str | None:
+    """Who may claim a task that this call took from its holder, where that is or was not anyone."""
+    written = {event.type: event.data for event in ctx.written}
+    if (holder := written.get(events.REOPENED.name, {}).get("holder")) is None:
+        return None
+    if assignee := queries.get(ctx.view, task_id).assignee:
+        return f"{task_id} is assigned to {assignee}, so nobody else can claim it."
+    if "assignee" in written.get(events.EDITED.name, {}):
+        return f"{task_id} is no longer assigned to {holder}, so anyone can claim it."
+    return None
 
 
 def _finished_parents(ctx: Context, links: Iterable[tuple[str | None, str]]) -> Iterator[str]:
