@@ -135,7 +135,7 @@ def _new_parent(ctx: Context, task: Task, parent_id: str | None) -> str | None:
         planning.require_say_over(ctx, old, "Taking a child from")
     if not parent_id:
         return None
-    parent = visible(ctx, parent_id, "parent: ")
+    parent = visible(ctx, parent_id, "parent: ", "parent")
     planning.require_say_over(ctx, parent, "Adding a child to")
     # Before the event, since a task that is its own ancestor has no end to its lineage.
     cycles.refuse_own_ancestor(ctx, task, parent)
@@ -196,7 +196,7 @@ def _changed_after(ctx: Context, task: Task, after: Sequence[str] | None) -> lis
     current = queries.needs(ctx.view, task.id, "after")
     # The caller could not have listed what it cannot see, so that stays.
     hidden = {needed for needed in current if not sees(ctx, queries.get(ctx.view, needed))}
-    wanted = hidden | {visible(ctx, needed, "after: ").id for needed in after}
+    wanted = hidden | {visible(ctx, needed, "after: ", "after").id for needed in after}
     return None if wanted == set(current) else sorted(wanted)
 
 

@@ -22,13 +22,15 @@ def sees(ctx: Context, task: Task) -> bool:
     return ctx.caller.scope.allows(task.topic)
 
 
-def visible(ctx: Context, task_id: str, where: str = "") -> Task:
-    """The task, or `not_found` if the caller may not see it."""
+def visible(ctx: Context, task_id: str, where: str = "", field: str = "") -> Task:
+    """The task, or `not_found` if the caller may not see it. `field` is the argument that named it."""
     task = queries.find(ctx.view, task_id)
     if task is None or not sees(ctx, task):
         raise Refusal(
             "not_found",
-            f"{where}There is no task {quote(task_id)}.{_nearest(ctx, task_id)}",
+            f"There is no task {quote(task_id)}.{_nearest(ctx, task_id)}",
+            where=where.removesuffix(": "),
+            field=(field,) if field else (),
             remedy=Remedy(
                 "`status` lists the tasks.",
                 shell="`tallyboard task list` lists the tasks.",

@@ -169,7 +169,7 @@ def topic_for(ctx: Context, task: NewTask, batch: Mapping[str, NewTask]) -> str:
         topics.narrow(task.topic)
         return task.topic
     if task.parent is not None and task.parent not in batch:
-        return visible(ctx, task.parent, "parent: ").topic
+        return visible(ctx, task.parent, "parent: ", "parent").topic
     if topics.covers(DEFAULT_TOPIC):
         return DEFAULT_TOPIC
     if len(topics.patterns) == 1 and topics.patterns[0].reach != "*":
@@ -268,10 +268,10 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
 def _check_links(ctx: Context, task_id: str, task: NewTask, batch: Mapping[str, NewTask]) -> None:
     for needed in task.after:
         if needed not in batch:
-            visible(ctx, needed, f"Task {quote(task_id)}, after: ")
+            visible(ctx, needed, f"Task {quote(task_id)}, after: ", "after")
     if task.parent is not None and not (task.parent in batch and queries.find(ctx.view, task.parent) is None):
         require_say_over(
-            ctx, visible(ctx, task.parent, f"Task {quote(task_id)}, parent: "), "Adding a child to"
+            ctx, visible(ctx, task.parent, f"Task {quote(task_id)}, parent: ", "parent"), "Adding a child to"
         )
 
 

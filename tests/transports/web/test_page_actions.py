@@ -91,3 +91,81 @@ async def test_a_picker_completes_ids_by_title_with_the_keyboard_and_the_mouse(w
     shown = await world.lead.status(id="t3")
     assert shown["task"]["assignee"] == "annabel"
     assert [one["id"] for one in shown["prerequisites"]] == ["t1", "t2"]
+
+
+async def test_cancel_reopen_and_force_release_say_whom_and_what_they_affect(world, person):
+    await world.add("base")
+    await world.add("held", after=["base"], assignee="ann")
+    await world.add("later", after=["held"])
+    await world.add("part", parent="later")
+    await world.agent("bob").do("base")
+    await world.agent("ann").take(id="held")
+    await person.sign_in()
+    await person.visit("tasks?open=task:base")
+    await person.press("Reopen")
+    await expect(person.dialog).to_contain_text("the holder is told:heldDo heldann")
+    await person.press("Close")
+    await person.visit("tasks?open=task:held")
+    await person.press("Cancel task")
+    await expect(person.dialog).to_contain_text("ann loses the claim.")
+    await expect(person.dialog.locator("li .code")).to_have_text(["later", "part"])
+    await person.press("Close")
+    await person.press("Force release")
+    await person.send("Force release")
+    await expect(person.page.locator(".notice")).to_contain_text("no longer assigned to ann")
+    assert (await world.agent("bob").claim_task())["task"]["id"] == "held"
+
+
+async def test_every_field_is_edited_and_an_edit_that_came_first_is_not_overwritten_unseen(world, person):
+    long = "A line of the plan.\n" * 1000
+    await world.add("first", "whole")
+    await world.add("a", body=long, labels=["old"], inputs=["the talk, part 2"])
+    await person.sign_in()
+    await person.visit("tasks?open=task:a")
+    field = person.dialog.get_by_label
+    await person.press("Edit")
+    await expect(field("Details")).to_have_value(long)
+    await field("Labels").fill("x, y")
+    await world.lead.edit_task(id="a", labels=["theirs"])
+    await person.press("Save")
+    await expect(person.dialog.get_by_role("alert")).to_contain_text("a was edited after you looked")
+    await person.press("Close")
+    await person.press("Edit")
+    await expect(person.dialog).to_contain_text("since you typed this, to: theirs")
+    await field("After", exact=True).fill("frist")
+    await person.press("Save")
+    await expect(person.dialog.get_by_role("alert")).to_contain_text("After: There is no task 'frist'.")
+    await field("Priority").select_option("1")
+    await field("Attempts").fill("7")
+    await field("Delay in minutes").fill("2")
+    await field("Done only after").check()
+    typed = {"Title": "New", "After": "first", "Part of": "whole", "Assignee": "ann", "Gates": "ci"}
+    await person.send("Save", **typed, Paths="a,b.py\nsrc/", Inputs="the talk, part 2\nthe spec")
+    saved = await world.operator.task_fields(id="a")
+    assert saved | {"cursor": None} == {
+        **{"ok": True, "cursor": None, "id": "a", "state": "blocked", "title": "New", "body": long},
+        **{"priority": 1, "after": ["first"], "parent": "whole", "assignee": "ann", "labels": ["x", "y"]},
+        **{"paths": ["a,b.py", "src/"], "inputs": ["the talk, part 2", "the spec"], "gates": ["ci"]},
+        **{"review": True, "max_attempts": 7, "delay_s": 120},
+    }
+    await person.press("Edit")
+    await field("Delay in minutes").fill("")
+    await person.send("Save", **dict.fromkeys(("Details", "After", "Part of", "Assignee", "Gates"), ""))
+    assert (await world.agent("bob").claim_task(id="a"))["ok"]
+    await expect(person.detail).to_contain_text("Holderbob")
+    await person.press("Add a note")
+    await person.send("Add a note", **{"What its holders are told": "Use EUR."})
+    await expect(person.detail).to_contain_text("Answers and notesoperator: Use EUR.")
+    await person.press("Mark done")
+    await person.send("Mark done")
+    assert (await world.task("a"))["state"] == "done"
+
+
+async def test_an_author_is_offered_nothing_that_needs_a_planner(world, person):
+    token = (await world.operator.grant(name="eve", role="worker"))["token"]
+    await person.sign_in(token)
+    await person.press("New task")
+    await person.send("Add task", Title="Mine")
+    await world.agent("ann").do("t1", "blocked", "Why?")
+    await person.visit("tasks?open=task:t1")
+    await expect(person.detail.locator(".buttons").first.get_by_role("button")).to_have_text(["Edit"])

@@ -7,7 +7,7 @@ const ANSWER_MS = 120_000;
 // `labels` has the form's own names for the arguments.
 function worded({ cause, effect, remedy, field = [], where, also = [] }, labels) {
   const name = field.findLast((step) => typeof step === "string");
-  const subject = where ?? labels.get(name) ?? name?.replaceAll("_", " ");
+  const subject = labels.get(name) ?? where ?? name?.replaceAll("_", " ");
   const said = subject ? `${subject}${/^\p{Ll}/u.test(cause) ? "" : ":"} ${cause}` : cause;
   const others = also.map((other) => worded(other, labels));
   return [said, effect, remedy?.page ?? remedy?.text, ...others].filter(Boolean).join(" ");

@@ -63,7 +63,7 @@ export const draftOf = (id) => formStates.get(id)?.typed ?? {};
 export const dropDraft = (id) => formStates.delete(id);
 
 function stateOf(spec) {
-  if (!formStates.has(spec.id)) formStates.set(spec.id, { typed: {} });
+  if (!formStates.has(spec.id)) formStates.set(spec.id, { typed: {}, was: {} });
   return formStates.get(spec.id);
 }
 
@@ -75,6 +75,10 @@ const valuesOf = (spec) => ({
 
 async function submit(spec, state) {
   if (isSending(spec)) return;
+  if (spec.isIdle?.()) {
+    dropDraft(spec.id);
+    return closeDialog();
+  }
   state.error = null;
   const sending = send(spec, valuesOf(spec));
   redraw();
@@ -93,14 +97,20 @@ async function submit(spec, state) {
 
 function field(one, spec, value, isFirst) {
   const { name, label, kind, options, hint, required, half, rows = 5 } = one;
-  const change = (typed) => (stateOf(spec).typed[name] = typed);
+  const { typed, was } = stateOf(spec);
+  const change = (text) => {
+    was[name] ??= one.initial;
+    typed[name] = text;
+  };
   const oninput = ({ target }) => change(kind === "checkbox" ? target.checked : target.value);
   if (kind === "checkbox")
     return h("label.check", { key: name }, h("input", { type: kind, checked: Boolean(value), oninput }), label);
   const props = {
+    ...(one.number && { type: "number", ...one.number }),
     name,
     value,
     oninput,
+    rows: kind && rows,
     required,
     placeholder: hint,
     readonly: isSending(spec),
@@ -108,14 +118,18 @@ function field(one, spec, value, isFirst) {
   };
   const control = () => {
     if (one.pick) return picker({ ...one, id: `${spec.id} ${name}` }, props, change);
-    if (!options) return h(kind ?? "input", { ...props, rows: kind && rows, autocomplete: "off", dir: "auto" });
+    if (!options) return h(kind ?? "input", { ...props, autocomplete: "off", dir: "auto" });
     return h(
       "select",
       props,
       options.map(([own, text]) => h("option", { value: own }, text)),
     );
   };
-  return h("label.field", { key: name, class: half && "half" }, h("span", label), control());
+  const overtaken =
+    was[name] !== undefined &&
+    was[name] !== one.initial &&
+    h("small.overtaken", `Changed on the board since you typed this, to: ${one.initial || "nothing"}`);
+  return h("label.field", { key: name, class: half && "half" }, h("span", label), control(), overtaken);
 }
 
 // actions/core.js says what a `spec` has.
@@ -153,7 +167,7 @@ export function form(spec, ...otherButtons) {
 
 export function openDialog(spec) {
   // A refusal was of the board as it stood then.
-  if (spec) stateOf(spec).error = null;
+  if (spec) Object.assign(stateOf(spec), { error: null, isResumed: Object.keys(draftOf(spec.id)).length > 0 });
   model.dialog = spec;
   redraw();
 }
@@ -169,11 +183,16 @@ export function dialog() {
   if (!spec) return null;
   const onclose = () => model.dialog === spec && openDialog(null);
   const close = button("Close", closeDialog);
+  const discard = () => {
+    dropDraft(spec.id);
+    redraw();
+  };
+  const afresh = stateOf(spec).isResumed && button("Discard draft", discard, { key: "discard", class: "quiet" });
   return h(
     "dialog.dialog",
     { key: spec.id, "aria-labelledby": "dialog-title", mounted: (node) => node.showModal(), onclose },
     h("h2", { id: "dialog-title" }, spec.title),
     spec.about && h(".about", spec.about),
-    spec.content ? [spec.content, h(".buttons", close)] : form(spec, close),
+    spec.content ? [spec.content, h(".buttons", close)] : form(spec, afresh, close),
   );
 }

@@ -35,11 +35,13 @@ async function ask(id, kind, q, without) {
   redraw();
 }
 
-// `pick` is task, agent, topic, label, gate or entry. With `many` it completes the last of a list with commas.
-export function picker({ id, label, pick, many, without = [] }, props, change) {
+// `pick` is task, agent, topic, label, gate or entry. It completes the last line of a textarea, and with `many`
+// the last of a list with commas.
+export function picker({ id, label, kind, pick, many, without = [] }, props, change) {
+  const separator = kind ? "\n" : many ? ", " : "";
   const own = open?.id === id ? open : null;
   const listId = "picker-choices";
-  const items = (text) => (many ? text.split(",") : [text]).map((one) => one.trim());
+  const items = (text) => (separator ? text.split(separator[0]) : [text]).map((one) => one.trim());
   const suggest = ({ target: { value } }) => {
     const earlier = items(value);
     const q = earlier.pop();
@@ -49,8 +51,8 @@ export function picker({ id, label, pick, many, without = [] }, props, change) {
     timer = setTimeout(() => ask(id, pick, q, [...without, ...earlier.filter(Boolean)]), TYPING_MS);
   };
   const choose = (input, { value }) => {
-    input.value = [...items(input.value).slice(0, -1), value].join(", ") + (many ? ", " : "");
-    change(input.value);
+    input.value = [...items(input.value).slice(0, -1), value].join(separator) + separator;
+    change(input.value, true);
     close();
   };
   const oninput = (event) => {
@@ -59,7 +61,7 @@ export function picker({ id, label, pick, many, without = [] }, props, change) {
   };
   const onkeydown = (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (event.isComposing) return;
+    if (event.isComposing || (kind && !own)) return;
     if (step && !own) suggest(event);
     else if (step) own.active = (Math.max(own.active, -Math.max(step, 0)) + step + own.choices.length) % own.choices.length;
     else if (event.key === "Enter" && own?.active >= 0) choose(event.target, own.choices[own.active]);
@@ -77,7 +79,7 @@ export function picker({ id, label, pick, many, without = [] }, props, change) {
         id: `${listId}-${index}`,
         role: "option",
         "aria-selected": String(index === own.active),
-        onclick: (event) => choose(event.target.closest(".picker").querySelector("input"), one),
+        onclick: (event) => choose(event.target.closest(".picker").firstChild, one),
       },
       h("span.code", one.value),
       one.hint && h("span.soft", { dir: "auto" }, one.hint),
@@ -86,15 +88,15 @@ export function picker({ id, label, pick, many, without = [] }, props, change) {
   return h(
     ".picker",
     { key: id },
-    h("input", {
+    h(kind ?? "input", {
       ...props,
-      role: "combobox",
+      role: !kind && "combobox",
       autocomplete: "off",
       autocapitalize: "off",
       spellcheck: "false",
       "aria-label": label,
       "aria-autocomplete": "list",
-      "aria-expanded": String(Boolean(own)),
+      "aria-expanded": !kind && String(Boolean(own)),
       "aria-controls": own && listId,
       "aria-activedescendant": own?.active >= 0 && `${listId}-${own.active}`,
       oninput,

@@ -7,17 +7,39 @@
 //   along      more arguments, which the action itself changes. A second try sends those of the first.
 //   told       (reply) => what to say afterwards
 //   title      opens a dialog, with any `about` and `fields`, in place of sending at once
+//   prepare    async () => more of the spec, for what has to be read when the button is pressed
+//   isIdle     () => whether there is nothing to send
 //   isGrave    for what takes something away
 
-import { openDialog, perform } from "../forms.js";
+import { Refused } from "../api.js";
+import { openDialog, perform, tell } from "../forms.js";
+import { model, reload } from "../model.js";
 import { button } from "../parts.js";
 import { isSending } from "./sending.js";
+
+const preparing = new Set();
+
+async function begin(spec) {
+  if (preparing.has(spec.id)) return;
+  preparing.add(spec.id);
+  try {
+    const whole = spec.prepare ? { ...spec, ...(await spec.prepare()) } : spec;
+    // Another dialog may have been opened while this one was being read.
+    if (!whole.title) perform(whole);
+    else if (!spec.prepare || !model.dialog) openDialog(whole);
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    tell(error.message, true, error.action);
+    reload();
+  } finally {
+    preparing.delete(spec.id);
+  }
+}
 
 // The button of an action. Its `expects` is {} only where no change on the board could make it wrong.
 export function action(label, spec, props = {}) {
   if (!spec.expects) throw new Error(`${spec.id} does not say what it expects`);
-  const whole = { fields: [], verb: label, ...spec };
-  return button(label, () => (spec.title ? openDialog(whole) : perform(whole)), {
+  return button(label, () => begin({ fields: [], verb: label, ...spec }), {
     key: spec.id,
     "data-action": spec.id,
     "aria-busy": isSending(spec) && "true",
@@ -25,9 +47,9 @@ export function action(label, spec, props = {}) {
   });
 }
 
-export const list = (text) =>
+export const list = (text, separator = ",") =>
   text
-    .split(",")
+    .split(separator)
     .map((one) => one.trim())
     .filter(Boolean);
 

@@ -1,11 +1,11 @@
 // One task, whole.
 
-import { prioritySelect, taskButtons } from "../actions/tasks.js";
+import { editingButtons, prioritySelect, taskButtons } from "../actions/tasks.js";
 import { h } from "../dom.js";
 import work from "../evidence/work.js";
-import { stateOf } from "../format.js";
+import { number, stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";
-import { badge, facts, left, link, onward, reference, section, tags } from "../parts.js";
+import { badge, body, facts, left, link, onward, reference, section, since, tags } from "../parts.js";
 import { to } from "../route.js";
 import { readStory, story } from "./story.js";
 
@@ -16,7 +16,7 @@ const EXTRAS = [work];
 
 function report(one) {
   const work = [one.branch, one.commit].filter(Boolean).join(" @ ");
-  return [one.digest && h("p", one.digest), one.results?.map(reference), work && h("p.code.soft", work)];
+  return [one.digest && h("p", phrase(one.digest)), one.results?.map(reference), work && h("p.code.soft", work)];
 }
 
 const relative = (one) =>
@@ -33,22 +33,80 @@ const relative = (one) =>
     report(one),
   );
 
-const attempt = (one) =>
-  h(
+const ENDS = { blocked: "parked", returned: "given up", taken: "taken away" };
+
+// Only the latest attempt at a task that is done is the one that did it.
+function attempt(one, stands) {
+  const tone = one.outcome.startsWith("done") ? (stands ? "done" : "other") : one.outcome;
+  const text = one.outcome === "done" && !stands ? "handed in" : (ENDS[one.outcome] ?? one.outcome);
+  return h(
     ".record",
-    h(".line", h("b", one.agent), badge(one.outcome), h("span.aside", `attempt ${one.attempt}`)),
+    h(".line", h("b", one.agent), badge(text, tone), h("span.aside", `attempt ${one.attempt}`)),
     report(one),
   );
+}
+
+const answer = (one) =>
+  h(
+    ".record",
+    one.question && h("p.soft", phrase(one.question)),
+    h("p", h("b", one.by), one.task && [" on ", link("task", one.task)], ": ", phrase(one.answer)),
+  );
+
+const waiter = (one) =>
+  h(
+    ".record",
+    h(
+      ".line",
+      stateIcon(one.state),
+      link("task", one.id),
+      h("span.aside", [one.state, one.holder].filter(Boolean).join(" · ")),
+    ),
+    h("p", phrase(one.title)),
+  );
+
+function holdsUp(task, { holds_up: first, holds_up_total: total }) {
+  const all = h("a", { href: to("tasks", { held_up_by: task.id }) }, `Show all ${number(total)}`);
+  return section(task.state === "done" ? "Comes before" : "Holds up", first.map(waiter), total > first.length && all);
+}
+
+const REVIEWS = {
+  needed: () => "needed",
+  waiting: () => "waits for a verdict",
+  approved: (by) => `approved by ${by}`,
+  sent_back: (by) => `sent back by ${by}`,
+  passed_over: () => "not reviewed",
+};
+
+function progress(task, noted) {
+  const isEarlier = task.holder && noted?.by !== task.holder;
+  return section(
+    "Progress",
+    task.progress && [
+      noted && h("p.aside", `From ${noted.by}`, isEarlier && ", an earlier holder", " · ", since(noted.at)),
+      body(task.progress),
+    ],
+  );
+}
+
+// In a narrow window the panel would leave little of the graph to see.
+const inGraph = (id) => to("graph", { around: id, open: matchMedia("(width >= 1100px)").matches && `task:${id}` });
 
 const input = (one) =>
   h(
     ".record",
     one.version
-      ? [h(".line", link("entry", `${one.uri}@${one.version}`), badge(one.status)), h("p", one.digest)]
+      ? [h(".line", link("entry", `${one.uri}@${one.version}`), badge(one.status)), h("p", phrase(one.digest))]
       : h("span.code", one.uri),
   );
 
-const review = (one) => h(".record", h(".line", h("b", one.agent), badge(one.verdict)), h("p", one.reason));
+const review = (one) =>
+  h(
+    ".record",
+    h(".line", h("b", one.agent), badge(one.verdict === "endorse" ? "approved" : "sent back", one.verdict)),
+    h("p", phrase(one.reason)),
+    one.evidence?.map(reference),
+  );
 
 const notLanded = (one) =>
   h(
@@ -56,23 +114,24 @@ const notLanded = (one) =>
     h("p", one.why),
     one.check && h("p.code", one.check),
     one.files?.map((path) => h(".line", link("path", path))),
-    one.output && h("pre.body", one.output),
+    body(one.output, { plain: true }),
     one.log && reference(one.log),
   );
 
-function heading(task) {
+function heading(task, standing) {
   return [
-    h("h2", task.title),
+    h("h2", phrase(task.title)),
     h(
       ".buttons",
       taskButtons(task),
-      h("a.button", { href: to("graph", { around: task.id, open: `task:${task.id}` }) }, "Show in graph"),
+      editingButtons(task, standing.waits),
+      h("a.button", { href: inGraph(task.id) }, "Show in graph"),
     ),
     facts({
       State: [
         badge(task.state),
         task.unchanged && h("span.soft", "changed nothing"),
-        task.why && h("span.soft", task.why),
+        task.why && h("span.soft", phrase(task.why)),
       ],
       Holder: task.holder && [h("b", task.holder), left(task.expires_in_s)],
       "Lands on": task.target && h("span.code", `${task.target} ← ${task.commit}`),
@@ -81,10 +140,11 @@ function heading(task) {
       Topic: task.topic,
       Assignee: task.assignee,
       Labels: tags(task.labels),
+      Gates: tags(task.gates),
       "Part of": task.parent && link("task", task.parent),
       "Added by": task.author,
       Attempts: `${task.attempts_spent} of ${task.max_attempts} spent`,
-      Review: task.review && "needed",
+      Review: standing.review && REVIEWS[standing.review.state](standing.review.by),
       "Doubted inputs": task.doubted_inputs && [
         task.doubted_inputs.map((uri) => link("entry", uri)),
         task.more_doubted && h("span.soft", `and ${task.more_doubted} more`),
@@ -95,27 +155,33 @@ function heading(task) {
 
 export default {
   async load(read, id, params) {
-    const [shown, told] = await Promise.all([
+    const [shown, told, standing] = await Promise.all([
       read("status", { id, page: params.part, budget_tokens: BUDGET_TOKENS }),
       readStory(read, "task", id),
+      read("task_standing", { id }),
     ]);
     const extras = shown.task.state ? EXTRAS.map((one) => one.load(read, shown.task, params)) : [];
-    return [shown, told, await Promise.all(extras)];
+    return [shown, told, await Promise.all(extras), standing];
   },
-  render: ([{ task, ...rest }, told, extras]) => [
-    task.state && heading(task),
+  render: ([{ task, ...rest }, told, extras, standing]) => [
+    task.state && heading(task, standing),
     extras.map((data, index) => EXTRAS[index].render(data, task)),
-    section("Details", task.body && h("pre.body", task.body)),
+    section("Details", task.body?.trim() && body(task.body)),
+    section("Answers and notes", rest.answers?.map(answer)),
     section("Did not land", rest.not_landed?.map(notLanded)),
-    section("Progress", task.progress && h("pre.body", task.progress)),
+    progress(task, standing.progress),
     section(
       "Paths",
       task.paths?.map((path) => h(".line", link("path", path))),
     ),
     section("Comes after", rest.prerequisites?.map(relative)),
+    task.state && holdsUp(task, standing),
     section("Parts", rest.children?.map(relative)),
     section("Inputs", rest.inputs?.map(input)),
-    section("Attempts", rest.attempts?.map(attempt)),
+    section(
+      "Attempts",
+      rest.attempts?.map((one, index) => attempt(one, index === 0 && task.state === "done")),
+    ),
     section("Reviews", rest.reviews?.map(review)),
     onward(rest.next_page, "part", "Read on"),
     story(told),

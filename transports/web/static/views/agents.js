@@ -2,9 +2,11 @@
 
 import { write } from "../actions/mail.js";
 import { h } from "../dom.js";
+import { number } from "../format.js";
 import { icon } from "../icons.js";
-import { may, now } from "../model.js";
-import { button, empty, left, link, offsetOf, pager, rowLink, since, table } from "../parts.js";
+import { may, model, now } from "../model.js";
+import { button, empty, left, link, offsetOf, pager, phrase, rowLink, since, table } from "../parts.js";
+import { to } from "../route.js";
 
 const PAGE = 100;
 const ACTIVE_MS = 5 * 60_000;
@@ -16,34 +18,32 @@ function name({ agent, seen_at: seenAt, grant, via }) {
   return h("b.pulse", { "data-tone": isActive ? "done" : "cancelled", title }, agent);
 }
 
-function holds(agent) {
+// Each time stands in its own task's line.
+function holds({ agent, holds: held, hold_count: count }) {
   const one = (task) =>
     h(
-      ".line",
+      ".hold",
       { key: task.id },
-      h("span.code.soft", task.id),
-      "\u2002",
-      rowLink("task", task.id, task.title),
-      task.progress && h("p.aside", task.progress),
+      h("span", h("span.code.soft", task.id), "\u2002", rowLink("task", task.id, phrase(task.title))),
+      left(task.expires_in_s, task.ttl_s),
+      task.progress && h("p.aside", phrase(task.progress)),
     );
-  return agent.holds?.map(one) ?? h("span.soft", "Nothing");
+  if (!held) return h("span.soft", "Nothing");
+  const all = { href: to("tasks", { state: "claimed", holder: agent }) };
+  return [held.map(one), count > held.length && h("a.rest", all, `Show all ${number(count)}`)];
 }
 
 function paths({ paths: held = [], path_count: count, waits_for: wanted }) {
   return [
     held.slice(0, NAMED_PATHS).map((path) => h(".line", link("path", path))),
-    count > NAMED_PATHS && h(".line.soft", `and ${count - NAMED_PATHS} more`),
+    count > NAMED_PATHS && h("a.rest", { href: to("paths") }, `and ${number(count - NAMED_PATHS)} more`),
     wanted && h(".line.waits", "waits for ", link("path", wanted[0])),
   ];
 }
 
 const COLUMNS = {
-  Agent: ["w-name", name],
-  Holds: ["", holds],
-  "Time left": [
-    "w-meter",
-    (agent) => agent.holds?.map((task) => h(".line", left(task.expires_in_s, task.ttl_s))),
-  ],
+  Agent: ["w-agent wraps", name],
+  Holds: ["wraps", holds],
   Paths: ["w-path wide-only", paths],
   Record: ["w-time soft wide-only", (agent) => agent.record && `${agent.record} right`],
   Seen: ["w-time soft mid-only", (agent) => since(agent.seen_at)],
@@ -51,6 +51,7 @@ const COLUMNS = {
     "w-mark unheaded",
     ({ agent }) =>
       may("work") &&
+      agent !== model.present.you.name &&
       button(icon("mail"), () => write(agent), { class: "quiet", "aria-label": `Write to ${agent}` }),
   ],
 };

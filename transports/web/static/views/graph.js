@@ -4,10 +4,11 @@ import { h } from "../dom.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { place } from "../layers.js";
-import { empty, filter, tabs } from "../parts.js";
-import { changed, isOpen, opening } from "../route.js";
+import { empty, phrase, tabs } from "../parts.js";
+import { picker } from "../picker.js";
+import { changed, go, isOpen, opening } from "../route.js";
 
-const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [184, 50, 232, 62, 20];
+const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [200, 50, 248, 62, 20];
 const BEND = (COLUMN - WIDTH) / 2;
 
 const leftMiddle = ({ column, row }) => [MARGIN + column * COLUMN, MARGIN / 2 + row * ROW];
@@ -44,9 +45,9 @@ function node(task, places, centre) {
     },
     h(
       "a.stop",
-      { href: opening("task", task.id), title: task.title },
+      { href: opening("task", task.id), title: [task.title, task.holder].filter(Boolean).join(" · ") },
       h("span", stateIcon(task.state), h("span.code", task.id), h("span.aside", aside(task))),
-      h("span.name", task.title),
+      h("span.name", phrase(task.title)),
     ),
     task.more &&
       h(
@@ -60,9 +61,27 @@ function node(task, places, centre) {
   );
 }
 
+// What is typed, until it is chosen or entered.
+let typed = null;
+
+function around(params) {
+  const label = "Around a task";
+  const centre = (id) => {
+    typed = null;
+    go(changed({ around: id.trim() }));
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    centre(typed ?? params.around ?? "");
+  };
+  const props = { class: "filter", type: "search", placeholder: label, value: typed ?? params.around ?? "" };
+  const change = (text, isChosen) => (isChosen || !text ? centre(text) : (typed = text));
+  return h("form.around", { onsubmit }, picker({ id: "around", label, pick: "task" }, props, change));
+}
+
 export default {
   title: "Graph",
-  controls: () => [
+  controls: (params) => [
     tabs(
       "size",
       [
@@ -71,8 +90,13 @@ export default {
       ],
       "Size",
     ),
-    h("span.legend", h("span", h("i.line"), "comes after"), h("span", h("i.line.child"), "is part of")),
-    filter("around", "Around task id"),
+    h(
+      "span.legend",
+      h("span", h("i.line"), "comes after"),
+      h("span", h("i.line.inherited"), "as its parent does"),
+      h("span", h("i.line.child"), "is part of"),
+    ),
+    around(params),
   ],
   async load(read, params) {
     const centre = params.around?.trim();

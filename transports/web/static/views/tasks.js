@@ -11,6 +11,7 @@ import {
   offsetOf,
   openable,
   pager,
+  phrase,
   priority,
   rowLink,
   table,
@@ -29,6 +30,7 @@ const STATES = {
   done: "Done",
   cancelled: "Cancelled",
 };
+const PARKED = ["parked", "Parked"];
 const FIRST = 30;
 const FIRST_WAITING = 10;
 const PAGE = 100;
@@ -40,31 +42,42 @@ function who(task) {
 
 const COLUMNS = {
   Priority: ["w-mark", (task) => priority(task.priority)],
-  Id: ["w-id code", (task) => task.id],
+  Id: ["w-id w-task wraps code", (task) => task.id],
   Title: [
-    "",
+    "wraps",
     (task) => [
-      rowLink("task", task.id, task.title),
+      rowLink("task", task.id, phrase(task.title)),
       tags(task.labels),
       task.unchanged && h("span.aside", "changed nothing"),
-      task.why && h("span.aside", task.why),
+      task.why && h("p.aside.why", phrase(task.why)),
+      who(task) && h("p.aside.narrow-only", who(task), task.holder && [" · ", left(task.expires_in_s)]),
     ],
   ],
   Topic: ["w-name soft wide-only", (task) => task.topic],
-  Agent: ["w-name mid-only", who],
-  "Time left": ["w-time end", (task) => left(task.expires_in_s)],
+  Agent: ["w-agent wraps mid-only", who],
+  "Time left": ["w-time end mid-only", (task) => left(task.expires_in_s)],
 };
 
+// Parked tasks are blocked ones that wait for a person, so they have a tab too.
+const isParked = (params) => params.state === "parked";
+
+function narrowed({ holder, held_up_by: before }) {
+  const all = h("a", { href: changed({ holder: null, held_up_by: null, page: null }) }, "Show all tasks");
+  const text = [holder && `held by ${holder}`, before && `held up by ${before}`].filter(Boolean).join(" and ");
+  return text && h("p.note", `Only the tasks ${text}. `, all);
+}
+
 function group({ state, total, tasks }, params) {
+  const heading = isParked(params) ? "Parked" : STATES[state];
   const shown = params.state || state === "claimed" ? tasks : tasks.slice(0, FIRST_WAITING);
   const more = !params.state && total > shown.length;
   return h(
     "section.band",
-    { key: state, "aria-label": STATES[state] },
+    { key: state, "aria-label": heading },
     h(
       "h2",
       stateIcon(state),
-      STATES[state],
+      heading,
       h("span.count", number(total)),
       more && h("a", { href: changed({ state, page: null }) }, `Show all ${number(total)}`),
     ),
@@ -81,16 +94,14 @@ export default {
       0,
     ),
   controls(params) {
-    const tab = ([state, label]) => [state, [label, h("span.count", number(model.shown.counts[state] ?? 0))]];
+    const counts = { ...model.shown.counts, parked: model.view?.key === "tasks" && model.view.data?.parked };
+    const isCounted = !params.holder && !params.held_up_by;
+    const tab = ([state, label]) => [state, [label, isCounted && h("span.count", number(counts[state] || 0))]];
+    const all = Object.entries(STATES).flatMap((one) => (one[0] === "blocked" ? [one, PARKED] : [one]));
     return [
       tabs(
         "state",
-        [
-          ["", "All"],
-          ...Object.entries(STATES)
-            .filter(([state]) => model.shown.counts[state] || state === params.state)
-            .map(tab),
-        ],
+        [["", "All"], ...all.filter(([state]) => counts[state] || state === params.state).map(tab)],
         "State",
       ),
       filter("q", "Filter tasks"),
@@ -98,14 +109,19 @@ export default {
   },
   load: (read, params) =>
     read("browse_tasks", {
-      state: params.state,
+      ...(isParked(params) ? { parked: true } : { state: params.state }),
+      holder: params.holder,
+      held_up_by: params.held_up_by,
       q: params.q,
       ...(params.state ? { offset: offsetOf(params, PAGE), limit: PAGE } : { limit: FIRST }),
     }),
   render({ groups, partial }, params) {
-    const note = partial && h("p.note", "The filter read only the first tasks of a very long list.");
+    const note = [
+      narrowed(params),
+      partial && h("p.note", "The filter read only the first tasks of a very long list."),
+    ];
     if (groups.length) return [note, groups.map((one) => group(one, params))];
-    return params.q || params.state
+    return params.q || params.state || narrowed(params)
       ? [note, empty("tasks", "No task matches", "Try other words, or another state.")]
       : empty(
           "tasks",

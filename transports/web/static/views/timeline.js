@@ -2,7 +2,8 @@
 
 import { h } from "../dom.js";
 import { day, minute, moment, span, stateOf } from "../format.js";
-import { empty, tabs } from "../parts.js";
+import { model } from "../model.js";
+import { empty, phrase, tabs } from "../parts.js";
 import { isOpen, opening } from "../route.js";
 
 const RANGES = [
@@ -12,22 +13,23 @@ const RANGES = [
   ["86400", "24 hours"],
   ["604800", "7 days"],
 ];
-const TONES = {
-  held: "claimed",
-  landing: "landing",
-  done: "done",
-  failed: "failed",
-  rejected: "failed",
-  expired: "paused",
-  blocked: "paused",
-};
-const LEGEND = {
-  claimed: "held",
-  landing: "landing",
-  done: "done",
-  failed: "failed",
-  paused: "expired or parked",
-  cancelled: "given up",
+// Each outcome's words and colour. Those that share a colour differ in whether they are hatched.
+const OUTCOMES = {
+  held: ["held", "claimed"],
+  review: ["in review", "review"],
+  landing: ["landing", "landing"],
+  done: ["done", "done"],
+  reopened: ["handed in, then reopened", "ready", "hatched"],
+  deferred: ["must wait for another task", "ready"],
+  contested: ["sent back", "review", "hatched"],
+  rejected: ["did not land", "landing", "hatched"],
+  failed: ["failed", "failed"],
+  blocked: ["parked", "paused"],
+  expired: ["expired", "paused", "hatched"],
+  lapsed: ["never taken up", "claimed", "hatched"],
+  taken: ["taken away", "failed", "hatched"],
+  returned: ["given up", "cancelled"],
+  cancelled: ["cancelled", "cancelled", "hatched"],
 };
 const DAY_MS = 86_400_000;
 const STEPS_MS = [3, 10, 60, 240, 1440].map((minutes) => minutes * 60_000);
@@ -51,30 +53,32 @@ function lane(agent, spans, share, to) {
     const free = ends.findIndex((last) => last <= start);
     const row = free < 0 ? ends.length : free;
     ends[row] = end;
-    const result = stateOf({ state: outcome, unchanged });
+    const [words, tone, pattern] = OUTCOMES[outcome];
+    const result = stateOf({ state: words, unchanged });
     const told = `${id} ${title}: ${result}, ${span((end - start) / 1000)} from ${moment(start)}`;
     const vars = { from: share(start), to: share(end), row };
     const props = {
       key: fence,
       href: opening("task", id),
-      class: isOpen("task", id) && "current",
-      "data-tone": TONES[outcome] ?? "cancelled",
+      class: [pattern, isOpen("task", id) && "current"].filter(Boolean).join(" "),
+      "data-tone": tone,
     };
-    return h("a.bar.stop", { ...props, title: told, "aria-label": told, vars }, h("span", title));
+    return h("a.bar.stop", { ...props, title: told, "aria-label": told, vars }, h("span", phrase(title), outcome !== "held" && h("i", ` · ${words}`)));
   };
   const bars = spans.map(bar);
   return h(".lane", { key: agent, vars: { rows: ends.length } }, h("b", agent), h(".track", bars));
 }
 
+// Only of what is drawn.
+function legend(data) {
+  const drawn = new Set(data?.spans?.map((one) => one.outcome ?? "held"));
+  const item = ([, [words, tone, pattern]]) => h("span", h("i.swatch", { "data-tone": tone, class: pattern }), words);
+  return h("span.legend", Object.entries(OUTCOMES).filter(([outcome]) => drawn.has(outcome)).map(item));
+}
+
 export default {
   title: "Timeline",
-  controls: () => [
-    tabs("last", RANGES, "Period"),
-    h(
-      "span.legend",
-      Object.entries(LEGEND).map(([tone, text]) => h("span", h("i.swatch", { "data-tone": tone }), text)),
-    ),
-  ],
+  controls: () => [tabs("last", RANGES, "Period"), legend(model.view?.key === "timeline" && model.view.data)],
   load: (read, params) => read("timeline", { last_s: params.last }),
   render({ spans, from, to, complete_from: completeFrom }) {
     if (!spans.length) return empty("timeline", "Nobody held a task in this period", "Choose a longer one.");
