@@ -90,6 +90,7 @@ def _standing(ctx: Context, arguments: OneTaskArguments) -> Reply[StandingReply]
                 review=maybe(_review(ctx, task)),
                 progress=maybe(Note(by=noted.actor, at=noted.at) if noted else None),
                 waits=readiness.waits_for_others(ctx, task),
+                cursor=ctx.head.cursor,
             )
         )
     )

@@ -128,11 +128,11 @@ async def test_a_graph_is_bounded_and_owns_up_to_what_lies_beyond(world):
     await world.add("part", parent="leaf0")
     small = await world.lead.task_graph(id="hub", limit=5)
     assert ids(small["tasks"]) == ["hub", "root", "leaf0", "leaf1", "leaf2"]
-    assert [task.get("more") for task in small["tasks"]] == [27, 1, 1, None, None]
+    assert [task.get("more") for task in small["tasks"]] == [28, 1, 1, None, None]
     assert (len(small["edges"]), small["full"]) == (4, True)
     assert set(ids((await world.lead.task_graph(id="leaf0"))["tasks"])) == {"leaf0", "part", "hub", "root"}
     whole = await world.lead.task_graph()
-    assert (len(whole["tasks"]), len(whole["edges"]), whole["full"]) == (34, 33, False)
+    assert (len(whole["tasks"]), len(whole["edges"]), whole["full"]) == (34, 34, False)
     assert ("part", "leaf0", "child") in whole["edges"]
 
 

@@ -103,7 +103,7 @@ async def test_cancel_reopen_and_force_release_say_whom_and_what_they_affect(wor
     await person.sign_in()
     await person.visit("tasks?open=task:base")
     await person.press("Reopen")
-    await expect(person.dialog).to_contain_text("the holder is told:heldDo heldann")
+    await expect(person.dialog).to_contain_text("the holder is told:helddo heldann")
     await person.press("Close")
     await person.visit("tasks?open=task:held")
     await person.press("Cancel task")

@@ -27,6 +27,7 @@ async def test_the_operator_steers_tasks_paths_entries_and_mail(world, person):
         await person.press(verb)
         await person.send(verb)
         assert await world.states() == {"t1": state}
+        await expect(person.detail).to_contain_text(f"State{state}")
     await person.visit("paths")
     await person.press("Force release")
     await person.send("Force release")

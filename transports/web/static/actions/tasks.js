@@ -32,7 +32,7 @@ const steer = (verb, task, operation, given, more) =>
     id: `${verb} ${task.id}`,
     operation,
     given: (own) => ({ ...own, ...given, id: task.id }),
-    expects: { if_state: task.state, unchanged_since: model.shown.cursor },
+    expects: { if_state: task.state, unchanged_since: task.cursor ?? model.shown.cursor },
     told: isNow(task.id),
     ...more,
   });

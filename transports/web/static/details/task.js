@@ -155,13 +155,15 @@ function heading(task, standing) {
 
 export default {
   async load(read, id, params) {
-    const [shown, told, standing] = await Promise.all([
+    const [shown, told] = await Promise.all([
       read("status", { id, page: params.part, budget_tokens: BUDGET_TOKENS }),
       readStory(read, "task", id),
-      read("task_standing", { id }),
     ]);
     const extras = shown.task.state ? EXTRAS.map((one) => one.load(read, shown.task, params)) : [];
-    return [shown, told, await Promise.all(extras), standing];
+    const [standing, ...more] = await Promise.all([read("task_standing", { id }), ...extras]);
+    // With an earlier cursor, the board would refuse actions for changes that the panel shows.
+    shown.task.cursor = standing.cursor;
+    return [shown, told, more, standing];
   },
   render: ([{ task, ...rest }, told, extras, standing]) => [
     task.state && heading(task, standing),
