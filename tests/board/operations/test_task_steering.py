@@ -88,7 +88,7 @@ async def test_reopening_does_what_was_foretold(world):
 async def test_nothing_outside_the_callers_topics_is_named_or_counted(world):
     await world.add("secret-1", topic="hr", labels=["secret"], gates=["secret"])
     await world.agent("bob").update_state(uri="hr/note/secret", body="x", digest="x")
-    await world.add("open", topic="api", parent="secret-1", inputs=["hr/note/secret"])
+    await world.add("open", topic="api", parent="secret-1", labels=["ui"], inputs=["hr/note/secret"])
     await world.add("secret-2", topic="hr", after=["open"])
     await world.add("secret-3", topic="hr")
     await world.lead.edit_task(id="secret-1", after=["secret-3"])
