@@ -18,3 +18,18 @@ def test_several_tasks_are_steered_at_once_and_a_mistyped_id_changes_none(cli):
     assert states(cli) == {"a": "done", "b": "blocked", "c": "ready"}
     cli.run("task", "edit", "b", "--delay", "0")
     assert states(cli)["b"] == "ready"
+
+
+def test_steering_says_what_it_affects_and_can_name_the_state_that_it_expects(cli):
+    cli.run("init")
+    cli.run("task", "add", "A", "--id", "a", "--assignee", "ann")
+    cli.run("task", "add", "B", "--id", "b", "--after", "a")
+    cli.run("call", "claim_task", '{"id": "a", "progress": "Half"}', "--agent", "ann")
+    assert "a is claimed by ann now" in cli.run("task", "reopen", "a", "--if-state", "failed").stderr
+    assert "anyone can claim it" in cli.run("task", "release", "a", "--holder", "ann").stderr
+    cli.run("call", "claim_task", "--agent", "bob")
+    assert cli.json("task", "show", "a")["task"]["progress_by"] == "ann"
+    assert cli.run("task", "cancel", "a").stderr.splitlines() == [
+        "tallyboard: bob loses the claim.",
+        "tallyboard: Stuck until it is reopened, or no longer a prerequisite: b",
+    ]
