@@ -507,6 +507,7 @@ class Board:
         evidence: Sequence[str] | None = None,
         fence: int | None = None,
         if_status: str | None = None,
+        if_state: str | None = None,
         key: str | None = None,
         agent: str | None = None,
     ) -> ReviewReply:
@@ -519,6 +520,7 @@ class Board:
             evidence=evidence,
             fence=fence,
             if_status=if_status,
+            if_state=if_state,
             key=key,
             agent=agent,
         )

@@ -22,13 +22,14 @@ from tallyboard.policies.access import switched_off
 from tallyboard.policies.governance import opinions
 from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.landing.entering import branch_of
-from tallyboard.policies.tasks import blockers, lookup
+from tallyboard.policies.tasks import blockers, expectations, lookup
 from tallyboard.projections import reviews
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks import queue
+from tallyboard.projections.tasks.events import State
 from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import queries
 from tallyboard.projections.trust.events import Vote
@@ -47,13 +48,14 @@ class _TargetArguments(WriteArguments):
     )
     evidence: values.References = Field([], description="Where others can check it.")
     if_status: Status | None = Field(None, description="Refuse unless the entry's version has this status.")
+    if_state: State | None = Field(None, description="Refuse unless the task is in this state.")
 
     def references(self) -> list[str]:
         return [self.target, *self.evidence]
 
 
 class ReviewArguments(_TargetArguments):
-    UNLISTED = _TargetArguments.UNLISTED | {"if_status"}
+    UNLISTED = _TargetArguments.UNLISTED | {"if_status", "if_state"}
 
     verdict: Literal["endorse", "contest", "withdraw"] = Field(
         description="A reviewer's verifies or refutes."
@@ -71,6 +73,7 @@ class _Request(NamedTuple):
     opinion: Opinion
     fence: int | None
     if_status: Status | None
+    if_state: State | None
 
 
 class _Judged(TypedDict):
@@ -93,7 +96,7 @@ async def _prepare(arguments: ReviewArguments | VerdictArguments, supplies: Supp
             field=("reason",),
         )
     opinion = Opinion(vote, arguments.reason, arguments.evidence)
-    return _Request(arguments.target, opinion, arguments.fence, arguments.if_status)
+    return _Request(arguments.target, opinion, arguments.fence, arguments.if_status, arguments.if_state)
 
 
 def _target(ctx: Context, target: str) -> Version | Task:
@@ -118,7 +121,12 @@ def _require_read(ctx: Context, target: Version | Task, request: _Request) -> No
     # Only the operator can withdraw what somebody else said.
     only_own = request.opinion.vote == "withdraw" and ctx.caller.role != "operator"
     if isinstance(target, Task):
+        expectations.require(ctx, target, expectations.Expectation(request.if_state))
         opinions.require_submission_read(ctx, target, request.fence)
+    elif request.if_state is not None:
+        raise Refusal(
+            "invalid", "goes with a task.", field=("if_state",), remedy="For an entry, use if_status."
+        )
     elif request.fence is not None:
         raise Refusal(
             "invalid", "goes with a task.", field=("fence",), remedy="Name an entry's version as uri@N."

@@ -14,17 +14,19 @@ class Expectation(NamedTuple):
 
 
 def require(ctx: Context, task: Task, expected: Expectation) -> None:
-    now = (
-        f"claimed by {task.holder}" if task.state == "claimed" else task.state.replace("review", "in review")
-    )
-    if expected.state not in (None, task.state):
-        cause = f"{task.id} is {now} now, not {expected.state}."
+    now = f"claimed by {task.holder}" if task.state == "claimed" else _worded(task.state)
+    if expected.state and expected.state != task.state:
+        cause = f"{task.id} is {now} now, not {_worded(expected.state)}."
     elif change := _change(ctx, task, expected.unchanged_since):
         cause = f"{task.id} was {change} after you looked, and is {now}."
     else:
         return
     remedy = Remedy("Look at it again.", page="Nothing was changed. Look at it again.")
     raise Refusal("conflict", cause, {"state": task.state}, remedy=remedy)
+
+
+def _worded(state: State) -> str:
+    return "in review" if state == "review" else state
 
 
 def _change(ctx: Context, task: Task, cursor: str | None) -> str | None:

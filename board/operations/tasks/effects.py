@@ -76,7 +76,10 @@ def _of_cancelling(ctx: Context, task: Task) -> Iterator[_Effect]:
         return
     behind = browsing.behind(ctx.view, task.id, ctx.caller.scope.topics)
     yield "Stuck until it is reopened, or no longer a prerequisite:", behind
-    yield "Unfinished parts, which are not cancelled:", _unfinished(ctx, *queries.needs(ctx.view, task.id, "child"))
+    yield (
+        "Unfinished parts, which are not cancelled:",
+        _unfinished(ctx, *queries.needs(ctx.view, task.id, "child")),
+    )
     yield "Its parent no longer waits for it:", _unfinished(ctx, task.parent)
 
 

@@ -94,7 +94,10 @@ async def test_nothing_outside_the_callers_topics_is_named_or_counted(world):
     await world.lead.edit_task(id="secret-1", after=["secret-3"])
     ann = await world.granted("ann", topics=["api"])
     asked = [(name, {"id": "open"}) for name in ("task_standing", "task_fields", "task_graph")]
-    asked += [("task_effects", {"id": "open", "state": "cancelled"}), ("browse_tasks", {"held_up_by": "open"})]
+    asked += [
+        ("task_effects", {"id": "open", "state": "cancelled"}),
+        ("browse_tasks", {"held_up_by": "open"}),
+    ]
     asked += [("complete", {"kind": kind}) for kind in ("task", "label", "gate", "entry")]
     for name, given in asked:
         assert "secret" in str(await getattr(world.operator, name)(**given)), name

@@ -85,6 +85,16 @@ async def test_no_view_panel_or_dialog_breaks_a_rule(world, shop, person, axe):
         await expect(person.dialog).to_be_visible()
         await check(f"the dialog of {key}")
         await person.press("Close", person.dialog)
+    await person.visit("graph?around=webhooks&open=task:webhooks")
+    for name in ("Cancel task", "Edit"):
+        await person.press(name)
+        await expect(person.dialog).to_be_visible()
+        if name == "Edit":
+            await person.dialog.get_by_label("Inputs").fill("a")
+            await expect(page.get_by_role("listbox")).to_be_visible()
+        await check(name)
+        await person.dialog.get_by_role("heading").click()
+        await person.press("Close", person.dialog)
     await page.set_viewport_size({"width": 390, "height": 780})
     await person.visit("home")
     await person.press("Menu")

@@ -143,10 +143,10 @@ async def test_every_field_is_edited_and_an_edit_that_came_first_is_not_overwrit
     await person.send("Save", **typed, Paths="a,b.py\nsrc/", Inputs="the talk, part 2\nthe spec")
     saved = await world.operator.task_fields(id="a")
     assert saved | {"cursor": None} == {
-        **{"ok": True, "cursor": None, "id": "a", "state": "blocked", "title": "New", "body": long},
-        **{"priority": 1, "after": ["first"], "parent": "whole", "assignee": "ann", "labels": ["x", "y"]},
-        **{"paths": ["a,b.py", "src/"], "inputs": ["the talk, part 2", "the spec"], "gates": ["ci"]},
-        **{"review": True, "max_attempts": 7, "delay_s": 120},
+        "ok": True, "cursor": None, "id": "a", "state": "blocked", "title": "New", "body": long,
+        "priority": 1, "after": ["first"], "parent": "whole", "assignee": "ann", "labels": ["x", "y"],
+        "paths": ["a,b.py", "src/"], "inputs": ["the talk, part 2", "the spec"], "gates": ["ci"],
+        "review": True, "max_attempts": 7, "delay_s": 120,
     }
     await person.press("Edit")
     await field("Delay in minutes").fill("")
@@ -169,3 +169,15 @@ async def test_an_author_is_offered_nothing_that_needs_a_planner(world, person):
     await world.agent("ann").do("t1", "blocked", "Why?")
     await person.visit("tasks?open=task:t1")
     await expect(person.detail.locator(".buttons").first.get_by_role("button")).to_have_text(["Edit"])
+
+
+async def test_a_verdict_does_not_undo_one_that_came_first(world, person):
+    await world.add("a", review=True)
+    await world.agent("ann").do("a")
+    await person.sign_in()
+    await person.visit("tasks?open=task:a")
+    await person.press("Send back")
+    await person.dialog.get_by_label("Reason").fill("No tests.")
+    await world.agent("bob").review(target="a", verdict="endorse")
+    await person.press("Send back", person.dialog)
+    await expect(person.dialog.get_by_role("alert")).to_contain_text("a is done now, not in review.")

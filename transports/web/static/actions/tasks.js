@@ -6,7 +6,6 @@ import { number } from "../format.js";
 import { perform } from "../forms.js";
 import { stateIcon } from "../icons.js";
 import { has, may, model } from "../model.js";
-import { phrase } from "../parts.js";
 import { action, isNow } from "./core.js";
 import { editButton, PRIORITIES } from "./task_form.js";
 import { verdictButtons } from "./verdicts.js";
@@ -43,7 +42,7 @@ const effect = ({ text, tasks, total }) => [
     h(
       "ul.affected",
       tasks.map((one) =>
-        h("li", stateIcon(one.state), h("span.code", one.id), phrase(one.title), one.holder && h("b", one.holder)),
+        h("li", stateIcon(one.state), h("span.code", one.id), h("span.title", one.title), one.holder && h("b", one.holder)),
       ),
       total > tasks.length && h("li.soft", `and ${number(total - tasks.length)} more`),
     ),
@@ -93,7 +92,7 @@ const answer = (task) =>
     {},
     {
       title: `Answer: ${task.id}`,
-      about: phrase(task.why),
+      about: task.why,
       fields: [{ name: "note", label: "What later holders are told", kind: "textarea", required: true }],
     },
   );

@@ -22,7 +22,7 @@ export function verdictButtons(task) {
       fields: [{ name: "reason", label: "Reason", kind: "textarea", rows: 3, required: verdict === "contest" }],
       operation: "review",
       given: (own) => ({ ...own, target: id, verdict }),
-      expects: { fence },
+      expects: { fence, if_state: "review" },
       told: (reply) => reply.note ?? `${id} is ${reply.status}.`,
       isGrave: verdict === "contest",
     });

@@ -16,7 +16,7 @@ const EXTRAS = [work];
 
 function report(one) {
   const work = [one.branch, one.commit].filter(Boolean).join(" @ ");
-  return [one.digest && h("p", phrase(one.digest)), one.results?.map(reference), work && h("p.code.soft", work)];
+  return [one.digest && h("p", one.digest), one.results?.map(reference), work && h("p.code.soft", work)];
 }
 
 const relative = (one) =>
@@ -49,8 +49,8 @@ function attempt(one, stands) {
 const answer = (one) =>
   h(
     ".record",
-    one.question && h("p.soft", phrase(one.question)),
-    h("p", h("b", one.by), one.task && [" on ", link("task", one.task)], ": ", phrase(one.answer)),
+    one.question && h("p.soft", one.question),
+    h("p", h("b", one.by), one.task && [" on ", link("task", one.task)], ": ", one.answer),
   );
 
 const waiter = (one) =>
@@ -62,7 +62,7 @@ const waiter = (one) =>
       link("task", one.id),
       h("span.aside", [one.state, one.holder].filter(Boolean).join(" · ")),
     ),
-    h("p", phrase(one.title)),
+    h("p", one.title),
   );
 
 function holdsUp(task, { holds_up: first, holds_up_total: total }) {
@@ -96,7 +96,7 @@ const input = (one) =>
   h(
     ".record",
     one.version
-      ? [h(".line", link("entry", `${one.uri}@${one.version}`), badge(one.status)), h("p", phrase(one.digest))]
+      ? [h(".line", link("entry", `${one.uri}@${one.version}`), badge(one.status)), h("p", one.digest)]
       : h("span.code", one.uri),
   );
 
@@ -104,7 +104,7 @@ const review = (one) =>
   h(
     ".record",
     h(".line", h("b", one.agent), badge(one.verdict === "endorse" ? "approved" : "sent back", one.verdict)),
-    h("p", phrase(one.reason)),
+    h("p", one.reason),
     one.evidence?.map(reference),
   );
 
@@ -120,7 +120,7 @@ const notLanded = (one) =>
 
 function heading(task, standing) {
   return [
-    h("h2", phrase(task.title)),
+    h("h2", task.title),
     h(
       ".buttons",
       taskButtons(task),
@@ -131,7 +131,7 @@ function heading(task, standing) {
       State: [
         badge(task.state),
         task.unchanged && h("span.soft", "changed nothing"),
-        task.why && h("span.soft", phrase(task.why)),
+        task.why && h("span.soft", task.why),
       ],
       Holder: task.holder && [h("b", task.holder), left(task.expires_in_s)],
       "Lands on": task.target && h("span.code", `${task.target} ← ${task.commit}`),

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { number } from "../format.js";
 import { icon } from "../icons.js";
 import { may, model, now } from "../model.js";
-import { button, empty, left, link, offsetOf, pager, phrase, rowLink, since, table } from "../parts.js";
+import { button, empty, left, link, offsetOf, pager, rowLink, since, table } from "../parts.js";
 import { to } from "../route.js";
 
 const PAGE = 100;
@@ -24,9 +24,9 @@ function holds({ agent, holds: held, hold_count: count }) {
     h(
       ".hold",
       { key: task.id },
-      h("span", h("span.code.soft", task.id), "\u2002", rowLink("task", task.id, phrase(task.title))),
+      h("span", h("span.code.soft", task.id), "\u2002", rowLink("task", task.id, task.title)),
       left(task.expires_in_s, task.ttl_s),
-      task.progress && h("p.aside", phrase(task.progress)),
+      task.progress && h("p.aside", task.progress),
     );
   if (!held) return h("span.soft", "Nothing");
   const all = { href: to("tasks", { state: "claimed", holder: agent }) };

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { place } from "../layers.js";
-import { empty, phrase, tabs } from "../parts.js";
+import { empty, tabs } from "../parts.js";
 import { picker } from "../picker.js";
 import { changed, go, isOpen, opening } from "../route.js";
 
@@ -47,7 +47,7 @@ function node(task, places, centre) {
       "a.stop",
       { href: opening("task", task.id), title: [task.title, task.holder].filter(Boolean).join(" · ") },
       h("span", stateIcon(task.state), h("span.code", task.id), h("span.aside", aside(task))),
-      h("span.name", phrase(task.title)),
+      h("span.name", task.title),
     ),
     task.more &&
       h(

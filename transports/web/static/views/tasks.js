@@ -11,7 +11,6 @@ import {
   offsetOf,
   openable,
   pager,
-  phrase,
   priority,
   rowLink,
   table,
@@ -46,10 +45,10 @@ const COLUMNS = {
   Title: [
     "wraps",
     (task) => [
-      rowLink("task", task.id, phrase(task.title)),
+      rowLink("task", task.id, task.title),
       tags(task.labels),
       task.unchanged && h("span.aside", "changed nothing"),
-      task.why && h("p.aside.why", phrase(task.why)),
+      task.why && h("p.aside.why", task.why),
       who(task) && h("p.aside.narrow-only", who(task), task.holder && [" · ", left(task.expires_in_s)]),
     ],
   ],

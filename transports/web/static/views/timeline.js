@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { day, minute, moment, span, stateOf } from "../format.js";
 import { model } from "../model.js";
-import { empty, phrase, tabs } from "../parts.js";
+import { empty, tabs } from "../parts.js";
 import { isOpen, opening } from "../route.js";
 
 const RANGES = [
@@ -63,7 +63,7 @@ function lane(agent, spans, share, to) {
       class: [pattern, isOpen("task", id) && "current"].filter(Boolean).join(" "),
       "data-tone": tone,
     };
-    return h("a.bar.stop", { ...props, title: told, "aria-label": told, vars }, h("span", phrase(title), outcome !== "held" && h("i", ` · ${words}`)));
+    return h("a.bar.stop", { ...props, title: told, "aria-label": told, vars }, h("span", title, outcome !== "held" && h("i", ` · ${words}`)));
   };
   const bars = spans.map(bar);
   return h(".lane", { key: agent, vars: { rows: ends.length } }, h("b", agent), h(".track", bars));
