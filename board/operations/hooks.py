@@ -6,7 +6,7 @@ from typing import Annotated, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tallyboard.board.operations import paths as path_operations
+from tallyboard.board.operations import path_views
 from tallyboard.board.operations.mail.replies import MessageHeader
 from tallyboard.board.operations.replies import PathClaimRow
 from tallyboard.board.protocol import values
@@ -105,7 +105,7 @@ def _literally(speller: Speller, path: str) -> str:
 def _holders(ctx: Context, arguments: HolderArguments) -> Reply[HoldersReply]:
     me, rule = ctx.caller.agent, keys.rule(ctx.view)
     rows = [
-        HolderRow(file=path, **path_operations.describe(ctx, claim))
+        HolderRow(file=path, **path_views.describe(ctx, claim))
         for path in (arguments.paths if paths.any_held(ctx.view) else ())
         if path != keys.EVERYTHING
         for claim in paths.overlapping(ctx.view, rule.key(path), shared=True, other_than=me or "")

@@ -1,33 +1,26 @@
-"""`claim_paths` and `release_paths`, and who holds what."""
+"""`claim_paths` and `release_paths`."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
-from tallyboard.board.extension_points import BRIEF, VIEWS, StatusView
 from tallyboard.board.history.time_spec import position
 from tallyboard.board.operations.replies import (
     ClaimPathsReply,
-    PathClaimRow,
-    PathsView,
-    PathWaiterRow,
     ReleasePathsReply,
 )
-from tallyboard.board.protocol import columns, values
+from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import WriteArguments
 from tallyboard.board.protocol.git_arguments import Located, add_git
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
-from tallyboard.board.render.brief import Section
-from tallyboard.board.render.reply import Pager, Reply, compact, maybe
+from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Context, Decision, Refusal, event_text
-from tallyboard.policies.paths import claiming, contention
+from tallyboard.kernel import Context, Decision, Refusal
+from tallyboard.policies.paths import claiming
 from tallyboard.policies.paths.claiming import Given, Request
 from tallyboard.projections import leases
 from tallyboard.projections.paths import events, keys, queries
-from tallyboard.projections.paths.queries import Claim, Waiter
 
 _NAMED = 8
 
@@ -108,68 +101,6 @@ def _released(ctx: Context, arguments: ReleaseArguments, given: Given) -> Reply[
     )
 
 
-def describe(ctx: Context, claim: Claim) -> PathClaimRow:
-    held = contention.describe(ctx, claim)
-    return compact(
-        PathClaimRow(
-            agent=held["agent"],
-            path=held["path"],
-            reason=maybe(held["reason"]),
-            expires_in_s=maybe(held.get("expires_in_s")),
-            host=maybe(held.get("host")),
-            branch=maybe(held.get("branch")),
-            shared=maybe(held.get("shared")),
-        )
-    )
-
-
-def _view(ctx: Context, arguments: Any) -> Reply[PathsView]:
-    rule = keys.rule(ctx.view)
-    key = None if arguments.path is None else rule.key(arguments.path)
-    claims = (
-        queries.every(ctx.view)
-        if key is None
-        else queries.overlapping(ctx.view, key, shared=False, limit=2**31)
-    )
-    waiters = queries.waiters(ctx.view)
-    state = contention.Contention(ctx, waiters)
-    queue = [
-        waiter
-        for waiter in waiters
-        if key is None or any(keys.overlap(key, wanted) for wanted in rule.keys(waiter.paths))
-    ]
-
-    def waiting(waiter: Waiter) -> PathWaiterRow:
-        reason = event_text(ctx.view, waiter.reason_seq, "reason")
-        return compact(
-            PathWaiterRow(
-                place=state.place(waiter.agent),
-                agent=waiter.agent,
-                paths=list(waiter.paths[:_NAMED]),
-                more_paths=maybe(len(waiter.paths[_NAMED:]) or None),
-                behind=maybe(state.behind(waiter.agent)),
-                shared=maybe(waiter.shared or None),
-                reason=maybe(reason),
-            )
-        )
-
-    pager = Pager(arguments.page, arguments.budget_tokens)
-    pager.rows("queue", columns.PATH_QUEUE, queue, waiting)
-    pager.rows("paths", columns.PATHS, claims, lambda claim: describe(ctx, claim), even_if_empty=True)
-    return pager.reply(PathsView())
-
-
-def _holding(ctx: Context) -> Iterator[Section]:
-    def own(claim: Claim) -> PathClaimRow:
-        return compact(
-            describe(ctx, claim) | {"agent": maybe(None), "host": maybe(None), "branch": maybe(None)}
-        )
-
-    rows = [own(claim) for claim in queries.own(ctx.view, ctx.agent, limit=3 * _NAMED)]
-    total = queries.count_own(ctx.view, ctx.agent) if rows else 0
-    yield Section("paths", 15, columns.PATHS, rows, total, _NAMED, ("reason",))
-
-
 CLAIM = Command(
     name="claim_paths",
     description="Before editing, claim files, folders or @names, all or none. No globs. wait_s queues.",
@@ -232,6 +163,4 @@ PROVIDES = (
     OPERATIONS.provide(CLAIM),
     OPERATIONS.provide(RELEASE),
     OPERATIONS.provide(FORCE),
-    VIEWS.provide(StatusView("paths", _view, ("path",))),
-    BRIEF.provide(_holding),
 )

@@ -1,35 +1,27 @@
-"""What reads show of trust, and the operator's explanation of it."""
+"""The operator's explanation of trust, and the entries in trouble."""
 
 from typing import NotRequired, Required
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tallyboard.board.extension_points import ENTRY_FIELDS, HEALTH, TASK_FIELDS
 from tallyboard.board.history import provenance
-from tallyboard.board.operations.entries.replies import EntryTrust, ReviewRow
-from tallyboard.board.operations.tasks.replies import TaskTrust
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
-from tallyboard.board.render.text import quiet
-from tallyboard.kernel import ERASED, Context, event_text, read_event, read_text
+from tallyboard.kernel import Context, event_text, read_event, read_text
 from tallyboard.policies import entries as entry_rules
 from tallyboard.policies import mail
-from tallyboard.policies.tasks import references
 from tallyboard.projections.entries import address
 from tallyboard.projections.entries import queries as entries
 from tallyboard.projections.entries.queries import Version
 from tallyboard.projections.landing import queries as landings
-from tallyboard.projections.tasks.queries import Task
 from tallyboard.projections.trust import queries, score
-from tallyboard.projections.trust.events import Key
 
 TROUBLE_COLUMNS = ("trouble", "uri", "trust", "author", "digest")
 
-_UNJUDGED = 50, "unverified"
 _NAMED = 3
 
 
@@ -77,73 +69,6 @@ class TrustReply(BaseReply, total=False):
     wrong: int
     score: int
     vote_weight: int
-
-
-def _addresses(
-    ctx: Context, versions: list[Key], hidden: bool = True, most: int | None = _NAMED
-) -> list[str]:
-    """Where `hidden`, one outside the caller's topics is owned up to, since it explains a status."""
-    shown = [
-        f"{uri}@{n}" if ctx.caller.scope.allows(uri.partition("/")[0]) else references.HIDDEN
-        for uri, n in versions
-    ]
-    return [name for name in dict.fromkeys(shown) if hidden or name != references.HIDDEN][:most]
-
-
-def _entry_fields(ctx: Context, version: Version, full: bool) -> EntryTrust:
-    view, key = ctx.view, queries.key(version)
-    standing, doubts, record = (
-        queries.standing(view, key),
-        queries.doubts(view, key),
-        queries.record(view, version.author),
-    )
-    status: str
-    trust, status = score.assess(standing, doubts, record)
-    if (trust, status) == _UNJUDGED:
-        trust, status = quiet(trust), quiet(status)
-    fields = compact(
-        EntryTrust(
-            trust=trust,
-            status=status,
-            successor=maybe(_addresses(ctx, queries.successors(view, key)) if standing.superseded else None),
-            contradicts=maybe(_addresses(ctx, queries.contradictions(view, version), hidden=False)),
-        )
-    )
-    if not full:
-        return fields
-    against = [(b.agent, b.seq) for b in queries.ballots(view, key) if b.vote == "contest"][-_NAMED:]
-    if standing.verdict == "refuted" and (verdict := read_event(view, standing.verdict_seq)):
-        against.insert(0, (verdict.actor, verdict.seq))
-    doubted = _addresses(ctx, [(doubt.uri, doubt.version) for doubt in doubts], most=None)
-    return fields | compact(
-        EntryTrust(
-            record=maybe(str(record) if any(record) else None),
-            disputes=maybe([_dispute(ctx, agent, seq) for agent, seq in against]),
-            doubted_sources=maybe(doubted[:_NAMED]),
-            more_doubted=maybe(len(doubted[_NAMED:]) or None),
-            pinned=maybe(queries.is_pinned(view, version.uri) or None),
-        )
-    )
-
-
-def _dispute(ctx: Context, agent: str, seq: int) -> ReviewRow:
-    text = read_text(ctx.view, seq) or {"reason": ERASED}
-    return compact(
-        ReviewRow(agent=agent, evidence=maybe(text.get("evidence")), reason=maybe(text.get("reason")))
-    )
-
-
-def _task_fields(ctx: Context, task: Task) -> TaskTrust:
-    if not task.extras or task.state not in ("claimed", "review", "landing", "done"):
-        return {}
-    inputs = queries.doubted_inputs(ctx.view, task.id, task.fence)
-    troubled = [
-        key for key in inputs if queries.assess(ctx.view, entries.get(ctx.view, *key))[0] != score.VERIFIED
-    ]
-    doubted = _addresses(ctx, troubled, most=None)
-    return compact(
-        TaskTrust(doubted_inputs=maybe(doubted[:_NAMED]), more_doubted=maybe(len(doubted[_NAMED:]) or None))
-    )
 
 
 def _troubles(ctx: Context, arguments: TroubleArguments) -> Reply[TroublesReply]:
@@ -259,7 +184,4 @@ TRUST = Query(
 PROVIDES = (
     OPERATIONS.provide(TROUBLES),
     OPERATIONS.provide(TRUST),
-    ENTRY_FIELDS.provide(_entry_fields),
-    TASK_FIELDS.provide(_task_fields),
-    HEALTH.provide(lambda ctx, topics: queries.health(ctx.view, topics)),
 )

@@ -14,7 +14,7 @@ from tallyboard.board.history import positions, provenance, why
 from tallyboard.board.history.describe import sentence
 from tallyboard.board.history.provenance import ProvenanceRow
 from tallyboard.board.history.why import Foundation, Subject
-from tallyboard.board.operations import paths
+from tallyboard.board.operations import path_views
 from tallyboard.board.operations.entries import read
 from tallyboard.board.operations.entries.replies import EntryRow
 from tallyboard.board.operations.replies import PathClaimRow
@@ -162,7 +162,7 @@ def _why(ctx: Context, arguments: WhyArguments) -> Reply[WhyReply]:
         rule = path_keys.rule(ctx.view)
         head, subject = {"path": arguments.path}, why.of_path(rule, arguments.path)
         claims = path_queries.overlapping(ctx.view, rule.key(arguments.path), shared=False, limit=_HOLDERS)
-        pager.rows("held", PATHS, claims, partial(paths.describe, ctx))
+        pager.rows("held", PATHS, claims, partial(path_views.describe, ctx))
         if not path_keys.is_named(arguments.path):
             _add_landed(ctx, pager, provenance.of_path(ctx, arguments.path))
     else:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from tallyboard.board.extension_points import BRIEF, HEALTH, NOTICES, WAITS, Wait
+from tallyboard.board.extension_points import BRIEF, WAITS, Wait
 from tallyboard.board.operations.mail.replies import (
     Acknowledgement,
     MailReply,
@@ -20,7 +20,6 @@ from tallyboard.board.operations.replies import WaitReply
 from tallyboard.board.protocol import columns, values
 from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
-from tallyboard.board.protocol.replies import Notices
 from tallyboard.board.render.brief import Section
 from tallyboard.board.render.parts import Item, Part, Rows, Text, Unread
 from tallyboard.board.render.reply import Pager, Reply, bad_page, compact, maybe, most_rows
@@ -238,10 +237,6 @@ def _arrival(ctx: Context, arguments: Any, since: int) -> Callable[[Context], Re
     return check
 
 
-def _notice(ctx: Context) -> Notices:
-    return compact(Notices(mail=maybe(queries.unread(ctx.view, ctx.agent) or None)))
-
-
 def _waiting(ctx: Context) -> Iterator[Section]:
     found, total = queries.inbox(ctx.view, ctx.agent, 0, 2 * _NAMED)
     rows = [
@@ -291,11 +286,5 @@ PROVIDES = (
     OPERATIONS.provide(INBOX),
     OPERATIONS.provide(THREADS),
     WAITS.provide(Wait("mail", _arrival, by_default=True, next_after=_next_message)),
-    HEALTH.provide(
-        lambda ctx, topics: (
-            {"paused_threads": threads.count_paused(ctx.view)} if ctx.caller.scope.audits else {}
-        )
-    ),
-    NOTICES.provide(_notice),
     BRIEF.provide(_waiting),
 )
