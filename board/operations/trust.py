@@ -22,8 +22,6 @@ from tallyboard.projections.trust import queries, score
 
 TROUBLE_COLUMNS = ("trouble", "uri", "trust", "author", "digest")
 
-_NAMED = 3
-
 
 class TrustArguments(Arguments):
     of: values.Reference = Field(description="An entry's address, or an agent's name.")
