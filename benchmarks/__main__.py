@@ -9,6 +9,7 @@ import traceback
 from pathlib import Path
 
 from benchmarks import (
+    agents,
     backlog,
     brief,
     doubt,
@@ -45,6 +46,7 @@ ROWS = (
     | meaning.ROWS
     | doubt.ROWS
     | hook.ROWS
+    | agents.ROWS
     | plans.ROWS
     | mcp_writes.ROWS
     | wake.ROWS
@@ -86,6 +88,7 @@ def main() -> int | str:
     with tempfile.TemporaryDirectory(prefix="tallyboard-bench-") as scratch:
         # Nor do their logs, saved heads and snapshots belong in the user's folders.
         os.environ.update({f"XDG_{name}_HOME": f"{scratch}/{name}" for name in ("CACHE", "CONFIG", "STATE")})
+        os.environ["TALLYBOARD_SEATS"] = f"{scratch}/sockets"
         root = (options.keep or Path(scratch)).absolute()
         root.mkdir(parents=True, exist_ok=True)
         for name in options.rows or ROWS:

@@ -6,14 +6,14 @@ import os
 import re
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp import Client, StdioServerParameters
 from mcp.types import TextContent
 
-from benchmarks.programs import TALLYBOARD
+from benchmarks import programs
 from benchmarks.row import Invalid, require
 from tallyboard.board import Board
 
@@ -48,6 +48,7 @@ class Reply(NamedTuple):
 
 class Server(NamedTuple):
     client: Client
+    # Of the shared process, which does the work.
     pid: int
 
     async def call(self, tool: str, **arguments: Any) -> Reply:
@@ -64,20 +65,17 @@ async def serve(board: Path, agent: str) -> AsyncIterator[Server]:
     """The server starts in the board's parent folder, and so may read files there."""
     async with Board(board, create=True):
         pass
-    pid_file = board.parent / f"{board.name}-{agent}.pid"
-    command = [TALLYBOARD, "mcp", "--board", str(board)]
     parameters = StdioServerParameters(
-        command="sh",
-        # The SDK does not tell the id of the process that it starts.
-        args=["-c", 'echo $$ > "$0"; exec "$@"', str(pid_file), *command],
+        command=programs.TALLYBOARD,
+        args=["mcp", "--board", str(board)],
         env=os.environ | {"TALLYBOARD_AGENT": agent},
         cwd=board.parent,
     )
-    async with Client(parameters) as client:
-        pid = int(pid_file.read_text())
-        pid_file.unlink()
+    async with AsyncExitStack() as stack:
+        stack.enter_context(programs.sharing(board))
+        client = await stack.enter_async_context(Client(parameters))
         try:
-            yield Server(client, pid)
+            yield Server(client, programs.shared_pid(board))
             return
         except Invalid as invalid:
             # Raised in here, the SDK would wrap it in exception groups.

@@ -1,4 +1,4 @@
-"""The memory of a server and a stdio process on the large board, and their CPU time while idle."""
+"""The memory of a server and a shared process on the large board, and their CPU time while idle."""
 
 import asyncio
 import random
@@ -89,7 +89,7 @@ async def _measure(location: Path, server: Listening) -> list[Figure]:
 
         processes = (
             Process("server", server.pid, SERVER_MB, over_http),
-            Process("stdio process", stdio.pid, STDIO_MB, over_stdio),
+            Process("shared process", stdio.pid, STDIO_MB, over_stdio),
         )
         await asyncio.gather(*map(_work, processes))
         figures = await _idle(processes, "holding a claim")

@@ -11,7 +11,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.row import require
+from benchmarks.row import Invalid, require
+from tallyboard.transports.shared import address, asking, starting, wire
 
 TALLYBOARD = str(Path(sys.executable).with_name("tallyboard"))
 
@@ -49,6 +50,31 @@ def _listening(line: list[str], token: str) -> Iterator[Listening]:
             yield Listening(int(ports[0]), process.pid, token)
         finally:
             process.terminate()
+
+
+def _reach(board: Path) -> starting.Reached | None:
+    return starting.reach(address.name(address.project(str(board), str(board)).board))
+
+
+def shared_pid(board: Path) -> int:
+    """Of the process that serves the board's agents."""
+    if (reached := _reach(board)) is None:
+        raise Invalid("the board has no shared process")
+    with reached.connection:
+        return reached.pid
+
+
+@contextmanager
+def sharing(board: Path) -> Iterator[None]:
+    """Ends a shared process that the block leaves idle, so that the next measurement gets a fresh one."""
+    try:
+        yield
+    finally:
+        if reached := _reach(board):
+            with reached.connection:
+                status = asking.welcome(reached, wire.greeting("status"))
+            if status and not status["agents"]:
+                reached.end()
 
 
 def peak_mb(pid: int) -> float:

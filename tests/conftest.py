@@ -10,7 +10,7 @@ from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.history import terms, why
 from tallyboard.board.protocol.operation import named
 from tallyboard.kernel.stores.sqlite import connection
-from tests.support import postgres, reply_types
+from tests.support import postgres, reply_types, shared
 from tests.support.clock import ManualClock
 from tests.support.world import World
 
@@ -42,13 +42,16 @@ def _away_from_real_boards(monkeypatch, tmp_path, tmp_path_factory):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
     for name in ("TALLYBOARD_BOARD", "TALLYBOARD_TOKEN", "TALLYBOARD_AGENT", "TALLYBOARD_NOTIFY_URLS"):
         monkeypatch.delenv(name, raising=False)
-    # The tests may themselves run in an agent's shell, beside its hook socket.
+    # The tests may themselves run in an agent's shell, beside its seat.
     for name in ("CLAUDE", "GEMINI", "COPILOT"):
         monkeypatch.delenv(f"{name}_PROJECT_DIR", raising=False)
     monkeypatch.setenv("TALLYBOARD_DETECT", "off")
     monkeypatch.setenv("TALLYBOARD_SEATS", str(home / "sockets"))
     monkeypatch.setenv("TALLYBOARD_HOST", "here")
     monkeypatch.chdir(tmp_path)
+    yield
+    # They would exit by themselves, but perhaps only after the last test.
+    shared.end_all(home / "sockets")
 
 
 @pytest.fixture(autouse=True)

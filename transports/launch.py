@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from contextlib import suppress
+from typing import Any
 
 # More than an everyday command makes in all.
 _OBJECTS_BEFORE_COLLECTING = 100_000
@@ -50,10 +51,17 @@ def main() -> None:
         from tallyboard.fleet.clients.hooks.main import main as hook
 
         if words[1] in events.EVENTS:
-            hook(words[1], words[2:])
+            hook(words[1], words[2:], _ask_shared)
             with suppress(OSError):
                 sys.stderr.flush()
             # All is written and closed, and the client would wait while Python took its modules apart.
+            os._exit(0)
+
+    if words[:1] == ["mcp"]:
+        from tallyboard.transports.shared import pipe
+
+        gc.enable()
+        if pipe.share(words[1:]):
             os._exit(0)
 
     codes: list[int] = []
@@ -68,6 +76,12 @@ def main() -> None:
         if isinstance(ending.code, int):
             codes.append(ending.code)
         raise
+
+
+def _ask_shared(request: Any, client: str, board: str | None) -> dict[str, Any] | None:
+    from tallyboard.transports.shared import asking
+
+    return asking.for_hook(request, client, board)
 
 
 if __name__ == "__main__":

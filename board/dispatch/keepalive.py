@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from functools import partial
 
 from tallyboard.board.protocol.gateway import Gateway
@@ -17,13 +18,15 @@ log = logging.getLogger("tallyboard")
 _TICK_S = 0.5
 
 
-async def keep_alive(board: Gateway, session: Session, clock: Clock) -> None:
+async def keep_alive(
+    board: Gateway, session: Session, clock: Clock, is_there: Callable[[], bool] = lambda: True
+) -> None:
     """Runs until it is cancelled, which is when the session's client has gone."""
     last_ms, pause_ms = 0, 0
     while True:
         await asyncio.sleep(_TICK_S)
         now_ms = clock()
-        if abs(now_ms - last_ms) >= pause_ms:
+        if abs(now_ms - last_ms) >= pause_ms and is_there():
             try:
                 last_ms, pause_ms = now_ms, await board.renew(session)
             except Refusal as refusal:

@@ -117,6 +117,8 @@ class Reads:
 
     def __init__(self) -> None:
         self._agents: dict[str, ChainMap[str, int]] = {}
+        # The agents that `changes` has told of, and whether they have read more since.
+        self._told: dict[str, bool] = {}
 
     def of(self, agent: str | None) -> Mapping[str, int]:
         return self._agents.get(agent or "", {})
@@ -127,6 +129,8 @@ class Reads:
         known = self._agents.get(agent) or ChainMap({}, {})
         _keep(self._agents, agent, known, limits.READERS_REMEMBERED)
         opened, listed = known.maps
+        if agent in self._told:
+            self._told[agent] = True
         for name, number, how in reads:
             if how == "afresh":
                 # Zeroed and not dropped, so that it reaches what the command line has saved.
@@ -137,6 +141,16 @@ class Reads:
                 continue
             kept = max(number, known.get(name, 0)) if how == "newer" else number
             _keep(listed if how == "listed" else opened, name, kept, limits.READS_REMEMBERED)
+
+    def changes(self) -> dict[str, list[dict[str, int]] | None]:
+        """By agent, the arguments of `restore` that differ from the last time. None for one forgotten."""
+        agents, told = self._agents.copy(), self._told
+        self._told = dict.fromkeys(agents, False)
+        changed = {name: [*map(dict, known.maps)] for name, known in agents.items() if told.get(name, True)}
+        return {**dict.fromkeys(told.keys() - agents.keys()), **changed}
+
+    def restore(self, agent: str, opened: dict[str, int], listed: dict[str, int]) -> None:
+        self._agents[agent] = ChainMap(opened, listed)
 
     def opened(self) -> dict[str, Mapping[str, int]]:
         """By agent, without what only passed in a list."""

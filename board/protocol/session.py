@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 from collections import ChainMap
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -149,13 +150,14 @@ def local_session(
     agent: str | None = None,
     token: str | None = None,
     operator: bool = False,
+    variables: Mapping[str, str] = os.environ,
 ) -> Session:
-    """For this process's own calls. The environment names its grant and its first agent."""
-    token = (token or os.environ.get("TALLYBOARD_TOKEN") or _saved_token(location, place) or "").strip()
+    """For a caller on this machine. Its variables name its grant and its first agent."""
+    token = (token or variables.get("TALLYBOARD_TOKEN") or _saved_token(location, place) or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise access.BadToken("forbidden", "That is not a token. Copy it again, or unset TALLYBOARD_TOKEN.")
     try:
-        default_name = of_caller(os.environ.get("TALLYBOARD_AGENT"))
+        default_name = of_caller(variables.get("TALLYBOARD_AGENT"))
     except Refusal as refusal:
         raise refusal.replace(where="TALLYBOARD_AGENT") from None
     return Session(

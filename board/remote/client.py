@@ -1,7 +1,6 @@
 """The caller's half of each call: what only its machine knows is worked out here, and the rest is sent."""
 
 import asyncio
-import math
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -21,6 +20,7 @@ from tallyboard.board.protocol.operation import Command, Operation, Query
 from tallyboard.board.protocol.request import check_size
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.protocol.tool_schemas import Tool, tool
+from tallyboard.board.protocol.waits import less_waited
 from tallyboard.board.remote import board_pin, wire
 from tallyboard.board.remote.http import HttpClient, RetryableError, raise_if_retryable, refusal_of
 from tallyboard.board.render.answer import Answer
@@ -37,7 +37,6 @@ T = TypeVar("T")
 ANSWER_S = 2 * limits.LOCK_WAIT_S
 # For what may replay the journal or take in a large file.
 _SLOW_ANSWER_S = 900
-_WAITS = ("wait_s", "timeout_s")
 
 
 @dataclass
@@ -163,7 +162,7 @@ class Remote:
         began = loop.time()
 
         async def attempt() -> _Relayed:
-            left, wait_s = _less_waited(arguments, loop.time() - began) if may_wait else (arguments, 0)
+            left, wait_s = less_waited(arguments, loop.time() - began) if may_wait else (arguments, 0)
             fields = {"tool": name, "arguments": left, "tool_set": tool_set, "key": key, "reads": read}
             if name == "wait" and "timeout_s" not in left:
                 wait_s = limits.WAIT_DEFAULT_S
@@ -284,17 +283,6 @@ def _already_read(session: Session, operation: Operation | None, given: Any) -> 
                 [*named, *(session.reads.briefings(agent) if hands_over else ())], agent
             )
     return {}
-
-
-def _less_waited(arguments: dict[str, Any], waited_s: float) -> tuple[dict[str, Any], float]:
-    """A wait that is taken up again goes on for what is left of it."""
-    for name in _WAITS:
-        with suppress(LookupError, TypeError, ValueError):
-            asked_s = float(arguments[name])
-            if math.isfinite(asked_s) and asked_s > 0:
-                left_s = max(0.0, min(asked_s, limits.WAIT_MAX_S) - math.floor(waited_s))
-                return (arguments | {name: left_s} if waited_s >= 1 else arguments), left_s
-    return arguments, 0
 
 
 async def _with_file(envelope: bytes, source: Source) -> AsyncIterator[bytes]:

@@ -51,8 +51,9 @@ async def over_stdio(
         tempfile.TemporaryDirectory() as sockets,
         tempfile.TemporaryFile("w+", errors="replace") as complaints,
     ):
-        # Its hook socket is out of sight, or the hooks of a client above this process might find it.
+        # Its seat is out of sight, or the hooks of a client above this process might find it.
         environment |= {**variables, "TALLYBOARD_BOARD": location, "TALLYBOARD_SEATS": sockets}
+        environment["TALLYBOARD_SHARE"] = "off"
         program, *arguments = line or (*PROGRAM, "mcp")
         server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=folder)
         try:

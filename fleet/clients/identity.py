@@ -116,4 +116,4 @@ def _by_conversation() -> Shell | None:
 def _by_process(above: list[Process]) -> Shell:
     known = [process for process in above if process.is_known_client]
     client = known or [process for process in above if not process.is_go_between]
-    return Shell((socket_client.generated_name(client[0]),) if client else (), sure=False)
+    return Shell((socket_client.generated_name(client[0].key),) if client else (), sure=False)

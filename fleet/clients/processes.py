@@ -83,10 +83,15 @@ def family(above: Iterator[Process]) -> list[Process]:
     return found
 
 
+def key_of(pid: int) -> str:
+    """Empty if there is no such process."""
+    process = _source()(pid)
+    return process.key if process else ""
+
+
 def is_running(key: str) -> bool:
     pid = key.partition("-")[0]
-    process = _source()(int(pid)) if pid.isdecimal() else None
-    return process is not None and process.key == key
+    return pid.isdecimal() and key_of(int(pid)) == key
 
 
 def _source() -> Callable[[int], Process | None]:

@@ -29,15 +29,15 @@ async def brief(run: Invocation, agent: str | None, budget_tokens: int | None) -
     """Print what `join` tells an agent: the goal, claims, progress and decisions."""
     session = run.session()
     session.operator = not (agent or session.default_name)
-    async with run.open() as dispatcher:
-        arguments = {"agent": agent, "budget_tokens": budget_tokens}
-        answer = await dispatcher.call(session, "brief" if agent else "join", arguments)
-        if answer.refusal is not None:
-            raise answer.refusal
-        if run.as_json:
-            output.json(await answer.data())
-        else:
-            output.block(await answer.text())
+    name, arguments = "brief" if agent else "join", {"agent": agent, "budget_tokens": budget_tokens}
+    async with run.reach() as board:
+        reply, refusal = await run.call(board, session, name, arguments, "data" if run.as_json else "text")
+    if refusal is not None:
+        raise refusal
+    if run.as_json:
+        output.json(reply)
+    else:
+        output.block(reply["text"])
 
 
 COMMANDS = (agents, brief)

@@ -23,7 +23,7 @@ async def call(run: Invocation, tool: str, arguments: str, agent: str | None) ->
         given = decode(sys.stdin.buffer.read(4 * limits.REQUEST_BYTES) if arguments == "-" else arguments)
         if agent is not None and isinstance(given, dict):
             given["agent"] = agent
-        async with run.open() as dispatcher:
+        async with run.reach() as dispatcher:
             reply, _ = await run.call(dispatcher, run.session(operator=False), tool, given)
     except Refusal as refusal:
         reply = refusal.reply()

@@ -22,13 +22,15 @@ from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import force_option
 from tallyboard.transports.cli.store import opened_store
+from tallyboard.transports.shared.findings import examine as examine_shared
 
 _FOLLOW_S = 0.5
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
 def _subject(run: Invocation) -> Subject:
-    return Subject(run.location, run.place, (run.clock or system_clock)(), lambda: opened_store(run, "audit"))
+    now_ms = (run.clock or system_clock)()
+    return Subject(run.location, run.place, now_ms, lambda: opened_store(run, "audit"), examine_shared)
 
 
 def _print(finding: Finding) -> None:
@@ -65,6 +67,8 @@ async def doctor(run: Invocation, strict: bool) -> None:
       of date or uses another board, or no client is set up.
     - `git` fails if git refuses the repository's owner, and warns if it fails otherwise.
     - `service` fails if one is installed and does not answer.
+    - `shared` lists the board's shared processes. It warns if one is stopped or silent, or if the sockets'
+      folder cannot be used.
     - `mcp` starts the server by each client's own command, with the arguments and variables that you added in
       your own settings. It fails if that offers no tools or does not answer a call.
     - `work` fails if tallyboard.toml cannot be read. If that has no check, it suggests one that it knows.

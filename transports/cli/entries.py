@@ -79,13 +79,13 @@ async def get(run: Invocation, uri: str, out: str | None, force: bool, at: str |
         return
     how["mode"] = how["mode"] or (None if how["fields"] or how["find"] else "full")
     arguments = {"uris": [uri], "budget_tokens": limits.BUDGET_MAX_TOKENS, "at": at, **how}
-    async with run.open() as dispatcher:
+    async with run.reach() as dispatcher:
         page = await run.ask_on(dispatcher, "get_state", arguments)
         entry = page["entries"][0]
         if "next_page" in page or "shortened" in page:
             with tempfile.TemporaryFile() as body:
                 version = {"uri": f"{entry['uri']}@{entry['version']}"}
-                await dispatcher.download(run.session(), "text", version, body)
+                await (await dispatcher.here()).download(run.session(), "text", version, body)
                 entry |= _uncut(partial(_text_of, body), entry, **how)
     if not run.as_json:
         options.announce(page)

@@ -69,7 +69,7 @@ async def _check(run: Invocation, mode: str | None, who: guard.Committer) -> Non
     unchecked = None
     try:
         if mode != "off" and run.place.checkout and (paths := guard.staged(run.place.checkout)):
-            async with run.open() as dispatcher:
+            async with run.reach() as dispatcher:
                 held = await guard.holders(functools.partial(run.ask_on, dispatcher), paths, who)
     except Refusal as refusal:
         # A board in trouble must not stop all commits.

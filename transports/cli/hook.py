@@ -54,7 +54,7 @@ async def hook(run: Invocation, client: str, event: str | None) -> None:
     agents wrote stands between `<bb:body>` tags. A hook that fails exits with 0, mostly with a line on
     standard error.
 
-    Without a hook socket, on SQLite, a hook skips opening the board for up to 30 seconds while the journal
+    With no `mcp` process, on SQLite, a hook skips opening the board for up to 30 seconds while the journal
     has not grown and nothing comes due. It never skips an edit while another agent holds a path
     exclusively. Losing the sockets' folder costs one repeated delivery, and the names of closed
     conversations.

@@ -11,7 +11,7 @@ import os
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
@@ -20,13 +20,13 @@ import click
 from tallyboard.board.event_loop import EventLoop
 from tallyboard.board.protocol.gateway import Download, Gateway
 from tallyboard.board.protocol.session import Session, local_session
-from tallyboard.board.user_state import saved_reads
 from tallyboard.board.workspace.locate import Create, Place, is_remote, locate
 from tallyboard.fleet.clients import identity
 from tallyboard.kernel import Caller, Refusal, limits
 from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.scope import BOARD
 from tallyboard.transports.cli import errors, output
+from tallyboard.transports.shared.commands import Form, Nearest, Reply, call
 
 if TYPE_CHECKING:
     from tallyboard.board.dispatch.dispatcher import Dispatcher
@@ -67,6 +67,16 @@ class Invocation:
                     if board.kernel.is_new and board.loss and (loss := await board.loss()):
                         output.warn(loss)
                 yield board
+
+    @asynccontextmanager
+    async def reach(self) -> AsyncIterator[Nearest]:
+        """For a command that makes a few calls and ends. The board is opened only if no other process has."""
+        async with AsyncExitStack() as stack:
+            nearest = Nearest(self.location, lambda: stack.enter_async_context(self.open()))
+            if self.clock is not None:
+                # No other process has that clock.
+                await nearest.here()
+            yield nearest
 
     @asynccontextmanager
     async def open_here(self, create: Create = "never", name: str | None = None) -> AsyncIterator[Dispatcher]:
@@ -123,26 +133,30 @@ class Invocation:
 
     async def ask(self, name: str, /, **arguments: Any) -> dict[str, Any]:
         """One operation, as the operator."""
-        async with self.open() as dispatcher:
+        async with self.reach() as dispatcher:
             return await self.ask_on(dispatcher, name, arguments)
 
-    async def ask_on(self, dispatcher: Gateway, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def ask_on(
+        self, dispatcher: Gateway | Nearest, name: str, arguments: dict[str, Any]
+    ) -> dict[str, Any]:
         reply, refusal = await self.call(dispatcher, self.session(), name, arguments)
         if refusal is not None:
             raise refusal
         return reply
 
     async def call(
-        self, board: Gateway, session: Session, name: str, arguments: Any
-    ) -> tuple[dict[str, Any], Refusal | None]:
-        async with saved_reads.carried_over(board, session, name, (self.clock or system_clock)()):
-            answer = await board.call(session, name, arguments)
-            return await answer.data(), answer.refusal
+        self, board: Gateway | Nearest, session: Session, name: str, arguments: Any, form: Form = "remembered"
+    ) -> Reply:
+        if isinstance(board, Nearest):
+            if reply := board.ask(session, name, arguments, form):
+                return reply
+            board = await board.here()
+        return await call(board, session, name, arguments, form, (self.clock or system_clock)())
 
     async def ask_all(self, name: str, /, **arguments: Any) -> dict[str, Any]:
         """Every page of a read, as one reply. A person pays no tokens."""
         arguments["budget_tokens"] = limits.BUDGET_MAX_TOKENS
-        async with self.open() as dispatcher:
+        async with self.reach() as dispatcher:
             whole = page = await self.ask_on(dispatcher, name, arguments)
             while "next_page" in page:
                 page = await self.ask_on(dispatcher, name, arguments | {"page": page["next_page"]})

@@ -66,7 +66,7 @@ async def events(run: Invocation, stay: bool, since: str | None, until: str | No
     """Print the journal, an event a line."""
     if stay and until:
         raise click.UsageError("--follow has no end, so it goes without --until.")
-    async with run.open() as dispatcher:
+    async with run.reach() as dispatcher:
         page = {"more": True, "cursor": wanted["after"]}
         while page["more"]:
             bounds = {"after": page["cursor"], "since": since, "until": until}

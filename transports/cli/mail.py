@@ -17,13 +17,14 @@ from tallyboard.policies.access import OPERATOR
 from tallyboard.transports.cli import output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import force_option
+from tallyboard.transports.shared.commands import Nearest
 
 _thread = click.argument("thread_id", metavar="THREAD")
 _message = click.option("--message", "-m", "body", help="What its agents are told.")
 
 
 async def _whole_messages(
-    run: Invocation, dispatcher: Gateway, name: str, arguments: dict[str, Any], head: dict[str, Any]
+    run: Invocation, dispatcher: Gateway | Nearest, name: str, arguments: dict[str, Any], head: dict[str, Any]
 ) -> AsyncIterator[dict[str, Any]]:
     """Puts together those that span pages. `head` gets the reply's other fields."""
     arguments, begun = arguments | {"budget_tokens": limits.BUDGET_MAX_TOKENS}, None
@@ -49,7 +50,7 @@ async def _whole_messages(
 
 async def _show(run: Invocation, name: str, arguments: dict[str, Any], none: str) -> list[dict[str, Any]]:
     head: dict[str, Any] = {}
-    async with run.open() as dispatcher:
+    async with run.reach() as dispatcher:
         messages = [message async for message in _whole_messages(run, dispatcher, name, arguments, head)]
 
     def for_people() -> None:

@@ -1,16 +1,19 @@
 """`mcp`."""
 
 import asyncio
-import gc
-from importlib import import_module
+from contextlib import AsyncExitStack
 
 import click
 
+from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.fleet.admin import log
-from tallyboard.fleet.clients import processes
+from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import TOOL_SETS
+
+_REOPENINGS = 30
+_REOPEN_PAUSE_S = 2
 
 
 @command()
@@ -31,27 +34,41 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
 
     Nothing acknowledges a push by `--channel`, so the next hook names those messages again, without their
     text. Mail for sub-agents is not pushed, and waiting for mail renews no claim.
-    """
-    from tallyboard.fleet.clients.hooks import socket_server
-    from tallyboard.fleet.clients.hooks.handler import HookHandler
 
+    Callers share a process if they have the same board, installed code, user, umask, priority, namespaces and
+    sandbox, and agree in `HOME`, `PATH`, `TZ`, the XDG folders, `PYTHONPATH`, proxies, certificates, and the
+    variables that begin with `PG`, `AWS_`, `GIT_CONFIG` or `TALLYBOARD_`, except those that name a caller.
+    Apart from the locale, it gets next to no other variables. It exits 3 seconds after its last client.
+
+    A shared process that a signal has stopped for 3 seconds, or that is silent for 30, is killed. Reads,
+    waits, claims, renewals and releases that it had not answered are sent again, as are writes with a `key`.
+    Other writes get `outcome_unknown`. After four such losses in quick succession, `mcp` serves its client
+    itself. A command that looks at the past, or keeps running, always opens the board itself.
+    """
+    from tallyboard.transports.shared import alone, pipe
+
+    # With a shared process it never comes this far: launch.py takes it. But that may have served a while.
+    own = pipe.of_this_process()
+    run.location = own.location or run.location
     with log.recording("mcp", run.location, run.place):
         session = run.session(operator=False, via="mcp-stdio")
-        family = processes.family(processes.ancestors())
-        async with run.open("implied") as dispatcher:
-            handler = HookHandler(
-                dispatcher, session, run.clock or system_clock, family[0].key if family else ""
+        async with AsyncExitStack() as stack:
+            board = await (
+                _reopen(run, stack) if own.location else stack.enter_async_context(run.open("implied"))
             )
-            with socket_server.take(family, run.place.root) as taken:
-                session.generated_name = taken.generated_name if taken else session.generated_name
-                async with socket_server.answering(taken, handler):
-                    # Hooks are answered during this import, since a client sends its first one early.
-                    stdio = await asyncio.to_thread(import_module, "tallyboard.transports.mcp.stdio")
-                    # Or a full collection, perhaps under the write lock, would look through all of it.
-                    gc.freeze()
-                    await stdio.serve_stdio(
-                        dispatcher, session, tools, handler, run.clock or system_clock, channel
-                    )
+            await alone.serve(board, session, run.place, own, tools, channel, run.clock or system_clock)
+
+
+async def _reopen(run: Invocation, stack: AsyncExitStack) -> Gateway:
+    """A client does not start its server again, so a database that is down is worth waiting for."""
+    for _ in range(_REOPENINGS):
+        try:
+            return await stack.enter_async_context(run.open())
+        except Refusal as refusal:
+            if refusal.code not in ("unavailable", "busy"):
+                raise
+        await asyncio.sleep(_REOPEN_PAUSE_S)
+    return await stack.enter_async_context(run.open())
 
 
 COMMANDS = (mcp,)

@@ -197,7 +197,7 @@ def _worded(effect: dict[str, Any]) -> str:
 
 
 async def _change(run: Invocation, operation: str, *task_ids: str, **arguments: Any) -> None:
-    async with run.open() as board:
+    async with run.reach() as board:
         # So that a mistyped id changes none of the others.
         for task_id in task_ids if len(task_ids) > 1 else ():
             await run.ask_on(board, "status", {"id": task_id})

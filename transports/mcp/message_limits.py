@@ -1,11 +1,8 @@
 """Refusing a message that is too long or too deep to parse, before the SDK tries to."""
 
-import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import BinaryIO
 
-import anyio.to_thread
 import orjson
 from mcp import types
 
@@ -36,33 +33,13 @@ def error(refusal: Refusal, start: bytes = b"", end: bytes = b"") -> types.JSONR
     return types.JSONRPCError(jsonrpc="2.0", id=orjson.loads(found[1]) if found else None, error=cause)
 
 
-def take_stdin() -> BinaryIO:
-    """As the SDK would, so that no child process reads the client's messages."""
-    # Never closed: a thread may be reading it until the process ends.
-    wire = os.fdopen(os.dup(0), "rb", closefd=False)
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    return wire
-
-
-async def lines(
-    wire: BinaryIO, refuse: Callable[[types.JSONRPCError], Awaitable[None]]
+async def checked(
+    lines: AsyncIterator[bytes], refuse: Callable[[types.JSONRPCError], Awaitable[None]]
 ) -> AsyncIterator[str]:
-    while True:
-        line, end = await anyio.to_thread.run_sync(_next_line, wire)
-        if not line:
-            return
+    async for line in lines:
         try:
-            check(line.removesuffix(b"\n"))
+            check(line)
         except Refusal as refusal:
-            await refuse(error(refusal, line, end))
+            await refuse(error(refusal, line, line))
         else:
             yield line.decode(errors="replace")
-
-
-def _next_line(wire: BinaryIO) -> tuple[bytes, bytes]:
-    """A line as far as the limit, and its end. What lies between is never held."""
-    line = end = wire.readline(limits.REQUEST_BYTES + 1)
-    while not end.endswith(b"\n") and (more := wire.readline(limits.MIB)):
-        end = end[-_END_BYTES:] + more
-    return line, end

@@ -1,8 +1,8 @@
-"""One client on standard input and output, whose agents' claims are kept alive while it stays."""
+"""One client that writes and reads lines, whose agents' claims are kept alive while it stays."""
 
 import asyncio
-import signal
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from typing import Any, NamedTuple
 
 import anyio
 from mcp import types
@@ -16,31 +16,37 @@ from tallyboard.board.protocol.session import Session
 from tallyboard.fleet.clients.hooks.handler import HookHandler
 from tallyboard.kernel.clock import Clock
 from tallyboard.transports.mcp import channel, message_limits
-from tallyboard.transports.mcp.server import make_server
+from tallyboard.transports.mcp.server import Router, make_server
 from tallyboard.transports.mcp.versions import serve_any
 
 
-async def serve_stdio(
+class Client(NamedTuple):
+    lines: AsyncIterator[bytes]
+    send: Callable[[bytes], None]
+    is_there: Callable[[], bool]
+
+    async def write(self, text: str) -> None:
+        self.send(text.encode())
+
+    async def flush(self) -> None:
+        """With `write`, all that the SDK asks of a file."""
+
+
+async def serve(
     dispatcher: Gateway,
     session: Session,
     tool_set: str,
-    handler: HookHandler,
+    route: Router,
+    client: Client,
     clock: Clock,
-    pushes: bool = False,
+    pusher: HookHandler | None,
 ) -> None:
-    session.keeps_alive = True
-    # A bad token should stop the start, not fail every call.
-    await dispatcher.tools(session, tool_set)
-    dispatcher.tidy()
-    server = make_server(dispatcher, tool_set, lambda ctx: session, handler.call)
-    # An orderly end would wait for the thread that reads standard input, and a board survives a sudden one.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    lines: Any = message_limits.lines(
-        message_limits.take_stdin(), lambda error: write.send(SessionMessage(error))
-    )
-    async with stdio_server(lines) as (read, write), anyio.create_task_group() as group:
-        group.start_soon(keep_alive, dispatcher, session, clock)
-        if pushes:
+    server = make_server(dispatcher, tool_set, lambda ctx: session, route)
+    lines: Any = message_limits.checked(client.lines, lambda error: write.send(SessionMessage(error)))
+    out: Any = client
+    async with stdio_server(lines, out) as (read, write), anyio.create_task_group() as group:
+        group.start_soon(keep_alive, dispatcher, session, clock, client.is_there)
+        if pusher is not None:
             ready = asyncio.Event()
 
             async def initialized(ctx: Any, params: Any) -> None:
@@ -49,7 +55,7 @@ async def serve_stdio(
             server.add_notification_handler(
                 "notifications/initialized", types.NotificationParams, initialized
             )
-            group.start_soon(channel.push_mail, handler, write.send, ready)
+            group.start_soon(channel.push_mail, pusher, write.send, ready)
             options = server.create_initialization_options(experimental_capabilities={channel.CAPABILITY: {}})
             # Only the revisions with a handshake let a server speak unasked.
             await serve_loop(server, read, write, lifespan_state=None, init_options=options)

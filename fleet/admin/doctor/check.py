@@ -30,6 +30,8 @@ class Subject(NamedTuple):
     place: Place
     now_ms: int
     open: Callable[[], AbstractAsyncContextManager[Store]]
+    # Asks the board's shared processes, which are a transport's.
+    shared: "Callable[[Subject], list[Finding]]" = lambda subject: []
 
     @property
     def location(self) -> str:

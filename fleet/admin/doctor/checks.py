@@ -1,5 +1,6 @@
 """The checks of `doctor`. None fixes anything, and one that breaks does not stop the others."""
 
+import asyncio
 import os
 import shlex
 import tempfile
@@ -379,6 +380,11 @@ async def _mcp(subject: Subject) -> Findings:
         yield Finding("mcp", "ok", f"`tallyboard mcp` speaks {said}, and answered a call.")
 
 
+async def _shared(subject: Subject) -> Findings:
+    for finding in await asyncio.to_thread(subject.shared, subject):
+        yield finding
+
+
 _OF_THE_STORE: dict[str, Callable[[Subject, Store], Findings]] = {
     "board": _board,
     "chain": _chain,
@@ -394,5 +400,6 @@ _OF_THE_MACHINE: dict[str, Callable[[Subject], Findings]] = {
     "git": _git,
     "clients": _clients,
     "service": _service,
+    "shared": _shared,
     "work": work_options.examine,
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from tallyboard.board.protocol.session import LATELY_MS, Session
 from tallyboard.board.workspace.locate import Place
@@ -57,6 +57,36 @@ class Conversations:
 
     def __bool__(self) -> bool:
         return bool(self._actors)
+
+    def saved(self) -> list[Any]:
+        """As JSON."""
+        actors = [
+            vars(one)
+            | {
+                "parent": one.parent and one.parent.id,
+                "possible_parents": [parent.id for parent in one.possible_parents],
+                "names": sorted(one.names),
+                "aliases": sorted(one.aliases),
+                "place": one.place and str(one.place.folder),
+            }
+            for one in self._actors.values()
+        ]
+        return [actors, self._unnamed, [[*sort, count] for sort, count in self._running.items()]]
+
+    def restore(self, actors: list[dict[str, Any]], unnamed: int, running: list[Any]) -> None:
+        self._unnamed, self._running = unnamed, {(parent, kind): count for parent, kind, count in running}
+        self._actors = {fields["id"]: Actor(**fields) for fields in actors}
+
+        def known(key: str) -> Actor:
+            return self._actors.get(key) or Actor(key, self._naming.saved(key), stopped=True)
+
+        for one, fields in zip(self._actors.values(), actors, strict=True):
+            one.parent = None if fields["parent"] is None else known(fields["parent"])
+            one.possible_parents = [*map(known, fields["possible_parents"])]
+            one.names, one.aliases = set(one.names), set(one.aliases)
+            one.place = (
+                fields["place"] and self._session.place and self._session.place.following(fields["place"])
+            )
 
     def find(self, ids: Iterable[str]) -> Actor | None:
         wanted = set(ids)

@@ -47,9 +47,17 @@ def _fitting(name: str, mail: Sequence[Any], unread: int, room: int) -> tuple[st
 
 
 class HookHandler:
-    """`session` is the client's own. `client` is the key of its process."""
+    """`session` and `variables` are those of the client's server. `client` is the key of its process."""
 
-    def __init__(self, dispatcher: Gateway, session: Session, clock: Clock, client: str) -> None:
+    def __init__(
+        self,
+        dispatcher: Gateway,
+        session: Session,
+        clock: Clock,
+        client: str,
+        variables: Mapping[str, str] = os.environ,
+    ) -> None:
+        self._variables = variables
         self._dispatcher = dispatcher
         self._session = session
         self._clock = clock
@@ -63,6 +71,15 @@ class HookHandler:
         # Conversations that have called, and mail that their replies showed.
         self._callers: dict[str, None] = {}
         self._shown: dict[tuple[str | None, str], None] = {}
+
+    def saved(self) -> list[Any]:
+        """For a process that takes over. Without the rest, mail may be shown twice and no worse."""
+        return [self._naming.first, self._naming.is_chosen, [*self._callers], self._conversations.saved()]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._naming.first, self._naming.is_chosen, callers, conversations = saved
+        self._callers = dict.fromkeys(callers)
+        self._conversations.restore(*conversations)
 
     async def answer(self, request: Request, has_socket: bool = True) -> Outcome:
         give_up_at = asyncio.get_running_loop().time() + _COUNTING_S
@@ -106,7 +123,8 @@ class HookHandler:
             name, tasks = next(iter(held.items()), ((actor.parent or actor).default, None))
             with suppress(Refusal, OSError):
                 async with asyncio.timeout_at(give_up_at):
-                    meter = Meter(request, await self._board_id(), partial(self._ask, "report_usage"))
+                    report = partial(self._ask, "report_usage")
+                    meter = Meter(request, await self._board_id(), report, self._variables)
                     await meter.tick(self._clock(), name, tasks)
         return outcome._replace(text=messages.inert(outcome.text))
 
@@ -380,7 +398,7 @@ class HookHandler:
             told = set(done.get("reminded", []))
             done["reminded"] = [task["fence"] for task in reply["tasks"]] + reply["to_acknowledge"]
         # The runner releases the task that it started the client for.
-        runners = os.environ.get("TALLYBOARD_TASK_ID")
+        runners = self._variables.get("TALLYBOARD_TASK_ID")
         tasks = [task for task in reply["tasks"] if task["fence"] not in told and task["id"] != runners]
         ids = [message_id for message_id in reply["to_acknowledge"] if message_id not in told]
         return Outcome(messages.reminder(names[0], tasks, ids), objects=True) if tasks or ids else Outcome()

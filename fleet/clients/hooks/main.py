@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,11 @@ from tallyboard.fleet.clients.processes import Process
 _BETWEEN_WAITS_S = 0.5
 
 
-def main(client: str, words: Sequence[str]) -> None:
+# Asks the board's shared process, given the key of the hook's client and any --board. None if there is none.
+AskShared = Callable[[Request, str, str | None], dict[str, Any] | None]
+
+
+def main(client: str, words: Sequence[str], shared: AskShared) -> None:
     options, rest = {}, iter(words)
     for word in rest:
         name, has_value, value = word.partition("=")
@@ -26,10 +30,10 @@ def main(client: str, words: Sequence[str]) -> None:
         elif name not in ("--json", "--as-operator"):
             _give_up(f"there is no option {word!r}. See `tallyboard hook --help`.")
             return
-    run(client, options.get("--event"), options.get("--board"))
+    run(client, options.get("--event"), options.get("--board"), shared)
 
 
-def run(client: str, event_name: str | None, board: str | None) -> None:
+def run(client: str, event_name: str | None, board: str | None, shared: AskShared | None = None) -> None:
     """Always succeeds: some clients refuse the tool call when its hook fails."""
     answer: dict[str, Any] = {}
     try:
@@ -40,7 +44,7 @@ def run(client: str, event_name: str | None, board: str | None) -> None:
             # What stands if the board cannot be asked.
             answer = dialects.write(client, event, given, Outcome())
             if request := dialects.read(client, event, given):
-                answer = dialects.write(client, event, given, _answer(client, request, board))
+                answer = dialects.write(client, event, given, _answer(client, request, board, shared))
         elif client == "claude":
             answer = dialects.cursors_verdict(given)
     except json.JSONDecodeError as error:
@@ -57,7 +61,7 @@ def _give_up(cause: str) -> None:
     print(f"tallyboard hook did nothing: {cause}", file=sys.stderr)
 
 
-def _answer(client: str, request: Request, board: str | None) -> Outcome:
+def _answer(client: str, request: Request, board: str | None, shared: AskShared | None) -> Outcome:
     family = processes.family(processes.ancestors())
     outcome = _from_socket(client, family, request)
     parent = os.getppid()
@@ -70,8 +74,11 @@ def _answer(client: str, request: Request, board: str | None) -> Outcome:
         return outcome or Outcome()
     from tallyboard.fleet.clients.hooks import idle_cache
 
-    if idle_cache.is_idle(request, family[0].key if family else "", board, time.time_ns() // 1_000_000):
+    key = family[0].key if family else ""
+    if idle_cache.is_idle(request, key, board, time.time_ns() // 1_000_000):
         return Outcome()
+    if shared and (answer := shared(request, key, board)) is not None:
+        return _outcome(answer)
     from tallyboard.fleet.clients.hooks import standalone
 
     # That import takes about as long as a server that was started with this hook needs to be ready.
@@ -97,9 +104,13 @@ def _from_socket(client: str, family: list[Process], request: Request) -> Outcom
         asked = choice.likeliest[:1]
     answers = [socket_client.ask(server, "hook", request=request._asdict()) for server in asked]
     answer = next((answer for answer in answers if answer is not None), None)
-    if answer is not None and "text" not in answer:
+    return None if answer is None else _outcome(answer)
+
+
+def _outcome(answer: dict[str, Any]) -> Outcome:
+    if "text" not in answer:
         raise RuntimeError(answer.get("error", "`tallyboard mcp` did not answer in time."))
-    return None if answer is None else Outcome(**answer)
+    return Outcome(**answer)
 
 
 def _may_have_board(folder: str, board: str | None) -> bool:

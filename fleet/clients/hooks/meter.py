@@ -1,7 +1,6 @@
 """Reports what a conversation has used, from its client's own record, for the task that its agent held."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,8 +24,14 @@ def is_metered(request: Request) -> bool:
 class Meter:
     """Two files of marks: a small one that every hook reads, and where the reading of the record stands."""
 
-    def __init__(self, request: Request, board: str, report: Callable[..., Awaitable[object]]) -> None:
-        self._request, self._report = request, report
+    def __init__(
+        self,
+        request: Request,
+        board: str,
+        report: Callable[..., Awaitable[object]],
+        variables: Mapping[str, str],
+    ) -> None:
+        self._request, self._report, self._variables = request, report, variables
         self._key = ("usage", board, request.client, request.conversation)
 
     async def tick(self, now_ms: int, agent: str, held: Sequence[Mapping[str, Any]] | None) -> None:
@@ -58,7 +63,7 @@ class Meter:
 
     async def _send(self, marks: Mapping[str, Any]) -> None:
         request, kind = self._request, STREAMS[self._request.client].RECORD
-        path = Path(marks["path"]) if "path" in marks else kind.locate(request.conversation, os.environ)
+        path = Path(marks["path"]) if "path" in marks else kind.locate(request.conversation, self._variables)
         record, key = (
             kind(request.conversation, marks["since_ms"], path),
             (*self._key, str(marks["since_ms"])),

@@ -1,4 +1,4 @@
-"""Finding and asking a hook socket, on which a `tallyboard mcp` process answers for its client.
+"""Finding a client's `tallyboard mcp` by its seat, and asking the process that serves it.
 
 Hooks load this, so it imports little.
 """
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tallyboard.fleet.clients.processes import Process
 
-# The endings of a socket's record and of the socket itself.
+# The endings of a seat's file and of a socket.
 RECORD, SOCKET = ".seat", ".sock"
 MESSAGE_BYTES = 4 * 2**20
 # Within the time that clients are told to give a hook.
@@ -27,12 +27,14 @@ _ADDRESS_BYTES = 103
 
 
 class HookSocket(NamedTuple):
-    # The key of its client's process, a dot, and which of that client's sockets it is.
+    # The key of its client's process, a dot, and which of that client's seats it is.
     name: str
     # The keys of the client's process and of that one's family.
     family: list[str]
     # The top of the project that it serves.
     root: str
+    # The name of the socket that answers for it.
+    socket: str
 
 
 def folder() -> str:
@@ -61,9 +63,9 @@ def address(name: str) -> Iterator[str]:
         os.close(descriptor)
 
 
-def generated_name(client: Process, number: int = 1) -> str:
+def generated_name(client: str, number: int = 1) -> str:
     """The same for a client's hooks and its server, whichever starts first."""
-    return "agent-" + short_hash(os.uname().nodename, client.key, str(number))[:6]
+    return "agent-" + short_hash(os.uname().nodename, client, str(number))[:6]
 
 
 def short_hash(*parts: str) -> str:
@@ -107,12 +109,14 @@ def ask(server: HookSocket, question: str, **details: Any) -> dict[str, Any] | N
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(ANSWER_WAIT_S)
         try:
-            with address(server.name) as where:
+            with address(server.socket) as where:
                 connection.connect(where)
         except OSError:
             return None
         try:
-            connection.sendall(json.dumps({"question": question, **details}).encode() + b"\n")
+            connection.sendall(
+                json.dumps({"question": question, "seat": server.name, **details}).encode() + b"\n"
+            )
             with connection.makefile("rb") as stream:
                 line = stream.readline(MESSAGE_BYTES)
             return dict(json.loads(line)) if line else None

@@ -1,13 +1,15 @@
-"""A hook whose client has no hook socket opens the board itself."""
+"""A hook whose client has no `tallyboard mcp` opens the board itself."""
 
 import asyncio
 import os
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from tallyboard.board.connect import connect
 from tallyboard.board.dispatch.dispatcher import Dispatcher
-from tallyboard.board.protocol.session import local_session
+from tallyboard.board.protocol.gateway import Gateway
+from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.workspace.git import find_checkout
 from tallyboard.board.workspace.locate import Place
 from tallyboard.board.workspace.remote_config import NoSetting
@@ -57,10 +59,6 @@ async def ask(
     folder = Path(request.project).resolve()
     place = Place(folder, find_checkout(folder))
     session = local_session("hook", place, board)
-    if family:
-        session.generated_name = socket_client.generated_name(family[0])
-    elif request.conversation:
-        session.generated_name = f"agent-{socket_client.short_hash(request.conversation)[:6]}"
     client = family[0].key if family else ""
     async with connect(board, place, clock=clock) as dispatcher:
         before = None
@@ -68,12 +66,27 @@ async def ask(
         if brings_news and isinstance(dispatcher, Dispatcher) and not is_postgres(dispatcher.location):
             # Before the news is asked for, so that whatever happens meanwhile ends the idle period.
             before = await dispatcher.kernel.read(lambda ctx: _idle_period(ctx, dispatcher.location))
-        handler = HookHandler(dispatcher, session, clock or system_clock, client)
-        # The agent may reach the board some other way, under a name of its own choice.
-        outcome = await handler.answer(request._replace(sure=bool(request.named)), has_socket=False)
+        outcome = await ask_on(dispatcher, session, request, client, clock or system_clock, os.environ)
     if before is not None and not outcome.text:
         idle_cache.save(before, request, client, board)
     return outcome
+
+
+async def ask_on(
+    board: Gateway,
+    session: Session,
+    request: Request,
+    client: str,
+    clock: Clock,
+    variables: Mapping[str, str],
+) -> Outcome:
+    if client:
+        session.generated_name = socket_client.generated_name(client)
+    elif request.conversation:
+        session.generated_name = f"agent-{socket_client.short_hash(request.conversation)[:6]}"
+    handler = HookHandler(board, session, clock, client, variables)
+    # The agent may reach the board some other way, under a name of its own choice.
+    return await handler.answer(request._replace(sure=bool(request.named)), has_socket=False)
 
 
 def _idle_period(ctx: Context, folder: str) -> idle_cache.IdlePeriod:

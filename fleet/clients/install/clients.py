@@ -15,7 +15,7 @@ from tallyboard.fleet.clients.install.toml_config import TomlServer
 
 # The server must see what the hooks see. These are names: no value is written.
 SERVER_VARIABLES = (
-    *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT", "SEATS", "HOST", "CA_FILE")),
+    *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT", "SEATS", "HOST", "CA_FILE", "SHARE")),
     *(f"XDG_{name}_HOME" for name in ("CONFIG", "STATE", "CACHE")),
     "PGPASSWORD",
     *(

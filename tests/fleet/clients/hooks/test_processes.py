@@ -237,7 +237,7 @@ def test_a_server_that_dies_before_it_answers_counts_as_absent(reads):
         listener.bind(where)
         listener.listen()
         pool.submit(die)
-        assert socket_client.ask(socket_client.HookSocket("dying", [], "/"), "hook") is None
+        assert socket_client.ask(socket_client.HookSocket("seat", [], "/", "dying"), "hook") is None
 
 
 @pytest.mark.slow

@@ -1,0 +1,110 @@
+"""Real `tallyboard mcp` processes, and the shared ones that they start."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import psutil
+
+from tallyboard.transports.shared import address
+
+TALLYBOARD = (sys.executable, "-P", "-m", "tallyboard.transports.launch")
+_HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}
+
+
+def running(folder=None):
+    """The shared processes that listen in a test's own folder of sockets."""
+    found = []
+    for path in Path(folder or os.environ["TALLYBOARD_SEATS"]).glob(f"{address.PREFIX}*.sock"):
+        with suppress(OSError, psutil.Error), socket.socket(socket.AF_UNIX) as connection:
+            # The whole path may be too long for a socket.
+            near = os.open(path.parent, os.O_RDONLY)
+            try:
+                connection.connect(f"/proc/self/fd/{near}/{path.name}" if psutil.LINUX else str(path))
+            finally:
+                os.close(near)
+            found.append(psutil.Process(address.peer(connection)))
+    return found
+
+
+def end_all(folder):
+    for process in running(folder):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def run(*words, given="", cwd=None, **env):
+    line = [*TALLYBOARD, *words]
+    done = subprocess.run(line, input=given, cwd=cwd, env=os.environ | env, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+class Agent:
+    """`await agent.claim_task(id="a")` gives the reply's first line. A call is sent when it is made."""
+
+    def __init__(self, process):
+        self.process = process
+        self._ids, self._waiting = count(), {}
+
+    def __getattr__(self, tool):
+        async def head(reply):
+            return json.loads((await reply)["content"][0]["text"].partition("\n")[0])
+
+        def call(_meta=None, **arguments):
+            return head(self.request("tools/call", name=tool, arguments=arguments, _meta=_meta or {}))
+
+        return call
+
+    def send(self, **message):
+        self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+    def request(self, method, **params):
+        number = next(self._ids)
+        self._waiting[number] = asyncio.get_running_loop().create_future()
+        self.send(id=number, method=method, params=params)
+        return self._waiting[number]
+
+    async def listen(self):
+        """A second answer to a request, or one to none, fails the test."""
+        async for line in self.process.stdout:
+            reply = json.loads(line)
+            self._waiting.pop(reply["id"]).set_result(reply.get("result") or reply)
+        for waiting in self._waiting.values():
+            waiting.done() or waiting.set_exception(EOFError(await self.process.stderr.read()))
+
+    async def leave(self):
+        self.process.stdin.close()
+        return await self.process.wait()
+
+
+@asynccontextmanager
+async def agent(*options, cwd=None, before=(), handshake=True, **env):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(
+        *before, *TALLYBOARD, "mcp", *options, cwd=cwd, env=os.environ | env, start_new_session=True, **pipes
+    )
+    one = Agent(process)
+    listening = asyncio.create_task(one.listen())
+    try:
+        if handshake:
+            await one.request("initialize", **_HELLO)
+            one.send(method="notifications/initialized")
+        yield one
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await listening
+        await process.wait()

@@ -1,0 +1,188 @@
+"""What agents and commands share, and what stays each one's own."""
+
+import asyncio
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tallyboard.kernel import limits
+from tests.support import shared
+from tests.support.shared import agent
+from tests.support.world import World, eventually
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+async def world(tmp_path):
+    """On the real clock, where a process that is started here finds it."""
+    async with World(str(tmp_path / ".tallyboard"), None) as world:
+        yield world
+        world.verify()
+
+
+async def test_folder_token_name_and_tools_are_each_connections_own(world, tmp_path):
+    for name in ("left", "right"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "f.txt").write_text(name)
+    token = await world.token("bob", "worker")
+    board = ("--board", world.location)
+    async with (
+        agent(*board, "--tools", "store", cwd="left", TALLYBOARD_TOKEN=token, MODEL_KEY="secret") as bob,
+        agent(cwd="right", TALLYBOARD_AGENT="ann") as ann,
+    ):
+        (process,) = shared.running()
+        assert not {token, "secret"} & set(process.environ().values())
+        tools = [{tool["name"] for tool in (await one.request("tools/list"))["tools"]} for one in (bob, ann)]
+        assert ["add_tasks" in offered for offered in tools] == [False, True]
+        for name, one in (("left", bob), ("right", ann)):
+            assert (await one.update_state(uri=f"ops/note/{name}", digest="d", source_path="f.txt"))["ok"]
+        entries = (await world.lead.get_state(uris=["ops/note/left", "ops/note/right"], mode="full"))[
+            "entries"
+        ]
+        assert [(entry["author"], entry["body"]) for entry in entries] == [("bob", "left"), ("ann", "right")]
+        # They would be one party if they were helpers on one connection.
+        async with agent() as third:
+            vote = await third.review(target="ops/note/right@1", verdict="endorse")
+        assert vote["ok"], vote
+        assert "same_process" not in (await world.events("trust.voted"))[0].data
+        code, _, said = shared.run("mcp", TALLYBOARD_TOKEN="wrong")
+        assert (code, said.split()[1]) == (1, "forbidden:")
+
+
+async def test_it_holds_nothing_of_its_starters_and_exits_after_its_last_client(world):
+    async with agent(before=("sh", "-c", 'exec "$@" 7>held', "sh")) as first, agent() as last:
+        (process,) = shared.running()
+        assert (process.cwd(), os.getsid(process.pid)) == ("/", process.pid)
+        assert psutil.Process(first.process.pid).children() == []
+        assert not any(file.path.endswith("held") for file in process.open_files())
+        assert await first.leave() == 0
+        assert await first.process.stderr.read() == b""
+        assert (await last.join())["ok"]
+        assert await last.leave() == 0
+    await eventually(lambda: shared.has_ended(process))
+    assert os.listdir(os.environ["TALLYBOARD_SEATS"]) == []
+
+
+async def test_another_environment_gets_another_process_and_they_agree(world):
+    await world.add("a")
+    async with agent() as here, agent(TZ="Asia/Tokyo") as there:
+        assert len(shared.running()) == 2
+        claims = await asyncio.gather(here.claim_task(id="a"), there.claim_task(id="a"))
+        assert sorted(claim["ok"] for claim in claims) == [False, True]
+
+
+@pytest.mark.parametrize("why", ["off", "no folder", "a sandbox's mark"])
+async def test_without_sharing_an_agent_is_served_by_its_own_process(world, why):
+    Path("file").touch()
+    env = {
+        "off": {"TALLYBOARD_SHARE": "off"},
+        "no folder": {"TALLYBOARD_SEATS": os.path.abspath("file/sockets")},
+        "a sandbox's mark": {"CODEX_SANDBOX": "seatbelt"},
+    }[why]
+    async with agent(**env) as one:
+        assert (await one.add_tasks(tasks=[{"title": "Paint"}]))["ids"] == ["t1"]
+        assert shared.running() == []
+        assert await one.leave() == 0
+
+
+async def test_a_caller_in_another_mount_namespace_neither_uses_nor_serves_those_outside(world):
+    unshare = ("unshare", "--user", "--map-current-user", "--mount")
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("there are no user namespaces here")
+    async with agent(before=unshare) as inside, agent() as outside:
+        assert len(shared.running()) == 2
+        assert [(await one.join())["ok"] for one in (inside, outside)] == [True, True]
+        said = shared.run("doctor", "--json")[1]
+        assert "another sandbox" in said
+        assert "serves 1 MCP client." in said
+
+
+async def test_a_board_that_has_been_replaced_gets_a_new_process(tmp_path):
+    async with agent("--board", "board") as old:
+        assert (await old.add_tasks(tasks=[{"title": "Old"}]))["ok"]
+        (before,) = shared.running()
+        shutil.move("board", "aside")
+        async with agent("--board", "board") as new:
+            assert (await new.add_tasks(tasks=[{"title": "New"}]))["ids"] == ["t1"]
+            assert (await old.add_tasks(tasks=[{"title": "Lost"}]))["ok"] is False
+            await old.leave()
+            await eventually(lambda: shared.has_ended(before))
+            assert len(shared.running()) == 1
+
+
+async def test_a_client_that_reads_nothing_or_sends_too_much_holds_up_no_other(world):
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    async with agent() as well:
+        with subprocess.Popen([*shared.TALLYBOARD, "mcp"], **pipes) as deaf:
+            # More than the pipes hold, in both directions.
+            pings = (json.dumps({"jsonrpc": "2.0", "id": f"{n:0900}", "method": "ping"}) for n in range(300))
+            print(*pings, sep="\n", file=(text := io.TextIOWrapper(deaf.stdin)), flush=True)
+            refused = await well.request("ping", pad="x" * (2 * limits.REQUEST_BYTES))
+            assert refused["error"]["data"]["error"] == "too_large"
+            assert (await well.join())["ok"]
+            assert len({deaf.stdout.readline() for _ in range(300)}) == 300
+            text.flush()
+
+
+COMMANDS = [
+    ("task", "add", "Paint \N{SNOWMAN}", "--id", "a", "--path", "./f.txt"),
+    ("task", "add", "Again", "--id", "a"),
+    ("task", "add", "Bad", "--topic", "No Such\udcff"),
+    ("task", "list"),
+    ("note", "put", "ops/note/n", "-d", "Read from below.", "--file", "f.txt"),
+    ("note", "get", "ops/note/n"),
+    ("call", "claim_task", "-"),
+    ("brief", "--agent", "ann"),
+    ("send", "--to", "ann", "Hello."),
+    ("task", "show", "b"),
+]
+
+
+async def test_commands_say_the_same_with_it_and_without_and_never_start_one(tmp_path):
+    def transcript(project, **env):
+        said = []
+        for words in COMMANDS:
+            env["PYTHONPROFILEIMPORTTIME"] = "1"
+            code, out, err = shared.run(*words, given='{"agent":"ann"}', cwd=project / "below", **env)
+            complaints = [line for line in err.splitlines() if not line.startswith("import time")]
+            # Hashes and times differ from board to board.
+            out = re.sub(r"\b[0-9a-f]{8,}\b|\d[\d:-]{2,}|\d+ ?s\b", "", out.replace(str(project), ""))
+            said.append((code, out, complaints))
+            opened.append("tallyboard.kernel.kernel" in err)
+        return said
+
+    opened, projects = [], [tmp_path / way / "project" for way in ("alone", "shared")]
+    for project in projects:
+        (project / "below").mkdir(parents=True)
+        (project / "below/f.txt").write_text("Text.")
+        shared.run("init", cwd=project)
+    alone = transcript(projects[0])
+    assert shared.running() == []
+    async with agent(cwd=projects[1]):
+        assert transcript(projects[1]) == alone
+    assert [code for code, _, _ in alone] == [0, 1, 1, 0, 0, 0, 0, 0, 0, 1]
+    assert opened == [True] * len(COMMANDS) + [False] * len(COMMANDS)
+
+
+async def test_a_further_agent_and_a_hook_without_a_server_import_nothing_of_the_board(world):
+    ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
+    start = json.dumps({"hook_event_name": "SessionStart", "session_id": "c1"})
+    # Under another client, which is not the hook's.
+    async with agent(
+        before=(sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:])")
+    ) as one:
+        for words, given, says in ((["mcp"], ping, ""), (["hook", "claude"], start, "your brief")):
+            code, out, err = shared.run(*words, given=given, PYTHONPROFILEIMPORTTIME="1")
+            imported = {line.split("|")[-1].strip() for line in err.splitlines()}
+            assert (code, says in out, "tallyboard.transports.shared.wire" in imported) == (0, True, True)
+            assert not imported & {"tallyboard.kernel", "asyncio", "click", "pydantic"}
+        await one.leave()
