@@ -15,7 +15,7 @@ async def test_every_view_shows_the_board_and_looking_writes_nothing(world, shop
     await person.sign_in()
     await expect(person.page).to_have_title("(5) test · Tallyboard")
     shown = {
-        "paths": "1. api/webhooks.py",
+        "paths": "Place 1, behind api-1",
         "home": "May I default the missing currencies",
         "tasks": "after tax (review)",
         "graph": "Roll out to 5% of sessions",
