@@ -374,7 +374,7 @@ class Moves:
         return {"by": self._pick(("task", "agent", "model", "topic", "day"))}
 
     def take_back_task(self, viewer):
-        return {"id": self._task(viewer, "claimed").id}
+        return {"id": self._task(viewer, "claimed").id, "if_state": "claimed"}
 
     def finish_task(self, viewer):
         task = self._task(viewer, "ready", "blocked", "claimed", "failed")

@@ -36,6 +36,8 @@ class Choice(TypedDict):
 class CompleteReply(BaseReply):
     choices: list[Choice]
     total: int
+    # Older tasks or entries were not read.
+    partial: NotRequired[bool]
 
 
 def _tasks(ctx: Context, typed: str) -> Iterable[tuple[str, str]]:
@@ -64,14 +66,16 @@ _SOURCES = {
 
 def _complete(ctx: Context, arguments: CompleteArguments) -> Reply[CompleteReply]:
     typed, chosen = arguments.q.strip().casefold(), set(arguments.without)
+    read = list(_SOURCES[arguments.kind](ctx, typed))
+    is_partial = arguments.kind in ("task", "entry") and len(read) >= _READ
     found = [
         (value, hint)
-        for value, hint in _SOURCES[arguments.kind](ctx, typed)
+        for value, hint in read
         if value not in chosen and all(word in f"{value} {hint}".casefold() for word in typed.split())
     ]
     found.sort(key=lambda one: (one[0].casefold() != typed, not one[0].casefold().startswith(typed)))
     choices = [compact(Choice(value=value, hint=maybe(hint))) for value, hint in found[:_SHOWN]]
-    return Reply(CompleteReply(choices=choices, total=len(found)))
+    return Reply(compact(CompleteReply(choices=choices, total=len(found), partial=maybe(is_partial or None))))
 
 
 COMPLETE = Query(

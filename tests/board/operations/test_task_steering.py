@@ -2,6 +2,8 @@
 
 import pytest
 
+from tallyboard.board.operations.page import completion
+
 
 def ids(rows):
     return [row["id"] for row in rows]
@@ -107,3 +109,11 @@ async def test_nothing_outside_the_callers_topics_is_named_or_counted(world):
     assert (await ann.complete(kind="topic"))["choices"] == [{"value": "api"}]
     assert ids((await ann.browse_tasks(held_up_by="open"))["groups"]) == []
     assert (await ann.complete(kind="task", q="OP"))["total"] == 1
+
+
+async def test_completion_finds_an_old_task_by_its_id_and_owns_up_to_unread_titles(world, monkeypatch):
+    monkeypatch.setattr(completion, "_READ", 2)
+    await world.add("old", "b", "c")
+    found = await world.lead.complete(kind="task", q="ol")
+    assert (found["choices"], found["partial"]) == ([{"value": "old", "hint": "do old (ready)"}], True)
+    assert (await world.lead.complete(kind="task", q="%"))["choices"] == []

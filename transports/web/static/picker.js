@@ -8,7 +8,7 @@ import { here } from "./route.js";
 
 const TYPING_MS = 120;
 
-// Only the field that has the focus shows choices: {id, choices, total, active}.
+// Only the field that has the focus shows choices: {id, choices, total, partial, active}.
 let open = null;
 let timer = null;
 let asked = 0;
@@ -25,9 +25,9 @@ function close() {
 async function ask(id, kind, q, without) {
   const own = ++asked;
   try {
-    const { choices, total } = await call("complete", { kind, q, without, at: here().params.at });
+    const { choices, total, partial } = await call("complete", { kind, q, without, at: here().params.at });
     const isTyped = choices.some((one) => one.value === q) && total === 1;
-    if (own === asked) open = choices.length && !isTyped ? { id, choices, total, active: -1 } : null;
+    if (own === asked) open = choices.length && !isTyped ? { id, choices, total, partial, active: -1 } : null;
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     if (own === asked) open = null;
@@ -115,6 +115,7 @@ export function picker({ id, label, kind, pick, many, without = [] }, props, cha
         },
         h("ul", { id: listId, role: "listbox", "aria-label": "Choices" }, own.choices.map(option)),
         rest > 0 && h("p.aside", `${number(rest)} more. Type to narrow them.`),
+        own.partial && h("p.aside", "Older ones are not all searched."),
       ),
   );
 }
