@@ -13,7 +13,7 @@ const RANGES = [
   ["86400", "24 hours"],
   ["604800", "7 days"],
 ];
-// Each outcome's words and colour. Those that share a colour differ in whether they are hatched.
+// Each outcome's words and colour. Hatching gives a colour a second meaning.
 const OUTCOMES = {
   held: ["held", "claimed"],
   review: ["in review", "review"],
@@ -22,12 +22,12 @@ const OUTCOMES = {
   reopened: ["handed in, then reopened", "ready", "hatched"],
   deferred: ["must wait for another task", "ready"],
   contested: ["sent back", "review", "hatched"],
-  rejected: ["did not land", "landing", "hatched"],
+  rejected: ["did not land", "failed", "hatched"],
   failed: ["failed", "failed"],
   blocked: ["parked", "paused"],
   expired: ["expired", "paused", "hatched"],
-  lapsed: ["never taken up", "claimed", "hatched"],
-  taken: ["taken away", "failed", "hatched"],
+  lapsed: ["never taken up", "paused", "hatched"],
+  taken: ["taken away", "claimed", "hatched"],
   returned: ["given up", "cancelled"],
   cancelled: ["cancelled", "cancelled", "hatched"],
 };
