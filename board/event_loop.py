@@ -16,3 +16,12 @@ class EventLoop(asyncio.SelectorEventLoop):
             # It is full, and so will wake the loop, or the loop has closed.
             with suppress(OSError):
                 os.write(waker.fileno(), b"\0")
+
+
+def fastest() -> asyncio.AbstractEventLoop:
+    """For a server. uvloop is not there for every interpreter."""
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()

@@ -144,6 +144,8 @@ class Reads:
 
     def changes(self) -> dict[str, list[dict[str, int]] | None]:
         """By agent, the arguments of `restore` that differ from the last time. None for one forgotten."""
+        if self._told.keys() == self._agents.keys() and not any(self._told.values()):
+            return {}
         agents, told = self._agents.copy(), self._told
         self._told = dict.fromkeys(agents, False)
         changed = {name: [*map(dict, known.maps)] for name, known in agents.items() if told.get(name, True)}

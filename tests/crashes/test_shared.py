@@ -12,6 +12,7 @@ import pytest
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.admin.doctor.check import Subject
 from tallyboard.kernel import Refusal
+from tallyboard.transports.http.server import bind, serving
 from tallyboard.transports.shared import findings
 from tests.support import shared
 from tests.support.shared import agent
@@ -192,3 +193,28 @@ async def test_agents_that_start_at_once_on_a_new_board_get_one_process(tmp_path
         assert len({reply["agent"] for reply in replies}) == 8
         assert "serves 8 MCP clients" in str(findings.examine(subject()._replace(given="new")))
         assert len(shared.running()) == 1
+
+
+@pytest.mark.parametrize("behind", ["postgres", "a server"])
+async def test_agents_of_a_board_elsewhere_share_a_process_too_and_outlast_it(request, tmp_path, behind):
+    async with AsyncExitStack() as stack:
+        location = str(tmp_path / "board")
+        if behind == "postgres":
+            location = f"{request.getfixturevalue('postgres_server').url}?board=sharing"
+        world = await stack.enter_async_context(World(location, None))
+        await world.add("a")
+        if behind == "a server":
+            listener = stack.enter_context(bind("127.0.0.1", 0))
+            location = await stack.enter_async_context(serving(world.dispatcher, listener))
+        ann, bob = [
+            {"TALLYBOARD_BOARD": location, "TALLYBOARD_TOKEN": await world.token(n)} for n in ("ann", "bob")
+        ]
+        one, other = [await stack.enter_async_context(agent(**env)) for env in (ann, bob)]
+        task = (await one.claim_task())["task"]
+        (process,) = shared.running()
+        assert location not in " ".join([*process.cmdline(), *process.environ().values()])
+        process.kill()
+        assert (await other.join())["agent"] == "bob"
+        assert (await one.release_task(id="a", fence=task["fence"], outcome="done", digest="ok"))["ok"]
+        _, out, err = await asyncio.to_thread(shared.run, "call", "join", PYTHONPROFILEIMPORTTIME="1", **bob)
+        assert ('"agent":"bob"' in out.replace(" ", ""), "pydantic" in err) == (True, False)

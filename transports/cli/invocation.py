@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 import click
 
-from tallyboard.board.event_loop import EventLoop
+from tallyboard.board.event_loop import EventLoop, fastest
 from tallyboard.board.protocol.gateway import Download, Gateway
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.workspace.locate import Create, Place, is_remote, locate
@@ -200,7 +200,7 @@ def command(
                 _refuse_empty(made.params, options)
                 clock = click.get_current_context().obj
                 invocation = Invocation(board, as_json, clock, Place.here(), as_operator)
-                with asyncio.Runner(loop_factory=_fast_loop() if fast_loop else EventLoop) as runner:
+                with asyncio.Runner(loop_factory=fastest if fast_loop else EventLoop) as runner:
                     runner.run(function(invocation, **options))
             except Refusal as refusal:
                 # Only if the command has looked: a server acts as nobody's shell.
@@ -250,14 +250,6 @@ def _fail(refusal: Refusal, as_json: bool) -> NoReturn:
             sys.exit(1)
     output.warn(f"{refusal.code}: {message}")
     sys.exit(1)
-
-
-def _fast_loop() -> Callable[[], asyncio.AbstractEventLoop] | None:
-    try:
-        import uvloop
-    except ImportError:
-        return None
-    return uvloop.new_event_loop
 
 
 def refuse_an_agent(run: Invocation) -> None:

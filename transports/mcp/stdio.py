@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple
 
 import anyio
+from anyio.abc import ObjectSendStream
 from mcp import types
 from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
@@ -22,14 +23,31 @@ from tallyboard.transports.mcp.versions import serve_any
 
 class Client(NamedTuple):
     lines: AsyncIterator[bytes]
+    # Takes a whole line, and never waits.
     send: Callable[[bytes], None]
     is_there: Callable[[], bool]
 
+
+class _Output(ObjectSendStream[SessionMessage]):
+    """Replies go straight out, which spares each a change of tasks."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def send(self, item: SessionMessage) -> None:
+        await self.write(item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
+
+    def clone(self) -> "_Output":
+        return self
+
+    async def aclose(self) -> None:
+        """The connection is not ours to close."""
+
     async def write(self, text: str) -> None:
-        self.send(text.encode())
+        self._client.send(text.encode())
 
     async def flush(self) -> None:
-        """With `write`, all that the SDK asks of a file."""
+        """With `write`, it is also the file to which the SDK writes its refusals of malformed lines."""
 
 
 async def serve(
@@ -42,9 +60,9 @@ async def serve(
     pusher: HookHandler | None,
 ) -> None:
     server = make_server(dispatcher, tool_set, lambda ctx: session, route)
+    write: Any = _Output(client)
     lines: Any = message_limits.checked(client.lines, lambda error: write.send(SessionMessage(error)))
-    out: Any = client
-    async with stdio_server(lines, out) as (read, write), anyio.create_task_group() as group:
+    async with stdio_server(lines, write) as (read, refusals), refusals, anyio.create_task_group() as group:
         group.start_soon(keep_alive, dispatcher, session, clock, client.is_there)
         if pusher is not None:
             ready = asyncio.Event()

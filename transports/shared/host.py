@@ -16,8 +16,9 @@ from tallyboard.board.connect import connect
 from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session, local_session
+from tallyboard.board.workspace import remote_config
 from tallyboard.board.workspace.git import find_checkout
-from tallyboard.board.workspace.locate import Place, locate
+from tallyboard.board.workspace.locate import Place, is_remote, locate
 from tallyboard.fleet.admin import log
 from tallyboard.fleet.clients.hooks import delivery_state, seats, socket_client, standalone
 from tallyboard.fleet.clients.hooks.dialects import Request
@@ -51,7 +52,10 @@ class Host:
         return self._file != self._file_id()
 
     def _file_id(self) -> int | None:
+        """For a server, that of the user's setting, which has the certificate that it is trusted by."""
         with suppress(OSError):
+            if is_remote(self._location):
+                return remote_config.settings_path().stat().st_mtime_ns
             return os.stat(os.path.join(self._location, DATABASE)).st_ino
         return None
 

@@ -11,6 +11,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tallyboard.board import event_loop
 from tallyboard.fleet.clients.hooks import seats
 from tallyboard.transports.shared import link, wire
 
@@ -110,7 +111,9 @@ def main(name: str, lock: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    asyncio.run(_run(name, lock, seats.listen(name)))
+    listener = seats.listen(name)
+    # Not closed, which would wait for threads that a caller has abandoned.
+    event_loop.fastest().run_until_complete(_run(name, lock, listener))
     os._exit(0)
 
 

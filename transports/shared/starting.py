@@ -1,5 +1,6 @@
 """Reaching a shared process, starting one, and ending one that is frozen."""
 
+import fcntl
 import os
 import signal
 import socket
@@ -89,9 +90,11 @@ def _start(name: str, lock: int) -> None:
 
 def _become_shared(name: str, lock: int) -> NoReturn:
     variables = address.process_variables()
+    # It may have taken the number of a stream that the client left closed.
+    lock = fcntl.fcntl(lock, fcntl.F_DUPFD, 3)
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
-        os.dup2(nothing, stream)
+        os.set_inheritable(os.dup2(nothing, stream), True)
     for descriptor in map(int, os.listdir("/dev/fd")):
         if descriptor > 2:
             with suppress(OSError):
