@@ -58,10 +58,10 @@ def main() -> None:
             os._exit(0)
 
     if words[:1] == ["mcp"]:
-        from tallyboard.transports.shared import pipe
+        from tallyboard.transports.shared import thin
 
         gc.enable()
-        if pipe.share(words[1:]):
+        if thin.serve(words[1:]):
             os._exit(0)
 
     codes: list[int] = []

@@ -6,30 +6,24 @@ It keeps what it takes to go on with another: the handshake, unanswered requests
 import json
 import os
 import select
-import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from tallyboard.fleet.clients import processes
 from tallyboard.fleet.clients.hooks import seats, socket_client
-from tallyboard.transports.shared import address, starting, wire
+from tallyboard.transports.shared import address, wire
 
 Ending = Literal["done", "declined", "lost", "frozen"]
 
-_TOOL_SETS = ("all", "store", "worker")
 _CHUNK_BYTES = 2**16
 # Of a line that is too long, its start and this much of its end are enough to refuse it by its id.
 _END_BYTES = 1024
 _UNREAD_BYTES = 16 * 2**20
 # A request that is held back from a silent process is known not to have happened.
 _DOUBT_S = 2 * wire.BEAT_S
-# After this many processes in a row that did not last, it serves the client itself.
-_TRIES = 4
-_STEADY_S = 2 * wire.FROZEN_S
 # The id of a handshake that is repeated, whose answer the client has had.
 _AGAIN = "tallyboard-again"
 
@@ -49,7 +43,7 @@ class Pipe:
         self.seat: seats.Seat | None = None
         self._name = f"agent-{os.urandom(3).hex()}"
         self._input, self._output = 0, 1
-        self._has_input = True
+        self.has_input = True
         self._unended, self._unread, self._unsent = bytearray(), bytearray(), bytearray()
         self._handshake: dict[str, dict[str, Any]] = {}
         self._unanswered: dict[int | str, _Request] = {}
@@ -82,7 +76,7 @@ class Pipe:
         received, silent_s, is_welcome = bytearray(), 0.0, False
         while not is_frozen(silent_s):
             listens = len(self._unread) < _UNREAD_BYTES
-            takes = is_welcome and self._has_input and not self._unsent and silent_s < _DOUBT_S
+            takes = is_welcome and self.has_input and not self._unsent and silent_s < _DOUBT_S
             began = time.monotonic()
             readable, writable, _ = select.select(
                 [reading] * listens + [self._input] * takes,
@@ -96,7 +90,7 @@ class Pipe:
                 return "done"
             if reading in readable:
                 if not (chunk := _read(reading)):
-                    return self._lose("lost", is_welcome) if self._has_input else self._finish()
+                    return self._lose("lost", is_welcome) if self.has_input else self._finish()
                 silent_s = 0.0
                 for line in _whole_lines(received, chunk):
                     if line[:1] != wire.WELCOME:
@@ -152,7 +146,7 @@ class Pipe:
                 self._unsent += wire.MESSAGE + line + b"\n"
         del self._unended[socket_client.MESSAGE_BYTES + 1 : -_END_BYTES]
         if not chunk:
-            self._has_input = False
+            self.has_input = False
             self._unsent += wire.END + b"\n"
 
     def _note(self, line: bytes) -> None:
@@ -213,30 +207,6 @@ class Pipe:
             pass
         return "done"
 
-    def share(self, board: str | None, tools: str, channel: bool) -> bool:
-        """Whether shared processes have served the client to its end. If not, this one has to go on."""
-        folder = os.getcwd()
-        project = address.project(board, folder)
-        self.take_seat(project.root)
-        tries = 0
-        while tries < _TRIES:
-            name, began = address.name(project.board), time.monotonic()
-            if self.seat:
-                self.seat.point_to(name)
-            if (reached := starting.reach_or_start(name)) is None:
-                return False
-            with reached.connection as connection:
-                greeting = self.greeting(board, folder, tools, channel)
-                ending = self.run(connection.fileno(), connection.fileno(), greeting, reached.is_frozen)
-            if ending == "frozen":
-                reached.end()
-            if ending == "declined":
-                return False
-            if ending == "done" or not self._has_input:
-                return True
-            tries = tries + 1 if time.monotonic() - began < _STEADY_S else 0
-        return False
-
 
 def _read(descriptor: int) -> bytes:
     try:
@@ -270,26 +240,3 @@ def _id(fields: dict[str, Any], name: str) -> int | str | None:
 @cache
 def of_this_process() -> Pipe:
     return Pipe()
-
-
-def share(words: Sequence[str]) -> bool:
-    """Whether the client has been served. Otherwise the command takes over, and words any error."""
-    options, rest = {}, iter(words)
-    for word in rest:
-        name, has_value, value = word.partition("=")
-        if name in ("--tools", "--board"):
-            options[name] = value if has_value else next(rest, "")
-        elif word != "--channel":
-            return False
-    tools, board = options.get("--tools", "all"), options.get("--board") or os.environ.get("TALLYBOARD_BOARD")
-    if tools not in _TOOL_SETS or "" in options.values() or not address.is_on():
-        return False
-    # Nothing here needs an orderly end.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with suppress(OSError):
-        pipe = of_this_process()
-        if pipe.share(board, tools, "--channel" in words):
-            if pipe.seat:
-                pipe.seat.leave()
-            return True
-    return False

@@ -9,7 +9,7 @@ from tallyboard.board.workspace.locate import Place, locate
 from tallyboard.fleet.clients.hooks import socket_client
 from tallyboard.kernel import limits
 from tallyboard.transports.cli.options import TOOL_SETS
-from tallyboard.transports.shared import address, pipe
+from tallyboard.transports.shared import address, thin
 
 
 @pytest.mark.parametrize(
@@ -55,4 +55,4 @@ def test_the_guess_is_where_the_board_is(tmp_path, monkeypatch, given):
 
 
 def test_the_pipe_knows_the_limit_and_the_tool_sets_without_importing_them():
-    assert (limits.REQUEST_BYTES, tuple(TOOL_SETS.choices)) == (socket_client.MESSAGE_BYTES, pipe._TOOL_SETS)
+    assert (limits.REQUEST_BYTES, tuple(TOOL_SETS.choices)) == (socket_client.MESSAGE_BYTES, thin.TOOL_SETS)

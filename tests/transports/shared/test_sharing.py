@@ -13,7 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tallyboard.board.workspace.locate import Place
+from tallyboard.fleet.admin.doctor.check import Subject
 from tallyboard.kernel import limits
+from tallyboard.transports.shared import findings, main
 from tests.support import shared
 from tests.support.shared import agent
 from tests.support.world import World, eventually
@@ -186,3 +189,17 @@ async def test_a_further_agent_and_a_hook_without_a_server_import_nothing_of_the
             assert (code, says in out, "tallyboard.transports.shared.wire" in imported) == (0, True, True)
             assert not imported & {"tallyboard.kernel", "asyncio", "click", "pydantic"}
         await one.leave()
+
+
+async def test_an_agent_that_comes_just_as_it_exits_is_served(world):
+    async with agent():
+        (process,) = shared.running()
+    # Stopped for longer than it lingers, so that it wakes to leave with a newcomer at its door.
+    await eventually(lambda: "serves 0" in str(findings.examine(Subject(None, Place.here(), 0, None))))
+    process.suspend()
+    await asyncio.sleep(main.LINGER_S)
+    async with agent(handshake=False) as late:
+        await eventually(lambda: psutil.Process(late.process.pid).net_connections("unix"))
+        process.resume()
+        assert await late.request("ping") == {"jsonrpc": "2.0", "id": 0, "result": {}}
+        assert len(shared.running()) == 1
