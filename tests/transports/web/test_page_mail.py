@@ -6,6 +6,14 @@ from tests.support.person import expect
 
 pytestmark = pytest.mark.web
 
+LOSE_ONE_REPLY = """{const real = fetch;
+    let lost = 0;
+    window.fetch = async (url, ...rest) => {
+        const response = await real(url, ...rest);
+        if (url.endsWith("/say") && !lost++) throw new TypeError("lost");
+        return response;
+    }}"""
+
 
 @pytest.fixture
 async def team(world):
@@ -129,12 +137,8 @@ async def test_after_resume_the_agents_talk_is_not_the_persons_mail(world, team,
 
 
 async def test_an_answer_whose_reply_was_lost_is_sent_once(team, person):
-    async def lose_the_reply(route):
-        await route.fetch()
-        await route.abort()
-
+    await person.page.add_init_script(LOSE_ONE_REPLY)
     await opened(person, await team[0].say(to=["operator"], body="Redis?"))
-    await person.page.route("**/say", lose_the_reply, times=1)
     await person.detail.get_by_role("textbox").fill("Yes")
     await person.press("Send", person.detail)
     await expect(person.detail).to_contain_text("Acknowledged by operator")
