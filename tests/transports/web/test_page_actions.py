@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import browser
 from tests.support.person import by_web, expect
 
 pytestmark = pytest.mark.web
@@ -52,6 +53,7 @@ async def test_a_click_does_not_reach_the_row_that_slid_under_the_pointer(world,
     assert sorted((await world.states()).values()) == ["failed", "ready"]
 
 
+@pytest.mark.skipif(browser.NAME == "firefox", reason="Playwright cannot relay its requests")
 async def test_an_action_whose_reply_was_lost_is_not_done_again(world, person):
     async def lose_reply(route):
         await route.fetch()
@@ -143,10 +145,23 @@ async def test_every_field_is_edited_and_an_edit_that_came_first_is_not_overwrit
     await person.send("Save", **typed, Paths="a,b.py\nsrc/", Inputs="the talk, part 2\nthe spec")
     saved = await world.operator.task_fields(id="a")
     assert saved | {"cursor": None} == {
-        "ok": True, "cursor": None, "id": "a", "state": "blocked", "title": "New", "body": long,
-        "priority": 1, "after": ["first"], "parent": "whole", "assignee": "ann", "labels": ["x", "y"],
-        "paths": ["a,b.py", "src/"], "inputs": ["the talk, part 2", "the spec"], "gates": ["ci"],
-        "review": True, "max_attempts": 7, "delay_s": 120,
+        "ok": True,
+        "cursor": None,
+        "id": "a",
+        "state": "blocked",
+        "title": "New",
+        "body": long,
+        "priority": 1,
+        "after": ["first"],
+        "parent": "whole",
+        "assignee": "ann",
+        "labels": ["x", "y"],
+        "paths": ["a,b.py", "src/"],
+        "inputs": ["the talk, part 2", "the spec"],
+        "gates": ["ci"],
+        "review": True,
+        "max_attempts": 7,
+        "delay_s": 120,
     }
     await person.press("Edit")
     await field("Delay in minutes").fill("")

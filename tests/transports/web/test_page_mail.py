@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import browser
 from tests.support.person import expect
 
 pytestmark = pytest.mark.web
@@ -136,6 +137,7 @@ async def test_after_resume_the_agents_talk_is_not_the_persons_mail(world, team,
     assert await world.operator.unread_bodies() == ["A real question"]
 
 
+@pytest.mark.skipif(browser.NAME == "firefox", reason="Playwright cannot relay its requests")
 async def test_an_answer_whose_reply_was_lost_is_sent_once(team, person):
     await person.page.add_init_script(LOSE_ONE_REPLY)
     await opened(person, await team[0].say(to=["operator"], body="Redis?"))

@@ -152,8 +152,6 @@ export function onward(next, param = "page", label = "Next") {
   );
 }
 
-export const phrase = (text) => text;
-
 // `part` is the model's view or detail, which may still be that of another address.
 export function loaded(part, key, render) {
   if (part?.key !== key) return h("p.loading", "Loading…");

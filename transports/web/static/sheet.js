@@ -1,7 +1,7 @@
 // The parts of a view that is a sheet of cards: figures at its head, headed groups, and rows with actions.
 
 import { h } from "./dom.js";
-import { openable, phrase, rowLink } from "./parts.js";
+import { openable, rowLink } from "./parts.js";
 
 // `aside` follows the heading, and `end` stands at the other end of its line.
 export const group = (heading, { aside, end }, ...content) =>
@@ -25,8 +25,8 @@ export function item({ key, opens, mark, title, aside, text, more, buttons }) {
     mark,
     h(
       ".item-text",
-      h(".item-head", opens ? rowLink(...opens, phrase(title)) : h("b", phrase(title)), h("span.aside", aside)),
-      h("p", typeof text === "string" ? phrase(text) : text),
+      h(".item-head", opens ? rowLink(...opens, title) : h("b", title), h("span.aside", aside)),
+      h("p", text),
       more,
     ),
     h(".buttons", buttons),

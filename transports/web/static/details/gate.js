@@ -4,7 +4,7 @@ import { addGateButton, gateButton, removeGateButton } from "../actions/gates.js
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { stateIcon } from "../icons.js";
-import { badge, facts, link, onward, phrase, section, time } from "../parts.js";
+import { badge, facts, link, onward, section, time } from "../parts.js";
 import { gateTone } from "../views/schedules.js";
 import { readStory, story } from "./story.js";
 
@@ -16,7 +16,7 @@ const row = (name, task) =>
   h(
     ".record.weighed",
     { key: task.id },
-    h(".line", stateIcon(task.state), link("task", task.id), h("span.aside", task.state), phrase(task.title)),
+    h(".line", stateIcon(task.state), link("task", task.id), h("span.aside", task.state), task.title),
     task.names_it ? removeGateButton("Take off", name, [task.id]) : h("span.aside", "through its parent"),
   );
 
@@ -35,7 +35,7 @@ export default {
       facts({
         State: badge(gate.state, gateTone(gate)),
         Changed: gate.by && [gate.by, time(gate.at)],
-        Reason: phrase(gate.reason),
+        Reason: gate.reason,
       }),
       section(
         `Behind it: ${number(gate.tasks)}`,

@@ -2,7 +2,7 @@
 
 import { removeScheduleButton } from "../actions/schedules.js";
 import { h } from "../dom.js";
-import { badge, body, facts, link, phrase, priority, section, tags } from "../parts.js";
+import { badge, body, facts, link, priority, section, tags } from "../parts.js";
 import { nextTurn } from "../views/schedules.js";
 import { readStory, story } from "./story.js";
 
@@ -12,7 +12,7 @@ export default {
     const [one] = schedules;
     const { fields } = one;
     return [
-      h("h2", phrase(one.title)),
+      h("h2", one.title),
       h(".buttons", removeScheduleButton(one)),
       facts({
         When: one.when,

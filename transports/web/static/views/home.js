@@ -6,7 +6,7 @@ import { sentence } from "../events.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { model } from "../model.js";
-import { empty, left, link, openable, phrase, since } from "../parts.js";
+import { empty, left, link, openable, since } from "../parts.js";
 import { to } from "../route.js";
 import { group } from "../sheet.js";
 import { needGroups } from "./home/needs.js";
@@ -57,7 +57,7 @@ function atWork({ agents, total, working }) {
       "li.worker",
       { key: agent, ...openable("task", held.id) },
       h("b", { title: agent }, agent),
-      h("span", others.length > 0 && h("span.aside", "Among others: "), link("task", held.id, phrase(held.title))),
+      h("span", others.length > 0 && h("span.aside", "Among others: "), link("task", held.id, held.title)),
       left(held.expires_in_s, held.ttl_s),
     );
   const busy = agents.filter((one) => one.holds);

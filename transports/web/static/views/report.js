@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { counted, moment, number, span } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { isPast, model, reload } from "../model.js";
-import { button, empty, link, phrase, tabs } from "../parts.js";
+import { button, empty, link, tabs } from "../parts.js";
 import { changed, to } from "../route.js";
 import { figure, figures, group, item } from "../sheet.js";
 import { costFigure, silence, spender } from "./spend.js";
@@ -89,7 +89,7 @@ function outcomes(heading, rows, total, state, params, hasCost) {
       text: [
         one.commit && [h("span.code", one.commit), ` on ${one.target}, ${counted(one.files, "file")}. `],
         one.setbacks && `${counted(one.setbacks, "setback")}. `,
-        phrase(one.why),
+        one.why,
       ],
       buttons: hasCost && h("span.aside", one.cost === "unknown" ? "cost unknown" : one.cost),
     });

@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { counted, number, span } from "../format.js";
 import { icon } from "../icons.js";
 import { now } from "../model.js";
-import { badge, link, offsetOf, pager, phrase, since, time } from "../parts.js";
+import { badge, link, offsetOf, pager, since, time } from "../parts.js";
 import { group, item } from "../sheet.js";
 
 const PAGE = 25;
@@ -24,7 +24,7 @@ function gate(one) {
     text: [
       one.tasks ? `${counted(one.tasks, "task")} behind it. ` : "No unfinished task has it. ",
       waiting && ["Next in line: ", waiting, ". "],
-      phrase(one.reason),
+      one.reason,
     ],
     buttons: gateButton(one),
   });

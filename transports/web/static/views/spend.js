@@ -5,7 +5,7 @@ import { bar, columns, MEASURES, shares } from "../charts.js";
 import { h } from "../dom.js";
 import { counted, day, minute, number } from "../format.js";
 import { has } from "../model.js";
-import { badge, empty, link, offsetOf, pager, phrase, tabs } from "../parts.js";
+import { badge, empty, link, offsetOf, pager, tabs } from "../parts.js";
 import { changed } from "../route.js";
 import { figure, figures, group } from "../sheet.js";
 
@@ -30,7 +30,7 @@ const byOf = (params) => (Object.hasOwn(BY, params.by ?? "") ? params.by : null)
 
 export function spender(by, { name, title }) {
   if (!name) return h("span.soft", "Outside any task");
-  return by === "task" ? [link("task", name), title && h("span.soft", " ", phrase(title))] : phrase(name);
+  return by === "task" ? [link("task", name), title && h("span.soft", " ", title)] : name;
 }
 
 export const budgetBar = ({ used, limit, state }) =>

@@ -11,7 +11,7 @@ import { counted, number } from "../../format.js";
 import { tell } from "../../forms.js";
 import { icon, stateIcon } from "../../icons.js";
 import { isPast } from "../../model.js";
-import { badge, body, button, phrase, since } from "../../parts.js";
+import { badge, body, button, since } from "../../parts.js";
 import { changed, here, to } from "../../route.js";
 import { group, item } from "../../sheet.js";
 
@@ -63,7 +63,7 @@ const thread = ({ thread: one }) => ({
   mark: stateIcon("paused"),
   title: one.subject,
   aside: counted(one.messages, "message"),
-  text: [`${one.last.from}: `, phrase(one.last.body)],
+  text: [`${one.last.from}: `, one.last.body],
   buttons: threadButtons(one),
 });
 
@@ -74,7 +74,7 @@ const entry = ({ entry: one }) => ({
   aside: h("span.code", one.uri),
   // The need's position is that of the version, not of the dispute.
   at: null,
-  text: one.disputes?.map((own) => [`${own.agent}: `, phrase(own.reason), " "]),
+  text: one.disputes?.map((own) => [`${own.agent}: `, own.reason, " "]),
   buttons: entryButtons(one),
 });
 
