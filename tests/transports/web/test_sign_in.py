@@ -5,7 +5,9 @@ import json
 import os
 import signal
 import stat
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tallyboard.fleet.admin import local_server, server_file
@@ -23,6 +25,12 @@ async def mint(web, token=None):
         {"Authorization": f"Bearer {token}"} if token else {server_file.KEY_HEADER: server_file.own_key()}
     )
     return (await web.post("/web/links", headers=headers)).json()["path"]
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 async def enter(web, link):
@@ -277,6 +285,7 @@ async def test_web_passes_over_a_dead_server_starts_one_and_opens_the_browser(wo
     finally:
         os.kill(first["started_pid"], signal.SIGTERM)
     await eventually(lambda: server_file.find(world.location) is None)
+    await eventually(lambda: not is_running(first["started_pid"]))
     # The browser's sign-in is for that port.
     again = await local_server.start(world.location, None)
     os.kill(again.pid, signal.SIGTERM)
