@@ -9,6 +9,12 @@ pytestmark = pytest.mark.web
 
 NO_WAKES = """{const real = fetch;
     window.fetch = (url, ...rest) => url.includes("/wake") ? new Promise(() => {}) : real(url, ...rest)}"""
+LOSE_FIRST_REPLY = """{const real = fetch; let sent = 0;
+    window.fetch = async (url, ...rest) => {
+        const reply = await real(url, ...rest);
+        if (url.includes("add_tasks") && !sent++) throw new TypeError("lost");
+        return reply;
+    }}"""
 
 
 async def failed(world, *ids):
@@ -55,12 +61,8 @@ async def test_a_click_does_not_reach_the_row_that_slid_under_the_pointer(world,
 
 @pytest.mark.skipif(browser.NAME == "firefox", reason="Playwright cannot relay its requests")
 async def test_an_action_whose_reply_was_lost_is_not_done_again(world, person):
-    async def lose_reply(route):
-        await route.fetch()
-        await route.abort()
-
+    await person.page.add_init_script(LOSE_FIRST_REPLY)
     await person.sign_in()
-    await person.page.route("**/add_tasks", lose_reply, times=1)
     await person.press("New task")
     await person.dialog.get_by_label("Title").fill("Once")
     await person.press("Add task")

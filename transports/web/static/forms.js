@@ -106,7 +106,7 @@ function field(one, spec, value, isFirst) {
   if (kind === "checkbox")
     return h("label.check", { key: name }, h("input", { type: kind, checked: Boolean(value), oninput }), label);
   const props = {
-    ...(one.number && { type: "number", ...one.number }),
+    ...one.number,
     name,
     value,
     oninput,

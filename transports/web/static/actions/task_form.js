@@ -36,8 +36,8 @@ const fields = (id) => [
   { name: "gates", label: "Gates", pick: "gate", half: true, ...commas },
   { name: "paths", label: "Paths", hint: "Files that it changes, one a line", half: true, ...lines },
   { name: "inputs", label: "Inputs", hint: "What it builds on, one a line", pick: "entry", half: true, ...lines },
-  { name: "max_attempts", label: "Attempts", number: { min: 1 }, half: true },
-  { name: "delay_s", label: "Delay in minutes", number: { min: 0, step: "any" }, half: true, ...minutes },
+  { name: "max_attempts", label: "Attempts", number: { inputmode: "numeric", pattern: "[0-9]+" }, half: true },
+  { name: "delay_s", label: "Delay in minutes", number: { inputmode: "decimal", pattern: "[0-9]+([.][0-9]+)?" }, half: true, ...minutes },
   { name: "review", label: "Done only after another agent's review", kind: "checkbox" },
 ];
 
