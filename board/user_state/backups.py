@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallyboard.board.user_state import folders, state_files
-from tallyboard.kernel import Refusal, chain, limits
+from tallyboard.kernel import Refusal, chain, disk, limits
 
 MOST_BACKUPS = 400
 MOST_BYTES = 4096 * limits.MIB
@@ -116,6 +116,8 @@ def remove(folder: Path) -> None:
     """It loses its name first, so that half a backup is never offered and a writer can add nothing."""
     with suppress(FileNotFoundError):
         shutil.rmtree(folder.rename(folder.with_name(f"{_REMOVED}{secrets.token_hex(8)}")))
+        # It may hold erased text, which a power cut must not bring back.
+        disk.sync_path(folder.parent)
 
 
 def prune() -> None:

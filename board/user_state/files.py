@@ -1,4 +1,4 @@
-"""The file lock and the atomic write. Hooks use them too, so only the standard library is imported."""
+"""The file lock and the atomic write. Hooks use the lock, so nothing heavy is imported at the top."""
 
 import fcntl
 import os
@@ -34,20 +34,12 @@ def lock(file: int | IO[Any], *, shared: bool = False, timeout_s: float | None =
 
 @contextmanager
 def open_folder(folder: Path) -> Iterator[int]:
-    """A descriptor to lock or sync."""
+    """A descriptor to lock."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def sync(descriptor: int) -> None:
-    """On macOS only F_FULLFSYNC gets past the drive's cache, and not every file system has it."""
-    with suppress(AttributeError, OSError):
-        fcntl.fcntl(descriptor, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009
-        return
-    os.fsync(descriptor)
 
 
 @contextmanager
@@ -59,17 +51,19 @@ def atomic_write(
     `check` gets the finished temporary file at the last moment, and may raise to leave `path` as it is.
     Without `overwrite`, an existing file raises FileExistsError.
     """
+    from tallyboard.kernel import disk
+
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
         try:
             yield file
             file.flush()
-            sync(file.fileno())
+            disk.sync(file.fileno())
             if check:
                 check(temporary)
             (os.replace if overwrite else os.link)(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
     # The file is in place by now, and some file systems cannot sync a folder.
-    with suppress(OSError), open_folder(path.parent) as folder:
-        sync(folder)
+    with suppress(OSError):
+        disk.sync_path(path.parent)

@@ -11,7 +11,7 @@ from typing import Any, Self
 from tallyboard.board.render.terminal import safe
 from tallyboard.board.user_state import files
 from tallyboard.board.workspace import destination
-from tallyboard.kernel import Refusal
+from tallyboard.kernel import Refusal, disk
 
 # What would part the fields, or have a renderer take HTML or fetch an image. The rest stays, for grep.
 _HARMLESS = {"|": "/", "<": "&lt;", "![": "!\\["}
@@ -100,7 +100,7 @@ class Worklog:
         done = len(self._unfinished) if text.startswith(self._unfinished) else 0
         self._file.write(text[done:])
         self._file.flush()
-        files.sync(self._file.fileno())
+        disk.sync(self._file.fileno())
         self._written.add(seq)
         self._unfinished = b""
 

@@ -1,13 +1,12 @@
 """Artifacts as files in the board's folder."""
 
-import fcntl
 import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tallyboard.kernel import limits
+from tallyboard.kernel import disk, limits
 from tallyboard.kernel.artifacts import ID
 from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.stores import errors
@@ -15,33 +14,19 @@ from tallyboard.kernel.stores import errors
 _SYNC_CHUNKS = 4
 
 
-def sync(fd: int) -> None:
-    """On macOS a plain fsync stops at the drive's cache. Some file systems there can do no better."""
-    if hasattr(fcntl, "F_FULLFSYNC"):
-        with suppress(OSError):
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(fd)
-
-
-def sync_folder(folder: Path) -> None:
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        sync(fd)
-    finally:
-        os.close(fd)
-
-
 class LocalArtifacts:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._has_folder = False
 
     def put(self, artifact: str, chunks: Iterable[bytes]) -> None:
         path = self._path(artifact)
         try:
-            if not self._folder.exists():
+            # Another process may have made it, and not yet have synced its name.
+            if not (self._has_folder and self._folder.exists()):
                 self._folder.mkdir(mode=0o770, exist_ok=True)
-                sync_folder(self._folder.parent)
+                disk.sync_path(self._folder.parent)
+                self._has_folder = True
             with path.open("wb") as file:
                 for number, chunk in enumerate(chunks, 1):
                     file.write(chunk)
@@ -49,8 +34,8 @@ class LocalArtifacts:
                     if number % _SYNC_CHUNKS == 0:
                         os.fsync(file.fileno())
                 file.flush()
-                sync(file.fileno())
-            sync_folder(self._folder)
+                disk.sync(file.fileno())
+            disk.sync_path(self._folder)
         except BaseException as error:
             with suppress(OSError):
                 path.unlink()
@@ -74,7 +59,7 @@ class LocalArtifacts:
     def delete(self, artifact: str) -> None:
         try:
             self._path(artifact).unlink()
-            sync_folder(self._folder)
+            disk.sync_path(self._folder)
         except FileNotFoundError:
             pass
         except OSError as error:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from tallyboard.kernel import artifacts, erasure, journal, limits, schema
-from tallyboard.kernel.artifacts.local import sync_folder
+from tallyboard.kernel import artifacts, disk, erasure, journal, limits, schema
 from tallyboard.kernel.audit import copy_marks
 from tallyboard.kernel.audit.check import Anchor, ChainCheck, fault
 from tallyboard.kernel.audit.verify import Checked, Verified, parsed, read_artifact, replay_checked
@@ -47,7 +46,7 @@ async def backup(
         if set_aside:
             folder.rename(set_aside)
         partial.rename(folder)
-    sync_folder(folder.parent)
+    disk.sync_path(folder.parent)
     return found
 
 

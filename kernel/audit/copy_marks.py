@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tallyboard.kernel import journal
+from tallyboard.kernel import disk, journal
 from tallyboard.kernel.storage import Db, View
 
 _NOTE = "copied to"
@@ -48,7 +48,7 @@ def locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def partial_folder(folder: Path) -> Iterator[Path]:
     """Where to build `folder`. It is locked meanwhile, which tells it from one that a killed process left."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    disk.make_folder(folder.parent)
     with suppress(OSError):
         remove_abandoned(folder)
     partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name}.partial."))
@@ -72,3 +72,4 @@ def remove_abandoned(folder: Path) -> None:
 def remove_if_abandoned(partial: Path) -> None:
     with suppress(BlockingIOError, FileNotFoundError), locked(partial):
         shutil.rmtree(partial)
+        disk.sync_path(partial.parent)

@@ -13,10 +13,11 @@ from typing import Any
 
 import aiosqlite
 
-from tallyboard.kernel import journal, limits, settings
-from tallyboard.kernel.artifacts.local import LocalArtifacts, sync_folder
+from tallyboard.kernel import disk, journal, limits, settings
+from tallyboard.kernel.artifacts.local import LocalArtifacts
 from tallyboard.kernel.artifacts.router import Placement
 from tallyboard.kernel.clock import Clock, system_clock
+from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.storage import Artifacts, Row, Table, View, no_board
 from tallyboard.kernel.stores import errors
 from tallyboard.kernel.stores.sqlite import integrity
@@ -50,7 +51,7 @@ class SqliteStore:
         self._writer: Writing | None = None
         self._readers: list[SqliteConnection] = []
         self._tail: asyncio.Task[aiosqlite.Connection] | None = None
-        self._made_folder = self._made_file = False
+        self._made_folder = self._made_file = self._is_closed = False
         with self._explained:
             try:
                 self._path.stat()
@@ -150,14 +151,25 @@ class SqliteStore:
         if self._tail is not None:
             with suppress(sqlite3.Error):
                 await (await self._tail).close()
-        for connection in (*self._readers, self._writer):
-            if connection is not None:
-                connection.raw.close()
-        if self._lock is not None:
-            self._lock.close()
+        self._is_closed = True
+        with suppress(IndexError):
+            while True:
+                self._readers.pop().raw.close()
+        # A cancelled call may still be writing in its thread, and closing under it crashes the process.
+        if self._turn.locked():
+            await asyncio.to_thread(self._close_writer)
+        else:
+            self._close_writer()
+
+    def _close_writer(self) -> None:
+        with self._turn:
+            if self._writer is not None:
+                self._writer.raw.close()
+            if self._lock is not None:
+                self._lock.close()
 
     def _make_files(self) -> None:
-        self._folder.parent.mkdir(parents=True, exist_ok=True)
+        disk.make_folder(self._folder.parent)
         with suppress(FileExistsError):
             self._folder.mkdir(mode=0o700)
             self._made_folder = True
@@ -165,8 +177,8 @@ class SqliteStore:
         self._take_lock(limits.LOCK_WAIT_S, create=True)
         self._made_file = True
         self._release_lock()
-        sync_folder(self._folder)
-        sync_folder(self._folder.parent)
+        disk.sync_path(self._folder)
+        disk.sync_path(self._folder.parent)
 
     def _uri(self, create: bool = False) -> str:
         uri = self._path.absolute().as_uri()
@@ -206,6 +218,8 @@ class SqliteStore:
         if not self._turn.acquire(timeout=wait_s):
             raise errors.busy(self.location)
         try:
+            if self._is_closed:
+                raise Refusal("unavailable", f"This process has closed the board at {self.location}.")
             if not create:
                 self._require_same_file()
             self._lock = self._lock or FileLock(self._folder / "write.lock")
