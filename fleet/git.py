@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallyboard.board.user_state import files
+from tallyboard.board.workspace import git_sync
 from tallyboard.board.workspace.git import Checkout
 from tallyboard.fleet.environment import without_secrets
 from tallyboard.kernel import Refusal
@@ -19,6 +20,8 @@ _PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GCM_INTERACTIVE": "never", "LC_ALL": "C"}
 _IDENTITY = {"user.name": "Tallyboard", "user.email": "tallyboard@localhost"}
 _COMMITTING = frozenset({"commit", "commit-tree", "merge", "cherry-pick", "rebase"})
+# Or a power cut could leave a branch empty, where it should be at its old commit or its new one.
+_SYNCED_REFS = ("-c", "core.fsync=reference", "-c", "core.fsyncMethod=fsync")
 _TIMEOUT_S = 1800
 _POLL_S = 0.01
 _SHOWN_CHARS = 400
@@ -60,7 +63,7 @@ async def run(
     hooks: bool = False,
 ) -> Result:
     """Hooks are off unless asked for, since in a worktree they can be files of a task's branch."""
-    options = [] if hooks else ["-c", f"core.hooksPath={os.devnull}"]
+    options = [*_SYNCED_REFS, *([] if hooks else ["-c", f"core.hooksPath={os.devnull}"])]
     if _COMMITTING.intersection(arguments):
         known = (await run(folder, "config", "--name-only", "--get-regexp", r"^user\.", check=False)).out
         own = _IDENTITY | ({"user.email": os.environ["EMAIL"]} if os.environ.get("EMAIL") else {})
@@ -91,6 +94,14 @@ async def run(
         cause = " ".join((err or done.stdout.decode(errors="replace")).split())[-_SHOWN_CHARS:]
         raise GitError("unavailable", f"Git failed in {folder} ({cause}). Fix that first.")
     return Result(done.returncode, out, err)
+
+
+async def sync(checkout: Checkout, *refs: str) -> None:
+    """New objects, and these references. Before one moves, and before the board is told of a commit."""
+    try:
+        await asyncio.get_running_loop().run_in_executor(_THREADS, git_sync.sync, checkout, *refs)
+    except Refusal as refusal:
+        raise GitError(refusal.code, refusal.message) from None
 
 
 async def resolve(folder: Path, name: str) -> str | None:

@@ -202,6 +202,7 @@ class Worktree:
         if record.branch is None:
             if commit != record.base:
                 await self._git("update-ref", f"{_SAVED}{commit[:12]}", commit)
+                await git.sync(self._origin, f"{_SAVED}{commit[:12]}")
                 await self._git("update-ref", "--no-deref", "HEAD", commit)
             return Saved(commit, elsewhere, untouched)
         ref = f"refs/heads/{record.branch}"
@@ -213,10 +214,12 @@ class Worktree:
             await self._git(*_CHECKOUT, tip)
             commit = await self._take_in(commit)
         commit = await self._without_copies(record, commit, message)
+        await git.sync(self._origin)
         if commit != head or not is_on_it:
             await self._git("update-ref", "-m", message, ref, commit)
             await self._git("symbolic-ref", "HEAD", ref)
             await self._git("reset", "--quiet")
+        await git.sync(self._origin, ref)
         if spare:
             await self._git("update-ref", "-d", spare)
         return Saved(commit, elsewhere, untouched)
@@ -234,6 +237,19 @@ class Worktree:
             record.conflicts = {}
             await self._git("update-ref", "--no-deref", "HEAD", record.base)
             self._write(record)
+
+    async def is_intact(self) -> bool:
+        """After a restart of the machine: whether it was idle, and has the files that it had then."""
+        record = self._read()
+        if not self.checkout or self.path not in self._origin.worktrees()[1:] or (record and record.branch):
+            return False
+        # It would vouch for a torn file that has the right size and time.
+        (self._git_dir / "index").unlink(missing_ok=True)
+        try:
+            await self._git("read-tree", "HEAD")
+            return await self._is_as_it_was_left(record) if record else not await self._changed()
+        except git.GitError:
+            return False
 
     async def _is_as_it_was_left(self, record: _Record) -> bool:
         if record.branch or not self.checkout or self.checkout.facts().get("commit") != record.base:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallyboard.board.user_state import folders
-from tallyboard.board.workspace import commits
+from tallyboard.board.workspace import commits, git_sync
 from tallyboard.board.workspace.git import Checkout, find_checkout
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Refusal, listing, quote
@@ -44,6 +44,7 @@ def find(place: Place, named: Git, asked: Inspection) -> Git | None:
         _require_clean(checkout, asked)
     if "commit" not in work:
         raise _refusal("conflict", f"{repository.worktree} has no commit yet.", "Commit your work.")
+    git_sync.sync(repository, *([_HEADS + work["branch"]] if "branch" in work else []))
     if "surroundings" not in asked:
         return work
     target, around = _target(repository, asked["target"]), asked["surroundings"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from tallyboard.fleet import git
 from tallyboard.fleet.landing import branches
 from tallyboard.fleet.landing.checks import TRIES, Checks, Verdict
 from tallyboard.fleet.landing.merging import Merge, Merger, Waiting
@@ -77,6 +78,8 @@ class Batches:
                 await target.move(
                     base, await repository.commit(f"{base}^{{tree}}", [base], "Drop an unfinished landing")
                 )
+        # The lander that moved it may have died before its sync.
+        await target.sync()
         await self._finish(commit, tip is not None and await target.has_had(tip, commit))
 
     async def _chain(self, tip: str, tasks: Sequence[Waiting]) -> list[Merge]:
@@ -120,6 +123,8 @@ class Batches:
 
     async def _land(self, merges: Sequence[Merge], verdict: Verdict) -> bool:
         base, commit = merges[0].onto, merges[-1].commit
+        # Whoever finds the landing begun takes the commit for whole.
+        await git.sync(self._target.repository.checkout)
         await self._queue.begin(merges, await self._merger.files(merges), verdict)
         try:
             moved = await self._target.move(base, commit)

@@ -1,7 +1,9 @@
 """Fast-forwarding a checkout that has the target checked out."""
 
+import asyncio
 from pathlib import PurePosixPath
 
+from tallyboard.board.workspace import git_sync
 from tallyboard.board.workspace.git import Checkout
 from tallyboard.fleet.landing.repository import Repository, complaint, fields
 from tallyboard.fleet.landing.stop import Stop
@@ -65,10 +67,16 @@ async def fast_forward(repository: Repository, checkout: Checkout, branch: str, 
         "--no-overwrite-ignore",
         "--no-verify-signatures",
     )
-    done = await repository.run("merge", "--quiet", *options, new, folder=checkout.worktree, check=False)
+    merge = ("-c", "core.fsync=reference,index", "merge", "--quiet", *options, new)
+    done = await repository.run(*merge, folder=checkout.worktree, check=False)
     if done.status and checkout.facts().get("commit") == old:
         cause = f"git cannot fast-forward it ({complaint(done)})"
         raise Stop(
             "checkout_dirty", f"{branch} is checked out in {checkout.worktree}, and {cause}. Fix that."
         )
-    return not done.status
+    if done.ok:
+        # Or the branch could outlast a power cut, and its files look like changes that undo it.
+        changed = await _differing(repository, checkout, "diff-tree", "-r", old, new)
+        await asyncio.to_thread(git_sync.sync_files, checkout.worktree, changed)
+        await asyncio.to_thread(git_sync.sync_files, checkout.git_dir, ["index"])
+    return done.ok

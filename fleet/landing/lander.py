@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tallyboard.board.protocol.session import Session
+from tallyboard.fleet import recovery
 from tallyboard.fleet.commands import watchdog
 from tallyboard.fleet.config import FILE
 from tallyboard.fleet.duty import Context
@@ -247,5 +248,6 @@ def opened(context: Context, now: Callable[[], float] = time.monotonic) -> Itera
 
 async def duty(context: Context) -> None:
     if context.place.checkout is not None:
-        with opened(context) as lander, watchdog.current(context.config.grace_s):
-            await lander.run()
+        async with recovery.repaired(context.place.checkout, context.config, context.display.say):
+            with opened(context) as lander, watchdog.current(context.config.grace_s):
+                await lander.run()

@@ -97,6 +97,10 @@ class Target:
         async with self._locked():
             return await self._move(old, new)
 
+    async def sync(self) -> None:
+        """Makes it, and every commit that has been made so far, outlast a power cut."""
+        await git.sync(self.repository.checkout, self.ref)
+
     async def reset(self) -> tuple[str, str | None]:
         """Starts afresh from the person's branch. Gives the new tip, and the old one's branch."""
         if self.branch != DEFAULT:
@@ -115,6 +119,7 @@ class Target:
             if tip and not await self.repository.contains(start, tip):
                 kept = BEFORE_RESET + tip[:12]
                 await self.repository.run("update-ref", BRANCHES + kept, tip)
+                await git.sync(self.repository.checkout, BRANCHES + kept)
                 if self.remote:
                     start = await self.repository.commit(f"{start}^{{tree}}", [start, tip], AFRESH)
             if not await self._move(tip, start, AFRESH):
@@ -282,9 +287,13 @@ class Target:
     async def _move(self, old: str | None, new: str, why: str = "tallyboard") -> bool:
         if self.remote:
             return await self.remote.swap(self.branch, old, new)
+        await git.sync(self.repository.checkout)
         if old and (checkout := self._checkout()):
-            return await checkouts.fast_forward(self.repository, checkout, self.branch, old, new)
-        return await self.repository.swap(self.ref, old, new, why)
+            moved = await checkouts.fast_forward(self.repository, checkout, self.branch, old, new)
+        else:
+            moved = await self.repository.swap(self.ref, old, new, why)
+        await self.sync()
+        return moved
 
     async def validate(self) -> None:
         if self._is_valid:

@@ -3,12 +3,12 @@
 import asyncio
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager
 
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.workspace.locate import Place, this_host
-from tallyboard.fleet import copies, supervisor
+from tallyboard.fleet import copies, recovery, supervisor
 from tallyboard.fleet.commands import watchdog
 from tallyboard.fleet.duty import Context
 from tallyboard.fleet.landing import lander, summary
@@ -41,7 +41,7 @@ async def run(
 ) -> RunState:
     """Works until the queue is drained or the run is stopped. The slots are called NAME-1 and so on."""
     config = job.config
-    with ExitStack() as held:
+    async with AsyncExitStack() as held:
         names = held.enter_context(slot_names.taken(job.board, name, config.jobs))
         display = held.enter_context(progress.shown())
         context = Context(board, new_session, config, place, display)
@@ -53,6 +53,7 @@ async def run(
                     "invalid", "--worktree needs a git repository. Run it in one, or leave that out."
                 )
             try:
+                await held.enter_async_context(recovery.repaired(place.checkout, config, display.say))
                 # Before any claim, so that a target that cannot be had costs none.
                 await context.target.tip()
                 for line in await copies.unmatched(place.checkout.worktree, config):
