@@ -3,11 +3,15 @@
 import os
 import pwd
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 _PLACES = (
     ("/usr/lib/postgresql", "*/bin"),
@@ -44,21 +48,48 @@ class Server:
         self._data = f"{folder}/data"
         self._log = f"{folder}/log"
         self._as = unprivileged(folder)
-        self._port = free_port()
-        self.url = f"postgresql://tallyboard@127.0.0.1:{self._port}/postgres"
+        self.port = free_port()
+        self.url = f"postgresql://tallyboard@127.0.0.1:{self.port}/postgres"
+        self.is_running = False
+
+    def create(self):
         self._run(
             "initdb", "--username=tallyboard", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"
         )
 
+    def follow(self, port):
+        """Makes it a standby of the server there."""
+        primary = f"--dbname=postgresql://tallyboard@127.0.0.1:{port}"
+        self._run("pg_basebackup", primary, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+
     def start(self, durable=False):
         options = (
-            f"-p {self._port} -h 127.0.0.1 -k '' -c max_connections=300 -c fsync={'on' if durable else 'off'}"
+            f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=300 -c fsync={'on' if durable else 'off'}"
         )
         self._run("pg_ctl", "start", "--wait", "--log", self._log, "--options", options)
+        self.is_running = True
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
 
     def stop(self, mode="fast"):
         """`immediate` is a crash: the next start has to recover from the log."""
         self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+        self.is_running = False
+
+    def kill(self):
+        """`kill -9` of all that serve or hold data, at one moment. Their parent then only tidies up."""
+        parent = psutil.Process(int(Path(self._data, "postmaster.pid").read_text().split()[0]))
+        parent.suspend()
+        children = parent.children()
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for child in children:
+                child.send_signal(number)
+        parent.send_signal(signal.SIGQUIT)
+        parent.resume()
+        self.is_running = False
+        while os.path.exists(f"{self._data}/postmaster.pid"):
+            time.sleep(0.01)
 
     def _run(self, program, *arguments):
         command = [programs() / program, "--pgdata", self._data, *arguments]
@@ -67,12 +98,21 @@ class Server:
 
 
 @contextmanager
-def running(durable=False):
+def reserved():
+    """A server that is still to be made and started."""
     # Not under pytest's own folder, which the server's user may not enter.
     with tempfile.TemporaryDirectory(prefix="tallyboard-postgres-") as folder:
         server = Server(folder)
-        server.start(durable)
         try:
             yield server
         finally:
-            server.stop()
+            if server.is_running:
+                server.stop()
+
+
+@contextmanager
+def running(durable=False):
+    with reserved() as server:
+        server.create()
+        server.start(durable)
+        yield server

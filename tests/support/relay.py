@@ -13,11 +13,15 @@ class Relay:
 
     def __init__(self, port):
         self.heal()
-        self._target = ("127.0.0.1", port)
+        self.move_to(port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = [self._listener]
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def move_to(self, port):
+        """As an address that follows the primary does. Connections that are open stay where they are."""
+        self._target = ("127.0.0.1", port)
 
     def heal(self):
         self.up = self.down = lambda data: data
@@ -41,7 +45,11 @@ class Relay:
         with suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
-                server = socket.create_connection(self._target)
+                try:
+                    server = socket.create_connection(self._target)
+                except OSError:
+                    client.close()
+                    continue
                 self._sockets += (client, server)
                 for way in ((client, server, "up"), (server, client, "down")):
                     way[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
