@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board fleet transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-firefox test-docs interop soak outages fuzz demo bench docs keep-board dist clean
+.PHONY: setup check format test test-slow test-web test-firefox test-docs interop soak outages power-loss failover fuzz demo bench docs keep-board dist clean
 
 setup: $(READY)
 
@@ -54,6 +54,12 @@ soak: $(READY)
 
 outages: $(READY)
 	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/crashes/test_outages.py $(ARGS)
+
+power-loss: $(READY)
+	TALLYBOARD_TEST_CUTS=1000 $(BIN)/pytest --capture no tests/crashes/power $(ARGS)
+
+failover: $(READY)
+	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/crashes/test_failover.py $(ARGS)
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz $(ARGS)
