@@ -35,6 +35,14 @@ def _leave(codes: list[int]) -> None:
         os._exit(codes[0])
 
 
+def _open_closed_streams() -> None:
+    """As after `>&-`. Else the next file that is opened would take the number, and get what is printed."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            os.set_inheritable(null := os.open(os.devnull, os.O_RDWR), True)
+            setattr(sys, name, os.fdopen(null, mode, errors="backslashreplace", closefd=False))
+
+
 def main() -> None:
     # Before any import that needs Unix's locks or sockets.
     if sys.platform == "win32":
@@ -42,6 +50,7 @@ def main() -> None:
             "tallyboard: it does not run on Windows itself. Install WSL with `wsl --install`, "
             "and install Tallyboard and your coding agents there."
         )
+    _open_closed_streams()
     words = sys.argv[1:]
     # Imports make many objects and next to no garbage.
     gc.disable()

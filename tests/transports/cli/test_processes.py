@@ -47,6 +47,18 @@ def test_30_processes_claim_one_task_and_the_losers_learn_who_won(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [("task list >&-", 0), ("export <&- >&- 2>&-", 0), ("task show none 2>&-", 1), ("import - <&-", 1)],
+)
+def test_a_closed_stream_is_like_the_null_device(cli, words, status):
+    cli("task", "add", "a")
+    line = ["sh", "-c", f'"$0" -m tallyboard.transports.launch {words}', sys.executable]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (status, "", False)
+
+
+@pytest.mark.slow
 def test_a_reader_that_has_gone_is_no_error_and_hides_no_failed_check(cli):
     cli("task", "add", "a")
     reader, writer = os.pipe()
