@@ -42,6 +42,11 @@ QUERY_CHARS = 2000
 
 TASKS_PER_CALL = 5000
 TASKS_PER_IMPORT = 50_000
+# Of a plan's file. Once read, each takes many times its length, so size alone does not bound memory.
+PLAN_LINES = 2_000_000
+PLAN_VALUES = 4_000_000
+# Of tallyboard.toml.
+OPTIONS_BYTES = MIB
 ITEMS_PER_CALL = 256
 TURNS = 1000
 LABELS = 32

@@ -4,15 +4,19 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from tallyboard.board.content import delimited
+from tallyboard.board.content import delimited, lines
 from tallyboard.board.importers import vocabulary
-from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
+from tallyboard.board.importers.plan import Item, Plan, Remark, require_few, require_few_values
 from tallyboard.kernel import Refusal, Remedy, limits
 from tallyboard.kernel.refusal import listing, quote
 
 _HEADER_ROWS = 25
 # The apostrophe with which `task list --csv` keeps a spreadsheet from seeing a formula.
 _GUARD = re.compile(r"(^|[;\n])'(?='*\s*[-=+@＝＋－＠])")
+
+_TOTALS = re.compile(r"(?:grand|sub)?totals?\d*|sum|summe|gesamt|totale|totaal|итого|合[计計]")
+# With the units of time that a tracker's estimates have.
+_FIGURE = re.compile(r"[-+$€£]?\d[\d\s.,:'%$€£wdhm]*")
 
 
 def _meanings(row: list[str]) -> set[str]:
@@ -28,8 +32,16 @@ def _rows(text: str) -> list[list[str]]:
     if not text.lstrip().lstrip('"').lower().startswith(("sep=", "```")):
         # The header is known by its names here, which is surer than by its shape.
         layout = layout._replace(skipped=0)
+    rows, values = [], 0
+    for row in islice(_parsed(text, layout), _HEADER_ROWS + limits.TASKS_PER_IMPORT + 1):
+        require_few_values(values := values + len(row) - row.count(""))
+        rows.append(row)
+    return rows
+
+
+def _parsed(text: str, layout: delimited.Layout) -> Iterator[list[str]]:
     try:
-        return list(islice(delimited.read_rows([text], layout), _HEADER_ROWS + limits.TASKS_PER_IMPORT + 1))
+        yield from delimited.read_rows(lines.pieces([text]), layout)
     except Refusal as refusal:
         raise refusal.replace(remedy=Remedy("Fix that row, and import again.")) from None
 
@@ -49,7 +61,22 @@ def read(plan: Plan, text: str) -> tuple[list[str], list[tuple[str, dict[str, st
     require_few(len(rows) - at - 1)
     if at:
         plan.remarks.append(Remark("text", f"Left out: {at} row(s) above the header."))
-    return rows[at], [*_records(plan, rows[at], rows[at + 1 :])]
+    header, below = rows[at], rows[at + 1 :]
+    if below[1:] and _is_totals(header, below[-1]):
+        plan.remarks.append(Remark("text", "Left out: it holds totals.", f"row {len(below) + 1}"))
+        below.pop()
+    return header, [*_records(plan, header, below)]
+
+
+def _is_totals(header: list[str], row: list[str]) -> bool:
+    """A label and sums, as a spreadsheet puts under its rows. One with an id is a task."""
+    cells = [(heading, cell.strip()) for heading, cell in zip(header, row, strict=False) if cell.strip()]
+    figures = [heading for heading, cell in cells if _FIGURE.fullmatch(cell)]
+    words = [cell for _, cell in cells if not _FIGURE.fullmatch(cell)]
+    is_labelled = len(words) == 1 and _TOTALS.fullmatch(vocabulary.folded(words[0]))
+    # Jira's `Issue id` is a number that gets summed with the rest. Its tasks go by their keys.
+    has_id = "id" in _meanings([one for one in figures if vocabulary.folded(one) != "issueid"])
+    return bool(is_labelled and figures) and not has_id
 
 
 def _records(plan: Plan, header: list[str], rows: list[list[str]]) -> Iterator[tuple[str, dict[str, str]]]:

@@ -26,7 +26,7 @@ from tallyboard.board.importers import (
     taskmaster,
     vocabulary,
 )
-from tallyboard.board.importers.plan import Item, Plan, Remark, require_few
+from tallyboard.board.importers.plan import Item, Plan, Remark, require_few, require_few_values
 from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import listing, quote
 
@@ -164,6 +164,8 @@ def _text(data: bytes) -> tuple[str, str]:
         raise Refusal("invalid", "The file is not text. Save a workbook as CSV, and unpack an archive.")
     # DOS ends a file with Ctrl-Z, and files that were joined keep their byte-order marks.
     text = "".join(lines.pieces(decode.decoded([data], encoding))).rstrip("\x1a\0").replace("\ufeff", "")
+    if text.count("\n") > limits.PLAN_LINES:
+        raise Refusal("too_large", f"The file has over {limits.PLAN_LINES:,} lines. Split it.")
     if not text.strip():
         raise Refusal("invalid", "The file is empty. Check its name.")
     return text_stats.plain(text), encoding
@@ -214,6 +216,8 @@ def _structured(text: str, syntax: str, kind: str | None, tag: str | None) -> Pl
 
 def _json(plan: Plan, text: str) -> list[tuple[str, Any]]:
     """One document, or one on each line."""
+    # A list or an object costs several times what a plain value does.
+    require_few_values(text.count(",") + 2 * (text.count("[") + text.count("{")))
     try:
         return [("line 1", json_yaml.from_json(text, plan.remarks))]
     except json.JSONDecodeError as error:

@@ -18,6 +18,11 @@ def require_few(tasks: int) -> None:
         raise Refusal("too_large", f"The plan has over {limits.TASKS_PER_IMPORT:,} tasks. Split it.")
 
 
+def require_few_values(values: int) -> None:
+    if values > limits.PLAN_VALUES:
+        raise Refusal("too_large", f"The file has over {limits.PLAN_VALUES:,} values. Split it.")
+
+
 @dataclass(eq=False)
 class Item:
     """A task as its file has it. A link is the item meant, or the words that the file names it by."""

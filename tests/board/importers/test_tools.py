@@ -190,6 +190,27 @@ def test_jira():
     assert (field("assignee", tasks), notes) == ({}, [("CAF-3", "link")])
 
 
+@pytest.mark.parametrize(
+    ("name", "totals"),
+    [
+        ("jira.csv", "Total,,2515,,,,,,,,,1503,,"),
+        ("jira.csv", ',Grand total:,"2,515"'),
+        ("linear.csv", "TOTALS,,5"),
+    ],
+)
+def test_a_row_of_totals_is_left_out_and_named(name, totals):
+    tasks, as_read = read(name, f"{sample(name)}{totals}\n,,\n")
+    assert tasks == read(name)[0]
+    assert ("row 7", "Left out: it holds totals.") in [(one.where, one.message) for one in as_read.remarks]
+
+
+@pytest.mark.parametrize(
+    "rows", ["a,,1\nTotal,7,1", "a,,1\nTotal,,", "Total,,1\nb,,1", "a,,\nTotal it up,,1"]
+)
+def test_a_task_is_not_taken_for_totals(rows):
+    assert len(read("a.csv", f"title,id,priority\n{rows}\n")[0]) == 2
+
+
 def test_linear():
     tasks, _ = by_id("linear.csv")
     assert [*field("state", tasks).values()] == ["open", "done", "open", "parked", "cancelled"]
