@@ -25,7 +25,7 @@ from tallyboard.board.history import durations
 from tallyboard.board.protocol import values
 from tallyboard.board.workspace.git import find_checkout
 from tallyboard.board.workspace.locate import Place
-from tallyboard.kernel import Refusal
+from tallyboard.kernel import Refusal, limits
 from tallyboard.kernel.refusal import quote, spell_field, suggest
 from tallyboard.policies.spend.budgets import MOST_USD
 from tallyboard.policies.spend.recording import usd
@@ -62,6 +62,15 @@ def _one_or_more(value: object) -> object:
 
 def _words(value: object) -> object:
     return ["sh", "-c", value] if isinstance(value, str) and value.strip() else value
+
+
+def _folder(value: Path) -> Path:
+    if "\0" in str(value):
+        raise ValueError("it has a NUL")
+    try:
+        return value.expanduser()
+    except RuntimeError:
+        raise ValueError("the user after its ~ has no home here") from None
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds)]
@@ -126,7 +135,7 @@ class Config:
     command: Annotated[tuple[Word, ...], BeforeValidator(_words)] = ()
     # A preset in place of a command, and further arguments for its client.
     with_: Client | None = None
-    with_arguments: tuple[str, ...] = ()
+    with_arguments: tuple[Word, ...] = ()
     jobs: Annotated[StrictInt, Field(ge=1, le=MOST_SLOTS)] = 1
     topic: Text | None = None
     labels: Texts = ()
@@ -141,7 +150,7 @@ class Config:
     max_tokens: Annotated[StrictInt, Field(ge=1)] | None = None
 
     worktree: StrictBool = False
-    worktree_dir: Path | None = None
+    worktree_dir: Annotated[Path, AfterValidator(_folder)] | None = None
     setup: Text | None = None
     copy: Texts = ()
     check: Texts = ()
@@ -210,16 +219,22 @@ def _program(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read(path: Path) -> Config:
     try:
+        if path.stat().st_size > limits.OPTIONS_BYTES:
+            raise Refusal(
+                "too_large", f"{path} is over {limits.OPTIONS_BYTES // limits.MIB} MiB. Shorten it."
+            )
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise Refusal("invalid", f"{path} cannot be read: {error}. Fix it, then run again.") from None
+    except RecursionError:
+        raise Refusal("invalid", f"{path} nests hundreds of levels deep. Close its brackets.") from None
     if "source" in table:
         raise Refusal("invalid", f"{path} has the unknown key 'source'.")
     try:
         config = TypeAdapter(Config).validate_python(table)
     except ValidationError as error:
         fault = error.errors()[0]
-        name = spell_field(fault["loc"])
+        name = spell_field(fault["loc"])[: limits.TITLE_CHARS]
         if fault["type"] == "unexpected_keyword_argument":
             inside = Gate if fault["loc"][0] == "gates" else getattr(Config(), str(fault["loc"][0]), None)
             known = [_key(one.name) for one in fields(inside if is_dataclass(inside) else Config)]
@@ -232,5 +247,5 @@ def _read(path: Path) -> Config:
         raise Refusal("invalid", f"{path} has both `with` and `command`. Keep one.")
     if config.with_arguments and not config.with_:
         raise Refusal("invalid", f"{path} has `with_arguments`, so it must name their client in `with`.")
-    folder = config.worktree_dir and path.parent / config.worktree_dir.expanduser()
+    folder = config.worktree_dir and path.parent / config.worktree_dir
     return replace(config, source=path, worktree_dir=folder)

@@ -7,6 +7,7 @@ from tallyboard.kernel import Refusal
 # Controls, breaks, marks that combine, letters whose case changes their length, and other scripts' digits.
 AWKWARD = [*"\0\t\n\r\x1b\x7f\x85\xa0\u2028\ufeff\u200b\u0301\u0338\u212aİßǅ٣²🙂权 \\\"'%", "e\u0301"]
 NUMBERS = ["0", "1", "-1", "007", "1.0", "1e999", "NaN", str(2**31), str(2**53), str(2**63), "9" * 5000]
+ODD = [None, True, -1, 1.5, 10**30, float("nan"), "", "\ud800\0/*", "9999-12-31T23:59:59-23:00", [], [{}], {}]
 
 
 def made_of(*words, most=8):
@@ -30,6 +31,21 @@ def damaged(draw, samples, words=()):
         new = random.choice([text[:0], random.choice(words), random.choice(words), text[other:][:20]])
         text = text[:at] + new + text[at + random.choice([0, 0, 1, 1, 2, 10]) :]
     return text
+
+
+@st.composite
+def mistyped(draw, samples, share=0.06):
+    """Still JSON, with some values of another type."""
+    random = draw(st.randoms(use_true_random=True))
+
+    def changed(value):
+        if random.random() < share:
+            return random.choice(ODD)
+        if isinstance(value, dict):
+            return {key: changed(inner) for key, inner in value.items()}
+        return list(map(changed, value)) if isinstance(value, list) else value
+
+    return changed(draw(samples))
 
 
 def json_values(text, numbers=None, most=8):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -11,10 +12,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyboard.board.importers import formats, normalize
+from tallyboard.board.importers import formats, json_yaml, normalize
 from tallyboard.board.workspace.locate import NOWHERE
 from tests.fuzz.effort import examples
-from tests.fuzz.inputs import AWKWARD, NUMBERS, damaged, unless_refused
+from tests.fuzz.inputs import AWKWARD, NUMBERS, damaged, mistyped, unless_refused
 
 SAMPLES = sorted((Path(__file__).parents[1] / "board" / "importers" / "samples").iterdir())
 WORDS = [
@@ -66,6 +67,42 @@ async def is_taken_once(world, data, name):
 async def test_a_damaged_plan_is_refused_or_imported_once(local_world, sample, data, has_suffix):
     content = data.draw(damaged(st.just(sample.read_bytes()), WORDS))
     await is_taken_once(local_world, content, sample.name if has_suffix else "-")
+
+
+def test_every_format_has_a_sample():
+    assert {formats.read(path.read_bytes(), path.name).format for path in SAMPLES} == {*formats.FORMATS}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sample", [one for one in SAMPLES if ".json" in one.name], ids=lambda one: one.name)
+@examples(4)
+@given(data=st.data())
+async def test_a_tools_json_with_other_types_is_refused_or_imported_once(local_world, sample, data):
+    documents = sample.read_bytes().splitlines() if sample.suffix == ".jsonl" else [sample.read_bytes()]
+    changed = [data.draw(mistyped(st.just(json_yaml.from_json(one.decode(), [])))) for one in documents]
+    await is_taken_once(local_world, "\n".join(map(json.dumps, changed)).encode(), sample.name)
+
+
+@examples(40)
+@given(st.sampled_from(SAMPLES), st.sampled_from(formats.FORMATS))
+def test_a_plan_that_is_read_as_another_format_is_refused_or_gives_tasks(sample, kind):
+    if plan := unless_refused(formats.read, sample.read_bytes(), sample.name, kind):
+        assert all(
+            task["id"] and task["title"] for task in unless_refused(normalize.to_tasks, plan, NOWHERE) or ()
+        )
+
+
+@examples(10)
+@given(st.lists(damaged(st.just((SAMPLES[0].parent / "backlog-task.md").read_bytes()), WORDS), max_size=3))
+def test_each_file_of_a_backlog_folder_is_a_task_or_is_named(contents):
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name, "tasks")).mkdir()
+        for number, content in enumerate(contents):
+            (folder / f"task-{number}.md").write_bytes(content)
+        plan = unless_refused(formats.read_folder, Path(name))
+    if plan and unless_refused(normalize.to_tasks, plan, NOWHERE) is not None:
+        told = " ".join(one.where for one in (*plan.items, *plan.remarks))
+        assert all(f"task-{number}.md" in told for number in range(len(contents)))
 
 
 def record(random, depth=0):

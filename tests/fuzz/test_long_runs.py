@@ -1,6 +1,7 @@
 """No parser stalls on a long run of one of its own words, as a pattern that backtracks would."""
 
 import random as randomness
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,9 +14,11 @@ from tallyboard.fleet.clients.hooks.events import HookEvent
 from tallyboard.fleet.clients.install.config_entry import Theirs, Unusable
 from tallyboard.fleet.clients.install.json_config import JsonServer
 from tallyboard.fleet.clients.install.toml_config import TomlServer
+from tallyboard.fleet.evidence import output
+from tallyboard.fleet.runner import transcript
 from tallyboard.kernel import Refusal
 from tallyboard.projections.search import terms
-from tests.fuzz import test_clients, test_files, test_imports
+from tests.fuzz import test_clients, test_config, test_files, test_imports
 from tests.fuzz.effort import SEED, TIMES
 
 RUN_CHARS = 50_000
@@ -52,6 +55,11 @@ def patched(text):
     return dialects.read("codex", HookEvent("PreToolUse", "edit"), {"tool_input": text})
 
 
+def end_of(text):
+    with tempfile.TemporaryFile(buffering=0) as file:
+        return transcript.end_of(file.fileno(), file.write(text.encode()), output.TAIL_BYTES)
+
+
 TARGETS = {
     **{
         f"import {path.name}": (path.read_text("utf-8"), imported(path.name)) for path in test_imports.SAMPLES
@@ -64,6 +72,8 @@ TARGETS = {
         lambda text: selection.as_table(lambda: [text], [], 0, 10),
     ),
     "terms": ("parseHTTP pol-358 权限", terms.of_document),
+    "tallyboard.toml": (test_config.SAMPLE, lambda text: test_config.is_usable_or_refused(text.encode())),
+    "output": ("-----BEGIN PRIVATE KEY-----\npassword = a\x1b]0;b\x07 https://a:b@c\n", end_of),
     "patch": ("*** Begin Patch\n*** Update File: a.py\n", patched),
     "json settings": (test_clients.JSON[1], edit(JsonServer(Path(), "servers", test_clients.ENTRY))),
     "toml settings": (test_clients.TOML[0], edit(TomlServer(Path(), "servers", test_clients.ENTRY))),

@@ -11,11 +11,10 @@ from tallyboard.board.operations.spend.reporting import UsageFields
 from tallyboard.fleet.clients.usage import counts
 from tallyboard.fleet.clients.usage.output import STREAMS, OutputReader
 from tests.fuzz.effort import examples
-from tests.fuzz.inputs import damaged
+from tests.fuzz.inputs import damaged, mistyped
 from tests.support import client_output as made
 
 WORDS = [*'{}[]",:', "null", "\\ud800", "\n{\n", "\n}\n", "[" * 2000]
-ODD = [None, True, -1, 1.5, 10**30, float("nan"), "", "\ud800\0/*", "9999-12-31T23:59:59-23:00", [], [{}], {}]
 RECORDS = {
     "claude": made.lines(made.claude_answer("m1", 1), made.claude_answer("m1"), made.claude_answer("m2")),
     "codex": made.lines(
@@ -28,24 +27,14 @@ RECORDS = {
 
 
 @st.composite
-def mistyped(draw, samples):
-    """Still JSON, with some values of another type."""
-    random, sample = draw(st.randoms(use_true_random=True)), draw(samples)
-
-    def changed(value):
-        if random.random() < 0.06:
-            return random.choice(ODD)
-        if isinstance(value, dict):
-            return {key: changed(inner) for key, inner in value.items()}
-        return list(map(changed, value)) if isinstance(value, list) else value
-
-    return made.lines(
-        *(changed(json.loads(one)) for one in ([sample] if b"\n " in sample else sample.splitlines()))
-    )
+def with_other_types(draw, samples):
+    sample = draw(samples)
+    rows = [sample] if b"\n " in sample else sample.splitlines()
+    return made.lines(*(draw(mistyped(st.just(json.loads(row)))) for row in rows))
 
 
 def spoiled(samples):
-    return damaged(st.sampled_from(samples), WORDS) | mistyped(st.sampled_from(samples))
+    return damaged(st.sampled_from(samples), WORDS) | with_other_types(st.sampled_from(samples))
 
 
 def accepted(parts):

@@ -2,6 +2,9 @@
 
 import resource
 import sys
+from contextlib import contextmanager
+
+import psutil
 
 
 def cap(mebibytes):
@@ -10,3 +13,14 @@ def cap(mebibytes):
         resource.setrlimit(
             resource.RLIMIT_DATA, (mebibytes << 20, resource.getrlimit(resource.RLIMIT_DATA)[1])
         )
+
+
+@contextmanager
+def capped(more_mebibytes):
+    """Above what the process has now, which depends on the tests that it has run."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    cap((getattr(psutil.Process().memory_info(), "data", 0) >> 20) + more_mebibytes)
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)

@@ -46,6 +46,8 @@ class Pair:
         self.home, self.away, self.folder = home, away, folder
 
     def __getattr__(self, name):
+        if name[0] not in "ab":
+            raise AttributeError(name)
         return {"a": self.home, "b": self.away}[name[0]].agent(name)
 
     async def settle(self):

@@ -1,7 +1,11 @@
 """A real git repository, and work in it that is handed in for review."""
 
 import subprocess
+from pathlib import Path
 
+from tallyboard.board.workspace.git import find_checkout
+from tallyboard.fleet.evidence import diff
+from tallyboard.fleet.evidence.change import Work
 from tests.support.landing import TARGET
 
 COMMIT = "git add -A && git commit -qm work"
@@ -37,3 +41,16 @@ async def submit(world, task_id, commit, base=None, target=TARGET, **fields):
     assert (await ann.start_branch(id=task_id, fence=task["fence"], **where))["ok"]
     assert (await ann.end(task, git={"branch": where["branch"], "commit": commit}))["ok"]
     return task
+
+
+async def diff_between(*trees, only=None):
+    """From the first to the last of a commit for each, which gives a mode and content for each path."""
+    stream = [b"reset refs/heads/made\n"]
+    for tree in trees:
+        stream.append(b"commit refs/heads/made\ncommitter T <t@example.com> 0 +0000\ndata 0\ndeleteall\n")
+        for name, (mode, content) in tree.items():
+            quoted = b"".join(b"\\%03o" % byte for byte in name)
+            stream.append(b'M %s inline "%s"\ndata %d\n%s\n' % (mode, quoted, len(content), content))
+    subprocess.run(["git", "fast-import", "--quiet", "--force"], input=b"".join(stream), check=True)
+    work = Work(*sh(f"git rev-parse made made~{len(trees) - 1}").split())
+    return await diff.read(find_checkout(Path.cwd()), work, only)

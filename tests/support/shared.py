@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -19,19 +19,43 @@ TALLYBOARD = (sys.executable, "-P", "-m", "tallyboard.transports.launch")
 _HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}
 
 
+def sockets(folder=None):
+    return [*Path(folder or os.environ["TALLYBOARD_SEATS"]).glob(f"{address.PREFIX}*.sock")]
+
+
+@contextmanager
+def connected(path):
+    with socket.socket(socket.AF_UNIX) as connection:
+        # The whole path may be too long for a socket.
+        near = os.open(path.parent, os.O_RDONLY)
+        try:
+            connection.connect(f"/proc/self/fd/{near}/{path.name}" if psutil.LINUX else str(path))
+        finally:
+            os.close(near)
+        yield connection
+
+
 def running(folder=None):
     """The shared processes that listen in a test's own folder of sockets."""
     found = []
-    for path in Path(folder or os.environ["TALLYBOARD_SEATS"]).glob(f"{address.PREFIX}*.sock"):
-        with suppress(OSError, psutil.Error), socket.socket(socket.AF_UNIX) as connection:
-            # The whole path may be too long for a socket.
-            near = os.open(path.parent, os.O_RDONLY)
-            try:
-                connection.connect(f"/proc/self/fd/{near}/{path.name}" if psutil.LINUX else str(path))
-            finally:
-                os.close(near)
+    for path in sockets(folder):
+        with suppress(OSError, psutil.Error), connected(path) as connection:
             found.append(psutil.Process(address.peer(connection)))
     return found
+
+
+def answer_to(*pieces):
+    """All that the test's one shared process says to a caller, up to its hanging up."""
+    (path,) = sockets()
+    heard = b""
+    with connected(path) as connection, suppress(ConnectionError):
+        connection.settimeout(60)
+        for piece in pieces:
+            connection.sendall(piece)
+        connection.shutdown(socket.SHUT_WR)
+        while more := connection.recv(2**16):
+            heard += more
+    return heard
 
 
 def end_all(folder):
@@ -60,6 +84,9 @@ class Agent:
         self._ids, self._waiting = count(), {}
 
     def __getattr__(self, tool):
+        if tool.startswith("_"):
+            raise AttributeError(tool)
+
         async def head(reply):
             return json.loads((await reply)["content"][0]["text"].partition("\n")[0])
 

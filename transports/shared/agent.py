@@ -104,7 +104,9 @@ class Connection:
     async def recall(self, parts: int) -> None:
         session = self._session
         for _ in range(parts):
-            part, _, text = (await self._link.receive())[1:].decode().partition("\t")
+            if not (line := await self._link.receive()):
+                return
+            part, _, text = line[1:].decode().partition("\t")
             if part == "names":
                 seen, earlier, session.default_name = json.loads(text)
                 session.last_seen.update(seen)

@@ -61,7 +61,7 @@ async def accept(serve: Serve, reader: asyncio.StreamReader, writer: asyncio.Str
             pid = address.peer(writer.get_extra_info("socket"))
             async with asyncio.timeout(wire.FROZEN_S):
                 greeting = dict(json.loads(await link.receive()))
-        except (OSError, ValueError, TypeError):
+        except (OSError, ValueError, TypeError, RecursionError):
             return
         # A hook's question needs no likeness, since it is answered for the client's own connection.
         if "question" in greeting or _is_alike(greeting, pid):
