@@ -27,7 +27,7 @@ NOT_REFUSED = {
     *("KEPT_CLAIM_S", "KEEP_ALIVE_S", "PARKED_CLAIM_S", "QUEUE_GRACE_S", "RESUMES"),
     *("SHORT_LOCK_WAIT_S", "LATE_S", "GROUP_COMMANDS", "REACTION_DEPTH"),
     *("READERS_REMEMBERED", "READS_REMEMBERED", "TEXT_DEFAULT_BYTES", "TEXT_DEFAULT_LINES"),
-    *("LANDED_FILES", "LANDING_DETAIL_CHARS", "CLIENT_LINE_BYTES"),
+    "LANDING_DETAIL_CHARS",
     *("GIT_INSPECTION_S", "COMMITS_COMPARED", "TASKS_COMPARED"),
 }
 # In tests/transports/http.
@@ -35,13 +35,12 @@ OF_A_SERVER = {
     *("TOKEN_REQUESTS_A_SECOND", "TOKEN_CALLS", "TOKEN_STREAMS", "SERVER_STREAMS", "LOCAL_STREAMS"),
     *("BURST_S", "BAD_TOKENS", "BAD_TOKENS_A_SECOND", "HEADERS_BYTES"),
 }
-# In tests/board/importers.
-OF_A_PLAN = {"TASKS_PER_IMPORT"}
-# In tests/policies/test_schedules.py.
-OF_A_BOARD = {"SCHEDULES"}
-# In tests/board/peers.
-OF_PEERS = {"PEERS", "PEER_NAME_CHARS", "PEER_FOLDER_FILES", "PEER_FOLDER_BYTES"}
-OF_PEERS |= {"ENVELOPE_BYTES", "ENVELOPES_AN_HOUR"}
+# In test_files.py and test_boards.py.
+TESTED_BESIDE = {
+    *("TASKS_PER_IMPORT", "CLIENT_LINE_BYTES", "OPTIONS_BYTES", "PLAN_LINES", "PLAN_VALUES"),
+    *("SCHEDULES", "LANDED_FILES", "PEERS", "PEER_NAME_CHARS"),
+    *("PEER_FOLDER_FILES", "PEER_FOLDER_BYTES", "ENVELOPE_BYTES", "ENVELOPES_AN_HOUR"),
+}
 TESTED_BELOW = {"WAIT_MAX_S", "LOCK_WAIT_S", "EXPORT_LINE_BYTES", "TEXT_BODY_BYTES", "INDEXED_BYTES"}
 
 
@@ -195,9 +194,7 @@ def test_every_limit_is_tried():
         {name for name in vars(limits) if name.isupper()}
         - NOT_REFUSED
         - OF_A_SERVER
-        - OF_A_PLAN
-        - OF_A_BOARD
-        - OF_PEERS
+        - TESTED_BESIDE
         - TESTED_BELOW
     )
     assert wanted == tried, "Give a new limit a case in cases.py, or list it at the top of this file."
