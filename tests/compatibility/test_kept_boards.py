@@ -119,9 +119,9 @@ def registered(local_world):
     return {(name, kind.version) for name, kind in local_world.kernel.rules.types.items()}
 
 
-async def test_every_version_of_every_event_type_is_in_a_kept_board(registered):
-    found = set().union(*(types_in(Kept(folder).export) for folder in FOLDERS))
-    assert registered - found == set(), (
+async def test_every_version_of_every_event_type_is_in_one_kept_board(registered):
+    missing = min((registered - types_in(Kept(folder).export) for folder in FOLDERS), key=len)
+    assert missing == set(), (
         "Give each a scene in tests/compatibility/story.py, then run: make keep-board NAME=VERSION"
     )
 
