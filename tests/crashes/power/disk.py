@@ -146,12 +146,14 @@ def _resize(data, size):
 
 def _write(data, write, of_size, of_sector, chance):
     start, end = write.offset, write.offset + len(write.data)
+    if of_sector == 1 and start <= len(data):
+        data[start:end] = write.data
+        return
     # The file may have grown although its data never came.
     if chance.random() < of_size / 2:
         _resize(data, max(len(data), end))
-    step = SECTOR_BYTES if of_sector < 1 else end + 1
-    for sector in range(start - start % step, end, step):
+    for sector in range(start - start % SECTOR_BYTES, end, SECTOR_BYTES):
         if chance.random() < of_sector:
-            first, last = max(start, sector), min(end, sector + step)
+            first, last = max(start, sector), min(end, sector + SECTOR_BYTES)
             _resize(data, max(len(data), last))
             data[first:last] = write.data[first - start : last - start]

@@ -16,7 +16,8 @@ _CALLS = """
     ?rmdir ?symlink symlinkat chdir"""
 # Another process may see these before strace sees them end.
 _AS_THEY_BEGIN = ("rename", "unlink", "rmdir", "mkdir")
-_LINE = re.compile(r"(\d+) +(?:<\.\.\. \w+ resumed>(.*)|(\w+\(.*?)( <unfinished \.\.\.>)?)")
+_LINE = re.compile(r"(\d+) +(?:<\.\.\. \w+ resumed>(.*)|(\w+\(.*))")
+_UNFINISHED = " <unfinished ...>"
 _CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+|\?)(<[^>]*>)?.*")
 _ESCAPED = re.compile(r'["<]([^">]*)')
 
@@ -57,10 +58,10 @@ def _calls(lines):
     for number, line in enumerate(lines):
         if not (found := _LINE.fullmatch(line.rstrip("\n"))):
             continue
-        thread, rest, text, is_unfinished = found.groups()
+        thread, rest, text = found.groups()
         began = number
-        if is_unfinished:
-            unfinished[thread] = number, text
+        if text and text.endswith(_UNFINISHED):
+            unfinished[thread] = number, text.removesuffix(_UNFINISHED)
             continue
         if rest is not None:
             began, start = unfinished.pop(thread)

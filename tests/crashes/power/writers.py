@@ -1,4 +1,4 @@
-"""The run that is recorded for the board: `init`, two processes that write and erase, and a backup."""
+"""The run that is recorded for the board: `init`, two processes that write and erase, and backups."""
 
 import asyncio
 import json
@@ -7,6 +7,10 @@ import os
 import sys
 from contextlib import suppress
 
+from tallyboard.board.user_state import backup_scheduler, saved_heads
+from tallyboard.board.wiring import catalog
+from tallyboard.kernel.clock import system_clock
+from tallyboard.kernel.stores import open_store
 from tallyboard.kernel.stores.sqlite import connection
 from tallyboard.transports.cli import tallyboard
 from tests.crashes import children
@@ -36,6 +40,17 @@ def write(said, location, name):
     for session in range(SESSIONS):
         with suppress(Enough):
             asyncio.run(children.write_without_end(Teller(said), location, f"{name}s{session}"))
+        if name == "a":
+            asyncio.run(back_up_by_itself(location))
+
+
+async def back_up_by_itself(location):
+    """As the process for automatic backups does. Erasing has to reach those for good."""
+    store = open_store(location, create=False)
+    with store.reading() as view:
+        board = saved_heads.board_id(view)
+    await backup_scheduler.back_up(store, board, catalog(), system_clock)
+    await store.close()
 
 
 def main(said, location, backup):
