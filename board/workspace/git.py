@@ -122,4 +122,6 @@ def _read(path: str) -> str:
             os.close(descriptor)
     except (OSError, ValueError):
         return ""
-    return os.fsdecode(b"".join(chunks)).strip()
+    text = os.fsdecode(b"".join(chunks)).strip()
+    # A power cut can leave zeros, which no path may hold.
+    return "" if "\0" in text else text

@@ -108,3 +108,15 @@ def test_nothing_is_repaired_twice_in_one_boot_or_under_a_run(project):
 
     asyncio.run(beside_a_run())
     assert busy.branch == BRANCH
+
+
+@pytest.mark.parametrize("name", ["commondir", "gitdir", "HEAD"])
+def test_a_worktree_that_git_has_half_lost_is_made_again(project, name):
+    tree = slot(project, 1)
+    (tree.checkout.git_dir / name).write_bytes(bytes(6))
+    restart(project)
+
+    repair(project)
+
+    assert slot(project, 1, BRANCH).branch == BRANCH
+    project.git("fsck")
