@@ -19,6 +19,7 @@ from tallyboard.board.history.why import Subject
 from tallyboard.board.user_state import folders
 from tallyboard.kernel import Event, journal
 from tallyboard.kernel.past import cache
+from tallyboard.kernel.past.replica import Check
 from tallyboard.kernel.storage import Store
 
 # A file is a checksum and sorted 32-bit numbers: a term's hash, then an event's place in the segment.
@@ -43,12 +44,13 @@ def candidates(store: Store, subject: Subject, after: int, last: int) -> Iterato
         after = end
 
 
-def keep(store: Store, folder: Path, head_seq: int) -> None:
+def keep(store: Store, folder: Path, head_seq: int, check: Check) -> None:
     """Make each file that is missing or unsound, and delete those of events that the journal has lost."""
     starts = range(0, head_seq - SEGMENT + 1, SEGMENT)
     for path in set(folder.glob("*.index")).difference(_path(folder, start) for start in starts):
         path.unlink(missing_ok=True)
     for start in starts:
+        check()
         if _load(store, folder, start) is None:
             # Taken first, so that it is wrong if the journal changes meanwhile.
             label = _label(store, start)

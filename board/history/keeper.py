@@ -3,15 +3,12 @@
 import asyncio
 import os
 import shutil
-import subprocess
-import sys
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tallyboard.board.user_state import files, folders
+from tallyboard.board.user_state import detached, folders
 from tallyboard.kernel import Db, Event, Refusal, journal, limits
 from tallyboard.kernel.chain import Head
 from tallyboard.kernel.kernel import Kernel
@@ -93,7 +90,7 @@ class Keeper:
             os.utime(folder)
             return
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > _SPARE_DISK_BYTES:
+        if os.access(folder, os.W_OK) and has_room(folder):
             _start_process(self._url, folder)
 
 
@@ -109,19 +106,11 @@ def is_kept(folder: Path, goal: bytes) -> bool:
     return False
 
 
+def has_room(folder: Path) -> bool:
+    """The board may be on the same disk, and its writes come first."""
+    return shutil.disk_usage(folder).free > _SPARE_DISK_BYTES
+
+
 def _start_process(url: str, folder: Path) -> None:
-    with files.open_folder(folder) as lock:
-        # The new process inherits the lock, so there is one at a time.
-        files.lock(lock, timeout_s=0)
-        own = {"TALLYBOARD_BOARD": url, "XDG_CACHE_HOME": str(folders.cache().parent.absolute())}
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tallyboard.board.history.keeper_process"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={name: value for name, value in os.environ.items() if name != "TALLYBOARD_TOKEN"} | own,
-            pass_fds=[lock],
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, name="tallyboard-keeper", daemon=True).start()
+    variables = {"TALLYBOARD_BOARD": url, "XDG_CACHE_HOME": str(folders.cache().parent.absolute())}
+    detached.start(folder, ["-m", "tallyboard.board.history.keeper_process"], variables)

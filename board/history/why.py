@@ -31,6 +31,7 @@ class Subject(NamedTuple):
     """Its events lie after `after`, have one of the `terms`, hold one of the `needles`, and pass `concerns`.
 
     That may note in the set what is under way, for events that end it without naming the subject.
+    Subjects of the same `name` must have the same events.
     """
 
     name: str
@@ -117,7 +118,8 @@ def of_path(rule: keys.Rule, path: str) -> Subject:
             (waiters.add if is_named else waiters.discard)(event.actor)
         return is_named
 
-    return Subject(f"path:{path}", 0, terms.of_path(path), [b'"type":"paths.', b'"about":"path:'], concerns)
+    needles = [b'"type":"paths.', b'"about":"path:']
+    return Subject(repr((path, rule)), 0, terms.of_path(path), needles, concerns)
 
 
 def cause(view: View, event: Event[Any], visible: Callable[[Event[Any]], bool]) -> Event[Any] | None:

@@ -2,9 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +11,7 @@ from typing import Any
 from tallyboard.board.user_state import (
     backup_erasure,
     backups,
-    files,
+    detached,
     folders,
     saved_heads,
     state_files,
@@ -63,21 +60,8 @@ def request(store: Store) -> None:
 def _start(location: str, board: str, series: Series) -> None:
     for folder in (backups.root(), series.folder):
         folder.mkdir(mode=0o700, exist_ok=True)
-    with files.open_folder(series.folder) as lock:
-        # The new process inherits the lock, so there is one at a time.
-        files.lock(lock, timeout_s=0)
-        environment = {name: value for name, value in os.environ.items() if name != "TALLYBOARD_TOKEN"}
-        process = subprocess.Popen(
-            [sys.executable, "-P", _PROGRAM, location, board, str(_delay_s(series)), str(lock)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env=environment | {"XDG_STATE_HOME": str(folders.state().parent.absolute())},
-            pass_fds=[lock],
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, name="tallyboard-backup", daemon=True).start()
+    variables = {"XDG_STATE_HOME": str(folders.state().parent.absolute())}
+    detached.start(series.folder, [str(_PROGRAM), location, board, str(_delay_s(series))], variables)
 
 
 def _delay_s(series: Series) -> float:

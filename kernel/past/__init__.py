@@ -15,9 +15,10 @@ from tallyboard.kernel import journal, schema
 from tallyboard.kernel.chain import Head
 from tallyboard.kernel.clock import Point
 from tallyboard.kernel.past import cache
-from tallyboard.kernel.past.replica import Copy, Observer
+from tallyboard.kernel.past.replica import Check, Copy, Observer
 from tallyboard.kernel.past.snapshots import Snapshots, gap
 from tallyboard.kernel.past.view import PastView
+from tallyboard.kernel.refusal import Refusal
 from tallyboard.kernel.replay import Progress
 from tallyboard.kernel.rules import Context, Rules
 from tallyboard.kernel.scope import BOARD
@@ -51,13 +52,13 @@ class Past:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._thread, self._read, point, rules, query, catch_up)
 
-    def keep(self, head_seq: int, rules: Rules) -> None:
+    def keep(self, head_seq: int, rules: Rules, check: Check) -> None:
         """Make the snapshots that lie between the latest one and the head, on the caller's thread."""
         seq, shape = head_seq - head_seq % gap(head_seq), shape_of(rules)
         snapshots = self._snapshots(shape, shape)
         if seq and not snapshots.has(seq):
             with closing(Copy(self._store, rules, shape, snapshots, self._observe)) as copy:
-                copy.move(seq, self._closing, None)
+                copy.move(seq, check, None)
 
     async def close(self) -> None:
         self._closing.set()
@@ -86,7 +87,7 @@ class Past:
                 snapshots = self._snapshots(shape, present_shape)
                 self._copy = Copy(self._store, rules, shape, snapshots, self._observe)
             try:
-                then = self._copy.move(seq, self._closing, self.progress)
+                then = self._copy.move(seq, self._require_open, self.progress)
             except BaseException:
                 self._drop_copy()
                 raise
@@ -94,6 +95,10 @@ class Past:
             if set(then.projections) <= set(rules.projections):
                 return self._copy, then
             rules, shape = then, shape_of(then)
+
+    def _require_open(self) -> None:
+        if self._closing.is_set():
+            raise Refusal("unavailable", "This board has been closed. Open it again.")
 
     def _snapshots(self, shape: str, present_shape: str) -> Snapshots:
         folder = None

@@ -1,7 +1,6 @@
 """A private copy of the projections that can be moved to any position, forward or back."""
 
 import sqlite3
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +19,8 @@ from tallyboard.kernel.stores.sqlite.connection import SqliteConnection
 from tallyboard.kernel.stores.sqlite.errors import on_scratch
 
 Observer = Callable[[Db, Event[Any]], None]
+# Called before each step of a replay, which it may end by raising.
+Check = Callable[[], None]
 
 # A step back is a rollback to the last savepoint, then a replay of at most this many events.
 _STEP = 512
@@ -41,12 +42,14 @@ class Copy:
         self._taken: tuple[int, bytes | None] = (0, None)
         # The positions of its savepoints.
         self._marks: list[int] = []
+        # A draft may write text, which a rollback leaves behind in pages that were free.
+        self._may_hold_text = False
         self.db = _empty()
 
-    def move(self, seq: int, stop: threading.Event, progress: Progress | None) -> Rules:
+    def move(self, seq: int, check: Check, progress: Progress | None) -> Rules:
         """Gives the rules that held there."""
         try:
-            self._move(seq, stop, progress)
+            self._move(seq, check, progress)
             return load_rules(self._rules.catalog, settings.rows(self.db))
         except sqlite3.OperationalError as error:
             raise errors.no_scratch(error) from error
@@ -56,11 +59,13 @@ class Copy:
         """Whatever the block changes is undone."""
         # Without its marks, a copy that could not undo the block starts afresh.
         marks, self._marks = self._marks, []
+        changes = self.db.raw.total_changes
         with on_scratch():
             self.db.run("SAVEPOINT draft")
             try:
                 yield self.db
             finally:
+                self._may_hold_text |= self.db.raw.total_changes != changes
                 # A failed write may have ended the whole transaction.
                 if self.db.raw.in_transaction:
                     self.db.run("ROLLBACK TO draft")
@@ -70,16 +75,19 @@ class Copy:
     def close(self) -> None:
         self.db.raw.close()
 
-    def _move(self, seq: int, stop: threading.Event, progress: Progress | None) -> None:
+    def _move(self, seq: int, check: Check, progress: Progress | None) -> None:
         with self._store.reading() as view:
             spacing = gap(journal.head(view).seq)
             if not self._is_on_journal(view):
                 self._marks.clear()
         self._go_near(seq)
+        will_save = self._seq // spacing < seq // spacing
+        if will_save and self._may_hold_text:
+            self._marks.clear()
+            self._go_near(seq)
         start = self._seq
         while self._seq < seq:
-            if stop.is_set():
-                raise Refusal("unavailable", "This board has been closed. Open it again.")
+            check()
             last = self._step(min(seq, self._seq - self._seq % _STEP + _STEP))
             if self._seq % spacing == 0:
                 self.db.run("COMMIT")
@@ -132,6 +140,7 @@ class Copy:
             return False
         self.close()
         self.db, self._seq, self._taken, self._marks = db, seq, (seq, event_hash), []
+        self._may_hold_text = False
         self._mark()
         return True
 

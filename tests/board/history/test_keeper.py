@@ -7,6 +7,7 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -28,6 +29,11 @@ from tests.support.world import World, eventually
 
 PATHS = ["src", "src/A.py", "SRC/a.py", "src/deep/b.py", "docs/é.md", "@merge", "."]
 URIS = ["a/note/n", "a/note/n2", "b/note/me@home"]
+
+
+@pytest.fixture(autouse=True)
+def _any_disk_will_do(monkeypatch):
+    monkeypatch.setattr(keeper, "_SPARE_DISK_BYTES", 0)
 
 
 @pytest.fixture
@@ -303,3 +309,51 @@ async def test_a_real_process_keeps_the_cache_as_the_journal_grows(new_location,
             world.dispatcher.tidy()
         await finished()
         assert max(kept()) >= keeper.SEGMENT
+
+
+async def test_a_story_that_a_process_remembers_follows_the_boards_rule_for_case(local_world):
+    world = local_world
+    await world.operator.set_config(name="paths.ignore_case", value=False)
+    await world.agent("ann").claim_paths(paths="SRC/a.py")
+    await world.agent("ann").release_paths()
+    assert not (await world.operator.why(target="path:src/a.py")).get("story")
+    await world.operator.set_config(name="paths.ignore_case", value=True)
+    assert len((await world.operator.why(target="path:src/a.py")).get("story", ())) == 2
+
+
+def after_one_step(monkeypatch, mishap):
+    replay = replica.replay
+
+    def first_step(*given):
+        monkeypatch.setattr(replica, "replay", replay)
+        replay(*given)
+        mishap()
+
+    monkeypatch.setattr(replica, "replay", first_step)
+
+
+@pytest.mark.usefixtures("_short")
+@pytest.mark.parametrize("is_replaced", [False, True])
+async def test_the_keeper_does_not_outlive_its_board(local_world, replayed, monkeypatch, is_replaced):
+    await add_twenty(local_world, "t")
+    board = Path(local_world.kernel.store.location)
+
+    def set_aside():
+        aside = board.rename(board.with_name("aside"))
+        if is_replaced:
+            shutil.copytree(aside, board)
+
+    after_one_step(monkeypatch, set_aside)
+    await keep(local_world)
+    assert replayed == [1, 2, 3, 4]
+    assert not cached(keeper.MARK)
+
+
+@pytest.mark.usefixtures("_short")
+async def test_the_keeper_leaves_a_disk_that_fills_up_to_the_board(local_world, replayed, monkeypatch):
+    await add_twenty(local_world, "t")
+    after_one_step(monkeypatch, lambda: monkeypatch.setattr(keeper, "_SPARE_DISK_BYTES", 2**80))
+    with pytest.raises(Refusal, match="is full"):
+        await keep(local_world)
+    await keep(local_world)
+    assert replayed == [1, 2, 3, 4]

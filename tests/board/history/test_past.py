@@ -272,3 +272,19 @@ async def test_sql_on_the_journal_fails_in_the_past_rather_than_finding_nothing(
         1,
         2,
     ]
+
+
+async def test_text_that_fell_due_in_a_look_reaches_no_snapshot(local_world):
+    world, ann = local_world, local_world.agent("ann")
+    # A rollback does not clear the pages that were free at the last snapshot.
+    assert (await ann.claim_paths(paths=[f"src/{n:0200}.py" for n in range(60)]))["ok"]
+    await ann.release_paths()
+    await world.add(*(f"early{n}" for n in range(8)))
+    await world.lead.add_schedule(name="sync", task={"title": "t", "body": "hunter2 " * 1000}, every_s=60)
+    world.clock.advance(600)
+    await world.add(*(f"t{n}" for n in range(8)))
+    assert (await world.operator.status(id="sync-1", at="1m ago"))["ok"]
+    await state_at(world, last := (await world.operator.head())["seq"])
+    saved = {path.stem.partition("-")[2]: path for path in folders.cache().glob("past/*/*.snapshot")}
+    assert str(last - last % 8) in saved
+    assert not any(b"hunter2" in gzip.decompress(path.read_bytes()) for path in saved.values())
