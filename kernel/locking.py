@@ -44,7 +44,7 @@ class WriteLock:
         if at_once and self._present.last_rules.has_plug_ins:
             raise MustWait
         # A store may read its clock as it gives the lock.
-        seen_ms = self._present.time.latest_ms
+        seen_ms, has_begun = self._present.time.latest_ms, False
         try:
             with self.held(0 if at_once else wait_s, bulk=bulk) as db:
                 began = time.perf_counter()
@@ -60,9 +60,10 @@ class WriteLock:
                     transaction.note_stall(min(self.stalls.take_wait(), ctx.now_ms - ctx.head.board_ms))
                     if not at_once:
                         transaction.append_due()
+                has_begun = True
                 yield transaction
         except Refusal as refusal:
-            if at_once and refusal.code == "busy":
+            if at_once and not has_begun and refusal.code == "busy":
                 raise MustWait from None
             # A server whose writes are stopped stays ready, so that callers can read and learn why.
             self.has_failed |= refusal.code != "busy" and not isinstance(refusal, WritesStopped)

@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -120,6 +120,8 @@ class Writer:
         except MustWait:
             self._groups.put((group, self._transact(group)))
         except BaseException:
+            # An interrupt between the steps has left the work decided, but not committed.
+            steps.close()
             self._deliver(group)
             raise
         else:
@@ -135,7 +137,7 @@ class Writer:
                 pass
             self._loop.call_soon_threadsafe(self._deliver, group)
 
-    def _transact(self, group: list[_Job], *, at_once: bool = False) -> Iterator[None]:
+    def _transact(self, group: list[_Job], *, at_once: bool = False) -> Generator[None, None, None]:
         """Pauses once, before the commit, so that another thread can wait for the disk."""
         # Short tries, so that jobs which were cancelled meanwhile do not hold up a shutdown.
         wait_s = min(limits.SHORT_LOCK_WAIT_S, min(job.give_up_at for job in group) - time.monotonic())

@@ -110,3 +110,40 @@ def test_a_signal_in_the_midst_of_a_command_reaches_the_program_and_frees_the_lo
         loop.run_until_complete(rig.kernel.write(Marking(["later"], is_small=True)))
         assert loop.run_until_complete(tallied(rig)) == ["first", "later"]
         loop.run_until_complete(rig.__aexit__(None, None, None))
+
+
+def at_the_next_commit(rig, monkeypatch, replacement):
+    with rig.kernel.store.writing(10) as db:
+        execute = db._execute
+
+    def executing(sql, *params):
+        if sql != "COMMIT":
+            return execute(sql, *params)
+        db._execute = execute
+        return replacement(lambda: execute(sql))
+
+    monkeypatch.setattr(db, "_execute", executing)
+
+
+async def test_an_alarm_that_raises_during_the_sync_does_not_say_that_nothing_was_written(rig, monkeypatch):
+    def alarm(commit):
+        commit()
+        raise TimeoutError
+
+    rig.kernel.writer.syncs_on_loop = True
+    at_the_next_commit(rig, monkeypatch, alarm)
+    with pytest.raises(Refusal) as refused:
+        await rig.kernel.write(Marking(["cut"], is_small=True))
+    assert refused.value.code == "outcome_unknown"
+    assert await tallied(rig) == ["first", "cut"]
+
+
+async def test_a_commit_that_finds_the_database_busy_is_made_again_and_only_once(rig, monkeypatch):
+    def busy(commit):
+        error = sqlite3.OperationalError("database is locked")
+        error.sqlite_errorcode = sqlite3.SQLITE_BUSY
+        raise error
+
+    at_the_next_commit(rig, monkeypatch, busy)
+    await rig.kernel.write(Marking(["again"], is_small=True))
+    assert await tallied(rig) == ["first", "again"]

@@ -123,6 +123,9 @@ class Writing(SqliteConnection):
             if code(error) == sqlite3.SQLITE_IOERR and error.sqlite_errorcode != sqlite3.SQLITE_IOERR_WRITE:
                 raise errors.outcome_unknown(error) from error
             raise
+        except Exception as error:
+            # From a signal's handler, which runs only once the commit has returned.
+            raise errors.outcome_unknown(type(error).__name__) from error
 
     def end(self, bulk: bool, is_committed: bool) -> None:
         self.caches = None
