@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from tallyboard.kernel import (
     Context,
@@ -45,28 +45,34 @@ def add(
     topic: str | None,
     fields: dict[str, Any],
     text: Mapping[str, Any],
+    replace_seq: int | None = None,
 ) -> Decision[bool]:
-    """Gives whether it is new. The same one again changes nothing, so a set-up script can be run twice."""
+    """Gives whether anything changed. The same one again does not, so a set-up script can be run twice."""
     topic = planning.topic_for(ctx, NewTask(Wording({}), topic=topic), {})
     others = [visible(ctx, needed, "after: ").topic for needed in fields.get("after", ())]
     others += references.topics(ctx, text.get("inputs", ()), unwritten=True).values()
-    if existing := schedules.find(ctx.view, name):
+    existing = schedules.find(ctx.view, name) if replace_seq is None else _as_seen(ctx, name, replace_seq)
+    data = cast(Scheduled, {**_next_turn(ctx, name, timing, ctx.now_ms), "timing": timing, "task": fields})
+    if existing:
         was = definition(ctx.view, existing)
         if not ctx.caller.scope.allows(existing.topic):
             raise Refusal("conflict", f"The name {name} is taken. Choose another.")
-        if (was.topic, was.data["timing"], was.data["task"], was.text) != (topic, timing, fields, text):
+        if (was.topic, was.data["timing"], was.data["task"], was.text) == (topic, timing, fields, text):
+            return False
+        if replace_seq is None:
             raise Refusal(
                 "conflict", f"Another schedule is called {name}. Remove it, or choose another name."
             )
-        return False
-    if len(schedules.every(ctx.view)) >= limits.SCHEDULES:
+        data["replaces"] = True
+        if was.data["timing"] == timing:
+            data["next_ms"], data["next_at"] = existing.next_ms or 0, existing.next_at or 0
+    elif len(schedules.every(ctx.view)) >= limits.SCHEDULES:
         raise Refusal("too_large", f"A board has at most {limits.SCHEDULES} schedules. Remove one first.")
-    data = Scheduled(**_next_turn(ctx, name, timing, ctx.now_ms), timing=timing, task=fields)
     yield schedules.ADDED(data, about=schedules.resource(name), topic=topic, text=text, also=others)
     return True
 
 
-def remove(ctx: Context, name: str, if_seq: int | None) -> Decision[None]:
+def _as_seen(ctx: Context, name: str, if_seq: int | None) -> Schedule:
     schedule = schedules.find(ctx.view, name)
     if schedule is None or not ctx.caller.scope.allows(schedule.topic):
         hint = suggest(name, (one.name for one in seen(ctx)))
@@ -75,6 +81,11 @@ def remove(ctx: Context, name: str, if_seq: int | None) -> Decision[None]:
         )
     if if_seq not in (None, schedule.seq):
         raise Refusal("conflict", f"The schedule {name} has been replaced since you looked. Look again.")
+    return schedule
+
+
+def remove(ctx: Context, name: str, if_seq: int | None) -> Decision[None]:
+    schedule = _as_seen(ctx, name, if_seq)
     yield schedules.REMOVED({"schedule": name}, about=schedules.resource(name), topic=schedule.topic)
 
 

@@ -29,6 +29,8 @@ class Scheduled(Turn):
     timing: Timing
     # Its other fields, by their names in `add_tasks`.
     task: dict[str, Any]
+    # It takes the place of the one with its name.
+    replaces: NotRequired[bool]
 
 
 class Taken(Turn):
@@ -64,9 +66,12 @@ def _describe_skip(data: Skipped) -> str:
     return f"{verb} a turn of the schedule {data['schedule']}, since {why[data['why']]}"
 
 
-ADDED = EventType[Scheduled](
-    "task.schedule_added", describe=lambda d: f"added the schedule {d['schedule']}: {spell(d['timing'])}"
-)
+def _describe_added(data: Scheduled) -> str:
+    verb = "changed" if "replaces" in data else "added"
+    return f"{verb} the schedule {data['schedule']}: {spell(data['timing'])}"
+
+
+ADDED = EventType[Scheduled]("task.schedule_added", describe=_describe_added)
 TURN_TAKEN = EventType[Taken](
     "task.turn_taken", wakes=False, describe=lambda d: f"added {d['id']} for the schedule {d['schedule']}"
 )

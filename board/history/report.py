@@ -14,6 +14,7 @@ from tallyboard.projections.tasks import events as tasks
 NEEDLES = [b'"type":"' + kind for kind in (b"task.", b"paths.", b"lease.", b"entry.written", b"call.refused")]
 
 _MOVES_TASK = frozenset(kind.name for kind in (tasks.ADDED, *tasks.LIFE_CYCLE))
+_LEADS_TO = {kind.name: state for kind, (_, state) in tasks.LIFE_CYCLE.items()}
 _ENDS_CLAIM = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "claimed" in sources)
 _ENDS_READY = frozenset(kind.name for kind, (sources, _) in tasks.LIFE_CYCLE.items() if "ready" in sources)
 
@@ -44,6 +45,8 @@ class Tally:
         self.done_by: dict[str, str] = {}
         self.landed: dict[str, Event[Any]] = {}
         self.setbacks: dict[str, list[Event[Any]]] = {}
+        # Of those tasks, at the period's end.
+        self.states: dict[str, tasks.State] = {}
         self._after = after
         self._start_ms = start_ms
         # What is under way: by task, by task, by agent, and by task.
@@ -64,6 +67,7 @@ class Tally:
                 self.setbacks[event.data["id"]] = [*self.setbacks.pop(event.data["id"], ()), event]
             if event.type in _MOVES_TASK:
                 self._task(event)
+                self._note_state(event)
             elif event.type == landing.LANDED.name:
                 if not event.data["file_count"]:
                     self._unchanged.add(event.data["id"])
@@ -82,6 +86,11 @@ class Tally:
             self._end_ready(task, end_ms)
         for agent in list(self._queued):
             self._end_wait(agent, end_ms)
+
+    def _note_state(self, event: Event[Any]) -> None:
+        task = event.data["id"]
+        if event.type in _LEADS_TO and (task in self.setbacks or task in self.done_by or task in self.landed):
+            self.states[task] = _LEADS_TO[event.type]
 
     def _task(self, event: Event[Any]) -> None:
         task, kind, now_ms = event.data["id"], event.type, event.board_ms

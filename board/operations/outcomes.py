@@ -60,7 +60,7 @@ class Outcomes:
         # Work that was refuted after it landed is still on the target.
         self._finished = [*dict.fromkeys([*reversed(tally.landed), *reversed(tally.done_by)])]
         undone = [name for name in reversed(tally.setbacks) if name not in tally.done_by]
-        has_failed = {name: tasks.state_of(view, name) == "failed" for name in undone}
+        has_failed = {name: tally.states.get(name) == "failed" for name in undone}
         self._failed = [name for name in undone if has_failed[name]]
         self._set_back = [name for name in undone if not has_failed[name]]
         self._total, self._silent = spend.total(view, period), spend.without_usage(view, period)
@@ -98,7 +98,8 @@ class Outcomes:
         if total.reports:
             total = total.with_unknown(spend.attempts_without_usage(self._view, whole))
         row = cast(OutcomeRow, figures(total))
-        row["id"], row["state"], row["title"] = task.id, task.state, tasks.title(self._view, task)
+        row["id"], row["state"] = task.id, self._tally.states.get(task.id, task.state)
+        row["title"] = tasks.title(self._view, task)
         if setbacks := self._tally.setbacks.get(task_id):
             row["setbacks"] = len(setbacks)
         return row

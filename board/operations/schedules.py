@@ -47,6 +47,11 @@ class AddArguments(_NamedArguments):
     )
     tz: values.Id | None = Field(None, description="The time zone of `cron`. By default UTC.")
     task: TaskFields = Field(description="As in `add_tasks`, without `id`, `parent` and `delay_s`.")
+    replace_seq: values.Position | None = Field(
+        None,
+        description="Replace the schedule of this name, if it was added at this position. Its next turn "
+        "stays, unless its timing changes.",
+    )
 
 
 class ScheduleRow(TypedDict, total=False):
@@ -114,7 +119,9 @@ def _add(ctx: Context, arguments: AddArguments) -> Decision[bool]:
         del given["assignee"]
     text = {name: value for name, value in given.items() if name in _IN_TEXT and value}
     fields = {name: value for name, value in given.items() if name not in _IN_TEXT and value != []}
-    return rules.add(ctx, arguments.name, _timing(arguments), arguments.task.topic, fields, text)
+    return rules.add(
+        ctx, arguments.name, _timing(arguments), arguments.task.topic, fields, text, arguments.replace_seq
+    )
 
 
 def _next_at(ctx: Context, schedule: Schedule, timing: Timing) -> int:

@@ -149,7 +149,7 @@ def _warn_of_setting(ctx: Context, event: Event[SettingChanged]) -> Decision[Non
         yield from _warn(ctx, event)
 
 
-def _is_committed(ctx: Context, budget: Budget) -> bool:
+def is_committed(ctx: Context, budget: Budget) -> bool:
     """Whether the attempts in flight will use the rest, if each costs what those that ended did."""
     running = budgets.in_flight(ctx.view, budget.unit, budget.topics)
     if not running:
@@ -174,13 +174,13 @@ def _objection(ctx: Context, task: Task) -> Refusal | None:
     covering = [budget for budget in current(ctx) if budget.topics.covers(task.topic)]
     if spent := next((budget for budget in covering if budget.is_spent), None):
         return Refusal("paused", pause(spent).reason)
-    if tight := next((budget for budget in covering if _is_committed(ctx, budget)), None):
+    if tight := next((budget for budget in covering if is_committed(ctx, budget)), None):
         return Refusal("paused", f"{tight.name} is kept for the attempts in flight. Wait for one to end.")
     return None
 
 
 def _pass_over(ctx: Context) -> tuple[str, tuple[Any, ...]] | None:
-    full = [one.topics.patterns[0] for one in current(ctx) if one.is_spent or _is_committed(ctx, one)]
+    full = [one.topics.patterns[0] for one in current(ctx) if one.is_spent or is_committed(ctx, one)]
     if not full:
         return None
     condition, params = Topics(tuple(full)).sql("lane.topic")

@@ -178,6 +178,8 @@ async def _schedules(world):
     for _ in range(2):
         world.clock.advance(1)
         await done(world.lead.schedules())
+    seq = (await world.events("task.schedule_added"))[-1].seq
+    await done(world.lead.add_schedule(name="sync", every_s=9, task={"title": "Sync"}, replace_seq=seq))
     await done(world.lead.remove_schedule(name="sync"))
     await done(
         world.lead.add_schedule(name="yearly", cron="@yearly", tz="Asia/Tokyo", task={"title": "Tidy"})

@@ -134,6 +134,18 @@ async def test_adding_again_is_harmless_and_a_name_counts_on_after_its_removal(w
     assert (await world.task("sync-3"))["title"] == "Anew"
 
 
+async def test_a_schedule_is_replaced_only_as_it_was_seen(local_world):
+    lead, new = local_world.lead, {"name": "sync", "every_s": 30, "task": {"title": "New"}}
+    await lead.add_schedule(name="sync", every_s=60, task={"title": "Old", "topic": "ops"})
+    seq = (await local_world.events("task.schedule_added"))[0].seq
+    pat = await local_world.granted("pat", "planner", ["general"])
+    assert (await pat.add_schedule(**new, replace_seq=seq))["error"] == "not_found"
+    assert (await lead.add_schedule(**new, replace_seq=seq))["changed"]
+    assert (await lead.add_schedule(**new | {"every_s": 5}, replace_seq=seq))["error"] == "conflict"
+    local_world.clock.advance(30)
+    assert (await local_world.task("sync-1"))["title"] == "New"
+
+
 async def test_a_schedule_whose_text_was_erased_ends(local_world):
     await schedule(local_world, every_s=60)
     (added,) = await local_world.events("task.schedule_added")

@@ -17,14 +17,15 @@ from tallyboard.board.operations.page.review import own_commits
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.request import decode
-from tallyboard.board.protocol.session import Session
 from tallyboard.board.workspace.git import Checkout, find_checkout
 from tallyboard.fleet.evidence import diff, output
 from tallyboard.fleet.evidence.change import Work
 from tallyboard.kernel import Context, Refusal
 from tallyboard.policies import access
+from tallyboard.policies.landing import files
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections.landing import queries as landing
+from tallyboard.projections.paths import keys
 from tallyboard.projections.tasks import queries as tasks
 from tallyboard.transports.http.middleware import SESSION
 from tallyboard.transports.http.requests import body, while_connected
@@ -57,6 +58,11 @@ def _work(ctx: Context, asked: _OfWork) -> Work:
     if commits := own_commits(ctx, attempt) if attempt and not one else None:
         return Work(commits[1], commits[0])
     raise Refusal("not_found", f"That attempt at {task.id} handed in no commit.")
+
+
+def _outside(ctx: Context, task_id: str, found: diff.Diff) -> list[str]:
+    changed = [one["path"] for one in found["files"]]
+    return files.outside(keys.rule(ctx.view), lookup.visible(ctx, task_id).paths, changed)
 
 
 def _running(ctx: Context, task_id: str) -> tuple[str, list[int]]:
@@ -96,28 +102,29 @@ class Evidence:
 
     async def _diff(self, request: Request) -> Response:
         asked = _OfWork.parse(decode(await body(request)))
-        work = await self._read(request, lambda ctx: _work(ctx, asked))
-        return await while_connected(request, self._compare(request.scope[SESSION], work, asked.file))
+        return await while_connected(request, self._compare(request, asked))
 
-    async def _compare(self, session: Session, work: Work, file: str | None) -> Response:
+    async def _compare(self, request: Request, asked: _OfWork) -> Response:
+        work, operates = await self._read(
+            request, lambda ctx: (_work(ctx, asked), access.may(ctx, "operate"))
+        )
         span = f"{work.target or work.base}...{work.commit}"
         span = f"{work.merge_commit}~..{work.merge_commit}" if work.merge_commit else span
         command = shlex.join(["git", "diff", span])
         if self._dispatcher.place.is_remote:
             return _absent(_SHARED, command=command)
         # An agent can hand in any commit, so with a diff a grant could read all of the history.
-        if session.token_sha256 is not None or not session.operator:
-            why = (
-                "A token cannot read the repository's history. `tallyboard web` on the server's account can."
-            )
-            return _absent(why, command=command)
+        if not operates:
+            return _absent("Only an operator may read the repository's history.", command=command)
         if (checkout := self._checkout()) is None:
             return _absent("The server was not started in a git repository.", command=command)
         try:
             async with self._turns:
-                return respond({"ok": True, **await diff.read(checkout, work, file)})
+                found = await diff.read(checkout, work, asked.file)
         except Refusal as refusal:
             return _absent(refusal.message, command=command)
+        outside = await self._read(request, lambda ctx: _outside(ctx, asked.id, found))
+        return respond({"ok": True, **found, "outside_paths": outside})
 
     async def _output(self, request: Request) -> Response:
         asked = _OfTask.parse(decode(await body(request)))

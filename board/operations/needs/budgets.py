@@ -38,6 +38,8 @@ def _need(ctx: Context, budget: Budget, level: Level) -> Need:
     else:
         is_spent = level == "spent"
         text = f"{budget.name} is {'spent, so no task starts' if is_spent else 'nearly spent'}: {use}."
+        if not is_spent and rules.is_committed(ctx, budget):
+            text += " The rest is kept for the attempts in flight, so no other task starts."
         command = f"tallyboard config {budget.setting} {value}"
         if budget.day is None:
             command = _config(budget.setting, ctx.rules.values[budget.setting] | {str(budget.topics): value})

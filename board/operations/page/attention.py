@@ -26,6 +26,7 @@ from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.tasks import lookup
 from tallyboard.projections import threads
 from tallyboard.projections.entries import queries as entries
+from tallyboard.projections.landing import queries as landing
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.tasks import queries as tasks
 
@@ -59,6 +60,8 @@ class AttentionRow(NeedRow):
     entry: NotRequired[EntryWithChoices]
     gate: NotRequired[schedules.GateWithStates]
     budget: NotRequired[budgeting.BudgetState]
+    # Why landing on a target has stopped.
+    stopped: NotRequired[str]
 
 
 class AttentionReply(BaseReply):
@@ -105,6 +108,8 @@ def _detailed(ctx: Context, need: Need) -> AttentionRow:
     elif need.kind == "dispute" and (version := entries.find(view, need.id)):
         row = read.summary(ctx, version, full=True) | {"author": version.author}
         shown["entry"] = EntryWithChoices(**row, choices=verdicts.choices(ctx, version))
+    elif need.kind == "landing" and (stopped := landing.target(view, need.id).stopped):
+        shown["stopped"] = stopped
     elif need.kind == "gate":
         shown["gate"] = schedules.gate(ctx, need.id)
     elif need.kind == "budget" and (budget := budgeting.warned_of(ctx, need.key)):

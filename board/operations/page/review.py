@@ -9,6 +9,7 @@ from tallyboard.board.operations.page.review_replies import (
     CheckRow,
     EvidenceReply,
     Landing,
+    Verdict,
     WorkListReply,
     WorkRow,
 )
@@ -21,6 +22,7 @@ from tallyboard.kernel import Context, event_text, read_event
 from tallyboard.policies.governance.opinions import fence_to_review
 from tallyboard.policies.landing.entering import COMMIT
 from tallyboard.policies.tasks import lookup, references
+from tallyboard.projections import reviews
 from tallyboard.projections.entries import address
 from tallyboard.projections.landing import events
 from tallyboard.projections.landing import queries as landing
@@ -30,6 +32,7 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.queries import Attempt, Task
 
 _EARLIER = 5
+_VERDICTS = 10
 
 
 class EvidenceArguments(Arguments):
@@ -108,6 +111,15 @@ def _landing(ctx: Context, task: Task, fence: int) -> Landing:
     return compact(shown)
 
 
+def _verdict(ctx: Context, review: reviews.Review, fence: int) -> Verdict:
+    return Verdict(
+        agent=review.agent,
+        approves=review.verdict == "endorse",
+        reason=event_text(ctx.view, review.seq, "reason") or "",
+        is_earlier=review.fence != fence,
+    )
+
+
 def _evidence(ctx: Context, arguments: EvidenceArguments) -> Reply[EvidenceReply]:
     task = lookup.visible(ctx, arguments.id)
     attempt = tasks.last_attempt(ctx.view, task)
@@ -120,6 +132,7 @@ def _evidence(ctx: Context, arguments: EvidenceArguments) -> Reply[EvidenceReply
         work=_landing(ctx, task, attempt.fence),
         earlier=[_landing(ctx, task, old.fence) for old in earlier[:_EARLIER]],
         earlier_count=len(earlier),
+        verdicts=[_verdict(ctx, one, attempt.fence) for one in reviews.of_task(ctx.view, task.id, _VERDICTS)],
         fence=maybe(fence_to_review(ctx.view, task)),
         results=references.shown(ctx, attempt),
         needs_checks=bool(one and one.needs_checks),

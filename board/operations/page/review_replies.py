@@ -54,11 +54,21 @@ class Landing(WorkRow, total=False):
     output: str
 
 
+class Verdict(TypedDict):
+    agent: str
+    approves: bool
+    reason: str
+    # On work that was handed in before the latest.
+    is_earlier: bool
+
+
 class EvidenceReply(BaseReply, total=False):
     # The latest attempt, and earlier ones that failed to land.
     work: Landing
     earlier: list[Landing]
     earlier_count: int
+    # The latest first.
+    verdicts: list[Verdict]
     # For a verdict on exactly this work.
     fence: int
     results: list[str]

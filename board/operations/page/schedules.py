@@ -54,6 +54,8 @@ class ScheduleWithTask(schedule_operations.ScheduleRow):
     body: str
     # The other fields that each of its tasks gets.
     fields: dict[str, Any]
+    # Only where all of it is shown, and so can be edited.
+    timing: dict[str, Any] | None
 
 
 class ScheduleListReply(BaseReply):
@@ -99,12 +101,13 @@ def _schedules(ctx: Context, asked: ScheduleArguments) -> Reply[ScheduleListRepl
             "by": added.actor,
             "body": "",
             "fields": {},
+            "timing": None,
         }
         # Its task may name others, in topics that the caller may not read.
         if asked.name and ctx.caller.scope.sees(added):
             text = added.text or {}
             shown["fields"] = added.data["task"] | {"inputs": text.get("inputs", [])}
-            shown["body"] = text.get("body", "")
+            shown["body"], shown["timing"] = text.get("body", ""), dict(added.data["timing"])
         return shown
 
     found = [one for one in rules.seen(ctx) if asked.name in (None, one.name)]

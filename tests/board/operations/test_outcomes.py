@@ -107,3 +107,16 @@ def test_in_markdown_agents_words_stay_in_their_cells_as_text(clock):
     assert sum(token.content.endswith("all # h") for token in inline) == 1
     said = cli("report")
     assert ("ENTRY TOKENS" in said, "their cost is unknown" in said, "$0" in said) == (True, True, False)
+
+
+async def test_a_report_of_the_past_does_not_know_of_a_later_failure(world):
+    await world.add("t", max_attempts=2)
+    ann = world.agent("ann")
+    await ann.do("t", "failed")
+    world.clock.advance(3600)
+    held = await ann.take(id="t")
+    await ann.end(held, "failed")
+    for past in ("at", "until"):
+        reply = await world.operator.report(**{past: str(held["fence"])})
+        assert (reply["summary"]["failed"], reply["set_back"][0]["state"]) == (0, "claimed")
+    assert (await world.operator.report())["failed"][0]["state"] == "failed"

@@ -203,14 +203,13 @@ async def running(world, agent="ann"):
     return logs
 
 
-async def test_no_token_gets_a_diff_only_an_operator_gets_output_and_a_shared_server_gives_neither(
-    world, url, ask
-):
+async def test_only_an_operator_gets_a_diff_or_output_and_a_shared_server_gives_neither(world, url, ask):
     wanted = {"id": "t", "claim": (await submit(world, "t", on(TARGET, f"touch x; {COMMIT}")))["fence"]}
     (await running(world) / "stdout").write_text("hello")
     for role in ("reader", "worker", "planner", "reviewer", "auditor", "operator"):
         async with signed_in(url, await world.token(f"a-{role}", role)) as theirs:
-            assert (await theirs("diff", **wanted)).keys() == {"ok", "absent", "command"}
+            reply = await theirs("diff", **wanted)
+            assert "files" in reply if role == "operator" else reply.keys() == {"ok", "absent", "command"}
             assert (await theirs("output", id="run")).get("error") == (
                 None if role == "operator" else "forbidden"
             )

@@ -72,7 +72,7 @@ async def test_nothing_stands_above_what_is_more_urgent_and_each_has_its_action(
     await person.sign_in()
     assert await headings(person) == [
         "Budgets",
-        "Merge queue",
+        "Landing",
         "Mail",
         "Closed gates",
         "Budgets, less urgent",
@@ -86,6 +86,19 @@ async def test_nothing_stands_above_what_is_more_urgent_and_each_has_its_action(
     assert (await world.task("ship"))["state"] == "ready"
     await person.main.get_by_role("link", name="Show 2 more").click()
     await expect(person.region("Mail").get_by_role("listitem")).to_have_count(7)
+
+
+async def test_a_budget_that_holds_work_back_before_it_is_spent_says_so(world, person):
+    await world.add("a", "b", "c")
+    ann = world.agent("ann")
+    held = await ann.take(id="a")
+    await ann.report_usage(models=[{"model": "m", "cost_usd": 9}])
+    await ann.end(held)
+    await world.operator.set_budget(limit=10)
+    await person.sign_in()
+    await expect(person.region("Budgets")).not_to_contain_text("no other task starts")
+    await ann.take(id="b")
+    await expect(person.region("Budgets")).to_contain_text("no other task starts")
 
 
 def _audits(ctx, topics):

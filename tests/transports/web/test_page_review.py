@@ -49,8 +49,7 @@ async def test_landing_shows_in_every_view_and_a_stopped_queue_needs_the_person(
     await lander.agent.stop_landing(**lander.lease, why="target_red", detail=MARKUP)
     await person.sign_in()
     await expect(person.page).to_have_title("(1) test · Tallyboard")
-    for text in ("Landing on tallyboard/landed is stopped", "(target red), with 1 task(s) waiting"):
-        await expect(person.region("Merge queue")).to_contain_text(text)
+    await expect(person.region("Landing")).to_contain_text("A check fails on the target alone")
     await person.main.get_by_role("link", name="See why").click()
     await expect(person.region(TARGET)).to_contain_text(MARKUP)
     await expect(person.main.get_by_role("row").last).to_contain_text("do waiting")
@@ -89,17 +88,36 @@ async def test_a_run_is_followed_sent_back_approved_and_seen_to_land(world, pers
         await person.send("Send back", Reason="Once more.")
         await expect(lines(person, "added")).to_have_text(["+try 2"])
         await expect(person.main.locator(".commit")).to_have_count(2)
-        await expect(person.main).to_contain_text("Once more.")
+        await expect(person.main).to_contain_text("operator sent back earlier workOnce more.")
         await person.press("Approve")
         await person.send("Approve")
         await expect(person.main).to_contain_text(f"What {TARGET} gained")
     assert sh(f"git show {TARGET}:code") == "try 2"
+    await person.visit("home")
+    await expect(person.region("Lately")).to_contain_text("claimed tax")
+    for bookkeeping in ("/output/", "fence"):
+        await expect(person.region("Lately")).not_to_contain_text(bookkeeping)
     await person.visit("landing?of=landed")
     await expect(person.main.get_by_role("row").last).to_contain_text(sh(f"git rev-parse {TARGET}")[:12])
     await person.main.get_by_role("link", name="do tax").click()
     await expect(lines(person, "added")).to_have_text(["+try 2"])
     await person.main.get_by_role("link", name="Log", exact=True).click()
     await expect(person.detail).to_contain_text("14 tests ran")
+
+
+async def test_an_operators_token_sees_what_strays_and_reopens_failed_work_beside_its_diff(world, person):
+    await submit(world, "tax", on(TARGET, f"touch tax stray; {COMMIT}"), paths=["tax"], max_attempts=1)
+    await person.sign_in(await world.token("olga", "operator"))
+    await person.visit("review?task=tax")
+    await expect(person.main.locator("summary", has_text="outside its paths")).to_contain_text("stray")
+    await person.press("Approve")
+    await person.send("Approve")
+    await expect(person.main).to_contain_text("approved this work")
+    claim = (await world.events("task.claimed"))[-1].seq
+    await (await Lander.start(world.agent("lander"))).fail({"id": "tax", "fence": claim})
+    await expect(person.main).to_contain_text("did not land")
+    await person.press("Reopen")
+    await expect(person.main.locator(".review-title")).to_contain_text("ready")
 
 
 async def test_a_red_target_is_mended_from_the_page(world, person, clock, tmp_path):

@@ -122,6 +122,21 @@ async def test_a_schedule_is_added_takes_its_turn_and_is_removed(world, person):
     assert [one["schedule"] for one in (await world.operator.schedules())["schedules"]] == ["deps"]
 
 
+async def test_a_schedule_is_edited_and_keeps_its_other_fields_and_its_turn(world, person):
+    await world.add("setup")
+    task = {"title": "Triage", "topic": "ops", "after": ["setup"], "inputs": ["a.md"], "review": True}
+    added = await world.operator.add_schedule(name="triage", every_s=5400, task=task)
+    world.clock.advance(600)
+    await person.sign_in()
+    await person.visit("schedules")
+    await person.press("Edit")
+    await person.send("Save", Attempts="5", **{"Title of each task": "Sort"})
+    (one,) = (await world.operator.browse_schedules(name="triage"))["schedules"]
+    assert (one["title"], one["topic"], one["next_at"]) == ("Sort", "ops", added["next_at"])
+    kept = {name: task[name] for name in ("after", "inputs", "review")}
+    assert one["fields"] == kept | {"priority": 2, "max_attempts": 5}
+
+
 async def test_the_report_says_what_landed_what_failed_and_what_it_cost(world, night, person):
     await person.sign_in()
     await person.visit("report")

@@ -9,7 +9,8 @@ import { changed, go, here, isOpen, opening, replace } from "./route.js";
 export { body } from "./body.js";
 
 const TYPING_MS = 200;
-const SOON_S = 60;
+// Less than a runner's claim ever has between two renewals.
+const SOON_S = 20;
 
 export const link = (kind, name, ...label) =>
   h("a", { href: opening(kind, name), class: label.length ? null : "code" }, label.length ? label : name);

@@ -18,7 +18,7 @@ const minutes = {
   sent: (text) => Number(text) * 60,
 };
 
-const fields = (id) => [
+export const fields = (id) => [
   { name: "title", label: "Title", required: true },
   {
     name: "body",
@@ -44,6 +44,9 @@ const fields = (id) => [
 const sent = (chosen, values) =>
   Object.fromEntries(chosen.map(({ name, sent: read = (value) => value }) => [name, read(values[name])]));
 
+// What is left empty is left to the board.
+export const filledIn = (chosen, values) => sent(chosen.filter((one) => String(values[one.name]).trim()), values);
+
 export function addTask() {
   const own = fields([]);
   own.find((one) => one.name === "priority").options = [["", "As its parent, else P2"], ...PRIORITIES];
@@ -53,14 +56,13 @@ export function addTask() {
     { name: "topic", label: "Topic", hint: "As its parent, else general", pick: "topic", half: true },
     { name: "id", label: "Id", hint: "Made up if left empty", half: true },
   );
-  const isGiven = (values) => (one) => String(values[one.name]).trim();
   openDialog({
     id: "add",
     title: "New task",
     fields: own,
     verb: "Add task",
     operation: "add_tasks",
-    given: (values) => ({ tasks: [sent(own.filter(isGiven(values)), values)] }),
+    given: (values) => ({ tasks: [filledIn(own, values)] }),
     told: (reply) => [`Added ${reply.ids[0]}.`, reply.warning].filter(Boolean).join(" "),
   });
 }

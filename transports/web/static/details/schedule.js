@@ -1,6 +1,6 @@
 // One schedule, and the task that it adds.
 
-import { removeScheduleButton } from "../actions/schedules.js";
+import { editScheduleButton, removeScheduleButton } from "../actions/schedules.js";
 import { h } from "../dom.js";
 import { badge, body, facts, link, priority, section, tags } from "../parts.js";
 import { nextTurn } from "../views/schedules.js";
@@ -13,12 +13,12 @@ export default {
     const { fields } = one;
     return [
       h("h2", one.title),
-      h(".buttons", removeScheduleButton(one)),
+      h(".buttons", editScheduleButton(one), removeScheduleButton(one)),
       facts({
         When: one.when,
         "Next turn": h("span", nextTurn(one)),
         "Last task": one.last && [link("task", one.last), badge(one.state)],
-        "Added by": one.by,
+        "Set by": one.by,
         Topic: one.topic,
         Priority: fields.priority !== undefined && priority(fields.priority),
         Assignee: fields.assignee,

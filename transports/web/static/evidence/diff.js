@@ -10,6 +10,7 @@ import { ask } from "./machine.js";
 // The target can move without any event on the board.
 const FRESH_MS = 30_000;
 const HUNK = /^@@ -(\d+)(?:,\d+)? \+(\d+)/;
+const WHOLE_ID = /\b([0-9a-f]{12})[0-9a-f]{28,52}\b/g;
 const KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "remark" };
 const TONES = { added: "done", deleted: "failed", renamed: "ready" };
 
@@ -87,6 +88,7 @@ const oneFile = (diff) => (file, index) =>
       file.status !== "changed" && badge(file.status, TONES[file.status]),
       file.kind && h("span.tag", file.kind),
       diff.conflicts.includes(file.path) && badge("conflicts", "failed"),
+      diff.outside_paths.includes(file.path) && badge("outside its paths", "paused"),
       counts(file),
     ),
     file.lines && rows(file.lines),
@@ -105,7 +107,7 @@ function meaning({ basis }, { target, state }) {
   return told[basis] + when;
 }
 
-const wholeOf = (diff) => h("p.soft", "All of it, in a terminal: ", h("code.command", diff.command));
+const wholeOf = (diff) => h("p.soft", "All of it, in a terminal: ", h("code.command", diff.command.replace(WHOLE_ID, "$1")));
 
 export function changes(diff, work) {
   if (diff.absent) return [h("p", `The diff is not shown. ${diff.absent}`), wholeOf(diff)];

@@ -21,6 +21,7 @@ const FLOW = {
   failed: "Failed",
   done: "Done",
 };
+const LATELY = 10;
 const STEPS =
   "added claimed progressed done submitted reviewed attempt_failed returned parked set_aside " +
   "answered expired cancelled reopened";
@@ -82,8 +83,14 @@ function spending({ budgets }) {
   return budgets.length > 0 && group("Spend", { end }, h("ul.card.workers.spending", budgets.map(row)));
 }
 
-function lately({ events }) {
-  const row = (event) => h("li.happening", { key: event.seq }, h("span", sentence(event)), since(event.at));
+// The Journal has the rest: the logs that runners file, a lander's retries, and each step's bookkeeping.
+function lately(latest) {
+  const events = latest.events
+    .filter(({ type, about }) => !(type === "entry.written" && /^[^/]+\/output\//.test(about)))
+    .filter((one, index, all) => one.type !== "task.landing_stopped" || one.what !== all[index - 1]?.what)
+    .slice(0, LATELY);
+  const brief = (event) => ({ ...event, what: event.what.replace(/ \((attempt|results|inputs|tokens) .*\)$/, "") });
+  const row = (event) => h("li.happening", { key: event.seq }, h("span", sentence(brief(event))), since(event.at));
   return group(
     "Lately",
     { end: h("a", { href: to("journal") }, "Journal") },
@@ -120,7 +127,7 @@ export default {
     Promise.all([
       read("attention"),
       read("browse_agents", { limit: 12 }),
-      read("latest_events", { types: ACTIVITY, quiet: false, limit: 10 }),
+      read("latest_events", { types: ACTIVITY, quiet: false, limit: 4 * LATELY }),
     ]),
   render([attention, agentList, latest]) {
     const groups = needGroups(attention);

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { checked, pageOf, short } from "../evidence/work.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
-import { may } from "../model.js";
+import { may, model } from "../model.js";
 import { badge, empty, link, offsetOf, pager, since, table, tabs } from "../parts.js";
 import { go } from "../route.js";
 
@@ -20,6 +20,8 @@ const CAUSES = {
   remote_unreachable: "The remote does not answer",
   git_failed: "Git gave an error",
 };
+
+export const cause = (stopped) => (Object.hasOwn(CAUSES, stopped) ? CAUSES[stopped] : stopped);
 
 const listOf = (params) => (Object.hasOwn(LISTS, params.of) ? params.of : "waiting");
 
@@ -57,7 +59,7 @@ const toStart = (lead) => [
 ];
 
 const stopped = (target) => [
-  h("p", h("b", Object.hasOwn(CAUSES, target.stopped) ? CAUSES[target.stopped] : target.stopped)),
+  h("p", h("b", cause(target.stopped))),
   h("p.stop-detail", target.detail?.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part))),
   target.fix_task && h("p", link("task", target.fix_task), " is to fix it."),
   h(
@@ -69,7 +71,8 @@ const stopped = (target) => [
 ];
 
 function standing(target) {
-  const waits = target.waiting ? `${counted(target.waiting, "task waits", "tasks wait")}` : "nothing waits";
+  const among = model.present.you.topics === "**" ? "" : " in your topics";
+  const waits = (target.waiting ? counted(target.waiting, "task waits", "tasks wait") : "nothing waits") + among;
   const [word, tone, more] = target.stopped
     ? ["stopped", "failed", stopped(target)]
     : target.unserved
@@ -85,7 +88,7 @@ function standing(target) {
       stateIcon(tone),
       h("h2.code", target.target),
       badge(word, tone),
-      h("span.aside", waits, target.stopped_at && [" · stopped ", since(target.stopped_at)]),
+      h("span.aside", waits, target.stopped_at && [" · reported ", since(target.stopped_at)]),
     ),
     more,
   );

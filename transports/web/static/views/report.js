@@ -88,7 +88,7 @@ function outcomes(heading, rows, total, state, params, hasCost) {
       aside: [h("span.code", one.id), one.agent && ` · ${one.agent}`, one.state !== state && ` · now ${one.state}`],
       text: [
         one.commit && [h("span.code", one.commit), ` on ${one.target}, ${counted(one.files, "file")}. `],
-        one.setbacks && `${counted(one.setbacks, "setback")}. `,
+        one.setbacks && counted(one.setbacks, "setback") + (one.why ? ": " : "."),
         one.why,
       ],
       buttons: hasCost && h("span.aside", one.cost === "unknown" ? "cost unknown" : one.cost),
@@ -156,6 +156,8 @@ export default {
   render(report, params) {
     const { summary, finished = [] } = report;
     const list = (heading, rows, total, state) => outcomes(heading, rows, total, state, params, summary.spend);
+    // A lander only files logs.
+    const workers = report.agents?.filter(({ agent, tokens, ...figures }) => Object.values(figures).some(Boolean));
     const [landed, others] = [true, false].map((has) => finished.filter((one) => Boolean(one.commit) === has));
     return h(
       ".sheet",
@@ -167,7 +169,7 @@ export default {
       list("Set back", report.set_back, summary.set_back),
       cost("task", report, params),
       summary.spend && h(".pair", cost("agent", report, params), cost("model", report, params)),
-      counts("Work by agent", "Agent", report.agents, WORK, params),
+      counts("Work by agent", "Agent", workers, WORK, params),
       counts("Work by topic", "Topic", report.topics, WORK, params),
       counts("Most contended paths", "Path", report.paths, PATHS, params),
     );

@@ -1,7 +1,6 @@
 // The work that waits for review, and one task's work with all its evidence.
 
 import { taskButtons } from "../actions/tasks.js";
-import { verdictButtons } from "../actions/verdicts.js";
 import { h } from "../dom.js";
 import { changes, commitList, fileList, readDiff } from "../evidence/diff.js";
 import { output } from "../evidence/output.js";
@@ -10,41 +9,28 @@ import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { badge, body, empty, facts, link, offsetOf, pager, reference, section, since } from "../parts.js";
 import { to } from "../route.js";
+import { group, item } from "../sheet.js";
 
 const PAGE = 50;
 const BUDGET_TOKENS = 8000;
 
 const waiting = (work) =>
-  h(
-    "li.item",
-    { key: work.id },
-    stateIcon("review"),
-    h(
-      ".item-text",
-      h(
-        ".item-head",
-        h("a.stop", { href: pageOf(work.id) }, work.title),
-        h("span.aside", [work.id, work.agent, work.cost].filter(Boolean).join(" · "), work.at && [" · ", since(work.at)]),
-      ),
-      h("p", work.digest),
-    ),
-    h(".buttons", h("a.button", { href: pageOf(work.id), "aria-label": `Review ${work.id}` }, "Review")),
-  );
+  item({
+    key: work.id,
+    mark: stateIcon("review"),
+    title: h("a.stop", { href: pageOf(work.id) }, work.title),
+    aside: [[work.id, work.agent, work.cost].filter(Boolean).join(" · "), work.at && [" · ", since(work.at)]],
+    text: work.digest,
+    buttons: h("a.button", { href: pageOf(work.id), "aria-label": `Review ${work.id}` }, "Review"),
+  });
 
 function list({ rows, total }) {
   if (!total) {
     const landed = h("a.link", { href: to("landing", { of: "landed" }) }, "See what has landed");
     return empty("review", "Nothing waits for review", "Finished work that needs a second look comes here. ", landed);
   }
-  return [
-    h(
-      "section.group.review-list",
-      { "aria-label": "Waiting for review" },
-      h("h2", "Waiting for review", h("span.count", number(total))),
-      h("ul.card", rows.map(waiting)),
-    ),
-    pager(total, PAGE),
-  ];
+  const cards = h("ul.card", rows.map(waiting));
+  return h(".sheet", group("Waiting for review", { aside: number(total) }, cards, pager(total, PAGE)));
 }
 
 async function readOne(read, id) {
@@ -56,7 +42,7 @@ async function readOne(read, id) {
     read("browse_reviews", { limit: 2 }),
   ]);
   const task = evidence.work ? { ...status.task, state: evidence.work.state, fence: evidence.fence } : status.task;
-  return { task, reviews: status.reviews, isCut: Boolean(status.next_page), evidence, diff, next: queue.rows.find((row) => row.id !== id) };
+  return { task, isCut: Boolean(status.next_page), evidence, diff, next: queue.rows.find((row) => row.id !== id) };
 }
 
 const bar = (task, next) =>
@@ -65,19 +51,22 @@ const bar = (task, next) =>
     h(".review-title", h("h2", { title: task.title }, task.title), badge(task.state), link("task", task.id)),
     h(
       ".buttons",
-      task.state === "review" && verdictButtons(task),
-      task.state === "landing" && taskButtons(task),
+      taskButtons(task),
       next && task.state !== "claimed" && h("a.button", { key: "next", href: pageOf(next.id) }, "Next to review"),
     ),
   );
 
 const verdict = (one) =>
-  h(".record", h("p", h("b", one.agent), " ", badge(one.verdict)), body(one.reason));
+  h(
+    ".record",
+    h("p", h("b", one.agent), one.approves ? " approved " : " sent back ", one.is_earlier ? "earlier work" : "this work"),
+    body(one.reason),
+  );
 
 const recorded = (work) =>
   !work.failure && work.files?.map((path) => h("p.code", { key: path }, path));
 
-function aside({ task, reviews, evidence, diff }) {
+function aside({ task, evidence, diff }) {
   const { work } = evidence;
   const hasDiff = diff && !diff.absent;
   const unlisted = evidence.earlier_count - (evidence.earlier?.length ?? 0);
@@ -100,10 +89,10 @@ function aside({ task, reviews, evidence, diff }) {
     section("Changed files", hasDiff ? fileList(diff) : recorded(work)),
     section(
       "Outside its paths",
-      work.outside_paths?.map((path) => h("p.code", path)),
+      (work.outside_paths ?? diff?.outside_paths)?.map((path) => h("p.code", path)),
     ),
     section("Commits", hasDiff && commitList(diff)),
-    section("Reviews", reviews?.map(verdict)),
+    section("Reviews", evidence.verdicts?.map(verdict)),
     section(
       "Earlier attempts",
       evidence.earlier?.map((one) => h(".record", { key: one.claim }, failure(one))),

@@ -1,7 +1,7 @@
 // Gates, which hold work until a person says so, and schedules, which add it.
 
 import { addGateButton, gateButton } from "../actions/gates.js";
-import { addScheduleButton, removeScheduleButton } from "../actions/schedules.js";
+import { addScheduleButton, editScheduleButton, removeScheduleButton } from "../actions/schedules.js";
 import { h } from "../dom.js";
 import { counted, number, span } from "../format.js";
 import { icon } from "../icons.js";
@@ -40,7 +40,7 @@ const schedule = (one) =>
     title: one.title,
     aside: [h("span.code", one.schedule), ` · ${one.when}`],
     text: ["Next turn: ", nextTurn(one), ". ", one.last && ["Its last task, ", link("task", one.last), `: ${one.state}.`]],
-    buttons: removeScheduleButton(one),
+    buttons: [editScheduleButton(one), removeScheduleButton(one)],
   });
 
 const cards = (rows, draw, none) => h("ul.card", rows.length ? rows.map(draw) : h("li.none", none));

@@ -14,12 +14,13 @@ import { isPast } from "../../model.js";
 import { badge, body, button, since } from "../../parts.js";
 import { changed, here, to } from "../../route.js";
 import { group, item } from "../../sheet.js";
+import { cause } from "../landing.js";
 
 const FIRST = 5;
 
 // Each kind's heading, and the view that has those beyond the board's limit.
 const KINDS = {
-  landing: ["Merge queue", "landing"],
+  landing: ["Landing", "landing"],
   budget: ["Budgets", "spend"],
   question: ["Questions", "tasks", { state: "parked" }],
   mail: ["Mail", "threads"],
@@ -115,7 +116,7 @@ function plain(need) {
   return {
     mark: isLanding ? icon("landing", "failed") : stateIcon("paused"),
     title: need.id,
-    text: first,
+    text: need.stopped ? `Landing has stopped. ${cause(need.stopped)}.` : first,
     more: !isLanding && [
       rest.length > 0 && body(rest.join("\n"), { plain: true, key: need.key }),
       !need.action && need.command && h("code.command", need.command),
@@ -134,7 +135,10 @@ function row(need) {
 
 // One group for each kind and urgency, so that nothing stands above what is more urgent.
 export function needGroups({ needs, partial }) {
-  const groups = [...Map.groupBy(needs, (need) => `${need.priority} ${need.kind}`)];
+  // Among equals the kinds keep their places, so that no button moves because something has joined another group.
+  const place = ({ kind }) => Object.keys(KINDS).indexOf(kind);
+  const ordered = needs.toSorted((one, other) => one.priority - other.priority || place(one) - place(other));
+  const groups = [...Map.groupBy(ordered, (need) => `${need.priority} ${need.kind}`)];
   return groups.map(([key, found], index) => {
     const [{ kind, priority }] = found;
     const [name, view, params] = Object.hasOwn(KINDS, kind) ? KINDS[kind] : [kind.replace(/^./u, (one) => one.toUpperCase())];
