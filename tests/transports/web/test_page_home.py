@@ -71,8 +71,8 @@ async def test_nothing_stands_above_what_is_more_urgent_and_each_has_its_action(
     await world.operator.set_budget(topic="web", limit=10)
     await person.sign_in()
     assert await headings(person) == [
-        "Budgets",
         "Landing",
+        "Budgets",
         "Mail",
         "Closed gates",
         "Budgets, less urgent",

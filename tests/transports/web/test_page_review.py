@@ -182,7 +182,7 @@ async def test_others_see_their_own_topics_without_files_and_the_past_has_no_act
     await person.visit("review")
     await expect(person.main.get_by_role("listitem")).to_have_count(1)
     await person.visit("review?task=open")
-    await expect(person.main).to_contain_text("A token cannot read the repository's history")
+    await expect(person.main).to_contain_text("Only an operator may read the repository's history")
     assert "+code" in sh(await person.main.locator("code.command").inner_text())
     await person.press("Approve")
     await person.send("Approve")
