@@ -141,6 +141,7 @@ class Writer:
         """Pauses once, before the commit, so that another thread can wait for the disk."""
         # Short tries, so that jobs which were cancelled meanwhile do not hold up a shutdown.
         wait_s = min(limits.SHORT_LOCK_WAIT_S, min(job.give_up_at for job in group) - time.monotonic())
+        is_decided = False
         try:
             with self._lock.transaction(max(0.0, wait_s), at_once=at_once) as transaction:
                 self._is_answering = True
@@ -149,12 +150,17 @@ class Writer:
                     self._run(transaction, job)
                     if self._lock.stalls.since(began) >= _GROUP_MS:
                         break
+                is_decided = True
                 yield
         except MustWait:
             raise
         except BaseException as error:
             self._is_answering = busy = isinstance(error, Refusal) and error.code == "busy"
-            cause = errors.outcome_unknown(error) if self._is_interrupt(error) else _deliverable(error)
+            # A signal's handler may raise anything, at any point, also just after the commit.
+            is_unknown = self._is_interrupt(error) or (
+                at_once and is_decided and not isinstance(error, Refusal)
+            )
+            cause = errors.outcome_unknown(type(error).__name__) if is_unknown else _deliverable(error)
             for job in group:
                 job.error = cause.replace() if isinstance(cause, Refusal) else cause
                 job.settled = not busy or job.give_up_at <= time.monotonic()

@@ -57,7 +57,9 @@ async def _run_once(
     supplies = Supplies(kernel.store, place, partial(queries.read_as, kernel, call), write, retry)
     try:
         prepared = await _prepare(command, call, supplies)
-        answer = await waiting.answer(call, partial(_write, kernel, command, prepared, retry))
+        # A body that is large enough for an artifact takes long to index.
+        is_small = command.is_small and not supplies.saved
+        answer = await waiting.answer(call, partial(_write, kernel, command, prepared, retry, is_small))
     except Refusal as refusal:
         # Where the outcome is unknown, an event may yet own them. If none does, the sweep takes them.
         if refusal.code != "outcome_unknown":
@@ -84,6 +86,7 @@ async def _write(
     command: Command[Any],
     prepared: Any,
     retry: receipts.Retry | None,
+    is_small: bool,
     call: Call,
     lock_wait_s: float | None,
 ) -> Answer:
@@ -100,7 +103,7 @@ async def _write(
         return found
 
     follow_up = command.follow_up(prepared) if command.follow_up else None
-    write = Write(call.admit, answer, call.refused, decide, command.policy, follow_up, command.is_small)
+    write = Write(call.admit, answer, call.refused, decide, command.policy, follow_up, is_small)
     return await (kernel.reconfigure(write) if command.reconfigures else kernel.write(write, lock_wait_s))
 
 

@@ -150,11 +150,7 @@ class Dispatcher:
         except Refusal as refusal:
             answer = Answer.refused(refusal)
         except Exception as error:
-            log.exception("%s failed", name)
-            message = f"{name} failed inside {_culprit(error)} ({type(error).__name__}), and wrote nothing. "
-            answer = Answer.refused(
-                Refusal("internal", message + "Its log has the details: please report them.")
-            )
+            answer = Answer.refused(_failure(name, error, ", and wrote nothing"))
         for observe in self.observers:
             observe(operation, answer.refusal.code if answer.refusal else None)
         return answer
@@ -173,15 +169,24 @@ class Dispatcher:
             operation.resolve(call.arguments, place)
         if isinstance(operation, Command):
             answer = await commands.run(self.kernel, self.waiting, operation, call, place)
-            question = answer.reply.inspect
+            question = answer.refusal and answer.reply.inspect
             if question and (found := await inspection.run(operation, given, place, question)):
-                if answer.refusal is None:
-                    answer.reply.head.update(found)
-                else:
-                    call = call._replace(arguments=operation.arguments.parse(given | found))
-                    answer = await commands.run(self.kernel, self.waiting, operation, call, place)
+                call = call._replace(arguments=operation.arguments.parse(given | found))
+                answer = await commands.run(self.kernel, self.waiting, operation, call, place)
         else:
             answer = await self._query(operation, call, at)
+        try:
+            await self._finish(call, given, place, answer)
+        except Exception as error:
+            if answer.cursor is None or isinstance(error, Refusal):
+                raise
+            raise _failure(operation.name, error, " after its write, which stands") from error
+        return answer
+
+    async def _finish(self, call: Call, given: Any, place: Place, answer: Answer) -> None:
+        session, operation = call.session, call.operation
+        if isinstance(operation, Command) and answer.refusal is None and answer.reply.inspect:
+            answer.reply.head.update(await inspection.run(operation, given, place, answer.reply.inspect))
         await self._warn_of_loss(call, answer)
         await answer.complete(self.kernel.store)
         if self._is_long_running and "unembedded" in answer.reply.head:
@@ -191,7 +196,6 @@ class Dispatcher:
         if operation.name in reads.OPERATIONS:
             answer.reads = partial(reads.shown, operation.name, call.arguments)
             answer.on_read = partial(session.reads.note, answer.agent)
-        return answer
 
     async def _query(self, query: Query[Any], call: Call, at: str | None) -> Answer:
         if at is not None:
@@ -260,6 +264,12 @@ def _split_at(operation: Operation, given: Any) -> tuple[Any, str | None]:
             remedy=Remedy("Leave `at` out.", shell="Leave --at out.", page="Go back to live."),
         )
     return rest, _Moment.parse({"at": given["at"]}).at
+
+
+def _failure(name: str, error: Exception, effect: str) -> Refusal:
+    log.error("%s failed", name, exc_info=error)
+    cause = f"{name} failed inside {_culprit(error)} ({type(error).__name__}){effect}."
+    return Refusal("internal", f"{cause} Its log has the details: please report them.")
 
 
 def _culprit(error: Exception) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tallyboard.board import Board
-from tallyboard.kernel import Refusal
+from tallyboard.board.render.answer import Answer
+from tallyboard.kernel import Refusal, journal
 from tallyboard.kernel.stores.sqlite.connection import Writing
 from tests.support.clock import ManualClock
 from tests.support.rig import Marking, Rig, built_in, installed, raising, tallied, tally
@@ -147,3 +148,30 @@ async def test_a_commit_that_finds_the_database_busy_is_made_again_and_only_once
     at_the_next_commit(rig, monkeypatch, busy)
     await rig.kernel.write(Marking(["again"], is_small=True))
     assert await tallied(rig) == ["first", "again"]
+
+
+async def test_an_error_just_after_a_commit_on_the_loop_is_not_taken_for_a_rollback(rig):
+    rig.kernel.writer.syncs_on_loop = True
+    rig.kernel.lock.observers.append(raising(ValueError()))
+    with pytest.raises(Refusal) as refused:
+        await rig.kernel.write(Marking(["kept"], is_small=True))
+    rig.kernel.lock.observers.clear()
+    assert (refused.value.code, await tallied(rig)) == ("outcome_unknown", ["first", "kept"])
+
+
+async def test_a_fault_in_finishing_the_reply_does_not_deny_the_write(rig, monkeypatch):
+    monkeypatch.setattr(Answer, "complete", raising(ValueError()))
+    reply = await rig.lead.mark(word="kept")
+    assert "after its write, which stands" in reply["message"]
+    assert "wrote nothing" in (await rig.lead.status())["message"]
+    assert await tallied(rig) == ["first", "kept"]
+
+
+async def test_a_large_body_is_not_indexed_on_the_loop(rig, monkeypatch):
+    found, append = [], journal.append
+    await rig.lead.join()
+    monkeypatch.setattr(journal, "append", lambda *a: (found.append(threading.current_thread()), append(*a)))
+    for words in (5, 5000):
+        await rig.dispatcher.idle()
+        await rig.lead.update_state(uri="a/fact/b", digest="d", body="word " * words)
+    assert [thread is threading.current_thread() for thread in found] == [True, False]
