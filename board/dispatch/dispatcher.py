@@ -165,7 +165,9 @@ class Dispatcher:
         given, at = _split_at(operation, given)
         call = Call(session, operation, operation.arguments.parse(given), self.kernel.clock)
         place = session.place or self.place
-        if operation.resolve:
+        if operation.resolve and place.checkout and place.checkout.is_reftable:
+            await asyncio.to_thread(operation.resolve, call.arguments, place)
+        elif operation.resolve:
             operation.resolve(call.arguments, place)
         if isinstance(operation, Command):
             answer = await commands.run(self.kernel, self.waiting, operation, call, place)

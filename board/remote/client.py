@@ -5,6 +5,7 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
 import anyio
@@ -153,7 +154,10 @@ class Remote:
     ) -> _Relayed:
         check_size(given)
         await self._learn_board(session)
-        arguments, path = self._resolved(operation, self._dated(given), session.place or self._place)
+        place = session.place or self._place
+        resolve = partial(self._resolved, operation, self._dated(given), place)
+        starts_git = place.checkout and place.checkout.is_reftable
+        arguments, path = await asyncio.to_thread(resolve) if starts_git else resolve()
         folders = (await self._ask(session, "hello"))["folders"] if path is not None else []
         is_slow = path is not None or "at" in arguments or (operation is not None and not operation.tool_sets)
         may_wait = operation is None or operation.timeout_s is not None
@@ -176,9 +180,7 @@ class Remote:
                 return await send(self._envelope(session, fields))
             with ExitStack() as opened:
                 try:
-                    source = opened.enter_context(
-                        open_source(path, session.place or self._place, folders, "")
-                    )
+                    source = opened.enter_context(open_source(path, place, folders, ""))
                 except Refusal:
                     # A retry gets its first outcome without the file.
                     if (answer := await send(self._envelope(session, fields))).refusal is None:

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
+from tallyboard.board.workspace.git import git_environment
 from tallyboard.kernel import Refusal
 
 # The marks of `land --reset`: the branches that keep old tips, and its message in a commit or the reflog.
@@ -104,13 +105,11 @@ class History(NamedTuple):
 
     def _git(self, *arguments: str) -> str | None:
         """None if git says no."""
-        # Inside a hook of git's, these would name another repository.
-        elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
         try:
             done = subprocess.run(
                 ["git", "--literal-pathspecs", *arguments],
                 cwd=self.root,
-                env={name: value for name, value in os.environ.items() if name not in elsewhere},
+                env=git_environment(),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
             )

@@ -1,16 +1,13 @@
 """What only git can tell about a checkout's commits and changes. Nothing here writes to the repository."""
 
-import os
 import re
 import subprocess
 from collections.abc import Mapping
 
-from tallyboard.board.workspace.git import Checkout
+from tallyboard.board.workspace.git import Checkout, git_environment
 from tallyboard.kernel import Refusal, limits
 
 _HASH = re.compile(r"[0-9a-f]{7,64}")
-# A hook's caller sets these, and they would outrank the folder.
-_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # Without context, a patch is the same wherever it was applied.
 _PATCH = ("--patch", "--unified=0", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
 
@@ -21,7 +18,7 @@ def git(checkout: Checkout, *arguments: str, stdin: str = "", required: bool = F
         done = subprocess.run(
             ["git", "--no-optional-locks", *arguments],
             cwd=checkout.worktree,
-            env={name: value for name, value in os.environ.items() if name not in _ELSEWHERE},
+            env=git_environment(),
             input=stdin.encode(),
             capture_output=True,
             timeout=limits.GIT_INSPECTION_S,

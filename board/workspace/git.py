@@ -6,7 +6,9 @@ They are read from git's files, because starting git would cost more than the cl
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +20,17 @@ _CORE_WORKTREE = re.compile(r'^\s*worktree\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
 _IGNORE_CASE = re.compile(r"^\s*ignorecase\s*(?:=\s*(\w+))?\s*(?:[#;].*)?$", re.MULTILINE | re.IGNORECASE)
 _BRANCHES = "refs/heads/"
 _CHUNK_BYTES = 8192
+# All that HEAD says in a reftable repository, whose references only git can read.
+_REFTABLE = f"ref: {_BRANCHES}.invalid"
+# Inside a hook of git's these are set, and they would outrank the folder.
+_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+# A process that serves others sets it for each, so that git, its filters and its credentials are theirs.
+CALLERS_VARIABLES: ContextVar[Mapping[str, str]] = ContextVar("variables", default=os.environ)
+
+
+def git_environment() -> dict[str, str]:
+    return {name: value for name, value in CALLERS_VARIABLES.get().items() if name not in _ELSEWHERE}
 
 
 class Checkout(NamedTuple):
@@ -25,13 +38,14 @@ class Checkout(NamedTuple):
     git_dir: Path
     # Shared by all worktrees of the repository.
     common_dir: Path
+    # Whether `facts` has to start git.
+    is_reftable: bool = False
 
     def facts(self) -> Git:
         """Whatever is known of the worktree, branch and commit now."""
         head = _read(f"{self.git_dir}/HEAD")
         ref = head.removeprefix("ref: ") if head.startswith("ref: ") else ""
-        if ref == f"{_BRANCHES}.invalid":
-            # The marker of a reftable repository, whose references only git can read.
+        if head == _REFTABLE:
             ref, commit = (
                 self._git("symbolic-ref", "-q", "HEAD"),
                 self._git("rev-parse", "-q", "--verify", "HEAD"),
@@ -79,6 +93,7 @@ class Checkout(NamedTuple):
             done = subprocess.run(
                 ["git", *arguments],
                 cwd=self.worktree,
+                env=git_environment(),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=5,
@@ -105,8 +120,9 @@ def find_checkout(start: Path) -> Checkout | None:
         git_dir = (
             (folder / link.removeprefix("gitdir: ")).resolve() if link.startswith("gitdir: ") else marker
         )
-        if _read(f"{git_dir}/HEAD"):
-            return Checkout(folder, git_dir, (git_dir / _read(f"{git_dir}/commondir")).resolve())
+        if head := _read(f"{git_dir}/HEAD"):
+            common_dir = (git_dir / _read(f"{git_dir}/commondir")).resolve()
+            return Checkout(folder, git_dir, common_dir, head == _REFTABLE)
     return None
 
 

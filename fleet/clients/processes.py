@@ -104,6 +104,9 @@ def from_proc(pid: int) -> Process | None:
             # The program's name comes before these, and may hold anything.
             fields = stat.read().rpartition(b")")[2].split()
             words = os.fsdecode(line.read(4096)).rstrip("\0").split("\0")
+        # It has ended, and its parent has yet to notice.
+        if fields[0] == b"Z":
+            return None
         # A program that sets its own title puts all of it in the first word.
         if len(words) == 1 and not words[0].startswith("/"):
             words = words[0].split()
@@ -126,5 +129,5 @@ def from_ps() -> dict[int, Process]:
     return {
         int(row[0]): Process(int(row[0]), int(row[1]), "".join(row[3:7]).replace(":", ""), tuple(row[7:]))
         for row in rows
-        if len(row) > 7 and row[0].isdecimal() and row[1].isdecimal()
+        if len(row) > 7 and row[0].isdecimal() and row[1].isdecimal() and row[-1] != "<defunct>"
     }

@@ -182,6 +182,28 @@ async def test_one_that_froze_with_no_agent_is_shown_by_doctor_and_ended_by_a_co
     assert "No shared process" in str(findings.examine(subject()))
 
 
+# A signal makes the event loop hang, as a plug-in or a disk might, and it is given up on sooner.
+HANGS = """
+import signal, time
+from tallyboard.transports.shared import wire
+wire.FROZEN_S = 5
+signal.signal(signal.SIGUSR1, lambda *_: time.sleep(600))
+"""
+
+
+@pytest.mark.parametrize("has_agent", [True, False])
+async def test_one_that_hangs_is_replaced_by_its_agent_or_else_ends_itself(world, tmp_path, has_agent):
+    (tmp_path / "sitecustomize.py").write_text(HANGS)
+    async with agent(PYTHONPATH=str(tmp_path)) as one:
+        name = (await one.join())["agent"]
+        (process,) = shared.running()
+        process.send_signal(signal.SIGUSR1)
+        if has_agent:
+            assert (await one.join())["agent"] == name
+            assert shared.running() != [process]
+    await eventually(lambda: shared.has_ended(process), 40)
+
+
 def subject():
     return Subject(None, Place.here(), 0, None)
 

@@ -36,14 +36,17 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
     text. Mail for sub-agents is not pushed, and waiting for mail renews no claim.
 
     Callers share a process if they have the same board, installed code, user, umask, priority, namespaces and
-    sandbox, and agree in `HOME`, `PATH`, `TZ`, the XDG folders, `PYTHONPATH`, proxies, certificates, and the
-    variables that begin with `PG`, `AWS_`, `GIT_CONFIG` or `TALLYBOARD_`, except those that name a caller.
-    Apart from the locale, it gets next to no other variables. It exits 3 seconds after its last client.
+    sandbox, and agree in `HOME`, `TZ`, `TMPDIR`, the XDG folders, `PYTHONPATH`, proxies, certificates, and
+    the variables that begin with `PG`, `KRB5`, `AWS_` or `TALLYBOARD_`, except those that name a caller.
+    Apart from its first caller's `PATH` and locale, it gets next to no other variables. Git runs with all of
+    each caller's own. After an upgrade, or an edit of a plug-in, newcomers get a new process. It exits 3
+    seconds after its last client.
 
     A shared process that a signal has stopped for 3 seconds, or that is silent for 30, is killed. Reads,
     waits, claims, renewals and releases that it had not answered are sent again, as are writes with a `key`.
-    Other writes get `outcome_unknown`. After four such losses in quick succession, `mcp` serves its client
-    itself. A command that looks at the past, or keeps running, always opens the board itself.
+    Other writes get `outcome_unknown`. Hooks wait for the next process. After four such losses in quick
+    succession, `mcp` serves its client itself. A command that looks at the past, or keeps running, always
+    opens the board itself.
     """
     from tallyboard.transports.shared import alone, pipe
 

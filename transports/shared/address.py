@@ -13,25 +13,34 @@ from tallyboard.fleet.clients.hooks import socket_client
 
 PREFIX = "shared-"
 
-# They go with each connection, and never into the process's own environment.
-_OF_A_CONNECTION = (
-    *(f"TALLYBOARD_{name}" for name in ("TOKEN", "AGENT", "TASK_ID")),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB", "XDG_DATA_HOME"),
-)
 # Callers that differ in these get different processes.
 _OF_THE_PROCESS = (
-    *("HOME", "PATH", "TZ", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
-    *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "KRB5CCNAME", "REQUESTS_CA_BUNDLE"),
+    *("HOME", "TZ", "TMPDIR", "SQLITE_TMPDIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+    *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "REQUESTS_CA_BUNDLE"),
     *("PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONUTF8"),
 )
-_PREFIXES = ("TALLYBOARD_", "PG", "AWS_", "SSL_CERT_", "GIT_CONFIG")
-# Nothing in a serving process reads them.
-_OF_OTHERS = (
-    *(f"TALLYBOARD_{name}" for name in ("BOARD", "SHARE", "DETECT", "CONVERSATION", "GUARD", "NOTIFY_URLS")),
-    *(f"TALLYBOARD_{name}" for name in ("FENCE", "ATTEMPT", "BASE", "BRANCH", "SLOT", "GATE", "PORT")),
+_PREFIXES = ("TALLYBOARD_", "PG", "KRB5", "AWS_", "SSL_CERT_", "OPENSSL_")
+# A serving process reads them from each connection, or not at all.
+_OF_A_CALLER = (
+    *("TOKEN", "AGENT", "TASK_ID", "BOARD", "SHARE", "DETECT", "CONVERSATION", "GUARD", "NOTIFY_URLS"),
+    *("FENCE", "ATTEMPT", "BASE", "BRANCH", "SLOT", "GATE", "PORT"),
 )
-# Passed on, though a difference in them changes no answer.
-_INCIDENTAL = ("LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "USER", "LOGNAME", "PYTHONDONTWRITEBYTECODE")
+# Passed on, though they do not decide. Git is found by each caller's own PATH.
+_INCIDENTAL = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "USER", "LOGNAME", "PYTHONDONTWRITEBYTECODE")
+# The endings of variables that name a file or a folder.
+_PATHS = (
+    "_HOME",
+    "_FILE",
+    "PASSFILE",
+    "SERVICEFILE",
+    "DIR",
+    "_BUNDLE",
+    "_SEATS",
+    "SSLCERT",
+    "SSLROOTCERT",
+    "SSLCRL",
+    "SSLKEY",
+)
 # Clients set these in their sandboxes. On macOS nothing else tells of one.
 _SANDBOXES = ("CODEX_SANDBOX", "SANDBOX", "SANDBOX_RUNTIME", "CURSOR_SANDBOX", "APP_SANDBOX_CONTAINER_ID")
 _RIGHTS = ("Uid:", "Gid:", "Groups:", "CapEff:", "NoNewPrivs:", "Seccomp")
@@ -98,10 +107,6 @@ def name(board: str) -> str:
     return prefix(board) + socket_client.short_hash(repr(facts))[:16]
 
 
-def own_variables() -> dict[str, str]:
-    return {name: os.environ[name] for name in _OF_A_CONNECTION if name in os.environ}
-
-
 def process_variables() -> dict[str, str]:
     incidental = {name: os.environ[name] for name in _INCIDENTAL if name in os.environ}
     return incidental | _deciding_variables()
@@ -112,11 +117,12 @@ def _deciding_variables() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name in _OF_THE_PROCESS or name.startswith(_PREFIXES) or name.lower().endswith("_proxy")
-        if name not in _OF_A_CONNECTION and name not in _OF_OTHERS
+        if name.removeprefix("TALLYBOARD_") not in _OF_A_CALLER
     }
     # The process has another current folder.
     for name, value in found.items():
-        if value and name.endswith(("_HOME", "_FILE", "_BUNDLE", "_SEATS")):
+        # PGSSLROOTCERT may be the word `system`, and SSL_CERT_DIR a list.
+        if name.endswith(_PATHS) and value not in ("", "system") and os.pathsep not in value:
             found[name] = os.path.abspath(os.path.expanduser(value))
     if (paths := os.environ.get("PYTHONPATH")) and not sys.flags.ignore_environment:
         found["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))

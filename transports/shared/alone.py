@@ -58,7 +58,7 @@ async def _answering_hooks(host: Host, pipe: Pipe, root: str) -> AsyncIterator[N
     server = await asyncio.start_unix_server(
         partial(link.accept, answer), sock=listener, limit=wire.LINE_BYTES
     )
-    pipe.seat.point_to(pipe.seat.name)
+    host.hooks_at = pipe.seat.name
     try:
         yield
     finally:

@@ -72,8 +72,6 @@ def _next_line(connection: socket.socket, gives_up: Callable[[float], bool]) -> 
 def for_hook(request: Any, client: str, board: str | None) -> dict[str, Any] | None:
     folder, message = os.path.realpath(request.project), wire.line(wire.MESSAGE, request._asdict())
     with suppress(LostError):
-        answer: dict[str, Any] | None = ask(
-            "hook", board, folder, message, client=client, variables=address.own_variables()
-        )
+        answer: dict[str, Any] | None = ask("hook", board, folder, message, client=client)
         return answer
     return {}

@@ -7,17 +7,19 @@ import asyncio
 import json
 import logging
 import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from tallyboard.board.concurrency import own_file_threads
 from tallyboard.board.connect import connect
 from tallyboard.board.dispatch.dispatcher import Dispatcher
 from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session, local_session
 from tallyboard.board.workspace import remote_config
-from tallyboard.board.workspace.git import find_checkout
+from tallyboard.board.workspace.git import CALLERS_VARIABLES, find_checkout
 from tallyboard.board.workspace.locate import Place, is_remote, locate
 from tallyboard.fleet.admin import log
 from tallyboard.fleet.clients.hooks import delivery_state, seats, socket_client, standalone
@@ -28,15 +30,22 @@ from tallyboard.kernel.clock import Clock, system_clock
 from tallyboard.kernel.stores.sqlite.store import DATABASE
 from tallyboard.transports.shared import agent, commands, wire
 from tallyboard.transports.shared.link import Link, decline
+from tallyboard.transports.shared.plug_ins import PlugIns
 
 logger = logging.getLogger("tallyboard")
 
+# Missing such a file, libpq may connect all the same, and check less.
+_RELATIVE_FILE = re.compile(r"[?&](passfile|ssl(cert|key|rootcert|crl|crldir))=(?!/|%2[Ff]|system(&|$))")
+
 
 class Host:
-    def __init__(self, board: Gateway, location: str, clock: Clock) -> None:
+    def __init__(self, board: Gateway, location: str, clock: Clock, hooks_at: str = "") -> None:
+        # The socket on which its agents' hooks reach it.
+        self.hooks_at = hooks_at
         self._board, self._location, self._clock = board, location, clock
         self._file = self._file_id()
         self._identity = ""
+        self._plug_ins = PlugIns()
         # By their seats' names.
         self._seated: dict[str, agent.Connection] = {}
         self._agents = 0
@@ -44,7 +53,9 @@ class Host:
         self.warning: str | None = None
 
     async def is_outdated(self) -> bool:
-        """Whether opening the location now would give another board, as after `restore`."""
+        """Whether a new process would have another board, as after `restore`, or other code."""
+        if self._plug_ins.have_changed():
+            return True
         with suppress(Refusal):
             identity = await self._board.identity()
             self._identity = self._identity or identity
@@ -60,22 +71,28 @@ class Host:
         return None
 
     async def serve(self, greeting: dict[str, Any], link: Link) -> None:
+        """In a task of the connection's own."""
         try:
-            match greeting.get("wants"):
-                case None:
-                    await self._answer(greeting, link)
-                case "status":
-                    link.send(wire.line(wire.WELCOME, {"location": "", "agents": self._agents}))
-                case _ if (place := self._place_of(greeting)) is None:
-                    decline(link)
-                case "mcp":
-                    await self._serve_newcomer(greeting, place, link)
-                case "call":
-                    await self._call(place, link)
-                case "hook":
-                    await self._answer_seatless(greeting, place, link)
+            if "wants" not in greeting:
+                await self._answer(greeting, link)
+                return
+            CALLERS_VARIABLES.set(greeting["variables"])
+            with own_file_threads():
+                await self._serve(greeting, link)
         except Exception:
             logger.exception("a connection failed")
+
+    async def _serve(self, greeting: dict[str, Any], link: Link) -> None:
+        if (wants := greeting["wants"]) == "status":
+            link.send(wire.line(wire.WELCOME, {"location": "", "agents": self._agents}))
+        elif (place := self._place_of(greeting)) is None:
+            decline(link)
+        elif wants == "mcp":
+            await self._serve_newcomer(greeting, place, link)
+        elif wants == "call":
+            await self._call(place, link)
+        elif wants == "hook":
+            await self._answer_seatless(greeting, place, link)
 
     def _place_of(self, greeting: dict[str, Any]) -> Place | None:
         """None if the caller means another board."""
@@ -104,11 +121,12 @@ class Host:
     async def serve_agent(self, greeting: dict[str, Any], session: Session, link: Link) -> None:
         """One `tallyboard mcp`, whether that is another process or this one."""
         session.generated_name, session.keeps_alive = greeting["generated_name"], True
-        seat, variables = greeting["seat"], os.environ | greeting["variables"]
+        seat, variables = greeting["seat"], greeting["variables"]
         handler = HookHandler(self._board, session, self._clock, greeting["client"], variables)
         connection = agent.Connection(self._board, session, handler, link, self._clock)
         await connection.recall(greeting["kept"])
-        link.send(wire.line(wire.WELCOME, {"location": self._location, "warning": self.warning}))
+        welcome = {"location": self._location, "warning": self.warning, "hooks_at": self.hooks_at}
+        link.send(wire.line(wire.WELCOME, welcome))
         self.warning = None
         self._seated[seat] = connection
         self._agents += 1
@@ -124,6 +142,7 @@ class Host:
         """A question of a hook or a shell. Silence tells it that its client's server has gone."""
         if (connection := self._seated.get(asked.get("seat") or "-")) is None:
             return
+        CALLERS_VARIABLES.set(connection.handler.variables)
         try:
             # Less than the asker waits, so that nothing is marked as delivered to one who has left.
             async with asyncio.timeout(socket_client.ANSWER_WAIT_S - 1):
@@ -138,7 +157,7 @@ class Host:
         link.send(wire.line(wire.WELCOME, {"location": self._location}))
         if not (line := await link.receive()):
             return
-        request, variables = Request(**json.loads(line[1:])), os.environ | greeting["variables"]
+        request, variables = Request(**json.loads(line[1:])), greeting["variables"]
         try:
             async with asyncio.timeout(socket_client.ANSWER_WAIT_S - 1):
                 session = self._session("hook", greeting, place)
@@ -202,12 +221,14 @@ def sweep() -> None:
 
 
 @asynccontextmanager
-async def opened(greeting: dict[str, Any]) -> AsyncIterator[Host]:
+async def opened(greeting: dict[str, Any], hooks_at: str) -> AsyncIterator[Host]:
     """A shared process's board. A board that has gone while an agent used it is not made anew."""
     place, given = _place(greeting), greeting["board"]
+    if _RELATIVE_FILE.search(locate(given, place)):
+        raise FileNotFoundError("the URL names a file in the caller's current folder")
     with log.recording("shared", given, place):
         async with connect(given, place, create="never" if greeting["resumes"] else "implied") as board:
-            host = Host(board, locate(given, place), system_clock)
+            host = Host(board, locate(given, place), system_clock, hooks_at)
             if isinstance(board, Dispatcher) and board.kernel.is_new and board.loss:
                 host.warning = await board.loss()
             board.tidy()

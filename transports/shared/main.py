@@ -4,8 +4,8 @@ import asyncio
 import gc
 import os
 import signal
-import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from importlib import import_module
@@ -20,34 +20,70 @@ if TYPE_CHECKING:
 
 # After its last agent. A client that starts its server again then finds it warm.
 LINGER_S = 3.0
-_CLOSING_S = 30
+# A process that hangs with no agent to end it ends itself. A board survives that.
+_HUNG_S = round(2 * wire.FROZEN_S)
+# They start when needed. With asyncio's few, some agents' slow git would hold up the rest.
+_THREADS = 256
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
-class _Process:
-    def __init__(self, name: str, lock: int, stack: AsyncExitStack) -> None:
-        self._name, self._stack = name, stack
+class _Socket:
+    """One that this process listens on, for as long as it holds the lock of that name."""
+
+    def __init__(self, name: str, lock: int) -> None:
+        self.name = name
         self._lock: int | None = lock
+        self.listener = seats.listen(name)
+
+    @classmethod
+    def of_its_own(cls) -> "_Socket":
+        name = f"hooks-{os.urandom(8).hex()}"
+        # A sweep may have the new file's lock for a moment.
+        return cls.of_its_own() if (lock := seats.hold(name + seats.LOCK)) is None else cls(name, lock)
+
+    @property
+    def is_ours(self) -> bool:
+        return self._lock is not None
+
+    def give_up(self) -> None:
+        """Once the lock is released, or its file has been deleted, the name may be another's."""
+        if self._lock is not None:
+            with suppress(OSError):
+                if os.fstat(self._lock).st_nlink:
+                    seats.remove(self.name + seats.LOCK)
+            os.close(self._lock)
+            self._lock = None
+
+
+class _Process:
+    def __init__(self, door: _Socket, stack: AsyncExitStack) -> None:
+        self._door, self._stack = door, stack
+        # Its agents' hooks must still find it when newcomers go to a successor.
+        self._for_hooks = _Socket.of_its_own()
         self._opening: asyncio.Task[Host | None] | None = None
         self._agents = self._callers = 0
         self._changed = asyncio.Event()
 
-    async def run(self, listener: socket.socket) -> None:
-        accept = partial(link.accept, self._serve)
-        server = await asyncio.start_unix_server(accept, sock=listener, limit=wire.LINE_BYTES, backlog=1024)
+    async def run(self) -> None:
         loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+        watchdog = asyncio.create_task(_put_off_the_alarm())
+        listen = partial(asyncio.start_unix_server, limit=wire.LINE_BYTES, backlog=1024)
+        accept, sockets = partial(link.accept, self._serve), (self._door, self._for_hooks)
+        servers = [await listen(accept, sock=one.listener) for one in sockets]
         leave_at = loop.time() + LINGER_S
         while self._agents or loop.time() < leave_at:
             had_agents = self._agents
             await self._change(None if had_agents else leave_at)
             leave_at = loop.time() + LINGER_S if had_agents else leave_at
         # Whoever has connected and is not yet served finds the connection closed, and starts another.
-        self._give_up_name()
-        server.close()
+        for one, server in zip(sockets, servers, strict=True):
+            one.give_up()
+            server.close()
         while self._callers:
             await self._change(None)
-        # A board survives a sudden end, and nothing else would end a process that hangs on its way out.
-        signal.alarm(_CLOSING_S)
+        # Closing may hang too.
+        watchdog.cancel()
 
     async def _change(self, until: float | None) -> None:
         self._changed.clear()
@@ -55,17 +91,9 @@ class _Process:
             async with asyncio.timeout_at(until):
                 await self._changed.wait()
 
-    def _give_up_name(self) -> None:
-        """Only once, since by then the name may be another's."""
-        if self._lock is not None:
-            with suppress(OSError):
-                seats.remove(self._name + seats.LOCK)
-            os.close(self._lock)
-            self._lock = None
-
     async def _serve(self, greeting: dict[str, Any], caller: link.Link) -> None:
         is_agent = greeting.get("wants") == "mcp"
-        if self._lock is None or not (is_agent or self._opening):
+        if ("wants" in greeting and not self._door.is_ours) or not (is_agent or self._opening):
             return
         self._count(is_agent, 1)
         try:
@@ -73,11 +101,11 @@ class _Process:
                 caller.beat()
             self._opening = self._opening or asyncio.create_task(self._open(greeting))
             if (host := await asyncio.shield(self._opening)) is None:
-                self._give_up_name()
+                self._door.give_up()
                 link.decline(caller)
             elif "wants" in greeting and await host.is_outdated():
-                # Its agents are told so by each call. A newcomer tries again, and gets a new process.
-                self._give_up_name()
+                # Its agents stay, as with processes of their own. A newcomer tries again, and gets a new one.
+                self._door.give_up()
             else:
                 await host.serve(greeting, caller)
         finally:
@@ -93,14 +121,20 @@ class _Process:
         with suppress(Exception):
             # In a thread, so that heartbeats go on.
             module = await asyncio.to_thread(import_module, f"{__package__}.host")
-            host: Host = await self._stack.enter_async_context(module.opened(greeting))
+            host: Host = await self._stack.enter_async_context(module.opened(greeting, self._for_hooks.name))
             return host
         return None
 
 
-async def _run(name: str, lock: int, listener: socket.socket) -> None:
+async def _put_off_the_alarm() -> None:
+    while True:
+        signal.alarm(_HUNG_S)
+        await asyncio.sleep(wire.BEAT_S)
+
+
+async def _run(door: _Socket) -> None:
     async with AsyncExitStack() as stack:
-        await _Process(name, lock, stack).run(listener)
+        await _Process(door, stack).run()
 
 
 def main(name: str, lock: int) -> None:
@@ -111,9 +145,8 @@ def main(name: str, lock: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    listener = seats.listen(name)
     # Not closed, which would wait for threads that a caller has abandoned.
-    event_loop.fastest().run_until_complete(_run(name, lock, listener))
+    event_loop.fastest().run_until_complete(_run(_Socket(name, lock)))
     os._exit(0)
 
 

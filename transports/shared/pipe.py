@@ -9,12 +9,13 @@ import select
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from tallyboard.fleet.clients import processes
 from tallyboard.fleet.clients.hooks import seats, socket_client
-from tallyboard.transports.shared import address, wire
+from tallyboard.transports.shared import wire
 
 Ending = Literal["done", "declined", "lost", "frozen"]
 
@@ -60,7 +61,6 @@ class Pipe:
             "mcp",
             board=self.location or board,
             folder=folder,
-            variables=address.own_variables(),
             tools=tools,
             channel=channel,
             client=self._family[0].key if self._family else "",
@@ -127,6 +127,9 @@ class Pipe:
         if self.location is None:
             self._take_streams()
         self.location = welcome["location"]
+        if self.seat:
+            with suppress(OSError):
+                self.seat.point_to(welcome["hooks_at"], is_served=bool(welcome["hooks_at"]))
         if welcome.get("warning"):
             print(f"tallyboard: {welcome['warning']}", file=sys.stderr)
         return True

@@ -47,7 +47,8 @@ def _share(pipe: Pipe, board: str | None, tools: str, channel: bool) -> bool:
     while tries < _TRIES:
         # Anew each time, since the code may have been upgraded meanwhile.
         name, began = address.name(project.board), time.monotonic()
-        if pipe.seat:
+        if pipe.seat and pipe.location is None:
+            # A client sends its first hook early.
             pipe.seat.point_to(name)
         if (reached := starting.reach_or_start(name)) is None:
             return False

@@ -4,6 +4,7 @@ Each later line begins with a letter that says what it is. An empty one is a hea
 """
 
 import json
+import os
 from typing import Any
 
 # A caller that has outlived an upgrade may meet a process that speaks otherwise.
@@ -34,4 +35,5 @@ def line(kind: bytes, value: Any) -> bytes:
 
 
 def greeting(wants: str, **fields: Any) -> bytes:
-    return line(b"", {"version": VERSION, "wants": wants, **fields})
+    """The caller's variables serve its own calls, and never become the process's environment."""
+    return line(b"", {"version": VERSION, "wants": wants, "variables": dict(os.environ), **fields})

@@ -57,7 +57,7 @@ class HookHandler:
         client: str,
         variables: Mapping[str, str] = os.environ,
     ) -> None:
-        self._variables = variables
+        self.variables = variables
         self._dispatcher = dispatcher
         self._session = session
         self._clock = clock
@@ -124,7 +124,7 @@ class HookHandler:
             with suppress(Refusal, OSError):
                 async with asyncio.timeout_at(give_up_at):
                     report = partial(self._ask, "report_usage")
-                    meter = Meter(request, await self._board_id(), report, self._variables)
+                    meter = Meter(request, await self._board_id(), report, self.variables)
                     await meter.tick(self._clock(), name, tasks)
         return outcome._replace(text=messages.inert(outcome.text))
 
@@ -398,7 +398,7 @@ class HookHandler:
             told = set(done.get("reminded", []))
             done["reminded"] = [task["fence"] for task in reply["tasks"]] + reply["to_acknowledge"]
         # The runner releases the task that it started the client for.
-        runners = self._variables.get("TALLYBOARD_TASK_ID")
+        runners = self.variables.get("TALLYBOARD_TASK_ID")
         tasks = [task for task in reply["tasks"] if task["fence"] not in told and task["id"] != runners]
         ids = [message_id for message_id in reply["to_acknowledge"] if message_id not in told]
         return Outcome(messages.reminder(names[0], tasks, ids), objects=True) if tasks or ids else Outcome()

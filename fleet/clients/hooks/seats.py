@@ -30,10 +30,11 @@ class Seat:
                 break
         self.generated_name = socket_client.generated_name(family[0].key, number)
 
-    def point_to(self, socket_name: str) -> None:
-        text = json.dumps(socket_client.HookSocket(self.name, self._family, self._root, socket_name)).encode()
-        os.pwrite(self._record, text, 0)
-        os.ftruncate(self._record, len(text))
+    def point_to(self, socket_name: str, is_served: bool = False) -> None:
+        holder = processes.key_of(os.getpid()) if is_served else ""
+        text = json.dumps(socket_client.HookSocket(self.name, self._family, self._root, socket_name, holder))
+        # Padded, since a hook may read it between a write and a truncation.
+        os.pwrite(self._record, text.encode().ljust(os.fstat(self._record).st_size), 0)
 
     def leave(self) -> None:
         with suppress(OSError):

@@ -7,17 +7,19 @@ import json
 import os
 import socket
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from tallyboard.fleet.clients.processes import Process
+from tallyboard.fleet.clients.processes import Process, is_running
 
 # The endings of a seat's file and of a socket.
 RECORD, SOCKET = ".seat", ".sock"
 MESSAGE_BYTES = 4 * 2**20
 # Within the time that clients are told to give a hook.
 ANSWER_WAIT_S = 9.0
+_POLL_S = 0.05
 
 # How well a server knows a conversation: it serves others, serves none yet, has had its hooks, or its calls.
 TAKEN, UNUSED, HOOKED, CALLED = range(4)
@@ -35,6 +37,8 @@ class HookSocket(NamedTuple):
     root: str
     # The name of the socket that answers for it.
     socket: str
+    # The key of its `tallyboard mcp`, once that has been served.
+    holder: str = ""
 
 
 def folder() -> str:
@@ -105,26 +109,43 @@ def serves(server: HookSocket, path: str) -> bool:
 
 
 def ask(server: HookSocket, question: str, **details: Any) -> dict[str, Any] | None:
-    """None if nobody is there, or it dies first. An empty answer if it is there and fails."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(ANSWER_WAIT_S)
+    """None if nobody is there. An empty answer if it is there and fails.
+
+    A `tallyboard mcp` that is between two shared processes is waited for, as only it knows its agents.
+    """
+    line = json.dumps({"question": question, "seat": server.name, **details}).encode() + b"\n"
+    deadline = time.monotonic() + ANSWER_WAIT_S
+    while (left_s := deadline - time.monotonic()) > 0:
         try:
-            with address(server.socket) as where:
-                connection.connect(where)
-        except OSError:
-            return None
-        try:
-            connection.sendall(
-                json.dumps({"question": question, "seat": server.name, **details}).encode() + b"\n"
-            )
-            with connection.makefile("rb") as stream:
-                line = stream.readline(MESSAGE_BYTES)
-            return dict(json.loads(line)) if line else None
-        except ConnectionError:
-            # A process that is being killed still takes connections for a moment.
-            return None
+            return _exchange(server.socket, line, left_s)
+        except (ConnectionError, FileNotFoundError):
+            if not is_running(server.holder):
+                return None
         except (OSError, ValueError, TypeError):
             return {}
+        time.sleep(_POLL_S)
+        if not (found := every(server.name + RECORD)):
+            return None
+        (server,) = found
+    return {}
+
+
+def _exchange(name: str, line: bytes, wait_s: float) -> dict[str, Any] | None:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(wait_s)
+        try:
+            with address(name) as where:
+                connection.connect(where)
+        except (ConnectionError, FileNotFoundError):
+            raise
+        except OSError:
+            return None
+        connection.sendall(line)
+        with connection.makefile("rb") as stream:
+            # A process that is being killed still takes connections for a moment.
+            if not (answer := stream.readline(MESSAGE_BYTES)):
+                raise ConnectionResetError
+        return dict(json.loads(answer))
 
 
 class Choice(NamedTuple):

@@ -9,11 +9,11 @@ from tallyboard.board.workspace.locate import Place, locate
 from tallyboard.fleet.clients.hooks import socket_client
 from tallyboard.kernel import limits
 from tallyboard.transports.cli.options import TOOL_SETS
-from tallyboard.transports.shared import address, thin
+from tallyboard.transports.shared import address, host, thin
 
 
 @pytest.mark.parametrize(
-    "variable", ["HOME", "PATH", "PGHOST", "AWS_PROFILE", "TALLYBOARD_HOST", "https_proxy"]
+    "variable", ["HOME", "TMPDIR", "PGHOST", "AWS_PROFILE", "TALLYBOARD_HOST", "https_proxy"]
 )
 def test_what_the_process_would_read_decides(monkeypatch, variable):
     before = address.name("board")
@@ -27,8 +27,28 @@ def test_who_is_calling_does_not_decide_and_stays_out_of_the_process(monkeypatch
     for name in ("TOKEN", "AGENT", "TASK_ID", "FENCE", "SLOT", "BOARD", "NOTIFY_URLS"):
         monkeypatch.setenv(f"TALLYBOARD_{name}", "mine")
     monkeypatch.setenv("MODEL_API_KEY", "mine")
+    # A client's shell has another PATH than its servers, and `work` sets git's variables for each worktree.
+    monkeypatch.setenv("PATH", "/shell/bin")
+    monkeypatch.setenv("GIT_CONFIG_PARAMETERS", "mine")
     assert address.name("board") == before != address.name("another")
     assert "mine" not in address.process_variables().values()
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "is_relative"),
+    [("PGPASSFILE", "pass", True), ("PGSSLROOTCERT", "ca.pem", True), ("PGSSLROOTCERT", "system", False)],
+)
+def test_a_file_in_the_callers_folder_is_passed_on_by_its_whole_path(
+    monkeypatch, variable, value, is_relative
+):
+    monkeypatch.setenv(variable, value)
+    assert address.process_variables()[variable] == (os.path.abspath(value) if is_relative else value)
+
+
+async def test_a_url_that_names_a_file_in_the_callers_folder_is_not_shared():
+    greeting = {"folder": os.getcwd(), "board": "postgresql:///db?host=/nowhere&sslrootcert=ca.pem"}
+    with pytest.raises(FileNotFoundError, match="current folder"):
+        await host.opened(greeting, "").__aenter__()
 
 
 def test_installing_any_package_or_version_decides(monkeypatch, tmp_path):

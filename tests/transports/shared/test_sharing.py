@@ -8,11 +8,13 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tallyboard.board import concurrency
 from tallyboard.board.workspace.locate import Place
 from tallyboard.fleet.admin.doctor.check import Subject
 from tallyboard.kernel import limits
@@ -134,6 +136,79 @@ async def test_a_client_that_reads_nothing_or_sends_too_much_holds_up_no_other(w
             assert (await well.join())["ok"]
             assert len({deaf.stdout.readline() for _ in range(300)}) == 300
             text.flush()
+
+
+SLOW_GIT = """#!/bin/sh
+touch "$MARKS/began.$$"
+until [ -e "$MARKS/go" ]; do sleep 0.05; done
+echo "refs/heads/$BRANCH"
+"""
+
+
+async def test_git_is_each_callers_own_and_a_slow_one_holds_up_no_other(world, tmp_path):
+    # A reftable repository, in which even a claim starts git.
+    Path("repository/.git").mkdir(parents=True)
+    Path("repository/.git/HEAD").write_text("ref: refs/heads/.invalid\n")
+    Path("git").write_text(SLOW_GIT)
+    Path("git").chmod(0o755)
+    ids = [f"t{number}" for number in range(12)]
+    await world.add(*ids, "last")
+    own = {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "MARKS": str(tmp_path),
+        "TALLYBOARD_BOARD": world.location,
+    }
+    async with agent() as well, agent(cwd="repository", BRANCH="mine", **own) as slow:
+        assert len(shared.running()) == 1
+        claims = [asyncio.ensure_future(slow.claim_task(id=task, agent=task)) for task in ids]
+        await eventually(lambda: len([*tmp_path.glob("began.*")]) >= len(ids))
+        assert (await well.update_state(uri="ops/note/n", digest="d"))["ok"]
+        assert (await well.get_state(uris=["ops/note/n"], mode="full"))["ok"]
+        Path("go").touch()
+        await asyncio.gather(*claims)
+        words = ("call", "claim_task", '{"id":"last"}', "--agent", "ann")
+        _, _, err = shared.run(*words, cwd="repository", BRANCH="shells", PYTHONPROFILEIMPORTTIME="1", **own)
+        assert "tallyboard.kernel.kernel" not in err
+    branches = [event.data["git"].get("branch") for event in await world.events("task.claimed")]
+    assert branches == ["mine"] * len(ids) + ["shells"]
+
+
+async def test_a_callers_large_files_hold_up_no_others():
+    is_free = threading.Event()
+
+    async def caller(*works):
+        with concurrency.own_file_threads():
+            return await asyncio.gather(*map(concurrency.in_file_thread, works))
+
+    waited, _ = await asyncio.gather(caller(*[lambda: is_free.wait(20)] * 2), caller(is_free.set))
+    assert waited == [True, True]
+
+
+PLUG_IN = """
+from tallyboard.kernel import Policy, Refusal
+
+def guard(ctx, draft):
+    if draft.type.name == "task.added":
+        raise Refusal("invalid", "{}")
+
+POLICY = Policy("edited", "Refuses tasks.", guard=guard)
+"""
+
+
+async def test_a_plug_in_that_is_edited_in_place_is_not_run_as_it_was(tmp_path, monkeypatch):
+    Path("site/edited-1.dist-info").mkdir(parents=True)
+    Path("site/edited-1.dist-info/METADATA").write_text("Name: edited\nVersion: 1\n")
+    Path("site/edited-1.dist-info/entry_points.txt").write_text(
+        "[tallyboard.policies]\nedited = edited:POLICY"
+    )
+    Path("site/edited.py").write_text(PLUG_IN.format("Old."))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("TALLYBOARD_BOARD", "board")
+    async with agent():
+        assert shared.run("policy", "enable", "edited")[0] == 0
+        assert "Old." in shared.run("task", "add", "Paint")[2]
+        Path("site/edited.py").write_text(PLUG_IN.format("Newer."))
+        assert "Newer." in shared.run("task", "add", "Paint")[2]
 
 
 COMMANDS = [

@@ -7,6 +7,7 @@ import signal
 import stat
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +16,7 @@ from socket import AF_UNIX, MSG_PEEK, socket
 import pytest
 
 from tallyboard.fleet.clients.hooks import socket_client
+from tests.support import shared
 from tests.support.processes import ROOT
 
 TALLYBOARD = [sys.executable, "-c", "from tallyboard.transports.launch import main; main()"]
@@ -137,15 +139,34 @@ def test_a_killed_server_leaves_hooks_working_and_its_successor_has_its_name(ter
     claude = terminal("c1")
     pid = claude.connect()["pid"]
     name = claude.call("claim_paths", paths=["mine.py"])["agent"]
-    (found,) = Path(socket_client.folder()).glob("*.sock")
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (found, found.parent)] == [0o600, 0o700]
+    folder = Path(socket_client.folder())
+    found = sorted(folder.glob("*.sock"))
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (*found, folder)] == [0o600, 0o600, 0o700]
     subprocess.run([*TALLYBOARD, "call", "claim_paths", '{"paths":["a.py"]}', "--agent", "ann"], check=True)
     os.kill(pid, signal.SIGKILL)
     assert [claude.edit("mine.py"), claude.edit("a.py")] == ["pass", "warn"]
     assert claude.edit("a.py", env={"TALLYBOARD_AGENT": "bob"}) == "deny"
     claude.connect()
     assert claude.call("join")["agent"] == name
-    assert list(Path(socket_client.folder()).glob("*.sock")) == [found]
+    assert len(list(folder.glob("*.sock"))) == len(found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fate", ["killed", "outdated"])
+def test_hooks_and_the_shell_know_the_agent_whatever_becomes_of_the_shared_process(terminal, fate):
+    claude = terminal("c1")
+    pid = claude.connect()["pid"]
+    claude.call("claim_paths", paths=["mine.py"], agent="ann")
+    if fate == "outdated":
+        # As it does itself, for its successor's sake.
+        (door,) = Path(socket_client.folder()).glob("shared-*.sock")
+        door.unlink()
+    else:
+        # So that the hook is sure to come before the next process.
+        os.kill(pid, signal.SIGSTOP)
+        shared.running()[0].kill()
+        threading.Timer(1, os.kill, (pid, signal.SIGCONT)).start()
+    assert claude.name() == json.loads(claude.run("call", "join")[1])["agent"] == "ann"
 
 
 @pytest.mark.slow
