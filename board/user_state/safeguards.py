@@ -59,7 +59,8 @@ class Safeguards:
 
     async def known_loss(self) -> str | None:
         """While there is one it looks again each time, since the person may have restored or accepted."""
-        return await self._kernel.in_thread(self._look) if self._has_loss else None
+        is_in_doubt = self._has_loss or self._file_id() != self._file
+        return await self._kernel.in_thread(self._look) if is_in_doubt else None
 
     def _look(self) -> str | None:
         if self._file_id() != self._file:

@@ -19,8 +19,8 @@ TALLYBOARD = (sys.executable, "-P", "-m", "tallyboard.transports.launch")
 _HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}
 
 
-def sockets(folder=None):
-    return [*Path(folder or os.environ["TALLYBOARD_SEATS"]).glob(f"{address.PREFIX}*.sock")]
+def sockets(folder=None, kind=address.PREFIX):
+    return [*Path(folder or os.environ["TALLYBOARD_SEATS"]).glob(f"{kind}*.sock")]
 
 
 @contextmanager
@@ -35,10 +35,10 @@ def connected(path):
         yield connection
 
 
-def running(folder=None):
+def running(folder=None, kind=address.PREFIX):
     """The shared processes that listen in a test's own folder of sockets."""
     found = []
-    for path in sockets(folder):
+    for path in sockets(folder, kind):
         with suppress(OSError, psutil.Error), connected(path) as connection:
             found.append(psutil.Process(address.peer(connection)))
     return found
@@ -59,7 +59,7 @@ def answer_to(*pieces):
 
 
 def end_all(folder):
-    for process in running(folder):
+    for process in running(folder, address.OWN_PREFIX):
         with suppress(psutil.Error):
             process.kill()
 

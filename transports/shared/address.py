@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from tallyboard.fleet.clients.hooks import socket_client
 
-PREFIX = "shared-"
+# A process has a socket for newcomers, which passes to its successor, and one of its own for hooks.
+PREFIX, OWN_PREFIX = "shared-", "served-"
 
 # Callers that differ in these get different processes.
 _OF_THE_PROCESS = (
@@ -91,11 +92,16 @@ def prefix(board: str) -> str:
     return f"{PREFIX}{socket_client.short_hash(board)[:16]}-"
 
 
-def running(board: str) -> list[str]:
+def running(board: str, kind: str = PREFIX) -> list[str]:
     """The names of the board's sockets, for any environment. A killed process leaves its own behind."""
-    start = prefix(board)
+    start = kind + prefix(board).removeprefix(PREFIX)
     names = (entry.rpartition(".") for entry in sorted(os.listdir(socket_client.folder())))
     return [name for name, dot, end in names if name.startswith(start) and dot + end == socket_client.SOCKET]
+
+
+def own_name(shared_name: str) -> str:
+    board = shared_name.split("-")[1]
+    return f"{OWN_PREFIX}{board}-{os.urandom(8).hex()}"
 
 
 def name(board: str) -> str:

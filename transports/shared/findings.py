@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from tallyboard.fleet.admin.doctor.check import Finding, Subject
 from tallyboard.transports.shared import address, asking, starting, wire
@@ -24,7 +25,7 @@ def examine(subject: Subject) -> list[Finding]:
 
 
 def _running(subject: Subject, board: str) -> Iterator[Finding]:
-    for name in address.running(board):
+    for name in address.running(board, address.OWN_PREFIX):
         try:
             reached = starting.reach(name)
         except OSError:
@@ -35,11 +36,18 @@ def _running(subject: Subject, board: str) -> Iterator[Finding]:
         with reached.connection:
             status = asking.welcome(reached, wire.greeting("status"))
         if status is not None:
-            agents = f"{status['agents']} MCP client{'' if status['agents'] == 1 else 's'}"
-            unlike = "" if name == address.name(board) else " Its version or environment is not this shell's."
-            yield Finding(_CHECK, "ok", f"Process {reached.pid} serves {agents}.{unlike}")
+            yield _serving(reached.pid, status, board)
         elif reached.is_frozen(wire.STOPPED_S):
             said = f"Process {reached.pid} is stopped. The next agent or command that needs it replaces it."
             yield Finding(_CHECK, "warn", said, f"kill -9 {reached.pid}")
         else:
             yield Finding(_CHECK, "warn", f"Process {reached.pid} did not answer.", subject.command("logs"))
+
+
+def _serving(pid: int, status: dict[str, Any], board: str) -> Finding:
+    said = f"Process {pid} serves {status['agents']} MCP client{'' if status['agents'] == 1 else 's'}."
+    if status["is_outdated"] and status["agents"]:
+        since = "The board, a plug-in or a server's settings have been replaced since it started."
+        return Finding(_CHECK, "warn", f"{said} {since} If you end it, they get a new one.", f"kill {pid}")
+    unlike = " Its version or environment is not this shell's." * (status["name"] != address.name(board))
+    return Finding(_CHECK, "ok", said + unlike)

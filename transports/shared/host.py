@@ -48,7 +48,6 @@ class Host:
         self._plug_ins = PlugIns()
         # By their seats' names.
         self._seated: dict[str, agent.Connection] = {}
-        self._agents = 0
         # For the first agent.
         self.warning: str | None = None
 
@@ -83,9 +82,8 @@ class Host:
             logger.exception("a connection failed")
 
     async def _serve(self, greeting: dict[str, Any], link: Link) -> None:
-        if (wants := greeting["wants"]) == "status":
-            link.send(wire.line(wire.WELCOME, {"location": "", "agents": self._agents}))
-        elif (place := self._place_of(greeting)) is None:
+        wants = greeting["wants"]
+        if (place := self._place_of(greeting)) is None:
             decline(link)
         elif wants == "mcp":
             await self._serve_newcomer(greeting, place, link)
@@ -129,11 +127,9 @@ class Host:
         link.send(wire.line(wire.WELCOME, welcome))
         self.warning = None
         self._seated[seat] = connection
-        self._agents += 1
         try:
             await connection.serve(greeting["tools"], greeting["channel"])
         finally:
-            self._agents -= 1
             # Its successor may have come before its end was noticed.
             if self._seated.get(seat) is connection:
                 del self._seated[seat]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallyboard.board import event_loop
 from tallyboard.fleet.clients.hooks import seats
-from tallyboard.transports.shared import link, wire
+from tallyboard.transports.shared import address, link, wire
 
 if TYPE_CHECKING:
     from tallyboard.transports.shared.host import Host
@@ -35,12 +35,6 @@ class _Socket:
         self._lock: int | None = lock
         self.listener = seats.listen(name)
 
-    @classmethod
-    def of_its_own(cls) -> "_Socket":
-        name = f"hooks-{os.urandom(8).hex()}"
-        # A sweep may have the new file's lock for a moment.
-        return cls.of_its_own() if (lock := seats.hold(name + seats.LOCK)) is None else cls(name, lock)
-
     @property
     def is_ours(self) -> bool:
         return self._lock is not None
@@ -59,7 +53,11 @@ class _Process:
     def __init__(self, door: _Socket, stack: AsyncExitStack) -> None:
         self._door, self._stack = door, stack
         # Its agents' hooks must still find it when newcomers go to a successor.
-        self._for_hooks = _Socket.of_its_own()
+        own, lock = "", None
+        # A sweep may have the new file's lock for a moment.
+        while lock is None:
+            lock = seats.hold((own := address.own_name(door.name)) + seats.LOCK)
+        self._for_hooks = _Socket(own, lock)
         self._opening: asyncio.Task[Host | None] | None = None
         self._agents = self._callers = 0
         self._changed = asyncio.Event()
@@ -92,18 +90,24 @@ class _Process:
                 await self._changed.wait()
 
     async def _serve(self, greeting: dict[str, Any], caller: link.Link) -> None:
-        is_agent = greeting.get("wants") == "mcp"
-        if ("wants" in greeting and not self._door.is_ours) or not (is_agent or self._opening):
+        wants = greeting.get("wants")
+        # Hooks' questions and `doctor` are about those whom it serves already.
+        is_agent, is_newcomer = wants == "mcp", wants not in (None, "status")
+        if (is_newcomer and not self._door.is_ours) or not (is_agent or self._opening):
             return
         self._count(is_agent, 1)
         try:
-            if "wants" in greeting:
+            if wants:
                 caller.beat()
             self._opening = self._opening or asyncio.create_task(self._open(greeting))
             if (host := await asyncio.shield(self._opening)) is None:
                 self._door.give_up()
                 link.decline(caller)
-            elif "wants" in greeting and await host.is_outdated():
+            elif wants == "status":
+                is_outdated = not self._door.is_ours or await host.is_outdated()
+                status = {"agents": self._agents, "name": self._door.name, "is_outdated": is_outdated}
+                caller.send(wire.line(wire.WELCOME, {"location": "", **status}))
+            elif is_newcomer and await host.is_outdated():
                 # Its agents stay, as with processes of their own. A newcomer tries again, and gets a new one.
                 self._door.give_up()
             else:

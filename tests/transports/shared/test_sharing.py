@@ -119,7 +119,14 @@ async def test_a_board_that_has_been_replaced_gets_a_new_process(tmp_path):
         async with agent("--board", "board") as new:
             assert (await new.add_tasks(tasks=[{"title": "New"}]))["ids"] == ["t1"]
             assert (await old.add_tasks(tasks=[{"title": "Lost"}]))["ok"] is False
-            await old.leave()
+            assert "replaced while in use" in (await old.status())["warning"]
+            found = findings.examine(Subject("board", Place.here(), 0, None))
+            assert sorted((one.status, f" {before.pid} " in str(one)) for one in found) == [
+                ("ok", False),
+                ("warn", True),
+            ]
+            before.terminate()
+            assert (await old.add_tasks(tasks=[{"title": "Next"}], key="next"))["ids"] == ["t2"]
             await eventually(lambda: shared.has_ended(before))
             assert len(shared.running()) == 1
 
