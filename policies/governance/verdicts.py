@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal
+from tallyboard.kernel import Context, Decision, Draft, Policy, Refusal, read_text
 from tallyboard.policies import access
 from tallyboard.policies.access import is_own, shares_process, voter
 from tallyboard.policies.governance.opinions import ENTRY_JUDGES, Opinion
@@ -28,19 +28,22 @@ def _is_own(ctx: Context, version: Version) -> bool:
     return any(is_own(ctx, part.author, part.seq) for part in parts)
 
 
-def _vote(ctx: Context, version: Version) -> str:
-    """The caller's, or `withdraw` if it has none."""
+def _ballot(ctx: Context, version: Version) -> queries.Ballot | None:
     me = voter(ctx, ctx.agent)
-    return next(
-        (b.vote for b in queries.ballots(ctx.view, queries.key(version)) if b.voter == me), "withdraw"
-    )
+    return next((b for b in queries.ballots(ctx.view, queries.key(version)) if b.voter == me), None)
+
+
+def _says_more(ctx: Context, opinion: Opinion, seq: int) -> bool:
+    said = read_text(ctx.view, seq) or {}
+    return any(said.get(name) != value for name, value in opinion.text.items())
 
 
 def choices(ctx: Context, version: Version) -> list[Choice]:
     """What the caller can say of a version that would be accepted, and change something."""
     if not access.may(ctx, "work") or POLICY not in ctx.rules.policies:
         return []
-    own, vote = _is_own(ctx, version), _vote(ctx, version)
+    own, ballot = _is_own(ctx, version), _ballot(ctx, version)
+    vote = ballot and ballot.vote
     standing, is_operator = queries.standing(ctx.view, queries.key(version)), ctx.caller.role == "operator"
     settles = access.may(ctx, "settle") and not own
     overrules = settles and (is_operator or standing.verdict_by != _OPERATOR)
@@ -53,7 +56,7 @@ def choices(ctx: Context, version: Version) -> list[Choice]:
         "endorse": not (settles or own) and vote != "endorse",
         "contest": not settles and vote != "contest",
         "withdraw_verdict": takes_verdict_back,
-        "withdraw_vote": vote != "withdraw" and not takes_verdict_back,
+        "withdraw_vote": ballot is not None and not takes_verdict_back,
     }
     return [choice for choice, holds in possible.items() if holds]
 
@@ -67,13 +70,15 @@ def _judge(ctx: Context, version: Version, opinion: Opinion) -> Decision[str | N
     if access.may(ctx, "settle") and not own:
         yield from _settle(ctx, version, opinion)
         if opinion.vote != "withdraw":
-            return None
-    me, before = voter(ctx, ctx.agent), _vote(ctx, version)
-    if before == opinion.vote:
-        if before != "withdraw":
-            return "That vote was counted already."
+            is_lost = opinion.text and len(ctx.written) == written
+            return "That verdict stands already, with its own reason and evidence." if is_lost else None
+    me, before = voter(ctx, ctx.agent), _ballot(ctx, version)
+    if before is None and opinion.vote == "withdraw":
         nothing = "You have no vote on this version. Name an earlier one as uri@N."
         return nothing if len(ctx.written) == written else None
+    # With a new reason or new evidence it replaces the earlier vote, and still counts once.
+    if before and before.vote == opinion.vote and not _says_more(ctx, opinion, before.seq):
+        return "That vote was counted already."
     weight = 0 if opinion.vote == "withdraw" else queries.record(ctx.view, ctx.agent).vote_weight
     data = events.Voted(uri=version.uri, version=version.version, voter=me, vote=opinion.vote, weight=weight)
     if shares_process(ctx, _authors(ctx, version)):

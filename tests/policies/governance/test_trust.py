@@ -50,6 +50,21 @@ async def test_own_repeated_and_same_grant_votes_add_nothing_and_none_carries_ov
     assert [await seen(world, A), await seen(world, f"{A}@1")] == [("unverified", 50), ("unverified", 60)]
 
 
+async def test_a_vote_repeated_with_new_evidence_replaces_the_first_and_counts_once(world, team):
+    ann, bob, _ = team
+    await write(ann, A)
+    first = await contest(bob, A)
+    more = {"target": A, "verdict": "contest", "reason": "it is wrong", "evidence": ["run.py:12"]}
+    assert (await bob.review(**more))["trust"] == first["trust"]
+    assert (await contest(bob, A))["note"] == (await bob.review(**more))["note"]
+    assert len(await world.events("trust.voted")) == 2
+    assert len(await mail_of(ann)) == 1
+    (vote,) = (await bob.show_entry(uri=A))["opinions"]
+    assert vote["evidence"] == [{"text": "run.py:12"}]
+    await contest(world.operator, A)
+    assert "stands already" in (await world.operator.review(**more))["note"]
+
+
 WEIGHTS = st.integers(0, 10**6)
 
 
