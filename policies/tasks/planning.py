@@ -261,6 +261,7 @@ def _require_same(ctx: Context, existing: Task, task: NewTask, topic: str, data:
             remedy=Remedy(
                 "Use another id, or change it with edit_task.",
                 shell="Use another id, or change it with `tallyboard task edit`.",
+                page="Use another id, or edit that task.",
             ),
         )
 

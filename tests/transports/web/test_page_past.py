@@ -123,3 +123,11 @@ async def test_times_are_read_as_people_type_them(person):
         **dict.fromkeys(("25:00", "31 Feb", "3 Foo", "5 months ago", "9:05 EST", "99999999999w", "utc", " ")),
     }
     assert dict(zip(meant, await person.page.evaluate(read, list(meant)), strict=True)) == meant
+
+
+async def test_a_moment_that_cannot_be_shown_does_not_borrow_the_presents_counts(world, person):
+    await world.add("a")
+    await person.sign_in()
+    await person.visit("tasks?at=999999")
+    await expect(person.main.get_by_role("alert")).to_contain_text("past this journal's end")
+    await expect(person.main.locator(".count")).to_have_count(0)

@@ -30,3 +30,24 @@ async def test_force_release_spares_a_claim_that_was_made_after_the_person_looke
     await person.press("Force release", person.dialog)
     await expect(person.dialog.get_by_role("alert")).to_contain_text("ann has claimed a since you looked.")
     assert len((await ann.status(view="paths"))["paths"]) == 1
+
+
+async def test_a_long_list_is_counted_and_paged_both_ways_by_keyboard_on_a_phone(world, person):
+    for n in range(12):
+        paths = [f"src/{n}/module_{number}.py" for number in range(50)]
+        await world.agent(f"work-505ab-{n}").claim_paths(paths=paths, reason="Renaming the old charge API")
+    await person.page.set_viewport_size({"width": 390, "height": 780})
+    await person.sign_in()
+    await person.visit("paths")
+    holder, count = person.main.locator("td").nth(1), person.region("Claims").locator(".count")
+    assert await holder.evaluate("node => node.scrollWidth <= node.clientWidth")
+    starts = []
+    for turn in ("Next", "Next", "Previous"):
+        before = await count.inner_text()
+        await person.main.get_by_role("link", name=turn).press("Enter")
+        await expect(count).not_to_have_text(before)
+        await person.loaded()
+        await expect(count).to_contain_text("of 600")
+        await expect(person.main.locator(".content")).to_be_focused()
+        starts.append(await person.main.locator("td").first.inner_text())
+    assert starts[0] == starts[2] != starts[1]

@@ -166,6 +166,14 @@ async def test_agents_are_named_whole_with_every_hold_its_own_time_and_their_own
     await expect(person.detail).to_contain_text("From ann, an earlier holder")
 
 
+async def test_an_agent_at_work_in_another_topic_is_not_said_to_hold_nothing(world, person):
+    await world.add("a", topic="api")
+    await world.agent("ann").take(id="a")
+    await person.sign_in(await world.token("rae", "reader", ["web"]))
+    await person.visit("agents")
+    await expect(person.main.locator("tr", has_text="ann")).to_contain_text("Nothing in your topics")
+
+
 async def test_parked_tasks_have_a_list_of_their_own(world, person):
     await world.add("first")
     await world.add(*(f"b{n}" for n in range(12)), after=["first"])

@@ -136,3 +136,35 @@ async def test_a_long_body_keeps_its_heading_and_has_a_way_to_each_end(world, pe
     await expect(person.detail.locator("header").first).to_contain_text("do a")
     await person.press("To the top")
     await expect(person.detail.get_by_role("heading", name="do a")).to_be_in_viewport()
+
+
+async def test_a_body_too_long_for_an_agents_page_is_whole_under_its_heading(world, person):
+    text = "".join(f"line {n} of a body with several words in it\n" for n in range(1200))
+    await world.add("a", body=text)
+    await world.add("part", parent="a")
+    await person.sign_in()
+    await person.visit("tasks?open=task:a")
+    assert await person.detail.locator(".body").first.text_content() == text
+    await person.visit("tasks?open=task:part")
+    await expect(person.detail.get_by_role("link", name="Read on")).to_have_count(0)
+
+
+async def test_questions_and_reasons_keep_their_alignment_and_direction(world, person):
+    table = "iiii      rows\nWWWWWWWW  1200"
+    await world.add("table", "hebrew")
+    await world.agent("ann").do("table", "blocked", table)
+    await world.agent("ann").do("hebrew", "blocked", "Redis במקום Postgres")
+    await world.lead.update_state(uri="t/note/a", digest="It is small")
+    await world.agent("ann").review(target="t/note/a", verdict="contest", reason=table)
+    await person.sign_in()
+    await person.visit("tasks?open=task:hebrew")
+    for part in (person.main.locator("tr", has_text="hebrew"), person.detail.locator("dl")):
+        redis, postgres = await part.evaluate(PLACES, ["Redis", "Postgres"])
+        assert redis > postgres
+    for route in ("entries?open=entry:t/note/a", "tasks?open=task:table"):
+        await person.visit(route)
+        rows, count = await person.detail.evaluate(PLACES, ["rows", "1200"])
+        assert rows == count
+    await person.press("Answer")
+    rows, count = await person.dialog.evaluate(PLACES, ["rows", "1200"])
+    assert rows == count

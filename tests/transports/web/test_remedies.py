@@ -8,9 +8,14 @@ pytestmark = pytest.mark.web
 
 
 async def test_a_refusal_names_the_forms_field_and_offers_a_view(world, person):
+    await world.add("taken")
     await person.sign_in()
     await person.press("New task")
     await person.dialog.get_by_label("Title").fill("Fix the build")
+    await person.dialog.get_by_label("Id", exact=True).fill("taken")
+    await person.press("Add task")
+    await expect(person.dialog.get_by_role("alert")).to_contain_text("or edit that task.")
+    await person.dialog.get_by_label("Id", exact=True).fill("")
     await person.dialog.get_by_label("Assignee").fill("two words")
     await person.press("Add task")
     alert = person.dialog.get_by_role("alert")

@@ -37,6 +37,9 @@ function turn() {
   redraw();
 }
 
+// A digest, reason or answer. Most are a line, but some hold a traceback or a table.
+export const remark = (text) => text && (text.trim().includes("\n") ? body(text) : h("p.remark", text));
+
 // `plain` is for logs, diffs and JSON, which are never Markdown. `key` tells one body from its neighbours.
 export function body(text, { plain = false, key } = {}) {
   if (!text) return null;

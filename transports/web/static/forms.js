@@ -1,7 +1,7 @@
 // Forms that send one operation. What is typed is kept until it has been sent, also if the form is closed.
 
 import { isSending, send } from "./actions/sending.js";
-import { call, Refused } from "./api.js";
+import { Refused } from "./api.js";
 import { h } from "./dom.js";
 import { model, redraw, reload } from "./model.js";
 import { button } from "./parts.js";
@@ -22,24 +22,18 @@ export function tell(text, isError = false, action = null) {
   redraw();
 }
 
-async function report(asking, told) {
+// For an action that needs no more input.
+export async function perform(spec) {
+  if (isSending(spec)) return;
+  const sending = send(spec);
+  redraw();
   try {
-    tell(told(await asking));
+    tell(spec.told(await sending));
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     tell(error.message, true, error.action);
   }
   reload();
-}
-
-// For a call that writes nothing.
-export const act = (name, given, told) => report(call(name, given), told);
-
-// For an action that needs no more input.
-export function perform(spec) {
-  if (isSending(spec)) return;
-  report(send(spec), spec.told);
-  redraw();
 }
 
 // What a refusal offers: an operation to call, or a view to open.

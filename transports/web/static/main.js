@@ -19,8 +19,14 @@ function draw() {
     patch(app, [model.signedOut ? signIn() : unreadable(model.trouble)]);
   } else if (model.shown) {
     document.title = title();
+    const content = document.activeElement.closest(".content");
+    const region = content?.closest(".detail") ? ".detail" : "main";
     steadily(() => patch(app, [shell()]));
-    if (afterDrawing()) draw();
+    const isStale = afterDrawing();
+    // Turning a page takes away the link that had the focus.
+    if (content && !content.isConnected && document.activeElement === document.body)
+      document.querySelector(`${region} > .content`)?.focus({ preventScroll: true });
+    if (isStale) draw();
   }
 }
 

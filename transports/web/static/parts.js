@@ -1,12 +1,13 @@
 // The small things that views are made of.
 
+import { body, remark } from "./body.js";
 import { h } from "./dom.js";
 import { ago, clock, moment, number, span } from "./format.js";
 import { icon } from "./icons.js";
 import { elapsedS, model, now } from "./model.js";
 import { changed, go, here, isOpen, opening, replace } from "./route.js";
 
-export { body } from "./body.js";
+export { body, remark };
 
 const TYPING_MS = 200;
 // Less than a runner's claim ever has between two renewals.
@@ -42,6 +43,14 @@ export function left(expiresInS, ttlS) {
   const urgency = seconds <= 0 ? "over" : seconds < SOON_S ? "soon" : null;
   const bar = ttlS ? meter(seconds / ttlS, urgency ? "paused" : "claimed") : null;
   return h("span.left", { class: urgency }, bar, h("span", `${span(seconds)} left`));
+}
+
+// The board's words and then an agent's, apart, since each has its own direction and layout.
+export const whyOf = ({ why }) => /^(.*?: )(.*)$/s.exec(why)?.slice(1) ?? [why];
+
+export function explained(task) {
+  const [cause, said] = whyOf(task);
+  return [h("span.soft", cause), remark(said)];
 }
 
 export const empty = (name, heading, ...advice) => h(".empty", icon(name), h("h2", heading), h("p", advice));
@@ -141,15 +150,24 @@ export function pager(total, size) {
   );
 }
 
+// A reply names only the next page, so the way back is the way that the person came.
+const cameFrom = new Map();
+
 // For replies that are paged by their own `next_page`.
 export function onward(next, param = "page", label = "Next") {
-  const isLater = here().params[param];
-  if (!next && !isLater) return null;
+  const { view, params } = here();
+  const current = params[param];
+  if (!next && !current) return null;
+  const key = (page) => `${view} ${param} ${page}`;
+  const turn = (text, page, onclick) =>
+    h("a.button", { key: text, href: changed({ [param]: page }), onclick }, text);
+  const previous = current && cameFrom.get(key(current));
   return h(
     "nav.pager",
-    { "aria-label": "Pages" },
-    isLater && h("a.button", { key: "first", href: changed({ [param]: null }) }, "First"),
-    next && h("a.button", { key: "next", href: changed({ [param]: next }) }, label),
+    { key: param, "aria-label": param === "page" ? "Pages" : `Pages of the ${param}` },
+    current && turn("First", null),
+    previous && turn("Previous", previous),
+    next && String(next) !== current && turn(label, next, () => cameFrom.set(key(next), current)),
   );
 }
 

@@ -63,7 +63,7 @@ function whereabouts(head) {
   if (!isPast()) return `Event ${number(head)}`;
   // Until the first reply, the page still shows the present.
   if (!model.shown.at && model.loadedFor !== location.hash) return "Reading the journal up to there…";
-  if (!model.shown.at) return "No such moment";
+  if (!model.shown.at) return model.damage ? "That moment cannot be read" : "No such moment";
   return `Event ${number(model.shown.seq)} of ${number(head)} · ${moment(model.shown.now)}`;
 }
 

@@ -6,6 +6,7 @@ import { number } from "../format.js";
 import { perform } from "../forms.js";
 import { stateIcon } from "../icons.js";
 import { has, may, model } from "../model.js";
+import { explained } from "../parts.js";
 import { action, isNow } from "./core.js";
 import { editButton, PRIORITIES } from "./task_form.js";
 import { verdictButtons } from "./verdicts.js";
@@ -92,7 +93,7 @@ const answer = (task) =>
     {},
     {
       title: `Answer: ${task.id}`,
-      about: task.why,
+      about: explained(task),
       fields: [{ name: "note", label: "What later holders are told", kind: "textarea", required: true }],
     },
   );

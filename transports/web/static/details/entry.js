@@ -4,7 +4,7 @@ import { entryButtons } from "../actions/entries.js";
 import { h } from "../dom.js";
 import { counted, number } from "../format.js";
 import { has } from "../model.js";
-import { age, badge, body, facts, link, meter, section, since } from "../parts.js";
+import { age, badge, body, facts, link, meter, remark, section, since } from "../parts.js";
 import { counter, numbered, turning } from "../turning.js";
 import { readStory, story } from "./story.js";
 
@@ -37,7 +37,7 @@ const opinion = ({ seq, at, agent, said, reason, evidence }) =>
     ".record",
     { key: seq },
     h(".line", h("b", agent), badge(...SAID[said]), h("span.aside", since(at))),
-    reason && h("p", reason),
+    remark(reason),
     evidence.map(({ text, is_entry: isEntry }) =>
       h(".line.evidence", h("span.soft", "evidence"), isEntry ? link("entry", text) : h("span.code", text)),
     ),

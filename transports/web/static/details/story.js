@@ -1,7 +1,7 @@
 // What `why` tells of a task, entry or path: what it rests on, and who did what under which rule.
 
 import { h } from "../dom.js";
-import { badge, link, onward, section, time } from "../parts.js";
+import { badge, link, onward, remark, section, time } from "../parts.js";
 import { changed, here } from "../route.js";
 
 const BUDGET_TOKENS = 6000;
@@ -42,7 +42,7 @@ function step({ seq, at, actor, what, said, rule, via }) {
     { key: seq },
     h("b", actor),
     ` ${what}`,
-    said && h("p.soft", said),
+    remark(said),
     h("p.aside", then, rule && ` · rule ${rule}`, via && ` · via ${via}`),
   );
 }

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import work from "../evidence/work.js";
 import { number, stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";
-import { badge, body, facts, left, link, onward, reference, section, since, tags } from "../parts.js";
+import { badge, body, explained, facts, left, link, onward, reference, remark, section, since, tags } from "../parts.js";
 import { to } from "../route.js";
 import { readStory, story } from "./story.js";
 
@@ -16,7 +16,7 @@ const EXTRAS = [work];
 
 function report(one) {
   const work = [one.branch, one.commit].filter(Boolean).join(" @ ");
-  return [one.digest && h("p", one.digest), one.results?.map(reference), work && h("p.code.soft", work)];
+  return [remark(one.digest), one.results?.map(reference), work && h("p.code.soft", work)];
 }
 
 const relative = (one) =>
@@ -49,8 +49,9 @@ function attempt(one, stands) {
 const answer = (one) =>
   h(
     ".record",
-    one.question && h("p.soft", one.question),
-    h("p", h("b", one.by), one.task && [" on ", link("task", one.task)], ": ", one.answer),
+    remark(one.question),
+    h(".line", h("b", one.by), one.task && [h("span.soft", "on"), link("task", one.task)]),
+    remark(one.answer),
   );
 
 const waiter = (one) =>
@@ -104,7 +105,7 @@ const review = (one) =>
   h(
     ".record",
     h(".line", h("b", one.agent), badge(one.verdict === "endorse" ? "approved" : "sent back", one.verdict)),
-    h("p", one.reason),
+    remark(one.reason),
     one.evidence?.map(reference),
   );
 
@@ -131,7 +132,7 @@ function heading(task, standing) {
       State: [
         badge(task.state),
         task.unchanged && h("span.soft", "changed nothing"),
-        task.why && h("span.soft", task.why),
+        task.why && explained(task),
       ],
       Holder: task.holder && [h("b", task.holder), left(task.expires_in_s)],
       "Lands on": task.target && h("span.code", `${task.target} ← ${task.commit}`),
@@ -153,20 +154,29 @@ function heading(task, standing) {
   ];
 }
 
+// `status` pages for agents. A person gets the heading with every page, and the body in one piece.
+async function readTask(read, id, part) {
+  const page = (from) => read("status", { id, page: from, budget_tokens: BUDGET_TOKENS });
+  const [first, later] = await Promise.all([page(), part && page(part)]);
+  const head = { ...first.task, body: null, progress: null, paths: null };
+  const shown = later ? { ...later, task: { ...head, ...later.task } } : first;
+  if (shown.next_page?.startsWith("body.")) shown.task.body = (await read("task_fields", { id })).body;
+  // The panel shows nothing that comes after the body.
+  if (/^(body|parent_\w+)\./.test(shown.next_page)) shown.next_page = null;
+  return shown;
+}
+
 export default {
   async load(read, id, params) {
-    const [shown, told] = await Promise.all([
-      read("status", { id, page: params.part, budget_tokens: BUDGET_TOKENS }),
-      readStory(read, "task", id),
-    ]);
-    const extras = shown.task.state ? EXTRAS.map((one) => one.load(read, shown.task, params)) : [];
+    const [shown, told] = await Promise.all([readTask(read, id, params.part), readStory(read, "task", id)]);
+    const extras = EXTRAS.map((one) => one.load(read, shown.task, params));
     const [standing, ...more] = await Promise.all([read("task_standing", { id }), ...extras]);
     // With an earlier cursor, the board would refuse actions for changes that the panel shows.
     shown.task.cursor = standing.cursor;
     return [shown, told, more, standing];
   },
   render: ([{ task, ...rest }, told, extras, standing]) => [
-    task.state && heading(task, standing),
+    heading(task, standing),
     extras.map((data, index) => EXTRAS[index].render(data, task)),
     section("Details", task.body?.trim() && body(task.body)),
     section("Answers and notes", rest.answers?.map(answer)),
@@ -177,7 +187,7 @@ export default {
       task.paths?.map((path) => h(".line", link("path", path))),
     ),
     section("Comes after", rest.prerequisites?.map(relative)),
-    task.state && holdsUp(task, standing),
+    holdsUp(task, standing),
     section("Parts", rest.children?.map(relative)),
     section("Inputs", rest.inputs?.map(input)),
     section(

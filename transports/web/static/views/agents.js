@@ -28,7 +28,7 @@ function holds({ agent, holds: held, hold_count: count }) {
       left(task.expires_in_s, task.ttl_s),
       task.progress && h("p.aside", task.progress),
     );
-  if (!held) return h("span.soft", "Nothing");
+  if (!held) return h("span.soft", model.present.you.topics === "**" ? "Nothing" : "Nothing in your topics");
   const all = { href: to("tasks", { state: "claimed", holder: agent }) };
   return [held.map(one), count > held.length && h("a.rest", all, `Show all ${number(count)}`)];
 }

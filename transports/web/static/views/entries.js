@@ -25,7 +25,7 @@ const FOUND = {
 };
 const LISTED = {
   ...FOUND,
-  Author: ["w-name wide-only", (one) => one.author],
+  Author: ["w-name wraps wide-only", (one) => one.author],
   Written: ["w-time soft mid-only", (one) => age(one.age_s)],
 };
 

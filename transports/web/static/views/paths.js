@@ -4,6 +4,7 @@ import { pathButton } from "../actions/paths.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { badge, empty, filter, left, link, onward, openable, rowLink, table } from "../parts.js";
+import { counter } from "../turning.js";
 
 const BUDGET_TOKENS = 6000;
 
@@ -21,15 +22,15 @@ export const wanted = (one) => [
 const reason = ["soft wide-only", (one) => one.reason];
 
 const CLAIMS = {
-  Path: ["code", (one) => [rowLink("path", one.path, one.path), shared(one)]],
-  Holder: ["w-name", (one) => one.agent],
+  Path: ["code wraps", (one) => [rowLink("path", one.path, one.path), shared(one)]],
+  Holder: ["w-name wraps", (one) => one.agent],
   Reason: reason,
-  "Time left": ["w-time end", (one) => left(one.expires_in_s) ?? h("span.left", "until done")],
+  "Time left": ["w-time end wraps", (one) => left(one.expires_in_s) ?? h("span.soft", "until done")],
   Release: ["w-button end unheaded mid-only", pathButton],
 };
 const QUEUE = {
   "Waits for": ["", (one) => [h(".line", wanted(one)), h("p.aside", placeOf(one))]],
-  Agent: ["w-name", (one) => one.agent],
+  Agent: ["w-name wraps", (one) => one.agent],
   Reason: reason,
   "Time left": ["w-time unheaded", () => null],
   Release: ["w-button unheaded mid-only", () => null],
@@ -46,7 +47,10 @@ export default {
       budget_tokens: BUDGET_TOKENS,
     }),
   render({ paths = [], queue = [], omitted = 0, next_page: next }, params) {
-    if (!paths.length && !queue.length) {
+    const before = counter(/^paths\.(\d+)$/.exec(params.page)?.[1]) ?? 0;
+    const total = before + paths.length + omitted;
+    const range = paths.length < total ? `${number(before + 1)}–${number(before + paths.length)} of ` : "";
+    if (!paths.length && !queue.length && !params.page) {
       return empty(
         "paths",
         params.path ? "Nobody holds that path" : "No path is claimed",
@@ -67,11 +71,12 @@ export default {
           number(queue.length),
           table(QUEUE, queue, (one) => ({ key: one.agent })),
         ),
-      band(
-        "Claims",
-        number(paths.length) + (omitted ? `, and ${number(omitted)} more` : ""),
-        table(CLAIMS, paths, (one) => ({ key: `${one.agent} ${one.path}`, ...openable("path", one.path) })),
-      ),
+      paths.length > 0 &&
+        band(
+          "Claims",
+          range + number(total),
+          table(CLAIMS, paths, (one) => ({ key: `${one.agent} ${one.path}`, ...openable("path", one.path) })),
+        ),
       onward(next),
     ];
   },

@@ -16,6 +16,7 @@ import {
   table,
   tabs,
   tags,
+  whyOf,
 } from "../parts.js";
 import { changed } from "../route.js";
 
@@ -48,7 +49,7 @@ const COLUMNS = {
       rowLink("task", task.id, task.title),
       tags(task.labels),
       task.unchanged && h("span.aside", "changed nothing"),
-      task.why && h("p.aside.why", task.why),
+      task.why && h("p.aside.why", whyOf(task)),
       who(task) && h("p.aside.narrow-only", who(task), task.holder && [" · ", left(task.expires_in_s)]),
     ],
   ],
@@ -94,7 +95,8 @@ export default {
     ),
   controls(params) {
     const counts = { ...model.shown.counts, parked: model.view?.key === "tasks" && model.view.data?.parked };
-    const isCounted = !params.holder && !params.held_up_by;
+    // A moment that cannot be read has only the present's counts.
+    const isCounted = !params.holder && !params.held_up_by && (!params.at || Boolean(model.shown.at));
     const tab = ([state, label]) => [state, [label, isCounted && h("span.count", number(counts[state] || 0))]];
     const all = Object.entries(STATES).flatMap((one) => (one[0] === "blocked" ? [one, PARKED] : [one]));
     return [
