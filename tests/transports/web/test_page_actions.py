@@ -172,7 +172,7 @@ async def test_every_field_is_edited_and_an_edit_that_came_first_is_not_overwrit
     await expect(person.detail).to_contain_text("Holderbob")
     await person.press("Add a note")
     await person.send("Add a note", **{"What its holders are told": "Use EUR."})
-    await expect(person.detail).to_contain_text("Answers and notesoperator: Use EUR.")
+    await expect(person.detail).to_contain_text("Answers and notesoperatorUse EUR.")
     await person.press("Mark done")
     await person.send("Mark done")
     assert (await world.task("a"))["state"] == "done"
