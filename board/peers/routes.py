@@ -12,7 +12,7 @@ PATH = "/v1/mail"
 
 def parse(given: str, is_network_private: bool = False) -> str:
     """A folder's whole path, or a server's URL without its last slash."""
-    if "://" not in given:
+    if "://" not in given and "\0" not in given:
         folder = os.path.abspath(os.path.expanduser(given))
         if not os.path.isdir(folder):
             raise Refusal("not_found", f"There is no folder {folder}. Make it, or give a URL with https://.")

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tallyboard.board.peers import envelopes, keys, routes
@@ -32,6 +32,7 @@ def test_a_key_that_was_copied_badly_is_the_same_key_or_refused(text):
 
 @examples(100)
 @given(made_of("https://", "http://", "host", ":", "7437", "/", "[", "]", "@", "?", "~", ".", " "))
+@example("~\0")
 def test_a_route_is_a_folder_a_plain_url_or_refused(text):
     via = unless_refused(routes.parse, text, codes=("invalid", "not_found"))
     assert via is None or via.startswith(("/", "http://", "https://"))

@@ -11,12 +11,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tallyboard.board.peers import envelopes
 from tallyboard.board.peers.receiving import Receiver
+from tallyboard.board.protocol.reads import Reads
+from tallyboard.board.protocol.session import Session
 from tallyboard.policies.landing import files
 from tallyboard.projections.peers import queries
 from tallyboard.transports.shared import wire
 from tests.limits.capped import MEBIBYTES
 from tests.limits.cases import MIB, names
-from tests.support import shared
+from tests.support import landing, shared
 from tests.support.peers import paired
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("capped_memory")]
@@ -52,6 +54,34 @@ async def test_a_peers_name_has_32_characters(local_world):
 @pytest.mark.parametrize(("count", "kept"), [(2000, 2000), (2001, 1002), (200_000, 1199)])
 def test_a_landing_names_2000_files_and_then_their_folders(count, kept):
     assert len(files.fold(f"src/{number // 1000}/{number}" for number in range(count))) == kept
+
+
+@pytest.mark.parametrize("chars", [4000, 4001, 3 * MIB])
+async def test_the_last_4000_characters_of_a_failed_check_are_kept(local_world, chars):
+    await local_world.add("a")
+    task = await landing.hand_in(local_world.agent("ann"), "a")
+    lander = await landing.Lander.start(local_world.agent("bob"))
+    assert (await lander.fail(task, detail="end".rjust(chars, "x")))["ok"]
+    kept = "end".rjust(3999, "x").rjust(4000, "x" if chars == 4000 else "…")
+    assert any(kept in (event.text or {}).values() for event in await local_world.events())
+
+
+def test_a_session_remembers_512_reads_for_each_of_256_agents():
+    reads = Reads()
+    for agent in names(257):
+        reads.note(agent, [(name, 1, "newer") for name in names(513)])
+    assert [len(reads.of(agent)) for agent in names(257)] == [0] + [512] * 256
+
+
+async def test_a_reply_in_the_default_budget_has_10000_bytes_and_255_lines(local_world):
+    for name, body in (("long", "internationalization " * 50_000), ("tall", "a\n" * 500_000)):
+        await local_world.lead.update_state(uri=f"a/b/{name}", digest="d", body=body[:MIB])
+        asked = {"uris": [f"a/b/{name}"], "mode": "full"}
+        text = await (
+            await local_world.dispatcher.call(Session("test", operator=True), "get_state", asked)
+        ).text()
+        fullest = max(len(text.encode()) / 10_000, len(text.splitlines()) / 255)
+        assert 0.8 < fullest <= 1
 
 
 @pytest.fixture

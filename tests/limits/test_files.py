@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tallyboard.board.importers import formats
-from tallyboard.board.workspace import board_copies, checkpoint_files
+from tallyboard.board.workspace import board_copies, checkpoint_files, commits
+from tallyboard.board.workspace.git import find_checkout
 from tallyboard.fleet import config
 from tallyboard.fleet.clients.usage.output import OutputReader
 from tallyboard.fleet.evidence import output
@@ -224,3 +225,13 @@ async def test_a_diff_shows_so_much_and_counts_the_rest():
     for chars in (999, 1000, 1_000_000):
         (file,) = (await shown(files(1, "🙂".encode() * chars + b"\n")))[0]["files"]
         assert (len(file["lines"][1].rstrip("…")), "lines_shortened" in file) == (1000, chars > 999)
+
+
+@pytest.mark.parametrize(("later", "missing"), [(199, []), (200, ["a"])])
+async def test_a_rebased_prerequisite_is_looked_for_in_200_commits(later, missing):
+    sh("git init -q")
+    await diff_between({}, files(1, b"a\n"))
+    original = sh("git rev-parse made")
+    await diff_between({}, {}, *[files(1, b"a\n")] * (1 + later))
+    sh("git switch -q made")
+    assert commits.missing(find_checkout(Path.cwd()), {"a": original}) == missing
