@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board fleet transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-firefox test-docs interop soak outages power-loss failover fuzz demo bench docs keep-board dist clean
+.PHONY: setup check format test test-slow test-web test-firefox test-docs test-upgrade interop soak outages power-loss failover fuzz demo bench docs keep-board dist clean
 
 setup: $(READY)
 
@@ -48,6 +48,9 @@ interop: $(READY)
 # The manual's examples start the command about a hundred times.
 test-docs: $(READY)
 	$(PYTEST) tests/docs/test_examples.py $(ARGS)
+
+test-upgrade: $(READY)
+	$(BIN)/pytest --capture no tests/compatibility/upgrade.py $(ARGS)
 
 soak: $(READY)
 	$(BIN)/python -m tests.simulation.soak $(ARGS)

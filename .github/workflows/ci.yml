@@ -23,7 +23,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          # pip clones this checkout, to test installing from a git URL.
+          # pip clones this checkout, to test installing from a git URL and upgrading from 0.1.0.
           fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-python@v6
