@@ -32,6 +32,8 @@ def next_turn(expression: str, zone: str, after_ms: int) -> int:
                 return at_ms
     except CronSimError as error:
         raise Refusal("invalid", f"{quote(expression)} has a {str(error).lower()}. {_FORM}") from None
+    except ValueError:
+        raise Refusal("invalid", f"{quote(expression)} has a number that is too long. {_FORM}") from None
     raise Refusal("invalid", f"{quote(expression)} names no day that ever comes. {_FORM}")
 
 

@@ -65,6 +65,7 @@ def test_a_duration_is_a_number_of_seconds_that_can_be_counted_with(text):
     st.sampled_from(["UTC", "Australia/Lord_Howe", "America/Santiago"]),
     st.integers(0, 2 * START_MS),
 )
+@example(f"0 0 1 {'9' * 5000} *", "UTC", 0)
 def test_a_cron_turn_is_the_first_after_the_given_time(text, zone, after_ms):
     if at_ms := unless_refused(next_cron_turn, text, zone, after_ms):
         assert at_ms > after_ms
