@@ -18,7 +18,7 @@ from tests.compatibility.test_kept_boards import without_new_fields
 from tests.support.clients import http
 from tests.support.processes import ROOT, next_line
 
-RELEASE = "1daa9ce"
+RELEASE = "1daa9ce17b972117c70cb0424d14de39a0ca50cc"
 HELD = "src/api.py"
 # Too long for an event, so it is an artifact.
 LONG_BODY = "The login is slow.\n" * 600
@@ -174,7 +174,7 @@ class Team(Project):
         assert (await ann("claim_task", topic="db"))["error"] == "forbidden"
         read = await ann("get_state", uris=["api/finding/login"], mode="full", budget_tokens=20_000)
         assert read["entries"][0]["body"] == LONG_BODY
-        assert "Mind the login." in json.dumps(await ann("inbox"))
+        assert "Mind the login." in json.dumps(await ann("read_mail"))
 
         assert (await ann("spend", id="api", cents=200))["spent_cents"] == 500
         more = await self.post(web, "lead", "add_tasks", tasks=[{"title": "More", "topic": "api"}])
