@@ -13,7 +13,10 @@ from tallyboard.kernel import Refusal
 
 _STDIO_WAIT_S = 60
 _HTTP_WAIT_S = 10
-_INHERITED = ("XDG_", "GIT_", "PG", "PYTHONPATH", "TALLYBOARD_TOKEN", "TALLYBOARD_CA_FILE", "SSL_CERT_")
+_INHERITED = (
+    *("XDG_", "GIT_", "PG", "PYTHONPATH", "SSL_CERT_"),
+    *(f"TALLYBOARD_{name}" for name in ("TOKEN", "CA_FILE", "BACKUPS", "SNAPSHOTS")),
+)
 
 
 def _innermost(error: BaseException) -> BaseException:

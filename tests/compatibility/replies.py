@@ -14,6 +14,7 @@ from unittest import mock
 from click.testing import CliRunner
 
 from tallyboard.board.user_state import backup_scheduler, saved_heads
+from tallyboard.board.user_state.backups import Series
 from tallyboard.board.wiring import catalog
 from tallyboard.kernel.stores import open_store
 from tallyboard.transports.cli import tallyboard
@@ -157,7 +158,8 @@ async def _back_up(now_ms):
     try:
         with store.reading() as view:
             board = saved_heads.board_id(view)
-        assert await backup_scheduler.back_up(store, board, catalog(), lambda: now_ms)
+        is_made = await backup_scheduler.back_up(store, board, catalog(), lambda: now_ms)
+        assert is_made, Series.of(store.location, board).about()
     finally:
         await store.close()
 

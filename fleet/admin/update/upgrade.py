@@ -120,7 +120,9 @@ def _try_out(scratch: Path) -> None:
         "TALLYBOARD_TOKEN": "",
         "TALLYBOARD_AGENT": "",
     }
-    for words in (("update", "--help"), ("init", "--as-operator", "--board", str(scratch / "board"))):
+    # A command imports only what it needs. The first two import every command, and every operation.
+    new_board = ("init", "--as-operator", "--board", str(scratch / "board"))
+    for words in (("--help",), ("openapi", "--built-in"), new_board):
         _run(f"The new version's `{words[0]}`", [*PROGRAM, *words], scratch, apart)
 
 

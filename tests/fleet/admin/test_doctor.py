@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tallyboard.board.render import tokens
+from tallyboard.board.user_state import backups
 from tallyboard.fleet.admin import handshake, support_bundle
 from tallyboard.fleet.admin.doctor import checks, disk
 from tallyboard.kernel.stores import open_store
@@ -66,6 +67,15 @@ def test_a_sound_board_passes_with_a_real_round_trip_that_writes_nothing(bare_cl
     head = bare_cli.json("init", *board)["cursor"]
     assert "answered a call" in bare_cli("doctor", "--strict", *board)
     assert bare_cli("head", *board) == head
+
+
+def test_the_server_that_it_starts_makes_no_backup_where_backups_are_off(bare_cli, monkeypatch):
+    monkeypatch.setattr(handshake, "over_stdio", REAL_MCP)
+    bare_cli.clock = None
+    bare_cli("init")
+    bare_cli("task", "add", "One")
+    assert "answered a call" in bare_cli("doctor")
+    assert backups.every_series() == []
 
 
 def test_an_mcp_server_that_cannot_start_is_a_failure(cli, monkeypatch):

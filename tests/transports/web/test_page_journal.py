@@ -127,9 +127,11 @@ async def test_an_event_opens_whole_with_its_grant_and_hash_for_those_who_audit(
 
 async def test_a_board_that_has_lost_events_says_so_on_every_view(world, person):
     async def loss():
-        return "This board has lost events."
+        return "This board has lost events. Run `tallyboard verify`."
 
     world.dispatcher.loss = loss
     await person.sign_in()
     await person.visit("journal")
-    await expect(person.page.locator(".banner")).to_have_text("This board has lost events.")
+    await expect(person.page.locator(".banner")).to_have_text(
+        "This board has lost events. Run tallyboard verify."
+    )

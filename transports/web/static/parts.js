@@ -53,6 +53,9 @@ export function explained(task) {
   return [h("span.soft", cause), remark(said)];
 }
 
+// The board's own sentences put commands in backticks.
+export const withCode = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
 export const empty = (name, heading, ...advice) => h(".empty", icon(name), h("h2", heading), h("p", advice));
 
 export const section = (heading, ...content) =>

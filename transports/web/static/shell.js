@@ -10,7 +10,7 @@ import { icon } from "./icons.js";
 import { may, model, presentNow } from "./model.js";
 import { navigation } from "./navigation.js";
 import { panel } from "./panel.js";
-import { button, loaded } from "./parts.js";
+import { button, loaded, withCode } from "./parts.js";
 import { here } from "./route.js";
 import { deadLink } from "./sign_in.js";
 import { slider } from "./slider.js";
@@ -22,7 +22,7 @@ export function title() {
 
 function trouble() {
   const seen = `This is the board as it was at ${clock(model.present.now, presentNow())}.`;
-  return h("p.banner", { key: "trouble", role: "alert" }, `${model.trouble.message} ${seen}`);
+  return h("p.banner", { key: "trouble", role: "alert" }, withCode(`${model.trouble.message} ${seen}`));
 }
 
 function main() {
@@ -38,7 +38,7 @@ function main() {
       may("work") && button([icon("mail"), "Send mail"], () => write(), { class: "brief" }),
       may("work") && button([icon("plus"), "New task"], addTask, { class: "primary" }),
     ),
-    model.present.warning && h("p.banner", { role: "alert" }, model.present.warning),
+    model.present.warning && h("p.banner", { role: "alert" }, withCode(model.present.warning)),
     model.trouble && trouble(),
     deadLink(),
     controls && h(".controls", controls),

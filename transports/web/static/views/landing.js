@@ -6,7 +6,7 @@ import { checked, pageOf, short } from "../evidence/work.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { may, model } from "../model.js";
-import { badge, empty, link, offsetOf, pager, since, table, tabs } from "../parts.js";
+import { badge, empty, link, offsetOf, pager, since, table, tabs, withCode } from "../parts.js";
 import { go } from "../route.js";
 
 const PAGE = 50;
@@ -60,7 +60,7 @@ const toStart = (lead) => [
 
 const stopped = (target) => [
   h("p", h("b", cause(target.stopped))),
-  h("p.stop-detail", target.detail?.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part))),
+  h("p.stop-detail", target.detail && withCode(target.detail)),
   target.fix_task && h("p", link("task", target.fix_task), " is to fix it."),
   h(
     ".buttons",
