@@ -50,13 +50,13 @@ def count_a_source_twice(patch):
 
 
 def leak_a_bcc(patch):
-    fields = mail_reads._fields
+    fields = mail_reads.describe_message
 
     def with_bcc(ctx, message, *rest, **more):
         blind = [one.agent for one in mail_queries.deliveries(ctx.view, message.seq) if one.blind]
         return fields(ctx, message, *rest, **more) | {"bcc": blind}
 
-    patch(mail_reads, "_fields", with_bcc)
+    patch(mail_reads, "describe_message", with_bcc)
 
 
 def show_events_of_other_topics(patch):

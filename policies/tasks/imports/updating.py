@@ -186,6 +186,9 @@ def _edit(ctx: Context, task: Task, one: Planned, due: Fields) -> Decision[None]
 def _edit_state(ctx: Context, task: Task, one: Planned) -> Decision[None]:
     is_put_aside = fields.state(ctx, task) != "open"
     if is_put_aside and (one.state != "cancelled" or task.state == "done"):
+        if task.state == "ready":
+            # It is ticked, and this very update has taken away what it waited for.
+            yield draft(events.BLOCKED, task, events.About(id=task.id))
         spent = 0 if task.state in events.FINISHED else task.spent
         yield draft(events.REOPENED, task, events.Reopened(id=task.id, spent=spent))
     if one.state == "cancelled":

@@ -69,6 +69,13 @@ async def test_every_state_can_become_every_other(local_world):
         assert await local_world.states() == {name: states[pair[turn]] for name, pair in pairs.items()}
 
 
+async def test_a_tick_that_waits_can_be_taken_off_together_with_its_prerequisite(local_world):
+    states = {"open": "ready", "parked": "blocked", "cancelled": "cancelled"}
+    await update(local_world, task("a"), *(task(name, after=["a"], state="done") for name in states))
+    await update(local_world, task("a"), *(task(name, after=[], state=name) for name in states))
+    assert await local_world.states() == states | {"a": "ready"}
+
+
 async def test_an_unresolved_dependency_parks_a_task_and_its_parts_until_an_update_finds_it(world):
     tasks = task("a", after=["fix-7"]), task("part", parent="a")
     assert await update(world, *tasks) == [("a", "missing"), ("part", "missing")]
