@@ -59,8 +59,8 @@ class Cache:
     def __init__(self, name: str, *, is_exact: bool = False) -> None:
         """`name` is one word, the same in every process.
 
-        The owner of one that `is_exact` calls `forget` or `put` right after each statement that changes an
-        answer. In return its handlers get cached answers too.
+        The owner of one that `is_exact` calls `forget` or `put` right after each statement that
+        changes an answer. In return its handlers get cached answers too.
         """
         self.name = name
         self._is_exact = is_exact
@@ -87,6 +87,10 @@ class Cache:
         if db.caches is not None:
             db.caches.keep(self.name, (query.__wrapped__, db, *args), answer)
             db.caches.outdated.add(self.name)
+
+    def peek(self, db: Caching, query: Any, args: tuple[Hashable, ...]) -> Any:
+        """The answer if it is cached, or None. For a write that can work out the next one."""
+        return db.caches and db.caches.answers.get(self.name, _NONE).get((query.__wrapped__, db, *args))
 
     def forget(self, db: Caching) -> None:
         if db.caches is not None:

@@ -69,11 +69,15 @@ class Lost(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Lease._fields)} FROM leases"
+_WITH_RENEW_MS = f"SELECT renew_ms, {', '.join(Lease._fields)} FROM leases"
 _OF_KIND = "resource > ? AND resource < ?"
 _NEAR = "deadline_ms > ? AND deadline_ms < ?"
 
+# An agent may hold thousands of paths, but mostly holds no more than this.
+_FEW = 8
+
 # Other projections write here too, so each function that writes forgets for itself.
-_HELD = Cache("leases")
+_HELD = Cache("leases", is_exact=True)
 _LOST = Cache("lost_leases", is_exact=True)
 
 
@@ -81,34 +85,40 @@ def _bounds(kind: str) -> tuple[str, str]:
     return f"{kind}:", f"{kind};"
 
 
+@_HELD
+def _few(view: View, holder: str | None) -> dict[str, tuple[int, Lease]] | None:
+    """By resource, each with the time from which a call renews it. None if the holder has many."""
+    rows = view.all(f"{_WITH_RENEW_MS} WHERE holder = ? LIMIT {_FEW + 1}", holder)
+    return {row[1]: (row[0], Lease(*row[1:])) for row in rows} if len(rows) <= _FEW else None
+
+
 def find(view: View, holder: str | None, resource: str) -> Lease | None:
+    if view.caches is not None and (few := _few(view, holder)) is not None:
+        return few[resource][1] if resource in few else None
     row = view.one(f"{_SELECT} WHERE holder = ? AND resource = ?", holder, resource)
     return Lease(*row) if row else None
 
 
 def held_by(view: View, agent: str, kind: str) -> list[Lease]:
     """Oldest first."""
-    if not holds_any(view, agent):
-        return []
-    rows = view.all(f"{_SELECT} WHERE holder = ? AND {_OF_KIND}", agent, *_bounds(kind))
-    return sorted(map(Lease._make, rows), key=lambda lease: lease.fence)
+    if (few := _few(view, agent)) is not None:
+        found = [lease for _, lease in few.values() if lease.kind == kind]
+    else:
+        found = [
+            Lease(*row)
+            for row in view.all(f"{_SELECT} WHERE holder = ? AND {_OF_KIND}", agent, *_bounds(kind))
+        ]
+    return sorted(found, key=lambda lease: (lease.fence, lease.resource))
 
 
 def holds_any(view: View, agent: str) -> bool:
-    return _first_renew_ms(view, agent) is not None
-
-
-@_HELD
-def _first_renew_ms(view: View, agent: str) -> int | None:
-    """Every call asks this, and it mostly spares the wider reads."""
-    renew_ms: int | None = scalar(view, "SELECT min(renew_ms) FROM leases WHERE holder = ?", agent)
-    return renew_ms
+    return _few(view, agent) != {}
 
 
 def renewable(view: View, agent: str, now_ms: int) -> list[Lease]:
     """Those that are provisional, or past half their lifetime."""
-    if (first_ms := _first_renew_ms(view, agent)) is None or first_ms > now_ms:
-        return []
+    if (few := _few(view, agent)) is not None:
+        return [lease for renew_ms, lease in sorted(few.values()) if renew_ms <= now_ms]
     sql = f"{_SELECT} WHERE holder = ? AND renew_ms <= ? ORDER BY renew_ms, resource"
     return [Lease(*row) for row in view.all(sql, agent, now_ms)]
 
@@ -155,14 +165,23 @@ def _timing(terms: Terms) -> tuple[int, ...]:
 
 
 def hold(db: Db, holder: str, resource: str, topic: str | None, terms: Terms) -> None:
-    sql = "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    db.run(sql, holder, resource, topic, terms["fence"], *_timing(terms))
-    _HELD.forget(db)
+    *timing, renew_ms = _timing(terms)
+    lease = Lease(resource, holder, topic, terms["fence"], *timing)
+    db.run("INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", holder, resource, *lease[2:], renew_ms)
+    few = _HELD.peek(db, _few, (holder,))
+    if few is None or len(few) == _FEW:
+        _HELD.forget(db)
+    else:
+        _HELD.put(db, _few, (holder,), few | {resource: (renew_ms, lease)})
 
 
 def free(db: Db, holder: str, resource: str) -> None:
+    few = _HELD.peek(db, _few, (holder,))
     db.run("DELETE FROM leases WHERE holder = ? AND resource = ?", holder, resource)
-    _HELD.forget(db)
+    if few is None:
+        _HELD.forget(db)
+    else:
+        _HELD.put(db, _few, (holder,), {name: one for name, one in few.items() if name != resource})
 
 
 def lose(
@@ -206,6 +225,7 @@ def _extended(db: Db, event: Event[Extended]) -> None:
         now_ms - by_ms,
         now_ms + by_ms,
     )
+    _HELD.forget(db)
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:

@@ -22,7 +22,7 @@ _BATCH = 250
 
 def blockers(view: View, task: Task, limit: int) -> Iterator[tuple[Edge, str]]:
     """Unfinished tasks that this one waits for: up to `limit` from it and from each ancestor."""
-    if task.parent is None and not queries.has_unmet(view, task.id):
+    if task.parent is None and not queries.has_edges(view, task.id):
         return
     for member in queries.lineage(view, task):
         for needed in queries.unmet(view, member.id, "after", limit):
@@ -93,6 +93,8 @@ def recheck_with_children(ctx: Context, task_id: str) -> Decision[None]:
 
 def _recheck_waiting(ctx: Context, task_id: str, cause: backlog.Cause | None) -> Decision[None]:
     """Its parent and, given a cause, the tasks that come after it."""
+    if not queries.has_edges(ctx.view, task_id):
+        return
     waiting = {edge: name for name, edge in queries.needed_by(ctx.view, task_id)}
     if cause and "after" in waiting:
         yield from _recheck_affected(ctx, task_id, cause)

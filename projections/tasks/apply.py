@@ -151,6 +151,7 @@ def _link_after(db: Db, task_id: str, after: list[str], is_new: bool = False) ->
         (?, (SELECT count(*) FROM tasks WHERE id = ? AND state = 'done'), 'after', ?)""",
         [(task_id, needs, needs) for needs in after],
     )
+    queries.EDGES.forget(db)
 
 
 def _added(db: Db, event: Event[events.Added]) -> None:
@@ -191,6 +192,7 @@ def _added(db: Db, event: Event[events.Added]) -> None:
         _link_after(db, task.id, data["after"], is_new=True)
     if task.parent is not None:
         db.run("INSERT INTO task_edges VALUES (?, 0, 'child', ?)", task.parent, task.id)
+        queries.EDGES.forget(db)
 
 
 def _edited(db: Db, event: Event[events.Edited]) -> None:
@@ -214,6 +216,7 @@ def _edited(db: Db, event: Event[events.Edited]) -> None:
         if data["parent"] is not None:
             met = int(task.state in _MEETS["child"])
             db.run("INSERT INTO task_edges VALUES (?, ?, 'child', ?)", data["parent"], met, task.id)
+        queries.EDGES.forget(db)
 
 
 def _answered(db: Db, event: Event[events.Answered]) -> None:

@@ -16,6 +16,7 @@ _RANK_BITS = 48
 ROWS = Cache("tasks", is_exact=True)
 DELAYS = Cache("task_delays", is_exact=True)
 ASSIGNEES = Cache("task_assignees", is_exact=True)
+EDGES = Cache("task_edges", is_exact=True)
 SKIPS = Cache("task_skips", is_exact=True)
 
 
@@ -200,13 +201,17 @@ def needs(view: View, task_id: str, edge: Edge) -> list[str]:
 
 def all_needs(view: View, task_id: str) -> dict[Edge, list[str]]:
     found: dict[Edge, list[str]] = {"after": [], "child": []}
-    for edge, needed in view.all("SELECT edge, needs FROM task_edges WHERE task = ? ORDER BY needs", task_id):
+    sql = "SELECT edge, needs FROM task_edges WHERE task = ? ORDER BY needs"
+    for edge, needed in view.all(sql, task_id) if has_edges(view, task_id) else ():
         found[edge].append(needed)
     return found
 
 
-def has_unmet(view: View, task_id: str) -> bool:
-    return view.one("SELECT 1 FROM task_edges WHERE task = ? AND met = 0 LIMIT 1", task_id) is not None
+@EDGES
+def has_edges(view: View, task_id: str) -> bool:
+    """In either direction. A claim and its release would otherwise ask three times."""
+    sql = "SELECT 1 FROM task_edges WHERE task = ? UNION ALL SELECT 1 FROM task_edges WHERE needs = ? LIMIT 1"
+    return view.one(sql, task_id, task_id) is not None
 
 
 def unmet(view: View, task_id: str, edge: Edge, limit: int) -> list[str]:

@@ -388,7 +388,7 @@ def test_statements_outlast_a_failed_batch_and_a_full_cache(stores, monkeypatch)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("processes", "most"), [(1, 14), (2, 20)])
+@pytest.mark.parametrize(("processes", "most"), [(1, 9), (2, 18)])
 async def test_a_task_costs_few_round_trips(location, clock, monkeypatch, processes, most):
     async with World(location, clock) as world:
         await world.add(*"abcdefghijkl")
