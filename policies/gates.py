@@ -23,8 +23,6 @@ NAME = "task_gates"
 
 def of_task(view: View, task: Task) -> list[str]:
     """Its own gates and those of its ancestors."""
-    if task.parent is None:
-        return sorted({*task.gates})
     return sorted({name for member in tasks.lineage(view, task) for name in member.gates})
 
 

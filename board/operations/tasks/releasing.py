@@ -83,17 +83,15 @@ def _is_runners(claimed: Event[Any] | None) -> bool:
 
 
 def _next_git(report: Release) -> Git | None:
-    return (
-        cast(Git, {name: value for name, value in (report.git or {}).items() if name != "unchanged"}) or None
-    )
+    facts = {name: value for name, value in (report.git or {}).items() if name != "unchanged"}
+    return cast(Git, facts) or None
 
 
 def _claim_next(asked: _Asked, ctx: Context) -> Decision[None]:
     # A copy of the call may arrive late, when nobody reads its reply.
     is_first = any(event.type in _RELEASES for event in ctx.written)
-    if (is_first or claiming.held(ctx)) and not _is_runners(
-        claimed := read_event(ctx.view, asked.report.fence)
-    ):
+    claimed = read_event(ctx.view, asked.report.fence)
+    if (is_first or claiming.held(ctx)) and not _is_runners(claimed):
         yield from claiming.claim(ctx, claiming.request_like(claimed, _next_git(asked.report)))
 
 
