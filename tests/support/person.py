@@ -36,6 +36,11 @@ class Person:
         await self.page.goto(await browser.link(self.url, token))
         await self.loaded()
 
+    async def sign_out(self):
+        """The page reloads, which would abort a navigation. Only the new page shows the form."""
+        await self.press("Sign out")
+        await expect(self.page.get_by_label("Token")).to_be_visible()
+
     async def visit(self, route):
         await self.page.evaluate(GO, f"#/{route}")
         await self.loaded()

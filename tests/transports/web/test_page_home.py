@@ -117,7 +117,7 @@ async def test_a_plug_ins_needs_are_shown_with_their_button_or_command(world, pe
     await person.sign_in((await world.operator.grant(name="eve", role="reader"))["token"])
     await expect(person.region("Audit")).to_contain_text(MARKUP)
     await expect(person.main.get_by_role("button", name="Sign off")).to_have_count(0)
-    await person.press("Sign out")
+    await person.sign_out()
     await person.sign_in()
     await expect(person.main.get_by_text("line start")).to_be_visible()
     await person.press("Sign off")

@@ -63,8 +63,7 @@ async def test_a_sign_in_lasts_across_reloads_and_tabs_and_its_cookie_is_no_use_
     await tab.loaded()
     # The first tab goes on under the second's new sign-in, and signs both out.
     await person.visit("tasks")
-    await person.press("Sign out")
-    await expect(person.page.get_by_label("Token")).to_be_visible()
+    await person.sign_out()
     await tab.page.reload()
     await expect(tab.page.get_by_label("Token")).to_be_visible()
 
