@@ -325,6 +325,9 @@ class Model:
     def stall(self, ms):
         """The lock was held up to now, and no claim is the worse for it."""
         self.move_clock(ms)
+        self.extend(ms)
+
+    def extend(self, ms):
         for lease in self.leases.values():
             if lease.deadline_ms < self.now_ms + ms:
                 lease.deadline_ms += ms
