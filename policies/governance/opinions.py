@@ -121,4 +121,5 @@ def require_submission_read(ctx: Context, task: Task, named: int | None) -> None
 
 
 def _submissions(view: View, task: Task) -> int:
-    return sum("done" in (one.outcome, one.late_outcome) for one in queries.attempts(view, task.id, _EVERY))
+    attempts = queries.attempts(view, task.id, _EVERY)
+    return sum(one.was_handed_in or one.late_outcome == "done" for one in attempts)

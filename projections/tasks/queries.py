@@ -151,6 +151,11 @@ class Attempt(NamedTuple):
     def results(self) -> list[str]:
         return orjson.loads(self.results_json) if self.results_json else []
 
+    @property
+    def was_handed_in(self) -> bool:
+        """Released as done, even if the work has been sent back since."""
+        return self.outcome in ("done", "deferred", "rejected")
+
 
 SELECT = f"SELECT {', '.join(Task._fields)} FROM tasks"
 _BY_ID = f"{SELECT} WHERE id = ?"

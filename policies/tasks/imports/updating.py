@@ -103,8 +103,7 @@ def _obstacle(ctx: Context, task: Task, name: str, value: Any) -> str | None:
         return None
     # A tick stands for work that the board has sent back or reopened since, and that has not landed.
     attempts = queries.attempts(ctx.view, task.id, _ATTEMPTS_SEARCHED) if value == "done" else ()
-    worked = (one for one in attempts if one.outcome in ("done", "deferred", "rejected"))
-    is_undone = any(not _is_imported(ctx, one) for one in worked)
+    is_undone = any(one.was_handed_in and not _is_imported(ctx, one) for one in attempts)
     return "conflict" if is_undone else None
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tallyboard.kernel import limits
+from tests.support.landing import Lander, hand_in
 
 X, BUILT = "a/fact/x", "a/decision/d"
 
@@ -77,6 +78,22 @@ async def test_a_review_never_lands_on_a_submission_that_was_not_read(world):
     assert (await rita.verdict(target="a", verdict="refute", reason="r"))["error"] == "conflict"
     await rita.status(id="a")
     assert (await rita.verdict(target="a", verdict="refute", reason="r"))["state"] == "ready"
+
+
+@pytest.mark.parametrize("how", ["did not land", "gained a prerequisite"])
+async def test_work_that_was_sent_back_counts_as_a_submission(world, how):
+    ann, bob = world.agent("ann"), world.agent("bob")
+    await world.add("a", review=True)
+    first = await hand_in(ann, "a")
+    if how == "did not land":
+        assert (await world.agent("cy").review(target="a", verdict="endorse"))["ok"]
+        assert (await (await Lander.start(world.agent("lee"))).fail(first))["ok"]
+    else:
+        await world.add("b")
+        assert (await world.lead.edit_task(id="a", after=["b"]))["ok"]
+        await ann.do("b")
+    await hand_in(ann, "a")
+    assert "more than once" in (await bob.review(target="a", verdict="endorse"))["message"]
 
 
 @pytest.mark.parametrize("field", ["body", "title"])
