@@ -16,6 +16,7 @@ class Check(StrEnum):
     TURNS = "one task for a turn, and none while the last is unfinished"
     BUDGET = "usage counts once, and no task starts past a budget"
     UNREAD = "no vote on, or link to, what was not read"
+    CONDITION = "no write whose condition has ceased to hold"
     WAKE = "no lost wake"
     GRANT = "nothing seen outside a grant"
     REPLAY = "replay equals live"

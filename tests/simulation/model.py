@@ -26,6 +26,7 @@ OUTCOMES = {
     "task.parked": "blocked",
 }
 _PHASES = {"task.done": "done", "task.submitted": "review", "task.queued": "landing"}
+_CHANGES = ("task.added", "task.edited", "task.claimed")
 RIGHTS = {
     "reader": {"read"},
     "worker": {"read", "work"},
@@ -62,6 +63,11 @@ def _covers(patterns, topic):
         if last == "**" and words[: len(root)] == root:
             return True
     return False
+
+
+def is_interruption(event):
+    """Of a return: it does not count against the task."""
+    return not {"returns", "waits"} & set(event.data)
 
 
 class Viewer(NamedTuple):
@@ -109,6 +115,8 @@ class Task:
     results: list = field(default_factory=list)
     # The last edit of its title, body or results since its work was released.
     rewritten: int | None = None
+    # When it was last added, edited or claimed.
+    changed: int = 0
     grant: str | None = None
     # The unfinished import that holds it back, and whether its plan has it as done.
     held_by_import: int | None = None
@@ -180,7 +188,7 @@ class Model:
         self.messages = {}
         self.erased = set()
         self.landings = Landings(self)
-        self.open_gates = set()
+        self.open_gates, self.gate_seqs = set(), {}
         self.schedules = Schedules(self)
         self.spend = Spend(self, covers)
 
@@ -307,6 +315,8 @@ class Model:
             self._released(event, self.tasks[event.data["id"]])
         elif handler := getattr(self, "_" + event.type.replace(".", "_"), None):
             handler(event, event.data)
+        if event.type in _CHANGES:
+            self.tasks[event.data["id"]].changed = event.seq
 
     def _setting_changed(self, event, data):
         self.settings[data["name"]] = data["value"]
@@ -418,9 +428,11 @@ class Model:
 
     def _task_gate_opened(self, event, data):
         self.open_gates.add(data["gate"])
+        self.gate_seqs[data["gate"]] = event.seq
 
     def _task_gate_closed(self, event, data):
         self.open_gates.remove(data["gate"])
+        self.gate_seqs[data["gate"]] = event.seq
 
     def _task_import_held(self, event, data):
         for name in data["ids"]:
@@ -501,7 +513,7 @@ class Model:
             if task.spent < task.max_attempts:
                 pause_s = self.settings["tasks.backoff_s"] * 2 ** min(task.spent - 1, 6)
                 task.not_before_ms = self.now_ms + pause_s * 1000
-        if outcome == "returned" or event.type == "task.deferred":
+        if (outcome == "returned" and not is_interruption(event)) or event.type == "task.deferred":
             is_waiting = "not_before_ms" in event.data or self.waits_for(task)
             self._come_back(task, "tasks.max_waits" if is_waiting else "tasks.max_returns")
         if outcome == "returned" and "not_before_ms" in event.data:

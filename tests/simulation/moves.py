@@ -228,6 +228,17 @@ class Moves:
     def _position(self):
         return self._random.randint(1, len(self._model.events))
 
+    def _lately(self):
+        return str(max(1, len(self._model.events) - self._pick((0, 10, 100))))
+
+    def _as_seen(self, task):
+        """What a page that is a little behind would say that it expects."""
+        state = self._pick((self._model.state(task), self._model.state(task), "ready", "claimed"))
+        return {"if_state": self._maybe(0.2, state), "unchanged_since": self._maybe(0.2, self._lately())}
+
+    def _seq_as_seen(self, seq):
+        return self._pick((seq, seq, self._position()))
+
     def add_tasks(self, viewer):
         tasks = []
         for _ in range(self._pick((1, 1, 2, 3))):
@@ -264,10 +275,12 @@ class Moves:
             task["state"] = self._pick((task["state"], "open", "done", "parked", "cancelled"))
             task |= self._pick(({}, {"priority": 0}, {"after": []}, {"gates": ["ci"]}))
         self._plan = tasks
-        return {"plan": "plan.md", "tasks": tasks, "update": is_update}
+        return {"plan": "plan.md", "tasks": tasks, "update": is_update, "dry_run": self._maybe(0.1, True)}
 
     def open_gate(self, viewer):
-        return {"name": self._pick(_GATES), "reason": self._maybe(0.3, self._word())}
+        name = self._pick(_GATES)
+        seq = self._seq_as_seen(self._model.gate_seqs.get(name, 0))
+        return {"name": name, "reason": self._maybe(0.3, self._word()), "if_seq": self._maybe(0.3, seq)}
 
     close_gate = open_gate
 
@@ -278,10 +291,15 @@ class Moves:
         topic = self._topic(viewer)
         task = {"title": self._word(topic), "topic": topic, "gates": self._pick(([], [], ["ci"]))}
         when = self._pick(({"every_s": 20}, {"every_s": 700}, {"cron": CRON}))
+        alike = [(name, one.seq) for name, one in self._model.schedules.live.items() if one.topic == topic]
+        for name, seq in alike[:1]:
+            return {"name": name, "task": task, "replace_seq": self._seq_as_seen(seq), **when}
         return {"name": self._word(topic, is_name=True), "task": task, **when}
 
     def remove_schedule(self, viewer):
-        return {"name": self._pick([*self._model.schedules.live] or ["none"])}
+        live = [(name, one.seq) for name, one in self._model.schedules.live.items()]
+        name, seq = self._pick(live or [("none", 1)])
+        return {"name": name, "if_seq": self._maybe(0.4, self._seq_as_seen(seq))}
 
     def note_export(self, viewer):
         return {"plan": "plan.md", "seq": 2**40}
@@ -308,10 +326,10 @@ class Moves:
         }
         if self.chance(0.15):
             task = self._task(viewer, "blocked", "failed")
-            return {"id": task.id, "note": self._word(task.topic)}
+            return {"id": task.id, "note": self._word(task.topic)} | self._as_seen(task)
         if self.chance(0.4):
-            return {"id": task.id, "state": self._pick(("open", "open", "cancelled"))}
-        return {"id": task.id} | {name: changes[name] for name in self._some(changes)}
+            return {"id": task.id, "state": self._pick(("open", "open", "cancelled"))} | self._as_seen(task)
+        return {"id": task.id} | {name: changes[name] for name in self._some(changes)} | self._as_seen(task)
 
     def claim_task(self, viewer):
         if self.chance(0.5):
@@ -343,6 +361,7 @@ class Moves:
             "fence": fence,
             "outcome": outcome,
             "delay_s": self._maybe(0.3 * (outcome == "returned"), 30),
+            "interrupted": self._maybe(0.2 * (outcome == "returned"), True),
             "digest": self._word(task.topic),
             "results": self._maybe(0.25, self._some((self._uri(viewer), f"see {self._word(task.topic)}"))),
             "body": self._maybe(0.15, self._word(task.topic)),
@@ -374,11 +393,15 @@ class Moves:
         return {"by": self._pick(("task", "agent", "model", "topic", "day"))}
 
     def take_back_task(self, viewer):
-        return {"id": self._task(viewer, "claimed").id, "if_state": "claimed"}
+        task = self._task(viewer, "claimed")
+        holder = self._maybe(0.4, self._pick((task.holder, task.holder, "wes")))
+        given = {"id": task.id, "holder": holder, "keep_assignee": self._maybe(0.3, True)}
+        return given | self._as_seen(task)
 
     def finish_task(self, viewer):
         task = self._task(viewer, "ready", "blocked", "claimed", "failed")
-        return {"id": task.id, "digest": self._word(task.topic), "without_landing": self.chance(0.5)}
+        given = {"id": task.id, "digest": self._word(task.topic), "without_landing": self.chance(0.5)}
+        return given | self._as_seen(task)
 
     def asking(self):
         """A holder writes to a planner or a fellow worker, parks its task, and gets a reply."""
@@ -434,6 +457,7 @@ class Moves:
             "verdict": self._pick(verdicts),
             "reason": self._word(topic),
             "fence": fence,
+            "if_state": self._as_seen(task)["if_state"] if of_task else None,
         }
 
     def overtaken(self):
@@ -475,7 +499,7 @@ class Moves:
         return {"paths": self._maybe(0.3, self._some(PATHS))}
 
     def take_back_paths(self, viewer):
-        return {"paths": self._some(PATHS)}
+        return {"paths": self._some(PATHS), "unchanged_since": self._maybe(0.4, self._lately())}
 
     def say(self, viewer):
         others, own = [name for name in (*AGENTS, "operator") if name != viewer.name], {viewer.name}
@@ -485,6 +509,7 @@ class Moves:
             "bcc": self._maybe(0.35, self._some(others)),
             "cc": self._maybe(0.15, self._some(others)),
             "need_ack": self._maybe(0.2, True),
+            "ack": self._maybe(0.1, self._model.unread(viewer.name)[:2]),
         }
         has_mail = any(viewer.name in message.readers for message in self._model.messages.values())
         if self.chance(0.6 if has_mail else 0.1):

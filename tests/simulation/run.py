@@ -20,8 +20,9 @@ from tallyboard.kernel import Refusal, journal, schema
 from tallyboard.kernel.audit.verify import verify_export
 from tests.simulation import outages, sleepers
 from tests.simulation.checks import Check, Violation, require
+from tests.simulation.conditions import Conditions
 from tests.simulation.landers import LandingMoves
-from tests.simulation.model import Model
+from tests.simulation.model import Model, is_interruption
 from tests.simulation.moves import AGENTS, GRANTS, KEPT, OPERATOR_WRITES, WRITES, Call
 from tests.simulation.readings import Readings
 from tests.simulation.secrecy import WORD, Secrecy, words_in
@@ -249,6 +250,7 @@ class Run:
         foreseen = self._verdicts.foresee(viewer, call)
         if reply["ok"] and first_reply is None:
             self._readings.judge(call, reply)
+            Conditions(model).judge(call, reply)
         self._follow(events[due:])
         own = [event for event in events[due:] if event.cmd == events[due].cmd and event.actor == call.agent]
         # A late release is refused, but its body is kept.
@@ -282,6 +284,10 @@ class Run:
             if "artifact" in event.data:
                 tasks = (task for task in given.get("tasks", ()) if task["id"] == event.data["id"])
                 self._secrecy.stored(event.seq, next(tasks, given)["body"])
+            if event.type == "task.returned" and call.tool == "release_task":
+                require(is_interruption(event) == ("interrupted" in given), Check.REPLY, call, "wrote", event)
+            if given.get("dry_run"):
+                require(not event.type.startswith("task."), Check.REPLY, "a dry run wrote", event)
             if event.type == "entry.written":
                 self._verdicts.bodies[event.seq] = given["body"]
             if event.type == "mail.sent" and call.tool == "say":

@@ -29,11 +29,7 @@ class Schedules:
     def follow(self, event):
         model, name = self._model, event.data.get("schedule")
         if event.type == "task.schedule_added":
-            require(name not in self.live, Check.RETRY, "added again:", event)
-            self.live[name] = Schedule(
-                event.seq, event.topic, event.data["timing"].get("every_ms"), model.now_ms
-            )
-            self._move_on(self.live[name], event)
+            self._add(name, event)
         elif event.type == "task.schedule_removed":
             is_erased = self.live.pop(name).seq in model.erased
             require(event.actor != "board" or is_erased, Check.TURNS, "ended for no reason:", event)
@@ -45,6 +41,17 @@ class Schedules:
             is_skipped = event.type == "task.turn_skipped"
             require(is_skipped == bool(is_early or is_busy), Check.TURNS, one, "had", event)
             one.last = event.data.get("id", one.last)
+            self._move_on(one, event)
+
+    def _add(self, name, event):
+        was, every_ms = self.live.get(name), event.data["timing"].get("every_ms")
+        require(bool(was) == event.data.get("replaces", False), Check.RETRY, was, "was there at", event)
+        one = Schedule(event.seq, event.topic, every_ms, self._model.now_ms, last=was and was.last)
+        self.live[name] = one
+        if was and was.every_ms == every_ms:
+            one.next_ms, one.next_at = was.next_ms, was.next_at
+            require(event.data["next_ms"] == one.next_ms, Check.TURNS, was, "lost its turn to", event)
+        else:
             self._move_on(one, event)
 
     def _move_on(self, one, event):

@@ -214,6 +214,10 @@ def take_back_what_is_being_merged(patch):
     patch(entering, "_is_begun", lambda ctx, task: False)
 
 
+def steer_a_task_that_has_changed(patch):
+    patch("tallyboard.policies.tasks.expectations.require", lambda *_: None)
+
+
 def queue_another_commit(patch):
     real = landings.waiting
     patch(landings, "waiting", lambda *given: [one._replace(task_commit=one.base) for one in real(*given)])
@@ -259,6 +263,7 @@ FAULTS = {
     vote_on_the_latest_version: Check.UNREAD,
     review_the_latest_work: Check.UNREAD,
     cite_the_latest_version: Check.UNREAD,
+    steer_a_task_that_has_changed: Check.CONDITION,
     skip_the_fence_check: Check.FENCE,
     skip_a_projection_update: Check.REPLAY,
     leak_a_bcc: Check.GRANT,

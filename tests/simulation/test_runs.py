@@ -183,7 +183,7 @@ soak.main()
 
 
 @pytest.mark.parametrize(
-    "module", ["model", "verdicts", "secrecy", "moves", "checks", "landing", "landers", "spend"]
+    "module", ["model", "verdicts", "secrecy", "moves", "checks", "conditions", "landing", "landers", "spend"]
 )
 def test_the_model_imports_nothing_of_the_product(module):
     tree = ast.parse(Path(__file__).with_name(f"{module}.py").read_text())

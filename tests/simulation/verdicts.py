@@ -110,14 +110,20 @@ class Verdicts:
     def _before_open_gate(self, viewer, given, opens=True):
         if viewer.topics != ("**",) or (viewer.name != "operator" and self._model.held_by(viewer)):
             return {"forbidden"}, {}
-        return {"ok"}, {"changed": (given["name"] in self._model.open_gates) != opens}
+        changes, seq = (
+            (given["name"] in self._model.open_gates) != opens,
+            self._model.gate_seqs.get(given["name"], 0),
+        )
+        return {"conflict" if changes and given.get("if_seq", seq) != seq else "ok"}, {"changed": changes}
 
     def _before_close_gate(self, viewer, given):
         return self._before_open_gate(viewer, given, opens=False)
 
     def _before_remove_schedule(self, viewer, given):
         one = self._model.schedules.live.get(given["name"])
-        return {"ok" if one and viewer.sees(one.topic) else "not_found"}, {}
+        if not one or not viewer.sees(one.topic):
+            return {"not_found"}, {}
+        return {"ok" if given.get("if_seq", one.seq) == one.seq else "conflict"}, {}
 
     def _before_report_usage(self, viewer, given):
         model = self._model
