@@ -22,7 +22,7 @@ MODELS = {"claude-opus-4-5": 2.4, "claude-sonnet-4-5": 1.3, "gpt-5-codex": 0.7}
 _HOUR_S = 3600
 
 
-async def _report(agent: Caller, task: str, fence: int, dice: random.Random) -> None:
+async def report(agent: Caller, task: str, fence: int, dice: random.Random) -> None:
     model, tokens = dice.choice([*MODELS]), dice.randrange(200_000, 900_000)
     usage = {"model": model, "input_tokens": tokens, "cost_usd": round(tokens * MODELS[model] / 1e6, 2)}
     await do(agent, "report_usage", models=[usage], task=task, fence=fence)
@@ -36,7 +36,7 @@ async def _nights(world: World, dice: random.Random) -> None:
         )
         held = await agent.take(id=name)
         world.clock.advance(dice.randrange(300, 1200))
-        await _report(agent, name, held["fence"], dice)
+        await report(agent, name, held["fence"], dice)
         await agent.end(held, "done", "Done, with tests.")
         world.clock.advance(hours * _HOUR_S)
 
@@ -47,7 +47,7 @@ async def play(world: World) -> None:
     await sample_board.play(world)
     for claim in await world.events("task.claimed"):
         if not claim.data["id"].startswith("chore"):
-            await _report(world.agent(claim.actor), claim.data["id"], claim.seq, dice)
+            await report(world.agent(claim.actor), claim.data["id"], claim.seq, dice)
     person = world.operator
     await do(person, "set_budget", limit=30)
     await do(person, "set_budget", topic="web.**", limit=12)

@@ -1,33 +1,35 @@
-"""Makes web.png: `python -m docs.screenshot`, with Chromium on the PATH."""
+"""Makes the manual's pictures: `python -m docs.screenshot`, with Chromium on the PATH."""
 
 import asyncio
 import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from docs import sample_week
+from docs import sample_night, sample_week
 from tallyboard.board.connect import open_board
 from tallyboard.board.workspace.locate import Place
 from tallyboard.transports.http.server import bind, serving
 from tests.support import browser
 from tests.support.clock import ManualClock
+from tests.support.person import Person
 from tests.support.world import World
 
-PICTURE = Path(__file__).with_name("web.png")
 
-
-async def main(folder: str) -> None:
-    location, clock = f"{folder}/board", ManualClock()
-    async with open_board(location, Place.here(), create="always", name="shop-checkout", clock=clock):
-        pass
-    async with World(location, clock) as world:
-        await sample_week.play(world)
-        async with serving(world.dispatcher, bind("127.0.0.1", 0)) as url, browser.running() as chromium:
-            page = await chromium.new_page(viewport={"width": 1360, "height": 860}, device_scale_factor=1.5)
-            await page.goto(await browser.link(url))
-            await page.get_by_role("region", name="Disputed entries").wait_for()
-            await page.screenshot(path=PICTURE)
+async def take(picture: str, play: Callable[[World], Awaitable[None]], route: str, height: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        location, clock = f"{folder}/board", ManualClock()
+        async with open_board(location, Place.here(), create="always", name="shop-checkout", clock=clock):
+            pass
+        async with World(location, clock) as world:
+            await play(world)
+            async with serving(world.dispatcher, bind("127.0.0.1", 0)) as url, browser.running() as chromium:
+                size = {"width": 1360, "height": height}
+                person = Person(await chromium.new_page(viewport=size, device_scale_factor=1.5), url)
+                await person.sign_in()
+                await person.visit(route)
+                await person.page.screenshot(path=Path(__file__).with_name(picture))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(main(scratch))
+    asyncio.run(take("landed.png", sample_night.play, "landing?of=landed", 720))
+    asyncio.run(take("web.png", sample_week.play, "home", 860))
