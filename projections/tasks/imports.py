@@ -182,14 +182,14 @@ def _dump(view: View) -> Iterator[dict[str, Any]]:
 
 PROJECTION = Projection(
     name="task_imports",
-    version=2,
+    version=3,
     tables=_TABLES,
     apply={
         HELD: _held,
         ENDED: _ended,
         RELEASED: _released,
         MARKED_DONE: _marked,
-        **dict.fromkeys((events.READY, events.BLOCKED), _readiness_changed),
+        **dict.fromkeys((events.READY, events.BLOCKED, events.SET_ASIDE), _readiness_changed),
         **dict.fromkeys((events.DONE, events.CANCELLED, events.REOPENED), _unmarked),
     },
     dump=_dump,

@@ -7,6 +7,7 @@ import pytest
 
 from tallyboard.board.importers import formats, normalize
 from tallyboard.board.workspace.locate import Place
+from tallyboard.policies.tasks import parking, planning
 from tests.support.batches import between_parts, first_batch_only
 
 
@@ -304,3 +305,13 @@ async def test_a_plans_name_stands_only_in_text_that_can_be_erased(world):
     kept = repr([(event.data, event.text) for event in await world.events()])
     assert ("merger" in kept, "buyout" in kept) == (False, False)
     assert (await world.lead.import_tasks(plan="merger/a.json", source="buyout", tasks=tasks))["added"] == 0
+
+
+async def test_a_ticked_task_that_a_rule_parks_as_it_becomes_ready_stays_parked(local_world, monkeypatch):
+    def recheck_and_park(ctx, added, recheck=planning.recheck_added):
+        yield from recheck(ctx, added)
+        yield from parking.park(ctx, "a", "A plug-in says so.")
+
+    monkeypatch.setattr(planning, "recheck_added", recheck_and_park)
+    assert (await local_world.lead.import_tasks(plan="p", tasks=[task("a", state="done")]))["ok"]
+    assert "A plug-in says so." in await local_world.lead.text("status", id="a")
