@@ -39,7 +39,7 @@ _SYNTAX = {
 }
 FORMATS = tuple(_SYNTAX)
 
-_SUFFIXES = {
+SUFFIXES = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), "markdown"),
     **dict.fromkeys((".json", ".jsonc", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".yaml", ".yml"), "yaml"),
@@ -58,7 +58,7 @@ _YAML = re.compile(r"(?:\s*+#.*\n)*+\s*+(?:---|%YAML|- |[\w-]+:\s)")
 def read(data: bytes, name: str, kind: str | None = None, tag: str | None = None) -> Plan:
     """`name` is the file's path, since its place can tell its format."""
     text, encoding = _text(data)
-    syntax = _SYNTAX[kind] if kind else _SUFFIXES.get(PurePath(name).suffix.lower())
+    syntax = _SYNTAX[kind] if kind else SUFFIXES.get(PurePath(name).suffix.lower())
     fenced = _FENCED.fullmatch(text)
     if fenced and (syntax != "markdown" or "\n```" not in fenced[2]):
         text = f"\n{fenced[2]}\n"

@@ -20,6 +20,7 @@ from tallyboard.transports.cli.invocation import Invocation, command
 
 _STATES = ("open", "parked", "done", "cancelled")
 _COUNTED = {state: state for state in _STATES} | {"waiting": "done but waiting for open tasks"}
+_EDITS = ("updated", "conflict", "busy", "fixed")
 _PREFIX_CHARS = 24
 _PREVIEW_ROWS = 30
 # More tasks than this with one note share a line.
@@ -116,10 +117,10 @@ async def _send(run: Invocation, file: str, plan: Plan, **arguments: Any) -> dic
 
 
 async def has_news(run: Invocation, file: str, kind: str) -> bool:
-    """Whether `import --update` would add or change a task."""
+    """Whether the file has a task or an edit that the board lacks, even one that `--update` would leave."""
     plan = _read(file, kind, None)
     reply = await _send(run, file, plan, tasks=normalize.to_tasks(plan, run.place), dry_run=True, update=True)
-    return bool(reply["added"] or reply["updated"])
+    return bool(reply["added"]) or any(note["kind"] in _EDITS for note in reply["notes"])
 
 
 def _with_ids(task: dict[str, Any], on_board: dict[str, str]) -> dict[str, Any]:
@@ -168,8 +169,9 @@ async def import_plan(
     the board has already are skipped, so importing again finishes an import that stopped part way.
 
     \f
-    The file's encoding may be UTF-8, UTF-16 or a Windows code page. Deleted and repeated records count
-    towards the 50,000. `--json` gives the counts `added` and `skipped`, `states`, `existing`, `updated`,
+    If the file is not Unicode, the import guesses its encoding and says which it took. A file may have
+    two million lines and about four million values. Deleted and repeated records count towards its 50,000
+    tasks. `--json` gives the counts `added` and `skipped`, `states`, `existing`, `updated`,
     `links` and `ready` (of the added tasks), `format`, `ids`, and
     `notes`, each with `kind`, `message` and mostly `where` and `id`. Done tasks that still wait for others
     are counted as `waiting`.

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tallyboard.board.importers import exported
+from tallyboard.board.importers import exported, formats
 from tallyboard.board.user_state import files
 from tallyboard.board.workspace import input_files
 from tallyboard.kernel import Refusal, limits, listing
@@ -17,7 +17,6 @@ from tallyboard.transports.cli.imports import has_news, plan_name
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _WRITERS = {"yaml": exported.as_yaml, "markdown": exported.as_checklist}
-_KINDS = {".yaml": "yaml", ".yml": "yaml", ".md": "markdown", ".markdown": "markdown"}
 
 
 async def _records(run: Invocation, topic: str | None) -> tuple[list[dict[str, Any]], int]:
@@ -41,10 +40,13 @@ async def _refuse_to_replace(run: Invocation, path: Path) -> None:
     try:
         is_edited = await has_news(run, str(path), "yaml" if exported.is_yaml(text) else "markdown")
     except Refusal as refusal:
-        # A broken file has been edited. Whoever cannot import at all must still be able to export.
-        is_edited = refusal.code == "invalid"
+        # Whoever cannot import at all must still be able to export.
+        if refusal.code == "forbidden":
+            return
+        cause = f"{path} may have changes that the board lacks, and was left as it is: {refusal.cause}"
+        raise Refusal(refusal.code, cause, remedy="To export all the same, remove the file.") from None
     if is_edited:
-        remedy = f"Bring them with `tallyboard import --update {path}`, or remove the file."
+        remedy = f"Bring them with `tallyboard import --update {path}`, or remove the file to drop them."
         raise Refusal("conflict", f"{path} has changes that the board lacks. {remedy}")
 
 
@@ -66,14 +68,23 @@ async def export(run: Invocation, file: str | None, kind: str | None, topic: str
     lacks. `--json` gives `tasks`.
     """
     path = None if file in (None, "-") else Path(str(file))
-    if path:
-        await _refuse_to_replace(run, path)
     target = path or _redirected_to()
+    by_name = _syntax(target) if target else None
+    kind = kind or (by_name if by_name in _WRITERS else "yaml")
+    if path:
+        if by_name not in (None, kind):
+            raise click.UsageError(
+                f"`import` would read {path} as {by_name}, and this writes {kind}. "
+                "End the name in .yaml, or in .md for Markdown."
+            )
+        if not path.resolve().parent.is_dir():
+            raise Refusal("not_found", f"There is no folder {path.parent}. Make it first.")
+        await _refuse_to_replace(run, path)
     records, seq = await _records(run, topic)
     by_id = {record["task"]["id"]: record["task"] for record in records}
     # A large import adds them in this order, which is how it comes out the same elsewhere.
     tasks = [*graph.prerequisites_first(by_id, lambda task: (task.get("parent"), *task.get("after", ())))]
-    text = _WRITERS[kind or _KINDS.get(target.suffix.lower() if target else "", "yaml")](tasks)
+    text = _WRITERS[kind](tasks)
     if partial := [record["task"]["id"] for record in records if record.get("hidden_links")]:
         output.warn(f"Links of {listing(partial)} lead outside your topics, and are left out.")
     if path:
@@ -87,12 +98,16 @@ async def export(run: Invocation, file: str | None, kind: str | None, topic: str
         run.show({"tasks": tasks}, f"Wrote {len(tasks)} task{'s' * (len(tasks) != 1)} to {path}.")
 
 
+def _syntax(path: Path) -> str | None:
+    return formats.SUFFIXES.get(path.suffix.lower())
+
+
 def _redirected_to() -> Path | None:
     """The plan's file that the shell has opened for `>`."""
     import psutil
 
     paths = (Path(file.path) for file in psutil.Process().open_files() if file.fd == 1)
-    return next((path for path in paths if path.suffix.lower() in _KINDS), None)
+    return next((path for path in paths if _syntax(path) in _WRITERS), None)
 
 
 async def _note(run: Invocation, path: Path, seq: int, topic: str | None) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tallyboard.board.importers import exported
+from tallyboard.board.importers import exported, formats
 from tests.board.importers.test_formats import SAMPLES, read, sample
 from tests.support.processes import started
 from tests.transports.cli.test_import import listed, save
@@ -215,3 +215,31 @@ def test_an_export_does_not_overwrite_edits_until_they_are_imported(cli):
     reply = cli.json("import", "plan.md", "--update")
     assert (reply["added"], reply["links"], reply["ready"]) == (1, 1, 0)
     assert cli("plan", "export", "plan.md") == "Wrote 2 tasks to plan.md."
+
+
+@pytest.mark.parametrize(
+    "edit", ["title: Theirs", "title: First\n    state: done", "title: First\n    topic: a"]
+)
+def test_an_export_does_not_overwrite_edits_that_an_update_would_leave(cli, edit):
+    cli("task", "add", "First")
+    cli("plan", "export", "plan.yaml")
+    cli("task", "edit", "t1", "--title", "Ours")
+    cli.call("claim_task", agent="ann")
+    edited = Path("plan.yaml").read_text().replace("title: First", edit)
+    assert "changes that the board lacks" in cli.run("plan", "export", save("plan.yaml", edited)).stderr
+    assert Path("plan.yaml").read_text() == edited
+
+
+def test_an_export_does_not_overwrite_a_file_that_it_cannot_compare(cli, monkeypatch):
+    cli("task", "add", "First")
+    cli("plan", "export", "plan.yaml")
+    edited = Path("plan.yaml").read_text() + "  - title: Second\n"
+    monkeypatch.setattr(formats, "FILE_BYTES", 10)
+    assert "may have changes" in cli.run("plan", "export", save("plan.yaml", edited)).stderr
+    assert Path("plan.yaml").read_text() == edited
+
+
+@pytest.mark.parametrize("line", [["a.json"], ["a.csv"], ["a.yaml", "--format", "markdown"]])
+def test_an_export_takes_no_name_under_which_it_could_not_be_imported(cli, line):
+    assert "`import` would read" in cli.run("plan", "export", *line).stderr
+    assert not Path(line[0]).exists()
