@@ -10,6 +10,11 @@ from tallyboard.projections import agents
 from tallyboard.projections.tasks import queries
 
 _FIELDS_NAMED = 20
+_DOUBLED = (
+    "This is taken for a new plan, though most of its titles are on the board already: {}. "
+    "If it is the same plan, `tallyboard task cancel` drops the tasks that you do not want twice."
+)
+_ABSENT = "No longer in the file, and left on the board: {}. `tallyboard task cancel` drops a task."
 _ABOUT_TASKS = {
     "parked": "Parked: it depends on {}, which the import could not find.",
     "parked_above": "Parked: it is part of {}, which depends on a task that was not found.",
@@ -45,11 +50,13 @@ def notes(
         yield {"kind": "resumed", "message": "This finishes an import that had stopped part way."}
     for position, kind, names in imported["findings"]:
         yield {"task": positions[position], "kind": _kind(kind), "message": _message(request, kind, names)}
-    names, count = imported.get("absent", ([], 0))
-    if count:
-        more = f" and {count - len(names)} more" if count > len(names) else ""
-        message = f"No longer in the file, and left on the board: {', '.join(names)}{more}."
-        yield {"kind": "absent", "message": f"{message} `tallyboard task cancel` drops a task."}
+    for kind, message, (names, count) in (
+        ("doubled", _DOUBLED, imported.get("doubled", ([], 0))),
+        ("absent", _ABSENT, imported.get("absent", ([], 0))),
+    ):
+        if count:
+            more = f" and {count - len(names)} more" if count > len(names) else ""
+            yield {"kind": kind, "message": message.format(", ".join(names) + more)}
     yield from _strangers(ctx, request, imported)
 
 

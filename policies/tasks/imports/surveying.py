@@ -1,7 +1,7 @@
 """What an import would do: which tasks are new, where their links lead, and what differs in the others."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple, TypedDict
 
 from tallyboard.kernel import Context, listing, quote
@@ -32,6 +32,8 @@ class Imported(TypedDict):
     findings: list[tuple[int, str, list[str]]]
     # For each other plan that had some of its tasks first, one of those.
     shared_with: list[str]
+    # If most of it is new only because it is taken for another plan: some of that plan's tasks, and how many.
+    doubled: tuple[list[str], int]
     # The first few of the unfinished tasks that it once had and now lacks, and how many there are.
     absent: tuple[list[str], int]
     # Whether it finishes an import that was cut short.
@@ -82,6 +84,8 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
     for name, why in exceptions.items():
         found[ids[name]].append((why, [name]))
     names = [*ids.values()]
+    # A reworded title makes a new task. A tracker's export or a pipe may hold just a part of its plan.
+    may_be_reworded = new and existing and not (request.source or request.is_piped)
     summary = Imported(
         ids=names,
         prefix=prefix,
@@ -91,7 +95,8 @@ def survey(ctx: Context, request: Request, is_locked: bool) -> Survey:
         ready=len(ready & {*new}),
         findings=[(at, *one) for at, name in enumerate(names) for one in found[name]],
         shared_with=[name for plan, name in shared.items() if plan][:_NAMED],
-        absent=_absent(ctx, request, set(names)) if request.update else ([], 0),
+        doubled=_doubled(ctx, request, ids, new),
+        absent=_absent(ctx, request, set(names)) if request.update or may_be_reworded else ([], 0),
         resumed=False,
     )
     return Survey(new, [one for one in graph.in_order(tasks) if one.id in writes], ticked, summary)
@@ -102,6 +107,20 @@ def _updated(ctx: Context, one: Planned, brought: fields.Fields) -> Planned:
     now: fields.Fields = fields.on_board(ctx, task) | {"parent": task.parent} | brought
     links = {name: now[name] for name in ("after", "parent", "gates")}
     return one._replace(task=one.task._replace(**links), state=now["state"])
+
+
+def _doubled(
+    ctx: Context, request: Request, ids: Mapping[str, str], new: Container[str]
+) -> tuple[list[str], int]:
+    """A file that was renamed and edited looks like another plan with the same boilerplate."""
+    own = {*ids.values()}
+    moved = (one for one in request.tasks if ids[one.id] in new and one.id not in own)
+    names = [
+        task.id
+        for one in moved
+        if (task := queries.find(ctx.view, one.id)) and matching.has_title(ctx, task, one)
+    ]
+    return (names[:_NAMED], len(names)) if 2 * len(names) >= len(ids) else ([], 0)
 
 
 def _absent(ctx: Context, request: Request, present: set[str]) -> tuple[list[str], int]:

@@ -118,9 +118,10 @@ def _findings(
     if not request.update:
         names = [
             *(_NAMES.get(name, name) for name in brought),
-            *(one for some in left.values() for one in some),
+            *(one for kind, some in left.items() if kind != "fixed" for one in some),
         ]
         yield from [("changed", names)] if names else ()
+        yield from [("fixed", left["fixed"])] if "fixed" in left else ()
         return
     if brought:
         yield "updated", [_change(name, board[name], value) for name, value in brought.items()]

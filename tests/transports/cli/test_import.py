@@ -269,3 +269,24 @@ def test_an_unresolved_merge_is_refused_unless_it_is_an_example(cli):
     merge = "<<<<<<< HEAD\n- [ ] Ours\n=======\n- [ ] Theirs\n>>>>>>> other\n"
     assert "merge conflict at line 2" in cli.run("import", save("a.md", f"- [ ] One\n{merge}")).stderr
     assert cli.json("import", save("a.md", f"- [ ] One\n```\n{merge}```\n"))["added"] == 1
+
+
+@pytest.mark.parametrize("line", ["- [ ] {1}\n", "- [ ] T00{0} {1}\n"])
+def test_a_plan_that_is_renamed_and_reworded_is_not_doubled_in_silence(cli, line):
+    def plan(name, *titles):
+        return cli.json("import", save(name, "".join(line.format(*one) for one in enumerate(titles))))
+
+    first = plan("old.md", "Schema", "Model", "Page")["ids"]
+    note = plan("new.md", "Schema", "Model", "The page")["notes"][-1]
+    assert (note["kind"], f": {first[0]}, {first[1]}." in note["message"]) == ("doubled", True)
+    assert "doubled" not in str(plan("other.md", "Schema", "Fines", "Letters")["notes"])
+
+
+def test_the_task_that_a_reworded_line_leaves_behind_is_named(cli):
+    _, old = cli.json("import", save("plan.md", "- [ ] One\n- [ ] Two\n"))["ids"]
+    assert f"left on the board: {old}." in cli("import", save("plan.md", "- [ ] One\n- [ ] Second\n"))
+
+
+def test_update_is_not_advised_for_a_topic(cli):
+    cli("import", save("plan.md", "- [ ] One\n"))
+    assert [note["kind"] for note in cli.json("import", "plan.md", "--topic", "web")["notes"]] == ["fixed"]
