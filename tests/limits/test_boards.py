@@ -13,8 +13,9 @@ from tallyboard.board.peers import envelopes
 from tallyboard.board.peers.receiving import Receiver
 from tallyboard.board.protocol.reads import Reads
 from tallyboard.board.protocol.session import Session
-from tallyboard.policies.landing import files
+from tallyboard.policies.landing import files, inspection
 from tallyboard.projections.peers import queries
+from tallyboard.projections.tasks import queries as tasks
 from tallyboard.transports.shared import wire
 from tests.limits.capped import MEBIBYTES
 from tests.limits.cases import MIB, names
@@ -64,6 +65,16 @@ async def test_the_last_4000_characters_of_a_failed_check_are_kept(local_world, 
     assert (await lander.fail(task, detail="end".rjust(chars, "x")))["ok"]
     kept = "end".rjust(3999, "x").rjust(4000, "x" if chars == 4000 else "…")
     assert any(kept in (event.text or {}).values() for event in await local_world.events())
+
+
+async def test_a_release_is_told_apart_from_the_latest_200_that_have_not_landed(local_world):
+    await local_world.add("mine", *(ids := names(250)))
+    for name in ids:
+        await landing.hand_in(local_world.agent("ann"), name)
+    around = await local_world.kernel.read(
+        lambda ctx: inspection._surroundings(ctx, tasks.get(ctx.view, "mine"))
+    )
+    assert {*around["unlanded"].values()} == {*ids[50:]}
 
 
 def test_a_session_remembers_512_reads_for_each_of_256_agents():

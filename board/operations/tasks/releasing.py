@@ -173,7 +173,8 @@ RELEASE = Command(
     "Work that must land is looked up in the caller's repository, where `git` may name its `worktree`, "
     "`branch` or `commit`. It gets `conflict` if changes are uncommitted, if other unlanded work might be "
     "the caller's, if it is built on another task's unlanded commit, or if a remote target's remote lacks "
-    "it. Over plain HTTP, give the whole `git.commit` with `git.clean`, or `git.unchanged`.",
+    "it. Of the tasks that have not landed, the latest 200 are compared. Over plain HTTP, give the whole "
+    "`git.commit` with `git.clean`, or `git.unchanged`.",
     arguments=ReleaseArguments,
     reply=ReleaseTaskReply,
     right="work",
