@@ -8,7 +8,7 @@ from pathlib import Path
 from tallyboard.board.importers import json_yaml, records
 from tallyboard.board.importers.plan import Item, Plan, Remark
 from tallyboard.kernel import Refusal
-from tallyboard.policies.tasks.imports.matching import loose
+from tallyboard.policies.tasks.lookup import loose
 
 _FRONT_MATTER = re.compile(r"\s*+---[ \t]*+\n(.*?)\n---[ \t]*+(?:\n|$)(.*)", re.DOTALL)
 # Backlog.md lets these begin with an @ that YAML wants quoted.

@@ -7,7 +7,7 @@ from itertools import pairwise
 from tallyboard.board.importers import ids
 from tallyboard.board.importers.plan import Item, Plan
 from tallyboard.kernel.refusal import quote
-from tallyboard.policies.tasks.imports.matching import loose
+from tallyboard.policies.tasks.lookup import loose
 
 T_ID = r"T-?[0-9]{1,6}[a-z]?(?:\.[0-9]{1,3}){0,3}(?![a-z0-9])"
 NUMBER = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,5}[a-z]?(?![a-z0-9])"

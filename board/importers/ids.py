@@ -10,7 +10,8 @@ from tallyboard.board.importers import records, vocabulary
 from tallyboard.board.importers.plan import Item, Plan
 from tallyboard.kernel import limits
 from tallyboard.kernel.refusal import listing, quote
-from tallyboard.policies.tasks.imports.matching import loose, nth
+from tallyboard.policies.tasks.imports.matching import nth
+from tallyboard.policies.tasks.lookup import loose
 
 # Leaves room for a prefix and a number.
 ID_CHARS = limits.NAME_CHARS - 40
@@ -50,7 +51,7 @@ def give_ids(plan: Plan) -> set[Item]:
     first: dict[str, Item] = {}
     copies: Counter[str] = Counter()
     twins: dict[Item, Item] = {}
-    generated_name = set()
+    generated = set()
 
     def free(stem: str) -> str:
         copies[stem] += 1
@@ -66,7 +67,7 @@ def give_ids(plan: Plan) -> set[Item]:
         item.id = spelled(item.id or "")
         if not given:
             item.id = free(f"i-{fingerprint(_NUMBERING.sub('', item.title).casefold())}")
-            generated_name.add(item)
+            generated.add(item)
         elif (earlier := first.setdefault(item.id, item)) is item:
             if item.id != given and not plan.is_export:
                 plan.remark("id", item, f"Its id has over {ID_CHARS} characters, and is shortened.")
@@ -79,7 +80,7 @@ def give_ids(plan: Plan) -> set[Item]:
                 "repeated", item, f"Renamed, since {earlier.where} has the id {quote(earlier.id)} too."
             )
     plan.items = [item for item in plan.items if item not in twins]
-    return generated_name
+    return generated
 
 
 class _Index:

@@ -182,7 +182,7 @@ def _task(plan: Plan, item: Item, state: str, is_generated: bool, speller: Spell
 
 def _priority(plan: Plan, item: Item) -> int | None:
     given = vocabulary.priority(item.priority) if item.priority else None
-    kept = None if given is None else min(4, max(0, given))
+    kept = None if given is None else min(limits.LEAST_PRIORITY, max(0, given))
     if item.priority and (given is None or kept != given):
         instead = "the default" if kept is None else kept
         plan.remark(

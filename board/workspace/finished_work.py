@@ -16,7 +16,7 @@ from tallyboard.kernel.refusal import Code
 from tallyboard.policies.landing.inspection import STILL_HELD, Inspection, Surroundings
 from tallyboard.projections.tasks.events import Git
 
-_RUNNERS = "tallyboard/task/"
+_RUNNER_BRANCHES = "tallyboard/task/"
 _HEADS = "refs/heads/"
 # Commits are dated by another clock than tasks, in whole seconds.
 _SLACK_S = 60
@@ -184,7 +184,7 @@ def _other_work(here: Checkout, commit: str, target: _Target, around: Surroundin
         if (
             int(date_s) >= since_s
             and branch not in checked_out
-            and not branch.startswith(_RUNNERS)
+            and not branch.startswith(_RUNNER_BRANCHES)
             and is_new(tip)
         ):
             yield f"the branch {branch}"
@@ -194,7 +194,7 @@ def _is_someone_elses(facts: Git, around: Surroundings) -> bool:
     """The runner's and the lander's too."""
     return (
         facts["worktree"] in around["worktrees_of_others"]
-        or facts.get("branch", "").startswith(_RUNNERS)
+        or facts.get("branch", "").startswith(_RUNNER_BRANCHES)
         or Path(facts["worktree"]).is_relative_to(folders.state().resolve())
     )
 

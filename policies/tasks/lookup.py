@@ -46,12 +46,13 @@ def _nearest(ctx: Context, task_id: str) -> str:
     spellings = dict.fromkeys((task_id, task_id.lower(), task_id.upper(), task_id.capitalize()))
     topics = ctx.caller.scope.topics
     near = {name for one in spellings for name in browsing.neighbours(ctx.view, one, topics, _NEIGHBOURS)}
-    known = {_plain(name): name for name in sorted(near)}
-    closest = get_close_matches(_plain(task_id), known, n=1, cutoff=0.7)
+    known = {loose(name): name for name in sorted(near)}
+    closest = get_close_matches(loose(task_id), known, n=1, cutoff=0.7)
     return f" Did you mean {known[closest[0]]!r}?" if closest else ""
 
 
-def _plain(task_id: str) -> str:
+def loose(task_id: str) -> str:
+    """The same for ids that differ only in case or leading zeros."""
     return _LEADING_ZEROS.sub("", task_id.casefold())
 
 

@@ -16,7 +16,10 @@ _STATUS_ROWS = 30
 _STATUS_NEEDS = 15
 # The counts of `health` whose things are listed as needs.
 _IN_NEEDS = ("failed", "parked", "contested", "landing_stopped", "no_lander", "paused_threads")
-_CLEARABLE = ("after", "labels", "paths", "gates", "inputs", "parent")
+# What empties each field.
+_CLEARED = {"body": " ", "assignee": "*", "parent": "*"} | dict.fromkeys(
+    ("after", "labels", "paths", "gates", "inputs"), ()
+)
 _REPORT_COLUMNS = (
     "id",
     "attempt",
@@ -223,7 +226,7 @@ async def _change(run: Invocation, operation: str, *task_ids: str, **arguments: 
 @click.option("--path", "paths", multiple=True, help="Replaces its paths; may be repeated.")
 @click.option("--gate", "gates", multiple=True, metavar="NAME", help="Replaces its gates; may be repeated.")
 @click.option(
-    "--clear", multiple=True, type=click.Choice(_CLEARABLE), help="Empty that field; may be repeated."
+    "--clear", multiple=True, type=click.Choice([*_CLEARED]), help="Empty that field; may be repeated."
 )
 @click.option("--parent", metavar="ID", help="Moves it under that task.")
 @click.option("--input", "inputs", multiple=True, help="Replaces its inputs; may be repeated.")
@@ -245,8 +248,8 @@ async def edit(
     given["paths"] = tuple(map(run.path, given["paths"]))
     changes = {name: value for name, value in given.items() if value not in (None, (), "")}
     if not (changes or clear):
-        raise click.UsageError("Say what to change, such as --priority 0 or --assignee '*'.")
-    emptied = {name: "*" if name == "parent" else [] for name in clear}
+        raise click.UsageError("Say what to change, such as --priority 0 or --clear body.")
+    emptied = {name: _CLEARED[name] for name in clear}
     await _change(run, "edit_task", task_id, if_state=if_state, **emptied | changes)
 
 

@@ -9,14 +9,12 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field
 
 from tallyboard.board.operations.tasks import import_notes
-from tallyboard.board.operations.tasks.planning import TaskFields
+from tallyboard.board.operations.tasks.planning import TaskFields, spell_paths
 from tallyboard.board.operations.tasks.replies import CancelImportReply, ImportReply, ImportWarning
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply, compact, maybe, row
-from tallyboard.board.workspace.locate import Place
-from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import Context, Decision, Refusal, Swept, limits
 from tallyboard.policies import inspection
 from tallyboard.policies.tasks.imports import adding, graph, surveying, updating
@@ -110,13 +108,6 @@ class _Prepared(NamedTuple):
     # Of a large plan, whose batches have been written by then.
     summary: Imported | None = None
     import_ids: Sequence[int] = ()
-
-
-def _spell(arguments: ImportArguments, place: Place) -> None:
-    speller = Speller(place)
-    for task in arguments.tasks:
-        if task.paths:
-            task.paths = speller.all(task.paths)
 
 
 def _objection(checks: Sequence[inspection.Check], text: str) -> Refusal | None:
@@ -270,7 +261,7 @@ IMPORT = Command(
     right="plan",
     tool_sets=(),
     policy="tasks",
-    resolve=_spell,
+    resolve=lambda arguments, place: spell_paths(arguments.tasks, place),
     prepare=_prepare,
     decide=_decide,
     answer=_answer,

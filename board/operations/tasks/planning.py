@@ -1,5 +1,6 @@
 """`add_tasks` and `edit_task`."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -93,7 +94,7 @@ class EditArguments(TaskArguments):
     }
 
     title: values.Title | None = Field(None, description="Replaces the title.")
-    body: values.Body | None = Field(None, description="Replaces the body.")
+    body: values.Body | None = Field(None, description="Replaces the body. A space clears it.")
     priority: values.Priority | None = Field(None, description="0 (most urgent) to 4.")
     after: values.Ids | None = Field(None, description="Replaces the list; `[]` clears it.")
     assignee: values.Assignee | None = Field(None, description="`*` for anyone.")
@@ -115,9 +116,9 @@ class EditArguments(TaskArguments):
     )
 
 
-def _spell_added(arguments: AddArguments, place: Place) -> None:
+def spell_paths(tasks: Iterable[TaskFields], place: Place) -> None:
     speller = Speller(place)
-    for task in arguments.tasks:
+    for task in tasks:
         if task.paths:
             task.paths = speller.all(task.paths)
 
@@ -153,9 +154,11 @@ async def _prepare_edit(arguments: EditArguments, supplies: Supplies) -> Edit:
         )
     if arguments.note is not None:
         await supplies.require_tokens("note", arguments.note, limits.ANSWER_TOKENS)
+    # An empty string counts as an argument that was left out.
+    body = "" if arguments.body and arguments.body.isspace() else arguments.body
     return Edit(
         id=arguments.id,
-        wording=await _wording(arguments.title, arguments.body, supplies),
+        wording=await _wording(arguments.title, body, supplies),
         priority=arguments.priority,
         after=arguments.after,
         assignee="" if arguments.assignee == "*" else arguments.assignee,
@@ -217,6 +220,8 @@ ADD = Command(
     "assignee has not joined and is spelt nearly like an agent that has. A new child does not "
     "reopen a done or cancelled parent, which also gets a `warning`. In the journal a task is "
     "`blocked` first, and `task.ready` follows in the same commit if nothing holds it.\n\n"
+    "Other writers wait while the tasks are added, which for thousands is seconds. `import_tasks` adds "
+    "them in batches.\n\n"
     "A change that readies or blocks over 250 tasks goes in batches, most urgent first, with "
     "other writes in between. If its process dies, later calls finish the work, and no task can "
     "be claimed too early meanwhile.",
@@ -224,7 +229,7 @@ ADD = Command(
     reply=AddTasksReply,
     right="work",
     policy="tasks",
-    resolve=_spell_added,
+    resolve=lambda arguments, place: spell_paths(arguments.tasks, place),
     prepare=_prepare_add,
     decide=planning.add,
     answer=_added,

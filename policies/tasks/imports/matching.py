@@ -80,11 +80,6 @@ def nth(stem: str, number: int) -> str:
     return stem if number == 1 else f"{stem}~{number}"
 
 
-def loose(name: str) -> str:
-    """The same for ids that differ only in case or leading zeros."""
-    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.casefold())
-
-
 def first_text(ctx: Context, task: Task) -> Mapping[str, str] | None:
     """None once erased. Such a task matches anything, so that an import does not bring its text back."""
     return read_text(ctx.view, task.added_seq) if sees(ctx, task) else {}

@@ -33,3 +33,10 @@ def test_steering_says_what_it_affects_and_can_name_the_state_that_it_expects(cl
         "tallyboard: bob loses the claim.",
         "tallyboard: Stuck until it is reopened, or no longer a prerequisite: b",
     ]
+
+
+def test_a_cleared_body_leaves_nothing_behind(cli):
+    cli("task", "add", "First", "--body", "long " * 3000, "--assignee", "ann")
+    cli("task", "edit", "t1", "--clear", "body", "--clear", "assignee")
+    assert cli.json("plan", "export")["tasks"] == [{"id": "t1", "title": "First"}]
+    assert "body" not in cli.json("task", "show", "t1")["task"]
