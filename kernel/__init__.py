@@ -24,7 +24,7 @@ from tallyboard.kernel.journal import text as read_text
 from tallyboard.kernel.journal import without_text as events_without_text
 from tallyboard.kernel.journal import words as event_text
 from tallyboard.kernel.protocols import Decision, ExtensionPoint, Projection, Setting
-from tallyboard.kernel.refusal import Action, Refusal, Remedy, listing, quote, suggest
+from tallyboard.kernel.refusal import Action, Refusal, Remedy, clip, listing, quote, suggest
 from tallyboard.kernel.rules import Context, Policy
 from tallyboard.kernel.scope import ALL_TOPICS, BOARD, Caller, Pattern, Scope, Topics, is_word, parse_topic
 from tallyboard.kernel.settings import CHANGED as SETTING_CHANGED
@@ -71,6 +71,7 @@ __all__ = [
     "Topics",
     "View",
     "board_identity",
+    "clip",
     "compact",
     "cursor_at",
     "cursor_position",

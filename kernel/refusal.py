@@ -158,6 +158,11 @@ def quote(value: object, chars: int = 80) -> str:
     return shown if len(shown) <= chars + 2 else shown[:chars] + "…"
 
 
+def clip(text: str, chars: int) -> str:
+    """The first characters of a text, and an ellipsis if there are more."""
+    return text if len(text) <= chars else text[:chars] + "…"
+
+
 def listing(names: Iterable[str], most: int = 8) -> str:
     """The first few names, and how many more there are."""
     everything = list(names)

@@ -37,7 +37,7 @@ def shape(rules: Rules) -> str:
 
 
 def _built(view: View) -> dict[str, Any]:
-    """A damaged stored could pass for a newer version's. It counts as none, which leads to a rebuild."""
+    """A damaged stamp could pass for a newer version's. It counts as none, which leads to a rebuild."""
     stored = str(journal.meta(view, _STAMPS))
     built: dict[str, Any] = orjson.loads(stored) if journal.meta(view, _CHECKSUM) == _checksum(stored) else {}
     return built

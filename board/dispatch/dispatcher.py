@@ -53,24 +53,23 @@ class Dispatcher:
         self.place = place._replace(is_callers=False)
         self.waiting = Waiting(kernel)
         self.past = past_of(kernel.store)
-        # Called once this process is known to run for long.
-        self.on_long_running: Callable[[], None] = lambda: None
+        self.on_upkeep: Callable[[], None] = lambda: None
         # Told of each call: the operation, if there is one of that name, and the code of any refusal.
         self.observers: list[Callable[[Operation | None, str | None], None]] = []
         # What the board is known to have lost, if anything.
         self.loss: Callable[[], Awaitable[str | None]] | None = None
         self._warned: set[str | None] = set()
-        self._is_long_running = False
         self._marked: dict[str, int] = {}
         self._background: set[asyncio.Task[None]] = set()
         self._indexing: dict[tuple[indexing.Step, ...], asyncio.Task[None]] = {}
-        self._syncing: list[asyncio.Task[None]] = []
+        # Empty in a process that ends soon.
+        self._upkeep: list[asyncio.Task[None]] = []
 
     async def close(self) -> None:
         self.waiting.end()
-        for task in self._syncing:
+        for task in self._upkeep:
             task.cancel()
-        await asyncio.gather(*self._background, *self._syncing, return_exceptions=True)
+        await asyncio.gather(*self._background, *self._upkeep, return_exceptions=True)
         await self.past.close()
         await self.kernel.close()
 
@@ -88,7 +87,7 @@ class Dispatcher:
             await asyncio.sleep(0.001)
         return self.waiting.count
 
-    def tidy(self) -> None:
+    def start_upkeep(self) -> None:
         """For long-running processes: sweep up what crashes have left, and sync with any peers.
 
         It loads every operation, so that no call has to wait for that.
@@ -96,11 +95,10 @@ class Dispatcher:
         from tallyboard.board.peers import background
 
         self.kernel.rules.extensions(OPERATIONS)
-        self._syncing = self._syncing or [asyncio.create_task(background.run(self.kernel, log.warning))]
+        self._upkeep = self._upkeep or [asyncio.create_task(background.run(self.kernel, log.warning))]
         self._in_background(self._sweep())
         self._index(indexing.WORDS)
-        self._is_long_running = True
-        self.on_long_running()
+        self.on_upkeep()
 
     async def _sweep(self) -> None:
         # The next process to start tries again.
@@ -191,7 +189,7 @@ class Dispatcher:
             answer.reply.head.update(await inspection.run(operation, given, place, answer.reply.inspect))
         await self._warn_of_loss(call, answer)
         await answer.complete(self.kernel.store)
-        if self._is_long_running and "unembedded" in answer.reply.head:
+        if self._upkeep and "unembedded" in answer.reply.head:
             self._index(indexing.VECTORS)
         if call.shows_presence:
             self._mark_presence(session, answer.agent)

@@ -4,7 +4,7 @@ import logging
 from functools import cache
 from typing import Any
 
-from tallyboard.kernel import Event
+from tallyboard.kernel import Event, clip
 from tallyboard.kernel.rules import Rules
 from tallyboard.projections.tasks.references import merged
 
@@ -27,7 +27,7 @@ def sentence(rules: Rules, event: Event[Any]) -> str:
     except Exception:
         _log_once(event.type)
         return event.type
-    return words[:_CHARS] + "…" * (len(words) > _CHARS)
+    return clip(words, _CHARS)
 
 
 @cache

@@ -5,7 +5,7 @@ from tallyboard.board.operations.entries.read import summary
 from tallyboard.board.operations.entries.replies import EntryRow
 from tallyboard.board.protocol.reads import briefed
 from tallyboard.board.render.reply import Pager, compact, maybe
-from tallyboard.kernel import Context
+from tallyboard.kernel import Context, clip
 from tallyboard.projections.entries import queries
 from tallyboard.projections.entries.address import GOAL
 from tallyboard.projections.entries.queries import Version
@@ -38,7 +38,7 @@ def decision_row(ctx: Context, version: Version) -> EntryRow:
     row = _row(ctx, version)
     reason = " ".join((bodies.inline(ctx.view, version) or "")[: 4 * _REASON_CHARS].split())
     if reason := reason.removeprefix(row.get("digest", "")).lstrip(" ."):
-        row["reason"] = reason[:_REASON_CHARS] + "…" * (len(reason) > _REASON_CHARS)
+        row["reason"] = clip(reason, _REASON_CHARS)
     return row
 
 

@@ -77,7 +77,7 @@ class Remote:
         self._clock = clock
         self._has_several = "," in location and not only
 
-    def tidy(self) -> None:
+    def start_upkeep(self) -> None:
         """The server does that."""
 
     async def identity(self) -> str:

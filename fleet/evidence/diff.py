@@ -11,7 +11,7 @@ from tallyboard.board.workspace.git import Checkout
 from tallyboard.fleet.evidence import change
 from tallyboard.fleet.evidence.change import Basis, Change, Work
 from tallyboard.fleet.evidence.scratch import Scratch, borrowing
-from tallyboard.kernel import Refusal
+from tallyboard.kernel import Refusal, clip
 
 FILES = 500
 COMMITS = 100
@@ -144,7 +144,7 @@ def _with_lines(files: list[tuple[File, bytes]], room: int, most_each: int) -> l
         room -= len(lines)
         changed = sum(line[:1] in ("+", "-") for line in lines)
         if lines:
-            file["lines"] = [line[:LINE_CHARS] + "…" * (len(line) > LINE_CHARS) for line in lines]
+            file["lines"] = [clip(line, LINE_CHARS) for line in lines]
         if (cut := file.get("added", 0) + file.get("removed", 0) - changed) > 0:
             file["lines_cut"] = cut
         if shortened := sum(len(line) > LINE_CHARS for line in lines):

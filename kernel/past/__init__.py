@@ -15,7 +15,7 @@ from tallyboard.kernel import journal, schema
 from tallyboard.kernel.chain import Head
 from tallyboard.kernel.clock import Point
 from tallyboard.kernel.past import cache
-from tallyboard.kernel.past.replica import Check, Copy, Observer
+from tallyboard.kernel.past.replica import Check, Observer, Replica
 from tallyboard.kernel.past.snapshots import Snapshots, gap
 from tallyboard.kernel.past.view import PastView
 from tallyboard.kernel.refusal import Refusal
@@ -45,7 +45,7 @@ class Past:
         self._observe = observe
         self._thread = ThreadPoolExecutor(1, "tallyboard-past")
         self._closing = threading.Event()
-        self._copy: Copy | None = None
+        self._replica: Replica | None = None
 
     async def read(self, point: Point, rules: Rules, query: Callable[[Context], T], catch_up: bool) -> T:
         """With `catch_up`, show what was due by then as a read would have found it. Nothing is written."""
@@ -57,18 +57,18 @@ class Past:
         seq, shape = head_seq - head_seq % gap(head_seq), shape_of(rules)
         snapshots = self._snapshots(shape, shape)
         if seq and not snapshots.has(seq):
-            with closing(Copy(self._store, rules, shape, snapshots, self._observe)) as copy:
-                copy.move(seq, check, None)
+            with closing(Replica(self._store, rules, shape, snapshots, self._observe)) as replica:
+                replica.move(seq, check, None)
 
     async def close(self) -> None:
         self._closing.set()
-        if self._copy is not None:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._drop_copy)
+        if self._replica is not None:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._drop_replica)
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def _read(self, point: Point, rules: Rules, query: Callable[[Context], T], catch_up: bool) -> T:
-        copy, then = self._reach(point.seq, rules)
-        with self._store.reading() as live, copy.draft() as db:
+        replica, then = self._reach(point.seq, rules)
+        with self._store.reading() as live, replica.draft() as db:
             view = PastView(db, live, point.seq)
             head: Head = journal.head(view)
             wall_ms = head.at if point.wall_ms is None else point.wall_ms
@@ -79,21 +79,21 @@ class Past:
             with view.guarded():
                 return query(ctx)
 
-    def _reach(self, seq: int, rules: Rules) -> tuple[Copy, Rules]:
+    def _reach(self, seq: int, rules: Rules) -> tuple[Replica, Rules]:
         present_shape = shape = shape_of(rules)
         while True:
-            if self._copy is None or self._copy.shape != shape:
-                self._drop_copy()
+            if self._replica is None or self._replica.shape != shape:
+                self._drop_replica()
                 snapshots = self._snapshots(shape, present_shape)
-                self._copy = Copy(self._store, rules, shape, snapshots, self._observe)
+                self._replica = Replica(self._store, rules, shape, snapshots, self._observe)
             try:
-                then = self._copy.move(seq, self._require_open, self.progress)
+                then = self._replica.move(seq, self._require_open, self.progress)
             except BaseException:
-                self._drop_copy()
+                self._drop_replica()
                 raise
             # A plug-in that has since been switched off needs its own tables.
             if set(then.projections) <= set(rules.projections):
-                return self._copy, then
+                return self._replica, then
             rules, shape = then, shape_of(then)
 
     def _require_open(self) -> None:
@@ -107,7 +107,7 @@ class Past:
             cache.tidy(folder)
         return Snapshots(self._store, folder, shape, present_shape)
 
-    def _drop_copy(self) -> None:
-        if self._copy is not None:
-            self._copy.close()
-            self._copy = None
+    def _drop_replica(self) -> None:
+        if self._replica is not None:
+            self._replica.close()
+            self._replica = None

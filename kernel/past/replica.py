@@ -26,7 +26,7 @@ Check = Callable[[], None]
 _STEP = 512
 
 
-class Copy:
+class Replica:
     """Since its last snapshot it is one open transaction, with a savepoint every few events."""
 
     def __init__(

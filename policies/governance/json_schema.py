@@ -11,7 +11,7 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
 
-from tallyboard.kernel import Refusal, listing, quote
+from tallyboard.kernel import Refusal, clip, listing, quote
 
 _SHOWN_CHARS = 60
 _PATH_CHARS = 160
@@ -75,7 +75,7 @@ def sentence(first: Any, base: Path = ()) -> str:
 
 def _show(value: Any) -> str:
     text = json.dumps(value)
-    return text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"
+    return clip(text, _SHOWN_CHARS)
 
 
 def spell(path: Iterable[str | int]) -> str:

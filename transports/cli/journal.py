@@ -6,7 +6,7 @@ from typing import Any
 import click
 import orjson
 
-from tallyboard.kernel import limits
+from tallyboard.kernel import clip, limits
 from tallyboard.transports.cli import options, output
 from tallyboard.transports.cli.invocation import Invocation, command
 from tallyboard.transports.cli.options import topic_option
@@ -35,7 +35,7 @@ def _gist(event: dict[str, Any]) -> str | None:
     )
     if said is None:
         return None if what == event["type"] else what
-    quoted = orjson.dumps(said[:_GIST_CHARS] + "…" * (len(said) > _GIST_CHARS)).decode()
+    quoted = orjson.dumps(clip(said, _GIST_CHARS)).decode()
     # No other column names the paths.
     return f"{what} {quoted}" if what and event["type"].startswith("paths.") else quoted
 

@@ -177,7 +177,7 @@ async def serving(
         await server.listening.wait()
         if running.done():
             raise Refusal("internal", "The server could not start. Its log has the details.")
-        dispatcher.tidy()
+        dispatcher.start_upkeep()
         yield binding.url(host, port)
         if binding.is_shared:
             routes.draining = True

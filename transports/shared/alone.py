@@ -29,7 +29,7 @@ async def serve(
     if pipe.location is None:
         # A bad token should stop the start, not fail every call.
         await board.tools(session, tools)
-    board.tidy()
+    board.start_upkeep()
     host = Host(board, board.location, clock)
     # A board survives a sudden end.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

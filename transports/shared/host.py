@@ -227,6 +227,6 @@ async def opened(greeting: dict[str, Any], hooks_at: str) -> AsyncIterator[Host]
             host = Host(board, locate(given, place), system_clock, hooks_at)
             if isinstance(board, Dispatcher) and board.kernel.is_new and board.loss:
                 host.warning = await board.loss()
-            board.tidy()
+            board.start_upkeep()
             await asyncio.to_thread(sweep)
             yield host

@@ -3,7 +3,7 @@
 from tallyboard.board.extension_points import HANDOVER, HEALTH, TASK_FIELDS
 from tallyboard.board.operations.landing.replies import FailureRow, TaskLanding
 from tallyboard.board.render.reply import Pager, compact, maybe
-from tallyboard.kernel import Context, Event, Topics, event_text
+from tallyboard.kernel import Context, Event, Topics, clip, event_text
 from tallyboard.policies.access import agent_topics
 from tallyboard.policies.tasks.references import HIDDEN
 from tallyboard.projections.entries import address
@@ -32,7 +32,7 @@ def _why_waiting(ctx: Context, one: Branch) -> str:
     target = queries.target(ctx.view, one.target)
     if target.stopped:
         detail = " ".join((event_text(ctx.view, target.stopped_seq, "detail") or "").split())
-        detail = detail if len(detail) <= _DETAIL_CHARS else detail[:_DETAIL_CHARS] + "…"
+        detail = clip(detail, _DETAIL_CHARS)
         why = f"{target.stopped}: {detail}" if detail else target.stopped
         return f"landing is stopped ({why}); fix that, then {_RUN_LAND}"
     if not is_served(ctx, target, one):

@@ -6,7 +6,7 @@ from tallyboard.board.operations.page.overview import PageArguments
 from tallyboard.board.operations.page.replies import AgentListReply, AgentListRow, HeldTask
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.render.reply import Reply, compact, maybe
-from tallyboard.kernel import Context, journal
+from tallyboard.kernel import Context, clip, journal
 from tallyboard.projections import agents, leases
 from tallyboard.projections.agents import Agent
 from tallyboard.projections.paths import queries as paths
@@ -38,9 +38,7 @@ def _browse_agents(ctx: Context, arguments: PageArguments) -> Reply[AgentListRep
                 title=tasks.title(view, task),
                 expires_in_s=ctx.seconds_until(lease.deadline_ms),
                 ttl_s=lease.ttl_ms // 1000,
-                progress=maybe(
-                    progress and progress[:_EXCERPT_CHARS] + "…" * (len(progress) > _EXCERPT_CHARS)
-                ),
+                progress=maybe(progress and clip(progress, _EXCERPT_CHARS)),
             )
         )
 

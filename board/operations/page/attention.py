@@ -19,7 +19,7 @@ from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query, named
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply, compact, maybe
-from tallyboard.kernel import Action, Context, journal
+from tallyboard.kernel import Action, Context, clip, journal
 from tallyboard.policies import access
 from tallyboard.policies.governance import verdicts
 from tallyboard.policies.governance.opinions import fence_to_review
@@ -89,7 +89,7 @@ def _detailed(ctx: Context, need: Need) -> AttentionRow:
     """A plug-in may use a built-in kind for something else, so nothing is sure to be found."""
     view = ctx.view
     shown = cast(AttentionRow, as_row(need))
-    shown["text"] = need.text[:_TEXT_CHARS] + "…" * (len(need.text) > _TEXT_CHARS)
+    shown["text"] = clip(need.text, _TEXT_CHARS)
     shown["priority"] = need.priority
     if 0 < need.seq <= ctx.head.seq:
         shown["at"] = journal.without_text(view, need.seq - 1, need.seq)[0].at

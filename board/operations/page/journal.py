@@ -20,7 +20,7 @@ from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.user_state import losses, saved_heads
-from tallyboard.kernel import Context, Refusal, journal
+from tallyboard.kernel import Context, Refusal, clip, journal
 from tallyboard.kernel.audit.check import ChainCheck, fault
 from tallyboard.kernel.audit.verify import check_end, check_stored
 from tallyboard.kernel.storage import Store
@@ -55,7 +55,7 @@ class VerificationArguments(Arguments):
 
 
 def _clipped(value: Any) -> Any:
-    return value[:_TEXT_CHARS] + "…" if isinstance(value, str) and len(value) > _TEXT_CHARS else value
+    return clip(value, _TEXT_CHARS) if isinstance(value, str) else value
 
 
 def _latest(ctx: Context, arguments: LatestArguments) -> Reply[LatestEventsReply]:

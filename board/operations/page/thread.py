@@ -12,7 +12,7 @@ from tallyboard.board.protocol.arguments import Arguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply
-from tallyboard.kernel import BOARD, ERASED, Artifact, Context, Store, load_artifact, read_text
+from tallyboard.kernel import BOARD, ERASED, Artifact, Context, Store, clip, load_artifact, read_text
 from tallyboard.policies import access, mail
 from tallyboard.policies import threads as thread_rules
 from tallyboard.projections import threads
@@ -115,7 +115,7 @@ def _subject(ctx: Context, first: Message) -> str:
     if given := text.get("subject"):
         return str(given)
     line = (text.get("charter") or text.get("body", "A long message")).strip().partition("\n")[0]
-    return str(line[:_SUBJECT_CHARS] + "…" * (len(line) > _SUBJECT_CHARS))
+    return clip(line, _SUBJECT_CHARS)
 
 
 def _objection(ctx: Context, thread: Thread) -> str | None:

@@ -8,7 +8,7 @@ from tallyboard.board.operations.page.overview import PageArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Reply, compact, maybe
-from tallyboard.kernel import Context, journal
+from tallyboard.kernel import Context, clip, journal
 from tallyboard.projections import threads
 from tallyboard.projections.mail import queries as mail
 from tallyboard.projections.mail.queries import Message
@@ -46,7 +46,7 @@ def excerpt(ctx: Context, message: Message) -> MessageRow:
             thread=message.thread,
             at=message.at,
             subject=maybe(text.get("subject") or text.get("charter")),
-            body=maybe(body[:_EXCERPT_CHARS] + "…" * (len(body) > _EXCERPT_CHARS)),
+            body=maybe(clip(body, _EXCERPT_CHARS)),
             need_ack=maybe(message.data.get("need_ack")),
         )
     )

@@ -287,7 +287,7 @@ async def test_a_real_process_keeps_the_cache_as_the_journal_grows(new_location,
     started, start = [], keeper._start_process
     monkeypatch.setattr(keeper, "_start_process", lambda *given: started.append(start(*given)))
     async with World(new_location(), clock) as world:
-        world.dispatcher.tidy()
+        world.dispatcher.start_upkeep()
         while (last := await head(world)) < keeper.SEGMENT:
             assert not cached()
             await world.add(*(f"t{last}-{n}" for n in range(500)))
@@ -306,7 +306,7 @@ async def test_a_real_process_keeps_the_cache_as_the_journal_grows(new_location,
         if not world.kernel.store.is_local:
             await world.add("passing")
             assert not cached()
-            world.dispatcher.tidy()
+            world.dispatcher.start_upkeep()
         await finished()
         assert max(kept()) >= keeper.SEGMENT
 

@@ -171,7 +171,7 @@ class TestOnOneStore:
         await fill(world, "web")
         ann = await world.granted("ann", topics=["web"])
         assert [(await one.search_keys(q=SPAM))["unembedded"] for one in (world.lead, ann)] == [7, 4]
-        world.dispatcher.tidy()
+        world.dispatcher.start_upkeep()
         await ann.search_keys(q=SPAM)
         await eventually(lambda: len(stored(world)) == 8)
         await world.dispatcher.idle()

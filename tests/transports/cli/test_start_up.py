@@ -84,7 +84,7 @@ from tallyboard.board.workspace.locate import Place
 
 async def main():
     async with connect(None, Place.here()) as board:
-        board.tidy()
+        board.start_upkeep()
 
 asyncio.run(main())
 """

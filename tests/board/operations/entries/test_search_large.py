@@ -114,7 +114,7 @@ async def test_a_search_finishes_what_a_crash_left_or_says_that_it_could_not(wor
 async def test_a_server_indexes_what_is_left_without_being_asked(world, small_parts):
     with no_indexing():
         await world.lead.update_state(uri="t/k/a", digest="d", body=around("midpoint"))
-    world.dispatcher.tidy()
+    world.dispatcher.start_upkeep()
 
     async def is_done():
         return not await count(world, "search_backlog")

@@ -119,7 +119,7 @@ async def test_a_search_indexes_a_bounded_number_and_a_server_the_rest(local_wor
     await local_world.add(*(f"t{number}" for number in range(25)), body="shared")
     reply = await local_world.lead.search_keys(q="shared")
     assert (reply["found_tasks"], reply["unsearched"]) == (20, 5)
-    local_world.dispatcher.tidy()
+    local_world.dispatcher.start_upkeep()
     await eventually(lambda: local_world.kernel.read(lambda ctx: not tasks.is_behind(ctx.view, ctx.head.seq)))
     assert (await local_world.lead.search_keys(q="shared"))["found_tasks"] == 25
 
