@@ -125,8 +125,9 @@ class Worktree:
         made = await self._changed() if self._config.setup else {}
         # Not `checkout -B`, which reads all other worktrees, and fails on one that is being made.
         await self._git("update-ref", "-m", "tallyboard", f"refs/heads/{branch}", "HEAD")
-        await self._git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        # First, or after a kill the branch would look like one that the person has checked out.
         self._write(record := _Record(branch, base, self._copied, made))
+        await self._git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
         return record
 
     async def set_up(self) -> None:

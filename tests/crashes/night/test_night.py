@@ -33,8 +33,9 @@ BOUNDS = {
     "git: KiB on disk": (100, 20),
     "worktrees: KiB on disk": (50, 1),
     "logs: KiB on disk": (20, 0),
-    "other state: KiB on disk": (100, 0),
-    "cache: KiB on disk": (100, 0),
+    # Up to four backups of the board, and one in the making.
+    "other state: KiB on disk": (10_000, 150),
+    "cache: KiB on disk": (5_000, 60),
 }
 
 
@@ -69,7 +70,7 @@ async def test_a_night_of_conflicts_and_kills_lands_each_task_once_and_leaves_no
     the_spend_adds_up(night, notes, states)
     tallyboard("verify", "--deep")
     sh("git fsck --no-dangling")
-    await nothing_is_left(tmp_path, states)
+    await nothing_is_left(tmp_path, states, len(kills))
     nothing_has_grown(night.samples)
 
 
@@ -139,7 +140,7 @@ def the_spend_adds_up(night, notes, states):
     assert morning["spend"]["cost_usd"] == spend["total"]["cost_usd"]
 
 
-async def nothing_is_left(folder, states):
+async def nothing_is_left(folder, states, kills):
     # The shared process lingers a little. One that waits for the next backup is meant to stay.
     for _ in range(900):
         if not (running := gauges.processes_of(folder, but="backup_process.py")):
@@ -153,7 +154,8 @@ async def nothing_is_left(folder, states):
     assert len(worktrees) == len([*Path(".git/worktrees").iterdir()]) <= SLOTS + 1
     assert [*(folder / "tmp").iterdir(), *shared.sockets()] == []
     assert [path for path in Path(".git").rglob("*.lock") if path.parent.name != "tallyboard"] == []
-    assert [str(path) for path in state.glob("work/*/*/*")] == []
+    # The output of a command whose runner was killed is on no board, so it stays.
+    assert len([*state.glob("work/*/*/*")]) <= kills * SLOTS
 
 
 def nothing_has_grown(samples):

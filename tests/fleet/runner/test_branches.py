@@ -269,6 +269,18 @@ def test_the_work_of_a_killed_runner_is_saved_and_goes_on_in_another_worktree(cl
     assert (files(), task_branches()) == (["draft", "f", "rest"], [])
 
 
+def test_a_runner_killed_as_it_checks_a_branch_out_does_not_leave_the_task_parked(cli):
+    add(cli, "a")
+    Path("../bin").mkdir()
+    killing = f'{shutil.which("git")} "$@" || exit; case $* in *"symbolic-ref HEAD"*) kill -9 $PPID; esac'
+    sh(f"printf '#!/bin/sh\\n%s\\n' {shlex.quote(killing)} > ../bin/git; chmod +x ../bin/git")
+    path = f"{Path('../bin').resolve()}{os.pathsep}{os.environ['PATH']}"
+    line = command_line(cli.clock, "work", "--worktree", "--", "true")
+    assert subprocess.run(line, env=environment(PATH=path), capture_output=True).returncode == -9
+    cli.clock.advance(3600)
+    assert work(cli, "touch a")["counts"] == {"done": 1}
+
+
 def test_with_push_a_retry_goes_on_in_another_clone(cli, monkeypatch):
     sh("git clone -q --bare . ../remote; git remote add origin ../remote; git clone -q ../remote ../clone")
     options = ("--push", "origin", "--into", "main", "--board", os.path.abspath(".git/tallyboard"))
