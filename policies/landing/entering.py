@@ -207,6 +207,23 @@ def _own_paths_wait(ctx: Context, task: Task) -> Refusal | None:
     return None
 
 
+def _retries_take_turns(ctx: Context, task: Task) -> Refusal | None:
+    """Of tasks that mend a conflict in one file together, all but one would conflict again."""
+    if not (task.was_queued and (own := queries.conflicts(ctx.view, task.id))):
+        return None
+    for name in queries.retrying(ctx.view):
+        if shared := own & queries.conflicts(ctx.view, name):
+            other = name if sees(ctx, tasks.get(ctx.view, name)) else "another task"
+            return Refusal(
+                "held",
+                f"{task.id} waits until {other} has landed, since both conflicted in {min(shared)[1]}.",
+                remedy="Claim without an id to get other work, or wait for that.",
+                about=tasks.resource(task.id),
+                topic=task.topic,
+            )
+    return None
+
+
 POLICY = Policy(
     "task_landing",
     "Holds a task with code back until that has landed.",
@@ -218,6 +235,7 @@ POLICY = Policy(
         UNLANDED.provide(_unlanded),
         IRREVOCABLE.provide(_is_begun),
         OBJECTIONS.provide(_own_paths_wait),
+        OBJECTIONS.provide(_retries_take_turns),
         lease_rules.KINDS.provide(lease.KIND),
     ),
 )

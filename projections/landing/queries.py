@@ -122,6 +122,23 @@ def failed_since(view: View, seq: int, topics: Topics) -> list[Branch]:
     return _branches(view, f"WHERE failed_seq > ? AND {condition} ORDER BY failed_seq", seq, *params)
 
 
+def retrying(view: View) -> list[str]:
+    """The tasks that have failed to land before, and are being worked on or wait to land again."""
+    sql = """SELECT t.id FROM tasks t WHERE t.state IN ('claimed', 'landing')
+        AND EXISTS (SELECT 1 FROM task_branches b WHERE b.task = t.id AND b.failed_seq IS NOT NULL)
+        ORDER BY t.id"""
+    return [name for (name,) in view.all(sql)]
+
+
+def conflicts(view: View, task_id: str) -> set[tuple[str, str]]:
+    """The target and each file, if the task's last try at landing ended in a conflict."""
+    last = next((one for one in of_task(view, task_id) if one.failed_seq or one.landed_seq), None)
+    if last is None or last.failed_seq is None:
+        return set()
+    failed = failure(view, last).data
+    return {(last.target, name) for name in failed["files"] if failed["why"] == "conflict"}
+
+
 def with_file(view: View, path: str, topics: Topics) -> list[tuple[Branch, str]]:
     """The landings that changed a file, latest first, each with the name that it was recorded under.
 

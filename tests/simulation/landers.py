@@ -95,7 +95,13 @@ class LandingMoves(Moves):
 
     def _failure(self, lander, name, fence):
         why, detail = self._pick(("conflict", "check", "missing")), self._word(self._model.tasks[name].topic)
-        return lander | {"id": name, "task_fence": fence, "why": why, "detail": detail}
+        return lander | {
+            "id": name,
+            "task_fence": fence,
+            "why": why,
+            "detail": detail,
+            "files": self._some(_FILES),
+        }
 
     def landing_queue(self, viewer):
         return {"target": self._maybe(0.5, self._target()), "since": self._maybe(0.5, str(self._position()))}

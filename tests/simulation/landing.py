@@ -44,6 +44,8 @@ class Landings:
         self.branches = {}
         # The fences of the attempts whose work is on a target.
         self.merged = set()
+        # For each task whose last try at landing conflicted: the target with each file.
+        self._conflicts = {}
 
     def waiting(self, target):
         tasks = (task for task in self._model.tasks.values() if task.phase == "landing")
@@ -52,7 +54,14 @@ class Landings:
     def is_begun(self, task):
         return any(one.open and (task.id, task.fence) in one.open.tasks for one in self.targets.values())
 
-    def keeps_paths_from(self, agent, task):
+    def holds_back(self, agent, task):
+        own = self._conflicts.get(task.id, set())
+        rivals = (self._model.tasks[name] for name, files in self._conflicts.items() if files & own)
+        return any(one.phase in ("claimed", "landing") for one in rivals) or self._keeps_paths_from(
+            agent, task
+        )
+
+    def _keeps_paths_from(self, agent, task):
         """An agent's own paths stand in its way while their work has yet to land."""
         model = self._model
         own = (
@@ -146,6 +155,7 @@ class Landings:
         self._leave(event, data)
 
     def _task_landed(self, event, data):
+        self._conflicts.pop(data["id"], None)
         branch = self.branches[data["fence"]]
         require(not branch.has_landed, Check.LANDS_ONCE, "again:", event)
         require(data["task_commit"] == branch.commit, Check.PINNED, branch, "is not what landed at", event)
@@ -157,6 +167,8 @@ class Landings:
     def _task_landing_failed(self, event, data):
         self._require_lander(event)
         self.branches[data["fence"]].has_failed = True
+        files = data["files"] if data["why"] == "conflict" else ()
+        self._conflicts[data["id"]] = {(data["target"], name) for name in files}
 
     def _task_landing_stopped(self, event, data):
         self._require_lander(event)

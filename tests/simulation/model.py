@@ -268,7 +268,7 @@ class Model:
             and not task.done_in_plan
             and not self.spend.holds_back(task)
             and not self.in_the_way(viewer.name, task.paths)
-            and not self.landings.keeps_paths_from(viewer.name, task)
+            and not self.landings.holds_back(viewer.name, task)
         )
         return sorted(fitting, key=lambda task: (task.priority, task.seq))
 

@@ -102,8 +102,10 @@ class Verdicts:
         if model.state(task) != "ready":
             return {"none_ready"}, {}
         if paused:
-            return paused | ({"held"} if task.paths else set()), {}
-        if model.landings.keeps_paths_from(viewer.name, task):
+            return paused | (
+                {"held"} if task.paths or model.landings.holds_back(viewer.name, task) else set()
+            ), {}
+        if model.landings.holds_back(viewer.name, task):
             return {"held"}, {}
         return self._before_claim_paths(viewer, {"paths": task.paths})[0], {"id": task.id}
 

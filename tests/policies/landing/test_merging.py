@@ -46,6 +46,21 @@ async def test_the_next_lander_ends_the_landing_of_a_dead_one_exactly_once(world
     assert ([row["id"] for row in queue["landed"]], queue["waiting"]) == (["a", "b"], [])
 
 
+async def test_tasks_that_conflicted_in_one_file_are_retried_one_at_a_time(world):
+    ann, bob, cy = map(world.agent, ("ann", "bob", "cy"))
+    await world.add("a", "b", "c")
+    lander = await Lander.start(world.agent("lee"))
+    for name, file in {"a": "app.py", "b": "app.py", "c": "other.py"}.items():
+        assert (await lander.fail(await hand_in(ann, name), files=[file]))["state"] == "ready"
+    a = await on_branch(ann, "a")
+    assert "b waits until a has landed" in (await bob.claim_task(id="b"))["message"]
+    assert (await bob.claim_task())["task"]["id"] == "c"
+    assert (await ann.end(a, git={"branch": "task/a", "commit": commit("mended")}))["state"] == "landing"
+    assert (await cy.claim_task())["drained"] is False
+    await lander.land(a)
+    assert (await cy.claim_task())["task"]["id"] == "b"
+
+
 TAKING_BACK = {
     "cancelled": lambda op: op.edit_task(id="a", state="cancelled"),
     "taken away": lambda op: op.edit_task(id="a", state="open"),
