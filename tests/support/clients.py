@@ -49,11 +49,18 @@ def http(url, token=None):
 
 
 @asynccontextmanager
+async def _transport(url, web):
+    """The SDK's session closes its stream before its transport, which fails on a reply in between.
+
+    Such a reply comes to a call that was given up. With a copy of the stream, it waits and is dropped.
+    """
+    async with streamable_http_client(f"{url}/mcp", http_client=web) as (read, write):
+        yield read.clone(), write
+
+
+@asynccontextmanager
 async def over_http(url, token=None, mode="auto"):
-    async with (
-        http(url, token) as web,
-        Client(streamable_http_client(f"{url}/mcp", http_client=web), mode=mode) as client,
-    ):
+    async with http(url, token) as web, Client(_transport(url, web), mode=mode) as client:
         yield Model(client)
 
 

@@ -84,6 +84,7 @@ async def test_renewal_stops_two_hours_after_an_agents_last_call(world):
         assert await world.states() == {"a": "ready", "b": "claimed"}
 
 
+@pytest.mark.slow
 async def test_a_waiting_claim_that_wins_after_its_client_gave_up_lapses_at_no_cost(world):
     await world.add("witness")
     await world.add("a", max_attempts=1, delay_s=10)
