@@ -2,9 +2,11 @@
 
 import asyncio
 import fcntl
+import json
 import os
 import signal
 from contextlib import AsyncExitStack
+from functools import partial
 from itertools import count
 
 import pytest
@@ -158,6 +160,34 @@ async def test_a_command_whose_process_dies_does_not_write_again(world):
         code, _, said = await adding
         assert (code, said.split()[1]) == (1, "outcome_unknown:")
     assert await added(world) == []
+
+
+# Processes that start once the file is there give up on the lock sooner.
+IMPATIENT = """
+import os
+if os.path.exists({mark!r}):
+    from tallyboard.kernel import limits
+    limits.LOCK_WAIT_S = 0.2
+"""
+
+
+@pytest.mark.parametrize("caller", ["an agent", "a command"])
+async def test_a_write_that_is_sent_again_and_finds_the_board_busy_does_not_deny_its_first_try(
+    world, tmp_path, monkeypatch, caller
+):
+    (tmp_path / "sitecustomize.py").write_text(IMPATIENT.format(mark=str(tmp_path / "mark")))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    given = {"tasks": [{"title": "Paint"}], "key": "once"}
+    async with agent() as one:
+        (process,) = shared.running()
+        (tmp_path / "mark").touch()
+        with world.kernel.store.writing(10):
+            command = partial(asyncio.to_thread, shared.run, "call", "add_tasks", json.dumps(given))
+            adding = asyncio.ensure_future(one.add_tasks(**given) if caller == "an agent" else command())
+            await eventually(lambda: is_queueing(world))
+            process.kill()
+            said = str(await adding)
+        assert ("outcome_unknown" in said, "write lock" in said, "Nothing was" in said) == (True, True, False)
 
 
 def is_queueing(world):

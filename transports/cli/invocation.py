@@ -147,11 +147,10 @@ class Invocation:
     async def call(
         self, board: Gateway | Nearest, session: Session, name: str, arguments: Any, form: Form = "remembered"
     ) -> Reply:
+        clock = self.clock or system_clock
         if isinstance(board, Nearest):
-            if reply := board.ask(session, name, arguments, form):
-                return reply
-            board = await board.here()
-        return await call(board, session, name, arguments, form, (self.clock or system_clock)())
+            return await board.call(session, name, arguments, form, clock)
+        return await call(board, session, name, arguments, form, clock())
 
     async def ask_all(self, name: str, /, **arguments: Any) -> dict[str, Any]:
         """Every page of a read, as one reply. A person pays no tokens."""

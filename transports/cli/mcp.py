@@ -44,9 +44,9 @@ async def mcp(run: Invocation, tools: str, channel: bool) -> None:
 
     A shared process that a signal has stopped for 3 seconds, or that is silent for 30, is killed. Reads,
     waits, claims, renewals and releases that it had not answered are sent again, as are writes with a `key`.
-    Other writes get `outcome_unknown`. Hooks wait for the next process. After four such losses in quick
-    succession, `mcp` serves its client itself. A command that looks at the past, or keeps running, always
-    opens the board itself.
+    Other writes get `outcome_unknown`, and so does one that is sent again and cannot reach the board. Hooks
+    wait for the next process. After four such losses in quick succession, `mcp` serves its client itself. A
+    command that looks at the past, or keeps running, always opens the board itself.
     """
     from tallyboard.transports.shared import alone, pipe
 

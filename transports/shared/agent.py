@@ -66,13 +66,15 @@ class Connection:
     ) -> Answered:
         self._calls += 1
         try:
-            if isinstance(resent := meta.get(_RESENT), list):
-                losses, waited_s = resent
-                operation = (await self._operations()).get(tool)
-                if refusal := retries.why_not_again(operation, arguments, losses):
-                    return Answer.refused(refusal)
-                arguments = waits.less_waited(arguments, waited_s)[0]
-            return await self.handler.call(tool, arguments, meta, tool_set)
+            if not isinstance(resent := meta.get(_RESENT), list):
+                return await self.handler.call(tool, arguments, meta, tool_set)
+            losses, waited_s = resent
+            operation = (await self._operations()).get(tool)
+            if refusal := retries.why_not_again(operation, arguments, losses):
+                return Answer.refused(refusal)
+            answer = await self.handler.call(tool, waits.less_waited(arguments, waited_s)[0], meta, tool_set)
+            refusal = retries.instead_of(answer.refusal, operation)
+            return answer if refusal is None else Answer.refused(refusal)
         finally:
             self._calls -= 1
             self._call_ended.set()

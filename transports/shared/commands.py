@@ -13,6 +13,7 @@ from tallyboard.board.protocol.gateway import Gateway
 from tallyboard.board.protocol.session import Session
 from tallyboard.board.user_state import saved_reads
 from tallyboard.kernel import Refusal, Remedy
+from tallyboard.kernel.clock import Clock
 from tallyboard.policies.access import BadToken
 from tallyboard.transports.shared import asking, wire
 
@@ -45,7 +46,27 @@ class Nearest:
         self._here = self._here or await self._open_here()
         return self._here
 
-    def ask(self, session: Session, name: str, arguments: Any, form: Form) -> Reply | None:
+    async def call(self, session: Session, name: str, arguments: Any, form: Form, clock: Clock) -> Reply:
+        try:
+            reply = self._ask(session, name, arguments, form)
+        except asking.LostError:
+            return await self._again(session, name, arguments, form, clock)
+        return reply or await call(await self.here(), session, name, arguments, form, clock())
+
+    async def _again(self, session: Session, name: str, arguments: Any, form: Form, clock: Clock) -> Reply:
+        from tallyboard.transports.shared import retries
+
+        operation = retries.built_in().get(name)
+        if refusal := retries.why_not_again(operation, arguments, 1):
+            return refusal.reply(), refusal
+        try:
+            data, refusal = await call(await self.here(), session, name, arguments, form, clock())
+        except Refusal as unopened:
+            raise retries.instead_of(unopened, operation) or unopened from None
+        doubt = retries.instead_of(refusal, operation)
+        return (data, refusal) if doubt is None else (doubt.reply(), doubt)
+
+    def _ask(self, session: Session, name: str, arguments: Any, form: Form) -> Reply | None:
         """None if it is for this process to make the call."""
         # A look at the past shows its progress, and its memory should go when the command ends.
         if self._here or session.place is None or not isinstance(arguments, dict) or arguments.get("at"):
@@ -57,12 +78,8 @@ class Nearest:
             return None
         if any(path in line for path in _OWN_PATHS):
             return None
-        try:
-            with _interruptible():
-                answer = asking.ask("call", self._board, str(session.place.folder), line)
-        except asking.LostError:
-            refusal = _lost(name, arguments)
-            return None if refusal is None else (refusal.reply(), refusal)
+        with _interruptible():
+            answer = asking.ask("call", self._board, str(session.place.folder), line)
         return answer and (answer["data"], answer["refusal"] and _unpacked(answer["refusal"]))
 
 
@@ -78,12 +95,6 @@ def _interruptible() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, before)
-
-
-def _lost(name: str, arguments: dict[str, Any]) -> Refusal | None:
-    from tallyboard.transports.shared import retries
-
-    return retries.why_not_again(retries.built_in().get(name), arguments, 1)
 
 
 def answer_line(data: dict[str, Any], refusal: Refusal | None) -> bytes:

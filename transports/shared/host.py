@@ -8,7 +8,7 @@ import json
 import logging
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -139,44 +139,36 @@ class Host:
         if (connection := self._seated.get(asked.get("seat") or "-")) is None:
             return
         CALLERS_VARIABLES.set(connection.handler.variables)
-        try:
-            # Less than the asker waits, so that nothing is marked as delivered to one who has left.
-            async with asyncio.timeout(socket_client.ANSWER_WAIT_S - 1):
-                answer = await _ask(connection.handler, asked)
-        except Exception as error:
-            answer = _failure(error)
+        answer = await _in_time(_ask(connection.handler, asked))
         connection.save()
         link.send(wire.line(b"", answer))
 
     async def _answer_seatless(self, greeting: dict[str, Any], place: Place, link: Link) -> None:
         """A hook whose client has no `tallyboard mcp`."""
+
+        async def ask(request: Request) -> dict[str, Any]:
+            session, client = self._session("hook", greeting, place), greeting["client"]
+            asking = standalone.ask_on(
+                self._board, session, request, client, self._clock, greeting["variables"]
+            )
+            return (await asking)._asdict()
+
+        if fields := await self._message(link):
+            link.send(wire.line(wire.MESSAGE, await _in_time(ask(Request(**fields)))))
+
+    async def _message(self, link: Link) -> Any:
+        """It is sent only after the welcome, so a caller that tires of waiting for that has done nothing."""
         link.send(wire.line(wire.WELCOME, {"location": self._location}))
-        if not (line := await link.receive()):
-            return
-        request, variables = Request(**json.loads(line[1:])), greeting["variables"]
-        try:
-            async with asyncio.timeout(socket_client.ANSWER_WAIT_S - 1):
-                session = self._session("hook", greeting, place)
-                client = greeting["client"]
-                outcome = await standalone.ask_on(
-                    self._board, session, request, client, self._clock, variables
-                )
-                answer = outcome._asdict()
-        except Exception as error:
-            answer = _failure(error)
-        link.send(wire.line(wire.MESSAGE, answer))
+        return json.loads((await link.receive())[1:] or "null")
 
     async def _call(self, place: Place, link: Link) -> None:
-        """It is sent only after the welcome, so a command that tires of waiting for that has done nothing."""
-
         async def call(fields: dict[str, Any], name: str, arguments: Any, form: commands.Form) -> None:
             session = Session(**fields, place=place)
             reply = await commands.call(self._board, session, name, arguments, form, self._clock())
             link.send(commands.answer_line(*reply))
 
-        link.send(wire.line(wire.WELCOME, {"location": self._location}))
-        if line := await link.receive():
-            calling = asyncio.create_task(call(*json.loads(line[1:])))
+        if asked := await self._message(link):
+            calling = asyncio.create_task(call(*asked))
             leaving = asyncio.create_task(link.receive())
             # A command that is interrupted must not go on waiting for a task.
             await asyncio.wait((calling, leaving), return_when=asyncio.FIRST_COMPLETED)
@@ -196,13 +188,18 @@ async def _ask(handler: HookHandler, asked: dict[str, Any]) -> dict[str, Any]:
     raise ValueError(f"there is no question {asked['question']!r}.")
 
 
-def _failure(error: Exception) -> dict[str, Any]:
-    if isinstance(error, TimeoutError):
+async def _in_time(answer: Awaitable[dict[str, Any]]) -> dict[str, Any]:
+    try:
+        # Less than the asker waits, so that nothing is marked as delivered to one who has left.
+        async with asyncio.timeout(socket_client.ANSWER_WAIT_S - 1):
+            return await answer
+    except TimeoutError:
         return {"error": "the board did not answer in time."}
-    if isinstance(error, Refusal | OSError | ValueError):
+    except (Refusal, OSError, ValueError) as error:
         return {"error": str(error)}
-    logger.error("a hook failed", exc_info=error)
-    return {"error": f"`tallyboard mcp` failed ({type(error).__name__}). Its log has the details."}
+    except Exception as error:
+        logger.exception("a hook failed")
+        return {"error": f"`tallyboard mcp` failed ({type(error).__name__}). Its log has the details."}
 
 
 def _place(greeting: dict[str, Any]) -> Place:
