@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board fleet transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-firefox test-docs test-upgrade interop soak outages power-loss failover fuzz demo bench docs keep-board dist clean
+.PHONY: setup check format test test-slow test-web test-firefox test-docs test-upgrade interop soak outages power-loss failover races fuzz demo bench docs keep-board dist clean
 
 setup: $(READY)
 
@@ -63,6 +63,9 @@ power-loss: $(READY)
 
 failover: $(READY)
 	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/crashes/test_failover.py $(ARGS)
+
+races: $(READY)
+	TALLYBOARD_TEST_CALLS=15000 $(BIN)/pytest --capture no tests/crashes/races/test_races.py $(ARGS)
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz $(ARGS)

@@ -106,7 +106,8 @@ class Agent:
 
     async def listen(self):
         """A second answer to a request, or one to none, fails the test."""
-        async for line in self.process.stdout:
+        # A process that is killed may leave half a line.
+        while (line := await self.process.stdout.readline()).endswith(b"\n"):
             reply = json.loads(line)
             self._waiting.pop(reply["id"]).set_result(reply.get("result") or reply)
         for waiting in self._waiting.values():
