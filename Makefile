@@ -6,7 +6,7 @@ READY := .venv/.ready
 LAYERS := kernel projections policies board fleet transports
 DIR ?= .
 
-.PHONY: setup check format test test-slow test-web test-firefox test-docs test-upgrade interop soak outages power-loss failover races fuzz demo bench docs keep-board dist clean
+.PHONY: setup check format test test-slow test-web test-firefox test-docs test-upgrade interop soak outages night power-loss failover races fuzz demo bench docs keep-board dist clean
 
 setup: $(READY)
 
@@ -57,6 +57,9 @@ soak: $(READY)
 
 outages: $(READY)
 	TALLYBOARD_TEST_TASKS=2000 $(BIN)/pytest --capture no tests/crashes/test_outages.py $(ARGS)
+
+night: $(READY)
+	TALLYBOARD_TEST_TASKS=500 $(BIN)/pytest --capture no tests/crashes/night $(ARGS)
 
 power-loss: $(READY)
 	TALLYBOARD_TEST_CUTS=1000 $(BIN)/pytest --capture no tests/crashes/power $(ARGS)

@@ -49,3 +49,8 @@ class Context:
 
 
 Duty = Callable[[Context], Awaitable[None]]
+
+
+def unusable(error: OSError) -> Refusal:
+    message = f"Cannot use {error.filename or 'a file'}: {error.strerror}. Fix that, then run again."
+    return Refusal("unavailable", message)

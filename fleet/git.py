@@ -22,6 +22,8 @@ _IDENTITY = {"user.name": "Tallyboard", "user.email": "tallyboard@localhost"}
 _COMMITTING = frozenset({"commit", "commit-tree", "merge", "cherry-pick", "rebase"})
 # Or a power cut could leave a branch empty, where it should be at its old commit or its new one.
 _SYNCED_REFS = ("-c", "core.fsync=reference", "-c", "core.fsyncMethod=fsync")
+# An agent's commit can start `git gc`, which locks each reference in turn. Git would wait only 0.1 s or 1 s.
+_PATIENT = ("-c", "core.filesRefLockTimeout=10000", "-c", "core.packedRefsTimeout=10000")
 _TIMEOUT_S = 1800
 _POLL_S = 0.01
 _SHOWN_CHARS = 400
@@ -63,7 +65,7 @@ async def run(
     hooks: bool = False,
 ) -> Result:
     """Hooks are off unless asked for, since in a worktree they can be files of a task's branch."""
-    options = [*_SYNCED_REFS, *([] if hooks else ["-c", f"core.hooksPath={os.devnull}"])]
+    options = [*_SYNCED_REFS, *_PATIENT, *([] if hooks else ["-c", f"core.hooksPath={os.devnull}"])]
     if _COMMITTING.intersection(arguments):
         known = (await run(folder, "config", "--name-only", "--get-regexp", r"^user\.", check=False)).out
         own = _IDENTITY | ({"user.email": os.environ["EMAIL"]} if os.environ.get("EMAIL") else {})

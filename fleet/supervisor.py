@@ -5,11 +5,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from tallyboard.fleet import gates, peers
-from tallyboard.fleet.duty import Context, Duty
+from tallyboard.fleet.duty import Context, Duty, unusable
 from tallyboard.fleet.landing import lander
 from tallyboard.kernel import Refusal
-
-__all__ = ["DUTIES", "Context", "running"]
 
 DUTIES: Sequence[Duty] = (lander.duty, gates.duty, peers.duty)
 
@@ -48,8 +46,7 @@ async def _perform(duty: Duty, context: Context) -> None:
         if context.only_lands:
             context.finishing.set()
         if isinstance(error, OSError):
-            message = f"Cannot use {error.filename or 'a file'}: {error.strerror}. Fix that, then run again."
-            context.fault = Refusal("unavailable", message)
+            context.fault = unusable(error)
         elif isinstance(error, Refusal):
             context.fault = error
         else:

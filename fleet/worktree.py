@@ -185,7 +185,13 @@ class Worktree:
         setting = shlex.quote(f"core.excludesFile={ignored} ")[:-2] + "'"
         return {"GIT_CONFIG_PARAMETERS": f"{os.environ.get('GIT_CONFIG_PARAMETERS', '')} {setting}".strip()}
 
-    async def commit_all(self, message: str) -> Saved:
+    async def save(self, message: str) -> Saved:
+        """Commits all that is here, and lets go of the branch."""
+        saved = await self._commit_all(message)
+        await self.detach()
+        return saved
+
+    async def _commit_all(self, message: str) -> Saved:
         """Puts all that is here on the worktree's branch, wherever HEAD has gone, and checks that out."""
         record = self._read()
         if record is None:
@@ -224,12 +230,6 @@ class Worktree:
         if spare:
             await self._git("update-ref", "-d", spare)
         return Saved(commit, elsewhere, untouched)
-
-    async def save(self, message: str) -> Saved:
-        """The same, and then lets go of the branch."""
-        saved = await self.commit_all(message)
-        await self.detach()
-        return saved
 
     async def detach(self) -> None:
         """Lets go of the branch. What is done here from now on is saved under `tallyboard/saved/`."""

@@ -64,9 +64,10 @@ class Progress:
         if report.logs:
             self.say(f"{report.agent}  {report.id}  its whole output is in {report.logs}")
 
-    def waiting(self, counts: Mapping[str, int]) -> None:
+    def waiting(self, counts: Mapping[str, int], paused: str | None) -> None:
         parts = [f"{counts[state]} {words}" for state, words in _WAITED_FOR.items() if counts.get(state)]
         text = f"Waiting: {'; '.join(parts)}." if parts else "Waiting for tasks."
+        text += f" {paused}" if paused else ""
         if text != self._waiting and self.console is None:
             self.say(text)
         self._waiting = text

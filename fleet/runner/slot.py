@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from tallyboard.fleet.commands.watchdog import Tell
+from tallyboard.fleet.duty import unusable
 from tallyboard.fleet.runner.attempt import Attempt, first_of
 from tallyboard.fleet.runner.board_client import PASSING, TIMEOUT_S, Agent, Claim
 from tallyboard.fleet.runner.landing_watch import LandingWatch
@@ -39,8 +40,7 @@ class Slot:
         except Refusal as refusal:
             self.state.halt(refusal)
         except OSError as error:
-            message = f"Cannot use {error.filename or 'a file'}: {error.strerror}. Fix that, then run again."
-            self.state.halt(Refusal("unavailable", message))
+            self.state.halt(unusable(error))
 
     async def _loop(self) -> None:
         state, answered_at = self.state, time.monotonic()
@@ -67,11 +67,11 @@ class Slot:
                 continue
             # A command that was running meanwhile may have added tasks.
             if not state.busy and state.attempts == attempts:
-                if paused := refusal.details.get("paused"):
-                    if refusal.details["drained"] and not state.job.config.stay:
-                        raise Refusal("paused", paused)
-                    state.say_once(paused)
-                if (refusal.details.get("drained") and not state.job.config.stay) or state.idle_left_s() <= 0:
+                paused = refusal.details.get("paused")
+                is_over = refusal.details.get("drained") and not state.job.config.stay
+                if is_over and paused:
+                    raise Refusal("paused", paused)
+                if is_over or state.idle_left_s() <= 0:
                     state.closing.set()
                     return
                 counts = refusal.details.get("counts", {})
@@ -79,7 +79,7 @@ class Slot:
                     state.gave_up_on_landing = True
                     state.closing.set()
                     return
-                state.display.waiting(counts)
+                state.display.waiting(counts, paused)
             if state.attempts == attempts:
                 pause_s = max(0, min(_LOOK_AGAIN_S, state.idle_left_s()))
                 stalled = state.context.stalled

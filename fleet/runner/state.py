@@ -3,32 +3,20 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
 
 from tallyboard.fleet.duty import Context
 from tallyboard.fleet.landing.summary import Summary
-from tallyboard.fleet.runner.board_client import Claim
 from tallyboard.fleet.runner.job import Job, Report
+from tallyboard.fleet.runner.progress import Progress
 from tallyboard.fleet.runner.spending import Spending
 from tallyboard.kernel import Refusal
 
 _REPORTS_KEPT = 10_000
 
 
-class Display(Protocol):
-    def started(self, agent: str, claim: Claim) -> None: ...
-
-    def ended(self, report: Report) -> None: ...
-
-    def waiting(self, counts: Mapping[str, int]) -> None: ...
-
-    def say(self, text: str) -> None: ...
-
-
 class RunState:
-    def __init__(self, job: Job, display: Display, context: Context) -> None:
+    def __init__(self, job: Job, display: Progress, context: Context) -> None:
         self.job = job
         self.context = context
         self.display = display
@@ -72,6 +60,9 @@ class RunState:
 
     def halt(self, fault: Refusal) -> None:
         """Commands that are running may finish."""
+        if self.busy and self.job.config.jobs > 1 and not self.closing.is_set():
+            # The summary says it too, but that may be hours away.
+            self.display.say(f"Halting once the running commands end. {fault.message}")
         self.fault = self.fault or fault
         self.closing.set()
 

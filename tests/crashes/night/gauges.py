@@ -39,10 +39,10 @@ def read(processes):
 
 
 def growth(samples):
-    """By gauge, its least in the first and in the last third. Work in flight only adds, and a leak stays."""
-    third = max(1, len(samples) // 3)
+    """By gauge, its least in the first and in the last quarter. Work in flight only adds, and a leak stays."""
+    part = max(1, len(samples) // 4)
     return {
-        name: tuple(min(one[name] for one in part) for part in (samples[:third], samples[-third:]))
+        name: tuple(min(one[name] for one in end) for end in (samples[:part], samples[-part:]))
         for name in samples[0]
         if all(name in one for one in samples)
     }

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import psutil
 
@@ -17,7 +18,7 @@ from tests.crashes.night.agent import ANSWER, CENTS
 from tests.crashes.night.project import SLOTS, tallyboard
 from tests.support import shared
 
-_POLL_S = 0.25
+_POLL_S = 0.5
 # With no task changing its state.
 _STUCK_S = 180
 
@@ -32,30 +33,40 @@ def _children(process, *words):
 
 
 class Night:
-    def __init__(self, folder, task_count, planner):
-        """`planner` is an MCP client that stays all night, and so keeps the shared process alive."""
-        self.folder, self._planner = folder, planner
+    def __init__(self, folder, tasks):
+        self.folder, self._tasks = folder, tasks
         self.happened = Counter()
-        # What each runner that ended by itself has printed.
-        self.endings = []
         self.killed = set()
-        # Of the calm half: the count of done tasks, and the gauges then.
-        self.samples = {}
+        # For each runner of the calm half: its summary, and the gauges by the count of done tasks.
+        self.endings, self.samples = [], []
         # Every task costs at least once, so the first two are sure to run out.
-        self._budgets_usd = [task_count * CENTS * share / 100 for share in (0.2, 0.4, 100)]
-        self._runner = self._status = None
+        self._budgets_usd = [len(tasks) * CENTS * share / 100 for share in (0.2, 0.4, 100)]
+        self._planner = self._runner = self._status = None
         self._started = []
         self._changed_at = time.monotonic()
 
     async def run(self, kills):
+        """An MCP client watches the counts, and keeps the shared process alive."""
         self._raise_budget()
-        self._start_runner("--stay")
+        async with shared.agent() as self._planner:
+            await self._with_kills(kills)
+        # A new one, since after a few kills in a row a client does without the shared process.
+        async with shared.agent() as self._planner:
+            tallyboard("gate", "open", f"stage-{len(kills)}")
+            await self._in_calm()
+
+    async def _with_kills(self, kills):
+        is_tripped = (self.folder / "wires/tripped").exists
         for stage, kill in enumerate(kills):
-            await self._until(lambda: not self._status["counts"].get("ready"))
+            if stage == 0 or kills[stage - 1].victim == "runner":
+                self._start_runner("--stay")
+            opened = sum(task.get("stage", -1) < stage for task in self._tasks.values())
+            await self._until(partial(self._has_finished, opened - 2 * SLOTS))
             self._lay_wire(self._runner, kill.at)
             tallyboard("gate", "open", f"stage-{stage}")
-            await self._until((self.folder / "wires/tripped").exists)
+            await self._until(is_tripped)
             if kill.victim == "shared":
+                await self._until(shared.running)
                 self._kill("shared process", *shared.running())
                 continue
             await self._kill_with_commands("runner", self._runner)
@@ -63,28 +74,29 @@ class Night:
                 # The shell lays the wire, since that needs the id and must come first.
                 script = 'echo "$0" > "$NIGHT/wires/$$"; exec tallyboard land'
                 self._runner = self._start("land", "sh", "-c", script, kill.land_at)
-                await self._until((self.folder / "wires/tripped").exists)
+                await self._until(is_tripped)
                 await self._kill_with_commands("land", self._runner)
-            if stage + 1 < len(kills):
-                self._start_runner("--stay")
-        tallyboard("gate", "open", f"stage-{len(kills)}")
-        while True:
+
+    async def _in_calm(self):
+        """Without --stay, a runner that has nothing else to do waits for no answer or budget."""
+        while len(self.endings) <= self.happened["answers"] + self.happened["budgets spent"]:
+            self.samples.append({})
             self._start_runner()
             await self._until(self._has_ended, may_end=True)
             self.endings.append(json.loads(self._log(self._runner, "out").read_text()))
             await self._look()
-            # It does not wait for an answer or a budget.
-            if not self._status["counts"].get("ready") or len(self.endings) > self.happened["needs met"]:
+            if not self._status["counts"].get("ready"):
                 return
 
     def _start_runner(self, *more):
-        self.samples = {}
         self._runner = self._start("work", "tallyboard", "work", f"-j{SLOTS}", "--worktree", "--json", *more)
 
     def _start(self, name, *words):
         stem = self.folder / f"logs/{len(self._started):02}-{name}"
         with open(f"{stem}.out", "w") as out, open(f"{stem}.err", "w") as err:
-            process = psutil.Popen(words, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+            process = psutil.Popen(
+                words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+            )
         self._started.append(process)
         return process
 
@@ -110,17 +122,21 @@ class Night:
         process.wait()
         await self._until(lambda: all(map(shared.has_ended, family)), may_end=True)
 
+    def _has_finished(self, tasks):
+        counts = self._status["counts"]
+        return counts.get("done", 0) + counts.get("failed", 0) >= tasks
+
     def _has_ended(self):
         if self._runner.poll() is not None:
             return True
         done = self._status["counts"].get("done", 0)
-        if done not in self.samples and self._status["counts"].get("claimed"):
+        if done not in self.samples[-1] and self._status["counts"].get("claimed"):
             with suppress(psutil.Error, ValueError):
                 (server,) = shared.running()
                 (watchdog,) = _children(self._runner, "watchdog")
                 processes = {"runner": self._runner, "watchdog": watchdog, "shared process": server}
                 processes["mcp"] = psutil.Process(self._planner.process.pid)
-                self.samples[done] = gauges.read(processes)
+                self.samples[-1][done] = gauges.read(processes)
         return False
 
     async def _until(self, is_so, may_end=False):
@@ -144,16 +160,17 @@ class Night:
                 return
 
     def _see_to(self):
-        met = self.happened["needs met"]
+        """The person's part. Gives whether there was anything to do."""
+        before = self.happened.total()
         for need in json.loads(tallyboard("status", "--json")).get("needs", ()):
             if need["kind"] == "question":
                 assert "Which colour?" in need["text"], need
                 tallyboard("task", "answer", need["id"], ANSWER)
-                self.happened.update(["answers", "needs met"])
+                self.happened["answers"] += 1
             elif need["kind"] == "budget" and "is spent" in need["text"]:
                 self._raise_budget()
-                self.happened.update(["budgets spent", "needs met"])
-        return self.happened["needs met"] > met
+                self.happened["budgets spent"] += 1
+        return self.happened.total() > before
 
     def _raise_budget(self):
         tallyboard("config", "quotas.topic_usd", json.dumps({"**": round(self._budgets_usd.pop(0), 2)}))

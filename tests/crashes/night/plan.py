@@ -84,7 +84,7 @@ def tasks(count, stages, seed):
                 "kind": kind,
                 "after": chance.sample(able, min(len(able), chance.choice((0, 0, 1, 2)))),
                 "file": f"lists/{chance.randrange(_SHARED_FILES)}",
-                "gate": f"stage-{stage}",
+                "stage": stage,
             }
         )
     for task in found:
@@ -98,7 +98,7 @@ def as_imported(task):
         "id": task["id"],
         "title": f"Add a line to {task['file']}",
         "after": task["after"],
-        "gates": [task["gate"]] if "gate" in task else [],
+        "gates": [f"stage-{task['stage']}"] if "stage" in task else [],
         # Chance decides how often a task meets another's change.
         "max_attempts": 2 if task["kind"] == "hopeless" else 20,
     }

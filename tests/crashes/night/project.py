@@ -58,8 +58,13 @@ def make(folder, monkeypatch, tasks):
     monkeypatch.delenv("TALLYBOARD_SNAPSHOTS")
 
     repository.start(folder, monkeypatch)
-    options = {"command": [sys.executable, "-S", "-I", str(SCRIPTS / "agent.py")], "check": '. "$NIGHT/check"'}
-    Path("tallyboard.toml").write_text("".join(f"{key} = {json.dumps(one)}\n" for key, one in options.items()))
+    options = {
+        "command": [sys.executable, "-S", "-I", str(SCRIPTS / "agent.py")],
+        "check": '. "$NIGHT/check"',
+    }
+    Path("tallyboard.toml").write_text(
+        "".join(f"{key} = {json.dumps(one)}\n" for key, one in options.items())
+    )
     repository.sh(
         f"git branch -qD {TARGET}; mkdir lists parts ports flakes; touch lists/0 lists/1 lists/2;"
         f"touch parts/.keep flakes/.keep; echo 8000 > ports/first; {repository.COMMIT}"

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -131,6 +132,15 @@ async def test_worktrees_made_in_parallel_do_not_race_for_gits_locks(cli):
     trees = [Worktree(checkout, f"tree.{number}", loaded) for number in range(16)]
     await asyncio.gather(*(tree.switch(sh("git rev-parse HEAD"), tree.path.name) for tree in trees))
     assert all(tree.checkout.facts()["branch"] == tree.path.name for tree in trees)
+
+
+def test_a_reference_that_git_gc_has_locked_for_a_moment_stops_nothing(cli):
+    add(cli, "a")
+    lock = f'"$REPO/.git/refs/heads/{LANDED}.lock"'
+    # It leaves the check's session, or it would be ended with the check.
+    unlock = "import os, sys, time; os.setsid(); os.fork() or (time.sleep(1), os.remove(sys.argv[1]))"
+    check = f'touch {lock}; {shlex.quote(sys.executable)} -c "{unlock}" {lock} & wait'
+    assert work(cli, "touch a", "--check", check)["counts"] == {"done": 1}
 
 
 def test_it_never_stashes_nor_writes_git_configuration_nor_runs_a_branchs_commands(cli):

@@ -13,6 +13,7 @@ from tallyboard.fleet.runner import meter
 from tallyboard.fleet.runner.spending import Spending
 from tallyboard.kernel import Refusal
 from tallyboard.projections.spend.queries import Total
+from tests.fleet.runner.test_work import prints, runner
 
 slow = pytest.mark.slow
 
@@ -76,6 +77,16 @@ def test_a_streaming_attempt_is_stopped_and_keeps_its_attempt_and_its_work(cli, 
     assert cost(cli, "a") == ["at least $2.00 (estimate)"]
     cli("config", "quotas.topic_usd", '{"general":99}')
     assert work(cli, f"{result(1)} test -e half", "--agent", "w")["attempts"][0]["id"] == "a"
+
+
+@slow
+async def test_a_runner_that_stays_says_why_it_waits_each_time_that_the_budget_is_spent(world):
+    await world.add("a", "b", "c")
+    await world.operator.set_config(name="quotas.topic_usd", value={"general": 1})
+    async with runner(world, result(1).replace('"s"', "\"'$$'\""), "--stay") as process:
+        await prints(process, "Waiting: 2 ready, but not for these agents now. The cost budget")
+        await world.operator.set_config(name="quotas.topic_usd", value={"general": 2})
+        await prints(process, "Waiting: 1 ready, but not for these agents now. The cost budget")
 
 
 @slow

@@ -101,6 +101,18 @@ def test_halt_after_spares_the_rest_of_the_queue(cli):
 
 
 @pytest.mark.slow
+async def test_a_halt_is_told_at_once_while_another_command_still_runs(world):
+    await world.add("a", "b", max_attempts=1)
+    script = (
+        f"[ $TALLYBOARD_TASK_ID = a ] || {{ until [ -e a.pid ]; do sleep .05; done; exit 1; }}; {SLEEPER}"
+    )
+    async with runner(world, script, "-j", 2, "--halt-after", 1) as process:
+        await prints(process, "Halting once the running commands end. 1 task(s) in a row failed")
+        process.terminate()
+        assert (await ended(process))[1]["outcomes"] == {"failed": 1, "returned": 1}
+
+
+@pytest.mark.slow
 def test_halt_after_counts_failures_that_the_command_releases_itself(cli, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
     add(cli, *"abcd", max_attempts=1)
