@@ -112,7 +112,7 @@ async def work(run: Invocation, **flags: Any) -> None:
     with 0 but its task has gained children or prerequisites, the task is returned with the output, and runs
     again after them. If a policy refuses the result, the task is parked. The entry has plain text without
     colours, the start and end of output over 1 MiB, only the size of binary output, and no line with a
-    credential.
+    credential. While a coding agent runs, its JSON is shown as text in `stdout.txt`, beside `stdout`.
 
     Claims are renewed three times in each `--ttl`. If one expired while the machine slept and nobody has
     touched the task, the runner claims it again, and `TALLYBOARD_FENCE` is then out of date. A killed

@@ -105,7 +105,8 @@ def work(task, handover, board):
     board.call("update_state", uri=finding, digest=f"{ID} needs a line in {task['file']}.")
     note("has stored", uri=finding)
     if kind == "asks" and ANSWER not in handover:
-        return board.release("blocked", "Which colour?")
+        board.release("blocked", "Which colour?")
+        return
     edit(task, handover)
     if kind == "crashes" and "Out of luck." not in handover:
         sys.exit("Out of luck.")

@@ -39,7 +39,7 @@ def read(processes):
 
 
 def growth(samples):
-    """By gauge, its least in the first and in the last quarter. Work in flight only adds, and a leak stays."""
+    """By gauge, its least in the first and the last quarter. Work in flight only adds, and a leak stays."""
     part = max(1, len(samples) // 4)
     return {
         name: tuple(min(one[name] for one in end) for end in (samples[:part], samples[-part:]))
