@@ -4,6 +4,7 @@ from typing import NotRequired, TypedDict
 
 from tallyboard.kernel import Context, Policy, Refusal, limits, read_event
 from tallyboard.policies.landing.entering import COMMIT, LAND_INTO, branch_of
+from tallyboard.policies.tasks.claiming import RUNNERS
 from tallyboard.policies.tasks.releasing import MUST_LAND, Release
 from tallyboard.projections.landing import queries
 from tallyboard.projections.tasks import browsing
@@ -35,9 +36,6 @@ class Inspection(TypedDict):
     is_runner: bool
     branch: NotRequired[str]
     surroundings: NotRequired[Surroundings]
-
-
-RUNNERS = ("work", "remote-work")
 
 
 def is_runner(ctx: Context) -> bool:

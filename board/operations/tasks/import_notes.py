@@ -11,7 +11,7 @@ from tallyboard.projections.tasks import queries
 
 _FIELDS_NAMED = 20
 _DOUBLED = (
-    "This is taken for a new plan, though most of its titles are on the board already: {}. "
+    "This is taken for a new plan, though many of its titles are on the board already: {}. "
     "If it is the same plan, `tallyboard task cancel` drops the tasks that you do not want twice."
 )
 _ABSENT = "No longer in the file, and left on the board: {}. `tallyboard task cancel` drops a task."

@@ -18,7 +18,6 @@ from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Context, Decision, Event, limits, read_event
 from tallyboard.policies.entries import Content
-from tallyboard.policies.landing.inspection import RUNNERS
 from tallyboard.policies.tasks import blockers, claiming, lookup, releasing
 from tallyboard.policies.tasks.claiming import Claim
 from tallyboard.policies.tasks.releasing import Outcome, Release, ReleaseOutcome
@@ -79,7 +78,7 @@ def _release(ctx: Context, asked: _Asked) -> Decision[ReleaseOutcome]:
 
 def _is_runners(claimed: Event[Any] | None) -> bool:
     """Its command would go on to the next task in the last one's worktree."""
-    return claimed is not None and claimed.via in RUNNERS
+    return claimed is not None and claimed.via in claiming.RUNNERS
 
 
 def _next_git(report: Release) -> Git | None:

@@ -32,7 +32,7 @@ class Imported(TypedDict):
     findings: list[tuple[int, str, list[str]]]
     # For each other plan that had some of its tasks first, one of those.
     shared_with: list[str]
-    # If most of it is new only because it is taken for another plan: some of that plan's tasks, and how many.
+    # If half of it repeats tasks that are taken for another plan's: the first few of those, and how many.
     doubled: tuple[list[str], int]
     # The first few of the unfinished tasks that it once had and now lacks, and how many there are.
     absent: tuple[list[str], int]
