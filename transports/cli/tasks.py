@@ -94,7 +94,8 @@ async def status(run: Invocation, topic: str | None, labels: tuple[str, ...], at
         if rows or not counts:
             _print_tasks(reply | {"tasks": rows}, bool(topic or labels))
         if rest := sum(counts.values()) - len(rows):
-            output.line(f"`tallyboard task list` also shows the other {rest}.")
+            which = f"also shows the other {rest}" if rows else "shows the finished tasks"
+            output.line(f"`tallyboard task list` {which}.")
         if reply["needs"]:
             output.block("\nNeeds you:")
             needs.show(reply["needs"], waiting.get("partial", ()), _STATUS_NEEDS)

@@ -40,3 +40,8 @@ def test_a_cleared_body_leaves_nothing_behind(cli):
     cli("task", "edit", "t1", "--clear", "body", "--clear", "assignee")
     assert cli.json("plan", "export")["tasks"] == [{"id": "t1", "title": "First"}]
     assert "body" not in cli.json("task", "show", "t1")["task"]
+
+
+def test_status_speaks_of_no_other_tasks_where_it_shows_none(cli):
+    cli("task", "done", cli("task", "add", "First"))
+    assert cli("status").splitlines() == ["1 done", "`tallyboard task list` shows the finished tasks."]
