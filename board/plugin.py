@@ -20,12 +20,19 @@ from tallyboard.board.extension_points import (
     StatusView,
     Wait,
 )
+from tallyboard.board.history.time_spec import span as period
+from tallyboard.board.operations.settings import change as change_setting
+from tallyboard.board.operations.tasks.planning import TaskFields
 from tallyboard.board.protocol import values
-from tallyboard.board.protocol.arguments import Arguments, ReadArguments, WriteArguments
+from tallyboard.board.protocol.arguments import Arguments, Fields, ReadArguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
+from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.brief import Section
-from tallyboard.board.render.reply import Pager, Reply, row
+from tallyboard.board.render.parts import Rows
+from tallyboard.board.render.reply import Pager, Reply, compact, maybe, row
 from tallyboard.board.wiring import event_type
+from tallyboard.board.workspace.locate import Place
+from tallyboard.board.workspace.paths import Speller
 from tallyboard.kernel import SETTING_CHANGED, event_text, setting_value
 from tallyboard.policies import access
 from tallyboard.policies import leases as lease_rules
@@ -33,6 +40,7 @@ from tallyboard.policies.access import agent_topics, may, voter
 from tallyboard.policies.entries import cited as cited_entry
 from tallyboard.policies.entries import last_read as last_read_version
 from tallyboard.policies.entries import recognise as parse_entry_address
+from tallyboard.policies.governance.credentials import find as find_credential
 from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS, Check
 from tallyboard.policies.mail import Outgoing, notify, visible_thread
@@ -40,7 +48,8 @@ from tallyboard.policies.mail import mark as mark_mail
 from tallyboard.policies.mail import send as send_mail
 from tallyboard.policies.tasks.blockers import PAUSES, REVIEWABLE, Pause
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
-from tallyboard.policies.tasks.editing import AFTER_EDIT
+from tallyboard.policies.tasks.editing import AFTER_EDIT, Edit
+from tallyboard.policies.tasks.editing import edit as edit_task
 from tallyboard.policies.tasks.lookup import draft as task_draft
 from tallyboard.policies.tasks.lookup import sees as sees_task
 from tallyboard.policies.tasks.lookup import visible as visible_task
@@ -58,7 +67,7 @@ from tallyboard.policies.tasks.readiness import (
     recheck_found,
     recheck_with_children,
 )
-from tallyboard.policies.tasks.references import REFERENCES, Reference
+from tallyboard.policies.tasks.references import HIDDEN, REFERENCES, Reference
 from tallyboard.policies.tasks.references import topics as reference_topics
 from tallyboard.policies.tasks.releasing import COMPLETION, MUST_LAND, Release, done_or_deferred
 from tallyboard.policies.tasks.steering import UNLANDED
@@ -109,6 +118,7 @@ __all__ = [
     "HANDOVER",
     "HEALTH",
     "HELD_BACK",
+    "HIDDEN",
     "HOLDS",
     "INSPECTORS",
     "IRREVOCABLE",
@@ -131,23 +141,30 @@ __all__ = [
     "WAITS",
     "WOULD_HOLD",
     "Arguments",
+    "BaseReply",
     "Check",
     "Command",
+    "Edit",
+    "Fields",
     "Need",
     "NewTask",
     "Opinion",
     "Outgoing",
     "Pager",
     "Pause",
+    "Place",
     "Query",
     "ReadArguments",
     "Reference",
     "Release",
     "Reply",
+    "Rows",
     "Section",
+    "Speller",
     "StatusView",
     "Supplies",
     "Task",
+    "TaskFields",
     "Version",
     "Wait",
     "Wording",
@@ -157,14 +174,18 @@ __all__ = [
     "add_tasks",
     "agent_topics",
     "agents",
+    "change_setting",
     "cited_entry",
+    "compact",
     "done_or_deferred",
+    "edit_task",
     "entry_addresses",
     "entry_events",
     "entry_queries",
     "entry_trust",
     "event_text",
     "event_type",
+    "find_credential",
     "find_entry",
     "find_task",
     "grants",
@@ -181,12 +202,14 @@ __all__ = [
     "mail_queries",
     "mark_mail",
     "may",
+    "maybe",
     "notify",
     "park_task",
     "parse_entry_address",
     "path_events",
     "path_keys",
     "path_queries",
+    "period",
     "quotas",
     "recheck",
     "recheck_found",

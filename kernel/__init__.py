@@ -9,7 +9,7 @@ from tallyboard.kernel import limits
 from tallyboard.kernel.artifacts import Artifact, Swept
 from tallyboard.kernel.artifacts import load as load_artifact
 from tallyboard.kernel.cache import Cache
-from tallyboard.kernel.canonical import compact
+from tallyboard.kernel.canonical import compact_json
 from tallyboard.kernel.chain import cursor as make_cursor
 from tallyboard.kernel.chain import seq_of as cursor_seq
 from tallyboard.kernel.cron import next_turn as next_cron_turn
@@ -72,7 +72,7 @@ __all__ = [
     "View",
     "board_identity",
     "clip",
-    "compact",
+    "compact_json",
     "cursor_at",
     "cursor_position",
     "cursor_seq",

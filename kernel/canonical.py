@@ -22,7 +22,7 @@ def canonical(value: Any) -> bytes:
     return encoded
 
 
-def compact(value: Any) -> str:
+def compact_json(value: Any) -> str:
     """Canonical JSON as text, for a projection's column."""
     return orjson.dumps(value, option=_OPTIONS).decode()
 

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from tallyboard.kernel import journal, settings
-from tallyboard.kernel.canonical import compact
+from tallyboard.kernel.canonical import compact_json
 from tallyboard.kernel.protocols import Projection
 from tallyboard.kernel.refusal import NOTHING_WRITTEN, Refusal, quote
 from tallyboard.kernel.registry import load_rules
@@ -33,7 +33,7 @@ def _stamps(rules: Rules) -> dict[str, Any]:
 
 def shape(rules: Rules) -> str:
     """The same for rules whose projections come out the same."""
-    return compact(_stamps(rules))
+    return compact_json(_stamps(rules))
 
 
 def _built(view: View) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def _built(view: View) -> dict[str, Any]:
 
 
 def _set_built(db: Connection, stamps: dict[str, Any]) -> None:
-    stored = compact(stamps)
+    stored = compact_json(stamps)
     journal.set_meta(db, _STAMPS, stored)
     journal.set_meta(db, _CHECKSUM, _checksum(stored))
 

@@ -7,7 +7,7 @@ import orjson
 
 from tallyboard.kernel import chain
 from tallyboard.kernel.cache import Cache
-from tallyboard.kernel.canonical import compact
+from tallyboard.kernel.canonical import compact_json
 from tallyboard.kernel.event import Draft, Event, EventType
 from tallyboard.kernel.protocols import Projection, Setting, T
 from tallyboard.kernel.storage import Db, Row, Table, View
@@ -34,7 +34,7 @@ class SetBack(TypedDict):
 def _describe_change(data: Changed) -> str:
     if data["value"] is None:
         return f"put {data['name']} back to its default"
-    return f"set {data['name']} to {compact(data['value'])}"
+    return f"set {data['name']} to {compact_json(data['value'])}"
 
 
 # A board's first event.
@@ -94,7 +94,7 @@ def _created(db: Db, event: Event[Created]) -> None:
 def _changed(db: Db, event: Event[Changed]) -> None:
     db.run("DELETE FROM settings WHERE name = ?", event.data["name"])
     if event.data["value"] is not None:
-        db.run("INSERT INTO settings VALUES (?, ?)", event.data["name"], compact(event.data["value"]))
+        db.run("INSERT INTO settings VALUES (?, ?)", event.data["name"], compact_json(event.data["value"]))
 
 
 def _dump(view: View) -> Iterator[dict[str, Any]]:

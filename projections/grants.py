@@ -17,7 +17,7 @@ from tallyboard.kernel import (
     Table,
     Topics,
     View,
-    compact,
+    compact_json,
     read_event,
     scalar,
 )
@@ -119,7 +119,7 @@ def due(view: View, now_ms: int) -> list[str]:
 def _row(event: Event[Issued]) -> Row:
     data, expires_at = event.data, event.data["expires_at"]
     deadline_ms = None if expires_at is None else event.board_ms + expires_at - event.at
-    terms = data["name"], data["role"], compact(data["topics"]), data["token_sha256"]
+    terms = data["name"], data["role"], compact_json(data["topics"]), data["token_sha256"]
     return *terms, expires_at, deadline_ms, "valid", event.seq
 
 

@@ -12,7 +12,7 @@ from tallyboard.kernel import (
     Event,
     Policy,
     Refusal,
-    compact,
+    compact_json,
 )
 from tallyboard.policies.governance import credentials
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS
@@ -51,7 +51,7 @@ def _guard(ctx: Context, draft: Draft) -> None:
 
 def _undo(ctx: Context, event: Event[Any]) -> Decision[None]:
     """No guard sees a setting, and it could not be erased."""
-    _scan([("name", event.data["name"]), ("value", compact(event.data["value"]))])
+    _scan([("name", event.data["name"]), ("value", compact_json(event.data["value"]))])
     yield from ()
 
 

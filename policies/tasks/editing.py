@@ -43,6 +43,7 @@ class Edit(NamedTuple):
 
 
 def edit(ctx: Context, change: Edit) -> Decision[events.State]:
+    """Changes a task with the caller's rights, and gives its state."""
     task = visible(ctx, change.id)
     if task.author != ctx.agent:
         access.require(ctx, "plan", f"Editing {task.id}, which {task.author} added,")

@@ -10,6 +10,7 @@ from tallyboard.projections.tasks import events
 from tallyboard.projections.tasks import references as stored
 from tallyboard.projections.tasks.queries import Attempt
 
+# What a caller is shown in place of a name that it may not see.
 HIDDEN = "(outside your topics)"
 
 

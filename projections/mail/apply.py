@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tallyboard.kernel import Db, Event, Projection, Table, View, compact, read_text
+from tallyboard.kernel import Db, Event, Projection, Table, View, compact_json, read_text
 from tallyboard.projections.mail import events, queries
 
 _TABLES = (
@@ -42,7 +42,7 @@ def _sent(db: Db, event: Event[events.Sent]) -> None:
     data = event.data
     db.run(
         "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(event.seq, data["thread"], event.actor, event.at, event.board_ms, compact(data), event.grant),
+        *(event.seq, data["thread"], event.actor, event.at, event.board_ms, compact_json(data), event.grant),
     )
     _deliver(db, _message(db, data["id"]), data["recipients"], blind=False)
 

@@ -11,7 +11,7 @@ from tallyboard.kernel import (
     SettingChanged,
     Table,
     View,
-    compact,
+    compact_json,
     event_text,
     index_key,
     marks,
@@ -78,7 +78,7 @@ def _claimed(db: Db, event: Event[events.Claimed]) -> None:
     _insert(db, (Claim(rule.key(path), holder, fence, shared, path, task, reason_seq) for path in paths))
     for agent in data.get("passed", ()):
         if waiter := queries.waiter(db, agent):
-            passed_by = compact([*waiter.passed_by, holder])
+            passed_by = compact_json([*waiter.passed_by, holder])
             db.run("UPDATE path_queue SET passed_by = ? WHERE agent = ?", passed_by, agent)
 
 
@@ -100,8 +100,8 @@ def _queued(db: Db, event: Event[events.Queued]) -> None:
     db.run("DELETE FROM path_queue WHERE agent = ?", event.actor)
     db.run(
         "INSERT INTO path_queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(event.actor, data["ticket"], compact(data["paths"]), int(data["shared"])),
-        *(data["deadline_ms"], data["ttl_ms"], int(data["kept"]), event.seq, compact(passed_by)),
+        *(event.actor, data["ticket"], compact_json(data["paths"]), int(data["shared"])),
+        *(data["deadline_ms"], data["ttl_ms"], int(data["kept"]), event.seq, compact_json(passed_by)),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tallyboard.kernel import Db, Event, Projection, Table, View, compact
+from tallyboard.kernel import Db, Event, Projection, Table, View, compact_json
 from tallyboard.projections.mail import events as mail
 from tallyboard.projections.peers import events, queries
 
@@ -57,7 +57,7 @@ def _queued(db: Db, event: Event[events.Queued]) -> None:
     message = data["id"] if data["kind"] == "message" else None
     db.run(
         "INSERT INTO mail_outbox VALUES (?, ?, ?, ?, ?, ?, 0, ?)",
-        *(data["peer"], data["number"], envelope, event.seq, event.at, message, compact(data)),
+        *(data["peer"], data["number"], envelope, event.seq, event.at, message, compact_json(data)),
     )
     db.run("UPDATE mail_peers SET queued = ? WHERE name = ?", data["number"], data["peer"])
     if message:

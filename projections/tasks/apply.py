@@ -14,7 +14,7 @@ from tallyboard.kernel import (
     Projection,
     Table,
     View,
-    compact,
+    compact_json,
     event_text,
     marks,
     read_text,
@@ -79,7 +79,7 @@ _KINDS = {kind.name: kind for kind in events.LIFE_CYCLE}
 
 
 def _json(value: Any) -> str | None:
-    return compact(value) if value else None
+    return compact_json(value) if value else None
 
 
 def _extras(data: Mapping[str, Any]) -> str | None:
@@ -233,7 +233,7 @@ def _linked(db: Db, event: Event[events.Linked]) -> None:
         _change(db, task, event, extras=_amended(task, data))
     if "results" in data:
         sql = "UPDATE task_attempts SET results_json = ? WHERE task = ? AND fence = ?"
-        db.run(sql, compact(data["results"]), task.id, data["fence"])
+        db.run(sql, compact_json(data["results"]), task.id, data["fence"])
 
 
 def _delay_passed(db: Db, event: Event[events.About]) -> None:

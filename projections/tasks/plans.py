@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import orjson
 
-from tallyboard.kernel import Db, Event, EventType, Projection, Table, Topics, View, compact, scalar
+from tallyboard.kernel import Db, Event, EventType, Projection, Table, Topics, View, compact_json, scalar
 from tallyboard.projections.tasks import events
 from tallyboard.projections.tasks.queries import SELECT, Task
 
@@ -64,7 +64,7 @@ def _agreed(db: Db, event: Event[Agreement]) -> None:
     db.many(
         """INSERT INTO task_plans VALUES (?, ?, ?)
         ON CONFLICT (task, plan) DO UPDATE SET agreed = excluded.agreed""",
-        [(one["id"], event.data["plan"], compact(one["fields"])) for one in event.data["tasks"]],
+        [(one["id"], event.data["plan"], compact_json(one["fields"])) for one in event.data["tasks"]],
     )
 
 

@@ -9,7 +9,7 @@ from tallyboard.kernel import (
     Projection,
     Table,
     View,
-    compact,
+    compact_json,
     event_text,
     index_key,
     marks,
@@ -162,13 +162,13 @@ def _deferred(db: Db, event: Event[events.Deferred]) -> None:
     data, root = event.data, event.data["root"]
     db.many(
         f"DELETE FROM doubt_steps WHERE {queries.OF_ROOT} AND step_key = ?",
-        [(*root, index_key(compact(step))) for step in data["taken"]],
+        [(*root, index_key(compact_json(step))) for step in data["taken"]],
     )
     db.many(
         f"""INSERT INTO doubt_steps VALUES ({marks(9)})
         ON CONFLICT (root_uri, root_version, step_key) DO UPDATE SET parked = excluded.parked""",
         [
-            (*root, index_key(compact(step)), *step, parked, event.seq)
+            (*root, index_key(compact_json(step)), *step, parked, event.seq)
             for parked, steps in ((1, data["parked"]), (0, data["queued"]))
             for step in steps
         ],

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 import grimp
+import pytest
 
 from tallyboard import kernel
 from tallyboard.board import plugin
@@ -62,6 +63,24 @@ def test_what_one_feature_uses_of_another_is_exported():
         if name.startswith("_")
         or not (module in whole or any(getattr(import_module(module), name) is one for one in exports))
     ]
+    assert private == []
+
+
+@pytest.mark.parametrize("feature", ["landing", "gates", "schedule", "spend", "peers"])
+def test_the_operations_of_an_added_feature_use_only_what_is_exported(feature):
+    exports = [getattr(module, name) for module in (kernel, plugin) for name in module.__all__]
+    # The columns are their own, and stand apart so that the command line need not load the feature.
+    whole = {"tallyboard.board.protocol.columns", *(one.__name__ for one in exports if inspect.ismodule(one))}
+    own = [path for path in sources("board/operations") if feature in str(path.relative_to(ROOT))]
+    private = [
+        f"{path.relative_to(ROOT)}: {module}.{name}"
+        for path in own
+        if path.parent.name != "page"
+        for module, name in uses(path)
+        if name and feature not in module and module not in whole
+        if not any(getattr(import_module(module), name) is one for one in exports)
+    ]
+    assert own
     assert private == []
 
 

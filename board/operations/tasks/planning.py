@@ -25,6 +25,8 @@ _Attempts = Annotated[int, Field(ge=1, le=limits.ATTEMPTS)]
 
 
 class TaskFields(Fields):
+    """A new task."""
+
     UNLISTED = frozenset({"gates", "max_attempts"})
 
     title: values.Title = Field(description="What is to be done, in a line.")
