@@ -44,6 +44,8 @@ BOUNDS = {
 # Of these classes only the members listed are promised. The rest are the board's own workings.
 _OPERATION = "name description arguments right tool_sets answer"
 MEMBERS = {
+    "Place": "folder root",
+    "Rows": "key columns rows more",
     "Caller": "agent actor role grant via scope",
     "Command": f"{_OPERATION} policy prepare decide destructive idempotent",
     "Context": "view caller agent now_ms wall_ms setting extensions seconds_until",

@@ -28,7 +28,7 @@ def _composed(path: str) -> str:
 
 
 class Speller:
-    """A relative path counts from the root of the caller's worktree, wherever in it the caller runs."""
+    """Gives paths their one spelling. A relative one counts from the root of the caller's worktree."""
 
     def __init__(self, place: Place) -> None:
         self._place = place
