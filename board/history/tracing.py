@@ -41,6 +41,18 @@ class Tracer(NamedTuple):
                 return answer
         return None
 
+    async def copy(self, commit: str) -> Answer:
+        """The landings that a commit was squashed or rebased from."""
+        originals, copied, landed = self.history.originals(commit), [], dict[int, Answer]()
+        for original in originals[:_LANDINGS_COMPARED]:
+            if answer := await self.commit(original):
+                copied.append(original)
+                landed |= {one["seq"]: one for one in answer["landed"]}
+        found: Answer = {"ok": True, "landed": [landed[seq] for seq in sorted(landed, reverse=True)]}
+        if copied:
+            found |= {"copy_of": copied, "partial": len(originals) > _LANDINGS_COMPARED}
+        return found
+
     async def line(self, path: str, number: int, revision: str | None = None) -> Traced:
         """In the checkout, unless that lacks the work which put such a line on a target."""
         landed = await self._landed(path)

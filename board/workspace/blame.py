@@ -15,7 +15,11 @@ from tallyboard.kernel import Refusal
 BEFORE_RESET = "tallyboard/before-reset/"
 AFRESH = "Start afresh"
 
-_HEADER = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64}) ([0-9]+) [0-9]+")
+# Bounds of the search for what a commit was copied from.
+_PATHS_COMPARED = 2000
+_COMMITS_COMPARED = 2000
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_HEADER = re.compile(rf"({_COMMIT.pattern}) ([0-9]+) [0-9]+")
 
 
 class Line(NamedTuple):
@@ -97,11 +101,45 @@ class History(NamedTuple):
         """
         rows = self._git(
             *("rev-list", "--ignore-missing", "--ancestry-path", "--topo-order", "--reverse", "--parents"),
-            *("--all", *also, f"^{commit}", "--"),
+            *("--all", "--reflog", *also, f"^{commit}", "--"),
         )
         family = [row.split() for row in (rows or "").splitlines()]
         have_it = {commit, *(row[0] for row in family)}
         return [row[0] for row in family if row[1] not in have_it]
+
+    def originals(self, commit: str) -> list[str]:
+        """The earlier commits outside its history whose new lines it mostly repeats, newest first."""
+        changed = self._git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit, "--") or ""
+        if not (paths := changed.split("\0")[:-1][:_PATHS_COMPARED]):
+            return []
+        own = self._changed_lines("-1", commit, "--")[commit]
+        made = (self._git("log", "-1", "--no-show-signature", "--format=%cI", commit, "--") or "").strip()
+        others = self._changed_lines(
+            *(f"--max-count={_COMMITS_COMPARED}", f"--until={made}", "--full-history", "--full-diff"),
+            *("--all", "--reflog", f"^{commit}", "--", *paths),
+        )
+        found = []
+        for other, lines in others.items():
+            new = {one for one in lines if one[1].startswith("+")} or lines
+            if 2 * len(new & own) > len(new) and not self.contains(other, commit):
+                found.append(other)
+        return found
+
+    def _changed_lines(self, *arguments: str) -> dict[str, set[tuple[str, str]]]:
+        """For each commit of a `git log`, its files' headers with each line that was added or removed."""
+        options = ("--no-merges", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color", "-U0")
+        log = self._git("log", "--no-show-signature", "--format=%H", *options, *arguments) or ""
+        found: dict[str, set[tuple[str, str]]] = {}
+        lines: set[tuple[str, str]] = set()
+        file = ""
+        for row in log.split("\n"):
+            if _COMMIT.fullmatch(row):
+                lines = found[row] = set()
+            elif row.startswith("diff --git "):
+                file = row
+            elif row.startswith(("+", "-")) and row[1:].strip() and not row.startswith(("+++ ", "--- ")):
+                lines.add((file, row.rstrip()))
+        return found
 
     def _git(self, *arguments: str) -> str | None:
         """None if git says no."""

@@ -12,7 +12,7 @@ from tallyboard.board.operations.why import FOUNDATION_COLUMNS
 from tallyboard.board.protocol.columns import PATHS
 from tallyboard.board.workspace.blame import History
 from tallyboard.board.workspace.paths import Speller
-from tallyboard.kernel import Refusal, quote
+from tallyboard.kernel import Refusal, listing, quote
 from tallyboard.projections.landing.events import COMMIT_CHARS
 from tallyboard.projections.paths import keys
 from tallyboard.transports.cli import options, output, spend
@@ -54,7 +54,7 @@ async def _of_line(run: Invocation, tracer: Tracer, given: str, number: int, rev
 
 
 async def _of_commit(tracer: Tracer, commit: str) -> Answer:
-    return (await tracer.commit(commit) or {"ok": True, "landed": []}) | {"commit": commit}
+    return (await tracer.commit(commit) or await tracer.copy(commit)) | {"commit": commit}
 
 
 async def _answer(
@@ -84,7 +84,7 @@ async def _answer(
 
 def _print_origin(reply: Answer, history: History) -> None:
     line = reply.get("line", {})
-    commit = line.get("commit") or reply.get("commit")
+    commit = line.get("commit") or reply.get("commit", "")
     if line:
         output.line(f"{line['path']}:{line['number']} in {line.get('in', 'this checkout')}: {line['text']}")
     what, did = ("this line", "wrote") if line else ("this commit", "landed")
@@ -95,6 +95,10 @@ def _print_origin(reply: Answer, history: History) -> None:
             else ""
         )
         output.line(f"No task that you may see {did} {what}. {origin or 'It is not committed.'}")
+    elif "copy_of" in reply:
+        tasks = listing([one["task"] for one in reply["landed"]])
+        more = " It may have older work too." if reply["partial"] else ""
+        output.line(f"The text of {commit[:COMMIT_CHARS]} shows a squash or a rebase of: {tasks}.{more}")
     elif "copy_of" in line:
         into = commit[:COMMIT_CHARS] if commit else "your uncommitted changes"
         output.line(
@@ -102,7 +106,7 @@ def _print_origin(reply: Answer, history: History) -> None:
             f"Its text shows that it was squashed or rebased into {into}."
         )
     else:
-        output.line(f"Task {reply['task']['id']} {did} {what}: {(commit or '')[:COMMIT_CHARS]}.")
+        output.line(f"Task {reply['task']['id']} {did} {what}: {commit[:COMMIT_CHARS]}.")
 
 
 def files(landed: dict[str, Any]) -> str:
@@ -191,7 +195,9 @@ async def why(run: Invocation, target: str, revision: str | None, at: str | None
     A line is looked for in this checkout. If no task wrote it there, and the checkout lacks the work that put
     a line of that number on a target, the target's line is traced instead. With --json, `line.in` then names
     the target. A line that was squashed or rebased is matched by its text with the file's latest 50 landings,
-    and `line.copy_of` is the task's own commit. Where no task wrote a line or a commit, `landed` is empty.
+    and `line.copy_of` is the task's own commit. A commit that repeats most of the new lines of tasks' commits
+    has the latest 50 of those in `copy_of`, for as long as git keeps them, and `partial` if there are more.
+    Where no task wrote a line or a commit, `landed` is empty.
     Without git, the journal knows only files, merge commits and each task's last commit. A landing that
     `land --reset` took off its target has `kept`, the branch that keeps it, if this clone has that.
     """

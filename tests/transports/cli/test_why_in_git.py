@@ -106,6 +106,9 @@ def test_a_line_is_still_traced_after_a_squash_or_a_rebase_and_a_rename(cli, how
     else:
         git("cherry-pick", *git("rev-list", "--no-merges", "--reverse", f"..{TARGET}").split())
     git("branch", "-f", TARGET)
+    copied = ["two", "one"] if how == "squash" else ["two"]
+    assert [row["task"] for row in cli.json("why", "commit:HEAD")["landed"]] == copied
+    assert f"a squash or a rebase of: {', '.join(copied)}." in cli("why", "HEAD")
     land(cli, "three", lambda: write("src/a.py", "mine", "}", "first", "also first", "second", "third"))
     git("merge", "-q", TARGET)
     git("mv", "src/a.py", "src/é b.py")
@@ -118,7 +121,7 @@ def test_a_line_is_still_traced_after_a_squash_or_a_rebase_and_a_rename(cli, how
 def test_a_line_that_is_the_same_by_chance_is_no_tasks(cli):
     land(cli, "one", lambda: write("src/a.py", "mine", "}", "f {", "body", "end"))
     write("src/a.py", "mine", "}", "g {", "other", "more", "end")
-    assert task_of(cli, "src/a.py:6") is None
+    assert (task_of(cli, "src/a.py:6"), task_of(cli, "HEAD")) == (None, None)
     Path("new.py").write_text("draft\n")
     assert cli("why", "new.py:1").endswith("It is not committed.")
 
