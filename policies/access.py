@@ -34,6 +34,8 @@ RIGHTS: dict[str, tuple[Right, ...]] = {
 OPERATOR = "operator"
 # The journal uses these for the person, for what time causes, and for a caller with no name.
 RESERVED_NAMES = frozenset({OPERATOR, "board", "anonymous"})
+# The `via` of calls from `tallyboard work`.
+RUNNERS = ("work", "remote-work")
 
 Standing = Literal["current", "removed"]
 # The names that stand, or stood, for another board after an `@`.

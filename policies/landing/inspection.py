@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from tallyboard.kernel import Context, Policy, Refusal, limits, read_event
+from tallyboard.policies import access
 from tallyboard.policies.landing.entering import COMMIT, LAND_INTO, branch_of
 from tallyboard.policies.tasks.claiming import RUNNERS
 from tallyboard.policies.tasks.releasing import MUST_LAND, Release
@@ -39,7 +40,7 @@ class Inspection(TypedDict):
 
 
 def is_runner(ctx: Context) -> bool:
-    return ctx.caller.via in RUNNERS
+    return ctx.caller.via in access.RUNNERS
 
 
 def _require_inspection(ctx: Context, task: Task, release: Release | None) -> bool:

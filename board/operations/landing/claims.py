@@ -3,7 +3,7 @@
 from typing import Any
 
 from tallyboard.board.extension_points import CLAIM_REPLY, TASK_FIELDS
-from tallyboard.board.operations.landing.replies import TaskLanding
+from tallyboard.board.operations.tasks.replies import TaskLanding
 from tallyboard.board.render.parts import Rows
 from tallyboard.board.render.reply import Reply
 from tallyboard.kernel import Context

@@ -8,31 +8,6 @@ from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.projections.landing.events import Failure
 
 
-class TaskLanding(TypedDict, total=False):
-    """What every view of a task says of its landing."""
-
-    # While it is in review or waits to land.
-    target: str
-    commit: str
-    why: str
-    # The commit on the target.
-    landed: str
-    unchanged: bool
-
-
-class FailureRow(TypedDict, total=False):
-    """Why the latest work did not land, for the next holder."""
-
-    why: str
-    next: str
-    branch: str
-    commit: str
-    check: str
-    log: str
-    output: str
-    files: list[str]
-
-
 class TargetRow(TypedDict, total=False):
     target: Required[str]
     lander: str

@@ -1,7 +1,7 @@
 """What landing adds to tasks, hand-overs and the board's health."""
 
 from tallyboard.board.extension_points import HANDOVER, HEALTH, TASK_FIELDS
-from tallyboard.board.operations.landing.replies import FailureRow, TaskLanding
+from tallyboard.board.operations.tasks.replies import FailureRow, TaskLanding
 from tallyboard.board.render.reply import Pager, compact, maybe
 from tallyboard.kernel import Context, Event, Topics, clip, event_text
 from tallyboard.policies.access import agent_topics

@@ -5,7 +5,6 @@ from typing import NotRequired, Required
 from typing_extensions import TypedDict
 
 from tallyboard.board.operations.entries.replies import EntryRow, ReviewRow
-from tallyboard.board.operations.landing.replies import FailureRow, TaskLanding
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.projections.tasks.events import State
 
@@ -14,6 +13,31 @@ class TaskTrust(TypedDict, total=False):
     doubted_inputs: list[str]
     # How many of those are not named.
     more_doubted: int
+
+
+class TaskLanding(TypedDict, total=False):
+    """What every view of a task says of its landing."""
+
+    # While it is in review or waits to land.
+    target: str
+    commit: str
+    why: str
+    # The commit on the target.
+    landed: str
+    unchanged: bool
+
+
+class FailureRow(TypedDict, total=False):
+    """Why the latest work did not land, for the next holder."""
+
+    why: str
+    next: str
+    branch: str
+    commit: str
+    check: str
+    log: str
+    output: str
+    files: list[str]
 
 
 class Work(TypedDict, total=False):
