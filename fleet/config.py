@@ -217,6 +217,23 @@ def _program(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     return {"command": (), "with_": client, "with_arguments": (*kept, *words)}
 
 
+def _refuse_misplaced(path: Path, table: Mapping[str, Any]) -> None:
+    """A line at the file's end belongs to its last table, where a check would pass for a gate."""
+    options = {_key(one.name) for one in fields(Config)} - {"source"}
+    gates = table["gates"] if isinstance(table.get("gates"), dict) else {}
+    tables = [
+        ("gates", {name: one for name, one in gates.items() if not isinstance(one, dict)}, ()),
+        *((f"gates.{name}", one, fields(Gate)) for name, one in gates.items()),
+        ("notify", table.get("notify"), fields(Notify)),
+    ]
+    for heading, inside, own in tables:
+        for key in inside if isinstance(inside, dict) else ():
+            if key in options - {_key(one.name) for one in own}:
+                gate = f" For a gate of that name, write [gates.{key}]." if heading == "gates" else ""
+                cause = f"{path} has the option `{key}` under [{heading[: limits.TITLE_CHARS]}]."
+                raise Refusal("invalid", f"{cause} Move it above the first table.{gate}")
+
+
 def _read(path: Path) -> Config:
     try:
         if path.stat().st_size > limits.OPTIONS_BYTES:
@@ -230,6 +247,7 @@ def _read(path: Path) -> Config:
         raise Refusal("invalid", f"{path} nests hundreds of levels deep. Close its brackets.") from None
     if "source" in table:
         raise Refusal("invalid", f"{path} has the unknown key 'source'.")
+    _refuse_misplaced(path, table)
     try:
         config = TypeAdapter(Config).validate_python(table)
     except ValidationError as error:
