@@ -59,13 +59,17 @@ def change(ctx: Context, name: str, is_open: bool, reason: str | None, if_seq: i
 
 
 def _require_planner(ctx: Context, what: str) -> None:
-    """Without tokens every agent has the role planner, so what it is doing has to tell."""
+    """Without tokens every agent has the role planner, so its claims have to tell."""
     access.require(ctx, "plan", what)
-    if ctx.agent != access.OPERATOR and browsing.held(ctx.view, ctx.agent):
-        raise Refusal(
-            "forbidden",
-            f"{what} is not for a worker, and {ctx.agent} holds a task. Ask the person or a planner.",
-        )
+    if ctx.agent == access.OPERATOR:
+        return
+    if browsing.held(ctx.view, ctx.agent):
+        sign = "holds a task"
+    elif ctx.caller.grant is None and gates.has_worked(ctx.view, ctx.agent):
+        sign = "has worked on another's task"
+    else:
+        return
+    raise Refusal("forbidden", f"{what} is not for a worker, and {ctx.agent} {sign}. Ask the person.")
 
 
 def _holds(ctx: Context, task: Task) -> list[str]:

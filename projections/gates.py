@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypedDict
 
-from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, Topics, View, scalar
+from tallyboard.kernel import Cache, Db, Event, EventType, Projection, Table, Topics, View, read_event, scalar
 from tallyboard.projections.tasks import backlog
 from tallyboard.projections.tasks import events as task_events
 
@@ -99,6 +99,15 @@ def at_closed(view: View, topics: Topics, name: str | None = None) -> dict[str, 
     for gate, task_id in view.all(sql, *names, *params):
         found.setdefault(gate, []).append(task_id)
     return found
+
+
+def has_worked(view: View, agent: str) -> bool:
+    """Whether it has ever claimed a task that somebody else added."""
+    sql = """SELECT a.fence FROM task_attempts a CROSS JOIN tasks t
+        WHERE a.agent = ? AND t.id = a.task AND t.author <> a.agent"""
+    began = (read_event(view, fence) for (fence,) in view.all(sql, agent))
+    # `task done` and a tick in an imported plan also leave an attempt.
+    return any(event and (event.type, event.by) == (task_events.CLAIMED.name, "tasks") for event in began)
 
 
 def _added(db: Db, event: Event[Any]) -> None:

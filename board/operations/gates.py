@@ -141,7 +141,8 @@ OPEN_GATE = Command(
     name="open_gate",
     description="Open a gate, so that the tasks behind it can start.",
     details="It stays open, also for tasks that are added later. The caller needs a grant for all topics, "
-    "and must hold no task. Everyone may read a gate's name and `reason`.",
+    "and must hold no task. Without a token, it must never have claimed a task that another added. "
+    "Everyone may read a gate's name and `reason`.",
     arguments=GateArguments,
     reply=GateReply,
     right="plan",

@@ -137,7 +137,24 @@ async def by_holding_a_task(world):
     return ann
 
 
-@pytest.mark.parametrize("worker", [by_its_role, by_holding_a_task])
+async def by_having_done_a_task(world):
+    await world.add("other")
+    await (ann := world.agent("ann")).do("other")
+    return ann
+
+
+async def test_a_planner_stays_one_by_its_token_or_by_doing_only_its_own_tasks(world):
+    await world.add("own", "other")
+    pat = await world.granted("pat", "planner")
+    await world.lead.do("own")
+    await pat.do("other")
+    await pat.add_tasks(tasks=[{"id": "pats", "title": "P"}])
+    assert (await world.lead.finish_task(id="pats"))["ok"]
+    assert (await world.lead.open_gate(name="go"))["changed"]
+    assert (await pat.close_gate(name="go"))["changed"]
+
+
+@pytest.mark.parametrize("worker", [by_its_role, by_holding_a_task, by_having_done_a_task])
 async def test_a_worker_neither_moves_a_gate_nor_takes_its_own_task_from_behind_one(local_world, worker):
     ann = await worker(local_world)
     tasks = [{"id": "epic", "title": "E", "gates": ["go"]}, {"id": "part", "title": "P", "parent": "epic"}]

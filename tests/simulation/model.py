@@ -189,6 +189,8 @@ class Model:
         self.erased = set()
         self.landings = Landings(self)
         self.open_gates, self.gate_seqs = set(), {}
+        # Those who have claimed a task that another added.
+        self.workers = set()
         self.schedules = Schedules(self)
         self.spend = Spend(self, covers)
 
@@ -418,6 +420,7 @@ class Model:
         require(task.assignee in (None, event.actor), Check.REPLY, task, "was claimed by", event)
         require(data["attempt"] == task.spent + 1, Check.REPLY, task, "has another attempt than", event)
         require(not self.in_the_way(event.actor, task.paths), Check.NO_OVERLAP, task, "in", self.paths)
+        self.workers |= {event.actor} - {task.author}
         self._hold(event, task)
 
     def _hold(self, event, task):

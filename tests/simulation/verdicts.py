@@ -2,7 +2,7 @@
 
 from tests.simulation.checks import Check, require
 from tests.simulation.model import HANDED_IN, covers
-from tests.simulation.moves import KEPT, LANDING_WRITES
+from tests.simulation.moves import AGENTS, KEPT, LANDING_WRITES
 
 # The board's own failures. Nothing in a simulated run may cause one.
 _FAILURES = {"internal", "damaged", "unavailable", "busy", "outcome_unknown"}
@@ -110,7 +110,9 @@ class Verdicts:
         return self._before_claim_paths(viewer, {"paths": task.paths})[0], {"id": task.id}
 
     def _before_open_gate(self, viewer, given, opens=True):
-        if viewer.topics != ("**",) or (viewer.name != "operator" and self._model.held_by(viewer)):
+        model = self._model
+        has_worked = viewer.name in model.workers and AGENTS.get(viewer.name) is None
+        if viewer.topics != ("**",) or (viewer.name != "operator" and (model.held_by(viewer) or has_worked)):
             return {"forbidden"}, {}
         changes, seq = (
             (given["name"] in self._model.open_gates) != opens,
