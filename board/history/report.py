@@ -33,10 +33,11 @@ def _is_setback(event: Event[Any]) -> bool:
 class Tally:
     """Counts events after the position `after`, and the part of each span that lies after `start_ms`.
 
-    It is fed from the journal's beginning, since a claim may have begun before the period.
+    It is also fed the earlier events of whatever was under way as the period began. For tasks that were
+    ready throughout, their ids and topics in `ready` do instead.
     """
 
-    def __init__(self, after: int, start_ms: int) -> None:
+    def __init__(self, after: int, start_ms: int, ready: Iterable[tuple[str, str]]) -> None:
         self.agents: dict[str, Counter[str]] = defaultdict(Counter)
         self.topics: dict[str, Counter[str]] = defaultdict(Counter)
         self.paths: dict[str, Counter[str]] = defaultdict(Counter)
@@ -51,7 +52,7 @@ class Tally:
         self._start_ms = start_ms
         # What is under way: by task, by task, by agent, and by task.
         self._held: dict[str, tuple[str, str, int]] = {}
-        self._ready: dict[str, tuple[str, int]] = {}
+        self._ready = {task: (topic, start_ms) for task, topic in ready}
         self._queued: dict[str, tuple[int, str, int]] = {}
         self._submitted_by: dict[str, str] = {}
         # By `task:ID` or `agent:NAME`. An expiry is written only when somebody next looks.

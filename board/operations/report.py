@@ -16,13 +16,16 @@ from tallyboard.board.protocol.arguments import ReadArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Query
 from tallyboard.board.protocol.replies import BaseReply
 from tallyboard.board.render.reply import Pager, Reply, compact, maybe
-from tallyboard.kernel import Context, Event, Refusal, Scope, journal
+from tallyboard.kernel import Context, Event, Refusal, Scope, journal, limits
 from tallyboard.kernel.storage import Store
 from tallyboard.projections.spend.queries import Filter
+from tallyboard.projections.tasks import browsing
 
 WORK_COLUMNS = ("done", "unchanged", "held_s", "retries", "failures", "expiries", "waited_s", "tokens")
 PATH_COLUMNS = ("path", "refusals", "waits", "waited_s")
 _CONTENDED = 20
+# An agent that waits for paths writes an event at least this often.
+_LONGEST_WAIT_MS = (limits.WAIT_MAX_S + limits.QUEUE_GRACE_S + 1) * 1000
 
 
 class ReportArguments(ReadArguments):
@@ -91,8 +94,9 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply[ReportReply]:
         return scope.sees(event) and (arguments.topic is None or topics.covers(event.topic or ""))
 
     def add_up(reply: Reply[ReportReply], store: Store) -> None:
-        found = report.Tally(after, start[1] if start else 0)
-        found.feed(filter(counts, journal.scan(store, 0, last, report.NEEDLES)), end[1])
+        first, ready = _lead_in(store, after, start[0]) if start else (0, [])
+        found = report.Tally(after, start[1] if start else 0, (one for one in ready if topics.covers(one[1])))
+        found.feed(filter(counts, journal.scan(store, first, last, report.NEEDLES)), end[1])
         pager = Pager(arguments.page, arguments.budget_tokens)
         pager.rows(
             "agents",
@@ -128,6 +132,13 @@ def _report(ctx: Context, arguments: ReportArguments) -> Reply[ReportReply]:
         complete=add_up,
         is_slow=True,
     )
+
+
+def _lead_in(store: Store, after: int, start_ms: int) -> tuple[int, list[tuple[str, str]]]:
+    """Where to begin reading for a period, and the tasks that were ready throughout."""
+    with store.reading() as view:
+        first, ready = browsing.open_since(view, after)
+        return min(first, journal.last_by(view, start_ms - _LONGEST_WAIT_MS, after)), ready
 
 
 def _ranked(table: Mapping[str, Counter[str]]) -> list[str]:

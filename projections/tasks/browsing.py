@@ -7,7 +7,7 @@ from tallyboard.kernel import Topics, View, read_event
 from tallyboard.projections import leases
 from tallyboard.projections.tasks import queue
 from tallyboard.projections.tasks.events import FINISHED, State
-from tallyboard.projections.tasks.queries import SELECT, Edge, Task, get, lineage, needs
+from tallyboard.projections.tasks.queries import SELECT, Edge, Task, get, lineage, needs, unrank
 
 # What is needed, what needs it, and how. A task inherits what its ancestors come after.
 Link = tuple[str, str, Edge | Literal["inherited"]]
@@ -60,6 +60,18 @@ def latest(view: View, state: State, topics: Topics, limit: int) -> list[Task]:
     condition, params = topics.sql()
     sql = f"{SELECT} WHERE state = ? AND {condition} ORDER BY changed_seq DESC LIMIT ?"
     return [Task(*row) for row in view.all(sql, state, *params, limit)]
+
+
+def open_since(view: View, seq: int) -> tuple[int, list[tuple[str, str]]]:
+    """What may have been under way at a position.
+
+    Gives a position before any such task was added, but for those that have been ready all along. Those
+    follow, each with its topic.
+    """
+    sql = "SELECT rank FROM tasks WHERE changed_seq > ? OR state IN ('claimed', 'review', 'landing')"
+    first = min((unrank(rank)[1] - 1 for (rank,) in view.all(sql, seq)), default=seq)
+    ready = view.all("SELECT id, topic FROM tasks WHERE state = 'ready' AND changed_seq <= ?", seq)
+    return min(first, seq), [*ready]
 
 
 def dead_ends(view: View, topics: Topics, limit: int) -> list[tuple[Task, int]]:

@@ -209,6 +209,23 @@ async def test_a_period_counts_only_its_part_of_a_claim(worked):
     assert (await worked.operator.report(since="1s ago", until="9s ago"))["error"] == "invalid"
 
 
+async def test_a_period_reads_only_what_bears_on_it_and_counts_as_if_it_had_read_all(worked, monkeypatch):
+    await worked.agent("ann").do("c")
+    worked.clock.advance(1000)
+    history = (await worked.operator.head())["seq"]
+    await worked.add("d")
+    worked.clock.advance(1000)
+    await worked.agent("ann").do("d")
+    periods = [{"since": f"{ago}s ago"} for ago in (2950, 2800, 2680, 2620, 2590, 2100, 1500, 500)]
+    periods += [period | {"until": "2580s ago"} for period in periods[:5]]
+    scan, starts = journal.scan, []
+    monkeypatch.setattr(journal, "scan", lambda store, at, *rest: starts.append(at) or scan(store, at, *rest))
+    quick = [await worked.operator.report(**period) for period in periods]
+    assert starts[6:8] == [history, history]
+    monkeypatch.setattr("tallyboard.projections.tasks.browsing.open_since", lambda view, seq: (0, []))
+    assert [await worked.operator.report(**period) for period in periods] == quick
+
+
 async def test_a_claim_or_a_wait_that_ran_out_unseen_counts_up_to_its_deadline(world):
     ann, bob = world.agent("ann"), world.agent("bob")
     await world.add("a")
