@@ -20,14 +20,17 @@ _PRIORITIES: dict[Level, int] = {"spent": 0, "unpriced": 1, "low": 3}
 def _needs(ctx: Context, topics: Topics) -> Iterator[Need]:
     """A budget needs nobody once its work is finished."""
     for budget in rules.current(ctx):
-        if (
-            rules.is_seen(ctx, budget)
-            and queue.counts(ctx.view, budget.topics.meet(topics)).keys() - FINISHED
-        ):
-            yield from (_need(ctx, budget, level) for level in rules.levels(ctx, budget))
+        states = queue.counts(ctx.view, budget.topics.meet(topics)).keys() - FINISHED
+        if states and rules.is_seen(ctx, budget):
+            levels = [*rules.levels(ctx, budget)]
+            yield from (_need(ctx, budget, level) for level in levels)
+            if "ready" in states and {"low", "spent"}.isdisjoint(levels) and rules.is_committed(ctx, budget):
+                need = _need(ctx, budget, "low", "is partly spent")
+                # Or its notice would stand for the one at 80%.
+                yield need._replace(key=f"{need.key} held")
 
 
-def _need(ctx: Context, budget: Budget, level: Level) -> Need:
+def _need(ctx: Context, budget: Budget, level: Level, low: str = "is nearly spent") -> Need:
     warning, value = budget.warning(level), "USD" if budget.unit == "micro_usd" else "TOKENS"
     use = f"{amount(budget.unit, budget.used)} of {amount(budget.unit, budget.limit)}"
     if level == "unpriced":
@@ -37,7 +40,7 @@ def _need(ctx: Context, budget: Budget, level: Level) -> Need:
         command = _config(PRICES.name, ctx.setting(PRICES) | dict.fromkeys(models[:3], price))
     else:
         is_spent = level == "spent"
-        text = f"{budget.name} is {'spent, so no task starts' if is_spent else 'nearly spent'}: {use}."
+        text = f"{budget.name} {'is spent, so no task starts' if is_spent else low}: {use}."
         if not is_spent and rules.is_committed(ctx, budget):
             text += " The rest is kept for the attempts in flight, so no other task starts."
         command = f"tallyboard config {budget.setting} {value}"

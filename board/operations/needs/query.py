@@ -79,7 +79,7 @@ QUERY = Query(
     description="What waits for the person, the most urgent first, each with the command that settles it.",
     details="The built-in kinds are `question`, `mail`, `failed`, `parked`, `stuck` (behind a task that "
     "is cancelled, or has failed in another topic), `review`, `gate`, `landing`, `budget`, `import`, "
-    "`paused` (a thread) and `dispute`. Mail that only goes on a discussion among several comes last. "
+    "`paused` (a thread), `dispute` and `peer`. Mail that only continues a group's discussion comes last. "
     f"It gives the newest {MOST_OF_A_KIND} of each, and `partial` names the kinds that have more. `key` is "
     "new whenever the thing needs the person anew, and `seq` is the position since which it has waited. "
     "`mail` is the operator's for the operator and auditors, and otherwise the caller's own. The last "

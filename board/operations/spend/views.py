@@ -53,7 +53,7 @@ class BudgetRow(TypedDict):
 
 class SpendReply(BaseReply):
     total: Figures
-    # With `by`. The total leaves them out.
+    # With `by`. They make the total `partial`.
     attempts_without_usage: NotRequired[int]
     # What the budgets over these topics count, and why no work starts under one.
     budgeted: NotRequired[list[Unit]]
@@ -67,7 +67,8 @@ def _spend(ctx: Context, asked: SpendArguments) -> Reply[SpendReply]:
     task = lookup.visible(ctx, asked.task) if asked.task else None
     topics = ctx.caller.scope.topics.narrow(asked.topic)
     chosen = Filter(topics, after, last, asked.task, asked.of)
-    head = SpendReply(total=figures(queries.total(ctx.view, chosen)))
+    missing = queries.attempts_without_usage(ctx.view, chosen) if asked.by else 0
+    head = SpendReply(total=figures(queries.total(ctx.view, chosen).with_unknown(missing)))
     pager = Pager(asked.page, asked.budget_tokens)
     topics = ctx.caller.scope.topics.narrow(task.topic if task else asked.budgets_of or asked.topic)
     found = [budget for budget in rules.current(ctx) if budget.topics.meet(topics).patterns]
@@ -75,9 +76,9 @@ def _spend(ctx: Context, asked: SpendArguments) -> Reply[SpendReply]:
         head["budgeted"] = sorted({budget.unit for budget in found})
     if spent := next((budget for budget in found if budget.is_spent), None):
         head["paused"] = rules.pause(spent).reason
+    if missing:
+        head["attempts_without_usage"] = missing
     if by := asked.by:
-        if missing := queries.attempts_without_usage(ctx.view, chosen):
-            head["attempts_without_usage"] = missing
         pager.rows("rows", (by, *FIGURE_COLUMNS), _grouped(ctx, by, chosen), lambda one: _row(by, *one))
     shown = [budget for budget in found if rules.is_seen(ctx, budget)]
     pager.rows("budgets", columns.BUDGETS, shown, lambda budget: _budget_row(ctx, budget))

@@ -75,9 +75,12 @@ async def test_attempts_in_flight_are_allowed_for_at_the_mean_of_those_that_ende
     refused = await cy.claim_task()
     assert (refused["error"], refused["drained"]) == ("none_ready", False)
     assert "attempts in flight" in (await cy.claim_task(id="d"))["message"]
+    [need] = await needs(world)
+    assert "partly spent: $4.00 of $10.00. The rest is kept for the attempts in flight" in need.text
     await ann.report_usage(models=dollars(1))
     assert not (await cy.claim_task())["ok"]
     await ann.end(first)
+    assert await needs(world) == []
     assert (await cy.take())["id"] == "d"
 
 
@@ -130,6 +133,7 @@ async def test_details_and_why_give_each_attempt_and_a_claim_does_not(world):
             [1.5],
             2,
         )
+        assert reply["total"]["cost"] == "at least $1.50"
 
 
 @pytest.mark.parametrize(
