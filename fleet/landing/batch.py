@@ -23,12 +23,14 @@ class Batches:
         self._target, self._queue, self._checks, self._say = target, queue, checks, say
         self._merger = Merger(target)
         self._tip = ""
+        # The log of each way in which the tip has failed. Retries go on all night, and file no more.
+        self._red_logs: dict[tuple[str, int, bool], str | None] = {}
 
     async def settle(self, tip: str, waiting: Sequence[Waiting]) -> None:
         """Lands or fails at least one task, unless the target moves meanwhile. Otherwise raises Stop."""
         checks = self._checks
         if tip != self._tip:
-            self._tip = tip
+            self._tip, self._red_logs = tip, {}
             checks.keep_only(tip)
         if not (merges := await self._chain(tip, waiting[:MOST_TASKS])):
             return
@@ -101,10 +103,12 @@ class Batches:
                 await self._land(alone, verdict)
                 return
         run = (await self._checks.verdict(tip, TRIES)).runs[-1]
-        log = await self._queue.file(run, waiting[0].topic)
+        if (failure := (run.command, run.result.status, run.result.timed_out)) not in self._red_logs:
+            self._red_logs[failure] = await self._queue.file(run, waiting[0].topic)
+        log = self._red_logs[failure]
         said = " ".join(run.output.body[-_SHOWN_CHARS:].split())
         cause = f"`{run.command}` {run.result.verdict} on {self._target.name} alone{said and ': '}{said}."
-        cause += f" Its output is {log}." if log else ""
+        cause += f" The first failure's log is {log}." if log else ""
         if run.result.timed_out:
             raise Stop("check_broken", f"{cause} Fix it, or raise --check-timeout.")
         if run.result.could_not_start:

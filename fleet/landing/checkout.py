@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from tallyboard.board.workspace import git_sync
 from tallyboard.board.workspace.git import Checkout
-from tallyboard.fleet.landing.repository import Repository, complaint, fields
+from tallyboard.fleet.landing.repository import Repository, complaint
 from tallyboard.fleet.landing.stop import Stop
 from tallyboard.kernel.refusal import listing
 
@@ -26,7 +26,7 @@ async def require_clear(repository: Repository, checkout: Checkout, branch: str,
             raise Stop("checkout_dirty", f"{where}, where a {what} is under way. Finish or abort it.")
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
     status = await repository.run("--no-optional-locks", "status", *options, folder=checkout.worktree)
-    if not (local := fields(status.out)):
+    if not (local := status.names):
         return
     changed = await _differing(repository, checkout, "diff-tree", "-r", old, new)
     folders = {str(folder) for path in changed for folder in PurePosixPath(path).parents}
@@ -50,7 +50,7 @@ async def require_clear(repository: Repository, checkout: Checkout, branch: str,
 
 async def _differing(repository: Repository, checkout: Checkout, command: str, *arguments: str) -> set[str]:
     done = await repository.run(command, "--name-only", "-z", *arguments, "--", folder=checkout.worktree)
-    return set(fields(done.out))
+    return set(done.names)
 
 
 async def fast_forward(repository: Repository, checkout: Checkout, branch: str, old: str, new: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from tallyboard.fleet.worktree import SetupFailed, Worktree
 
 # A failure is retried once.
 TRIES = 2
+_LONG_LOGS_KEPT = 20
 
 
 class Run(NamedTuple):
@@ -86,11 +88,13 @@ class Checks:
         return runs
 
     async def _read(self, command: str, result: shell.Result, log: Path) -> Run:
-        """The log stays on disk only if it is too long for an entry, which then names it."""
-        folder = Path(tempfile.mkdtemp(dir=self._logs))
+        """The latest logs that are too long for an entry stay on disk, and the entry names them."""
+        folder = Path(tempfile.mkdtemp(prefix=f"{time.time_ns()}-", dir=self._logs))
         shutil.move(log, folder / "stdout")
         (folder / "stderr").touch()
         output = await asyncio.to_thread(transcript.read, folder)
         if output.is_whole:
             shutil.rmtree(folder)
+        for old in sorted(set(self._logs.glob("*-*/")) - {folder})[: 1 - _LONG_LOGS_KEPT]:
+            shutil.rmtree(old)
         return Run(command, result, await asyncio.to_thread(output.redacted))

@@ -87,6 +87,17 @@ class Lander:
                     raise
                 return False
 
+    async def reset(self) -> tuple[str, str | None, str]:
+        """Under the lease, and journaled as a stop that ends at once. Gives `Target.reset`, also in words."""
+        async with self._queue.held():
+            tip, kept = await self._target.reset()
+            said = f"{self._target.name} starts afresh at {tip[:12]}."
+            if kept:
+                said += f" What had landed is kept on {kept}, and those tasks stay done."
+            await self._queue.stop(Stop("reset", said))
+            await self._queue.resume()
+        return tip, kept, said
+
     async def _await_task(self) -> None:
         with suppress(Refusal):
             await self._queue.read(_IDLE_S)

@@ -79,9 +79,8 @@ class Queue:
             await self._agent.call("release_landing", target=self._target, fence=self._fence)
 
     async def _claim(self) -> None:
-        self._fence = (await self._agent.require("claim_landing", target=self._target, ttl_s=self._ttl_s))[
-            "fence"
-        ]
+        reply = await self._agent.require("claim_landing", target=self._target, ttl_s=self._ttl_s)
+        self._fence = reply["fence"]
 
     async def _keep(self, ended: asyncio.Event) -> None:
         while not ended.is_set():
@@ -109,10 +108,8 @@ class Queue:
 
     async def finish(self, commit: str, landed: bool) -> list[str]:
         self._filed = {} if landed else self._filed
-        ids: list[str] = (await self._command("finish_landing", commit=commit, landed=landed)).get(
-            "landed", []
-        )
-        return ids
+        reply = await self._command("finish_landing", commit=commit, landed=landed)
+        return [*reply.get("landed", ())]
 
     async def reject(self, rejection: Rejection) -> None:
         files = fold(map(printable, rejection.files))

@@ -11,6 +11,7 @@ Why = Literal[
     "push_refused",
     "remote_unreachable",
     "git_failed",
+    "reset",
 ]
 
 

@@ -58,7 +58,8 @@ async def summary(context: Context, since: str) -> Summary:
     if "stopped" in state:
         lines.append(f"Landing has stopped. {state.get('detail', state['stopped'])}")
     if waiting and "lander" not in state:
-        lines.append(f"To land what waits: {_land_command(context)}")
+        lacks_check = not context.config.check and any(row.get("needs_checks") for row in waiting)
+        lines.append(f"To land what waits: {_land_command(context)}{' --check CMD' * lacks_check}")
     for name in sorted({row["target"] for row in reply["waiting"]} - {target.name}):
         others = [row for row in reply["waiting"] if row["target"] == name]
         lines.append(f"Waiting for another target, {name}: {_ids(others)}. Name it with --into or --push.")

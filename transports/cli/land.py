@@ -74,12 +74,14 @@ async def land(run: Invocation, reset: bool, **flags: Any) -> None:
     Up to 32 tasks are checked as one batch, at the top of the lander's worktree. Changes that the set-up or a
     check makes to tracked files are undone before the next check. Without a check, every clean merge lands.
     No git hook runs, except `pre-push` in a repository that uses Git LFS, and merge commits are not signed.
-    Only branches under `tallyboard/task/` are deleted, and not while they are checked out.
+    Only branches under `tallyboard/task/` are deleted, and not while they are checked out. Of a log over
+    1 MiB the entry has the start and the end, and the latest 20 such logs stay whole on disk.
 
     A task that started before the target was squashed, rebased or reset lands as one commit with its own
     changes. With `--push`, the target takes in only what you have pushed, and `--reset` makes a new commit
-    with your branch's files, since no push is forced. `--json` prints `target`, `landed`, `not_landed` and
-    `waiting`, and where they apply `stopped`, `detail` and the command `take`.
+    with your branch's files, since no push is forced. `--reset` is refused while another lander has the
+    queue, and the journal has it as `task.landing_stopped` with the `why` `reset`. `--json` prints `target`,
+    `landed`, `not_landed` and `waiting`, and where they apply `stopped`, `detail` and the command `take`.
     """
     if reset:
         refuse_an_agent(run)
@@ -217,17 +219,15 @@ def _end(run: Invocation, context: "Context", summary: "Summary", signalled: int
 
 
 async def _reset(run: Invocation, context: "Context") -> None:
+    from tallyboard.fleet.landing import lander
     from tallyboard.fleet.landing.stop import Stop
 
-    target = context.target
     try:
-        tip, kept = await target.reset()
+        with lander.opened(context) as opened:
+            tip, kept, said = await opened.reset()
     except Stop as stop:
         raise Refusal("unavailable", stop.detail) from None
-    said = f"{target.name} starts afresh at {tip[:12]}."
-    if kept:
-        said += f" What had landed is kept on {kept}, and those tasks stay done."
-    reply = {"ok": True, "target": target.name, "tip": tip, **({"kept": kept} if kept else {})}
+    reply = {"ok": True, "target": context.target.name, "tip": tip, **({"kept": kept} if kept else {})}
     run.show(reply, f"{said} To land what waits, run `tallyboard land` with your checks.")
 
 

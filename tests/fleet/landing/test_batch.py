@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tallyboard.fleet import shell
 from tallyboard.fleet.landing.target import DEFAULT
 from tests.support.projects import put
 
@@ -96,11 +97,19 @@ def test_the_gate_does_not_fail_open_when_a_check_cannot_judge_and_no_task_is_bl
 
 
 @pytest.mark.parametrize("script", [None, "#!/bin/sh\nsleep 600\n"])
-def test_a_task_that_removes_the_checks_script_or_makes_it_hang_is_at_fault(project, script):
+def test_a_task_that_removes_the_checks_script_or_makes_it_hang_is_at_fault(project, monkeypatch, script):
+    real = shell.run
+
+    async def run(command, folder, log, timeout_s):
+        # Only what hangs gets a short timeout, so that a busy machine fails nothing else.
+        hangs = (folder / "check").exists() and "sleep" in (folder / "check").read_text()
+        return await real(command, folder, log, 0.05 if hangs else timeout_s)
+
+    monkeypatch.setattr(shell, "run", run)
     put(project.folder / "check", "#!/bin/sh\n", 0o755)
     project.commit({"check": "#!/bin/sh\n"})
     project.submit("a", {"check": script})
-    reply = project.land("--check", "./check", "--check-timeout", 1, exits=1)
+    reply = project.land("--check", "./check", exits=1)
     assert (ids(reply["not_landed"]), "stopped" in reply) == (["a"], False)
 
 

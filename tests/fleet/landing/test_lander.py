@@ -121,6 +121,7 @@ def test_one_lander_has_the_queue_until_its_lease_ends(project):
     project.submit("a", {"a": "a"})
     project.call("claim_landing", "other", target=DEFAULT, ttl_s=60)
     assert "other has the queue" in project.cli.run("land").stdout
+    assert project.land("--reset", exits=1)["error"] == "held"
     project.cli.clock.advance(61)
     project.land()
     assert project.landed() == ["a"]
@@ -165,6 +166,24 @@ def test_a_stopped_lander_runs_and_writes_nothing_until_it_is_time_and_then_resu
     asyncio.run(story())
     assert project.states() == {"a": "done"}
     assert "stopped" not in project.call("landing_queue")["targets"][0]
+
+
+def test_retries_on_a_red_target_file_one_log_and_keep_few_long_ones_on_disk(project, monkeypatch):
+    monkeypatch.setattr("tallyboard.fleet.landing.checks._LONG_LOGS_KEPT", 3)
+    monkeypatch.setattr("tallyboard.fleet.runner.transcript._BODY_BYTES", 100)
+    project.submit("a", {"a": "a"})
+    now = 0
+
+    async def story():
+        nonlocal now
+        async with project.lander(lambda: now, check=(project.counted("seq 99; echo $$; false"),)) as lander:
+            for _ in range(2):
+                assert not await lander.work()
+                now += 600
+            return [*lander._checks._logs.iterdir()]
+
+    assert (len(asyncio.run(story())), len(project.runs())) == (3, 8)
+    assert project.cli("events").count("entry.written") == 1
 
 
 @pytest.mark.parametrize("into", [None, "main"])

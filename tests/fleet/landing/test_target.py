@@ -141,6 +141,8 @@ def test_reset_keeps_the_old_tip_and_a_waiting_task_does_not_bring_it_back(proje
     old = project.tip()
     reply = project.land("--reset")
     assert project.git("rev-parse", reply["kept"], DEFAULT).split() == [old, project.git("rev-parse", "main")]
+    assert "stopped" not in project.call("landing_queue")["targets"][0]
+    assert f"is kept on {reply['kept']}" in project.cli("export")
     project.land()
     assert (project.files(), project.landed()) == ({"b": "b", "base": "mine"}, ["b"])
     assert "can be reset" in project.land("--reset", "--into", "main", exits=1)["message"]

@@ -360,6 +360,7 @@ def test_work_that_was_run_with_checks_does_not_land_without_any(cli):
     cli.call("review", target="a", verdict="endorse")
     refused = cli.run("land")
     assert (refused.exit_code, "a was run with checks" in refused.stderr, files()) == (1, True, ["f"])
+    assert "tallyboard land --check CMD" in refused.stdout
     cli("land", "--check", "true")
     assert files() == ["a", "f"]
 
