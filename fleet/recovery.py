@@ -126,9 +126,12 @@ async def _repair_worktrees(checkout: Checkout, config: Config, say: Say) -> Non
             continue
         if tree.path.name.startswith("slot"):
             (place := tree.path.parent / "saved" / secrets.token_hex(4)).mkdir(parents=True)
+            cause = "The machine stopped while a worktree was in use"
+            if tree.checkout is None:
+                cause = "Git no longer knows a worktree, as after a new clone in the same place"
             (tree.path / ".git").unlink(missing_ok=True)
             tree.path.rename(place := place / tree.path.name)
-            say(f"The machine stopped while a worktree was in use. Its files are kept in {place}.")
+            say(f"{cause}. Its files are kept in {place}.")
         else:
             shutil.rmtree(tree.path)
     # Git's own folder for one that is gone may be torn, and fail commands in every other worktree.

@@ -215,7 +215,7 @@ class Worktree:
         ref = f"refs/heads/{record.branch}"
         spare = None
         is_on_it = self.checkout is not None and self.checkout.facts().get("branch") == record.branch
-        if not is_on_it and (tip := await git.resolve(self.path, ref)):
+        if not is_on_it and (tip := await git.resolve(self.path, ref)) and tip != commit:
             # In case we are killed while the files are those of neither.
             await self._git("update-ref", spare := f"{_SAVED}{commit[:12]}", commit)
             await self._git(*_CHECKOUT, tip)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 
 import pytest
 
@@ -92,6 +93,12 @@ def test_only_a_worktree_that_was_in_use_or_is_torn_is_set_aside(project):
     assert (saved / "work").read_text() == "half"
     assert str(saved) in project.said[0]
     assert "work" not in project.files(BRANCH)
+
+
+def test_a_worktree_that_git_has_forgotten_is_not_blamed_on_the_machine(project):
+    shutil.rmtree(slot(project, 1, BRANCH).checkout.git_dir)
+    repair(project)
+    assert [line.partition(",")[0] for line in project.said] == ["Git no longer knows a worktree"]
 
 
 def test_nothing_is_repaired_twice_in_one_boot_or_under_a_run(project):

@@ -279,16 +279,19 @@ def test_the_work_of_a_killed_runner_is_saved_and_goes_on_in_another_worktree(cl
     assert (files(), task_branches()) == (["draft", "f", "rest"], [])
 
 
-def test_a_runner_killed_as_it_checks_a_branch_out_does_not_leave_the_task_parked(cli):
+def test_a_runner_killed_as_it_checks_a_branch_out_parks_no_task_and_leaves_no_branch(cli, tmp_path):
     add(cli, "a")
-    Path("../bin").mkdir()
-    killing = f'{shutil.which("git")} "$@" || exit; case $* in *"symbolic-ref HEAD"*) kill -9 $PPID; esac'
-    sh(f"printf '#!/bin/sh\\n%s\\n' {shlex.quote(killing)} > ../bin/git; chmod +x ../bin/git")
-    path = f"{Path('../bin').resolve()}{os.pathsep}{os.environ['PATH']}"
-    line = command_line(cli.clock, "work", "--worktree", "--", "true")
-    assert subprocess.run(line, env=environment(PATH=path), capture_output=True).returncode == -9
-    cli.clock.advance(3600)
+    (git := tmp_path / "git").write_text(
+        '#!/bin/sh\ncase $* in *"symbolic-ref HEAD"*) $FIRST "$@"; kill -9 $PPID; exit; esac\nexec $REAL "$@"'
+    )
+    git.chmod(0o755)
+    line, real = command_line(cli.clock, "work", "--worktree", "--", "true"), shutil.which("git")
+    # Just before that, then just after it while recovering, and then just after it again.
+    for first in ("true", real, real):
+        env = environment(PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}", REAL=real, FIRST=first)
+        assert subprocess.run(line, env=env, capture_output=True).returncode == -9
     assert work(cli, "touch a")["counts"] == {"done": 1}
+    assert sh("git branch --format='%(refname:short)'").split() == ["main", LANDED]
 
 
 def test_with_push_a_retry_goes_on_in_another_clone(cli, monkeypatch):
