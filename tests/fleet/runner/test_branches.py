@@ -140,7 +140,8 @@ def test_a_reference_that_git_gc_has_locked_for_a_moment_stops_nothing(cli):
     # It leaves the check's session, or it would be ended with the check.
     unlock = "import os, sys, time; os.setsid(); os.fork() or (time.sleep(1), os.remove(sys.argv[1]))"
     check = f'touch {lock}; {shlex.quote(sys.executable)} -c "{unlock}" {lock} & wait'
-    assert work(cli, "touch a", "--check", check)["counts"] == {"done": 1}
+    ran = cli.run("work", "--worktree", "--check", check, "--", "touch", "a")
+    assert (ran.exit_code, "has stopped" in ran.stderr) == (0, False)
 
 
 def test_it_never_stashes_nor_writes_git_configuration_nor_runs_a_branchs_commands(cli):
@@ -280,7 +281,7 @@ def test_the_work_of_a_killed_runner_is_saved_and_goes_on_in_another_worktree(cl
 
 
 def test_a_runner_killed_as_it_checks_a_branch_out_parks_no_task_and_leaves_no_branch(cli, tmp_path):
-    add(cli, "a")
+    add(cli, "a", max_attempts=4)
     (git := tmp_path / "git").write_text(
         '#!/bin/sh\ncase $* in *"symbolic-ref HEAD"*) $FIRST "$@"; kill -9 $PPID; exit; esac\nexec $REAL "$@"'
     )
@@ -290,6 +291,7 @@ def test_a_runner_killed_as_it_checks_a_branch_out_parks_no_task_and_leaves_no_b
     for first in ("true", real, real):
         env = environment(PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}", REAL=real, FIRST=first)
         assert subprocess.run(line, env=env, capture_output=True).returncode == -9
+        cli.clock.advance(3600)
     assert work(cli, "touch a")["counts"] == {"done": 1}
     assert sh("git branch --format='%(refname:short)'").split() == ["main", LANDED]
 
