@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallyboard.board.workspace.git import find_checkout
-from tallyboard.fleet import config
+from tallyboard.fleet import config, git
 from tallyboard.fleet.runner import branch_names
 from tallyboard.fleet.worktree import Worktree
 from tests.fleet.runner.test_work import add
@@ -134,14 +133,10 @@ async def test_worktrees_made_in_parallel_do_not_race_for_gits_locks(cli):
     assert all(tree.checkout.facts()["branch"] == tree.path.name for tree in trees)
 
 
-def test_a_reference_that_git_gc_has_locked_for_a_moment_stops_nothing(cli):
-    add(cli, "a")
-    lock = f'"$REPO/.git/refs/heads/{LANDED}.lock"'
-    # It leaves the check's session, or it would be ended with the check.
-    unlock = "import os, sys, time; os.setsid(); os.fork() or (time.sleep(1), os.remove(sys.argv[1]))"
-    check = f'touch {lock}; {shlex.quote(sys.executable)} -c "{unlock}" {lock} & wait'
-    ran = cli.run("work", "--worktree", "--check", check, "--", "touch", "a")
-    assert (ran.exit_code, "has stopped" in ran.stderr) == (0, False)
+async def test_a_reference_that_git_gc_has_locked_for_a_moment_is_waited_for(cli):
+    (lock := Path(".git/refs/heads/locked.lock")).touch()
+    asyncio.get_running_loop().call_later(1, lock.unlink)
+    assert (await git.run(Path.cwd(), "update-ref", "refs/heads/locked", "HEAD", check=False)).ok
 
 
 def test_it_never_stashes_nor_writes_git_configuration_nor_runs_a_branchs_commands(cli):
@@ -282,10 +277,10 @@ def test_the_work_of_a_killed_runner_is_saved_and_goes_on_in_another_worktree(cl
 
 def test_a_runner_killed_as_it_checks_a_branch_out_parks_no_task_and_leaves_no_branch(cli, tmp_path):
     add(cli, "a", max_attempts=4)
-    (git := tmp_path / "git").write_text(
+    (wrapper := tmp_path / "git").write_text(
         '#!/bin/sh\ncase $* in *"symbolic-ref HEAD"*) $FIRST "$@"; kill -9 $PPID; exit; esac\nexec $REAL "$@"'
     )
-    git.chmod(0o755)
+    wrapper.chmod(0o755)
     line, real = command_line(cli.clock, "work", "--worktree", "--", "true"), shutil.which("git")
     # Just before that, then just after it while recovering, and then just after it again.
     for first in ("true", real, real):
