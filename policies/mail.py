@@ -250,11 +250,12 @@ def _address(ctx: Context, outgoing: Outgoing, thread: str | None, answered: Mes
     hidden = {one.agent for one in members.values() if one.hidden} - {OPERATOR}
     to = list(dict.fromkeys(outgoing.to)) or (_by_default(ctx, thread, answered, hidden) if thread else [])
     cc, bcc = list(outgoing.cc), list(outgoing.bcc)
-    if thread and not outgoing.to and OPERATOR in to and len(to) > 1 and _has_stepped_in(ctx, thread):
-        # The answer reaches the operator unseen, or every later reply would go there too.
-        to.remove(OPERATOR)
-        if _answers_operator(ctx, thread, answered):
-            bcc.append(OPERATOR)
+    for operator in [name for name in to if name == OPERATOR or is_other_operator(ctx, name)]:
+        if thread and not outgoing.to and len(to) > 1 and _has_stepped_in(ctx, operator, thread):
+            # The answer reaches that operator unseen, or every later reply would go there too.
+            to.remove(operator)
+            if _answers(ctx, operator, thread, answered):
+                bcc.append(operator)
     # What confirms, spends a turn of or ends a thread must reach those who wait on it.
     if thread and ctx.agent not in hidden and not (hidden & set(to)):
         cc += (
@@ -290,22 +291,22 @@ def _by_default(ctx: Context, thread: str, answered: Message | None, hidden: set
     return [agent for agent in dict.fromkeys(names) if agent in others and _is_reachable(ctx, agent)]
 
 
-def _has_stepped_in(ctx: Context, thread: str) -> bool:
-    """Whether the operator has written in a thread that began without it."""
+def _has_stepped_in(ctx: Context, operator: str, thread: str) -> bool:
+    """Whether this board's operator, or another's, has written in a thread that began without it."""
     (opening,) = queries.stretch(ctx.view, thread, None, 0, 1)
     seen = queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
-    return OPERATOR not in opening.parties and any(message.author == OPERATOR for message in seen)
+    return operator not in opening.parties and any(message.author == operator for message in seen)
 
 
-def _answers_operator(ctx: Context, thread: str, answered: Message | None) -> bool:
+def _answers(ctx: Context, operator: str, thread: str, answered: Message | None) -> bool:
     """A message that names no other answers all that has been written since its author's last."""
     seen = [answered] if answered else queries.latest(ctx.view, thread, reader(ctx), _LOOK_BACK)
     since = takewhile(lambda message: message.author != ctx.agent, seen)
-    return any(message.author == OPERATOR and not _resumes(ctx, message) for message in since)
+    return any(message.author == operator and not _resumes(ctx, message) for message in since)
 
 
 def _resumes(ctx: Context, message: Message) -> bool:
-    """In a thread with another board, the notice to that board stands between the two events."""
+    """Whether it was sent by a resume on this board. A peer's `mail.queued` may stand between the two."""
     before = (read_event(ctx.view, message.seq - back) for back in (1, 2))
     kinds = takewhile(lambda kind: kind != events.SENT.name, (one.type for one in before if one))
     return threads.RESUMED.name in kinds

@@ -51,14 +51,20 @@ def resume(ctx: Context, thread_id: str, body: str | None) -> Decision[list[str]
     kept = [one.agent for one in members.values() if one.participant and elsewhere(ctx, one.agent)]
     yield resumed._replace(data=Moved(thread=thread.id, kept=kept)) if kept else resumed
     usual = "Resumed for my agents. Each operator resumes their own." if kept else "Resumed. Go on."
-    yield from mail.send(ctx, mail.Outgoing({"body": body or usual}, thread=thread.id))
+    if mail.reached(ctx, thread.id):
+        yield from mail.send(ctx, mail.Outgoing({"body": body or usual}, thread=thread.id))
     return kept
 
 
-def close(ctx: Context, thread_id: str, outgoing: mail.Outgoing) -> Decision[None]:
+def close(ctx: Context, thread_id: str, body: str | None) -> Decision[None]:
     thread = mail.visible_thread(ctx, thread_id)
-    if thread.state != "closed":
-        yield from mail.send(ctx, outgoing._replace(thread=thread.id, close=True))
+    if thread.state == "closed":
+        return
+    if mail.reached(ctx, thread.id):
+        yield from mail.send(ctx, mail.Outgoing({"body": body or "Closed."}, thread=thread.id, close=True))
+    else:
+        # Its others were on a peer that has been removed, or it is a notice from the board.
+        yield _move(threads.CLOSED, thread, [ctx.agent])
 
 
 def unconfirmed(members: dict[str, Member]) -> list[str]:

@@ -12,7 +12,7 @@ class Spent(TypedDict):
 
 
 SPENT = EventType[Spent](
-    "quota.spent", wakes=False, guarded=False, describe=lambda d: f"used up a quota of {d['writes']} write(s)"
+    "quota.spent", wakes=False, guarded=False, describe=lambda d: f"made write {d['writes']} of its minute"
 )
 
 

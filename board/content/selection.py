@@ -56,11 +56,18 @@ def pick_fields(text: Callable[[], Iterable[str]], fields: Sequence[str]) -> tup
 
 
 def _document(head: str, body: str) -> Any:
-    return (
-        list(json_values.each_line(pieces([body])))
-        if json_values.is_json_lines(head)
-        else json_values.parse(body)
-    )
+    if json_values.is_json_lines(head):
+        return list(json_values.each_line(pieces([body])))
+    if not head.lstrip().startswith(("{", "[", "/", "`")) and "\n" in head.strip():
+        raise Refusal(
+            "invalid",
+            "The body is not JSON.",
+            remedy=Remedy(
+                "Use mode table for a table's columns, or `find`.",
+                shell="Use --mode table for a table's columns, or --find.",
+            ),
+        )
+    return json_values.parse(body)
 
 
 def _picked(document: Any, fields: Sequence[str]) -> tuple[dict[str, Any], list[str]]:

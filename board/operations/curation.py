@@ -121,7 +121,7 @@ CURATE = Command(
     details="An entry that is depended on gets another lifetime: an input of an unfinished task, or the "
     "target of a link, other than `supersedes` and `contradicts`, from a listed entry that is "
     "not stale. If over 1,000 go stale at once, each call to the board marks the next 1,000; "
-    "setting a lifetime marks all that it makes due. One call archives 1,000.",
+    "setting a lifetime marks all that it makes due. One call archives at most 5,000.",
     arguments=CurateArguments,
     reply=CurateReply,
     right="operate",

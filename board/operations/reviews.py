@@ -64,7 +64,7 @@ class ReviewArguments(_TargetArguments):
 
 
 class VerdictArguments(_TargetArguments):
-    verdict: Literal["verify", "refute", "withdraw"] = Field(description="It overrides peers.")
+    verdict: Literal["verify", "refute", "withdraw"] = Field(description="It overrides votes.")
     reason: values.Note | None = Field(None, description="Required to refute.")
 
 

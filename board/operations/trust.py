@@ -140,7 +140,7 @@ def _explain_entry(ctx: Context, version: Version) -> Reply[TrustReply]:
             }
         )
     if standing.verdict is not None and (verdict := read_event(view, standing.verdict_seq)):
-        what = f"{standing.verdict}, which overrides peers"
+        what = f"{standing.verdict}, which overrides votes"
         evidence.append(EvidenceRow(seq=verdict.seq, what=what, agent=verdict.actor) | said(verdict.seq))
     trust, status = queries.assess(view, version)
     attempts = [*queries.users(view, key), *queries.users_in_doubt(view, key)]

@@ -120,8 +120,10 @@ def _continue_if_queued(ctx: Context) -> None:
 
 def _room(ctx: Context) -> int:
     """What is left of the batch. One command may start many spreads."""
+    room = STEPS_PER_BATCH - _STEPS_PER_EVENT * len(ctx.written)
     lists = (event.data.get(name, ()) for event in ctx.written for name in _COUNTED.get(event.type, ()))
-    return STEPS_PER_BATCH - sum(map(len, lists)) - _STEPS_PER_EVENT * len(ctx.written)
+    # Once the events alone have filled it, adding them up for each spread would take quadratic time.
+    return room - sum(map(len, lists)) if room > 0 else 0
 
 
 def _spread(ctx: Context, root: Key, steps: Sequence[Step], were_queued: bool) -> Decision[None]:
@@ -136,10 +138,9 @@ def _spread(ctx: Context, root: Key, steps: Sequence[Step], were_queued: bool) -
         step, room = todo.popleft(), room - 1
         version = step[:2]
         if step[2:] == _NO_HEIR:
-            count, is_reached = queries.load(ctx.view, root, version)
-            if is_reached:
+            if queries.is_reached(ctx.view, root, version):
                 continue
-            if count >= MOST_DOUBTS and version != root and not is_refuted:
+            if not is_refuted and version != root and queries.count_doubts(ctx.view, version) >= MOST_DOUBTS:
                 parked.append(step)
                 continue
             reached.append(version)

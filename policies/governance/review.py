@@ -82,12 +82,12 @@ def _judge(ctx: Context, task: Task, opinion: Opinion) -> Decision[str | None]:
     if shares_process(ctx, [worker]):
         reviewed["same_process"] = True
     yield draft(reviews.REVIEWED, task, reviewed, opinion.text)
-    # A peer's word moves the task but no record, or two agents could raise each other.
+    # A fellow worker's word moves the task but no record, or two agents could raise each other.
     if settles:
         outcomes = {
-            peer.agent: peer.verdict == opinion.vote
-            for peer in reversed(reviews.of_task(ctx.view, task.id, _REVIEWS_SCORED))
-            if peer.fence == fence and voter(ctx, peer.agent) != voter(ctx, ctx.agent)
+            other.agent: other.verdict == opinion.vote
+            for other in reversed(reviews.of_task(ctx.view, task.id, _REVIEWS_SCORED))
+            if other.fence == fence and voter(ctx, other.agent) != voter(ctx, ctx.agent)
         }
         outcomes[worker] = opinion.vote == "endorse"
         scored = trust_events.Scored(subject=f"task:{task.id}@{fence}", outcomes=sorted(outcomes.items()))

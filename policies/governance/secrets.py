@@ -49,7 +49,7 @@ def _guard(ctx: Context, draft: Draft) -> None:
     _scan((("topic", draft.topic), ("name", draft.about), ("topic", draft.also), ("name", draft.audience)))
 
 
-def _undo(ctx: Context, event: Event[Any]) -> Decision[None]:
+def _scan_setting(ctx: Context, event: Event[Any]) -> Decision[None]:
     """No guard sees a setting, and it could not be erased."""
     _scan([("name", event.data["name"]), ("value", compact_json(event.data["value"]))])
     yield from ()
@@ -72,6 +72,6 @@ POLICY = Policy(
     "secrets",
     "Refuses private keys and tokens in any text or file.",
     guard=_guard,
-    react={SETTING_CHANGED: _undo},
+    react={SETTING_CHANGED: _scan_setting},
     provides=(INSPECTORS.provide(lambda ctx, uri: _check), FILE_CHECKS.provide(_check_file)),
 )

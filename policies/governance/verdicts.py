@@ -1,4 +1,4 @@
-"""Peers vote on an entry version. A reviewer or the operator settles it, and only that moves records."""
+"""Agents vote on an entry version. A reviewer or the operator settles it, and only that moves records."""
 
 from typing import Literal
 

@@ -91,11 +91,8 @@ def is_reached(view: View, root: Key, version: Key) -> bool:
     return view.one(sql, *version, index_key(root[0]), root[1]) is not None
 
 
-def load(view: View, root: Key, version: Key) -> tuple[int, bool]:
-    """How many doubts have reached a version, and whether this root's is one."""
-    sql = f"SELECT count(*), count(CASE WHEN {OF_ROOT} THEN 1 END) FROM doubts WHERE {_KEY}"
-    count, own = view.all(sql, *root, *version)[0]
-    return count, bool(own)
+def count_doubts(view: View, version: Key) -> int:
+    return int(scalar(view, f"SELECT count(*) FROM doubts WHERE {_KEY}", *version))
 
 
 def heirs(view: View, step: Step, limit: int) -> list[Key]:

@@ -1,6 +1,6 @@
 """From evidence to a score and a status, in whole numbers.
 
-The score is a Beta mean of weighted evidence, scaled into the range that peers can reach.
+The score is a Beta mean of weighted evidence, scaled into the range that votes can reach.
 It sums the evidence up; it is not a probability.
 """
 
@@ -12,7 +12,7 @@ Status = Literal[
 
 # On each side, before there is any evidence: two ordinary votes.
 PRIOR = 20
-PEERS_LOW, PEERS_HIGH = 20, 80
+VOTES_LOW, VOTES_HIGH = 20, 80
 VERIFIED, REFUTED = 95, 5
 CONTESTED_SOURCE, REFUTED_SOURCE = 10, 30
 # A contest does not pass a version that has this many doubts, until half of them are lifted. More would
@@ -78,7 +78,7 @@ class Doubt(NamedTuple):
 
 
 def assess(standing: Standing, doubts: list[Doubt], author: TrackRecord) -> tuple[int, Status]:
-    # Peers cannot unsettle a verdict, not even through a source. A later verdict on a source can.
+    # Votes cannot unsettle a verdict, not even through a source. A later verdict on a source can.
     verified = standing.verdict == "verified" and all(
         (d.refuted_seq or 0) < standing.verdict_seq for d in doubts
     )
@@ -86,7 +86,7 @@ def assess(standing: Standing, doubts: list[Doubt], author: TrackRecord) -> tupl
         return REFUTED, "refuted"
     support = PRIOR + standing.support + max(0, author.as_author)
     against = PRIOR + standing.opposition + max(0, -author.as_author) + sum(doubt.weight for doubt in doubts)
-    score = VERIFIED if verified else PEERS_LOW + (PEERS_HIGH - PEERS_LOW) * support // (support + against)
+    score = VERIFIED if verified else VOTES_LOW + (VOTES_HIGH - VOTES_LOW) * support // (support + against)
     # A dispute is never hidden behind another status.
     statuses: tuple[tuple[object, Status], ...] = (
         (standing.is_disputed, "contested"),

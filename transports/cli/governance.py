@@ -65,7 +65,7 @@ async def trust(run: Invocation, of: str | None, topic: str | None) -> None:
 @click.option("--evidence", multiple=True, help="Where others can check it; may be repeated.")
 @click.option("--fence", type=int, help="That of the task's work that you checked, from `task show`.")
 async def verdict(run: Invocation, target: str, word: str, **arguments: Any) -> None:
-    """Settle an entry or a finished task. This overrides peers and moves track records.
+    """Settle an entry or a finished task. This overrides votes and moves track records.
 
     Name the version that you checked as URI@N, or the work with --fence, once there are several.
     """

@@ -128,6 +128,7 @@ SAY = Command(
     "`bob@NAME` is an agent of the peer NAME; if it has not joined there, the board tells you by mail. "
     "With `thread` and no `to`, the message goes to everyone openly on the last 100 messages "
     "that you can see. An operator who only stepped in gets a blind copy of the answer, and no more. "
+    "A peer's operator also gets the answers to its resume. "
     "A message that closes a thread is copied to everyone openly in it, "
     "unless it is an aside. In a governed thread, posting past a message that needs your "
     "acknowledgement gets `conflict`, with the ids. A paused thread refuses with `paused`, as "
@@ -174,7 +175,7 @@ CLOSE = Command(
     right="operate",
     tool_sets=(),
     policy="threads",
-    decide=lambda ctx, a: thread_rules.close(ctx, _expected(ctx, a), Outgoing({"body": a.body or "Closed."})),
+    decide=lambda ctx, a: thread_rules.close(ctx, _expected(ctx, a), a.body),
     answer=_thread_state,
     destructive=True,
 )

@@ -112,6 +112,11 @@ def test_a_refusal_names_the_cause(text, fields, cause):
         table(text, *fields)
 
 
+def test_fields_of_a_table_point_to_its_mode():
+    with pytest.raises(Refusal, match="mode table"):
+        pick_fields(body("name,b\n1,2\n"), ["name"])
+
+
 def test_damage_found_after_the_last_chunk_is_never_missed():
     def damaged():
         yield "x" * 9 * 2**20

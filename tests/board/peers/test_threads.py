@@ -149,3 +149,33 @@ async def test_a_thread_without_a_charter_pauses_by_the_receivers_limit(pair):
     await pair.settle()
     assert await pair.away.bodies("bob") == ["One.", "Two."]
     assert "paused there" in (await pair.home.bodies("operator"))[0]
+
+
+@pytest.mark.parametrize("by_reply", [True, False])
+async def test_an_operator_who_steps_in_gets_the_other_boards_answer_but_no_talk(pair, by_reply):
+    async def ann_says(body):
+        last = (await pair.home.thread(ours))["messages"][-1]["id"]
+        await pair.ann.say(body=body, **{"reply_to": last} if by_reply else {"thread": ours})
+        await pair.settle()
+
+    ours, theirs = await opened(pair, turns=5)
+    await pair.away.operator.say(thread=theirs, body="What do you want?")
+    await pair.settle()
+    await ann_says("An answer.")
+    await pair.bob.say(reply_to=(await pair.away.mail("bob"))[-1]["id"], body="Talk.")
+    await pair.settle()
+    await ann_says("More talk.")
+    assert await pair.away.bodies("operator") == ["An answer."]
+    assert (await pair.away.bodies("bob"))[-1] == "More talk."
+    assert await both(pair, ours, theirs) == ("active", "active")
+
+
+async def test_a_thread_with_nobody_left_to_tell_can_be_resumed_and_closed(pair):
+    operator = pair.home.operator
+    await operator.set_config(name="threads.pause_after", value=1)
+    await pair.bob.say(to=["operator@home"], body="Hello.")
+    await pair.settle()
+    await operator.remove_peer(name="away")
+    (paused,) = (await operator.threads())["threads"]
+    assert (await operator.resume_thread(thread=paused["thread"]))["state"] == "active"
+    assert (await operator.close_thread(thread=paused["thread"]))["state"] == "closed"

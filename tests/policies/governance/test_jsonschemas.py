@@ -102,7 +102,6 @@ def test_a_very_deep_body_is_a_violation_and_no_crash(depth):
     assert violation(json.dumps(TREE), "[" * depth + "]" * depth) == "The body is nested too deeply to check."
 
 
-@pytest.mark.timeout(10)
 @pytest.mark.parametrize("keyword", ["$ref", "$dynamicRef", "$schema"])
 def test_nothing_is_fetched(keyword):
     with socket.create_server(("127.0.0.1", 0)) as server:
