@@ -57,10 +57,11 @@ def parse(text: str, line: int = 1) -> Any:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
+        is_markup = text.startswith(("//", "/*", "```"), error.pos)
+        cause = "JSON has no comments or code fences" if is_markup else error.msg.removesuffix(" at")
         raise Refusal(
             "invalid",
-            f"The body is not valid JSON at line {line + error.lineno - 1}, column {error.colno}: "
-            f"{error.msg.removesuffix(' at')}.",
+            f"The body is not valid JSON at line {line + error.lineno - 1}, column {error.colno}: {cause}.",
             remedy=USE_FIND,
         ) from None
     except RecursionError:

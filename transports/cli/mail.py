@@ -193,7 +193,7 @@ async def worklog(run: Invocation, thread_id: str, out: Path | None, stay: bool,
     async with run.open() as dispatcher, AsyncExitStack() as stack:
         now = await run.ask_on(dispatcher, "head", {})
         following = dispatcher.follow(
-            run.session(), {"types": "mail.sent", "after": now["cursor"]}, waking=False
+            run.session(), {"types": "mail.sent,thread.closed", "after": now["cursor"]}, waking=False
         )
         wakes = await stack.enter_async_context(aclosing(following))
         subject, log = await _subject(run, dispatcher, thread_id), None

@@ -101,7 +101,7 @@ def test_one_of_several_lists_is_chosen_by_name():
     [
         ("Just some prose.\nMore of it.\n", [], "not a table"),
         ("Done, thanks.", [], "not a table"),
-        ('// exported\n{"a": 1, "b": 2}', [], "not valid JSON at line 1"),
+        ('// exported\n{"a": 1, "b": 2}', [], "at line 1, column 1: JSON has no comments"),
         ('a,b\n1,2\n3,"4\n5,6\n', [], "never closes"),
         ('{"a":1}\n{"a":2}\n{"a"', [], "line 3"),
         ("name,b\n1,2\n", ["nme"], "Did you mean 'name'"),
