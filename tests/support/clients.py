@@ -50,12 +50,12 @@ def http(url, token=None):
 
 @asynccontextmanager
 async def _transport(url, web):
-    """The SDK's session closes its stream before its transport, which fails on a reply in between.
+    """The SDK's session closes its streams before its transport, which fails on a reply in between.
 
-    Such a reply comes to a call that was given up. With a copy of the stream, it waits and is dropped.
+    Such a reply comes to a call that was given up. With copies of the streams, it waits and is dropped.
     """
     async with streamable_http_client(f"{url}/mcp", http_client=web) as (read, write):
-        yield read.clone(), write
+        yield read.clone(), write.clone()
 
 
 @asynccontextmanager

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import subprocess
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -11,7 +10,6 @@ import httpx2
 
 from tests.support import shared
 from tests.support.clients import http
-from tests.support.processes import next_line
 
 _PART = re.compile(r"^<bb:body (\w+)>\n(.*?)\n</bb:body>$|^(\{[^\n]*)$", re.MULTILINE | re.DOTALL)
 _LISTS = {"get_state": "entries", "read_mail": "messages", "wait": "messages"}
@@ -82,10 +80,11 @@ class Http(Way):
     async def _running(self):
         line = (*shared.TALLYBOARD, "serve", "--board", self._location, "--port", "0", "--json")
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-        process = await asyncio.create_subprocess_exec(*line, env=os.environ, **pipes)
+        process = await asyncio.create_subprocess_exec(*line, **pipes)
         async with AsyncExitStack() as stack:
             try:
-                url = json.loads(await next_line(process))["url"]
+                assert (said := await process.stdout.readline()), await process.stderr.read()
+                url = json.loads(said)["url"]
                 self._web = await stack.enter_async_context(http(url, self._token))
                 yield process
             finally:
