@@ -25,12 +25,13 @@ TASKS = int(os.environ.get("TALLYBOARD_TEST_TASKS", "32"))
 SEED = int(os.environ.get("TALLYBOARD_TEST_SEED", "1"))
 TASKS_PER_KILL = 25
 
+# A short night has too few samples to tell a small leak from warming up, or from work in flight.
+IS_LONG = TASKS >= 250
 # How far a gauge may rise in the calm half: at once, as caches fill, and for each task.
 BOUNDS = {
-    # A short night ends before the runner has loaded all that it needs.
-    "KiB of memory": (12_000 if TASKS >= 250 else 200_000, 40),
-    "descriptors": (60, 0),
-    "board: KiB on disk": (5_000, 60),
+    "KiB of memory": (12_000 if IS_LONG else 200_000, 40),
+    "descriptors": (40 if IS_LONG else 150, 0),
+    "board: KiB on disk": (5_000 if IS_LONG else 30_000, 60),
     "git: KiB on disk": (100, 20),
     "worktrees: KiB on disk": (50, 1),
     "logs: KiB on disk": (20, 0),
