@@ -63,7 +63,8 @@ async def open_board(
     dispatcher = Dispatcher(Kernel(store, catalog(), clock or system_clock), place)
     safeguards = Safeguards(dispatcher.kernel)
     keeper = Keeper(dispatcher.kernel, found)
-    dispatcher.loss, dispatcher.on_upkeep = safeguards.known_loss, keeper.start
+    dispatcher.loss, dispatcher.refuses_writes = safeguards.known_loss, safeguards.refuses_writes
+    dispatcher.on_upkeep = keeper.start
     try:
         await dispatcher.kernel.in_thread(lambda: finish_erasing(store))
         new_name = None if create == "never" else name or place.project.encode(errors="replace").decode()

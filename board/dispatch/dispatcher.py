@@ -58,6 +58,7 @@ class Dispatcher:
         self.observers: list[Callable[[Operation | None, str | None], None]] = []
         # What the board is known to have lost, if anything.
         self.loss: Callable[[], Awaitable[str | None]] | None = None
+        self.refuses_writes: Callable[[], bool] = lambda: False
         self._warned: set[str | None] = set()
         self._marked: dict[str, int] = {}
         self._background: set[asyncio.Task[None]] = set()
@@ -206,8 +207,9 @@ class Dispatcher:
             return await self.waiting.answer(call, lambda later, _: queries.run(self.kernel, query, later))
 
     async def _warn_of_loss(self, call: Call, answer: Answer) -> None:
-        """In each agent's first reply, and in those that describe the board as a whole."""
-        is_due = answer.agent not in self._warned or call.operation.name in _WHOLE_BOARD
+        """In every reply while the board takes no writes. Else in an agent's first, and in overviews."""
+        is_first = answer.agent not in self._warned
+        is_due = is_first or call.operation.name in _WHOLE_BOARD or self.refuses_writes()
         if is_due and answer.refusal is None and self.loss and (loss := await self.loss()):
             self._warned.add(answer.agent)
             head = answer.reply.head

@@ -38,7 +38,7 @@ class Safeguards:
         self._head = chain.NO_HEAD
         self._is_checked = self._has_written = False
         self._changed = asyncio.Event()
-        self._has_loss = False
+        self._lacks_events = self._lost_a_board = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -57,15 +57,18 @@ class Safeguards:
         if self._last_commit is not None:
             self._last_commit.close()
 
+    def refuses_writes(self) -> bool:
+        return self._lacks_events or self._file_id() != self._file
+
     async def known_loss(self) -> str | None:
         """While there is one it looks again each time, since the person may have restored or accepted."""
-        is_in_doubt = self._has_loss or self._file_id() != self._file
+        is_in_doubt = self._lost_a_board or self.refuses_writes()
         return await self._kernel.in_thread(self._look) if is_in_doubt else None
 
     def _look(self) -> str | None:
         if self._file_id() != self._file:
             return errors.replaced(self._location).message
-        found = None
+        loss, replaced = None, None
         with suppress(OSError, Refusal):
             with self._store.reading() as view:
                 self._board = saved_heads.board_id(view)
@@ -73,9 +76,9 @@ class Safeguards:
             # A later snapshot, which has all that was saved by now.
             with self._store.reading() as view:
                 loss = self._loss(view, expected)
-            found = loss.message if loss else losses.replaced(self._location, self._board)
-        self._has_loss = found is not None
-        return found
+            replaced = losses.replaced(self._location, self._board)
+        self._lacks_events, self._lost_a_board = loss is not None, replaced is not None
+        return loss.message if loss else replaced
 
     def _open(self) -> None:
         self._look()
@@ -105,7 +108,7 @@ class Safeguards:
         loss = self._loss(view, expected)
         self._is_checked, self._saved = loss is None, max(expected, default=None)
         if loss:
-            self._has_loss = True
+            self._lacks_events = True
             raise loss
 
     def _committed(self, head: chain.Head, seconds: float) -> None:
