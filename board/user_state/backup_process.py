@@ -31,12 +31,13 @@ async def _back_up(location: str, board: str, lock: int) -> None:
         await store.close()
 
 
-def main(location: str, board: str, delay_s: float, lock: int) -> None:
+def main(location: str, board: str, newest: str, delay_s: float, lock: int) -> None:
+    """It does not wait on once the `newest` backup has gone, as erasing may leave no other."""
     os.nice(10)
     state = os.path.join(os.environ["XDG_STATE_HOME"], "tallyboard")
     due_at = time.monotonic() + delay_s
     while os.path.exists(location) and os.path.exists(state):
-        if (left_s := due_at - time.monotonic()) <= 0:
+        if (left_s := due_at - time.monotonic()) <= 0 or not os.path.exists(newest):
             import asyncio
 
             asyncio.run(_back_up(location, board, lock))
@@ -45,4 +46,4 @@ def main(location: str, board: str, delay_s: float, lock: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], float(sys.argv[3]), int(sys.argv[4]))
+    main(sys.argv[1], sys.argv[2], sys.argv[3], float(sys.argv[4]), int(sys.argv[5]))

@@ -65,11 +65,12 @@ async def restore(
             await set_aside.carry_over(aside, location, clock)
             is_carried_over = True
     if lost:
-        unknown = "in events that are lost, if any" if is_carried_over else "since"
-        remarks.append(
-            f"The backup lacks the saved head {lost.cursor}, which is now forgotten. What happened after the "
-            f"backup is undone. Revoke and erase again what was revoked or erased {unknown}."
+        advice = (
+            "The old board's erasures and revocations were repeated. Repeat any that it had lost."
+            if is_carried_over
+            else "Repeat any erasure or revocation from that time, or the text is back and the token works."
         )
+        remarks.append(f"What happened after the backup, up to {lost.cursor}, is undone. {advice}")
     if aside:
         remarks.append(f"What was here is now in {aside}. Restart the agents and servers that had it open.")
     try:

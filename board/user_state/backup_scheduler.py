@@ -54,14 +54,14 @@ def request(store: Store) -> None:
         series = Series.of(store.location, board)
         found = series.backups()
         if head.seq > 1 and not (found and found[-1].cursor == head.cursor):
-            _start(store.location, board, series)
+            _start(store.location, board, series, found[-1].folder if found else str(series.folder))
 
 
-def _start(location: str, board: str, series: Series) -> None:
+def _start(location: str, board: str, series: Series, newest: str) -> None:
     for folder in (backups.root(), series.folder):
         folder.mkdir(mode=0o700, exist_ok=True)
     variables = {"XDG_STATE_HOME": str(folders.state().parent.absolute())}
-    detached.start(series.folder, [str(_PROGRAM), location, board, str(_delay_s(series))], variables)
+    detached.start(series.folder, [str(_PROGRAM), location, board, newest, str(_delay_s(series))], variables)
 
 
 def _delay_s(series: Series) -> float:

@@ -1,6 +1,5 @@
 """How `web` finds a board's server: a file in the user's state folder, locked while the server runs."""
 
-import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 import orjson
 
-from tallyboard.board.user_state import files, folders
+from tallyboard.board.user_state import files, folders, state_files
 
 KEY_HEADER = "X-Tallyboard-Key"
 
@@ -30,7 +29,7 @@ def own_key() -> str:
 
 def folder(location: str) -> Path:
     """By the board's location, since a restored copy has the same id."""
-    found = folders.state() / "servers" / hashlib.sha256(os.fsencode(location)).hexdigest()[:16]
+    found = folders.state() / "servers" / state_files.key(location)[:16]
     found.mkdir(mode=0o700, parents=True, exist_ok=True)
     return found
 

@@ -5,12 +5,7 @@ from pathlib import Path
 
 import click
 
-from tallyboard.board.user_state import (
-    backup_restore,
-    backups,
-    saved_heads,
-    state_files,
-)
+from tallyboard.board.user_state import backup_restore, backups, saved_heads, state_files
 from tallyboard.kernel import Refusal
 from tallyboard.kernel.clock import system_clock
 from tallyboard.transports.cli import output
@@ -50,7 +45,7 @@ async def backup(run: Invocation, folder: str | None, out: str | None) -> None:
     keep_head(head)
     try:
         backups.record_manual(store.location, backups.Backup(head.board, now_ms, found.cursor, str(path)))
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         output.warn(f"The backup is whole, but `doctor` will not know of it: {error}.")
     report(run, found, f"Backed up to {path}", out=str(path))
 
@@ -65,12 +60,12 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
     The backup is verified as it is copied, and its head becomes the saved head. For a clone in a new folder,
     name the backup.
     """
-    refuse_an_agent(run)
-    if run.session().token_sha256 is not None:
-        raise Refusal("forbidden", "A lost board cannot check a token. Run this without TALLYBOARD_TOKEN.")
     if listing:
         _list(run)
         return
+    refuse_an_agent(run)
+    if os.environ.get("TALLYBOARD_TOKEN"):
+        raise Refusal("forbidden", "A lost board cannot check a token. Run this without TALLYBOARD_TOKEN.")
     with output.progress_bar("Copying") as progress:
         done = await backup_restore.restore(
             run.location, run.place, backup, run.clock or system_clock, progress
@@ -80,7 +75,7 @@ async def restore(run: Invocation, backup: str | None, listing: bool) -> None:
         "set_aside": done.set_aside and str(done.set_aside),
         "remarks": done.remarks,
     }
-    report(run, done.verified, f"Restored {done.location}", **more)
+    report(run, done.verified, f"Restored {done.location} from {done.backup}", **more)
     for remark in () if run.as_json else done.remarks:
         output.warn(remark)
 

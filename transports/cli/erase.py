@@ -23,7 +23,7 @@ async def erase(run: Invocation, targets: tuple[str, ...], reason: str) -> None:
 
     def for_people() -> None:
         output.line(
-            "Erased. Backups that you made, boards set aside, exports and worklogs may still hold it. "
+            "Erased. Backups that you made, exports and worklogs may still hold it. "
             "If it was a secret, rotate it."
         )
         output.line("These are part of the hashed events, and stay:")

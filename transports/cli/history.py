@@ -21,7 +21,7 @@ async def state(run: Invocation, at: str | None) -> None:
     - A look replays at most 16,384 events from a snapshot, or a 32nd of the journal if that is more. There
       are at most 64 for each set of plug-ins, and at most 256 bytes of them for each event; past that, some
       go and looks take longer. They hold no free text, are ignored if they are damaged or the journal
-      differs, and go after the board has been unused for 30 days.
+      differs, and go with the next run for any board once theirs has been unused for 30 days.
     - Any process that has the board open starts the one that makes them, every 16,384 events. On PostgreSQL
       only `serve` and `mcp` do. A look also saves those that it passes, as for a plug-in that is now off.
     """

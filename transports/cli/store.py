@@ -37,7 +37,7 @@ async def opened_store(
     with losses.explaining(location := locate(run.location, run.place)):
         store = open_store(location, create=False, clock=run.clock)
     try:
-        with store.reading() as view:
+        with losses.explaining(location), store.reading() as view:
             if not journal.exists(view):
                 raise no_board(store.location)
             if journal.TEXTS.name not in view.tables():

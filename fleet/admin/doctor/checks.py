@@ -25,6 +25,7 @@ from tallyboard.kernel import Refusal, erasure, journal, limits, schema
 from tallyboard.kernel.audit.verify import verify_board
 from tallyboard.kernel.storage import Store
 from tallyboard.kernel.stores import is_postgres
+from tallyboard.kernel.stores.sqlite.store import DATABASE
 
 BACKUP_DAYS = 7
 LOCK_WAIT_S = 3.0
@@ -99,11 +100,8 @@ def _unopened(subject: Subject, error: Exception) -> Finding:
         return Finding("board", "fail", error.for_shell(), remote.INSTALL)
     # Outside git, a board that has gone has no location.
     with suppress(Refusal):
-        if error.code == "not_found" and saved_heads.boards_at(subject.location):
-            said = (
-                f"{error.for_shell()} There was one here before: restore it, unless it is meant to be gone."
-            )
-            return Finding("board", "fail", said, subject.restore)
+        if error.code == "not_found" and losses.lost_board(subject.location, None):
+            return Finding("board", "fail", error.for_shell(), subject.restore)
     fixes = {
         "not_found": subject.command("init"),
         "forbidden": f"env -u TALLYBOARD_TOKEN {subject.command('doctor')}",
@@ -125,7 +123,7 @@ async def _board(subject: Subject, store: Store) -> Findings:
         try:
             schema.refuse_if_newer(view, rules)
         except Refusal as refusal:
-            yield Finding("board", "fail", refusal.for_shell(), f"{_REINSTALL} NEWER_TALLYBOARD")
+            yield Finding("board", "fail", refusal.for_shell(), "tallyboard update")
             return
         found = [
             Finding(
@@ -191,7 +189,7 @@ async def _projections(subject: Subject, store: Store) -> Findings:
 
 def _seems_restored(store: Store) -> bool:
     """Then another restore would not help."""
-    with suppress(Refusal, OSError, RuntimeError), store.reading() as view:
+    with suppress(Refusal, OSError), store.reading() as view:
         last = losses.best_backup(store.location, saved_heads.board_id(view))
         if last is not None and journal.position(view, last.cursor):
             verify_board(store, deep=catalog())
@@ -204,7 +202,7 @@ async def _backup(subject: Subject, store: Store) -> Findings:
         with store.reading() as view:
             events, board = journal.head(view).seq, saved_heads.board_id(view)
         last = losses.best_backup(store.location, board) or backups.last_manual(store.location, board)
-    except (Refusal, OSError, RuntimeError):
+    except (Refusal, OSError):
         yield Finding("backup", "skip", "Not known, until the journal and the state folder can be read.")
         return
     fix = subject.command("backup")
@@ -214,7 +212,7 @@ async def _backup(subject: Subject, store: Store) -> Findings:
         return
     days, since = max(0, subject.now_ms - last.at) // _DAY_MS, max(0, events - last.events)
     said = f"The last is {days} days and {since} events old, at {last.folder}"
-    if not os.path.exists(Path(last.folder, "board.db")):
+    if not os.path.exists(Path(last.folder, DATABASE)):
         yield Finding("backup", "warn", f"The last backup is no longer at {last.folder}", fix)
     elif days >= BACKUP_DAYS and since:
         yield Finding("backup", "warn", said, fix)
@@ -277,7 +275,7 @@ async def _file_system(subject: Subject, store: Store) -> Findings:
 async def _state_folder(subject: Subject) -> Findings:
     try:
         tempfile.TemporaryFile(dir=folders.state()).close()
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         said = f"Heads and logs cannot be saved ({error})."
         yield Finding("state folder", "warn", said, "export XDG_STATE_HOME=WRITABLE_FOLDER")
     else:
@@ -316,7 +314,7 @@ async def _service(subject: Subject) -> Findings:
     try:
         installed = service.installed(subject.location)
         keeper = service.supervisor(subject.location, supervise=True)
-    except (Refusal, OSError, RuntimeError):
+    except (Refusal, OSError):
         # Another check tells of that.
         return
     if installed:

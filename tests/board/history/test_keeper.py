@@ -150,6 +150,11 @@ async def test_the_past_is_a_plain_replay_whatever_befalls_the_board_and_its_cac
             return [await story(world, target, at=at) for target in targets for at in (None, then)]
 
         indexed = await stories()
+        # Erasing does not reach the cache, and a deleted board's stays behind.
+        shutil.rmtree(folders.cache() / "past")
+        await keep(world)
+        assert kept()
+        assert not any(b"zebra" in gzip.decompress(path.read_bytes()) for path in cached("*.snapshot"))
         for path in cached("*.index"):
             path.unlink()
         assert indexed == await stories()

@@ -8,6 +8,7 @@ import pytest
 
 from tallyboard.board import Board
 from tallyboard.board.history import keeper
+from tests.support.world import eventually
 
 
 @pytest.mark.parametrize(
@@ -33,4 +34,5 @@ async def test_backups_and_snapshots_start_nothing_but_python(tmp_path, monkeypa
     async with Board(tmp_path / "board", agent="ann") as board:
         await asyncio.sleep(0)
         await board.add_tasks([{"title": "Two"}])
+        await eventually(lambda: not is_python or len(set(started)) == 2)
     assert len(set(started)) == (2 if is_python else 0)

@@ -203,10 +203,11 @@ def test_restore_takes_the_newest_backup_and_says_what_is_still_lost(project, cl
     head = cli("head")
     put_back(tmp_path / "older", ".tallyboard")
     assert not back_up(clock)
-    assert head in cli.run(*named("restore", refused(cli, "task", "add", "x"))).stderr
+    restored = cli.run(*named("restore", refused(cli, "task", "add", "x")))
+    assert (kept()[0].folder in restored.stdout, head in restored.stderr) == (True, True)
     assert "second" in cli("task", "list")
     cli("task", "add", "fourth")
-    (listed,) = cli.json("restore", "--list")["backups"]
+    (listed,) = cli.json("restore", "--list", env={"TALLYBOARD_TOKEN": "tbk_any"})["backups"]
     assert (listed["location"], listed["events"]) == (os.path.realpath(".tallyboard"), 5)
 
 
@@ -230,6 +231,9 @@ async def test_a_process_that_had_the_board_open_does_not_undo_a_restore(bare_cl
         await world.add("b")
         await asyncio.to_thread(bare_cli, "restore", "copy", "--board", "board")
         assert "Restart" in (await world.lead.add_tasks(tasks=[{"title": "c"}]))["message"]
+        # A hook's call may come first, and it shows the agent no warning.
+        for read in (world.lead.news, world.lead.read_mail, world.lead.list_keys):
+            assert "replaced while in use" in (await read())["warning"]
     await asyncio.to_thread(bare_cli, "task", "add", "c", "--board", "board")
 
 
@@ -254,6 +258,27 @@ def test_backups_are_thinned_out_and_bounded_across_boards(cli, clock, monkeypat
     back_up(clock)
     assert [one.cursor for one in kept()] == [cli("head")]
     assert len(backups.every_series()) == 1
+
+
+@pytest.mark.slow
+def test_the_real_caps_hold_at_400_backups_4_gib_and_a_board_of_2_gib(cli, clock):
+    def sparse(path, size):
+        with open(path, "wb") as file:
+            file.truncate(size)
+
+    cli("task", "add", "one")
+    others = [backups.root() / f"other-{at}/{at}-1.{'0' * 12}" for at in range(1, 401)]
+    for folder in others:
+        folder.mkdir(parents=True)
+    assert back_up(clock)
+    assert [folder.exists() for folder in others] == [False] + [True] * 399
+    for folder in others[1:3]:
+        sparse(folder / "board.db", 2048 * limits.MIB)
+    assert back_up(clock)
+    assert [folder.exists() for folder in others[:4]] == [False, False, True, True]
+    sparse(".tallyboard/large", 2048 * limits.MIB)
+    assert not back_up(clock)
+    assert "larger than 2048 MiB" in str([series.about() for series in backups.every_series()])
 
 
 def test_doctor_shows_the_backups_and_why_one_failed(cli, clock, monkeypatch):
@@ -343,6 +368,22 @@ async def test_short_commands_alone_get_their_last_change_backed_up(bare_cli, mo
     lock = os.open(backups.every_series()[0].folder, os.O_RDONLY)
     await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
     os.close(lock)
+
+
+@pytest.mark.slow
+async def test_a_backup_that_erasing_removed_is_replaced_without_the_usual_pause(cli, clock, monkeypatch):
+    monkeypatch.setattr(backup_scheduler, "PAUSE_S", 3600.0)
+    await asyncio.to_thread(cli, "task", "add", "hunter2")
+    await asyncio.to_thread(back_up, clock)
+    monkeypatch.delenv("TALLYBOARD_BACKUPS")
+    await asyncio.to_thread(cli, "task", "add", "starts a process that pauses")
+    await asyncio.to_thread(cli, "erase", 2, "--reason", "a secret")
+    try:
+        (backup,) = await eventually(kept, 100)
+        assert not holds(backup.folder, b"hunter2")
+    finally:
+        # Which ends any process that still pauses.
+        shutil.rmtree(".tallyboard")
 
 
 def test_erasing_reaches_a_board_that_was_set_aside_and_keeps_its_other_events(cli):

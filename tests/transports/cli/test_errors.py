@@ -72,7 +72,7 @@ def test_in_a_subfolder_a_path_that_is_there_counts_from_there(cli, monkeypatch)
 
 def test_doctor_offers_a_restore_where_a_board_has_gone(cli):
     board = Path(".tallyboard").resolve()
+    cli("task", "add", "one")
     shutil.rmtree(board)
     said = cli.run("doctor", "--board", board).output
-    assert "There was one here before" in " ".join(said.split())
-    assert "tallyboard restore" in said
+    assert (said.count("here before"), "fix: tallyboard restore" in said) == (1, True)
