@@ -92,7 +92,8 @@ async def install(
     for `TALLYBOARD_TOKEN` by name, since those clients would withhold it.
 
     In the user scope, `.git/tallyboard` is added to Codex's `sandbox_workspace_write.writable_roots`, unless
-    you use `default_permissions` or another `--board`. That setting holds in all your projects.
+    you use `default_permissions` or another `--board`. That setting holds in all your projects. If you take
+    the folder out, only `install` in this project puts it back.
 
     Each file is replaced atomically, and not at all if another program changed it meanwhile. Line ends,
     modes and links stay. So do a timeout that you change and a setting or last argument that you add in
@@ -108,7 +109,9 @@ async def install(
         joined, team_notes = await _join(run, plan)
         if not (names or with_guard or joined):
             raise Refusal(
-                "not_found", f"No client was detected. Name yours with --client: {', '.join(CLIENTS)}."
+                "not_found",
+                f"No client was detected. Name yours with --client: {', '.join(CLIENTS)}. "
+                "For a board alone, as `work -- COMMAND` needs, run `tallyboard init`.",
             )
         for name in dict.fromkeys(names):
             plan.add_client(name, scope)

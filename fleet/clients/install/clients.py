@@ -16,8 +16,9 @@ from tallyboard.fleet.clients.install.toml_config import TomlServer
 # The server must see what the hooks see. These are names: no value is written.
 SERVER_VARIABLES = (
     *(f"TALLYBOARD_{name}" for name in ("BOARD", "TOKEN", "AGENT", "SEATS", "HOST", "CA_FILE", "SHARE")),
+    *("TALLYBOARD_BACKUPS", "TALLYBOARD_SNAPSHOTS"),
     *(f"XDG_{name}_HOME" for name in ("CONFIG", "STATE", "CACHE")),
-    "PGPASSWORD",
+    *("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "PGPASSWORD", "PGPASSFILE"),
     *(
         f"AWS_{name}"
         for name in ("PROFILE", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "CA_BUNDLE")

@@ -18,10 +18,10 @@ _BOM = "\ufeff"
 _ADDED, _MADE = "+roots", "+roots in"
 
 
-def with_boards(text: str, boards: Sequence[str], undo: UndoInfo, again: bool) -> str:
+def with_boards(text: str, boards: Sequence[str], undo: UndoInfo, again: str) -> str:
     """The user's config with these folders, and without any other that we added.
 
-    One that the user has taken out comes back only with `again`.
+    One that the user has taken out comes back only if it is `again`.
     """
     bom, text = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
     values = _read(text)
@@ -34,7 +34,7 @@ def with_boards(text: str, boards: Sequence[str], undo: UndoInfo, again: bool) -
         boards = ()
     ours = json.loads(undo.get(_ADDED, "[]"))
     kept = [root for root in present if root in boards or root not in ours]
-    new = [board for board in boards if board not in kept and (again or board not in ours)]
+    new = [board for board in boards if board not in kept and (board == again or board not in ours)]
     if kept + new == present:
         return bom + text
     made = _TABLE if _TABLE not in values else _KEY if _KEY not in table else undo.get(_MADE, "")

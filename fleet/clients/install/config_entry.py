@@ -12,6 +12,8 @@ NOTICE = "Written by `tallyboard install`. Delete this line to keep your own cha
 _OURS = re.compile(r"tallyboard[-.]launch\b")
 # Ours are only defaults.
 _TIMEOUTS = ("timeout", "timeoutSec", "startup_timeout_sec")
+# The variables that Codex passes on, in any order.
+_NAMES = "env_vars"
 
 # What removing must know to restore a file's bytes. Never its content, which may hold credentials.
 UndoInfo = dict[str, str]
@@ -42,11 +44,15 @@ def is_ours(value: Any) -> bool:
 
 def merged(present: Any, wanted: Any) -> Any:
     """Whatever the user added to an entry of ours, such as a timeout or a last argument, stays."""
-    if isinstance(present, list) and isinstance(wanted, list) and present[: len(wanted)] == wanted:
-        return present
+    if isinstance(present, list) and isinstance(wanted, list):
+        if len(present) == len(wanted):
+            return list(map(merged, present, wanted))
+        return present if present[: len(wanted)] == wanted else wanted
     if not (isinstance(present, dict) and isinstance(wanted, dict)):
         return wanted
     ours = {key: value for key, value in wanted.items() if not (key in _TIMEOUTS and key in present)}
+    if isinstance(names := present.get(_NAMES), list) and _NAMES in ours:
+        ours[_NAMES] = names + [name for name in ours[_NAMES] if name not in names]
     return present | {key: merged(present.get(key), value) for key, value in ours.items()}
 
 

@@ -65,10 +65,11 @@ class JsonHooks:
             if present is not None and not isinstance(present.value, list):
                 raise Unusable(f"hooks.{event} is not a list")
             ours = [_ours_of(one) for one in (present.value if present else ()) if is_ours(one)]
-            if len(ours) == len(wanted) and list(map(merged, ours, wanted)) == ours:
+            updated = merged(ours, wanted) if len(ours) == len(wanted) else wanted
+            if updated == ours:
                 continue
             text = _without_ours(text, event)
-            for one in wanted:
+            for one in updated:
                 text = _insert(text, ("hooks", event), None, one, undo, was_ours=bool(ours))
         for event in _events_with_ours(text):
             if event not in self.events:

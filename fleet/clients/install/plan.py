@@ -58,7 +58,7 @@ class Installation:
                 if text != peek(part.path) and NOTICE not in text:
                     self.manifest.undo[str(part.path)] = undo
         if name == "codex":
-            self._open_boards_to_codex(again=not is_refresh)
+            self._open_boards_to_codex("" if is_refresh else str(Path(manifest.key(self.place), NAME)))
         if before and before != scope:
             # In both scopes, every hook would run twice.
             self._remove_unneeded([name], [before])
@@ -134,12 +134,12 @@ class Installation:
             self._tidy(folder)
         return done
 
-    def _open_boards_to_codex(self, again: bool = False) -> None:
+    def _open_boards_to_codex(self, again: str = "") -> None:
         """Only in their default place: a folder that the user chose may hold more than a board."""
         boards = [
             str(Path(key, NAME))
             for key, one in self.manifest.projects.items()
-            if one.clients.get("codex") == "user" and one.in_git and one.board is None
+            if one.clients.get("codex") == "user" and one.in_git and one.board is None and os.path.exists(key)
         ]
         path = CLIENTS["codex"].parts("user", self.place.root)[0].path
         undo = self.manifest.undo.get(str(path), {})

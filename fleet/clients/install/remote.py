@@ -1,7 +1,7 @@
 """Joining a board behind a server: the user's setting for it, and the repository's marker."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -69,14 +69,13 @@ class Remembered:
 
     saved: remote_config.Saved
     is_wanted: bool = True
+    verb: str = field(
+        default_factory=lambda: "change" if remote_config.settings_path().exists() else "create"
+    )
 
     @property
     def path(self) -> Path:
         return remote_config.settings_path()
-
-    @property
-    def verb(self) -> str:
-        return "change" if self.path.exists() else "create"
 
     def diff(self) -> str:
         what = f"{self.saved.board}: {self.saved.location}" + (", with its token" if self.saved.token else "")

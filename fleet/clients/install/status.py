@@ -57,7 +57,7 @@ def _client(plan: Installation, name: str) -> Iterator[InstallStatus]:
     is_recorded = name in plan.project.clients
     if scope is None and not client.is_detected():
         return
-    plan.add_client(name)
+    plan.add_client(name, is_refresh=True)
     for path, reason in plan.problems.items():
         yield InstallStatus(name, "unparseable", f"{client.title}: fix {path} first, as {reason}.", path, fix)
     if plan.problems:

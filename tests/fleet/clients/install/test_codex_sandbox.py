@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from tallyboard.board.event_loop import EventLoop
+from tallyboard.fleet.clients.install.status import inspect
 from tests.support.projects import put, repository
 
 CODEX = ("--client", "codex")
@@ -54,6 +55,29 @@ def test_no_other_folder_or_kind_of_settings_is_opened(cli, home, before, option
     config = put(home / ".codex/config.toml", before)
     cli("install", *CODEX, *options)
     assert roots(config) is None
+
+
+def test_the_old_place_of_a_moved_project_is_closed_again(cli, home, repo, tmp_path, monkeypatch):
+    cli("install", *CODEX)
+    monkeypatch.chdir(repo.rename(tmp_path / "moved"))
+    cli("install", *CODEX)
+    assert roots(home / ".codex/config.toml") == [f"{tmp_path}/moved/.git/tallyboard"]
+
+
+def test_the_user_can_keep_a_board_out_of_the_sandbox(cli, home, repo, tmp_path, monkeypatch):
+    cli("install", *CODEX)
+    config = home / ".codex/config.toml"
+    config.write_text(config.read_text().partition("[sandbox_workspace_write]")[0])
+    assert [one.state for one in inspect(repo)] == ["installed"]
+    monkeypatch.chdir(repository(tmp_path / "other"))
+    cli("install", *CODEX)
+    assert roots(config) == [f"{tmp_path}/other/.git/tallyboard"]
+
+
+def test_the_server_gets_the_variables_that_codex_would_withhold(cli, home):
+    cli("install", *CODEX)
+    server = tomllib.loads((home / ".codex/config.toml").read_text())["mcp_servers"]["tallyboard"]
+    assert {"TALLYBOARD_BACKUPS", "TALLYBOARD_SNAPSHOTS", "HTTPS_PROXY", "NO_PROXY"} <= {*server["env_vars"]}
 
 
 def test_a_thread_wakes_the_loop_where_sending_is_forbidden(monkeypatch):

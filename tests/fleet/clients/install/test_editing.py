@@ -117,6 +117,20 @@ def test_a_timeout_that_the_user_changed_stays():
     assert part.add(text.replace("/x/", "/old/"), {}) == text
 
 
+@pytest.mark.parametrize("launcher", ["/x/", "/old/"])
+def test_so_does_a_hooks_timeout_also_through_an_upgrade(launcher):
+    part = JsonHooks(Path(), {"Stop": [{"hooks": [GROUP["hooks"][0] | {"timeout": 15}]}]})
+    text = part.add(None, {}).replace("15", "40")
+    assert json.loads(part.add(text.replace("/x/", launcher), {})) == json.loads(text)
+
+
+def test_a_variable_that_the_user_passes_to_the_server_stays_when_we_add_one():
+    text = TomlServer(Path(), "servers", ENTRY | {"env_vars": ["A", "MINE"]}).add(None, {})
+    part = TomlServer(Path(), "servers", ENTRY | {"env_vars": ["A", "B"]})
+    assert part.present(text := part.add(text, {}))["env_vars"] == ["A", "MINE", "B"]
+    assert part.add(text, {}) == text
+
+
 @pytest.mark.parametrize(
     ("part", "text"),
     [(SERVER, '{"servers":{"tallyboard":{"url":"u"}}}'), (TOML, '[servers.tallyboard]\nurl = "u"\n')],

@@ -62,6 +62,7 @@ async def test_the_token_goes_to_the_user_and_only_the_id_to_the_repository(
     await run("init")
     result = await run("install", "--board", f"{url}/", token=token)
     assert f"the board 'test' at {url}" in result.stdout
+    assert "create  ~/.config/tallyboard/boards.json" in result.stdout
     assert "Commit the project's files" in result.stdout
     assert "tallyboard stays as it is" in result.stdout
     assert json.loads(Path(remote_config.MARKER).read_text()) == {
@@ -171,6 +172,7 @@ async def test_hooks_and_doctor_tell_such_a_teammate_too_and_brief_one_who_has_i
 async def test_service_says_that_a_remote_board_has_its_server(installed, run):
     for action in ("install", "status", "uninstall"):
         assert "has a server already" in (await run("service", action)).stderr
+    assert "on its own machine" in (await run("restore")).stderr
 
 
 @pytest.mark.slow
