@@ -80,11 +80,12 @@ class HttpClient:
         await self._client.aclose()
 
     async def retry(self, attempt: Callable[[], Awaitable[T]], *, forever: bool = False) -> T:
-        """Raises the last `RetryableError`, marked if any try may have run."""
+        """Each server gets a try. Raises the last `RetryableError`, marked if any try may have run."""
         loop = asyncio.get_running_loop()
-        give_up_at, pause_s, may_have_run = None, 0.05, False
+        give_up_at, pause_s, may_have_run, tries = None, 0.05, False, 0
         wrong: dict[str, RetryableError] = {}
         while True:
+            tries += 1
             try:
                 return await attempt()
             except RetryableError as error:
@@ -97,7 +98,8 @@ class HttpClient:
                     TIMEOUT_S if self._has_answered else FIRST_TIMEOUT_S
                 )
                 wait_s = max(error.after_s, pause_s) * random.uniform(1, 1.5)
-                if loop.time() + wait_s > give_up_at and not (forever and self._has_answered):
+                is_over = loop.time() + wait_s > give_up_at and tries >= len(self._urls)
+                if is_over and not (forever and self._has_answered):
                     # That one server refuses says more than that another is down.
                     last = next(iter(wrong.values()), error)
                     raise RetryableError(last.refusal, may_have_run) from None

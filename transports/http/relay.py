@@ -187,5 +187,6 @@ async def _receive(name: str, start: bytes, stream: AsyncIterator[bytes], file: 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
     with file:
         file.seek(0)
-        while chunk := file.read(limits.MIB):
+        # Small, since under TLS a slow reader shows its progress only by whole chunks.
+        while chunk := file.read(64 * limits.KIB):
             yield chunk

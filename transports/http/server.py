@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
@@ -46,8 +47,8 @@ class _Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
 
     def connection_lost(self, error: Exception | None) -> None:
         super().connection_lost(error)
-        if self._idle is not None:
-            self._idle.cancel()
+        for timer in filter(None, (self._idle, self._stalled)):
+            timer.cancel()
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -82,7 +83,14 @@ class _Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._stalled = self.loop.call_later(app.STALL_S, self.transport.abort)
+        self._drop_if_stalled()
+
+    def _drop_if_stalled(self, unsent_before: float = math.inf) -> None:
+        """A slow link may need far longer for a large reply, and is kept while it takes any of it."""
+        if (unsent := self.transport.get_write_buffer_size()) < unsent_before:
+            self._stalled = self.loop.call_later(app.STALL_S, self._drop_if_stalled, unsent)
+        else:
+            self.transport.abort()
 
     def resume_writing(self) -> None:
         super().resume_writing()

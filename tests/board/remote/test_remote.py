@@ -173,6 +173,13 @@ async def test_giving_up_says_whether_the_write_may_have_happened(world, machine
         assert (await board.call("add_tasks", tasks | {"key": unknown["key"]}))["ids"] == ["t1"]
 
 
+async def test_each_server_is_tried_however_long_the_others_took_to_fail(world, url, monkeypatch):
+    monkeypatch.setattr(http, "FIRST_TIMEOUT_S", 0)
+    down = f"http://127.0.0.1:{free_port()}"
+    async with Board(f"{down}/a,{down}/b,{url}", token=await world.token("w")) as board:
+        assert (await board.status())["ok"]
+
+
 async def test_waits_and_watchers_outlast_a_server_and_go_on_with_the_next(world, machine, url):
     token, process = await world.token("w"), await world.process()
     with bind("127.0.0.1", 0) as listener:

@@ -175,6 +175,31 @@ async def test_a_frozen_reader_is_dropped_and_others_go_on(world, monkeypatch):
 
 
 @pytest.mark.slow
+async def test_a_slow_reader_of_a_large_reply_is_not_dropped(world, url, monkeypatch):
+    monkeypatch.setattr(app, "STALL_S", 3600)
+    loop, token, timers = asyncio.get_running_loop(), await world.token("ann"), []
+    await world.add(*map(str, range(100)), body="x" * 10_000)
+
+    def noting(delay, *call, call_later=loop.call_later, **options):
+        timers.extend([call] * (delay == 3600))
+        return call_later(delay, *call, **options)
+
+    monkeypatch.setattr(loop, "call_later", noting)
+    with socket.socket() as slow:
+        slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16_384)
+        slow.connect(("127.0.0.1", int(url.rpartition(":")[2])))
+        slow.sendall(request("/v1/events?limit=1000", token, {"Connection": "close"}))
+        slow.setblocking(False)
+        ((time_is_up, *arguments),), read = await eventually(lambda: timers), b""
+        while len(read) < 400_000:
+            read += await loop.sock_recv(slow, 16_384)
+        time_is_up(*arguments)
+        while chunk := await loop.sock_recv(slow, 16_384):
+            read += chunk
+    assert read.endswith(b'"more":false}')
+
+
+@pytest.mark.slow
 async def test_2000_reconnects_leave_nothing_behind(world, url):
     token = await world.token("ann")
     before = descriptors(), threading.active_count()
