@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -36,16 +36,20 @@ class Answer:
     # What counts as read in the reply, once that has been cut, and who is told when it is handed out.
     reads: Callable[[Mapping[str, Any]], Sequence[Read]] | None = None
     on_read: Callable[[Sequence[Read]], None] | None = None
+    # The hooks look at a reply's text before the transport sends it.
+    _text: str | None = field(default=None, init=False)
 
     @classmethod
     def refused(cls, refusal: Refusal) -> "Answer":
         return cls(Reply(refusal.reply(), retry_when=refusal.retry_when), refusal)
 
     async def text(self) -> str:
-        budget_tokens = self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS
-        cut = await self._cut(budget_tokens, is_capped=budget_tokens <= limits.BUDGET_DEFAULT_TOKENS)
-        self._record_reads(cut.data)
-        return cut.text()
+        if self._text is None:
+            budget_tokens = self.budget_tokens or limits.BUDGET_DEFAULT_TOKENS
+            cut = await self._cut(budget_tokens, is_capped=budget_tokens <= limits.BUDGET_DEFAULT_TOKENS)
+            self._record_reads(cut.data)
+            self._text = cut.text()
+        return self._text
 
     async def data(self) -> dict[str, Any]:
         if self.budget_tokens is None and not (self.reply.parts or self.reply.next_call):

@@ -24,7 +24,9 @@ async def config(run: Invocation, words: tuple[str, ...]) -> None:
     if len(words) > 2 or (verb and len(words) != _VERBS[verb]):
         raise click.UsageError("Give NAME to show a setting, NAME VALUE to change it, or unset NAME.")
     if verb == "unset" or len(words) == 2:
-        reply = await run.ask("set_config", name=words[0], value=_value(words[1]) if words[1:] else None)
+        reply = await run.ask(
+            "set_config", name=words[0], value=setting_value(words[1]) if words[1:] else None
+        )
         run.show(reply, f"{reply['name']} = {orjson.dumps(reply['value']).decode()}")
         return
     reply = await run.ask("config", name=words[0] if words else None)
@@ -35,7 +37,7 @@ async def config(run: Invocation, words: tuple[str, ...]) -> None:
         run.show(reply, lambda: output.table(("name", "value", "default", "summary"), rows))
 
 
-def _value(text: str) -> Any:
+def setting_value(text: str) -> Any:
     with suppress(orjson.JSONDecodeError):
         return orjson.loads({"on": "true", "off": "false"}.get(text, text))
     return text

@@ -1,12 +1,11 @@
 """`policy list`, `enable`, `disable` and `try`."""
 
-from contextlib import suppress
 from typing import Any
 
 import click
-import orjson
 
 from tallyboard.transports.cli import output
+from tallyboard.transports.cli.config import setting_value
 from tallyboard.transports.cli.invocation import Invocation, command
 
 _name = click.argument("name")
@@ -38,9 +37,7 @@ def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
     for name, equals, value in (pair.partition("=") for pair in pairs):
         if not equals:
             raise click.BadParameter("Give a setting and its value, such as quotas.tasks=1.")
-        found[name] = value
-        with suppress(orjson.JSONDecodeError):
-            found[name] = orjson.loads(value)
+        found[name] = setting_value(value)
     return found
 
 

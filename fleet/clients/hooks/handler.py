@@ -36,8 +36,11 @@ def _position(message: Mapping[str, Any]) -> int:
     return int(message["id"][1:])
 
 
-def _fitting(name: str, mail: Sequence[Any], unread: int, room: int) -> tuple[str, int]:
-    """The text of as many messages as fit, and how many that is."""
+def _fitting(name: str, mail: Sequence[Any], reply: Mapping[str, Any], room: int) -> tuple[str, int]:
+    """The text of as many as fit of these, the reply's new messages, and how many that is."""
+    if not mail:
+        return "", 0
+    unread = reply["unread"] - len(reply["messages"]) + len(mail)
     first = {key: str(value)[:_EXCERPT_CHARS] for key, value in mail[0].items()} | {"cut": True}
     for shown in (*(mail[:count] for count in range(len(mail), 0, -1)), [first]):
         text = messages.mail(name, shown, unread - len(shown))
@@ -203,39 +206,34 @@ class HookHandler:
         """Mail for the client's own conversation, empty if none came. None while its name is uncertain."""
         await self._find_first_name()
         name, *others = self._conversations.names(self._conversations.latest())
-        if others:
-            return None
-        key = await self._state_key(name)
-        done = delivery_state.read(*key)
-        after = max(done.get("mail", 0), done.get("pushed", 0))
-        reply = await self._ask("await_mail", agent=self._nobody, of=name, after=after, wait_s=wait_s)
-        with delivery_state.editing(*key) as done:
-            mail = self._fresh(name, reply, after, done, max(done.get("mail", 0), done.get("pushed", 0)))
-            text, count = "", 0
-            if mail:
-                unread = reply["unread"] - len(reply["messages"]) + len(mail)
-                text, count = _fitting(name, mail, unread, messages.MOST_BYTES)
-            if passed := mail[:count] or reply["messages"]:
-                done["pushed"] = _position(passed[-1])
-        return messages.inert(text)
+        return None if others else await self._take_mail(name, "pushed", wait_s)
 
     async def _while_idle(self, request: Request) -> str:
-        """It renews no claim. A wait notes nothing either, so that ending one loses no mail."""
         actor = self._conversations.find([request.conversation]) or await self._meet(request)
         name, *others = self._conversations.names(actor)
         if others:
             return ""
-        key, is_waiting = await self._state_key(name), request.moment == "wait"
-        after = delivery_state.read(*key).get("mail", 0)
-        wait_s = _COUNTING_S if is_waiting else 0
+        if request.moment == "mail":
+            return await self._take_mail(name, "mail", 0)
+        # A wait notes nothing, so that ending one loses no mail.
+        after = delivery_state.read(*await self._state_key(name)).get("mail", 0)
+        reply = await self._ask("await_mail", agent=self._nobody, of=name, after=after, wait_s=_COUNTING_S)
+        return "There is mail." if reply["messages"] else ""
+
+    async def _take_mail(self, name: str, mark: str, wait_s: float) -> str:
+        """It renews no claim. What it gives is noted under `mark`, and not given again."""
+
+        def delivered(done: dict[str, Any]) -> int:
+            return int(max(done.get("mail", 0), done.get(mark, 0)))
+
+        key = await self._state_key(name)
+        after = delivered(delivery_state.read(*key))
         reply = await self._ask("await_mail", agent=self._nobody, of=name, after=after, wait_s=wait_s)
-        if is_waiting or not reply["messages"]:
-            return "There is mail." if reply["messages"] else ""
         with delivery_state.editing(*key) as done:
-            mail = self._fresh(name, reply, after, done, done.get("mail", 0))
-            unread = reply["unread"] - len(reply["messages"]) + len(mail)
-            text, count = _fitting(name, mail, unread, messages.MOST_BYTES) if mail else ("", 0)
-            done["mail"] = max(done.get("mail", 0), _position((mail[:count] or reply["messages"])[-1]))
+            mail = self._fresh(name, reply, after, done, delivered(done))
+            text, count = _fitting(name, mail, reply, messages.MOST_BYTES)
+            if passed := mail[:count] or reply["messages"]:
+                done[mark] = max(done.get(mark, 0), _position(passed[-1]))
         return messages.inert(text)
 
     async def _call(self, operation: str, arguments: dict[str, Any]) -> Answered:
@@ -358,11 +356,9 @@ class HookHandler:
             if pushed and not add(messages.pushed(name, [one["id"] for one in pushed])):
                 return parts
             left = mail[len(pushed) :]
-            if left:
-                unread = reply["unread"] - len(reply["messages"]) + len(left)
-                text, count = _fitting(name, left, unread, room)
-                parts += [text] * bool(count)
-                left = left[count:]
+            text, count = _fitting(name, left, reply, room)
+            parts += [text] * bool(count)
+            left = left[count:]
             passed = [one for one in reply["messages"] if not left or _position(one) < _position(left[0])]
             done["mail"] = max([done.get("mail", 0), *map(_position, passed)])
         return parts
