@@ -23,6 +23,7 @@ from tallyboard.board.extension_points import (
 from tallyboard.board.history.time_spec import span as period
 from tallyboard.board.operations.settings import change as change_setting
 from tallyboard.board.operations.tasks.planning import TaskFields
+from tallyboard.board.operations.tasks.replies import FailureRow, TaskLanding
 from tallyboard.board.protocol import values
 from tallyboard.board.protocol.arguments import Arguments, Fields, ReadArguments, WriteArguments
 from tallyboard.board.protocol.operation import OPERATIONS, Command, Query, Supplies
@@ -145,6 +146,7 @@ __all__ = [
     "Check",
     "Command",
     "Edit",
+    "FailureRow",
     "Fields",
     "Need",
     "NewTask",
@@ -165,6 +167,7 @@ __all__ = [
     "Supplies",
     "Task",
     "TaskFields",
+    "TaskLanding",
     "Version",
     "Wait",
     "Wording",

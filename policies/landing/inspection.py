@@ -5,7 +5,6 @@ from typing import NotRequired, TypedDict
 from tallyboard.kernel import Context, Policy, Refusal, limits, read_event
 from tallyboard.policies import access
 from tallyboard.policies.landing.entering import COMMIT, LAND_INTO, branch_of
-from tallyboard.policies.tasks.claiming import RUNNERS
 from tallyboard.policies.tasks.releasing import MUST_LAND, Release
 from tallyboard.projections.landing import queries
 from tallyboard.projections.tasks import browsing

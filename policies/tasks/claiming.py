@@ -33,9 +33,6 @@ PASS_OVER = ExtensionPoint[Callable[[Context], tuple[str, tuple[Any, ...]] | Non
 # Run whenever a holder is given a task's hand-over, with the fence, to record what it was given.
 HANDED_OVER = ExtensionPoint[Callable[[Context, Task, int], Decision[None]]]("what was handed over")
 
-# The `via` of a claim that `tallyboard work` makes for its command.
-RUNNERS = ("work", "remote-work")
-
 
 class Request(NamedTuple):
     id: str | None = None

@@ -79,7 +79,7 @@ def _release(ctx: Context, asked: _Asked) -> Decision[ReleaseOutcome]:
 
 def _is_runners(claimed: Event[Any] | None) -> bool:
     """Its command would go on to the next task in the last one's worktree."""
-    return claimed is not None and claimed.via in claiming.RUNNERS
+    return claimed is not None and claimed.via in RUNNERS
 
 
 def _next_git(report: Release) -> Git | None:
