@@ -44,7 +44,7 @@ from tallyboard.policies.entries import recognise as parse_entry_address
 from tallyboard.policies.governance.credentials import find as find_credential
 from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, Opinion
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS, Check
-from tallyboard.policies.mail import Outgoing, notify, visible_thread
+from tallyboard.policies.mail import Origin, Outgoing, notify, visible_thread
 from tallyboard.policies.mail import mark as mark_mail
 from tallyboard.policies.mail import send as send_mail
 from tallyboard.policies.tasks.blockers import PAUSES, REVIEWABLE, Pause
@@ -151,6 +151,7 @@ __all__ = [
     "Need",
     "NewTask",
     "Opinion",
+    "Origin",
     "Outgoing",
     "Pager",
     "Pause",

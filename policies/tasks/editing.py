@@ -19,7 +19,7 @@ AFTER_EDIT = ExtensionPoint[Callable[[Context, Task, set[str]], Decision[None]]]
 
 
 class Edit(NamedTuple):
-    """A change to a task. None leaves a field as it is. An empty `assignee` is anyone, and an empty `parent` none."""
+    """A change to a task. None leaves a field. An empty `assignee` is anyone, an empty `parent` none."""
 
     id: str
     wording: Wording

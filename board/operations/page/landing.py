@@ -22,7 +22,7 @@ from tallyboard.projections.tasks import queries as tasks
 from tallyboard.projections.tasks.events import FINISHED
 
 # As the lander names the entry in its account of a stop.
-_LOG = re.compile(r"Its output is ([^\s/]+/output/check-[0-9a-f]{12})\.")
+_LOG = re.compile(r" ([^\s/]+/output/check-[0-9a-f]{12})\.")
 
 
 class LandingArguments(PageArguments):
