@@ -172,7 +172,7 @@ if os.path.exists({mark!r}):
 
 
 @pytest.mark.parametrize("caller", ["an agent", "a command"])
-async def test_a_write_that_is_sent_again_and_finds_the_board_busy_does_not_deny_its_first_try(
+async def test_a_write_that_is_sent_again_to_a_busy_board_does_not_deny_its_first_try(
     world, tmp_path, monkeypatch, caller
 ):
     (tmp_path / "sitecustomize.py").write_text(IMPATIENT.format(mark=str(tmp_path / "mark")))

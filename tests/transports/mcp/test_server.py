@@ -24,7 +24,9 @@ async def model(world, url):
 
 @both_revisions
 @pytest.mark.parametrize("via", ["mcp-stdio", "mcp-http"])
-async def test_a_plan_is_made_claimed_and_finished(world, url, via, mode):
+async def test_a_plan_is_made_claimed_and_finished(world, url, via, mode, monkeypatch):
+    # Or a server that is slow to start would be spoken to in the older revision.
+    monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 100)
     token = await world.token("team", "planner", ["api.**"])
     connection = (
         over_http(url, token, mode)
