@@ -46,6 +46,7 @@ from tallyboard.policies.governance.opinions import ENTRY_JUDGES, TASK_JUDGES, O
 from tallyboard.policies.inspection import FILE_CHECKS, INSPECTORS, Check
 from tallyboard.policies.mail import Origin, Outgoing, notify, visible_thread
 from tallyboard.policies.mail import mark as mark_mail
+from tallyboard.policies.mail import reached as reached_in_thread
 from tallyboard.policies.mail import send as send_mail
 from tallyboard.policies.tasks.blockers import PAUSES, REVIEWABLE, Pause
 from tallyboard.policies.tasks.claiming import HANDED_OVER, OBJECTIONS, PASS_OVER
@@ -215,6 +216,7 @@ __all__ = [
     "path_queries",
     "period",
     "quotas",
+    "reached_in_thread",
     "recheck",
     "recheck_found",
     "recheck_with_children",
