@@ -83,7 +83,8 @@ class Http(Way):
         process = await asyncio.create_subprocess_exec(*line, **pipes)
         async with AsyncExitStack() as stack:
             try:
-                assert (said := await process.stdout.readline()), await process.stderr.read()
+                said = await process.stdout.readline()
+                assert said, await process.stderr.read()
                 url = json.loads(said)["url"]
                 self._web = await stack.enter_async_context(http(url, self._token))
                 yield process
