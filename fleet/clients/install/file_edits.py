@@ -1,5 +1,6 @@
 """Changes to files, gathered first so that they can be shown, then each made atomically."""
 
+import codecs
 import difflib
 import os
 import re
@@ -102,6 +103,9 @@ class FileEdits:
             raise Unusable("it is read-only")
         change.after, change.mode = text, mode
 
+    def discard(self, path: Path) -> None:
+        self._files.pop(os.path.realpath(path), None)
+
     def changes(self) -> list[Change]:
         return [change for change in self._files.values() if change.is_needed]
 
@@ -127,7 +131,9 @@ def read(path: Path) -> str | None:
             raise Unusable("it is not a file")
         if size > CONFIG_BYTES:
             raise Unusable(f"it is larger than {CONFIG_BYTES >> 20} MiB")
-        return path.read_bytes().decode(errors="surrogateescape")
+        if (data := path.read_bytes()).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise Unusable("it is saved as UTF-16, and must be UTF-8")
+        return data.decode(errors="surrogateescape")
     except FileNotFoundError:
         return None
     except OSError as error:

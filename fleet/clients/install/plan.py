@@ -57,6 +57,9 @@ class Installation:
                 self.edits.write(part.path, text, 0o600 if scope == "user" else 0o666)
                 if text != peek(part.path) and NOTICE not in text:
                     self.manifest.undo[str(part.path)] = undo
+            if part.path in self.problems:
+                # Whole, though it may hold two parts.
+                self.edits.discard(part.path)
         if name == "codex":
             self._open_boards_to_codex("" if is_refresh else str(Path(manifest.key(self.place), NAME)))
         if before and before != scope:

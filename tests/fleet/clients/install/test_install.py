@@ -162,6 +162,16 @@ def test_a_file_that_cannot_be_parsed_is_left_alone(cli, home, repo, broken):
     assert settings.read_bytes() == broken
 
 
+@pytest.mark.parametrize(
+    ("broken", "cause"),
+    [(b'{"mcpServers": null}', "mcpServers"), (b'{"hooks": 1}', "hooks"), ("{}".encode("utf-16"), "UTF-16")],
+)
+def test_so_is_one_that_could_take_half_and_the_cause_is_named(cli, home, broken, cause):
+    settings = put(home / ".gemini/settings.json", broken)
+    assert cause in cli.run("install", "--client", "gemini").stderr
+    assert settings.read_bytes() == broken
+
+
 def test_the_launcher_stays_while_a_broken_file_still_names_it(cli, home):
     cli("install", *CLAUDE)
     whole = (home / ".claude.json").read_text()
