@@ -17,6 +17,7 @@ from tallyboard.board.protocol.operation import OPERATIONS, Command, Supplies
 from tallyboard.board.render.reply import Reply, compact, maybe
 from tallyboard.board.workspace.locate import Place
 from tallyboard.kernel import Context, Decision, Event, limits, read_event
+from tallyboard.policies.access import RUNNERS
 from tallyboard.policies.entries import Content
 from tallyboard.policies.tasks import blockers, claiming, lookup, releasing
 from tallyboard.policies.tasks.claiming import Claim
