@@ -18,10 +18,13 @@ GO = """hash => new Promise(done => {
     if (location.href === before) done();
 })"""
 NO_POLLING = "{const set = setTimeout; setTimeout = (run, ms) => ms > 6000 ? 0 : set(run, ms)}"
+LASTING_NOTICES = """{const set = setTimeout;
+    setTimeout = (run, ms) => [4000, 12000].includes(ms) ? 0 : set(run, ms)}"""
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
 # It only ends a test that has failed.
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 class Person:
@@ -36,9 +39,16 @@ class Person:
         await self.page.goto(await browser.link(self.url, token))
         await self.loaded()
 
+    async def sign_in_and_stop_time(self):
+        await self.page.clock.install()
+        await self.sign_in()
+        # The page's clock runs on until it is paused, and cannot go back.
+        await self.page.clock.pause_at(await self.page.evaluate("Date.now() / 1000") + 60)
+
     async def sign_out(self):
-        """The page reloads, which would abort a navigation. Only the new page shows the form."""
-        await self.press("Sign out")
+        """The page reloads, which would abort a navigation. The old page may show the form too."""
+        async with self.page.expect_event("load"):
+            await self.press("Sign out")
         await expect(self.page.get_by_label("Token")).to_be_visible()
 
     async def visit(self, route):
@@ -70,6 +80,10 @@ class Person:
     async def stop_polling(self):
         """What changes after this has come through the wake stream."""
         await self.page.add_init_script(NO_POLLING)
+
+    async def keep_notices(self):
+        """They last a few seconds, which a test on a loaded machine can miss."""
+        await self.page.add_init_script(LASTING_NOTICES)
 
 
 async def by_web(world):

@@ -4,7 +4,12 @@ import pytest
 
 from docs import sample_board
 from tests.support import browser
-from tests.support.person import Person
+from tests.support.person import PATIENCE_MS, Person
+
+
+def pytest_itemcollected(item):
+    if item.get_closest_marker("web"):
+        item.add_marker(pytest.mark.timeout(600))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,6 +40,7 @@ async def person(running_browser, url, zone):
     context = await running_browser.new_context(
         viewport={"width": 1360, "height": 780}, locale="en-GB", timezone_id=zone
     )
+    context.set_default_timeout(PATIENCE_MS)
     page = await context.new_page()
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))

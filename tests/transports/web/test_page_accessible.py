@@ -6,13 +6,14 @@ import os
 import shutil
 import subprocess
 import tarfile
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.support.person import expect
 
-pytestmark = [pytest.mark.web, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.web
 
 AXE = "4.14.1"
 AXE_SHA512 = "FHfa+lmNjQZfJz1q8wKqIDwC6DExcHt/pkjNQb09a3NPjCKg2rhu5qb2S4r76ASyFNNtuFooJpZe37OgudVGtQ=="
@@ -32,6 +33,8 @@ MORE = (
 NOTES = "# Notes\n\n[a](https://example.com) `b`\n\n- one\n\n|a|b|\n|-|-|\n|1|2|\n\n> so\n\n```\nx\n```"
 # Only colours differ between the themes.
 CHECK = """async () => {
+    // A button that has just moved is pale for a moment, which axe may remember after it is enabled.
+    while (document.querySelector("[aria-disabled]")) await new Promise(done => setTimeout(done, 50));
     const found = [];
     const themes = {light: {}, dark: {runOnly: ["color-contrast", "link-in-text-block"]}};
     for (const [theme, options] of Object.entries(themes)) {
@@ -54,7 +57,10 @@ def axe():
                 "npm is not installed"
             )
         CACHE.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["npm", "pack", "--silent", f"axe-core@{AXE}"], cwd=CACHE, check=True, timeout=120)
+        # Another process of the tests must not find half of it.
+        with tempfile.TemporaryDirectory(dir=CACHE) as own:
+            subprocess.run(["npm", "pack", "--silent", f"axe-core@{AXE}"], cwd=own, check=True, timeout=300)
+            Path(own, package.name).replace(package)
     assert base64.b64encode(hashlib.sha512(package.read_bytes()).digest()).decode() == AXE_SHA512, package
     with tarfile.open(package) as files:
         return files.extractfile("package/axe.min.js").read().decode()

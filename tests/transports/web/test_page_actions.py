@@ -2,6 +2,7 @@
 
 import pytest
 
+from tallyboard.kernel import limits
 from tests.support import browser
 from tests.support.person import by_web, expect
 
@@ -36,13 +37,22 @@ async def test_a_stale_reopen_leaves_the_task_with_the_agent_that_has_claimed_it
     assert (await world.task("a"))["holder"] == "bob"
 
 
+async def test_a_click_reaches_the_row_that_was_pressed_though_the_board_changes(world, person):
+    await failed(world, "a", "b")
+    page = person.page
+    await person.sign_in_and_stop_time()
+    await person.main.get_by_role("listitem").filter(has_text="a · ").get_by_text("Reopen").hover()
+    await page.mouse.down()
+    await world.lead.edit_task(id="b", state="cancelled")
+    await page.evaluate("import('/static/loading.js').then(({load}) => load())")
+    await page.mouse.up()
+    await expect(page.locator(".notice")).to_have_text("a is ready.")
+
+
 async def test_a_click_does_not_reach_the_row_that_slid_under_the_pointer(world, person):
     await failed(world, "a", "b")
     page = person.page
-    await page.clock.install()
-    await person.sign_in()
-    await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 5)
-    await person.loaded()
+    await person.sign_in_and_stop_time()
     buttons = person.main.get_by_role("button", name="Reopen")
     box = await buttons.first.bounding_box()
     spot = box["x"] + 9, box["y"] + 9
@@ -51,8 +61,10 @@ async def test_a_click_does_not_reach_the_row_that_slid_under_the_pointer(world,
     assert await buttons.bounding_box() == box
     await page.mouse.click(*spot)
     await page.clock.resume()
+    await person.visit("home")
     await expect(buttons).to_be_enabled()
     # The second half of a slow double click.
+    await buttons.hover()
     await page.mouse.down(click_count=2)
     await page.mouse.up(click_count=2)
     await person.visit("tasks")
@@ -104,6 +116,7 @@ async def test_cancel_reopen_and_force_release_say_whom_and_what_they_affect(wor
     await world.add("part", parent="later")
     await world.agent("bob").do("base")
     await world.agent("ann").take(id="held")
+    await person.keep_notices()
     await person.sign_in()
     await person.visit("tasks?open=task:base")
     await person.press("Reopen")
@@ -141,6 +154,9 @@ async def test_every_field_is_edited_and_an_edit_that_came_first_is_not_overwrit
     await expect(person.dialog.get_by_role("alert")).to_contain_text("After: There is no task 'frist'.")
     await field("Priority").select_option("1")
     await field("Attempts").fill("7")
+    await field("Delay in minutes").fill(str(limits.DELAY_MAX_S // 60 + 1))
+    assert await field("Delay in minutes").evaluate("node => node.validity.rangeOverflow")
+    await expect(field("Delay in minutes")).to_have_attribute("max", str(limits.DELAY_MAX_S // 60))
     await field("Delay in minutes").fill("2")
     await field("Done only after").check()
     typed = {"Title": "New", "After": "first", "Part of": "whole", "Assignee": "ann", "Gates": "ci"}
@@ -176,6 +192,19 @@ async def test_every_field_is_edited_and_an_edit_that_came_first_is_not_overwrit
     await person.press("Mark done")
     await person.send("Mark done")
     assert (await world.task("a"))["state"] == "done"
+
+
+async def test_an_edit_does_not_reach_a_task_that_was_finished_meanwhile(world, person):
+    await world.add("a")
+    ann = world.agent("ann")
+    held = await ann.take()
+    await person.sign_in()
+    await person.visit("tasks?open=task:a")
+    await person.press("Edit")
+    await person.dialog.get_by_label("Details").fill("Use EUR.")
+    await ann.end(held)
+    await person.press("Save")
+    await expect(person.dialog.get_by_role("alert")).to_contain_text("a is done now, not claimed.")
 
 
 async def test_an_author_is_offered_nothing_that_needs_a_planner(world, person):

@@ -35,6 +35,7 @@ async def test_a_slow_look_at_the_past_says_so_and_can_be_left(world, shop, pers
 async def test_the_slider_shows_the_past_without_actions(world, shop, person):
     page = person.page
     claimed = next(event.seq for event in await world.events("task.claimed") if event.data["id"] == "tax")
+    await person.keep_notices()
     await person.sign_in()
     await person.visit("tasks?open=task:tax")
     track = await page.get_by_role("slider").bounding_box()
@@ -69,6 +70,15 @@ async def test_the_slider_shows_the_past_without_actions(world, shop, person):
 async def go_to(person, typed):
     await person.page.get_by_label("Go to a time").fill(typed)
     await person.page.keyboard.press("Enter")
+
+
+async def test_a_typed_moment_stands_after_quick_steps(world, person):
+    await world.add("a", "b", "c")
+    await person.sign_in_and_stop_time()
+    await person.page.keyboard.type("[[")
+    await go_to(person, "1")
+    await person.page.clock.run_for(1000)
+    await expect(person.page.locator(".where")).to_contain_text("Event 1 of")
 
 
 @pytest.mark.parametrize("zone", ["Asia/Kolkata"])

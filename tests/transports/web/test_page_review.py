@@ -210,7 +210,6 @@ async def test_ones_own_work_has_no_verdict_to_press(world, person):
         await expect(place.get_by_role("button", name="Approve")).to_have_count(0)
 
 
-@pytest.mark.timeout(600)
 async def test_a_diff_output_and_a_stopped_queue_break_no_rule_of_axe(world, person, axe):
     lander = await Lander.start(world.agent("lander"))
     checks = [{"command": "make test", "result": "failed", "log": "general/output/log"}]

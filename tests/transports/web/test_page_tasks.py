@@ -58,7 +58,6 @@ async def test_time_left_follows_renewals_and_expiry(world, person):
     await expect(person.main).to_contain_text("Nobody holds a task")
 
 
-@pytest.mark.timeout(600)
 async def test_ten_thousand_tasks_are_paged_filtered_and_drawn_in_pieces(world, person):
     for first in (0, 5000):
         tasks = [

@@ -28,7 +28,7 @@ async def test_a_refusal_names_the_forms_field_and_offers_a_view(world, person):
     await expect(alert).not_to_contain_text("status")
     await person.press("See the tasks", alert)
     await expect(person.dialog).to_have_count(0)
-    assert person.page.url.endswith("#/tasks")
+    await expect(person.page).to_have_url(f"{person.url}/#/tasks")
     await person.press("New task")
     await expect(person.dialog.get_by_label("Title")).to_have_value("Fix the build")
 
@@ -39,9 +39,11 @@ async def test_a_remedys_button_calls_its_operation(world, person):
 
     await person.page.route("**/edit_task", expect_nothing, times=1)
     await world.add("a")
+    await person.keep_notices()
     await person.sign_in()
     await person.visit("tasks?open=task:a")
     await person.press("Cancel task")
+    await expect(person.dialog).to_be_visible()
     ann = world.agent("ann")
     await ann.end(await ann.take())
     await person.press("Cancel task", person.dialog)

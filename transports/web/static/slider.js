@@ -22,11 +22,13 @@ function position() {
   return dragged ?? (/^\d+$/.test(at) ? Number(at) : at ? model.shown.seq : model.present.seq);
 }
 
+const show = (at) => replace(changed({ at, page: null, part: null, story: null }));
+
 function settle() {
   clearTimeout(timer);
   const seq = position();
   dragged = timer = null;
-  replace(changed({ at: seq < model.present.seq ? seq : null, page: null, part: null, story: null }));
+  show(seq < model.present.seq ? seq : null);
 }
 
 function moveTo(seq) {
@@ -46,7 +48,9 @@ function jump(event) {
   const typed = input.value.trim();
   try {
     const at = typed && fixedMoment(typed, presentNow(), now());
-    replace(changed({ at, page: null, part: null, story: null }));
+    // A move that is still to settle would undo this one.
+    dragged = null;
+    show(at);
     input.value = "";
   } catch (error) {
     if (!(error instanceof Refused)) throw error;

@@ -4,7 +4,7 @@ import { call } from "../api.js";
 import { moment } from "../format.js";
 import { may } from "../model.js";
 import { action } from "./core.js";
-import { fields, filledIn } from "./task_form.js";
+import { fields, filledIn, shownOf } from "./task_form.js";
 
 const UNITS = [
   ["1", "Seconds"],
@@ -27,13 +27,12 @@ function timingFields({ every_ms: ms, cron, tz = Intl.DateTimeFormat().resolvedO
 
 function taskFields(task) {
   const changes = { title: { label: "Title of each task", half: true }, body: { rows: 2 }, priority: { initial: "2" } };
-  const shown = (one) => (one.kind === "checkbox" ? task[one.name] : (one.shown ?? String)(task[one.name]));
   const own = fields([]).filter((one) => !NOT_REPEATED.includes(one.name));
   own.splice(1, 0, { name: "topic", label: "Topic", hint: "general", pick: "topic", half: true });
   // Those of several lines stand side by side.
   const place = (one) => (one.kind && one.name !== "body" ? 1 : 0);
   own.sort((one, other) => place(one) - place(other));
-  return own.map((one) => ({ ...one, ...changes[one.name], ...(one.name in task && { initial: shown(one) }) }));
+  return own.map((one) => ({ ...one, ...changes[one.name], ...(one.name in task && { initial: shownOf(task, one) }) }));
 }
 
 function form(known, timing, task) {

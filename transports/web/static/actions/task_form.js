@@ -17,6 +17,8 @@ const minutes = {
   shown: (seconds) => (seconds ? String(Math.ceil(seconds / 60)) : ""),
   sent: (text) => Number(text) * 60,
 };
+// The board would give its limit in seconds.
+const DELAY = { type: "number", min: 0, max: 366 * 24 * 60, step: "any" };
 
 export const fields = (id) => [
   { name: "title", label: "Title", required: true },
@@ -37,9 +39,11 @@ export const fields = (id) => [
   { name: "paths", label: "Paths", hint: "Files that it changes, one a line", half: true, ...lines },
   { name: "inputs", label: "Inputs", hint: "What it builds on, one a line", pick: "entry", half: true, ...lines },
   { name: "max_attempts", label: "Attempts", number: { inputmode: "numeric", pattern: "[0-9]+" }, half: true },
-  { name: "delay_s", label: "Delay in minutes", number: { inputmode: "decimal", pattern: "[0-9]+([.][0-9]+)?" }, half: true, ...minutes },
+  { name: "delay_s", label: "Delay in minutes", number: DELAY, half: true, ...minutes },
   { name: "review", label: "Done only after another agent's review", kind: "checkbox" },
 ];
+
+export const shownOf = (task, { name, kind, shown = String }) => (kind === "checkbox" ? task[name] : shown(task[name]));
 
 const sent = (chosen, values) =>
   Object.fromEntries(chosen.map(({ name, sent: read = (value) => value }) => [name, read(values[name])]));
@@ -69,10 +73,9 @@ export function addTask() {
 
 async function editing(id, draftId) {
   const task = await call("task_fields", { id });
-  const shown = (one) => (one.kind === "checkbox" ? task[one.name] : (one.shown ?? String)(task[one.name]));
   const own = fields([id])
     .filter((one) => one.name !== "delay_s" || ["ready", "blocked"].includes(task.state))
-    .map((one) => ({ ...one, initial: shown(one), required: one.required || one.name === "max_attempts" }));
+    .map((one) => ({ ...one, initial: shownOf(task, one), required: one.required || one.name === "max_attempts" }));
   // Only what the person changed, so that the holder is not told of more.
   const changed = () => own.filter((one) => (draftOf(draftId)[one.name] ?? one.initial) !== one.initial);
   return {
@@ -80,7 +83,7 @@ async function editing(id, draftId) {
     about: task.state === "claimed" && "Its holder keeps the claim, and is told of changes to the work.",
     given: (values) => ({ ...sent(changed(), values), id }),
     isIdle: () => !changed().length,
-    expects: { unchanged_since: task.cursor },
+    expects: { if_state: task.state, unchanged_since: task.cursor },
   };
 }
 
