@@ -50,6 +50,8 @@ def _view(ctx: Context, arguments: Any) -> Reply[PathsView]:
         for waiter in waiters
         if key is None or any(keys.overlap(key, wanted) for wanted in rule.keys(waiter.paths))
     ]
+    if arguments.holder:
+        claims, queue = [claim for claim in claims if claim.holder == arguments.holder], []
 
     def waiting(waiter: Waiter) -> PathWaiterRow:
         reason = event_text(ctx.view, waiter.reason_seq, "reason")
@@ -83,6 +85,6 @@ def _holding(ctx: Context) -> Iterator[Section]:
 
 
 PROVIDES = (
-    VIEWS.provide(StatusView("paths", _view, ("path",))),
+    VIEWS.provide(StatusView("paths", _view, ("path", "holder"))),
     BRIEF.provide(_holding),
 )

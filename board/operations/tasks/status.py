@@ -33,7 +33,7 @@ _SINCE_PAGE = re.compile(r"changed\.([0-9]{1,14})")
 
 
 class StatusArguments(ReadArguments):
-    UNLISTED = frozenset({"labels"})
+    UNLISTED = frozenset({"labels", "holder"})
 
     view: values.Id = Field("tasks", description="`tasks`, `agents` or `paths`.")
     id: values.Id | None = Field(None, description="One task, whole.")
@@ -41,6 +41,7 @@ class StatusArguments(ReadArguments):
     topic: values.TopicPattern | None = Field(None, description="Only this topic or pattern.")
     labels: values.Labels = Field([], description="Only tasks with all of these.")
     path: values.Reference | None = Field(None, description="Only the path claims that overlap this one.")
+    holder: values.Name | None = Field(None, description="Only the path claims of this agent.")
     since: values.Id | None = Field(None, description="A cursor: only tasks that changed after it.")
 
 

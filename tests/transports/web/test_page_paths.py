@@ -32,6 +32,17 @@ async def test_force_release_spares_a_claim_that_was_made_after_the_person_looke
     assert len((await ann.status(view="paths"))["paths"]) == 1
 
 
+async def test_the_rest_of_an_agents_paths_are_listed_without_anothers(world, person):
+    await world.agent("ann").claim_paths(paths=["a", "b", "c"])
+    await world.agent("bob").claim_paths(paths="d")
+    await person.sign_in()
+    await person.visit("agents")
+    await person.main.get_by_role("link", name="and 1 more").click()
+    await expect(person.region("Claims").get_by_role("link")).to_have_text(["a", "b", "c"])
+    await person.main.get_by_role("link", name="Show all claims").click()
+    await expect(person.region("Claims").get_by_role("link")).to_have_count(4)
+
+
 async def test_a_long_list_is_counted_and_paged_both_ways_by_keyboard_on_a_phone(world, person):
     for n in range(12):
         paths = [f"src/{n}/module_{number}.py" for number in range(50)]

@@ -33,10 +33,10 @@ function holds({ agent, holds: held, hold_count: count }) {
   return [held.map(one), count > held.length && h("a.rest", all, `Show all ${number(count)}`)];
 }
 
-function paths({ paths: held = [], path_count: count, waits_for: wanted }) {
+function paths({ agent, paths: held = [], path_count: count, waits_for: wanted }) {
   return [
     held.slice(0, NAMED_PATHS).map((path) => h(".line", link("path", path))),
-    count > NAMED_PATHS && h("a.rest", { href: to("paths") }, `and ${number(count - NAMED_PATHS)} more`),
+    count > NAMED_PATHS && h("a.rest", { href: to("paths", { holder: agent }) }, `and ${number(count - NAMED_PATHS)} more`),
     wanted && h(".line.waits", "waits for ", link("path", wanted[0])),
   ];
 }

@@ -4,6 +4,7 @@ import { pathButton } from "../actions/paths.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { badge, empty, filter, left, link, onward, openable, rowLink, table } from "../parts.js";
+import { changed } from "../route.js";
 import { counter } from "../turning.js";
 
 const BUDGET_TOKENS = 6000;
@@ -43,6 +44,7 @@ export default {
     read("status", {
       view: "paths",
       path: params.path?.trim(),
+      holder: params.holder,
       page: params.page,
       budget_tokens: BUDGET_TOKENS,
     }),
@@ -50,7 +52,8 @@ export default {
     const before = counter(/^paths\.(\d+)$/.exec(params.page)?.[1]) ?? 0;
     const total = before + paths.length + omitted;
     const range = paths.length < total ? `${number(before + 1)}–${number(before + paths.length)} of ` : "";
-    if (!paths.length && !queue.length && !params.page) {
+    const all = h("a", { href: changed({ holder: null, page: null }) }, "Show all claims");
+    if (!paths.length && !queue.length && !params.page && !params.holder) {
       return empty(
         "paths",
         params.path ? "Nobody holds that path" : "No path is claimed",
@@ -65,6 +68,7 @@ export default {
         rows,
       );
     return [
+      params.holder && h("p.note", `Only the claims of ${params.holder}. `, all),
       queue.length > 0 &&
         band(
           "Queue",
