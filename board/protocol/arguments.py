@@ -150,6 +150,8 @@ def _explain(error: ErrorDetails) -> Refusal:
         return Refusal("invalid", "is empty.", field=field, remedy="Give at least one.")
     if kind in _BOUNDS:
         wanted = f"{_BOUNDS[kind]} {next(iter(facts.values())):.0f}"
+        # A form or an option may have taken it in another unit.
+        wanted += " seconds" if field and str(field[-1]).endswith("_s") else ""
     elif kind == "model_type":
         wanted = "a JSON object"
     else:

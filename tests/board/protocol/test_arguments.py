@@ -66,7 +66,7 @@ BAD = [
     ("add_tasks", {"tasks": [{"title": "x"}] * 5001}, "too_large", "5000"),
     ("add_tasks", {"tasks": [{"title": "x", "body": "b" * 10**6}] * 5}, "too_large", "4 MiB"),
     ("claim_task", {"ttl_s": 0}, "invalid", "at least 1"),
-    ("claim_task", {"ttl_s": 86_401}, "invalid", "at most 86400"),
+    ("claim_task", {"ttl_s": 86_401}, "invalid", "at most 86400 seconds"),
     ("claim_task", {"ttl_s": float("nan")}, "invalid", "finite"),
     ("claim_task", {"ttl_s": "soon"}, "invalid", "ttl_s must be a valid number, not 'soon'"),
     ("claim_task", {"topic": "a*"}, "invalid", "a.**"),
