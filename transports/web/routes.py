@@ -43,7 +43,7 @@ def is_own(path: str) -> bool:
 
 @cache
 def _files() -> dict[str, bytes]:
-    """Read once, so that an upgrade under a running server cannot mix two versions."""
+    """Read as the server starts, so that an upgrade under a running server cannot mix two versions."""
     found = (path for path in _STATIC.rglob("*") if path.suffix in _TYPES)
     return {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in found}
 
@@ -71,6 +71,7 @@ def _set_cookie(request: Request, response: Response, value: str) -> Response:
 class Pages:
     def __init__(self, sign_ins: SignIns) -> None:
         self._sign_ins = sign_ins
+        _files()
         self.routes = [
             Route("/", self._index),
             Route("/static/{name:path}", self._static),

@@ -32,11 +32,6 @@ class ConversationsReply(BaseReply):
     threads: list[ConversationRow]
 
 
-def _threads(ctx: Context, state: threads.State | None, offset: int, limit: int) -> tuple[list[Thread], int]:
-    member = None if ctx.caller.scope.audits else ctx.caller.agent or ""
-    return threads.page(ctx.view, member, state, offset, limit)
-
-
 def excerpt(ctx: Context, message: Message) -> MessageRow:
     text = journal.text(ctx.view, message.seq) or {"body": journal.ERASED}
     body = text.get("body", "(a long message)")
@@ -69,7 +64,8 @@ def conversation(ctx: Context, thread: Thread) -> ConversationRow:
 
 
 def _conversations(ctx: Context, arguments: PageArguments) -> Reply[ConversationsReply]:
-    found, total = _threads(ctx, None, arguments.offset, arguments.limit)
+    member = None if ctx.caller.scope.audits else ctx.caller.agent or ""
+    found, total = threads.page(ctx.view, member, None, arguments.offset, arguments.limit)
     return Reply({"total": total, "threads": [conversation(ctx, thread) for thread in found]})
 
 

@@ -1,7 +1,7 @@
 // The keyboard.
 
 import { write } from "./actions/mail.js";
-import { addTask } from "./actions/tasks.js";
+import { addTask } from "./actions/task_form.js";
 import { VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
 import { openDialog } from "./forms.js";

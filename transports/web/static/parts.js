@@ -73,12 +73,14 @@ export function facts(named) {
 }
 
 // A click anywhere in a row opens it, unless it is on a control or ends a selection.
-export function openable(kind, name) {
+export function leadingTo(hash, isCurrent) {
   const onclick = (event) => {
-    if (!event.target.closest("a, button") && getSelection().isCollapsed) go(opening(kind, name));
+    if (!event.target.closest("a, button") && getSelection().isCollapsed) go(hash());
   };
-  return { onclick, class: isOpen(kind, name) ? "opens current" : "opens" };
+  return { onclick, class: isCurrent ? "opens current" : "opens" };
 }
+
+export const openable = (kind, name) => leadingTo(() => opening(kind, name), isOpen(kind, name));
 
 // `columns` maps a heading to [its classes, its cell]. `props` gives each row its key.
 export function table(columns, rows, props) {

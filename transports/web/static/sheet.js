@@ -12,8 +12,7 @@ export const group = (heading, { aside, end }, ...content) =>
     content,
   );
 
-export const figure = (label, value, note) =>
-  h(".tile", { key: label }, h("span", label), h("b", value), note && h("span", note));
+export const figure = (label, value) => h(".tile", { key: label }, h("span", label), h("b", value));
 
 export const figures = (...tiles) => h(".flow.figures.card", tiles);
 

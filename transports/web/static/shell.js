@@ -1,7 +1,7 @@
 // The frame around every view: navigation, heading, the detail beside it, and the slider.
 
 import { write } from "./actions/mail.js";
-import { addTask } from "./actions/tasks.js";
+import { addTask } from "./actions/task_form.js";
 import { viewOf, VIEWS } from "./catalog.js";
 import { h } from "./dom.js";
 import { clock } from "./format.js";

@@ -1,9 +1,9 @@
 // What a person can do with mail and threads.
 
-import { call, Refused } from "../api.js";
+import { call } from "../api.js";
 import { h } from "../dom.js";
 import { counted } from "../format.js";
-import { draftOf, dropDraft, form, openDialog, tell } from "../forms.js";
+import { draftOf, dropDraft, form, openDialog } from "../forms.js";
 import { may, redraw } from "../model.js";
 import { body, button } from "../parts.js";
 import { action, isNow, list } from "./core.js";
@@ -63,33 +63,26 @@ function replySpec({ message, copied, others }) {
   );
   const toAll = { name: "all", label: `Also send it to ${named(others)}`, kind: "checkbox" };
   return {
-    id: `reply ${message.id}`,
     title: `Reply to ${message.from}`,
     about: [quoted, copied.length > 0 && h("p", `It also goes to ${named(copied)}, as all in this thread does.`)],
     fields: others.length ? [MESSAGE, toAll] : [MESSAGE],
     verb: "Send",
     operation: "say",
     given: (own) => ({ body: own.body, to: own.all ? [] : [message.from] }),
-    expects: { reply_to: message.id },
     told: sent,
   };
 }
 
-async function reply({ id, thread }) {
-  try {
-    const spec = replySpec(await call("reply_form", { id }));
-    replies.set(thread, new Set(replies.get(thread)).add(spec.id));
-    openDialog(spec);
-  } catch (error) {
-    if (!(error instanceof Refused)) throw error;
-    tell(error.message, true);
-  }
+async function replying({ id, thread }) {
+  const spec = replySpec(await call("reply_form", { id }));
+  replies.set(thread, new Set(replies.get(thread)).add(`reply ${id}`));
+  return spec;
 }
 
 export const replyButton = (message) =>
   may("work") &&
   message.may_reply &&
-  button("Reply", () => reply(message), { key: "reply", "data-action": `reply ${message.id}` });
+  action("Reply", { id: `reply ${message.id}`, expects: { reply_to: message.id }, prepare: () => replying(message) });
 
 export const mailButtons = (message) => [replyButton(message), handled([message.id])];
 

@@ -11,8 +11,6 @@ import { action, isNow } from "./core.js";
 import { editButton, PRIORITIES } from "./task_form.js";
 import { verdictButtons } from "./verdicts.js";
 
-export { addTask, PRIORITIES } from "./task_form.js";
-
 const OVER = ["done", "cancelled"];
 
 const isParked = (task) => task.state === "blocked" && Boolean(task.why?.startsWith("parked"));

@@ -5,12 +5,11 @@ import { h } from "../dom.js";
 import { number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { badge, facts, link, onward, section, time } from "../parts.js";
+import { counter } from "../turning.js";
 import { gateTone } from "../views/schedules.js";
 import { readStory, story } from "./story.js";
 
 const PAGE = 100;
-
-const offsetOf = ({ part }) => Math.max(0, Number.parseInt(part, 10) || 0);
 
 const row = (name, task) =>
   h(
@@ -22,7 +21,7 @@ const row = (name, task) =>
 
 export default {
   async load(read, name, params) {
-    const offset = offsetOf(params);
+    const offset = counter(params.part) ?? 0;
     const shown = await read("behind_gate", { name, offset, limit: PAGE });
     return { ...shown, offset, told: shown.gate.seq ? await readStory(read, "gate", name) : {} };
   },

@@ -2,7 +2,7 @@
 
 import { editingButtons, prioritySelect, taskButtons } from "../actions/tasks.js";
 import { h } from "../dom.js";
-import work from "../evidence/work.js";
+import { readWork, workSections } from "../evidence/work.js";
 import { number, stateOf } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { badge, body, explained, facts, left, link, onward, reference, remark, section, since, tags } from "../parts.js";
@@ -10,9 +10,6 @@ import { to } from "../route.js";
 import { readStory, story } from "./story.js";
 
 const BUDGET_TOKENS = 8000;
-
-// What other features show under a task's facts. Each has `load(read, task, params)` and `render(data, task)`.
-const EXTRAS = [work];
 
 function report(one) {
   const work = [one.branch, one.commit].filter(Boolean).join(" @ ");
@@ -141,7 +138,7 @@ function heading(task, standing) {
       Topic: task.topic,
       Assignee: task.assignee,
       Labels: tags(task.labels),
-      Gates: tags(task.gates),
+      Gates: task.gates?.map((name) => link("gate", name)),
       "Part of": task.parent && link("task", task.parent),
       "Added by": task.author,
       Attempts: `${task.attempts_spent} of ${task.max_attempts} spent`,
@@ -169,15 +166,14 @@ async function readTask(read, id, part) {
 export default {
   async load(read, id, params) {
     const [shown, told] = await Promise.all([readTask(read, id, params.part), readStory(read, "task", id)]);
-    const extras = EXTRAS.map((one) => one.load(read, shown.task, params));
-    const [standing, ...more] = await Promise.all([read("task_standing", { id }), ...extras]);
+    const [standing, evidence] = await Promise.all([read("task_standing", { id }), readWork(read, shown.task.id)]);
     // With an earlier cursor, the board would refuse actions for changes that the panel shows.
     shown.task.cursor = standing.cursor;
-    return [shown, told, more, standing];
+    return [shown, told, evidence, standing];
   },
-  render: ([{ task, ...rest }, told, extras, standing]) => [
+  render: ([{ task, ...rest }, told, evidence, standing]) => [
     heading(task, standing),
-    extras.map((data, index) => EXTRAS[index].render(data, task)),
+    workSections(evidence),
     section("Details", task.body?.trim() && body(task.body)),
     section("Answers and notes", rest.answers?.map(answer)),
     section("Did not land", rest.not_landed?.map(notLanded)),

@@ -15,7 +15,7 @@ export const pageOf = (id) => to("review", { task: id });
 
 export const readWork = (read, id) => read("task_evidence", { id });
 
-export const checks = (work) =>
+const checks = (work) =>
   work.checks?.map((check) =>
     h(
       ".check-run",
@@ -55,7 +55,8 @@ export const spent = (figures) =>
     figures.tokens > 0 && h("span.soft", `${figures.partial ? "at least " : ""}${number(figures.tokens)} tokens`),
   ];
 
-function sections(evidence) {
+// For the task's panel.
+export function workSections(evidence) {
   const { work } = evidence;
   if (!work) return null;
   const label = work.state === "review" ? "Review the changes" : "See the changes";
@@ -72,6 +73,3 @@ function sections(evidence) {
     ),
   ];
 }
-
-// For the task's panel.
-export default { load: (read, task) => readWork(read, task.id), render: sections };

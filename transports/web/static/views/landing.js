@@ -6,8 +6,7 @@ import { checked, pageOf, short } from "../evidence/work.js";
 import { counted, number } from "../format.js";
 import { stateIcon } from "../icons.js";
 import { may, model } from "../model.js";
-import { badge, empty, link, offsetOf, pager, since, table, tabs, withCode } from "../parts.js";
-import { go } from "../route.js";
+import { badge, empty, leadingTo, link, offsetOf, pager, since, table, tabs, withCode } from "../parts.js";
 
 const PAGE = 50;
 const LISTS = { waiting: "Queue", landed: "Landed", failed: "Did not land" };
@@ -130,12 +129,7 @@ const NOTHING = {
   failed: ["No work is held back", "Work that conflicts or fails a check shows here until it is handed in again."],
 };
 
-function opens(work) {
-  const onclick = (event) => {
-    if (!event.target.closest("a, button") && getSelection().isCollapsed) go(pageOf(work.id));
-  };
-  return { key: `${work.claim} ${work.id}`, class: "opens", onclick };
-}
+const opens = (work) => ({ key: `${work.claim} ${work.id}`, ...leadingTo(() => pageOf(work.id)) });
 
 export default {
   title: "Landing",
