@@ -229,7 +229,8 @@ class Moves:
         return self._random.randint(1, len(self._model.events))
 
     def _lately(self):
-        return str(max(1, len(self._model.events) - self._pick((0, 10, 100))))
+        event = self._model.events[-self._pick((1, 10, 100)) :][0]
+        return f"{event.seq}.{event.hash.hex()[:12]}"
 
     def _as_seen(self, task):
         """What a page that is a little behind would say that it expects."""

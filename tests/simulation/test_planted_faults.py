@@ -215,7 +215,7 @@ def take_back_what_is_being_merged(patch):
 
 
 def steer_a_task_that_has_changed(patch):
-    patch("tallyboard.policies.tasks.expectations.require", lambda *_: None)
+    patch("tallyboard.policies.tasks.expectations._change", lambda *_: None)
 
 
 def queue_another_commit(patch):
