@@ -54,9 +54,15 @@ class Board:
         print(json.dumps({"jsonrpc": "2.0", **message}), file=self._server.stdin)
 
     def call(self, tool, **arguments):
-        self._send(id=tool, method="tools/call", params={"name": tool, "arguments": arguments})
-        trip("agent has called")
-        reply = json.loads(self._server.stdout.readline())
+        """It must be safe to repeat, since a kill can leave its outcome unknown."""
+        while True:
+            self._send(
+                id=os.urandom(4).hex(), method="tools/call", params={"name": tool, "arguments": arguments}
+            )
+            trip("agent has called")
+            if "outcome_unknown" not in (line := self._server.stdout.readline()):
+                break
+        reply = json.loads(line)
         if "result" not in reply or reply["result"].get("isError"):
             note("refused", tool=tool, reply=reply)
 
@@ -102,7 +108,7 @@ def report_usage(kind):
 
 def work(task, handover, board):
     kind, finding = task["kind"], f"night/finding/{ID}-{os.urandom(4).hex()}"
-    board.call("update_state", uri=finding, digest=f"{ID} needs a line in {task['file']}.")
+    board.call("update_state", uri=finding, key=finding[-8:], digest=f"{ID} needs a line in {task['file']}.")
     note("has stored", uri=finding)
     if kind == "asks" and ANSWER not in handover:
         board.release("blocked", "Which colour?")
