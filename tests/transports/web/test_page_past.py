@@ -78,7 +78,7 @@ async def test_a_typed_moment_stands_after_quick_steps(world, person):
     await person.page.keyboard.type("[[")
     await go_to(person, "1")
     await person.page.clock.run_for(1000)
-    await expect(person.page.locator(".where")).to_contain_text("Event 1 of")
+    assert await person.page.evaluate("location.hash") == "#/home?at=1"
 
 
 @pytest.mark.parametrize("zone", ["Asia/Kolkata"])
