@@ -89,7 +89,8 @@ def tasks(count, stages, seed):
         )
     for task in found:
         if task["kind"] != "conflicts":
-            task["file"] = f"parts/{task['id']}"
+            # Until `git gc`, each commit has its own copy of a changed folder's list, so those stay short.
+            task["file"] = f"parts/{task['id'][-1]}/{task['id']}"
     return {task["id"]: task for task in found}
 
 

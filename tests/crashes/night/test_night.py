@@ -32,8 +32,7 @@ BOUNDS = {
     "KiB of memory": (12_000 if IS_LONG else 200_000, 40),
     "descriptors": (40 if IS_LONG else 150, 0),
     "board: KiB on disk": (5_000 if IS_LONG else 30_000, 60),
-    # Until `git gc`, each commit has a copy of a tree that names every task so far.
-    "git: KiB on disk": (100, 20 + TASKS // 20),
+    "git: KiB on disk": (100, 20),
     "worktrees: KiB on disk": (50, 1),
     "logs: KiB on disk": (20, 0),
     # Up to four backups of the board, and one in the making.
