@@ -161,10 +161,10 @@ def test_every_write_of_the_product_is_among_the_moves():
 
 @pytest.mark.slow
 def test_the_soak_goes_on_to_further_seeds_until_it_has_its_commands():
-    line = [sys.executable, "-m", "tests.simulation.soak", "--commands=100", "--steps=40", "--jobs=1"]
+    line = [sys.executable, "-m", "tests.simulation.soak", "--commands=400", "--steps=40", "--jobs=1"]
     done = subprocess.run(line, env=environment(), capture_output=True, text=True, check=True)
     *_, before, last = (int(line.split()[0]) for line in done.stdout.splitlines())
-    assert before < 100 <= last
+    assert before < 400 <= last
 
 
 @pytest.mark.slow
