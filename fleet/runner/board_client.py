@@ -32,6 +32,8 @@ class Claim(NamedTuple):
     not_landed: dict[str, Any] | None
     # The one that added it, if any.
     schedule: str | None = None
+    # Whether a runner that was killed held it under the same fence.
+    is_taken_over: bool = False
 
 
 @dataclass
@@ -86,6 +88,7 @@ class Agent:
             [attempt["branch"] for attempt in status.get("attempts", ()) if attempt.get("branch")],
             next(iter(status.get("not_landed", ())), None),
             status["task"].get("schedule"),
+            is_taken_over=task.get("already_held", False),
         )
 
     async def _page(self, tool: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:

@@ -93,6 +93,9 @@ class Meter:
         if not self.total.reports and (reader.client or run.job.config.with_):
             refused = refused or await self._send(self._agent.retry, f"work:{self._claim.fence}", {}, True)
             self.total = Total(partials=1, reports=1)
+        elif self._claim.is_taken_over and reader.client:
+            # What the killed runner had not reported is lost, so the attempt's figures are only a floor.
+            refused = refused or await self._send(self._agent.retry, f"work:{self._claim.fence}", {}, True)
         if refused:
             run.display.say(f"The usage of {self._claim.id} was not recorded: {refused}")
         void = run.spending.count(self._agent.name, self.total, has_succeeded, self._budgeted)

@@ -66,6 +66,14 @@ def test_a_cap_allows_for_attempts_in_flight(cli, tasks, cap):
 
 
 @slow
+def test_the_cost_of_a_claim_that_a_killed_runner_left_is_a_floor(cli, tasks):
+    cli.call("claim_task", id="a", agent="w-1")
+    assert work(cli, result(2), "--agent", "w")["counts"] == {"done": 6}
+    costs = {row["task"]: row["cost"] for row in cli.json("spend", "--by", "task")["rows"]}
+    assert costs == dict.fromkeys("bcdef", "$2.00") | {"a": "at least $2.00"}
+
+
+@slow
 @pytest.mark.parametrize("limit", ["cap", "budget"])
 def test_a_streaming_attempt_is_stopped_and_keeps_its_attempt_and_its_work(cli, tasks, limit):
     if limit == "budget":
