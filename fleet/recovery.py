@@ -18,7 +18,7 @@ import psutil
 
 from tallyboard.board.user_state import files
 from tallyboard.board.workspace import git_sync
-from tallyboard.board.workspace.git import Checkout, find_checkout
+from tallyboard.board.workspace.git import COMMIT, Checkout, find_checkout
 from tallyboard.fleet import git, worktree
 from tallyboard.fleet.config import Config
 from tallyboard.fleet.landing.target import DEFAULT
@@ -33,7 +33,6 @@ _LOCKS = ("*.lock", "packed-refs.new", "refs/**/*.lock", "reftable/*.lock", "wor
 _OUR_REFS = ("refs/heads/tallyboard/**/*", "refs/remotes/*/tallyboard/**/*")
 # Git adds a number where the name is taken.
 _OUR_WORKTREE = re.compile(r"slot\.[0-9]+|lander-[0-9a-f]+-[0-9]+-[0-9a-f]+")
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _LOGGED = re.compile(r"^[0-9a-f]{40,64} ([0-9a-f]{40,64}) ", re.MULTILINE)
 
 
@@ -110,7 +109,7 @@ async def _repair_branches(checkout: Checkout, say: Say) -> None:
 
 
 async def _is_whole(checkout: Checkout, commit: str) -> bool:
-    if not (_COMMIT.fullmatch(commit) and await git.resolve(checkout.worktree, commit)):
+    if not (COMMIT.fullmatch(commit) and await git.resolve(checkout.worktree, commit)):
         return False
     # All of the target is on the disk, so the walk can end there.
     options = ("--objects", "--quiet", "--missing=allow-promisor")

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
-from tallyboard.board.workspace.git import git_environment
+from tallyboard.board.workspace.git import COMMIT, git_environment
 from tallyboard.kernel import Refusal
 
 # The marks of `land --reset`: the branches that keep old tips, and its message in a commit or the reflog.
@@ -18,8 +18,7 @@ AFRESH = "Start afresh"
 # Bounds of the search for what a commit was copied from.
 _PATHS_COMPARED = 2000
 _COMMITS_COMPARED = 2000
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_HEADER = re.compile(rf"({_COMMIT.pattern}) ([0-9]+) [0-9]+")
+_HEADER = re.compile(rf"({COMMIT.pattern}) ([0-9]+) [0-9]+")
 
 
 class Line(NamedTuple):
@@ -133,7 +132,7 @@ class History(NamedTuple):
         lines: set[tuple[str, str]] = set()
         file = ""
         for row in log.split("\n"):
-            if _COMMIT.fullmatch(row):
+            if COMMIT.fullmatch(row):
                 lines = found[row] = set()
             elif row.startswith("diff --git "):
                 file = row

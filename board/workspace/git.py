@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tallyboard.projections.tasks.events import Git
 
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _CORE_WORKTREE = re.compile(r'^\s*worktree\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
 _IGNORE_CASE = re.compile(r"^\s*ignorecase\s*(?:=\s*(\w+))?\s*(?:[#;].*)?$", re.MULTILINE | re.IGNORECASE)
 _BRANCHES = "refs/heads/"
@@ -107,7 +107,7 @@ def _facts(worktree: Path, ref: str, commit: str) -> Git:
     facts = Git(worktree=str(worktree).encode(errors="replace").decode())
     if ref.startswith(_BRANCHES):
         facts["branch"] = ref.removeprefix(_BRANCHES).encode(errors="replace").decode()
-    if _COMMIT.fullmatch(commit):
+    if COMMIT.fullmatch(commit):
         facts["commit"] = commit
     return facts
 

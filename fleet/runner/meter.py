@@ -90,12 +90,12 @@ class Meter:
         await self._ask(self._agent.retry if self._is_limited else self._agent.call)
         if not (self.total.reports or has_run):
             return
-        if not self.total.reports and (reader.client or run.job.config.with_):
+        is_silent = not self.total.reports and (reader.client or run.job.config.with_)
+        # What a killed runner had not reported is lost, so then too the attempt's figures are only a floor.
+        if is_silent or (self._claim.is_taken_over and reader.client):
             refused = refused or await self._send(self._agent.retry, f"work:{self._claim.fence}", {}, True)
+        if is_silent:
             self.total = Total(partials=1, reports=1)
-        elif self._claim.is_taken_over and reader.client:
-            # What the killed runner had not reported is lost, so the attempt's figures are only a floor.
-            refused = refused or await self._send(self._agent.retry, f"work:{self._claim.fence}", {}, True)
         if refused:
             run.display.say(f"The usage of {self._claim.id} was not recorded: {refused}")
         void = run.spending.count(self._agent.name, self.total, has_succeeded, self._budgeted)

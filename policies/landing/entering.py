@@ -197,13 +197,8 @@ def _own_paths_wait(ctx: Context, task: Task) -> Refusal | None:
         if claim.task and any(keys.overlap(claim.key, key) for key in wanted):
             other = tasks.get(ctx.view, claim.task)
             if other.state != "claimed" and branch_of(ctx, other):
-                return Refusal(
-                    "held",
-                    f"{other.id if sees(ctx, other) else 'A task'} keeps {claim.path} until it has landed.",
-                    remedy="Claim without an id to get other work, or wait for that.",
-                    about=tasks.resource(task.id),
-                    topic=task.topic,
-                )
+                name = other.id if sees(ctx, other) else "A task"
+                return _must_wait(task, f"{name} keeps {claim.path} until it has landed.")
     return None
 
 
@@ -214,14 +209,14 @@ def _retries_take_turns(ctx: Context, task: Task) -> Refusal | None:
     for name in queries.retrying(ctx.view):
         if shared := own & queries.conflicts(ctx.view, name):
             other = name if sees(ctx, tasks.get(ctx.view, name)) else "another task"
-            return Refusal(
-                "held",
-                f"{task.id} waits until {other} has landed, since both conflicted in {min(shared)[1]}.",
-                remedy="Claim without an id to get other work, or wait for that.",
-                about=tasks.resource(task.id),
-                topic=task.topic,
-            )
+            cause = f"{task.id} waits until {other} has landed, since both conflicted in {min(shared)[1]}."
+            return _must_wait(task, cause)
     return None
+
+
+def _must_wait(task: Task, cause: str) -> Refusal:
+    remedy = "Claim without an id to get other work, or wait for that."
+    return Refusal("held", cause, remedy=remedy, about=tasks.resource(task.id), topic=task.topic)
 
 
 POLICY = Policy(

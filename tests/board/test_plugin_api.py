@@ -70,8 +70,8 @@ def test_what_one_feature_uses_of_another_is_exported():
 def test_the_operations_of_an_added_feature_use_only_what_is_exported(feature):
     exports = [getattr(module, name) for module in (kernel, plugin) for name in module.__all__]
     whole = {one.__name__ for one in exports if inspect.ismodule(one)}
-    # Their own columns and reply types stand there, so that others need not load the feature.
-    whole |= {"tallyboard.board.protocol.columns", "tallyboard.board.operations.tasks.replies"}
+    # Their own columns stand there, so that the command line need not load the feature.
+    whole.add("tallyboard.board.protocol.columns")
     own = [path for path in sources("board/operations") if feature in str(path.relative_to(ROOT))]
     private = [
         f"{path.relative_to(ROOT)}: {module}.{name}"
